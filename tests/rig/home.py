@@ -1,0 +1,78 @@
+"""The disk that holds the rig's DAYFLY_HOME from one run to the next.
+
+Templates are copied in from outside with debugfs, since 9p would read every hole of a root disk.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from errors import RigError, run_tool, say
+
+DISK_BYTES = 64 << 30
+MANIFEST = "template.json"
+
+
+def prepare(disk: Path, templates: Path) -> None:
+    """Leaves a clean disk that has each template as it is now. The caller holds the lock."""
+    if not disk.exists():
+        _create(disk)
+    try:
+        # A rig that was killed leaves a journal to replay, which debugfs would not see.
+        run_tool("e2fsck", "-p", disk, ok=(0, 1))
+    except RigError as error:
+        raise RigError(f"{error}\nhint: remove {disk} to start afresh") from error
+    for manifest in sorted(templates.glob(f"[!.]*/{MANIFEST}")):
+        if not _has(disk, manifest):
+            _import(disk, manifest)
+
+
+def _create(disk: Path) -> None:
+    partial = disk.with_suffix(".part")
+    with partial.open("wb") as file:
+        file.truncate(DISK_BYTES)
+    run_tool("mke2fs", "-q", "-t", "ext4", "-m", "0", "-E", "assume_storage_prezeroed=1", partial)
+    _edit(partial, ["mkdir /templates"])
+    partial.rename(disk)
+
+
+def _has(disk: Path, manifest: Path) -> bool:
+    copy = _query(disk, f'cat "/templates/{manifest.parent.name}/{MANIFEST}"')
+    return copy == manifest.read_bytes()
+
+
+def _import(disk: Path, manifest: Path) -> None:
+    """The manifest goes last, so that a copy which was cut short is made again."""
+    source = manifest.parent
+    target = f"/templates/{source.name}"
+    say(f'importing template "{source.name}"')
+    files = [path for path in source.iterdir() if path.is_file() and path != manifest]
+    writes = [f'write "{path}" "{path.name}"' for path in [*files, manifest]]
+    _edit(disk, [*_removal(disk, target), f'mkdir "{target}"', f'cd "{target}"', *writes])
+    if not _has(disk, manifest):
+        raise RigError(f"cannot copy {source} into {disk}\nhint: remove {disk} to start afresh")
+
+
+def _removal(disk: Path, folder: str) -> Iterator[str]:
+    """Yields the commands that remove a folder, if it exists, with all that it holds."""
+    listing = _query(disk, f'ls -p "{folder}"').decode().strip().splitlines()
+    for line in listing:
+        _, inode, mode, _, _, name, *_ = line.split("/")
+        if inode == "0" or name in (".", ".."):
+            continue
+        if mode.startswith("04"):
+            yield from _removal(disk, f"{folder}/{name}")
+        else:
+            yield f'rm "{folder}/{name}"'
+    if listing:
+        yield f'rmdir "{folder}"'
+
+
+def _query(disk: Path, command: str) -> bytes:
+    return run_tool("debugfs", "-R", command, disk)
+
+
+def _edit(disk: Path, commands: list[str]) -> None:
+    with NamedTemporaryFile("w") as script:
+        print(*commands, sep="\n", file=script, flush=True)
+        run_tool("debugfs", "-w", "-f", script.name, disk)

@@ -1,0 +1,79 @@
+"""The emulated host: QEMU playing an AMD CPU with SVM, on which Linux's real kvm_amd runs."""
+
+import os
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from relay import Ports
+
+# A second CPU or XSAVE makes nested guests unstable. ERMS and FSRM would make the counted clock
+# charge for each byte that is copied.
+HARDWARE = """
+    -M q35 -smp 1 -cpu qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt
+    -nodefaults -nic none -display none -no-reboot
+""".split()
+PLAIN_CLOCK = "-accel tcg,thread=multi,tb-size=1024".split()
+# With sleep=off the clock would leap whenever the rig waits for I/O.
+COUNTED_CLOCK = "-accel tcg,tb-size=1024 -icount shift=0,sleep=on".split()
+KERNEL_ARGS = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off"
+
+
+@dataclass(frozen=True)
+class Machine:
+    kernel: Path
+    initramfs: bytes
+    disk: Path
+    checkout: Path
+    console: Path
+    memory_mib: int
+    counted: bool
+
+
+@contextmanager
+def running(machine: Machine, lock_fd: int) -> Iterator[Ports]:
+    """Runs QEMU for the length of the block. It dies with this process, and shares the lock."""
+    ours, theirs = zip(*(socket.socketpair() for _ in Ports._fields), strict=True)
+    with ExitStack() as handed_over:
+        port_fds = [handed_over.enter_context(end).fileno() for end in theirs]
+        console = handed_over.enter_context(machine.console.open("wb"))
+        initramfs = handed_over.enter_context(open(os.memfd_create("initramfs"), "wb"))
+        initramfs.write(machine.initramfs)
+        initramfs.flush()
+        qemu = subprocess.Popen(
+            ["setpriv", "--pdeathsig", "KILL", *_command(machine, initramfs.fileno(), port_fds)],
+            stdin=subprocess.DEVNULL,
+            stdout=console,
+            stderr=console,
+            pass_fds=[lock_fd, initramfs.fileno(), *port_fds],
+            start_new_session=True,
+        )
+    try:
+        yield Ports(*ours)
+    finally:
+        qemu.kill()
+        qemu.wait()
+
+
+def _command(machine: Machine, initramfs_fd: int, port_fds: list[int]) -> list[str]:
+    share = "local,security_model=none,multidevs=remap"
+    argv = ["qemu-system-x86_64", *HARDWARE, *(COUNTED_CLOCK if machine.counted else PLAIN_CLOCK)]
+    argv += ["-m", str(machine.memory_mib), "-serial", "stdio"]
+    argv += ["-kernel", str(machine.kernel), "-append", KERNEL_ARGS]
+    argv += ["-initrd", f"/dev/fd/{initramfs_fd}"]
+    argv += ["-virtfs", f"{share},mount_tag=host,path=/,readonly=on"]
+    argv += ["-virtfs", f"{share},mount_tag=checkout,path={_escape(machine.checkout)}"]
+    disk = "if=virtio,format=raw,cache=unsafe,discard=unmap"
+    argv += ["-drive", f"{disk},file={_escape(machine.disk)}"]
+    argv += ["-device", f"virtio-serial-pci,max_ports={len(port_fds) + 1}"]
+    for number, fd in enumerate(port_fds, start=1):
+        argv += ["-chardev", f"socket,id=port{number},fd={fd}"]
+        argv += ["-device", f"virtserialport,chardev=port{number},nr={number}"]
+    return argv
+
+
+def _escape(path: Path) -> str:
+    return str(path).replace(",", ",,")

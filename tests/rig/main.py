@@ -1,0 +1,131 @@
+#!/usr/bin/python3
+"""Runs a command as root in an emulated host that has working KVM and no network.
+
+The machine's files are at their own paths. Only changes to the checkout and to DAYFLY_HOME last.
+Exits with the command's status, 124 after a time-out, or 125 if the rig itself fails.
+"""
+
+import argparse
+import fcntl
+import os
+import signal
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NoReturn
+
+import home
+import initramfs
+import kernel
+import machine
+import relay
+import terminal
+from errors import EXIT_FAILURE, RigError, say
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "dayfly"
+CONSOLE = CACHE / "rig/console.log"
+CONSOLE_TAIL_LINES = 50
+DEFAULT_TIMEOUT = 600
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise RigError(f"{message}\n{self.format_usage().strip()}")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = Parser(prog="./dev rig", usage="%(prog)s [OPTION...] [-- CMD...]", description=__doc__)
+    add = parser.add_argument
+    add("--counted", action="store_true", help="advance the clock 1 ns for each instruction")
+    add("--timeout", type=float, metavar="S", help=f"wall time; {DEFAULT_TIMEOUT}, or 0 for none")
+    add("--memory", type=int, metavar="MiB", default=6144, help="%(default)s unless given")
+    add("--stage", type=Path, metavar="DIR", default=CHECKOUT / "build/stage", help="Dayfly's tree")
+    add("--templates", type=Path, metavar="DIR", default=CACHE / "home/templates", help="to import")
+    add("--disk", type=Path, metavar="FILE", help="holds DAYFLY_HOME; made if it is missing")
+    add("command", nargs=argparse.REMAINDER, metavar="CMD", help="a shell unless given")
+    args = parser.parse_args()
+    if args.command[:1] == ["--"]:
+        del args.command[0]
+    args.clock = "counted" if args.counted else "plain"
+    args.interactive = not args.command and os.isatty(0)
+    if args.timeout is None:
+        args.timeout = 0 if args.interactive else DEFAULT_TIMEOUT
+    if not args.timeout >= 0 or args.memory <= 0:
+        parser.error("--timeout and --memory must be positive")
+    if not args.stage.is_dir():
+        raise RigError(f"{args.stage} does not exist\nhint: run ./dev build")
+    return args
+
+
+def describe_job(args: argparse.Namespace) -> initramfs.Job:
+    env = {
+        "PATH": f"/rig/stage/bin:{os.environ['PATH']}",
+        "HOME": "/root",
+        "LANG": "C.UTF-8",
+        "TERM": os.environ.get("TERM", "dumb"),
+        "TMPDIR": "/rig/tmp",
+        "DAYFLY_HOME": "/rig/home",
+        "DAYFLY_BUILD": str(CHECKOUT / "build"),
+        "DAYFLY_RIG": args.clock,
+    }
+    shell = terminal.shell_command() if args.interactive else ["bash"]
+    return initramfs.Job(args.command or shell, env, CHECKOUT, args.stage.resolve())
+
+
+def take_lock(path: Path) -> int:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        say("waiting for another rig to finish")
+        fcntl.flock(fd, fcntl.LOCK_EX)
+    return fd
+
+
+def console_tail() -> str:
+    lines = CONSOLE.read_text(errors="replace").splitlines()[-CONSOLE_TAIL_LINES:]
+    return "\n".join([f"the end of its console, from {CONSOLE}:", *(lines or ["(empty)"])])
+
+
+def run(args: argparse.Namespace) -> int:
+    lock_fd = take_lock(CACHE / "rig/lock")
+    linux = kernel.fetch(CACHE / "rig/kernel")
+    # The two clocks' TSCs run at different rates, so each keeps its own bakes.
+    disk = (args.disk or CACHE / f"rig/{args.clock}.ext4").resolve()
+    home.prepare(disk, args.templates)
+    host = machine.Machine(
+        kernel=linux.image,
+        initramfs=initramfs.pack(linux, describe_job(args)),
+        disk=disk,
+        checkout=CHECKOUT,
+        console=CONSOLE,
+        memory_mib=args.memory,
+        counted=args.counted,
+    )
+    mode = terminal.raw_mode() if args.interactive else nullcontext()
+    try:
+        with machine.running(host, lock_fd) as ports, mode:
+            return relay.run(ports, args.timeout or None)
+    except RigError as error:
+        raise RigError(f"{error}; {console_tail()}", error.status) from error
+
+
+def main() -> int:
+    os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    # In the background, reading the terminal then ends the job's input and does not stop the rig.
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    try:
+        return run(parse_arguments())
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (RigError, OSError) as error:
+        say(str(error))
+        return error.status if isinstance(error, RigError) else EXIT_FAILURE
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,132 @@
+"""The rig itself, with no Dayfly in it. A boot takes seconds, so each shows several things."""
+
+import os
+import pty
+import random
+import select
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+MAIN = Path(__file__).with_name("main.py")
+CHECKOUT = MAIN.resolve().parents[2]
+
+
+class Rig:
+    """A rig with a disk and templates of its own."""
+
+    def __init__(self, folder):
+        self.stage = folder / "stage"
+        self.templates = folder / "templates"
+        self.argv = [MAIN, "--stage", self.stage, "--templates", self.templates]
+        self.argv += ["--disk", folder / "home.ext4", "--memory", "1024", "--timeout", "60"]
+        (self.stage / "bin").mkdir(parents=True)
+
+    def run(self, script, *args, options=(), stdin=b""):
+        argv = [*self.argv, *options, "--", "sh", "-c", script, "sh", *args]
+        done = subprocess.run(argv, input=stdin, capture_output=True)
+        # The rig's own notices, such as a wait for its lock, come before the job's output.
+        while done.returncode not in (124, 125) and done.stderr.startswith(b"rig: "):
+            done.stderr = done.stderr.partition(b"\n")[2]
+        return done
+
+    def add_template(self, name, manifest):
+        folder = self.templates / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "template.json").write_text(manifest)
+        with (folder / "root.ext4").open("wb") as disk:
+            disk.seek(8 << 30)
+            disk.write(manifest.encode())
+
+
+@pytest.fixture
+def rig(tmp_path):
+    return Rig(tmp_path / "a space, a comma")
+
+
+def test_arguments_streams_and_status_pass_through(rig):
+    args = [b"", b"two words", b"'\"$HOME`id`\\", b"line\nbreak", b"\xff\x81\x01", b"--", b"a=b"]
+    data = random.randbytes(8 << 20)
+    script = 'sleep 1000 & printf "%s\\0" "$@" >/dev/stderr; cat; exit 42'
+    done = rig.run(script, *args, stdin=data)
+    assert done.stderr == b"".join(arg + b"\0" for arg in args)
+    assert done.stdout == data
+    assert done.returncode == 42
+
+
+def test_job_has_kvm_and_the_stage_but_writes_only_to_the_checkout(rig):
+    (rig.stage / "bin/staged").symlink_to("/bin/echo")
+    script = """
+        set -e
+        test -c /dev/kvm
+        test -e /sys/fs/cgroup/cgroup.controllers
+        test "$(ls /sys/class/net)" = lo
+        modprobe veth
+        staged "$(id -u)" "$PWD" | tee "$1/written" "$2/written"
+    """
+    (CHECKOUT / "build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CHECKOUT / "build") as inside:
+        done = rig.run(script, inside, rig.stage, options=["--counted"])
+        assert (done.returncode, done.stderr) == (0, b"")
+        assert Path(inside, "written").read_text() == f"0 {CHECKOUT}\n"
+    assert not (rig.stage / "written").exists()
+
+
+def test_home_lasts_and_only_a_changed_template_is_replaced(rig):
+    rig.add_template("kept", "one")
+    rig.add_template("changed", "two")
+    script = """
+        cd "$DAYFLY_HOME/templates"
+        for name in kept changed own; do mkdir -p $name/bake && touch $name/bake/state; done
+        touch ../run/state
+    """
+    assert rig.run(script).returncode == 0
+
+    rig.add_template("changed", "three")
+    script = """
+        cd "$DAYFLY_HOME"
+        find run templates -name state | sort
+        tail -c 5 templates/changed/root.ext4
+        test "$(du -sm templates | cut -f 1)" -lt 10
+    """
+    done = rig.run(script)
+    assert done.stdout == b"templates/kept/bake/state\ntemplates/own/bake/state\nthree"
+    assert done.returncode == 0
+
+
+def test_hang_ends_in_a_time_out(rig):
+    done = rig.run("sleep 1000", options=["--timeout", "2"])
+    assert done.returncode == 124
+    assert b"timed out after 2 s; the end of its console" in done.stderr
+
+
+def test_crash_is_a_failure_that_shows_the_console(rig):
+    done = rig.run("echo c >/proc/sysrq-trigger")
+    assert done.returncode == 125
+    assert b"without reporting" in done.stderr
+    assert b"Kernel panic" in done.stderr
+
+
+def test_killing_the_rig_ends_qemu(rig):
+    argv = [*rig.argv, "--", "sh", "-c", "echo up; sleep 1000"]
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as host:
+        assert host.stdout.readline() == b"up\n"
+        children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(host.pid)])
+        qemu = os.pidfd_open(int(children))
+        host.send_signal(signal.SIGKILL)
+    assert select.select([qemu], [], [], 10)[0]
+    os.close(qemu)
+
+
+def test_no_command_gives_a_shell_on_a_pty(rig):
+    keyboard, terminal = pty.openpty()
+    with subprocess.Popen(rig.argv, stdin=terminal, stdout=subprocess.PIPE) as host:
+        assert host.stdout.read(1)
+        os.write(keyboard, b"tty; exit 7\r")
+        assert b"/dev/pts/0" in host.stdout.read()
+    assert host.returncode == 7
+    os.close(keyboard)
+    os.close(terminal)

@@ -1,0 +1,52 @@
+# shellcheck shell=bash disable=SC2034  # The scripts that source this use its variables.
+# Shared by ./dev and its steps, which all run from the root of the checkout.
+
+readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/dayfly
+# Debian's own, which sees Debian's modules whichever python3 comes first on PATH.
+readonly PYTHON=/usr/bin/python3
+
+say() {
+    echo "dev: $*" >&2
+}
+
+die() {
+    say "$*"
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "$1 needs root, and sudo is not installed"
+    fi
+}
+
+# Runs a command on this machine as it is, with this checkout's Dayfly on PATH.
+with_dayfly() {
+    PATH=$PWD/build/stage/bin:$PATH DAYFLY_BUILD=$PWD/build "$@"
+}
+
+# The same as root, with the store that holds the base template. Root leaves no caches in the
+# checkout, where their owner could not remove them.
+with_dayfly_as_root() {
+    as_root env PATH="$PWD/build/stage/bin:$PATH:/usr/sbin:/sbin" DAYFLY_BUILD="$PWD/build" \
+        DAYFLY_HOME="$CACHE/home" ${DAYFLY_MIRROR:+"DAYFLY_MIRROR=$DAYFLY_MIRROR"} \
+        PYTHONDONTWRITEBYTECODE=1 PYTEST_ADDOPTS="-p no:cacheprovider" "$@"
+}
+
+has_hardware_kvm() {
+    with_dayfly_as_root dayfly doctor --kvm &>/dev/null
+}
+
+# Waits for the lock NAME, and holds it until the calling script ends.
+hold_lock() {
+    mkdir -p "$CACHE"
+    exec 9>"$CACHE/$1.lock"
+    if ! flock --nonblock 9; then
+        say "waiting for another ./dev to finish: $1"
+        flock 9
+    fi
+}
