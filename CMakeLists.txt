@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.25)
+project(dayfly VERSION 0.1.0 LANGUAGES C ASM)
+
+option(DAYFLY_WERROR "Treat warnings as errors" OFF)
+set(DAYFLY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "Dayfly runs only on x86-64 Linux")
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE DAYFLY_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initializers
+  -fstack-protector-strong -ffunction-sections -fdata-sections $<$<BOOL:${DAYFLY_WERROR}>:-Werror>)
+# A bake records the build ids of the VMM and the agent that made it.
+add_link_options(LINKER:--build-id,--gc-sections,-z,relro,-z,now)
+
+if(DAYFLY_SANITIZE)
+  add_compile_options(-fsanitize=${DAYFLY_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${DAYFLY_SANITIZE})
+  if(CMAKE_C_COMPILER_ID STREQUAL "Clang")
+    set(DAYFLY_FUZZ ON)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+  endif()
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libxxhash)
+
+# The build lays its programs out as an installation does, so they find each other in both.
+set(STAGE ${PROJECT_BINARY_DIR}/stage)
+
+# Programs are static, which takes a third off their start. Sanitizers need dynamic linking.
+function(dayfly_program name folder)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${STAGE}/${folder})
+  if(NOT DAYFLY_SANITIZE)
+    target_link_options(${name} PRIVATE -static-pie)
+  endif()
+  install(TARGETS ${name} DESTINATION ${folder})
+endfunction()
+
+function(dayfly_file source destination)
+  configure_file(${source} ${STAGE}/${destination} COPYONLY)
+  cmake_path(GET destination PARENT_PATH folder)
+  install(FILES ${STAGE}/${destination} DESTINATION ${folder} ${ARGN})
+endfunction()
+
+add_subdirectory(base)
+add_subdirectory(snapshot)
+add_subdirectory(virtio)
+add_subdirectory(vmm)

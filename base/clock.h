@@ -1,0 +1,45 @@
+#pragma once
+
+#include <limits.h>
+#include <time.h>
+
+#include "base/macros.h"
+
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND (1000 * NS_PER_MS)
+
+/* Deadlines are nanoseconds on the monotonic clock. */
+#define NEVER INT64_MAX
+
+static inline int64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static inline int64_t clock_now(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline struct timespec clock_timespec(int64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
+}
+
+static inline int64_t deadline_in_ms(uint64_t ms)
+{
+    return ms > (uint64_t)(NEVER / 2 / NS_PER_MS) ? NEVER : clock_now() + (int64_t)ms * NS_PER_MS;
+}
+
+/* The time-out that makes poll() wait until `deadline`. */
+static inline int deadline_to_timeout(int64_t deadline)
+{
+    if (deadline == NEVER)
+        return -1;
+
+    int64_t left = (deadline - clock_now() + NS_PER_MS - 1) / NS_PER_MS;
+    return left < 0 ? 0 : (int)MIN(left, INT_MAX);
+}

@@ -1,0 +1,124 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+void blob_free(struct blob *blob)
+{
+    free(blob->data);
+    *blob = (struct blob){0};
+}
+
+int file_read_fd(int fd, size_t max, struct blob *blob, struct error *err)
+{
+    *blob = (struct blob){0};
+    for (size_t capacity = 32 * KIB;; capacity *= 4) {
+        capacity = MIN(capacity, max + 1);
+
+        uint8_t *grown = realloc(blob->data, capacity + 1);
+        if (!grown)
+            return error_errno(err, "cannot read it");
+        blob->data = grown;
+
+        ssize_t count = io_read(fd, blob->data + blob->size, capacity - blob->size);
+        if (count < 0)
+            return error_errno(err, "cannot read it");
+        blob->size += (size_t)count;
+        blob->data[blob->size] = '\0';
+        if (blob->size > max)
+            return error_set(err, EFBIG, "it is larger than the limit of %zu bytes", max);
+        if (blob->size < capacity)
+            return 0;
+    }
+}
+
+int file_read(int dir, const char *path, size_t max, struct blob *blob, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+
+    *blob = (struct blob){0};
+    if (fd < 0)
+        return error_errno(err, "cannot open %s", path);
+    if (file_read_fd(fd, max, blob, err) < 0)
+        return error_wrap(err, "%s", path);
+    return 0;
+}
+
+int file_set(int dir, const char *path, const char *text, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+
+    if (fd < 0 || io_write(fd, text, strlen(text)) < 0)
+        return error_errno(err, "cannot write \"%s\" to %s", text, path);
+    return 0;
+}
+
+int file_size(int fd, uint64_t *size, struct error *err)
+{
+    struct stat info;
+
+    if (fstat(fd, &info) < 0)
+        return error_errno(err, "cannot examine it");
+    if (!S_ISREG(info.st_mode) && !S_ISBLK(info.st_mode))
+        return error_set(err, EINVAL, "it is neither a file nor a block device");
+
+    off_t end = S_ISREG(info.st_mode) ? info.st_size : lseek(fd, 0, SEEK_END);
+    if (end < 0)
+        return error_errno(err, "cannot measure it");
+    *size = (uint64_t)end;
+    return 0;
+}
+
+int draft_open(struct draft *draft, int dir, const char *path, struct error *err)
+{
+    const char *slash = strrchr(path, '/');
+    int folder_length = slash ? (int)(slash + 1 - path) : 0;
+    char name[PATH_MAX];
+    uint64_t nonce;
+
+    if (io_random(&nonce, sizeof nonce) < 0)
+        return error_errno(err, "cannot name a temporary file");
+    if (!text_copy(draft->path, sizeof draft->path, path) ||
+        !text_format(name, sizeof name, "%.*s.dayfly-%016" PRIx64, folder_length, path, nonce))
+        return error_set(err, ENAMETOOLONG, "cannot create %.64s...: the path is too long", path);
+
+    draft->dir = dir;
+    draft->fd = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (draft->fd < 0)
+        return error_errno(err, "cannot create %s", path);
+    text_copy(draft->temporary, sizeof draft->temporary, name);
+    return 0;
+}
+
+int draft_publish(struct draft *draft, struct error *err)
+{
+    if (renameat(draft->dir, draft->temporary, draft->dir, draft->path) < 0)
+        return error_errno(err, "cannot create %s", draft->path);
+    draft->temporary[0] = '\0';
+    return 0;
+}
+
+void draft_close(struct draft *draft)
+{
+    if (draft->temporary[0])
+        unlinkat(draft->dir, draft->temporary, 0);
+    draft->temporary[0] = '\0';
+    fd_close(&draft->fd);
+}
+
+int file_replace(int dir, const char *path, const void *data, size_t size, struct error *err)
+{
+    AUTO(draft_close) struct draft draft = DRAFT_INIT;
+
+    TRY(draft_open(&draft, dir, path, err));
+    if (io_write(draft.fd, data, size) < 0)
+        return error_errno(err, "cannot write %s", path);
+    return draft_publish(&draft, err);
+}

@@ -1,0 +1,155 @@
+#include "base/json.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* jansson recurses once for each level, which a small thread's stack cannot afford. */
+static bool nests_too_deep(const char *text, size_t size)
+{
+    bool quoted = false;
+    int depth = 0;
+
+    for (size_t i = 0; i < size && depth <= JSON_DEPTH_MAX; i++) {
+        if (quoted && text[i] == '\\')
+            i++;
+        else if (text[i] == '"')
+            quoted = !quoted;
+        else if (!quoted)
+            depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
+    }
+    return depth > JSON_DEPTH_MAX;
+}
+
+json_t *json_parse(const void *text, size_t size, struct error *err)
+{
+    const char *start = text;
+    json_error_t fault;
+
+    if (size >= 3 && memcmp(start, "\xef\xbb\xbf", 3) == 0) {
+        start += 3;
+        size -= 3;
+    }
+    if (nests_too_deep(start, size)) {
+        error_record(err, EINVAL, "the JSON nests deeper than %d levels", JSON_DEPTH_MAX);
+        return NULL;
+    }
+
+    AUTO_JSON *value = json_loadb(start, size, JSON_REJECT_DUPLICATES, &fault);
+    if (json_is_object(value))
+        return json_incref(value);
+    if (value)
+        error_record(err, EINVAL, "expected a JSON object");
+    else
+        error_record(err, EINVAL, "bad JSON at line %d: %s", fault.line, fault.text);
+    return NULL;
+}
+
+static int read_number(json_t *value, const struct field *field, uint64_t *out, struct error *err)
+{
+    json_int_t number = json_integer_value(value);
+
+    if (!json_is_integer(value) || number < 0 || (uint64_t)number < field->min ||
+        (uint64_t)number > field->max)
+        return error_set(err, EINVAL, "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64,
+                         field->name, field->min, field->max);
+    *out = (uint64_t)number;
+    return 0;
+}
+
+static int read_string(json_t *value, const struct field *field, const char **out,
+                       struct error *err)
+{
+    size_t length = json_string_length(value);
+
+    if (!json_is_string(value) || length < field->min || length > field->max)
+        return error_set(err, EINVAL, "\"%s\" must be a string of %" PRIu64 " to %" PRIu64 " bytes",
+                         field->name, field->min, field->max);
+    *out = json_string_value(value);
+    return 0;
+}
+
+static int read_choice(json_t *value, const struct field *field, unsigned *out, struct error *err)
+{
+    char list[128] = "";
+
+    for (unsigned i = 0; field->choices[i]; i++) {
+        if (json_is_string(value) && strcmp(json_string_value(value), field->choices[i]) == 0) {
+            *out = i;
+            return 0;
+        }
+        text_append(list, sizeof list, "%s\"%s\"", i ? " or " : "", field->choices[i]);
+    }
+    return error_set(err, EINVAL, "\"%s\" must be %s", field->name, list);
+}
+
+static int read_array(json_t *value, const struct field *field, json_t **out, struct error *err)
+{
+    bool strings = field->type == FIELD_STRINGS;
+    bool valid = json_is_array(value) && json_array_size(value) <= field->max;
+
+    for (size_t i = 0; valid && strings && i < json_array_size(value); i++)
+        valid = json_is_string(json_array_get(value, i));
+    if (!valid)
+        return error_set(err, EINVAL, "\"%s\" must be a list of at most %" PRIu64 " %s",
+                         field->name, field->max, strings ? "strings" : "items");
+    *out = value;
+    return 0;
+}
+
+static int read_field(json_t *value, const struct field *field, void *out, struct error *err)
+{
+    switch (field->type) {
+    case FIELD_BOOL:
+        if (!json_is_boolean(value))
+            return error_set(err, EINVAL, "\"%s\" must be true or false", field->name);
+        *(bool *)out = json_is_true(value);
+        return 0;
+    case FIELD_NUMBER:
+        return read_number(value, field, out, err);
+    case FIELD_STRING:
+        return read_string(value, field, out, err);
+    case FIELD_CHOICE:
+        return read_choice(value, field, out, err);
+    case FIELD_OBJECT:
+        if (!json_is_object(value))
+            return error_set(err, EINVAL, "\"%s\" must be an object", field->name);
+        *(json_t **)out = value;
+        return 0;
+    default:
+        return read_array(value, field, out, err);
+    }
+}
+
+int json_read_known(json_t *object, const struct field *fields, void *out, struct error *err)
+{
+    if (!json_is_object(object))
+        return error_set(err, EINVAL, "expected a JSON object");
+    for (const struct field *field = fields; field->name; field++) {
+        json_t *value = json_object_get(object, field->name);
+
+        if (value && !json_is_null(value))
+            TRY(read_field(value, field, (char *)out + field->offset, err));
+        else if (field->required)
+            return error_set(err, EINVAL, "\"%s\" is missing", field->name);
+    }
+    return 0;
+}
+
+int json_read_fields(json_t *object, const struct field *fields, void *out, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (object, key, value) {
+        const struct field *field = fields;
+
+        while (field->name && strcmp(field->name, key) != 0)
+            field++;
+        if (!field->name)
+            return error_set(err, EINVAL, "\"%.64s\" is not a supported field", key);
+    }
+    return json_read_known(object, fields, out, err);
+}

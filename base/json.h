@@ -1,0 +1,41 @@
+/* JSON objects read into structs by a table of fields. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define JSON_DEPTH_MAX 32
+
+#define AUTO_JSON json_auto_t
+
+/* Parses an object. Skips a byte order mark and refuses repeated keys. NULL on failure. */
+json_t *json_parse(const void *text, size_t size, struct error *err);
+
+enum field_type {
+    FIELD_BOOL,   /* bool */
+    FIELD_NUMBER, /* uint64_t, from `min` to `max` */
+    FIELD_STRING, /* const char *, of `min` to `max` bytes */
+    FIELD_CHOICE, /* unsigned: an index into `choices` */
+    FIELD_OBJECT, /* json_t * */
+    FIELD_ARRAY,  /* json_t *, of at most `max` items */
+    FIELD_STRINGS /* the same, and each is a string */
+};
+
+/* A table ends with a field that has no name. */
+struct field {
+    const char *name;
+    enum field_type type;
+    size_t offset;
+    bool required;
+    uint64_t min, max;
+    const char *const *choices; /* ends with NULL */
+};
+
+/* Fills `out`, whose pointers then borrow from `object`. A field that is absent or null keeps
+ * its value. A key that the table lacks is an error. */
+int json_read_fields(json_t *object, const struct field *fields, void *out, struct error *err);
+
+/* The same, but skips unknown keys: for messages that a later release may have written. */
+int json_read_known(json_t *object, const struct field *fields, void *out, struct error *err);

@@ -1,0 +1,33 @@
+/* An event loop for one thread. */
+#pragma once
+
+#include <sys/epoll.h>
+
+#include "base/error.h"
+
+#define LOOP_BATCH 32
+
+/* Embed one in whatever owns the descriptor, and get back with CONTAINER_OF. */
+struct watch {
+    int fd;
+    void (*ready)(struct watch *watch, uint32_t events);
+    uint32_t events; /* the loop's: what it now waits for */
+};
+
+struct loop {
+    int fd; /* readable while events are due, so one loop can watch another */
+    struct epoll_event batch[LOOP_BATCH];
+    int batch_size;
+};
+
+int loop_open(struct loop *loop, struct error *err);
+void loop_close(struct loop *loop);
+
+/* Waits for epoll `events` from now on; 0 for none. Returns -1 with errno set. */
+int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+
+/* Closes the watch's descriptor. The watch may then be freed, even from a callback. */
+void loop_drop(struct loop *loop, struct watch *watch);
+
+/* Waits until the deadline for one batch of events, and runs their callbacks. */
+void loop_turn(struct loop *loop, int64_t deadline);

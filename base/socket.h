@@ -1,0 +1,24 @@
+/* Unix sockets, and descriptors sent over them. Nothing here raises SIGPIPE. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/error.h"
+
+#define SOCKET_FDS_MAX 16
+
+struct fd_list {
+    int fds[SOCKET_FDS_MAX];
+    size_t count;
+};
+
+void fd_list_close(struct fd_list *list);
+
+/* Each returns a descriptor. `path` is relative to `dir`, however long that folder's path is. */
+int socket_listen(int dir, const char *path, int type, struct error *err);
+int socket_connect(int dir, const char *path, int type, struct error *err);
+
+/* One sendmsg or recvmsg, with errno on failure. `fds` may be NULL. */
+ssize_t socket_send(int fd, const void *data, size_t size, const struct fd_list *fds);
+/* Appends to `fds`. A cut message, or more descriptors than fit, is EMSGSIZE. */
+ssize_t socket_receive(int fd, void *buffer, size_t size, struct fd_list *fds);

@@ -1,0 +1,113 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+bool text_copy(char *buffer, size_t size, const char *text)
+{
+    size_t length = strnlen(text, size - 1);
+
+    memcpy(buffer, text, length);
+    buffer[length] = '\0';
+    return text[length] == '\0';
+}
+
+static bool format_at(char *buffer, size_t size, size_t at, const char *format, va_list args)
+{
+    int length = vsnprintf(buffer + at, size - at, format, args);
+
+    return length >= 0 && (size_t)length < size - at;
+}
+
+bool text_format(char *buffer, size_t size, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    bool whole = format_at(buffer, size, 0, format, args);
+    va_end(args);
+    return whole;
+}
+
+bool text_append(char *buffer, size_t size, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    bool whole = format_at(buffer, size, strlen(buffer), format, args);
+    va_end(args);
+    return whole;
+}
+
+/* The length of the printable UTF-8 character at `text`, or 0. */
+static size_t printable_length(const unsigned char *text, size_t available)
+{
+    static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
+
+    if (text[0] < 0x80)
+        return text[0] >= ' ' && text[0] != 0x7f;
+
+    size_t length = (size_t)__builtin_clz(~((uint32_t)text[0] << 24));
+    if (length < 2 || length > 4 || length > available)
+        return 0;
+
+    uint32_t point = text[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3f);
+    }
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point >= smallest[length] && point <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void text_make_printable(char *text, size_t length)
+{
+    for (size_t at = 0; at < length;) {
+        size_t step = printable_length((unsigned char *)text + at, length - at);
+
+        if (step == 0)
+            text[at++] = '?';
+        at += step;
+    }
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+bool text_to_number(const char *text, uint64_t max, uint64_t *value)
+{
+    uint64_t sum = 0;
+
+    do {
+        if (!is_digit(*text) || __builtin_mul_overflow(sum, 10, &sum) ||
+            __builtin_add_overflow(sum, *text - '0', &sum) || sum > max)
+            return false;
+    } while (*++text);
+    *value = sum;
+    return true;
+}
+
+bool text_is_name(const char *text, size_t max, const char *extra)
+{
+    size_t length = 0;
+
+    for (; text[length]; length++) {
+        char c = text[length];
+        bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+
+        if (!letter && !is_digit(c) && !strchr(extra, c))
+            return false;
+    }
+    return length > 0 && length <= max;
+}

@@ -1,0 +1,23 @@
+/* Strings in buffers of fixed size. Every result ends in a NUL. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+
+/* Each returns false if the text had to be cut. */
+bool text_copy(char *buffer, size_t size, const char *text);
+bool text_format(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Replaces control characters and bytes that are not UTF-8 with '?'. */
+void text_make_printable(char *text, size_t length);
+
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+const char *text_after(const char *text, const char *prefix);
+
+/* Reads decimal digits and nothing else. False if there are none, or the value passes `max`. */
+bool text_to_number(const char *text, uint64_t max, uint64_t *value);
+
+/* True if `text` is 1 to `max` letters, digits and characters of `extra`. */
+bool text_is_name(const char *text, size_t max, const char *extra);

@@ -1,0 +1,30 @@
+#include "snapshot/image.h"
+
+#include <stdbool.h>
+
+#include "base/io.h"
+
+static bool page_is_zero(const uint8_t *page)
+{
+    const uint64_t *words = (const uint64_t *)page;
+
+    for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i += 8) {
+        if (words[i] | words[i + 1] | words[i + 2] | words[i + 3] | words[i + 4] | words[i + 5] |
+            words[i + 6] | words[i + 7])
+            return false;
+    }
+    return true;
+}
+
+int image_write_sparse(int fd, const uint8_t *data, uint64_t size, struct error *err)
+{
+    if (ftruncate(fd, (off_t)size) < 0)
+        return error_errno(err, "cannot size the image");
+    for (uint64_t start = 0, end; start < size; start = end + PAGE_BYTES) {
+        for (end = start; end < size && !page_is_zero(data + end);)
+            end += PAGE_BYTES;
+        if (io_pwrite(fd, data + start, end - start, start) < 0)
+            return error_errno(err, "cannot write the image");
+    }
+    return 0;
+}

@@ -1,0 +1,179 @@
+#include "snapshot/stack.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "snapshot/layer.h"
+
+int stack_open(struct stack *stack, int fd, struct error *err)
+{
+    *stack = (struct stack){.files = {fd}, .file_count = 1};
+    TRY(file_size(fd, &stack->size, err));
+    if (stack->size > LAYER_SIZE_MAX)
+        return error_set(err, EFBIG, "it is larger than %" PRIu64 " GiB", LAYER_SIZE_MAX / GIB);
+
+    stack->extents = malloc(sizeof *stack->extents);
+    if (!stack->extents)
+        return error_errno(err, "cannot index it");
+    stack->extents[stack->extent_count++] = (struct extent){0, stack->size, 0};
+    return 0;
+}
+
+static struct extent locate_frozen(const struct stack *stack, uint64_t start, uint64_t end)
+{
+    size_t low = 0;
+
+    for (size_t high = stack->extent_count - 1; low < high;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (stack->extents[middle].end <= start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (struct extent){start, MIN(end, stack->extents[low].end), stack->extents[low].file};
+}
+
+/* Appends what the stack now shows from `start` to `end`. */
+static struct extent *keep_below(const struct stack *stack, uint64_t start, uint64_t end,
+                                 struct extent *out)
+{
+    while (start < end) {
+        *out = locate_frozen(stack, start, end);
+        start = out++->end;
+    }
+    return out;
+}
+
+static int overlay(struct stack *stack, const struct layer_index *index, int file,
+                   struct error *err)
+{
+    /* Each run adds itself, and splits at most one extent in two. */
+    struct extent *merged = calloc(stack->extent_count + 2 * index->count, sizeof *merged);
+    struct extent *out = merged;
+    uint64_t done = 0;
+
+    if (!merged)
+        return error_errno(err, "cannot index it");
+    for (size_t i = 0; i < index->count; i++) {
+        const struct layer_run *run = &index->runs[i];
+        uint64_t start = run->first * PAGE_BYTES;
+
+        out = keep_below(stack, done, start, out);
+        done = MIN(stack->size, start + run->count * PAGE_BYTES);
+        *out++ = (struct extent){start, done, run->kind == RUN_DATA ? file : STACK_ZEROS};
+    }
+    out = keep_below(stack, done, stack->size, out);
+
+    free(stack->extents);
+    stack->extents = merged;
+    stack->extent_count = (size_t)(out - merged);
+    return 0;
+}
+
+int stack_add_layer(struct stack *stack, int fd, struct error *err)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+
+    if (stack->file_count > STACK_LAYERS_MAX) {
+        close(fd);
+        return error_set(err, E2BIG, "a stack has at most %d layers", STACK_LAYERS_MAX);
+    }
+    stack->files[stack->file_count++] = fd;
+    TRY(layer_read_index(fd, &index, err));
+    if (index.size != stack->size)
+        return error_set(err, EBADMSG, "it belongs to an image of %" PRIu64 " bytes, not %" PRIu64,
+                         index.size, stack->size);
+    return index.count > 0 ? overlay(stack, &index, (int)stack->file_count - 1, err) : 0;
+}
+
+int stack_add_top(struct stack *stack, int fd, struct error *err)
+{
+    uint64_t length;
+
+    stack->files[stack->file_count++] = fd;
+    TRY(file_size(fd, &length, err));
+    if (length != 0) {
+        error_record(err, EEXIST, "it is not empty");
+        return error_hint(err, "to go on from it, list it under \"layers\" and name a new top");
+    }
+    return bitmap_open(&stack->top, howmany(stack->size, PAGE_BYTES), err);
+}
+
+void stack_close(struct stack *stack)
+{
+    while (stack->file_count > 0)
+        fd_close(&stack->files[--stack->file_count]);
+    free(stack->extents);
+    bitmap_close(&stack->top);
+    *stack = (struct stack){0};
+}
+
+struct extent stack_locate(const struct stack *stack, uint64_t start, uint64_t end)
+{
+    if (stack->top.words) {
+        uint64_t page = start / PAGE_BYTES;
+        uint64_t run_end = bitmap_run_end(&stack->top, page, howmany(end, PAGE_BYTES));
+
+        end = MIN(end, run_end * PAGE_BYTES);
+        if (bitmap_test(&stack->top, page))
+            return (struct extent){start, end, (int)stack->file_count - 1};
+    }
+    return locate_frozen(stack, start, end);
+}
+
+/* True if a write that starts or stops at `edge` splits a page that the top lacks. */
+static bool splits_page(const struct stack *stack, uint64_t edge)
+{
+    return stack->top.words && edge % PAGE_BYTES != 0 && edge < stack->size &&
+           !bitmap_test(&stack->top, edge / PAGE_BYTES);
+}
+
+static int copy_page_up(struct stack *stack, uint64_t edge)
+{
+    uint8_t page[PAGE_BYTES] = {0};
+    uint64_t start = ALIGN_DOWN(edge, PAGE_BYTES);
+    struct extent below = locate_frozen(stack, start, start + PAGE_BYTES);
+
+    if (below.file != STACK_ZEROS)
+        TRY(io_pread(stack->files[below.file], page, below.end - start, start));
+    TRY(io_pwrite(stack->files[stack->file_count - 1], page, sizeof page, start));
+    stack_commit_write(stack, start, below.end);
+    return 0;
+}
+
+bool stack_must_copy(const struct stack *stack, uint64_t start, uint64_t end)
+{
+    return splits_page(stack, start) || splits_page(stack, end);
+}
+
+int stack_prepare_write(struct stack *stack, uint64_t start, uint64_t end)
+{
+    if (splits_page(stack, start))
+        TRY(copy_page_up(stack, start));
+    return splits_page(stack, end) ? copy_page_up(stack, end) : 0;
+}
+
+void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end)
+{
+    if (stack->top.words)
+        bitmap_set(&stack->top, start / PAGE_BYTES, howmany(end, PAGE_BYTES));
+}
+
+int stack_seal_top(struct stack *stack, struct error *err)
+{
+    AUTO(layer_index_free) struct layer_index index = {.size = stack->size};
+    int fd = stack->files[stack->file_count - 1];
+
+    if (!stack->top.words)
+        return 0;
+    for (uint64_t page = 0, end; page < stack->top.bits; page = end) {
+        end = bitmap_run_end(&stack->top, page, stack->top.bits);
+        if (bitmap_test(&stack->top, page))
+            TRY(layer_index_append(&index, page, end - page, RUN_DATA, err));
+    }
+    TRY(layer_write_index(fd, &index, err));
+    return fdatasync(fd) < 0 ? error_errno(err, "cannot store the layer") : 0;
+}

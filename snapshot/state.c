@@ -1,0 +1,163 @@
+#include "snapshot/state.h"
+
+#include <errno.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/io.h"
+
+#define STATE_MAGIC "DAYFLYST"
+#define RECORD_ALIGNMENT 8
+
+struct file_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t size; /* of what follows */
+    uint64_t checksum;
+};
+
+struct record_header {
+    char tag[4];
+    uint32_t size;
+};
+
+void state_put(struct state_writer *writer, const char *tag, const void *data, size_t size)
+{
+    struct record_header header = {.size = (uint32_t)size};
+    size_t total = sizeof header + ALIGN_UP(size, RECORD_ALIGNMENT);
+
+    if (writer->size + total > writer->capacity) {
+        size_t capacity = 2 * (writer->size + total);
+        uint8_t *grown = realloc(writer->data, capacity);
+
+        if (!grown) {
+            writer->failed = true;
+            return;
+        }
+        writer->data = grown;
+        writer->capacity = capacity;
+    }
+
+    uint8_t *record = memset(writer->data + writer->size, 0, total);
+    memcpy(header.tag, tag, sizeof header.tag);
+    memcpy(record, &header, sizeof header);
+    memcpy(record + sizeof header, data, size);
+    writer->size += total;
+}
+
+int state_write(const struct state_writer *writer, int fd, struct error *err)
+{
+    struct file_header header = {
+        .magic = STATE_MAGIC,
+        .version = STATE_VERSION,
+        .size = (uint32_t)writer->size,
+        .checksum = XXH3_64bits(writer->data, writer->size),
+    };
+
+    if (writer->failed || sizeof header + writer->size > STATE_SIZE_MAX)
+        return error_set(err, ENOMEM, "the machine's state is too large");
+    if (io_write(fd, &header, sizeof header) < 0 || io_write(fd, writer->data, writer->size) < 0)
+        return error_errno(err, "cannot write the state");
+    return 0;
+}
+
+void state_writer_free(struct state_writer *writer)
+{
+    free(writer->data);
+    *writer = (struct state_writer){0};
+}
+
+static int check_file(struct state_reader *reader, struct error *err)
+{
+    const struct blob *file = &reader->file;
+    struct file_header header;
+
+    if (memcmp(file->data, STATE_MAGIC, MIN(file->size, sizeof header.magic)) != 0)
+        return error_set(err, EBADMSG, "it is not a Dayfly state file");
+    if (file->size < sizeof header)
+        return error_set(err, EBADMSG, "it is cut short: it has only %zu bytes", file->size);
+    memcpy(&header, file->data, sizeof header);
+
+    if (header.version > STATE_VERSION) {
+        error_record(err, EBADMSG, "it has version %u, newer than this build's %d", header.version,
+                     STATE_VERSION);
+        return error_hint(err, "restore it with the Dayfly that saved it, or a later one");
+    }
+    size_t size = file->size - sizeof header;
+    if (size < header.size)
+        return error_set(err, EBADMSG, "it is cut short: it has %zu of its %zu bytes", file->size,
+                         sizeof header + header.size);
+    if (header.version == 0 || size != header.size ||
+        XXH3_64bits(file->data + sizeof header, size) != header.checksum)
+        return error_set(err, EBADMSG, "it is corrupt: its checksum does not match");
+
+    reader->version = header.version;
+    reader->position = sizeof header;
+    return 0;
+}
+
+int state_read(struct state_reader *reader, int fd, struct error *err)
+{
+    if (file_read_fd(fd, STATE_SIZE_MAX, &reader->file, err) == 0)
+        return check_file(reader, err);
+    if (err->code == EFBIG)
+        return error_set(err, EBADMSG, "it is not a Dayfly state file: it is too large");
+    return -1;
+}
+
+void state_reader_free(struct state_reader *reader)
+{
+    blob_free(&reader->file);
+}
+
+bool state_next_is(const struct state_reader *reader, const char *tag)
+{
+    return reader->file.size - reader->position >= sizeof(struct record_header) &&
+           memcmp(reader->file.data + reader->position, tag, 4) == 0;
+}
+
+static int refuse_record(const char *tag, const char *fault, struct error *err)
+{
+    return error_set(err, EBADMSG, "the state is corrupt: its %.4s record %s", tag, fault);
+}
+
+int state_get_array(struct state_reader *reader, const char *tag, size_t item_size, size_t max,
+                    const void **items, size_t *count, struct error *err)
+{
+    struct record_header header;
+
+    if (!state_next_is(reader, tag))
+        return refuse_record(tag, "is missing", err);
+    memcpy(&header, reader->file.data + reader->position, sizeof header);
+
+    size_t start = reader->position + sizeof header;
+    size_t padded = ALIGN_UP((size_t)header.size, RECORD_ALIGNMENT);
+    if (padded > reader->file.size - start || header.size % item_size != 0 ||
+        header.size / item_size > max)
+        return refuse_record(tag, "has the wrong size", err);
+
+    *items = reader->file.data + start;
+    *count = header.size / item_size;
+    reader->position = start + padded;
+    return 0;
+}
+
+int state_get(struct state_reader *reader, const char *tag, void *out, size_t size,
+              struct error *err)
+{
+    const void *item;
+    size_t count;
+
+    TRY(state_get_array(reader, tag, size, 1, &item, &count, err));
+    if (count == 0)
+        return refuse_record(tag, "is empty", err);
+    memcpy(out, item, size);
+    return 0;
+}
+
+int state_expect_end(const struct state_reader *reader, struct error *err)
+{
+    if (reader->position != reader->file.size)
+        return error_set(err, EBADMSG, "the state is corrupt: it has records to spare");
+    return 0;
+}

@@ -1,0 +1,308 @@
+#include "virtio/block.h"
+
+#include <errno.h>
+#include <linux/virtio_blk.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "virtio/engine.h"
+
+#define SEGMENTS_MAX 126
+#define SEGMENT_SIZE_MAX (256 * KIB)
+_Static_assert(SEGMENTS_MAX <= BLOCK_REQUEST_MAX / SEGMENT_SIZE_MAX, "limits must agree");
+
+/* A request has one operation in flight at a time. It takes several where it spans layers, or
+ * where the host moves fewer bytes than were asked for. */
+struct request {
+    struct operation operation;
+    struct buffers *data; /* what is left to move */
+    uint64_t start, position;
+    uint8_t *status;
+    struct chain chain;
+    struct iovec piece[QUEUE_SIZE_MAX];
+};
+
+struct block {
+    struct device device;
+    struct stack stack;
+    struct engine engine;
+    struct watch completions;
+    char id[VIRTIO_BLK_ID_BYTES + 1];
+    struct request *spare[ENGINE_DEPTH]; /* allocated on first need */
+    unsigned spare_count;
+    unsigned in_flight;
+};
+
+static struct block *block_of(struct device *device)
+{
+    return CONTAINER_OF(device, struct block, device);
+}
+
+static bool offers(const struct block *block, unsigned feature)
+{
+    return block->device.offered & FEATURE(feature);
+}
+
+static void finish(struct block *block, struct request *request, uint8_t status, uint64_t written)
+{
+    if (request->status)
+        *request->status = status;
+    queue_push(&block->device.queues[0], request->chain.head,
+               request->status ? (uint32_t)written + 1 : 0);
+    block->spare[block->spare_count++] = request;
+}
+
+static void launch(struct block *block, struct request *request, struct extent extent)
+{
+    struct operation *operation = &request->operation;
+
+    operation->file = (unsigned)extent.file;
+    operation->offset = extent.start;
+    operation->buffers = buffers_front(request->data, extent.end - extent.start, request->piece);
+    block->in_flight++;
+    engine_start(&block->engine, operation);
+}
+
+static struct extent writable_extent(const struct block *block, uint64_t start, uint64_t end)
+{
+    return (struct extent){start, end, (int)block->stack.file_count - 1};
+}
+
+/* Starts the next operation of a read or a write, or finishes it. */
+static void advance(struct block *block, struct request *request)
+{
+    bool reading = request->operation.kind == OPERATION_READ;
+    uint64_t end = request->position + request->data->size;
+
+    while (request->position < end) {
+        struct extent extent = reading ? stack_locate(&block->stack, request->position, end)
+                                       : writable_extent(block, request->position, end);
+
+        if (extent.file != STACK_ZEROS) {
+            launch(block, request, extent);
+            return;
+        }
+        buffers_zero(request->data, extent.end - extent.start);
+        request->position = extent.end;
+    }
+    if (!reading)
+        stack_commit_write(&block->stack, request->start, end);
+    finish(block, request, VIRTIO_BLK_S_OK, reading ? end - request->start : 0);
+}
+
+static void complete(struct block *block, struct operation *operation)
+{
+    struct request *request = CONTAINER_OF(operation, struct request, operation);
+
+    block->in_flight--;
+    if (operation->kind == OPERATION_FLUSH) {
+        finish(block, request, operation->result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK, 0);
+    } else if (operation->result <= 0) {
+        finish(block, request, VIRTIO_BLK_S_IOERR, 0);
+    } else {
+        buffers_skip(request->data, (size_t)operation->result);
+        request->position += (uint64_t)operation->result;
+        advance(block, request);
+    }
+}
+
+static void collect(struct block *block, bool wait)
+{
+    struct operation *operation;
+
+    while (block->in_flight > 0 && (operation = engine_collect(&block->engine, wait)))
+        complete(block, operation);
+}
+
+static bool prepare_write(struct block *block, uint64_t start, uint64_t end)
+{
+    if (offers(block, VIRTIO_BLK_F_RO))
+        return false;
+    if (stack_must_copy(&block->stack, start, end))
+        collect(block, true);
+    return stack_prepare_write(&block->stack, start, end) == 0;
+}
+
+static void begin_transfer(struct block *block, struct request *request, bool reading,
+                           uint64_t sector)
+{
+    uint64_t sectors = block->stack.size / BLOCK_SECTOR_SIZE;
+
+    request->operation.kind = reading ? OPERATION_READ : OPERATION_WRITE;
+    request->data = reading ? &request->chain.writable : &request->chain.readable;
+    request->start = request->position = sector * BLOCK_SECTOR_SIZE;
+
+    uint64_t size = request->data->size;
+    if (size % BLOCK_SECTOR_SIZE != 0 || size > BLOCK_REQUEST_MAX || sector > sectors ||
+        size / BLOCK_SECTOR_SIZE > sectors - sector ||
+        (!reading && !prepare_write(block, request->start, request->start + size)))
+        finish(block, request, VIRTIO_BLK_S_IOERR, 0);
+    else
+        advance(block, request);
+}
+
+/* The status is the chain's last byte, however the guest has split its buffers. */
+static uint8_t *take_status(struct buffers *writable)
+{
+    if (writable->size == 0)
+        return NULL;
+
+    struct iovec last = writable->parts[writable->count - 1];
+    buffers_limit(writable, writable->size - 1);
+    return (uint8_t *)last.iov_base + last.iov_len - 1;
+}
+
+static void begin(struct block *block, struct request *request)
+{
+    struct chain *chain = &request->chain;
+    struct virtio_blk_outhdr header;
+
+    request->status = take_status(&chain->writable);
+    if (!request->status || !buffers_read(&chain->readable, &header, sizeof header)) {
+        finish(block, request, VIRTIO_BLK_S_IOERR, 0);
+    } else if (header.type == VIRTIO_BLK_T_IN || header.type == VIRTIO_BLK_T_OUT) {
+        begin_transfer(block, request, header.type == VIRTIO_BLK_T_IN, header.sector);
+    } else if (header.type == VIRTIO_BLK_T_FLUSH && offers(block, VIRTIO_BLK_F_FLUSH)) {
+        request->operation.kind = OPERATION_FLUSH;
+        request->data = &chain->readable;
+        launch(block, request, writable_extent(block, 0, 0));
+    } else if (header.type == VIRTIO_BLK_T_GET_ID) {
+        size_t size = MIN(chain->writable.size, VIRTIO_BLK_ID_BYTES);
+
+        buffers_write(&chain->writable, block->id, size);
+        finish(block, request, VIRTIO_BLK_S_OK, size);
+    } else {
+        finish(block, request, VIRTIO_BLK_S_UNSUPP, 0);
+    }
+}
+
+static struct request *pop_request(struct block *block)
+{
+    if (block->spare_count == 0) {
+        block->spare[0] = malloc(sizeof(struct request));
+        if (!block->spare[0])
+            return NULL;
+        block->spare_count = 1;
+    }
+    if (!queue_pop(&block->device.queues[0], &block->spare[block->spare_count - 1]->chain))
+        return NULL;
+    return block->spare[--block->spare_count];
+}
+
+static void block_serve(struct device *device)
+{
+    struct block *block = block_of(device);
+    uint64_t bytes = 0;
+
+    for (unsigned chains = 0;; chains++) {
+        if (block->in_flight == ENGINE_DEPTH)
+            collect(block, false);
+        if (block->in_flight == ENGINE_DEPTH)
+            return; /* a completion brings us back */
+        if (chains == DEVICE_TURN_CHAINS || bytes >= DEVICE_TURN_BYTES) {
+            device_serve_later(device);
+            break;
+        }
+
+        struct request *request = pop_request(block);
+        if (!request)
+            break;
+        bytes += request->chain.readable.size + request->chain.writable.size;
+        begin(block, request);
+    }
+    collect(block, false);
+}
+
+static void on_completion(struct watch *watch, uint32_t events)
+{
+    struct block *block = CONTAINER_OF(watch, struct block, completions);
+
+    (void)events;
+    if (device_is_active(&block->device))
+        device_serve(&block->device);
+    else
+        device_quiesce(&block->device);
+}
+
+static void block_read_config(struct device *device, void *space)
+{
+    struct virtio_blk_config *config = space;
+
+    config->capacity = block_of(device)->stack.size / BLOCK_SECTOR_SIZE;
+    config->size_max = SEGMENT_SIZE_MAX;
+    config->seg_max = SEGMENTS_MAX;
+}
+
+static void block_quiesce(struct device *device)
+{
+    collect(block_of(device), true);
+}
+
+static void block_destroy(struct device *device)
+{
+    struct block *block = block_of(device);
+
+    loop_watch(device->loop, &block->completions, 0);
+    engine_close(&block->engine);
+    stack_close(&block->stack);
+    while (block->spare_count > 0)
+        free(block->spare[--block->spare_count]);
+    free(block);
+}
+
+static const struct device_ops block_ops = {
+    .name = "block",
+    .id = VIRTIO_ID_BLOCK,
+    .queue_count = 1,
+    .read_config = block_read_config,
+    .serve = block_serve,
+    .quiesce = block_quiesce,
+    .destroy = block_destroy,
+};
+
+static int start_ring(struct block *block, struct error *err)
+{
+    struct error refusal;
+
+    if (engine_use_ring(&block->engine, block->stack.file_count, &refusal) < 0) {
+        log_warning("drive %s falls back to plain reads and writes: %s", block->id,
+                    refusal.message);
+        return 0;
+    }
+    block->completions = (struct watch){engine_fd(&block->engine), on_completion};
+    if (loop_watch(block->device.loop, &block->completions, EPOLLIN) < 0)
+        return error_errno(err, "cannot watch the drive's ring");
+    return 0;
+}
+
+int block_create(const struct device_host *host, struct stack *stack,
+                 const struct block_options *options, struct device **created, struct error *err)
+{
+    uint64_t features = FEATURE(VIRTIO_BLK_F_SEG_MAX) | FEATURE(VIRTIO_BLK_F_SIZE_MAX) |
+                        (options->read_only ? FEATURE(VIRTIO_BLK_F_RO) : 0) |
+                        (options->flush ? FEATURE(VIRTIO_BLK_F_FLUSH) : 0);
+    struct block *block = calloc(1, sizeof *block);
+
+    if (!block) {
+        stack_close(stack);
+        return error_set(err, ENOMEM, "cannot create the block device: out of memory");
+    }
+    block->stack = *stack;
+    *stack = (struct stack){0};
+    memcpy(block->id, options->id, strnlen(options->id, VIRTIO_BLK_ID_BYTES));
+    engine_init(&block->engine, block->stack.files);
+
+    if (device_init(&block->device, &block_ops, features, host, err) < 0 ||
+        (options->io_uring && start_ring(block, err) < 0)) {
+        device_destroy(&block->device);
+        return -1;
+    }
+    *created = &block->device;
+    return 0;
+}
+
+int block_seal(struct device *device, struct error *err)
+{
+    device_quiesce(device);
+    return stack_seal_top(&block_of(device)->stack, err);
+}

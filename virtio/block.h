@@ -1,0 +1,23 @@
+/* virtio-blk over a layer stack. */
+#pragma once
+
+#include "snapshot/stack.h"
+#include "virtio/device.h"
+
+#define BLOCK_SECTOR_SIZE 512
+/* A larger request fails with an I/O error. The limits that the guest is told keep it below. */
+#define BLOCK_REQUEST_MAX (32 * MIB)
+
+struct block_options {
+    const char *id; /* the disk's serial number in the guest, up to 20 bytes of it */
+    bool read_only;
+    bool flush;    /* offer flushes, and make them reach the host's disk */
+    bool io_uring; /* falls back, with a warning, where the host forbids it */
+};
+
+/* Takes `*stack` over and leaves it closed, even if it fails. */
+int block_create(const struct device_host *host, struct stack *stack,
+                 const struct block_options *options, struct device **created, struct error *err);
+
+/* Quiesces the device and seals its top layer, if it has one. */
+int block_seal(struct device *device, struct error *err);

@@ -1,0 +1,95 @@
+/* What every virtio device has, whatever its kind and its transport.
+ *
+ * One thread runs a device. Only `interrupt_status` is touched from others. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/loop.h"
+#include "snapshot/state.h"
+#include "virtio/queue.h"
+
+#define DEVICE_QUEUES_MAX 3
+#define DEVICE_CONFIG_MAX 256
+
+/* A device yields after this much work, so that it cannot starve the others. */
+#define DEVICE_TURN_CHAINS QUEUE_SIZE_MAX
+#define DEVICE_TURN_BYTES (8 * MIB)
+
+#define FEATURE(bit) (UINT64_C(1) << (bit))
+
+struct device;
+
+/* `serve` and `destroy` are required. */
+struct device_ops {
+    const char *name;
+    uint32_t id;
+    unsigned queue_count;
+
+    /* Fills the config space, which starts as zeros. */
+    void (*read_config)(struct device *device, void *config);
+    /* Works on the queues: after a notification, an activation or a resume. */
+    void (*serve)(struct device *device);
+    /* Finishes and pushes every chain that it has popped. */
+    void (*quiesce)(struct device *device);
+    /* Forgets the driver. The device is quiet by then. */
+    void (*reset)(struct device *device);
+    void (*save)(struct device *device, struct state_writer *writer);
+    /* The queues are restored by then. */
+    int (*restore)(struct device *device, struct state_reader *reader, struct error *err);
+    /* Frees the device and what only its kind has. */
+    void (*destroy)(struct device *device);
+};
+
+/* What the driver has written. Stored in snapshots. */
+struct device_registers {
+    uint64_t features;
+    uint32_t status;
+    uint32_t offered_page, features_page, queue_select;
+    struct queue_layout queues[DEVICE_QUEUES_MAX];
+};
+
+struct device {
+    const struct device_ops *ops;
+    struct guest_memory *memory;
+    struct loop *loop;
+    uint64_t offered;
+    struct device_registers registers;
+    struct queue queues[DEVICE_QUEUES_MAX];
+    struct watch notification; /* an eventfd that the guest raises, for any queue */
+    int interrupt_fd;          /* an eventfd that we raise */
+    _Atomic uint32_t interrupt_status;
+    bool fault_logged;
+};
+
+/* Where a device lives. */
+struct device_host {
+    struct guest_memory *memory;
+    struct loop *loop;
+};
+
+/* For a device's constructor. device_destroy is safe afterwards, even if this fails. */
+int device_init(struct device *device, const struct device_ops *ops, uint64_t features,
+                const struct device_host *host, struct error *err);
+void device_destroy(struct device *device);
+
+/* True from the driver's DRIVER_OK until a reset or a fault. */
+bool device_is_active(const struct device *device);
+
+/* The driver's write to the status register. */
+void device_set_status(struct device *device, uint32_t status);
+
+/* Runs `serve` if the device is active, then device_publish. */
+void device_serve(struct device *device);
+
+/* Has device_serve called on the loop's next turn. */
+void device_serve_later(struct device *device);
+
+/* Tells the guest what was pushed, or that it broke a queue and must reset the device. */
+void device_publish(struct device *device);
+
+void device_quiesce(struct device *device);
+
+/* The device must be quiet. */
+void device_save(struct device *device, struct state_writer *writer);
+int device_restore(struct device *device, struct state_reader *reader, struct error *err);

@@ -1,0 +1,127 @@
+#include "virtio/engine.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+/* Kernel threads for operations that block. They count against the VMM's limit on tasks. */
+#define WORKERS_MAX 8
+
+void engine_init(struct engine *engine, const int *files)
+{
+    engine->files = files;
+    engine->has_ring = false;
+    engine->finished_count = 0;
+}
+
+/* liburing 2.3 exports no wrappers for restricting and enabling a ring. */
+static long ring_register(struct io_uring *ring, unsigned opcode, const void *data, unsigned count)
+{
+    return syscall(SYS_io_uring_register, ring->ring_fd, opcode, data, count);
+}
+
+static int confine_ring(struct engine *engine, unsigned file_count)
+{
+    static const struct io_uring_restriction allowed[] = {
+        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV},
+        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
+        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
+        {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
+    };
+    struct io_uring *ring = &engine->ring;
+    unsigned workers[2] = {WORKERS_MAX, WORKERS_MAX};
+
+    /* A kernel that lacks this one still bounds its workers by the ring's depth. */
+    ring_register(ring, IORING_REGISTER_IOWQ_MAX_WORKERS, workers, ARRAY_LEN(workers));
+    TRY(ring_register(ring, IORING_REGISTER_FILES, engine->files, file_count));
+    TRY(ring_register(ring, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_LEN(allowed)));
+    TRY(ring_register(ring, IORING_REGISTER_ENABLE_RINGS, NULL, 0));
+    return 0;
+}
+
+int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err)
+{
+    int result = io_uring_queue_init(ENGINE_DEPTH, &engine->ring, IORING_SETUP_R_DISABLED);
+
+    if (result < 0) {
+        errno = -result;
+        return error_errno(err, "cannot use io_uring");
+    }
+    if (confine_ring(engine, file_count) < 0) {
+        error_record_errno(err, "cannot restrict io_uring");
+        io_uring_queue_exit(&engine->ring);
+        return -1;
+    }
+    engine->has_ring = true;
+    return 0;
+}
+
+void engine_close(struct engine *engine)
+{
+    if (engine->has_ring)
+        io_uring_queue_exit(&engine->ring);
+    engine->has_ring = false;
+}
+
+int engine_fd(const struct engine *engine)
+{
+    return engine->has_ring ? engine->ring.ring_fd : -1;
+}
+
+static ssize_t run_now(int fd, const struct operation *operation)
+{
+    const struct buffers *buffers = &operation->buffers;
+
+    switch (operation->kind) {
+    case OPERATION_READ:
+        return preadv(fd, buffers->parts, (int)buffers->count, (off_t)operation->offset);
+    case OPERATION_WRITE:
+        return pwritev(fd, buffers->parts, (int)buffers->count, (off_t)operation->offset);
+    default:
+        return fdatasync(fd);
+    }
+}
+
+void engine_start(struct engine *engine, struct operation *operation)
+{
+    const struct buffers *buffers = &operation->buffers;
+    int file = (int)operation->file;
+
+    if (!engine->has_ring) {
+        ssize_t result = TEMP_FAILURE_RETRY(run_now(engine->files[file], operation));
+
+        operation->result = result < 0 ? -errno : result;
+        engine->finished[engine->finished_count++] = operation;
+        return;
+    }
+
+    struct io_uring_sqe *entry = io_uring_get_sqe(&engine->ring);
+    if (operation->kind == OPERATION_READ)
+        io_uring_prep_readv(entry, file, buffers->parts, buffers->count, operation->offset);
+    else if (operation->kind == OPERATION_WRITE)
+        io_uring_prep_writev(entry, file, buffers->parts, buffers->count, operation->offset);
+    else
+        io_uring_prep_fsync(entry, file, IORING_FSYNC_DATASYNC);
+    io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
+    io_uring_sqe_set_data(entry, operation);
+}
+
+struct operation *engine_collect(struct engine *engine, bool wait)
+{
+    struct io_uring *ring = &engine->ring;
+    struct io_uring_cqe *completion;
+
+    if (!engine->has_ring)
+        return engine->finished_count ? engine->finished[--engine->finished_count] : NULL;
+
+    /* A submission fails only for want of memory, or for a signal, and is then tried again. */
+    while (io_uring_peek_cqe(ring, &completion) != 0) {
+        if (!wait && io_uring_sq_ready(ring) == 0)
+            return NULL;
+        io_uring_submit_and_wait(ring, wait);
+    }
+
+    struct operation *operation = io_uring_cqe_get_data(completion);
+    operation->result = completion->res;
+    io_uring_cqe_seen(ring, completion);
+    return operation;
+}

@@ -1,0 +1,51 @@
+/* Runs a disk's reads, writes and flushes: many at once on io_uring, or one by one without it. */
+#pragma once
+
+#include <liburing.h>
+
+#include "base/error.h"
+#include "virtio/buffers.h"
+
+/* The most operations that may be started and not yet collected. */
+#define ENGINE_DEPTH 64
+
+enum operation_kind {
+    OPERATION_READ,
+    OPERATION_WRITE,
+    OPERATION_FLUSH,
+};
+
+/* It and its buffers must stay in place until it is collected. */
+struct operation {
+    enum operation_kind kind;
+    unsigned file; /* an index into the engine's files */
+    uint64_t offset;
+    struct buffers buffers;
+    ssize_t result; /* bytes moved, perhaps too few, or a negative errno value */
+};
+
+struct engine {
+    const int *files;
+    bool has_ring;
+    struct io_uring ring;
+    struct operation *finished[ENGINE_DEPTH]; /* without a ring */
+    unsigned finished_count;
+};
+
+/* Borrows `files`. The engine starts with plain system calls. */
+void engine_init(struct engine *engine, const int *files);
+
+/* Moves to a ring that can do only these operations, on only these files: io_uring's operations
+ * do not pass through seccomp. After a failure the engine works as before. */
+int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err);
+
+void engine_close(struct engine *engine);
+
+/* Readable while operations wait to be collected; -1 without a ring. */
+int engine_fd(const struct engine *engine);
+
+void engine_start(struct engine *engine, struct operation *operation);
+
+/* Submits what was started, and returns a finished operation or NULL. With `wait`, one must be in
+ * flight, and the call blocks for it. */
+struct operation *engine_collect(struct engine *engine, bool wait);

@@ -1,0 +1,56 @@
+/* A split virtqueue (virtio 1.2, section 2.7), from the device's side. */
+#pragma once
+
+#include <linux/virtio_ring.h>
+
+#include "virtio/buffers.h"
+#include "virtio/memory.h"
+
+/* Also the most buffers in one chain, indirect ones included. */
+#define QUEUE_SIZE_MAX 256
+
+/* What the driver sets up. Stored in snapshots. */
+struct queue_layout {
+    uint64_t descriptors, available, used;
+    uint32_t size;
+    uint32_t ready;
+};
+
+struct queue {
+    struct guest_memory *memory;
+    const volatile struct vring_desc *descriptors;
+    const volatile struct vring_avail *available;
+    volatile struct vring_used *used;
+    uint16_t size; /* 0 until activated */
+    uint16_t next_available, next_used;
+    uint16_t signalled; /* `next_used` when an interrupt was last considered */
+    bool event_index, indirect;
+    const char *fault; /* what the guest did wrong; once set, the queue yields nothing */
+};
+
+/* One request. `readable` and `writable` point into `parts`, so a chain must not be moved. */
+struct chain {
+    uint16_t head;
+    struct buffers readable, writable;
+    struct iovec parts[QUEUE_SIZE_MAX];
+};
+
+/* Checks the layout and freezes it. `position` is 0 unless the queue is restored. */
+bool queue_activate(struct queue *queue, struct guest_memory *memory,
+                    const struct queue_layout *layout, uint64_t features, uint16_t position);
+
+/* Takes the next chain. If there is none, the guest will notify when it adds one. */
+bool queue_pop(struct queue *queue, struct chain *chain);
+
+/* Puts back the chain that was popped last. */
+void queue_unpop(struct queue *queue);
+
+/* Returns a chain to the guest, with `written` bytes in it. */
+void queue_push(struct queue *queue, uint16_t head, uint32_t written);
+
+/* Asks to be notified of the next chain that the guest adds, even while others wait.
+ * Returns how many it has ever added, modulo 2^16. */
+uint16_t queue_watch_additions(struct queue *queue);
+
+/* True once for each batch of pushes that the guest wants to hear of. */
+bool queue_take_interrupt(struct queue *queue);

@@ -1,0 +1,8 @@
+/* virtio-rng: the host's random numbers. */
+#pragma once
+
+#include "virtio/device.h"
+
+#define RNG_REQUEST_MAX (16 * KIB)
+
+int rng_create(const struct device_host *host, struct device **created, struct error *err);

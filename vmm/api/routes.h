@@ -1,0 +1,13 @@
+/* The control API, under Firecracker's names. docs/vmm.md lists the routes. */
+#pragma once
+
+#include "vmm/api/http.h"
+#include "vmm/machine.h"
+
+struct api {
+    struct machine *machine;
+    const char *instance_id;
+};
+
+/* An http_handler, whose context is a `struct api`. */
+struct http_response api_handle(void *api, struct http_request *request);

@@ -1,0 +1,32 @@
+/* A machine's virtio devices: made from its description, and wired to KVM. */
+#pragma once
+
+#include "virtio/device.h"
+#include "vmm/config.h"
+#include "vmm/vm.h"
+
+#define DEVICES_MAX (DRIVES_MAX + 2)
+
+/* A device's place in `each` gives its window and its interrupt line. Drives come first. */
+struct devices {
+    struct device *each[DEVICES_MAX];
+    unsigned count, drive_count;
+    const char *socket_made; /* a path to remove if the machine never starts */
+};
+
+int devices_create(struct devices *devices, const struct config *config,
+                   const struct device_host *host, const struct vm *vm, struct error *err);
+void devices_close(struct devices *devices);
+
+/* The device whose window holds `address`, or NULL. */
+struct device *devices_find(const struct devices *devices, uint64_t address);
+
+void devices_quiesce(struct devices *devices);
+/* Looks at every queue: the guest will not repeat a notification that a pause or a save lost. */
+void devices_resume(struct devices *devices);
+
+/* Makes each drive's top a layer. */
+int devices_seal(struct devices *devices, struct error *err);
+
+void devices_save(struct devices *devices, struct state_writer *writer);
+int devices_restore(struct devices *devices, struct state_reader *reader, struct error *err);

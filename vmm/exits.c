@@ -1,0 +1,139 @@
+#include "vmm/exits.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "virtio/mmio.h"
+#include "vmm/machine.h"
+#include "vmm/x86/layout.h"
+
+#define NOBODY_THERE 0xff
+#define KEYBOARD_RESET 0xfe
+#define PANIC_EVENT 0x01
+#define SLEEP_ENABLE 0x20
+
+static const char rebooted[] = "the guest rebooted";
+
+/* The writes that end the machine. */
+static const struct {
+    uint16_t port;
+    uint8_t value;
+    const char *news;
+} endings[] = {
+    {PORT_SLEEP, SLEEP_STATE_OFF << 2 | SLEEP_ENABLE, "the guest powered off"},
+    {PORT_KEYBOARD, KEYBOARD_RESET, rebooted},
+    {PORT_RESET, RESET_VALUE, rebooted},
+    {PORT_PANIC, PANIC_EVENT, "the guest's kernel panicked"},
+};
+
+static uint8_t *port_data(struct kvm_run *run)
+{
+    return (uint8_t *)run + run->io.data_offset;
+}
+
+static const char *find_ending(struct kvm_run *run)
+{
+    for (size_t i = 0; i < ARRAY_LEN(endings) && run->io.direction == KVM_EXIT_IO_OUT; i++) {
+        if (run->io.port == endings[i].port && *port_data(run) == endings[i].value)
+            return endings[i].news;
+    }
+    return NULL;
+}
+
+static uint8_t read_port(uint16_t port)
+{
+    switch (port) {
+    case PORT_KEYBOARD: /* idle, so that a reboot does not wait for it */
+    case PORT_SLEEP:
+        return 0;
+    case PORT_PANIC: /* the events that it takes */
+        return PANIC_EVENT;
+    default:
+        return NOBODY_THERE;
+    }
+}
+
+static void access_port(struct machine *machine, struct kvm_run *run)
+{
+    unsigned serial_offset = (unsigned)run->io.port - PORT_SERIAL;
+    bool serial = serial_offset < SERIAL_PORT_COUNT && run->io.size == 1;
+    uint8_t *data = port_data(run);
+
+    for (size_t i = 0; i < (size_t)run->io.count * run->io.size; i++) {
+        if (run->io.direction == KVM_EXIT_IO_IN)
+            data[i] =
+                serial ? serial_read(&machine->serial, serial_offset) : read_port(run->io.port);
+        else if (serial)
+            serial_write(&machine->serial, serial_offset, data[i]);
+    }
+}
+
+static void access_memory(struct device *device, struct kvm_run *run)
+{
+    uint64_t offset = run->mmio.phys_addr % MMIO_WINDOW_SIZE;
+    size_t size = MIN(run->mmio.len, sizeof run->mmio.data);
+
+    if (!device)
+        memset(run->mmio.data, NOBODY_THERE, size);
+    else if (run->mmio.is_write)
+        mmio_write(device, offset, run->mmio.data, size);
+    else
+        mmio_read(device, offset, run->mmio.data, size);
+}
+
+bool exit_try_on_vcpu(void *context, struct kvm_run *run)
+{
+    struct machine *machine = context;
+
+    if (run->exit_reason == KVM_EXIT_IO && !find_ending(run)) {
+        access_port(machine, run);
+        return true;
+    }
+    if (run->exit_reason != KVM_EXIT_MMIO)
+        return false;
+
+    struct device *device = devices_find(&machine->devices, run->mmio.phys_addr);
+    if (device && !mmio_is_thread_safe(run->mmio.phys_addr % MMIO_WINDOW_SIZE))
+        return false;
+    access_memory(device, run);
+    return true;
+}
+
+static void report_failure(const struct vcpu *vcpu)
+{
+    const struct kvm_run *run = vcpu->run;
+    struct error err;
+
+    if (vcpu->run_errno)
+        error_record(&err, 0, "KVM_RUN failed: %s", strerror(vcpu->run_errno));
+    else if (run->exit_reason == KVM_EXIT_INTERNAL_ERROR)
+        error_record(&err, 0, "KVM cannot emulate it (internal error %u)", run->internal.suberror);
+    else if (run->exit_reason == KVM_EXIT_FAIL_ENTRY)
+        error_record(&err, 0, "the processor refused its state (reason %#llx)",
+                     run->fail_entry.hardware_entry_failure_reason);
+    else
+        error_record(&err, 0, "KVM gave the unexpected exit %u", run->exit_reason);
+    log_error("cannot run vCPU %u: %s", vcpu->index, err.message);
+}
+
+bool exit_handle_on_main(void *context, struct vcpu *vcpu)
+{
+    struct machine *machine = context;
+    struct kvm_run *run = vcpu->run;
+    uint32_t reason = vcpu->run_errno ? KVM_EXIT_UNKNOWN : run->exit_reason;
+
+    if (reason == KVM_EXIT_MMIO) {
+        access_memory(devices_find(&machine->devices, run->mmio.phys_addr), run);
+        return true;
+    }
+    if (machine->state != MACHINE_RUNNING)
+        return false;
+    if (reason == KVM_EXIT_IO || reason == KVM_EXIT_SHUTDOWN) {
+        log_info("%s", reason == KVM_EXIT_IO ? find_ending(run) : rebooted);
+        machine->state = MACHINE_ENDED;
+    } else {
+        report_failure(vcpu);
+        machine->state = MACHINE_FAILED;
+    }
+    return false;
+}

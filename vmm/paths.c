@@ -1,0 +1,136 @@
+#include "vmm/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/socket.h"
+#include "base/text.h"
+
+static struct {
+    char name[DESCRIPTOR_NAME_MAX + 1];
+    int fd;
+} named[NAMED_DESCRIPTORS_MAX];
+static size_t named_count;
+
+bool path_is_descriptor(const char *path)
+{
+    return text_after(path, "fd:") != NULL;
+}
+
+static int take_named(const char *name)
+{
+    for (size_t i = 0; i < named_count; i++) {
+        if (strcmp(named[i].name, name) == 0) {
+            int fd = named[i].fd;
+
+            named[i] = named[--named_count];
+            return fd;
+        }
+    }
+    return -1;
+}
+
+int path_name_descriptor(const char *name, int fd, struct error *err)
+{
+    AUTO_CLOSE int owned = fd;
+    AUTO_CLOSE int replaced = take_named(name);
+
+    if (!text_is_name(name, DESCRIPTOR_NAME_MAX, "_-") || (name[0] >= '0' && name[0] <= '9'))
+        return error_set(err, EINVAL,
+                         "a descriptor's name has up to %d letters, digits, '_' and '-', "
+                         "and does not start with a digit",
+                         DESCRIPTOR_NAME_MAX);
+    if (named_count == NAMED_DESCRIPTORS_MAX)
+        return error_set(err, EMFILE, "%d descriptors are waiting already", NAMED_DESCRIPTORS_MAX);
+    text_copy(named[named_count].name, sizeof named[0].name, name);
+    named[named_count++].fd = fd_take(&owned);
+    return 0;
+}
+
+/* All of the VMM's own descriptors are close-on-exec, and no inherited one can be. So a path
+ * can never name one of ours, nor one that has served already. */
+static int take_inherited(int fd)
+{
+    return fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0 && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0
+               ? fd
+               : -1;
+}
+
+static int take_descriptor(const char *path, struct error *err)
+{
+    const char *name = text_after(path, "fd:");
+    uint64_t number;
+    int fd =
+        text_to_number(name, INT_MAX, &number) ? take_inherited((int)number) : take_named(name);
+
+    if (fd < 0)
+        return error_set(err, EBADF, "no such descriptor was passed, or it has been used");
+    return fd;
+}
+
+int path_open(const char *path, int flags, struct error *err)
+{
+    if (!path_is_descriptor(path)) {
+        /* Opening a FIFO would block. Left set, the flag would make io_uring give up early. */
+        AUTO_CLOSE int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
+
+        if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
+            return error_errno(err, "cannot open it");
+        return fd_take(&fd);
+    }
+
+    AUTO_CLOSE int fd = take_descriptor(path, err);
+    TRY(fd);
+
+    int mode = fcntl(fd, F_GETFL) & (O_ACCMODE | O_APPEND);
+    if (mode != O_RDWR && mode != (flags & O_ACCMODE))
+        return error_set(err, EBADF, "the descriptor is not open for %s",
+                         (flags & O_ACCMODE) == O_RDONLY ? "reading" : "writing in place");
+    return fd_take(&fd);
+}
+
+int path_listen(const char *path, struct error *err)
+{
+    if (!path_is_descriptor(path))
+        return socket_listen(AT_FDCWD, path, SOCK_STREAM, err);
+
+    int fd = take_descriptor(path, err);
+    return fd < 0 ? error_wrap(err, "cannot listen on %s", path) : fd;
+}
+
+int path_create(const char *path, struct draft *draft, struct error *err)
+{
+    struct stat info;
+
+    if (!path_is_descriptor(path)) {
+        if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+            return error_set(err, EINVAL, "cannot replace %s: it is not a file", path);
+        return draft_open(draft, AT_FDCWD, path, err);
+    }
+
+    text_copy(draft->path, sizeof draft->path, path);
+    draft->fd = path_open(path, O_WRONLY, err);
+    if (draft->fd < 0)
+        return error_wrap(err, "cannot write %s", path);
+    if (fstat(draft->fd, &info) < 0 || !S_ISREG(info.st_mode) || info.st_size != 0)
+        return error_set(err, EINVAL, "cannot write %s: it is not an empty file", path);
+    return 0;
+}
+
+int path_finish(struct draft *draft, struct error *err)
+{
+    char folder[PATH_MAX];
+
+    if (path_is_descriptor(draft->path))
+        return 0;
+    TRY(draft_publish(draft, err));
+    text_copy(folder, sizeof folder, draft->path);
+
+    AUTO_CLOSE int dir = open(dirname(folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0 || fsync(dir) < 0)
+        return error_errno(err, "cannot store the name %s", draft->path);
+    return 0;
+}

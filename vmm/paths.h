@@ -1,0 +1,25 @@
+/* Wherever the VMM takes a path it also takes a descriptor: "fd:7" for one that it inherited, and
+ * "fd:NAME" for one that was sent over the API. Each descriptor serves once. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/file.h"
+
+#define NAMED_DESCRIPTORS_MAX 128
+#define DESCRIPTOR_NAME_MAX 64
+
+bool path_is_descriptor(const char *path);
+
+/* Takes `fd` over, even if it fails. It replaces an unused descriptor of the same name. */
+int path_name_descriptor(const char *name, int fd, struct error *err);
+
+/* Returns a descriptor that is open at least as `flags` ask. */
+int path_open(const char *path, int flags, struct error *err);
+
+/* Returns a listening socket; for a descriptor, whatever socket it is. */
+int path_listen(const char *path, struct error *err);
+
+/* A file that path_finish publishes. A descriptor is written in place, so it must be empty. */
+int path_create(const char *path, struct draft *draft, struct error *err);
+int path_finish(struct draft *draft, struct error *err);

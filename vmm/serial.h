@@ -1,0 +1,40 @@
+/* A 16550A serial port. Any thread may use it. */
+#pragma once
+
+#include <pthread.h>
+
+#include "snapshot/state.h"
+
+#define SERIAL_PORT_COUNT 8
+#define SERIAL_INPUT_MAX 64
+
+/* Stored in snapshots. */
+struct serial_registers {
+    uint8_t interrupt_enable, line_control, modem_control, scratch;
+    uint8_t divisor[2];
+    uint8_t transmit_interrupt; /* due until the guest has seen it */
+    uint8_t input_count;
+    uint8_t input[SERIAL_INPUT_MAX];
+};
+
+struct serial {
+    pthread_mutex_t lock;
+    struct serial_registers registers;
+    int output_fd;    /* borrowed */
+    int interrupt_fd; /* an eventfd */
+    int room_fd;      /* a borrowed eventfd, raised when the input runs empty; may be -1 */
+};
+
+int serial_open(struct serial *serial, int output_fd, struct error *err);
+void serial_close(struct serial *serial);
+
+uint8_t serial_read(struct serial *serial, unsigned offset);
+/* Blocks while the output is full, so that nothing is lost. A signal drops the byte. */
+void serial_write(struct serial *serial, unsigned offset, uint8_t value);
+
+size_t serial_input_room(struct serial *serial);
+/* Whatever exceeds the room is dropped. */
+void serial_input(struct serial *serial, const uint8_t *data, size_t size);
+
+void serial_save(const struct serial *serial, struct state_writer *writer);
+int serial_restore(struct serial *serial, struct state_reader *reader, struct error *err);

@@ -1,0 +1,157 @@
+#include "vmm/vm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "vmm/paths.h"
+#include "vmm/x86/layout.h"
+
+#define PIT_MODE_UNSET 0xff
+
+static const uint32_t chips[] = {KVM_IRQCHIP_PIC_MASTER, KVM_IRQCHIP_PIC_SLAVE, KVM_IRQCHIP_IOAPIC};
+
+int kvm_call(int fd, unsigned long request, uintptr_t argument, const char *name, struct error *err)
+{
+    int result = (int)TEMP_FAILURE_RETRY(ioctl(fd, request, argument));
+
+    return result < 0 ? error_errno(err, "%s failed", name) : result;
+}
+
+int kvm_open(const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = path_open(path, O_RDWR, err);
+
+    if (fd < 0) {
+        error_record_context(err, "%s", path);
+        return error_hint(err, "run \"dayfly doctor\"");
+    }
+    if (ioctl(fd, KVM_CHECK_EXTENSION, KVM_CAP_IMMEDIATE_EXIT) <= 0)
+        return error_set(err, ENOTSUP, "%s is not KVM, or its kernel is too old", path);
+    return fd_take(&fd);
+}
+
+int vm_capability(const struct vm *vm, int capability)
+{
+    int value = ioctl(vm->fd, KVM_CHECK_EXTENSION, capability);
+
+    return MAX(value, 0);
+}
+
+static int add_slots(const struct vm *vm, const struct guest_memory *memory, struct error *err)
+{
+    uint64_t low = memory_low_size(memory);
+    struct kvm_userspace_memory_region slots[] = {
+        {.slot = 0, .memory_size = low, .userspace_addr = (uintptr_t)memory->host},
+        {.slot = 1,
+         .guest_phys_addr = MEMORY_HOLE_END,
+         .memory_size = memory->size - low,
+         .userspace_addr = (uintptr_t)memory->host + low},
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(slots) && slots[i].memory_size > 0; i++)
+        TRY(KVM_CALL(vm->fd, KVM_SET_USER_MEMORY_REGION, &slots[i], err));
+    return 0;
+}
+
+/* Slots go in before the irqchip: afterwards each one waits out a grace period. */
+int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, struct error *err)
+{
+    *vm = (struct vm){.kvm = kvm, .fd = KVM_CALL(kvm, KVM_CREATE_VM, 0, err)};
+    TRY(vm->fd);
+    TRY(add_slots(vm, memory, err));
+    TRY(KVM_CALL(vm->fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err));
+    return KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, err);
+}
+
+void vm_close(struct vm *vm)
+{
+    fd_close(&vm->fd);
+}
+
+int vm_add_timer(struct vm *vm, struct error *err)
+{
+    struct kvm_pit_config config = {.flags = KVM_PIT_SPEAKER_DUMMY};
+
+    TRY(KVM_CALL(vm->fd, KVM_CREATE_PIT2, &config, err));
+    vm->has_timer = true;
+    return 0;
+}
+
+int vm_wire_interrupt(const struct vm *vm, int fd, unsigned line, struct error *err)
+{
+    struct kvm_irqfd wire = {.fd = (uint32_t)fd, .gsi = line};
+
+    return KVM_CALL(vm->fd, KVM_IRQFD, &wire, err);
+}
+
+int vm_wire_doorbell(const struct vm *vm, int fd, uint64_t address, struct error *err)
+{
+    struct kvm_ioeventfd wire = {.addr = address, .len = sizeof(uint32_t), .fd = fd};
+
+    return KVM_CALL(vm->fd, KVM_IOEVENTFD, &wire, err);
+}
+
+int vm_pulse(const struct vm *vm, unsigned line, struct error *err)
+{
+    struct kvm_irq_level high = {.irq = line, .level = 1};
+    struct kvm_irq_level low = {.irq = line, .level = 0};
+
+    TRY(KVM_CALL(vm->fd, KVM_IRQ_LINE, &high, err));
+    return KVM_CALL(vm->fd, KVM_IRQ_LINE, &low, err);
+}
+
+/* A PIT costs a kernel thread, so one that the guest never programmed is left out. */
+static int save_timer(const struct vm *vm, struct state_writer *writer, struct error *err)
+{
+    struct kvm_pit_state2 timer = {0};
+
+    if (!vm->has_timer)
+        return 0;
+    TRY(KVM_CALL(vm->fd, KVM_GET_PIT2, &timer, err));
+    if (timer.channels[0].mode != PIT_MODE_UNSET || timer.channels[2].mode != PIT_MODE_UNSET)
+        state_put(writer, "PIT2", &timer, sizeof timer);
+    return 0;
+}
+
+int vm_save(const struct vm *vm, struct state_writer *writer, struct error *err)
+{
+    struct kvm_clock_data clock = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(chips); i++) {
+        struct kvm_irqchip chip = {.chip_id = chips[i]};
+
+        TRY(KVM_CALL(vm->fd, KVM_GET_IRQCHIP, &chip, err));
+        state_put(writer, "CHIP", &chip, sizeof chip);
+    }
+    TRY(save_timer(vm, writer, err));
+    TRY(KVM_CALL(vm->fd, KVM_GET_CLOCK, &clock, err));
+    state_put(writer, "CLCK", &clock.clock, sizeof clock.clock);
+    return 0;
+}
+
+static int restore_timer(struct vm *vm, struct state_reader *reader, struct error *err)
+{
+    struct kvm_pit_state2 timer;
+
+    if (!state_next_is(reader, "PIT2"))
+        return 0;
+    TRY(state_get(reader, "PIT2", &timer, sizeof timer, err));
+    TRY(vm_add_timer(vm, err));
+    return KVM_CALL(vm->fd, KVM_SET_PIT2, &timer, err);
+}
+
+int vm_restore(struct vm *vm, struct state_reader *reader, struct error *err)
+{
+    /* With no flags, the guest's monotonic time goes on from where it stopped. */
+    struct kvm_clock_data clock = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(chips); i++) {
+        struct kvm_irqchip chip;
+
+        TRY(state_get(reader, "CHIP", &chip, sizeof chip, err));
+        TRY(KVM_CALL(vm->fd, KVM_SET_IRQCHIP, &chip, err));
+    }
+    TRY(restore_timer(vm, reader, err));
+    TRY(state_get(reader, "CLCK", &clock.clock, sizeof clock.clock, err));
+    return KVM_CALL(vm->fd, KVM_SET_CLOCK, &clock, err);
+}

@@ -1,0 +1,150 @@
+#include "vmm/x86/cpu_state.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "vmm/x86/msr.h"
+
+#define XSAVE_SIZE_MAX (64 * KIB)
+/* Two boots of one host measure its TSC about this differently, in parts per million. */
+#define TSC_TOLERANCE_PPM 1000
+
+/* KVM's structures are a stable interface, so they are stored as they are. */
+struct registers {
+    struct kvm_mp_state run_state;
+    uint32_t tsc_khz;
+    struct kvm_regs general;
+    struct kvm_sregs special;
+    struct kvm_xcrs extended_control;
+    struct kvm_debugregs debug;
+    struct kvm_lapic_state lapic;
+    struct kvm_vcpu_events events;
+};
+_Static_assert(sizeof(struct registers) == 2072, "this layout is stored");
+
+static size_t xsave_size(const struct vm *vm)
+{
+    size_t size = (size_t)vm_capability(vm, KVM_CAP_XSAVE2);
+
+    return MAX(size, sizeof(struct kvm_xsave));
+}
+
+static int read_xsave(int vcpu, void *xsave, size_t size, struct error *err)
+{
+    if (size > sizeof(struct kvm_xsave))
+        return KVM_CALL(vcpu, KVM_GET_XSAVE2, xsave, err);
+    return KVM_CALL(vcpu, KVM_GET_XSAVE, xsave, err);
+}
+
+/* Reading the run state takes in pending events, which changes the rest, so it is first. Any read
+ * can change the events, so they are last. */
+int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
+                   struct state_writer *writer, struct error *err)
+{
+    struct kvm_msr_entry msrs[MSRS_MAX];
+    struct registers saved = {0};
+    size_t size = xsave_size(vm);
+    AUTO_FREE void *xsave = calloc(1, size);
+    int tsc_khz, msr_count;
+
+    if (!xsave)
+        return error_errno(err, "cannot save a vCPU");
+    TRY(KVM_CALL(vcpu, KVM_GET_MP_STATE, &saved.run_state, err));
+    TRY(KVM_CALL(vcpu, KVM_GET_REGS, &saved.general, err));
+    TRY(KVM_CALL(vcpu, KVM_GET_SREGS, &saved.special, err));
+    TRY(read_xsave(vcpu, xsave, size, err));
+    TRY(KVM_CALL(vcpu, KVM_GET_XCRS, &saved.extended_control, err));
+    TRY(KVM_CALL(vcpu, KVM_GET_DEBUGREGS, &saved.debug, err));
+    TRY(KVM_CALL(vcpu, KVM_GET_LAPIC, &saved.lapic, err));
+    TRY(msr_count = msrs_read_all(vm, vcpu, msrs, err));
+    TRY(tsc_khz = KVM_CALL(vcpu, KVM_GET_TSC_KHZ, 0, err));
+    TRY(KVM_CALL(vcpu, KVM_GET_VCPU_EVENTS, &saved.events, err));
+    saved.tsc_khz = (uint32_t)tsc_khz;
+
+    state_put(writer, "CPID", cpuid->leaves, cpuid->count * sizeof *cpuid->leaves);
+    state_put(writer, "REGS", &saved, sizeof saved);
+    state_put(writer, "XSAV", xsave, size);
+    state_put(writer, "MSRS", msrs, (size_t)msr_count * sizeof *msrs);
+    return 0;
+}
+
+static int restore_cpuid(int vcpu, const struct cpuid *host, struct cpuid *cpuid,
+                         struct state_reader *reader, struct error *err)
+{
+    const void *leaves;
+    size_t count;
+
+    TRY(state_get_array(reader, "CPID", sizeof *cpuid->leaves, CPUID_LEAVES_MAX, &leaves, &count,
+                        err));
+    cpuid->count = (uint32_t)count;
+    memcpy(cpuid->leaves, leaves, count * sizeof *cpuid->leaves);
+    TRY(cpuid_check_fit(cpuid, host, err));
+    return KVM_CALL(vcpu, KVM_SET_CPUID2, cpuid, err);
+}
+
+static int restore_tsc_rate(const struct vm *vm, int vcpu, uint32_t saved_khz, struct error *err)
+{
+    int khz = KVM_CALL(vcpu, KVM_GET_TSC_KHZ, 0, err);
+
+    TRY(khz);
+    if ((uint32_t)khz == saved_khz)
+        return 0;
+    if (vm_capability(vm, KVM_CAP_TSC_CONTROL))
+        return KVM_CALL(vcpu, KVM_SET_TSC_KHZ, saved_khz, err);
+    if (llabs((int64_t)saved_khz - khz) * 1000000 <= (int64_t)khz * TSC_TOLERANCE_PPM)
+        return 0;
+    return error_set(err, EBADMSG,
+                     "its TSC ran at %u kHz, and this host's runs at %d and cannot be scaled",
+                     saved_khz, khz);
+}
+
+/* KVM reads as many bytes as this host's area has, whatever the saved one had. */
+static int restore_xsave(const struct vm *vm, int vcpu, struct state_reader *reader,
+                         struct error *err)
+{
+    const void *saved;
+    size_t saved_size;
+
+    TRY(state_get_array(reader, "XSAV", 1, XSAVE_SIZE_MAX, &saved, &saved_size, err));
+
+    size_t size = xsave_size(vm);
+    AUTO_FREE void *xsave = calloc(1, size);
+    if (!xsave)
+        return error_errno(err, "cannot restore a vCPU");
+    memcpy(xsave, saved, MIN(size, saved_size));
+    return KVM_CALL(vcpu, KVM_SET_XSAVE, xsave, err);
+}
+
+/* The LAPIC needs its base from the special registers, and the TSC deadline, among the MSRs,
+ * needs the LAPIC. Writing registers clears pending events, so those are last. */
+static int restore(const struct vm *vm, int vcpu, struct state_reader *reader, struct error *err)
+{
+    struct registers saved;
+    const void *msrs;
+    size_t msr_count;
+
+    TRY(state_get(reader, "REGS", &saved, sizeof saved, err));
+    TRY(restore_tsc_rate(vm, vcpu, saved.tsc_khz, err));
+    TRY(KVM_CALL(vcpu, KVM_SET_MP_STATE, &saved.run_state, err));
+    TRY(KVM_CALL(vcpu, KVM_SET_REGS, &saved.general, err));
+    TRY(KVM_CALL(vcpu, KVM_SET_SREGS, &saved.special, err));
+    TRY(restore_xsave(vm, vcpu, reader, err));
+    if (saved.extended_control.nr_xcrs > 0)
+        TRY(KVM_CALL(vcpu, KVM_SET_XCRS, &saved.extended_control, err));
+    TRY(KVM_CALL(vcpu, KVM_SET_DEBUGREGS, &saved.debug, err));
+    TRY(KVM_CALL(vcpu, KVM_SET_LAPIC, &saved.lapic, err));
+    TRY(state_get_array(reader, "MSRS", sizeof(struct kvm_msr_entry), MSRS_MAX, &msrs, &msr_count,
+                        err));
+    TRY(msrs_write(vcpu, msrs, msr_count, err));
+    return KVM_CALL(vcpu, KVM_SET_VCPU_EVENTS, &saved.events, err);
+}
+
+int cpu_state_restore(const struct vm *vm, int vcpu, const struct cpuid *host, struct cpuid *cpuid,
+                      struct state_reader *reader, struct error *err)
+{
+    if (restore_cpuid(vcpu, host, cpuid, reader, err) == 0 && restore(vm, vcpu, reader, err) == 0)
+        return 0;
+    if (err->code == EINVAL) /* KVM will not take this state */
+        err->code = EBADMSG;
+    return -1;
+}

@@ -1,0 +1,11 @@
+/* One vCPU's part of a snapshot. The vCPU must be paused. */
+#pragma once
+
+#include "vmm/x86/cpuid.h"
+
+int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
+                   struct state_writer *writer, struct error *err);
+
+/* Fills `cpuid` with the saved one, once it is known to fit `host`. */
+int cpu_state_restore(const struct vm *vm, int vcpu, const struct cpuid *host, struct cpuid *cpuid,
+                      struct state_reader *reader, struct error *err);

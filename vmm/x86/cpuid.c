@@ -1,0 +1,230 @@
+#include "vmm/x86/cpuid.h"
+
+#include <asm/kvm_para.h>
+#include <errno.h>
+#include <string.h>
+
+#define BIT(n) (UINT32_C(1) << (n))
+#define REGISTER(name) offsetof(struct kvm_cpuid_entry2, name)
+
+#define LEAF_VENDOR 0
+#define LEAF_FEATURES 1
+#define LEAF_INTEL_CACHES 4
+#define LEAF_PERFORMANCE 0xa
+#define LEAF_TOPOLOGY 0xb
+#define LEAF_TOPOLOGY_V2 0x1f
+#define LEAF_AMD_FEATURES 0x80000001
+#define LEAF_AMD_SIZES 0x80000008
+#define LEAF_AMD_CACHES 0x8000001d
+#define LEAF_AMD_TOPOLOGY 0x8000001e
+#define LEAF_AMD_PERFORMANCE 0x80000022
+
+#define ECX_VMX BIT(5)
+#define ECX_PERFORMANCE BIT(15)
+#define ECX_TSC_DEADLINE BIT(24)
+#define ECX_HYPERVISOR BIT(31)
+#define EDX_MANY_THREADS BIT(28)
+#define AMD_ECX_SVM BIT(2)
+#define AMD_ECX_PERFORMANCE BIT(23)
+
+/* The registers that promise features, with the names of their bits from bit 0; "-" has none. */
+static const struct feature_word {
+    uint32_t leaf, subleaf;
+    size_t offset;
+    const char *names;
+} feature_words[] = {
+    {1, 0, REGISTER(ecx),
+     "sse3 pclmulqdq - - - - - - - ssse3 - - fma cx16 - - - pcid - sse4_1 sse4_2 x2apic movbe "
+     "popcnt tsc_deadline aes xsave - avx f16c rdrand"},
+    {1, 0, REGISTER(edx), ""},
+    {7, 0, REGISTER(ebx),
+     "fsgsbase tsc_adjust sgx bmi1 hle avx2 - smep bmi2 erms invpcid rtm - - mpx - avx512f "
+     "avx512dq rdseed adx smap avx512ifma - clflushopt clwb - avx512pf avx512er avx512cd sha_ni "
+     "avx512bw avx512vl"},
+    {7, 0, REGISTER(ecx),
+     "- avx512vbmi umip pku - waitpkg avx512_vbmi2 shstk gfni vaes vpclmulqdq avx512_vnni "
+     "avx512_bitalg - avx512_vpopcntdq - la57 - - - - - rdpid"},
+    {7, 0, REGISTER(edx), "- - - - fsrm - - - avx512_vp2intersect - md_clear - - - serialize"},
+    {7, 1, REGISTER(eax), "- - - - avx_vnni avx512_bf16"},
+    {0xd, 0, REGISTER(eax), ""},
+    {0xd, 1, REGISTER(eax), "xsaveopt xsavec xgetbv1 xsaves"},
+    {LEAF_AMD_FEATURES, 0, REGISTER(ecx), "lahf_lm - - - - abm sse4a misalignsse 3dnowprefetch"},
+    {LEAF_AMD_FEATURES, 0, REGISTER(edx), ""},
+    {LEAF_AMD_SIZES, 0, REGISTER(ebx), "clzero"},
+    {KVM_CPUID_FEATURES, 0, REGISTER(eax), ""},
+};
+
+static struct kvm_cpuid_entry2 find_leaf(const struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf)
+{
+    for (uint32_t i = 0; i < cpuid->count; i++) {
+        if (cpuid->leaves[i].function == leaf && cpuid->leaves[i].index == subleaf)
+            return cpuid->leaves[i];
+    }
+    return (struct kvm_cpuid_entry2){0};
+}
+
+/* Nested guests, performance counters and asynchronous page faults all keep state that is not
+ * saved. The first two are also much code for a hostile guest to reach. */
+static void choose_features(struct kvm_cpuid_entry2 *leaf, bool has_tsc_deadline)
+{
+    switch (leaf->function) {
+    case LEAF_FEATURES:
+        leaf->ecx &= ~(ECX_VMX | ECX_PERFORMANCE);
+        leaf->ecx |= ECX_HYPERVISOR | (has_tsc_deadline ? ECX_TSC_DEADLINE : 0);
+        leaf->edx |= EDX_MANY_THREADS;
+        break;
+    case LEAF_AMD_FEATURES:
+        leaf->ecx &= ~(AMD_ECX_SVM | AMD_ECX_PERFORMANCE);
+        break;
+    case LEAF_PERFORMANCE:
+    case LEAF_AMD_PERFORMANCE:
+        leaf->eax = leaf->ebx = leaf->ecx = leaf->edx = 0;
+        break;
+    case KVM_CPUID_FEATURES:
+        leaf->eax &= ~(BIT(KVM_FEATURE_ASYNC_PF) | BIT(KVM_FEATURE_ASYNC_PF_VMEXIT) |
+                       BIT(KVM_FEATURE_ASYNC_PF_INT));
+        break;
+    default:
+        break;
+    }
+}
+
+int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err)
+{
+    bool has_tsc_deadline = vm_capability(vm, KVM_CAP_TSC_DEADLINE_TIMER);
+
+    cpuid->count = CPUID_LEAVES_MAX;
+    cpuid->padding = 0;
+    TRY(KVM_CALL(vm->kvm, KVM_GET_SUPPORTED_CPUID, cpuid, err));
+    for (uint32_t i = 0; i < cpuid->count; i++)
+        choose_features(&cpuid->leaves[i], has_tsc_deadline);
+    return 0;
+}
+
+static void set_bits(uint32_t *word, unsigned first, unsigned width, uint32_t value)
+{
+    *word = (*word & ~((BIT(width) - 1) << first)) | value << first;
+}
+
+/* How many bits of an APIC id number the cores. */
+static unsigned core_bits(unsigned count)
+{
+    return count > 1 ? 32 - (unsigned)__builtin_clz(count - 1) : 0;
+}
+
+static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned count)
+{
+    bool last_level_cache = (leaf->eax >> 5 & 7) == 3;
+
+    switch (leaf->function) {
+    case LEAF_FEATURES:
+        set_bits(&leaf->ebx, 16, 8, count);
+        set_bits(&leaf->ebx, 24, 8, index);
+        break;
+    case LEAF_INTEL_CACHES:
+    case LEAF_AMD_CACHES:
+        set_bits(&leaf->eax, 14, 12, last_level_cache ? count - 1 : 0);
+        if (leaf->function == LEAF_INTEL_CACHES && leaf->eax != 0)
+            set_bits(&leaf->eax, 26, 6, count - 1);
+        break;
+    case LEAF_AMD_SIZES:
+        set_bits(&leaf->ecx, 0, 8, count - 1);
+        set_bits(&leaf->ecx, 12, 4, core_bits(count));
+        break;
+    case LEAF_AMD_TOPOLOGY:
+        leaf->eax = leaf->ebx = index;
+        leaf->ecx = 0;
+        break;
+    default:
+        break;
+    }
+}
+
+/* KVM reports the topology leaves empty. Their levels: threads of a core, cores, the end. */
+static void add_levels(struct cpuid *cpuid, uint32_t function, unsigned index, unsigned count)
+{
+    const uint32_t shifts[] = {0, core_bits(count), 0};
+    const uint32_t members[] = {1, count, 0};
+    const uint32_t types[] = {1, 2, 0};
+
+    for (uint32_t level = 0; level < 3 && cpuid->count < CPUID_LEAVES_MAX; level++) {
+        cpuid->leaves[cpuid->count++] = (struct kvm_cpuid_entry2){
+            .function = function,
+            .index = level,
+            .flags = KVM_CPUID_FLAG_SIGNIFCANT_INDEX,
+            .eax = shifts[level],
+            .ebx = members[level],
+            .ecx = types[level] << 8 | level,
+            .edx = index,
+        };
+    }
+}
+
+void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count)
+{
+    uint32_t highest = find_leaf(cpuid, LEAF_VENDOR, 0).eax;
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < cpuid->count; i++) {
+        struct kvm_cpuid_entry2 leaf = cpuid->leaves[i];
+
+        place_core(&leaf, index, count);
+        if (leaf.function != LEAF_TOPOLOGY && leaf.function != LEAF_TOPOLOGY_V2)
+            cpuid->leaves[kept++] = leaf;
+    }
+    cpuid->count = kept;
+    if (highest >= LEAF_TOPOLOGY)
+        add_levels(cpuid, LEAF_TOPOLOGY, index, count);
+    if (highest >= LEAF_TOPOLOGY_V2)
+        add_levels(cpuid, LEAF_TOPOLOGY_V2, index, count);
+}
+
+static uint32_t read_word(const struct cpuid *cpuid, const struct feature_word *word)
+{
+    struct kvm_cpuid_entry2 leaf = find_leaf(cpuid, word->leaf, word->subleaf);
+    uint32_t value;
+
+    memcpy(&value, (char *)&leaf + word->offset, sizeof value);
+    return value;
+}
+
+static void name_missing(const struct feature_word *word, int bit, struct error *err)
+{
+    const char *name = word->names;
+
+    for (int i = 0; i < bit && *name; i++) {
+        name += strcspn(name, " ");
+        name += *name == ' ';
+    }
+    if (*name && *name != '-')
+        error_record(err, EBADMSG, "it needs CPU feature %.*s, which this host lacks",
+                     (int)strcspn(name, " "), name);
+    else
+        error_record(err, EBADMSG,
+                     "it needs the CPU feature in CPUID %#x.%u, E%cX bit %d, which this host lacks",
+                     word->leaf, word->subleaf, (int)('A' + (word->offset - REGISTER(eax)) / 4),
+                     bit);
+}
+
+static int compare(const struct cpuid *guest, const struct cpuid *host, struct error *err)
+{
+    if (find_leaf(guest, LEAF_VENDOR, 0).ebx != find_leaf(host, LEAF_VENDOR, 0).ebx)
+        return error_set(err, EBADMSG, "it was taken on another maker's CPU");
+    for (size_t i = 0; i < ARRAY_LEN(feature_words); i++) {
+        uint32_t missing =
+            read_word(guest, &feature_words[i]) & ~read_word(host, &feature_words[i]);
+
+        if (missing) {
+            name_missing(&feature_words[i], __builtin_ctz(missing), err);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err)
+{
+    if (compare(guest, host, err) < 0)
+        return error_hint(err, "take the snapshot on this host, or on one with the same CPU model");
+    return 0;
+}

@@ -1,0 +1,21 @@
+/* The processor that a guest is shown. */
+#pragma once
+
+#include "vmm/vm.h"
+
+#define CPUID_LEAVES_MAX 256
+
+/* Laid out as a struct kvm_cpuid2. */
+struct cpuid {
+    uint32_t count, padding;
+    struct kvm_cpuid_entry2 leaves[CPUID_LEAVES_MAX];
+};
+
+/* All that this host offers, less what a snapshot cannot carry. */
+int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err);
+
+/* Makes it core `index` of one socket with `count` cores. */
+void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count);
+
+/* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks. */
+int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err);

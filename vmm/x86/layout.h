@@ -1,0 +1,34 @@
+/* Where things are in a guest. Snapshots depend on all of it, so none of it may move. */
+#pragma once
+
+/* Physical addresses that are used only until the kernel has started. */
+#define LAYOUT_GDT 0x500
+#define LAYOUT_BOOT_PARAMS 0x7000
+#define LAYOUT_STACK_TOP 0x8ff0
+#define LAYOUT_PAGE_TABLES 0x9000 /* six pages */
+#define LAYOUT_COMMAND_LINE 0x20000
+
+/* The guest is told to keep out of everything from here up to the kernel's space. */
+#define LAYOUT_RESERVED 0x9fc00
+#define LAYOUT_GENERATION 0xdf000
+#define GENERATION_SIZE 16
+#define LAYOUT_ACPI 0xe0000 /* where a kernel searches for the root pointer */
+#define LAYOUT_KERNEL 0x100000
+
+/* In the hole below 4 GiB. */
+#define LAYOUT_VIRTIO 0xd0000000
+#define LAYOUT_IOAPIC 0xfec00000
+#define LAYOUT_LAPIC 0xfee00000
+#define LAYOUT_KVM_TSS 0xfffbd000
+
+#define PORT_KEYBOARD 0x64
+#define PORT_SERIAL 0x3f8
+#define PORT_PANIC 0x505
+#define PORT_SLEEP 0x600
+#define PORT_RESET 0x601
+#define SLEEP_STATE_OFF 5
+#define RESET_VALUE 1
+
+#define IRQ_SERIAL 4
+#define IRQ_VIRTIO 5 /* the first device's */
+#define IRQ_GENERATION 23

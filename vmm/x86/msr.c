@@ -1,0 +1,145 @@
+#include "vmm/x86/msr.h"
+
+#include <asm/kvm_para.h>
+#include <errno.h>
+#include <string.h>
+
+#define LISTED_MAX 1024
+
+struct range {
+    uint32_t first, last;
+};
+
+/* Laid out as a struct kvm_msrs. */
+struct batch {
+    uint32_t count, padding;
+    struct kvm_msr_entry entries[MSRS_MAX];
+};
+
+/* KVM's list leaves out the MTRRs. */
+static const struct range unlisted[] = {
+    {0x200, 0x20f},
+    {0x250, 0x250},
+    {0x258, 0x259},
+    {0x268, 0x26f},
+    {MSR_MTRR_DEFAULT_TYPE, MSR_MTRR_DEFAULT_TYPE},
+};
+
+static const struct range skipped[] = {
+    /* Old names of the kvm-clock registers, and one that is a request and no state. */
+    {MSR_KVM_WALL_CLOCK, MSR_KVM_SYSTEM_TIME},
+    {MSR_KVM_WALL_CLOCK_NEW, MSR_KVM_WALL_CLOCK_NEW},
+    /* Of features that the guest is not shown: */
+    {0xc1, 0xc8}, /* performance counters */
+    {0x186, 0x18d},
+    {0x309, 0x396},
+    {0xc0010000, 0xc0010007},
+    {0xc0010200, 0xc001020b},
+    {0xc0000300, 0xc0000303},
+    {0x480, 0x492}, /* nested guests */
+    {0xc0000104, 0xc0000104},
+    {0xc0010114, 0xc0010117},
+    {0x40000000, 0x400001ff}, /* Hyper-V */
+    {MSR_KVM_ASYNC_PF_EN, MSR_KVM_ASYNC_PF_EN},
+    {MSR_KVM_ASYNC_PF_INT, MSR_KVM_ASYNC_PF_ACK},
+    /* These two have fixed places. */
+    {MSR_TSC, MSR_TSC},
+    {MSR_TSC_DEADLINE, MSR_TSC_DEADLINE},
+};
+
+static bool is_skipped(uint32_t index)
+{
+    for (size_t i = 0; i < ARRAY_LEN(skipped); i++) {
+        if (index >= skipped[i].first && index <= skipped[i].last)
+            return true;
+    }
+    return false;
+}
+
+static bool read_one(int vcpu, struct kvm_msr_entry *entry)
+{
+    struct batch batch;
+
+    batch.count = 1;
+    batch.entries[0] = (struct kvm_msr_entry){.index = entry->index};
+    if (ioctl(vcpu, KVM_GET_MSRS, &batch) != 1)
+        return false;
+    *entry = batch.entries[0];
+    return true;
+}
+
+/* The list is the host's. An MSR that this vCPU cannot read is none of its state. */
+static int add(struct batch *found, int vcpu, uint32_t index, struct error *err)
+{
+    struct kvm_msr_entry entry = {.index = index};
+
+    if (!read_one(vcpu, &entry))
+        return 0;
+    if (found->count == MSRS_MAX)
+        return error_set(err, E2BIG, "the vCPU has more than %d MSRs", MSRS_MAX);
+    found->entries[found->count++] = entry;
+    return 0;
+}
+
+/* The deadline counts from the TSC, so it goes last. A zero can mean that the timer has fired
+ * and its interrupt is not yet in the LAPIC: it is then made to fire again. */
+static int add_deadline(struct batch *found, int vcpu, struct error *err)
+{
+    TRY(add(found, vcpu, MSR_TSC_DEADLINE, err));
+
+    struct kvm_msr_entry *last = &found->entries[found->count - 1];
+    if (last->index == MSR_TSC_DEADLINE && last->data == 0)
+        last->data = found->entries[0].data;
+    return 0;
+}
+
+int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MSRS_MAX],
+                  struct error *err)
+{
+    struct {
+        uint32_t count;
+        uint32_t indices[LISTED_MAX];
+    } list = {.count = LISTED_MAX};
+    struct batch found = {0};
+
+    TRY(KVM_CALL(vm->kvm, KVM_GET_MSR_INDEX_LIST, &list, err));
+    TRY(add(&found, vcpu, MSR_TSC, err));
+    if (found.count == 0)
+        return error_set(err, EIO, "cannot read the vCPU's TSC");
+    for (uint32_t i = 0; i < list.count; i++) {
+        if (!is_skipped(list.indices[i]))
+            TRY(add(&found, vcpu, list.indices[i], err));
+    }
+    for (size_t i = 0; i < ARRAY_LEN(unlisted); i++) {
+        for (uint32_t index = unlisted[i].first; index <= unlisted[i].last; index++)
+            TRY(add(&found, vcpu, index, err));
+    }
+    TRY(add_deadline(&found, vcpu, err));
+    memcpy(entries, found.entries, found.count * sizeof *entries);
+    return (int)found.count;
+}
+
+/* KVM stops at the first MSR that it refuses. That is harmless if the MSR has the value already,
+ * or if this host lacks it and it held zero. */
+int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err)
+{
+    for (size_t done = 0; done < count; done++) {
+        struct batch batch;
+
+        batch.count = (uint32_t)(count - done);
+        memcpy(batch.entries, entries + done, batch.count * sizeof *entries);
+
+        int written = KVM_CALL(vcpu, KVM_SET_MSRS, &batch, err);
+        TRY(written);
+        done += (size_t)written;
+        if (done == count)
+            break;
+
+        struct kvm_msr_entry present = {.index = entries[done].index};
+        read_one(vcpu, &present);
+        if (present.data != entries[done].data)
+            return error_set(err, EBADMSG, "this host refuses the value %#llx for MSR %#x",
+                             entries[done].data, entries[done].index);
+    }
+    return 0;
+}

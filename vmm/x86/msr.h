@@ -1,0 +1,22 @@
+/* Model-specific registers. The kernel's headers do not export their numbers. */
+#pragma once
+
+#include "vmm/vm.h"
+
+#define MSR_TSC 0x10
+#define MSR_MISC_ENABLE 0x1a0
+#define MSR_MTRR_DEFAULT_TYPE 0x2ff
+#define MSR_TSC_DEADLINE 0x6e0
+
+#define MISC_ENABLE_FAST_STRINGS 1
+#define MTRR_ENABLED_WRITE_BACK 0x806
+
+/* KVM takes fewer than 256 in one call. */
+#define MSRS_MAX 255
+
+/* Reads all that belong in a snapshot, in the order in which they must be written back.
+ * Returns their count. */
+int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MSRS_MAX],
+                  struct error *err);
+
+int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err);
