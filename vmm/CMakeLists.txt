@@ -1,7 +1,8 @@
 add_library(vmm STATIC
   config.c console.c devices.c exits.c machine.c paths.c serial.c snapshot.c vcpus.c vm.c
   api/http.c api/routes.c
-  x86/acpi.c x86/aml.c x86/boot.c x86/cpu_state.c x86/cpuid.c x86/kernel.c x86/msr.c)
+  x86/acpi.c x86/aml.c x86/boot.c x86/cpu_state.c x86/cpuid.c x86/kernel.c x86/kvmclock.c
+  x86/msr.c)
 target_link_libraries(vmm PUBLIC virtio http_parser)
 
 dayfly_program(dayfly-vmm bin main.c)

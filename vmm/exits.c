@@ -8,7 +8,6 @@
 #include "vmm/x86/layout.h"
 
 #define NOBODY_THERE 0xff
-#define KEYBOARD_RESET 0xfe
 #define PANIC_EVENT 0x01
 #define SLEEP_ENABLE 0x20
 

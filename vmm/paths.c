@@ -89,6 +89,7 @@ int path_open(const char *path, int flags, struct error *err)
     if (mode != O_RDWR && mode != (flags & O_ACCMODE))
         return error_set(err, EBADF, "the descriptor is not open for %s",
                          (flags & O_ACCMODE) == O_RDONLY ? "reading" : "writing in place");
+    lseek(fd, 0, SEEK_SET); /* fails for a pipe, which has no start to go back to */
     return fd_take(&fd);
 }
 
@@ -118,6 +119,29 @@ int path_create(const char *path, struct draft *draft, struct error *err)
     if (fstat(draft->fd, &info) < 0 || !S_ISREG(info.st_mode) || info.st_size != 0)
         return error_set(err, EINVAL, "cannot write %s: it is not an empty file", path);
     return 0;
+}
+
+/* Finds a descriptor's file, or a path's folder. Returns the name in that folder, or NULL. */
+static const char *locate(const struct draft *draft, struct stat *info)
+{
+    const char *slash = strrchr(draft->path, '/');
+    char folder[PATH_MAX];
+
+    if (path_is_descriptor(draft->path))
+        return fstat(draft->fd, info) < 0 ? NULL : "";
+    text_copy(folder, sizeof folder, draft->path);
+    if (stat(dirname(folder), info) < 0)
+        return NULL;
+    return slash ? slash + 1 : draft->path;
+}
+
+bool path_is_same(const struct draft *first, const struct draft *second)
+{
+    struct stat places[2];
+    const char *names[] = {locate(first, &places[0]), locate(second, &places[1])};
+
+    return names[0] && names[1] && strcmp(names[0], names[1]) == 0 &&
+           places[0].st_dev == places[1].st_dev && places[0].st_ino == places[1].st_ino;
 }
 
 int path_finish(struct draft *draft, struct error *err)

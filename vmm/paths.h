@@ -14,7 +14,7 @@ bool path_is_descriptor(const char *path);
 /* Takes `fd` over, even if it fails. It replaces an unused descriptor of the same name. */
 int path_name_descriptor(const char *name, int fd, struct error *err);
 
-/* Returns a descriptor that is open at least as `flags` ask. */
+/* Returns a descriptor that is open at least as `flags` ask. A file's is at its start. */
 int path_open(const char *path, int flags, struct error *err);
 
 /* Returns a listening socket; for a descriptor, whatever socket it is. */
@@ -23,3 +23,5 @@ int path_listen(const char *path, struct error *err);
 /* A file that path_finish publishes. A descriptor is written in place, so it must be empty. */
 int path_create(const char *path, struct draft *draft, struct error *err);
 int path_finish(struct draft *draft, struct error *err);
+/* True if the two would end up as one file, however their paths are spelled. */
+bool path_is_same(const struct draft *first, const struct draft *second);

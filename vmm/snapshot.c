@@ -9,6 +9,7 @@
 #include "snapshot/image.h"
 #include "vmm/paths.h"
 #include "vmm/x86/cpu_state.h"
+#include "vmm/x86/kvmclock.h"
 #include "vmm/x86/layout.h"
 
 /* The pause has drained the devices, so whatever they raised is in the state read here. */
@@ -23,6 +24,7 @@ static int collect_state(struct machine *machine, struct state_writer *writer, s
         TRY(cpu_state_save(&machine->vm, machine->vcpus.each[i].fd, &machine->cpuids[i], writer,
                            err));
     TRY(vm_save(&machine->vm, writer, err));
+    TRY(kvmclock_save(&machine->vm, machine->vcpus.each[0].fd, writer, err));
     serial_save(&machine->serial, writer);
     devices_save(&machine->devices, writer);
     return 0;
@@ -35,10 +37,10 @@ static int save(struct machine *machine, const char *state_path, const char *mem
     AUTO(draft_close) struct draft state = DRAFT_INIT;
     AUTO(draft_close) struct draft memory = DRAFT_INIT;
 
-    if (strcmp(state_path, memory_path) == 0)
-        return error_set(err, EINVAL, "the state and the memory need a file each");
     TRY(path_create(state_path, &state, err));
     TRY(path_create(memory_path, &memory, err));
+    if (path_is_same(&state, &memory))
+        return error_set(err, EINVAL, "the state and the memory need a file each");
     TRY(collect_state(machine, &writer, err));
     TRY(state_write(&writer, state.fd, err));
     TRY(image_write_sparse(memory.fd, machine->memory.host, machine->memory.size, err));
@@ -127,6 +129,7 @@ static int restore(struct machine *machine, const struct restore_options *option
     TRY(machine_assemble(machine, image, err));
     TRY(restore_vcpus(machine, &reader, err));
     TRY(vm_restore(&machine->vm, &reader, err));
+    TRY(kvmclock_restore(&machine->vm, machine->vcpus.each[0].fd, &reader, err));
     TRY(serial_restore(&machine->serial, &reader, err));
     TRY(devices_restore(&machine->devices, &reader, err));
     TRY(state_expect_end(&reader, err));

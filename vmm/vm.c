@@ -115,18 +115,13 @@ static int save_timer(const struct vm *vm, struct state_writer *writer, struct e
 
 int vm_save(const struct vm *vm, struct state_writer *writer, struct error *err)
 {
-    struct kvm_clock_data clock = {0};
-
     for (size_t i = 0; i < ARRAY_LEN(chips); i++) {
         struct kvm_irqchip chip = {.chip_id = chips[i]};
 
         TRY(KVM_CALL(vm->fd, KVM_GET_IRQCHIP, &chip, err));
         state_put(writer, "CHIP", &chip, sizeof chip);
     }
-    TRY(save_timer(vm, writer, err));
-    TRY(KVM_CALL(vm->fd, KVM_GET_CLOCK, &clock, err));
-    state_put(writer, "CLCK", &clock.clock, sizeof clock.clock);
-    return 0;
+    return save_timer(vm, writer, err);
 }
 
 static int restore_timer(struct vm *vm, struct state_reader *reader, struct error *err)
@@ -142,16 +137,11 @@ static int restore_timer(struct vm *vm, struct state_reader *reader, struct erro
 
 int vm_restore(struct vm *vm, struct state_reader *reader, struct error *err)
 {
-    /* With no flags, the guest's monotonic time goes on from where it stopped. */
-    struct kvm_clock_data clock = {0};
-
     for (size_t i = 0; i < ARRAY_LEN(chips); i++) {
         struct kvm_irqchip chip;
 
         TRY(state_get(reader, "CHIP", &chip, sizeof chip, err));
         TRY(KVM_CALL(vm->fd, KVM_SET_IRQCHIP, &chip, err));
     }
-    TRY(restore_timer(vm, reader, err));
-    TRY(state_get(reader, "CLCK", &clock.clock, sizeof clock.clock, err));
-    return KVM_CALL(vm->fd, KVM_SET_CLOCK, &clock, err);
+    return restore_timer(vm, reader, err);
 }

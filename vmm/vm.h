@@ -1,4 +1,4 @@
-/* KVM's virtual machine: memory slots, interrupt controllers, timer and clock. */
+/* KVM's virtual machine: memory slots, interrupt controllers and timer. */
 #pragma once
 
 #include <linux/kvm.h>

@@ -17,6 +17,9 @@
 #define DEFAULT_BOOT_ARGS "console=ttyS0 reboot=k panic=-1"
 #define LOADER_UNKNOWN 0xff
 
+/* Older hosts take a restored TSC within a second of zero as a request to stay at zero. */
+#define TSC_AT_BOOT (UINT64_C(1) << 36)
+
 #define EFER_LONG_MODE 0x500 /* enabled and active */
 #define PAGE_PRESENT_WRITABLE 0x03
 #define PAGE_LARGE 0x80
@@ -92,6 +95,18 @@ static void write_boot_params(struct guest_memory *memory, const struct kernel *
     memcpy(params->e820_table, map, params->e820_entries * sizeof *map);
 }
 
+/* Without "reboot=k", Linux on hardware-reduced ACPI reboots by jumping into the firmware. */
+static void write_reset_vector(struct guest_memory *memory)
+{
+    static const uint8_t code[] = {
+        0xb0, KEYBOARD_RESET, /* mov $KEYBOARD_RESET, %al */
+        0xe6, PORT_KEYBOARD,  /* out %al, $PORT_KEYBOARD */
+    };
+
+    memcpy(memory_translate(memory, LAYOUT_RESET_VECTOR, sizeof code, ACCESS_WRITE), code,
+           sizeof code);
+}
+
 int boot_load(struct guest_memory *memory, const struct config *config, uint64_t *entry,
               struct error *err)
 {
@@ -102,6 +117,7 @@ int boot_load(struct guest_memory *memory, const struct config *config, uint64_t
         return error_wrap(err, "initrd %s", config->initrd_path);
     TRY(write_command_line(memory, config, err));
     write_boot_params(memory, &kernel);
+    write_reset_vector(memory);
     *entry = kernel.entry;
     return 0;
 }
@@ -109,6 +125,7 @@ int boot_load(struct guest_memory *memory, const struct config *config, uint64_t
 int boot_prepare_vcpu(int vcpu, struct error *err)
 {
     const struct kvm_msr_entry settings[] = {
+        {.index = MSR_TSC, .data = TSC_AT_BOOT},
         {.index = MSR_MISC_ENABLE, .data = MISC_ENABLE_FAST_STRINGS},
         {.index = MSR_MTRR_DEFAULT_TYPE, .data = MTRR_ENABLED_WRITE_BACK},
     };

@@ -13,6 +13,7 @@
 #define LAYOUT_GENERATION 0xdf000
 #define GENERATION_SIZE 16
 #define LAYOUT_ACPI 0xe0000 /* where a kernel searches for the root pointer */
+#define LAYOUT_RESET_VECTOR 0xffff0
 #define LAYOUT_KERNEL 0x100000
 
 /* In the hole below 4 GiB. */
@@ -28,6 +29,7 @@
 #define PORT_RESET 0x601
 #define SLEEP_STATE_OFF 5
 #define RESET_VALUE 1
+#define KEYBOARD_RESET 0xfe
 
 #define IRQ_SERIAL 4
 #define IRQ_VIRTIO 5 /* the first device's */

@@ -68,6 +68,16 @@ static bool read_one(int vcpu, struct kvm_msr_entry *entry)
     return true;
 }
 
+int msr_read_tsc(int vcpu, uint64_t *tsc, struct error *err)
+{
+    struct kvm_msr_entry entry = {.index = MSR_TSC};
+
+    if (!read_one(vcpu, &entry))
+        return error_set(err, EIO, "cannot read the vCPU's TSC");
+    *tsc = entry.data;
+    return 0;
+}
+
 /* The list is the host's. An MSR that this vCPU cannot read is none of its state. */
 static int add(struct batch *found, int vcpu, uint32_t index, struct error *err)
 {
@@ -100,12 +110,12 @@ int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MS
         uint32_t count;
         uint32_t indices[LISTED_MAX];
     } list = {.count = LISTED_MAX};
-    struct batch found = {0};
+    struct batch found = {.count = 1};
+    uint64_t tsc;
 
     TRY(KVM_CALL(vm->kvm, KVM_GET_MSR_INDEX_LIST, &list, err));
-    TRY(add(&found, vcpu, MSR_TSC, err));
-    if (found.count == 0)
-        return error_set(err, EIO, "cannot read the vCPU's TSC");
+    TRY(msr_read_tsc(vcpu, &tsc, err));
+    found.entries[0] = (struct kvm_msr_entry){.index = MSR_TSC, .data = tsc};
     for (uint32_t i = 0; i < list.count; i++) {
         if (!is_skipped(list.indices[i]))
             TRY(add(&found, vcpu, list.indices[i], err));

@@ -14,6 +14,8 @@
 /* KVM takes fewer than 256 in one call. */
 #define MSRS_MAX 255
 
+int msr_read_tsc(int vcpu, uint64_t *tsc, struct error *err);
+
 /* Reads all that belong in a snapshot, in the order in which they must be written back.
  * Returns their count. */
 int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MSRS_MAX],

@@ -1,0 +1,60 @@
+#include "vmm/x86/kvmclock.h"
+
+#include "base/clock.h"
+#include "vmm/x86/msr.h"
+
+/* Two ioctls count as one moment if they take less than this. Being preempted spoils a try. */
+#define MOMENT_NS 100000
+#define TRIES_MAX 5
+
+/* Stored in snapshots. */
+struct moment {
+    uint64_t clock_ns, tsc;
+};
+
+int kvmclock_save(const struct vm *vm, int vcpu, struct state_writer *writer, struct error *err)
+{
+    struct moment saved;
+
+    for (unsigned try = 0; try < TRIES_MAX; try++) {
+        struct kvm_clock_data clock = {0};
+        int64_t start = clock_now();
+
+        TRY(msr_read_tsc(vcpu, &saved.tsc, err));
+        TRY(KVM_CALL(vm->fd, KVM_GET_CLOCK, &clock, err));
+        saved.clock_ns = clock.clock;
+        if (clock_now() - start < MOMENT_NS)
+            break;
+    }
+    state_put(writer, "CLCK", &saved, sizeof saved);
+    return 0;
+}
+
+static uint64_t clock_at(const struct moment *known, uint64_t tsc, int tsc_khz)
+{
+    __int128 cycles = (int64_t)(tsc - known->tsc);
+
+    return known->clock_ns + (uint64_t)(tsc_khz > 0 ? cycles * NS_PER_MS / tsc_khz : 0);
+}
+
+int kvmclock_restore(const struct vm *vm, int vcpu, struct state_reader *reader, struct error *err)
+{
+    int tsc_khz = KVM_CALL(vcpu, KVM_GET_TSC_KHZ, 0, err);
+    struct moment saved;
+
+    TRY(tsc_khz);
+    TRY(state_get(reader, "CLCK", &saved, sizeof saved, err));
+    for (unsigned try = 0; try < TRIES_MAX; try++) {
+        int64_t start = clock_now();
+        uint64_t tsc;
+
+        TRY(msr_read_tsc(vcpu, &tsc, err));
+
+        /* With no flags, the guest's monotonic time goes on from where it stopped. */
+        struct kvm_clock_data clock = {.clock = clock_at(&saved, tsc, tsc_khz)};
+        TRY(KVM_CALL(vm->fd, KVM_SET_CLOCK, &clock, err));
+        if (clock_now() - start < MOMENT_NS)
+            break;
+    }
+    return 0;
+}

@@ -1,0 +1,9 @@
+/* kvm-clock across a snapshot. A guest checks it against the TSC, and gives up on the TSC if they
+ * part by a fraction of a millisecond. So it is saved and restored relative to `vcpu`'s TSC. */
+#pragma once
+
+#include "vmm/vm.h"
+
+int kvmclock_save(const struct vm *vm, int vcpu, struct state_writer *writer, struct error *err);
+/* The vCPU must be restored first. */
+int kvmclock_restore(const struct vm *vm, int vcpu, struct state_reader *reader, struct error *err);
