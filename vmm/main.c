@@ -68,8 +68,10 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
         {0},
     };
 
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        switch (option) {
+    for (int option; optind < argc;) {
+        const char *word = argv[optind];
+
+        switch (option = getopt_long(argc, argv, "+:h", known, NULL)) {
         case 'a':
             options->api_socket = optarg;
             break;
@@ -93,12 +95,10 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
             fputs(option == 'h' ? usage : "Dayfly v" DAYFLY_VERSION "\n", stdout);
             exit(EXIT_SUCCESS);
         default:
-            return error_set(err, EINVAL, "%s %s", argv[optind - 1],
+            return error_set(err, EINVAL, "%s %s", word,
                              option == ':' ? "needs a value" : "is not an option");
         }
     }
-    if (optind < argc)
-        return error_set(err, EINVAL, "%s is not an option", argv[optind]);
     if (options->no_api && !options->config_file)
         return error_set(err, EINVAL, "--no-api needs --config-file");
     if (!text_is_name(options->id, 64, "-"))
