@@ -1,0 +1,42 @@
+"""The bare-metal guests, and the host's side of probe.S."""
+
+import os
+import struct
+from pathlib import Path
+
+from vmm_process import Vmm
+
+GUESTS = Path(os.environ["DAYFLY_BUILD"]).resolve() / "tests/native"
+PROBE = GUESTS / "probe.elf"
+CHATTER = GUESTS / "chatter.elf"
+
+MIB = 1 << 20
+GIB = 1 << 30
+# Memory that neither the VMM nor a guest's code uses.
+SPARE = 8 * MIB
+
+
+def command(letter, a=0, b=0):
+    return struct.pack("<QQQ", ord(letter), a, b)
+
+
+class Probe(Vmm):
+    def boot(self, kernel=PROBE, **description):
+        return super().boot(kernel, **description)
+
+    def ask(self, letter, a=0, b=0):
+        self.type(command(letter, a, b))
+        return int.from_bytes(self.read(8), "little")
+
+    def answers(self):
+        return self.ask("e", b=0x0123456789ABCDEF) == 0x0123456789ABCDEF
+
+    def peek(self, address):
+        return self.ask("r", address)
+
+    def poke(self, address, value):
+        self.ask("w", address, value)
+
+    def peek_bytes(self, address, size):
+        words = [self.peek(address + offset) for offset in range(0, size, 8)]
+        return struct.pack(f"<{len(words)}Q", *words)[:size]

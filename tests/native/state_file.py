@@ -1,0 +1,31 @@
+"""Reads and writes state files as docs/formats.md describes them, apart from the VMM's code."""
+
+import struct
+
+import xxhash
+
+HEADER = struct.Struct("<8sIIQ")
+RECORD = struct.Struct("<4sI")
+
+
+def parse(data):
+    """Returns a list of (tag, bytearray)."""
+    records = []
+    position = HEADER.size
+    while position < len(data):
+        tag, size = RECORD.unpack_from(data, position)
+        position += RECORD.size
+        records.append((tag.decode(), bytearray(data[position : position + size])))
+        position += size + -size % 8
+    return records
+
+
+def find(records, tag):
+    return next(body for name, body in records if name == tag)
+
+
+def build(records, version=1):
+    body = b"".join(
+        RECORD.pack(tag.encode(), len(data)) + data + bytes(-len(data) % 8) for tag, data in records
+    )
+    return HEADER.pack(b"DAYFLYST", version, len(body), xxhash.xxh3_64_intdigest(body)) + body
