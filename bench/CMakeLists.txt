@@ -1,0 +1,8 @@
+# Not position-independent, and with no library of ours: it starts as fast as a program can.
+add_executable(bench-floor floor.c)
+if(NOT DAYFLY_SANITIZE)
+  target_link_options(bench-floor PRIVATE -static)
+endif()
+
+add_executable(bench-spawner spawner.c)
+dayfly_guest(bench-guest guest.S)

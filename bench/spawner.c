@@ -1,0 +1,94 @@
+/* usage: bench-spawner RUNS REQUEST -- PROGRAM [ARG...] [-- PROGRAM [ARG...]]...
+ *
+ * Runs the programs in turn, and times each from its spawn to its first byte on stdout. Each finds
+ * REQUEST waiting on a socket at descriptor 3. After each run comes a line: the program's number,
+ * its start and its byte on the monotonic clock, and its page faults. */
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+
+#define REQUEST_FD 3
+#define PROGRAMS_MAX 8
+#define PATIENCE_MS 10000
+/* The kernel finishes part of a VM's teardown after its process has gone. */
+#define REST_US 5000
+
+/* Cheaper than posix_spawn, whose cost would be added to both sides of a ratio. */
+static pid_t spawn(char **argv, int input, int output, int request)
+{
+    /* NOLINTBEGIN(clang-analyzer-*fork): on Linux, the child has its own descriptors. */
+    pid_t pid = vfork();
+
+    if (pid == 0) {
+        dup2(input, STDIN_FILENO);
+        dup2(output, STDOUT_FILENO);
+        dup2(request, REQUEST_FD);
+        execv(argv[0], argv);
+        _exit(EXIT_FAILURE);
+    }
+    /* NOLINTEND(clang-analyzer-*fork) */
+    if (pid < 0)
+        err(EXIT_FAILURE, "cannot start %s", argv[0]);
+    return pid;
+}
+
+static void time_run(int number, char **argv, const char *request)
+{
+    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int sockets[2], console[2];
+    struct rusage usage;
+
+    if (null < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ||
+        pipe2(console, O_CLOEXEC) < 0 || write(sockets[0], request, strlen(request)) < 0)
+        err(EXIT_FAILURE, "cannot prepare a run");
+
+    struct pollfd output = {.fd = console[0], .events = POLLIN};
+    int64_t start = clock_now();
+    pid_t pid = spawn(argv, null, console[1], sockets[1]);
+    close(console[1]);
+    poll(&output, 1, PATIENCE_MS);
+    int64_t end = clock_now();
+
+    kill(pid, SIGKILL);
+    wait4(pid, NULL, 0, &usage);
+    if (!(output.revents & POLLIN))
+        errx(EXIT_FAILURE, "%s wrote nothing", argv[0]);
+    dprintf(STDOUT_FILENO, "%d %" PRId64 " %" PRId64 " %ld\n", number, start, end,
+            usage.ru_minflt + usage.ru_majflt);
+    close(null);
+    close(sockets[0]);
+    close(sockets[1]);
+    close(console[0]);
+}
+
+int main(int argc, char **argv)
+{
+    char **programs[PROGRAMS_MAX];
+    int count = 0;
+
+    for (int i = 3; i < argc - 1 && count < PROGRAMS_MAX; i++) {
+        if (strcmp(argv[i], "--") == 0) {
+            argv[i] = NULL;
+            programs[count++] = &argv[++i];
+        }
+    }
+    if (count == 0)
+        errx(EXIT_FAILURE, "usage: bench-spawner RUNS REQUEST -- PROGRAM [ARG...] [-- ...]");
+
+    for (long runs = strtol(argv[1], NULL, 10); runs > 0; runs--) {
+        for (int i = 0; i < count; i++) {
+            time_run(i, programs[i], argv[2]);
+            usleep(REST_US);
+        }
+    }
+    return EXIT_SUCCESS;
+}
