@@ -151,7 +151,6 @@ static int on_end(http_parser *parser)
     client->closing = !http_should_keep_alive(parser);
     respond(client, response.status, response.body);
     free(response.body);
-    fd_list_close(&client->request.fds);
     http_parser_pause(parser, true);
     return 0;
 }
@@ -175,6 +174,9 @@ static void parse_input(struct http_client *client)
     client->input_parsed +=
         http_parser_execute(parser, &callbacks, client->input + client->input_parsed,
                             client->input_size - client->input_parsed);
+    /* One read can bring several requests, and the descriptors may be meant for the last. */
+    if (parser->http_errno == HPE_PAUSED && client->input_parsed == client->input_size)
+        fd_list_close(&client->request.fds);
     if (parser->http_errno == HPE_OK || parser->http_errno == HPE_PAUSED)
         return;
 
