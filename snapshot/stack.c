@@ -158,7 +158,7 @@ int stack_prepare_write(struct stack *stack, uint64_t start, uint64_t end)
 
 void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end)
 {
-    if (stack->top.words)
+    if (stack->top.words && start < end)
         bitmap_set(&stack->top, start / PAGE_BYTES, howmany(end, PAGE_BYTES));
 }
 
