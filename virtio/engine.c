@@ -19,13 +19,15 @@ static long ring_register(struct io_uring *ring, unsigned opcode, const void *da
     return syscall(SYS_io_uring_register, ring->ring_fd, opcode, data, count);
 }
 
-static int confine_ring(struct engine *engine, unsigned file_count)
+static int prepare_ring(struct engine *engine, unsigned file_count)
 {
     static const struct io_uring_restriction allowed[] = {
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
+        /* Newer kernels allow every registration unless at least one is listed. */
+        {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_PROBE},
     };
     struct io_uring *ring = &engine->ring;
     unsigned workers[2] = {WORKERS_MAX, WORKERS_MAX};
@@ -35,7 +37,9 @@ static int confine_ring(struct engine *engine, unsigned file_count)
     TRY(ring_register(ring, IORING_REGISTER_FILES, engine->files, file_count));
     TRY(ring_register(ring, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_LEN(allowed)));
     TRY(ring_register(ring, IORING_REGISTER_ENABLE_RINGS, NULL, 0));
-    return 0;
+
+    /* A filter may let a ring be made but not entered, and no request would ever finish. */
+    return syscall(SYS_io_uring_enter, ring->ring_fd, 0, 0, 0, NULL, 0) < 0 ? -1 : 0;
 }
 
 int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err)
@@ -46,8 +50,8 @@ int engine_use_ring(struct engine *engine, unsigned file_count, struct error *er
         errno = -result;
         return error_errno(err, "cannot use io_uring");
     }
-    if (confine_ring(engine, file_count) < 0) {
-        error_record_errno(err, "cannot restrict io_uring");
+    if (prepare_ring(engine, file_count) < 0) {
+        error_record_errno(err, "cannot set up a restricted io_uring");
         io_uring_queue_exit(&engine->ring);
         return -1;
     }
