@@ -13,7 +13,8 @@
 
 #define HOST_CID 2
 #define FIRST_HOST_PORT (1U << 30)
-#define REFUSALS_MAX 64
+/* Enough to answer all that one turn can take from the guest. */
+#define REFUSALS_MAX DEVICE_TURN_CHAINS
 
 enum {
     RECEIVE_QUEUE,
@@ -364,6 +365,12 @@ static const struct device_ops vsock_ops = {
 
 static int start_listening(struct vsock *vsock, struct error *err)
 {
+    int listening = 0;
+
+    getsockopt(vsock->listener.fd, SOL_SOCKET, SO_ACCEPTCONN, &listening,
+               &(socklen_t){sizeof listening});
+    if (!listening)
+        return error_set(err, EINVAL, "vsock needs a listening socket");
     if (fcntl(vsock->listener.fd, F_SETFL, O_NONBLOCK) < 0 ||
         loop_watch(vsock->device.loop, &vsock->listener, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the vsock socket");

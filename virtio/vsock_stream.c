@@ -40,11 +40,14 @@ bool stream_is_finished(const struct stream *stream)
     return stream->state == STREAM_CLOSED && !stream->due;
 }
 
-/* What the guest has sent still reaches the host's end. */
+/* What the guest has sent still reaches the host's end. That end's writes fail from now on: if it
+ * blocked in one, it would never come to read. */
 static void end(struct stream *stream, bool tell_guest)
 {
     stream->due = tell_guest ? DUE(RST) : 0;
     stream->state = stream->backlog_size > 0 ? STREAM_DRAINING : STREAM_CLOSED;
+    if (stream->state == STREAM_DRAINING)
+        shutdown(stream->fd, SHUT_RD);
 }
 
 static void shut_down_host(struct stream *stream, uint32_t flags)
@@ -82,7 +85,7 @@ static void read_greeting(struct stream *stream)
     }
     recv(stream->fd, line, (size_t)(newline + 1 - line), 0);
     *newline = '\0';
-    if (!parse_greeting(line, &stream->guest_port)) {
+    if (line + strlen(line) != newline || !parse_greeting(line, &stream->guest_port)) {
         end(stream, false);
         return;
     }
