@@ -1,0 +1,42 @@
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+# Stand-ins for the guest and for files. They do without Check, so the fuzz targets use them too.
+add_library(fakes STATIC fakes/driver.c fakes/files.c fakes/kernels.c fakes/vsock_guest.c)
+target_link_libraries(fakes PUBLIC virtio)
+
+add_library(test_runner STATIC test.c)
+target_link_libraries(test_runner PUBLIC fakes PkgConfig::CHECK)
+
+# Builds NAME_test.c, linked to the libraries that follow, as the test unit.NAME.
+function(unit_suite name)
+  add_executable(${name}_test ${name}_test.c)
+  target_link_libraries(${name}_test PRIVATE test_runner ${ARGN})
+  add_test(NAME unit.${name} COMMAND ${name}_test)
+  set_tests_properties(unit.${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+unit_suite(bitmap         base)
+unit_suite(json           base)
+unit_suite(socket         base)
+unit_suite(text           base)
+
+unit_suite(layer          snapshot)
+unit_suite(stack          snapshot)
+unit_suite(state          snapshot)
+
+unit_suite(block          virtio)
+unit_suite(engine         virtio)
+unit_suite(memory         virtio)
+unit_suite(mmio           virtio)
+unit_suite(queue          virtio)
+unit_suite(rng            virtio)
+unit_suite(vsock_connect  virtio)
+unit_suite(vsock_restore  virtio)
+unit_suite(vsock_stream   virtio)
+
+unit_suite(acpi           vmm)
+unit_suite(config         vmm)
+unit_suite(cpuid          vmm)
+unit_suite(http           vmm)
+unit_suite(kernel         vmm)
+unit_suite(serial         vmm)

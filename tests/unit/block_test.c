@@ -1,0 +1,401 @@
+/* virtio-blk. Most tests run once on plain system calls and once on io_uring. */
+#include "virtio/block.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/virtio_blk.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "tests/unit/fakes/driver.h"
+#include "tests/unit/test.h"
+#include "virtio/engine.h"
+
+#define TEST_ENGINES(name) TEST_ROWS(name, 2)
+#define ON_ENGINE(row) ((struct block_options){.id = "disk", .flush = true, .io_uring = (row)})
+
+#define SECTOR UINT64_C(512)
+/* The last page is not whole. */
+#define DISK_SIZE (MIB + 3 * SECTOR)
+#define SECTORS (DISK_SIZE / SECTOR)
+#define UNANSWERED 0xff
+
+static struct driver guest;
+static uint8_t original[DISK_SIZE]; /* the image */
+static uint8_t expected[DISK_SIZE]; /* what the guest should see */
+static int image, top;
+
+struct request {
+    uint8_t *data, *status;
+};
+
+static void plug(struct stack *stack, struct block_options options)
+{
+    assert_ok(block_create(&guest.host, stack, &options, &guest.device, &err));
+}
+
+static void start(struct stack *stack, struct block_options options)
+{
+    struct engine probe;
+
+    engine_init(&probe, &image);
+    if (options.io_uring && engine_use_ring(&probe, 1, &err) < 0)
+        test_skip(err.message);
+    engine_close(&probe);
+    driver_open(&guest, 64 * MIB);
+    plug(stack, options);
+    driver_start(&guest, guest.device->offered);
+}
+
+static struct stack open_image(void)
+{
+    struct stack stack;
+
+    random_fill(1, original, DISK_SIZE);
+    memcpy(expected, original, DISK_SIZE);
+    image = file_holding(original, DISK_SIZE);
+    assert_ok(stack_open(&stack, dup(image), &err));
+    return stack;
+}
+
+static void start_raw(struct block_options options)
+{
+    struct stack stack = open_image();
+
+    start(&stack, options);
+}
+
+/* Over the image, a layer with new data in pages 1 and 2 and zeros in page 4; then a top. */
+static void start_stack(struct block_options options)
+{
+    struct layer_run runs[] = {{1, 2, RUN_DATA}, {4, 1, RUN_ZERO}};
+    struct stack stack = open_image();
+
+    random_fill(2, expected + PAGE_BYTES, 2 * PAGE_BYTES);
+    memset(expected + 4 * PAGE_BYTES, 0, PAGE_BYTES);
+    top = file_holding("", 0);
+
+    int layer = layer_holding(expected, &(struct layer_index){DISK_SIZE, runs, ARRAY_LEN(runs)});
+    assert_ok(stack_add_layer(&stack, layer, &err));
+    assert_ok(stack_add_top(&stack, dup(top), &err));
+    start(&stack, options);
+}
+
+/* As Linux does it: one indirect table. The data is split unevenly, and starts as noise. */
+static struct request add(uint32_t type, uint64_t sector, uint32_t size)
+{
+    struct virtio_blk_outhdr header = {.type = type, .sector = sector};
+    uint16_t flags = VRING_DESC_F_NEXT | (type == VIRTIO_BLK_T_OUT ? 0 : VRING_DESC_F_WRITE);
+    uint64_t data = driver_allocate(&guest, NULL, size);
+    uint64_t status = driver_allocate(&guest, &(uint8_t){UNANSWERED}, 1);
+    struct vring_desc table[] = {
+        {driver_allocate(&guest, &header, sizeof header), sizeof header, VRING_DESC_F_NEXT, 1},
+        {data, size / 3, flags, 2},
+        {data + size / 3, size - size / 3, flags, 3},
+        WRITABLE(status, 1),
+    };
+    struct vring_desc indirect = {driver_allocate(&guest, table, sizeof table), sizeof table,
+                                  VRING_DESC_F_INDIRECT};
+
+    random_fill(data, driver_at(&guest, data), MIN(size, DISK_SIZE));
+    driver_add(&guest, 0, &indirect, 1);
+    return (struct request){driver_at(&guest, data), driver_at(&guest, status)};
+}
+
+static struct request add_write(uint64_t sector, uint32_t size)
+{
+    struct request request = add(VIRTIO_BLK_T_OUT, sector, size);
+
+    memcpy(expected + sector * SECTOR, request.data, size);
+    return request;
+}
+
+/* Returns how many bytes the device says it wrote. */
+static uint32_t await(void)
+{
+    driver_kick(&guest, 0);
+    return driver_await(&guest, 0)->len;
+}
+
+static uint8_t status_of(struct request request)
+{
+    await();
+    return *request.status;
+}
+
+static void assert_reads_as_expected(uint64_t sector, uint32_t size)
+{
+    struct request request = add(VIRTIO_BLK_T_IN, sector, size);
+
+    ck_assert_uint_eq(await(), size + 1);
+    ck_assert_uint_eq(*request.status, VIRTIO_BLK_S_OK);
+    ck_assert(memcmp(request.data, expected + sector * SECTOR, size) == 0);
+}
+
+static bool image_is(const uint8_t *bytes)
+{
+    static uint8_t stored[DISK_SIZE];
+
+    MUST(io_pread(image, stored, DISK_SIZE, 0) == 0);
+    return length_of(image) == DISK_SIZE && memcmp(stored, bytes, DISK_SIZE) == 0;
+}
+
+TEST_ENGINES(a_raw_image_is_read_and_written_in_place)
+{
+    start_raw(ON_ENGINE(row));
+    ck_assert_uint_eq(driver_get(&guest, VIRTIO_MMIO_CONFIG), SECTORS);
+    ck_assert_uint_eq(status_of(add_write(3, 20 * SECTOR)), VIRTIO_BLK_S_OK);
+    assert_reads_as_expected(0, DISK_SIZE);
+    ck_assert(image_is(expected));
+}
+
+TEST_ENGINES(one_read_spans_the_image_a_layer_its_zeros_and_the_top)
+{
+    start_stack(ON_ENGINE(row));
+    ck_assert_uint_eq(status_of(add_write(16, PAGE_BYTES)), VIRTIO_BLK_S_OK);
+    assert_reads_as_expected(1, 6 * PAGE_BYTES);
+    ck_assert(image_is(original));
+}
+
+TEST_ENGINES(a_write_to_part_of_a_page_keeps_the_rest)
+{
+    static const uint64_t sectors[] = {1, 15, 33, SECTORS - 2};
+
+    start_stack(ON_ENGINE(row));
+    for (size_t i = 0; i < ARRAY_LEN(sectors); i++)
+        ck_assert_uint_eq(status_of(add_write(sectors[i], 2 * SECTOR)), VIRTIO_BLK_S_OK);
+    assert_reads_as_expected(0, DISK_SIZE);
+    ck_assert(image_is(original));
+}
+
+TEST_ENGINES(an_empty_write_changes_nothing)
+{
+    start_stack(ON_ENGINE(row));
+    ck_assert_uint_eq(status_of(add_write(1, 0)), VIRTIO_BLK_S_OK);
+    ck_assert_uint_eq(status_of(add_write(SECTORS, 0)), VIRTIO_BLK_S_OK);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+/* Whole pages first, which fill the engine; then writes that share pages with their neighbours. */
+TEST_ENGINES(a_full_ring_of_writes_in_flight_all_land)
+{
+    struct request requests[QUEUE_SIZE_MAX];
+
+    start_stack(ON_ENGINE(row));
+    for (uint64_t i = 0; i < QUEUE_SIZE_MAX; i++)
+        requests[i] = i < 128 ? add_write(8 * i, 8 * SECTOR) : add_write(7 * i + 130, 7 * SECTOR);
+    for (size_t i = 0; i < QUEUE_SIZE_MAX; i++)
+        await();
+    for (size_t i = 0; i < QUEUE_SIZE_MAX; i++)
+        ck_assert_uint_eq(*requests[i].status, VIRTIO_BLK_S_OK);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST_ENGINES(a_device_that_yields_its_turn_comes_back_unasked)
+{
+    struct request requests[3 * DEVICE_TURN_BYTES / MIB];
+
+    start_stack(ON_ENGINE(row));
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        requests[i] = add(VIRTIO_BLK_T_IN, 0, MIB);
+    device_serve(guest.device);
+    ck_assert_uint_lt(guest.queues[0].ring.used->idx, ARRAY_LEN(requests));
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        driver_await(&guest, 0);
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        ck_assert(memcmp(requests[i].data, expected, MIB) == 0);
+}
+
+TEST_ENGINES(a_request_past_the_end_or_of_part_of_a_sector_fails)
+{
+    static const struct {
+        uint64_t sector;
+        uint32_t size;
+    } requests[] = {
+        {SECTORS - 1, 2 * SECTOR}, {SECTORS, SECTOR},           {SECTORS + 1, 0},
+        {UINT64_MAX, 2 * SECTOR},  {UINT64_C(1) << 55, SECTOR}, {0, SECTOR - 1},
+    };
+
+    start_raw(ON_ENGINE(row));
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++) {
+        for (uint32_t type = VIRTIO_BLK_T_IN; type <= VIRTIO_BLK_T_OUT; type++)
+            ck_assert_uint_eq(status_of(add(type, requests[i].sector, requests[i].size)),
+                              VIRTIO_BLK_S_IOERR);
+    }
+    assert_reads_as_expected(SECTORS - 1, SECTOR);
+    ck_assert(image_is(original));
+}
+
+TEST_ENGINES(a_read_only_drive_refuses_writes_whatever_the_driver_agreed_to)
+{
+    start_raw((struct block_options){.id = "disk", .read_only = true, .io_uring = row});
+    ck_assert(driver_get(&guest, VIRTIO_MMIO_DEVICE_FEATURES) & FEATURE(VIRTIO_BLK_F_RO));
+    driver_start(&guest, LINUX_FEATURES);
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_OUT, 0, SECTOR)), VIRTIO_BLK_S_IOERR);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST_ENGINES(a_read_that_the_host_cuts_short_is_an_error)
+{
+    start_raw(ON_ENGINE(row));
+    MUST(ftruncate(image, 10 * SECTOR + 1) == 0);
+    assert_reads_as_expected(0, 10 * SECTOR);
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_IN, 0, 11 * SECTOR)), VIRTIO_BLK_S_IOERR);
+}
+
+TEST_ENGINES(a_write_that_the_host_refuses_leaves_the_old_data)
+{
+    struct stack stack = open_image();
+    int full = memfd_create("full", MFD_ALLOW_SEALING);
+
+    MUST(fcntl(full, F_ADD_SEALS, F_SEAL_GROW) == 0);
+    assert_ok(stack_add_top(&stack, full, &err));
+    start(&stack, ON_ENGINE(row));
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_OUT, 8, PAGE_BYTES)), VIRTIO_BLK_S_IOERR);
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_OUT, 1, SECTOR)), VIRTIO_BLK_S_IOERR);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST_ENGINES(a_flush_succeeds_where_it_is_offered)
+{
+    start_stack(ON_ENGINE(row));
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_FLUSH, 0, 0)), VIRTIO_BLK_S_OK);
+}
+
+/* A pipe cannot be synced, which shows that the flush reached the host. */
+TEST_ENGINES(a_flush_that_the_host_fails_is_an_error)
+{
+    struct stack stack = open_image();
+    int ends[2];
+
+    MUST(pipe(ends) == 0 && dup2(ends[1], stack.files[0]) >= 0);
+    start(&stack, ON_ENGINE(row));
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_FLUSH, 0, 0)), VIRTIO_BLK_S_IOERR);
+}
+
+TEST(requests_that_were_not_offered_are_unsupported)
+{
+    start_raw((struct block_options){.id = "disk"});
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_FLUSH, 0, 0)), VIRTIO_BLK_S_UNSUPP);
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_DISCARD, 0, 16)), VIRTIO_BLK_S_UNSUPP);
+}
+
+TEST(the_serial_number_is_the_start_of_the_id)
+{
+    start_raw((struct block_options){.id = "an_id_of_more_than_twenty_bytes"});
+
+    struct request request = add(VIRTIO_BLK_T_GET_ID, 0, 64);
+    ck_assert_uint_eq(await(), VIRTIO_BLK_ID_BYTES + 1);
+    ck_assert_mem_eq(request.data, "an_id_of_more_than_t", VIRTIO_BLK_ID_BYTES);
+}
+
+TEST(buffers_may_be_split_anywhere_but_the_header_and_status_must_be_there)
+{
+    start_raw(ON_ENGINE(false));
+
+    uint64_t header = driver_allocate(&guest, &(struct virtio_blk_outhdr){.sector = 1}, 16);
+    uint64_t reply = driver_allocate(&guest, NULL, SECTOR + 1);
+    uint8_t *status = driver_at(&guest, reply + SECTOR);
+    struct vring_desc parts[] = {READABLE(header, 9), READABLE(header + 9, 7),
+                                 WRITABLE(reply, SECTOR + 1)};
+
+    driver_add(&guest, 0, parts, 3);
+    ck_assert_uint_eq(await(), SECTOR + 1);
+    ck_assert_mem_eq(driver_at(&guest, reply), expected + SECTOR, SECTOR);
+    driver_add(&guest, 0, parts + 1, 2);
+    ck_assert_uint_eq(await(), 1);
+    ck_assert_uint_eq(*status, VIRTIO_BLK_S_IOERR);
+    driver_add(&guest, 0, parts, 2);
+    ck_assert_uint_eq(await(), 0);
+}
+
+/* io_uring hands each flush to a worker, so they are still in flight when the device returns. */
+static void put_in_flight(struct request *requests, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        requests[i] = i % 2 ? add(VIRTIO_BLK_T_FLUSH, 0, 0) : add_write(8 * i, PAGE_BYTES);
+    device_serve(guest.device);
+}
+
+TEST_ENGINES(requests_in_flight_are_finished_and_announced_before_a_save)
+{
+    struct request requests[ENGINE_DEPTH];
+
+    start_raw(ON_ENGINE(row));
+    vring_used_event(&guest.queues[0].ring) = ENGINE_DEPTH - 1;
+    put_in_flight(requests, ENGINE_DEPTH);
+
+    struct state_reader saved = driver_save(&guest);
+    for (size_t i = 0; i < ENGINE_DEPTH; i++)
+        ck_assert(driver_take(&guest, 0) && *requests[i].status == VIRTIO_BLK_S_OK);
+
+    struct stack stack;
+    assert_ok(stack_open(&stack, dup(image), &err));
+    plug(&stack, ON_ENGINE(row));
+    assert_ok(driver_restore(&guest, &saved, &err));
+    ck_assert_uint_eq(driver_take_interrupt(&guest), VIRTIO_MMIO_INT_VRING);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST_ENGINES(nothing_is_in_flight_once_a_reset_returns)
+{
+    struct request requests[ENGINE_DEPTH];
+
+    start_raw(ON_ENGINE(row));
+    put_in_flight(requests, ENGINE_DEPTH);
+    driver_set(&guest, VIRTIO_MMIO_STATUS, 0);
+    for (size_t i = 0; i < ENGINE_DEPTH; i++)
+        ck_assert_uint_eq(*requests[i].status, VIRTIO_BLK_S_OK);
+}
+
+TEST_ENGINES(a_sealed_top_holds_the_writes_that_were_in_flight)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+    struct request requests[ENGINE_DEPTH];
+
+    start_stack(ON_ENGINE(row));
+    put_in_flight(requests, ENGINE_DEPTH);
+    assert_ok(block_seal(guest.device, &err));
+    assert_ok(layer_read_index(top, &index, &err));
+    ck_assert_uint_eq(index.count, ENGINE_DEPTH / 2);
+}
+
+static void forbid_system_call(uint32_t number)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {ARRAY_LEN(filter), filter};
+
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+static const uint32_t ring_calls[] = {SYS_io_uring_setup, SYS_io_uring_register,
+                                      SYS_io_uring_enter};
+
+TEST_EACH(where_io_uring_is_forbidden_the_drive_works_and_says_so, ring_calls)
+{
+    struct stack stack = open_image();
+
+    forbid_system_call(ring_calls[row]);
+    test_capture_log();
+    driver_open(&guest, 4 * MIB);
+    plug(&stack, ON_ENGINE(true));
+    assert_contains(test_log(), "drive disk falls back to plain reads and writes");
+    driver_start(&guest, LINUX_FEATURES);
+    ck_assert_uint_eq(status_of(add_write(3, SECTOR)), VIRTIO_BLK_S_OK);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST(where_io_uring_is_allowed_nothing_is_logged)
+{
+    test_capture_log();
+    start_raw(ON_ENGINE(true));
+    ck_assert_str_eq(test_log(), "");
+}

@@ -1,0 +1,134 @@
+#include "vmm/config.h"
+
+#include "base/text.h"
+#include "tests/unit/test.h"
+
+#define DATA_DRIVE "'drive_id':'data', 'path_on_host':'d', 'is_root_device':false"
+#define ROOT_DRIVE "'drive_id':'root', 'path_on_host':'r', 'is_root_device':true"
+
+static struct config config;
+
+/* Single quotes stand for double ones. The next call frees the result. */
+static json_t *json(const char *text)
+{
+    static json_t *value;
+    char quoted[1024];
+
+    MUST(text_copy(quoted, sizeof quoted, text));
+    for (char *quote = quoted; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_decref(value);
+    value = json_parse(quoted, strlen(quoted), &err);
+    MUST(value);
+    return value;
+}
+
+static int load(const char *text)
+{
+    return config_load(&config, json(text), &err);
+}
+
+TEST(an_empty_description_is_the_smallest_machine)
+{
+    assert_ok(load("{}"));
+    ck_assert(config.vcpu_count == 1 && config.memory_mib == 128);
+    ck_assert(!config.kernel_path && !config.vsock_path && !config.entropy && !config.drive_count);
+}
+
+TEST(a_full_description_is_read_with_the_root_drive_first)
+{
+    assert_ok(load("{'machine-config':{'vcpu_count':32, 'mem_size_mib':8192, 'smt':false},"
+                   "'boot-source':{'kernel_image_path':'k', 'initrd_path':null, 'boot_args':''},"
+                   "'drives':[{" DATA_DRIVE ", 'io_engine':'Sync', 'cache_type':'Writeback'},"
+                   "{" ROOT_DRIVE ", 'layers':['a','b'], 'top':'t'}],"
+                   "'vsock':{'guest_cid':3, 'uds_path':'v'}, 'entropy':{}}"));
+    ck_assert(config.vcpu_count == 32 && config.memory_mib == 8192 && config.entropy);
+    ck_assert(config.kernel_path && !config.initrd_path && config.guest_cid == 3);
+    ck_assert_uint_eq(config.drive_count, 2);
+    ck_assert_str_eq(config.drives[0].top, "t");
+    ck_assert_int_eq(config.drives[0].io_engine, ENGINE_ASYNC);
+    ck_assert_str_eq(config.drives[1].id, "data");
+    ck_assert_int_eq(config.drives[1].io_engine, ENGINE_SYNC);
+    ck_assert_int_eq(config.drives[1].cache_type, CACHE_WRITEBACK);
+}
+
+static const struct {
+    const char *text, *message;
+} faults[] = {
+    {"{'machine':{}}", "\"machine\" is not a supported field"},
+    {"{'machine-config':{'vcpu_count':0, 'mem_size_mib':2}}", "machine-config: \"vcpu_count\""},
+    {"{'machine-config':{'vcpu_count':33, 'mem_size_mib':2}}", "from 1 to 32"},
+    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':1}}", "mem_size_mib"},
+    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':2, 'smt':true}}", "not supported"},
+    {"{'boot-source':{'boot_args':'quiet'}}", "\"kernel_image_path\" is missing"},
+    {"{'vsock':{'guest_cid':2, 'uds_path':'v'}}", "vsock: \"guest_cid\""},
+    {"{'vsock':{'guest_cid':4294967295, 'uds_path':'v'}}", "vsock: \"guest_cid\""},
+    {"{'drives':[7]}", "expected a JSON object"},
+    {"{'drives':[{'drive_id':'a/b', 'path_on_host':'d', 'is_root_device':true}]}", "only letters"},
+    {"{'drives':[{" ROOT_DRIVE ", 'partuuid':'1 init=/x'}]}", "\"partuuid\" has only"},
+    {"{'drives':[{" DATA_DRIVE "}, {" DATA_DRIVE "}]}", "drive data: another drive has this id"},
+    {"{'drives':[{" ROOT_DRIVE "}, {'drive_id':'b', 'path_on_host':'b', 'is_root_device':true}]}",
+     "drive root is the root already"},
+    {"{'drives':[{" DATA_DRIVE ", 'layers':['a']}]}", "needs a \"top\""},
+    {"{'drives':[{" DATA_DRIVE ", 'is_read_only':true, 'top':'t'}]}", "takes no \"top\""},
+};
+
+TEST_EACH(a_fault_is_named_and_changes_nothing, faults)
+{
+    assert_ok(load("{'boot-source':{'kernel_image_path':'before'}}"));
+    assert_fails(load(faults[row].text), EINVAL, faults[row].message);
+    ck_assert_str_eq(config.kernel_path, "before");
+}
+
+static int change(const char *section, const char *text, enum config_change how)
+{
+    return config_change_section(&config, section, json(text), how, &err);
+}
+
+static int change_drive(const char *text, enum config_change how)
+{
+    return config_change_drive(&config, json(text), how, &err);
+}
+
+TEST(a_merge_keeps_other_fields_and_a_replacement_does_not)
+{
+    assert_ok(load("{'boot-source':{'kernel_image_path':'k', 'initrd_path':'i'}}"));
+    assert_ok(change("machine-config", "{'vcpu_count':2}", CONFIG_MERGE));
+    ck_assert(config.vcpu_count == 2 && config.memory_mib == 128);
+    assert_ok(change("boot-source", "{'kernel_image_path':'new'}", CONFIG_MERGE));
+    ck_assert_str_eq(config.initrd_path, "i");
+    assert_ok(change("boot-source", "{'kernel_image_path':'new'}", CONFIG_REPLACE));
+    ck_assert_ptr_null(config.initrd_path);
+}
+
+TEST(a_merge_cannot_add_a_device)
+{
+    assert_ok(load("{}"));
+    assert_fails(change("vsock", "{'guest_cid':3, 'uds_path':'v'}", CONFIG_MERGE), EINVAL,
+                 "has no vsock");
+    assert_fails(change_drive("{" DATA_DRIVE "}", CONFIG_MERGE), EINVAL, "has no drive data");
+}
+
+TEST(a_refused_change_leaves_no_trace_in_the_description)
+{
+    assert_ok(load("{'drives':[{" DATA_DRIVE "}]}"));
+
+    AUTO_JSON *before = json_deep_copy(config.document);
+    assert_fails(change_drive("{'drive_id':'data', 'layers':['a']}", CONFIG_MERGE), EINVAL, "top");
+    assert_fails(change_drive("{'drive_id':'new'}", CONFIG_REPLACE), EINVAL, "missing");
+    ck_assert(json_equal(before, config.document));
+}
+
+TEST(drives_are_added_up_to_the_limit_and_replaced_by_id)
+{
+    char drive[128];
+
+    for (int i = 0; i <= DRIVES_MAX; i++) {
+        text_format(drive, sizeof drive,
+                    "{'drive_id':'d%d', 'path_on_host':'old', 'is_root_device':false}", i);
+        ck_assert_int_eq(change_drive(drive, CONFIG_REPLACE), i < DRIVES_MAX ? 0 : -1);
+    }
+    assert_ok(change_drive("{'drive_id':'d3', 'path_on_host':'new'}", CONFIG_MERGE));
+    ck_assert_uint_eq(config.drive_count, DRIVES_MAX);
+    ck_assert_str_eq(config.drives[3].path, "new");
+}

@@ -1,0 +1,113 @@
+#include "vmm/x86/cpuid.h"
+
+#include <cpuid.h>
+
+#include "tests/unit/test.h"
+
+#define CACHE(level) ((level) << 5 | 3)
+
+static const struct cpuid sample = {
+    .count = 12,
+    .leaves = {{.function = 0, .eax = 0x1f, .ebx = signature_INTEL_ebx},
+               {.function = 1, .ebx = 0xffff0800},
+               {.function = 4, .index = 0, .eax = 0xffffc000 | CACHE(2)},
+               {.function = 4, .index = 1, .eax = CACHE(3)},
+               {.function = 4, .index = 2},
+               {.function = 7, .index = 1},
+               {.function = 7, .index = 0},
+               {.function = 0xb},
+               {.function = 0xd, .index = 1},
+               {.function = 0x80000001},
+               {.function = 0x80000008, .ecx = 0xf0ff},
+               {.function = 0x8000001e}},
+};
+
+static struct kvm_cpuid_entry2 *leaf(struct cpuid *cpuid, uint32_t function, uint32_t index)
+{
+    for (uint32_t i = 0; i < cpuid->count; i++) {
+        if (cpuid->leaves[i].function == function && cpuid->leaves[i].index == index)
+            return &cpuid->leaves[i];
+    }
+    ck_abort_msg("there is no leaf %#x.%u", function, index);
+    abort();
+}
+
+/* The bits are the compiler's, so they check the table of names. */
+static const struct {
+    struct kvm_cpuid_entry2 leaf;
+    const char *message;
+} features[] = {
+    {{.function = 1, .ecx = bit_SSE3}, "feature sse3,"},
+    {{.function = 1, .ecx = bit_AVX}, "feature avx,"},
+    {{.function = 1, .ecx = bit_RDRND}, "feature rdrand,"},
+    {{.function = 7, .ebx = bit_AVX512F}, "feature avx512f,"},
+    {{.function = 7, .ebx = bit_AVX512VL}, "feature avx512vl,"},
+    {{.function = 7, .ecx = bit_RDPID}, "feature rdpid,"},
+    {{.function = 7, .edx = bit_SERIALIZE}, "feature serialize,"},
+    {{.function = 7, .index = 1, .eax = bit_AVX512BF16}, "feature avx512_bf16,"},
+    {{.function = 0xd, .index = 1, .eax = bit_XSAVES}, "feature xsaves,"},
+    {{.function = 0x80000001, .ecx = bit_PRFCHW}, "feature 3dnowprefetch,"},
+    {{.function = 1, .ecx = 1 << 3}, "CPUID 0x1.0, ECX bit 3,"},
+    {{.function = 7, .edx = 1 << 24}, "CPUID 0x7.0, EDX bit 24,"},
+};
+
+TEST_EACH(a_host_may_have_more_features_than_the_guest_saw_but_not_fewer, features)
+{
+    struct cpuid richer = sample;
+
+    *leaf(&richer, features[row].leaf.function, features[row].leaf.index) = features[row].leaf;
+    assert_ok(cpuid_check_fit(&sample, &richer, &err));
+    assert_fails(cpuid_check_fit(&richer, &sample, &err), EBADMSG, features[row].message);
+    assert_contains(err.hint, "same CPU model");
+}
+
+TEST(another_makers_cpu_does_not_fit)
+{
+    struct cpuid other = sample;
+
+    leaf(&other, 0, 0)->ebx = signature_AMD_ebx;
+    assert_fails(cpuid_check_fit(&other, &sample, &err), EBADMSG, "another maker");
+}
+
+static const struct {
+    unsigned count, id_bits;
+} sizes[] = {{1, 0}, {2, 1}, {3, 2}, {4, 2}, {17, 5}, {32, 5}};
+
+TEST_EACH(every_leaf_tells_of_the_same_cores_in_one_socket, sizes)
+{
+    unsigned count = sizes[row].count, last = count - 1;
+    struct cpuid cpuid = sample;
+
+    cpuid_set_topology(&cpuid, last, count);
+    ck_assert_uint_eq(leaf(&cpuid, 1, 0)->ebx, last << 24 | count << 16 | 0x800);
+    ck_assert_uint_eq(leaf(&cpuid, 0x80000008, 0)->ecx, sizes[row].id_bits << 12 | last);
+    ck_assert_uint_eq(leaf(&cpuid, 0x8000001e, 0)->eax, last);
+    for (uint32_t function = 0xb; function <= 0x1f; function += 0x1f - 0xb) {
+        const struct kvm_cpuid_entry2 *threads = leaf(&cpuid, function, 0);
+        const struct kvm_cpuid_entry2 *cores = leaf(&cpuid, function, 1);
+
+        ck_assert(threads->eax == 0 && threads->ebx == 1 && threads->edx == last);
+        ck_assert(cores->eax == sizes[row].id_bits && cores->ebx == count && cores->edx == last);
+        ck_assert_uint_eq(leaf(&cpuid, function, 2)->ecx >> 8, 0);
+    }
+    assert_ok(cpuid_check_fit(&cpuid, &sample, &err));
+}
+
+TEST(cores_share_only_the_last_cache_and_the_list_still_ends)
+{
+    struct cpuid cpuid = sample;
+
+    cpuid_set_topology(&cpuid, 0, 4);
+    ck_assert_uint_eq(leaf(&cpuid, 4, 0)->eax, 3 << 26 | CACHE(2));
+    ck_assert_uint_eq(leaf(&cpuid, 4, 1)->eax, 3 << 26 | 3 << 14 | CACHE(3));
+    ck_assert_uint_eq(leaf(&cpuid, 4, 2)->eax, 0);
+}
+
+TEST(a_full_table_does_not_overflow)
+{
+    struct cpuid cpuid = sample;
+
+    cpuid.count = CPUID_LEAVES_MAX;
+    cpuid_set_topology(&cpuid, 0, 2);
+    ck_assert_uint_eq(cpuid.count, CPUID_LEAVES_MAX);
+}

@@ -1,0 +1,70 @@
+/* io_uring's operations do not pass through seccomp, so the ring itself must refuse them. */
+#include "virtio/engine.h"
+
+#include "tests/unit/test.h"
+
+static struct engine engine;
+static int file;
+static char text[8];
+static struct iovec part = {text, sizeof text};
+
+static struct io_uring_sqe *next_entry(void)
+{
+    if (!engine.has_ring) {
+        file = file_holding("allowed", sizeof text);
+        engine_init(&engine, &file);
+        if (engine_use_ring(&engine, 1, &err) < 0)
+            test_skip(err.message);
+    }
+    return io_uring_get_sqe(&engine.ring);
+}
+
+static ssize_t result_of(struct io_uring_sqe *entry, unsigned flags)
+{
+    struct operation operation;
+
+    io_uring_sqe_set_flags(entry, flags);
+    io_uring_sqe_set_data(entry, &operation);
+    return engine_collect(&engine, true)->result;
+}
+
+static ssize_t read_file(int fd, unsigned flags)
+{
+    struct io_uring_sqe *entry = next_entry();
+
+    io_uring_prep_readv(entry, fd, &part, 1, 0);
+    return result_of(entry, flags);
+}
+
+TEST(the_ring_reads_only_its_registered_files)
+{
+    int other = file_holding("secret!", sizeof text);
+
+    ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
+    ck_assert_int_eq(read_file(1, IOSQE_FIXED_FILE), -EBADF);
+    ck_assert_int_eq(read_file(other, 0), -EACCES);
+    ck_assert_str_eq(text, "allowed");
+}
+
+static const int forbidden[] = {IORING_OP_NOP,   IORING_OP_READ,      IORING_OP_OPENAT,
+                                IORING_OP_CLOSE, IORING_OP_FALLOCATE, IORING_OP_FILES_UPDATE};
+
+TEST_EACH(the_ring_refuses_every_other_operation, forbidden)
+{
+    struct io_uring_sqe *entry = next_entry();
+
+    io_uring_prep_rw(forbidden[row], entry, 0, NULL, 0, 0);
+    ck_assert_int_eq(result_of(entry, IOSQE_FIXED_FILE), -EACCES);
+    ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
+}
+
+TEST(the_files_of_the_ring_cannot_be_swapped)
+{
+    int other = file_holding("secret!", sizeof text);
+
+    ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
+    ck_assert_int_eq(io_uring_register_files_update(&engine.ring, 0, &other, 1), -EACCES);
+    ck_assert_int_eq(io_uring_unregister_files(&engine.ring), -EACCES);
+    ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
+    ck_assert_str_eq(text, "allowed");
+}

@@ -1,0 +1,51 @@
+/* What a suite needs beyond Check. Each test runs in its own process, in an empty folder. */
+#pragma once
+
+#include <check.h>
+#include <errno.h>
+#include <string.h>
+
+#include "tests/unit/fakes/files.h"
+
+/* A test that runs `rows` times, with `row` counting from 0. Defining it also lists it, so no test
+ * can be left out by mistake. */
+#define TEST_ROWS(name, rows)                                        \
+    static void name(int row);                                       \
+    __attribute__((constructor)) static void list_##name(void)       \
+    {                                                                \
+        static const TTest test = {#name, name, __FILE__, __LINE__}; \
+        test_list(&test, rows);                                      \
+    }                                                                \
+    static void name(__attribute__((unused)) int row)
+
+#define TEST(name) TEST_ROWS(name, 1)
+#define TEST_EACH(name, table) TEST_ROWS(name, ARRAY_LEN(table))
+
+void test_list(const TTest *test, int rows);
+
+/* Ends a test that this host cannot run. Unless another fails, the suite is reported as skipped. */
+_Noreturn void test_skip(const char *reason);
+
+/* For the call under test to fill, and the next two to examine. */
+extern struct error err;
+
+#define assert_ok(call) ck_assert_msg((call) >= 0, "%s failed: %s", #call, err.message)
+
+#define assert_fails(call, errno_value, words)                 \
+    do {                                                       \
+        ck_assert_msg((call) == -1, "%s did not fail", #call); \
+        assert_contains(err.message, words);                   \
+        ck_assert_int_eq(err.code, errno_value);               \
+    } while (0)
+
+#define assert_contains(text, words) \
+    ck_assert_msg(strstr(text, words) != NULL, "\"%s\" lacks \"%s\"", text, words)
+
+/* The same sequence in every run. */
+uint64_t random_below(uint64_t *seed, uint64_t limit);
+void random_fill(uint64_t seed, void *buffer, size_t size);
+
+/* All that the test has logged so far. */
+const char *test_log(void);
+/* Sends stderr to test_log. */
+void test_capture_log(void);
