@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 /* Messages quote users and guests, and end up on terminals and in logs. */
+PRINTF_LIKE(3, 0)
 static void compose(struct error *err, const char *cause, const char *format, va_list args)
 {
     char text[sizeof err->message];

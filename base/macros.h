@@ -39,6 +39,6 @@ static inline void pointer_free(void *pointer)
     free(*(void **)pointer);
 }
 
-#define AUTO(release) __attribute__((cleanup(release)))
+#define AUTO(release) __attribute__((cleanup(release), unused))
 #define AUTO_CLOSE AUTO(fd_close)
 #define AUTO_FREE AUTO(pointer_free)

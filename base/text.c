@@ -13,6 +13,7 @@ bool text_copy(char *buffer, size_t size, const char *text)
     return text[length] == '\0';
 }
 
+PRINTF_LIKE(4, 0)
 static bool format_at(char *buffer, size_t size, size_t at, const char *format, va_list args)
 {
     int length = vsnprintf(buffer + at, size - at, format, args);

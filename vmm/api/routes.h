@@ -10,4 +10,4 @@ struct api {
 };
 
 /* An http_handler, whose context is a `struct api`. */
-struct http_response api_handle(void *api, struct http_request *request);
+struct http_response api_handle(void *context, struct http_request *request);
