@@ -1,0 +1,16 @@
+# Both ends of the agent's protocol.
+add_library(protocol STATIC channel.c tree_receive.c tree_send.c)
+target_link_libraries(protocol PUBLIC base)
+
+add_library(agent STATIC
+  agent/account.c agent/boot.c agent/command.c agent/files.c agent/group.c agent/process.c
+  agent/reaper.c agent/server.c agent/session.c agent/wake.c)
+target_link_libraries(agent PUBLIC protocol)
+
+dayfly_program(dayfly-init libexec/dayfly agent/main.c)
+target_link_libraries(dayfly-init PRIVATE agent)
+
+dayfly_file(build-image libexec/dayfly/dayfly-build-image PERMISSIONS ${EXECUTABLE})
+foreach(recipe base agent)
+  dayfly_file(templates/${recipe}.recipe share/dayfly/templates/${recipe}.recipe)
+endforeach()

@@ -1,0 +1,20 @@
+/* The user that a command runs as. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define ACCOUNT_GROUPS_MAX 64
+
+struct account {
+    uid_t uid;
+    gid_t groups[ACCOUNT_GROUPS_MAX]; /* the first is its own */
+    size_t group_count;
+    char name[LOGIN_NAME_MAX];
+    char home[256];
+};
+
+/* `user` is a name in /etc/passwd, a number, or empty for root. */
+int account_find(struct account *account, const char *user, struct error *err);

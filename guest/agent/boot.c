@@ -1,0 +1,123 @@
+#include "guest/agent/boot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+
+#define ROOT_DISK "/dev/vda"
+#define NEW_ROOT "/new-root"
+#define SAFE (MS_NOSUID | MS_NODEV)
+
+struct mount_point {
+    const char *source, *target, *type;
+    unsigned long flags;
+    const char *options;
+};
+
+static const struct mount_point early_mounts[] = {
+    {"dev", "/dev", "devtmpfs", MS_NOSUID},
+    /* Without noatime, reading a file would write to the sandbox's layer. */
+    {ROOT_DISK, NEW_ROOT, "ext4", MS_NOATIME},
+};
+
+static const struct mount_point mounts[] = {
+    {"dev", "/dev", "devtmpfs", MS_NOSUID},
+    {"proc", "/proc", "proc", SAFE | MS_NOEXEC},
+    {"sys", "/sys", "sysfs", SAFE | MS_NOEXEC},
+    {"cgroup", CGROUP_ROOT, "cgroup2", SAFE | MS_NOEXEC},
+    {"pts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+    {"shm", "/dev/shm", "tmpfs", SAFE, "mode=1777"},
+    {"run", "/run", "tmpfs", SAFE, "mode=755"},
+};
+
+static const char *const links[][2] = {
+    {"/proc/self/fd", "/dev/fd"},
+    {"/proc/self/fd/0", "/dev/stdin"},
+    {"/proc/self/fd/1", "/dev/stdout"},
+    {"/proc/self/fd/2", "/dev/stderr"},
+};
+
+static int load_module(const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || (syscall(SYS_finit_module, fd, "", 0) < 0 && errno != EEXIST))
+        return error_errno(err, "cannot load %s", path);
+    return 0;
+}
+
+/* Their names sort in the order of their dependencies. */
+static int load_modules(struct error *err)
+{
+    AUTO(globfree) glob_t found = {0};
+
+    glob("/modules/*.ko", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        TRY(load_module(found.gl_pathv[i], err));
+    return folder_remove(AT_FDCWD, "/modules", err);
+}
+
+static int mount_all(const struct mount_point *points, size_t count, struct error *err)
+{
+    for (const struct mount_point *point = points; point < points + count; point++) {
+        mkdir(point->target, 0755);
+        if (mount(point->source, point->target, point->type, point->flags, point->options) < 0)
+            return error_errno(err, "cannot mount %s on %s", point->source, point->target);
+    }
+    return 0;
+}
+
+static int enter_root(struct error *err)
+{
+    if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return error_errno(err, "cannot enter the root disk");
+    return 0;
+}
+
+/* An image may lack any of this. */
+static int furnish(struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(links); i++) {
+        if (symlink(links[i][0], links[i][1]) < 0 && errno != EEXIST)
+            return error_errno(err, "cannot make %s", links[i][1]);
+    }
+    if (mkdir("/tmp", 0) == 0)
+        chmod("/tmp", S_ISVTX | ACCESSPERMS);
+    mkdir("/run/lock", 0755);
+    mkdir(WORKSPACE, 0755);
+    return chdir(WORKSPACE) < 0 ? error_errno(err, "cannot enter %s", WORKSPACE) : 0;
+}
+
+static int raise_loopback(struct error *err)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
+        return error_errno(err, "cannot bring up the loopback interface");
+    return 0;
+}
+
+int boot_system(struct error *err)
+{
+    static const struct rlimit open_files = {65536, 1048576};
+
+    umask(022);
+    setrlimit(RLIMIT_NOFILE, &open_files);
+    TRY(load_modules(err));
+    TRY(mount_all(early_mounts, ARRAY_LEN(early_mounts), err));
+    TRY(enter_root(err));
+    TRY(mount_all(mounts, ARRAY_LEN(mounts), err));
+    TRY(furnish(err));
+    return raise_loopback(err);
+}

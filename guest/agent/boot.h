@@ -1,0 +1,9 @@
+/* From the initramfs to a system that can run commands. */
+#pragma once
+
+#include "base/error.h"
+
+#define WORKSPACE "/workspace"
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+int boot_system(struct error *err);

@@ -1,0 +1,10 @@
+/* The requests about files. A relative path starts at the workspace. */
+#pragma once
+
+#include "guest/channel.h"
+
+int files_put(struct channel *channel, const char *path, struct error *err);
+int files_stat(struct channel *channel, const char *path, struct error *err);
+int files_list(struct channel *channel, const char *path, struct error *err);
+int files_remove(struct channel *channel, const char *path, struct error *err);
+int files_remove_tree(struct channel *channel, const char *path, struct error *err);

@@ -1,0 +1,141 @@
+#include "guest/agent/server.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include <linux/vm_sockets.h>
+
+#include "guest/agent/command.h"
+#include "guest/agent/files.h"
+#include "guest/agent/session.h"
+#include "guest/agent/wake.h"
+#include "guest/tree.h"
+
+/* With two waiting, one can take a connection without having to start a successor. */
+#define WORKERS_IDLE 2
+#define WORKER_STACK_SIZE MIB
+#define ACCEPT_RETRY_MS 10
+
+static int listener = -1;
+static atomic_int idle_workers;
+
+static const struct {
+    enum frame_type type;
+    int (*serve)(struct channel *channel, const char *path, struct error *err);
+} file_requests[] = {
+    {FRAME_PUT, files_put},   {FRAME_GET, tree_send},       {FRAME_STAT, files_stat},
+    {FRAME_LIST, files_list}, {FRAME_REMOVE, files_remove}, {FRAME_REMOVE_TREE, files_remove_tree},
+};
+
+static int serve_plain(struct channel *channel, struct frame *request, struct error *err)
+{
+    if (request->type == FRAME_WAKE)
+        return wake_apply(request, err);
+    if (request->type == FRAME_ENVIRONMENT)
+        return command_set_environment(request, err);
+    if (request->type == FRAME_SYNC) {
+        sync();
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_LEN(file_requests); i++) {
+        if (request->type == file_requests[i].type) {
+            AUTO_FREE char *path = NULL;
+
+            if (!frame_text(request, PATH_MAX - 1, err))
+                return -1;
+            if (!(path = strdup((char *)request->data)))
+                return error_errno(err, "cannot read the request");
+            return file_requests[i].serve(channel, path, err);
+        }
+    }
+    return error_set(err, ENOTSUP, "this guest's agent does not know request %u", request->type);
+}
+
+/* A command is the last request on its connection, since its input may still be on the way. */
+static int serve_requests(struct channel *channel, struct group *group, struct error *err)
+{
+    for (struct frame request;;) {
+        TRY(channel_receive(channel, &request, err));
+        if (request.type == FRAME_EXEC)
+            return session_run(channel, &request, group, err);
+        TRY(serve_plain(channel, &request, err));
+        TRY(channel_send_empty(channel, FRAME_DONE, err));
+    }
+}
+
+/* Programs in the guest can reach this port too, and must not get root's services. */
+static int accept_host(void)
+{
+    for (;;) {
+        struct sockaddr_vm peer = {0};
+        int fd =
+            accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}, SOCK_CLOEXEC);
+
+        if (fd >= 0 && peer.svm_cid == VMADDR_CID_HOST)
+            return fd;
+        if (fd >= 0)
+            close(fd);
+        else
+            usleep(ACCEPT_RETRY_MS * 1000);
+    }
+}
+
+static int start_worker(void);
+
+/* A worker's buffer and cgroup are ready before its connection comes. */
+static void *work(void *unused)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    AUTO(group_close) struct group group = {.fd = -1};
+    struct error err;
+
+    if (channel_open(&channel, -1, FRAME_EXEC_MAX, &err) == 0) {
+        do {
+            group_open(&group, &err);
+            channel.fd = accept_host();
+            if (--idle_workers == 0)
+                start_worker();
+            if (serve_requests(&channel, &group, &err) < 0 && err.code != ECONNRESET)
+                channel_send_failure(&channel, &err);
+            fd_close(&channel.fd);
+        } while (++idle_workers <= WORKERS_IDLE);
+    }
+    idle_workers--;
+    return unused;
+}
+
+static int start_worker(void)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
+    idle_workers++;
+    errno = pthread_create(&thread, &attributes, work, NULL);
+    pthread_attr_destroy(&attributes);
+    if (errno == 0)
+        return 0;
+    idle_workers--;
+    return -1;
+}
+
+int server_start(struct error *err)
+{
+    struct sockaddr_vm address = {
+        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = AGENT_PORT};
+
+    listener = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(listener, SOMAXCONN) < 0)
+        return error_errno(err, "cannot listen on vsock");
+    for (int i = 0; i < WORKERS_IDLE; i++) {
+        if (start_worker() < 0)
+            return error_errno(err, "cannot start a thread");
+    }
+    return 0;
+}

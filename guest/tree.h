@@ -1,0 +1,28 @@
+/* A file or a whole tree as frames, in bounded memory. Both ends of a copy use this code.
+ *
+ * Files, directories and symbolic links travel, with their permissions and modification times.
+ * Owners, set-id bits, sockets, pipes and devices do not. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "guest/channel.h"
+
+/* Sends a FRAME_ENTRY. */
+int entry_send(struct channel *channel, const char *name, const struct stat *info,
+               struct error *err);
+/* Reads a FRAME_ENTRY, and returns its name: one component of a path, or NULL on failure. */
+const char *entry_read(struct frame *frame, struct entry *entry, struct error *err);
+
+/* The name that a copy of `path` gets inside a directory; "." for the directory's contents. */
+void tree_name(const char *path, char name[NAME_MAX + 1]);
+
+/* Follows `path` if it is a link, and no link below it. */
+int tree_send(struct channel *channel, const char *path, struct error *err);
+
+/* Stores a tree as `destination`, or inside it if that is a directory or ends in a slash, and
+ * then under `name`; NULL trusts the sender's. Missing parents are made, and each file appears
+ * whole. It follows no link that the tree holds or meets, so it writes nothing elsewhere.
+ * It fails with EFBIG once it has taken `budget` bytes. */
+int tree_receive(struct channel *channel, const char *destination, const char *name,
+                 uint64_t budget, struct error *err);

@@ -1,0 +1,217 @@
+#include "guest/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/text.h"
+
+/* What each frame costs of the budget besides its payload, so that empty ones use it up too. */
+#define FRAME_COST 64
+
+struct receiver {
+    struct channel *channel;
+    uint64_t budget, taken;
+    unsigned depth;
+    char path[PATH_MAX]; /* of the current entry, for messages */
+    struct draft draft;
+};
+
+static int receive_entry(struct receiver *receiver, int dir, const char *name,
+                         const struct entry *entry, struct error *err);
+
+const char *entry_read(struct frame *frame, struct entry *entry, struct error *err)
+{
+    if (frame->type != FRAME_ENTRY ? frame_refuse(frame, err) < 0
+                                   : frame_take(frame, entry, sizeof *entry, err) < 0)
+        return NULL;
+
+    const char *name = frame_text(frame, NAME_MAX, err);
+    if (name && (!name[0] || strchr(name, '/') || strcmp(name, "..") == 0)) {
+        error_record(err, EPROTO, "an entry is named \"%s\", which is no plain name", name);
+        return NULL;
+    }
+    return name;
+}
+
+/* Returns 1 for a frame of the open entry, and 0 at its end. */
+static int next_frame(struct receiver *receiver, enum frame_type type, struct frame *frame,
+                      struct error *err)
+{
+    TRY(channel_receive(receiver->channel, frame, err));
+    receiver->taken += FRAME_COST + frame->size;
+    if (receiver->taken > receiver->budget)
+        return error_set(err, EFBIG, "the copy passed its limit of %" PRIu64 " bytes",
+                         receiver->budget);
+    if (frame->type == FRAME_END)
+        return 0;
+    return frame->type == type ? 1 : frame_refuse(frame, err);
+}
+
+static int cannot_write(const struct receiver *receiver, struct error *err)
+{
+    return error_errno(err, "cannot write %s", receiver->path);
+}
+
+static int set_attributes(int fd, const struct entry *entry)
+{
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT},
+                                clock_timespec(MAX(entry->modified_ns, 0))};
+
+    return fchmod(fd, entry->mode & ACCESSPERMS) < 0 ? -1 : futimens(fd, times);
+}
+
+/* A file or a link gives way to its like. A directory or a device never does. */
+static int check_replaceable(const struct receiver *receiver, int dir, const char *name,
+                             struct error *err)
+{
+    struct stat info;
+
+    if (fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(info.st_mode) &&
+        !S_ISLNK(info.st_mode))
+        return error_set(err, EEXIST, "cannot replace %s: it is not a file", receiver->path);
+    return 0;
+}
+
+static int receive_file(struct receiver *receiver, int dir, const char *name,
+                        const struct entry *entry, struct error *err)
+{
+    struct draft *draft = &receiver->draft;
+    struct frame frame;
+    int more;
+
+    TRY(check_replaceable(receiver, dir, name, err));
+    TRY(draft_open(draft, dir, name, err));
+    while ((more = next_frame(receiver, FRAME_DATA, &frame, err)) > 0) {
+        if (io_write(draft->fd, frame.data, frame.size) < 0)
+            return cannot_write(receiver, err);
+    }
+    TRY(more);
+    if (set_attributes(draft->fd, entry) < 0)
+        return cannot_write(receiver, err);
+    return draft_publish(draft, err);
+}
+
+static int receive_link(struct receiver *receiver, int dir, const char *name, struct error *err)
+{
+    struct frame frame;
+
+    TRY(check_replaceable(receiver, dir, name, err));
+    TRY(next_frame(receiver, FRAME_DATA, &frame, err));
+
+    const char *target = frame_text(&frame, PATH_MAX - 1, err);
+    if (!target)
+        return -1;
+    unlinkat(dir, name, 0);
+    if (symlinkat(target, dir, name) < 0)
+        return cannot_write(receiver, err);
+    return channel_expect(receiver->channel, FRAME_END, &frame, err);
+}
+
+static int receive_children(struct receiver *receiver, int dir, struct error *err)
+{
+    size_t length = strlen(receiver->path);
+    char name[NAME_MAX + 1];
+    struct entry entry;
+    struct frame frame;
+    int more;
+
+    while ((more = next_frame(receiver, FRAME_ENTRY, &frame, err)) > 0) {
+        const char *sent = entry_read(&frame, &entry, err);
+
+        if (!sent)
+            return -1;
+        text_copy(name, sizeof name, sent);
+        text_append(receiver->path, sizeof receiver->path, "/%s", name);
+        TRY(receive_entry(receiver, dir, name, &entry, err));
+        receiver->path[length] = '\0';
+    }
+    return more;
+}
+
+/* A directory that was there already keeps its own permissions. */
+static int receive_directory(struct receiver *receiver, int dir, const char *name,
+                             const struct entry *entry, struct error *err)
+{
+    if (++receiver->depth > TREE_DEPTH_MAX)
+        return error_set(err, ELOOP, "the tree is deeper than %d directories", TREE_DEPTH_MAX);
+
+    bool made = mkdirat(dir, name, S_IRWXU) == 0;
+    if (!made && errno != EEXIST)
+        return cannot_write(receiver, err);
+
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return cannot_write(receiver, err);
+    TRY(receive_children(receiver, fd, err));
+    receiver->depth--;
+    return made && set_attributes(fd, entry) < 0 ? cannot_write(receiver, err) : 0;
+}
+
+static int receive_entry(struct receiver *receiver, int dir, const char *name,
+                         const struct entry *entry, struct error *err)
+{
+    if (S_ISDIR(entry->mode))
+        return receive_directory(receiver, dir, name, entry, err);
+    if (S_ISLNK(entry->mode) && receiver->depth > 0)
+        return receive_link(receiver, dir, name, err);
+    if (!S_ISREG(entry->mode))
+        return error_set(err, EPROTO, "an entry has the unknown mode %#o", entry->mode);
+
+    int result = receive_file(receiver, dir, name, entry, err);
+    draft_close(&receiver->draft);
+    return result;
+}
+
+/* Opens the directory that the top entry goes in, and settles the entry's name. */
+static int open_parent(struct receiver *receiver, const char *destination, char name[NAME_MAX + 1],
+                       struct error *err)
+{
+    char parent[PATH_MAX];
+    struct stat info;
+    bool exists = stat(destination, &info) == 0;
+
+    if (!destination[0] || !text_copy(parent, sizeof parent, destination))
+        return error_set(err, EINVAL, "the destination is empty or too long");
+    text_copy(receiver->path, sizeof receiver->path, destination);
+    if (exists && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
+        return error_set(err, EEXIST, "cannot replace %s: it is not a file", destination);
+    if ((exists && S_ISDIR(info.st_mode)) || destination[strlen(destination) - 1] == '/') {
+        text_append(receiver->path, sizeof receiver->path, "/%s", name);
+        return folder_make(AT_FDCWD, destination, 0755, err);
+    }
+
+    const char *slash = strrchr(destination, '/');
+    if (!text_copy(name, NAME_MAX + 1, slash ? slash + 1 : destination))
+        return error_set(err, ENAMETOOLONG, "cannot write %s: its name is too long", destination);
+    return folder_make(AT_FDCWD, dirname(parent), 0755, err);
+}
+
+int tree_receive(struct channel *channel, const char *destination, const char *name,
+                 uint64_t budget, struct error *err)
+{
+    AUTO_FREE struct receiver *receiver = malloc(sizeof *receiver);
+    char top[NAME_MAX + 1];
+    struct entry entry;
+    struct frame frame;
+
+    if (!receiver)
+        return error_errno(err, "cannot write %s", destination);
+    *receiver = (struct receiver){channel, budget, .draft = DRAFT_INIT};
+    TRY(channel_receive(channel, &frame, err));
+
+    const char *sent = entry_read(&frame, &entry, err);
+    if (!sent)
+        return -1;
+    text_copy(top, sizeof top, name ? name : sent);
+
+    AUTO_CLOSE int dir = open_parent(receiver, destination, top, err);
+    TRY(dir);
+    return receive_entry(receiver, dir, top, &entry, err);
+}
