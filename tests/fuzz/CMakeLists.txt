@@ -1,0 +1,30 @@
+# Every build compiles the targets, so that they are linted and cannot rot. Only a build with
+# clang's sanitizers links and runs them.
+set(FUZZ_SECONDS 3 CACHE STRING "How long ctest runs each fuzz target")
+
+add_library(fuzz_support OBJECT fuzz.c no_paths.c script.c)
+
+# Builds NAME_fuzz.c, linked to the libraries that follow, as the test fuzz.NAME.
+function(fuzz_target name)
+  add_library(${name}_fuzz_object OBJECT ${name}_fuzz.c)
+  if(DAYFLY_FUZZ)
+    add_executable(${name}_fuzz)
+    target_link_libraries(${name}_fuzz PRIVATE ${name}_fuzz_object fuzz_support fakes ${ARGN})
+    target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer
+      LINKER:--wrap=path_open,--wrap=path_listen,--wrap=path_create)
+    add_test(NAME fuzz.${name}
+      COMMAND ${name}_fuzz -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=60 -verbosity=0)
+  endif()
+endfunction()
+
+fuzz_target(layer     snapshot)
+
+fuzz_target(block     virtio)
+fuzz_target(greeting  virtio)
+fuzz_target(rng       virtio)
+fuzz_target(vsock     virtio)
+
+fuzz_target(api       vmm)
+fuzz_target(config    vmm)
+fuzz_target(kernel    vmm)
+fuzz_target(state     vmm)

@@ -1,0 +1,32 @@
+/* Config files. What is accepted keeps the limits, and is accepted again as a snapshot stores it.
+ */
+#include "tests/fuzz/fuzz.h"
+#include "vmm/config.h"
+
+void fuzz_start(void)
+{
+    fuzz_seed_text("{'machine-config':{'vcpu_count':2,'mem_size_mib':256,'smt':false},"
+                   "'boot-source':{'kernel_image_path':'k','initrd_path':null,'boot_args':'ro'},"
+                   "'vsock':{'guest_cid':3,'uds_path':'v'},'entropy':{}}");
+    fuzz_seed_text("{'drives':[{'drive_id':'a','path_on_host':'a','is_root_device':false,"
+                   "'is_read_only':true,'io_engine':'Sync','cache_type':'Writeback'},"
+                   "{'drive_id':'b','path_on_host':'b','is_root_device':true,'partuuid':'1-2',"
+                   "'layers':['l'],'top':'t'}]}");
+}
+
+void fuzz_one(struct input input)
+{
+    AUTO(config_free) struct config config = {0};
+    struct error err;
+
+    if (config_parse(&config, input.data, input.size, &err) < 0)
+        return;
+    MUST(config.vcpu_count >= 1 && config.vcpu_count <= VCPUS_MAX);
+    MUST(config.drive_count <= DRIVES_MAX);
+    for (unsigned i = 1; i < config.drive_count; i++)
+        MUST(!config.drives[i].is_root);
+
+    AUTO_JSON *described = config_describe(&config);
+    AUTO_FREE char *text = json_dumps(described, JSON_COMPACT);
+    MUST(text && config_parse(&config, text, strlen(text), &err) == 0);
+}
