@@ -36,8 +36,9 @@ static int take_named(const char *name)
 int path_name_descriptor(const char *name, int fd, struct error *err)
 {
     AUTO_CLOSE int owned = fd;
-    AUTO_CLOSE int replaced = take_named(name);
+    int replaced = take_named(name);
 
+    fd_close(&replaced);
     if (!text_is_name(name, DESCRIPTOR_NAME_MAX, "_-") || (name[0] >= '0' && name[0] <= '9'))
         return error_set(err, EINVAL,
                          "a descriptor's name has up to %d letters, digits, '_' and '-', "

@@ -3,7 +3,7 @@ function(dayfly_guest name source)
   add_executable(${name} ${source})
   set_target_properties(${name} PROPERTIES SUFFIX .elf LINK_OPTIONS "" COMPILE_OPTIONS ""
     POSITION_INDEPENDENT_CODE OFF)
-  target_link_options(${name} PRIVATE -nostdlib -static -no-pie LINKER:-Ttext-segment=0x100000)
+  target_link_options(${name} PRIVATE -nostdlib -static LINKER:-Ttext-segment=0x100000)
 endfunction()
 
 dayfly_guest(chatter chatter.S)
