@@ -103,23 +103,17 @@ static void act(struct driver *guest, struct input *input)
 }
 
 #define DO(action, number) STEP_OWN, action, number
+#define WRITE(number, kib) DO(HOST_WRITES, number), 0, 4 * (kib)
 #define SEND(port, operation, flags, kib) \
     DO(GUEST_SENDS, port), VIRTIO_VSOCK_OP_##operation, flags, 0, 0, 16, 0, 4 * (kib), STEP_NOTIFY
 
 void fuzz_start(void)
 {
-    static const uint8_t inward[] = {DO(GUEST_MAKES_ROOM, 0),
-                                     DO(HOST_DIALS, 1),
-                                     STEP_NOTIFY,
-                                     SEND(1, RESPONSE, 0, 0),
-                                     DO(HOST_WRITES, 1),
-                                     0,
-                                     8,
-                                     SEND(1, RW, 0, 1),
-                                     DO(HOST_CLOSES, 1),
-                                     STEP_NOTIFY,
-                                     STEP_SAVE_AND_RESTORE,
-                                     DO(GUEST_MAKES_ROOM, 0)};
+    static const uint8_t inward[] = {
+        DO(GUEST_MAKES_ROOM, 0), DO(HOST_DIALS, 1), STEP_NOTIFY,
+        SEND(1, RESPONSE, 0, 0), WRITE(1, 2),       SEND(1, RW, 0, 1),
+        DO(HOST_CLOSES, 1),      STEP_NOTIFY,       STEP_SAVE_AND_RESTORE,
+        DO(GUEST_MAKES_ROOM, 0)};
     static const uint8_t outward[] = {
         DO(GUEST_MAKES_ROOM, 0), SEND(0, REQUEST, 0, 0), DO(HOST_ACCEPTS, 0),    SEND(0, RW, 0, 63),
         SEND(0, RW, 0, 63),      SEND(0, RW, 0, 63),     SEND(0, RW, 0, 63),     SEND(0, RW, 0, 63),
