@@ -61,6 +61,8 @@ add_subdirectory(snapshot)
 add_subdirectory(virtio)
 add_subdirectory(vmm)
 add_subdirectory(guest)
+add_subdirectory(jailer)
+add_subdirectory(sandbox)
 
 enable_testing()
 foreach(folder tests/unit tests/fuzz tests/native bench)

@@ -1,0 +1,92 @@
+#include "jailer/delegation.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+
+#define LEAF "dayfly-caller"
+#define CONTROL "cgroup.subtree_control"
+#define PROCESSES "cgroup.procs"
+#define LEAF_PROCESSES LEAF "/" PROCESSES
+/* Processes can fork while they are being moved. */
+#define MOVE_ROUNDS 8
+
+static int open_locked(const char *path)
+{
+    int dir = folder_open(AT_FDCWD, path);
+
+    if (dir >= 0)
+        TEMP_FAILURE_RETRY(flock(dir, LOCK_EX));
+    return dir;
+}
+
+static void move_processes(int dir, const char *from, const char *to)
+{
+    AUTO(blob_free) struct blob list = {0};
+    struct error ignored;
+
+    if (file_read(dir, from, MIB, &list, &ignored) < 0)
+        return;
+    for (char *pid, *rest = (char *)list.data; (pid = strsep(&rest, "\n")) && pid[0];)
+        file_set(dir, to, pid, &ignored);
+}
+
+static int hand_down(const char *path, bool may_move, struct error *err)
+{
+    AUTO_CLOSE int dir = open_locked(path);
+
+    for (int round = 0; file_set(dir, CONTROL, "+cpu +memory +pids", err) < 0; round++) {
+        if (err->code != EBUSY || !may_move || round == MOVE_ROUNDS) {
+            error_record_context(err, "%s cannot hand down the cpu, memory and pids controllers",
+                                 path);
+            return error_hint(err, "run \"dayfly doctor\"");
+        }
+        mkdirat(dir, LEAF, 0755);
+        move_processes(dir, PROCESSES, LEAF_PROCESSES);
+    }
+    return 0;
+}
+
+int delegation_grant(const char *path, size_t root_length, struct error *err)
+{
+    for (const char *end = path + root_length; end; end = strchr(end + 1, '/')) {
+        char ancestor[PATH_MAX];
+
+        text_format(ancestor, sizeof ancestor, "%.*s", (int)(end - path), path);
+        TRY(hand_down(ancestor, !strchr(end + 1, '/'), err));
+    }
+    return 0;
+}
+
+void delegation_revoke(const char *path)
+{
+    static const nlink_t with_one_child = 3;
+    char parent[PATH_MAX];
+    struct error ignored;
+    struct stat info;
+
+    text_copy(parent, sizeof parent, path);
+
+    AUTO_CLOSE int dir = open_locked(dirname(parent));
+    if (faccessat(dir, LEAF, F_OK, 0) < 0 || fstat(dir, &info) < 0 ||
+        info.st_nlink != with_one_child ||
+        file_set(dir, CONTROL, "-cpu -memory -pids", &ignored) < 0)
+        return;
+    for (int round = 0; round < MOVE_ROUNDS && unlinkat(dir, LEAF, AT_REMOVEDIR) < 0; round++)
+        move_processes(dir, LEAF_PROCESSES, PROCESSES);
+}
+
+void delegation_strip_leaf(char *path)
+{
+    char *last = strrchr(path, '/');
+
+    if (last && strcmp(last + 1, LEAF) == 0)
+        *last = '\0';
+}

@@ -1,0 +1,15 @@
+/* On cgroup v2, a cgroup has a controller only if each ancestor hands it down, and a cgroup that
+ * hands one down may hold no process itself. So while a sandbox sits under its caller's cgroup,
+ * that cgroup's own processes wait in a leaf beside it. */
+#pragma once
+
+#include "base/error.h"
+
+/* Hands the controllers down to `path`, whose first `root_length` bytes name the mount. */
+int delegation_grant(const char *path, size_t root_length, struct error *err);
+
+/* After `path` was removed: if it was the last beside the leaf, the processes move back. */
+void delegation_revoke(const char *path);
+
+/* Turns the leaf's path into that of the cgroup that it stands for. */
+void delegation_strip_leaf(char *path);

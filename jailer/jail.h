@@ -1,0 +1,30 @@
+/* Runs a static program with nothing but the descriptors that it is given: in its own mount, PID,
+ * IPC, UTS and network namespaces, with an empty root, no privileges and limits on everything. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "jailer/cgroup.h"
+
+#define JAIL_FDS_MAX 32
+#define JAIL_OPEN_FILES 1024
+
+struct jail {
+    int program;
+    char *const *arguments;
+    const int *fds; /* fds[n] becomes descriptor n */
+    size_t fd_count;
+    uid_t uid; /* and group */
+    const struct cgroup *cgroup;
+    uint64_t tasks_max;
+    uint64_t file_size_max;
+};
+
+struct prisoner {
+    pid_t pid;
+    int pidfd; /* -1 if there is none; otherwise the caller must reap it, even after a failure */
+};
+
+/* Returns once the program has been executed. It dies with the calling thread, which must be the
+ * only one of its process. */
+int jail_spawn(const struct jail *jail, struct prisoner *prisoner, struct error *err);

@@ -1,0 +1,42 @@
+# The library, with its inner functions still visible to the command line, the keeper and tests.
+add_library(sandbox STATIC
+  agent.c api.c create.c exec.c files.c hardware.c helper.c home.c inspect.c message.c registry.c
+  sandbox.c
+  template/bake.c template/build.c template/initrd.c template/plan.c template/prepare.c
+  template/provision.c template/recipe.c template/stamp.c template/store.c template/templates.c)
+target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
+target_link_libraries(sandbox PUBLIC protocol jailer)
+
+dayfly_program(dayfly bin
+  cli/arguments.c cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c cli/exec.c
+  cli/main.c cli/output.c cli/report.c cli/run.c cli/template.c)
+target_link_libraries(dayfly PRIVATE sandbox)
+
+add_library(keeper STATIC
+  keeper/console_log.c keeper/control.c keeper/keeper.c keeper/vmm.c keeper/vmm_client.c)
+target_link_libraries(keeper PUBLIC sandbox)
+
+dayfly_program(dayfly-keeper libexec/dayfly keeper/main.c)
+target_link_libraries(dayfly-keeper PRIVATE keeper)
+
+# Both forms of libdayfly are made of one object, in which only the public names are global.
+set(whole ${CMAKE_CURRENT_BINARY_DIR}/libdayfly.o)
+add_custom_command(OUTPUT ${whole}
+  COMMAND ${CMAKE_LINKER} -r -o ${whole} --whole-archive $<TARGET_FILE:sandbox> --no-whole-archive
+    $<TARGET_FILE:protocol> $<TARGET_FILE:jailer> $<TARGET_FILE:base>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole}
+  DEPENDS sandbox protocol jailer base)
+add_custom_target(libdayfly-object DEPENDS ${whole})
+
+foreach(kind SHARED STATIC)
+  string(TOLOWER libdayfly-${kind} name)
+  add_library(${name} ${kind} ${whole})
+  add_dependencies(${name} libdayfly-object)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME dayfly LINKER_LANGUAGE C
+    VERSION ${PROJECT_VERSION} SOVERSION 0
+    LIBRARY_OUTPUT_DIRECTORY ${STAGE}/lib ARCHIVE_OUTPUT_DIRECTORY ${STAGE}/lib)
+  target_include_directories(${name} INTERFACE ${STAGE}/include)
+  target_link_libraries(${name} PRIVATE jansson)
+  install(TARGETS ${name} DESTINATION lib)
+endforeach()
+dayfly_file(dayfly.h include/dayfly.h)

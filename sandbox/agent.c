@@ -1,0 +1,112 @@
+#include "sandbox/agent.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+/* A VMM's sockets close a little before its keeper learns why. */
+#define ENDING_DELAY_MS 3000
+
+static bool is_paused(void *context)
+{
+    const dayfly_sandbox *sandbox = context;
+
+    return faccessat(sandbox->folder, ENTRY_PAUSED, F_OK, 0) == 0;
+}
+
+int agent_explain(dayfly_sandbox *sandbox, struct error *err)
+{
+    if (err->code == ECONNRESET)
+        message_peek_ending(sandbox->keeper, deadline_in_ms(ENDING_DELAY_MS), err);
+    return -1;
+}
+
+/* The VMM answers "OK <port>\n", and the agent says nothing until it is asked. */
+static int greet(struct channel *channel, struct error *err)
+{
+    char line[32];
+    size_t length = sizeof "OK 1073741824";
+
+    text_format(line, sizeof line, "CONNECT %d\n", AGENT_PORT);
+    TRY(channel_write(channel, line, strlen(line), err));
+
+    /* Our VMM's ports all have ten digits. */
+    TRY(channel_read(channel, line, length, err));
+    if (memcmp(line, "OK ", 3) != 0 || line[length - 1] != '\n')
+        return error_set(err, EPROTO, "the VMM did not confirm the connection");
+    return 0;
+}
+
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+{
+    if (is_paused(sandbox)) {
+        error_record(err, EBUSY, "the sandbox is paused");
+        return error_hint(err, "run \"dayfly resume %s\"", sandbox->id.text);
+    }
+
+    int fd = atomic_exchange(&sandbox->spare_connection, -1);
+    bool fresh = fd < 0;
+    if (fresh &&
+        (fd = socket_connect(sandbox->folder, ENTRY_VSOCK, SOCK_STREAM | SOCK_NONBLOCK, err)) < 0) {
+        if (err->code == ENOENT || err->code == ECONNREFUSED)
+            error_record(err, ECONNRESET, "the sandbox's VMM is gone");
+        return -1;
+    }
+    TRY(channel_open(channel, fd, FRAME_MAX, err));
+    channel->patience_ms = AGENT_PATIENCE_MS;
+    channel->excuse = is_paused;
+    channel->context = sandbox;
+    return fresh ? greet(channel, err) : 0;
+}
+
+/* The connection is kept for the next request, which is spared a round trip. */
+static int await_done(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+{
+    struct frame answer;
+
+    TRY(channel_expect(channel, FRAME_DONE, &answer, err));
+    channel->fd = atomic_exchange(&sandbox->spare_connection, channel->fd);
+    return 0;
+}
+
+int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
+                  uint64_t patience_ms, struct error *err)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+
+    TRY(agent_connect(sandbox, &channel, err));
+    channel.patience_ms = patience_ms;
+    TRY(channel_send(&channel, type, payload, size, NULL, 0, err));
+    return await_done(sandbox, &channel, err);
+}
+
+/* The host name is no part of the id, which a guest must not learn. */
+static int wake(dayfly_sandbox *sandbox, struct error *err)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct {
+        struct wake wake;
+        uint32_t name;
+    } random;
+    char name[32];
+
+    if (io_random(&random, sizeof random) < 0)
+        return error_errno(err, "cannot gather entropy");
+    text_format(name, sizeof name, "dayfly-%08x", random.name);
+    TRY(agent_connect(sandbox, &channel, err));
+
+    channel.deadline = deadline_in_ms(AGENT_PATIENCE_MS);
+    random.wake.time_ns = clock_ns(CLOCK_REALTIME);
+    TRY(channel_send(&channel, FRAME_WAKE, &random.wake, sizeof random.wake, name, strlen(name),
+                     err));
+    return await_done(sandbox, &channel, err);
+}
+
+int agent_wake(dayfly_sandbox *sandbox, struct error *err)
+{
+    return wake(sandbox, err) < 0 ? agent_explain(sandbox, err) : 0;
+}

@@ -1,0 +1,23 @@
+/* Reaching a sandbox's agent. Whatever it says is a hostile guest's word. */
+#pragma once
+
+#include "guest/channel.h"
+#include "sandbox/sandbox.h"
+
+/* A running guest that is silent for this long counts as wedged. */
+#define AGENT_PATIENCE_MS 30000
+/* For the requests that wait on the guest's disk and say nothing meanwhile. */
+#define AGENT_LONG_PATIENCE_MS 600000
+
+/* Fails with EBUSY if the sandbox is paused. A pause that comes later is waited out. */
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
+
+/* Sends a request whose answer is FRAME_DONE. */
+int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
+                  uint64_t patience_ms, struct error *err);
+
+/* Gives the guest the time, fresh entropy and a new host name. */
+int agent_wake(dayfly_sandbox *sandbox, struct error *err);
+
+/* Always -1. If the connection was lost because the sandbox ended, `err` becomes that cause. */
+int agent_explain(dayfly_sandbox *sandbox, struct error *err);

@@ -1,0 +1,98 @@
+#include "sandbox/api.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static _Thread_local struct error last_error;
+
+struct error *api_error(void)
+{
+    return &last_error;
+}
+
+const char *dayfly_version(void)
+{
+    return DAYFLY_VERSION;
+}
+
+int dayfly_error_code(void)
+{
+    return last_error.code;
+}
+
+const char *dayfly_error_message(void)
+{
+    return last_error.message;
+}
+
+const char *dayfly_error_hint(void)
+{
+    return last_error.hint;
+}
+
+int api_read_options(void *ours, size_t size, const void *given, struct error *err)
+{
+    size_t given_size;
+
+    memset(ours, 0, size);
+    if (!given)
+        return 0;
+    memcpy(&given_size, given, sizeof given_size);
+    if (given_size < sizeof given_size || given_size > PAGE_BYTES)
+        return error_set(err, EINVAL, "the options have no valid size; use DAYFLY_OPTIONS");
+    for (size_t i = size; i < given_size; i++) {
+        if (((const char *)given)[i] != 0)
+            return error_set(err, EINVAL, "an option needs a later libdayfly than " DAYFLY_VERSION);
+    }
+    memcpy(ours, given, MIN(size, given_size));
+    return 0;
+}
+
+int api_check_flags(uint64_t flags, uint64_t known, struct error *err)
+{
+    if (flags & ~known)
+        return error_set(err, EINVAL, "a flag needs a later libdayfly than " DAYFLY_VERSION);
+    return 0;
+}
+
+int api_check_callback(int answer, struct error *err)
+{
+    return answer ? error_set(err, ECANCELED, "the caller's callback stopped it") : 0;
+}
+
+void progress_say(const struct progress *progress, const char *format, ...)
+{
+    char line[512];
+    va_list args;
+
+    if (!progress->report)
+        return;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    text_make_printable(line, strlen(line));
+    progress->report(progress->context, line);
+}
+
+int progress_take(void *context, const void *data, size_t size)
+{
+    struct progress_lines *lines = context;
+
+    for (const char *at = data; at < (const char *)data + size; at++) {
+        bool ends = *at == '\n' || *at == '\r';
+
+        if (!ends) {
+            lines->line[lines->length++] = *at;
+            lines->line[lines->length] = '\0';
+        }
+        if (lines->length == sizeof lines->line - 1 || (ends && lines->length > 0)) {
+            progress_say(lines->progress, "  %s", lines->line);
+            lines->length = 0;
+        }
+    }
+    return 0;
+}

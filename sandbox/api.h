@@ -1,0 +1,36 @@
+/* What every public function needs. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "sandbox/dayfly.h"
+
+/* The calling thread's error. */
+struct error *api_error(void);
+
+/* Copies a caller's struct, of an older or a newer size, into ours. `given` may be NULL. */
+int api_read_options(void *ours, size_t size, const void *given, struct error *err);
+
+/* Fails if `flags` has a bit that `known` lacks. */
+int api_check_flags(uint64_t flags, uint64_t known, struct error *err);
+
+/* Turns a callback's answer into ours. */
+int api_check_callback(int answer, struct error *err);
+
+struct progress {
+    dayfly_progress_fn *report; /* may be NULL */
+    void *context;
+};
+
+void progress_say(const struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Reports bytes that a program wrote, line by line. The last line stays in `line`. */
+struct progress_lines {
+    const struct progress *progress;
+    char line[256];
+    size_t length;
+};
+
+/* A dayfly_data_fn, whose context is a `struct progress_lines`. */
+int progress_take(void *lines, const void *data, size_t size);

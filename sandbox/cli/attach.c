@@ -1,0 +1,140 @@
+#include "sandbox/cli/attach.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include "base/io.h"
+#include "base/log.h"
+
+static dayfly_command *volatile running;
+static volatile sig_atomic_t signals_forwarded, terminal_is_raw;
+static struct termios terminal_before;
+static int output_errno;
+
+static int write_stream(int fd, const void *data, size_t size)
+{
+    output_errno = io_write(fd, data, size) < 0 ? errno : 0;
+    return output_errno;
+}
+
+static int write_stdout(void *context, const void *data, size_t size)
+{
+    (void)context;
+    return write_stream(STDOUT_FILENO, data, size);
+}
+
+static int write_stderr(void *context, const void *data, size_t size)
+{
+    (void)context;
+    return write_stream(STDERR_FILENO, data, size);
+}
+
+static void restore_terminal(void)
+{
+    if (terminal_is_raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal_before);
+    terminal_is_raw = false;
+}
+
+/* Keys such as Ctrl-C then go to the guest's terminal as they are. */
+static void make_terminal_raw(void)
+{
+    if (tcgetattr(STDIN_FILENO, &terminal_before) == 0) {
+        struct termios raw = terminal_before;
+
+        cfmakeraw(&raw);
+        terminal_is_raw = true;
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+    }
+}
+
+static struct winsize window_size(void)
+{
+    struct winsize size = {0};
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && ioctl(fd, TIOCGWINSZ, &size) < 0;)
+        fd++;
+    return size;
+}
+
+static void on_resize(int number)
+{
+    int saved = errno;
+    struct winsize size = window_size();
+
+    (void)number;
+    if (running)
+        dayfly_command_resize(running, size.ws_row, size.ws_col);
+    errno = saved;
+}
+
+/* The first signal is the command's. A guest can ignore it, so the second ends this process,
+ * and with it the command. */
+static void on_signal(int number)
+{
+    if (running && number != SIGPIPE && signals_forwarded++ == 0) {
+        dayfly_command_signal(running, number);
+        return;
+    }
+    restore_terminal();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* A signal that our caller had us ignore, as nohup does, stays ignored. */
+static void take_signals(void)
+{
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
+
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        if (signal(numbers[i], on_signal) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+    }
+}
+
+static int report_failure(void)
+{
+    if (output_errno)
+        log_error("cannot write the command's output: %s", strerror(output_errno));
+    else
+        fail_with_library_error();
+    return -1;
+}
+
+int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
+                   struct dayfly_exec_result *result)
+{
+    bool terminal = options->flags & DAYFLY_EXEC_TERMINAL;
+
+    if (!options->on_stdout) {
+        options->on_stdout = write_stdout;
+        options->on_stderr = write_stderr;
+    }
+    if (terminal) {
+        struct winsize size = window_size();
+
+        options->rows = size.ws_row;
+        options->columns = size.ws_col;
+        signal(SIGWINCH, on_resize);
+    }
+    take_signals();
+
+    dayfly_command *command = running = dayfly_command_start(sandbox, options);
+    if (!command)
+        return report_failure();
+    if (terminal && options->flags & DAYFLY_EXEC_INPUT_FD)
+        make_terminal_raw();
+
+    int outcome = dayfly_command_wait(command, result);
+    running = NULL;
+    restore_terminal();
+    dayfly_command_close(command);
+    if (outcome < 0)
+        return report_failure();
+    if (result->timed_out)
+        log_error("the command ran out of time, and was killed");
+    return result->status;
+}

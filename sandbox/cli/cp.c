@@ -1,0 +1,42 @@
+#include <string.h>
+
+#include "sandbox/cli/cli.h"
+
+/* Splits "ID:PATH" and returns the path, or NULL for a path on the host. */
+static const char *split_guest_path(char *operand)
+{
+    size_t length = strspn(operand, "0123456789abcdefABCDEF-");
+
+    if (length == 0 || operand[length] != ':')
+        return NULL;
+    operand[length] = '\0';
+    return operand[length + 1] ? operand + length + 1 : ".";
+}
+
+static int copy(char **operands)
+{
+    const char *from = split_guest_path(operands[0]);
+    const char *to = split_guest_path(operands[1]);
+
+    if (!from == !to)
+        return fail_with_usage(&verb_cp, "exactly one of SRC and DST must be ID:PATH");
+
+    AUTO_HANDLE *sandbox = dayfly_open(operands[from ? 0 : 1]);
+    if (!sandbox || (from ? dayfly_copy_out(sandbox, from, operands[1])
+                          : dayfly_copy_in(sandbox, operands[0], to)) < 0)
+        return fail_with_library_error();
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_cp = {
+    "cp",
+    "Copy a file or a tree into or out of a sandbox",
+    "SRC DST",
+    "One of them is ID:PATH, where a relative PATH starts at /workspace. The copy goes inside DST\n"
+    "if that is a directory or ends in a slash. A SRC that ends in /. copies only its contents.\n"
+    "Missing parents are made. Write ./a:b for a local name that looks like ID:PATH.",
+    "dayfly cp ./project \"$id:/workspace/\"",
+    .least = 2,
+    .most = 2,
+    .run = copy,
+};

@@ -1,0 +1,86 @@
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+
+#include "base/log.h"
+#include "sandbox/cli/cli.h"
+
+static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
+static struct list labels;
+static bool persistent, foreground, wants_json;
+
+/* From here on, these signals wait to be read. */
+static int catch_stop_signals(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+static int supervise(dayfly_sandbox *sandbox, int signals)
+{
+    struct pollfd waits[] = {{signals, POLLIN}, {dayfly_wait_fd(sandbox), POLLIN}};
+
+    while (poll(waits, ARRAY_LEN(waits), -1) <= 0)
+        continue;
+    if (waits[0].revents)
+        return dayfly_kill(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+    if (dayfly_wait(sandbox) < 0)
+        return fail_with_library_error();
+    log_info("%s", dayfly_error_message());
+    return EXIT_SUCCESS;
+}
+
+static int create(char **operands)
+{
+    (void)operands;
+    if (persistent && options.ttl_ms)
+        return fail_with_usage(&verb_create, "--ttl and --persistent exclude one another");
+    if (persistent)
+        options.ttl_ms = DAYFLY_TTL_NONE;
+    if (foreground)
+        options.flags = DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP;
+    options.labels = labels.items;
+
+    AUTO_HANDLE *sandbox = dayfly_create(&options);
+    if (!sandbox)
+        return fail_with_library_error();
+
+    AUTO_CLOSE int signals = foreground ? catch_stop_signals() : -1;
+    signal(SIGPIPE, SIG_IGN);
+    if (wants_json)
+        print_json(json_pack("{ss}", "id", dayfly_id(sandbox)));
+    else
+        puts(dayfly_id(sandbox));
+
+    /* A sandbox whose id nobody got is of no use. */
+    if (fflush(stdout) != 0 || (foreground && signals < 0)) {
+        dayfly_kill(sandbox);
+        return EXIT_DAYFLY;
+    }
+    return foreground ? supervise(sandbox, signals) : EXIT_SUCCESS;
+}
+
+const struct verb verb_create = {
+    "create",
+    "Create a sandbox that lives on, and print its id",
+    "",
+    NULL,
+    "id=$(dayfly create --ttl 10m --label job=42)",
+    (const struct flag[]){
+        {"template", FLAG_TEXT, &options.template_name, "NAME", "the template (default base)"},
+        {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy it after S seconds (default 1h)"},
+        {"persistent", FLAG_SWITCH, &persistent, NULL, "keep it until it is killed"},
+        {"label", FLAG_LIST, &labels, "K=V", "attach a label; may be repeated"},
+        {"foreground", FLAG_SWITCH, &foreground, NULL,
+         "stay attached, in this cgroup; SIGTERM destroys the sandbox"},
+        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+        {0},
+    },
+    .run = create,
+};

@@ -1,0 +1,201 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include "base/text.h"
+#include "jailer/cgroup.h"
+#include "sandbox/cli/cli.h"
+#include "sandbox/hardware.h"
+#include "sandbox/helper.h"
+#include "sandbox/home.h"
+#include "sandbox/registry.h"
+#include "sandbox/template/stamp.h"
+#include "sandbox/template/store.h"
+
+#define KERNEL_MAJOR_MIN 5
+#define KERNEL_MINOR_MIN 15
+#define FREE_SPACE_MIN (2 * GIB)
+
+static bool only_kvm, wants_json;
+
+static int check_root(struct error *err)
+{
+    AUTO_CLOSE int run = home_open(HOME_RUN, err);
+
+    return run;
+}
+
+static int check_kernel(struct error *err)
+{
+    struct utsname system;
+    char *rest;
+
+    uname(&system);
+
+    long major = strtol(system.release, &rest, 10);
+    long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
+    if (major > KERNEL_MAJOR_MIN || (major == KERNEL_MAJOR_MIN && minor >= KERNEL_MINOR_MIN))
+        return 0;
+    error_record(err, ENOTSUP, "Linux %s is too old", system.release);
+    return error_hint(err, "install Linux %d.%d or later", KERNEL_MAJOR_MIN, KERNEL_MINOR_MIN);
+}
+
+static int check_installation(struct error *err)
+{
+    return stamp_make(&(struct stamp){0}, err);
+}
+
+/* Makes a cgroup as a sandbox would, and starts a process in it with a jail's namespaces. */
+static int check_jail(struct error *err)
+{
+    struct cgroup_limits limits = {100, GIB, 8};
+    struct sandbox_id id;
+    struct cgroup cgroup = {0};
+    struct error ignored;
+    bool is_child = false;
+    pid_t pid = -1;
+
+    if (sandbox_id_make(&id, err) == 0 &&
+        cgroup_plan(&cgroup, id.text, CGROUP_UNDER_DAYFLY, err) == 0 &&
+        cgroup_create(&cgroup, &limits, err) == 0)
+        pid = cgroup_fork(&cgroup, CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWNET, NULL,
+                          &is_child, err);
+    if (is_child)
+        _exit(pid == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (pid > 0 && helper_reap(pid) != 0)
+        pid = error_set(err, EPERM, "a process cannot enter a cgroup");
+    for (unsigned i = 0; i < cgroup.count; i++)
+        cgroup_remove(cgroup.places[i].path, &ignored);
+    if (pid > 0)
+        return 0;
+    return error_hint(
+        err,
+        "run as root, with the cpu, memory and pids controllers mounted writable at "
+        "/sys/fs/cgroup; a container must be privileged and share the host's cgroup namespace");
+}
+
+static int check_seccomp(struct error *err)
+{
+    if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &(uint32_t){SECCOMP_RET_KILL_PROCESS}) ==
+        0)
+        return 0;
+    error_record_errno(err, "cannot use seccomp filters");
+    return error_hint(err, "use a kernel with CONFIG_SECCOMP_FILTER");
+}
+
+static int check_store(struct error *err)
+{
+    AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
+    TRY(disks);
+    AUTO_CLOSE int file = store_make_nameless(disks, err);
+    TRY(file);
+    struct statvfs space;
+
+    if (fstatvfs(disks, &space) < 0 || space.f_bavail * space.f_frsize >= FREE_SPACE_MIN)
+        return 0;
+    error_record(err, ENOSPC, "only %s are free for templates and disks",
+                 brief_bytes(space.f_bavail * space.f_frsize).text);
+    return error_hint(err, "free some space, or set DAYFLY_HOME to a larger file system");
+}
+
+static int check_io_uring(struct error *err)
+{
+    AUTO_CLOSE int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
+    AUTO_CLOSE int setting = open("/proc/sys/kernel/io_uring_disabled", O_RDONLY | O_CLOEXEC);
+    char disabled = '0';
+
+    /* With a setting of 1 we may, but a VMM, which has no privileges, may not. */
+    if (ring >= 0 && (read(setting, &disabled, 1) != 1 || disabled == '0'))
+        return 0;
+    error_record(err, EPERM, "io_uring is forbidden, so disks fall back to plain reads and writes");
+    return error_hint(err, "for faster disks, run \"sysctl kernel.io_uring_disabled=0\"");
+}
+
+static int check_image_tools(struct error *err)
+{
+    static const char *const tools[][2] = {{"mmdebstrap", "mmdebstrap"}, {"mke2fs", "e2fsprogs"},
+                                           {"depmod", "kmod"},           {"cpio", "cpio"},
+                                           {"xz", "xz-utils"},           {"zstd", "zstd"}};
+    static const char *const folders[] = {"/usr/sbin", "/usr/bin", "/sbin", "/bin"};
+    char missing[128] = "";
+
+    for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
+        bool found = false;
+
+        for (size_t j = 0; j < ARRAY_LEN(folders) && !found; j++) {
+            char path[64];
+
+            text_format(path, sizeof path, "%s/%s", folders[j], tools[i][0]);
+            found = access(path, X_OK) == 0;
+        }
+        if (!found)
+            text_append(missing, sizeof missing, " %s", tools[i][1]);
+    }
+    if (!missing[0])
+        return 0;
+    error_record(err, ENOENT, "templates cannot be built here without:%s", missing);
+    return error_hint(err, "run \"apt-get install%s\"", missing);
+}
+
+static const struct check {
+    const char *name;
+    int (*run)(struct error *err);
+    bool required;
+} checks[] = {
+    {"kvm", hardware_check_kvm, true},  {"root", check_root, true},
+    {"kernel", check_kernel, true},     {"installation", check_installation, true},
+    {"jail", check_jail, true},         {"seccomp", check_seccomp, true},
+    {"store", check_store, true},       {"io_uring", check_io_uring},
+    {"image tools", check_image_tools},
+};
+
+static int examine(char **operands)
+{
+    json_auto_t *findings = json_array();
+    int status = EXIT_SUCCESS;
+
+    (void)operands;
+    dayfly_sweep();
+    for (const struct check *check = checks; check < checks + (only_kvm ? 1 : ARRAY_LEN(checks));
+         check++) {
+        struct error err;
+        bool passed = check->run(&err) >= 0;
+        const char *verdict = passed ? "ok" : check->required ? "failed" : "warning";
+        const char *hint = !passed && err.hint[0] ? err.hint : NULL;
+
+        if (!passed && check->required)
+            status = EXIT_FAILURE;
+        json_array_append_new(findings,
+                              json_pack("{ss ss ss* ss*}", "check", check->name, "verdict", verdict,
+                                        "message", passed ? NULL : err.message, "hint", hint));
+        if (!wants_json)
+            printf("%-8s %s%s%s\n", verdict, check->name, passed ? "" : ": ",
+                   passed ? "" : err.message);
+        if (!wants_json && hint)
+            printf("         hint: %s\n", hint);
+    }
+    if (wants_json)
+        print_json(json_incref(findings));
+    return status;
+}
+
+const struct verb verb_doctor = {
+    "doctor",
+    "Say what this host lacks, and how to mend it",
+    "",
+    "The exit status is 1 if sandboxes cannot run here.",
+    "dayfly doctor",
+    (const struct flag[]){
+        {"kvm", FLAG_SWITCH, &only_kvm, NULL, "check only that /dev/kvm can run stock Linux"},
+        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+        {0},
+    },
+    .run = examine,
+};

@@ -1,0 +1,264 @@
+/* libdayfly: Linux microVMs, restored from a snapshot in milliseconds. Needs root.
+ *
+ * Failure. A function fails by returning -1 or NULL. dayfly_error_code, _message and _hint then
+ * describe the failure, until the same thread calls the library again.
+ *
+ * Options. Each struct of options starts with its own size, so that it can grow. Zero always
+ * means the default, and so does a NULL struct. Write one with DAYFLY_OPTIONS:
+ *
+ *     struct dayfly_create_options options = DAYFLY_OPTIONS(dayfly_create_options);
+ *
+ * Threads. Any number of threads may call the library, also on one sandbox; only closing a handle
+ * must not race with its use. The library never exits, prints or changes how signals are handled,
+ * and leaves its caller no child process. */
+#ifndef DAYFLY_H
+#define DAYFLY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+#define DAYFLY_OPTIONS(type) \
+    {                        \
+        sizeof(struct type)  \
+    }
+
+const char *dayfly_version(void);
+
+/* An errno value. These have a meaning of their own:
+ *   EINVAL     an argument is bad
+ *   ENOENT     there is no such sandbox, template or file
+ *   ESRCH      the sandbox has ended; the message says why
+ *   EBUSY      the sandbox is paused
+ *   ETIMEDOUT  the guest does not answer
+ *   EPROTO     the guest answered with nonsense */
+int dayfly_error_code(void);
+const char *dayfly_error_message(void);
+/* What the user can do about it. May be empty. */
+const char *dayfly_error_hint(void);
+
+/* Is told, a line at a time, how building or baking a template goes. */
+typedef void dayfly_progress_fn(void *context, const char *line);
+
+/* ---- Sandboxes ---- */
+
+typedef struct dayfly_sandbox dayfly_sandbox;
+
+#define DAYFLY_TTL_NONE UINT64_MAX
+
+enum {
+    /* The sandbox is destroyed when its handle is closed or this process ends. */
+    DAYFLY_CREATE_ATTACHED = 1 << 0,
+    /* Its cgroup goes under the caller's, not under Dayfly's own. */
+    DAYFLY_CREATE_IN_CALLERS_CGROUP = 1 << 1,
+};
+
+struct dayfly_create_options {
+    size_t size;
+    uint64_t flags;
+    const char *template_name; /* default "base" */
+    uint64_t ttl_ms;           /* default one hour */
+    const char *const *labels; /* "KEY=VALUE", ending with NULL */
+    dayfly_progress_fn *progress;
+    void *context;
+};
+
+/* Returns once the guest has answered. A template's first use builds and bakes it. */
+dayfly_sandbox *dayfly_create(const struct dayfly_create_options *options);
+
+/* `id` may be any prefix that fits one sandbox only. */
+dayfly_sandbox *dayfly_open(const char *id);
+
+/* Frees the handle, which may be NULL. A sandbox that is not attached lives on. */
+void dayfly_close(dayfly_sandbox *sandbox);
+
+const char *dayfly_id(const dayfly_sandbox *sandbox);
+
+/* Returns once nothing of the sandbox is left. */
+int dayfly_kill(dayfly_sandbox *sandbox);
+
+/* A paused sandbox uses no CPU. Its clocks, its TTL and its commands' time-outs run on. */
+int dayfly_pause(dayfly_sandbox *sandbox);
+int dayfly_resume(dayfly_sandbox *sandbox);
+
+/* Counts from now. */
+int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms);
+
+/* Waits until nothing of the sandbox is left. Fails unless it was killed, ran out of time or
+ * powered itself off. */
+int dayfly_wait(dayfly_sandbox *sandbox);
+/* A descriptor to poll, and for nothing else. It is readable once the sandbox is ending. */
+int dayfly_wait_fd(const dayfly_sandbox *sandbox);
+
+/* The library owns this, and later releases add to its end. */
+struct dayfly_info {
+    const char *id;
+    const char *template_name;
+    const char *state;         /* "running" or "paused" */
+    const char *const *labels; /* "KEY=VALUE", ending with NULL */
+    uint64_t created;          /* seconds since 1970 */
+    uint64_t ttl_left_ms;      /* or DAYFLY_TTL_NONE */
+    uint64_t cpus, memory_mib, disk_mib;
+    uint64_t cpu_used_ms;
+    uint64_t memory_used_bytes;   /* that it has to itself */
+    uint64_t memory_shared_bytes; /* of its template's, that it has read */
+    uint64_t disk_used_bytes;     /* on the host */
+    uint64_t keeper_pid, vmm_pid;
+};
+
+/* Each callback's argument lasts only for that call. One that returns non-zero stops the work,
+ * which then fails with ECANCELED. */
+typedef int dayfly_info_fn(void *context, const struct dayfly_info *info);
+typedef int dayfly_data_fn(void *context, const void *data, size_t size);
+
+int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context);
+int dayfly_list(dayfly_info_fn *report, void *context);
+
+/* The latest output of the guest's console and of its VMM. The guest chose these bytes. */
+int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context);
+
+/* Removes what crashed sandboxes have left. Creating, opening and listing do this too. */
+void dayfly_sweep(void);
+
+/* When the steps of dayfly_create ended, in nanoseconds on CLOCK_MONOTONIC. The library owns
+ * this. All are zero in a handle from dayfly_open. */
+struct dayfly_timings {
+    int64_t started, template_opened, keeper_started, restored, awake;
+};
+
+const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox);
+
+/* ---- Commands ---- */
+
+enum {
+    DAYFLY_EXEC_INPUT_FD = 1 << 0, /* stdin comes from `input_fd` */
+    DAYFLY_EXEC_TERMINAL = 1 << 1, /* on a terminal; all its output is stdout */
+    DAYFLY_EXEC_DETACH = 1 << 2,   /* do not wait for it, and drop its output */
+};
+
+struct dayfly_exec_options {
+    size_t size;
+    uint64_t flags;
+    const char *const *argv; /* ending with NULL; no shell is involved */
+    const char *const *env;  /* "NAME=VALUE", ending with NULL */
+    const char *cwd;         /* default /workspace */
+    const char *user;        /* a name or a number; default root */
+    uint64_t timeout_ms;     /* then it is killed, with all that it started; default none */
+    const void *input;       /* stdin; default empty */
+    size_t input_size;
+    dayfly_data_fn *on_stdout, *on_stderr; /* NULL drops it */
+    void *context;
+    int input_fd;
+    uint16_t rows, columns;
+};
+
+struct dayfly_exec_result {
+    size_t size;
+    int status; /* as a shell gives it: 126, 127, or 128 plus a signal; 124 if it timed out */
+    int signal; /* that ended it, or 0 */
+    int timed_out;
+    int pid; /* in the guest, of a command that was detached */
+    uint64_t duration_us;
+};
+
+/* Runs a command to its end. A command that fails is no failure of this call. */
+int dayfly_exec(dayfly_sandbox *sandbox, const struct dayfly_exec_options *options,
+                struct dayfly_exec_result *result);
+
+/* The same in steps, for callers that signal or resize. `options->input` and the sandbox must last
+ * until the command is closed. */
+typedef struct dayfly_command dayfly_command;
+
+dayfly_command *dayfly_command_start(dayfly_sandbox *sandbox,
+                                     const struct dayfly_exec_options *options);
+/* Moves the streams until the command ends. Call it once. */
+int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *result);
+/* These two are safe in a signal handler. They take effect during dayfly_command_wait. */
+void dayfly_command_signal(dayfly_command *command, int signal);
+void dayfly_command_resize(dayfly_command *command, uint16_t rows, uint16_t columns);
+/* Kills the command and all that it started, unless it has ended or is detached. */
+void dayfly_command_close(dayfly_command *command);
+
+/* ---- Files. A relative path in the guest starts at /workspace. ---- */
+
+/* Copies a file or a tree: into the destination if that is a directory or ends in a slash, and
+ * else under that name. Missing parents are made, and each file appears whole or not at all.
+ * A copy out writes nothing outside its destination, and stops with EFBIG once it has taken more
+ * than the sandbox's disk and memory could hold. */
+int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path);
+int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path);
+
+int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
+                      uint32_t mode);
+int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take,
+                     void *context);
+
+/* The library owns this. A link is described itself, not its target. */
+struct dayfly_entry {
+    const char *name;
+    uint64_t size;
+    int64_t modified_ns; /* since 1970 */
+    uint32_t mode;       /* as st_mode */
+};
+
+typedef int dayfly_entry_fn(void *context, const struct dayfly_entry *entry);
+
+int dayfly_stat(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report, void *context);
+int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
+                          void *context);
+
+enum {
+    DAYFLY_REMOVE_RECURSIVE = 1 << 0,
+};
+
+int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags);
+
+/* ---- Templates ---- */
+
+enum {
+    DAYFLY_BUILD_NO_BAKE = 1 << 0, /* leave the bake, which needs KVM, to the first use */
+    DAYFLY_BUILD_REFRESH = 1 << 1, /* fetch the packages even if a template has them already */
+};
+
+/* With no recipe, a name that Dayfly ships gets its own recipe, and any other starts as "base".
+ * The other options override the recipe. */
+struct dayfly_build_options {
+    size_t size;
+    uint64_t flags;
+    const char *recipe; /* a file; see docs/templates.md */
+    const char *image;  /* an OCI image, in place of Debian */
+    const char *rootfs; /* a tarball, in place of Debian */
+    uint64_t cpus, memory_mib, disk_mib;
+    dayfly_progress_fn *progress;
+    void *context;
+};
+
+/* Sandboxes of a template that is replaced or removed run on. A failed build changes nothing. */
+int dayfly_template_build(const char *name, const struct dayfly_build_options *options);
+int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context);
+int dayfly_template_remove(const char *name);
+
+/* The library owns this. */
+struct dayfly_template_info {
+    const char *name;
+    uint64_t built; /* seconds since 1970 */
+    uint64_t cpus, memory_mib, disk_mib;
+    int baked; /* for this build and this CPU */
+};
+
+typedef int dayfly_template_fn(void *context, const struct dayfly_template_info *info);
+
+int dayfly_template_list(dayfly_template_fn *report, void *context);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,327 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "sandbox/agent.h"
+
+#define STATUS_TIMED_OUT 124
+
+/* The agent enforces a time-out, but it may be the guest's by then. So once the time is up, the
+ * guest gets this much more of our waiting, and may send this much more output. */
+#define GRACE_MS 5000
+#define GRACE_BYTES (8 * MIB)
+
+/* From a signal handler or another thread, through a pipe. */
+struct order {
+    uint32_t type;
+    union {
+        uint32_t signal;
+        struct window window;
+    };
+};
+
+struct dayfly_command {
+    dayfly_sandbox *sandbox;
+    struct dayfly_exec_options options;
+    struct channel channel;
+    int orders[2];
+    int64_t started, deadline, last_heard;
+    uint64_t late_bytes;
+    bool wants_input; /* until the input has ended or the guest has stopped listening */
+    uint64_t credit;
+};
+
+static int add_strings(FILE *stream, const char *const *strings, uint32_t *count)
+{
+    for (; strings && *strings; strings++, ++*count) {
+        if (fwrite(*strings, strlen(*strings) + 1, 1, stream) != 1)
+            return -1;
+    }
+    return 0;
+}
+
+static int check_options(const struct dayfly_exec_options *options, struct error *err)
+{
+    uint64_t interactive = DAYFLY_EXEC_INPUT_FD | DAYFLY_EXEC_TERMINAL;
+
+    TRY(api_check_flags(options->flags, interactive | DAYFLY_EXEC_DETACH, err));
+    if (!options->argv || !options->argv[0])
+        return error_set(err, EINVAL, "no command was given");
+    if (options->flags & DAYFLY_EXEC_DETACH &&
+        (options->flags & interactive || options->input_size))
+        return error_set(err, EINVAL, "a detached command has no input and no terminal");
+    if (options->flags & DAYFLY_EXEC_INPUT_FD && (options->input_size || options->input_fd < 0))
+        return error_set(err, EINVAL, "the input is either a buffer or a valid descriptor");
+    for (const char *const *variable = options->env; variable && *variable; variable++) {
+        if (!strchr(*variable, '=') || **variable == '=')
+            return error_set(err, EINVAL, "the variable \"%.64s\" is not NAME=VALUE", *variable);
+    }
+    return 0;
+}
+
+static int send_request(dayfly_command *command, struct error *err)
+{
+    const struct dayfly_exec_options *options = &command->options;
+    const char *setting[] = {options->cwd ? options->cwd : "", options->user ? options->user : "",
+                             NULL};
+    struct exec request = {
+        .timeout_ms = options->timeout_ms,
+        .flags = (command->wants_input ? EXEC_INPUT : 0) |
+                 (options->flags & DAYFLY_EXEC_TERMINAL ? EXEC_TERMINAL : 0) |
+                 (options->flags & DAYFLY_EXEC_DETACH ? EXEC_DETACH : 0),
+        .window = {options->rows ? options->rows : 24, options->columns ? options->columns : 80},
+    };
+    AUTO_FREE char *strings = NULL;
+    size_t size = 0;
+    uint32_t others = 0;
+
+    FILE *stream = open_memstream(&strings, &size);
+    if (!stream)
+        return error_errno(err, "cannot compose the request");
+
+    bool failed = add_strings(stream, setting, &others) < 0 ||
+                  add_strings(stream, options->argv, &request.argument_count) < 0 ||
+                  add_strings(stream, options->env, &others) < 0;
+    if (fclose(stream) != 0 || failed)
+        return error_errno(err, "cannot compose the request");
+    if (size > FRAME_EXEC_MAX - sizeof request)
+        return error_set(err, E2BIG, "the arguments and variables pass %d MiB",
+                         (int)(FRAME_EXEC_MAX / MIB));
+
+    TRY(agent_connect(command->sandbox, &command->channel, err));
+    return channel_send(&command->channel, FRAME_EXEC, &request, sizeof request, strings, size,
+                        err);
+}
+
+static int start(dayfly_command *command, const struct dayfly_exec_options *given,
+                 struct error *err)
+{
+    const struct dayfly_exec_options *options = &command->options;
+
+    TRY(api_read_options(&command->options, sizeof command->options, given, err));
+    TRY(check_options(options, err));
+    if (pipe2(command->orders, O_CLOEXEC | O_NONBLOCK) < 0)
+        return error_errno(err, "cannot make a pipe");
+    command->wants_input = options->flags & DAYFLY_EXEC_INPUT_FD || options->input_size > 0;
+    command->credit = INPUT_WINDOW;
+    command->started = clock_now();
+    TRY(send_request(command, err));
+
+    command->last_heard = clock_now();
+    command->deadline = options->timeout_ms ? deadline_in_ms(options->timeout_ms) : NEVER;
+    if (command->deadline != NEVER)
+        command->channel.deadline = command->deadline + GRACE_MS * NS_PER_MS;
+    return 0;
+}
+
+dayfly_command *dayfly_command_start(dayfly_sandbox *sandbox,
+                                     const struct dayfly_exec_options *options)
+{
+    dayfly_command *command = malloc(sizeof *command);
+    struct error *err = api_error();
+
+    if (!command) {
+        error_record_errno(err, "cannot run the command");
+        return NULL;
+    }
+    *command = (dayfly_command){sandbox, .channel = CHANNEL_INIT, .orders = {-1, -1}};
+    if (start(command, options, err) == 0)
+        return command;
+    dayfly_command_close(command);
+    agent_explain(sandbox, err);
+    error_record_context(err, "cannot run the command");
+    return NULL;
+}
+
+/* The agent closes once the command has ended, and its last frames are then still to be read. */
+static int send_unless_closed(dayfly_command *command, enum frame_type type, const void *data,
+                              size_t size, struct error *err)
+{
+    if (channel_send(&command->channel, type, data, size, NULL, 0, err) == 0)
+        return 0;
+    command->wants_input = false;
+    return err->code == ECONNRESET ? 0 : -1;
+}
+
+static int send_input(dayfly_command *command, struct error *err)
+{
+    struct dayfly_exec_options *options = &command->options;
+    size_t size = MIN(command->credit, FRAME_MAX);
+    const void *data = options->input;
+
+    if (options->flags & DAYFLY_EXEC_INPUT_FD) {
+        ssize_t count = read(options->input_fd, command->channel.buffer, size);
+
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
+            return 0;
+        if (count < 0 && errno != EIO && errno != EBADF) /* a terminal that is gone, or nohup */
+            return error_errno(err, "cannot read the command's input");
+        data = command->channel.buffer;
+        size = (size_t)MAX(count, 0);
+    } else {
+        size = MIN(size, options->input_size);
+        options->input = (const char *)options->input + size;
+        options->input_size -= size;
+    }
+    command->credit -= size;
+    command->wants_input = size > 0;
+    return send_unless_closed(command, size ? FRAME_INPUT : FRAME_INPUT_END, data, size, err);
+}
+
+static int send_order(dayfly_command *command, struct error *err)
+{
+    struct order order;
+
+    if (read(command->orders[0], &order, sizeof order) != sizeof order)
+        return 0;
+    return send_unless_closed(command, order.type, &order.signal, sizeof order.signal, err);
+}
+
+/* The time that the caller takes over late output is not the guest's. */
+static int deliver(dayfly_command *command, const struct frame *frame, struct error *err)
+{
+    const struct dayfly_exec_options *options = &command->options;
+    dayfly_data_fn *take = frame->type == FRAME_STDOUT ? options->on_stdout : options->on_stderr;
+    int64_t late_from = MAX(clock_now(), command->deadline);
+
+    if (take && frame->size > 0)
+        TRY(api_check_callback(take(options->context, frame->data, frame->size), err));
+    command->last_heard = clock_now();
+    if (command->last_heard > late_from) {
+        command->channel.deadline += command->last_heard - late_from;
+        command->late_bytes += frame->size;
+    }
+    if (command->late_bytes > GRACE_BYTES)
+        command->channel.deadline = 0;
+    return 0;
+}
+
+/* Returns 1 when `result` is filled. */
+static int take_frame(dayfly_command *command, struct dayfly_exec_result *result, struct error *err)
+{
+    struct frame frame;
+    struct exit exit;
+    uint32_t number;
+
+    TRY(channel_receive(&command->channel, &frame, err));
+    command->last_heard = clock_now();
+    if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
+        return deliver(command, &frame, err);
+    if (frame.type == FRAME_CREDIT) {
+        TRY(frame_take(&frame, &number, sizeof number, err));
+        command->credit = MIN(command->credit + number, INPUT_WINDOW);
+        return 0;
+    }
+    if (frame.type == FRAME_DETACHED && command->options.flags & DAYFLY_EXEC_DETACH) {
+        TRY(frame_take(&frame, &number, sizeof number, err));
+        result->pid = (int)(number & INT32_MAX);
+        return 1;
+    }
+    if (frame.type != FRAME_EXIT)
+        return frame_refuse(&frame, err);
+    TRY(frame_take(&frame, &exit, sizeof exit, err));
+    result->status = exit.status;
+    result->signal = exit.signal;
+    result->timed_out = exit.timed_out != 0;
+    return 1;
+}
+
+static int pump(dayfly_command *command, struct dayfly_exec_result *result, struct error *err)
+{
+    const struct dayfly_exec_options *options = &command->options;
+    struct channel *channel = &command->channel;
+    bool may_send = command->wants_input && command->credit > 0;
+    bool from_buffer = may_send && !(options->flags & DAYFLY_EXEC_INPUT_FD);
+    int64_t wedged = command->last_heard + AGENT_PATIENCE_MS * NS_PER_MS;
+    struct pollfd waits[] = {
+        {channel->fd, POLLIN},
+        {command->orders[0], POLLIN},
+        {may_send && !from_buffer ? options->input_fd : -1, POLLIN},
+    };
+
+    if (poll(waits, ARRAY_LEN(waits),
+             from_buffer ? 0 : deadline_to_timeout(MIN(wedged, channel->deadline))) < 0)
+        return errno == EINTR ? 0 : error_errno(err, "cannot wait");
+    if (waits[1].revents)
+        TRY(send_order(command, err));
+    if (command->wants_input && (from_buffer || waits[2].revents))
+        TRY(send_input(command, err));
+    if (waits[0].revents || clock_now() >= channel->deadline)
+        return take_frame(command, result, err);
+    if (clock_now() < wedged)
+        return 0;
+
+    /* A guest that was paused a moment ago gets time for its next heartbeat. */
+    if (!channel->excuse(channel->context) &&
+        io_wait(channel->fd, POLLIN, deadline_in_ms(HEARTBEAT_MS)) < 0)
+        return error_set(err, ETIMEDOUT, "the guest does not answer");
+    command->last_heard = clock_now();
+    return 0;
+}
+
+int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *given)
+{
+    struct error *err = api_error();
+    struct dayfly_exec_result result = {given ? given->size : sizeof result};
+    int state = 0;
+
+    if (result.size < sizeof result.size || command->channel.fd < 0)
+        return error_set(err, EINVAL, "the result has no size, or the command was waited for");
+    while (state == 0)
+        state = pump(command, &result, err);
+    result.timed_out |= state < 0 && clock_now() >= command->channel.deadline;
+    channel_close(&command->channel);
+
+    if (state < 0 && !result.timed_out) {
+        agent_explain(command->sandbox, err);
+        return error_wrap(err, "cannot run the command");
+    }
+    if (result.timed_out)
+        result.status = STATUS_TIMED_OUT;
+    result.duration_us = (uint64_t)(clock_now() - command->started) / 1000;
+    if (given)
+        memcpy(given, &result, MIN(result.size, sizeof result));
+    return 0;
+}
+
+static void place_order(dayfly_command *command, struct order order)
+{
+    int saved = errno;
+
+    if (write(command->orders[1], &order, sizeof order) < 0)
+        errno = saved;
+}
+
+void dayfly_command_signal(dayfly_command *command, int signal)
+{
+    place_order(command, (struct order){FRAME_SIGNAL, .signal = (uint32_t)signal});
+}
+
+void dayfly_command_resize(dayfly_command *command, uint16_t rows, uint16_t columns)
+{
+    place_order(command, (struct order){FRAME_RESIZE, .window = {rows, columns}});
+}
+
+void dayfly_command_close(dayfly_command *command)
+{
+    if (!command)
+        return;
+    channel_close(&command->channel);
+    fd_close(&command->orders[0]);
+    fd_close(&command->orders[1]);
+    free(command);
+}
+
+int dayfly_exec(dayfly_sandbox *sandbox, const struct dayfly_exec_options *options,
+                struct dayfly_exec_result *result)
+{
+    dayfly_command *command = dayfly_command_start(sandbox, options);
+    int outcome = command ? dayfly_command_wait(command, result) : -1;
+
+    dayfly_command_close(command);
+    return outcome;
+}

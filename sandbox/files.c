@@ -1,0 +1,185 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "guest/tree.h"
+#include "sandbox/agent.h"
+
+#define LISTING_MAX (UINT64_C(1) << 24)
+
+/* One request about one path. */
+struct job {
+    dayfly_sandbox *sandbox;
+    struct channel channel;
+    struct error *err;
+};
+
+static void job_close(struct job *job)
+{
+    channel_close(&job->channel);
+}
+
+#define JOB(name, handle) AUTO(job_close) struct job name = {handle, CHANNEL_INIT, api_error()}
+
+static int job_start(struct job *job, enum frame_type type, const char *path)
+{
+    if (!path || !path[0] || strlen(path) >= PATH_MAX)
+        return error_set(job->err, EINVAL, "the guest's path is empty or too long");
+    TRY(agent_connect(job->sandbox, &job->channel, job->err));
+    return channel_send(&job->channel, type, path, strlen(path), NULL, 0, job->err);
+}
+
+/* An agent that fails while we are sending says why before it closes. */
+static int job_finish(struct job *job, int result)
+{
+    struct frame frame;
+
+    if (result < 0 && (job->err->code != ECONNRESET || job->channel.fd < 0))
+        return agent_explain(job->sandbox, job->err);
+    if (channel_expect(&job->channel, FRAME_DONE, &frame, job->err) < 0 || result < 0)
+        return agent_explain(job->sandbox, job->err);
+    return 0;
+}
+
+static int note_capacity(void *capacity, const struct dayfly_info *info)
+{
+    *(uint64_t *)capacity = (info->disk_mib + info->memory_mib) * MIB;
+    return 0;
+}
+
+int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path)
+{
+    JOB(job, sandbox);
+    int result = job_start(&job, FRAME_PUT, guest_path);
+
+    return job_finish(&job, result < 0 ? -1 : tree_send(&job.channel, host_path, job.err));
+}
+
+int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path)
+{
+    JOB(job, sandbox);
+    char name[NAME_MAX + 1];
+    uint64_t capacity;
+
+    TRY(dayfly_inspect(sandbox, note_capacity, &capacity));
+    if (job_start(&job, FRAME_GET, guest_path) < 0)
+        return job_finish(&job, -1);
+    tree_name(guest_path, name);
+    return job_finish(&job, tree_receive(&job.channel, host_path, name, capacity, job.err));
+}
+
+static int send_file(struct job *job, const char *path, const char *data, size_t size,
+                     uint32_t mode)
+{
+    struct stat info = {.st_mode = S_IFREG | (mode & ACCESSPERMS),
+                        .st_size = (off_t)size,
+                        .st_mtim = clock_timespec(clock_ns(CLOCK_REALTIME))};
+
+    TRY(job_start(job, FRAME_PUT, path));
+
+    /* Should the path be a directory, this name makes the write fail. */
+    TRY(entry_send(&job->channel, ".", &info, job->err));
+    for (size_t done = 0; done < size; done += FRAME_MAX)
+        TRY(channel_send(&job->channel, FRAME_DATA, data + done, MIN(size - done, FRAME_MAX), NULL,
+                         0, job->err));
+    return channel_send_empty(&job->channel, FRAME_END, job->err);
+}
+
+int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
+                      uint32_t mode)
+{
+    JOB(job, sandbox);
+
+    return job_finish(&job, send_file(&job, path, data, size, mode));
+}
+
+static int receive_file(struct job *job, const char *path, dayfly_data_fn *take, void *context)
+{
+    struct entry entry;
+    struct frame frame;
+    uint64_t capacity;
+
+    TRY(dayfly_inspect(job->sandbox, note_capacity, &capacity));
+    TRY(job_start(job, FRAME_GET, path));
+    TRY(channel_receive(&job->channel, &frame, job->err));
+    if (!entry_read(&frame, &entry, job->err))
+        return -1;
+    if (!S_ISREG(entry.mode))
+        return error_set(job->err, EISDIR, "cannot read %s: it is a directory", path);
+
+    for (uint64_t taken = 0; taken <= capacity; taken += frame.size) {
+        TRY(channel_receive(&job->channel, &frame, job->err));
+        if (frame.type == FRAME_END)
+            return 0;
+        if (frame.type != FRAME_DATA || frame.size == 0)
+            return frame_refuse(&frame, job->err);
+        TRY(api_check_callback(take(context, frame.data, frame.size), job->err));
+    }
+    return error_set(job->err, EFBIG, "%s is larger than the sandbox could hold", path);
+}
+
+int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take, void *context)
+{
+    JOB(job, sandbox);
+
+    return job_finish(&job, receive_file(&job, path, take, context));
+}
+
+static int report_entry(struct job *job, struct frame *frame, dayfly_entry_fn *report,
+                        void *context)
+{
+    struct entry entry;
+    const char *name = entry_read(frame, &entry, job->err);
+
+    if (!name)
+        return -1;
+
+    struct dayfly_entry public = {name, entry.size, entry.modified_ns, entry.mode};
+    return api_check_callback(report(context, &public), job->err);
+}
+
+int dayfly_stat(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report, void *context)
+{
+    JOB(job, sandbox);
+    struct frame frame;
+
+    if (job_start(&job, FRAME_STAT, path) < 0 || channel_receive(&job.channel, &frame, job.err) < 0)
+        return job_finish(&job, -1);
+    return job_finish(&job, report_entry(&job, &frame, report, context));
+}
+
+static int receive_listing(struct job *job, const char *path, dayfly_entry_fn *report,
+                           void *context)
+{
+    struct frame frame;
+
+    TRY(job_start(job, FRAME_LIST, path));
+    for (uint64_t count = 0; count <= LISTING_MAX; count++) {
+        TRY(channel_receive(&job->channel, &frame, job->err));
+        if (frame.type == FRAME_DONE)
+            return 0;
+        TRY(report_entry(job, &frame, report, context));
+    }
+    return error_set(job->err, EFBIG, "%s has more than %" PRIu64 " entries", path, LISTING_MAX);
+}
+
+int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
+                          void *context)
+{
+    JOB(job, sandbox);
+
+    return receive_listing(&job, path, report, context) < 0 ? agent_explain(sandbox, job.err) : 0;
+}
+
+int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
+{
+    JOB(job, sandbox);
+
+    TRY(api_check_flags(flags, DAYFLY_REMOVE_RECURSIVE, job.err));
+
+    int result = job_start(&job, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
+    if (flags)
+        job.channel.patience_ms = AGENT_LONG_PATIENCE_MS;
+    return job_finish(&job, result);
+}

@@ -1,0 +1,88 @@
+#include "sandbox/home.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/folder.h"
+#include "base/text.h"
+
+static const struct {
+    const char *standard, *in_home;
+} folders[] = {
+    [HOME_RUN] = {"/run/dayfly/sandboxes", "run/sandboxes"},
+    [HOME_TEMPLATES] = {"/var/lib/dayfly/templates", "templates"},
+    [HOME_DISKS] = {"/var/lib/dayfly/disks", "disks"},
+};
+
+static char prefix[PATH_MAX];
+
+void home_path(enum home_folder folder, char path[PATH_MAX])
+{
+    const char *home = secure_getenv("DAYFLY_HOME");
+
+    if (home && home[0])
+        text_format(path, PATH_MAX, "%s/%s", home, folders[folder].in_home);
+    else
+        text_copy(path, PATH_MAX, folders[folder].standard);
+}
+
+int home_open(enum home_folder folder, struct error *err)
+{
+    char path[PATH_MAX];
+
+    if (geteuid() != 0) {
+        error_record(err, EPERM, "sandboxes and templates need root");
+        return error_hint(err, "run it with sudo");
+    }
+    home_path(folder, path);
+    return folder_make(AT_FDCWD, path, 0700, err);
+}
+
+/* The shared library lies in lib/, and a program in bin/. */
+static void find_prefix(void)
+{
+    const char *chosen = secure_getenv("DAYFLY_PREFIX");
+    char path[PATH_MAX] = "";
+    Dl_info object;
+
+    if (chosen && chosen[0]) {
+        text_copy(prefix, sizeof prefix, chosen);
+        return;
+    }
+
+    bool shared =
+        dladdr(prefix, &object) && object.dli_fname && strstr(object.dli_fname, "libdayfly");
+    if (shared ? realpath(object.dli_fname, path) != NULL
+               : readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
+        text_copy(prefix, sizeof prefix, dirname(dirname(path)));
+        text_format(path, sizeof path, "%s/" INSTALLED_HELPER("keeper"), prefix);
+        if (access(path, X_OK) == 0)
+            return;
+    }
+    text_copy(prefix, sizeof prefix, DAYFLY_PREFIX);
+}
+
+void installed_path(const char *name, char path[PATH_MAX])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, find_prefix);
+    text_format(path, PATH_MAX, "%s/%s", prefix, name);
+}
+
+int installed_open(const char *name, struct error *err)
+{
+    char path[PATH_MAX];
+
+    installed_path(name, path);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+    error_record_errno(err, "cannot open %s", path);
+    return error_hint(err, "install Dayfly, or set DAYFLY_PREFIX to where it is");
+}

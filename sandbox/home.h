@@ -1,0 +1,27 @@
+/* Where Dayfly keeps its data, and where it finds its own files. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+
+/* DAYFLY_HOME moves them all. */
+enum home_folder {
+    HOME_RUN,       /* a folder for each live sandbox */
+    HOME_TEMPLATES, /* a folder for each template */
+    HOME_DISKS,     /* the nameless files that hold sandboxes' writes */
+};
+
+void home_path(enum home_folder folder, char path[PATH_MAX]);
+
+/* Makes the folder if need be. Fails for anyone but root. */
+int home_open(enum home_folder folder, struct error *err);
+
+#define INSTALLED_VMM "bin/dayfly-vmm"
+#define INSTALLED_HELPER(name) "libexec/dayfly/dayfly-" name
+#define INSTALLED_RECIPES "share/dayfly/templates"
+
+/* The installation is DAYFLY_PREFIX, or the one that this code was loaded from, or else the one
+ * that it was built for. */
+void installed_path(const char *name, char path[PATH_MAX]);
+int installed_open(const char *name, struct error *err);

@@ -1,0 +1,51 @@
+/* A keeper is one sandbox's presence on the host: it jails the VMM, enforces the TTL, answers the
+ * library and cleans up. It runs as root, and never reads what the guest's agent says. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/loop.h"
+#include "jailer/jail.h"
+#include "sandbox/keeper/console_log.h"
+#include "sandbox/message.h"
+
+/* The "start" request. Its strings borrow from `request`. */
+struct spec {
+    json_t *request;
+    const char *id;
+    uint64_t cpus, memory_mib, disk_mib;
+    uint64_t ttl_ms; /* 0 for none */
+    bool boot, in_callers_cgroup;
+    struct fd_list fds;
+};
+
+struct client {
+    struct keeper *keeper;
+    struct watch socket;
+    bool owns_sandbox; /* which then ends when this client goes */
+    LIST_ENTRY(client) link;
+};
+
+struct keeper {
+    struct spec spec;
+    int64_t created;
+    int64_t expiry;
+    bool paused;
+
+    int folder; /* holds the lock */
+    struct loop loop;
+    struct watch listener;
+    LIST_HEAD(, client) clients;
+
+    struct prisoner vmm;
+    int api; /* the VMM's control socket */
+    struct console_log log;
+
+    bool ending, orderly;
+    char cause[400];
+};
+
+/* The first cause is the one that callers are told. */
+void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...) PRINTF_LIKE(3, 4);
+
+void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms);

@@ -1,0 +1,148 @@
+/* dayfly-keeper: started by libdayfly, once for each sandbox. Its argument, the id, is for ps. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sandbox/keeper/control.h"
+#include "sandbox/keeper/vmm.h"
+#include "sandbox/registry.h"
+
+#define IN_SPEC(member) offsetof(struct spec, member)
+
+static const struct field spec_fields[] = {
+    {"id", FIELD_STRING, IN_SPEC(id), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
+    {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, UINT16_MAX},
+    {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, UINT32_MAX},
+    {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, UINT32_MAX},
+    {"ttl_ms", FIELD_NUMBER, IN_SPEC(ttl_ms), true, 0, INT64_MAX},
+    {"boot", FIELD_BOOL, IN_SPEC(boot), true},
+    {"in_callers_cgroup", FIELD_BOOL, IN_SPEC(in_callers_cgroup), true},
+    {0},
+};
+
+static struct keeper keeper = {.folder = -1, .listener.fd = -1, .vmm.pidfd = -1, .api = -1};
+
+static int read_spec(struct spec *spec, struct error *err)
+{
+    spec->request = message_receive(KEEPER_FD, 0, &spec->fds, err);
+    if (!spec->request)
+        return -1;
+    TRY(json_read_known(spec->request, spec_fields, spec, err));
+    if (!sandbox_id_is_valid(spec->id) || spec->fds.count != (size_t)START_FD_COUNT - spec->boot)
+        return error_set(err, EINVAL, "the keeper and the library are of different releases");
+    return 0;
+}
+
+/* Goes on in a child that belongs to no caller: not as its child, nor by session or cgroup. */
+static int leave_caller(bool stay_in_cgroup, struct error *err)
+{
+    struct cgroup refuge;
+    struct rlimit files;
+    bool is_child;
+
+    refuge.count = 0;
+    if (!stay_in_cgroup)
+        TRY(cgroup_open_refuge(&refuge, err));
+    TRY(cgroup_fork(&refuge, 0, NULL, &is_child, err));
+    if (!is_child)
+        _exit(EXIT_SUCCESS);
+
+    umask(077);
+    if (setsid() < 0 || chdir("/") < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return error_errno(err, "cannot detach the keeper");
+    return 0;
+}
+
+static void on_signal(struct watch *watch, uint32_t events)
+{
+    (void)watch;
+    (void)events;
+    keeper_end(&keeper, true, "its keeper was told to stop");
+}
+
+static void on_vmm_exit(struct watch *watch, uint32_t events)
+{
+    (void)watch;
+    (void)events;
+    if (keeper.vmm.pid > 0)
+        vmm_reap(&keeper);
+}
+
+static int watch_signals(struct error *err)
+{
+    static struct watch signals = {.ready = on_signal};
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signals.fd = signalfd(-1, &set, SFD_CLOEXEC);
+    return signals.fd < 0 || loop_watch(&keeper.loop, &signals, EPOLLIN) < 0
+               ? error_errno(err, "cannot watch for signals")
+               : 0;
+}
+
+static int start(struct error *err)
+{
+    static struct watch vmm_exit = {.ready = on_vmm_exit};
+    struct spec *spec = &keeper.spec;
+
+    TRY(read_spec(spec, err));
+    TRY(leave_caller(spec->in_callers_cgroup, err));
+    TRY(loop_open(&keeper.loop, err));
+    TRY(watch_signals(err));
+    TRY(keeper.folder = registry_add(spec->fds.fds[START_RUN_DIRECTORY], spec->id, err));
+    TRY(control_open(&keeper, KEEPER_FD, err));
+
+    keeper.expiry = NEVER;
+    TRY(vmm_start(&keeper, err));
+    vmm_exit.fd = keeper.vmm.pidfd;
+    if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
+        return error_errno(err, "cannot watch the VMM");
+
+    keeper.created = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+    keeper_set_ttl(&keeper, spec->ttl_ms);
+    return message_send(KEEPER_FD, json_object(), NULL, err);
+}
+
+static void keep(void)
+{
+    while (!keeper.ending) {
+        loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.log.rest_until));
+
+        int64_t now = clock_now();
+        if (now >= keeper.expiry)
+            keeper_end(&keeper, true, "its time to live ran out");
+        if (now >= keeper.log.rest_until)
+            console_log_wake(&keeper.log);
+    }
+}
+
+int main(void)
+{
+    struct error err;
+
+    if (getsockopt(KEEPER_FD, SOL_SOCKET, SO_TYPE, &(int){0}, &(socklen_t){sizeof(int)}) < 0) {
+        log_error("the keeper is started by libdayfly, not by hand");
+        return EXIT_FAILURE;
+    }
+    if (start(&err) == 0) {
+        keep();
+    } else {
+        message_send_error(KEEPER_FD, &err);
+        keeper_end(&keeper, false, "%s", err.message);
+    }
+
+    control_announce_ending(&keeper);
+    vmm_kill(&keeper);
+    if (keeper.folder >= 0)
+        registry_remove(keeper.spec.fds.fds[START_RUN_DIRECTORY], keeper.spec.id, keeper.folder);
+    return keeper.orderly ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,19 @@
+/* The keeper's VMM, from its jail to its end. */
+#pragma once
+
+#include "sandbox/keeper/keeper.h"
+
+/* Returns once the guest runs. */
+int vmm_start(struct keeper *keeper, struct error *err);
+
+/* A VMM that does not answer in time ends the sandbox, and so does the TTL. */
+int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err);
+
+/* Pauses the guest, and saves it into two empty files: the state and the memory. */
+int vmm_save(struct keeper *keeper, const struct fd_list *files, struct error *err);
+
+/* Reaps a VMM that has exited, and ends the sandbox with the reason. */
+void vmm_reap(struct keeper *keeper);
+
+/* Kills and reaps it, if there is one. */
+void vmm_kill(struct keeper *keeper);

@@ -1,0 +1,38 @@
+/* The run directory: a folder for each sandbox, which is alive while its keeper locks that folder.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "jailer/cgroup.h"
+
+#define SANDBOX_ID_LENGTH 36
+
+/* In a sandbox's folder. */
+#define ENTRY_KEEPER "keeper.sock"
+#define ENTRY_VSOCK "vsock.sock"
+#define ENTRY_PAUSED "paused" /* there while it is */
+#define ENTRY_LOG "console.log"
+#define ENTRY_OLD_LOG "console.log.1"
+
+struct sandbox_id {
+    char text[SANDBOX_ID_LENGTH + 1];
+};
+
+/* A random UUID. */
+int sandbox_id_make(struct sandbox_id *id, struct error *err);
+bool sandbox_id_is_valid(const char *text);
+
+/* Makes the folder, and returns the descriptor that holds its lock. */
+int registry_add(int run, const char *id, struct error *err);
+
+/* So that the cgroup is removed with the folder, whoever does that. */
+int registry_note_cgroup(int folder, const struct cgroup *cgroup, struct error *err);
+
+/* The caller holds the lock. If anything cannot be removed yet, the folder stays for a sweep. */
+void registry_remove(int run, const char *id, int folder);
+
+/* Removes every folder whose keeper is gone. */
+void registry_sweep(int run);
+
+int registry_resolve(int run, const char *prefix, struct sandbox_id *id, struct error *err);

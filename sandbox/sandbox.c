@@ -1,0 +1,173 @@
+#include "sandbox/sandbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "sandbox/home.h"
+
+dayfly_sandbox *sandbox_allocate(struct error *err)
+{
+    dayfly_sandbox *sandbox = malloc(sizeof *sandbox);
+
+    if (sandbox)
+        *sandbox = (dayfly_sandbox){.folder = -1, .keeper = -1, .spare_connection = -1};
+    else
+        error_record_errno(err, "cannot allocate a handle");
+    return sandbox;
+}
+
+void dayfly_close(dayfly_sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+
+    int spare = sandbox->spare_connection;
+    fd_close(&spare);
+    fd_close(&sandbox->folder);
+    fd_close(&sandbox->keeper);
+    free(sandbox);
+}
+
+void sandbox_release(dayfly_sandbox **sandbox)
+{
+    dayfly_close(sandbox_take(sandbox));
+}
+
+dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err)
+{
+    AUTO_SANDBOX *sandbox = sandbox_allocate(err);
+
+    if (!sandbox)
+        return NULL;
+    text_copy(sandbox->id.text, sizeof sandbox->id.text, id);
+    sandbox->folder = folder_open(run, id);
+    if (sandbox->folder < 0)
+        error_record_errno(err, "cannot open sandbox %s", id);
+    else if ((sandbox->keeper =
+                  socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err)) >= 0)
+        return sandbox_take(&sandbox);
+
+    if (err->code == ENOENT || err->code == ECONNREFUSED)
+        error_record(err, ENOENT, "there is no sandbox \"%s\"", id);
+    return NULL;
+}
+
+dayfly_sandbox *dayfly_open(const char *id)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int run = home_open(HOME_RUN, err);
+    struct sandbox_id found;
+
+    if (run < 0)
+        return NULL;
+    registry_sweep(run);
+    if (registry_resolve(run, id ? id : "", &found, err) < 0)
+        return NULL;
+    return sandbox_open(run, found.text, err);
+}
+
+void dayfly_sweep(void)
+{
+    char path[PATH_MAX];
+
+    home_path(HOME_RUN, path);
+
+    AUTO_CLOSE int run = folder_open(AT_FDCWD, path);
+    if (run >= 0)
+        registry_sweep(run);
+}
+
+const char *dayfly_id(const dayfly_sandbox *sandbox)
+{
+    return sandbox->id.text;
+}
+
+const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox)
+{
+    return &sandbox->timings;
+}
+
+/* Each request has a connection of its own, so threads need no lock. */
+json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
+                    int64_t deadline, struct error *err)
+{
+    AUTO_JSON *owned = request;
+    AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
+    json_t *answer = NULL;
+
+    if (fd >= 0 && message_send(fd, json_incref(owned), fds, err) == 0)
+        answer = message_receive(fd, deadline, NULL, err);
+    if (!answer)
+        message_peek_ending(sandbox->keeper, 0, err);
+    return answer;
+}
+
+static int order(dayfly_sandbox *sandbox, json_t *request)
+{
+    AUTO_JSON *answer =
+        sandbox_ask(sandbox, request, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), api_error());
+
+    return answer ? 0 : -1;
+}
+
+int dayfly_pause(dayfly_sandbox *sandbox)
+{
+    return order(sandbox, json_pack("{ss}", "op", "pause"));
+}
+
+int dayfly_resume(dayfly_sandbox *sandbox)
+{
+    return order(sandbox, json_pack("{ss}", "op", "resume"));
+}
+
+int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
+{
+    if (ttl_ms == 0)
+        return error_set(api_error(), EINVAL, "a TTL must be above zero");
+    return order(sandbox, json_pack("{ss sI}", "op", "ttl", "ttl_ms",
+                                    (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms)));
+}
+
+/* A keeper that crashed has cleaned up nothing, hence the sweep. */
+static int await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct error *err)
+{
+    if (io_wait(sandbox->keeper, POLLRDHUP, deadline) < 0)
+        return error_set(err, ETIMEDOUT, "the sandbox's keeper does not finish");
+    dayfly_sweep();
+    return 0;
+}
+
+void sandbox_abandon(dayfly_sandbox *sandbox)
+{
+    struct error ignored;
+
+    if (sandbox->keeper >= 0 && shutdown(sandbox->keeper, SHUT_WR) == 0)
+        await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), &ignored);
+}
+
+int dayfly_kill(dayfly_sandbox *sandbox)
+{
+    struct error *err = api_error();
+
+    if (order(sandbox, json_pack("{ss}", "op", "kill")) < 0 && err->code != ESRCH)
+        return -1;
+    return await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+}
+
+int dayfly_wait(dayfly_sandbox *sandbox)
+{
+    struct error *err = api_error();
+
+    TRY(await_removal(sandbox, NEVER, err));
+    return message_peek_ending(sandbox->keeper, 0, err) == 1 ? 0 : -1;
+}
+
+int dayfly_wait_fd(const dayfly_sandbox *sandbox)
+{
+    return sandbox->keeper;
+}

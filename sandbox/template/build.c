@@ -1,0 +1,277 @@
+#include "sandbox/template/build.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "guest/tree.h"
+#include "sandbox/hardware.h"
+#include "sandbox/helper.h"
+#include "sandbox/home.h"
+#include "sandbox/registry.h"
+#include "sandbox/template/bake.h"
+#include "sandbox/template/plan.h"
+
+/* An image's own variables, each ending in a NUL, as dayfly-import-image leaves them. */
+#define IMAGE_ENVIRONMENT "environment"
+
+struct build {
+    const struct template_lock *lock;
+    struct progress progress;
+    bool refresh;
+    json_t *plan; /* which becomes the manifest */
+    int draft;
+};
+
+static json_t *planned(const struct build *build, const char *key)
+{
+    return json_object_get(build->plan, key);
+}
+
+/* A path in the store, for a program that we run. */
+static json_t *store_path(const char *folder, const char *file)
+{
+    char store[PATH_MAX];
+
+    home_path(HOME_TEMPLATES, store);
+    return json_sprintf("%s%s/%s/%s", store[0] == '/' ? "" : "./", store, folder, file);
+}
+
+static json_t *helper_path(const char *helper)
+{
+    char path[PATH_MAX];
+
+    installed_path(helper, path);
+    return json_string(path);
+}
+
+static json_t *disk_size(const struct build *build)
+{
+    return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(planned(build, "disk")));
+}
+
+/* Runs the strings of `command`, which it takes over, followed by those of `more`. */
+static int run(const struct build *build, json_t *command, json_t *more, struct error *err)
+{
+    AUTO_JSON *words = command;
+
+    if (more)
+        json_array_extend(words, more);
+
+    AUTO_FREE char **arguments = calloc(json_array_size(words) + 1, sizeof *arguments);
+    if (!words || !arguments)
+        return error_set(err, EINVAL, "a path is not UTF-8 text");
+    for (size_t i = 0; i < json_array_size(words); i++)
+        arguments[i] = (char *)json_string_value(json_array_get(words, i));
+    return helper_run(arguments, build->lock->fd, &build->progress, err);
+}
+
+/* Finds a template with these very packages, best of all with this disk size too; with NULL, any
+ * template. Files are never rewritten, so a new template can share them. */
+static bool find_donor(const struct build *build, json_t *packages, struct template *donor)
+{
+    AUTO(folder_close) DIR *listing = folder_list(build->lock->store, ".");
+    struct error ignored;
+
+    for (const char *name; listing && !build->refresh && (name = folder_next(listing));) {
+        AUTO(template_close) struct template one = TEMPLATE_INIT;
+
+        if (name[0] == '.' || template_open(&one, build->lock->store, name, name, &ignored) < 0 ||
+            (packages && !json_equal(one.packages, packages)))
+            continue;
+
+        bool fits = one.disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
+        if (donor->folder < 0 || fits) {
+            template_close(donor);
+            *donor = one;
+            one = (struct template)TEMPLATE_INIT;
+        }
+    }
+    return donor->folder >= 0;
+}
+
+static int share(const struct build *build, const struct template *donor, const char *file,
+                 struct error *err)
+{
+    if (linkat(donor->folder, file, build->draft, file, 0) < 0)
+        return error_errno(err, "cannot share %s of template \"%s\"", file, donor->name);
+    return 0;
+}
+
+static int share_kernel(const struct build *build, const struct template *donor, struct error *err)
+{
+    TRY(share(build, donor, TEMPLATE_KERNEL, err));
+    TRY(share(build, donor, TEMPLATE_BZIMAGE, err));
+    return share(build, donor, TEMPLATE_MODULES, err);
+}
+
+static int bootstrap(const struct build *build, json_t *packages, struct error *err)
+{
+    return run(build,
+               json_pack("[ooo]", helper_path(INSTALLED_HELPER("build-image")),
+                         store_path(build->lock->draft, ""), disk_size(build)),
+               packages, err);
+}
+
+static int make_debian(const struct build *build, struct error *err)
+{
+    AUTO(template_close) struct template donor = TEMPLATE_INIT;
+
+    if (!find_donor(build, planned(build, "packages"), &donor))
+        return bootstrap(build, planned(build, "packages"), err);
+
+    progress_say(&build->progress, "using the packages of template \"%s\"", donor.name);
+    TRY(share_kernel(build, &donor, err));
+    if (donor.disk_mib == (uint64_t)json_integer_value(planned(build, "disk")))
+        return share(build, &donor, TEMPLATE_ROOT_DISK, err);
+    return run(build,
+               json_pack("[oooo]", helper_path(INSTALLED_HELPER("resize-image")),
+                         store_path(donor.name, TEMPLATE_ROOT_DISK),
+                         store_path(build->lock->draft, TEMPLATE_ROOT_DISK), disk_size(build)),
+               NULL, err);
+}
+
+/* The image's variables come first, so that the recipe's win. */
+static int adopt_environment(const struct build *build, struct error *err)
+{
+    AUTO(blob_free) struct blob list = {0};
+    size_t count = 0;
+
+    if (file_read(build->draft, IMAGE_ENVIRONMENT, FRAME_MAX / 2, &list, err) < 0)
+        return err->code == ENOENT ? 0 : error_wrap(err, "cannot take the image's variables");
+    for (const char *one = (char *)list.data; one < (char *)list.data + list.size;
+         one += strlen(one) + 1) {
+        if (strchr(one, '=') &&
+            json_array_insert_new(planned(build, "env"), count, json_string(one)) == 0)
+            count++;
+    }
+    return folder_remove(build->draft, IMAGE_ENVIRONMENT, err);
+}
+
+/* An image brings no kernel. With no template to lend one, a bare Debian is built for its sake. */
+static int make_imported(const struct build *build, struct error *err)
+{
+    AUTO(template_close) struct template donor = TEMPLATE_INIT;
+    const char *kind = planned(build, "image") ? "image" : "rootfs";
+
+    TRY(find_donor(build, NULL, &donor) ? share_kernel(build, &donor, err)
+                                        : bootstrap(build, NULL, err));
+    TRY(folder_remove(build->draft, TEMPLATE_ROOT_DISK, err));
+    TRY(run(build,
+            json_pack("[osOoo]", helper_path(INSTALLED_HELPER("import-image")), kind,
+                      planned(build, kind), store_path(build->lock->draft, ""), disk_size(build)),
+            NULL, err));
+    return adopt_environment(build, err);
+}
+
+/* A template keeps copies of its files, since each new bake puts them into the guest again. */
+static int keep_files(const struct build *build, struct error *err)
+{
+    json_t *files = planned(build, "file");
+
+    for (size_t i = 0; i < json_array_size(files); i += 2) {
+        json_t *source = json_array_get(files, i);
+        char name[NAME_MAX + 1], folder[32];
+
+        if (access(json_string_value(source), R_OK) < 0)
+            return error_errno(err, "cannot read %s", json_string_value(source));
+        tree_name(json_string_value(source), name);
+        text_format(folder, sizeof folder, TEMPLATE_FILES "/%zu", i / 2);
+
+        AUTO_CLOSE int made = folder_make(build->draft, folder, 0755, err);
+        TRY(made);
+        AUTO_JSON *copy = json_sprintf("%s/%s", folder, name);
+        TRY(run(build,
+                json_pack("[ssssOo]", "cp", "-RHT", "--preserve=mode,timestamps", "--", source,
+                          store_path(build->lock->draft, json_string_value(copy))),
+                NULL, err));
+        json_array_set_new(files, i, json_sprintf("%zu/%s", i / 2, name));
+    }
+    return 0;
+}
+
+/* The host only downloads. The script that comes with the downloads installs them in the guest. */
+static int fetch_downloads(const struct build *build, const char *manager, struct error *err)
+{
+    char folder[32];
+
+    if (!planned(build, manager))
+        return 0;
+    text_format(folder, sizeof folder, TEMPLATE_FILES "/%s", manager);
+    TRY(run(build,
+            json_pack("[oso]", helper_path(INSTALLED_HELPER("fetch-packages")), manager,
+                      store_path(build->lock->draft, folder)),
+            planned(build, manager), err));
+    json_array_append_new(planned(build, "file"), json_string(manager));
+    json_array_append_new(planned(build, "file"), json_sprintf("/tmp/dayfly-%s", manager));
+    json_array_insert_new(planned(build, "setup"), 0,
+                          json_sprintf("sh /tmp/dayfly-%s/install", manager));
+    return 0;
+}
+
+static int write_manifest(const struct build *build, struct error *err)
+{
+    struct sandbox_id id;
+
+    TRY(sandbox_id_make(&id, err));
+    json_object_update_new(
+        build->plan, json_pack("{si ss sI}", "version", TEMPLATE_VERSION, "id", id.text, "built",
+                               (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND)));
+
+    AUTO_FREE char *text = json_dumps(build->plan, JSON_INDENT(2) | JSON_SORT_KEYS);
+    if (!text)
+        return error_set(err, ENOMEM, "out of memory");
+    return file_replace(build->draft, TEMPLATE_MANIFEST, text, strlen(text), err);
+}
+
+static int fill_draft(struct build *build, const char *name, bool bake, struct error *err)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    int store = build->lock->store;
+
+    TRY(folder_remove(store, build->lock->draft, err));
+    TRY(build->draft = folder_make(store, build->lock->draft, 0700, err));
+    TRY(keep_files(build, err));
+    TRY(planned(build, "packages") ? make_debian(build, err) : make_imported(build, err));
+    TRY(fetch_downloads(build, "npm", err));
+    TRY(fetch_downloads(build, "pip", err));
+    TRY(write_manifest(build, err));
+    TRY(template_open(&template, store, build->lock->draft, name, err));
+    return bake ? bake_make(&template, &build->progress, err) : 0;
+}
+
+static int build(const struct template_lock *lock, const char *name,
+                 const struct dayfly_build_options *options, struct error *err)
+{
+    AUTO_JSON *plan = plan_make(name, options, err);
+    bool bake = !(options->flags & DAYFLY_BUILD_NO_BAKE);
+    struct build build = {lock,
+                          {options->progress, options->context},
+                          options->flags & DAYFLY_BUILD_REFRESH,
+                          plan,
+                          .draft = -1};
+    struct error ignored;
+
+    if (!plan || (bake && hardware_check_kvm(err) < 0))
+        return -1;
+    progress_say(&build.progress, "building template \"%s\"", name);
+
+    int result = fill_draft(&build, name, bake, err) < 0
+                     ? -1
+                     : store_publish(lock->store, lock->draft, name, err);
+    fd_close(&build.draft);
+    folder_remove(lock->store, lock->draft, &ignored);
+    return result;
+}
+
+int build_template(const struct template_lock *lock, const char *name,
+                   const struct dayfly_build_options *options, struct error *err)
+{
+    return build(lock, name, options, err) < 0
+               ? error_wrap(err, "cannot build template \"%s\"", name)
+               : 0;
+}

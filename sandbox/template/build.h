@@ -1,0 +1,9 @@
+/* Builds a template: its files on the host, then its bake. */
+#pragma once
+
+#include "sandbox/api.h"
+#include "sandbox/template/store.h"
+
+/* The caller holds `lock` on `name`. */
+int build_template(const struct template_lock *lock, const char *name,
+                   const struct dayfly_build_options *options, struct error *err);

@@ -1,0 +1,121 @@
+#include "sandbox/template/plan.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/home.h"
+#include "sandbox/template/recipe.h"
+#include "sandbox/template/store.h"
+
+#define ORIGIN "debian" /* the "from" that inherits nothing */
+#define INHERITANCE_MAX 8
+
+static bool find_shipped(const char *name, char path[PATH_MAX])
+{
+    installed_path(INSTALLED_RECIPES, path);
+    return text_is_name(name, TEMPLATE_NAME_MAX, "_-") &&
+           text_append(path, PATH_MAX, "/%s.recipe", name) && access(path, F_OK) == 0;
+}
+
+bool plan_is_shipped(const char *name)
+{
+    char path[PATH_MAX];
+
+    return find_shipped(name, path);
+}
+
+static bool has(json_t *recipe, const char *key)
+{
+    return json_object_get(recipe, key) != NULL;
+}
+
+static bool is_imported(json_t *recipe)
+{
+    return has(recipe, "image") || has(recipe, "rootfs");
+}
+
+/* Adds the ancestors of `recipe` to `plan`, then `recipe` itself. */
+static int inherit(json_t *plan, json_t *recipe, unsigned depth, struct error *err)
+{
+    const char *from = json_string_value(json_object_get(recipe, "from"));
+    char path[PATH_MAX];
+
+    if (!from)
+        from = is_imported(recipe) ? ORIGIN : "base";
+    if (strcmp(from, ORIGIN) != 0) {
+        if (depth == INHERITANCE_MAX || !find_shipped(from, path)) {
+            error_record(err, EINVAL,
+                         "\"from\" names \"%.64s\", which is no recipe that Dayfly ships", from);
+            return error_hint(err, "choose base, agent, or " ORIGIN " for a bare system");
+        }
+
+        AUTO_JSON *parent = recipe_read(path, err);
+        if (!parent)
+            return -1;
+        TRY(inherit(plan, parent, depth + 1, err));
+    }
+    return recipe_merge(plan, recipe, err);
+}
+
+static int override_size(json_t *recipe, const char *key, uint64_t value, uint64_t min,
+                         uint64_t max, const char *unit, struct error *err)
+{
+    if (value != 0 && (value < min || value > max))
+        return error_set(err, EINVAL, "%s must be from %" PRIu64 " to %" PRIu64 "%s", key, min, max,
+                         unit);
+    if (value != 0)
+        json_object_set_new(recipe, key, json_integer((json_int_t)value));
+    return 0;
+}
+
+static int override_source(json_t *recipe, const char *key, const char *value, struct error *err)
+{
+    if (value && json_object_set_new(recipe, key, json_string(value)) < 0)
+        return error_set(err, EINVAL, "the %s's name is not UTF-8 text", key);
+    return 0;
+}
+
+static int override(json_t *recipe, const struct dayfly_build_options *options, struct error *err)
+{
+    TRY(override_size(recipe, "cpus", options->cpus, 1, RECIPE_CPUS_MAX, "", err));
+    TRY(override_size(recipe, "memory", options->memory_mib, RECIPE_MEMORY_MIB_MIN,
+                      RECIPE_MEMORY_MIB_MAX, " MiB", err));
+    TRY(override_size(recipe, "disk", options->disk_mib, RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX,
+                      " MiB", err));
+    TRY(override_source(recipe, "image", options->image, err));
+    TRY(override_source(recipe, "rootfs", options->rootfs, err));
+
+    if (has(recipe, "image") + has(recipe, "rootfs") + has(recipe, "from") > 1)
+        return error_set(err, EINVAL, "\"from\", \"image\" and \"rootfs\" exclude one another");
+    if (is_imported(recipe) && has(recipe, "packages"))
+        return error_set(err, EINVAL, "\"packages\" cannot be added to an image or a tarball");
+    return 0;
+}
+
+static json_t *read_own_recipe(const char *name, const struct dayfly_build_options *options,
+                               struct error *err)
+{
+    char path[PATH_MAX];
+
+    if (options->recipe)
+        return recipe_read(options->recipe, err);
+    if (!options->image && !options->rootfs && find_shipped(name, path))
+        return recipe_read(path, err);
+    return json_object();
+}
+
+json_t *plan_make(const char *name, const struct dayfly_build_options *options, struct error *err)
+{
+    AUTO_JSON *plan = json_pack("{si si si s[] s[] s[] s[]}", "cpus", 1, "memory", 512, "disk",
+                                8192, "packages", "file", "env", "setup");
+    AUTO_JSON *recipe = read_own_recipe(name, options, err);
+
+    if (!recipe || override(recipe, options, err) < 0 || inherit(plan, recipe, 0, err) < 0)
+        return NULL;
+    if (is_imported(plan))
+        json_object_del(plan, "packages");
+    json_object_del(plan, "from");
+    return json_incref(plan);
+}

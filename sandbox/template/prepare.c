@@ -1,0 +1,54 @@
+#include "sandbox/template/prepare.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "sandbox/home.h"
+#include "sandbox/template/bake.h"
+#include "sandbox/template/build.h"
+#include "sandbox/template/plan.h"
+
+static bool is_refused(const struct fd_list *bake, const struct fd_list *refused)
+{
+    struct stat one, other;
+
+    return refused->count > 0 && fstat(bake->fds[0], &one) == 0 &&
+           fstat(refused->fds[0], &other) == 0 && one.st_ino == other.st_ino;
+}
+
+static int open_baked(struct template *template, int store, const char *name, struct fd_list *bake,
+                      const struct fd_list *refused, struct error *err)
+{
+    TRY(template_open(template, store, name, name, err));
+    TRY(bake_open(template, bake, err));
+    return is_refused(bake, refused) ? error_set(err, ESTALE, "the bake is of no use") : 0;
+}
+
+int template_prepare(struct template *template, const char *name, struct fd_list *bake,
+                     const struct fd_list *refused, const struct progress *progress,
+                     struct error *err)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+
+    TRY(template_check_name(name, err));
+
+    AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
+    TRY(store);
+    if (open_baked(template, store, name, bake, refused, err) == 0)
+        return 0;
+
+    /* Without the lock, that may have met a folder just as it was replaced. */
+    TRY(template_lock(&lock, name, progress, err));
+    if (open_baked(template, store, name, bake, refused, err) == 0)
+        return 0;
+
+    struct dayfly_build_options shipped = {.progress = progress->report,
+                                           .context = progress->context};
+    if (err->code == ESTALE)
+        TRY(bake_make(template, progress, err));
+    else if (err->code == ENOENT && template->folder < 0 && plan_is_shipped(name))
+        TRY(build_template(&lock, name, &shipped, err));
+    else
+        return -1;
+    return open_baked(template, store, name, bake, refused, err);
+}

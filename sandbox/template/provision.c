@@ -1,0 +1,173 @@
+#include "sandbox/template/provision.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "sandbox/agent.h"
+
+#define BOOT_PATIENCE_MS 300000
+#define SETUP_TIMEOUT_MS 3600000
+#define READY_PATIENCE_MS 120000
+#define RETRY_MS 100
+#define WARM_UP_RUNS 4
+#define SETTLE_MS 300
+
+#define START_LOG "/var/log/dayfly-start.log"
+
+static void sleep_ms(int64_t ms)
+{
+    struct timespec left = clock_timespec(ms * NS_PER_MS);
+
+    while (nanosleep(&left, &left) < 0)
+        continue;
+}
+
+/* The guest refuses connections between loading its driver and starting its agent. */
+static int await_agent(dayfly_sandbox *guest, struct error *err)
+{
+    int64_t deadline = deadline_in_ms(BOOT_PATIENCE_MS);
+
+    while (agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_PATIENCE_MS, err) < 0) {
+        if (message_peek_ending(guest->keeper, deadline_in_ms(RETRY_MS), err) >= 0 ||
+            clock_now() > deadline) {
+            error_record_context(err, "the guest did not boot");
+            return error_hint(err, "run \"dayfly doctor\"");
+        }
+    }
+    return agent_wake(guest, err);
+}
+
+static int set_environment(dayfly_sandbox *guest, json_t *variables, struct error *err)
+{
+    AUTO_FREE char *strings = malloc(FRAME_MAX);
+    size_t size = 0;
+
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        const char *variable = json_string_value(json_array_get(variables, i));
+
+        if (!strings || size == FRAME_MAX || !text_copy(strings + size, FRAME_MAX - size, variable))
+            return error_set(err, E2BIG, "the environment is too large");
+        size += strlen(variable) + 1;
+    }
+    return agent_request(guest, FRAME_ENVIRONMENT, strings, size, AGENT_PATIENCE_MS, err);
+}
+
+static int copy_files(dayfly_sandbox *guest, const struct template *template, struct error *err)
+{
+    for (size_t i = 0; i + 1 < json_array_size(template->files); i += 2) {
+        char source[PATH_MAX];
+
+        text_format(source, sizeof source, "/proc/thread-self/fd/%d/" TEMPLATE_FILES "/%s",
+                    template->folder, json_string_value(json_array_get(template->files, i)));
+        if (dayfly_copy_in(guest, source,
+                           json_string_value(json_array_get(template->files, i + 1))) < 0)
+            return error_wrap(err, "cannot copy a file in");
+    }
+    return 0;
+}
+
+/* Returns the command's status. Its output goes to `lines`. */
+static int run_shell(dayfly_sandbox *guest, const char *script, uint64_t timeout_ms,
+                     struct progress_lines *lines)
+{
+    struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
+    struct dayfly_exec_options options = {
+        sizeof options,
+        .argv = (const char *[]){"/bin/sh", "-ec", script, NULL},
+        .timeout_ms = timeout_ms,
+        .on_stdout = progress_take,
+        .on_stderr = progress_take,
+        .context = lines,
+    };
+
+    TRY(dayfly_exec(guest, &options, &result));
+    progress_take(lines, "\n", 1);
+    return result.status;
+}
+
+static int run_setup(dayfly_sandbox *guest, json_t *steps, const struct progress *progress,
+                     struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const char *step = json_string_value(json_array_get(steps, i));
+        struct progress_lines lines = {progress};
+
+        progress_say(progress, "running: %s", step);
+
+        int status = run_shell(guest, step, SETUP_TIMEOUT_MS, &lines);
+        TRY(status);
+        if (status != 0)
+            return error_set(err, EIO, "the set-up command \"%.100s\" ended with status %d%s%s",
+                             step, status, lines.line[0] ? ": " : "", lines.line);
+    }
+    return 0;
+}
+
+static int start_service(dayfly_sandbox *guest, const char *command,
+                         const struct progress *progress)
+{
+    struct dayfly_exec_options options = {
+        sizeof options,
+        DAYFLY_EXEC_DETACH,
+        (const char *[]){"/bin/sh", "-c",
+                         "mkdir -p /var/log; exec /bin/sh -c \"$0\" >" START_LOG " 2>&1", command,
+                         NULL},
+    };
+
+    progress_say(progress, "starting: %s", command);
+    return dayfly_exec(guest, &options, NULL);
+}
+
+static int await_ready(dayfly_sandbox *guest, const char *check, const struct progress *progress,
+                       struct error *err)
+{
+    int64_t deadline = deadline_in_ms(READY_PATIENCE_MS);
+    struct progress_lines unseen = {&(struct progress){0}};
+    int status;
+
+    progress_say(progress, "waiting for: %s", check);
+    while ((status = run_shell(guest, check, READY_PATIENCE_MS / 4, &unseen)) > 0 &&
+           clock_now() < deadline)
+        sleep_ms(RETRY_MS);
+    if (status <= 0)
+        return status;
+
+    run_shell(guest, "[ ! -s " START_LOG " ] || tail -n 20 " START_LOG, AGENT_PATIENCE_MS,
+              &(struct progress_lines){progress});
+    return error_set(
+        err, ETIMEDOUT, "the readiness check \"%.100s\" still had status %d after %d seconds%s%s",
+        check, status, READY_PATIENCE_MS / 1000, unseen.line[0] ? ": " : "", unseen.line);
+}
+
+/* Whatever the guest does for the first time, it does now and not in every sandbox. An image may
+ * lack the program, so the status does not matter. */
+static int warm_up(dayfly_sandbox *guest, struct error *err)
+{
+    struct dayfly_exec_options options = {sizeof options, .argv = (const char *[]){"true", NULL},
+                                          .input = "", .input_size = 1};
+
+    TRY(agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
+    for (int i = 0; i < WARM_UP_RUNS; i++) {
+        TRY(agent_wake(guest, err));
+        TRY(dayfly_exec(guest, &options, NULL));
+    }
+    sleep_ms(SETTLE_MS);
+    return 0;
+}
+
+/* The public functions that are used here report through `err`, which is the thread's. */
+int provision(dayfly_sandbox *guest, const struct template *template,
+              const struct progress *progress, struct error *err)
+{
+    TRY(await_agent(guest, err));
+    TRY(set_environment(guest, template->environment, err));
+    TRY(copy_files(guest, template, err));
+    TRY(run_setup(guest, template->setup, progress, err));
+    if (template->start)
+        TRY(start_service(guest, template->start, progress));
+    if (template->ready)
+        TRY(await_ready(guest, template->ready, progress, err));
+    return warm_up(guest, err);
+}

@@ -1,0 +1,358 @@
+#include "sandbox/template/recipe.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define BLANKS " \t"
+#define DIGITS "0123456789"
+
+struct parser {
+    json_t *recipe;
+    const char *folder;
+};
+
+struct key {
+    const char *name;
+    int (*read)(struct parser *parser, const struct key *key, char *value, struct error *err);
+    bool is_command; /* in which '#' and quotes are the shell's */
+    uint64_t min, max;
+};
+
+/* The width of the blank at `text`, or 0. A no-break space comes with text that was pasted. */
+static size_t blank_width(const char *text)
+{
+    return text_after(text, "\xc2\xa0") ? 2 : *text && strchr(BLANKS, *text);
+}
+
+static char *trim(char *text)
+{
+    while (blank_width(text))
+        text += blank_width(text);
+
+    char *end = text;
+    for (char *at = text; *at; at += MAX(blank_width(at), 1))
+        end = blank_width(at) ? end : at + 1;
+    *end = '\0';
+    return text;
+}
+
+/* Cuts the next word out of `*text`; quotes keep blanks in it. NULL at the end. */
+static char *next_word(char **text, const char *separators)
+{
+    char *word = *text;
+
+    while (blank_width(word) || (*word && strchr(separators, *word)))
+        word += MAX(blank_width(word), 1);
+    if (!*word)
+        return NULL;
+
+    char *end = *word == '"' || *word == '\'' ? strchr(word + 1, *word) : NULL;
+    if (end) {
+        word++;
+    } else {
+        for (end = word; *end && !blank_width(end) && !strchr(separators, *end);)
+            end++;
+    }
+    *text = end + MAX(blank_width(end), *end != '\0');
+    *end = '\0';
+    return word;
+}
+
+static char *unquote(char *value)
+{
+    size_t length = strlen(value);
+
+    if (length < 2 || !strchr("\"'", value[0]) || strchr(value + 1, value[0]) != value + length - 1)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+static int set_once(struct parser *parser, const struct key *key, json_t *value, struct error *err)
+{
+    AUTO_JSON *owned = value;
+
+    if (json_object_get(parser->recipe, key->name))
+        return error_set(err, EINVAL, "\"%s\" is set twice", key->name);
+    if (json_object_set(parser->recipe, key->name, owned) < 0)
+        return error_set(err, EINVAL, "the value is not UTF-8 text");
+    return 0;
+}
+
+static int append(struct parser *parser, const struct key *key, json_t *value, struct error *err)
+{
+    if (!json_object_get(parser->recipe, key->name))
+        json_object_set_new(parser->recipe, key->name, json_array());
+    if (json_array_append_new(json_object_get(parser->recipe, key->name), value) < 0)
+        return error_set(err, EINVAL, "the value is not UTF-8 text");
+    return 0;
+}
+
+static json_t *host_path(const struct parser *parser, const char *path)
+{
+    return path[0] == '/' ? json_string(path) : json_sprintf("%s/%s", parser->folder, path);
+}
+
+static int read_text(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    return set_once(parser, key, json_string(key->is_command ? value : unquote(value)), err);
+}
+
+static int read_path(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    return set_once(parser, key, host_path(parser, unquote(value)), err);
+}
+
+/* An image is a path, unless it names a registry. */
+static int read_image(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    return (strstr(value, "://") ? read_text : read_path)(parser, key, value, err);
+}
+
+static int read_step(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    return append(parser, key, json_string(value), err);
+}
+
+static int read_packages(struct parser *parser, const struct key *key, char *value,
+                         struct error *err)
+{
+    for (const char *word; (word = next_word(&value, ","));) {
+        if (!text_is_name(word, 128, "+-.:=~") || !text_is_name((char[]){word[0], 0}, 1, ""))
+            return error_set(err, EINVAL, "\"%.64s\" is no Debian package's name", word);
+        TRY(append(parser, key, json_string(word), err));
+    }
+    return 0;
+}
+
+static int read_downloads(struct parser *parser, const struct key *key, char *value,
+                          struct error *err)
+{
+    for (char *word; (word = next_word(&value, ""));) {
+        size_t length = strlen(word);
+
+        if (length > 1 && word[length - 1] == ',')
+            word[length - 1] = '\0';
+        if (word[0] != '@' && !text_is_name((char[]){word[0], 0}, 1, ""))
+            return error_set(err, EINVAL, "\"%.64s\" is no %s package's name", word, key->name);
+        TRY(append(parser, key, json_string(word), err));
+    }
+    return 0;
+}
+
+static int read_file(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    const char *source = next_word(&value, "");
+    const char *destination = next_word(&value, "");
+
+    if (!destination || !source[0] || !destination[0] || next_word(&value, ""))
+        return error_set(err, EINVAL,
+                         "expected \"file = SOURCE DESTINATION\"; quote a path with spaces");
+    TRY(append(parser, key, host_path(parser, source), err));
+    return append(parser, key, json_string(destination), err);
+}
+
+static int read_variable(struct parser *parser, const struct key *key, char *value,
+                         struct error *err)
+{
+    const char *name = trim(strsep(&value, "="));
+
+    if (!value || !text_is_name(name, 128, "_"))
+        return error_set(err, EINVAL, "expected \"env = NAME=VALUE\"");
+    return append(parser, key, json_sprintf("%s=%s", name, unquote(trim(value))), err);
+}
+
+static int read_count(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    uint64_t count;
+
+    if (!text_to_number(unquote(value), key->max, &count) || count < key->min)
+        return error_set(err, EINVAL, "\"%s\" must be a number from %" PRIu64 " to %" PRIu64,
+                         key->name, key->min, key->max);
+    return set_once(parser, key, json_integer((json_int_t)count), err);
+}
+
+bool recipe_parse_size(const char *text, uint64_t *mib)
+{
+    static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
+    uint64_t number = 0, divisor = 1;
+    size_t whole = strspn(text, DIGITS);
+    size_t length = whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, DIGITS) : 0);
+
+    if (whole == 0 || length > 12)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        number = i == whole ? number : number * 10 + (uint64_t)(text[i] - '0');
+        divisor *= i > whole ? 10 : 1;
+    }
+    for (text += length; blank_width(text);)
+        text += blank_width(text);
+    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
+        uint64_t scaled = number * (units[i][0] == 'G' ? KIB : 1);
+
+        if (strcasecmp(text, units[i]) == 0) {
+            *mib = scaled / divisor;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int read_size(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    uint64_t mib;
+
+    if (!recipe_parse_size(unquote(value), &mib) || mib < key->min || mib > key->max)
+        return error_set(err, EINVAL, "\"%s\" must be a size from %" PRIu64 "M to %" PRIu64 "G",
+                         key->name, key->min, key->max / KIB);
+    return set_once(parser, key, json_integer((json_int_t)mib), err);
+}
+
+static const struct key keys[] = {
+    {"from", read_text},
+    {"image", read_image},
+    {"rootfs", read_path},
+    {"packages", read_packages},
+    {"pip", read_downloads},
+    {"npm", read_downloads},
+    {"file", read_file},
+    {"env", read_variable, true},
+    {"setup", read_step, true},
+    {"start", read_text, true},
+    {"ready", read_text, true},
+    {"cpus", read_count, false, 1, RECIPE_CPUS_MAX},
+    {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, RECIPE_MEMORY_MIB_MAX},
+    {"disk", read_size, false, RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX},
+};
+
+static const struct key *find_key(const char *name, struct error *err)
+{
+    char known[160] = "";
+
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        if (strcasecmp(name, keys[i].name) == 0)
+            return &keys[i];
+        text_append(known, sizeof known, "%s%s", i ? ", " : "", keys[i].name);
+    }
+    error_record(err, EINVAL, "there is no key \"%.64s\"", name);
+    error_record_hint(err, "the keys are %s", known);
+    return NULL;
+}
+
+static void cut_comment(char *value)
+{
+    for (char *at = value; *at; at++) {
+        if (*at == '#' && (at == value || strchr(BLANKS, at[-1])))
+            *at = '\0';
+        if (!*at)
+            return;
+    }
+}
+
+static int parse_line(struct parser *parser, char *line, struct error *err)
+{
+    char *name = trim(strsep(&line, "="));
+
+    if (!line)
+        return error_set(err, EINVAL, "expected \"key = value\", not \"%.64s\"", name);
+
+    const struct key *key = find_key(name, err);
+    if (!key)
+        return -1;
+    if (!key->is_command)
+        cut_comment(line);
+
+    char *value = trim(line);
+    if (!value[0])
+        return error_set(err, EINVAL, "\"%s\" has no value", key->name);
+    return key->read(parser, key, value, err);
+}
+
+/* Cuts off one line, however it ends. Two files that were joined leave a mark inside. */
+static char *next_line(char **text)
+{
+    char *line = *text;
+    size_t length = strcspn(line, "\r\n");
+
+    *text = line[length] ? line + length + 1 + (line[length] == '\r' && line[length + 1] == '\n')
+                         : NULL;
+    line[length] = '\0';
+    return trim(text_after(line, "\xef\xbb\xbf") ? line + 3 : line);
+}
+
+/* A backslash at the end joins the next line on, with one space between. */
+static void join_lines(char *line, char **text, unsigned *number)
+{
+    for (size_t length; (length = strlen(line)) > 0 && line[length - 1] == '\\'; ++*number) {
+        const char *more = *text ? next_line(text) : "";
+
+        line[length - 1] = '\0';
+        length = strlen(trim(line));
+        line[length] = ' ';
+        memmove(line + length + (more[0] != '\0'), more, strlen(more) + 1);
+    }
+}
+
+json_t *recipe_parse(const char *text, size_t size, const char *folder, struct error *err)
+{
+    AUTO_JSON *recipe = json_object();
+    AUTO_FREE char *copy = strndup(text, size);
+    struct parser parser = {recipe, folder};
+    unsigned number = 0;
+
+    if (!copy || strlen(copy) != size) {
+        error_record(err, EINVAL, "it is not UTF-8 text");
+        error_record_hint(err, "save it as UTF-8, not as UTF-16");
+        return NULL;
+    }
+    for (char *rest = copy; rest;) {
+        char *line = next_line(&rest);
+        unsigned first = ++number;
+
+        if (line[0] == '#')
+            continue;
+        join_lines(line, &rest, &number);
+        if (line[0] && parse_line(&parser, line, err) < 0) {
+            error_record_context(err, "line %u", first);
+            return NULL;
+        }
+    }
+    return json_incref(recipe);
+}
+
+json_t *recipe_read(const char *path, struct error *err)
+{
+    AUTO(blob_free) struct blob text = {0};
+    char folder[PATH_MAX];
+
+    if (file_read(AT_FDCWD, path, RECIPE_SIZE_MAX, &text, err) < 0)
+        return NULL;
+    text_copy(folder, sizeof folder, path);
+
+    json_t *recipe = recipe_parse((char *)text.data, text.size, dirname(folder), err);
+    if (!recipe)
+        error_record_context(err, "%s", path);
+    return recipe;
+}
+
+int recipe_merge(json_t *base, json_t *recipe, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (recipe, key, value) {
+        json_t *list = json_object_get(base, key);
+
+        if ((json_is_array(list) ? json_array_extend(list, value)
+                                 : json_object_set(base, key, value)) < 0)
+            return error_set(err, ENOMEM, "out of memory");
+    }
+    return 0;
+}

@@ -1,0 +1,25 @@
+/* Recipes: the lines of "key = value" that describe a template. See docs/templates.md.
+ *
+ * A recipe is read into a JSON object with the same keys. A key that may repeat holds a list, and
+ * sizes are in MiB. "file" holds sources and destinations in turn. */
+#pragma once
+
+#include "base/json.h"
+
+#define RECIPE_SIZE_MAX (64 * KIB)
+#define RECIPE_CPUS_MAX 32
+#define RECIPE_MEMORY_MIB_MIN 128
+#define RECIPE_MEMORY_MIB_MAX (1024 * KIB)
+#define RECIPE_DISK_MIB_MIN 16
+#define RECIPE_DISK_MIB_MAX (1024 * KIB)
+
+/* Relative paths start at `folder`. An error names its line. NULL on failure. */
+json_t *recipe_parse(const char *text, size_t size, const char *folder, struct error *err);
+
+json_t *recipe_read(const char *path, struct error *err);
+
+/* Adds `recipe` to `base`: lists grow, and other values are replaced. */
+int recipe_merge(json_t *base, json_t *recipe, struct error *err);
+
+/* Reads "512", "512M", "2G", "1.5 GiB" and the like. A bare number is MiB. */
+bool recipe_parse_size(const char *text, uint64_t *mib);

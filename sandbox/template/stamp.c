@@ -1,0 +1,58 @@
+#include "sandbox/template/stamp.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/home.h"
+
+#define BUILD_ID_SIZE 20
+
+/* The linker puts the note that holds a program's hash right after the program headers. */
+static int add_program(struct stamp *stamp, const char *label, const char *program,
+                       struct error *err)
+{
+    static const struct {
+        Elf64_Nhdr header;
+        char owner[4];
+    } note = {{sizeof note.owner, BUILD_ID_SIZE, NT_GNU_BUILD_ID}, "GNU"};
+    AUTO_CLOSE int fd = installed_open(program, err);
+    uint8_t start[2 * KIB] = {0};
+    uint32_t id[BUILD_ID_SIZE / 4];
+
+    TRY(fd);
+    if (read(fd, start, sizeof start) < 0)
+        return error_errno(err, "cannot read %s", program);
+
+    const uint8_t *found = memmem(start, sizeof start - BUILD_ID_SIZE, &note, sizeof note);
+    if (!found)
+        return error_set(err, ENOEXEC, "%s has no build id", program);
+    memcpy(id, found + sizeof note, sizeof id);
+    text_append(stamp->text, sizeof stamp->text, "%s %08x%08x%08x%08x%08x\n", label,
+                __builtin_bswap32(id[0]), __builtin_bswap32(id[1]), __builtin_bswap32(id[2]),
+                __builtin_bswap32(id[3]), __builtin_bswap32(id[4]));
+    return 0;
+}
+
+/* The model and its main features. The VMM makes the full comparison when it restores. */
+static void add_cpu(struct stamp *stamp)
+{
+    unsigned model, features[4], unused;
+
+    __cpuid(1, model, unused, features[0], features[1]);
+    __cpuid_count(7, 0, unused, features[2], features[3], unused);
+    text_append(stamp->text, sizeof stamp->text, "cpu %08x %08x %08x %08x %08x\n", model,
+                features[0], features[1], features[2], features[3]);
+}
+
+int stamp_make(struct stamp *stamp, struct error *err)
+{
+    stamp->text[0] = '\0';
+    TRY(add_program(stamp, "vmm", INSTALLED_VMM, err));
+    TRY(add_program(stamp, "agent", INSTALLED_HELPER("init"), err));
+    TRY(add_program(stamp, "keeper", INSTALLED_HELPER("keeper"), err));
+    add_cpu(stamp);
+    return 0;
+}

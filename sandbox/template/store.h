@@ -1,0 +1,68 @@
+/* Templates on disk. docs/formats.md describes a template's folder.
+ *
+ * A folder is replaced whole, by one rename, and no file in it is ever rewritten. So readers take
+ * no lock, and whoever has opened its files keeps them. */
+#pragma once
+
+#include "base/json.h"
+
+#define TEMPLATE_VERSION 1
+#define TEMPLATE_NAME_MAX 63
+
+#define TEMPLATE_MANIFEST "template.json"
+#define TEMPLATE_KERNEL "kernel"
+#define TEMPLATE_BZIMAGE "bzImage" /* the kernel as Debian ships it; not needed to boot */
+#define TEMPLATE_MODULES "modules.cpio"
+#define TEMPLATE_ROOT_DISK "root.ext4"
+#define TEMPLATE_FILES "files"
+
+/* Its pointers borrow from `manifest`, and are NULL for what the recipe left out. */
+struct template
+{
+    char name[TEMPLATE_NAME_MAX + 1];
+    int folder, root_disk;
+    json_t *manifest;
+    uint64_t version, built, cpus, memory_mib, disk_mib;
+    json_t *packages; /* NULL if the disk is not from Debian's packages */
+    json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */
+    json_t *environment, *setup;
+    const char *start, *ready;
+};
+
+#define TEMPLATE_INIT                 \
+    {                                 \
+        .folder = -1, .root_disk = -1 \
+    }
+
+int template_check_name(const char *name, struct error *err);
+
+/* `folder` is the template's name, or that of a draft of it. ENOENT if there is none. */
+int template_open(struct template *template, int store, const char *folder, const char *name,
+                  struct error *err);
+void template_close(struct template *template);
+
+int template_open_file(const struct template *template, const char *file, struct error *err);
+
+/* Held while a template is built, baked or removed. */
+struct template_lock {
+    int store; /* the folder of all templates */
+    int fd;
+    char file[TEMPLATE_NAME_MAX + sizeof "..lock"];
+    char draft[TEMPLATE_NAME_MAX + sizeof "..new"]; /* the folder that the holder may work in */
+};
+
+#define TEMPLATE_LOCK_INIT    \
+    {                         \
+        .store = -1, .fd = -1 \
+    }
+
+struct progress;
+int template_lock(struct template_lock *lock, const char *name, const struct progress *progress,
+                  struct error *err);
+void template_unlock(struct template_lock *lock);
+
+/* A file with no name, on the file system of `dir`. The kernel removes it with its last user. */
+int store_make_nameless(int dir, struct error *err);
+
+/* Puts the folder `draft` in the place of `name`, durably, and removes what was there. */
+int store_publish(int dir, const char *draft, const char *name, struct error *err);

@@ -1,0 +1,78 @@
+/* The public functions on templates. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/folder.h"
+#include "base/text.h"
+#include "sandbox/home.h"
+#include "sandbox/template/bake.h"
+#include "sandbox/template/build.h"
+
+int dayfly_template_build(const char *name, const struct dayfly_build_options *given)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    struct error *err = api_error();
+    struct dayfly_build_options options;
+
+    TRY(api_read_options(&options, sizeof options, given, err));
+    TRY(api_check_flags(options.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
+    TRY(template_lock(&lock, name, &(struct progress){options.progress, options.context}, err));
+    return build_template(&lock, name, &options, err);
+}
+
+int dayfly_template_bake(const char *name, dayfly_progress_fn *report, void *context)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    struct progress progress = {report, context};
+    struct error *err = api_error();
+
+    TRY(template_lock(&lock, name, &progress, err));
+    TRY(template_open(&template, lock.store, name, name, err));
+    return bake_make(&template, &progress, err);
+}
+
+/* It first takes the name of a draft, so that it is never seen half removed. */
+int dayfly_template_remove(const char *name)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    struct error *err = api_error();
+
+    TRY(template_lock(&lock, name, &(struct progress){0}, err));
+    TRY(folder_remove(lock.store, lock.draft, err));
+    if (renameat(lock.store, name, lock.store, lock.draft) < 0)
+        return errno == ENOENT ? error_set(err, ENOENT, "there is no template \"%s\"", name)
+                               : error_errno(err, "cannot remove template \"%s\"", name);
+    return folder_remove(lock.store, lock.draft, err);
+}
+
+/* One that cannot be read is listed with no sizes, so that it can be seen and removed. */
+int dayfly_template_list(dayfly_template_fn *report, void *context)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
+    TRY(store);
+
+    AUTO(folder_close) DIR *listing = folder_list(store, ".");
+    if (!listing)
+        return error_errno(err, "cannot list the templates");
+    for (const char *name; (name = folder_next(listing));) {
+        AUTO(template_close) struct template template = TEMPLATE_INIT;
+        AUTO(fd_list_close) struct fd_list bake = {0};
+        struct dayfly_template_info info = {name};
+
+        if (template_check_name(name, err) < 0)
+            continue;
+        if (template_open(&template, store, name, name, err) == 0)
+            info = (struct dayfly_template_info){name,
+                                                 template.built,
+                                                 template.cpus,
+                                                 template.memory_mib,
+                                                 template.disk_mib,
+                                                 bake_open(&template, &bake, err) == 0};
+        if (template.folder >= 0)
+            TRY(api_check_callback(report(context, &info), err));
+    }
+    return 0;
+}

@@ -1,0 +1,64 @@
+"""Drives the dayfly command as a user would."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+# No test measures time. This only turns a hang into a failure.
+PATIENCE = 300
+
+HOME = Path(os.environ["DAYFLY_HOME"])
+FAILED = 125
+
+
+def dayfly(*arguments, status=0, input=b"", **options):
+    """Runs it, and checks its exit status unless `status` is None."""
+    command = ["dayfly", *map(str, arguments)]
+    done = subprocess.run(command, input=input, capture_output=True, timeout=PATIENCE, **options)
+    assert status in (None, done.returncode), done
+    return done
+
+
+def refusal(*arguments, **options):
+    """The message with which Dayfly itself fails."""
+    return dayfly(*arguments, status=FAILED, **options).stderr.decode()
+
+
+def start(*arguments, **options):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(["dayfly", *map(str, arguments)], **(pipes | options))
+
+
+def run_shell(script, *flags, **options):
+    """What a script prints in a fresh sandbox."""
+    return dayfly("run", *flags, "--", "sh", "-c", script, **options).stdout.decode().strip()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+class Sandbox:
+    def __init__(self, *flags, **options):
+        self.id = dayfly("create", *flags, **options).stdout.decode().strip()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        dayfly("kill", self.id, status=None)
+
+    def exec(self, *command, flags=(), **options):
+        return dayfly("exec", *flags, self.id, "--", *command, **options)
+
+    def shell(self, script, **options):
+        return self.exec("sh", "-c", script, **options).stdout.decode().strip()
+
+    def inspect(self):
+        return json.loads(dayfly("inspect", "--json", self.id).stdout)
