@@ -6,7 +6,9 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/seccomp.h"
 #include "vmm/exits.h"
+#include "vmm/filters/filters.h"
 #include "vmm/x86/acpi.h"
 #include "vmm/x86/boot.h"
 #include "vmm/x86/layout.h"
@@ -82,7 +84,10 @@ int machine_start(struct machine *machine, struct error *err)
 {
     console_attach(&machine->console, &machine->serial, &machine->loop);
     machine->state = MACHINE_FAILED;
-    TRY(vcpus_start(&machine->vcpus, err));
+    TRY(vcpus_start(&machine->vcpus, !machine->unconfined, err));
+    if (!machine->unconfined)
+        TRY(seccomp_confine(&filter_main, err));
+    log_debug("threads confined");
     machine->state = MACHINE_PAUSED;
     return 0;
 }

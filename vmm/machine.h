@@ -19,6 +19,7 @@ struct machine {
     struct config config;
     const char *kvm_path;
     int kvm;
+    bool unconfined;  /* no seccomp filters; set before the start */
     struct loop loop; /* to be turned only while the machine runs */
     struct guest_memory memory;
     struct vm vm;

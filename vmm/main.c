@@ -26,6 +26,7 @@ static const char usage[] =
     "  --api-sock PATH     the control socket (default /run/firecracker.socket)\n"
     "  --config-file PATH  boot the machine that this JSON file describes\n"
     "  --no-api            have no control socket; needs --config-file\n"
+    "  --no-seccomp        install no seccomp filters, which is unsafe\n"
     "  --id NAME           the name that the API reports\n"
     "  --level LEVEL       Off, Error, Warning, Info (the default) or Debug\n"
     "  --kvm PATH          the KVM device (default /dev/kvm)\n"
@@ -38,7 +39,7 @@ static const char usage[] =
 
 struct options {
     const char *api_socket, *config_file, *id, *kvm;
-    bool no_api;
+    bool no_api, no_seccomp;
 };
 
 static int set_level(const char *name, struct error *err)
@@ -57,15 +58,11 @@ static int set_level(const char *name, struct error *err)
 static int parse_options(struct options *options, int argc, char **argv, struct error *err)
 {
     static const struct option known[] = {
-        {"api-sock", required_argument, NULL, 'a'},
-        {"config-file", required_argument, NULL, 'c'},
-        {"no-api", no_argument, NULL, 'n'},
-        {"id", required_argument, NULL, 'i'},
-        {"level", required_argument, NULL, 'l'},
-        {"kvm", required_argument, NULL, 'k'},
-        {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"api-sock", required_argument, NULL, 'a'}, {"config-file", required_argument, NULL, 'c'},
+        {"no-api", no_argument, NULL, 'n'},         {"id", required_argument, NULL, 'i'},
+        {"level", required_argument, NULL, 'l'},    {"kvm", required_argument, NULL, 'k'},
+        {"version", no_argument, NULL, 'v'},        {"help", no_argument, NULL, 'h'},
+        {"no-seccomp", no_argument, NULL, 's'},     {0},
     };
 
     for (int option; optind < argc;) {
@@ -80,6 +77,9 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
             break;
         case 'n':
             options->no_api = true;
+            break;
+        case 's':
+            options->no_seccomp = true;
             break;
         case 'i':
             options->id = optarg;
@@ -206,6 +206,7 @@ int main(int argc, char **argv)
     if (machine_init(&machine, options.kvm, &err) < 0 ||
         (!options.no_api && control_open(&control, options.api_socket, &err) < 0))
         return fail(&err, EXIT_FAILURE);
+    machine.unconfined = options.no_seccomp;
     if (options.config_file && boot_from_file(&machine, options.config_file, &err) < 0) {
         if (!options.no_api && !path_is_descriptor(options.api_socket))
             unlink(options.api_socket);

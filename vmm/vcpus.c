@@ -8,6 +8,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/log.h"
+#include "base/seccomp.h"
+#include "vmm/filters/filters.h"
 
 #define KICK_SIGNAL SIGUSR1
 #define KICK_INTERVAL_MS 10
@@ -55,7 +58,13 @@ static void *run_vcpu(void *argument)
 {
     struct vcpu *vcpu = argument;
     const struct vcpu_handlers *handlers = &vcpu->vcpus->handlers;
+    struct error err;
 
+    pthread_setname_np(pthread_self(), "vcpu");
+    if (vcpu->vcpus->confined && seccomp_confine(&filter_vcpu, &err) < 0) {
+        log_failure(&err);
+        _exit(EXIT_FAILURE);
+    }
     wait_for_resume(vcpu);
     for (;;) {
         vcpu->run_errno = ioctl(vcpu->fd, KVM_RUN, 0) < 0 ? errno : 0;
@@ -141,17 +150,24 @@ static void on_kick(int signal)
     (void)signal;
 }
 
-int vcpus_start(struct vcpus *vcpus, struct error *err)
+int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
 {
     pthread_attr_t attributes;
+    sigset_t others, before;
     int result = 0;
 
     sigaction(KICK_SIGNAL, &(struct sigaction){.sa_handler = on_kick}, NULL);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    vcpus->started = true;
+    vcpus->confined = confined;
+
+    /* The threads inherit this mask. Other handlers make calls that only the main thread may. */
+    sigfillset(&others);
+    sigdelset(&others, KICK_SIGNAL);
+    pthread_sigmask(SIG_SETMASK, &others, &before);
     for (unsigned i = 0; i < vcpus->count && result == 0; i++)
         result = pthread_create(&vcpus->each[i].thread, &attributes, run_vcpu, &vcpus->each[i]);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
 
     errno = result;

@@ -35,7 +35,7 @@ struct vcpus {
     struct vcpu_handlers handlers;
     struct loop *loop;
     struct watch attention; /* raised when a vCPU needs the main thread or has parked */
-    bool started;
+    bool confined;
 
     pthread_mutex_t lock; /* guards the next two, and each vCPU's flags */
     pthread_cond_t changed;
@@ -48,8 +48,9 @@ int vcpus_create(struct vcpus *vcpus, const struct vm *vm, unsigned count, struc
 /* Only before vcpus_start: threads end with the process. Safe on a zeroed struct. */
 void vcpus_close(struct vcpus *vcpus);
 
-/* Starts the threads, paused. A failure leaves some running, so the process must end. */
-int vcpus_start(struct vcpus *vcpus, struct error *err);
+/* Starts the threads, paused, and under their seccomp filter if `confined`. A failure leaves some
+ * running, so the process must end. */
+int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err);
 
 /* Returns once every vCPU is outside the guest, with no I/O half done. */
 void vcpus_pause(struct vcpus *vcpus);

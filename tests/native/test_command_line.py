@@ -99,7 +99,7 @@ def test_second_vmm_does_not_take_the_firsts_socket(launch, tmp_path):
     assert first.connect(tmp_path / "api").get("/")["id"] == "first"
 
 
-@pytest.mark.parametrize(("level", "lines"), [("Warning", 0), ("info", 1), ("Debug", 5)])
+@pytest.mark.parametrize(("level", "lines"), [("Warning", 0), ("info", 1), ("Debug", 6)])
 def test_level_chooses_what_is_logged(launch, level, lines):
     guest = launch("--level", level).boot()
     guest.type(command("t"))

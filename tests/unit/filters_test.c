@@ -1,0 +1,94 @@
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/kvm.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/seccomp.h"
+#include "tests/unit/test.h"
+#include "vmm/filters/filters.h"
+
+#define X32_BIT 0x40000000
+
+struct call {
+    const struct sock_fprog *filter;
+    long number;
+    long arguments[5];
+};
+
+/* Each has arguments that make it fail or do nothing, since the control really makes it. */
+static const struct call forbidden[] = {
+    {&filter_main, SYS_execve},
+    {&filter_main, SYS_clone3},
+    {&filter_main, SYS_ptrace, {-1}},
+    {&filter_main, SYS_kill, {INT32_MAX}},
+    {&filter_main, SYS_prctl, {-1}},
+    {&filter_main, SYS_mprotect},
+    {&filter_main, SYS_io_uring_setup},
+    {&filter_main, SYS_io_uring_register, {-1}},
+    {&filter_main, SYS_mmap, {0, 0, PROT_READ | PROT_EXEC}},
+    {&filter_main, SYS_socket, {AF_INET, -1}},
+    {&filter_main, SYS_futex, {0, FUTEX_LOCK_PI}},
+    {&filter_main, SYS_fcntl, {-1, F_SETLEASE}},
+    {&filter_main, SYS_ioctl, {-1, KVM_CREATE_VM}},
+    {&filter_main, SYS_ioctl, {-1, KVM_SET_USER_MEMORY_REGION}},
+    {&filter_main, SYS_ioctl, {-1, KVM_RUN}},
+    {&filter_main, SYS_ioctl, {-1, TIOCSTI}},
+    {&filter_main, X32_BIT | SYS_read, {-1}},
+    {&filter_vcpu, SYS_openat, {-1}},
+    {&filter_vcpu, SYS_read, {-1}},
+    {&filter_vcpu, SYS_mmap},
+    {&filter_vcpu, SYS_socket, {AF_UNIX, -1}},
+    {&filter_vcpu, SYS_io_uring_enter, {-1}},
+    {&filter_vcpu, SYS_ioctl, {-1, KVM_GET_REGS}},
+    {&filter_vcpu, X32_BIT | SYS_write, {-1}},
+};
+
+static const struct call allowed[] = {
+    {&filter_main, SYS_mmap, {0, 0, PROT_READ | PROT_WRITE}},
+    {&filter_main, SYS_socket, {AF_UNIX, -1}},
+    {&filter_main, SYS_ioctl, {-1, KVM_GET_REGS}},
+    {&filter_vcpu, SYS_ioctl, {-1, KVM_RUN}},
+    {&filter_vcpu, SYS_futex, {0, FUTEX_WAKE_PRIVATE}},
+};
+
+/* Makes the call in a child. True if the child lived to tell; if not, the filter killed it. */
+static bool survives(const struct call *call, bool filtered)
+{
+    const long *arguments = call->arguments;
+    int ends[2], status;
+    char told;
+
+    ck_assert_int_eq(pipe(ends), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        if (filtered && seccomp_confine(call->filter, &err) < 0)
+            _exit(EXIT_FAILURE);
+        syscall(call->number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
+                0);
+        syscall(SYS_write, ends[1], "!", 1);
+        syscall(SYS_exit_group, 0);
+    }
+    close(ends[1]);
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+
+    bool survived = read(ends[0], &told, 1) == 1;
+    close(ends[0]);
+    ck_assert(survived || (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS));
+    return survived;
+}
+
+TEST_EACH(a_forbidden_call_kills_the_process, forbidden)
+{
+    ck_assert(survives(&forbidden[row], false));
+    ck_assert(!survives(&forbidden[row], true));
+}
+
+TEST_EACH(an_allowed_call_goes_through, allowed)
+{
+    ck_assert(survives(&allowed[row], true));
+}
