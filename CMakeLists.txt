@@ -34,7 +34,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libxxhash)
+pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libseccomp libxxhash)
 
 # The build lays its programs out as an installation does, so they find each other in both.
 set(STAGE ${PROJECT_BINARY_DIR}/stage)
@@ -65,8 +65,8 @@ add_subdirectory(jailer)
 add_subdirectory(sandbox)
 
 enable_testing()
-foreach(folder tests/unit tests/fuzz tests/native bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(tests/unit)
+add_subdirectory(tests/fuzz)
+add_subdirectory(tests/native)
+add_subdirectory(tests/tools)
+add_subdirectory(bench)

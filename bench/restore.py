@@ -5,9 +5,7 @@ floor is floor.c, which runs the same memory file with only the unavoidable KVM 
 """
 
 import json
-import os
 import re
-import shutil
 import socket
 import statistics
 import subprocess
@@ -17,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from programs import built, installed
 from report import Measurement
 
 SIZES_MIB = {"128 MiB": 128, "4 GiB": 4096}
@@ -32,10 +31,6 @@ class Run:
     # Each is named for the log line that ends it.
     phases: dict[str, float]
     page_faults: int
-
-
-def built(name: str) -> Path:
-    return Path(os.environ["DAYFLY_BUILD"]).resolve() / "bench" / name
 
 
 def request(method: str, path: str, **body: object) -> str:
@@ -102,7 +97,7 @@ def count_faults(runs: list[Run]) -> dict[str, float]:
 
 
 def measure_size(clock: str, runs: int, size: str, folder: Path) -> Measurement:
-    vmm = shutil.which("dayfly-vmm") or sys.exit("bench: dayfly-vmm is not on PATH")
+    vmm = str(installed("dayfly-vmm"))
     state, memory = folder / "state", folder / "memory"
     save_guest(vmm, SIZES_MIB[size], state, memory)
     entry = int.from_bytes(built("bench-guest.elf").read_bytes()[24:32], "little")

@@ -34,50 +34,41 @@ struct setting {
     bool optional;
 };
 
-struct hierarchy {
-    const char *folder;     /* under the mount */
-    const char *controller; /* as /proc/self/cgroup names it; empty for version 2 */
-    struct setting settings[4];
+static const struct controller {
+    const char *name;
+    struct setting version_1[2], version_2[2];
+} controllers[] = {
+    {"cpu", {{"cpu.cfs_quota_us", CPU_QUOTA}}, {{"cpu.max", CPU_QUOTA}}},
+    {"memory",
+     {{"memory.limit_in_bytes", MEMORY}, {"memory.memsw.limit_in_bytes", MEMORY, true}},
+     {{"memory.max", MEMORY}, {"memory.swap.max", ZERO, true}}},
+    {"pids", {{"pids.max", TASKS}}, {{"pids.max", TASKS}}},
 };
 
-static const struct hierarchy unified[] = {
-    {"",
-     "",
-     {{"cpu.max", CPU_QUOTA},
-      {"memory.max", MEMORY},
-      {"pids.max", TASKS},
-      {"memory.swap.max", ZERO, true}}},
-    {0},
+#define ALL_CONTROLLERS ((1U << ARRAY_LEN(controllers)) - 1)
+
+/* Where hosts mount hierarchies. Each controller is used in the first one that can have it. */
+static const struct hierarchy {
+    const char *mount;
+    const char *name;     /* as /proc/self/cgroup has it; empty for version 2 */
+    unsigned controllers; /* a bit for each */
+} hierarchies[] = {
+    {MOUNT, "", ALL_CONTROLLERS},          {MOUNT "/cpu", "cpu", 1U << 0},
+    {MOUNT "/memory", "memory", 1U << 1},  {MOUNT "/pids", "pids", 1U << 2},
+    {MOUNT "/systemd", "name=systemd", 0}, {MOUNT "/unified", "", ALL_CONTROLLERS},
 };
 
-/* The last two limit nothing, and may be absent. A service manager finds its processes there. */
-static const struct hierarchy split[] = {
-    {"/cpu", "cpu", {{"cpu.cfs_quota_us", CPU_QUOTA}}},
-    {"/memory",
-     "memory",
-     {{"memory.limit_in_bytes", MEMORY}, {"memory.memsw.limit_in_bytes", MEMORY, true}}},
-    {"/pids", "pids", {{"pids.max", TASKS}}},
-    {"/systemd", "name=systemd"},
-    {"/unified", ""},
-    {0},
-};
-
-static const struct hierarchy *host_hierarchies(void)
+static bool is_version_1(const struct hierarchy *hierarchy)
 {
-    struct statfs info;
-
-    return statfs(MOUNT, &info) == 0 && info.f_type == CGROUP2_SUPER_MAGIC ? unified : split;
+    return hierarchy->name[0] != '\0';
 }
 
 static bool is_mounted(const struct hierarchy *hierarchy)
 {
-    char path[64];
     struct statfs info;
 
-    text_format(path, sizeof path, MOUNT "%s", hierarchy->folder);
-    return hierarchy == unified ||
-           (statfs(path, &info) == 0 &&
-            info.f_type == (hierarchy->controller[0] ? CGROUP_SUPER_MAGIC : CGROUP2_SUPER_MAGIC));
+    return statfs(hierarchy->mount, &info) == 0 &&
+           info.f_type == (is_version_1(hierarchy) ? CGROUP_SUPER_MAGIC : CGROUP2_SUPER_MAGIC);
 }
 
 static bool list_has(char *list, const char *wanted)
@@ -98,8 +89,8 @@ static int append_callers_path(struct cgroup_place *place, struct error *err)
     for (char *line, *rest = (char *)text.data; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
 
-        char *controllers = strsep(&line, ":");
-        if (line && list_has(controllers, place->hierarchy->controller)) {
+        char *names = strsep(&line, ":");
+        if (line && list_has(names, place->hierarchy->name)) {
             delegation_strip_leaf(line);
             text_append(place->path, sizeof place->path, "%s", strcmp(line, "/") == 0 ? "" : line);
             return 0;
@@ -108,29 +99,36 @@ static int append_callers_path(struct cgroup_place *place, struct error *err)
     return error_set(err, ENOENT, "cannot find the caller's cgroup");
 }
 
+/* A hierarchy that limits nothing still matters to a service manager, which finds its processes
+ * there. */
 static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
                 bool limits_only, struct error *err)
 {
+    unsigned unplaced = ALL_CONTROLLERS;
+
     cgroup->count = 0;
-    for (const struct hierarchy *one = host_hierarchies(); one->folder; one++) {
+    for (const struct hierarchy *one = hierarchies; one < hierarchies + ARRAY_LEN(hierarchies);
+         one++) {
         struct cgroup_place *place = &cgroup->places[cgroup->count];
-        bool limits = one->settings[0].file != NULL;
 
-        if (limits && !is_mounted(one))
-            return error_set(err, ENOENT, "no cgroup controller is mounted at " MOUNT "%s",
-                             one->folder);
-        if (!limits && (limits_only || !is_mounted(one)))
+        if ((limits_only && !(one->controllers & unplaced)) || !is_mounted(one))
             continue;
-
         place->hierarchy = one;
-        text_format(place->path, sizeof place->path, MOUNT "%s", one->folder);
+        place->controllers = one->controllers & unplaced;
+        unplaced &= ~one->controllers;
+        text_copy(place->path, sizeof place->path, one->mount);
         if (parent == CGROUP_UNDER_CALLER)
             TRY(append_callers_path(place, err));
         if (!text_append(place->path, sizeof place->path, "/dayfly%c%s",
                          parent == CGROUP_UNDER_CALLER ? '-' : '/', name))
             return error_set(err, ENAMETOOLONG, "the caller's cgroup has too long a path");
         cgroup->count++;
+        if (one == hierarchies)
+            break;
     }
+    if (unplaced)
+        return error_set(err, ENOTSUP, "the cgroup controller \"%s\" is not mounted under " MOUNT,
+                         controllers[__builtin_ctz(unplaced)].name);
     return 0;
 }
 
@@ -140,44 +138,46 @@ int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
     return plan(cgroup, name, parent, true, err);
 }
 
-static int apply(const struct cgroup_place *place, int dir, const struct cgroup_limits *limits,
+static int apply(int dir, const struct setting *setting, const struct cgroup_limits *limits,
                  struct error *err)
 {
-    const struct setting *settings = place->hierarchy->settings;
     const uint64_t values[] = {
         [CPU_QUOTA] = limits->cpu_percent * CPU_PERIOD_US / 100,
         [MEMORY] = limits->memory_bytes,
         [TASKS] = limits->tasks,
         [ZERO] = 0,
     };
+    char text[24];
 
-    for (size_t i = 0; i < ARRAY_LEN(unified->settings) && settings[i].file; i++) {
-        char text[24];
+    text_format(text, sizeof text, "%" PRIu64, values[setting->quantity]);
+    if (!setting->file || file_set(dir, setting->file, text, err) == 0)
+        return 0;
 
-        text_format(text, sizeof text, "%" PRIu64, values[settings[i].quantity]);
-        if (file_set(dir, settings[i].file, text, err) == 0)
-            continue;
-
-        /* Version 1 refuses a quota above an ancestor's, which then is the tighter limit. */
-        bool capped = err->code == EINVAL && place->hierarchy == &split[0];
-        if (!capped && !(err->code == ENOENT && settings[i].optional))
-            return -1;
-    }
-    return 0;
+    /* Version 1 refuses a quota above an ancestor's, which then is the tighter limit. */
+    bool capped = err->code == EINVAL && setting == controllers[0].version_1;
+    return capped || (err->code == ENOENT && setting->optional) ? 0 : -1;
 }
 
 static int create_place(const struct cgroup_place *place, const struct cgroup_limits *limits,
                         struct error *err)
 {
     AUTO_CLOSE int dir = folder_make(AT_FDCWD, place->path, 0755, err);
+    bool version_1 = is_version_1(place->hierarchy);
 
     TRY(dir);
-    if (apply(place, dir, limits, err) == 0)
-        return 0;
-    if (err->code != ENOENT || place->hierarchy != unified)
-        return -1;
-    TRY(delegation_grant(place->path, strlen(MOUNT), err));
-    return apply(place, dir, limits, err);
+    for (size_t i = 0; i < ARRAY_LEN(controllers); i++) {
+        const struct setting *settings =
+            version_1 ? controllers[i].version_1 : controllers[i].version_2;
+
+        if (!(place->controllers >> i & 1))
+            continue;
+        if (!version_1 && faccessat(dir, settings[0].file, F_OK, 0) < 0)
+            TRY(delegation_grant(place->path, strlen(place->hierarchy->mount), controllers[i].name,
+                                 err));
+        TRY(apply(dir, &settings[0], limits, err));
+        TRY(apply(dir, &settings[1], limits, err));
+    }
+    return 0;
 }
 
 int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limits,
@@ -223,7 +223,7 @@ static int enter_version_1(const struct cgroup *cgroup, struct error *err)
         char path[PATH_MAX];
 
         text_format(path, sizeof path, "%s/tasks", cgroup->places[i].path);
-        if (cgroup->places[i].hierarchy->controller[0])
+        if (is_version_1(cgroup->places[i].hierarchy))
             TRY(file_set(AT_FDCWD, path, "0", err));
     }
     return 0;
@@ -239,7 +239,7 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool 
 
     *is_child = false;
     for (unsigned i = 0; i < cgroup->count; i++) {
-        if (cgroup->places[i].hierarchy->controller[0])
+        if (is_version_1(cgroup->places[i].hierarchy))
             continue;
         if ((dir = folder_open(AT_FDCWD, cgroup->places[i].path)) < 0)
             return error_errno(err, "cannot open the cgroup %s", cgroup->places[i].path);

@@ -18,6 +18,7 @@ struct cgroup_limits {
 struct cgroup {
     struct cgroup_place {
         const struct hierarchy *hierarchy;
+        unsigned controllers;
         char path[512];
     } places[CGROUP_HIERARCHIES_MAX];
     unsigned count;

@@ -14,7 +14,6 @@
 #define LEAF "dayfly-caller"
 #define CONTROL "cgroup.subtree_control"
 #define PROCESSES "cgroup.procs"
-#define LEAF_PROCESSES LEAF "/" PROCESSES
 /* Processes can fork while they are being moved. */
 #define MOVE_ROUNDS 8
 
@@ -27,40 +26,46 @@ static int open_locked(const char *path)
     return dir;
 }
 
-static void move_processes(int dir, const char *from, const char *to)
+/* Moves the processes of the file `from` into the cgroup `to`. False if there were none. */
+static bool move_processes(int dir, const char *from, const char *to)
 {
     AUTO(blob_free) struct blob list = {0};
     struct error ignored;
 
-    if (file_read(dir, from, MIB, &list, &ignored) < 0)
-        return;
+    if (file_read(dir, from, MIB, &list, &ignored) < 0 || list.size == 0)
+        return false;
+
+    AUTO_CLOSE int target = folder_make(dir, to, 0755, &ignored);
     for (char *pid, *rest = (char *)list.data; (pid = strsep(&rest, "\n")) && pid[0];)
-        file_set(dir, to, pid, &ignored);
+        file_set(target, PROCESSES, pid, &ignored);
+    return true;
 }
 
-static int hand_down(const char *path, bool may_move, struct error *err)
+static int hand_down(const char *path, const char *controller, bool may_move, struct error *err)
 {
     AUTO_CLOSE int dir = open_locked(path);
+    char change[32];
 
-    for (int round = 0; file_set(dir, CONTROL, "+cpu +memory +pids", err) < 0; round++) {
-        if (err->code != EBUSY || !may_move || round == MOVE_ROUNDS) {
-            error_record_context(err, "%s cannot hand down the cpu, memory and pids controllers",
-                                 path);
-            return error_hint(err, "run \"dayfly doctor\"");
-        }
-        mkdirat(dir, LEAF, 0755);
-        move_processes(dir, PROCESSES, LEAF_PROCESSES);
-    }
-    return 0;
+    /* The root, which alone has no type, may keep its processes. */
+    may_move = may_move && faccessat(dir, "cgroup.type", F_OK, 0) == 0;
+    text_format(change, sizeof change, "+%s", controller);
+    for (int round = 0; may_move && round < MOVE_ROUNDS && move_processes(dir, PROCESSES, LEAF);
+         round++)
+        continue;
+    if (file_set(dir, CONTROL, change, err) == 0)
+        return 0;
+    error_record_context(err, "%s cannot hand down the %s controller", path, controller);
+    return error_hint(err, "run \"dayfly doctor\"");
 }
 
-int delegation_grant(const char *path, size_t root_length, struct error *err)
+int delegation_grant(const char *path, size_t root_length, const char *controller,
+                     struct error *err)
 {
     for (const char *end = path + root_length; end; end = strchr(end + 1, '/')) {
         char ancestor[PATH_MAX];
 
         text_format(ancestor, sizeof ancestor, "%.*s", (int)(end - path), path);
-        TRY(hand_down(ancestor, !strchr(end + 1, '/'), err));
+        TRY(hand_down(ancestor, controller, !strchr(end + 1, '/'), err));
     }
     return 0;
 }
@@ -80,7 +85,7 @@ void delegation_revoke(const char *path)
         file_set(dir, CONTROL, "-cpu -memory -pids", &ignored) < 0)
         return;
     for (int round = 0; round < MOVE_ROUNDS && unlinkat(dir, LEAF, AT_REMOVEDIR) < 0; round++)
-        move_processes(dir, LEAF_PROCESSES, PROCESSES);
+        move_processes(dir, LEAF "/" PROCESSES, ".");
 }
 
 void delegation_strip_leaf(char *path)

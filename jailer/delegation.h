@@ -5,8 +5,9 @@
 
 #include "base/error.h"
 
-/* Hands the controllers down to `path`, whose first `root_length` bytes name the mount. */
-int delegation_grant(const char *path, size_t root_length, struct error *err);
+/* Hands a controller down to `path`, whose first `root_length` bytes name the mount. */
+int delegation_grant(const char *path, size_t root_length, const char *controller,
+                     struct error *err);
 
 /* After `path` was removed: if it was the last beside the leaf, the processes move back. */
 void delegation_revoke(const char *path);

@@ -9,6 +9,8 @@
 #include "sandbox/sandbox.h"
 
 #define LOG_SIZE_MAX (4 * MIB)
+#define SETTLE_MS 5000
+#define SETTLE_STEP_US 5000
 
 struct answer {
     struct dayfly_info info;
@@ -75,11 +77,30 @@ int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *contex
     return inspect(sandbox, report, context, api_error());
 }
 
-/* A sandbox that is starting or ending may refuse us at any step, and is left out. */
+/* A sandbox that is starting or ending may refuse us at any step. */
 static bool is_absent(const struct error *err)
 {
     return err->code == ENOENT || err->code == ESRCH || err->code == ECONNREFUSED ||
            err->code == EPIPE || err->code == ECONNRESET;
+}
+
+/* Such a sandbox is given a moment to appear, or to be gone with all that it had. */
+static int list_one(int run, const char *id, dayfly_info_fn *report, void *context,
+                    struct error *err)
+{
+    for (int64_t deadline = deadline_in_ms(SETTLE_MS); faccessat(run, id, F_OK, 0) == 0;) {
+        AUTO_SANDBOX *sandbox = sandbox_open(run, id, err);
+
+        if (sandbox && inspect(sandbox, report, context, err) == 0)
+            break;
+        if (!is_absent(err))
+            return -1;
+        if (clock_now() > deadline)
+            break;
+        usleep(SETTLE_STEP_US);
+        registry_sweep(run);
+    }
+    return 0;
 }
 
 int dayfly_list(dayfly_info_fn *report, void *context)
@@ -94,11 +115,7 @@ int dayfly_list(dayfly_info_fn *report, void *context)
     if (!listing)
         return error_errno(err, "cannot list the sandboxes");
     for (const char *id; (id = folder_next(listing));) {
-        if (!sandbox_id_is_valid(id))
-            continue;
-
-        AUTO_SANDBOX *sandbox = sandbox_open(run, id, err);
-        if ((!sandbox || inspect(sandbox, report, context, err) < 0) && !is_absent(err))
+        if (sandbox_id_is_valid(id) && list_one(run, id, report, context, err) < 0)
             return error_wrap(err, "cannot inspect sandbox %s", id);
     }
     return 0;

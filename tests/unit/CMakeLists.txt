@@ -34,9 +34,12 @@ unit_suite(vsock_connect  virtio)
 unit_suite(vsock_restore  virtio)
 unit_suite(vsock_stream   virtio)
 
+unit_suite(cgroup         jailer)
+
 unit_suite(acpi           vmm)
 unit_suite(config         vmm)
 unit_suite(cpuid          vmm)
+unit_suite(filters        vmm)
 unit_suite(http           vmm)
 unit_suite(kernel         vmm)
 unit_suite(serial         vmm)

@@ -1,0 +1,33 @@
+"""Where the programs under measurement are."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+BUILD_ID_NOTE = b"\4\0\0\0\x14\0\0\0\3\0\0\0GNU\0"
+BUILD_ID_SIZE = 20
+KEEPER = "libexec/dayfly/dayfly-keeper"
+
+
+def built(name: str) -> Path:
+    return Path(os.environ["DAYFLY_BUILD"]).resolve() / "bench" / name
+
+
+def installed(name: str) -> Path:
+    return Path(shutil.which(name) or sys.exit(f"bench: {name} is not on PATH"))
+
+
+def copy_without_jail(folder: Path) -> Path:
+    """Copies the installation into `folder` with the control's keeper, and returns its dayfly.
+
+    That keeper gets the real one's build id, so that both restore the very same bake.
+    """
+    shutil.copytree(installed("dayfly").parent.parent, folder, dirs_exist_ok=True)
+    real = (folder / KEEPER).read_bytes()
+    control = bytearray(built("unjailed-keeper").read_bytes())
+    size = len(BUILD_ID_NOTE) + BUILD_ID_SIZE
+    source, target = real.index(BUILD_ID_NOTE), control.index(BUILD_ID_NOTE)
+    control[target : target + size] = real[source : source + size]
+    (folder / KEEPER).write_bytes(control)
+    return folder / "bin/dayfly"

@@ -1,0 +1,31 @@
+/* usage: bench-stopwatch PROGRAM [ARG...]
+ *
+ * Runs the program, then prints when it was spawned and when its exit status came, on the
+ * monotonic clock. */
+#include <err.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+
+int main(int argc, char **argv)
+{
+    int status;
+    pid_t pid;
+
+    if (argc < 2)
+        errx(EXIT_FAILURE, "usage: bench-stopwatch PROGRAM [ARG...]");
+
+    int64_t start = clock_now();
+    if (posix_spawn(&pid, argv[1], NULL, NULL, argv + 1, environ) != 0 ||
+        waitpid(pid, &status, 0) < 0)
+        errx(EXIT_FAILURE, "cannot run %s", argv[1]);
+    int64_t end = clock_now();
+
+    if (status != 0)
+        errx(EXIT_FAILURE, "%s failed", argv[1]);
+    printf("%" PRId64 " %" PRId64 "\n", start, end);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,87 @@
+"""What Dayfly has on the host, read from the kernel and the file system."""
+
+import os
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cli import HOME, wait_until
+
+BUILD = Path(os.environ["DAYFLY_BUILD"])
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def is_version_1(controller):
+    return (CGROUPS / controller / "tasks").exists()
+
+
+def hierarchy(controller):
+    if is_version_1(controller):
+        return CGROUPS / controller
+    return CGROUPS if (CGROUPS / "cgroup.controllers").exists() else CGROUPS / "unified"
+
+
+LIMITING = sorted({hierarchy(name) for name in ("cpu", "memory", "pids")})
+
+
+def status(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def is_alive(pid):
+    try:
+        return status(pid)["State"][0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def cgroup_of(pid, controller):
+    """The directory that limits the process."""
+    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if (controller if is_version_1(controller) else "") in controllers.split(","):
+            return hierarchy(controller) / path.lstrip("/")
+    raise AssertionError(f"process {pid} has no {controller} cgroup")
+
+
+def traces():
+    """All that a sandbox could leave behind."""
+    found = set(Path("/proc/self/mounts").read_text().splitlines())
+    found.update(path for folder in ("run/sandboxes", "disks") for path in HOME.glob(f"{folder}/*"))
+    for root in LIMITING:
+        found.update(path for path in root.glob("dayfly/*-*-*") if path.is_dir())
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            program = os.path.basename(os.readlink(process / "exe"))
+            if program.startswith("dayfly-") and is_alive(process.name):
+                found.add(f"{program} {process.name}")
+    return found
+
+
+class Service:
+    """A cgroup of a supervisor's, to start commands in."""
+
+    def __init__(self, name):
+        self.folders = [root / name for root in LIMITING]
+
+    def enter(self):
+        for folder in self.folders:
+            (folder / "cgroup.procs").write_text("0")
+
+    def members(self):
+        files = self.folders[0].rglob("cgroup.procs")
+        return {int(pid) for file in files for pid in file.read_text().split()}
+
+    def children(self):
+        return [path for folder in self.folders for path in folder.iterdir() if path.is_dir()]
+
+
+@contextmanager
+def service():
+    made = Service(f"test-service-{os.getpid()}")
+    for folder in made.folders:
+        folder.mkdir()
+    yield made
+    wait_until(lambda: not made.members())
+    for folder in made.folders:
+        folder.rmdir()

@@ -1,0 +1,88 @@
+"""Whatever dies or fails, nothing is left once the next command has run."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from itertools import count
+
+import pytest
+
+from cli import FAILED, PATIENCE, Sandbox, dayfly, start, wait_until
+from host import BUILD, is_alive, traces
+
+# A create that goes on after one of these has failed would have a hole in its jail.
+JAIL_STEPS = "mount pivot_root umount2 setgroups setresgid setresuid capset seccomp".split()
+OTHER_STEPS = """bind chdir clone3 connect epoll_create1 eventfd2 execve execveat flock io_uring_setup
+    ioctl listen mkdirat openat pipe2 renameat rmdir setsid socket socketpair unlinkat""".split()
+
+
+@pytest.fixture
+def leftovers(baked):
+    """Runs the next command, and returns what is there that was not at the start."""
+    dayfly("ls")
+    before = traces()
+
+    def find():
+        dayfly("ls")
+        return traces() - before
+
+    return find
+
+
+def test_a_live_sandbox_has_traces_and_a_killed_one_has_none(leftovers):
+    with Sandbox() as box:
+        info = box.inspect()
+        found = " ".join(map(str, leftovers()))
+        assert f"sandboxes/{box.id}" in found and f"dayfly/{box.id}" in found
+        assert f"dayfly-keeper {info['keeper_pid']}" in found
+        assert f"dayfly-vmm {info['vmm_pid']}" in found
+    assert not leftovers()
+
+
+@pytest.mark.parametrize("victim", ["caller", "vmm_pid", "keeper_pid"])
+def test_kill_9_during_a_run(victim, leftovers):
+    with start("run", "--", "sh", "-c", "echo up; sleep 600") as caller:
+        caller.stdout.readline()
+        (info,) = json.loads(dayfly("ls", "--json").stdout)
+        os.kill(info.get(victim, caller.pid), signal.SIGKILL)
+        _, said = caller.communicate()
+    expected = {
+        "caller": (-signal.SIGKILL, b""),
+        "vmm_pid": (FAILED, b"its VMM was killed by SIGKILL"),
+        "keeper_pid": (FAILED, b"its keeper is gone"),
+    }
+    assert caller.returncode == expected[victim][0]
+    assert expected[victim][1] in said
+    assert not leftovers()
+
+
+@pytest.mark.parametrize("victim", ["vmm_pid", "keeper_pid"])
+def test_kill_9_of_a_sandbox_that_lives_on(victim, leftovers):
+    with Sandbox() as box:
+        pid = box.inspect()[victim]
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not is_alive(pid))
+        assert not leftovers()
+
+
+@pytest.mark.parametrize("how", ["fail", "kill"])
+@pytest.mark.parametrize("call", JAIL_STEPS + OTHER_STEPS)
+def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
+    command = [shutil.which("dayfly"), "run", "--", "true"]
+    for number in count(1):
+        done = subprocess.run(
+            [BUILD / "tests/tools/saboteur", how, call, str(number), *command],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PATIENCE,
+        )
+        assert not leftovers(), done
+        if done.stdout == b"missed\n":
+            break
+        assert done.returncode in (0, FAILED, 128 + signal.SIGKILL), done
+        assert done.returncode != FAILED or b": cannot " in done.stderr, done
+        assert done.returncode == FAILED or call not in JAIL_STEPS, done
+
+    assert number > 1 and done.returncode == 0
