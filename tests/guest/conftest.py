@@ -1,5 +1,8 @@
 import pytest
+
 from cli import Sandbox, dayfly
+from internet import RESOLVER, Internet
+from networked import AUTHORITY, Guest
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +22,36 @@ def box(baked):
 def shared_box(baked):
     with Sandbox() as sandbox:
         yield sandbox
+
+
+@pytest.fixture(scope="session")
+def running_internet(tmp_path_factory):
+    made = Internet(tmp_path_factory.mktemp("internet"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DAYFLY_RESOLV_CONF", made.resolv_conf(RESOLVER))
+        yield made
+    made.close()
+
+
+@pytest.fixture
+def internet(running_internet, baked):
+    """The test internet, with empty records."""
+    running_internet.forget()
+    return running_internet
+
+
+@pytest.fixture(scope="module")
+def shared_guest(running_internet, baked):
+    with Guest() as made:
+        made.probe.write(AUTHORITY, running_internet.authority)
+        yield made
+
+
+@pytest.fixture
+def guest(shared_guest, internet):
+    """A sandbox with the default policy, which the test may change."""
+    shared_guest.probe.release()
+    cleared = "--egress public --proxy none --egress-rate none --egress-quota none"
+    shared_guest.set(*cleared.split())
+    internet.forget()
+    return shared_guest
