@@ -2,8 +2,9 @@
 add_library(sandbox STATIC
   agent.c api.c create.c exec.c files.c hardware.c helper.c home.c inspect.c message.c registry.c
   sandbox.c
-  template/bake.c template/build.c template/initrd.c template/plan.c template/prepare.c
-  template/provision.c template/recipe.c template/stamp.c template/store.c template/templates.c)
+  template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
+  template/prepare.c template/provision.c template/recipe.c template/stamp.c template/store.c
+  template/templates.c)
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(sandbox PUBLIC protocol jailer)
 

@@ -36,9 +36,8 @@ const struct verb verb_template_build = {
     "NAME",
     "Without --recipe, the names base and agent have Dayfly's own recipes, and another name has\n"
     "./NAME.recipe. With no recipe at all it is base, in the size that the options give.\n"
-    "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm, "
-    "file,\n"
-    "env, setup, start, ready, cpus, memory, disk.",
+    "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
+    "file, env, setup, start, ready, cpus, memory, disk.",
     "dayfly template build big --cpus 4 --memory 4G",
     (const struct flag[]){
         {"recipe", FLAG_TEXT, &options.recipe, "FILE", "the recipe", 'f'},

@@ -13,8 +13,6 @@
 #include "sandbox/template/provision.h"
 #include "sandbox/template/stamp.h"
 
-#define BAKE "bake"
-#define BAKE_DRAFT "bake.new"
 #define STAMP "stamp"
 
 /* io_uring lets go of a dead VMM's files in the background. */
@@ -43,7 +41,7 @@ int bake_open(const struct template *template, struct fd_list *files, struct err
     fd_list_close(files);
     TRY(stamp_make(&now, err));
 
-    AUTO_CLOSE int folder = folder_open(template->folder, BAKE);
+    AUTO_CLOSE int folder = folder_open(template->folder, TEMPLATE_BAKE);
     if (folder < 0)
         return errno == ENOENT ? stale(template, err) : error_errno(err, "cannot open the bake");
     if (file_read(folder, STAMP, sizeof now.text, &stored, err) < 0)
@@ -110,14 +108,12 @@ static int freeze(int *fd, int folder, const char *name, struct error *err)
 static int publish(const struct template *template, struct fd_list *files,
                    const struct stamp *stamp, struct error *err)
 {
-    TRY(folder_remove(template->folder, BAKE_DRAFT, err));
-
-    AUTO_CLOSE int draft = folder_make(template->folder, BAKE_DRAFT, 0700, err);
+    AUTO_CLOSE int draft = folder_make(template->folder, TEMPLATE_BAKE_DRAFT, 0700, err);
     TRY(draft);
     for (size_t i = 0; i < FILE_COUNT; i++)
         TRY(freeze(&files->fds[i], draft, file_names[i], err));
     TRY(file_replace(draft, STAMP, stamp->text, strlen(stamp->text), err));
-    return store_publish(template->folder, BAKE_DRAFT, BAKE, err);
+    return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }
 
 static int bake(const struct template *template, const struct progress *progress, struct error *err)

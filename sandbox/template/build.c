@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -18,6 +19,8 @@
 
 /* An image's own variables, each ending in a NUL, as dayfly-import-image leaves them. */
 #define IMAGE_ENVIRONMENT "environment"
+#define DISK_ASIDE "aside.ext4"
+#define BARE_DEBIAN_MIB "1024"
 
 struct build {
     const struct template_lock *lock;
@@ -54,11 +57,13 @@ static json_t *disk_size(const struct build *build)
     return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(planned(build, "disk")));
 }
 
-/* Runs the strings of `command`, which it takes over, followed by those of `more`. */
+/* Runs the strings of `command`, which it takes over, followed by those of `more`. The tether ends
+ * the program if this process is killed. */
 static int run(const struct build *build, json_t *command, json_t *more, struct error *err)
 {
     AUTO_JSON *words = command;
 
+    json_array_insert_new(words, 0, helper_path(INSTALLED_HELPER("tether")));
     if (more)
         json_array_extend(words, more);
 
@@ -70,8 +75,22 @@ static int run(const struct build *build, json_t *command, json_t *more, struct 
     return helper_run(arguments, build->lock->fd, &build->progress, err);
 }
 
-/* Finds a template with these very packages, best of all with this disk size too; with NULL, any
- * template. Files are never rewritten, so a new template can share them. */
+static bool has_planned_disk(const struct build *build, const struct template *template)
+{
+    return template->disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
+}
+
+/* A disk of the right size need not be copied. After that, the later build has fresher packages. */
+static bool is_better_donor(const struct build *build, const struct template *one,
+                            const struct template *other)
+{
+    bool fits = has_planned_disk(build, one);
+
+    return fits == has_planned_disk(build, other) ? one->built > other->built : fits;
+}
+
+/* Finds a template with these very packages; with NULL, any template. Files are never rewritten, so
+ * a new template can share them. */
 static bool find_donor(const struct build *build, json_t *packages, struct template *donor)
 {
     AUTO(folder_close) DIR *listing = folder_list(build->lock->store, ".");
@@ -83,9 +102,7 @@ static bool find_donor(const struct build *build, json_t *packages, struct templ
         if (name[0] == '.' || template_open(&one, build->lock->store, name, name, &ignored) < 0 ||
             (packages && !json_equal(one.packages, packages)))
             continue;
-
-        bool fits = one.disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
-        if (donor->folder < 0 || fits) {
+        if (donor->folder < 0 || is_better_donor(build, &one, donor)) {
             template_close(donor);
             *donor = one;
             one = (struct template)TEMPLATE_INIT;
@@ -109,12 +126,32 @@ static int share_kernel(const struct build *build, const struct template *donor,
     return share(build, donor, TEMPLATE_MODULES, err);
 }
 
-static int bootstrap(const struct build *build, json_t *packages, struct error *err)
+static int bootstrap(const struct build *build, json_t *disk_mib, json_t *packages,
+                     struct error *err)
 {
     return run(build,
                json_pack("[ooo]", helper_path(INSTALLED_HELPER("build-image")),
-                         store_path(build->lock->draft, ""), disk_size(build)),
+                         store_path(build->lock->draft, ""), disk_mib),
                packages, err);
+}
+
+static int rename_in_draft(const struct build *build, const char *from, const char *to,
+                           struct error *err)
+{
+    if (renameat(build->draft, from, build->draft, to) < 0)
+        return error_errno(err, "cannot rename %s", from);
+    return 0;
+}
+
+static int resize_disk(const struct build *build, struct error *err)
+{
+    TRY(rename_in_draft(build, TEMPLATE_ROOT_DISK, DISK_ASIDE, err));
+    TRY(run(build,
+            json_pack("[oooo]", helper_path(INSTALLED_HELPER("resize-image")),
+                      store_path(build->lock->draft, DISK_ASIDE),
+                      store_path(build->lock->draft, TEMPLATE_ROOT_DISK), disk_size(build)),
+            NULL, err));
+    return folder_remove(build->draft, DISK_ASIDE, err);
 }
 
 static int make_debian(const struct build *build, struct error *err)
@@ -122,17 +159,12 @@ static int make_debian(const struct build *build, struct error *err)
     AUTO(template_close) struct template donor = TEMPLATE_INIT;
 
     if (!find_donor(build, planned(build, "packages"), &donor))
-        return bootstrap(build, planned(build, "packages"), err);
+        return bootstrap(build, disk_size(build), planned(build, "packages"), err);
 
     progress_say(&build->progress, "using the packages of template \"%s\"", donor.name);
     TRY(share_kernel(build, &donor, err));
-    if (donor.disk_mib == (uint64_t)json_integer_value(planned(build, "disk")))
-        return share(build, &donor, TEMPLATE_ROOT_DISK, err);
-    return run(build,
-               json_pack("[oooo]", helper_path(INSTALLED_HELPER("resize-image")),
-                         store_path(donor.name, TEMPLATE_ROOT_DISK),
-                         store_path(build->lock->draft, TEMPLATE_ROOT_DISK), disk_size(build)),
-               NULL, err);
+    TRY(share(build, &donor, TEMPLATE_ROOT_DISK, err));
+    return has_planned_disk(build, &donor) ? 0 : resize_disk(build, err);
 }
 
 /* The image's variables come first, so that the recipe's win. */
@@ -153,19 +185,27 @@ static int adopt_environment(const struct build *build, struct error *err)
 }
 
 /* An image brings no kernel. With no template to lend one, a bare Debian is built for its sake. */
-static int make_imported(const struct build *build, struct error *err)
+static int add_kernel(const struct build *build, struct error *err)
 {
     AUTO(template_close) struct template donor = TEMPLATE_INIT;
+
+    if (find_donor(build, NULL, &donor))
+        return share_kernel(build, &donor, err);
+    TRY(rename_in_draft(build, TEMPLATE_ROOT_DISK, DISK_ASIDE, err));
+    TRY(bootstrap(build, json_string(BARE_DEBIAN_MIB), NULL, err));
+    return rename_in_draft(build, DISK_ASIDE, TEMPLATE_ROOT_DISK, err);
+}
+
+static int make_imported(const struct build *build, struct error *err)
+{
     const char *kind = planned(build, "image") ? "image" : "rootfs";
 
-    TRY(find_donor(build, NULL, &donor) ? share_kernel(build, &donor, err)
-                                        : bootstrap(build, NULL, err));
-    TRY(folder_remove(build->draft, TEMPLATE_ROOT_DISK, err));
     TRY(run(build,
             json_pack("[osOoo]", helper_path(INSTALLED_HELPER("import-image")), kind,
                       planned(build, kind), store_path(build->lock->draft, ""), disk_size(build)),
             NULL, err));
-    return adopt_environment(build, err);
+    TRY(adopt_environment(build, err));
+    return add_kernel(build, err);
 }
 
 /* A template keeps copies of its files, since each new bake puts them into the guest again. */
@@ -233,7 +273,6 @@ static int fill_draft(struct build *build, const char *name, bool bake, struct e
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     int store = build->lock->store;
 
-    TRY(folder_remove(store, build->lock->draft, err));
     TRY(build->draft = folder_make(store, build->lock->draft, 0700, err));
     TRY(keep_files(build, err));
     TRY(planned(build, "packages") ? make_debian(build, err) : make_imported(build, err));
@@ -254,7 +293,6 @@ static int build(const struct template_lock *lock, const char *name,
                           options->flags & DAYFLY_BUILD_REFRESH,
                           plan,
                           .draft = -1};
-    struct error ignored;
 
     if (!plan || (bake && hardware_check_kvm(err) < 0))
         return -1;
@@ -264,7 +302,7 @@ static int build(const struct template_lock *lock, const char *name,
                      ? -1
                      : store_publish(lock->store, lock->draft, name, err);
     fd_close(&build.draft);
-    folder_remove(lock->store, lock->draft, &ignored);
+    template_discard_drafts(lock, &(struct error){0});
     return result;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/api.h"
-#include "sandbox/template/store.h"
+#include "sandbox/template/lock.h"
 
 /* The caller holds `lock` on `name`. */
 int build_template(const struct template_lock *lock, const char *name,

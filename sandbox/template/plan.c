@@ -106,6 +106,31 @@ static json_t *read_own_recipe(const char *name, const struct dayfly_build_optio
     return json_object();
 }
 
+static void add_package(json_t *packages, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(packages); i++) {
+        if (strcmp(json_string_value(json_array_get(packages, i)), name) == 0)
+            return;
+    }
+    json_array_append_new(packages, json_string(name));
+}
+
+/* Each package once, so that naming one again does not cost a new disk, and those that install the
+ * downloads. */
+static json_t *list_packages(json_t *plan)
+{
+    json_t *named = json_object_get(plan, "packages");
+    json_t *packages = json_array();
+
+    for (size_t i = 0; i < json_array_size(named); i++)
+        add_package(packages, json_string_value(json_array_get(named, i)));
+    if (has(plan, "pip"))
+        add_package(packages, "python3-pip");
+    if (has(plan, "npm"))
+        add_package(packages, "npm");
+    return packages;
+}
+
 json_t *plan_make(const char *name, const struct dayfly_build_options *options, struct error *err)
 {
     AUTO_JSON *plan = json_pack("{si si si s[] s[] s[] s[]}", "cpus", 1, "memory", 512, "disk",
@@ -116,6 +141,8 @@ json_t *plan_make(const char *name, const struct dayfly_build_options *options, 
         return NULL;
     if (is_imported(plan))
         json_object_del(plan, "packages");
+    else
+        json_object_set_new(plan, "packages", list_packages(plan));
     json_object_del(plan, "from");
     return json_incref(plan);
 }

@@ -295,8 +295,9 @@ static void join_lines(char *line, char **text, unsigned *number)
 
         line[length - 1] = '\0';
         length = strlen(trim(line));
-        line[length] = ' ';
-        memmove(line + length + (more[0] != '\0'), more, strlen(more) + 1);
+        if (length > 0 && more[0])
+            line[length++] = ' ';
+        memmove(line + length, more, strlen(more) + 1);
     }
 }
 
@@ -336,10 +337,13 @@ json_t *recipe_read(const char *path, struct error *err)
         return NULL;
     text_copy(folder, sizeof folder, path);
 
-    json_t *recipe = recipe_parse((char *)text.data, text.size, dirname(folder), err);
-    if (!recipe)
-        error_record_context(err, "%s", path);
-    return recipe;
+    AUTO_JSON *recipe = recipe_parse((char *)text.data, text.size, dirname(folder), err);
+    if (json_object_size(recipe) > 0)
+        return json_incref(recipe);
+    if (recipe)
+        error_record(err, EINVAL, "it sets nothing");
+    error_record_context(err, "%s", path);
+    return NULL;
 }
 
 int recipe_merge(json_t *base, json_t *recipe, struct error *err)

@@ -16,6 +16,7 @@
 /* Relative paths start at `folder`. An error names its line. NULL on failure. */
 json_t *recipe_parse(const char *text, size_t size, const char *folder, struct error *err);
 
+/* A file that sets nothing is taken for a mistake. */
 json_t *recipe_read(const char *path, struct error *err);
 
 /* Adds `recipe` to `base`: lists grow, and other values are replaced. */

@@ -4,14 +4,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
-#include "sandbox/api.h"
-#include "sandbox/home.h"
 #include "sandbox/template/recipe.h"
 
 #define MANIFEST_SIZE_MAX (4 * MIB)
@@ -98,40 +94,6 @@ int template_open_file(const struct template *template, const char *file, struct
 
     return fd < 0 ? error_errno(err, "cannot open %s of template \"%s\"", file, template->name)
                   : fd;
-}
-
-/* A holder removes the file before it lets go, so a waiter may have locked one that is gone. */
-int template_lock(struct template_lock *lock, const char *name, const struct progress *progress,
-                  struct error *err)
-{
-    TRY(template_check_name(name, err));
-    TRY(lock->store = home_open(HOME_TEMPLATES, err));
-    text_format(lock->file, sizeof lock->file, ".%s.lock", name);
-    text_format(lock->draft, sizeof lock->draft, ".%s.new", name);
-
-    for (bool told = false;;) {
-        AUTO_CLOSE int fd = openat(lock->store, lock->file, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-        struct stat info;
-
-        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && !told) {
-            progress_say(progress, "waiting for another command's work on template \"%s\"", name);
-            told = true;
-        }
-        if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 || fstat(fd, &info) < 0)
-            return error_errno(err, "cannot lock template \"%s\"", name);
-        if (info.st_nlink > 0) {
-            lock->fd = fd_take(&fd);
-            return 0;
-        }
-    }
-}
-
-void template_unlock(struct template_lock *lock)
-{
-    if (lock->fd >= 0)
-        unlinkat(lock->store, lock->file, 0);
-    fd_close(&lock->fd);
-    fd_close(&lock->store);
 }
 
 int store_make_nameless(int dir, struct error *err)

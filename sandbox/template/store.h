@@ -15,6 +15,8 @@
 #define TEMPLATE_MODULES "modules.cpio"
 #define TEMPLATE_ROOT_DISK "root.ext4"
 #define TEMPLATE_FILES "files"
+#define TEMPLATE_BAKE "bake"
+#define TEMPLATE_BAKE_DRAFT "bake.new"
 
 /* Its pointers borrow from `manifest`, and are NULL for what the recipe left out. */
 struct template
@@ -42,24 +44,6 @@ int template_open(struct template *template, int store, const char *folder, cons
 void template_close(struct template *template);
 
 int template_open_file(const struct template *template, const char *file, struct error *err);
-
-/* Held while a template is built, baked or removed. */
-struct template_lock {
-    int store; /* the folder of all templates */
-    int fd;
-    char file[TEMPLATE_NAME_MAX + sizeof "..lock"];
-    char draft[TEMPLATE_NAME_MAX + sizeof "..new"]; /* the folder that the holder may work in */
-};
-
-#define TEMPLATE_LOCK_INIT    \
-    {                         \
-        .store = -1, .fd = -1 \
-    }
-
-struct progress;
-int template_lock(struct template_lock *lock, const char *name, const struct progress *progress,
-                  struct error *err);
-void template_unlock(struct template_lock *lock);
 
 /* A file with no name, on the file system of `dir`. The kernel removes it with its last user. */
 int store_make_nameless(int dir, struct error *err);

@@ -40,11 +40,22 @@ int dayfly_template_remove(const char *name)
     struct error *err = api_error();
 
     TRY(template_lock(&lock, name, &(struct progress){0}, err));
-    TRY(folder_remove(lock.store, lock.draft, err));
     if (renameat(lock.store, name, lock.store, lock.draft) < 0)
         return errno == ENOENT ? error_set(err, ENOENT, "there is no template \"%s\"", name)
                                : error_errno(err, "cannot remove template \"%s\"", name);
     return folder_remove(lock.store, lock.draft, err);
+}
+
+struct listing {
+    struct dirent **entries;
+    int count;
+};
+
+static void listing_free(struct listing *listing)
+{
+    for (int i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
 }
 
 /* One that cannot be read is listed with no sizes, so that it can be seen and removed. */
@@ -53,11 +64,14 @@ int dayfly_template_list(dayfly_template_fn *report, void *context)
     struct error *err = api_error();
     AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
     TRY(store);
+    template_sweep(store);
 
-    AUTO(folder_close) DIR *listing = folder_list(store, ".");
-    if (!listing)
+    AUTO(listing_free) struct listing listing = {0};
+    listing.count = scandirat(store, ".", &listing.entries, NULL, alphasort);
+    if (listing.count < 0)
         return error_errno(err, "cannot list the templates");
-    for (const char *name; (name = folder_next(listing));) {
+    for (int i = 0; i < listing.count; i++) {
+        const char *name = listing.entries[i]->d_name;
         AUTO(template_close) struct template template = TEMPLATE_INIT;
         AUTO(fd_list_close) struct fd_list bake = {0};
         struct dayfly_template_info info = {name};

@@ -1,0 +1,30 @@
+/* The lock that is held while a template is built, baked or removed. Only its holder may have a
+ * draft of that template. */
+#pragma once
+
+#include "sandbox/api.h"
+#include "sandbox/template/store.h"
+
+struct template_lock {
+    int store; /* the folder of all templates */
+    int fd;    /* the programs that a build runs share this */
+    int owner; /* but not this, which tells them from a build that is alive */
+    char name[TEMPLATE_NAME_MAX + 1];
+    char file[TEMPLATE_NAME_MAX + sizeof "..lock"];
+    char draft[TEMPLATE_NAME_MAX + sizeof "..new"]; /* the folder that the holder may work in */
+};
+
+#define TEMPLATE_LOCK_INIT                 \
+    {                                      \
+        .store = -1, .fd = -1, .owner = -1 \
+    }
+
+/* Waits for the lock. Afterwards the template has no draft. It also sweeps the store. */
+int template_lock(struct template_lock *lock, const char *name, const struct progress *progress,
+                  struct error *err);
+void template_unlock(struct template_lock *lock);
+
+int template_discard_drafts(const struct template_lock *lock, struct error *err);
+
+/* Removes the drafts and locks of commands that were killed. */
+void template_sweep(int store);
