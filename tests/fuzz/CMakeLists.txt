@@ -28,3 +28,6 @@ fuzz_target(api       vmm)
 fuzz_target(config    vmm)
 fuzz_target(kernel    vmm)
 fuzz_target(state     vmm)
+
+fuzz_target(manifest  sandbox)
+fuzz_target(recipe    sandbox)

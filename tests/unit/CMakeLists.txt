@@ -43,3 +43,5 @@ unit_suite(filters        vmm)
 unit_suite(http           vmm)
 unit_suite(kernel         vmm)
 unit_suite(serial         vmm)
+
+unit_suite(recipe         sandbox)

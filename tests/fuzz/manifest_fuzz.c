@@ -1,0 +1,56 @@
+/* A template's manifest. What is accepted keeps the limits, and its lists hold only strings. */
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "sandbox/template/recipe.h"
+#include "sandbox/template/store.h"
+#include "tests/fuzz/fuzz.h"
+
+static int folder, manifest;
+
+/* The manifest is a link to a file in memory, which keeps each run off the disk. */
+void fuzz_start(void)
+{
+    struct error err;
+    char path[32];
+
+    folder = folder_open(AT_FDCWD, scratch_folder());
+    manifest = file_holding("", 0);
+    text_format(path, sizeof path, "/proc/self/fd/%d", manifest);
+    MUST(symlinkat(path, folder, TEMPLATE_MANIFEST) == 0);
+    MUST(file_replace(folder, TEMPLATE_ROOT_DISK, "", 0, &err) == 0);
+
+    fuzz_seed_text("{'version':1,'built':1,'cpus':1,'memory':512,'disk':8192,'packages':['a'],"
+                   "'file':['0/b','/c'],'env':['D=e'],'setup':['f'],'start':'g','ready':'h'}");
+    fuzz_seed_text("{'version':2,'cpus':[]}");
+}
+
+static void check_strings(json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *item = json_array_get(list, i);
+
+        MUST(json_is_string(item) && strlen(json_string_value(item)) == json_string_length(item));
+    }
+}
+
+void fuzz_one(struct input input)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    struct error err;
+
+    MUST(ftruncate(manifest, 0) == 0);
+    patch(manifest, 0, input.data, input.size);
+    if (template_open(&template, folder, ".", "fuzz", &err) < 0)
+        return;
+    MUST(template.version == TEMPLATE_VERSION);
+    MUST(template.cpus >= 1 && template.cpus <= RECIPE_CPUS_MAX);
+    MUST(template.memory_mib >= 1 && template.memory_mib <= RECIPE_MEMORY_MIB_MAX);
+    MUST(template.disk_mib >= 1 && template.disk_mib <= RECIPE_DISK_MIB_MAX);
+    check_strings(template.packages);
+    check_strings(template.files);
+    check_strings(template.environment);
+    check_strings(template.setup);
+}

@@ -1,0 +1,120 @@
+"""Small tarballs, images and packages, for the tests of templates."""
+
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+import zipfile
+from pathlib import Path
+
+OCI = "application/vnd.oci.image"
+
+
+def entry(name, data=b"", **fields):
+    info = tarfile.TarInfo(name)
+    info.size = len(data)
+    for field, value in fields.items():
+        setattr(info, field, value)
+    return info, data
+
+
+def folder(name):
+    return entry(name, type=tarfile.DIRTYPE, mode=0o755)
+
+
+def symlink(name, target):
+    return entry(name, type=tarfile.SYMTYPE, linkname=str(target))
+
+
+def tar(*entries):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for info, data in entries:
+            archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def digest(data):
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def image_config(layers, env=(), architecture="amd64"):
+    rootfs = {"type": "layers", "diff_ids": [digest(layer) for layer in layers]}
+    config = {"os": "linux", "architecture": architecture, "config": {"Env": env}, "rootfs": rootfs}
+    return json.dumps(config).encode()
+
+
+def docker_archive(layers, env=(), tag="sample:latest"):
+    names = [f"{number}/layer.tar" for number in range(len(layers))]
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": names}]
+    return tar(
+        *map(entry, names, layers),
+        entry("config.json", image_config(layers, env)),
+        entry("manifest.json", json.dumps(manifest).encode()),
+    )
+
+
+class Layout:
+    """An OCI layout folder."""
+
+    def __init__(self, path):
+        self.path = path
+        self.tagged = []
+        (path / "blobs/sha256").mkdir(parents=True)
+        (path / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
+
+    def blob_path(self, name):
+        return self.path / "blobs" / name.replace(":", "/")
+
+    def blob(self, kind, data):
+        self.blob_path(digest(data)).write_bytes(data)
+        return {"mediaType": f"{OCI}.{kind}", "digest": digest(data), "size": len(data)}
+
+    def document(self, kind, **fields):
+        return self.blob(f"{kind}.v1+json", json.dumps({"schemaVersion": 2, **fields}).encode())
+
+    def image(self, layers, env=(), architecture="amd64"):
+        config = self.blob("config.v1+json", image_config(layers, env, architecture))
+        packed = [self.blob("layer.v1.tar+gzip", gzip.compress(one, mtime=0)) for one in layers]
+        platform = {"os": "linux", "architecture": architecture}
+        return self.document("manifest", config=config, layers=packed) | {"platform": platform}
+
+    def tag(self, name, descriptor):
+        self.tagged.append(
+            descriptor | {"annotations": {"org.opencontainers.image.ref.name": name}}
+        )
+        index = {"schemaVersion": 2, "manifests": self.tagged}
+        (self.path / "index.json").write_text(json.dumps(index))
+        return self.path
+
+
+def wheel(parent, name, version="1.0", tag="py3-none-any", requires=()):
+    """Its module and its command are both called `name`."""
+    about = f"{name}-{version}.dist-info"
+    needs = "".join(f"Requires-Dist: {one}\n" for one in requires)
+    files = {
+        f"{name}.py": f"def main():\n    print('{name} {version}')\n",
+        f"{about}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        f"{about}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        f"{about}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
+        f"{about}/RECORD": "",
+    }
+    path = Path(parent, f"{name}-{version}-{tag}.whl")
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in files.items():
+            archive.writestr(member, text)
+    return path
+
+
+def npm_package(parent, name, **fields):
+    """Its module and its command are both called `name`."""
+    about = {"name": name, "version": "1.0.0", "bin": {name: "cli.js"}, **fields}
+    archive = tar(
+        entry("package/package.json", json.dumps(about).encode()),
+        entry("package/index.js", f"module.exports = '{name} module'".encode()),
+        entry("package/cli.js", f"#!/usr/bin/env node\nconsole.log('{name} command')".encode()),
+    )
+    path = Path(parent, f"{name}-1.0.0.tgz")
+    path.write_bytes(gzip.compress(archive))
+    return path

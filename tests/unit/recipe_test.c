@@ -1,0 +1,104 @@
+#include "sandbox/template/recipe.h"
+#include "tests/unit/test.h"
+
+static json_t *parse(const char *text)
+{
+    return recipe_parse(text, strlen(text), "/here", &err);
+}
+
+/* Single quotes in the JSON stand for double ones. */
+static const struct {
+    const char *text, *json;
+} accepted[] = {
+    {"", "{}"},
+    {"# cpus = 2 \\\n\n  # more\ncpus = 3", "{'cpus':3}"},
+    {"\xef\xbb\xbf CPUs\t=\xc2\xa0 2 \r\nmemory=1G\rdisk = \"2 GiB\"\n",
+     "{'cpus':2,'memory':1024,'disk':2048}"},
+    {"from = agent # why", "{'from':'agent'}"},
+    {"packages = git, g++ make\npackages = jq=1.6-2",
+     "{'packages':['git','g++','make','jq=1.6-2']}"},
+    {"pip = a>=1,<2, b[x] \"c >= 3\"", "{'pip':['a>=1,<2','b[x]','c >= 3']}"},
+    {"npm = @scope/a@1 b", "{'npm':['@scope/a@1','b']}"},
+    {"file = \"a b\" /c\nfile = /d e", "{'file':['/here/a b','/c','/d','e']}"},
+    {"env = A = \"b c\"\nenv = D=e=f#g\nenv = H=", "{'env':['A=b c','D=e=f#g','H=']}"},
+    {"setup = a=1 b # c\nsetup = d", "{'setup':['a=1 b # c','d']}"},
+    {"start = a \\\n   b \\ \r\n c", "{'start':'a b c'}"},
+    {"\\\nready = a \\\nb", "{'ready':'a b'}"},
+    {"ready = a \\", "{'ready':'a'}"},
+    {"image = docker://a:1", "{'image':'docker://a:1'}"},
+    {"image = a:1", "{'image':'/here/a:1'}"},
+    {"rootfs = a b.tar", "{'rootfs':'/here/a b.tar'}"},
+};
+
+TEST_EACH(a_recipe_is_read_as_written, accepted)
+{
+    AUTO_JSON *recipe = parse(accepted[row].text);
+    ck_assert_msg(recipe, "%s", err.message);
+
+    AUTO_FREE char *json = json_dumps(recipe, JSON_COMPACT);
+    for (char *quote = json; (quote = strchr(quote, '"'));)
+        *quote = '\'';
+    ck_assert_str_eq(json, accepted[row].json);
+}
+
+static const struct {
+    const char *text, *words;
+} refused[] = {
+    {"\r\n\r\ncpu = 1", "line 3: there is no key \"cpu\""},
+    {"setup = a \\\nb\nmemory: 1G", "line 3: expected \"key = value\""},
+    {"cpus = \\\n0", "line 1: \"cpus\" must be a number from 1 to 32"},
+    {"cpus = 33", "from 1 to 32"},
+    {"cpus = 1\ncpus = 1", "line 2: \"cpus\" is set twice"},
+    {"memory = 127", "from 128M to 1024G"},
+    {"disk = 1025G", "from 16M to 1024G"},
+    {"disk = # none", "\"disk\" has no value"},
+    {"packages = --hook", "no Debian package's name"},
+    {"packages = a;b", "no Debian package's name"},
+    {"pip = -r list", "no pip package's name"},
+    {"npm = ../folder", "no npm package's name"},
+    {"file = a", "SOURCE DESTINATION"},
+    {"file = a b c", "quote a path with spaces"},
+    {"env = A", "NAME=VALUE"},
+    {"env = A B=c", "NAME=VALUE"},
+    {"setup = caf\xe9", "line 1: the value is not UTF-8"},
+};
+
+TEST_EACH(a_mistake_is_named, refused)
+{
+    ck_assert_ptr_null(parse(refused[row].text));
+    assert_contains(err.message, refused[row].words);
+    ck_assert_int_eq(err.code, EINVAL);
+}
+
+TEST(utf_16_is_refused_with_a_hint)
+{
+    ck_assert_ptr_null(recipe_parse("\xff\xfe#\0", 4, ".", &err));
+    assert_contains(err.hint, "UTF-16");
+}
+
+/* 0 stands for a refusal. */
+static const struct {
+    const char *text;
+    uint64_t mib;
+} sizes[] = {
+    {"512", 512}, {"512mb", 512}, {"2G", 2048}, {"1.5 GiB", 1536}, {"", 0},
+    {"G", 0},     {"-1", 0},      {"1,5G", 0},  {"2GG", 0},        {"18446744073709551617", 0},
+};
+
+TEST_EACH(a_size_has_a_unit_or_is_mib, sizes)
+{
+    uint64_t mib = 0;
+
+    ck_assert_int_eq(recipe_parse_size(sizes[row].text, &mib), sizes[row].mib != 0);
+    ck_assert_uint_eq(mib, sizes[row].mib);
+}
+
+TEST(merging_grows_lists_and_replaces_the_rest)
+{
+    AUTO_JSON *base = parse("setup = a\ncpus = 1\nstart = b");
+    AUTO_JSON *more = parse("setup = c\ncpus = 2");
+    AUTO_JSON *both = parse("setup = a\nsetup = c\ncpus = 2\nstart = b");
+
+    assert_ok(recipe_merge(base, more, &err));
+    ck_assert(json_equal(base, both));
+}
