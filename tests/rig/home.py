@@ -11,6 +11,7 @@ from errors import RigError, run_tool, say
 
 DISK_BYTES = 64 << 30
 MANIFEST = "template.json"
+BAKES = ("bake", "bake.new")
 
 
 def prepare(disk: Path, templates: Path) -> None:
@@ -46,16 +47,36 @@ def _import(disk: Path, manifest: Path) -> None:
     source = manifest.parent
     target = f"/templates/{source.name}"
     say(f'importing template "{source.name}"')
-    files = [path for path in source.iterdir() if path.is_file() and path != manifest]
-    writes = [f'write "{path}" "{path.name}"' for path in [*files, manifest]]
-    _edit(disk, [*_removal(disk, target), f'mkdir "{target}"', f'cd "{target}"', *writes])
+    paths = [path for path in source.iterdir() if path.name not in (MANIFEST, *BAKES)]
+    copies = [command for path in [*paths, manifest] for command in _copy(path)]
+    _edit(disk, [*_removal(disk, target), f'mkdir "{target}"', f'cd "{target}"', *copies])
     if not _has(disk, manifest):
         raise RigError(f"cannot copy {source} into {disk}\nhint: remove {disk} to start afresh")
 
 
+def _copy(path: Path) -> Iterator[str]:
+    """Yields the commands that copy a file, a link or a tree into the current folder."""
+    name = _quote(path.name)
+    if path.is_symlink():
+        yield f"symlink {name} {_quote(path.readlink())}"
+    elif path.is_dir():
+        yield f"mkdir {name}"
+        yield f"cd {name}"
+        yield f"set_inode_field . mode 0{path.stat().st_mode:o}"
+        for child in path.iterdir():
+            yield from _copy(child)
+        yield "cd .."
+    else:
+        yield f"write {_quote(path)} {name}"
+
+
+def _quote(word: str | Path) -> str:
+    return '"' + str(word).replace('"', '""') + '"'
+
+
 def _removal(disk: Path, folder: str) -> Iterator[str]:
     """Yields the commands that remove a folder, if it exists, with all that it holds."""
-    listing = _query(disk, f'ls -p "{folder}"').decode().strip().splitlines()
+    listing = _query(disk, f"ls -p {_quote(folder)}").decode().strip().splitlines()
     for line in listing:
         _, inode, mode, _, _, name, *_ = line.split("/")
         if inode == "0" or name in (".", ".."):
@@ -63,9 +84,9 @@ def _removal(disk: Path, folder: str) -> Iterator[str]:
         if mode.startswith("04"):
             yield from _removal(disk, f"{folder}/{name}")
         else:
-            yield f'rm "{folder}/{name}"'
+            yield "rm " + _quote(f"{folder}/{name}")
     if listing:
-        yield f'rmdir "{folder}"'
+        yield f"rmdir {_quote(folder)}"
 
 
 def _query(disk: Path, command: str) -> bytes:
