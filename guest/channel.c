@@ -108,6 +108,14 @@ void channel_send_failure(struct channel *channel, const struct error *failure)
                  strlen(failure->message), &ignored);
 }
 
+/* A guest must not make its caller believe that the sandbox has ended or is paused. */
+static int believable_code(uint32_t code)
+{
+    bool ours = code == ESRCH || code == EBUSY || code == ECANCELED || code == ECONNRESET;
+
+    return code == 0 || code > EHWPOISON || ours ? EIO : (int)code;
+}
+
 int channel_receive(struct channel *channel, struct frame *frame, struct error *err)
 {
     struct frame_header header;
@@ -128,7 +136,7 @@ int channel_receive(struct channel *channel, struct frame *frame, struct error *
     if (frame->type != FRAME_FAILED)
         return 0;
     TRY(frame_take(frame, &code, sizeof code, err));
-    return error_set(err, code > 0 && code <= EHWPOISON ? (int)code : EIO, "%s", frame->data);
+    return error_set(err, believable_code(code), "%s", frame->data);
 }
 
 int channel_expect(struct channel *channel, enum frame_type type, struct frame *frame,

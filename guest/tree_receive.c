@@ -12,8 +12,10 @@
 #include "base/io.h"
 #include "base/text.h"
 
-/* What each frame costs of the budget besides its payload, so that empty ones use it up too. */
+/* What a frame costs of the budget besides its payload, so that empty ones use it up too. An entry
+ * can take a whole block of the disk. */
 #define FRAME_COST 64
+#define ENTRY_COST (4 * KIB)
 
 struct receiver {
     struct channel *channel;
@@ -28,8 +30,11 @@ static int receive_entry(struct receiver *receiver, int dir, const char *name,
 
 const char *entry_read(struct frame *frame, struct entry *entry, struct error *err)
 {
-    if (frame->type != FRAME_ENTRY ? frame_refuse(frame, err) < 0
-                                   : frame_take(frame, entry, sizeof *entry, err) < 0)
+    if (frame->type != FRAME_ENTRY) {
+        frame_refuse(frame, err);
+        return NULL;
+    }
+    if (frame_take(frame, entry, sizeof *entry, err) < 0)
         return NULL;
 
     const char *name = frame_text(frame, NAME_MAX, err);
@@ -45,7 +50,7 @@ static int next_frame(struct receiver *receiver, enum frame_type type, struct fr
                       struct error *err)
 {
     TRY(channel_receive(receiver->channel, frame, err));
-    receiver->taken += FRAME_COST + frame->size;
+    receiver->taken += (frame->type == FRAME_ENTRY ? ENTRY_COST : FRAME_COST) + frame->size;
     if (receiver->taken > receiver->budget)
         return error_set(err, EFBIG, "the copy passed its limit of %" PRIu64 " bytes",
                          receiver->budget);
@@ -59,12 +64,20 @@ static int cannot_write(const struct receiver *receiver, struct error *err)
     return error_errno(err, "cannot write %s", receiver->path);
 }
 
+struct times {
+    struct timespec pair[2];
+};
+
+static struct times times_of(const struct entry *entry)
+{
+    return (struct times){{{.tv_nsec = UTIME_OMIT}, clock_timespec(MAX(entry->modified_ns, 0))}};
+}
+
 static int set_attributes(int fd, const struct entry *entry)
 {
-    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT},
-                                clock_timespec(MAX(entry->modified_ns, 0))};
+    struct times times = times_of(entry);
 
-    return fchmod(fd, entry->mode & ACCESSPERMS) < 0 ? -1 : futimens(fd, times);
+    return fchmod(fd, entry->mode & ACCESSPERMS) < 0 ? -1 : futimens(fd, times.pair);
 }
 
 /* A file or a link gives way to its like. A directory or a device never does. */
@@ -98,18 +111,23 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
     return draft_publish(draft, err);
 }
 
-static int receive_link(struct receiver *receiver, int dir, const char *name, struct error *err)
+static int receive_link(struct receiver *receiver, int dir, const char *name,
+                        const struct entry *entry, struct error *err)
 {
+    struct times times = times_of(entry);
     struct frame frame;
 
     TRY(check_replaceable(receiver, dir, name, err));
     TRY(next_frame(receiver, FRAME_DATA, &frame, err));
+    if (frame.type != FRAME_DATA || frame.size == 0)
+        return error_set(err, EPROTO, "the link %s has no target", receiver->path);
 
     const char *target = frame_text(&frame, PATH_MAX - 1, err);
     if (!target)
         return -1;
     unlinkat(dir, name, 0);
-    if (symlinkat(target, dir, name) < 0)
+    if (symlinkat(target, dir, name) < 0 ||
+        utimensat(dir, name, times.pair, AT_SYMLINK_NOFOLLOW) < 0)
         return cannot_write(receiver, err);
     return channel_expect(receiver->channel, FRAME_END, &frame, err);
 }
@@ -160,7 +178,7 @@ static int receive_entry(struct receiver *receiver, int dir, const char *name,
     if (S_ISDIR(entry->mode))
         return receive_directory(receiver, dir, name, entry, err);
     if (S_ISLNK(entry->mode) && receiver->depth > 0)
-        return receive_link(receiver, dir, name, err);
+        return receive_link(receiver, dir, name, entry, err);
     if (!S_ISREG(entry->mode))
         return error_set(err, EPROTO, "an entry has the unknown mode %#o", entry->mode);
 

@@ -14,6 +14,7 @@ function(fuzz_target name)
       LINKER:--wrap=path_open,--wrap=path_listen,--wrap=path_create)
     add_test(NAME fuzz.${name}
       COMMAND ${name}_fuzz -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=60 -verbosity=0)
+    set_tests_properties(fuzz.${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endfunction()
 
@@ -23,6 +24,12 @@ fuzz_target(block     virtio)
 fuzz_target(greeting  virtio)
 fuzz_target(rng       virtio)
 fuzz_target(vsock     virtio)
+
+fuzz_target(command   agent)
+fuzz_target(tree      protocol)
+
+fuzz_target(answer    sandbox)
+fuzz_target(keeper    keeper)
 
 fuzz_target(api       vmm)
 fuzz_target(config    vmm)

@@ -1,7 +1,8 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 # Stand-ins for the guest and for files. They do without Check, so the fuzz targets use them too.
-add_library(fakes STATIC fakes/driver.c fakes/files.c fakes/kernels.c fakes/vsock_guest.c)
+add_library(fakes STATIC
+  fakes/driver.c fakes/files.c fakes/frames.c fakes/kernels.c fakes/vsock_guest.c)
 target_link_libraries(fakes PUBLIC virtio)
 
 add_library(test_runner STATIC test.c)
@@ -35,6 +36,10 @@ unit_suite(vsock_restore  virtio)
 unit_suite(vsock_stream   virtio)
 
 unit_suite(cgroup         jailer)
+
+unit_suite(channel        protocol)
+unit_suite(command        agent)
+unit_suite(tree           protocol)
 
 unit_suite(acpi           vmm)
 unit_suite(config         vmm)

@@ -1,0 +1,105 @@
+/* What an agent answers to the library. An input is a byte that picks the call, then the frames. */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "sandbox/sandbox.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/fakes/frames.h"
+
+enum call {
+    EXEC,
+    DETACH,
+    STAT,
+    LIST,
+    WRITE,
+    CALL_COUNT
+};
+
+static int ended_keeper;
+
+void fuzz_start(void)
+{
+    static struct frames frames;
+
+    ended_keeper = socket_holding(SOCK_STREAM, "", 0);
+    for (enum call call = EXEC; call < CALL_COUNT; call++) {
+        frames.data[0] = call;
+        frames.size = 1;
+        if (call == EXEC) {
+            frames_add_text(&frames, FRAME_STDOUT, "out");
+            frames_add_text(&frames, FRAME_CREDIT, "\1\1\1\1");
+            frames_add_text(&frames, FRAME_STDERR, "err");
+            frames_add_text(&frames, FRAME_EXIT, "\1\1\1\1");
+        }
+        if (call == DETACH)
+            frames_add_text(&frames, FRAME_DETACHED, "\1\1\1\1");
+        if (call == STAT || call == LIST)
+            frames_add_entry(&frames, S_IFREG, "name");
+        frames_add_text(&frames, call == WRITE ? FRAME_FAILED : FRAME_DONE, "\1\1\1\1why");
+        fuzz_seed(frames.data, frames.size);
+    }
+}
+
+/* The caller is never given more than the agent sent. */
+static int take_output(void *left, const void *data, size_t size)
+{
+    static uint8_t copy[FRAME_MAX];
+
+    MUST(size > 0 && size <= *(size_t *)left && size <= sizeof copy);
+    memcpy(copy, data, size);
+    *(size_t *)left -= size;
+    return 0;
+}
+
+static int take_entry(void *left, const struct dayfly_entry *entry)
+{
+    MUST(!strchr(entry->name, '/') && strcmp(entry->name, "..") != 0);
+    return take_output(left, entry->name, strlen(entry->name));
+}
+
+static int make_call(dayfly_sandbox *sandbox, enum call call, size_t left)
+{
+    struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
+    struct dayfly_exec_options options = {sizeof options,
+                                          call == DETACH ? DAYFLY_EXEC_DETACH : 0,
+                                          (const char *[]){"true", NULL},
+                                          .input = "input",
+                                          .input_size = call == DETACH ? 0 : 5,
+                                          .on_stdout = take_output,
+                                          .on_stderr = take_output,
+                                          .context = &left};
+
+    if (call == STAT)
+        return dayfly_stat(sandbox, "path", take_entry, &left);
+    if (call == LIST)
+        return dayfly_list_directory(sandbox, "path", take_entry, &left);
+    if (call == WRITE)
+        return dayfly_write_file(sandbox, "path", "text", 4, 0644);
+    TRY(dayfly_exec(sandbox, &options, &result));
+    MUST(result.status >= 0 && result.status <= UINT8_MAX && result.pid >= 0);
+    MUST(result.pid == 0 || call == DETACH);
+    return 0;
+}
+
+void fuzz_one(struct input input)
+{
+    enum call call = input_number(&input, 1) % CALL_COUNT;
+    struct error err;
+    int ends[2];
+
+    input = input_take(&input, FRAME_MAX);
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    MUST(write(ends[1], input.data, input.size) == (ssize_t)input.size);
+    MUST(shutdown(ends[1], SHUT_WR) == 0);
+
+    dayfly_sandbox sandbox = {.folder = -1, .keeper = ended_keeper, .spare_connection = ends[0]};
+    if (make_call(&sandbox, call, input.size) < 0) {
+        text_copy(err.message, sizeof err.message, dayfly_error_message());
+        text_make_printable(err.message, strlen(err.message));
+        MUST(strcmp(err.message, dayfly_error_message()) == 0);
+        MUST(dayfly_error_code() > 0 && dayfly_error_code() != EBUSY);
+    }
+    MUST(sandbox.spare_connection == -1);
+    close(ends[1]);
+}
