@@ -108,12 +108,11 @@ static int run_setup(dayfly_sandbox *guest, json_t *steps, const struct progress
 static int start_service(dayfly_sandbox *guest, const char *command,
                          const struct progress *progress)
 {
+    const char *logged = "mkdir -p /var/log; exec /bin/sh -c \"$0\" >" START_LOG " 2>&1";
     struct dayfly_exec_options options = {
         sizeof options,
         DAYFLY_EXEC_DETACH,
-        (const char *[]){"/bin/sh", "-c",
-                         "mkdir -p /var/log; exec /bin/sh -c \"$0\" >" START_LOG " 2>&1", command,
-                         NULL},
+        (const char *[]){"/bin/sh", "-c", logged, command, NULL},
     };
 
     progress_say(progress, "starting: %s", command);

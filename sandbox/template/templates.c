@@ -9,28 +9,28 @@
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
 
-int dayfly_template_build(const char *name, const struct dayfly_build_options *given)
+int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     struct error *err = api_error();
-    struct dayfly_build_options options;
+    struct dayfly_build_options ours;
 
-    TRY(api_read_options(&options, sizeof options, given, err));
-    TRY(api_check_flags(options.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
-    TRY(template_lock(&lock, name, &(struct progress){options.progress, options.context}, err));
-    return build_template(&lock, name, &options, err);
+    TRY(api_read_options(&ours, sizeof ours, options, err));
+    TRY(api_check_flags(ours.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
+    TRY(template_lock(&lock, name, &(struct progress){ours.progress, ours.context}, err));
+    return build_template(&lock, name, &ours, err);
 }
 
-int dayfly_template_bake(const char *name, dayfly_progress_fn *report, void *context)
+int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     AUTO(template_close) struct template template = TEMPLATE_INIT;
-    struct progress progress = {report, context};
+    struct progress reporter = {progress, context};
     struct error *err = api_error();
 
-    TRY(template_lock(&lock, name, &progress, err));
+    TRY(template_lock(&lock, name, &reporter, err));
     TRY(template_open(&template, lock.store, name, name, err));
-    return bake_make(&template, &progress, err);
+    return bake_make(&template, &reporter, err);
 }
 
 /* It first takes the name of a draft, so that it is never seen half removed. */
