@@ -1,4 +1,4 @@
-/* The requests about files. A relative path starts at the workspace. */
+/* The requests about files. */
 #pragma once
 
 #include "guest/channel.h"

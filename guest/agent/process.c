@@ -18,6 +18,8 @@
 #define EXIT_NOT_FOUND 127
 #define CHILD_STACK_SIZE (16 * KIB)
 
+static const char entering_directory[] = "enter the directory";
+
 /* Held open, since a command can remove the node. */
 static int null_device = -1;
 
@@ -99,7 +101,7 @@ static const char *prepare_child(const struct launch *launch)
         return "become the user";
     if (chdir(WORKSPACE) < 0 && chdir("/") < 0)
         return "enter the root directory";
-    return command->directory[0] && chdir(command->directory) < 0 ? "enter the directory" : NULL;
+    return command->directory[0] && chdir(command->directory) < 0 ? entering_directory : NULL;
 }
 
 static _Noreturn void run_child(struct launch *launch)
@@ -180,8 +182,9 @@ static int open_terminal(struct process *process, int streams[3], struct window 
     TRY(master);
     TRY(ioctl(master, TIOCSPTLCK, &(int){0}));
     TRY(ioctl(master, TIOCSWINSZ, &(struct winsize){window.rows, window.columns}));
+    TRY(process->terminal = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
     for (int fd = 0; fd < 3; fd++)
-        TRY(streams[fd] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+        TRY(streams[fd] = fcntl(process->terminal, F_DUPFD_CLOEXEC, 0));
     return process->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
 }
 
@@ -226,8 +229,9 @@ int process_start(struct process *process, const struct command *command, struct
 
     process_reap(process);
     errno = launch.failed_errno;
-    return error_errno(err, "cannot %s%s%s", launch.failed_step, command->directory[0] ? " " : "",
-                       command->directory);
+    if (launch.failed_step == entering_directory)
+        return error_errno(err, "cannot %s %s", launch.failed_step, command->directory);
+    return error_errno(err, "cannot %s", launch.failed_step);
 }
 
 struct exit process_reap(struct process *process)
@@ -245,6 +249,7 @@ void process_close(struct process *process)
 {
     fd_close(&process->pidfd);
     fd_close(&process->input);
+    fd_close(&process->terminal);
     for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++) {
         if (process->outputs[i] >= 0)
             reaper_adopt_output(fd_take(&process->outputs[i]));

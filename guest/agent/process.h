@@ -10,12 +10,13 @@ struct process {
     int pidfd;
     int input;
     int outputs[2]; /* stdout and stderr; a terminal has only the first */
+    int terminal;   /* its own end, held so that closing its streams does not hang it up */
     int exec_errno; /* why the program could not be executed, or 0 */
 };
 
-#define PROCESS_INIT                                    \
-    {                                                   \
-        .pidfd = -1, .input = -1, .outputs = { -1, -1 } \
+#define PROCESS_INIT                                                  \
+    {                                                                 \
+        .pidfd = -1, .input = -1, .outputs = {-1, -1}, .terminal = -1 \
     }
 
 /* Once, before any is started. */

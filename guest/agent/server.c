@@ -3,11 +3,12 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include <linux/vm_sockets.h>
 
+#include "base/text.h"
+#include "guest/agent/boot.h"
 #include "guest/agent/command.h"
 #include "guest/agent/files.h"
 #include "guest/agent/session.h"
@@ -30,6 +31,19 @@ static const struct {
     {FRAME_LIST, files_list}, {FRAME_REMOVE, files_remove}, {FRAME_REMOVE_TREE, files_remove_tree},
 };
 
+/* The workspace goes by its name, since a command may have replaced that directory. */
+static int read_path(const struct frame *request, char path[PATH_MAX], struct error *err)
+{
+    const char *given = frame_text(request, PATH_MAX - 1, err);
+
+    if (!given)
+        return -1;
+    if (!given[0] ||
+        !text_format(path, PATH_MAX, "%s%s", given[0] == '/' ? "" : WORKSPACE "/", given))
+        return error_set(err, EINVAL, "the guest's path is empty or too long");
+    return 0;
+}
+
 static int serve_plain(struct channel *channel, struct frame *request, struct error *err)
 {
     if (request->type == FRAME_WAKE)
@@ -42,12 +56,11 @@ static int serve_plain(struct channel *channel, struct frame *request, struct er
     }
     for (size_t i = 0; i < ARRAY_LEN(file_requests); i++) {
         if (request->type == file_requests[i].type) {
-            AUTO_FREE char *path = NULL;
+            AUTO_FREE char *path = malloc(PATH_MAX);
 
-            if (!frame_text(request, PATH_MAX - 1, err))
-                return -1;
-            if (!(path = strdup((char *)request->data)))
+            if (!path)
                 return error_errno(err, "cannot read the request");
+            TRY(read_path(request, path, err));
             return file_requests[i].serve(channel, path, err);
         }
     }

@@ -164,9 +164,14 @@ static void kill_all(struct session *session)
     group_kill(session->group);
 }
 
+static int64_t credit_due(const struct session *session)
+{
+    return session->credit >= INPUT_WINDOW / 4 ? 0 : session->next_heartbeat;
+}
+
 static void queue_next(struct session *session, const struct pollfd outputs[2])
 {
-    if (session->credit >= INPUT_WINDOW / 4 || clock_now() >= session->next_heartbeat) {
+    if (clock_now() >= credit_due(session)) {
         memcpy(session->payload, &session->credit, sizeof session->credit);
         queue_frame(session, FRAME_CREDIT, sizeof session->credit);
         session->credit = 0;
@@ -192,7 +197,7 @@ static int pump(struct session *session, struct error *err)
     };
 
     poll(waits, ARRAY_LEN(waits),
-         deadline_to_timeout(MIN(session->deadline, sending ? NEVER : session->next_heartbeat)));
+         deadline_to_timeout(MIN(session->deadline, sending ? NEVER : credit_due(session))));
     if (waits[2].revents)
         return 1;
     if (clock_now() >= session->deadline) {
@@ -202,8 +207,6 @@ static int pump(struct session *session, struct error *err)
     }
     if (waits[3].revents & ~POLLOUT)
         TRY(take_frame(session, err));
-    if (waits[4].revents & POLLHUP)
-        fd_close(&process->input);
     pass_input(session);
     if (!sending)
         queue_next(session, waits);
