@@ -33,4 +33,4 @@ struct progress_lines {
 };
 
 /* A dayfly_data_fn, whose context is a `struct progress_lines`. */
-int progress_take(void *lines, const void *data, size_t size);
+int progress_take(void *context, const void *data, size_t size);

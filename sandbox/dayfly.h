@@ -23,10 +23,13 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
-#define DAYFLY_OPTIONS(type) \
-    {                        \
-        sizeof(struct type)  \
-    }
+/* clang-format off */
+#ifdef __cplusplus
+#define DAYFLY_OPTIONS(type) [] { struct type made = {}; made.size = sizeof made; return made; }()
+#else
+#define DAYFLY_OPTIONS(type) {.size = sizeof(struct type)}
+#endif
+/* clang-format on */
 
 const char *dayfly_version(void);
 
@@ -189,7 +192,8 @@ void dayfly_command_close(dayfly_command *command);
 /* Copies a file or a tree: into the destination if that is a directory or ends in a slash, and
  * else under that name. Missing parents are made, and each file appears whole or not at all.
  * A copy out writes nothing outside its destination, and stops with EFBIG once it has taken more
- * than the sandbox's disk and memory could hold. */
+ * than the sandbox's disk and memory could hold. It refuses a destination that is itself a link,
+ * unless that ends in a slash. */
 int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path);
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path);
 

@@ -15,6 +15,9 @@
 #define GRACE_MS 5000
 #define GRACE_BYTES (8 * MIB)
 
+/* A command that cannot be executed takes a line of stderr and its exit. */
+#define DETACHED_FRAMES_MAX 2
+
 /* From a signal handler or another thread, through a pipe. */
 struct order {
     uint32_t type;
@@ -30,7 +33,7 @@ struct dayfly_command {
     struct channel channel;
     int orders[2];
     int64_t started, deadline, last_heard;
-    uint64_t late_bytes;
+    uint64_t frames, late_bytes;
     bool wants_input; /* until the input has ended or the guest has stopped listening */
     uint64_t credit;
 };
@@ -111,10 +114,7 @@ static int start(dayfly_command *command, const struct dayfly_exec_options *give
     command->started = clock_now();
     TRY(send_request(command, err));
 
-    command->last_heard = clock_now();
     command->deadline = options->timeout_ms ? deadline_in_ms(options->timeout_ms) : NEVER;
-    if (command->deadline != NEVER)
-        command->channel.deadline = command->deadline + GRACE_MS * NS_PER_MS;
     return 0;
 }
 
@@ -209,6 +209,8 @@ static int take_frame(dayfly_command *command, struct dayfly_exec_result *result
 
     TRY(channel_receive(&command->channel, &frame, err));
     command->last_heard = clock_now();
+    if (++command->frames > DETACHED_FRAMES_MAX && command->options.flags & DAYFLY_EXEC_DETACH)
+        return frame_refuse(&frame, err);
     if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
         return deliver(command, &frame, err);
     if (frame.type == FRAME_CREDIT) {
@@ -263,28 +265,34 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
     return 0;
 }
 
-int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *given)
+int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *result)
 {
     struct error *err = api_error();
-    struct dayfly_exec_result result = {given ? given->size : sizeof result};
+    struct dayfly_exec_result ours = {result ? result->size : sizeof ours};
     int state = 0;
 
-    if (result.size < sizeof result.size || command->channel.fd < 0)
+    if (ours.size < sizeof ours.size || command->channel.fd < 0)
         return error_set(err, EINVAL, "the result has no size, or the command was waited for");
+
+    /* A caller that comes late finds a command that ended in time. */
+    command->last_heard = clock_now();
+    if (command->deadline != NEVER)
+        command->channel.deadline =
+            MAX(command->deadline, command->last_heard) + GRACE_MS * NS_PER_MS;
     while (state == 0)
-        state = pump(command, &result, err);
-    result.timed_out |= state < 0 && clock_now() >= command->channel.deadline;
+        state = pump(command, &ours, err);
+    ours.timed_out |= state < 0 && clock_now() >= command->channel.deadline;
     channel_close(&command->channel);
 
-    if (state < 0 && !result.timed_out) {
+    if (state < 0 && !ours.timed_out) {
         agent_explain(command->sandbox, err);
         return error_wrap(err, "cannot run the command");
     }
-    if (result.timed_out)
-        result.status = STATUS_TIMED_OUT;
-    result.duration_us = (uint64_t)(clock_now() - command->started) / 1000;
-    if (given)
-        memcpy(given, &result, MIN(result.size, sizeof result));
+    if (ours.timed_out)
+        ours.status = STATUS_TIMED_OUT;
+    ours.duration_us = (uint64_t)(clock_now() - command->started) / 1000;
+    if (result)
+        memcpy(result, &ours, MIN(ours.size, sizeof ours));
     return 0;
 }
 

@@ -6,7 +6,7 @@
 #include "guest/tree.h"
 #include "sandbox/agent.h"
 
-#define LISTING_MAX (UINT64_C(1) << 24)
+#define LISTING_MAX (UINT64_C(1) << 20)
 
 /* One request about one path. */
 struct job {
@@ -56,12 +56,24 @@ int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *g
     return job_finish(&job, result < 0 ? -1 : tree_send(&job.channel, host_path, job.err));
 }
 
+/* An earlier copy may have brought the link, and the guest then chose where it leads. */
+static int check_destination(const char *path, struct error *err)
+{
+    struct stat info;
+
+    if (lstat(path, &info) < 0 || !S_ISLNK(info.st_mode))
+        return 0;
+    error_record(err, ELOOP, "cannot write %s: it is a symbolic link", path);
+    return error_hint(err, "name its target, or end it with a slash to copy into that directory");
+}
+
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path)
 {
     JOB(job, sandbox);
     char name[NAME_MAX + 1];
     uint64_t capacity;
 
+    TRY(check_destination(host_path, job.err));
     TRY(dayfly_inspect(sandbox, note_capacity, &capacity));
     if (job_start(&job, FRAME_GET, guest_path) < 0)
         return job_finish(&job, -1);
@@ -155,13 +167,14 @@ static int receive_listing(struct job *job, const char *path, dayfly_entry_fn *r
     struct frame frame;
 
     TRY(job_start(job, FRAME_LIST, path));
-    for (uint64_t count = 0; count <= LISTING_MAX; count++) {
+    for (uint64_t count = 0;; count++) {
         TRY(channel_receive(&job->channel, &frame, job->err));
         if (frame.type == FRAME_DONE)
             return 0;
+        if (count == LISTING_MAX)
+            return error_set(job->err, EFBIG, "%s has more than %" PRIu64 " entries", path, count);
         TRY(report_entry(job, &frame, report, context));
     }
-    return error_set(job->err, EFBIG, "%s has more than %" PRIu64 " entries", path, LISTING_MAX);
 }
 
 int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
