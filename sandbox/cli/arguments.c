@@ -7,6 +7,9 @@
 
 #define DURATION_MS_MAX 1e14
 
+/* Taking a flag gives 0 to go on, EXIT_DAYFLY, or this. */
+#define HELP_SHOWN 1
+
 bool parse_duration(const char *text, uint64_t *ms)
 {
     static const struct {
@@ -40,7 +43,7 @@ static void print_flag(const struct flag *flag)
     printf("  %-20s %s\n", names, flag->help);
 }
 
-static _Noreturn void show_help(const struct verb *verb)
+static int show_help(const struct verb *verb)
 {
     printf("Usage: dayfly %s%s %s\n%s.\n", verb->name, verb->flags ? " [OPTION]..." : "",
            verb->operands, verb->summary);
@@ -52,7 +55,7 @@ static _Noreturn void show_help(const struct verb *verb)
         print_flag(flag);
     }
     printf("\nExample:\n  %s\n", verb->example);
-    exit(EXIT_SUCCESS);
+    return HELP_SHOWN;
 }
 
 /* Returns what the value should have been, or NULL. */
@@ -101,7 +104,7 @@ static int take_long(const struct verb *verb, const char *word, char ***next)
     size_t length = strcspn(word, "=");
 
     if (strcmp(word, "help") == 0)
-        show_help(verb);
+        return show_help(verb);
     for (const struct flag *flag = verb->flags; flag && flag->name; flag++) {
         if (strlen(flag->name) == length && strncmp(flag->name, word, length) == 0)
             return take_flag(verb, flag, word[length] ? word + length + 1 : NULL, next);
@@ -115,7 +118,7 @@ static int take_letters(const struct verb *verb, const char *letters, char ***ne
         const struct flag *flag = verb->flags;
 
         if (*letters == 'h')
-            show_help(verb);
+            return show_help(verb);
         while (flag && flag->name && flag->letter != *letters)
             flag++;
         if (!flag || !flag->name)
@@ -139,9 +142,12 @@ int verb_invoke(const struct verb *verb, char **arguments)
             only_operands |= verb->takes_command && count == verb->least;
         } else if (strcmp(word, "--") == 0) {
             only_operands = true;
-        } else if (word[1] == '-' ? take_long(verb, word + 2, &next)
-                                  : take_letters(verb, word + 1, &next)) {
-            return EXIT_DAYFLY;
+        } else {
+            int stop = word[1] == '-' ? take_long(verb, word + 2, &next)
+                                      : take_letters(verb, word + 1, &next);
+
+            if (stop)
+                return stop == HELP_SHOWN ? EXIT_SUCCESS : stop;
         }
     }
     arguments[count] = NULL;

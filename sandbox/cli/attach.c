@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -9,27 +10,39 @@
 #include "base/io.h"
 #include "base/log.h"
 
+/* After a signal, a reader that takes nothing for this long cannot keep us alive. */
+#define STALL_SECONDS 2
+
 static dayfly_command *volatile running;
-static volatile sig_atomic_t signals_forwarded, terminal_is_raw;
+static volatile sig_atomic_t forwarded, writing, terminal_is_raw;
 static struct termios terminal_before;
 static int output_errno;
 
-static int write_stream(int fd, const void *data, size_t size)
+int attach_write(int fd, const void *data, size_t size)
 {
+    if (forwarded)
+        alarm(STALL_SECONDS);
+    writing = true;
     output_errno = io_write(fd, data, size) < 0 ? errno : 0;
+    writing = false;
     return output_errno;
 }
 
 static int write_stdout(void *context, const void *data, size_t size)
 {
     (void)context;
-    return write_stream(STDOUT_FILENO, data, size);
+    return attach_write(STDOUT_FILENO, data, size);
 }
 
 static int write_stderr(void *context, const void *data, size_t size)
 {
     (void)context;
-    return write_stream(STDERR_FILENO, data, size);
+    return attach_write(STDERR_FILENO, data, size);
+}
+
+static void handle(int number, void (*handler)(int))
+{
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
 }
 
 static void restore_terminal(void)
@@ -71,17 +84,32 @@ static void on_resize(int number)
     errno = saved;
 }
 
+static void die_of(int number)
+{
+    restore_terminal();
+    handle(number, SIG_DFL);
+    raise(number);
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    if (writing)
+        die_of(forwarded);
+}
+
 /* The first signal is the command's. A guest can ignore it, so the second ends this process,
  * and with it the command. */
 static void on_signal(int number)
 {
-    if (running && number != SIGPIPE && signals_forwarded++ == 0) {
-        dayfly_command_signal(running, number);
+    if (!running || number == SIGPIPE || forwarded) {
+        die_of(number);
         return;
     }
-    restore_terminal();
-    signal(number, SIG_DFL);
-    raise(number);
+    forwarded = number;
+    dayfly_command_signal(running, number);
+    handle(SIGALRM, on_alarm);
+    alarm(STALL_SECONDS);
 }
 
 /* A signal that our caller had us ignore, as nohup does, stays ignored. */
@@ -90,8 +118,10 @@ static void take_signals(void)
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
 
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
-        if (signal(numbers[i], on_signal) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
+        struct sigaction before;
+
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            handle(numbers[i], on_signal);
     }
 }
 
@@ -118,7 +148,7 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
 
         options->rows = size.ws_row;
         options->columns = size.ws_col;
-        signal(SIGWINCH, on_resize);
+        handle(SIGWINCH, on_resize);
     }
     take_signals();
 
@@ -136,5 +166,15 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
         return report_failure();
     if (result->timed_out)
         log_error("the command ran out of time, and was killed");
+    return 0;
+}
+
+/* A shell leaves its loop on Ctrl-C only if the signal killed its child. */
+int attach_finish(const struct dayfly_exec_result *result)
+{
+    if (forwarded == SIGINT && result->signal == SIGINT) {
+        fflush(stdout);
+        die_of(SIGINT);
+    }
     return result->status;
 }

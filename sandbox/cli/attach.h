@@ -4,7 +4,12 @@
 #include "sandbox/cli/cli.h"
 
 /* Connects the command to this process's signals and terminal, and to its stdout and stderr
- * unless `options` has callbacks. Returns the status to exit with; `result` is valid unless it
- * returns -1, after reporting Dayfly's own failure. */
+ * unless `options` has callbacks. Returns -1 after reporting Dayfly's own failure. */
 int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
                    struct dayfly_exec_result *result);
+
+/* How such a callback writes. Returns an errno value, or 0. */
+int attach_write(int fd, const void *data, size_t size);
+
+/* Returns the status to exit with, or dies of the Ctrl-C that the command died of. */
+int attach_finish(const struct dayfly_exec_result *result);

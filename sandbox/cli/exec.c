@@ -1,6 +1,8 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "base/log.h"
+#include "guest/protocol.h"
 #include "sandbox/cli/attach.h"
 
 static struct dayfly_exec_options options = {sizeof options, .input_fd = STDIN_FILENO};
@@ -10,9 +12,11 @@ static bool interactive, terminal, detach, wants_json, wants_time;
 /* JSON has no bytes, so output travels in base64, a line for each piece as it comes. */
 static int print_piece(const char *stream, const uint8_t *data, size_t size)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    static const char digits[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+    static char line[FRAME_MAX / 3 * 4 + 64];
+    char *end = line + sprintf(line, "{\"stream\": \"%s\", \"base64\": \"", stream);
 
-    printf("{\"stream\": \"%s\", \"base64\": \"", stream);
     for (size_t i = 0; i < size; i += 3) {
         size_t count = MIN(size - i, 3);
         uint32_t group = 0;
@@ -20,10 +24,10 @@ static int print_piece(const char *stream, const uint8_t *data, size_t size)
         for (size_t j = 0; j < count; j++)
             group |= (uint32_t)data[i + j] << (16 - 8 * j);
         for (size_t j = 0; j < 4; j++)
-            putchar(j <= count ? digits[group >> (18 - 6 * j) & 63] : '=');
+            *end++ = digits[j <= count ? group >> (18 - 6 * j) & 63 : 64];
     }
-    puts("\"}");
-    return fflush(stdout);
+    end = stpcpy(end, "\"}\n");
+    return attach_write(STDOUT_FILENO, line, (size_t)(end - line));
 }
 
 static int print_stdout(void *context, const void *data, size_t size)
@@ -71,12 +75,10 @@ static int exec(char **operands)
     AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
     if (!sandbox)
         return fail_with_library_error();
-
-    int status = attach_command(sandbox, &options, &result);
-    if (status < 0)
+    if (attach_command(sandbox, &options, &result) < 0)
         return EXIT_DAYFLY;
     report(&result);
-    return status;
+    return attach_finish(&result);
 }
 
 const struct verb verb_exec = {

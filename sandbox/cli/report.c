@@ -64,6 +64,16 @@ static bool has_wanted_labels(const struct dayfly_info *info)
 
 #define ROW "%-36s  %-12s  %-7s  %-9s "
 
+/* It waits for the first row, so that a failure prints no table. */
+static void print_heading(void)
+{
+    static bool printed;
+
+    if (!printed && !wants_json && !quiet)
+        printf(ROW " LABELS\n", "ID", "TEMPLATE", "STATE", "TIME LEFT");
+    printed = true;
+}
+
 static int list_one(void *all, const struct dayfly_info *info)
 {
     if (!has_wanted_labels(info))
@@ -72,6 +82,7 @@ static int list_one(void *all, const struct dayfly_info *info)
         return json_array_append_new(all, describe(info));
     if (quiet)
         return puts(info->id) < 0;
+    print_heading();
     printf(ROW, info->id, info->template_name, info->state, time_left(info).text);
     print_labels(info);
     return 0;
@@ -82,10 +93,14 @@ static int list(char **operands)
     json_auto_t *all = json_array();
 
     (void)operands;
-    if (!wants_json && !quiet)
-        printf(ROW " LABELS\n", "ID", "TEMPLATE", "STATE", "TIME LEFT");
+    for (size_t i = 0; i < wanted_labels.count; i++) {
+        if (!strchr(wanted_labels.items[i], '='))
+            return fail_with_usage(&verb_ls, "the label \"%s\" is not KEY=VALUE",
+                                   wanted_labels.items[i]);
+    }
     if (dayfly_list(list_one, all) < 0)
         return fail_with_library_error();
+    print_heading();
     if (wants_json)
         print_json(json_incref(all));
     return EXIT_SUCCESS;

@@ -33,10 +33,10 @@ static int run(char **operands)
     command.argv = (const char *const *)operands;
     command.env = variables.items;
 
-    int status = attach_command(sandbox, &command, &result);
+    int outcome = attach_command(sandbox, &command, &result);
     if (wants_timings)
         print_timings(dayfly_timings(sandbox));
-    return status < 0 ? EXIT_DAYFLY : status;
+    return outcome < 0 ? EXIT_DAYFLY : attach_finish(&result);
 }
 
 const struct verb verb_run = {
