@@ -41,3 +41,5 @@ foreach(kind SHARED STATIC)
   install(TARGETS ${name} DESTINATION lib)
 endforeach()
 dayfly_file(dayfly.h include/dayfly.h)
+
+add_subdirectory(example)
