@@ -22,14 +22,14 @@
 static char destination[PATH_MAX];
 static int yard, rules, changes;
 
-static void make_seed(const char *target)
+static void make_seed(const char *link, const char *target)
 {
     static struct frames frames;
 
     frames.size = 0;
     frames_add_entry(&frames, S_IFDIR | 0755, "top");
     frames_add_leaf(&frames, S_IFREG | 0644, "canary", "text");
-    frames_add_leaf(&frames, S_IFLNK, "a", target);
+    frames_add_leaf(&frames, S_IFLNK, link, target);
     frames_add_entry(&frames, S_IFDIR | 0755, "b");
     frames_add_leaf(&frames, S_IFREG | 0644, "canary", "text");
     frames_add_text(&frames, FRAME_END, "");
@@ -58,9 +58,9 @@ void fuzz_start(void)
     changes = inotify_init1(IN_NONBLOCK);
     MUST(inotify_add_watch(changes, path,
                            IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB) >= 0);
-    make_seed("..");
-    make_seed("../../canary");
-    make_seed("../..");
+    make_seed("a", "..");
+    make_seed("b", "../..");
+    make_seed("canary", "../../canary");
 }
 
 /* Landlock binds only the thread that asks for it. */
