@@ -9,28 +9,28 @@
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
 
-int dayfly_template_build(const char *name, const struct dayfly_build_options *given)
+int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     struct error *err = api_error();
-    struct dayfly_build_options options;
+    struct dayfly_build_options ours;
 
-    TRY(api_read_options(&options, sizeof options, given, err));
-    TRY(api_check_flags(options.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
-    TRY(template_lock(&lock, name, &(struct progress){options.progress, options.context}, err));
-    return build_template(&lock, name, &options, err);
+    TRY(api_read_options(&ours, sizeof ours, options, err));
+    TRY(api_check_flags(ours.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
+    TRY(template_lock(&lock, name, &(struct progress){ours.progress, ours.context}, err));
+    return build_template(&lock, name, &ours, err);
 }
 
-int dayfly_template_bake(const char *name, dayfly_progress_fn *report, void *context)
+int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     AUTO(template_close) struct template template = TEMPLATE_INIT;
-    struct progress progress = {report, context};
+    struct progress reporter = {progress, context};
     struct error *err = api_error();
 
-    TRY(template_lock(&lock, name, &progress, err));
+    TRY(template_lock(&lock, name, &reporter, err));
     TRY(template_open(&template, lock.store, name, name, err));
-    return bake_make(&template, &progress, err);
+    return bake_make(&template, &reporter, err);
 }
 
 /* It first takes the name of a draft, so that it is never seen half removed. */
@@ -40,11 +40,22 @@ int dayfly_template_remove(const char *name)
     struct error *err = api_error();
 
     TRY(template_lock(&lock, name, &(struct progress){0}, err));
-    TRY(folder_remove(lock.store, lock.draft, err));
     if (renameat(lock.store, name, lock.store, lock.draft) < 0)
         return errno == ENOENT ? error_set(err, ENOENT, "there is no template \"%s\"", name)
                                : error_errno(err, "cannot remove template \"%s\"", name);
     return folder_remove(lock.store, lock.draft, err);
+}
+
+struct listing {
+    struct dirent **entries;
+    int count;
+};
+
+static void listing_free(struct listing *listing)
+{
+    for (int i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
 }
 
 /* One that cannot be read is listed with no sizes, so that it can be seen and removed. */
@@ -53,11 +64,14 @@ int dayfly_template_list(dayfly_template_fn *report, void *context)
     struct error *err = api_error();
     AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
     TRY(store);
+    template_sweep(store);
 
-    AUTO(folder_close) DIR *listing = folder_list(store, ".");
-    if (!listing)
+    AUTO(listing_free) struct listing listing = {0};
+    listing.count = scandirat(store, ".", &listing.entries, NULL, alphasort);
+    if (listing.count < 0)
         return error_errno(err, "cannot list the templates");
-    for (const char *name; (name = folder_next(listing));) {
+    for (int i = 0; i < listing.count; i++) {
+        const char *name = listing.entries[i]->d_name;
         AUTO(template_close) struct template template = TEMPLATE_INIT;
         AUTO(fd_list_close) struct fd_list bake = {0};
         struct dayfly_template_info info = {name};
