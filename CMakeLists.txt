@@ -62,6 +62,7 @@ add_subdirectory(virtio)
 add_subdirectory(vmm)
 add_subdirectory(guest)
 add_subdirectory(jailer)
+add_subdirectory(net)
 add_subdirectory(sandbox)
 
 enable_testing()

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/text.h"
 
 /* jansson recurses once for each level, which a small thread's stack cannot afford. */
@@ -152,4 +153,21 @@ int json_read_fields(json_t *object, const struct field *fields, void *out, stru
             return error_set(err, EINVAL, "\"%.64s\" is not a supported field", key);
     }
     return json_read_known(object, fields, out, err);
+}
+
+const char **json_borrow_strings(json_t *list)
+{
+    const char **strings = calloc(json_array_size(list) + 1, sizeof *strings);
+
+    for (size_t i = 0; strings && i < json_array_size(list); i++)
+        strings[i] = json_string_value(json_array_get(list, i));
+    return strings;
+}
+
+void json_seed(void)
+{
+    size_t seed = 0;
+
+    io_random(&seed, sizeof seed);
+    json_object_seed(seed);
 }

@@ -39,3 +39,9 @@ int json_read_fields(json_t *object, const struct field *fields, void *out, stru
 
 /* The same, but skips unknown keys: for messages that a later release may have written. */
 int json_read_known(json_t *object, const struct field *fields, void *out, struct error *err);
+
+/* The strings of a list, which may be NULL, and then a NULL. The caller frees only the array. */
+const char **json_borrow_strings(json_t *list);
+
+/* For a program in a jail, where jansson would not find /dev/urandom to seed its tables. */
+void json_seed(void);

@@ -112,3 +112,31 @@ bool text_is_name(const char *text, size_t max, const char *extra)
     }
     return length > 0 && length <= max;
 }
+
+bool text_to_mac(const char *text, uint8_t mac[6])
+{
+    for (size_t i = 0; i < 6; i++, text += 3) {
+        if (strspn(text, "0123456789abcdefABCDEF") != 2 || text[2] != (i < 5 ? ':' : '\0'))
+            return false;
+        mac[i] = (uint8_t)strtoul(text, NULL, 16);
+    }
+    return true;
+}
+
+void text_base64(char *out, const void *data, size_t size)
+{
+    static const char digits[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+    const uint8_t *bytes = data;
+
+    for (size_t i = 0; i < size; i += 3) {
+        size_t count = MIN(size - i, 3);
+        uint32_t group = 0;
+
+        for (size_t j = 0; j < count; j++)
+            group |= (uint32_t)bytes[i + j] << (16 - 8 * j);
+        for (size_t j = 0; j < 4; j++)
+            *out++ = digits[j <= count ? group >> (18 - 6 * j) & 63 : 64];
+    }
+    *out = '\0';
+}

@@ -21,3 +21,9 @@ bool text_to_number(const char *text, uint64_t max, uint64_t *value);
 
 /* True if `text` is 1 to `max` letters, digits and characters of `extra`. */
 bool text_is_name(const char *text, size_t max, const char *extra);
+
+/* Reads six pairs of hexadecimal digits between colons. */
+bool text_to_mac(const char *text, uint8_t mac[6]);
+
+#define BASE64_SIZE(bytes) (((bytes) + 2) / 3 * 4 + 1)
+void text_base64(char *out, const void *data, size_t size);

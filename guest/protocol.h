@@ -41,6 +41,7 @@ enum frame_type {
     FRAME_LIST = 17,        /* a path */
     FRAME_REMOVE = 18,      /* a path */
     FRAME_REMOVE_TREE = 19, /* a path */
+    FRAME_CONNECT = 20,     /* a uint16_t TCP port; after FRAME_DONE, plain bytes both ways */
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */

@@ -13,7 +13,7 @@
 
 #include "base/io.h"
 
-#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 /* Any directory that every host has. Only the jail's own namespace sees the mount. */
 #define ROOT_MOUNT_POINT "/proc"
 
@@ -35,7 +35,7 @@ static int set_limits(const struct jail *jail, struct error *err)
         int resource;
         rlim_t limit;
     } limits[] = {
-        {RLIMIT_NOFILE, JAIL_OPEN_FILES},
+        {RLIMIT_NOFILE, jail->open_files_max},
         {RLIMIT_FSIZE, jail->file_size_max},
         {RLIMIT_NPROC, jail->tasks_max},
         {RLIMIT_MEMLOCK, 64 * KIB}, /* io_uring's rings */
@@ -129,7 +129,8 @@ int jail_spawn(const struct jail *jail, struct prisoner *prisoner, struct error 
 
     AUTO_CLOSE int reports = ends[0];
     AUTO_CLOSE int report = ends[1];
-    prisoner->pid = cgroup_fork(jail->cgroup, NAMESPACES, &prisoner->pidfd, &is_child, err);
+    prisoner->pid = cgroup_fork(jail->cgroup, NAMESPACES | (jail->keeps_network ? 0 : CLONE_NEWNET),
+                                &prisoner->pidfd, &is_child, err);
     if (is_child) {
         fd_close(&reports);
         if (prisoner->pid == 0)

@@ -7,7 +7,6 @@
 #include "jailer/cgroup.h"
 
 #define JAIL_FDS_MAX 32
-#define JAIL_OPEN_FILES 1024
 
 struct jail {
     int program;
@@ -16,8 +15,8 @@ struct jail {
     size_t fd_count;
     uid_t uid; /* and group */
     const struct cgroup *cgroup;
-    uint64_t tasks_max;
-    uint64_t file_size_max;
+    uint64_t tasks_max, open_files_max, file_size_max;
+    bool keeps_network; /* stays in the caller's network namespace */
 };
 
 struct prisoner {

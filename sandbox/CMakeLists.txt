@@ -1,21 +1,22 @@
 # The library, with its inner functions still visible to the command line, the keeper and tests.
 add_library(sandbox STATIC
-  agent.c api.c create.c exec.c files.c hardware.c helper.c home.c inspect.c message.c registry.c
-  sandbox.c
+  agent.c api.c create.c egress.c egress_log.c exec.c files.c hardware.c helper.c home.c inspect.c
+  message.c registry.c sandbox.c
   template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
   template/prepare.c template/provision.c template/recipe.c template/stamp.c template/store.c
   template/templates.c)
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
-target_link_libraries(sandbox PUBLIC protocol jailer)
+target_link_libraries(sandbox PUBLIC protocol policy jailer)
 
 dayfly_program(dayfly bin
-  cli/arguments.c cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c cli/exec.c
-  cli/main.c cli/output.c cli/report.c cli/run.c cli/template.c)
-target_link_libraries(dayfly PRIVATE sandbox)
+  cli/arguments.c cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c cli/egress.c
+  cli/exec.c cli/main.c cli/output.c cli/port.c cli/report.c cli/run.c cli/template.c)
+target_link_libraries(dayfly PRIVATE sandbox net)
 
 add_library(keeper STATIC
-  keeper/console_log.c keeper/control.c keeper/keeper.c keeper/vmm.c keeper/vmm_client.c)
-target_link_libraries(keeper PUBLIC sandbox)
+  keeper/confinement.c keeper/control.c keeper/egress.c keeper/keeper.c keeper/logs.c
+  keeper/ports.c keeper/vmm.c keeper/vmm_client.c)
+target_link_libraries(keeper PUBLIC sandbox net)
 
 dayfly_program(dayfly-keeper libexec/dayfly keeper/main.c)
 target_link_libraries(dayfly-keeper PRIVATE keeper)
@@ -24,9 +25,9 @@ target_link_libraries(dayfly-keeper PRIVATE keeper)
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/libdayfly.o)
 add_custom_command(OUTPUT ${whole}
   COMMAND ${CMAKE_LINKER} -r -o ${whole} --whole-archive $<TARGET_FILE:sandbox> --no-whole-archive
-    $<TARGET_FILE:protocol> $<TARGET_FILE:jailer> $<TARGET_FILE:base>
+    $<TARGET_FILE:protocol> $<TARGET_FILE:policy> $<TARGET_FILE:jailer> $<TARGET_FILE:base>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole}
-  DEPENDS sandbox protocol jailer base)
+  DEPENDS sandbox protocol policy jailer base)
 add_custom_target(libdayfly-object DEPENDS ${whole})
 
 foreach(kind SHARED STATIC)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/vsock.h"
 
 /* A VMM's sockets close a little before its keeper learns why. */
 #define ENDING_DELAY_MS 3000
@@ -25,18 +26,13 @@ int agent_explain(dayfly_sandbox *sandbox, struct error *err)
     return -1;
 }
 
-/* The VMM answers "OK <port>\n", and the agent says nothing until it is asked. */
 static int greet(struct channel *channel, struct error *err)
 {
-    char line[32];
-    size_t length = sizeof "OK 1073741824";
+    char line[VSOCK_CONFIRMATION_SIZE];
 
-    text_format(line, sizeof line, "CONNECT %d\n", AGENT_PORT);
-    TRY(channel_write(channel, line, strlen(line), err));
-
-    /* Our VMM's ports all have ten digits. */
-    TRY(channel_read(channel, line, length, err));
-    if (memcmp(line, "OK ", 3) != 0 || line[length - 1] != '\n')
+    TRY(channel_write(channel, VSOCK_GREETING, strlen(VSOCK_GREETING), err));
+    TRY(channel_read(channel, line, sizeof line, err));
+    if (memcmp(line, "OK ", 3) != 0 || line[sizeof line - 1] != '\n')
         return error_set(err, EPROTO, "the VMM did not confirm the connection");
     return 0;
 }

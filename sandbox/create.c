@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "net/policy.h"
 #include "sandbox/agent.h"
+#include "sandbox/egress.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
 #include "sandbox/template/bake.h"
@@ -19,13 +21,18 @@
 static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *launch)
 {
     const struct template *template = launch->template;
+    const char *resolv_conf = secure_getenv("DAYFLY_RESOLV_CONF");
+    AUTO_FREE char *chosen = resolv_conf && resolv_conf[0] ? realpath(resolv_conf, NULL) : NULL;
 
-    return json_pack("{ss ss ss sO* sI sI sI sI sb sb}", "op", "start", "id", sandbox->id.text,
-                     "template", template->name, "labels", launch->labels, "cpus",
-                     (json_int_t) template->cpus, "memory_mib", (json_int_t) template->memory_mib,
-                     "disk_mib", (json_int_t) template->disk_mib, "ttl_ms",
-                     (json_int_t)(launch->ttl_ms > INT64_MAX ? 0 : launch->ttl_ms), "boot",
-                     launch->boot, "in_callers_cgroup", launch->in_callers_cgroup);
+    return json_pack("{ss ss ss ss sO* sI sI sI sI sb sb}", "op", "start", "id", sandbox->id.text,
+                     "template", template->name, "resolv_conf",
+                     chosen                          ? chosen
+                     : resolv_conf && resolv_conf[0] ? resolv_conf
+                                                     : "/etc/resolv.conf",
+                     "labels", launch->labels, "cpus", (json_int_t) template->cpus, "memory_mib",
+                     (json_int_t) template->memory_mib, "disk_mib", (json_int_t) template->disk_mib,
+                     "ttl_ms", (json_int_t)(launch->ttl_ms > INT64_MAX ? 0 : launch->ttl_ms),
+                     "boot", launch->boot, "in_callers_cgroup", launch->in_callers_cgroup);
 }
 
 /* The request waits in the socket, so the keeper need not wait for us. */
@@ -34,8 +41,13 @@ static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch, in
 {
     AUTO_CLOSE int vmm = installed_open(INSTALLED_VMM, err);
     TRY(vmm);
+    AUTO_CLOSE int gateway = installed_open(INSTALLED_HELPER("gateway"), err);
+    TRY(gateway);
+    AUTO_CLOSE int policy = policy_pack(launch->policy, err);
+    TRY(policy);
 
-    struct fd_list fds = {{run, vmm, launch->template->root_disk, launch->top}, START_KERNEL};
+    struct fd_list fds = {{run, vmm, gateway, policy, launch->template->root_disk, launch->top},
+                          START_KERNEL};
     for (size_t i = 0; i < launch->inputs.count; i++)
         fds.fds[fds.count++] = launch->inputs.fds[i];
 
@@ -161,7 +173,12 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
     for (const char *const *label = options->labels; label && *label; label++)
         TRY(read_label(labels, *label, err));
 
+    AUTO_JSON *policy = egress_make_policy(options->egress, err);
+    if (!policy)
+        return -1;
+
     struct launch launch = {
+        .policy = policy,
         .labels = labels,
         .ttl_ms = options->ttl_ms ? options->ttl_ms : DEFAULT_TTL_MS,
         .in_callers_cgroup = options->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP,

@@ -69,6 +69,7 @@ struct dayfly_create_options {
     const char *const *labels; /* "KEY=VALUE", ending with NULL */
     dayfly_progress_fn *progress;
     void *context;
+    const struct dayfly_egress *egress; /* default the public internet */
 };
 
 /* Returns once the guest has answered. A template's first use builds and bakes it. */
@@ -221,6 +222,74 @@ enum {
 };
 
 int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags);
+
+/* ---- The network. docs/network.md has the rules' forms and what they mean. ---- */
+
+enum {
+    DAYFLY_EGRESS_UNCHANGED, /* public for a new sandbox; ALLOWED if there are rules that allow */
+    DAYFLY_EGRESS_PUBLIC,
+    DAYFLY_EGRESS_NONE,
+    DAYFLY_EGRESS_ALLOWED, /* only what a rule allows */
+};
+
+#define DAYFLY_UNLIMITED UINT64_MAX
+
+/* A mode replaces all of a sandbox's rules. Without one, `deny` adds to them. Whatever else is zero
+ * stays as it is. The lists end with NULL. */
+struct dayfly_egress {
+    size_t size;
+    uint64_t mode;
+    const char *const *allow;
+    const char *const *allow_files;
+    const char *const *deny;
+    const char *proxy; /* a URL; empty for none */
+    uint64_t rate;     /* bytes each second, or DAYFLY_UNLIMITED */
+    uint64_t quota;    /* bytes in all, or DAYFLY_UNLIMITED */
+};
+
+/* Returns once the policy is in force. A bad one changes nothing. */
+int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress);
+
+/* The library owns this. */
+struct dayfly_egress_info {
+    const char *mode; /* "public", "none" or "allow" */
+    const char *const *allow;
+    const char *const *deny;
+    const char *proxy;    /* without its password; may be empty */
+    uint64_t rate, quota; /* 0 for none */
+    const char *address;  /* that the guest is translated to */
+    uint64_t sent_bytes, received_bytes;
+    uint64_t gateway_pid; /* 0 until the guest's first packet */
+    int cut_off;          /* its gateway has ended, and all is refused until a policy is set */
+};
+
+typedef int dayfly_egress_fn(void *context, const struct dayfly_egress_info *info);
+
+int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context);
+
+/* The library owns this. What an event lacks is empty or zero. */
+struct dayfly_event {
+    uint64_t time_ms; /* since 1970 */
+    const char *kind; /* "lookup", "connect", "close" or "notice" */
+    const char *protocol, *name, *address, *reason;
+    uint64_t port;
+    uint64_t sent, received;
+    int denied;
+};
+
+typedef int dayfly_event_fn(void *context, const struct dayfly_event *event);
+
+enum {
+    DAYFLY_LOG_FOLLOW = 1 << 0, /* go on until the sandbox ends */
+};
+
+int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *report,
+                      void *context);
+
+/* Leads a port of the host's 127.0.0.1 to a TCP port of the guest, while the sandbox lives.
+ * A `host_port` of 0 takes a free one. Returns the host's port. */
+int dayfly_port_open(dayfly_sandbox *sandbox, uint16_t guest_port, uint16_t host_port);
+int dayfly_port_close(dayfly_sandbox *sandbox, uint16_t guest_port);
 
 /* ---- Templates ---- */
 

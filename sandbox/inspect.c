@@ -48,7 +48,7 @@ static const struct field answer_fields[] = {
 static int inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context,
                    struct error *err)
 {
-    AUTO_JSON *message = sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL,
+    AUTO_JSON *message = sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL, NULL,
                                      deadline_in_ms(KEEPER_PATIENCE_MS), err);
     struct answer answer = {.info.ttl_left_ms = DAYFLY_TTL_NONE};
 

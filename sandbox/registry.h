@@ -14,6 +14,8 @@
 #define ENTRY_PAUSED "paused" /* there while it is */
 #define ENTRY_LOG "console.log"
 #define ENTRY_OLD_LOG "console.log.1"
+#define ENTRY_EGRESS_LOG "egress.log"
+#define ENTRY_OLD_EGRESS_LOG "egress.log.1"
 
 struct sandbox_id {
     char text[SANDBOX_ID_LENGTH + 1];

@@ -94,14 +94,14 @@ const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox)
 
 /* Each request has a connection of its own, so threads need no lock. */
 json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
-                    int64_t deadline, struct error *err)
+                    struct fd_list *answer_fds, int64_t deadline, struct error *err)
 {
     AUTO_JSON *owned = request;
     AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
     json_t *answer = NULL;
 
     if (fd >= 0 && message_send(fd, json_incref(owned), fds, err) == 0)
-        answer = message_receive(fd, deadline, NULL, err);
+        answer = message_receive(fd, deadline, answer_fds, err);
     if (!answer)
         message_peek_ending(sandbox->keeper, 0, err);
     return answer;
@@ -110,7 +110,7 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
 static int order(dayfly_sandbox *sandbox, json_t *request)
 {
     AUTO_JSON *answer =
-        sandbox_ask(sandbox, request, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), api_error());
+        sandbox_ask(sandbox, request, NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), api_error());
 
     return answer ? 0 : -1;
 }

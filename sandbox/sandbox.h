@@ -36,7 +36,7 @@ dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err);
 
 /* Takes `request` over, and returns the keeper's answer, or NULL. */
 json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
-                    int64_t deadline, struct error *err);
+                    struct fd_list *answer_fds, int64_t deadline, struct error *err);
 
 /* Ends an attached sandbox after a failure, and waits until nothing of it is left. */
 void sandbox_abandon(dayfly_sandbox *sandbox);
@@ -46,7 +46,8 @@ struct launch {
     bool boot;
     int top;               /* an empty file for the disk's writes */
     struct fd_list inputs; /* the kernel and the initrd, or a bake's files */
-    json_t *labels;        /* may be NULL */
+    json_t *policy;
+    json_t *labels; /* may be NULL */
     uint64_t ttl_ms;
     bool in_callers_cgroup;
 };

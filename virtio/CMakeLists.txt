@@ -1,3 +1,4 @@
 add_library(virtio STATIC
-  block.c buffers.c device.c engine.c memory.c mmio.c queue.c rng.c vsock.c vsock_stream.c)
+  block.c buffers.c device.c engine.c memory.c mmio.c net.c queue.c rng.c vsock.c
+  vsock_stream.c)
 target_link_libraries(virtio PUBLIC snapshot uring)

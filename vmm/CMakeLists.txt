@@ -1,9 +1,5 @@
-add_executable(compile-filters filters/compile.c)
-target_link_libraries(compile-filters PRIVATE seccomp)
-add_custom_command(OUTPUT filters.c COMMAND compile-filters filters.c DEPENDS compile-filters)
-
-add_library(vmm STATIC
-  ${CMAKE_CURRENT_BINARY_DIR}/filters.c
+dayfly_filters(vmm_filters filter_lists.c)
+add_library(vmm STATIC ${vmm_filters}
   config.c console.c devices.c exits.c machine.c paths.c serial.c snapshot.c vcpus.c vm.c
   api/http.c api/routes.c
   x86/acpi.c x86/aml.c x86/boot.c x86/cpu_state.c x86/cpuid.c x86/kernel.c x86/kvmclock.c

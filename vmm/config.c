@@ -7,19 +7,21 @@
 #include "base/text.h"
 #include "snapshot/stack.h"
 
-#define DRIVE_ID_MAX 64
+#define ID_MAX 64
 
 #define IN_CONFIG(member) offsetof(struct config, member)
 #define IN_DRIVE(member) offsetof(struct drive_config, member)
 
 struct sections {
-    json_t *machine, *boot, *drives, *vsock, *entropy;
+    json_t *machine, *boot, *drives, *interfaces, *vsock, *entropy;
 };
 
 static const struct field section_fields[] = {
     {"machine-config", FIELD_OBJECT, offsetof(struct sections, machine)},
     {"boot-source", FIELD_OBJECT, offsetof(struct sections, boot)},
     {"drives", FIELD_ARRAY, offsetof(struct sections, drives), .max = DRIVES_MAX},
+    {"network-interfaces", FIELD_ARRAY, offsetof(struct sections, interfaces),
+     .max = INTERFACES_MAX},
     {"vsock", FIELD_OBJECT, offsetof(struct sections, vsock)},
     {"entropy", FIELD_OBJECT, offsetof(struct sections, entropy)},
     {0},
@@ -44,15 +46,22 @@ static const char *const cache_types[] = {"Unsafe", "Writeback", NULL};
 static const char *const io_engines[] = {"Async", "Sync", NULL};
 
 static const struct field drive_fields[] = {
-    {"drive_id", FIELD_STRING, IN_DRIVE(id), true, 1, DRIVE_ID_MAX},
+    {"drive_id", FIELD_STRING, IN_DRIVE(id), true, 1, ID_MAX},
     {"path_on_host", FIELD_STRING, IN_DRIVE(path), true, 1, PATH_MAX - 1},
     {"is_root_device", FIELD_BOOL, IN_DRIVE(is_root), true},
     {"is_read_only", FIELD_BOOL, IN_DRIVE(read_only)},
-    {"partuuid", FIELD_STRING, IN_DRIVE(partuuid), false, 1, DRIVE_ID_MAX},
+    {"partuuid", FIELD_STRING, IN_DRIVE(partuuid), false, 1, ID_MAX},
     {"cache_type", FIELD_CHOICE, IN_DRIVE(cache_type), .choices = cache_types},
     {"io_engine", FIELD_CHOICE, IN_DRIVE(io_engine), .choices = io_engines},
     {"layers", FIELD_STRINGS, IN_DRIVE(layers), .max = STACK_LAYERS_MAX},
     {"top", FIELD_STRING, IN_DRIVE(top), false, 1, PATH_MAX - 1},
+    {0},
+};
+
+static const struct field interface_fields[] = {
+    {"iface_id", FIELD_STRING, offsetof(struct interface_config, id), true, 1, ID_MAX},
+    {"host_dev_name", FIELD_STRING, offsetof(struct interface_config, tap), true, 1, PATH_MAX - 1},
+    {"guest_mac", FIELD_STRING, offsetof(struct interface_config, mac), false, 1, ID_MAX},
     {0},
 };
 
@@ -75,9 +84,9 @@ static int read_section(const char *name, json_t *section, const struct field *f
 static int check_drive(const struct config *config, const struct drive_config *drive,
                        struct error *err)
 {
-    if (!text_is_name(drive->id, DRIVE_ID_MAX, "_"))
+    if (!text_is_name(drive->id, ID_MAX, "_"))
         return error_set(err, EINVAL, "an id has only letters, digits and underscores");
-    if (drive->partuuid && !text_is_name(drive->partuuid, DRIVE_ID_MAX, "-"))
+    if (drive->partuuid && !text_is_name(drive->partuuid, ID_MAX, "-"))
         return error_set(err, EINVAL, "\"partuuid\" has only letters, digits and hyphens");
     if (drive->read_only && drive->top)
         return error_set(err, EINVAL, "a read-only drive takes no \"top\"");
@@ -108,6 +117,23 @@ static int add_drive(struct config *config, json_t *object, struct error *err)
     return 0;
 }
 
+static int add_interface(struct config *config, json_t *object, struct error *err)
+{
+    struct interface_config *interface = &config->interfaces[config->interface_count++];
+    uint8_t mac[6];
+
+    TRY(json_read_fields(object, interface_fields, interface, err));
+    if (!text_is_name(interface->id, ID_MAX, "_"))
+        return error_set(err, EINVAL, "an id has only letters, digits and underscores");
+    if (interface->mac && !text_to_mac(interface->mac, mac))
+        return error_set(err, EINVAL, "\"guest_mac\" must be such as 02:00:00:00:00:01");
+    for (const struct interface_config *other = config->interfaces; other < interface; other++) {
+        if (strcmp(other->id, interface->id) == 0)
+            return error_set(err, EINVAL, "another interface has the id %s", interface->id);
+    }
+    return 0;
+}
+
 int config_load(struct config *config, json_t *document, struct error *err)
 {
     struct config next = {.vcpu_count = 1, .memory_mib = 128};
@@ -120,6 +146,10 @@ int config_load(struct config *config, json_t *document, struct error *err)
     TRY(read_section("entropy", sections.entropy, no_fields, &next, err));
     for (size_t i = 0; i < json_array_size(sections.drives); i++)
         TRY(add_drive(&next, json_array_get(sections.drives, i), err));
+    for (size_t i = 0; i < json_array_size(sections.interfaces); i++) {
+        if (add_interface(&next, json_array_get(sections.interfaces, i), err) < 0)
+            return error_wrap(err, "network-interfaces");
+    }
     if (next.smt || next.track_dirty_pages)
         return error_set(err, EINVAL, "machine-config: \"%s\" is not supported",
                          next.smt ? "smt" : "track_dirty_pages");
@@ -161,27 +191,49 @@ int config_change_section(struct config *config, const char *name, json_t *secti
     return config_load(config, document, err);
 }
 
-int config_change_drive(struct config *config, json_t *drive, enum config_change change,
-                        struct error *err)
+/* A section that is a list, whose items have ids. */
+struct list_section {
+    const char *name, *id_key, *noun;
+};
+
+static int change_item(struct config *config, const struct list_section *section, json_t *item,
+                       enum config_change change, struct error *err)
 {
-    json_t *id = json_object_get(drive, "drive_id");
-    json_t *old = json_object_get(config->document, "drives");
-    AUTO_JSON *drives = json_is_array(old) ? json_copy(old) : json_array();
+    json_t *id = json_object_get(item, section->id_key);
+    json_t *old = json_object_get(config->document, section->name);
+    AUTO_JSON *items = json_is_array(old) ? json_copy(old) : json_array();
     size_t index = 0;
 
     if (!json_is_string(id))
-        return error_set(err, EINVAL, "drive: \"drive_id\" is missing");
-    while ((old = json_array_get(drives, index)) &&
-           !json_equal(json_object_get(old, "drive_id"), id))
+        return error_set(err, EINVAL, "%s: \"%s\" is missing", section->noun, section->id_key);
+    while ((old = json_array_get(items, index)) &&
+           !json_equal(json_object_get(old, section->id_key), id))
         index++;
 
     if (old)
-        json_array_set_new(drives, index, changed(old, drive, change));
+        json_array_set_new(items, index, changed(old, item, change));
     else if (change == CONFIG_REPLACE)
-        json_array_append(drives, drive);
+        json_array_append(items, item);
     else
-        return error_set(err, EINVAL, "the machine has no drive %s", json_string_value(id));
-    return config_change_section(config, "drives", drives, CONFIG_REPLACE, err);
+        return error_set(err, EINVAL, "the machine has no %s %s", section->noun,
+                         json_string_value(id));
+    return config_change_section(config, section->name, items, CONFIG_REPLACE, err);
+}
+
+int config_change_drive(struct config *config, json_t *drive, enum config_change change,
+                        struct error *err)
+{
+    static const struct list_section drives = {"drives", "drive_id", "drive"};
+
+    return change_item(config, &drives, drive, change, err);
+}
+
+int config_change_interface(struct config *config, json_t *interface, enum config_change change,
+                            struct error *err)
+{
+    static const struct list_section interfaces = {"network-interfaces", "iface_id", "interface"};
+
+    return change_item(config, &interfaces, interface, change, err);
 }
 
 void config_free(struct config *config)

@@ -7,6 +7,7 @@
 #define VCPUS_MAX 32
 #define MEMORY_MIB_MAX (1024 * KIB)
 #define DRIVES_MAX 12
+#define INTERFACES_MAX 3
 #define BOOT_ARGS_MAX 2047
 #define CONFIG_SIZE_MAX MIB
 
@@ -30,6 +31,12 @@ struct drive_config {
     unsigned cache_type, io_engine;
 };
 
+struct interface_config {
+    const char *id;
+    const char *tap; /* its name, or a descriptor */
+    const char *mac; /* may be NULL */
+};
+
 /* A path is NULL while its section is unset. All pointers borrow from `document`. */
 struct config {
     json_t *document; /* in the shape of the config file */
@@ -38,6 +45,8 @@ struct config {
     const char *kernel_path, *initrd_path, *boot_args;
     struct drive_config drives[DRIVES_MAX]; /* the root drive first */
     unsigned drive_count;
+    struct interface_config interfaces[INTERFACES_MAX];
+    unsigned interface_count;
     const char *vsock_path;
     uint64_t guest_cid;
     bool entropy;
@@ -56,9 +65,11 @@ enum config_change {
 
 int config_change_section(struct config *config, const char *name, json_t *section,
                           enum config_change change, struct error *err);
-/* The drive is the one that `drive` names. */
+/* The one to change is the one whose id is given. */
 int config_change_drive(struct config *config, json_t *drive, enum config_change change,
                         struct error *err);
+int config_change_interface(struct config *config, json_t *interface, enum config_change change,
+                            struct error *err);
 
 void config_free(struct config *config);
 

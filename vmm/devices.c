@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <linux/virtio_mmio.h>
 
+#include "base/tap.h"
+#include "base/text.h"
 #include "virtio/block.h"
 #include "virtio/mmio.h"
+#include "virtio/net.h"
 #include "virtio/rng.h"
 #include "virtio/vsock.h"
 #include "vmm/paths.h"
@@ -70,6 +73,23 @@ static int add_vsock(struct devices *devices, const struct config *config,
     return 0;
 }
 
+static int add_interface(struct devices *devices, const struct interface_config *interface,
+                         const struct device_host *host, struct error *err)
+{
+    AUTO_CLOSE int tap = path_is_descriptor(interface->tap) ? path_open(interface->tap, O_RDWR, err)
+                                                            : tap_open(interface->tap, err);
+    uint8_t mac[ETH_ALEN];
+
+    if (tap < 0 || tap_prepare(tap, err) < 0)
+        return error_wrap(err, "interface %s: %s", interface->id, interface->tap);
+
+    struct net_options options = {fd_take(&tap),
+                                  interface->mac && text_to_mac(interface->mac, mac) ? mac : NULL};
+    TRY(net_create(host, &options, &devices->each[devices->count], err));
+    devices->count++;
+    return 0;
+}
+
 int devices_create(struct devices *devices, const struct config *config,
                    const struct device_host *host, const struct vm *vm, struct error *err)
 {
@@ -81,6 +101,8 @@ int devices_create(struct devices *devices, const struct config *config,
         TRY(rng_create(host, &devices->each[devices->count], err));
         devices->count++;
     }
+    for (unsigned i = 0; i < config->interface_count; i++)
+        TRY(add_interface(devices, &config->interfaces[i], host, err));
 
     for (unsigned i = 0; i < devices->count; i++) {
         const struct device *device = devices->each[i];

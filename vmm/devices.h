@@ -5,7 +5,7 @@
 #include "vmm/config.h"
 #include "vmm/vm.h"
 
-#define DEVICES_MAX (DRIVES_MAX + 2)
+#define DEVICES_MAX (DRIVES_MAX + 2 + INTERFACES_MAX)
 
 /* A device's place in `each` gives its window and its interrupt line. Drives come first. */
 struct devices {

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/seccomp.h"
 #include "vmm/exits.h"
-#include "vmm/filters/filters.h"
+#include "vmm/filters.h"
 #include "vmm/x86/acpi.h"
 #include "vmm/x86/boot.h"
 #include "vmm/x86/layout.h"

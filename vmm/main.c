@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "vmm/api/routes.h"
@@ -163,7 +162,6 @@ static int run(struct machine *machine, struct control *control, struct error *e
 static void prepare_process(void)
 {
     sigset_t none;
-    size_t seed = 0;
 
     /* An inherited mask could block the signal that pauses a vCPU. */
     sigemptyset(&none);
@@ -171,9 +169,7 @@ static void prepare_process(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
-    /* Left to itself, jansson looks for /dev/urandom, which a jail lacks. */
-    io_random(&seed, sizeof seed);
-    json_object_seed(seed);
+    json_seed();
 
     /* Once threads exist, growing the descriptor table waits out a grace period. */
     close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED - 1));

@@ -82,6 +82,9 @@ static int restore_config(struct config *config, struct state_reader *reader,
     }
     for (size_t i = 0; i < json_array_size(options->drives); i++)
         TRY(config_change_drive(config, json_array_get(options->drives, i), CONFIG_MERGE, err));
+    for (size_t i = 0; i < json_array_size(options->interfaces); i++)
+        TRY(config_change_interface(config, json_array_get(options->interfaces, i), CONFIG_MERGE,
+                                    err));
     if (options->vsock)
         TRY(config_change_section(config, "vsock", options->vsock, CONFIG_MERGE, err));
     return 0;

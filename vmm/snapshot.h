@@ -9,8 +9,9 @@ int snapshot_save(struct machine *machine, const char *state_path, const char *m
 
 struct restore_options {
     const char *state_path, *memory_path;
-    json_t *drives; /* a list of changes to the saved drives; may be NULL */
-    json_t *vsock;  /* changes to the saved vsock; may be NULL */
+    json_t *drives;     /* a list of changes to the saved drives; may be NULL */
+    json_t *interfaces; /* the same for its interfaces */
+    json_t *vsock;      /* changes to the saved vsock; may be NULL */
 };
 
 /* Leaves the machine paused. After a failure it is as it was. The error's code is EBADMSG if the

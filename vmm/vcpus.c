@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/seccomp.h"
-#include "vmm/filters/filters.h"
+#include "vmm/filters.h"
 
 #define KICK_SIGNAL SIGUSR1
 #define KICK_INTERVAL_MS 10

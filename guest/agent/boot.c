@@ -3,16 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/folder.h"
+#include "guest/agent/interfaces.h"
 
 #define ROOT_DISK "/dev/vda"
 #define NEW_ROOT "/new-root"
@@ -98,16 +96,6 @@ static int furnish(struct error *err)
     return chdir(WORKSPACE) < 0 ? error_errno(err, "cannot enter %s", WORKSPACE) : 0;
 }
 
-static int raise_loopback(struct error *err)
-{
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-        return error_errno(err, "cannot bring up the loopback interface");
-    return 0;
-}
-
 int boot_system(struct error *err)
 {
     static const struct rlimit open_files = {65536, 1048576};
@@ -119,5 +107,5 @@ int boot_system(struct error *err)
     TRY(enter_root(err));
     TRY(mount_all(mounts, ARRAY_LEN(mounts), err));
     TRY(furnish(err));
-    return raise_loopback(err);
+    return interfaces_configure(err);
 }

@@ -12,6 +12,7 @@
 #include "guest/agent/command.h"
 #include "guest/agent/files.h"
 #include "guest/agent/session.h"
+#include "guest/agent/tunnel.h"
 #include "guest/agent/wake.h"
 #include "guest/tree.h"
 
@@ -74,6 +75,8 @@ static int serve_requests(struct channel *channel, struct group *group, struct e
         TRY(channel_receive(channel, &request, err));
         if (request.type == FRAME_EXEC)
             return session_run(channel, &request, group, err);
+        if (request.type == FRAME_CONNECT)
+            return tunnel_run(channel, &request, err);
         TRY(serve_plain(channel, &request, err));
         TRY(channel_send_empty(channel, FRAME_DONE, err));
     }

@@ -1,11 +1,14 @@
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "sandbox/cli/cli.h"
 #include "sandbox/template/recipe.h"
 
 #define DURATION_MS_MAX 1e14
+#define BYTES_MAX 1e18
 
 /* Taking a flag gives 0 to go on, EXIT_DAYFLY, or this. */
 #define HELP_SHOWN 1
@@ -32,6 +35,38 @@ bool parse_duration(const char *text, uint64_t *ms)
     return false;
 }
 
+static bool parse_bytes(const char *text, uint64_t *bytes)
+{
+    static const char prefixes[] = "KMGT";
+    char *suffix;
+    double number = strtod(text, &suffix);
+    bool is_decimal = suffix > text && suffix == text + strspn(text, "0123456789.");
+    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : NULL;
+
+    if (prefix) {
+        number *= (double)(KIB << 10 * (prefix - prefixes));
+        suffix += strcasecmp(suffix + 1, "iB") == 0 ? 2 : 1;
+    }
+    if (!is_decimal || (*suffix && strcmp(suffix, "B") != 0) || number < 1 || number > BYTES_MAX)
+        return false;
+    *bytes = (uint64_t)number;
+    return true;
+}
+
+/* The verb's own flags, then those that it shares. Start with NULL; the end is NULL. */
+static const struct flag *next_flag(const struct verb *verb, const struct flag *flag)
+{
+    const struct flag *next = flag ? flag + 1 : verb->flags;
+
+    if (next && next->name)
+        return next;
+    for (const struct flag *shared = verb->shared_flags; shared && shared->name; shared++) {
+        if (shared == flag)
+            return NULL;
+    }
+    return verb->shared_flags;
+}
+
 static void print_flag(const struct flag *flag)
 {
     char names[48] = "";
@@ -45,12 +80,12 @@ static void print_flag(const struct flag *flag)
 
 static int show_help(const struct verb *verb)
 {
-    printf("Usage: dayfly %s%s %s\n%s.\n", verb->name, verb->flags ? " [OPTION]..." : "",
+    printf("Usage: dayfly %s%s %s\n%s.\n", verb->name, next_flag(verb, NULL) ? " [OPTION]..." : "",
            verb->operands, verb->summary);
     if (verb->details)
         printf("\n%s\n", verb->details);
-    for (const struct flag *flag = verb->flags; flag && flag->name; flag++) {
-        if (flag == verb->flags)
+    for (const struct flag *flag = NULL; (flag = next_flag(verb, flag));) {
+        if (flag == next_flag(verb, NULL))
             putchar('\n');
         print_flag(flag);
     }
@@ -82,6 +117,11 @@ static const char *store(const struct flag *flag, const char *text)
     case FLAG_COUNT:
         return text_to_number(text, UINT32_MAX, number) && *number > 0 ? NULL
                                                                        : "a number above zero";
+    case FLAG_BYTES:
+        *number = DAYFLY_UNLIMITED;
+        return strcmp(text, "none") == 0 || parse_bytes(text, number)
+                   ? NULL
+                   : "none, or bytes such as 4096, 500K or 2G";
     default:
         return recipe_parse_size(text, number) && *number > 0 ? NULL : "a size, such as 512M or 2G";
     }
@@ -105,7 +145,7 @@ static int take_long(const struct verb *verb, const char *word, char ***next)
 
     if (strcmp(word, "help") == 0)
         return show_help(verb);
-    for (const struct flag *flag = verb->flags; flag && flag->name; flag++) {
+    for (const struct flag *flag = NULL; (flag = next_flag(verb, flag));) {
         if (strlen(flag->name) == length && strncmp(flag->name, word, length) == 0)
             return take_flag(verb, flag, word[length] ? word + length + 1 : NULL, next);
     }
@@ -115,13 +155,13 @@ static int take_long(const struct verb *verb, const char *word, char ***next)
 static int take_letters(const struct verb *verb, const char *letters, char ***next)
 {
     for (; *letters; letters++) {
-        const struct flag *flag = verb->flags;
+        const struct flag *flag = next_flag(verb, NULL);
 
         if (*letters == 'h')
             return show_help(verb);
-        while (flag && flag->name && flag->letter != *letters)
-            flag++;
-        if (!flag || !flag->name)
+        while (flag && flag->letter != *letters)
+            flag = next_flag(verb, flag);
+        if (!flag)
             return fail_with_usage(verb, "\"%s\" has no option -%c", verb->name, *letters);
         if (flag->type != FLAG_SWITCH)
             return take_flag(verb, flag, letters[1] ? letters + 1 : NULL, next);

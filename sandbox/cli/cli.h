@@ -23,6 +23,7 @@ struct verb {
     bool takes_command; /* its last required operand starts a command, whose flags are its own */
     /* Returns the exit status. The flags have been stored by then. */
     int (*run)(char **operands);
+    const struct flag *shared_flags; /* more flags, which other verbs have too */
 };
 
 enum flag_type {
@@ -32,6 +33,7 @@ enum flag_type {
     FLAG_DURATION, /* uint64_t, in milliseconds */
     FLAG_COUNT,    /* uint64_t */
     FLAG_SIZE,     /* uint64_t, in MiB */
+    FLAG_BYTES,    /* uint64_t; "none" is DAYFLY_UNLIMITED */
 };
 
 struct flag {
@@ -50,7 +52,8 @@ struct list {
 
 extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, verb_inspect,
     verb_logs, verb_ttl, verb_pause, verb_resume, verb_kill, verb_template_build,
-    verb_template_bake, verb_template_ls, verb_template_rm, verb_doctor;
+    verb_template_bake, verb_template_ls, verb_template_rm, verb_egress_set, verb_egress_show,
+    verb_egress_log, verb_port, verb_doctor;
 
 /* Parses the arguments that follow the verb's name, and runs it. */
 int verb_invoke(const struct verb *verb, char **arguments);

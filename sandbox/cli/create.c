@@ -4,7 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/log.h"
-#include "sandbox/cli/cli.h"
+#include "sandbox/cli/egress.h"
 
 static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
 static struct list labels;
@@ -46,6 +46,8 @@ static int create(char **operands)
     if (foreground)
         options.flags = DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP;
     options.labels = labels.items;
+    if (!(options.egress = egress_from_flags(&verb_create)))
+        return EXIT_DAYFLY;
 
     AUTO_HANDLE *sandbox = dayfly_create(&options);
     if (!sandbox)
@@ -82,5 +84,6 @@ const struct verb verb_create = {
         {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
         {0},
     },
+    .shared_flags = egress_flags,
     .run = create,
 };

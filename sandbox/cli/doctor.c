@@ -11,7 +11,9 @@
 
 #include "base/text.h"
 #include "jailer/cgroup.h"
+#include "net/diagnosis.h"
 #include "sandbox/cli/cli.h"
+#include "sandbox/egress.h"
 #include "sandbox/hardware.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
@@ -144,15 +146,35 @@ static int check_image_tools(struct error *err)
     return error_hint(err, "run \"apt-get install%s\"", missing);
 }
 
+static int check_network(struct error *err)
+{
+    AUTO_JSON *policy = egress_make_policy(NULL, err);
+    struct range pool;
+
+    if (!policy || !range_parse(egress_pool(), &pool))
+        return -1;
+    if (access("/dev/net/tun", F_OK) < 0) {
+        error_record_errno(err, "cannot find /dev/net/tun");
+        return error_hint(err, "run \"modprobe tun\"; in a container, pass /dev/net/tun in");
+    }
+    return diagnose_pool(pool, err);
+}
+
 static const struct check {
     const char *name;
     int (*run)(struct error *err);
     bool required;
 } checks[] = {
-    {"kvm", hardware_check_kvm, true},  {"root", check_root, true},
-    {"kernel", check_kernel, true},     {"installation", check_installation, true},
-    {"jail", check_jail, true},         {"seccomp", check_seccomp, true},
-    {"store", check_store, true},       {"io_uring", check_io_uring},
+    {"kvm", hardware_check_kvm, true},
+    {"root", check_root, true},
+    {"kernel", check_kernel, true},
+    {"installation", check_installation, true},
+    {"jail", check_jail, true},
+    {"seccomp", check_seccomp, true},
+    {"store", check_store, true},
+    {"network", check_network, true},
+    {"firewall", diagnose_firewall, true},
+    {"io_uring", check_io_uring},
     {"image tools", check_image_tools},
 };
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "guest/protocol.h"
 #include "sandbox/cli/attach.h"
 
@@ -12,21 +13,11 @@ static bool interactive, terminal, detach, wants_json, wants_time;
 /* JSON has no bytes, so output travels in base64, a line for each piece as it comes. */
 static int print_piece(const char *stream, const uint8_t *data, size_t size)
 {
-    static const char digits[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
     static char line[FRAME_MAX / 3 * 4 + 64];
     char *end = line + sprintf(line, "{\"stream\": \"%s\", \"base64\": \"", stream);
 
-    for (size_t i = 0; i < size; i += 3) {
-        size_t count = MIN(size - i, 3);
-        uint32_t group = 0;
-
-        for (size_t j = 0; j < count; j++)
-            group |= (uint32_t)data[i + j] << (16 - 8 * j);
-        for (size_t j = 0; j < 4; j++)
-            *end++ = digits[j <= count ? group >> (18 - 6 * j) & 63 : 64];
-    }
-    end = stpcpy(end, "\"}\n");
+    text_base64(end, data, size);
+    end = stpcpy(end + strlen(end), "\"}\n");
     return attach_write(STDOUT_FILENO, line, (size_t)(end - line));
 }
 

@@ -8,9 +8,25 @@
 #include "sandbox/cli/cli.h"
 
 static const struct verb *const verbs[] = {
-    &verb_run,     &verb_create,         &verb_exec,          &verb_cp,          &verb_ls,
-    &verb_inspect, &verb_logs,           &verb_ttl,           &verb_pause,       &verb_resume,
-    &verb_kill,    &verb_template_build, &verb_template_bake, &verb_template_ls, &verb_template_rm,
+    &verb_run,
+    &verb_create,
+    &verb_exec,
+    &verb_cp,
+    &verb_ls,
+    &verb_inspect,
+    &verb_logs,
+    &verb_ttl,
+    &verb_pause,
+    &verb_resume,
+    &verb_kill,
+    &verb_port,
+    &verb_egress_set,
+    &verb_egress_show,
+    &verb_egress_log,
+    &verb_template_build,
+    &verb_template_bake,
+    &verb_template_ls,
+    &verb_template_rm,
     &verb_doctor,
 };
 
@@ -36,9 +52,17 @@ static bool asks_for_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
+/* Some verbs have two words. Returns the first and a space, or nothing. */
+static const char *find_group(const char *word)
+{
+    if (word && strcmp(word, "template") == 0)
+        return "template ";
+    return word && strcmp(word, "egress") == 0 ? "egress " : "";
+}
+
 static int dispatch(char **words)
 {
-    const char *group = words[0] && strcmp(words[0], "template") == 0 ? "template " : "";
+    const char *group = find_group(words[0]);
 
     words += group[0] != '\0';
     if (!words[0])

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "sandbox/cli/attach.h"
+#include "sandbox/cli/egress.h"
 
 static struct dayfly_create_options creation = {
     sizeof creation, DAYFLY_CREATE_ATTACHED, .ttl_ms = DAYFLY_TTL_NONE, .progress = print_progress};
@@ -27,6 +28,8 @@ static int run(char **operands)
     static dayfly_sandbox *sandbox;
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
 
+    if (!(creation.egress = egress_from_flags(&verb_run)))
+        return EXIT_DAYFLY;
     sandbox = dayfly_create(&creation);
     if (!sandbox)
         return fail_with_library_error();
@@ -55,6 +58,7 @@ const struct verb verb_run = {
          "print when each step ended, as JSON on stderr"},
         {0},
     },
+    .shared_flags = egress_flags,
     .least = 1,
     .takes_command = true,
     .run = run,

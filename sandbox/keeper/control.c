@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "sandbox/keeper/ports.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/registry.h"
 
@@ -18,6 +19,7 @@ struct request {
     json_t *body;
     struct fd_list fds;
     json_t *answer; /* NULL for none */
+    struct fd_list answer_fds;
 };
 
 static int do_release(struct request *request, struct error *err)
@@ -105,12 +107,71 @@ static int do_inspect(struct request *request, struct error *err)
     return add_usage(answer, keeper, err);
 }
 
+static int do_set_egress(struct request *request, struct error *err)
+{
+    AUTO_JSON *change = policy_unpack(request->fds.count ? request->fds.fds[0] : -1, err);
+
+    return change ? egress_change(request->keeper, change, err) : -1;
+}
+
+static int do_show_egress(struct request *request, struct error *err)
+{
+    request->answer_fds.count = 1;
+    return request->answer_fds.fds[0] = egress_describe(request->keeper, request->answer, err);
+}
+
+static int do_flush_egress(struct request *request, struct error *err)
+{
+    (void)err;
+    logs_drain(&request->keeper->logs, LOG_OF_GATEWAY);
+    return 0;
+}
+
+struct port_pair {
+    uint64_t guest, host;
+};
+
+static const struct field port_fields[] = {
+    {"guest_port", FIELD_NUMBER, offsetof(struct port_pair, guest), true, 1, UINT16_MAX},
+    {"host_port", FIELD_NUMBER, offsetof(struct port_pair, host), true, 0, UINT16_MAX},
+    {0},
+};
+
+static int do_open_port(struct request *request, struct error *err)
+{
+    struct port_pair pair;
+
+    TRY(json_read_known(request->body, port_fields, &pair, err));
+
+    int port = ports_open(request->keeper, (uint16_t)pair.guest, (uint16_t)pair.host, err);
+    set_number(request->answer, "host_port", port);
+    return port;
+}
+
+static int do_close_port(struct request *request, struct error *err)
+{
+    struct port_pair pair;
+
+    TRY(json_read_known(request->body, port_fields, &pair, err));
+    return ports_close((uint16_t)pair.guest, err);
+}
+
 static const struct {
     const char *name;
     int (*run)(struct request *request, struct error *err);
 } operations[] = {
-    {"release", do_release}, {"kill", do_kill}, {"pause", do_pause},     {"resume", do_resume},
-    {"save", do_save},       {"ttl", do_ttl},   {"inspect", do_inspect},
+    {"release", do_release},
+    {"kill", do_kill},
+    {"pause", do_pause},
+    {"resume", do_resume},
+    {"save", do_save},
+    {"ttl", do_ttl},
+    {"inspect", do_inspect},
+    {"set_egress", do_set_egress},
+    {"show_egress", do_show_egress},
+    {"flush_egress", do_flush_egress},
+    {"open_port", do_open_port},
+    {"close_port", do_close_port},
 };
 
 static int dispatch(struct request *request, struct error *err)
@@ -141,7 +202,7 @@ static void on_client(struct watch *watch, uint32_t events)
         if (dispatch(&request, &err) < 0)
             message_send_error(watch->fd, &err);
         else if (request.answer)
-            message_send(watch->fd, json_incref(request.answer), NULL, &err);
+            message_send(watch->fd, json_incref(request.answer), &request.answer_fds, &err);
         json_decref(request.answer);
     } else if (client->owns_sandbox) {
         keeper_end(client->keeper, true, "its creator has gone");
@@ -151,6 +212,7 @@ static void on_client(struct watch *watch, uint32_t events)
         free(client);
     }
     fd_list_close(&request.fds);
+    fd_list_close(&request.answer_fds);
 }
 
 static struct client *add_client(struct keeper *keeper, int fd)

@@ -6,13 +6,15 @@
 
 #include "base/loop.h"
 #include "jailer/jail.h"
-#include "sandbox/keeper/console_log.h"
+#include "sandbox/keeper/egress.h"
+#include "sandbox/keeper/logs.h"
 #include "sandbox/message.h"
 
 /* The "start" request. Its strings borrow from `request`. */
 struct spec {
     json_t *request;
     const char *id;
+    const char *resolv_conf;
     uint64_t cpus, memory_mib, disk_mib;
     uint64_t ttl_ms; /* 0 for none */
     bool boot, in_callers_cgroup;
@@ -37,9 +39,11 @@ struct keeper {
     struct watch listener;
     LIST_HEAD(, client) clients;
 
+    struct cgroup cgroup;
     struct prisoner vmm;
     int api; /* the VMM's control socket */
-    struct console_log log;
+    struct egress egress;
+    struct logs logs;
 
     bool ending, orderly;
     char cause[400];

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/control.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/registry.h"
@@ -15,6 +16,7 @@
 
 static const struct field spec_fields[] = {
     {"id", FIELD_STRING, IN_SPEC(id), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
+    {"resolv_conf", FIELD_STRING, IN_SPEC(resolv_conf), true, 1, PATH_MAX},
     {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, UINT16_MAX},
     {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, UINT32_MAX},
     {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, UINT32_MAX},
@@ -102,6 +104,9 @@ static int start(struct error *err)
     TRY(control_open(&keeper, KEEPER_FD, err));
 
     keeper.expiry = NEVER;
+    logs_init(&keeper.logs, keeper.folder, &keeper.loop);
+    TRY(confinement_open(&keeper, err));
+    TRY(egress_open(&keeper, err));
     TRY(vmm_start(&keeper, err));
     vmm_exit.fd = keeper.vmm.pidfd;
     if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
@@ -115,13 +120,13 @@ static int start(struct error *err)
 static void keep(void)
 {
     while (!keeper.ending) {
-        loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.log.rest_until));
+        loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.logs.rest_until));
 
         int64_t now = clock_now();
         if (now >= keeper.expiry)
             keeper_end(&keeper, true, "its time to live ran out");
-        if (now >= keeper.log.rest_until)
-            console_log_wake(&keeper.log);
+        if (now >= keeper.logs.rest_until)
+            logs_wake(&keeper.logs);
     }
 }
 
@@ -141,7 +146,8 @@ int main(void)
     }
 
     control_announce_ending(&keeper);
-    vmm_kill(&keeper);
+    prisoner_kill(&keeper.vmm);
+    egress_close(&keeper);
     if (keeper.folder >= 0)
         registry_remove(keeper.spec.fds.fds[START_RUN_DIRECTORY], keeper.spec.id, keeper.folder);
     return keeper.orderly ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -3,29 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/vmm_client.h"
 #include "sandbox/registry.h"
-
-/* A VMM's uid is this plus its keeper's pid, which no other live process has. The range lies
- * above those that distributions give to users and to containers. */
-#define FIRST_UID 0x70000000
 
 #define CALL_PATIENCE_MS 30000
 #define SAVE_PATIENCE_MS 600000
 #define EXIT_PATIENCE_MS 5000
 
-/* Beyond the guest's own: the VMM itself with full vsock backlogs; half a processor for its
- * devices; its main thread, KVM's threads and io_uring's workers; a layer's index. */
-#define SPARE_MEMORY (128 * MIB)
-#define SPARE_CPU_PERCENT 50
-#define SPARE_TASKS 32
-#define SPARE_FILE_SIZE (65 * MIB)
+#define SPARE_FILE_SIZE (65 * MIB) /* a layer's index */
+#define OPEN_FILES_MAX 1024
 
 #define GUEST_CID 3
 #define BOOT_ARGS                                                                            \
@@ -40,6 +32,7 @@ enum {
     FD_API,
     FD_KVM,
     FD_VSOCK,
+    FD_TAP,
     FD_FILES, /* the start request's, from START_ROOT_DISK on */
 };
 
@@ -69,6 +62,20 @@ static int put(struct keeper *keeper, const char *route, json_t *body, struct er
     return call(keeper, route, body, NULL, CALL_PATIENCE_MS, err);
 }
 
+/* The kernel hands the settings that it does not know to the agent, as variables. */
+static json_t *boot_args(void)
+{
+    return json_sprintf(BOOT_ARGS " dayfly_address=%s dayfly_netmask=%s dayfly_router=%s",
+                        address_format(GUEST_ADDRESS).text,
+                        address_format(range_mask((struct range){.prefix = LINK_PREFIX})).text,
+                        address_format(ROUTER_ADDRESS).text);
+}
+
+static json_t *interface(void)
+{
+    return json_pack("{ss so}", "iface_id", "eth0", "host_dev_name", json_sprintf("fd:%d", FD_TAP));
+}
+
 static int boot(struct keeper *keeper, struct error *err)
 {
     const struct spec *spec = &keeper->spec;
@@ -78,8 +85,8 @@ static int boot(struct keeper *keeper, struct error *err)
                       (json_int_t)spec->memory_mib),
             err));
     TRY(put(keeper, "PUT /boot-source",
-            json_pack("{so so ss}", "kernel_image_path", file_path(START_KERNEL), "initrd_path",
-                      file_path(START_INITRD), "boot_args", BOOT_ARGS),
+            json_pack("{so so so}", "kernel_image_path", file_path(START_KERNEL), "initrd_path",
+                      file_path(START_INITRD), "boot_args", boot_args()),
             err));
     TRY(put(keeper, "PUT /drives/root",
             json_pack("{ss sb so so}", "drive_id", "root", "is_root_device", true, "path_on_host",
@@ -89,6 +96,10 @@ static int boot(struct keeper *keeper, struct error *err)
         keeper, "PUT /vsock",
         json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", json_sprintf("fd:%d", FD_VSOCK)),
         err));
+
+    json_t *ethernet = interface();
+    json_object_set_new(ethernet, "guest_mac", json_string(GUEST_MAC));
+    TRY(put(keeper, "PUT /network-interfaces/eth0", ethernet, err));
     TRY(put(keeper, "PUT /entropy", json_object(), err));
     return put(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), err);
 }
@@ -100,23 +111,11 @@ static int restore(struct keeper *keeper, struct error *err)
                   "layers", file_path(START_BAKED_LAYER), "top", file_path(START_TOP_LAYER));
 
     return put(keeper, "PUT /snapshot/load",
-               json_pack("{so so s[o] s{so} sb}", "snapshot_path", file_path(START_STATE),
+               json_pack("{so so s[o] s[o] s{so} sb}", "snapshot_path", file_path(START_STATE),
                          "mem_file_path", file_path(START_MEMORY), "drive_overrides", drive,
-                         "vsock_override", "uds_path", json_sprintf("fd:%d", FD_VSOCK), "resume_vm",
-                         true),
+                         "network_overrides", interface(), "vsock_override", "uds_path",
+                         json_sprintf("fd:%d", FD_VSOCK), "resume_vm", true),
                err);
-}
-
-/* Page tables, the host's and KVM's, take a share. A bake also writes all its memory to a file. */
-static struct cgroup_limits limits_for(const struct spec *spec)
-{
-    uint64_t memory = spec->memory_mib * MIB;
-
-    return (struct cgroup_limits){
-        .cpu_percent = 100 * spec->cpus + SPARE_CPU_PERCENT,
-        .memory_bytes = memory * (spec->boot ? 2 : 1) + memory / 64 + SPARE_MEMORY,
-        .tasks = spec->cpus + SPARE_TASKS,
-    };
 }
 
 /* Fills the places from FD_CONSOLE up to FD_FILES. */
@@ -124,8 +123,10 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
 {
     int ends[2];
 
-    *own = (struct fd_list){{-1, -1, -1, -1, -1, -1}, FD_FILES};
-    TRY(console_log_open(&keeper->log, keeper->folder, &keeper->loop, &own->fds[FD_CONSOLE], err));
+    *own = (struct fd_list){{-1, -1, -1, -1, -1, -1, -1}, FD_FILES};
+    own->fds[FD_TAP] = fd_take(&keeper->egress.network.tap);
+    TRY(own->fds[FD_CONSOLE] = logs_open_pipe(&keeper->logs, LOG_OF_CONSOLE, err));
+    TRY(own->fds[FD_LOG] = logs_open_pipe(&keeper->logs, LOG_OF_VMM, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_errno(err, "cannot make the VMM's socket");
     keeper->api = ends[0];
@@ -142,16 +143,10 @@ static int spawn(struct keeper *keeper, struct error *err)
 {
     static char *const arguments[] = {"dayfly-vmm", "--api-sock", "fd:3", "--kvm", "fd:4", NULL};
     const struct spec *spec = &keeper->spec;
-    struct cgroup_limits limits = limits_for(spec);
     AUTO(fd_list_close) struct fd_list own = {0};
-    struct cgroup cgroup;
     int fds[JAIL_FDS_MAX];
 
     _Static_assert(FD_API == 3 && FD_KVM == 4, "the arguments name them");
-    TRY(cgroup_plan(&cgroup, spec->id,
-                    spec->in_callers_cgroup ? CGROUP_UNDER_CALLER : CGROUP_UNDER_DAYFLY, err));
-    TRY(registry_note_cgroup(keeper->folder, &cgroup, err));
-    TRY(cgroup_create(&cgroup, &limits, err));
     TRY(open_vmm_ends(keeper, &own, err));
 
     size_t file_count = spec->fds.count - START_ROOT_DISK;
@@ -164,13 +159,11 @@ static int spawn(struct keeper *keeper, struct error *err)
         .arguments = arguments,
         .fds = fds,
         .fd_count = FD_FILES + file_count,
-        .uid = FIRST_UID + (uid_t)getpid(),
-        .cgroup = &cgroup,
-        .tasks_max = limits.tasks,
+        .open_files_max = OPEN_FILES_MAX,
         .file_size_max =
             MAX(spec->disk_mib, spec->boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
     };
-    return jail_spawn(&jail, &keeper->vmm, err);
+    return confinement_spawn(keeper, INMATE_VMM, &jail, &keeper->vmm, err);
 }
 
 int vmm_start(struct keeper *keeper, struct error *err)
@@ -212,22 +205,14 @@ int vmm_save(struct keeper *keeper, const struct fd_list *files, struct error *e
                 NULL, SAVE_PATIENCE_MS, err);
 }
 
-static int reap(struct keeper *keeper)
-{
-    int status = 0;
-
-    TEMP_FAILURE_RETRY(waitpid(keeper->vmm.pid, &status, 0));
-    keeper->vmm.pid = 0;
-    return status;
-}
-
 void vmm_reap(struct keeper *keeper)
 {
-    const char *news = keeper->log.vmm.notable;
-    const char *detail = keeper->log.console.notable;
-    int status = reap(keeper);
+    const char *news = keeper->logs.sources[LOG_OF_VMM].notable;
+    const char *detail = keeper->logs.sources[LOG_OF_CONSOLE].notable;
+    int status = prisoner_reap(&keeper->vmm);
 
-    console_log_drain(&keeper->log);
+    logs_drain(&keeper->logs, LOG_OF_CONSOLE);
+    logs_drain(&keeper->logs, LOG_OF_VMM);
     if (WIFSIGNALED(status))
         keeper_end(keeper, false, "its VMM was killed by SIG%s",
                    sigabbrev_np(WTERMSIG(status)) ?: "RT");
@@ -237,12 +222,4 @@ void vmm_reap(struct keeper *keeper)
         keeper_end(keeper, false, "%s: %s", news, detail);
     else
         keeper_end(keeper, !strstr(news, "panicked"), "%s", news);
-}
-
-void vmm_kill(struct keeper *keeper)
-{
-    if (keeper->vmm.pid > 0) {
-        kill(keeper->vmm.pid, SIGKILL);
-        reap(keeper);
-    }
 }

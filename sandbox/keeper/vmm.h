@@ -14,6 +14,3 @@ int vmm_save(struct keeper *keeper, const struct fd_list *files, struct error *e
 
 /* Reaps a VMM that has exited, and ends the sandbox with the reason. */
 void vmm_reap(struct keeper *keeper);
-
-/* Kills and reaps it, if there is one. */
-void vmm_kill(struct keeper *keeper);

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "sandbox/egress.h"
 #include "sandbox/hardware.h"
 #include "sandbox/template/initrd.h"
 #include "sandbox/template/provision.h"
@@ -66,18 +67,22 @@ static int boot_and_save(const struct template *template, const struct fd_list *
     AUTO_CLOSE int initrd = initrd_make(template, err);
     TRY(initrd);
     AUTO_JSON *labels = json_pack("{ss}", "dayfly/purpose", "bake");
+    AUTO_JSON *policy = egress_make_policy(
+        &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE}, err);
+    if (!policy)
+        return -1;
 
-    struct launch launch = {template, true,           files->fds[DISK], {{kernel, initrd}, 2},
-                            labels,   DAYFLY_TTL_NONE};
+    struct launch launch = {template, true,   files->fds[DISK], {{kernel, initrd}, 2},
+                            policy,   labels, DAYFLY_TTL_NONE};
     AUTO_SANDBOX *guest = sandbox_launch(&launch, err);
     AUTO_JSON *answer = NULL;
     if (!guest)
         return -1;
 
     if (provision(guest, template, progress, err) == 0)
-        answer =
-            sandbox_ask(guest, json_pack("{ss}", "op", "save"),
-                        &(struct fd_list){{files->fds[STATE], files->fds[MEMORY]}, 2}, NEVER, err);
+        answer = sandbox_ask(guest, json_pack("{ss}", "op", "save"),
+                             &(struct fd_list){{files->fds[STATE], files->fds[MEMORY]}, 2}, NULL,
+                             NEVER, err);
     sandbox_abandon(guest);
     return answer ? 0 : -1;
 }

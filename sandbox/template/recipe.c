@@ -8,9 +8,9 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/lines.h"
 #include "base/text.h"
 
-#define BLANKS " \t"
 #define DIGITS "0123456789"
 
 struct parser {
@@ -25,31 +25,13 @@ struct key {
     uint64_t min, max;
 };
 
-/* The width of the blank at `text`, or 0. A no-break space comes with text that was pasted. */
-static size_t blank_width(const char *text)
-{
-    return text_after(text, "\xc2\xa0") ? 2 : *text && strchr(BLANKS, *text);
-}
-
-static char *trim(char *text)
-{
-    while (blank_width(text))
-        text += blank_width(text);
-
-    char *end = text;
-    for (char *at = text; *at; at += MAX(blank_width(at), 1))
-        end = blank_width(at) ? end : at + 1;
-    *end = '\0';
-    return text;
-}
-
 /* Cuts the next word out of `*text`; quotes keep blanks in it. NULL at the end. */
 static char *next_word(char **text, const char *separators)
 {
     char *word = *text;
 
-    while (blank_width(word) || (*word && strchr(separators, *word)))
-        word += MAX(blank_width(word), 1);
+    while (lines_blank_width(word) || (*word && strchr(separators, *word)))
+        word += MAX(lines_blank_width(word), 1);
     if (!*word)
         return NULL;
 
@@ -57,10 +39,10 @@ static char *next_word(char **text, const char *separators)
     if (end) {
         word++;
     } else {
-        for (end = word; *end && !blank_width(end) && !strchr(separators, *end);)
+        for (end = word; *end && !lines_blank_width(end) && !strchr(separators, *end);)
             end++;
     }
-    *text = end + MAX(blank_width(end), *end != '\0');
+    *text = end + MAX(lines_blank_width(end), *end != '\0');
     *end = '\0';
     return word;
 }
@@ -162,11 +144,11 @@ static int read_file(struct parser *parser, const struct key *key, char *value, 
 static int read_variable(struct parser *parser, const struct key *key, char *value,
                          struct error *err)
 {
-    const char *name = trim(strsep(&value, "="));
+    const char *name = lines_trim(strsep(&value, "="));
 
     if (!value || !text_is_name(name, 128, "_"))
         return error_set(err, EINVAL, "expected \"env = NAME=VALUE\"");
-    return append(parser, key, json_sprintf("%s=%s", name, unquote(trim(value))), err);
+    return append(parser, key, json_sprintf("%s=%s", name, unquote(lines_trim(value))), err);
 }
 
 static int read_count(struct parser *parser, const struct key *key, char *value, struct error *err)
@@ -192,8 +174,8 @@ bool recipe_parse_size(const char *text, uint64_t *mib)
         number = i == whole ? number : number * 10 + (uint64_t)(text[i] - '0');
         divisor *= i > whole ? 10 : 1;
     }
-    for (text += length; blank_width(text);)
-        text += blank_width(text);
+    for (text += length; lines_blank_width(text);)
+        text += lines_blank_width(text);
     for (size_t i = 0; i < ARRAY_LEN(units); i++) {
         uint64_t scaled = number * (units[i][0] == 'G' ? KIB : 1);
 
@@ -246,19 +228,9 @@ static const struct key *find_key(const char *name, struct error *err)
     return NULL;
 }
 
-static void cut_comment(char *value)
-{
-    for (char *at = value; *at; at++) {
-        if (*at == '#' && (at == value || strchr(BLANKS, at[-1])))
-            *at = '\0';
-        if (!*at)
-            return;
-    }
-}
-
 static int parse_line(struct parser *parser, char *line, struct error *err)
 {
-    char *name = trim(strsep(&line, "="));
+    char *name = lines_trim(strsep(&line, "="));
 
     if (!line)
         return error_set(err, EINVAL, "expected \"key = value\", not \"%.64s\"", name);
@@ -267,34 +239,22 @@ static int parse_line(struct parser *parser, char *line, struct error *err)
     if (!key)
         return -1;
     if (!key->is_command)
-        cut_comment(line);
+        lines_cut_comment(line);
 
-    char *value = trim(line);
+    char *value = lines_trim(line);
     if (!value[0])
         return error_set(err, EINVAL, "\"%s\" has no value", key->name);
     return key->read(parser, key, value, err);
-}
-
-/* Cuts off one line, however it ends. Two files that were joined leave a mark inside. */
-static char *next_line(char **text)
-{
-    char *line = *text;
-    size_t length = strcspn(line, "\r\n");
-
-    *text = line[length] ? line + length + 1 + (line[length] == '\r' && line[length + 1] == '\n')
-                         : NULL;
-    line[length] = '\0';
-    return trim(text_after(line, "\xef\xbb\xbf") ? line + 3 : line);
 }
 
 /* A backslash at the end joins the next line on, with one space between. */
 static void join_lines(char *line, char **text, unsigned *number)
 {
     for (size_t length; (length = strlen(line)) > 0 && line[length - 1] == '\\'; ++*number) {
-        const char *more = *text ? next_line(text) : "";
+        const char *more = *text ? lines_next(text) : "";
 
         line[length - 1] = '\0';
-        length = strlen(trim(line));
+        length = strlen(lines_trim(line));
         if (length > 0 && more[0])
             line[length++] = ' ';
         memmove(line + length, more, strlen(more) + 1);
@@ -304,17 +264,14 @@ static void join_lines(char *line, char **text, unsigned *number)
 json_t *recipe_parse(const char *text, size_t size, const char *folder, struct error *err)
 {
     AUTO_JSON *recipe = json_object();
-    AUTO_FREE char *copy = strndup(text, size);
+    AUTO_FREE char *copy = lines_copy(text, size, err);
     struct parser parser = {recipe, folder};
     unsigned number = 0;
 
-    if (!copy || strlen(copy) != size) {
-        error_record(err, EINVAL, "it is not UTF-8 text");
-        error_record_hint(err, "save it as UTF-8, not as UTF-16");
+    if (!copy)
         return NULL;
-    }
     for (char *rest = copy; rest;) {
-        char *line = next_line(&rest);
+        char *line = lines_next(&rest);
         unsigned first = ++number;
 
         if (line[0] == '#')

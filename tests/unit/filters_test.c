@@ -10,7 +10,7 @@
 
 #include "base/seccomp.h"
 #include "tests/unit/test.h"
-#include "vmm/filters/filters.h"
+#include "vmm/filters.h"
 
 #define X32_BIT 0x40000000
 

@@ -54,13 +54,25 @@ static int change_section(struct call *call, struct error *err)
                                  patch ? CONFIG_MERGE : CONFIG_REPLACE, err);
 }
 
-static int put_drive(struct call *call, struct error *err)
+static int check_id(const struct call *call, const char *key, const char *noun, struct error *err)
 {
-    const char *id = json_string_value(json_object_get(call->body, "drive_id"));
+    const char *id = json_string_value(json_object_get(call->body, key));
 
     if (id && strcmp(id, call->id) != 0)
-        return error_set(err, EINVAL, "the path names drive %s, but the body %s", call->id, id);
+        return error_set(err, EINVAL, "the path names %s %s, but the body %s", noun, call->id, id);
+    return 0;
+}
+
+static int put_drive(struct call *call, struct error *err)
+{
+    TRY(check_id(call, "drive_id", "drive", err));
     return config_change_drive(&call->machine->config, call->body, CONFIG_REPLACE, err);
+}
+
+static int put_interface(struct call *call, struct error *err)
+{
+    TRY(check_id(call, "iface_id", "interface", err));
+    return config_change_interface(&call->machine->config, call->body, CONFIG_REPLACE, err);
 }
 
 static int put_descriptor(struct call *call, struct error *err)
@@ -141,6 +153,11 @@ static int check_overrides(const struct restore_options *options, struct error *
         {"top", FIELD_STRING, .max = PATH_MAX},
         {0},
     };
+    static const struct field interface_fields[] = {
+        {"iface_id", FIELD_STRING, .required = true, .max = PATH_MAX},
+        {"host_dev_name", FIELD_STRING, .required = true, .max = PATH_MAX},
+        {0},
+    };
     static const struct field vsock_fields[] = {
         {"uds_path", FIELD_STRING, .required = true, .max = PATH_MAX},
         {0},
@@ -150,6 +167,11 @@ static int check_overrides(const struct restore_options *options, struct error *
     for (size_t i = 0; i < json_array_size(options->drives); i++) {
         if (json_read_fields(json_array_get(options->drives, i), drive_fields, &unused, err) < 0)
             return error_wrap(err, "drive_overrides");
+    }
+    for (size_t i = 0; i < json_array_size(options->interfaces); i++) {
+        if (json_read_fields(json_array_get(options->interfaces, i), interface_fields, &unused,
+                             err) < 0)
+            return error_wrap(err, "network_overrides");
     }
     if (options->vsock && json_read_fields(options->vsock, vsock_fields, &unused, err) < 0)
         return error_wrap(err, "vsock_override");
@@ -170,6 +192,7 @@ static int load_snapshot(struct call *call, struct error *err)
         {"mem_backend", FIELD_OBJECT, IN_CALL(backend)},
         {"resume_vm", FIELD_BOOL, IN_CALL(resume)},
         {"drive_overrides", FIELD_ARRAY, IN_CALL(options.drives), .max = DRIVES_MAX},
+        {"network_overrides", FIELD_ARRAY, IN_CALL(options.interfaces), .max = INTERFACES_MAX},
         {"vsock_override", FIELD_OBJECT, IN_CALL(options.vsock)},
         {0},
     };
@@ -212,6 +235,7 @@ static const struct route {
     {"PUT", "/vsock", BEFORE_START | BODY, change_section},
     {"PUT", "/entropy", BEFORE_START | BODY, change_section},
     {"PUT", "/drives/", BEFORE_START | BODY, put_drive},
+    {"PUT", "/network-interfaces/", BEFORE_START | BODY, put_interface},
     {"PUT", "/descriptors/", ALWAYS, put_descriptor},
     {"PUT", "/actions", BEFORE_START | BODY, put_action},
     {"PATCH", "/vm", AFTER_START | BODY, patch_vm},

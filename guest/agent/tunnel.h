@@ -1,0 +1,6 @@
+#pragma once
+
+#include "guest/channel.h"
+
+/* Serves a FRAME_CONNECT: joins the channel to a TCP port of this guest, until both are done. */
+int tunnel_run(struct channel *channel, struct frame *request, struct error *err);

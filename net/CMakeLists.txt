@@ -1,0 +1,27 @@
+pkg_check_modules(NETWORK REQUIRED libnl-route-3.0 libcares)
+
+# What a policy says. It has no part in the kernel, so the library uses it too.
+add_library(policy STATIC address.c policy.c proxy.c rule.c rule_list.c)
+target_link_libraries(policy PUBLIC base)
+
+add_library(net STATIC
+  conntrack.c diagnosis.c firewall.c links.c netlink.c network.c nft.c)
+target_include_directories(net SYSTEM PUBLIC ${NETWORK_INCLUDE_DIRS})
+target_link_libraries(net PUBLIC policy nl-route-3 nl-3 m)
+
+# libnl and c-ares can look names up through libc, which a static program cannot. Nothing here has
+# them do it, so those functions are left out.
+if(NOT DAYFLY_SANITIZE)
+  foreach(name getaddrinfo getprotobyname getprotobynumber getservbyname getservbyport_r)
+    target_link_options(net INTERFACE LINKER:--defsym=${name}=abort)
+  endforeach()
+endif()
+
+dayfly_filters(gateway_filter gateway/filter_list.c)
+add_library(gateway STATIC ${gateway_filter}
+  gateway/dns.c gateway/flows.c gateway/gateway.c gateway/hello.c gateway/packets.c
+  gateway/question.c gateway/resolver.c gateway/verdict.c)
+target_link_libraries(gateway PUBLIC net cares)
+
+dayfly_program(dayfly-gateway libexec/dayfly gateway/main.c)
+target_link_libraries(dayfly-gateway PRIVATE gateway)

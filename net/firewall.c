@@ -1,0 +1,263 @@
+#include "net/firewall.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter_ipv4.h>
+
+#include "net/nft.h"
+
+#define NEW NF_CT_STATE_BIT(IP_CT_NEW)
+#define KNOWN (NF_CT_STATE_BIT(IP_CT_ESTABLISHED) | NF_CT_STATE_BIT(IP_CT_RELATED))
+
+/* Both tables judge a packet before any NAT has changed where it goes. */
+#define JUDGE "judge"
+#define FORWARD "forward"
+#define REDIRECT "redirect"
+#define TRANSLATE "translate"
+#define DENY "deny"
+#define CAP "cap"
+#define REFUSE "refuse"
+
+static const struct nft_chain host_chains[] = {
+    {JUDGE, "filter", NF_INET_PRE_ROUTING, NF_IP_PRI_MANGLE},
+    {FORWARD, "filter", NF_INET_FORWARD, NF_IP_PRI_MANGLE},
+    {TRANSLATE, "nat", NF_INET_POST_ROUTING, NF_IP_PRI_NAT_SRC},
+    {REFUSE},
+};
+
+static const struct nft_chain sandbox_chains[] = {
+    {JUDGE, "filter", NF_INET_PRE_ROUTING, NF_IP_PRI_MANGLE, .drops = true},
+    {REDIRECT, "nat", NF_INET_PRE_ROUTING, NF_IP_PRI_NAT_DST},
+    {FORWARD, "filter", NF_INET_FORWARD, NF_IP_PRI_FILTER},
+    {TRANSLATE, "nat", NF_INET_POST_ROUTING, NF_IP_PRI_NAT_SRC},
+    {DENY},
+    {CAP},
+    {REFUSE},
+};
+
+static const struct range router = {ROUTER_ADDRESS, 32};
+static const struct range guest = {GUEST_ADDRESS, 32};
+
+static void add_chains(struct nft *nft, const struct nft_chain *chains, size_t count)
+{
+    nft_table(nft);
+    for (size_t i = 0; i < count; i++)
+        nft_chain(nft, &chains[i]);
+}
+
+static void rule_from(struct nft *nft, const char *chain, const char *link)
+{
+    nft_rule(nft, chain);
+    nft_if_link(nft, true, NFT_META_IIFNAME, link);
+}
+
+static void rule_to(struct nft *nft, const char *chain, const char *link)
+{
+    nft_rule(nft, chain);
+    nft_if_link(nft, true, NFT_META_OIFNAME, link);
+}
+
+static void add_host_rules(struct nft *nft)
+{
+    /* No address of the host, not even one that a container's published port would translate. */
+    rule_from(nft, JUDGE, HOST_LINK_PREFIX);
+    nft_if_destination_is_unicast(nft, false);
+    nft_goto(nft, REFUSE);
+    nft_refuse_all(nft, REFUSE);
+
+    /* Nothing opens a connection to a sandbox, another sandbox included. */
+    rule_to(nft, FORWARD, HOST_LINK_PREFIX);
+    nft_if_state(nft, ~KNOWN);
+    nft_goto(nft, REFUSE);
+
+    /* Such a packet would leave without translation. */
+    rule_from(nft, FORWARD, HOST_LINK_PREFIX);
+    nft_if_state(nft, NF_CT_STATE_INVALID_BIT);
+    nft_drop(nft);
+
+    /* The guest's MTU is baked, and the host's may be smaller. */
+    for (int inbound = 0; inbound < 2; inbound++) {
+        (inbound ? rule_to : rule_from)(nft, FORWARD, HOST_LINK_PREFIX);
+        nft_if_tcp_flags(nft, TH_SYN);
+        nft_fit_segments_to_route(nft);
+    }
+
+    rule_from(nft, TRANSLATE, HOST_LINK_PREFIX);
+    nft_masquerade(nft);
+}
+
+static int note_rule(struct nl_msg *message, void *count)
+{
+    (void)message;
+    ++*(unsigned *)count;
+    return NL_OK;
+}
+
+/* It asks for a rule, not for the table: one that was flushed has its chains and no rules. */
+int firewall_prepare_host(struct nl_sock *host, struct error *err)
+{
+    struct nl_msg *query =
+        netfilter_message(NFNL_SUBSYS_NFTABLES, NFT_MSG_GETRULE, NLM_F_DUMP, NFPROTO_INET, 0);
+    unsigned rules = 0;
+    struct nft nft;
+
+    if (query) {
+        nla_put_string(query, NFTA_RULE_TABLE, NFT_TABLE);
+        nla_put_string(query, NFTA_RULE_CHAIN, JUDGE);
+    }
+    TRY(netlink_ask(host, query, note_rule, &rules, "read the host's nftables rules", err));
+    if (rules > 0)
+        return 0;
+
+    nft_begin(&nft);
+    add_chains(&nft, host_chains, ARRAY_LEN(host_chains));
+    nft_flush_rules(&nft);
+    add_host_rules(&nft);
+    return nft_commit(&nft, host, err);
+}
+
+/* What holds under every policy. */
+static void add_guards(struct nft *nft)
+{
+    nft_rule(nft, JUDGE);
+    nft_if_ipv4(nft, false);
+    nft_drop(nft);
+
+    rule_from(nft, JUDGE, UPLINK_NAME);
+    nft_if_state(nft, KNOWN);
+    nft_accept(nft);
+
+    rule_from(nft, JUDGE, UPLINK_NAME);
+    nft_drop(nft);
+
+    nft_rule(nft, JUDGE);
+    nft_if_source(nft, false, guest);
+    nft_drop(nft);
+
+    nft_rule(nft, JUDGE);
+    nft_if_state(nft, NF_CT_STATE_INVALID_BIT);
+    nft_goto(nft, REFUSE);
+
+    nft_rule(nft, JUDGE);
+    nft_if_state(nft, NEW);
+    nft_if_rate_above(nft, NEW_CONNECTIONS_EACH_SECOND, NEW_CONNECTIONS_BURST);
+    nft_goto(nft, CAP);
+
+    nft_rule(nft, JUDGE);
+    nft_if_destination(nft, true, router);
+    nft_if_port(nft, DNS_PORT);
+    nft_accept(nft);
+
+    nft_rule(nft, JUDGE);
+    nft_if_state(nft, NEW);
+    nft_if_connections_above(nft, CONNECTIONS_MAX);
+    nft_goto(nft, CAP);
+}
+
+/* A `protocol` of 0 stands for all. */
+static void add_verdict(struct nft *nft, const struct address_step *step, uint8_t protocol,
+                        bool allowed)
+{
+    nft_rule(nft, JUDGE);
+    if (step->range.prefix > 0)
+        nft_if_destination(nft, true, step->range);
+    if (protocol)
+        nft_if_protocol(nft, true, protocol);
+    if (step->port)
+        nft_if_port(nft, step->port);
+    if (allowed)
+        nft_accept(nft);
+    else
+        nft_goto(nft, DENY);
+}
+
+/* An allowed step that does not cover a protocol leaves it to the later ones, which all deny it. */
+static void add_step(struct nft *nft, const struct policy *policy, const struct address_step *step)
+{
+    bool datagrams = policy_routes_datagrams(policy, step->standing);
+
+    if (step->standing == STANDING_DENIED ||
+        (step->standing == STANDING_UNLISTED && !policy->has_names)) {
+        add_verdict(nft, step, 0, false);
+    } else if (datagrams && !step->port) {
+        add_verdict(nft, step, 0, true);
+    } else {
+        add_verdict(nft, step, IPPROTO_TCP, true);
+        if (datagrams)
+            add_verdict(nft, step, IPPROTO_UDP, true);
+    }
+}
+
+static void add_routing(struct nft *nft, const struct policy *policy)
+{
+    if (policy_needs_relay(policy)) {
+        nft_rule(nft, REDIRECT);
+        nft_if_protocol(nft, true, IPPROTO_TCP);
+        nft_if_destination(nft, false, router);
+        nft_redirect(nft, RELAY_PORT);
+
+        /* Only a connection that an earlier policy let the kernel route gets this far. */
+        rule_from(nft, FORWARD, TAP_NAME);
+        nft_if_protocol(nft, true, IPPROTO_TCP);
+        nft_goto(nft, DENY);
+    }
+
+    rule_from(nft, FORWARD, TAP_NAME);
+    nft_if_state(nft, NEW);
+    nft_log(nft, PACKET_LOG_GROUP, LOGGED_ALLOWED);
+
+    rule_from(nft, FORWARD, TAP_NAME);
+    nft_if_tcp_flags(nft, TH_FIN | TH_RST);
+    nft_log(nft, PACKET_LOG_GROUP, LOGGED_CLOSED);
+
+    rule_to(nft, TRANSLATE, UPLINK_NAME);
+    nft_masquerade(nft);
+}
+
+static void add_policy(struct nft *nft, const struct policy *policy)
+{
+    static const char *const logged[][2] = {{DENY, LOGGED_DENIED}, {CAP, LOGGED_CAPPED}};
+
+    add_guards(nft);
+    for (size_t i = 0; i < policy->step_count; i++)
+        add_step(nft, policy, &policy->steps[i]);
+    nft_rule(nft, JUDGE);
+    nft_goto(nft, DENY);
+    add_routing(nft, policy);
+
+    for (size_t i = 0; i < ARRAY_LEN(logged); i++) {
+        nft_rule(nft, logged[i][0]);
+        nft_log(nft, PACKET_LOG_GROUP, logged[i][1]);
+        nft_goto(nft, REFUSE);
+    }
+}
+
+int firewall_apply(struct nl_sock *sandbox, const struct policy *policy, bool first_time,
+                   struct error *err)
+{
+    struct nft nft;
+
+    nft_begin(&nft);
+    if (first_time)
+        add_chains(&nft, sandbox_chains, ARRAY_LEN(sandbox_chains));
+    else
+        nft_flush_rules(&nft);
+    nft_refuse_all(&nft, REFUSE);
+
+    if (policy) {
+        add_policy(&nft, policy);
+    } else {
+        /* Answers still come in, so that the guest acknowledges them and is reset. */
+        rule_from(&nft, JUDGE, UPLINK_NAME);
+        nft_if_state(&nft, KNOWN);
+        nft_accept(&nft);
+        rule_from(&nft, JUDGE, TAP_NAME);
+        nft_goto(&nft, REFUSE);
+    }
+    return nft_commit(&nft, sandbox, err);
+}

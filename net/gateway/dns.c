@@ -1,0 +1,202 @@
+#include "net/gateway/dns.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "net/gateway/resolver.h"
+
+#define TYPE_SVCB 64
+#define TYPE_HTTPS 65
+#define LENGTH_SIZE 2
+#define QUERY_MAX (2 * KIB)
+
+struct client {
+    struct watch socket;
+    uint64_t serial; /* tells it from those that had its place before */
+    size_t size;
+    uint8_t input[LENGTH_SIZE + QUERY_MAX];
+};
+
+/* A query, and where its answer goes. */
+struct exchange {
+    struct question question;
+    struct sockaddr_in peer;
+    struct client *client; /* NULL for UDP */
+    uint64_t serial;
+};
+
+static struct gateway *gateway;
+static struct watch datagrams, listener;
+static struct client clients[DNS_CLIENTS_MAX];
+static uint64_t client_count;
+
+/* `framed` has room for the length before the answer. A client that does not read is dropped. */
+static void send_answer(const struct exchange *exchange, uint8_t *framed, size_t size)
+{
+    struct client *client = exchange->client;
+
+    if (!client) {
+        sendto(datagrams.fd, framed + LENGTH_SIZE, size, 0,
+               (const struct sockaddr *)&exchange->peer, sizeof exchange->peer);
+    } else if (client->serial == exchange->serial && client->socket.events) {
+        memcpy(framed, &(uint16_t){htons((uint16_t)size)}, LENGTH_SIZE);
+        if (send(client->socket.fd, framed, LENGTH_SIZE + size, MSG_NOSIGNAL) !=
+            (ssize_t)(LENGTH_SIZE + size))
+            loop_drop(&gateway->loop, &client->socket);
+    }
+}
+
+static void answer_with(const struct exchange *exchange, const struct found *found)
+{
+    uint8_t framed[LENGTH_SIZE + NS_PACKETSZ];
+
+    send_answer(exchange, framed,
+                question_answer(&exchange->question, found->code, found->addresses, found->count,
+                                found->ttl, framed + LENGTH_SIZE));
+}
+
+static void deny(const struct exchange *exchange, int code, const char *denial)
+{
+    gateway_log(&(struct event){"lookup", denial, .name = exchange->question.name});
+    answer_with(exchange, &(struct found){code});
+}
+
+/* The policy may have changed while the resolver thought. */
+static void on_found(void *context, struct found *found)
+{
+    static uint8_t framed[LENGTH_SIZE + NS_MAXMSG];
+    AUTO_FREE struct exchange *exchange = context;
+    const struct question *question = &exchange->question;
+
+    gateway_spend(gateway, found->size);
+    if (!policy_allows_name(&gateway->policy, question->name, 0)) {
+        deny(exchange, ns_r_nxdomain, "the policy changed");
+        return;
+    }
+
+    const char *denial = resolver_screen(found, question->name, 0);
+    if (denial && found->count == 0) {
+        deny(exchange, ns_r_nxdomain, denial);
+        return;
+    }
+    gateway_log(&(struct event){"lookup", .name = question->name,
+                                .address = found->count ? found->addresses[0] : 0,
+                                .remark = found->code == ns_r_nxdomain ? "no such name"
+                                          : found->code                ? "the resolver failed"
+                                                                       : NULL});
+    if (question->type == ns_t_a || !found->message)
+        answer_with(exchange, found);
+    else
+        send_answer(exchange, framed,
+                    question_adopt(question, found->message, found->size, framed + LENGTH_SIZE,
+                                   exchange->client ? NS_MAXMSG : NS_PACKETSZ));
+}
+
+static const char *why_denied(const char *name)
+{
+    const struct policy *policy = &gateway->policy;
+
+    if (policy->reach == REACH_NONE)
+        return "egress is off";
+    if (policy_denies_name(policy, name, 0))
+        return "a rule denies it";
+    if (!policy_allows_name(policy, name, 0))
+        return "no rule allows it";
+    return gateway_is_over_quota(gateway) ? "the quota is used up" : NULL;
+}
+
+/* There is no IPv6, and the other types would carry addresses and keys that nobody has checked. */
+static bool has_no_records(uint16_t type)
+{
+    return type == ns_t_aaaa || type == TYPE_SVCB || type == TYPE_HTTPS || type >= ns_t_tkey;
+}
+
+static void serve(struct exchange exchange, const uint8_t *data, size_t size)
+{
+    const struct question *question = &exchange.question;
+    int code = question_read(&exchange.question, data, size);
+    struct exchange *kept;
+
+    if (code != ns_r_noerror) {
+        if (code > 0)
+            deny(&exchange, code, "it asks for no host name");
+        return;
+    }
+
+    /* Programs ask for both kinds of address at once, and one line says it. */
+    const char *denial = why_denied(question->name);
+    if (denial && question->type != ns_t_aaaa) {
+        deny(&exchange, ns_r_nxdomain, denial);
+    } else if (denial || has_no_records(question->type)) {
+        answer_with(&exchange, &(struct found){denial ? ns_r_nxdomain : ns_r_noerror});
+    } else if (!gateway_borrow(gateway, question->size) || !(kept = malloc(sizeof *kept))) {
+        deny(&exchange, ns_r_servfail, "the rate is used up");
+    } else {
+        *kept = exchange;
+        resolver_ask(question->name, question->type, on_found, kept);
+    }
+}
+
+static void on_datagram(struct watch *watch, uint32_t events)
+{
+    struct exchange exchange = {0};
+    uint8_t query[QUERY_MAX];
+    ssize_t size = recvfrom(watch->fd, query, sizeof query, 0, (struct sockaddr *)&exchange.peer,
+                            &(socklen_t){sizeof exchange.peer});
+
+    (void)events;
+    if (size > 0)
+        serve(exchange, query, (size_t)size);
+}
+
+static size_t framed_size(const struct client *client)
+{
+    return LENGTH_SIZE +
+           (client->size < LENGTH_SIZE ? 0 : (size_t)client->input[0] << 8 | client->input[1]);
+}
+
+static void on_client(struct watch *watch, uint32_t events)
+{
+    struct client *client = CONTAINER_OF(watch, struct client, socket);
+    ssize_t count =
+        recv(watch->fd, client->input + client->size, framed_size(client) - client->size, 0);
+
+    (void)events;
+    client->size += (size_t)MAX(count, 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN) ||
+        framed_size(client) > sizeof client->input) {
+        loop_drop(&gateway->loop, watch);
+    } else if (client->size == framed_size(client)) {
+        size_t size = client->size - LENGTH_SIZE;
+
+        client->size = 0;
+        serve((struct exchange){.client = client, .serial = client->serial},
+              client->input + LENGTH_SIZE, size);
+    }
+}
+
+static void on_listener(struct watch *watch, uint32_t events)
+{
+    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct client *client = &clients[client_count % DNS_CLIENTS_MAX];
+
+    (void)events;
+    if (fd < 0)
+        return;
+    if (client->socket.events)
+        loop_drop(&gateway->loop, &client->socket);
+    *client = (struct client){{fd, on_client}, ++client_count};
+    if (loop_watch(&gateway->loop, &client->socket, EPOLLIN) < 0)
+        close(fd);
+}
+
+int dns_open(struct gateway *owner, int udp, int tcp, struct error *err)
+{
+    gateway = owner;
+    datagrams = (struct watch){udp, on_datagram};
+    listener = (struct watch){tcp, on_listener};
+    if (loop_watch(&gateway->loop, &datagrams, EPOLLIN) < 0 ||
+        loop_watch(&gateway->loop, &listener, EPOLLIN) < 0)
+        return error_errno(err, "cannot watch the DNS ports");
+    return 0;
+}

@@ -1,0 +1,410 @@
+#include "net/gateway/flows.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include <linux/netfilter_ipv4.h>
+
+#include "base/clock.h"
+#include "base/relay.h"
+#include "base/text.h"
+#include "net/gateway/hello.h"
+#include "net/gateway/resolver.h"
+#include "net/gateway/verdict.h"
+
+#define SETUP_PATIENCE_MS 30000
+#define TICK_MS 20
+#define SLOW_TICK_MS 1000
+
+enum {
+    GUEST,
+    REMOTE
+};
+
+enum stage {
+    AWAITING_HELLO,
+    RESOLVING,
+    CONNECTING,
+    SHAKING_HANDS, /* with the proxy */
+    RELAYING,
+    CLOSED, /* and waiting for its lookup to end */
+};
+
+struct flow {
+    struct relay relay;
+    TAILQ_ENTRY(flow) link;
+    enum stage stage;
+    struct target target;
+    bool screened; /* the guest's first bytes may be passed on */
+    bool starved;  /* by the rate */
+    int64_t deadline;
+    struct handshake handshake;
+};
+
+static struct gateway *gateway;
+static struct watch listener;
+static TAILQ_HEAD(, flow) flows = TAILQ_HEAD_INITIALIZER(flows);
+static unsigned flow_count;
+static int64_t next_tick = NEVER;
+
+static void log_flow(const struct flow *flow, const char *kind, const char *denial,
+                     const char *remark)
+{
+    const struct target *target = &flow->target;
+
+    gateway_log(&(struct event){kind, denial, "tcp", target->name, target->address, target->port,
+                                flow->relay.ends[GUEST].bytes_read,
+                                flow->relay.ends[REMOTE].bytes_read, remark});
+}
+
+/* With a `denial` or a `failure`, both ends are reset. */
+static void finish(struct flow *flow, const char *denial, const char *failure)
+{
+    log_flow(flow, flow->stage == RELAYING ? "close" : "connect", denial, failure);
+    relay_close(&flow->relay, denial || failure);
+    TAILQ_REMOVE(&flows, flow, link);
+    flow_count--;
+    if (flow->stage == RESOLVING)
+        flow->stage = CLOSED;
+    else
+        free(flow);
+}
+
+static void deny(struct flow *flow, const char *denial)
+{
+    finish(flow, denial, NULL);
+}
+
+static void fail(struct flow *flow, const char *failure)
+{
+    finish(flow, NULL, failure);
+}
+
+static void await(struct flow *flow, enum stage stage, uint32_t guest_events,
+                  uint32_t remote_events)
+{
+    flow->stage = stage;
+    if (relay_await(&flow->relay, guest_events, remote_events) < 0)
+        fail(flow, strerror(errno));
+}
+
+/* Each end has Nagle's algorithm already. Keep-alives find a peer that has vanished. */
+static void tune(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+static void dial(struct flow *flow, uint32_t address, uint16_t port)
+{
+    struct sockaddr_in remote = address_socket(address, port);
+    int fd = flow->relay.ends[REMOTE].socket.fd =
+        socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    tune(fd);
+    if (fd < 0 ||
+        (connect(fd, (struct sockaddr *)&remote, sizeof remote) < 0 && errno != EINPROGRESS))
+        fail(flow, strerror(errno));
+    else
+        await(flow, CONNECTING, 0, EPOLLOUT);
+}
+
+static void look_up(struct flow *flow, const char *name, found_fn *report)
+{
+    relay_await(&flow->relay, 0, 0);
+    flow->stage = RESOLVING;
+    resolver_ask(name, ns_t_a, report, flow);
+}
+
+/* False if the flow ended while the resolver thought. */
+static bool outlived_lookup(struct flow *flow)
+{
+    if (flow->stage == CLOSED) {
+        free(flow);
+        return false;
+    }
+    flow->stage = CONNECTING;
+    return true;
+}
+
+static void on_proxy_found(void *context, struct found *found)
+{
+    struct flow *flow = context;
+
+    if (!outlived_lookup(flow))
+        return;
+    if (found->count == 0)
+        fail(flow, "cannot resolve the proxy's name");
+    else
+        dial(flow, found->addresses[0], gateway->policy.proxy.port);
+}
+
+static void connect_target(struct flow *flow)
+{
+    const struct proxy *proxy = &gateway->policy.proxy;
+    uint32_t address = INADDR_LOOPBACK;
+
+    if (proxy->kind == PROXY_NONE)
+        dial(flow, flow->target.address, flow->target.port);
+    else if (strcmp(proxy->host, "localhost") == 0 || address_parse(proxy->host, &address))
+        dial(flow, address, proxy->port);
+    else
+        look_up(flow, proxy->host, on_proxy_found);
+}
+
+static void on_target_found(void *context, struct found *found)
+{
+    struct flow *flow = context;
+
+    if (!outlived_lookup(flow))
+        return;
+
+    const char *denial = resolver_screen(found, flow->target.name, flow->target.port);
+    if (found->count == 0) {
+        finish(flow, denial, "cannot resolve the name");
+        return;
+    }
+    flow->target.address = found->addresses[0];
+    connect_target(flow);
+}
+
+/* Reads the guest's first bytes, and judges them once they are all there. Returns why they are
+ * denied, or NULL. */
+static const char *screen(struct flow *flow)
+{
+    struct relay_end *guest = &flow->relay.ends[GUEST];
+    char name[HOST_NAME_SIZE];
+
+    if (relay_fill(guest, &(uint64_t){HELLO_SIZE_MAX}) < 0)
+        guest->ended = true;
+
+    enum hello hello = hello_read(guest->buffer, guest->end, name);
+    if (hello == HELLO_INCOMPLETE && !guest->ended)
+        return NULL;
+    if (hello == HELLO_BAD)
+        return "its TLS hello or HTTP request is malformed";
+    if (gateway->policy.quota && gateway->bytes_used + guest->end > gateway->policy.quota)
+        return "the quota is used up";
+    if (!gateway_borrow(gateway, guest->end))
+        return "the rate is used up";
+    flow->screened = true;
+    if (hello != HELLO_NAMED)
+        return verdict_on_address(gateway, &flow->target);
+    text_copy(flow->target.name, sizeof flow->target.name, name);
+    return verdict_on_name(gateway, &flow->target);
+}
+
+/* The name is the guest's claim, so the address is one that we have resolved it to. */
+static void await_hello(struct flow *flow)
+{
+    const char *denial = screen(flow);
+
+    if (denial)
+        deny(flow, denial);
+    else if (flow->screened && verdict_trusts_address(gateway, &flow->target))
+        connect_target(flow);
+    else if (flow->screened)
+        look_up(flow, flow->target.name, on_target_found);
+}
+
+/* On other ports the server may speak first, so its bytes pass while the guest's are held. */
+static enum relay_state step_unscreened(struct flow *flow, uint64_t *allowance)
+{
+    struct relay_end *remote = &flow->relay.ends[REMOTE];
+
+    if (relay_fill(remote, allowance) < 0 || relay_flush(remote) < 0)
+        return RELAY_BROKEN;
+
+    bool may_read = *allowance > 0 && remote->end == 0 && !remote->ended;
+    return relay_await(&flow->relay, EPOLLIN | (remote->end > 0 ? EPOLLOUT : 0),
+                       may_read ? EPOLLIN : 0);
+}
+
+static void relay_bytes(struct flow *flow)
+{
+    const char *denial = flow->screened ? NULL : screen(flow);
+
+    if (denial) {
+        deny(flow, denial);
+        return;
+    }
+
+    uint64_t before = gateway_allowance(gateway), allowance = before;
+    enum relay_state state =
+        flow->screened ? relay_step(&flow->relay, &allowance) : step_unscreened(flow, &allowance);
+    gateway_spend(gateway, before - allowance);
+    flow->starved = allowance == 0;
+    if (flow->starved)
+        next_tick = MIN(next_tick, deadline_in_ms(TICK_MS));
+    if (state != RELAY_OPEN)
+        finish(flow, NULL, state == RELAY_BROKEN ? "the connection was reset" : NULL);
+}
+
+static void start_relaying(struct flow *flow)
+{
+    log_flow(flow, "connect", NULL, NULL);
+    flow->stage = RELAYING;
+    flow->deadline = NEVER;
+    relay_bytes(flow);
+}
+
+static void ask_proxy(struct flow *flow)
+{
+    uint8_t message[PROXY_MESSAGE_MAX];
+    size_t size = handshake_ask(&flow->handshake, message);
+
+    if (send(flow->relay.ends[REMOTE].socket.fd, message, size, MSG_NOSIGNAL) != (ssize_t)size)
+        fail(flow, "cannot write to the proxy");
+    else
+        await(flow, SHAKING_HANDS, 0, EPOLLIN);
+}
+
+static void hear_proxy(struct flow *flow)
+{
+    struct relay_end *remote = &flow->relay.ends[REMOTE];
+    bool gone = relay_fill(remote, &(uint64_t){PROXY_ANSWER_MAX}) < 0 || remote->ended;
+    struct error err;
+    ssize_t size = handshake_hear(&flow->handshake, remote->buffer + remote->start,
+                                  remote->end - remote->start, &err);
+
+    if (size < 0 || (size == 0 && gone)) {
+        fail(flow, size < 0 ? err.message : "the proxy closed the connection");
+    } else if (size > 0) {
+        remote->start += (size_t)size;
+        remote->bytes_read -= (uint64_t)size;
+        (flow->handshake.done ? start_relaying : ask_proxy)(flow);
+    }
+}
+
+static void on_connected(struct flow *flow)
+{
+    int failure = 0;
+
+    getsockopt(flow->relay.ends[REMOTE].socket.fd, SOL_SOCKET, SO_ERROR, &failure,
+               &(socklen_t){sizeof failure});
+    flow->handshake =
+        (struct handshake){&gateway->policy.proxy, flow->target.address, flow->target.port};
+    if (failure)
+        fail(flow, strerror(failure));
+    else
+        (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : ask_proxy)(flow);
+}
+
+static void on_ready(struct relay *relay)
+{
+    struct flow *flow = CONTAINER_OF(relay, struct flow, relay);
+
+    if (flow->stage == AWAITING_HELLO)
+        await_hello(flow);
+    else if (flow->stage == CONNECTING)
+        on_connected(flow);
+    else if (flow->stage == SHAKING_HANDS)
+        hear_proxy(flow);
+    else if (flow->stage == RELAYING)
+        relay_bytes(flow);
+}
+
+static const char *admit(struct flow *flow)
+{
+    struct target *target = &flow->target;
+    struct sockaddr_in original;
+
+    if (getsockopt(flow->relay.ends[GUEST].socket.fd, SOL_IP, SO_ORIGINAL_DST, &original,
+                   &(socklen_t){sizeof original}) < 0)
+        return "it has no destination";
+    *target = (struct target){ntohl(original.sin_addr.s_addr), ntohs(original.sin_port)};
+
+    const struct address_step *step = gateway_judge(gateway, target->address, target->port);
+    if (step->standing == STANDING_DENIED || target->port == 0)
+        return step->reason ? step->reason : "it has no port";
+    if (flow_count > CONNECTIONS_MAX)
+        return "too many connections";
+    if (gateway_is_over_quota(gateway))
+        return "the quota is used up";
+    return verdict_needs_hello(gateway, target) ? NULL : verdict_on_address(gateway, target);
+}
+
+static void on_listener(struct watch *watch, uint32_t events)
+{
+    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct flow *flow = fd < 0 ? NULL : calloc(1, sizeof *flow);
+
+    (void)events;
+    if (!flow) {
+        fd_close(&fd);
+        return;
+    }
+    TAILQ_INSERT_TAIL(&flows, flow, link);
+    flow_count++;
+    flow->screened = !gateway->policy.has_names;
+    flow->deadline = deadline_in_ms(SETUP_PATIENCE_MS);
+    next_tick = MIN(next_tick, flow->deadline);
+    tune(fd);
+
+    const char *denial =
+        relay_open(&flow->relay, &gateway->loop, fd, on_ready) < 0 ? "out of memory" : admit(flow);
+    if (denial)
+        deny(flow, denial);
+    else if (verdict_needs_hello(gateway, &flow->target))
+        await(flow, AWAITING_HELLO, EPOLLIN, 0);
+    else
+        connect_target(flow);
+}
+
+int flows_open(struct gateway *owner, int fd, struct error *err)
+{
+    gateway = owner;
+    listener = (struct watch){fd, on_listener};
+    return loop_watch(&gateway->loop, &listener, EPOLLIN) < 0
+               ? error_errno(err, "cannot watch the relay's port")
+               : 0;
+}
+
+void flows_review(bool proxy_changed)
+{
+    for (struct flow *next, *flow = TAILQ_FIRST(&flows); flow; flow = next) {
+        struct target *target = &flow->target;
+        const char *denial = NULL;
+
+        next = TAILQ_NEXT(flow, link);
+        if (flow->stage == AWAITING_HELLO)
+            continue;
+        if (!target->name[0])
+            denial = verdict_on_address(gateway, target);
+        else if (!(denial = verdict_on_name(gateway, target)) && flow->stage != RESOLVING &&
+                 !verdict_trusts_address(gateway, target))
+            denial = "no rule allows it";
+        if (denial || proxy_changed)
+            deny(flow, denial ? denial : "the proxy changed");
+    }
+    next_tick = 0;
+}
+
+/* The first in line takes what the rate allows, and then goes to the back. */
+int64_t flows_tick(void)
+{
+    int64_t now = clock_now();
+
+    if (now < next_tick)
+        return next_tick;
+    next_tick = NEVER;
+    for (struct flow *next, *flow = TAILQ_FIRST(&flows); flow; flow = next) {
+        next = TAILQ_NEXT(flow, link);
+        next_tick = MIN(next_tick, MAX(flow->deadline, now + SLOW_TICK_MS * NS_PER_MS));
+        if (gateway_is_over_quota(gateway))
+            deny(flow, "the quota is used up");
+        else if (now >= flow->deadline)
+            fail(flow, "it timed out");
+        else if (flow->starved)
+            relay_bytes(flow);
+    }
+
+    struct flow *first = TAILQ_FIRST(&flows);
+    if (first) {
+        TAILQ_REMOVE(&flows, first, link);
+        TAILQ_INSERT_TAIL(&flows, first, link);
+    }
+    return next_tick;
+}

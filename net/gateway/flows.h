@@ -1,0 +1,12 @@
+/* TCP connections that the kernel has redirected to the gateway: each is judged, then relayed. */
+#pragma once
+
+#include "net/gateway/gateway.h"
+
+int flows_open(struct gateway *gateway, int listener, struct error *err);
+
+/* Cuts those that a new policy denies, or that do not go through its proxy. */
+void flows_review(bool proxy_changed);
+
+/* Deals with time-outs, the rate and the quota, and returns when to call it again. */
+int64_t flows_tick(void);

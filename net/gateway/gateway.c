@@ -1,0 +1,131 @@
+#include "net/gateway/gateway.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+
+/* The bucket holds this share of a second's bytes. */
+#define BURSTS_EACH_SECOND 10
+#define RATE_MAX (1024 * GIB)
+
+/* The host's addresses change, so the kernel is asked each time. If it cannot say, the address
+ * counts as the host's; that it has no route there is an answer. */
+static bool is_the_hosts(int routes, uint32_t address)
+{
+    struct {
+        struct nlmsghdr header;
+        struct rtmsg route;
+        struct rtattr destination;
+        uint32_t address;
+    } query = {
+        {sizeof query, RTM_GETROUTE, NLM_F_REQUEST},
+        {.rtm_family = AF_INET, .rtm_dst_len = 32},
+        {RTA_LENGTH(sizeof address), RTA_DST},
+        htonl(address),
+    };
+    struct {
+        struct nlmsghdr header;
+        union {
+            struct rtmsg route;
+            int error;
+        };
+    } answer;
+
+    if (send(routes, &query, sizeof query, 0) < 0 ||
+        recv(routes, &answer, sizeof answer, 0) != sizeof answer)
+        return true;
+    if (answer.header.nlmsg_type == NLMSG_ERROR)
+        return answer.error != -ENETUNREACH && answer.error != -EHOSTUNREACH;
+    return answer.route.rtm_type != RTN_UNICAST;
+}
+
+const struct address_step *gateway_judge(struct gateway *gateway, uint32_t address, uint16_t port)
+{
+    static const struct address_step host = {.standing = STANDING_DENIED,
+                                             .reason = "an address of the host"};
+    const struct address_step *step = policy_judge_address(&gateway->policy, address, port);
+
+    return step->standing != STANDING_DENIED && is_the_hosts(gateway->routes, address) ? &host
+                                                                                       : step;
+}
+
+bool gateway_is_over_quota(const struct gateway *gateway)
+{
+    return gateway->policy.quota && gateway->bytes_used >= gateway->policy.quota;
+}
+
+static int64_t rate_of(const struct gateway *gateway)
+{
+    return (int64_t)MIN(gateway->policy.rate, RATE_MAX);
+}
+
+static void refill(struct gateway *gateway)
+{
+    int64_t now = clock_now();
+    double earned = (double)(now - gateway->tokens_from) / NS_PER_SECOND * (double)rate_of(gateway);
+    int64_t full = MAX(rate_of(gateway) / BURSTS_EACH_SECOND, (int64_t)KIB);
+
+    /* Less than a byte is left to grow. */
+    if (earned >= 1) {
+        gateway->tokens = (int64_t)MIN((double)gateway->tokens + earned, (double)full);
+        gateway->tokens_from = now;
+    }
+}
+
+uint64_t gateway_allowance(struct gateway *gateway)
+{
+    const struct policy *policy = &gateway->policy;
+    uint64_t left =
+        policy->quota ? policy->quota - MIN(gateway->bytes_used, policy->quota) : UINT64_MAX;
+
+    if (!policy->rate)
+        return left;
+    refill(gateway);
+    return MIN(left, (uint64_t)MAX(gateway->tokens, 0));
+}
+
+void gateway_spend(struct gateway *gateway, uint64_t bytes)
+{
+    gateway->bytes_used += bytes;
+    if (gateway->policy.rate)
+        gateway->tokens -= (int64_t)bytes;
+}
+
+bool gateway_borrow(struct gateway *gateway, uint64_t bytes)
+{
+    refill(gateway);
+    if (gateway->policy.rate && gateway->tokens < -rate_of(gateway))
+        return false;
+    gateway_spend(gateway, bytes);
+    return true;
+}
+
+static json_t *number_if(bool present, uint64_t number)
+{
+    return present ? json_integer((json_int_t)number) : NULL;
+}
+
+/* It waits for room in the log, so a guest cannot hide a line behind a flood. */
+void gateway_log(const struct event *event)
+{
+    bool counts = strcmp(event->kind, "close") == 0;
+    struct address_text address = address_format(event->address);
+    AUTO_JSON *line = json_pack(
+        "{sI ss ss ss* ss* ss* so* so* so* ss*}", "time_ms",
+        (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_MS), "event", event->kind, "verdict",
+        event->denial ? "denied" : "allowed", "protocol", event->protocol, "name",
+        event->name && event->name[0] ? event->name : NULL, "address",
+        event->address ? address.text : NULL, "port", number_if(event->port, event->port), "sent",
+        number_if(counts, event->sent), "received", number_if(counts, event->received), "reason",
+        event->denial ? event->denial : event->remark);
+    char text[2 * KIB];
+    size_t size = json_dumpb(line, text, sizeof text - 1, JSON_COMPACT);
+
+    if (size > 0 && size < sizeof text) {
+        text[size] = '\n';
+        io_write(STDOUT_FILENO, text, size + 1);
+    }
+}

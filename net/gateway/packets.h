@@ -1,0 +1,6 @@
+/* Logs what the kernel itself routed or refused, as its packet log reports that. */
+#pragma once
+
+#include "net/gateway/gateway.h"
+
+int packets_open(struct gateway *gateway, int fd, struct error *err);

@@ -1,0 +1,173 @@
+#include "net/gateway/resolver.h"
+
+#include <ares.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define TIMEOUT_MS 2000
+#define TRIES 2
+#define SOCKETS_MAX 16
+#define REMEMBERED_MAX 4096
+
+struct lookup {
+    uint16_t type;
+    found_fn *report;
+    void *context;
+};
+
+static struct gateway *gateway;
+static ares_channel channel;
+static struct watch sockets[SOCKETS_MAX];
+static unsigned lookups;
+
+/* A ring. Programs keep addresses far longer than a TTL says, so only age in it ends an entry. */
+static uint32_t remembered_addresses[REMEMBERED_MAX];
+static char remembered_names[REMEMBERED_MAX][HOST_NAME_SIZE];
+static size_t remembered_count;
+
+static void on_socket(struct watch *watch, uint32_t events)
+{
+    ares_process_fd(channel, events & ~(uint32_t)EPOLLOUT ? watch->fd : ARES_SOCKET_BAD,
+                    events & EPOLLOUT ? watch->fd : ARES_SOCKET_BAD);
+}
+
+static void on_interest(void *context, ares_socket_t fd, int readable, int writable)
+{
+    struct watch *watch = NULL;
+
+    (void)context;
+    for (struct watch *one = sockets; one < sockets + SOCKETS_MAX; one++) {
+        if (one->events ? one->fd == fd : !watch)
+            watch = one;
+    }
+    if (watch) {
+        *watch = (struct watch){fd, on_socket, watch->events};
+        loop_watch(&gateway->loop, watch, (readable ? EPOLLIN : 0) | (writable ? EPOLLOUT : 0));
+    }
+}
+
+/* One socket serves all queries, so that they do not fill the host's connection table. */
+int resolver_open(struct gateway *owner, const char *servers, struct error *err)
+{
+    struct ares_options options = {
+        .flags = ARES_FLAG_STAYOPEN | ARES_FLAG_NOALIASES,
+        .timeout = TIMEOUT_MS,
+        .tries = TRIES,
+        .sock_state_cb = on_interest,
+    };
+    int status = ares_init_options(&channel, &options,
+                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                                       ARES_OPT_SOCK_STATE_CB);
+
+    gateway = owner;
+    if (status == ARES_SUCCESS)
+        status = ares_set_servers_ports_csv(channel, servers);
+    if (status != ARES_SUCCESS)
+        return error_set(err, EINVAL, "cannot use the resolvers %s: %s", servers,
+                         ares_strerror(status));
+    return 0;
+}
+
+static void read_addresses(struct found *found)
+{
+    struct ares_addrttl records[ANSWER_ADDRESSES_MAX];
+    int count = ANSWER_ADDRESSES_MAX;
+
+    if (ares_parse_a_reply(found->message, (int)found->size, NULL, records, &count) != ARES_SUCCESS)
+        return;
+    for (found->ttl = INT32_MAX; found->count < (size_t)count; found->count++) {
+        found->addresses[found->count] = ntohl(records[found->count].ipaddr.s_addr);
+        found->ttl = MIN(found->ttl, (uint32_t)records[found->count].ttl);
+    }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): c-ares fixes the signature. */
+static void on_answer(void *context, int status, int timeouts, unsigned char *message, int size)
+{
+    AUTO_FREE struct lookup *lookup = context;
+    struct found found = {ns_r_servfail};
+
+    (void)timeouts;
+    if (status == ARES_SUCCESS && size >= NS_HFIXEDSZ)
+        found = (struct found){message[3] & 0x0f, message, (size_t)size};
+    if (found.message && lookup->type == ns_t_a)
+        read_addresses(&found);
+    lookups--;
+    lookup->report(lookup->context, &found);
+}
+
+/* The id is our own, since c-ares seeds its ids from /dev/urandom, which the jail lacks. */
+void resolver_ask(const char *name, uint16_t type, found_fn *report, void *context)
+{
+    struct lookup *lookup = malloc(sizeof *lookup);
+    unsigned char *query;
+    uint16_t id;
+    int size;
+
+    if (!lookup || lookups == LOOKUPS_MAX || io_random(&id, sizeof id) < 0 ||
+        ares_create_query(name, ns_c_in, type, id, true, &query, &size, 0) != ARES_SUCCESS) {
+        free(lookup);
+        report(context, &(struct found){ns_r_servfail});
+        return;
+    }
+    *lookup = (struct lookup){type, report, context};
+    lookups++;
+    ares_send(channel, query, size, on_answer, lookup);
+    ares_free_string(query);
+}
+
+int64_t resolver_tick(void)
+{
+    struct timeval left;
+
+    if (lookups > 0)
+        ares_process_fd(channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    if (!ares_timeout(channel, NULL, &left))
+        return NEVER;
+    return clock_now() + left.tv_sec * NS_PER_SECOND + left.tv_usec * 1000;
+}
+
+const char *resolver_next_name(uint32_t address, size_t *position)
+{
+    for (; *position < MIN(remembered_count, REMEMBERED_MAX); ++*position) {
+        if (remembered_addresses[*position] == address)
+            return remembered_names[(*position)++];
+    }
+    return NULL;
+}
+
+static void remember(uint32_t address, const char *name)
+{
+    size_t position = 0;
+
+    for (const char *known; (known = resolver_next_name(address, &position));) {
+        if (strcmp(known, name) == 0)
+            return;
+    }
+    position = remembered_count++ % REMEMBERED_MAX;
+    remembered_addresses[position] = address;
+    text_copy(remembered_names[position], HOST_NAME_SIZE, name);
+}
+
+const char *resolver_screen(struct found *found, const char *name, uint16_t port)
+{
+    const char *denial = NULL;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < found->count; i++) {
+        const struct address_step *step = gateway_judge(gateway, found->addresses[i], port);
+
+        if (step->standing == STANDING_DENIED) {
+            denial = step->reason;
+        } else {
+            remember(found->addresses[i], name);
+            found->addresses[kept++] = found->addresses[i];
+        }
+    }
+    found->count = kept;
+    return denial;
+}

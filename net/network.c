@@ -1,0 +1,207 @@
+#include "net/network.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_log.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/tap.h"
+#include "base/text.h"
+#include "net/conntrack.h"
+#include "net/firewall.h"
+#include "net/links.h"
+
+#define HOST_MAC "02:df:00:00:00:03"
+#define OWN_NAMESPACE "/proc/thread-self/ns/net"
+#define FORWARDING "/proc/sys/net/ipv4/ip_forward"
+#define LOGGED_BYTES 128 /* of each packet: its headers */
+
+struct link_name {
+    char text[16];
+};
+
+static struct link_name host_link_name(uint32_t address)
+{
+    struct link_name name;
+
+    text_format(name.text, sizeof name.text, HOST_LINK_PREFIX "%u", (address >> 2) % SLOT_COUNT);
+    return name;
+}
+
+static uint32_t host_address(const struct network *network)
+{
+    return network->address - 1;
+}
+
+static int open_netlinks(struct netlinks *netlinks, struct error *err)
+{
+    netlinks->route = netlink_open(NETLINK_ROUTE, err);
+    netlinks->filter = netlinks->route ? netlink_open(NETLINK_NETFILTER, err) : NULL;
+    return netlinks->filter ? 0 : -1;
+}
+
+/* A kernel without IPv6 has no such setting. */
+static int turn_off_ipv6(const char *link, struct error *err)
+{
+    char path[64];
+
+    text_format(path, sizeof path, "/proc/sys/net/ipv6/conf/%s/disable_ipv6", link);
+    return file_set(AT_FDCWD, path, "1", err) < 0 && err->code != ENOENT ? -1 : 0;
+}
+
+static int prepare_host(struct network *network, struct error *err)
+{
+    AUTO(blob_free) struct blob forwarding = {0};
+
+    TRY(open_netlinks(&network->host, err));
+    TRY(firewall_prepare_host(network->host.filter, err));
+    TRY(file_read(AT_FDCWD, FORWARDING, 16, &forwarding, err));
+    return forwarding.data[0] == '1' ? 0 : file_set(AT_FDCWD, FORWARDING, "1", err);
+}
+
+static int open_listener(int type, uint16_t port, struct error *err)
+{
+    struct sockaddr_in address = address_socket(ROUTER_ADDRESS, port);
+    AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        (type == SOCK_STREAM && listen(fd, CONNECTIONS_MAX) < 0))
+        return error_errno(err, "cannot open the gateway's port %u", port);
+    return fd_take(&fd);
+}
+
+/* Each packet is passed on at once, with its connection's byte counts. */
+static int open_packet_log(struct error *err)
+{
+    AUTO(netlink_close) struct nl_sock *socket = netlink_open(NETLINK_NETFILTER, err);
+    struct nfulnl_msg_config_mode mode = {htonl(LOGGED_BYTES), NFULNL_COPY_PACKET};
+
+    if (!socket)
+        return -1;
+
+    struct nl_msg *request =
+        netfilter_message(NFNL_SUBSYS_ULOG, NFULNL_MSG_CONFIG, 0, AF_UNSPEC, PACKET_LOG_GROUP);
+    if (request) {
+        nla_put_u8(request, NFULA_CFG_CMD, NFULNL_CFG_CMD_BIND);
+        nla_put(request, NFULA_CFG_MODE, sizeof mode, &mode);
+        nla_put_u32(request, NFULA_CFG_QTHRESH, htonl(1));
+        nla_put_u16(request, NFULA_CFG_FLAGS, htons(NFULNL_CFG_F_CONNTRACK));
+    }
+    TRY(netlink_ask(socket, request, NULL, NULL, "open the packet log", err));
+
+    int fd = fcntl(nl_socket_get_fd(socket), F_DUPFD_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){MIB}, sizeof(int)) < 0)
+        return error_errno(err, "cannot open the packet log");
+    return fd;
+}
+
+/* All that can be done only from inside the new namespace. The rules go in before any link is up.
+ */
+static int furnish(struct network *network, const struct policy *policy, struct error *err)
+{
+    TRY(open_netlinks(&network->inside, err));
+    TRY(firewall_apply(network->inside.filter, policy, true, err));
+    TRY(turn_off_ipv6("default", err));
+    TRY(file_set(AT_FDCWD, FORWARDING, "1", err));
+    TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratemask", "0", err));
+    TRY(file_set(AT_FDCWD, "/proc/sys/net/netfilter/nf_conntrack_acct", "1", err));
+
+    TRY(network->tap = tap_open(TAP_NAME, err));
+    TRY(network->tap_link = link_index(network->inside.route, TAP_NAME, err));
+    TRY(link_raise(network->inside.route, network->tap_link, ROUTER_MAC, err));
+    TRY(link_add_address(network->inside.route, network->tap_link, ROUTER_ADDRESS, err));
+
+    TRY(network->sockets[GATEWAY_DNS_UDP] = open_listener(SOCK_DGRAM, DNS_PORT, err));
+    TRY(network->sockets[GATEWAY_DNS_TCP] = open_listener(SOCK_STREAM, DNS_PORT, err));
+    TRY(network->sockets[GATEWAY_RELAY] = open_listener(SOCK_STREAM, RELAY_PORT, err));
+    return network->sockets[GATEWAY_PACKET_LOG] = open_packet_log(err);
+}
+
+/* A random start and an odd stride visit every slot, and find a free one soon. Looking first is
+ * much cheaper than a veth that fails. */
+static int take_slot(struct network *network, struct range pool, int namespace, struct error *err)
+{
+    uint32_t random[2];
+
+    if (io_random(random, sizeof random) < 0)
+        return error_errno(err, "cannot choose a slot");
+    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
+        uint32_t address = pool.address + (random[0] + i * (random[1] | 1)) % SLOT_COUNT * 4 + 2;
+        struct link_name name = host_link_name(address);
+
+        if (link_index(network->host.route, name.text, err) > 0)
+            continue;
+        if (link_add_veth(network->host.route, name.text, HOST_MAC, namespace, UPLINK_NAME, err) ==
+            0) {
+            network->address = address;
+            return network->host_link = link_index(network->host.route, name.text, err);
+        }
+        if (err->code != EEXIST)
+            return -1;
+    }
+    return error_set(err, ENOSPC, "all %u network slots are in use", SLOT_COUNT);
+}
+
+static int raise_veth(struct network *network, struct error *err)
+{
+    struct nl_sock *inside = network->inside.route;
+
+    TRY(turn_off_ipv6(host_link_name(network->address).text, err));
+    TRY(link_raise(network->host.route, network->host_link, NULL, err));
+    TRY(network->uplink = link_index(inside, UPLINK_NAME, err));
+    TRY(link_raise(inside, network->uplink, NULL, err));
+    TRY(link_add_address(inside, network->uplink, network->address, err));
+    return link_add_default_route(inside, network->uplink, host_address(network), err);
+}
+
+int network_open(struct network *network, const struct policy *policy, struct error *err)
+{
+    AUTO_CLOSE int outside = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+
+    TRY(prepare_host(network, err));
+    if (unshare(CLONE_NEWNET) < 0)
+        return error_errno(err, "cannot make a network namespace");
+
+    AUTO_CLOSE int inside = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+    TRY(furnish(network, policy, err));
+    if (inside < 0 || setns(outside, CLONE_NEWNET) < 0)
+        return error_errno(err, "cannot switch network namespaces");
+    TRY(take_slot(network, policy->pool, inside, err));
+    return raise_veth(network, err);
+}
+
+/* Naming the neighbour sends the packets that were waiting to learn its MAC. */
+int network_connect(struct network *network, struct error *err)
+{
+    TRY(conntrack_forget(network->host.filter, network->address, false, err));
+    TRY(link_add_address(network->host.route, network->host_link, host_address(network), err));
+    return link_add_neighbour(network->inside.route, network->uplink, host_address(network),
+                              HOST_MAC, err);
+}
+
+/* A TCP connection that is now denied is reset by its next packet. Other flows could go on coming
+ * in without one, so they are forgotten, and those that are still allowed start anew. */
+int network_apply(struct network *network, const struct policy *policy, struct error *err)
+{
+    TRY(firewall_apply(network->inside.filter, policy, false, err));
+    return conntrack_forget(network->inside.filter, GUEST_ADDRESS, true, err);
+}
+
+void network_release(struct network *network)
+{
+    struct error ignored;
+
+    if (network->host_link > 0)
+        link_delete(network->host.route, network->host_link, &ignored);
+    network->host_link = 0;
+}
+
+int network_count_bytes(struct network *network, uint64_t *sent, uint64_t *received,
+                        struct error *err)
+{
+    return link_count_bytes(network->inside.route, network->tap_link, sent, received, err);
+}

@@ -1,0 +1,43 @@
+/* The operator's HTTP CONNECT or SOCKS5 proxy: its URL, and the handshake that opens a tunnel. */
+#pragma once
+
+#include "base/error.h"
+#include "net/rule.h"
+
+#define PROXY_MESSAGE_MAX KIB
+#define PROXY_ANSWER_MAX (8 * KIB)
+
+struct proxy {
+    enum {
+        PROXY_NONE,
+        PROXY_HTTP,
+        PROXY_SOCKS5
+    } kind;
+    char host[HOST_NAME_SIZE];
+    uint16_t port;
+    char user[256], password[256];
+};
+
+/* Its errors never quote the URL, which may hold a password. */
+int proxy_parse(struct proxy *proxy, const char *url, struct error *err);
+
+/* The URL without its password. */
+void proxy_describe(const struct proxy *proxy, char *text, size_t size);
+
+bool proxy_is_same(const struct proxy *one, const struct proxy *other);
+
+struct handshake {
+    const struct proxy *proxy;
+    uint32_t address;
+    uint16_t port;
+    unsigned step; /* starts at 0 */
+    bool done;
+};
+
+/* Composes the next message, and returns its size. */
+size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_MESSAGE_MAX]);
+
+/* Returns the size of the answer at the start of `data`, and moves on a step; or 0 if it is not
+ * all there. Whatever follows the last answer is the tunnel's. */
+ssize_t handshake_hear(struct handshake *handshake, const uint8_t *data, size_t size,
+                       struct error *err);

@@ -1,0 +1,9 @@
+/* The flags of an egress policy, which run, create and "egress set" share. */
+#pragma once
+
+#include "sandbox/cli/cli.h"
+
+extern const struct flag egress_flags[];
+
+/* What those flags said. NULL, after a report, if that makes no sense. */
+const struct dayfly_egress *egress_from_flags(const struct verb *verb);

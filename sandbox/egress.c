@@ -1,0 +1,162 @@
+#include "sandbox/egress.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "net/policy.h"
+#include "net/rule_list.h"
+#include "sandbox/sandbox.h"
+
+static int add_rules(json_t *change, const char *key, const char *const *rules,
+                     const char *const *files, struct error *err)
+{
+    json_t *list = json_array();
+
+    if (json_object_set_new(change, key, list) < 0)
+        return error_set(err, ENOMEM, "out of memory");
+    for (; rules && *rules; rules++)
+        TRY(rule_list_add(list, *rules, err));
+    for (; files && *files; files++)
+        TRY(rule_list_add_file(list, *files, err));
+    return 0;
+}
+
+static bool has_any(const char *const *list)
+{
+    return list && list[0];
+}
+
+static void set_limit(json_t *change, const char *key, uint64_t limit)
+{
+    if (limit)
+        json_object_set_new(change, key, json_integer(limit > INT64_MAX ? 0 : (json_int_t)limit));
+}
+
+/* An allow file with no rule in it still means that nothing else is allowed. */
+static int compose_change(json_t *change, const struct dayfly_egress *given, struct error *err)
+{
+    static const char *const modes[] = {NULL, "public", "none", "allow"};
+    struct dayfly_egress options;
+
+    TRY(api_read_options(&options, sizeof options, given, err));
+
+    bool allows = has_any(options.allow) || has_any(options.allow_files);
+    uint64_t mode =
+        options.mode == DAYFLY_EGRESS_UNCHANGED && allows ? DAYFLY_EGRESS_ALLOWED : options.mode;
+    if (mode >= ARRAY_LEN(modes))
+        return error_set(err, EINVAL, "there is no such egress mode");
+    if (allows && mode != DAYFLY_EGRESS_ALLOWED)
+        return error_set(
+            err, EINVAL,
+            "rules that allow deny everything else, so they do not go with egress \"%s\"",
+            modes[mode]);
+    if (modes[mode]) {
+        json_object_set_new(change, "mode", json_string(modes[mode]));
+        TRY(add_rules(change, "allow", options.allow, options.allow_files, err));
+    }
+    TRY(add_rules(change, "deny", options.deny, NULL, err));
+    if (options.proxy && json_object_set_new(change, "proxy", json_string(options.proxy)) < 0)
+        return error_set(err, EINVAL, "the proxy's URL is not UTF-8 text");
+    set_limit(change, "rate", options.rate);
+    set_limit(change, "quota", options.quota);
+    return 0;
+}
+
+const char *egress_pool(void)
+{
+    const char *pool = secure_getenv("DAYFLY_NETWORK");
+
+    return pool && pool[0] ? pool : DEFAULT_POOL;
+}
+
+json_t *egress_make_policy(const struct dayfly_egress *given, struct error *err)
+{
+    AUTO_JSON *document = json_pack("{ss ss}", "mode", "public", "pool", egress_pool());
+    AUTO(policy_free) struct policy policy = {0};
+
+    if (compose_change(document, given, err) < 0 || policy_load(&policy, document, err) < 0)
+        return NULL;
+    return json_incref(document);
+}
+
+int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)
+{
+    struct error *err = api_error();
+    AUTO_JSON *change = json_object();
+
+    TRY(compose_change(change, egress, err));
+
+    AUTO_CLOSE int packed = policy_pack(change, err);
+    TRY(packed);
+    AUTO_JSON *answer =
+        sandbox_ask(sandbox, json_pack("{ss}", "op", "set_egress"), &(struct fd_list){{packed}, 1},
+                    NULL, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    return answer ? 0 : -1;
+}
+
+struct shown {
+    struct dayfly_egress_info info;
+    json_t *allow, *deny;
+    bool cut_off;
+};
+
+#define IN_SHOWN(member) offsetof(struct shown, member)
+
+static const struct field shown_fields[] = {
+    {"mode", FIELD_STRING, IN_SHOWN(info.mode), true, 1, KIB},
+    {"allow", FIELD_STRINGS, IN_SHOWN(allow), .max = POLICY_SIZE_MAX},
+    {"deny", FIELD_STRINGS, IN_SHOWN(deny), .max = POLICY_SIZE_MAX},
+    {"proxy", FIELD_STRING, IN_SHOWN(info.proxy), true, 0, KIB},
+    {"rate", FIELD_NUMBER, IN_SHOWN(info.rate), .max = INT64_MAX},
+    {"quota", FIELD_NUMBER, IN_SHOWN(info.quota), .max = INT64_MAX},
+    {"address", FIELD_STRING, IN_SHOWN(info.address), true, 1, KIB},
+    {"sent_bytes", FIELD_NUMBER, IN_SHOWN(info.sent_bytes), .max = INT64_MAX},
+    {"received_bytes", FIELD_NUMBER, IN_SHOWN(info.received_bytes), .max = INT64_MAX},
+    {"gateway_pid", FIELD_NUMBER, IN_SHOWN(info.gateway_pid), .max = INT64_MAX},
+    {"cut_off", FIELD_BOOL, IN_SHOWN(cut_off)},
+    {0},
+};
+
+int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context)
+{
+    struct error *err = api_error();
+    AUTO(fd_list_close) struct fd_list sent = {0};
+    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "show_egress"), NULL, &sent,
+                                    deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    struct shown shown = {0};
+
+    if (!answer ||
+        json_object_update_new(answer, policy_unpack(sent.count ? sent.fds[0] : -1, err)) < 0)
+        return -1;
+    TRY(json_read_known(answer, shown_fields, &shown, err));
+
+    AUTO_FREE const char **allow = json_borrow_strings(shown.allow);
+    AUTO_FREE const char **deny = json_borrow_strings(shown.deny);
+    if (!allow || !deny)
+        return error_set(err, ENOMEM, "out of memory");
+    shown.info.allow = allow;
+    shown.info.deny = deny;
+    shown.info.cut_off = shown.cut_off;
+    return api_check_callback(report(context, &shown.info), err);
+}
+
+static int ask_for_port(dayfly_sandbox *sandbox, const char *operation, uint16_t guest_port,
+                        uint16_t host_port)
+{
+    AUTO_JSON *answer = sandbox_ask(
+        sandbox,
+        json_pack("{ss si si}", "op", operation, "guest_port", guest_port, "host_port", host_port),
+        NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), api_error());
+
+    return answer ? (int)json_integer_value(json_object_get(answer, "host_port")) : -1;
+}
+
+int dayfly_port_open(dayfly_sandbox *sandbox, uint16_t guest_port, uint16_t host_port)
+{
+    return ask_for_port(sandbox, "open_port", guest_port, host_port);
+}
+
+int dayfly_port_close(dayfly_sandbox *sandbox, uint16_t guest_port)
+{
+    return ask_for_port(sandbox, "close_port", guest_port, 0);
+}

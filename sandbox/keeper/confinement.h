@@ -1,0 +1,22 @@
+/* The sandbox's cgroup and users, which its VMM and its gateway are jailed in. */
+#pragma once
+
+#include "sandbox/keeper/keeper.h"
+
+enum inmate {
+    INMATE_VMM,
+    INMATE_GATEWAY,
+};
+
+/* Makes the cgroup, with limits that follow from the sandbox's size. */
+int confinement_open(struct keeper *keeper, struct error *err);
+
+/* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
+int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+                      struct prisoner *prisoner, struct error *err);
+
+/* Waits for it, and returns its wait status. Its pid is then 0. */
+int prisoner_reap(struct prisoner *prisoner);
+
+/* Kills and reaps it, if there is one. */
+void prisoner_kill(struct prisoner *prisoner);

@@ -1,0 +1,37 @@
+/* The keeper's network, its policy and its gateway.
+ *
+ * The kernel enforces the policy from the start. The gateway is started by the guest's first
+ * packet, which waits for it, so a sandbox that sends none pays for none. If the gateway fails or
+ * ends, everything is refused until a policy is set again. */
+#pragma once
+
+#include "base/loop.h"
+#include "jailer/jail.h"
+#include "net/network.h"
+
+struct egress {
+    struct policy policy;
+    struct network network;
+    bool connected, cut_off;
+
+    struct doorbell {
+        struct watch socket;
+        struct keeper *keeper;
+    } doorbells[GATEWAY_SOCKET_COUNT];
+
+    struct prisoner gateway;
+    struct watch gateway_exit;
+    int control;
+};
+
+int egress_open(struct keeper *keeper, struct error *err);
+
+/* `change` is as policy_amend takes it. Returns once the new policy is in force. A bad one changes
+ * nothing. */
+int egress_change(struct keeper *keeper, json_t *change, struct error *err);
+
+/* Adds the address, the byte counts and the gateway's pid to `answer`, and returns a policy_pack of
+ * the policy with no password in it. */
+int egress_describe(struct keeper *keeper, json_t *answer, struct error *err);
+
+void egress_close(struct keeper *keeper);
