@@ -18,14 +18,14 @@ def installed(name: str) -> Path:
     return Path(shutil.which(name) or sys.exit(f"bench: {name} is not on PATH"))
 
 
-def copy_without_jail(folder: Path) -> Path:
-    """Copies the installation into `folder` with the control's keeper, and returns its dayfly.
+def copy_with_keeper(variant: str, folder: Path) -> Path:
+    """Copies the installation into `folder` with a control's keeper, and returns its dayfly.
 
     That keeper gets the real one's build id, so that both restore the very same bake.
     """
     shutil.copytree(installed("dayfly").parent.parent, folder, dirs_exist_ok=True)
     real = (folder / KEEPER).read_bytes()
-    control = bytearray(built("unjailed-keeper").read_bytes())
+    control = bytearray(built(f"{variant}-keeper").read_bytes())
     size = len(BUILD_ID_NOTE) + BUILD_ID_SIZE
     source, target = real.index(BUILD_ID_NOTE), control.index(BUILD_ID_NOTE)
     control[target : target + size] = real[source : source + size]

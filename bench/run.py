@@ -10,15 +10,22 @@ from pathlib import Path
 import report
 
 # Each is a module with measure(clock, runs) -> list[Measurement].
-GROUPS = {"native": ["restore"], "counted": ["sandbox"], "hardware": ["sandbox"]}
+GROUPS = {
+    "native": ["restore"],
+    "counted": ["sandbox", "network"],
+    "hardware": ["sandbox", "network"],
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clock", required=True, choices=GROUPS)
     parser.add_argument("--json", required=True, type=Path, metavar="FILE")
-    parser.add_argument("--runs", type=int, default=200, metavar="N", help="%(default)s by default")
+    parser.add_argument("--runs", type=int, default=100, metavar="N", help="%(default)s by default")
+    parser.add_argument("--only", metavar="GROUP", help="one module of that clock")
     args = parser.parse_args()
+    if args.only not in (None, *GROUPS[args.clock]):
+        parser.error(f"the groups are {GROUPS[args.clock]}")
     if args.runs < 1:
         parser.error("--runs must be positive")
     if not args.json.parent.is_dir():
@@ -34,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     measurements: list[report.Measurement] = []
-    for group in GROUPS[args.clock]:
+    for group in [args.only] if args.only else GROUPS[args.clock]:
         measurements += importlib.import_module(group).measure(args.clock, args.runs)
     print(report.as_table(measurements))
     args.json.write_text(json.dumps(report.as_json(measurements), indent=2) + "\n")

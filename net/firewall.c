@@ -72,7 +72,7 @@ static void add_host_rules(struct nft *nft)
 
     /* Nothing opens a connection to a sandbox, another sandbox included. */
     rule_to(nft, FORWARD, HOST_LINK_PREFIX);
-    nft_if_state(nft, ~KNOWN);
+    nft_if_state(nft, NEW | NF_CT_STATE_INVALID_BIT | NF_CT_STATE_UNTRACKED_BIT);
     nft_goto(nft, REFUSE);
 
     /* Such a packet would leave without translation. */

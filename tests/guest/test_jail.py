@@ -11,7 +11,7 @@ import pytest
 
 from cli import Sandbox, dayfly, start, wait_until
 from host import cgroup_of, is_alive, is_version_1, service, status
-from programs import copy_without_jail
+from programs import copy_with_keeper
 
 MIB = 1 << 20
 
@@ -80,7 +80,7 @@ PROPERTIES = [
 
 @pytest.fixture(scope="module")
 def unjailed_vmm(baked, tmp_path_factory):
-    prefix = copy_without_jail(tmp_path_factory.mktemp("control")).parent.parent
+    prefix = copy_with_keeper("unjailed", tmp_path_factory.mktemp("control")).parent.parent
     with Sandbox(env=os.environ | {"DAYFLY_PREFIX": str(prefix)}) as control:
         yield control.inspect()["vmm_pid"]
 
@@ -141,7 +141,7 @@ def test_the_limits_follow_from_the_size(shared_box):
     limits = {
         one: int((cgroup_of(pid, one) / file).read_text().split()[0]) for one, file in files.items()
     }
-    assert limits == {"cpu": 150_000, "memory": (512 + 8 + 128) * MIB, "pids": 33}
+    assert limits == {"cpu": 150_000, "memory": (512 + 8 + 256) * MIB, "pids": 33}
 
 
 def test_a_sandbox_outlives_its_callers_service(baked):

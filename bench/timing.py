@@ -1,0 +1,107 @@
+"""Times the dayfly command, from its spawn to its exit status."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from programs import built
+
+WARM_UP_RUNS = 5
+NS_PER_MS = 1e6
+# The kernel frees namespaces, cgroups and rings after their last user has gone.
+REST_SECONDS = 0.1
+
+# What `dayfly run --timings` reports, and the phase that each ends.
+PHASES = {
+    "started": "start dayfly",
+    "template_opened": "open the template",
+    "keeper_started": "start the keeper",
+    "restored": "jail and restore the VMM",
+    "awake": "wake the guest",
+    "finished": "run the command",
+    "exited": "exit",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    start: int
+    end: int
+    stdout: list[str]
+    stderr: str
+
+    @property
+    def ms(self) -> float:
+        return (self.end - self.start) / NS_PER_MS
+
+    @property
+    def phases(self) -> dict[str, float]:
+        marks = json.loads(self.stderr) | {"exited": self.end}
+        ends = [marks[name] for name in PHASES]
+        spans = zip(PHASES.values(), [self.start, *ends[:-1]], ends, strict=True)
+        return {name: (end - begin) / NS_PER_MS for name, begin, end in spans}
+
+
+class Dayfly:
+    def __init__(self, program: Path, scratch: Path) -> None:
+        """Bakes the template if need be, and brings all that a run reads into memory."""
+        self.program = program
+        self.stopwatch = Path(shutil.copy(built("bench-stopwatch"), scratch))
+        for _ in range(WARM_UP_RUNS):
+            self("run", "--", "/bin/true")
+            rest()
+
+    def __call__(self, *arguments: str) -> Run:
+        command: list[str | Path] = [self.stopwatch, self.program, *arguments]
+        # Files, since a pipe would wake this process in the midst of a run.
+        with memory_file() as stdout, memory_file() as stderr:
+            status = subprocess.call(
+                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+            )
+            *output, start, end = os.pread(stdout, 1 << 16, 0).decode().split() or ["", ""]
+            errors = os.pread(stderr, 1 << 16, 0).decode()
+        if status != 0:
+            sys.exit(errors)
+        return Run(int(start), int(end), output, errors)
+
+    @contextmanager
+    def sandbox(self) -> Iterator[Run]:
+        created = self("create")
+        try:
+            yield created
+        finally:
+            self("kill", *created.stdout)
+
+
+@contextmanager
+def memory_file() -> Iterator[int]:
+    fd = os.memfd_create("output")
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def rest() -> None:
+    folder = Path(os.environ["DAYFLY_HOME"], "run/sandboxes")
+    time.sleep(REST_SECONDS)
+    while any(folder.iterdir()):
+        time.sleep(REST_SECONDS)
+
+
+def time_creates(runs: int, *programs: Dayfly) -> list[tuple[float, ...]]:
+    """Takes the programs in turn, and returns the samples of each."""
+
+    def once(dayfly: Dayfly) -> float:
+        rest()
+        with dayfly.sandbox() as created:
+            return created.ms
+
+    return list(zip(*[[once(one) for one in programs] for _ in range(runs)], strict=True))
