@@ -107,6 +107,8 @@ static int furnish(struct network *network, const struct policy *policy, struct 
     TRY(firewall_apply(network->inside.filter, policy, true, err));
     TRY(turn_off_ipv6("default", err));
     TRY(file_set(AT_FDCWD, FORWARDING, "1", err));
+    /* It is inherited from the host, and would send a packet on to an address that no rule saw. */
+    TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/conf/all/accept_source_route", "0", err));
     TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratemask", "0", err));
     TRY(file_set(AT_FDCWD, "/proc/sys/net/netfilter/nf_conntrack_acct", "1", err));
 
