@@ -178,6 +178,8 @@ static enum hello read_http(struct cursor text, char name[HOST_NAME_SIZE])
         return HELLO_INCOMPLETE;
     if (!memmem(line.at, line.left, "HTTP/1", 6))
         return HELLO_NAMELESS;
+    if (memchr(line.at, '\r', line.left))
+        return HELLO_BAD;
     return line.at[method + 1] == '/' || line.at[method + 1] == '*' ? read_headers(text, name)
                                                                     : HELLO_BAD;
 }
