@@ -155,7 +155,8 @@ static ssize_t hear_http(struct handshake *handshake, const uint8_t *data, size_
     if (!end)
         return size < PROXY_ANSWER_MAX ? 0
                                        : error_set(err, EPROTO, "the proxy's answer is too long");
-    if (end - data < (ssize_t)sizeof "HTTP/1.1 20" || memcmp(data, "HTTP/1.", 7) != 0)
+    if (end - data < (ssize_t)sizeof "HTTP/1.1 20" || memcmp(data, "HTTP/1.", 7) != 0 ||
+        data[8] != ' ' || strspn((const char *)data + 9, "0123456789") != 3)
         return error_set(err, EPROTO, "the proxy does not speak HTTP");
     if (data[9] != '2')
         return error_set(err, ECONNREFUSED, "the proxy answered %.3s", data + 9);
