@@ -17,6 +17,7 @@ static const struct call gateway[] = {
     /* It connects out, and can listen on nothing new. IPv6 is for the host's resolvers. */
     WITH(socket, 0, AF_INET), WITH(socket, 0, AF_INET6), ANY(connect), ANY(accept4), ANY(shutdown),
     ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), ANY(writev), ANY(getsockopt),
+    ANY(getsockname), /* c-ares, from 1.33 on */
     WITH(setsockopt, 1, SOL_SOCKET), WITH(setsockopt, 1, IPPROTO_TCP),
     WITH(fcntl, 1, F_GETFL), WITH(fcntl, 1, F_SETFL), WITH(fcntl, 1, F_SETFD),
 };
