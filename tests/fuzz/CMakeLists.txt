@@ -22,8 +22,17 @@ fuzz_target(layer     snapshot)
 
 fuzz_target(block     virtio)
 fuzz_target(greeting  virtio)
+fuzz_target(net       virtio)
 fuzz_target(rng       virtio)
 fuzz_target(vsock     virtio)
+
+fuzz_target(hello     gateway)
+fuzz_target(packets   gateway)
+fuzz_target(policy    policy)
+fuzz_target(proxy     policy)
+fuzz_target(question  gateway)
+fuzz_target(rules     policy)
+target_include_directories(packets_fuzz_object SYSTEM PRIVATE ${NETWORK_INCLUDE_DIRS})
 
 fuzz_target(command   agent)
 fuzz_target(tree      protocol)
