@@ -122,7 +122,10 @@ def measure_throughput(dayfly: Dayfly, clock: str) -> Iterator[Measurement]:
         for name, flags in policies.items():
             for way in ("down", "up"):
                 # The first transfer pays for the guest's first use of its buffers.
-                _, *times = map(float, dayfly("run", *flags, "python3", "-c", FETCH, way).stdout)
+                times = [
+                    float(ms)
+                    for ms in dayfly("run", *flags, "python3", "-c", FETCH, way).stdout[1:]
+                ]
                 speed = TRANSFER_MIB * 1000 / percentile(times, 50)
                 title = f"{TRANSFER_MIB} MiB of TCP {way}, {name} ({speed:,.0f} MiB/s)"
                 yield Measurement(title, clock, times)

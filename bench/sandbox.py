@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from programs import copy_with_keeper, installed
 from report import Measurement, percentile
-from timing import PHASES, REST_SECONDS, Dayfly, rest, time_creates
+from timing import PHASES, REST_SECONDS, Dayfly, Run, rest, time_creates
 
 RUN_TARGET_MS = 30
 EXEC_TARGET_MS = 5
