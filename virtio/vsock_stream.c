@@ -93,6 +93,12 @@ static void read_greeting(struct stream *stream)
     stream->due = DUE(REQUEST);
 }
 
+/* Linux sends no more than its own buffer holds, whatever our window, and never asks for credit. */
+static uint32_t credit_step(const struct stream *stream)
+{
+    return MIN(STREAM_WINDOW / 8, stream->guest_window / 2);
+}
+
 /* Returns how many bytes have left us. Those for an end that no longer reads are dropped. */
 static uint32_t forward(struct stream *stream, const struct buffers *data)
 {
@@ -107,7 +113,7 @@ static uint32_t forward(struct stream *stream, const struct buffers *data)
     }
     stream->forwarded += (uint32_t)count;
     if (stream->state == STREAM_OPEN &&
-        stream->forwarded - stream->forwarded_told >= STREAM_WINDOW / 8)
+        stream->forwarded - stream->forwarded_told >= credit_step(stream))
         stream->due |= DUE(CREDIT_UPDATE);
     return (uint32_t)count;
 }

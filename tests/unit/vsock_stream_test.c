@@ -123,6 +123,17 @@ TEST(megabytes_reach_a_slow_host_unchanged)
     ck_assert(memcmp(received, sent, sizeof sent) == 0);
 }
 
+TEST(a_guest_that_sends_no_more_than_its_own_buffer_gets_credit)
+{
+    open_stream();
+    stream.header.buf_alloc = CHUNK;
+    guest_write(CHUNK);
+
+    struct virtio_vsock_hdr update = guest_receive(&guest).header;
+    ck_assert_uint_eq(update.op, VIRTIO_VSOCK_OP_CREDIT_UPDATE);
+    ck_assert_uint_eq(update.fwd_cnt, CHUNK);
+}
+
 TEST(a_credit_request_is_answered)
 {
     open_stream();
