@@ -92,6 +92,45 @@ static int check_replaceable(const struct receiver *receiver, int dir, const cha
     return 0;
 }
 
+/* A file with no name goes with a receiver that is killed. Not every file system can make one. */
+static int open_draft(struct draft *draft, int dir, const char *name, struct error *err)
+{
+    draft->fd = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    return draft->fd >= 0 ? 0 : draft_open(draft, dir, name, err);
+}
+
+/* The first way needs a capability, and the second needs /proc. */
+static int give_name(int fd, int dir, const char *name)
+{
+    char path[48];
+
+    if (linkat(fd, "", dir, name, AT_EMPTY_PATH) == 0)
+        return 0;
+    text_format(path, sizeof path, "/proc/thread-self/fd/%d", fd);
+    return errno == ENOENT ? linkat(AT_FDCWD, path, dir, name, AT_SYMLINK_FOLLOW) : -1;
+}
+
+/* Only a rename replaces a file, and only a file with a name can be renamed. */
+static int publish_draft(struct receiver *receiver, int dir, const char *name, struct error *err)
+{
+    struct draft *draft = &receiver->draft;
+    uint64_t nonce;
+
+    if (draft->temporary[0])
+        return draft_publish(draft, err);
+    if (give_name(draft->fd, dir, name) == 0)
+        return 0;
+    if (errno != EEXIST || io_random(&nonce, sizeof nonce) < 0)
+        return cannot_write(receiver, err);
+
+    draft->dir = dir;
+    text_copy(draft->path, sizeof draft->path, name);
+    text_format(draft->temporary, sizeof draft->temporary, ".dayfly-%016" PRIx64, nonce);
+    if (give_name(draft->fd, dir, draft->temporary) < 0)
+        return cannot_write(receiver, err);
+    return draft_publish(draft, err);
+}
+
 static int receive_file(struct receiver *receiver, int dir, const char *name,
                         const struct entry *entry, struct error *err)
 {
@@ -100,7 +139,7 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
     int more;
 
     TRY(check_replaceable(receiver, dir, name, err));
-    TRY(draft_open(draft, dir, name, err));
+    TRY(open_draft(draft, dir, name, err));
     while ((more = next_frame(receiver, FRAME_DATA, &frame, err)) > 0) {
         if (io_write(draft->fd, frame.data, frame.size) < 0)
             return cannot_write(receiver, err);
@@ -108,7 +147,7 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
     TRY(more);
     if (set_attributes(draft->fd, entry) < 0)
         return cannot_write(receiver, err);
-    return draft_publish(draft, err);
+    return publish_draft(receiver, dir, name, err);
 }
 
 static int receive_link(struct receiver *receiver, int dir, const char *name,

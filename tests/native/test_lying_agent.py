@@ -6,7 +6,9 @@ import random
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -138,6 +140,26 @@ def test_an_answer_that_breaks_off_is_a_failure(agent, call, answer):
 def test_an_answer_without_end_is_cut_off(agent, call, answer, refrain, message):
     agent.answer, agent.refrain = answer, refrain
     assert message in refusal(call)
+
+
+def holds_a_file_here(pid):
+    held = Path(f"/proc/{pid}/fd").iterdir()
+    with suppress(FileNotFoundError):
+        return any(fd.readlink().parent == Path.cwd() for fd in held)
+
+
+def test_a_copy_out_that_is_killed_leaves_nothing(agent):
+    try:
+        os.close(os.open(".", os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("this file system has no O_TMPFILE")
+    agent.answer = entry(b"file") + frame(DATA, b"text")
+    with subprocess.Popen([*AS_ROOT, *CALLS["copy out"][0]]) as copy:
+        while not holds_a_file_here(copy.pid):
+            assert copy.poll() is None
+            time.sleep(0.01)
+        copy.kill()
+    assert os.listdir() == []
 
 
 def test_empty_directories_cannot_take_more_room_than_the_sandbox_has(agent):
