@@ -45,6 +45,7 @@ static const struct {
     {{.function = 7, .ecx = bit_RDPID}, "feature rdpid,"},
     {{.function = 7, .edx = bit_SERIALIZE}, "feature serialize,"},
     {{.function = 7, .index = 1, .eax = bit_AVX512BF16}, "feature avx512_bf16,"},
+    {{.function = 7, .index = 1, .edx = 1 << 4}, "feature avx_vnni_int8,"},
     {{.function = 0xd, .index = 1, .eax = bit_XSAVES}, "feature xsaves,"},
     {{.function = 0x80000001, .ecx = bit_PRFCHW}, "feature 3dnowprefetch,"},
     {{.function = 1, .ecx = 1 << 3}, "CPUID 0x1.0, ECX bit 3,"},
@@ -59,6 +60,36 @@ TEST_EACH(a_host_may_have_more_features_than_the_guest_saw_but_not_fewer, featur
     assert_ok(cpuid_check_fit(&sample, &richer, &err));
     assert_fails(cpuid_check_fit(&richer, &sample, &err), EBADMSG, features[row].message);
     assert_contains(err.hint, "same CPU model");
+}
+
+static const struct kvm_cpuid_entry2 hidden[] = {
+    {.function = 1, .ecx = 1 << 5},              /* VMX */
+    {.function = 0x80000001, .ecx = 1 << 2},     /* SVM */
+    {.function = 0xa, .eax = UINT32_MAX},        /* Intel's counters */
+    {.function = 0x80000001, .ecx = 1 << 23},    /* AMD's */
+    {.function = 0x80000022, .eax = UINT32_MAX}, /* and their second version */
+    {.function = 7, .ecx = bit_SHSTK},
+    {.function = 7, .edx = 1 << 22 | 3 << 24}, /* AMX */
+    {.function = 7, .index = 1, .eax = 1 << 21, .edx = 1 << 8},
+    {.function = 0xd, .eax = 3 << 17},
+};
+
+TEST_EACH(a_guest_is_not_shown_what_a_snapshot_cannot_carry, hidden)
+{
+    struct cpuid cpuid = {.count = 1, .leaves = {hidden[row]}};
+
+    cpuid_choose_features(&cpuid, true);
+    ck_assert_uint_eq(cpuid.leaves[0].eax & hidden[row].eax, 0);
+    ck_assert_uint_eq(cpuid.leaves[0].ecx & hidden[row].ecx, 0);
+    ck_assert_uint_eq(cpuid.leaves[0].edx & hidden[row].edx, 0);
+}
+
+TEST(a_guest_keeps_avx_512_on_a_host_that_offers_half_of_amx)
+{
+    struct cpuid cpuid = {.count = 1, .leaves = {{.function = 0xd, .eax = 0x202e7}}};
+
+    cpuid_choose_features(&cpuid, true);
+    ck_assert_uint_eq(cpuid.leaves[0].eax, 0x2e7);
 }
 
 TEST(another_makers_cpu_does_not_fit)

@@ -10,8 +10,12 @@
 #define LEAF_VENDOR 0
 #define LEAF_FEATURES 1
 #define LEAF_INTEL_CACHES 4
+#define LEAF_MORE_FEATURES 7
 #define LEAF_PERFORMANCE 0xa
 #define LEAF_TOPOLOGY 0xb
+#define LEAF_XSAVE 0xd
+#define LEAF_AMX_TILES 0x1d
+#define LEAF_AMX_MULTIPLIER 0x1e
 #define LEAF_TOPOLOGY_V2 0x1f
 #define LEAF_AMD_FEATURES 0x80000001
 #define LEAF_AMD_SIZES 0x80000008
@@ -24,6 +28,11 @@
 #define ECX_TSC_DEADLINE BIT(24)
 #define ECX_HYPERVISOR BIT(31)
 #define EDX_MANY_THREADS BIT(28)
+#define MORE_ECX_SHADOW_STACK BIT(7)
+#define MORE_EDX_AMX (BIT(22) | BIT(24) | BIT(25))
+#define MORE_1_EAX_AMX BIT(21)
+#define MORE_1_EDX_AMX BIT(8)
+#define XSAVE_EAX_AMX (BIT(17) | BIT(18))
 #define AMD_ECX_SVM BIT(2)
 #define AMD_ECX_PERFORMANCE BIT(23)
 
@@ -46,6 +55,7 @@ static const struct feature_word {
      "avx512_bitalg - avx512_vpopcntdq - la57 - - - - - rdpid"},
     {7, 0, REGISTER(edx), "- - - - fsrm - - - avx512_vp2intersect - md_clear - - - serialize"},
     {7, 1, REGISTER(eax), "- - - - avx_vnni avx512_bf16"},
+    {7, 1, REGISTER(edx), "- - - - avx_vnni_int8 avx_ne_convert"},
     {0xd, 0, REGISTER(eax), ""},
     {0xd, 1, REGISTER(eax), "xsaveopt xsavec xgetbv1 xsaves"},
     {LEAF_AMD_FEATURES, 0, REGISTER(ecx), "lahf_lm - - - - abm sse4a misalignsse 3dnowprefetch"},
@@ -63,8 +73,11 @@ static struct kvm_cpuid_entry2 find_leaf(const struct cpuid *cpuid, uint32_t lea
     return (struct kvm_cpuid_entry2){0};
 }
 
-/* Nested guests, performance counters and asynchronous page faults all keep state that is not
- * saved. The first two are also much code for a hostile guest to reach. */
+/* Nested guests, performance counters, shadow stacks and asynchronous page faults all keep state
+ * that is not saved. The first two are also much code for a hostile guest to reach.
+ *
+ * AMX needs a permission that the VMM does not ask for. Without it, hosts before Linux 6.4 offer
+ * one of its two XSAVE parts, and a guest that enables only that one faults as it boots. */
 static void choose_features(struct kvm_cpuid_entry2 *leaf, bool has_tsc_deadline)
 {
     switch (leaf->function) {
@@ -76,6 +89,21 @@ static void choose_features(struct kvm_cpuid_entry2 *leaf, bool has_tsc_deadline
     case LEAF_AMD_FEATURES:
         leaf->ecx &= ~(AMD_ECX_SVM | AMD_ECX_PERFORMANCE);
         break;
+    case LEAF_MORE_FEATURES:
+        if (leaf->index == 0) {
+            leaf->ecx &= ~MORE_ECX_SHADOW_STACK;
+            leaf->edx &= ~MORE_EDX_AMX;
+        } else if (leaf->index == 1) {
+            leaf->eax &= ~MORE_1_EAX_AMX;
+            leaf->edx &= ~MORE_1_EDX_AMX;
+        }
+        break;
+    case LEAF_XSAVE:
+        if (leaf->index == 0)
+            leaf->eax &= ~XSAVE_EAX_AMX;
+        break;
+    case LEAF_AMX_TILES:
+    case LEAF_AMX_MULTIPLIER:
     case LEAF_PERFORMANCE:
     case LEAF_AMD_PERFORMANCE:
         leaf->eax = leaf->ebx = leaf->ecx = leaf->edx = 0;
@@ -89,15 +117,18 @@ static void choose_features(struct kvm_cpuid_entry2 *leaf, bool has_tsc_deadline
     }
 }
 
+void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline)
+{
+    for (uint32_t i = 0; i < cpuid->count; i++)
+        choose_features(&cpuid->leaves[i], has_tsc_deadline);
+}
+
 int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err)
 {
-    bool has_tsc_deadline = vm_capability(vm, KVM_CAP_TSC_DEADLINE_TIMER);
-
     cpuid->count = CPUID_LEAVES_MAX;
     cpuid->padding = 0;
     TRY(KVM_CALL(vm->kvm, KVM_GET_SUPPORTED_CPUID, cpuid, err));
-    for (uint32_t i = 0; i < cpuid->count; i++)
-        choose_features(&cpuid->leaves[i], has_tsc_deadline);
+    cpuid_choose_features(cpuid, vm_capability(vm, KVM_CAP_TSC_DEADLINE_TIMER));
     return 0;
 }
 

@@ -11,7 +11,10 @@ struct cpuid {
     struct kvm_cpuid_entry2 leaves[CPUID_LEAVES_MAX];
 };
 
-/* All that this host offers, less what a snapshot cannot carry. */
+/* Takes what a snapshot cannot carry out of what KVM offers. */
+void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
+
+/* All that this host offers, after cpuid_choose_features. */
 int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err);
 
 /* Makes it core `index` of one socket with `count` cores. */
