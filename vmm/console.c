@@ -1,15 +1,18 @@
 #include "vmm/console.h"
 
+#include <asm/termbits.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <termios.h>
+#include <sys/ioctl.h>
 
+/* The kernel's own structure and requests: those behind tcsetattr change with the C library, and
+ * the seccomp filter names them. */
 static struct termios terminal_before;
 
 static void restore_terminal(void)
 {
-    tcsetattr(STDIN_FILENO, TCSANOW, &terminal_before);
+    ioctl(STDIN_FILENO, TCSETS, &terminal_before);
 }
 
 static void on_fatal_signal(int number)
@@ -29,7 +32,7 @@ static void take_terminal(void)
     atexit(restore_terminal);
     raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
     raw.c_iflag &= ~(tcflag_t)ICRNL;
-    tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+    ioctl(STDIN_FILENO, TCSETS, &raw);
 }
 
 static void on_input(struct watch *watch, uint32_t events)
@@ -63,7 +66,7 @@ static void on_room(struct watch *watch, uint32_t events)
 
 void console_attach(struct console *console, struct serial *serial, struct loop *loop)
 {
-    bool terminal = tcgetattr(STDIN_FILENO, &terminal_before) == 0;
+    bool terminal = ioctl(STDIN_FILENO, TCGETS, &terminal_before) == 0;
 
     *console = (struct console){serial, loop, {STDIN_FILENO, on_input}, {-1, on_room}};
     if ((terminal && tcgetpgrp(STDIN_FILENO) != getpgrp()) ||

@@ -1,8 +1,12 @@
 """Flags, the config file and exit statuses."""
 
+import fcntl
 import json
+import os
 import re
+import signal
 import subprocess
+import termios
 
 import pytest
 
@@ -113,3 +117,23 @@ def test_level_chooses_what_is_logged(launch, level, lines):
 def test_path_that_is_not_kvm_is_named(launch, path, message):
     with pytest.raises(Fault, match=message):
         launch("--kvm", path).boot()
+
+
+@pytest.mark.parametrize("status", [0, -signal.SIGTERM])
+def test_terminal_is_raw_while_the_guest_runs_and_is_then_put_back(launch, config, status):
+    keyboard, terminal = os.openpty()
+    before = termios.tcgetattr(terminal)
+
+    def take_terminal():
+        os.setsid()
+        os.dup2(terminal, 0)
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb"):
+        vmm = launch("--no-api", "--config-file", config, preexec_fn=take_terminal)
+        wait_until(lambda: not termios.tcgetattr(terminal)[3] & termios.ICANON)
+        if status == 0:
+            keys.write(command("o", 0x64, 0xFE))
+        else:
+            vmm.process.terminate()
+        assert (vmm.wait(), termios.tcgetattr(terminal)) == (status, before)
