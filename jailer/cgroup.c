@@ -165,6 +165,7 @@ static int create_place(const struct cgroup_place *place, const struct cgroup_li
     bool version_1 = is_version_1(place->hierarchy);
 
     TRY(dir);
+    delegation_settle(place->path);
     for (size_t i = 0; i < ARRAY_LEN(controllers); i++) {
         const struct setting *settings =
             version_1 ? controllers[i].version_1 : controllers[i].version_2;

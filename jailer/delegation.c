@@ -70,17 +70,35 @@ int delegation_grant(const char *path, size_t root_length, const char *controlle
     return 0;
 }
 
+/* Any user can hold a cgroup's lock, so it is taken only where there is a leaf to guard. */
+static int lock_parent_of_leaf(const char *sibling)
+{
+    char parent[PATH_MAX];
+
+    text_copy(parent, sizeof parent, sibling);
+
+    AUTO_CLOSE int dir = folder_open(AT_FDCWD, dirname(parent));
+    if (dir < 0 || faccessat(dir, LEAF, F_OK, 0) < 0)
+        return -1;
+    TEMP_FAILURE_RETRY(flock(dir, LOCK_EX));
+    return fd_take(&dir);
+}
+
+void delegation_settle(const char *path)
+{
+    int dir = lock_parent_of_leaf(path);
+
+    fd_close(&dir);
+}
+
 void delegation_revoke(const char *path)
 {
     static const nlink_t with_one_child = 3;
-    char parent[PATH_MAX];
+    AUTO_CLOSE int dir = lock_parent_of_leaf(path);
     struct error ignored;
     struct stat info;
 
-    text_copy(parent, sizeof parent, path);
-
-    AUTO_CLOSE int dir = open_locked(dirname(parent));
-    if (faccessat(dir, LEAF, F_OK, 0) < 0 || fstat(dir, &info) < 0 ||
+    if (dir < 0 || faccessat(dir, LEAF, F_OK, 0) < 0 || fstat(dir, &info) < 0 ||
         info.st_nlink != with_one_child ||
         file_set(dir, CONTROL, "-cpu -memory -pids", &ignored) < 0)
         return;

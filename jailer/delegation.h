@@ -9,6 +9,9 @@
 int delegation_grant(const char *path, size_t root_length, const char *controller,
                      struct error *err);
 
+/* After `path` was made: waits out a revoke that has not seen it, and would take its limits. */
+void delegation_settle(const char *path);
+
 /* After `path` was removed: if it was the last beside the leaf, the processes move back. */
 void delegation_revoke(const char *path);
 

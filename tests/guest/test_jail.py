@@ -1,10 +1,12 @@
 """The jail, as /proc shows it for a live VMM. A keeper that was built without it is the control."""
 
+import fcntl
 import json
 import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -175,3 +177,30 @@ def test_in_the_foreground_it_stays_under_the_callers_cgroup_until_sigterm(baked
         assert cgroup_of(bystander.pid, "pids") in unit.folders
         bystander.kill()
         bystander.wait()
+
+
+@pytest.mark.skipif(is_version_1("cpu"), reason="only cgroup v2 hands controllers down")
+def test_a_sandbox_that_ends_beside_a_new_one_cannot_take_its_limits_away(baked):
+    """The test plays the one that ends: it has locked the parent, and seen no other sandbox."""
+    with service() as unit:
+        (folder,) = unit.folders
+        control = folder / "cgroup.subtree_control"
+        leaf = folder / "dayfly-caller"
+        leaf.mkdir()
+        for each in (folder.parent / control.name, control):
+            each.write_text("+cpu +memory +pids")
+        lock = os.open(folder, os.O_RDONLY)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+
+        def enter_leaf():
+            (leaf / "cgroup.procs").write_text("0")
+
+        with start("create", "--foreground", preexec_fn=enter_leaf) as caller:
+            (made,) = wait_until(lambda: list(folder.glob("dayfly-*-*")))
+            time.sleep(1)
+            control.write_text("-cpu -memory -pids")
+            os.close(lock)
+            caller.stdout.readline()
+            limits = {file.name for file in made.glob("*.max")}
+            caller.terminate()
+    assert limits >= {"cpu.max", "memory.max", "pids.max"}
