@@ -82,7 +82,7 @@ void dayfly_close(dayfly_sandbox *sandbox);
 
 const char *dayfly_id(const dayfly_sandbox *sandbox);
 
-/* Returns once nothing of the sandbox is left. */
+/* Returns once nothing of the sandbox is left. A keeper that is silent for 10 s is killed. */
 int dayfly_kill(dayfly_sandbox *sandbox);
 
 /* A paused sandbox uses no CPU. Its clocks, its TTL and its commands' time-outs run on. */

@@ -3,12 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/home.h"
+
+/* A keeper stops listening a little before it says why. */
+#define REFUSAL_DELAY_MS 3000
+#define KILL_PATIENCE_MS 10000
 
 dayfly_sandbox *sandbox_allocate(struct error *err)
 {
@@ -103,7 +109,8 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
     if (fd >= 0 && message_send(fd, json_incref(owned), fds, err) == 0)
         answer = message_receive(fd, deadline, NULL, err);
     if (!answer)
-        message_peek_ending(sandbox->keeper, 0, err);
+        message_peek_ending(sandbox->keeper,
+                            err->code == ECONNREFUSED ? deadline_in_ms(REFUSAL_DELAY_MS) : 0, err);
     return answer;
 }
 
@@ -150,11 +157,36 @@ void sandbox_abandon(dayfly_sandbox *sandbox)
         await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), &ignored);
 }
 
+/* The VMM dies with it. While the connection stands, the pid is still the keeper's. */
+static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int fd =
+        socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET | SOCK_NONBLOCK, err);
+    struct ucred peer;
+
+    if (fd < 0)
+        return err->code == ECONNREFUSED || err->code == ENOENT ? 0 : -1;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return error_errno(err, "cannot find the sandbox's keeper");
+
+    AUTO_CLOSE int keeper = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+    if (io_wait(fd, POLLRDHUP, 0) >= 0)
+        return 0;
+    if (keeper < 0 || syscall(SYS_pidfd_send_signal, keeper, SIGKILL, NULL, 0) < 0 ||
+        io_wait(keeper, POLLIN, deadline_in_ms(KEEPER_PATIENCE_MS)) < 0)
+        return error_set(err, ETIMEDOUT, "the sandbox's keeper neither answers nor dies");
+    return 0;
+}
+
 int dayfly_kill(dayfly_sandbox *sandbox)
 {
     struct error *err = api_error();
+    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "kill"), NULL,
+                                    deadline_in_ms(KILL_PATIENCE_MS), err);
 
-    if (order(sandbox, json_pack("{ss}", "op", "kill")) < 0 && err->code != ESRCH)
+    if (!answer && err->code == ETIMEDOUT)
+        TRY(kill_keeper(sandbox, err));
+    else if (!answer && err->code != ESRCH)
         return -1;
     return await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
 }

@@ -67,6 +67,15 @@ def test_kill_9_of_a_sandbox_that_lives_on(victim, leftovers):
         assert not leftovers()
 
 
+def test_kill_needs_no_help_from_a_keeper_that_is_stopped(leftovers):
+    with Sandbox() as box:
+        pid = box.inspect()["keeper_pid"]
+        os.kill(pid, signal.SIGSTOP)
+        dayfly("kill", box.id)
+        assert not is_alive(pid)
+        assert not leftovers()
+
+
 @pytest.mark.parametrize("how", ["fail", "kill"])
 @pytest.mark.parametrize("call", JAIL_STEPS + OTHER_STEPS)
 def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
