@@ -98,6 +98,16 @@ static int accept_host(void)
 
 static int start_worker(void);
 
+/* A worker that leaves is never counted, or the last to take a connection might rely on it. */
+static bool rejoin_idle(void)
+{
+    for (int count = idle_workers; count < WORKERS_IDLE;) {
+        if (atomic_compare_exchange_weak(&idle_workers, &count, count + 1))
+            return true;
+    }
+    return false;
+}
+
 /* A worker's buffer and cgroup are ready before its connection comes. */
 static void *work(void *unused)
 {
@@ -114,9 +124,10 @@ static void *work(void *unused)
             if (serve_requests(&channel, &group, &err) < 0 && err.code != ECONNRESET)
                 channel_send_failure(&channel, &err);
             fd_close(&channel.fd);
-        } while (++idle_workers <= WORKERS_IDLE);
+        } while (rejoin_idle());
+    } else {
+        idle_workers--;
     }
-    idle_workers--;
     return unused;
 }
 
