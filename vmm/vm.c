@@ -53,11 +53,21 @@ static int add_slots(const struct vm *vm, const struct guest_memory *memory, str
     return 0;
 }
 
+/* No CPUID bit hides AMD's four oldest counters. This fails on a host that gives guests none, and
+ * before Linux 5.18. */
+static void remove_performance_counters(const struct vm *vm)
+{
+    struct kvm_enable_cap none = {.cap = KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
+
+    ioctl(vm->fd, KVM_ENABLE_CAP, &none);
+}
+
 /* Slots go in before the irqchip: afterwards each one waits out a grace period. */
 int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, struct error *err)
 {
     *vm = (struct vm){.kvm = kvm, .fd = KVM_CALL(kvm, KVM_CREATE_VM, 0, err)};
     TRY(vm->fd);
+    remove_performance_counters(vm);
     TRY(add_slots(vm, memory, err));
     TRY(KVM_CALL(vm->fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err));
     return KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, err);

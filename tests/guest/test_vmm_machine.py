@@ -106,6 +106,11 @@ def test_guest_connects_only_to_a_host_port_that_listens(parent):
             assert_echoes(stream, 1 << 20)
 
 
+def test_guest_finds_no_performance_counters(parent):
+    sources = parent.run("echo /sys/bus/event_source/devices/*/type")
+    assert "/software/" in sources and "/cpu/" not in sources
+
+
 def test_hwrng_gives_random_bytes(parent):
     assert parent.run("cat /sys/class/misc/hw_random/rng_current").startswith("virtio_rng")
     assert int(parent.run("head -c 8192 /dev/hwrng | gzip | wc -c")) > 8192
