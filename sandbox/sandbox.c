@@ -181,7 +181,7 @@ static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
 int dayfly_kill(dayfly_sandbox *sandbox)
 {
     struct error *err = api_error();
-    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "kill"), NULL,
+    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "kill"), NULL, NULL,
                                     deadline_in_ms(KILL_PATIENCE_MS), err);
 
     if (!answer && err->code == ETIMEDOUT)
