@@ -112,7 +112,10 @@ def measure_creates(ours: Dayfly, control: Dayfly, clock: str, runs: int) -> lis
 
 
 def measure_throughput(dayfly: Dayfly, clock: str) -> Iterator[Measurement]:
-    policies = {"routed": [], "through the gateway": ["--deny", "denied.test"]}
+    policies: dict[str, list[str]] = {
+        "routed": [],
+        "through the gateway": ["--deny", "denied.test"],
+    }
     with in_own_namespace(sys.executable, "-c", SERVE) as server:
         ip(
             f"link add bench-out up type veth peer name bench-in netns {server}",
@@ -122,10 +125,8 @@ def measure_throughput(dayfly: Dayfly, clock: str) -> Iterator[Measurement]:
         for name, flags in policies.items():
             for way in ("down", "up"):
                 # The first transfer pays for the guest's first use of its buffers.
-                times = [
-                    float(ms)
-                    for ms in dayfly("run", *flags, "python3", "-c", FETCH, way).stdout[1:]
-                ]
+                printed = dayfly("run", *flags, "python3", "-c", FETCH, way).stdout
+                times = [float(ms) for ms in printed[1:]]
                 speed = TRANSFER_MIB * 1000 / percentile(times, 50)
                 title = f"{TRANSFER_MIB} MiB of TCP {way}, {name} ({speed:,.0f} MiB/s)"
                 yield Measurement(title, clock, times)

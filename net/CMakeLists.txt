@@ -13,7 +13,7 @@ target_link_libraries(net PUBLIC policy nl-route-3 nl-3 m)
 # them do it, so those functions are left out.
 if(NOT DAYFLY_SANITIZE)
   foreach(name getaddrinfo getprotobyname getprotobynumber getservbyname getservbyport_r)
-    target_link_options(net INTERFACE LINKER:--defsym=${name}=abort)
+    target_link_options(net INTERFACE LINKER:--wrap=${name},--defsym=__wrap_${name}=abort)
   endforeach()
 endif()
 

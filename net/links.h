@@ -4,7 +4,8 @@
 #include "net/address.h"
 #include "net/netlink.h"
 
-/* The link's index in the socket's namespace. */
+/* The link's index in the socket's namespace. It must exist: for a name that does not, the kernel
+ * first runs modprobe. */
 int link_index(struct nl_sock *socket, const char *name, struct error *err);
 
 /* `mac` may be NULL, to keep the one that it has. */

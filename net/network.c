@@ -123,8 +123,7 @@ static int furnish(struct network *network, const struct policy *policy, struct 
     return network->sockets[GATEWAY_PACKET_LOG] = open_packet_log(err);
 }
 
-/* A random start and an odd stride visit every slot, and find a free one soon. Looking first is
- * much cheaper than a veth that fails. */
+/* A random start and an odd stride visit every slot, and find a free one soon. */
 static int take_slot(struct network *network, struct range pool, int namespace, struct error *err)
 {
     uint32_t random[2];
@@ -135,8 +134,6 @@ static int take_slot(struct network *network, struct range pool, int namespace, 
         uint32_t address = pool.address + (random[0] + i * (random[1] | 1)) % SLOT_COUNT * 4 + 2;
         struct link_name name = host_link_name(address);
 
-        if (link_index(network->host.route, name.text, err) > 0)
-            continue;
         if (link_add_veth(network->host.route, name.text, HOST_MAC, namespace, UPLINK_NAME, err) ==
             0) {
             network->address = address;
