@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
 #include "base/io.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -109,6 +110,10 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
 
     if (place_descriptors(jail, &program, report) < 0)
         return error_errno(err, "cannot pass descriptors");
+
+    /* A caller that the OOM killer spares would pass that on, and the memory limit could not act.
+     */
+    TRY(file_set(AT_FDCWD, "/proc/self/oom_score_adj", "0", err));
     TRY(enter_empty_root(err));
     TRY(set_limits(jail, err));
     TRY(drop_privileges(jail->uid, err));

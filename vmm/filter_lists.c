@@ -32,6 +32,7 @@ static const struct call main_thread[] = {
 
     /* The heap, none of which is ever code. */
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
+    WITH(madvise, 2, MADV_HUGEPAGE),
 
     /* Disks, taps and entropy. */
     ANY(io_uring_enter), ANY(preadv), ANY(pwritev), ANY(pread64), ANY(pwrite64), ANY(fdatasync),

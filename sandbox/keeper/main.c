@@ -39,6 +39,15 @@ static int read_spec(struct spec *spec, struct error *err)
     return 0;
 }
 
+/* A caller's limits are meant for the caller. Where they cannot be raised, they stay. */
+static void lift_limits(void)
+{
+    static const int resources[] = {RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE};
+
+    for (size_t i = 0; i < ARRAY_LEN(resources); i++)
+        setrlimit(resources[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+}
+
 /* Goes on in a child that belongs to no caller: not as its child, nor by session or cgroup. */
 static int leave_caller(bool stay_in_cgroup, struct error *err)
 {
@@ -54,6 +63,7 @@ static int leave_caller(bool stay_in_cgroup, struct error *err)
         _exit(EXIT_SUCCESS);
 
     umask(077);
+    lift_limits();
     if (setsid() < 0 || chdir("/") < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
         return error_errno(err, "cannot detach the keeper");

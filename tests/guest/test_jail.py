@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
 import time
@@ -131,6 +132,18 @@ def test_the_vmm_inherits_nothing_of_its_caller(baked, tmp_path):
                 held = [os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()]
                 assert held and secret.name not in held
                 assert Path(f"/proc/{pid}/environ").read_bytes() == b""
+
+
+def test_the_vmm_is_free_of_its_callers_limits_and_privileges(baked):
+    def restrict():
+        Path("/proc/self/oom_score_adj").write_text("-1000")
+        resource.setrlimit(resource.RLIMIT_CPU, (100, 100))
+
+    with Sandbox(preexec_fn=restrict) as box:
+        keeper, vmm = (box.inspect()[name] for name in ("keeper_pid", "vmm_pid"))
+        assert Path(f"/proc/{keeper}/oom_score_adj").read_text() == "-1000\n"
+        assert Path(f"/proc/{vmm}/oom_score_adj").read_text() == "0\n"
+        assert resource.prlimit(vmm, resource.RLIMIT_CPU)[1] == resource.RLIM_INFINITY
 
 
 def test_the_limits_follow_from_the_size(shared_box):
