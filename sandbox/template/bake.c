@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
-#include "base/text.h"
 #include "sandbox/egress.h"
 #include "sandbox/hardware.h"
 #include "sandbox/template/initrd.h"
@@ -87,36 +86,14 @@ static int boot_and_save(const struct template *template, const struct fd_list *
     return answer ? 0 : -1;
 }
 
-/* Gives a nameless file its name, once a read lease has shown that nobody can write it any more. */
-static int freeze(int *fd, int folder, const char *name, struct error *err)
-{
-    int64_t deadline = deadline_in_ms(FREEZE_PATIENCE_MS);
-    char path[48];
-
-    text_format(path, sizeof path, "/proc/thread-self/fd/%d", *fd);
-
-    AUTO_CLOSE int reader = open(path, O_RDONLY | O_CLOEXEC);
-    fd_close(fd);
-    while (fcntl(reader, F_SETLEASE, F_RDLCK) < 0) {
-        if (errno != EAGAIN || clock_now() > deadline)
-            return error_errno(err, "cannot show that the bake's %s has no writer", name);
-        usleep(5000);
-    }
-    fcntl(reader, F_SETLEASE, F_UNLCK);
-
-    text_format(path, sizeof path, "/proc/thread-self/fd/%d", reader);
-    if (linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) < 0)
-        return error_errno(err, "cannot store the bake's %s", name);
-    return 0;
-}
-
 static int publish(const struct template *template, struct fd_list *files,
                    const struct stamp *stamp, struct error *err)
 {
     AUTO_CLOSE int draft = folder_make(template->folder, TEMPLATE_BAKE_DRAFT, 0700, err);
     TRY(draft);
     for (size_t i = 0; i < FILE_COUNT; i++)
-        TRY(freeze(&files->fds[i], draft, file_names[i], err));
+        TRY(store_freeze(&files->fds[i], draft, file_names[i], deadline_in_ms(FREEZE_PATIENCE_MS),
+                         err));
     TRY(file_replace(draft, STAMP, stamp->text, strlen(stamp->text), err));
     return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
@@ -107,6 +108,27 @@ int store_make_nameless(int dir, struct error *err)
         error_record_hint(err,
                           "put DAYFLY_HOME on a file system with O_TMPFILE, such as ext4 or XFS");
     return -1;
+}
+
+int store_freeze(int *fd, int folder, const char *name, int64_t deadline, struct error *err)
+{
+    char path[48];
+
+    text_format(path, sizeof path, "/proc/thread-self/fd/%d", *fd);
+
+    AUTO_CLOSE int reader = open(path, O_RDONLY | O_CLOEXEC);
+    fd_close(fd);
+    while (fcntl(reader, F_SETLEASE, F_RDLCK) < 0) {
+        if (errno != EAGAIN || clock_now() > deadline)
+            return error_errno(err, "cannot show that %s has no writer", name);
+        usleep(5000);
+    }
+    fcntl(reader, F_SETLEASE, F_UNLCK);
+
+    text_format(path, sizeof path, "/proc/thread-self/fd/%d", reader);
+    if (linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) < 0)
+        return error_errno(err, "cannot store %s", name);
+    return 0;
 }
 
 int store_publish(int dir, const char *draft, const char *name, struct error *err)

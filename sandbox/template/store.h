@@ -48,5 +48,9 @@ int template_open_file(const struct template *template, const char *file, struct
 /* A file with no name, on the file system of `dir`. The kernel removes it with its last user. */
 int store_make_nameless(int dir, struct error *err);
 
+/* Closes `*fd`, and gives that nameless file a name once a read lease has shown that nobody can
+ * write it any more. */
+int store_freeze(int *fd, int folder, const char *name, int64_t deadline, struct error *err);
+
 /* Puts the folder `draft` in the place of `name`, durably, and removes what was there. */
 int store_publish(int dir, const char *draft, const char *name, struct error *err);
