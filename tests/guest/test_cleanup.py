@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from itertools import count
 
@@ -12,8 +13,9 @@ import pytest
 from cli import FAILED, PATIENCE, Sandbox, dayfly, start, wait_until
 from host import BUILD, is_alive, traces
 
-# A create that goes on after one of these has failed would have a hole in its jail.
+# A create that goes on after one of these has failed would have a hole in its jail or its policy.
 JAIL_STEPS = "mount pivot_root umount2 setgroups setresgid setresuid capset seccomp".split()
+JAIL_STEPS += ["unshare", "setns"]
 OTHER_STEPS = """bind chdir clone3 connect epoll_create1 eventfd2 execve execveat flock io_uring_setup
     ioctl listen mkdirat openat pipe2 renameat rmdir setsid socket socketpair unlinkat""".split()
 
@@ -23,12 +25,15 @@ def leftovers(baked):
     """Runs the next command, and returns what is there that was not at the start."""
     dayfly("ls")
     before = traces()
+    links = set(socket.if_nameindex())
 
     def find():
         dayfly("ls")
         return traces() - before
 
-    return find
+    yield find
+    # The kernel removes a crashed sandbox's namespace in its own time.
+    wait_until(lambda: set(socket.if_nameindex()) <= links)
 
 
 def test_a_live_sandbox_has_traces_and_a_killed_one_has_none(leftovers):
