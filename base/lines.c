@@ -35,10 +35,10 @@ char *lines_trim(char *text)
     return text;
 }
 
-void lines_cut_comment(char *value)
+void lines_cut_comment(char *text)
 {
-    for (char *at = value; *at; at++) {
-        if (*at == '#' && (at == value || strchr(BLANKS, at[-1])))
+    for (char *at = text; *at; at++) {
+        if (*at == '#' && (at == text || strchr(BLANKS, at[-1])))
             *at = '\0';
         if (!*at)
             return;

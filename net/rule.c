@@ -17,7 +17,7 @@ bool host_name_clean(char name[HOST_NAME_SIZE], const char *text, size_t length)
     if (length >= HOST_NAME_SIZE)
         return false;
     for (size_t i = 0; i < length; i++) {
-        name[i] = text[i] >= 'A' && text[i] <= 'Z' ? (char)(text[i] - 'A' + 'a') : text[i];
+        name[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
         if (name[i] == '.' ? label == 0
                            : !text_is_name((char[]){name[i], '\0'}, 1, "-_") || label == LABEL_MAX)
             return false;

@@ -200,14 +200,14 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
     return 0;
 }
 
-dayfly_sandbox *dayfly_create(const struct dayfly_create_options *given)
+dayfly_sandbox *dayfly_create(const struct dayfly_create_options *options)
 {
     struct error *err = api_error();
-    struct dayfly_create_options options;
+    struct dayfly_create_options known;
     dayfly_sandbox *sandbox = NULL;
 
-    if (api_read_options(&options, sizeof options, given, err) < 0 ||
-        create(&options, &sandbox, err) < 0)
+    if (api_read_options(&known, sizeof known, options, err) < 0 ||
+        create(&known, &sandbox, err) < 0)
         error_record_context(err, "cannot create a sandbox");
     return sandbox;
 }

@@ -6,4 +6,4 @@
 /* One more TCP client takes the place of the oldest. */
 #define DNS_CLIENTS_MAX 16
 
-int dns_open(struct gateway *gateway, int udp, int tcp, struct error *err);
+int dns_open(struct gateway *owner, int udp, int tcp, struct error *err);

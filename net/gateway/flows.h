@@ -3,7 +3,7 @@
 
 #include "net/gateway/gateway.h"
 
-int flows_open(struct gateway *gateway, int listener, struct error *err);
+int flows_open(struct gateway *owner, int fd, struct error *err);
 
 /* Cuts those that a new policy denies, or that do not go through its proxy. */
 void flows_review(bool proxy_changed);

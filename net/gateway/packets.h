@@ -3,4 +3,4 @@
 
 #include "net/gateway/gateway.h"
 
-int packets_open(struct gateway *gateway, int fd, struct error *err);
+int packets_open(struct gateway *owner, int fd, struct error *err);

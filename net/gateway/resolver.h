@@ -18,7 +18,7 @@ struct found {
 typedef void found_fn(void *context, struct found *found);
 
 /* `servers` is a list such as "192.0.2.1,::1". Before the seccomp filter goes on. */
-int resolver_open(struct gateway *gateway, const char *servers, struct error *err);
+int resolver_open(struct gateway *owner, const char *servers, struct error *err);
 
 /* `report` is called exactly once, perhaps before this returns. */
 void resolver_ask(const char *name, uint16_t type, found_fn *report, void *context);
