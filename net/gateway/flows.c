@@ -118,6 +118,21 @@ static void look_up(struct flow *flow, const char *name, found_fn *report)
     resolver_ask(name, ns_t_a, report, flow);
 }
 
+/* Why the policy now denies a flow that it once allowed, or NULL. While a lookup lasts, the name
+ * need not own the address, so whoever ends the lookup asks again. */
+static const char *review(struct flow *flow)
+{
+    struct target *target = &flow->target;
+
+    if (!target->name[0])
+        return verdict_on_address(gateway, target);
+
+    const char *denial = verdict_on_name(gateway, target);
+    if (denial || flow->stage == RESOLVING || verdict_trusts_address(gateway, target))
+        return denial;
+    return "no rule allows it";
+}
+
 /* False if the flow ended while the resolver thought. */
 static bool outlived_lookup(struct flow *flow)
 {
@@ -135,7 +150,11 @@ static void on_proxy_found(void *context, struct found *found)
 
     if (!outlived_lookup(flow))
         return;
-    if (found->count == 0)
+
+    const char *denial = review(flow);
+    if (denial)
+        deny(flow, denial);
+    else if (found->count == 0)
         fail(flow, "cannot resolve the proxy's name");
     else
         dial(flow, found->addresses[0], gateway->policy.proxy.port);
@@ -167,7 +186,11 @@ static void on_target_found(void *context, struct found *found)
         return;
     }
     flow->target.address = found->addresses[0];
-    connect_target(flow);
+    denial = review(flow);
+    if (denial)
+        deny(flow, denial);
+    else
+        connect_target(flow);
 }
 
 /* Reads the guest's first bytes, and judges them once they are all there. Returns why they are
@@ -183,7 +206,9 @@ static const char *screen(struct flow *flow)
     enum hello hello = hello_read(guest->buffer, guest->end, name);
     if (hello == HELLO_INCOMPLETE && !guest->ended)
         return NULL;
-    if (hello == HELLO_BAD)
+    /* Some servers take the end of the stream for the end of a request's headers. */
+    if (hello == HELLO_BAD ||
+        (hello == HELLO_INCOMPLETE && memmem(guest->buffer, guest->end, "HTTP/1", 6)))
         return "its TLS hello or HTTP request is malformed";
     if (gateway->policy.quota && gateway->bytes_used + guest->end > gateway->policy.quota)
         return "the quota is used up";
@@ -365,17 +390,11 @@ int flows_open(struct gateway *owner, int fd, struct error *err)
 void flows_review(bool proxy_changed)
 {
     for (struct flow *next, *flow = TAILQ_FIRST(&flows); flow; flow = next) {
-        struct target *target = &flow->target;
-        const char *denial = NULL;
-
         next = TAILQ_NEXT(flow, link);
         if (flow->stage == AWAITING_HELLO)
             continue;
-        if (!target->name[0])
-            denial = verdict_on_address(gateway, target);
-        else if (!(denial = verdict_on_name(gateway, target)) && flow->stage != RESOLVING &&
-                 !verdict_trusts_address(gateway, target))
-            denial = "no rule allows it";
+
+        const char *denial = review(flow);
         if (denial || proxy_changed)
             deny(flow, denial ? denial : "the proxy changed");
     }
