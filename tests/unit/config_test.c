@@ -5,6 +5,7 @@
 
 #define DATA_DRIVE "'drive_id':'data', 'path_on_host':'d', 'is_root_device':false"
 #define ROOT_DRIVE "'drive_id':'root', 'path_on_host':'r', 'is_root_device':true"
+#define INTERFACE "'iface_id':'eth0', 'host_dev_name':'tap0'"
 
 static struct config config;
 
@@ -71,6 +72,11 @@ static const struct {
      "drive root is the root already"},
     {"{'drives':[{" DATA_DRIVE ", 'layers':['a']}]}", "needs a \"top\""},
     {"{'drives':[{" DATA_DRIVE ", 'is_read_only':true, 'top':'t'}]}", "takes no \"top\""},
+    {"{'network-interfaces':[{'iface_id':'eth0'}]}", "\"host_dev_name\" is missing"},
+    {"{'network-interfaces':[{'iface_id':'a/b', 'host_dev_name':'t'}]}", "only letters"},
+    {"{'network-interfaces':[{" INTERFACE ", 'guest_mac':'02:00:00:00:00'}]}", "guest_mac"},
+    {"{'network-interfaces':[{" INTERFACE ", 'guest_mac':'02:00:00:00:00:011'}]}", "guest_mac"},
+    {"{'network-interfaces':[{" INTERFACE "}, {" INTERFACE "}]}", "another interface has the id"},
 };
 
 TEST_EACH(a_fault_is_named_and_changes_nothing, faults)
@@ -131,4 +137,23 @@ TEST(drives_are_added_up_to_the_limit_and_replaced_by_id)
     assert_ok(change_drive("{'drive_id':'d3', 'path_on_host':'new'}", CONFIG_MERGE));
     ck_assert_uint_eq(config.drive_count, DRIVES_MAX);
     ck_assert_str_eq(config.drives[3].path, "new");
+}
+
+TEST(interfaces_are_added_up_to_the_limit_and_changed_by_id)
+{
+    char text[128];
+
+    for (int i = 0; i <= INTERFACES_MAX; i++) {
+        text_format(text, sizeof text,
+                    "{'iface_id':'eth%d', 'host_dev_name':'old', 'guest_mac':'02:aB:00:00:00:01'}",
+                    i);
+        ck_assert_int_eq(config_change_interface(&config, json(text), CONFIG_REPLACE, &err),
+                         i < INTERFACES_MAX ? 0 : -1);
+    }
+    assert_ok(config_change_interface(&config, json("{'iface_id':'eth1', 'host_dev_name':'new'}"),
+                                      CONFIG_MERGE, &err));
+    ck_assert_uint_eq(config.interface_count, INTERFACES_MAX);
+    ck_assert_str_eq(config.interfaces[0].tap, "old");
+    ck_assert_str_eq(config.interfaces[1].tap, "new");
+    ck_assert_str_eq(config.interfaces[1].mac, "02:aB:00:00:00:01");
 }

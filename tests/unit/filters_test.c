@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/kvm.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/seccomp.h"
+#include "net/gateway/filter.h"
 #include "tests/unit/test.h"
 #include "vmm/filters.h"
 
@@ -46,6 +48,21 @@ static const struct call forbidden[] = {
     {&filter_vcpu, SYS_io_uring_enter, {-1}},
     {&filter_vcpu, SYS_ioctl, {-1, KVM_GET_REGS}},
     {&filter_vcpu, X32_BIT | SYS_write, {-1}},
+    {&filter_gateway, SYS_execve},
+    {&filter_gateway, SYS_clone3},
+    {&filter_gateway, SYS_openat, {-1}},
+    {&filter_gateway, SYS_ioctl, {-1}},
+    {&filter_gateway, SYS_bind, {-1}},
+    {&filter_gateway, SYS_listen, {-1}},
+    {&filter_gateway, SYS_setns, {-1}},
+    {&filter_gateway, SYS_mprotect},
+    {&filter_gateway, SYS_mmap, {0, 0, PROT_READ | PROT_EXEC}},
+    {&filter_gateway, SYS_socket, {AF_UNIX, -1}},
+    {&filter_gateway, SYS_socket, {AF_NETLINK, -1}},
+    {&filter_gateway, SYS_socket, {AF_PACKET, -1}},
+    {&filter_gateway, SYS_setsockopt, {-1, IPPROTO_IP}},
+    {&filter_gateway, SYS_fcntl, {-1, F_SETLEASE}},
+    {&filter_gateway, X32_BIT | SYS_write, {-1}},
 };
 
 static const struct call allowed[] = {
@@ -54,6 +71,12 @@ static const struct call allowed[] = {
     {&filter_main, SYS_ioctl, {-1, KVM_GET_REGS}},
     {&filter_vcpu, SYS_ioctl, {-1, KVM_RUN}},
     {&filter_vcpu, SYS_futex, {0, FUTEX_WAKE_PRIVATE}},
+    {&filter_gateway, SYS_mmap, {0, 0, PROT_READ | PROT_WRITE}},
+    {&filter_gateway, SYS_socket, {AF_INET, -1}},
+    {&filter_gateway, SYS_socket, {AF_INET6, -1}},
+    {&filter_gateway, SYS_getsockname, {-1}},
+    {&filter_gateway, SYS_setsockopt, {-1, IPPROTO_TCP}},
+    {&filter_gateway, SYS_fcntl, {-1, F_SETFL}},
 };
 
 /* Makes the call in a child. True if the child lived to tell; if not, the filter killed it. */
