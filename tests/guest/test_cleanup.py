@@ -16,8 +16,9 @@ from host import BUILD, is_alive, traces
 # A create that goes on after one of these has failed would have a hole in its jail or its policy.
 JAIL_STEPS = "mount pivot_root umount2 setgroups setresgid setresuid capset seccomp".split()
 JAIL_STEPS += ["unshare", "setns"]
-OTHER_STEPS = """bind chdir clone3 connect epoll_create1 eventfd2 execve execveat flock io_uring_setup
-    ioctl listen mkdirat openat pipe2 renameat rmdir setsid socket socketpair unlinkat""".split()
+OTHER_STEPS = """bind chdir clone3 connect epoll_create1 eventfd2 execve execveat flock
+    io_uring_setup ioctl listen mkdirat openat pipe2 renameat rmdir setsid socket socketpair
+    unlinkat""".split()
 
 
 @pytest.fixture
