@@ -30,7 +30,7 @@ pid_t helper_start(const struct helper *helper, struct error *err)
     AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
     AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
     sigset_t none, all;
-    pid_t pid;
+    pid_t pid = -1;
 
     sigemptyset(&none);
     sigfillset(&all);
