@@ -59,23 +59,30 @@ int relay_fill(struct relay_end *end, uint64_t *allowance)
     return 0;
 }
 
+int relay_preview(struct relay_end *end, uint64_t *allowance)
+{
+    size_t size = MIN(end->end - end->start, *allowance);
+
+    if (size == 0)
+        return 0;
+
+    ssize_t count =
+        send(other(end)->socket.fd, end->buffer + end->start, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0)
+        return errno == EAGAIN ? 0 : -1;
+    end->start += (size_t)count;
+    *allowance -= (uint64_t)count;
+    return 0;
+}
+
 int relay_flush(struct relay_end *end)
 {
-    int fd = other(end)->socket.fd;
-
-    if (end->start < end->end) {
-        ssize_t count =
-            send(fd, end->buffer + end->start, end->end - end->start, MSG_DONTWAIT | MSG_NOSIGNAL);
-
-        if (count < 0)
-            return errno == EAGAIN ? 0 : -1;
-        end->start += (size_t)count;
-    }
+    TRY(relay_preview(end, &(uint64_t){RELAY_BUFFER_SIZE}));
     if (end->start < end->end)
         return 0;
     end->start = end->end = 0;
     if (end->ended && !end->ending_passed)
-        shutdown(fd, SHUT_WR);
+        shutdown(other(end)->socket.fd, SHUT_WR);
     end->ending_passed = end->ended;
     return 0;
 }

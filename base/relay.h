@@ -34,6 +34,10 @@ void relay_close(struct relay *relay, bool reset);
 /* Reads up to `*allowance` bytes into the end's buffer, and takes them off it. -1 if it broke. */
 int relay_fill(struct relay_end *end, uint64_t *allowance);
 
+/* Writes up to `*allowance` more of the end's buffer to the other end, takes them off it, and
+ * leaves the buffer whole. -1 if that end broke. */
+int relay_preview(struct relay_end *end, uint64_t *allowance);
+
 /* Writes what it can of the end's buffer to the other end. -1 if that broke. */
 int relay_flush(struct relay_end *end);
 

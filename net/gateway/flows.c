@@ -82,6 +82,16 @@ static void fail(struct flow *flow, const char *failure)
     finish(flow, NULL, failure);
 }
 
+static void fail_to_connect(struct flow *flow, int code)
+{
+    char failure[128];
+
+    text_format(
+        failure, sizeof failure, "%s%s",
+        gateway->policy.proxy.kind == PROXY_NONE ? "" : "cannot reach the proxy: ", strerror(code));
+    fail(flow, failure);
+}
+
 static void await(struct flow *flow, enum stage stage, uint32_t guest_events,
                   uint32_t remote_events)
 {
@@ -106,7 +116,7 @@ static void dial(struct flow *flow, uint32_t address, uint16_t port)
     tune(fd);
     if (fd < 0 ||
         (connect(fd, (struct sockaddr *)&remote, sizeof remote) < 0 && errno != EINPROGRESS))
-        fail(flow, strerror(errno));
+        fail_to_connect(flow, errno);
     else
         await(flow, CONNECTING, 0, EPOLLOUT);
 }
@@ -201,18 +211,20 @@ static const char *screen(struct flow *flow)
     char name[HOST_NAME_SIZE];
 
     if (relay_fill(guest, &(uint64_t){HELLO_SIZE_MAX}) < 0)
-        guest->ended = true;
+        guest->broken = true;
 
     enum hello hello = hello_read(guest->buffer, guest->end, name);
-    if (hello == HELLO_INCOMPLETE && !guest->ended)
+    if (hello == HELLO_INCOMPLETE && !guest->ended && !guest->broken)
         return NULL;
     /* Some servers take the end of the stream for the end of a request's headers. */
     if (hello == HELLO_BAD ||
         (hello == HELLO_INCOMPLETE && memmem(guest->buffer, guest->end, "HTTP/1", 6)))
         return "its TLS hello or HTTP request is malformed";
-    if (gateway->policy.quota && gateway->bytes_used + guest->end > gateway->policy.quota)
+
+    size_t unsent = guest->end - guest->start;
+    if (gateway->policy.quota && gateway->bytes_used + unsent > gateway->policy.quota)
         return "the quota is used up";
-    if (!gateway_borrow(gateway, guest->end))
+    if (!gateway_borrow(gateway, unsent))
         return "the rate is used up";
     flow->screened = true;
     if (hello != HELLO_NAMED)
@@ -234,17 +246,20 @@ static void await_hello(struct flow *flow)
         look_up(flow, flow->target.name, on_target_found);
 }
 
-/* On other ports the server may speak first, so its bytes pass while the guest's are held. */
+/* On other ports the server may speak first, or answer a few bytes that only look like the start
+ * of a hello. Those pass too, and are kept to be judged: no server acts on half a hello. */
 static enum relay_state step_unscreened(struct flow *flow, uint64_t *allowance)
 {
-    struct relay_end *remote = &flow->relay.ends[REMOTE];
+    struct relay_end *guest = &flow->relay.ends[GUEST], *remote = &flow->relay.ends[REMOTE];
 
-    if (relay_fill(remote, allowance) < 0 || relay_flush(remote) < 0)
+    if (relay_preview(guest, allowance) < 0 || relay_fill(remote, allowance) < 0 ||
+        relay_flush(remote) < 0)
         return RELAY_BROKEN;
 
     bool may_read = *allowance > 0 && remote->end == 0 && !remote->ended;
+    bool may_write = *allowance > 0 && guest->start < guest->end;
     return relay_await(&flow->relay, EPOLLIN | (remote->end > 0 ? EPOLLOUT : 0),
-                       may_read ? EPOLLIN : 0);
+                       (may_read ? EPOLLIN : 0) | (may_write ? EPOLLOUT : 0));
 }
 
 static void relay_bytes(struct flow *flow)
@@ -312,7 +327,7 @@ static void on_connected(struct flow *flow)
     flow->handshake =
         (struct handshake){&gateway->policy.proxy, flow->target.address, flow->target.port};
     if (failure)
-        fail(flow, strerror(failure));
+        fail_to_connect(flow, failure);
     else
         (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : ask_proxy)(flow);
 }

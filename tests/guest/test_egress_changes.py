@@ -12,27 +12,24 @@ from host import is_alive
 from internet import ECHO, HTTP_PROXY, OTHER, PROXY, SILENT, WEB
 from networked import NXDOMAIN, REFUSED, UNKNOWN_NAME, Guest, allowing
 from servers import BANNER, digest_of
+from templates import template
 
 KIB, MIB = 1 << 10, 1 << 20
 CONNECTIONS_MAX = 1024
 
 CHATTER = f"""
-start = bash -c 'while :; do echo >/dev/udp/{OTHER}/{ECHO}; echo >/dev/udp/{WEB}/{ECHO}; done' 2>&-
+start = bash -c 'while :; do for to in {OTHER} {WEB}; do echo >/dev/udp/$to/{ECHO}; done; done' 2>&-
 """
 
 
 def test_a_guest_that_is_sending_when_restored_meets_its_policy(internet, tmp_path):
-    (tmp_path / "test-chatter.recipe").write_text(CHATTER)
-    try:
-        dayfly("template", "build", "test-chatter", cwd=tmp_path)
+    with template("test-chatter", tmp_path, CHATTER) as name:
         internet.forget()
         for _ in range(3):
-            with Sandbox("--template", "test-chatter", "--allow", WEB):
+            with Sandbox("--template", name, "--allow", WEB):
                 wait_until(internet.arrivals)
             assert internet.arrivals() == {("udp", WEB, ECHO)}
             internet.forget()
-    finally:
-        dayfly("template", "rm", "test-chatter", status=None)
 
 
 def test_a_change_keeps_what_it_does_not_name(guest):
@@ -201,8 +198,8 @@ def test_the_log_tells_what_was_looked_up_allowed_and_denied(internet):
         assert guest.log() == []
         guest.probe.download("web.test", 100_000)
         guest.probe.resolve("other.test")
-        guest.probe.https(WEB, "notweb.test")
-        guest.probe.try_all(OTHER, ECHO)
+        assert guest.probe.http(WEB, "GET / HTTP/1.1\r\nHost: notweb.test\r\n\r\n") == REFUSED
+        assert guest.probe.try_all(OTHER, ECHO) == REFUSED
 
         (closed,) = wait_until(lambda: guest.logged(event="close", name="web.test"))
         assert 40 < closed["sent"] < 100 and 100_000 < closed["received"] < 100_200
@@ -212,7 +209,7 @@ def test_the_log_tells_what_was_looked_up_allowed_and_denied(internet):
             {"event": "lookup", "verdict": "allowed", "name": "web.test"},
             {"event": "connect", "verdict": "allowed", "name": "web.test", "address": WEB},
             {"event": "lookup", "verdict": "denied", "name": "other.test"},
-            {"event": "connect", "verdict": "denied", "name": "notweb.test", "port": 443},
+            {"event": "connect", "verdict": "denied", "name": "notweb.test", "port": 80},
             {"verdict": "denied", "protocol": "tcp", "address": OTHER, "port": ECHO},
             {"verdict": "denied", "protocol": "udp", "address": OTHER, "port": ECHO},
         ):

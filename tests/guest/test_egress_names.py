@@ -2,7 +2,7 @@
 
 import pytest
 
-from cli import dayfly, wait_until
+from cli import dayfly
 from internet import (
     DATABASE,
     ECHO,
@@ -153,6 +153,14 @@ def test_a_name_works_on_a_port_where_the_server_speaks_first(guest, internet):
     assert guest.probe.https("other.test", "other.test") == OTHER
 
 
+def test_on_another_port_the_end_of_a_request_for_a_denied_name_never_arrives(guest, internet):
+    guest.set("--allow", "web.test")
+    number = guest.probe.hold("web.test", ECHO)
+    assert guest.probe.say(number, "GET") == "GET"
+    assert guest.probe.say(number, " / HTTP/1.1\r\nHost: other.test\r\n\r\n") == REFUSED
+    assert internet.has_seen("GET") and not internet.has_seen("other.test")
+
+
 def test_beside_names_only_an_address_rule_passes_udp_and_icmp(guest, internet):
     guest.set(*allowing("web.test", OTHER))
     assert guest.probe.try_all("web.test", ECHO) == BANNER
@@ -233,7 +241,7 @@ def test_nothing_goes_round_a_proxy_that_fails(proxy, guest, internet):
     guest.set("--proxy", proxy)
     assert guest.probe.greeting(WEB, ECHO) == REFUSED
     assert {address for _, address, _ in internet.arrivals()} == {PROXY}
-    wait_until(lambda: "proxy" in (guest.log()[-1].get("reason") or ""))
+    assert "proxy" in guest.logged(event="connect", port=ECHO)[-1]["reason"]
 
 
 def test_a_proxys_password_is_never_shown(guest):
