@@ -10,7 +10,8 @@ import pytest
 
 FAILED = 125
 VERBS = [
-    *"run create exec cp ls inspect logs ttl pause resume kill doctor".split(),
+    *"run create exec cp ls inspect logs ttl pause resume kill port doctor".split(),
+    *(f"egress {verb}" for verb in ("set", "show", "log")),
     *(f"template {verb}" for verb in ("build", "bake", "ls", "rm")),
 ]
 
