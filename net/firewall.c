@@ -144,7 +144,7 @@ static void add_guards(struct nft *nft)
     nft_goto(nft, REFUSE);
 
     nft_rule(nft, JUDGE);
-    nft_if_state(nft, NEW);
+    nft_if_first_packet(nft);
     nft_if_rate_above(nft, NEW_CONNECTIONS_EACH_SECOND, NEW_CONNECTIONS_BURST);
     nft_goto(nft, CAP);
 
@@ -154,7 +154,7 @@ static void add_guards(struct nft *nft)
     nft_accept(nft);
 
     nft_rule(nft, JUDGE);
-    nft_if_state(nft, NEW);
+    nft_if_first_packet(nft);
     nft_if_connections_above(nft, CONNECTIONS_MAX);
     nft_goto(nft, CAP);
 }
@@ -208,7 +208,7 @@ static void add_routing(struct nft *nft, const struct policy *policy)
     }
 
     rule_from(nft, FORWARD, TAP_NAME);
-    nft_if_state(nft, NEW);
+    nft_if_first_packet(nft);
     nft_log(nft, PACKET_LOG_GROUP, LOGGED_ALLOWED);
 
     rule_from(nft, FORWARD, TAP_NAME);

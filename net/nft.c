@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include <linux/netfilter.h>
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
@@ -296,6 +297,13 @@ void nft_if_state(struct nft *nft, uint32_t any_of)
 {
     express(nft, "ct", NUMBERS({NFTA_CT_KEY, NFT_CT_STATE}, {NFTA_CT_DREG, NFT_REG_1}));
     if_any_bit(nft, &any_of, sizeof any_of);
+}
+
+void nft_if_first_packet(struct nft *nft)
+{
+    express(nft, "ct", NUMBERS({NFTA_CT_KEY, NFT_CT_STATUS}, {NFTA_CT_DREG, NFT_REG_1}));
+    mask(nft, &(uint32_t){IPS_CONFIRMED}, sizeof(uint32_t));
+    compare(nft, true, &(uint32_t){0}, sizeof(uint32_t));
 }
 
 void nft_if_destination_is_unicast(struct nft *nft, bool is)

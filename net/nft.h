@@ -48,6 +48,8 @@ void nft_if_destination(struct nft *nft, bool is, struct range range);
 void nft_if_port(struct nft *nft, uint16_t port);
 void nft_if_tcp_flags(struct nft *nft, uint8_t any_of);
 void nft_if_state(struct nft *nft, uint32_t any_of);
+/* A flow that gets no answer stays "new". This holds only until one of its packets has passed. */
+void nft_if_first_packet(struct nft *nft);
 void nft_if_destination_is_unicast(struct nft *nft, bool is);
 void nft_if_rate_above(struct nft *nft, uint64_t each_second, uint32_t burst);
 void nft_if_connections_above(struct nft *nft, uint32_t count);

@@ -198,6 +198,13 @@ def spray(host, port, count):
             time.sleep(0 if number % 50 else 0.01)
 
 
+def stream(host, port, count):
+    """Datagrams of one flow."""
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for _ in range(count):
+            sender.sendto(b"x", (host, port))
+
+
 def frame(source, target, port, text):
     """Hands the router a datagram with any source address, past the guest's own stack."""
     family = socket.AF_INET6 if ":" in target else socket.AF_INET

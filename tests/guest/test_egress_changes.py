@@ -28,7 +28,8 @@ def test_a_guest_that_is_sending_when_restored_meets_its_policy(internet, tmp_pa
         for _ in range(3):
             with Sandbox("--template", name, "--allow", WEB):
                 wait_until(internet.arrivals)
-            assert internet.arrivals() == {("udp", WEB, ECHO)}
+            # An echo that comes after its socket has closed is answered with ICMP.
+            assert internet.arrivals() - {("icmp", WEB, 0)} == {("udp", WEB, ECHO)}
             internet.forget()
 
 
@@ -158,6 +159,14 @@ def test_udp_flows_are_capped_too(internet):
         greedy.probe.spray(WEB, 10_000, 2 * CONNECTIONS_MAX)
         assert greedy.probe.greeting(WEB, ECHO) == REFUSED
     assert CONNECTIONS_MAX - 10 <= len(internet.arrivals()) <= CONNECTIONS_MAX
+
+
+def test_a_flow_that_gets_no_answer_counts_once(internet):
+    with Guest("--deny", OTHER) as guest:
+        guest.probe.stream(WEB, 10_000, 4 * CONNECTIONS_MAX)
+        assert guest.probe.greeting(OTHER, ECHO) == REFUSED
+        wait_until(lambda: guest.logged(address=OTHER))
+        assert [entry["verdict"] for entry in guest.logged(address=WEB)] == ["allowed"]
 
 
 def test_the_rate_bounds_both_directions_together(guest):
