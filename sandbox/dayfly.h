@@ -103,7 +103,7 @@ int dayfly_wait_fd(const dayfly_sandbox *sandbox);
 struct dayfly_info {
     const char *id;
     const char *template_name;
-    const char *state;         /* "running" or "paused" */
+    const char *state;         /* "running", "paused", or in a list "unresponsive" */
     const char *const *labels; /* "KEY=VALUE", ending with NULL */
     uint64_t created;          /* seconds since 1970 */
     uint64_t ttl_left_ms;      /* or DAYFLY_TTL_NONE */

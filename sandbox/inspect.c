@@ -45,11 +45,11 @@ static const struct field answer_fields[] = {
     {0},
 };
 
-static int inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context,
-                   struct error *err)
+static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, dayfly_info_fn *report,
+                   void *context, struct error *err)
 {
     AUTO_JSON *message = sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL, NULL,
-                                     deadline_in_ms(KEEPER_PATIENCE_MS), err);
+                                     deadline_in_ms(patience_ms), err);
     struct answer answer = {.info.ttl_left_ms = DAYFLY_TTL_NONE};
 
     if (!message)
@@ -74,7 +74,16 @@ static int inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *contex
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context)
 {
-    return inspect(sandbox, report, context, api_error());
+    return inspect(sandbox, KEEPER_PATIENCE_MS, report, context, api_error());
+}
+
+/* One keeper that is stopped, or busy saving a bake, must not hide all the other sandboxes. */
+static int report_silent(const char *id, dayfly_info_fn *report, void *context, struct error *err)
+{
+    struct dayfly_info info = {id, "", "unresponsive", (const char *[]){NULL},
+                               .ttl_left_ms = DAYFLY_TTL_NONE};
+
+    return api_check_callback(report(context, &info), err);
 }
 
 /* A sandbox that is starting or ending may refuse us at any step. */
@@ -91,8 +100,10 @@ static int list_one(int run, const char *id, dayfly_info_fn *report, void *conte
     for (int64_t deadline = deadline_in_ms(SETTLE_MS); faccessat(run, id, F_OK, 0) == 0;) {
         AUTO_SANDBOX *sandbox = sandbox_open(run, id, err);
 
-        if (sandbox && inspect(sandbox, report, context, err) == 0)
+        if (sandbox && inspect(sandbox, SETTLE_MS, report, context, err) == 0)
             break;
+        if (err->code == ETIMEDOUT)
+            return report_silent(id, report, context, err);
         if (!is_absent(err))
             return -1;
         if (clock_now() > deadline)

@@ -77,6 +77,8 @@ def test_kill_needs_no_help_from_a_keeper_that_is_stopped(leftovers):
     with Sandbox() as box:
         pid = box.inspect()["keeper_pid"]
         os.kill(pid, signal.SIGSTOP)
+        (listed,) = json.loads(dayfly("ls", "--json").stdout)
+        assert (listed["id"], listed["state"]) == (box.id, "unresponsive")
         dayfly("kill", box.id)
         assert not is_alive(pid)
         assert not leftovers()
