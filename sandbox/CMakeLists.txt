@@ -1,7 +1,7 @@
 # The library, with its inner functions still visible to the command line, the keeper and tests.
 add_library(sandbox STATIC
-  agent.c api.c create.c egress.c egress_log.c exec.c files.c hardware.c helper.c home.c inspect.c
-  message.c registry.c sandbox.c
+  agent.c api.c create.c egress.c egress_log.c events.c exec.c files.c hardware.c helper.c home.c
+  inspect.c message.c registry.c sandbox.c
   template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
   template/prepare.c template/provision.c template/recipe.c template/stamp.c template/store.c
   template/templates.c)

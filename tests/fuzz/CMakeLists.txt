@@ -38,6 +38,7 @@ fuzz_target(command   agent)
 fuzz_target(tree      protocol)
 
 fuzz_target(answer    sandbox)
+fuzz_target(events    sandbox)
 fuzz_target(keeper    keeper)
 
 fuzz_target(api       vmm)
