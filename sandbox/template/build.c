@@ -67,11 +67,9 @@ static int run(const struct build *build, json_t *command, json_t *more, struct 
     if (more)
         json_array_extend(words, more);
 
-    AUTO_FREE char **arguments = calloc(json_array_size(words) + 1, sizeof *arguments);
+    AUTO_FREE char **arguments = (char **)json_borrow_strings(words);
     if (!words || !arguments)
         return error_set(err, EINVAL, "a path is not UTF-8 text");
-    for (size_t i = 0; i < json_array_size(words); i++)
-        arguments[i] = (char *)json_string_value(json_array_get(words, i));
     return helper_run(arguments, build->lock->fd, &build->progress, err);
 }
 
