@@ -25,14 +25,41 @@ void bitmap_close(struct bitmap *bitmap)
     *bitmap = (struct bitmap){0};
 }
 
+/* The bits of the range that lie in the same word as `first`. */
+static uint64_t mask_from(uint64_t first, uint64_t end)
+{
+    return UINT64_MAX >> (64 - MIN(end - first, 64 - first % 64)) << (first % 64);
+}
+
 void bitmap_set(struct bitmap *bitmap, uint64_t first, uint64_t end)
 {
-    while (first < end) {
-        uint64_t count = MIN(end - first, 64 - first % 64);
+    for (; first < end; first = ALIGN_DOWN(first, 64) + 64)
+        bitmap->words[first / 64] |= mask_from(first, end);
+}
 
-        bitmap->words[first / 64] |= UINT64_MAX >> (64 - count) << (first % 64);
-        first += count;
+void bitmap_clear(struct bitmap *bitmap, uint64_t first, uint64_t end)
+{
+    for (; first < end; first = ALIGN_DOWN(first, 64) + 64) {
+        if (bitmap->words[first / 64])
+            bitmap->words[first / 64] &= ~mask_from(first, end);
     }
+}
+
+void bitmap_merge(struct bitmap *bitmap, const struct bitmap *other)
+{
+    for (uint64_t i = 0, words = howmany(other->bits, 64); i < words; i++) {
+        if (other->words[i])
+            bitmap->words[i] |= other->words[i];
+    }
+}
+
+void bitmap_hand_over(struct bitmap *bitmap, struct bitmap *other)
+{
+    uint64_t *spare = other->words;
+
+    other->words = bitmap->words;
+    bitmap->words = spare;
+    madvise(spare, bytes_for(bitmap->bits), MADV_DONTNEED);
 }
 
 uint64_t bitmap_run_end(const struct bitmap *bitmap, uint64_t first, uint64_t end)

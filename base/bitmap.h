@@ -15,6 +15,13 @@ void bitmap_close(struct bitmap *bitmap);
 
 /* Ranges are [first, end), and must lie inside the bitmap. */
 void bitmap_set(struct bitmap *bitmap, uint64_t first, uint64_t end);
+void bitmap_clear(struct bitmap *bitmap, uint64_t first, uint64_t end);
+
+/* Sets each bit that `other`, of the same size, has set. */
+void bitmap_merge(struct bitmap *bitmap, const struct bitmap *other);
+
+/* Moves the bits into `other`, of the same size, in place of its own, and leaves none set. */
+void bitmap_hand_over(struct bitmap *bitmap, struct bitmap *other);
 
 /* Where the run of bits equal to bit `first` stops; at `end` at the latest. */
 uint64_t bitmap_run_end(const struct bitmap *bitmap, uint64_t first, uint64_t end);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -73,6 +74,82 @@ int file_size(int fd, uint64_t *size, struct error *err)
     if (end < 0)
         return error_errno(err, "cannot measure it");
     *size = (uint64_t)end;
+    return 0;
+}
+
+bool file_is_same(int one, int other)
+{
+    struct stat first, second;
+
+    return fstat(one, &first) == 0 && fstat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+struct fd_path {
+    char text[48];
+};
+
+static struct fd_path path_of(int fd)
+{
+    struct fd_path path;
+
+    text_format(path.text, sizeof path.text, "/proc/thread-self/fd/%d", fd);
+    return path;
+}
+
+int file_reopen(int fd, struct error *err)
+{
+    int reader = open(path_of(fd).text, O_RDONLY | O_CLOEXEC);
+
+    return reader < 0 ? error_errno(err, "cannot open a file anew") : reader;
+}
+
+int file_link(int fd, int dir, const char *name, struct error *err)
+{
+    if (linkat(AT_FDCWD, path_of(fd).text, dir, name, AT_SYMLINK_FOLLOW) < 0)
+        return error_errno(err, "cannot store %s", name);
+    return 0;
+}
+
+/* A file system that cannot tell has data everywhere. */
+bool file_find_data(int fd, uint64_t size, uint64_t *start, uint64_t *end)
+{
+    off_t data = lseek(fd, (off_t)*start, SEEK_DATA);
+
+    if (data < 0 && errno == ENXIO)
+        return false;
+
+    off_t hole = data < 0 ? -1 : lseek(fd, data, SEEK_HOLE);
+    *start = data < 0 ? *start : (uint64_t)data;
+    *end = hole < 0 ? size : MIN(size, (uint64_t)hole);
+    return *start < *end;
+}
+
+int file_copy_range(int from, int to, uint64_t start, uint64_t end, struct error *err)
+{
+    for (off_t at = (off_t)start; (uint64_t)at < end;) {
+        size_t left = end - (uint64_t)at;
+        ssize_t count = copy_file_range(from, &at, to, &(off_t){at}, left, 0);
+
+        if (count < 0 && errno == EXDEV && lseek(to, at, SEEK_SET) >= 0)
+            count = sendfile(to, from, &at, left);
+        if (count == 0)
+            errno = ENODATA;
+        if (count <= 0 && errno != EINTR)
+            return error_errno(err, "cannot copy a file");
+    }
+    return 0;
+}
+
+int file_copy(int from, int to, struct error *err)
+{
+    uint64_t size;
+
+    TRY(file_size(from, &size, err));
+    if (ftruncate(to, (off_t)size) < 0)
+        return error_errno(err, "cannot copy a file");
+    for (uint64_t start = 0, end; file_find_data(from, size, &start, &end); start = end)
+        TRY(file_copy_range(from, to, start, end, err));
     return 0;
 }
 

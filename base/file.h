@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -21,6 +22,23 @@ int file_set(int dir, const char *path, const char *text, struct error *err);
 
 /* The size of a regular file or a block device. */
 int file_size(int fd, uint64_t *size, struct error *err);
+
+bool file_is_same(int one, int other);
+
+/* Opens the same file anew, for reading, even if it has no name. */
+int file_reopen(int fd, struct error *err);
+
+/* Gives an open file a name. ENOENT if it had one once, and has none now. */
+int file_link(int fd, int dir, const char *name, struct error *err);
+
+/* Finds the first data from `*start` on, as [*start, *end). False if only a hole is left. */
+bool file_find_data(int fd, uint64_t size, uint64_t *start, uint64_t *end);
+
+/* Copies [start, end) to the same offsets in `to`: by reflink, where the file system has it. */
+int file_copy_range(int from, int to, uint64_t start, uint64_t end, struct error *err);
+
+/* Copies all of a file into an empty one, and keeps its holes. */
+int file_copy(int from, int to, struct error *err);
 
 /* A file that appears whole or not at all. Whoever has the old one open or mapped keeps it. */
 struct draft {

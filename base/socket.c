@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/un.h>
 
@@ -16,6 +17,32 @@ void fd_list_close(struct fd_list *list)
 {
     while (list->count > 0)
         fd_close(&list->fds[--list->count]);
+}
+
+void fd_list_extend(struct fd_list *list, const struct fd_list *more)
+{
+    memcpy(list->fds + list->count, more->fds, more->count * sizeof *more->fds);
+    list->count += more->count;
+}
+
+struct fd_list fd_list_split(struct fd_list *list, size_t count)
+{
+    struct fd_list tail = {.count = count};
+
+    list->count -= count;
+    memcpy(tail.fds, list->fds + list->count, count * sizeof *tail.fds);
+    return tail;
+}
+
+void fd_list_close_others(const struct fd_list *list)
+{
+    for (int first = 0, kept = 0; kept < INT_MAX; first = kept + (kept < INT_MAX)) {
+        kept = INT_MAX;
+        for (size_t i = 0; i < list->count; i++)
+            kept = list->fds[i] >= first ? MIN(kept, list->fds[i]) : kept;
+        if (kept > first)
+            close_range((unsigned)first, (unsigned)kept - 1, 0);
+    }
 }
 
 static int socket_open(int dir, const char *path, int type, struct sockaddr_un *address)

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-#define SOCKET_FDS_MAX 16
+#define SOCKET_FDS_MAX 80
 
 struct fd_list {
     int fds[SOCKET_FDS_MAX];
@@ -13,6 +13,15 @@ struct fd_list {
 };
 
 void fd_list_close(struct fd_list *list);
+
+/* Appends what `more` holds, for which there must be room. Only one of them owns it. */
+void fd_list_extend(struct fd_list *list, const struct fd_list *more);
+
+/* Moves the last `count` into a list of their own. */
+struct fd_list fd_list_split(struct fd_list *list, size_t count);
+
+/* For a child that goes on without exec: closes every descriptor that the list lacks. */
+void fd_list_close_others(const struct fd_list *list);
 
 /* Each returns a descriptor. `path` is relative to `dir`, however long that folder's path is. */
 int socket_listen(int dir, const char *path, int type, struct error *err);

@@ -7,6 +7,11 @@ endif()
 add_executable(bench-spawner spawner.c)
 dayfly_guest(bench-guest guest.S)
 add_executable(bench-stopwatch stopwatch.c)
+add_executable(bench-forker forker.c)
+target_link_libraries(bench-forker PRIVATE sandbox)
+if(NOT DAYFLY_SANITIZE)
+  target_link_options(bench-forker PRIVATE -static-pie)
+endif()
 
 # A keeper in which `source` takes the place of one of its parts.
 function(control_keeper name source)

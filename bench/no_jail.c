@@ -29,6 +29,12 @@ int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limit
     return 0;
 }
 
+int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
+{
+    (void)cgroup, (void)bytes, (void)err;
+    return 0;
+}
+
 int cgroup_remove(const char *path, struct error *err)
 {
     (void)path, (void)err;

@@ -31,7 +31,7 @@ enum frame_type {
     FRAME_FAILED = 2, /* a uint32_t errno value, then text; the sender then closes */
 
     /* Requests. */
-    FRAME_WAKE = 10,        /* struct wake, then the host name */
+    FRAME_WAKE = 10,        /* struct wake, then the host name; none keeps it */
     FRAME_EXEC = 11,        /* struct exec, then strings */
     FRAME_ENVIRONMENT = 12, /* strings NAME=VALUE that all later commands get */
     FRAME_SYNC = 13,        /* empty */
@@ -42,6 +42,7 @@ enum frame_type {
     FRAME_REMOVE = 18,      /* a path */
     FRAME_REMOVE_TREE = 19, /* a path */
     FRAME_CONNECT = 20,     /* a uint16_t TCP port; after FRAME_DONE, plain bytes both ways */
+    FRAME_WAKE_COPY = 21,   /* as FRAME_WAKE, for a guest that has served before */
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */

@@ -191,6 +191,27 @@ int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limit
     return 0;
 }
 
+/* Version 1 keeps its limit with swap at or above the one without, so each order fits one way. */
+int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
+{
+    const struct controller *memory = &controllers[1];
+    struct cgroup_limits limits = {.memory_bytes = bytes};
+
+    for (const struct cgroup_place *place = cgroup->places; place < cgroup->places + cgroup->count;
+         place++) {
+        if (!(place->controllers >> (memory - controllers) & 1))
+            continue;
+
+        AUTO_CLOSE int dir = folder_open(AT_FDCWD, place->path);
+        if (!is_version_1(place->hierarchy))
+            return apply(dir, &memory->version_2[0], &limits, err);
+        apply(dir, &memory->version_1[1], &limits, err);
+        TRY(apply(dir, &memory->version_1[0], &limits, err));
+        TRY(apply(dir, &memory->version_1[1], &limits, err));
+    }
+    return 0;
+}
+
 int cgroup_remove(const char *path, struct error *err)
 {
     int64_t deadline = deadline_in_ms(REMOVE_WAIT_MS);

@@ -35,6 +35,9 @@ int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
 int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limits,
                   struct error *err);
 
+/* Changes the limit of a cgroup that is in use. */
+int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err);
+
 /* Removes one directory of a plan, and waits a little for its processes to finish dying. */
 int cgroup_remove(const char *path, struct error *err);
 

@@ -6,7 +6,7 @@
 
 #include "jailer/cgroup.h"
 
-#define JAIL_FDS_MAX 32
+#define JAIL_FDS_MAX 80
 
 struct jail {
     int program;

@@ -1,21 +1,24 @@
 # The library, with its inner functions still visible to the command line, the keeper and tests.
 add_library(sandbox STATIC
   agent.c api.c create.c egress.c egress_log.c events.c exec.c files.c hardware.c helper.c home.c
-  inspect.c message.c registry.c sandbox.c
+  inspect.c launch.c message.c nameless.c registry.c sandbox.c wishes.c
+  snapshot/fork.c snapshot/hibernation.c snapshot/named.c snapshot/snapshot.c snapshot/stored.c
   template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
   template/prepare.c template/provision.c template/recipe.c template/stamp.c template/store.c
   template/templates.c)
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
-target_link_libraries(sandbox PUBLIC protocol policy jailer)
+target_link_libraries(sandbox PUBLIC protocol policy jailer snapshot)
 
 dayfly_program(dayfly bin
   cli/arguments.c cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c cli/egress.c
-  cli/exec.c cli/main.c cli/output.c cli/port.c cli/report.c cli/run.c cli/template.c)
+  cli/exec.c cli/fork.c cli/main.c cli/output.c cli/port.c cli/report.c cli/run.c cli/snapshot.c
+  cli/template.c)
 target_link_libraries(dayfly PRIVATE sandbox net)
 
 add_library(keeper STATIC
-  keeper/confinement.c keeper/control.c keeper/egress.c keeper/keeper.c keeper/logs.c
-  keeper/ports.c keeper/vmm.c keeper/vmm_client.c)
+  keeper/capture.c keeper/confinement.c keeper/control.c keeper/egress.c keeper/flattening.c
+  keeper/job.c keeper/keeper.c keeper/links.c keeper/logs.c keeper/ports.c keeper/vmm.c
+  keeper/vmm_client.c)
 target_link_libraries(keeper PUBLIC sandbox net)
 
 dayfly_program(dayfly-keeper libexec/dayfly keeper/main.c)
@@ -25,9 +28,10 @@ target_link_libraries(dayfly-keeper PRIVATE keeper)
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/libdayfly.o)
 add_custom_command(OUTPUT ${whole}
   COMMAND ${CMAKE_LINKER} -r -o ${whole} --whole-archive $<TARGET_FILE:sandbox> --no-whole-archive
-    $<TARGET_FILE:protocol> $<TARGET_FILE:policy> $<TARGET_FILE:jailer> $<TARGET_FILE:base>
+    $<TARGET_FILE:protocol> $<TARGET_FILE:policy> $<TARGET_FILE:jailer> $<TARGET_FILE:snapshot>
+    $<TARGET_FILE:base>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole}
-  DEPENDS sandbox protocol policy jailer base)
+  DEPENDS sandbox protocol policy jailer snapshot base)
 add_custom_target(libdayfly-object DEPENDS ${whole})
 
 foreach(kind SHARED STATIC)

@@ -39,6 +39,7 @@ static int greet(struct channel *channel, struct error *err)
 
 int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
 {
+    TRY(sandbox_check_awake(sandbox, err));
     if (is_paused(sandbox)) {
         error_record(err, EBUSY, "the sandbox is paused");
         return error_hint(err, "run \"dayfly resume %s\"", sandbox->id.text);
@@ -81,7 +82,7 @@ int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *pay
 }
 
 /* The host name is no part of the id, which a guest must not learn. */
-static int wake(dayfly_sandbox *sandbox, struct error *err)
+static int wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
     struct {
@@ -97,12 +98,15 @@ static int wake(dayfly_sandbox *sandbox, struct error *err)
 
     channel.deadline = deadline_in_ms(AGENT_PATIENCE_MS);
     random.wake.time_ns = clock_ns(CLOCK_REALTIME);
-    TRY(channel_send(&channel, FRAME_WAKE, &random.wake, sizeof random.wake, name, strlen(name),
-                     err));
+    TRY(channel_send(&channel, waking == WAKE_FRESH ? FRAME_WAKE : FRAME_WAKE_COPY, &random.wake,
+                     sizeof random.wake, name, waking == WAKE_AGAIN ? 0 : strlen(name), err));
     return await_done(sandbox, &channel, err);
 }
 
-int agent_wake(dayfly_sandbox *sandbox, struct error *err)
+int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
 {
-    return wake(sandbox, err) < 0 ? agent_explain(sandbox, err) : 0;
+    if (wake(sandbox, waking, err) < 0)
+        return agent_explain(sandbox, err);
+    sandbox->timings.awake = clock_now();
+    return 0;
 }

@@ -16,8 +16,14 @@ int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
                   uint64_t patience_ms, struct error *err);
 
-/* Gives the guest the time, fresh entropy and a new host name. */
-int agent_wake(dayfly_sandbox *sandbox, struct error *err);
+enum waking {
+    WAKE_FRESH, /* a new host name */
+    WAKE_COPY,  /* that, and its connections to the outside are reset */
+    WAKE_AGAIN, /* only the reset */
+};
+
+/* Gives the guest the time and fresh entropy. */
+int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err);
 
 /* Always -1. If the connection was lost because the sandbox ended, `err` becomes that cause. */
 int agent_explain(dayfly_sandbox *sandbox, struct error *err);

@@ -35,9 +35,10 @@ const char *dayfly_version(void);
 
 /* An errno value. These have a meaning of their own:
  *   EINVAL     an argument is bad
- *   ENOENT     there is no such sandbox, template or file
+ *   ENOENT     there is no such sandbox, template, snapshot or file
  *   ESRCH      the sandbox has ended; the message says why
- *   EBUSY      the sandbox is paused
+ *   EBUSY      the sandbox is paused or hibernated
+ *   EBADMSG    a snapshot is damaged, or does not fit this host
  *   ETIMEDOUT  the guest does not answer
  *   EPROTO     the guest answered with nonsense */
 int dayfly_error_code(void);
@@ -70,6 +71,8 @@ struct dayfly_create_options {
     dayfly_progress_fn *progress;
     void *context;
     const struct dayfly_egress *egress; /* default the public internet */
+    /* A named snapshot, in place of a template. `labels` and `egress` then change its own. */
+    const char *snapshot;
 };
 
 /* Returns once the guest has answered. A template's first use builds and bakes it. */
@@ -103,14 +106,15 @@ int dayfly_wait_fd(const dayfly_sandbox *sandbox);
 struct dayfly_info {
     const char *id;
     const char *template_name;
-    const char *state;         /* "running", "paused", or in a list "unresponsive" */
+    /* "running", "paused" or "hibernated"; in a list also "unresponsive" or "damaged". */
+    const char *state;
     const char *const *labels; /* "KEY=VALUE", ending with NULL */
     uint64_t created;          /* seconds since 1970 */
     uint64_t ttl_left_ms;      /* or DAYFLY_TTL_NONE */
     uint64_t cpus, memory_mib, disk_mib;
     uint64_t cpu_used_ms;
     uint64_t memory_used_bytes;   /* that it has to itself */
-    uint64_t memory_shared_bytes; /* of its template's, that it has read */
+    uint64_t memory_shared_bytes; /* of its snapshot's, that it has read */
     uint64_t disk_used_bytes;     /* on the host */
     uint64_t keeper_pid, vmm_pid;
 };
@@ -129,13 +133,57 @@ int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context
 /* Removes what crashed sandboxes have left. Creating, opening and listing do this too. */
 void dayfly_sweep(void);
 
-/* When the steps of dayfly_create ended, in nanoseconds on CLOCK_MONOTONIC. The library owns
- * this. All are zero in a handle from dayfly_open. */
+/* When the steps of a create, a fork or a wake ended, in nanoseconds on CLOCK_MONOTONIC. The
+ * library owns this. All are zero in a handle from dayfly_open. */
 struct dayfly_timings {
     int64_t started, template_opened, keeper_started, restored, awake;
+    int64_t parent_paused_for; /* a duration */
 };
 
 const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox);
+
+/* ---- Forks, snapshots and hibernation. docs/snapshots.md says what a copy inherits. ---- */
+
+#define DAYFLY_FORK_MAX 256
+
+/* As for a create. `labels` and `egress` change those of the parent. */
+struct dayfly_fork_options {
+    size_t size;
+    uint64_t flags;
+    uint64_t ttl_ms;
+    const char *const *labels;
+    const struct dayfly_egress *egress;
+};
+
+/* Fills `children` with `count` handles, of copies from one instant. Either all are made or none.
+ * The parent goes on as it was. */
+int dayfly_fork(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
+                dayfly_sandbox **children, size_t count);
+
+/* The snapshot is durable on return. Fails with EEXIST if the name is taken. */
+int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name);
+/* Sandboxes that came from it run on. */
+int dayfly_snapshot_remove(const char *name);
+
+/* The library owns this. All but the name is empty or zero if the manifest cannot be read. */
+struct dayfly_snapshot_info {
+    const char *name, *template_name;
+    const char *source; /* the id of the sandbox that it is of */
+    uint64_t taken;     /* seconds since 1970 */
+    uint64_t cpus, memory_mib, disk_mib;
+    uint64_t layer_bytes; /* on the host, over the template's images; others may share them */
+};
+
+typedef int dayfly_snapshot_fn(void *context, const struct dayfly_snapshot_info *info);
+
+int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context);
+
+/* Stores the sandbox durably, and ends it for all its handles, which can still kill it. A handle
+ * that is opened from then on can also inspect it. After a failure it goes on as it was. */
+int dayfly_hibernate(dayfly_sandbox *sandbox);
+
+/* As dayfly_open, but a hibernated sandbox is brought back first. */
+dayfly_sandbox *dayfly_wake(const char *id);
 
 /* ---- Commands ---- */
 

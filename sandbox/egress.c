@@ -33,7 +33,7 @@ static void set_limit(json_t *change, const char *key, uint64_t limit)
 }
 
 /* An allow file with no rule in it still means that nothing else is allowed. */
-static int compose_change(json_t *change, const struct dayfly_egress *given, struct error *err)
+int egress_compose_change(json_t *change, const struct dayfly_egress *given, struct error *err)
 {
     static const char *const modes[] = {NULL, "public", "none", "allow"};
     struct dayfly_egress options;
@@ -62,29 +62,12 @@ static int compose_change(json_t *change, const struct dayfly_egress *given, str
     return 0;
 }
 
-const char *egress_pool(void)
-{
-    const char *pool = secure_getenv("DAYFLY_NETWORK");
-
-    return pool && pool[0] ? pool : DEFAULT_POOL;
-}
-
-json_t *egress_make_policy(const struct dayfly_egress *given, struct error *err)
-{
-    AUTO_JSON *document = json_pack("{ss ss}", "mode", "public", "pool", egress_pool());
-    AUTO(policy_free) struct policy policy = {0};
-
-    if (compose_change(document, given, err) < 0 || policy_load(&policy, document, err) < 0)
-        return NULL;
-    return json_incref(document);
-}
-
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)
 {
     struct error *err = api_error();
     AUTO_JSON *change = json_object();
 
-    TRY(compose_change(change, egress, err));
+    TRY(egress_compose_change(change, egress, err));
 
     AUTO_CLOSE int packed = policy_pack(change, err);
     TRY(packed);

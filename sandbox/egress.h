@@ -3,8 +3,5 @@
 #include "base/json.h"
 #include "sandbox/dayfly.h"
 
-/* The whole policy of a new sandbox, checked. `given` may be NULL. NULL on failure. */
-json_t *egress_make_policy(const struct dayfly_egress *given, struct error *err);
-
-/* DAYFLY_NETWORK, or the default. */
-const char *egress_pool(void);
+/* Fills an empty object as policy_amend takes it. `given` may be NULL. */
+int egress_compose_change(json_t *change, const struct dayfly_egress *given, struct error *err);

@@ -1,9 +1,9 @@
 /* Follows the egress log through its two files. */
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/io.h"
 #include "sandbox/events.h"
 #include "sandbox/sandbox.h"
@@ -19,13 +19,6 @@ static int read_on(struct event_reader *reader, int fd, struct error *err)
     return 0;
 }
 
-static bool is_same_file(int one, int other)
-{
-    struct stat first, second;
-
-    return fstat(one, &first) == 0 && fstat(other, &second) == 0 && first.st_ino == second.st_ino;
-}
-
 /* Goes on in `*current`, and then in whichever of the two files are newer. */
 static int catch_up(dayfly_sandbox *sandbox, struct event_reader *reader, int *current,
                     struct error *err)
@@ -34,9 +27,9 @@ static int catch_up(dayfly_sandbox *sandbox, struct event_reader *reader, int *c
     AUTO_CLOSE int old = openat(sandbox->folder, ENTRY_OLD_EGRESS_LOG, O_RDONLY | O_CLOEXEC);
 
     TRY(read_on(reader, *current, err));
-    if (latest < 0 || is_same_file(latest, *current))
+    if (latest < 0 || file_is_same(latest, *current))
         return 0;
-    if (!is_same_file(old, *current) && !is_same_file(old, latest))
+    if (!file_is_same(old, *current) && !file_is_same(old, latest))
         TRY(read_on(reader, old, err));
     fd_close(current);
     *current = fd_take(&latest);

@@ -16,6 +16,8 @@ static const struct {
     [HOME_RUN] = {"/run/dayfly/sandboxes", "run/sandboxes"},
     [HOME_TEMPLATES] = {"/var/lib/dayfly/templates", "templates"},
     [HOME_DISKS] = {"/var/lib/dayfly/disks", "disks"},
+    [HOME_SNAPSHOTS] = {"/var/lib/dayfly/snapshots", "snapshots"},
+    [HOME_HIBERNATED] = {"/var/lib/dayfly/hibernated", "hibernated"},
 };
 
 static char prefix[PATH_MAX];
@@ -40,6 +42,25 @@ int home_open(enum home_folder folder, struct error *err)
     }
     home_path(folder, path);
     return folder_make(AT_FDCWD, path, 0700, err);
+}
+
+int home_find(enum home_folder folder)
+{
+    char path[PATH_MAX];
+
+    home_path(folder, path);
+    return folder_open(AT_FDCWD, path);
+}
+
+int home_check_name(const char *name, const char *noun, struct error *err)
+{
+    if (name && text_is_name(name, HOME_NAME_MAX, "._-") && name[0] != '.' && name[0] != '-')
+        return 0;
+    error_record(err, EINVAL, "\"%.64s\" cannot name a %s", name ? name : "", noun);
+    return error_hint(err,
+                      "a name has up to %d letters, digits, '.', '_' and '-', and starts with "
+                      "neither '.' nor '-'",
+                      HOME_NAME_MAX);
 }
 
 /* The shared library lies in lib/, and a program in bin/. */

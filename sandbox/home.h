@@ -7,15 +7,25 @@
 
 /* DAYFLY_HOME moves them all. */
 enum home_folder {
-    HOME_RUN,       /* a folder for each live sandbox */
-    HOME_TEMPLATES, /* a folder for each template */
-    HOME_DISKS,     /* the nameless files that hold sandboxes' writes */
+    HOME_RUN,        /* a folder for each live sandbox */
+    HOME_TEMPLATES,  /* a folder for each template */
+    HOME_DISKS,      /* the nameless files that hold sandboxes' writes; their links, and drafts */
+    HOME_SNAPSHOTS,  /* a folder for each named snapshot */
+    HOME_HIBERNATED, /* and for each hibernated sandbox */
 };
+
+#define HOME_NAME_MAX 63
 
 void home_path(enum home_folder folder, char path[PATH_MAX]);
 
 /* Makes the folder if need be. Fails for anyone but root. */
 int home_open(enum home_folder folder, struct error *err);
+
+/* Makes nothing. Returns -1, with errno set, if it cannot be opened. */
+int home_find(enum home_folder folder);
+
+/* Checks the name that a user gives a template or a snapshot. It may be NULL. */
+int home_check_name(const char *name, const char *noun, struct error *err);
 
 #define INSTALLED_VMM "bin/dayfly-vmm"
 #define INSTALLED_HELPER(name) "libexec/dayfly/dayfly-" name

@@ -5,8 +5,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/text.h"
 #include "sandbox/home.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/snapshot/hibernation.h"
 
 #define LOG_SIZE_MAX (4 * MIB)
 #define SETTLE_MS 5000
@@ -48,8 +50,10 @@ static const struct field answer_fields[] = {
 static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, dayfly_info_fn *report,
                    void *context, struct error *err)
 {
-    AUTO_JSON *message = sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL, NULL,
-                                     deadline_in_ms(patience_ms), err);
+    AUTO_JSON *message = sandbox->hibernated
+                             ? hibernation_describe(sandbox->id.text, err)
+                             : sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL, NULL,
+                                           deadline_in_ms(patience_ms), err);
     struct answer answer = {.info.ttl_left_ms = DAYFLY_TTL_NONE};
 
     if (!message)
@@ -77,10 +81,11 @@ int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *contex
     return inspect(sandbox, KEEPER_PATIENCE_MS, report, context, api_error());
 }
 
-/* One keeper that is stopped, or busy saving a bake, must not hide all the other sandboxes. */
-static int report_silent(const char *id, dayfly_info_fn *report, void *context, struct error *err)
+/* A sandbox that cannot be inspected must not hide all the others. */
+static int report_bare(const char *id, const char *state, dayfly_info_fn *report, void *context,
+                       struct error *err)
 {
-    struct dayfly_info info = {id, "", "unresponsive", (const char *[]){NULL},
+    struct dayfly_info info = {id, "", state, (const char *[]){NULL},
                                .ttl_left_ms = DAYFLY_TTL_NONE};
 
     return api_check_callback(report(context, &info), err);
@@ -93,41 +98,66 @@ static bool is_absent(const struct error *err)
            err->code == EPIPE || err->code == ECONNRESET;
 }
 
-/* Such a sandbox is given a moment to appear, or to be gone with all that it had. */
-static int list_one(int run, const char *id, dayfly_info_fn *report, void *context,
-                    struct error *err)
+/* Such a sandbox is given a moment to appear, or to be gone with all that it had. Returns 1 if it
+ * was reported, and so does the next. */
+static int list_live(int run, const char *id, dayfly_info_fn *report, void *context,
+                     struct error *err)
 {
     for (int64_t deadline = deadline_in_ms(SETTLE_MS); faccessat(run, id, F_OK, 0) == 0;) {
         AUTO_SANDBOX *sandbox = sandbox_open(run, id, err);
 
         if (sandbox && inspect(sandbox, SETTLE_MS, report, context, err) == 0)
-            break;
+            return 1;
         if (err->code == ETIMEDOUT)
-            return report_silent(id, report, context, err);
+            return report_bare(id, "unresponsive", report, context, err) < 0 ? -1 : 1;
         if (!is_absent(err))
             return -1;
         if (clock_now() > deadline)
             break;
         usleep(SETTLE_STEP_US);
-        registry_sweep(run);
+        sandbox_sweep(run);
     }
     return 0;
+}
+
+/* One that has just been woken is live. */
+static int list_hibernated(int run, const char *id, dayfly_info_fn *report, void *context,
+                           struct error *err)
+{
+    dayfly_sandbox sandbox = {.hibernated = true};
+
+    text_copy(sandbox.id.text, sizeof sandbox.id.text, id);
+    if (inspect(&sandbox, 0, report, context, err) == 0)
+        return 1;
+    if (err->code == EBADMSG)
+        return report_bare(id, "damaged", report, context, err) < 0 ? -1 : 1;
+    return is_absent(err) ? list_live(run, id, report, context, err) : -1;
 }
 
 int dayfly_list(dayfly_info_fn *report, void *context)
 {
     struct error *err = api_error();
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
+    AUTO_CLOSE int hibernated = home_find(HOME_HIBERNATED);
+    AUTO_JSON *reported = json_object();
 
     TRY(run);
-    registry_sweep(run);
+    sandbox_sweep(run);
+    for (int pass = 0; pass < 1 + (hibernated >= 0); pass++) {
+        AUTO(folder_close) DIR *listing = folder_list(pass == 0 ? run : hibernated, ".");
 
-    AUTO(folder_close) DIR *listing = folder_list(run, ".");
-    if (!listing)
-        return error_errno(err, "cannot list the sandboxes");
-    for (const char *id; (id = folder_next(listing));) {
-        if (sandbox_id_is_valid(id) && list_one(run, id, report, context, err) < 0)
-            return error_wrap(err, "cannot inspect sandbox %s", id);
+        if (!listing)
+            return error_errno(err, "cannot list the sandboxes");
+        for (const char *id; (id = folder_next(listing));) {
+            if (!sandbox_id_is_valid(id) || json_object_get(reported, id))
+                continue;
+
+            int count = (pass == 0 ? list_live : list_hibernated)(run, id, report, context, err);
+            if (count < 0)
+                return error_wrap(err, "cannot inspect sandbox %s", id);
+            if (count > 0)
+                json_object_set_new(reported, id, json_true());
+        }
     }
     return 0;
 }
@@ -137,6 +167,7 @@ int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context
     static const char *const parts[] = {ENTRY_OLD_LOG, ENTRY_LOG};
     struct error *err = api_error();
 
+    TRY(sandbox_check_awake(sandbox, err));
     if (message_peek_ending(sandbox->keeper, 0, err) >= 0)
         return -1;
     for (size_t i = 0; i < ARRAY_LEN(parts); i++) {

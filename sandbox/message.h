@@ -13,19 +13,13 @@
 /* The keeper finds its first connection here, with a "start" request waiting in it. */
 #define KEEPER_FD 3
 
-/* The descriptors that come with "start". A restore has all; a boot lacks the last. */
+/* The descriptors that come with "start", ahead of those of its snapshot. */
 enum start_fd {
     START_RUN_DIRECTORY,
+    START_DISKS,
     START_VMM,
     START_GATEWAY,
-    START_POLICY,
-    START_ROOT_DISK,
     START_TOP_LAYER,
-    START_KERNEL,
-    START_STATE = START_KERNEL,
-    START_INITRD,
-    START_MEMORY = START_INITRD,
-    START_BAKED_LAYER,
     START_FD_COUNT,
 };
 

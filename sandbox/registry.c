@@ -91,22 +91,34 @@ void registry_sweep(int run)
     }
 }
 
-int registry_resolve(int run, const char *prefix, struct sandbox_id *id, struct error *err)
+/* Counts the ids that `dir` has and `counted` lacks. */
+static unsigned count_matches(int dir, int counted, const char *prefix, struct sandbox_id *id)
 {
-    AUTO(folder_close) DIR *listing = folder_list(run, ".");
-    size_t length = strlen(prefix);
+    AUTO(folder_close) DIR *listing = folder_list(dir, ".");
     unsigned found = 0;
 
-    if (!listing)
-        return error_errno(err, "cannot list the sandboxes");
-    if (length == 0)
-        return error_set(err, EINVAL, "the sandbox's id is empty");
-    for (const char *name; (name = folder_next(listing));) {
-        if (strncasecmp(name, prefix, length) == 0 && sandbox_id_is_valid(name)) {
+    for (const char *name; listing && (name = folder_next(listing));) {
+        if (strncasecmp(name, prefix, strlen(prefix)) == 0 && sandbox_id_is_valid(name) &&
+            faccessat(counted, name, F_OK, 0) < 0) {
             text_copy(id->text, sizeof id->text, name);
             found++;
         }
     }
+    return found;
+}
+
+int registry_resolve(int run, int hibernated, const char *prefix, struct sandbox_id *id,
+                     struct error *err)
+{
+    if (!prefix[0])
+        return error_set(err, EINVAL, "the sandbox's id is empty");
+    if (sandbox_id_is_valid(prefix)) {
+        text_copy(id->text, sizeof id->text, prefix);
+        return 0;
+    }
+
+    unsigned found = count_matches(run, -1, prefix, id);
+    found += count_matches(hibernated, run, prefix, id);
     if (found == 1)
         return 0;
     if (found == 0)

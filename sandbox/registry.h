@@ -1,5 +1,5 @@
 /* The run directory: a folder for each sandbox, which is alive while its keeper locks that folder.
- */
+ * The folders in HOME_DISKS live and are swept by the same rule. */
 #pragma once
 
 #include <stdbool.h>
@@ -37,4 +37,6 @@ void registry_remove(int run, const char *id, int folder);
 /* Removes every folder whose keeper is gone. */
 void registry_sweep(int run);
 
-int registry_resolve(int run, const char *prefix, struct sandbox_id *id, struct error *err);
+/* Looks among the live and the hibernated. `hibernated` may be -1. */
+int registry_resolve(int run, int hibernated, const char *prefix, struct sandbox_id *id,
+                     struct error *err);

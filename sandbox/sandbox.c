@@ -11,10 +11,12 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/home.h"
+#include "sandbox/snapshot/hibernation.h"
 
 /* A keeper stops listening a little before it says why. */
 #define REFUSAL_DELAY_MS 3000
 #define KILL_PATIENCE_MS 10000
+#define TURN_RETRY_US 10000
 
 dayfly_sandbox *sandbox_allocate(struct error *err)
 {
@@ -58,34 +60,63 @@ dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err)
                   socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err)) >= 0)
         return sandbox_take(&sandbox);
 
-    if (err->code == ENOENT || err->code == ECONNREFUSED)
+    if (err->code == ENOENT || err->code == ECONNREFUSED) {
         error_record(err, ENOENT, "there is no sandbox \"%s\"", id);
+        error_record_hint(err, "\"dayfly ls\" lists those that are alive");
+    }
     return NULL;
+}
+
+static dayfly_sandbox *open_hibernated(int store, const struct sandbox_id *id, struct error *err)
+{
+    dayfly_sandbox *sandbox =
+        faccessat(store, id->text, F_OK, 0) < 0 ? NULL : sandbox_allocate(err);
+
+    if (sandbox) {
+        sandbox->id = *id;
+        sandbox->hibernated = true;
+    }
+    return sandbox;
 }
 
 dayfly_sandbox *dayfly_open(const char *id)
 {
     struct error *err = api_error();
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
+    AUTO_CLOSE int hibernated = home_find(HOME_HIBERNATED);
     struct sandbox_id found;
 
     if (run < 0)
         return NULL;
-    registry_sweep(run);
-    if (registry_resolve(run, id ? id : "", &found, err) < 0)
+    sandbox_sweep(run);
+    if (registry_resolve(run, hibernated, id ? id : "", &found, err) < 0)
         return NULL;
-    return sandbox_open(run, found.text, err);
+
+    dayfly_sandbox *live = sandbox_open(run, found.text, err);
+    return live || err->code != ENOENT ? live : open_hibernated(hibernated, &found, err);
+}
+
+int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err)
+{
+    if (!sandbox->hibernated)
+        return 0;
+    error_record(err, EBUSY, "the sandbox is hibernated");
+    return error_hint(err, "run \"dayfly wake %s\"", sandbox->id.text);
+}
+
+void sandbox_sweep(int run)
+{
+    AUTO_CLOSE int disks = home_find(HOME_DISKS);
+
+    registry_sweep(run);
+    registry_sweep(disks);
 }
 
 void dayfly_sweep(void)
 {
-    char path[PATH_MAX];
+    AUTO_CLOSE int run = home_find(HOME_RUN);
 
-    home_path(HOME_RUN, path);
-
-    AUTO_CLOSE int run = folder_open(AT_FDCWD, path);
-    if (run >= 0)
-        registry_sweep(run);
+    sandbox_sweep(run);
 }
 
 const char *dayfly_id(const dayfly_sandbox *sandbox)
@@ -103,6 +134,10 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
                     struct fd_list *answer_fds, int64_t deadline, struct error *err)
 {
     AUTO_JSON *owned = request;
+
+    if (sandbox_check_awake(sandbox, err) < 0)
+        return NULL;
+
     AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
     json_t *answer = NULL;
 
@@ -111,6 +146,18 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
     if (!answer)
         message_peek_ending(sandbox->keeper,
                             err->code == ECONNREFUSED ? deadline_in_ms(REFUSAL_DELAY_MS) : 0, err);
+    return answer;
+}
+
+json_t *sandbox_ask_patiently(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
+                              struct fd_list *answer_fds, struct error *err)
+{
+    AUTO_JSON *owned = request;
+    json_t *answer;
+
+    while (!(answer = sandbox_ask(sandbox, json_incref(owned), fds, answer_fds, NEVER, err)) &&
+           err->code == EINPROGRESS)
+        usleep(TURN_RETRY_US);
     return answer;
 }
 
@@ -141,7 +188,7 @@ int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
 }
 
 /* A keeper that crashed has cleaned up nothing, hence the sweep. */
-static int await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct error *err)
+int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct error *err)
 {
     if (io_wait(sandbox->keeper, POLLRDHUP, deadline) < 0)
         return error_set(err, ETIMEDOUT, "the sandbox's keeper does not finish");
@@ -154,7 +201,7 @@ void sandbox_abandon(dayfly_sandbox *sandbox)
     struct error ignored;
 
     if (sandbox->keeper >= 0 && shutdown(sandbox->keeper, SHUT_WR) == 0)
-        await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), &ignored);
+        sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), &ignored);
 }
 
 /* The VMM dies with it. While the connection stands, the pid is still the keeper's. */
@@ -178,9 +225,8 @@ static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
     return 0;
 }
 
-int dayfly_kill(dayfly_sandbox *sandbox)
+static int kill_live(dayfly_sandbox *sandbox, struct error *err)
 {
-    struct error *err = api_error();
     AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "kill"), NULL, NULL,
                                     deadline_in_ms(KILL_PATIENCE_MS), err);
 
@@ -188,14 +234,30 @@ int dayfly_kill(dayfly_sandbox *sandbox)
         TRY(kill_keeper(sandbox, err));
     else if (!answer && err->code != ESRCH)
         return -1;
-    return await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+}
+
+/* Since the handle was opened, the sandbox may have been hibernated, and woken with a new keeper.
+ */
+int dayfly_kill(dayfly_sandbox *sandbox)
+{
+    struct error *err = api_error();
+
+    if (!sandbox->hibernated)
+        TRY(kill_live(sandbox, err));
+    TRY(hibernation_discard(sandbox->id.text, err));
+
+    AUTO_CLOSE int run = home_find(HOME_RUN);
+    AUTO_SANDBOX *woken = sandbox_open(run, sandbox->id.text, &(struct error){0});
+    return woken ? kill_live(woken, err) : 0;
 }
 
 int dayfly_wait(dayfly_sandbox *sandbox)
 {
     struct error *err = api_error();
 
-    TRY(await_removal(sandbox, NEVER, err));
+    TRY(sandbox_check_awake(sandbox, err));
+    TRY(sandbox_await_removal(sandbox, NEVER, err));
     return message_peek_ending(sandbox->keeper, 0, err) == 1 ? 0 : -1;
 }
 

@@ -1,4 +1,4 @@
-/* The handle behind dayfly_sandbox, and the steps that creating and baking share. */
+/* The handle behind dayfly_sandbox. */
 #pragma once
 
 #include <stdatomic.h>
@@ -6,12 +6,12 @@
 #include "sandbox/api.h"
 #include "sandbox/message.h"
 #include "sandbox/registry.h"
-#include "sandbox/template/store.h"
 
 #define KEEPER_PATIENCE_MS 60000
 
 struct dayfly_sandbox {
     struct sandbox_id id;
+    bool hibernated; /* when it was opened; it then has no descriptors */
     int folder;
     int keeper; /* on which its ending arrives; an attached sandbox dies when this closes */
     atomic_int spare_connection; /* to the agent, for the next request; or -1 */
@@ -38,20 +38,19 @@ dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err);
 json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
                     struct fd_list *answer_fds, int64_t deadline, struct error *err);
 
+/* The same for a request that takes a snapshot. It waits for its turn, and then for as long as
+ * the writing takes. */
+json_t *sandbox_ask_patiently(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
+                              struct fd_list *answer_fds, struct error *err);
+
 /* Ends an attached sandbox after a failure, and waits until nothing of it is left. */
 void sandbox_abandon(dayfly_sandbox *sandbox);
 
-struct launch {
-    const struct template *template;
-    bool boot;
-    int top;               /* an empty file for the disk's writes */
-    struct fd_list inputs; /* the kernel and the initrd, or a bake's files */
-    json_t *policy;
-    json_t *labels; /* may be NULL */
-    uint64_t ttl_ms;
-    bool in_callers_cgroup;
-};
+/* Waits until nothing of a sandbox that is ending is left. */
+int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct error *err);
 
-/* Starts a keeper, and returns once the guest runs. The sandbox is attached. It borrows all in
- * `launch`. The error's code is EBADMSG if the VMM cannot use the bake. */
-dayfly_sandbox *sandbox_launch(const struct launch *launch, struct error *err);
+/* Fails with EBUSY for a handle of a hibernated sandbox. */
+int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err);
+
+/* Removes what crashes have left in `run` and in HOME_DISKS. */
+void sandbox_sweep(int run);

@@ -1,10 +1,8 @@
 #include "snapshot/image.h"
 
-#include <stdbool.h>
-
 #include "base/io.h"
 
-static bool page_is_zero(const uint8_t *page)
+bool page_is_zero(const uint8_t *page)
 {
     const uint64_t *words = (const uint64_t *)page;
 

@@ -1,7 +1,6 @@
 #include "snapshot/layer.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -26,6 +25,12 @@ static uint64_t checksum(const struct layer_index *index)
 int layer_index_append(struct layer_index *index, uint64_t first, uint64_t count,
                        enum run_kind kind, struct error *err)
 {
+    struct layer_run *last = index->count ? &index->runs[index->count - 1] : NULL;
+
+    if (last && last->kind == kind && last->first + last->count == first) {
+        last->count += (uint32_t)count;
+        return 0;
+    }
     if (index->count == LAYER_RUNS_MAX)
         return error_set(err, E2BIG, "the layer has too many separate runs of pages");
 
@@ -68,7 +73,7 @@ static int read_footer(int fd, struct footer *footer, struct error *err)
     return 0;
 }
 
-static bool runs_are_sound(const struct layer_index *index)
+bool layer_index_is_sound(const struct layer_index *index)
 {
     uint64_t pages = howmany(index->size, PAGE_BYTES);
     uint64_t next = 0;
@@ -94,7 +99,7 @@ int layer_read_index(int fd, struct layer_index *index, struct error *err)
     *index = (struct layer_index){footer.size, malloc(MAX(bytes, 1)), footer.run_count};
     if (!index->runs || io_pread(fd, index->runs, bytes, ALIGN_UP(footer.size, PAGE_BYTES)) < 0)
         return error_errno(err, "cannot read its index");
-    if (checksum(index) != footer.checksum || !runs_are_sound(index))
+    if (checksum(index) != footer.checksum || !layer_index_is_sound(index))
         return error_set(err, EBADMSG, "it is corrupt: its index is damaged");
     return 0;
 }

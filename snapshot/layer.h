@@ -1,6 +1,8 @@
 /* A layer file: pages at their own offsets, then an index of them. See docs/formats.md. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 #define LAYER_VERSION 1
@@ -25,10 +27,13 @@ struct layer_index {
     size_t count;
 };
 
-/* Adds pages after those already there. */
+/* Adds pages after those already there: to the last run, if they continue it. */
 int layer_index_append(struct layer_index *index, uint64_t first, uint64_t count,
                        enum run_kind kind, struct error *err);
 void layer_index_free(struct layer_index *index);
+
+/* True if the runs are in order, apart, and inside the image. */
+bool layer_index_is_sound(const struct layer_index *index);
 
 /* Reads and checks the index. A file that is no sound layer fails with EBADMSG. */
 int layer_read_index(int fd, struct layer_index *index, struct error *err);

@@ -2,15 +2,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/io.h"
 #include "snapshot/layer.h"
 
-int stack_open(struct stack *stack, int fd, struct error *err)
+static int cover(struct stack *stack, struct error *err)
 {
-    *stack = (struct stack){.files = {fd}, .file_count = 1};
-    TRY(file_size(fd, &stack->size, err));
     if (stack->size > LAYER_SIZE_MAX)
         return error_set(err, EFBIG, "it is larger than %" PRIu64 " GiB", LAYER_SIZE_MAX / GIB);
 
@@ -19,6 +18,19 @@ int stack_open(struct stack *stack, int fd, struct error *err)
         return error_errno(err, "cannot index it");
     stack->extents[stack->extent_count++] = (struct extent){0, stack->size, 0};
     return 0;
+}
+
+int stack_open(struct stack *stack, int fd, struct error *err)
+{
+    *stack = (struct stack){.files = {fd}, .file_count = 1};
+    TRY(file_size(fd, &stack->size, err));
+    return cover(stack, err);
+}
+
+int stack_open_blank(struct stack *stack, uint64_t size, struct error *err)
+{
+    *stack = (struct stack){.size = size, .files = {-1}, .file_count = 1};
+    return cover(stack, err);
 }
 
 static struct extent locate_frozen(const struct stack *stack, uint64_t start, uint64_t end)
@@ -50,6 +62,9 @@ static struct extent *keep_below(const struct stack *stack, uint64_t start, uint
 static int overlay(struct stack *stack, const struct layer_index *index, int file,
                    struct error *err)
 {
+    if (index->count == 0)
+        return 0;
+
     /* Each run adds itself, and splits at most one extent in two. */
     struct extent *merged = calloc(stack->extent_count + 2 * index->count, sizeof *merged);
     struct extent *out = merged;
@@ -73,33 +88,50 @@ static int overlay(struct stack *stack, const struct layer_index *index, int fil
     return 0;
 }
 
+static int read_index(const struct stack *stack, int fd, struct layer_index *index,
+                      struct error *err)
+{
+    TRY(layer_read_index(fd, index, err));
+    if (index->size != stack->size)
+        return error_set(err, EBADMSG, "it belongs to an image of %" PRIu64 " bytes, not %" PRIu64,
+                         index->size, stack->size);
+    return 0;
+}
+
+static int refuse_depth(struct error *err)
+{
+    return error_set(err, E2BIG, "a stack has at most %d layers", STACK_LAYERS_MAX);
+}
+
 int stack_add_layer(struct stack *stack, int fd, struct error *err)
 {
     AUTO(layer_index_free) struct layer_index index = {0};
 
     if (stack->file_count > STACK_LAYERS_MAX) {
         close(fd);
-        return error_set(err, E2BIG, "a stack has at most %d layers", STACK_LAYERS_MAX);
+        return refuse_depth(err);
     }
     stack->files[stack->file_count++] = fd;
-    TRY(layer_read_index(fd, &index, err));
-    if (index.size != stack->size)
-        return error_set(err, EBADMSG, "it belongs to an image of %" PRIu64 " bytes, not %" PRIu64,
-                         index.size, stack->size);
-    return index.count > 0 ? overlay(stack, &index, (int)stack->file_count - 1, err) : 0;
+    TRY(read_index(stack, fd, &index, err));
+    return overlay(stack, &index, (int)stack->file_count - 1, err);
 }
 
-int stack_add_top(struct stack *stack, int fd, struct error *err)
+static int open_top(const struct stack *stack, int fd, struct bitmap *pages, struct error *err)
 {
     uint64_t length;
 
-    stack->files[stack->file_count++] = fd;
     TRY(file_size(fd, &length, err));
     if (length != 0) {
         error_record(err, EEXIST, "it is not empty");
         return error_hint(err, "to go on from it, list it under \"layers\" and name a new top");
     }
-    return bitmap_open(&stack->top, howmany(stack->size, PAGE_BYTES), err);
+    return bitmap_open(pages, howmany(stack->size, PAGE_BYTES), err);
+}
+
+int stack_add_top(struct stack *stack, int fd, struct error *err)
+{
+    stack->files[stack->file_count++] = fd;
+    return open_top(stack, fd, &stack->top, err);
 }
 
 void stack_close(struct stack *stack)
@@ -162,18 +194,90 @@ void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end)
         bitmap_set(&stack->top, start / PAGE_BYTES, howmany(end, PAGE_BYTES));
 }
 
-int stack_seal_top(struct stack *stack, struct error *err)
+static int write_top_index(const struct stack *stack, struct layer_index *index, struct error *err)
 {
-    AUTO(layer_index_free) struct layer_index index = {.size = stack->size};
-    int fd = stack->files[stack->file_count - 1];
-
-    if (!stack->top.words)
-        return 0;
+    *index = (struct layer_index){.size = stack->size};
     for (uint64_t page = 0, end; page < stack->top.bits; page = end) {
         end = bitmap_run_end(&stack->top, page, stack->top.bits);
         if (bitmap_test(&stack->top, page))
-            TRY(layer_index_append(&index, page, end - page, RUN_DATA, err));
+            TRY(layer_index_append(index, page, end - page, RUN_DATA, err));
     }
-    TRY(layer_write_index(fd, &index, err));
-    return fdatasync(fd) < 0 ? error_errno(err, "cannot store the layer") : 0;
+    return layer_write_index(stack->files[stack->file_count - 1], index, err);
+}
+
+int stack_seal_top(struct stack *stack, struct error *err)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+
+    if (!stack->top.words)
+        return 0;
+    TRY(write_top_index(stack, &index, err));
+    if (fdatasync(stack->files[stack->file_count - 1]) < 0)
+        return error_errno(err, "cannot store the layer");
+    return 0;
+}
+
+int stack_push_top(struct stack *stack, int reader, int top, struct error *err)
+{
+    AUTO_CLOSE int frozen = reader;
+    AUTO_CLOSE int fresh = top;
+    AUTO(layer_index_free) struct layer_index index = {0};
+    AUTO(bitmap_close) struct bitmap pages = {0};
+    unsigned last = stack->file_count - 1;
+
+    if (!stack->top.words || !file_is_same(frozen, stack->files[last]) ||
+        file_is_same(frozen, fresh))
+        return error_set(err, EINVAL, "the layer must be the present top, and the top a new file");
+    if (stack->file_count == STACK_FILES_MAX)
+        return refuse_depth(err);
+    if (open_top(stack, fresh, &pages, err) < 0)
+        return error_wrap(err, "the new top");
+    TRY(write_top_index(stack, &index, err));
+    TRY(overlay(stack, &index, (int)last, err));
+
+    close(stack->files[last]);
+    stack->files[last] = fd_take(&frozen);
+    stack->files[stack->file_count++] = fd_take(&fresh);
+    bitmap_close(&stack->top);
+    stack->top = pages;
+    pages.words = NULL;
+    return 0;
+}
+
+/* Renumbers the extents, and joins those that then continue each other. */
+static void merge_extents(struct stack *stack, int lowest, int highest)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < stack->extent_count; i++) {
+        struct extent extent = stack->extents[i];
+
+        if (extent.file > lowest)
+            extent.file = MAX(lowest, extent.file - (highest - lowest));
+        if (kept > 0 && stack->extents[kept - 1].file == extent.file)
+            stack->extents[kept - 1].end = extent.end;
+        else
+            stack->extents[kept++] = extent;
+    }
+    stack->extent_count = kept;
+}
+
+int stack_merge(struct stack *stack, unsigned first, unsigned count, int merged, struct error *err)
+{
+    AUTO_CLOSE int owned = merged;
+    AUTO(layer_index_free) struct layer_index index = {0};
+    unsigned layers = stack->file_count - 1 - (stack->top.words != NULL);
+
+    if (count == 0 || first >= layers || count > layers - first)
+        return error_set(err, EINVAL, "the stack has only %u layers", layers);
+    TRY(read_index(stack, merged, &index, err));
+
+    int *place = &stack->files[1 + first];
+    for (unsigned i = 0; i < count; i++)
+        close(place[i]);
+    place[0] = fd_take(&owned);
+    memmove(place + 1, place + count, (stack->file_count - 1 - first - count) * sizeof *place);
+    stack->file_count -= count - 1;
+    merge_extents(stack, (int)first + 1, (int)(first + count));
+    return 0;
 }

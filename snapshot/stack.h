@@ -28,6 +28,9 @@ int stack_add_layer(struct stack *stack, int fd, struct error *err);
 /* The file must be empty. */
 int stack_add_top(struct stack *stack, int fd, struct error *err);
 
+/* In place of stack_open: file 0 is then -1, and stands for whatever lies below the layers. */
+int stack_open_blank(struct stack *stack, uint64_t size, struct error *err);
+
 void stack_close(struct stack *stack);
 
 /* The longest extent that starts at `start` and stops by `end`. Needs start < end <= size. */
@@ -43,3 +46,13 @@ void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end);
 
 /* Writes the top's index, which makes it a layer until its next write. No top, nothing to do. */
 int stack_seal_top(struct stack *stack, struct error *err);
+
+/* These two change a stack that is in use, with no write in flight. Each takes its descriptors
+ * over, and changes nothing if it fails. */
+
+/* Makes the top a layer, which is from now on read through `reader`, under the empty file `top`. */
+int stack_push_top(struct stack *stack, int reader, int top, struct error *err);
+
+/* Puts `merged` in the place of `count` layers from number `first`; the lowest is 0. It must be
+ * what layers_flatten made of them. */
+int stack_merge(struct stack *stack, unsigned first, unsigned count, int merged, struct error *err);

@@ -1,4 +1,4 @@
 add_library(virtio STATIC
-  block.c buffers.c device.c engine.c memory.c mmio.c net.c queue.c rng.c vsock.c
+  balloon.c block.c buffers.c device.c engine.c memory.c mmio.c net.c queue.c rng.c vsock.c
   vsock_stream.c)
 target_link_libraries(virtio PUBLIC snapshot uring)

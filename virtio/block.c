@@ -10,6 +10,7 @@
 #define SEGMENTS_MAX 126
 #define SEGMENT_SIZE_MAX (256 * KIB)
 _Static_assert(SEGMENTS_MAX <= BLOCK_REQUEST_MAX / SEGMENT_SIZE_MAX, "limits must agree");
+_Static_assert(STACK_FILES_MAX <= ENGINE_FILES_MAX, "limits must agree");
 
 /* A request has one operation in flight at a time. It takes several where it spans layers, or
  * where the host moves fewer bytes than were asked for. */
@@ -260,13 +261,19 @@ static const struct device_ops block_ops = {
     .destroy = block_destroy,
 };
 
+static void fall_back(struct block *block, const struct error *cause)
+{
+    log_warning("drive %s falls back to plain reads and writes: %s", block->id, cause->message);
+    loop_watch(block->device.loop, &block->completions, 0);
+    engine_close(&block->engine);
+}
+
 static int start_ring(struct block *block, struct error *err)
 {
     struct error refusal;
 
     if (engine_use_ring(&block->engine, block->stack.file_count, &refusal) < 0) {
-        log_warning("drive %s falls back to plain reads and writes: %s", block->id,
-                    refusal.message);
+        fall_back(block, &refusal);
         return 0;
     }
     block->completions = (struct watch){engine_fd(&block->engine), on_completion};
@@ -305,4 +312,35 @@ int block_seal(struct device *device, struct error *err)
 {
     device_quiesce(device);
     return stack_seal_top(&block_of(device)->stack, err);
+}
+
+/* Requests can be waiting for a completion, of which the quiescing leaves none. */
+static struct stack *hold_still(struct device *device)
+{
+    device_quiesce(device);
+    device_serve_later(device);
+    return &block_of(device)->stack;
+}
+
+static void update_ring(struct block *block)
+{
+    struct error refusal;
+
+    if (engine_update_files(&block->engine, block->stack.file_count, &refusal) < 0)
+        fall_back(block, &refusal);
+}
+
+int block_push_top(struct device *device, int reader, int top, struct error *err)
+{
+    TRY(stack_push_top(hold_still(device), reader, top, err));
+    update_ring(block_of(device));
+    return 0;
+}
+
+int block_merge(struct device *device, unsigned first, unsigned count, int merged,
+                struct error *err)
+{
+    TRY(stack_merge(hold_still(device), first, count, merged, err));
+    update_ring(block_of(device));
+    return 0;
 }

@@ -19,6 +19,12 @@ static long ring_register(struct io_uring *ring, unsigned opcode, const void *da
     return syscall(SYS_io_uring_register, ring->ring_fd, opcode, data, count);
 }
 
+static void list_files(const struct engine *engine, unsigned count, int table[ENGINE_FILES_MAX])
+{
+    for (unsigned i = 0; i < ENGINE_FILES_MAX; i++)
+        table[i] = i < count ? engine->files[i] : -1;
+}
+
 static int prepare_ring(struct engine *engine, unsigned file_count)
 {
     static const struct io_uring_restriction allowed[] = {
@@ -26,15 +32,16 @@ static int prepare_ring(struct engine *engine, unsigned file_count)
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
-        /* Newer kernels allow every registration unless at least one is listed. */
-        {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_PROBE},
+        {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_FILES_UPDATE},
     };
     struct io_uring *ring = &engine->ring;
     unsigned workers[2] = {WORKERS_MAX, WORKERS_MAX};
+    int table[ENGINE_FILES_MAX];
 
+    list_files(engine, file_count, table);
     /* A kernel that lacks this one still bounds its workers by the ring's depth. */
     ring_register(ring, IORING_REGISTER_IOWQ_MAX_WORKERS, workers, ARRAY_LEN(workers));
-    TRY(ring_register(ring, IORING_REGISTER_FILES, engine->files, file_count));
+    TRY(ring_register(ring, IORING_REGISTER_FILES, table, ARRAY_LEN(table)));
     TRY(ring_register(ring, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_LEN(allowed)));
     TRY(ring_register(ring, IORING_REGISTER_ENABLE_RINGS, NULL, 0));
 
@@ -56,6 +63,18 @@ int engine_use_ring(struct engine *engine, unsigned file_count, struct error *er
         return -1;
     }
     engine->has_ring = true;
+    return 0;
+}
+
+int engine_update_files(struct engine *engine, unsigned file_count, struct error *err)
+{
+    int table[ENGINE_FILES_MAX];
+    struct io_uring_files_update update = {.fds = (uintptr_t)table};
+
+    list_files(engine, file_count, table);
+    if (engine->has_ring && ring_register(&engine->ring, IORING_REGISTER_FILES_UPDATE, &update,
+                                          ARRAY_LEN(table)) != ARRAY_LEN(table))
+        return error_errno(err, "cannot change the files of an io_uring");
     return 0;
 }
 

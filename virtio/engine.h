@@ -8,6 +8,7 @@
 
 /* The most operations that may be started and not yet collected. */
 #define ENGINE_DEPTH 64
+#define ENGINE_FILES_MAX 66
 
 enum operation_kind {
     OPERATION_READ,
@@ -39,6 +40,11 @@ void engine_init(struct engine *engine, const int *files);
  * do not pass through seccomp. After a failure the engine works as before. */
 int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err);
 
+/* Tells the ring that the files have changed, with no operation in flight. After a failure it must
+ * be closed. */
+int engine_update_files(struct engine *engine, unsigned file_count, struct error *err);
+
+/* Goes back to plain system calls. */
 void engine_close(struct engine *engine);
 
 /* Readable while operations wait to be collected; -1 without a ring. */

@@ -15,6 +15,11 @@ static void *translate_ring(struct guest_memory *memory, uint64_t address, uint6
     return address % alignment ? NULL : memory_translate(memory, address, size, access);
 }
 
+static uint64_t used_size(uint64_t size)
+{
+    return sizeof(struct vring_used) + size * sizeof(struct vring_used_elem) + sizeof(uint16_t);
+}
+
 bool queue_activate(struct queue *queue, struct guest_memory *memory,
                     const struct queue_layout *layout, uint64_t features, uint16_t position)
 {
@@ -33,8 +38,6 @@ bool queue_activate(struct queue *queue, struct guest_memory *memory,
 
     /* Each ring ends with the other side's event index. */
     uint64_t available_size = sizeof(struct vring_avail) + (size + 1) * sizeof(uint16_t);
-    uint64_t used_size =
-        sizeof(struct vring_used) + size * sizeof(struct vring_used_elem) + sizeof(uint16_t);
 
     queue->descriptors =
         translate_ring(memory, layout->descriptors, size * sizeof(struct vring_desc),
@@ -42,11 +45,17 @@ bool queue_activate(struct queue *queue, struct guest_memory *memory,
     queue->available = translate_ring(memory, layout->available, available_size,
                                       VRING_AVAIL_ALIGN_SIZE, ACCESS_READ);
     queue->used =
-        translate_ring(memory, layout->used, used_size, VRING_USED_ALIGN_SIZE, ACCESS_WRITE);
+        translate_ring(memory, layout->used, used_size(size), VRING_USED_ALIGN_SIZE, ACCESS_WRITE);
     if (!queue->descriptors || !queue->available || !queue->used)
         return refuse(queue, "a ring is misaligned or outside memory");
     queue->size = (uint16_t)size;
     return true;
+}
+
+void queue_mark_ring(struct queue *queue)
+{
+    if (queue->size > 0)
+        memory_mark(queue->memory, queue->used, used_size(queue->size));
 }
 
 /* The guest may be rewriting it, so each field is read once. An indirect table need not be

@@ -39,6 +39,9 @@ struct chain {
 bool queue_activate(struct queue *queue, struct guest_memory *memory,
                     const struct queue_layout *layout, uint64_t features, uint16_t position);
 
+/* Marks the used ring as written, which no translation does after the activation. */
+void queue_mark_ring(struct queue *queue);
+
 /* Takes the next chain. If there is none, the guest will notify when it adds one. */
 bool queue_pop(struct queue *queue, struct chain *chain);
 

@@ -13,7 +13,7 @@
 #define IN_DRIVE(member) offsetof(struct drive_config, member)
 
 struct sections {
-    json_t *machine, *boot, *drives, *interfaces, *vsock, *entropy;
+    json_t *machine, *boot, *drives, *interfaces, *vsock, *entropy, *balloon;
 };
 
 static const struct field section_fields[] = {
@@ -24,6 +24,7 @@ static const struct field section_fields[] = {
      .max = INTERFACES_MAX},
     {"vsock", FIELD_OBJECT, offsetof(struct sections, vsock)},
     {"entropy", FIELD_OBJECT, offsetof(struct sections, entropy)},
+    {"balloon", FIELD_OBJECT, offsetof(struct sections, balloon)},
     {0},
 };
 
@@ -68,6 +69,13 @@ static const struct field interface_fields[] = {
 static const struct field vsock_fields[] = {
     {"guest_cid", FIELD_NUMBER, IN_CONFIG(guest_cid), true, 3, UINT32_MAX - 1},
     {"uds_path", FIELD_STRING, IN_CONFIG(vsock_path), true, 1, PATH_MAX - 1},
+    {0},
+};
+
+static const struct field balloon_fields[] = {
+    {"amount_mib", FIELD_NUMBER, IN_CONFIG(balloon_mib), true, 0, 0},
+    {"deflate_on_oom", FIELD_BOOL, IN_CONFIG(deflate_on_oom), true},
+    {"free_page_reporting", FIELD_BOOL, IN_CONFIG(free_page_reporting)},
     {0},
 };
 
@@ -144,17 +152,18 @@ int config_load(struct config *config, json_t *document, struct error *err)
     TRY(read_section("boot-source", sections.boot, boot_fields, &next, err));
     TRY(read_section("vsock", sections.vsock, vsock_fields, &next, err));
     TRY(read_section("entropy", sections.entropy, no_fields, &next, err));
+    TRY(read_section("balloon", sections.balloon, balloon_fields, &next, err));
     for (size_t i = 0; i < json_array_size(sections.drives); i++)
         TRY(add_drive(&next, json_array_get(sections.drives, i), err));
     for (size_t i = 0; i < json_array_size(sections.interfaces); i++) {
         if (add_interface(&next, json_array_get(sections.interfaces, i), err) < 0)
             return error_wrap(err, "network-interfaces");
     }
-    if (next.smt || next.track_dirty_pages)
-        return error_set(err, EINVAL, "machine-config: \"%s\" is not supported",
-                         next.smt ? "smt" : "track_dirty_pages");
+    if (next.smt)
+        return error_set(err, EINVAL, "machine-config: \"smt\" is not supported");
 
     next.entropy = sections.entropy != NULL;
+    next.balloon = sections.balloon != NULL;
     next.document = json_incref(document);
     config_free(config);
     *config = next;

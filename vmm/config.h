@@ -50,6 +50,8 @@ struct config {
     const char *vsock_path;
     uint64_t guest_cid;
     bool entropy;
+    bool balloon, deflate_on_oom, free_page_reporting;
+    uint64_t balloon_mib;
 };
 
 /* Each leaves `config` as it was if it fails. A zeroed config may be passed to all of them. */

@@ -5,38 +5,17 @@
 
 #include "base/tap.h"
 #include "base/text.h"
+#include "virtio/balloon.h"
 #include "virtio/block.h"
 #include "virtio/mmio.h"
 #include "virtio/net.h"
 #include "virtio/rng.h"
 #include "virtio/vsock.h"
 #include "vmm/paths.h"
+#include "vmm/stacks.h"
 #include "vmm/x86/layout.h"
 
 _Static_assert(IRQ_VIRTIO + DEVICES_MAX <= IRQ_GENERATION, "each device needs a line");
-
-typedef int stack_step(struct stack *stack, int fd, struct error *err);
-
-static int add_file(struct stack *stack, stack_step *step, const char *path, int flags,
-                    struct error *err)
-{
-    int fd = path_open(path, flags, err);
-
-    return fd < 0 || step(stack, fd, err) < 0 ? error_wrap(err, "%s", path) : 0;
-}
-
-static int open_stack(struct stack *stack, const struct drive_config *drive, struct error *err)
-{
-    bool written_in_place = !drive->read_only && !drive->top;
-
-    TRY(add_file(stack, stack_open, drive->path, written_in_place ? O_RDWR : O_RDONLY, err));
-    for (size_t i = 0; i < json_array_size(drive->layers); i++) {
-        const char *path = json_string_value(json_array_get(drive->layers, i));
-
-        TRY(add_file(stack, stack_add_layer, path, O_RDONLY, err));
-    }
-    return drive->top ? add_file(stack, stack_add_top, drive->top, O_RDWR | O_CREAT, err) : 0;
-}
 
 static int add_drive(struct devices *devices, const struct drive_config *drive,
                      const struct device_host *host, struct error *err)
@@ -49,7 +28,7 @@ static int add_drive(struct devices *devices, const struct drive_config *drive,
         .io_uring = drive->io_engine == ENGINE_ASYNC,
     };
 
-    if (open_stack(&stack, drive, err) < 0 ||
+    if (stacks_open_drive(&stack, drive, err) < 0 ||
         block_create(host, &stack, &options, &devices->each[devices->count], err) < 0)
         return error_wrap(err, "drive %s", drive->id);
     devices->drive_count = ++devices->count;
@@ -103,6 +82,10 @@ int devices_create(struct devices *devices, const struct config *config,
     }
     for (unsigned i = 0; i < config->interface_count; i++)
         TRY(add_interface(devices, &config->interfaces[i], host, err));
+    if (config->balloon) {
+        TRY(balloon_create(host, config->free_page_reporting, &devices->each[devices->count], err));
+        devices->count++;
+    }
 
     for (unsigned i = 0; i < devices->count; i++) {
         const struct device *device = devices->each[i];
@@ -147,6 +130,14 @@ int devices_seal(struct devices *devices, struct error *err)
     for (unsigned i = 0; i < devices->drive_count; i++)
         TRY(block_seal(devices->each[i], err));
     return 0;
+}
+
+void devices_mark_rings(struct devices *devices)
+{
+    for (unsigned i = 0; i < devices->count; i++) {
+        for (unsigned queue = 0; queue < DEVICE_QUEUES_MAX; queue++)
+            queue_mark_ring(&devices->each[i]->queues[queue]);
+    }
 }
 
 void devices_save(struct devices *devices, struct state_writer *writer)

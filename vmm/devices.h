@@ -5,7 +5,7 @@
 #include "vmm/config.h"
 #include "vmm/vm.h"
 
-#define DEVICES_MAX (DRIVES_MAX + 2 + INTERFACES_MAX)
+#define DEVICES_MAX (DRIVES_MAX + 3 + INTERFACES_MAX)
 
 /* A device's place in `each` gives its window and its interrupt line. Drives come first. */
 struct devices {
@@ -27,6 +27,9 @@ void devices_resume(struct devices *devices);
 
 /* Makes each drive's top a layer. */
 int devices_seal(struct devices *devices, struct error *err);
+
+/* See queue_mark_ring. */
+void devices_mark_rings(struct devices *devices);
 
 void devices_save(struct devices *devices, struct state_writer *writer);
 int devices_restore(struct devices *devices, struct state_reader *reader, struct error *err);

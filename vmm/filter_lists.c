@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/if_tun.h>
+#include <linux/io_uring.h>
 #include <linux/kvm.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -49,6 +51,12 @@ static const struct call main_thread[] = {
     /* Writing a snapshot. */
     ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), ANY(renameat),
     ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), WITH(fcntl, 1, F_GETFL),
+
+    /* Layers: the balloon, a drive's new files, and the view, whose process keeps this filter. */
+    WITH(madvise, 2, MADV_DONTNEED), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),
+    WITH(fcntl, 1, F_SETFL), IOCTL(KVM_GET_DIRTY_LOG), IOCTL(KVM_CLEAR_DIRTY_LOG),
+    WITH(madvise, 2, MADV_DONTFORK), WITH(madvise, 2, MADV_DOFORK), WITH(clone, 0, SIGCHLD),
+    ANY(close_range), ANY(vmsplice),
 
     /* Reading the machine's state. */
     IOCTL(KVM_CHECK_EXTENSION), IOCTL(KVM_GET_MSR_INDEX_LIST), IOCTL(KVM_GET_MP_STATE),

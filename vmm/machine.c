@@ -1,12 +1,12 @@
 #include "vmm/machine.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/seccomp.h"
+#include "snapshot/mapping.h"
 #include "vmm/exits.h"
 #include "vmm/filters.h"
 #include "vmm/x86/acpi.h"
@@ -23,19 +23,26 @@ int machine_init(struct machine *machine, const char *kvm_path, struct error *er
     return loop_open(&machine->loop, err);
 }
 
-/* Nothing is read or reserved: each page comes with its first use. */
-static int map_memory(struct guest_memory *memory, uint64_t size, int image, struct error *err)
+static void on_discard(struct guest_memory *memory, uint64_t first, uint64_t end)
 {
-    void *host = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_NORESERVE | (image < 0 ? MAP_ANONYMOUS : 0), image, 0);
-
-    if (host == MAP_FAILED)
-        return error_errno(err, "cannot map %" PRIu64 " MiB of memory", size / MIB);
-    *memory = (struct guest_memory){.host = host, .size = size};
-    return 0;
+    tracker_note_freed(&CONTAINER_OF(memory, struct machine, memory)->tracker, first, end);
 }
 
-int machine_assemble(struct machine *machine, int image, struct error *err)
+static int create_vm(struct machine *machine, const struct stack *stack, struct error *err)
+{
+    struct guest_memory *memory = &machine->memory;
+    bool tracked = machine->config.track_dirty_pages;
+
+    *memory = (struct guest_memory){stack_map(stack, MAPPINGS_MAX, err), stack->size,
+                                    .on_discard = tracked ? on_discard : NULL};
+    if (!memory->host)
+        return -1;
+    log_debug("memory mapped");
+    TRY(vm_create(&machine->vm, machine->kvm, memory, tracked, err));
+    return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
+}
+
+int machine_assemble(struct machine *machine, const struct stack *memory, struct error *err)
 {
     const struct config *config = &machine->config;
     struct vcpu_handlers handlers = {machine, exit_try_on_vcpu, exit_handle_on_main};
@@ -47,8 +54,7 @@ int machine_assemble(struct machine *machine, int image, struct error *err)
     if (!machine->cpuids)
         return error_errno(err, "cannot describe the vCPUs");
 
-    TRY(map_memory(&machine->memory, config->memory_mib * MIB, image, err));
-    TRY(vm_create(&machine->vm, machine->kvm, &machine->memory, err));
+    TRY(create_vm(machine, memory, err));
     log_debug("vm created");
     TRY(vcpus_create(&machine->vcpus, &machine->vm, (unsigned)config->vcpu_count, &machine->loop,
                      &handlers, err));
@@ -65,6 +71,7 @@ void machine_dismantle(struct machine *machine)
     devices_close(&machine->devices);
     serial_close(&machine->serial);
     vcpus_close(&machine->vcpus);
+    tracker_close(&machine->tracker);
     vm_close(&machine->vm);
     if (machine->memory.host)
         munmap(machine->memory.host, machine->memory.size);
@@ -94,13 +101,15 @@ int machine_start(struct machine *machine, struct error *err)
 
 static int prepare_boot(struct machine *machine, struct error *err)
 {
+    AUTO(stack_close) struct stack zeros = {0};
     const struct vcpus *vcpus = &machine->vcpus;
     struct cpuid host;
     uint64_t entry;
 
     if (!machine->config.kernel_path)
         return error_set(err, EINVAL, "no kernel is set in \"boot-source\"");
-    TRY(machine_assemble(machine, -1, err));
+    TRY(stack_open_blank(&zeros, machine->config.memory_mib * MIB, err));
+    TRY(machine_assemble(machine, &zeros, err));
     TRY(vm_add_timer(&machine->vm, err));
     TRY(boot_load(&machine->memory, &machine->config, &entry, err));
     acpi_write_tables(&machine->memory, vcpus->count, machine->devices.count);

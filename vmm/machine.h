@@ -1,8 +1,10 @@
 /* One virtual machine, from its description to its end. All of this is for the main thread. */
 #pragma once
 
+#include "snapshot/stack.h"
 #include "vmm/console.h"
 #include "vmm/devices.h"
+#include "vmm/tracker.h"
 #include "vmm/vcpus.h"
 #include "vmm/x86/cpuid.h"
 
@@ -23,6 +25,7 @@ struct machine {
     struct loop loop; /* to be turned only while the machine runs */
     struct guest_memory memory;
     struct vm vm;
+    struct tracker tracker; /* open if the description says "track_dirty_pages" */
     struct vcpus vcpus;
     struct cpuid *cpuids; /* what each vCPU was told */
     struct serial serial;
@@ -41,8 +44,8 @@ void machine_resume(struct machine *machine);
 
 /* The steps that booting and restoring share: */
 
-/* Makes every part that `config` describes. `image` is a memory image to map, or -1. */
-int machine_assemble(struct machine *machine, int image, struct error *err);
+/* Makes every part that `config` describes. `memory` is only borrowed. */
+int machine_assemble(struct machine *machine, const struct stack *memory, struct error *err);
 /* Undoes machine_assemble. */
 void machine_dismantle(struct machine *machine);
 /* Gives the guest a new VMGenID, without telling it. */

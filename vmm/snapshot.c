@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "snapshot/image.h"
 #include "vmm/paths.h"
+#include "vmm/stacks.h"
+#include "vmm/view.h"
 #include "vmm/x86/cpu_state.h"
 #include "vmm/x86/kvmclock.h"
 #include "vmm/x86/layout.h"
@@ -59,6 +61,49 @@ int snapshot_save(struct machine *machine, const char *state_path, const char *m
     return 0;
 }
 
+static int open_pipe(const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = path_open(path, O_WRONLY, err);
+    struct stat info;
+
+    if (fd < 0)
+        return error_wrap(err, "%s", path);
+    if (fstat(fd, &info) < 0 || !S_ISFIFO(info.st_mode))
+        return error_set(err, EINVAL, "%s is not a pipe", path);
+    return fd_take(&fd);
+}
+
+static int stream(struct machine *machine, const char *state_path, const char *pipe_path, bool redo,
+                  struct error *err)
+{
+    AUTO(state_writer_free) struct state_writer writer = {0};
+    AUTO(draft_close) struct draft state = DRAFT_INIT;
+    AUTO_CLOSE int pipe = open_pipe(pipe_path, err);
+
+    TRY(pipe);
+    TRY(path_create(state_path, &state, err));
+    if (!machine->config.track_dirty_pages)
+        return error_set(err, EINVAL, "the machine was started without \"track_dirty_pages\"");
+    TRY(collect_state(machine, &writer, err));
+    TRY(state_write(&writer, state.fd, err));
+    TRY(path_finish(&state, err));
+
+    TRY(tracker_collect(&machine->tracker, redo, err));
+    TRY(view_start(machine->memory.host, &machine->memory.dirty, &machine->tracker.freed, pipe,
+                   err));
+    tracker_start_afresh(&machine->tracker);
+    devices_mark_rings(&machine->devices);
+    return 0;
+}
+
+int snapshot_stream(struct machine *machine, const char *state_path, const char *pipe_path,
+                    bool redo, struct error *err)
+{
+    if (stream(machine, state_path, pipe_path, redo, err) < 0)
+        return error_wrap(err, "cannot save the snapshot");
+    return 0;
+}
+
 static int read_state(struct state_reader *reader, const char *path, struct error *err)
 {
     AUTO_CLOSE int fd = path_open(path, O_RDONLY, err);
@@ -87,22 +132,11 @@ static int restore_config(struct config *config, struct state_reader *reader,
                                     err));
     if (options->vsock)
         TRY(config_change_section(config, "vsock", options->vsock, CONFIG_MERGE, err));
-    return 0;
-}
+    if (options->track_dirty_pages == config->track_dirty_pages)
+        return 0;
 
-/* A file that is too short would kill the VMM when the guest reached its end. */
-static int open_image(const char *path, uint64_t expected, struct error *err)
-{
-    AUTO_CLOSE int fd = path_open(path, O_RDONLY, err);
-    uint64_t size;
-
-    if (fd < 0 || file_size(fd, &size, err) < 0)
-        return error_wrap(err, "memory file %s", path);
-    if (size != expected)
-        return error_set(err, EBADMSG,
-                         "memory file %s has %" PRIu64 " bytes, but the machine has %" PRIu64, path,
-                         size, expected);
-    return fd_take(&fd);
+    AUTO_JSON *tracking = json_pack("{sb}", "track_dirty_pages", options->track_dirty_pages);
+    return config_change_section(config, "machine-config", tracking, CONFIG_MERGE, err);
 }
 
 static int restore_vcpus(struct machine *machine, struct state_reader *reader, struct error *err)
@@ -122,14 +156,14 @@ static int restore(struct machine *machine, const struct restore_options *option
                    struct error *err)
 {
     AUTO(state_reader_free) struct state_reader reader = {0};
+    AUTO(stack_close) struct stack memory = {0};
 
     TRY(read_state(&reader, options->state_path, err));
     TRY(restore_config(&machine->config, &reader, options, err));
-
-    AUTO_CLOSE int image = open_image(options->memory_path, machine->config.memory_mib * MIB, err);
-    TRY(image);
+    TRY(stacks_open_memory(&memory, options->memory_path, options->memory_layers,
+                           machine->config.memory_mib * MIB, err));
     log_debug("state read");
-    TRY(machine_assemble(machine, image, err));
+    TRY(machine_assemble(machine, &memory, err));
     TRY(restore_vcpus(machine, &reader, err));
     TRY(vm_restore(&machine->vm, &reader, err));
     TRY(kvmclock_restore(&machine->vm, machine->vcpus.each[0].fd, &reader, err));

@@ -7,8 +7,15 @@
 int snapshot_save(struct machine *machine, const char *state_path, const char *memory_path,
                   struct error *err);
 
+/* The machine must be paused, and may be resumed at once. Saves the state, and starts to send the
+ * layer of memory's changes down a pipe. With `redo`, it has those of the last such layer too. */
+int snapshot_stream(struct machine *machine, const char *state_path, const char *pipe_path,
+                    bool redo, struct error *err);
+
 struct restore_options {
     const char *state_path, *memory_path;
+    json_t *memory_layers; /* a list of paths; may be NULL */
+    bool track_dirty_pages;
     json_t *drives;     /* a list of changes to the saved drives; may be NULL */
     json_t *interfaces; /* the same for its interfaces */
     json_t *vsock;      /* changes to the saved vsock; may be NULL */

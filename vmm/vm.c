@@ -8,6 +8,9 @@
 
 #define PIT_MODE_UNSET 0xff
 
+/* The pages of memory at which the slots start and stop. */
+static const uint64_t slot_edges[] = {0, MEMORY_HOLE_START / PAGE_BYTES, UINT64_MAX};
+
 static const uint32_t chips[] = {KVM_IRQCHIP_PIC_MASTER, KVM_IRQCHIP_PIC_SLAVE, KVM_IRQCHIP_IOAPIC};
 
 int kvm_call(int fd, unsigned long request, uintptr_t argument, const char *name, struct error *err)
@@ -37,12 +40,14 @@ int vm_capability(const struct vm *vm, int capability)
     return MAX(value, 0);
 }
 
-static int add_slots(const struct vm *vm, const struct guest_memory *memory, struct error *err)
+static int add_slots(const struct vm *vm, const struct guest_memory *memory, uint32_t flags,
+                     struct error *err)
 {
     uint64_t low = memory_low_size(memory);
     struct kvm_userspace_memory_region slots[] = {
-        {.slot = 0, .memory_size = low, .userspace_addr = (uintptr_t)memory->host},
+        {.slot = 0, .flags = flags, .memory_size = low, .userspace_addr = (uintptr_t)memory->host},
         {.slot = 1,
+         .flags = flags,
          .guest_phys_addr = MEMORY_HOLE_END,
          .memory_size = memory->size - low,
          .userspace_addr = (uintptr_t)memory->host + low},
@@ -63,12 +68,18 @@ static void remove_performance_counters(const struct vm *vm)
 }
 
 /* Slots go in before the irqchip: afterwards each one waits out a grace period. */
-int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, struct error *err)
+int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, bool logged,
+              struct error *err)
 {
+    struct kvm_enable_cap cleared_by_hand = {.cap = KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2,
+                                             .args = {KVM_DIRTY_LOG_MANUAL_PROTECT_ENABLE}};
+
     *vm = (struct vm){.kvm = kvm, .fd = KVM_CALL(kvm, KVM_CREATE_VM, 0, err)};
     TRY(vm->fd);
     remove_performance_counters(vm);
-    TRY(add_slots(vm, memory, err));
+    if (logged)
+        TRY(KVM_CALL(vm->fd, KVM_ENABLE_CAP, &cleared_by_hand, err));
+    TRY(add_slots(vm, memory, logged ? KVM_MEM_LOG_DIRTY_PAGES : 0, err));
     TRY(KVM_CALL(vm->fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err));
     return KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, err);
 }
@@ -76,6 +87,28 @@ int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, struct 
 void vm_close(struct vm *vm)
 {
     fd_close(&vm->fd);
+}
+
+int vm_read_log(const struct vm *vm, struct bitmap *pages, struct error *err)
+{
+    for (uint32_t slot = 0; slot_edges[slot] < pages->bits; slot++) {
+        struct kvm_dirty_log log = {slot, .dirty_bitmap = pages->words + slot_edges[slot] / 64};
+
+        TRY(KVM_CALL(vm->fd, KVM_GET_DIRTY_LOG, &log, err));
+    }
+    return 0;
+}
+
+void vm_clear_log(const struct vm *vm, const struct bitmap *pages, uint64_t first, uint64_t end)
+{
+    for (uint32_t slot = 0; slot_edges[slot] < end; slot++) {
+        uint64_t start = MAX(first, slot_edges[slot]), stop = MIN(end, slot_edges[slot + 1]);
+        struct kvm_clear_dirty_log log = {slot, (uint32_t)(stop - start), start - slot_edges[slot],
+                                          .dirty_bitmap = pages->words + start / 64};
+
+        if (start < stop)
+            ioctl(vm->fd, KVM_CLEAR_DIRTY_LOG, &log);
+    }
 }
 
 int vm_add_timer(struct vm *vm, struct error *err)

@@ -25,8 +25,16 @@ int kvm_open(const char *path, struct error *err);
 /* 0 if KVM lacks it. */
 int vm_capability(const struct vm *vm, int capability);
 
-int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, struct error *err);
+/* With `logged`, KVM notes each page that the guest writes. */
+int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, bool logged,
+              struct error *err);
 void vm_close(struct vm *vm);
+
+/* `pages` has a bit for each page of memory. Reading leaves the log as it is. */
+int vm_read_log(const struct vm *vm, struct bitmap *pages, struct error *err);
+/* Takes those of `pages` from `first` to `end`, both multiples of 64, out of the log. If that
+ * fails, they only count as written again. */
+void vm_clear_log(const struct vm *vm, const struct bitmap *pages, uint64_t first, uint64_t end);
 
 /* The PIT, which only a kernel that ignores ACPI uses. */
 int vm_add_timer(struct vm *vm, struct error *err);

@@ -245,13 +245,18 @@ struct exit process_reap(struct process *process)
     return (struct exit){(uint8_t)WEXITSTATUS(status)};
 }
 
-void process_close(struct process *process)
+void process_detach(struct process *process)
 {
-    fd_close(&process->pidfd);
     fd_close(&process->input);
-    fd_close(&process->terminal);
     for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++) {
         if (process->outputs[i] >= 0)
             reaper_adopt_output(fd_take(&process->outputs[i]));
     }
+}
+
+void process_close(struct process *process)
+{
+    fd_close(&process->pidfd);
+    fd_close(&process->terminal);
+    process_detach(process);
 }

@@ -30,4 +30,7 @@ int process_start(struct process *process, const struct command *command, struct
 /* Waits for it to end. */
 struct exit process_reap(struct process *process);
 
+/* Ends its input, and has its output thrown away from now on. */
+void process_detach(struct process *process);
+
 void process_close(struct process *process);

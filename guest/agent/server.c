@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "guest/agent/boot.h"
 #include "guest/agent/command.h"
+#include "guest/agent/connections.h"
 #include "guest/agent/files.h"
 #include "guest/agent/session.h"
 #include "guest/agent/tunnel.h"
@@ -49,6 +50,8 @@ static int serve_plain(struct channel *channel, struct frame *request, struct er
 {
     if (request->type == FRAME_WAKE)
         return wake_apply(request, err);
+    if (request->type == FRAME_WAKE_COPY)
+        return wake_apply(request, err) < 0 ? -1 : connections_reset(err);
     if (request->type == FRAME_ENVIRONMENT)
         return command_set_environment(request, err);
     if (request->type == FRAME_SYNC) {

@@ -230,13 +230,29 @@ static int drain_outputs(struct session *session, struct error *err)
     return 0;
 }
 
+/* A host that closes a connection leaves it at its end. Only a restore leaves it unconnected. */
+static bool was_restored(const struct session *session)
+{
+    return recv(session->channel->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
+           errno == ENOTCONN;
+}
+
+static void await_alone(struct session *session)
+{
+    process_detach(&session->process);
+    if (io_wait(session->process.pidfd, POLLIN, session->deadline) < 0)
+        kill_all(session);
+}
+
 static int run_attached(struct session *session, struct error *err)
 {
     int result;
 
     while ((result = pump(session, err)) == 0)
         continue;
-    if (result < 0)
+    if (result < 0 && was_restored(session))
+        await_alone(session);
+    else if (result < 0)
         kill_all(session);
 
     struct exit exit = process_reap(&session->process);
@@ -252,8 +268,7 @@ static int run_detached(struct session *session, struct error *err)
     int result = channel_send(session->channel, FRAME_DETACHED, &pid, sizeof pid, NULL, 0, err);
 
     shutdown(session->channel->fd, SHUT_RDWR);
-    if (io_wait(session->process.pidfd, POLLIN, session->deadline) < 0)
-        kill_all(session);
+    await_alone(session);
     process_reap(&session->process);
     return result;
 }

@@ -40,7 +40,7 @@ int wake_apply(struct frame *frame, struct error *err)
     struct timespec now = clock_timespec(wake.time_ns);
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return error_errno(err, "cannot set the guest's clock");
-    if (sethostname((char *)frame->data, frame->size) < 0)
+    if (frame->size > 0 && sethostname((char *)frame->data, frame->size) < 0)
         return error_errno(err, "cannot set the guest's host name");
     return 0;
 }

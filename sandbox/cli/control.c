@@ -1,17 +1,30 @@
-/* The verbs that change a sandbox's life: ttl, pause, resume and kill. */
+/* The verbs that change a sandbox's life: ttl, pause, resume, hibernate, wake and kill. */
 #include <string.h>
 
 #include "sandbox/cli/cli.h"
 
 /* One that fails does not keep the others from their turn. */
-static int for_each(char **ids, int (*action)(dayfly_sandbox *sandbox))
+static int for_each(char **ids, dayfly_sandbox *(*find)(const char *id),
+                    int (*action)(dayfly_sandbox *sandbox))
 {
     int status = EXIT_SUCCESS;
 
     for (; *ids; ids++) {
-        AUTO_HANDLE *sandbox = dayfly_open(*ids);
+        AUTO_HANDLE *sandbox = find(*ids);
 
-        if (!sandbox || action(sandbox) < 0)
+        if (!sandbox || (action && action(sandbox) < 0))
+            status = fail_with_library_error();
+    }
+    return status;
+}
+
+int remove_each(char **names, int (*remove)(const char *name))
+{
+    int status = EXIT_SUCCESS;
+
+    dayfly_sweep();
+    for (; *names; names++) {
+        if (remove(*names) < 0)
             status = fail_with_library_error();
     }
     return status;
@@ -33,17 +46,27 @@ static int set_ttl(char **operands)
 
 static int pause_each(char **ids)
 {
-    return for_each(ids, dayfly_pause);
+    return for_each(ids, dayfly_open, dayfly_pause);
 }
 
 static int resume_each(char **ids)
 {
-    return for_each(ids, dayfly_resume);
+    return for_each(ids, dayfly_open, dayfly_resume);
+}
+
+static int hibernate_each(char **ids)
+{
+    return for_each(ids, dayfly_open, dayfly_hibernate);
+}
+
+static int wake_each(char **ids)
+{
+    return for_each(ids, dayfly_wake, NULL);
 }
 
 static int kill_each(char **ids)
 {
-    return for_each(ids, dayfly_kill);
+    return for_each(ids, dayfly_open, dayfly_kill);
 }
 
 const struct verb verb_ttl = {
@@ -70,6 +93,26 @@ const struct verb verb_pause = {
 const struct verb verb_resume = {
     "resume",   "Let a paused sandbox go on", "ID...", NULL, "dayfly resume \"$id\"",
     .least = 1, .run = resume_each,
+};
+
+const struct verb verb_hibernate = {
+    "hibernate",
+    "Store a sandbox on disk, and free its memory, processes and network",
+    "ID...",
+    "It stays until it is woken or killed, also across a reboot. Its TTL stands still.",
+    "dayfly hibernate \"$id\"",
+    .least = 1,
+    .run = hibernate_each,
+};
+
+const struct verb verb_wake = {
+    "wake",
+    "Bring a hibernated sandbox back, under the same id and policy",
+    "ID...",
+    "Commands that were running go on detached, and connections to the outside are reset.",
+    "dayfly wake \"$id\"",
+    .least = 1,
+    .run = wake_each,
 };
 
 const struct verb verb_kill = {

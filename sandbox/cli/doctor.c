@@ -13,13 +13,14 @@
 #include "jailer/cgroup.h"
 #include "net/diagnosis.h"
 #include "sandbox/cli/cli.h"
-#include "sandbox/egress.h"
 #include "sandbox/hardware.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
+#include "sandbox/nameless.h"
 #include "sandbox/registry.h"
 #include "sandbox/template/stamp.h"
 #include "sandbox/template/store.h"
+#include "sandbox/wishes.h"
 
 #define KERNEL_MAJOR_MIN 5
 #define KERNEL_MINOR_MIN 15
@@ -96,7 +97,7 @@ static int check_store(struct error *err)
 {
     AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
     TRY(disks);
-    AUTO_CLOSE int file = store_make_nameless(disks, err);
+    AUTO_CLOSE int file = nameless_make(disks, err);
     TRY(file);
     struct statvfs space;
 
@@ -148,10 +149,11 @@ static int check_image_tools(struct error *err)
 
 static int check_network(struct error *err)
 {
-    AUTO_JSON *policy = egress_make_policy(NULL, err);
+    AUTO(snapshot_close) struct snapshot usual = SNAPSHOT_INIT;
     struct range pool;
 
-    if (!policy || !range_parse(egress_pool(), &pool))
+    if (wishes_apply(&(struct wishes){0}, &usual, err) < 0 ||
+        !range_parse(json_string_value(json_object_get(usual.policy, "pool")), &pool))
         return -1;
     if (access("/dev/net/tun", F_OK) < 0) {
         error_record_errno(err, "cannot find /dev/net/tun");

@@ -18,11 +18,17 @@ static const struct verb *const verbs[] = {
     &verb_ttl,
     &verb_pause,
     &verb_resume,
+    &verb_fork,
+    &verb_hibernate,
+    &verb_wake,
     &verb_kill,
     &verb_port,
     &verb_egress_set,
     &verb_egress_show,
     &verb_egress_log,
+    &verb_snapshot_create,
+    &verb_snapshot_ls,
+    &verb_snapshot_rm,
     &verb_template_build,
     &verb_template_bake,
     &verb_template_ls,
@@ -55,9 +61,15 @@ static bool asks_for_help(const char *word)
 /* Some verbs have two words. Returns the first and a space, or nothing. */
 static const char *find_group(const char *word)
 {
-    if (word && strcmp(word, "template") == 0)
-        return "template ";
-    return word && strcmp(word, "egress") == 0 ? "egress " : "";
+    static const char *const groups[] = {"egress ", "snapshot ", "template "};
+
+    for (size_t i = 0; word && i < ARRAY_LEN(groups); i++) {
+        const char *rest = text_after(groups[i], word);
+
+        if (rest && strcmp(rest, " ") == 0)
+            return groups[i];
+    }
+    return "";
 }
 
 static int dispatch(char **words)

@@ -62,7 +62,7 @@ static bool has_wanted_labels(const struct dayfly_info *info)
     return true;
 }
 
-#define ROW "%-36s  %-12s  %-7s  %-9s "
+#define ROW "%-36s  %-12s  %-10s  %-9s "
 
 /* It waits for the first row, so that a failure prints no table. */
 static void print_heading(void)
@@ -132,7 +132,7 @@ static int show(void *context, const struct dayfly_info *info)
            info->template_name, info->state, brief_date(info->created).text, time_left(info).text);
     printf("cpu        %.2f s used, on %" PRIu64 " vCPU%s\n", (double)info->cpu_used_ms / 1000,
            info->cpus, info->cpus == 1 ? "" : "s");
-    printf("memory     %s of %s, and %s shared with its template\n",
+    printf("memory     %s of %s, and %s shared with its snapshot\n",
            brief_bytes(info->memory_used_bytes).text, brief_bytes(info->memory_mib * MIB).text,
            brief_bytes(info->memory_shared_bytes).text);
     printf("disk       %s written, of %s\n", brief_bytes(info->disk_used_bytes).text,

@@ -117,16 +117,9 @@ const struct verb verb_template_ls = {
     .run = list,
 };
 
-static int remove_each(char **names)
+static int remove_templates(char **names)
 {
-    int status = EXIT_SUCCESS;
-
-    dayfly_sweep();
-    for (; *names; names++) {
-        if (dayfly_template_remove(*names) < 0)
-            status = fail_with_library_error();
-    }
-    return status;
+    return remove_each(names, dayfly_template_remove);
 }
 
 const struct verb verb_template_rm = {
@@ -136,5 +129,5 @@ const struct verb verb_template_rm = {
     NULL,
     "dayfly template rm big",
     .least = 1,
-    .run = remove_each,
+    .run = remove_templates,
 };

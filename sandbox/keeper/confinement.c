@@ -40,6 +40,13 @@ int confinement_open(struct keeper *keeper, struct error *err)
     return cgroup_create(&keeper->cgroup, &limits, err);
 }
 
+int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *err)
+{
+    uint64_t usual = limits_for(&keeper->spec).memory_bytes;
+
+    return cgroup_limit_memory(&keeper->cgroup, allowed ? 2 * usual - SPARE_MEMORY : usual, err);
+}
+
 int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
                       struct prisoner *prisoner, struct error *err)
 {

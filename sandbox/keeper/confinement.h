@@ -11,6 +11,9 @@ enum inmate {
 /* Makes the cgroup, with limits that follow from the sandbox's size. */
 int confinement_open(struct keeper *keeper, struct error *err);
 
+/* While a view of memory lives, each page that the guest writes is there twice. */
+int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *err);
+
 /* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
 int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
                       struct prisoner *prisoner, struct error *err);

@@ -12,6 +12,7 @@
 #include "sandbox/keeper/ports.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/registry.h"
+#include "sandbox/snapshot/stored.h"
 
 struct request {
     struct client *client;
@@ -22,12 +23,22 @@ struct request {
     struct fd_list answer_fds;
 };
 
+static void answer_nothing(struct request *request)
+{
+    json_decref(request->answer);
+    request->answer = NULL;
+}
+
+static int first_fd(const struct request *request)
+{
+    return request->fds.count ? request->fds.fds[0] : -1;
+}
+
 static int do_release(struct request *request, struct error *err)
 {
     (void)err;
     request->client->owns_sandbox = false;
-    json_decref(request->answer);
-    request->answer = NULL;
+    answer_nothing(request);
     return 0;
 }
 
@@ -53,6 +64,45 @@ static int do_save(struct request *request, struct error *err)
     return vmm_save(request->keeper, &request->fds, err);
 }
 
+static int capture(struct request *request, enum purpose purpose, const char *name,
+                   struct error *err)
+{
+    answer_nothing(request);
+    return capture_start(request->keeper, purpose, request->client->socket.fd, first_fd(request),
+                         name, err);
+}
+
+static int do_fork(struct request *request, struct error *err)
+{
+    return capture(request, FOR_FORK, "", err);
+}
+
+static int do_snapshot(struct request *request, struct error *err)
+{
+    const char *name = json_string_value(json_object_get(request->body, "name"));
+
+    TRY(home_check_name(name, "snapshot", err));
+    return capture(request, FOR_SNAPSHOT, name, err);
+}
+
+static int do_hibernate(struct request *request, struct error *err)
+{
+    return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
+}
+
+/* A wake's release. Once the folder has left the store, this is the only copy of the sandbox. */
+static int do_take_over(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+    int store = first_fd(request);
+
+    if (stored_remove(keeper->spec.fds.fds[START_DISKS], store, keeper->spec.id, err) < 0 &&
+        faccessat(store, keeper->spec.id, F_OK, 0) == 0)
+        return -1;
+    request->client->owns_sandbox = keeper->waking = false;
+    return 0;
+}
+
 static int do_ttl(struct request *request, struct error *err)
 {
     static const struct field fields[] = {{"ttl_ms", FIELD_NUMBER, 0, true, .max = INT64_MAX}, {0}};
@@ -68,19 +118,30 @@ static void set_number(json_t *object, const char *key, int64_t value)
     json_object_set_new(object, key, json_integer(value));
 }
 
+/* The layers count too, the bake's among them, so that a fork does not make the figure drop. */
+static int64_t disk_in_use(const struct keeper *keeper)
+{
+    struct fd_list files = keeper->frozen.disk;
+    int64_t bytes = 0;
+    struct stat info;
+
+    files.fds[0] = keeper->top;
+    for (size_t i = 0; i < files.count; i++)
+        bytes += fstat(files.fds[i], &info) < 0 ? 0 : info.st_blocks * S_BLKSIZE;
+    return bytes;
+}
+
 /* From the kernel's accounts, which the VMM cannot falsify. */
 static int add_usage(json_t *answer, const struct keeper *keeper, struct error *err)
 {
     AUTO(blob_free) struct blob statm = {0};
-    struct stat top;
     clockid_t clock;
     char path[32];
     char *rest;
 
     text_format(path, sizeof path, "/proc/%d/statm", keeper->vmm.pid);
     TRY(file_read(AT_FDCWD, path, KIB, &statm, err));
-    if (fstat(keeper->spec.fds.fds[START_TOP_LAYER], &top) < 0 ||
-        (errno = clock_getcpuclockid(keeper->vmm.pid, &clock)) != 0)
+    if ((errno = clock_getcpuclockid(keeper->vmm.pid, &clock)) != 0)
         return error_errno(err, "cannot measure the sandbox");
 
     int64_t resident = strtoll(strchrnul((char *)statm.data, ' '), &rest, 10);
@@ -88,7 +149,7 @@ static int add_usage(json_t *answer, const struct keeper *keeper, struct error *
     set_number(answer, "cpu_used_ms", clock_ns(clock) / NS_PER_MS);
     set_number(answer, "memory_used_bytes", MAX(resident - shared, 0) * (int64_t)PAGE_BYTES);
     set_number(answer, "memory_shared_bytes", shared * (int64_t)PAGE_BYTES);
-    set_number(answer, "disk_used_bytes", top.st_blocks * 512);
+    set_number(answer, "disk_used_bytes", disk_in_use(keeper));
     return 0;
 }
 
@@ -97,7 +158,8 @@ static int do_inspect(struct request *request, struct error *err)
     const struct keeper *keeper = request->keeper;
     json_t *answer = request->answer;
 
-    json_object_update(answer, keeper->spec.request);
+    json_object_update(answer, keeper->frozen.facts);
+    json_object_set_new(answer, "id", json_string(keeper->spec.id));
     json_object_set_new(answer, "state", json_string(keeper->paused ? "paused" : "running"));
     set_number(answer, "created", keeper->created);
     set_number(answer, "keeper_pid", getpid());
@@ -109,7 +171,7 @@ static int do_inspect(struct request *request, struct error *err)
 
 static int do_set_egress(struct request *request, struct error *err)
 {
-    AUTO_JSON *change = policy_unpack(request->fds.count ? request->fds.fds[0] : -1, err);
+    AUTO_JSON *change = policy_unpack(first_fd(request), err);
 
     return change ? egress_change(request->keeper, change, err) : -1;
 }
@@ -159,18 +221,23 @@ static int do_close_port(struct request *request, struct error *err)
 static const struct {
     const char *name;
     int (*run)(struct request *request, struct error *err);
+    bool changes_sandbox; /* in a way that a hibernation under way would lose */
 } operations[] = {
     {"release", do_release},
+    {"take_over", do_take_over},
     {"kill", do_kill},
-    {"pause", do_pause},
-    {"resume", do_resume},
-    {"save", do_save},
-    {"ttl", do_ttl},
+    {"pause", do_pause, true},
+    {"resume", do_resume, true},
+    {"save", do_save, true},
+    {"fork", do_fork},
+    {"snapshot", do_snapshot},
+    {"hibernate", do_hibernate},
+    {"ttl", do_ttl, true},
     {"inspect", do_inspect},
-    {"set_egress", do_set_egress},
+    {"set_egress", do_set_egress, true},
     {"show_egress", do_show_egress},
     {"flush_egress", do_flush_egress},
-    {"open_port", do_open_port},
+    {"open_port", do_open_port, true},
     {"close_port", do_close_port},
 };
 
@@ -179,8 +246,11 @@ static int dispatch(struct request *request, struct error *err)
     const char *name = json_string_value(json_object_get(request->body, "op"));
 
     for (size_t i = 0; name && i < ARRAY_LEN(operations); i++) {
-        if (strcmp(name, operations[i].name) == 0)
-            return operations[i].run(request, err);
+        if (strcmp(name, operations[i].name) != 0)
+            continue;
+        if (operations[i].changes_sandbox && capture_is_hibernating(&request->keeper->capture))
+            return error_set(err, EBUSY, "the sandbox is being hibernated");
+        return operations[i].run(request, err);
     }
     return error_set(err, ENOTSUP, "the sandbox was made by Dayfly %s, which cannot do that",
                      DAYFLY_VERSION);

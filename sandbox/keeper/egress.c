@@ -158,10 +158,9 @@ static void on_doorbell(struct watch *watch, uint32_t events)
 int egress_open(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
-    AUTO_JSON *document = policy_unpack(keeper->spec.fds.fds[START_POLICY], err);
 
     egress->control = egress->gateway.pidfd = -1;
-    if (!document || policy_load(&egress->policy, document, err) < 0 ||
+    if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0 ||
         network_open(&egress->network, &egress->policy, err) < 0)
         return error_wrap(err, "cannot make the network");
     for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++)

@@ -25,3 +25,9 @@ void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms)
 {
     keeper->expiry = ttl_ms ? deadline_in_ms(ttl_ms) : NEVER;
 }
+
+uint64_t keeper_ttl_left(const struct keeper *keeper)
+{
+    return keeper->expiry == NEVER ? 0
+                                   : (uint64_t)MAX((keeper->expiry - clock_now()) / NS_PER_MS, 1);
+}

@@ -6,9 +6,12 @@
 
 #include "base/loop.h"
 #include "jailer/jail.h"
+#include "sandbox/keeper/capture.h"
 #include "sandbox/keeper/egress.h"
+#include "sandbox/keeper/flattening.h"
 #include "sandbox/keeper/logs.h"
 #include "sandbox/message.h"
+#include "sandbox/snapshot/snapshot.h"
 
 /* The "start" request. Its strings borrow from `request`. */
 struct spec {
@@ -16,7 +19,8 @@ struct spec {
     const char *id;
     const char *resolv_conf;
     uint64_t cpus, memory_mib, disk_mib;
-    uint64_t ttl_ms; /* 0 for none */
+    uint64_t ttl_ms;  /* 0 for none */
+    uint64_t created; /* of a sandbox that is being woken; or 0 */
     bool boot, in_callers_cgroup;
     struct fd_list fds;
 };
@@ -33,6 +37,7 @@ struct keeper {
     int64_t created;
     int64_t expiry;
     bool paused;
+    bool waking; /* the hibernated sandbox is still in the store */
 
     int folder; /* holds the lock */
     struct loop loop;
@@ -45,6 +50,13 @@ struct keeper {
     struct egress egress;
     struct logs logs;
 
+    /* What it started from, and the layers that it has frozen since. The disk's are the VMM's. */
+    struct snapshot frozen;
+    int top;
+    int links; /* see links.h; or -1 */
+    struct capture capture;
+    struct flattening flattening;
+
     bool ending, orderly;
     char cause[400];
 };
@@ -53,3 +65,6 @@ struct keeper {
 void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...) PRINTF_LIKE(3, 4);
 
 void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms);
+
+/* 0 for no limit. */
+uint64_t keeper_ttl_left(const struct keeper *keeper);

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/control.h"
+#include "sandbox/keeper/links.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/registry.h"
 
@@ -16,17 +17,28 @@
 
 static const struct field spec_fields[] = {
     {"id", FIELD_STRING, IN_SPEC(id), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
-    {"resolv_conf", FIELD_STRING, IN_SPEC(resolv_conf), true, 1, PATH_MAX},
-    {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, UINT16_MAX},
-    {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, UINT32_MAX},
-    {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, UINT32_MAX},
     {"ttl_ms", FIELD_NUMBER, IN_SPEC(ttl_ms), true, 0, INT64_MAX},
+    {"created", FIELD_NUMBER, IN_SPEC(created), true, 0, INT64_MAX},
     {"boot", FIELD_BOOL, IN_SPEC(boot), true},
     {"in_callers_cgroup", FIELD_BOOL, IN_SPEC(in_callers_cgroup), true},
     {0},
 };
 
-static struct keeper keeper = {.folder = -1, .listener.fd = -1, .vmm.pidfd = -1, .api = -1};
+static const struct field fact_fields[] = {
+    {"resolv_conf", FIELD_STRING, IN_SPEC(resolv_conf), true, 1, PATH_MAX},
+    {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, UINT16_MAX},
+    {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, UINT32_MAX},
+    {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, UINT32_MAX},
+    {0},
+};
+
+static struct keeper keeper = {.folder = -1,
+                               .listener.fd = -1,
+                               .vmm.pidfd = -1,
+                               .api = -1,
+                               .frozen = SNAPSHOT_INIT,
+                               .top = -1,
+                               .links = -1};
 
 static int read_spec(struct spec *spec, struct error *err)
 {
@@ -34,8 +46,11 @@ static int read_spec(struct spec *spec, struct error *err)
     if (!spec->request)
         return -1;
     TRY(json_read_known(spec->request, spec_fields, spec, err));
-    if (!sandbox_id_is_valid(spec->id) || spec->fds.count != (size_t)START_FD_COUNT - spec->boot)
+    TRY(snapshot_receive(&keeper.frozen, spec->request, &spec->fds, err));
+    TRY(json_read_known(keeper.frozen.facts, fact_fields, spec, err));
+    if (!sandbox_id_is_valid(spec->id) || spec->fds.count != START_FD_COUNT)
         return error_set(err, EINVAL, "the keeper and the library are of different releases");
+    keeper.waking = spec->created != 0;
     return 0;
 }
 
@@ -115,6 +130,8 @@ static int start(struct error *err)
 
     keeper.expiry = NEVER;
     logs_init(&keeper.logs, keeper.folder, &keeper.loop);
+    if (keeper.frozen.stored)
+        links_open(&keeper, err); /* on a full disk it can do without */
     TRY(confinement_open(&keeper, err));
     TRY(egress_open(&keeper, err));
     TRY(vmm_start(&keeper, err));
@@ -122,13 +139,15 @@ static int start(struct error *err)
     if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the VMM");
 
-    keeper.created = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+    keeper.created =
+        keeper.waking ? (int64_t)spec->created : clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
     keeper_set_ttl(&keeper, spec->ttl_ms);
     return message_send(KEEPER_FD, json_object(), NULL, err);
 }
 
 static void keep(void)
 {
+    flattening_consider(&keeper, FLATTEN_AT_START);
     while (!keeper.ending) {
         loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.logs.rest_until));
 
@@ -156,8 +175,11 @@ int main(void)
     }
 
     control_announce_ending(&keeper);
+    job_cancel(&keeper.capture.job);
+    job_cancel(&keeper.flattening.job);
     prisoner_kill(&keeper.vmm);
     egress_close(&keeper);
+    links_close(&keeper);
     if (keeper.folder >= 0)
         registry_remove(keeper.spec.fds.fds[START_RUN_DIRECTORY], keeper.spec.id, keeper.folder);
     return keeper.orderly ? EXIT_SUCCESS : EXIT_FAILURE;

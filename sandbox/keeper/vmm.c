@@ -7,7 +7,9 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/vmm_client.h"
 #include "sandbox/registry.h"
@@ -33,12 +35,34 @@ enum {
     FD_KVM,
     FD_VSOCK,
     FD_TAP,
-    FD_FILES, /* the start request's, from START_ROOT_DISK on */
+    FD_TOP,
+    FD_STATE,
+    FD_KERNEL = FD_STATE,
+    FD_MEMORY,
+    FD_INITRD = FD_MEMORY,
+    /* The layers of memory follow, and then the disk's image and layers. */
 };
 
-static json_t *file_path(enum start_fd file)
+static json_t *fd_path(size_t fd)
 {
-    return json_sprintf("fd:%d", FD_FILES + (int)file - START_ROOT_DISK);
+    return json_sprintf("fd:%zu", fd);
+}
+
+static json_t *layer_paths(size_t image, const struct fd_list *stack)
+{
+    json_t *paths = json_array();
+
+    for (size_t i = 1; i < stack->count; i++)
+        json_array_append_new(paths, fd_path(image + i));
+    return paths;
+}
+
+static json_t *drive(const struct snapshot *from)
+{
+    size_t image = FD_MEMORY + from->memory.count;
+
+    return json_pack("{ss so so so}", "drive_id", VMM_DRIVE, "path_on_host", fd_path(image),
+                     "layers", layer_paths(image, &from->disk), "top", fd_path(FD_TOP));
 }
 
 static int call(struct keeper *keeper, const char *route, json_t *body, const struct fd_list *fds,
@@ -57,9 +81,17 @@ static int call(struct keeper *keeper, const char *route, json_t *body, const st
     return -1;
 }
 
-static int put(struct keeper *keeper, const char *route, json_t *body, struct error *err)
+int vmm_put(struct keeper *keeper, const char *route, json_t *body, struct error *err)
 {
     return call(keeper, route, body, NULL, CALL_PATIENCE_MS, err);
+}
+
+int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
+{
+    char route[64];
+
+    text_format(route, sizeof route, "PUT /descriptors/%s", name);
+    return call(keeper, route, json_object(), &(struct fd_list){{fd}, 1}, CALL_PATIENCE_MS, err);
 }
 
 /* The kernel hands the settings that it does not know to the agent, as variables. */
@@ -73,58 +105,63 @@ static json_t *boot_args(void)
 
 static json_t *interface(void)
 {
-    return json_pack("{ss so}", "iface_id", "eth0", "host_dev_name", json_sprintf("fd:%d", FD_TAP));
+    return json_pack("{ss so}", "iface_id", "eth0", "host_dev_name", fd_path(FD_TAP));
 }
 
 static int boot(struct keeper *keeper, struct error *err)
 {
     const struct spec *spec = &keeper->spec;
 
-    TRY(put(keeper, "PUT /machine-config",
-            json_pack("{sI sI}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
-                      (json_int_t)spec->memory_mib),
-            err));
-    TRY(put(keeper, "PUT /boot-source",
-            json_pack("{so so so}", "kernel_image_path", file_path(START_KERNEL), "initrd_path",
-                      file_path(START_INITRD), "boot_args", boot_args()),
-            err));
-    TRY(put(keeper, "PUT /drives/root",
-            json_pack("{ss sb so so}", "drive_id", "root", "is_root_device", true, "path_on_host",
-                      file_path(START_ROOT_DISK), "top", file_path(START_TOP_LAYER)),
-            err));
-    TRY(put(
-        keeper, "PUT /vsock",
-        json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", json_sprintf("fd:%d", FD_VSOCK)),
-        err));
+    TRY(vmm_put(keeper, "PUT /machine-config",
+                json_pack("{sI sI}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
+                          (json_int_t)spec->memory_mib),
+                err));
+    TRY(vmm_put(keeper, "PUT /boot-source",
+                json_pack("{so so so}", "kernel_image_path", fd_path(FD_KERNEL), "initrd_path",
+                          fd_path(FD_INITRD), "boot_args", boot_args()),
+                err));
+
+    json_t *root = drive(&keeper->frozen);
+    json_object_set_new(root, "is_root_device", json_true());
+    TRY(vmm_put(keeper, "PUT /drives/" VMM_DRIVE, root, err));
+    TRY(vmm_put(keeper, "PUT /vsock",
+                json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", fd_path(FD_VSOCK)), err));
 
     json_t *ethernet = interface();
     json_object_set_new(ethernet, "guest_mac", json_string(GUEST_MAC));
-    TRY(put(keeper, "PUT /network-interfaces/eth0", ethernet, err));
-    TRY(put(keeper, "PUT /entropy", json_object(), err));
-    return put(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), err);
+    TRY(vmm_put(keeper, "PUT /network-interfaces/eth0", ethernet, err));
+    TRY(vmm_put(keeper, "PUT /entropy", json_object(), err));
+    TRY(vmm_put(keeper, "PUT /balloon",
+                json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", false,
+                          "free_page_reporting", true),
+                err));
+    return vmm_put(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), err);
 }
 
 static int restore(struct keeper *keeper, struct error *err)
 {
-    json_t *drive =
-        json_pack("{ss so s[o] so}", "drive_id", "root", "path_on_host", file_path(START_ROOT_DISK),
-                  "layers", file_path(START_BAKED_LAYER), "top", file_path(START_TOP_LAYER));
+    const struct snapshot *from = &keeper->frozen;
 
-    return put(keeper, "PUT /snapshot/load",
-               json_pack("{so so s[o] s[o] s{so} sb}", "snapshot_path", file_path(START_STATE),
-                         "mem_file_path", file_path(START_MEMORY), "drive_overrides", drive,
-                         "network_overrides", interface(), "vsock_override", "uds_path",
-                         json_sprintf("fd:%d", FD_VSOCK), "resume_vm", true),
-               err);
+    return vmm_put(keeper, "PUT /snapshot/load",
+                   json_pack("{so so so s[o] s[o] s{so} sb sb}", "snapshot_path", fd_path(FD_STATE),
+                             "mem_file_path", fd_path(FD_MEMORY), "mem_layers",
+                             layer_paths(FD_MEMORY, &from->memory), "drive_overrides", drive(from),
+                             "network_overrides", interface(), "vsock_override", "uds_path",
+                             fd_path(FD_VSOCK), "track_dirty_pages", true, "resume_vm", true),
+                   err);
 }
 
-/* Fills the places from FD_CONSOLE up to FD_FILES. */
+/* Fills the places from FD_CONSOLE to FD_STATE. The keeper goes on only with a reader of the top.
+ */
 static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct error *err)
 {
     int ends[2];
 
-    *own = (struct fd_list){{-1, -1, -1, -1, -1, -1, -1}, FD_FILES};
+    *own = (struct fd_list){{-1, -1, -1, -1, -1, -1, -1}, FD_MEMORY};
+    own->fds[FD_TOP] = fd_take(&keeper->spec.fds.fds[START_TOP_LAYER]);
+    own->fds[FD_STATE] = fd_take(&keeper->frozen.state);
     own->fds[FD_TAP] = fd_take(&keeper->egress.network.tap);
+    TRY(keeper->top = file_reopen(own->fds[FD_TOP], err));
     TRY(own->fds[FD_CONSOLE] = logs_open_pipe(&keeper->logs, LOG_OF_CONSOLE, err));
     TRY(own->fds[FD_LOG] = logs_open_pipe(&keeper->logs, LOG_OF_VMM, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
@@ -144,21 +181,20 @@ static int spawn(struct keeper *keeper, struct error *err)
     static char *const arguments[] = {"dayfly-vmm", "--api-sock", "fd:3", "--kvm", "fd:4", NULL};
     const struct spec *spec = &keeper->spec;
     AUTO(fd_list_close) struct fd_list own = {0};
-    int fds[JAIL_FDS_MAX];
 
     _Static_assert(FD_API == 3 && FD_KVM == 4, "the arguments name them");
     TRY(open_vmm_ends(keeper, &own, err));
 
-    size_t file_count = spec->fds.count - START_ROOT_DISK;
-    memcpy(fds, own.fds, FD_FILES * sizeof *fds);
-    memcpy(fds + FD_FILES, spec->fds.fds + START_ROOT_DISK, file_count * sizeof *fds);
-    fds[FD_NULL] = STDIN_FILENO;
+    struct fd_list all = own;
+    all.fds[FD_NULL] = STDIN_FILENO;
+    fd_list_extend(&all, &keeper->frozen.memory);
+    fd_list_extend(&all, &keeper->frozen.disk);
 
     struct jail jail = {
         .program = spec->fds.fds[START_VMM],
         .arguments = arguments,
-        .fds = fds,
-        .fd_count = FD_FILES + file_count,
+        .fds = all.fds,
+        .fd_count = all.count,
         .open_files_max = OPEN_FILES_MAX,
         .file_size_max =
             MAX(spec->disk_mib, spec->boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
@@ -181,8 +217,8 @@ int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err)
     if (mark < 0)
         return error_errno(err, "cannot mark the sandbox as paused");
 
-    int result =
-        put(keeper, "PATCH /vm", json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), err);
+    int result = vmm_put(keeper, "PATCH /vm",
+                         json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), err);
     if (result == 0)
         keeper->paused = paused;
     if (!keeper->paused)
@@ -192,14 +228,11 @@ int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err)
 
 int vmm_save(struct keeper *keeper, const struct fd_list *files, struct error *err)
 {
-    static const char *const routes[] = {"PUT /descriptors/state", "PUT /descriptors/memory"};
-
-    if (files->count != ARRAY_LEN(routes))
+    if (files->count != 2)
         return error_set(err, EINVAL, "saving takes two files");
     TRY(vmm_set_paused(keeper, true, err));
-    for (size_t i = 0; i < ARRAY_LEN(routes); i++)
-        TRY(call(keeper, routes[i], json_object(), &(struct fd_list){{files->fds[i]}, 1},
-                 CALL_PATIENCE_MS, err));
+    TRY(vmm_hand(keeper, "state", files->fds[0], err));
+    TRY(vmm_hand(keeper, "memory", files->fds[1], err));
     return call(keeper, "PUT /snapshot/create",
                 json_pack("{ss ss}", "snapshot_path", "fd:state", "mem_file_path", "fd:memory"),
                 NULL, SAVE_PATIENCE_MS, err);

@@ -7,16 +7,15 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
-#include "sandbox/egress.h"
 #include "sandbox/hardware.h"
+#include "sandbox/launch.h"
+#include "sandbox/nameless.h"
 #include "sandbox/template/initrd.h"
 #include "sandbox/template/provision.h"
 #include "sandbox/template/stamp.h"
+#include "sandbox/wishes.h"
 
 #define STAMP "stamp"
-
-/* io_uring lets go of a dead VMM's files in the background. */
-#define FREEZE_PATIENCE_MS 20000
 
 enum {
     STATE,
@@ -58,31 +57,52 @@ int bake_open(const struct template *template, struct fd_list *files, struct err
     return 0;
 }
 
+struct snapshot bake_lend(const struct template *template, const struct fd_list *files,
+                          const struct snapshot *described)
+{
+    struct snapshot lent = {described->facts,
+                            described->policy,
+                            files->fds[STATE],
+                            {{files->fds[MEMORY]}, 1},
+                            {{template->root_disk, files->fds[DISK]}, 1 + (files->count > DISK)}};
+
+    json_object_update_new(lent.facts, json_pack("{ss sI sI sI}", "template", template->name,
+                                                 "cpus", (json_int_t) template->cpus, "memory_mib",
+                                                 (json_int_t) template->memory_mib, "disk_mib",
+                                                 (json_int_t) template->disk_mib));
+    return lent;
+}
+
+static int describe_baker(struct snapshot *described, struct error *err)
+{
+    AUTO(wishes_free) struct wishes wishes = {0};
+
+    TRY(wishes_read(&wishes, (const char *[]){"dayfly/purpose=bake", NULL},
+                    &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE},
+                    err));
+    return wishes_apply(&wishes, described, err);
+}
+
 static int boot_and_save(const struct template *template, const struct fd_list *files,
                          const struct progress *progress, struct error *err)
 {
+    AUTO(snapshot_close) struct snapshot described = SNAPSHOT_INIT;
     AUTO_CLOSE int kernel = template_open_file(template, TEMPLATE_KERNEL, err);
     TRY(kernel);
     AUTO_CLOSE int initrd = initrd_make(template, err);
     TRY(initrd);
-    AUTO_JSON *labels = json_pack("{ss}", "dayfly/purpose", "bake");
-    AUTO_JSON *policy = egress_make_policy(
-        &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE}, err);
-    if (!policy)
-        return -1;
+    TRY(describe_baker(&described, err));
 
-    struct launch launch = {template, true,   files->fds[DISK], {{kernel, initrd}, 2},
-                            policy,   labels, DAYFLY_TTL_NONE};
-    AUTO_SANDBOX *guest = sandbox_launch(&launch, err);
-    AUTO_JSON *answer = NULL;
+    struct snapshot from = bake_lend(template, &(struct fd_list){{kernel, initrd}, 2}, &described);
+    AUTO_LAUNCHED *guest = launch_run(
+        &(struct launch){&from, .ttl_ms = DAYFLY_TTL_NONE, .boot_top = &files->fds[DISK]}, err);
     if (!guest)
         return -1;
+    TRY(provision(guest, template, progress, err));
 
-    if (provision(guest, template, progress, err) == 0)
-        answer = sandbox_ask(guest, json_pack("{ss}", "op", "save"),
-                             &(struct fd_list){{files->fds[STATE], files->fds[MEMORY]}, 2}, NULL,
-                             NEVER, err);
-    sandbox_abandon(guest);
+    AUTO_JSON *answer = sandbox_ask(guest, json_pack("{ss}", "op", "save"),
+                                    &(struct fd_list){{files->fds[STATE], files->fds[MEMORY]}, 2},
+                                    NULL, NEVER, err);
     return answer ? 0 : -1;
 }
 
@@ -92,8 +112,8 @@ static int publish(const struct template *template, struct fd_list *files,
     AUTO_CLOSE int draft = folder_make(template->folder, TEMPLATE_BAKE_DRAFT, 0700, err);
     TRY(draft);
     for (size_t i = 0; i < FILE_COUNT; i++)
-        TRY(store_freeze(&files->fds[i], draft, file_names[i], deadline_in_ms(FREEZE_PATIENCE_MS),
-                         err));
+        TRY(nameless_publish(&files->fds[i], draft, file_names[i],
+                             deadline_in_ms(WRITERS_PATIENCE_MS), err));
     TRY(file_replace(draft, STAMP, stamp->text, strlen(stamp->text), err));
     return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }
@@ -106,7 +126,7 @@ static int bake(const struct template *template, const struct progress *progress
     TRY(hardware_check_kvm(err));
     TRY(stamp_make(&stamp, err));
     while (files.count < FILE_COUNT)
-        TRY(files.fds[files.count++] = store_make_nameless(template->folder, err));
+        TRY(files.fds[files.count++] = nameless_make(template->folder, err));
     TRY(boot_and_save(template, &files, progress, err));
     return publish(template, &files, &stamp, err);
 }

@@ -1,8 +1,8 @@
 #include "sandbox/template/prepare.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "sandbox/home.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
@@ -10,10 +10,7 @@
 
 static bool is_refused(const struct fd_list *bake, const struct fd_list *refused)
 {
-    struct stat one, other;
-
-    return refused->count > 0 && fstat(bake->fds[0], &one) == 0 &&
-           fstat(refused->fds[0], &other) == 0 && one.st_ino == other.st_ino;
+    return refused->count > 0 && file_is_same(bake->fds[0], refused->fds[0]);
 }
 
 static int open_baked(struct template *template, int store, const char *name, struct fd_list *bake,

@@ -36,7 +36,7 @@ static int await_agent(dayfly_sandbox *guest, struct error *err)
             return error_hint(err, "run \"dayfly doctor\"");
         }
     }
-    return agent_wake(guest, err);
+    return agent_wake(guest, WAKE_FRESH, err);
 }
 
 static int set_environment(dayfly_sandbox *guest, json_t *variables, struct error *err)
@@ -149,7 +149,7 @@ static int warm_up(dayfly_sandbox *guest, struct error *err)
 
     TRY(agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
     for (int i = 0; i < WARM_UP_RUNS; i++) {
-        TRY(agent_wake(guest, err));
+        TRY(agent_wake(guest, i == 0 ? WAKE_COPY : WAKE_FRESH, err));
         TRY(dayfly_exec(guest, &options, NULL));
     }
     sleep_ms(SETTLE_MS);

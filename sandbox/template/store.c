@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
@@ -35,13 +34,7 @@ static const struct field manifest_fields[] = {
 
 int template_check_name(const char *name, struct error *err)
 {
-    if (name && text_is_name(name, TEMPLATE_NAME_MAX, "._-") && name[0] != '.' && name[0] != '-')
-        return 0;
-    error_record(err, EINVAL, "\"%.64s\" cannot name a template", name ? name : "");
-    return error_hint(err,
-                      "a name has up to %d letters, digits, '.', '_' and '-', and starts with "
-                      "neither '.' nor '-'",
-                      TEMPLATE_NAME_MAX);
+    return home_check_name(name, "template", err);
 }
 
 static int read_manifest(struct template *template, struct error *err)
@@ -95,40 +88,6 @@ int template_open_file(const struct template *template, const char *file, struct
 
     return fd < 0 ? error_errno(err, "cannot open %s of template \"%s\"", file, template->name)
                   : fd;
-}
-
-int store_make_nameless(int dir, struct error *err)
-{
-    int fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-
-    if (fd >= 0)
-        return fd;
-    error_record_errno(err, "cannot make a file in the store");
-    if (err->code == EOPNOTSUPP)
-        error_record_hint(err,
-                          "put DAYFLY_HOME on a file system with O_TMPFILE, such as ext4 or XFS");
-    return -1;
-}
-
-int store_freeze(int *fd, int folder, const char *name, int64_t deadline, struct error *err)
-{
-    char path[48];
-
-    text_format(path, sizeof path, "/proc/thread-self/fd/%d", *fd);
-
-    AUTO_CLOSE int reader = open(path, O_RDONLY | O_CLOEXEC);
-    fd_close(fd);
-    while (fcntl(reader, F_SETLEASE, F_RDLCK) < 0) {
-        if (errno != EAGAIN || clock_now() > deadline)
-            return error_errno(err, "cannot show that %s has no writer", name);
-        usleep(5000);
-    }
-    fcntl(reader, F_SETLEASE, F_UNLCK);
-
-    text_format(path, sizeof path, "/proc/thread-self/fd/%d", reader);
-    if (linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) < 0)
-        return error_errno(err, "cannot store %s", name);
-    return 0;
 }
 
 int store_publish(int dir, const char *draft, const char *name, struct error *err)

@@ -5,9 +5,10 @@
 #pragma once
 
 #include "base/json.h"
+#include "sandbox/home.h"
 
 #define TEMPLATE_VERSION 1
-#define TEMPLATE_NAME_MAX 63
+#define TEMPLATE_NAME_MAX HOME_NAME_MAX
 
 #define TEMPLATE_MANIFEST "template.json"
 #define TEMPLATE_KERNEL "kernel"
@@ -44,13 +45,6 @@ int template_open(struct template *template, int store, const char *folder, cons
 void template_close(struct template *template);
 
 int template_open_file(const struct template *template, const char *file, struct error *err);
-
-/* A file with no name, on the file system of `dir`. The kernel removes it with its last user. */
-int store_make_nameless(int dir, struct error *err);
-
-/* Closes `*fd`, and gives that nameless file a name once a read lease has shown that nobody can
- * write it any more. */
-int store_freeze(int *fd, int folder, const char *name, int64_t deadline, struct error *err);
 
 /* Puts the folder `draft` in the place of `name`, durably, and removes what was there. */
 int store_publish(int dir, const char *draft, const char *name, struct error *err);

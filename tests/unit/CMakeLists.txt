@@ -60,5 +60,5 @@ unit_suite(http           vmm)
 unit_suite(kernel         vmm)
 unit_suite(serial         vmm)
 
-unit_suite(store          sandbox)
+unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)

@@ -4,17 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "vmm/api/call.h"
 #include "vmm/paths.h"
-#include "vmm/snapshot.h"
-
-struct call {
-    struct api *api;
-    struct machine *machine;
-    struct http_request *request;
-    const char *id; /* the end of the path, for a route that ends in a slash */
-    json_t *body;
-    json_t *reply; /* NULL for "no content" */
-};
 
 static int get_instance(struct call *call, struct error *err)
 {
@@ -113,107 +104,6 @@ static int patch_vm(struct call *call, struct error *err)
     return 0;
 }
 
-struct snapshot_call {
-    struct restore_options options;
-    json_t *backend;
-    unsigned only_choice;
-    bool resume;
-};
-
-#define IN_CALL(member) offsetof(struct snapshot_call, member)
-#define PATH_FIELD(name, member, required)                             \
-    {                                                                  \
-        name, FIELD_STRING, IN_CALL(member), required, 1, PATH_MAX - 1 \
-    }
-
-static int create_snapshot(struct call *call, struct error *err)
-{
-    static const char *const types[] = {"Full", NULL};
-    static const struct field fields[] = {
-        PATH_FIELD("snapshot_path", options.state_path, true),
-        PATH_FIELD("mem_file_path", options.memory_path, true),
-        {"snapshot_type", FIELD_CHOICE, IN_CALL(only_choice), .choices = types},
-        {0},
-    };
-    struct snapshot_call asked = {0};
-
-    TRY(json_read_fields(call->body, fields, &asked, err));
-    if (call->machine->state != MACHINE_PAUSED)
-        return error_set(err, EBUSY, "cannot save the snapshot: pause the machine first");
-    return snapshot_save(call->machine, asked.options.state_path, asked.options.memory_path, err);
-}
-
-/* An override moves files. Anything else about a device is part of what the guest has seen. */
-static int check_overrides(const struct restore_options *options, struct error *err)
-{
-    static const struct field drive_fields[] = {
-        {"drive_id", FIELD_STRING, .required = true, .max = PATH_MAX},
-        {"path_on_host", FIELD_STRING, .max = PATH_MAX},
-        {"layers", FIELD_STRINGS, .max = PATH_MAX},
-        {"top", FIELD_STRING, .max = PATH_MAX},
-        {0},
-    };
-    static const struct field interface_fields[] = {
-        {"iface_id", FIELD_STRING, .required = true, .max = PATH_MAX},
-        {"host_dev_name", FIELD_STRING, .required = true, .max = PATH_MAX},
-        {0},
-    };
-    static const struct field vsock_fields[] = {
-        {"uds_path", FIELD_STRING, .required = true, .max = PATH_MAX},
-        {0},
-    };
-    void *unused;
-
-    for (size_t i = 0; i < json_array_size(options->drives); i++) {
-        if (json_read_fields(json_array_get(options->drives, i), drive_fields, &unused, err) < 0)
-            return error_wrap(err, "drive_overrides");
-    }
-    for (size_t i = 0; i < json_array_size(options->interfaces); i++) {
-        if (json_read_fields(json_array_get(options->interfaces, i), interface_fields, &unused,
-                             err) < 0)
-            return error_wrap(err, "network_overrides");
-    }
-    if (options->vsock && json_read_fields(options->vsock, vsock_fields, &unused, err) < 0)
-        return error_wrap(err, "vsock_override");
-    return 0;
-}
-
-static int load_snapshot(struct call *call, struct error *err)
-{
-    static const char *const backends[] = {"File", NULL};
-    static const struct field backend_fields[] = {
-        {"backend_type", FIELD_CHOICE, IN_CALL(only_choice), true, .choices = backends},
-        PATH_FIELD("backend_path", options.memory_path, true),
-        {0},
-    };
-    static const struct field fields[] = {
-        PATH_FIELD("snapshot_path", options.state_path, true),
-        PATH_FIELD("mem_file_path", options.memory_path, false),
-        {"mem_backend", FIELD_OBJECT, IN_CALL(backend)},
-        {"resume_vm", FIELD_BOOL, IN_CALL(resume)},
-        {"drive_overrides", FIELD_ARRAY, IN_CALL(options.drives), .max = DRIVES_MAX},
-        {"network_overrides", FIELD_ARRAY, IN_CALL(options.interfaces), .max = INTERFACES_MAX},
-        {"vsock_override", FIELD_OBJECT, IN_CALL(options.vsock)},
-        {0},
-    };
-    const struct config *config = &call->machine->config;
-    struct snapshot_call asked = {0};
-
-    TRY(json_read_fields(call->body, fields, &asked, err));
-    if (!asked.backend == !asked.options.memory_path)
-        return error_set(err, EINVAL, "give either \"mem_backend\" or \"mem_file_path\"");
-    if (asked.backend)
-        TRY(json_read_fields(asked.backend, backend_fields, &asked, err));
-    TRY(check_overrides(&asked.options, err));
-    if (json_object_size(config->document) > 0)
-        return error_set(err, EINVAL, "a snapshot describes its own machine, so load it first");
-
-    TRY(snapshot_restore(call->machine, &asked.options, err));
-    if (asked.resume)
-        machine_resume(call->machine);
-    return 0;
-}
-
 enum {
     BEFORE_START = 1 << 0,
     AFTER_START = 1 << 1,
@@ -234,13 +124,17 @@ static const struct route {
     {"PUT", "/boot-source", BEFORE_START | BODY, change_section},
     {"PUT", "/vsock", BEFORE_START | BODY, change_section},
     {"PUT", "/entropy", BEFORE_START | BODY, change_section},
+    {"PUT", "/balloon", BEFORE_START | BODY, change_section},
     {"PUT", "/drives/", BEFORE_START | BODY, put_drive},
     {"PUT", "/network-interfaces/", BEFORE_START | BODY, put_interface},
     {"PUT", "/descriptors/", ALWAYS, put_descriptor},
     {"PUT", "/actions", BEFORE_START | BODY, put_action},
     {"PATCH", "/vm", AFTER_START | BODY, patch_vm},
-    {"PUT", "/snapshot/create", AFTER_START | BODY, create_snapshot},
-    {"PUT", "/snapshot/load", BEFORE_START | BODY, load_snapshot},
+    {"PUT", "/snapshot/create", AFTER_START | BODY, route_create_snapshot},
+    {"PUT", "/snapshot/stream", AFTER_START | BODY, route_stream_snapshot},
+    {"PUT", "/snapshot/load", BEFORE_START | BODY, route_load_snapshot},
+    {"PUT", "/layers/push", AFTER_START | BODY, route_push_layer},
+    {"PUT", "/layers/merge", AFTER_START | BODY, route_merge_layers},
 };
 
 static const struct route *find_route(struct call *call)

@@ -1,0 +1,242 @@
+#include "sandbox/keeper/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "sandbox/keeper/confinement.h"
+#include "sandbox/keeper/links.h"
+#include "sandbox/keeper/vmm.h"
+#include "sandbox/nameless.h"
+#include "sandbox/snapshot/stored.h"
+#include "snapshot/stream.h"
+
+#define STREAM_PATIENCE_MS 60000
+#define PIPE_SIZE MIB
+
+/* The snapshot so far, with the policy of this moment. It only borrows. */
+static struct snapshot present(const struct keeper *keeper)
+{
+    struct snapshot snapshot = keeper->frozen;
+
+    snapshot.policy = keeper->egress.policy.document;
+    return snapshot;
+}
+
+static int put_in_store(struct keeper *keeper, struct error *err)
+{
+    const struct capture *capture = &keeper->capture;
+    struct snapshot snapshot = present(keeper);
+    AUTO_JSON *history =
+        json_pack("{ss sI sI}", "source", keeper->spec.id, "created", (json_int_t)keeper->created,
+                  "ttl_ms", (json_int_t)keeper_ttl_left(keeper));
+
+    snapshot.memory.fds[snapshot.memory.count++] = capture->layer_reader;
+    for (size_t i = 0; i < snapshot.memory.count; i++)
+        TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
+    for (size_t i = 0; i < snapshot.disk.count; i++)
+        TRY(links_secure(keeper->links, &snapshot.disk.fds[i], err));
+    return stored_publish(&snapshot, history, keeper->spec.fds.fds[START_DISKS], capture->store,
+                          capture->name, err);
+}
+
+static int work(struct keeper *keeper, struct error *err)
+{
+    const struct capture *capture = &keeper->capture;
+    const struct snapshot *frozen = &keeper->frozen;
+
+    TRY(stream_receive(capture->pipe, capture->layer, keeper->spec.memory_mib * MIB,
+                       STREAM_PATIENCE_MS, err));
+    close(capture->layer);
+
+    int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
+    TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
+    for (size_t i = 1; i < frozen->disk.count; i++)
+        TRY(nameless_await_frozen(frozen->disk.fds[i], "a layer of the disk", deadline, err));
+    return capture->purpose == FOR_FORK ? 0 : put_in_store(keeper, err);
+}
+
+static void clean_up(struct keeper *keeper)
+{
+    struct capture *capture = &keeper->capture;
+    int *fds[] = {&capture->client, &capture->store,        &capture->pipe,
+                  &capture->layer,  &capture->layer_reader, &keeper->frozen.state};
+
+    for (size_t i = 0; i < ARRAY_LEN(fds); i++)
+        fd_close(fds[i]);
+    links_prune(keeper);
+    flattening_consider(keeper, FLATTEN_AFTER_CAPTURE);
+}
+
+/* A job that was killed may have got as far as storing the sandbox. */
+static void give_up(struct keeper *keeper)
+{
+    struct capture *capture = &keeper->capture;
+    struct error ignored;
+
+    if (capture->purpose != FOR_HIBERNATION || keeper->ending)
+        return;
+    stored_remove(keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, &ignored);
+    vmm_set_paused(keeper, capture->was_paused, &ignored);
+}
+
+/* Only a whole stream shows that the view has gone, so only then is the limit lowered again. */
+static void succeed(struct keeper *keeper)
+{
+    struct capture *capture = &keeper->capture;
+    struct fd_list *memory = &keeper->frozen.memory;
+    json_t *answer = json_pack("{sI}", "pause_ns", (json_int_t)capture->pause_ns);
+    struct error err;
+
+    memory->fds[memory->count++] = fd_take(&capture->layer_reader);
+    capture->layer_lost = false;
+    confinement_allow_view(keeper, false, &err);
+
+    struct snapshot snapshot = present(keeper);
+    if (capture->purpose != FOR_FORK)
+        message_send(capture->client, answer, NULL, &err);
+    else if (snapshot_send(&snapshot, capture->client, answer, (struct fd_list){0}, &err) < 0)
+        message_send_error(capture->client, &err);
+    if (capture->purpose == FOR_HIBERNATION)
+        keeper_end(keeper, true, "it was hibernated");
+}
+
+static void done(struct keeper *keeper, const struct error *failure)
+{
+    if (failure) {
+        give_up(keeper);
+        message_send_error(keeper->capture.client, failure);
+    } else {
+        succeed(keeper);
+    }
+    clean_up(keeper);
+}
+
+/* Gives the VMM a new file to write, and returns a descriptor to read it by. */
+static int hand_new_file(struct keeper *keeper, const char *name, struct error *err)
+{
+    AUTO_CLOSE int file = nameless_make(keeper->spec.fds.fds[START_DISKS], err);
+
+    TRY(file);
+    TRY(vmm_hand(keeper, name, file, err));
+    return file_reopen(file, err);
+}
+
+static int open_stream(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+    int ends[2];
+
+    TRY(capture->layer = nameless_make(keeper->spec.fds.fds[START_DISKS], err));
+    TRY(capture->layer_reader = file_reopen(capture->layer, err));
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    capture->pipe = ends[0];
+
+    AUTO_CLOSE int theirs = ends[1];
+    fcntl(theirs, F_SETPIPE_SZ, PIPE_SIZE);
+    return vmm_hand(keeper, "memory", theirs, err);
+}
+
+/* From its first step on the disk has one more layer, whatever becomes of the rest. */
+static int freeze_paused(struct keeper *keeper, int *top, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+    struct fd_list *disk = &keeper->frozen.disk;
+
+    TRY(vmm_put(
+        keeper, "PUT /layers/push",
+        json_pack("{ss ss ss}", "drive_id", VMM_DRIVE, "layer", "fd:layer", "top", "fd:top"), err));
+    disk->fds[disk->count++] = keeper->top;
+    keeper->top = fd_take(top);
+
+    TRY(vmm_put(keeper, "PUT /snapshot/stream",
+                json_pack("{ss ss sb sb}", "snapshot_path", "fd:state", "mem_pipe_path",
+                          "fd:memory", "redo", capture->layer_lost, "resume_vm", !keeper->paused),
+                err));
+    capture->layer_lost = true;
+    return 0;
+}
+
+/* This pause is not marked: commands that come meanwhile wait it out. */
+static int freeze(struct keeper *keeper, struct error *err)
+{
+    AUTO_CLOSE int top = hand_new_file(keeper, "top", err);
+
+    TRY(top);
+    TRY(keeper->frozen.state = hand_new_file(keeper, "state", err));
+    TRY(vmm_hand(keeper, "layer", keeper->top, err));
+    TRY(open_stream(keeper, err));
+    TRY(confinement_allow_view(keeper, true, err));
+
+    int64_t start = clock_now();
+    TRY(vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Paused"), err));
+    if (freeze_paused(keeper, &top, err) < 0) {
+        if (!keeper->paused && !keeper->ending)
+            vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Resumed"), &(struct error){0});
+        return -1;
+    }
+    keeper->capture.pause_ns = clock_now() - start;
+    return 0;
+}
+
+static int begin(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    if (capture->client < 0 || (capture->purpose != FOR_FORK && capture->store < 0))
+        return error_errno(err, "cannot hold the request");
+    if (capture->purpose != FOR_FORK)
+        TRY(links_open(keeper, err));
+    if (capture->purpose == FOR_HIBERNATION)
+        TRY(vmm_set_paused(keeper, true, err));
+    TRY(freeze(keeper, err));
+
+    struct fd_list needed = {{capture->pipe, capture->layer, capture->layer_reader, capture->store,
+                              keeper->links, keeper->spec.fds.fds[START_DISKS],
+                              keeper->frozen.state},
+                             7};
+    fd_list_extend(&needed, &keeper->frozen.memory);
+    fd_list_extend(&needed, &keeper->frozen.disk);
+    TRY(job_start(&capture->job, needed, err));
+    fd_close(&capture->pipe);
+    fd_close(&capture->layer);
+    return 0;
+}
+
+int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
+                  const char *name, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    if (keeper->spec.boot || keeper->waking)
+        return error_set(err, keeper->waking ? EINPROGRESS : EBUSY, "it is still being made");
+    if (capture->job.pid > 0)
+        return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
+    TRY(flattening_make_room(keeper, err));
+
+    *capture = (struct capture){
+        .job = {.keeper = keeper, .work = work, .done = done},
+        .purpose = purpose,
+        .client = fcntl(client, F_DUPFD_CLOEXEC, 0),
+        .store = purpose == FOR_FORK ? -1 : fcntl(store, F_DUPFD_CLOEXEC, 0),
+        .pipe = -1,
+        .layer = -1,
+        .layer_reader = -1,
+        .was_paused = keeper->paused,
+        .layer_lost = capture->layer_lost,
+    };
+    text_copy(capture->name, sizeof capture->name, name);
+    if (begin(keeper, err) == 0)
+        return 0;
+    give_up(keeper);
+    clean_up(keeper);
+    return -1;
+}
+
+bool capture_is_hibernating(const struct capture *capture)
+{
+    return capture->job.pid > 0 && capture->purpose == FOR_HIBERNATION;
+}

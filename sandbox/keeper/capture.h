@@ -1,0 +1,32 @@
+/* Taking a snapshot of the running sandbox. The guest is paused only while the VMM saves its state,
+ * changes the disk's top and takes a view of memory. A job then writes the layer of memory, and
+ * perhaps stores it all. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "sandbox/home.h"
+#include "sandbox/keeper/job.h"
+
+enum purpose {
+    FOR_FORK,        /* the answer is the snapshot */
+    FOR_SNAPSHOT,    /* it is stored under a name */
+    FOR_HIBERNATION, /* it is stored under the id, and the sandbox ends */
+};
+
+struct capture {
+    struct job job;
+    enum purpose purpose;
+    char name[HOME_NAME_MAX + 1];
+    int client, store, pipe, layer, layer_reader;
+    bool was_paused;
+    int64_t pause_ns;
+    bool layer_lost; /* the last one, whose pages the next must have too */
+};
+
+/* Answers `client` when it is done. `store` and `name` are for a snapshot that is stored. Fails
+ * with EINPROGRESS if the caller should try again. It borrows all that it is given. */
+int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
+                  const char *name, struct error *err);
+
+bool capture_is_hibernating(const struct capture *capture);

@@ -1,0 +1,141 @@
+#include "sandbox/keeper/flattening.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "sandbox/keeper/links.h"
+#include "sandbox/keeper/vmm.h"
+#include "sandbox/nameless.h"
+#include "snapshot/flatten.h"
+
+#define LAYERS_LEFT_MAX 4
+#define URGENT_FILE_COUNT (SNAPSHOT_STACK_MAX * 3 / 4)
+/* The children of the fork that called for it start first, and a short life needs none. */
+#define DELAY_US 250000
+#define NICENESS 19
+
+static uint64_t blocks_of(int fd)
+{
+    struct stat info;
+
+    return fstat(fd, &info) < 0 ? 0 : (uint64_t)info.st_blocks;
+}
+
+/* A layer that is much larger than all above it is left alone, and stays shared. */
+static size_t lowest_to_merge(const struct fd_list *stack)
+{
+    size_t first = stack->count;
+
+    for (uint64_t above = 0; first > 1; first--) {
+        uint64_t blocks = blocks_of(stack->fds[first - 1]);
+
+        if (first <= LAYERS_LEFT_MAX && blocks > 2 * above)
+            break;
+        above += blocks;
+    }
+    return first;
+}
+
+static int work(struct keeper *keeper, struct error *err)
+{
+    const struct flattening *flattening = &keeper->flattening;
+    const int *layers = flattening->stack->fds + flattening->first;
+    bool of_disk = flattening->stack == &keeper->frozen.disk;
+
+    if (flattening->stack->count < URGENT_FILE_COUNT) {
+        setpriority(PRIO_PROCESS, 0, NICENESS);
+        usleep(DELAY_US);
+    }
+    for (size_t i = 0; of_disk && i < flattening->count; i++)
+        TRY(nameless_await_frozen(layers[i], "a layer of the disk",
+                                  deadline_in_ms(WRITERS_PATIENCE_MS), err));
+
+    uint64_t size;
+    TRY(file_size(flattening->stack->fds[0], &size, err));
+    return layers_flatten(layers, flattening->count, size, flattening->merged, err);
+}
+
+/* Memory that is mapped stays as it is. The disk's stack must follow ours. */
+static int adopt(struct keeper *keeper, struct error *err)
+{
+    struct flattening *flattening = &keeper->flattening;
+    struct fd_list *stack = flattening->stack;
+    AUTO_CLOSE int layer = file_reopen(flattening->merged, err);
+
+    fd_close(&flattening->merged);
+    TRY(layer);
+    if (stack == &keeper->frozen.disk) {
+        TRY(vmm_hand(keeper, "merged", layer, err));
+        TRY(vmm_put(keeper, "PUT /layers/merge",
+                    json_pack("{ss ss si si}", "drive_id", VMM_DRIVE, "layer", "fd:merged", "first",
+                              (int)flattening->first - 1, "count", (int)flattening->count),
+                    err));
+    }
+
+    struct fd_list newer =
+        fd_list_split(stack, stack->count - flattening->first - flattening->count);
+    struct fd_list replaced = fd_list_split(stack, flattening->count);
+    fd_list_close(&replaced);
+    stack->fds[stack->count++] = fd_take(&layer);
+    fd_list_extend(stack, &newer);
+    return 0;
+}
+
+/* A capture's job may be about to use the links of the old layers. */
+static void done(struct keeper *keeper, const struct error *failure)
+{
+    struct flattening *flattening = &keeper->flattening;
+
+    if (failure) {
+        flattening->failure = *failure;
+        fd_close(&flattening->merged);
+    } else if (adopt(keeper, &flattening->failure) == 0) {
+        if (keeper->capture.job.pid == 0)
+            links_prune(keeper);
+        flattening_consider(keeper, flattening->depth);
+    }
+}
+
+static struct fd_list *deeper_stack(struct keeper *keeper)
+{
+    struct snapshot *frozen = &keeper->frozen;
+
+    return frozen->disk.count > frozen->memory.count ? &frozen->disk : &frozen->memory;
+}
+
+void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
+{
+    struct flattening *flattening = &keeper->flattening;
+    struct fd_list *stack = deeper_stack(keeper);
+
+    if (flattening->job.pid > 0 || keeper->ending || stack->count <= depth)
+        return;
+
+    size_t first = lowest_to_merge(stack);
+    *flattening = (struct flattening){
+        {.keeper = keeper, .work = work, .done = done}, depth, stack, first, stack->count - first};
+    flattening->merged = nameless_make(keeper->spec.fds.fds[START_DISKS], &flattening->failure);
+
+    struct fd_list needed = *stack;
+    needed.fds[needed.count++] = flattening->merged;
+    if (flattening->merged >= 0 && job_start(&flattening->job, needed, &flattening->failure) < 0)
+        fd_close(&flattening->merged);
+}
+
+int flattening_make_room(struct keeper *keeper, struct error *err)
+{
+    struct flattening *flattening = &keeper->flattening;
+
+    if (deeper_stack(keeper)->count < SNAPSHOT_STACK_MAX)
+        return 0;
+    if (flattening->failure.code != 0) {
+        *err = flattening->failure;
+        flattening->failure.code = 0;
+        return error_wrap(err, "its layers cannot be flattened");
+    }
+    flattening_consider(keeper, FLATTEN_AFTER_CAPTURE);
+    return error_set(err, EINPROGRESS, "its layers are being flattened");
+}

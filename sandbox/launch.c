@@ -1,0 +1,118 @@
+#include "sandbox/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "sandbox/helper.h"
+#include "sandbox/home.h"
+#include "sandbox/nameless.h"
+
+#define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
+
+static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *launch)
+{
+    uint64_t ttl_ms = launch->ttl_ms ? launch->ttl_ms : DEFAULT_TTL_MS;
+
+    return json_pack("{ss ss sI sI sb sb}", "op", "start", "id", sandbox->id.text, "ttl_ms",
+                     (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms), "created",
+                     (json_int_t)launch->created, "boot", launch->boot_top != NULL,
+                     "in_callers_cgroup", (launch->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP) != 0);
+}
+
+static int open_start_files(struct fd_list *files, const struct launch *launch, struct error *err)
+{
+    int *fds = files->fds;
+
+    *files = (struct fd_list){{-1, -1, -1, -1, -1}, START_FD_COUNT};
+    TRY(fds[START_RUN_DIRECTORY] = home_open(HOME_RUN, err));
+    TRY(fds[START_DISKS] = home_open(HOME_DISKS, err));
+    TRY(fds[START_VMM] = installed_open(INSTALLED_VMM, err));
+    TRY(fds[START_GATEWAY] = installed_open(INSTALLED_HELPER("gateway"), err));
+    if (!launch->boot_top)
+        return fds[START_TOP_LAYER] = nameless_make(fds[START_DISKS], err);
+    fds[START_TOP_LAYER] = fcntl(*launch->boot_top, F_DUPFD_CLOEXEC, 0);
+    return fds[START_TOP_LAYER] < 0 ? error_errno(err, "cannot pass the disk on") : 0;
+}
+
+/* The request waits in the socket, so the keeper need not wait for us. */
+static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
+{
+    AUTO(fd_list_close) struct fd_list files = {0};
+    int ends[2];
+
+    TRY(open_start_files(&files, launch, err));
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make a socket for the keeper");
+    sandbox->keeper = ends[0];
+
+    AUTO_CLOSE int theirs = ends[1];
+    char path[PATH_MAX];
+    installed_path(INSTALLED_HELPER("keeper"), path);
+    TRY(snapshot_send(launch->from, sandbox->keeper, describe(sandbox, launch), files, err));
+
+    char *arguments[] = {path, sandbox->id.text, NULL};
+    pid_t pid = helper_start(&(struct helper){arguments, (char *[]){NULL}, -1, theirs}, err);
+    TRY(pid);
+    helper_reap(pid); /* it goes on in a child of its own */
+    return 0;
+}
+
+dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err)
+{
+    AUTO_LAUNCHED *sandbox = sandbox_allocate(err);
+
+    if (!sandbox)
+        return NULL;
+    sandbox->timings.template_opened = clock_now();
+    if (launch->id)
+        text_copy(sandbox->id.text, sizeof sandbox->id.text, launch->id);
+    if ((!launch->id && sandbox_id_make(&sandbox->id, err) < 0) ||
+        start_keeper(sandbox, launch, err) < 0)
+        return NULL;
+    sandbox->timings.keeper_started = clock_now();
+    return sandbox_take(&sandbox);
+}
+
+int launch_await(dayfly_sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int run = home_find(HOME_RUN);
+    AUTO_JSON *answer =
+        message_receive(sandbox->keeper, deadline_in_ms(KEEPER_PATIENCE_MS), NULL, err);
+
+    if (!answer)
+        return -1;
+    sandbox->timings.restored = clock_now();
+    sandbox->folder = folder_open(run, sandbox->id.text);
+    if (sandbox->folder >= 0)
+        return 0;
+    error_record_errno(err, "cannot open the sandbox's folder");
+    message_peek_ending(sandbox->keeper, 0, err);
+    return -1;
+}
+
+dayfly_sandbox *launch_run(const struct launch *launch, struct error *err)
+{
+    AUTO_LAUNCHED *sandbox = launch_begin(launch, err);
+
+    if (!sandbox)
+        return NULL;
+    dayfly_sweep();
+    return launch_await(sandbox, err) < 0 ? NULL : sandbox_take(&sandbox);
+}
+
+int launch_release(dayfly_sandbox *sandbox, uint64_t flags, struct error *err)
+{
+    if (flags & DAYFLY_CREATE_ATTACHED)
+        return 0;
+    return message_send(sandbox->keeper, json_pack("{ss}", "op", "release"), NULL, err);
+}
+
+void launch_abandon(dayfly_sandbox **sandbox)
+{
+    if (*sandbox)
+        sandbox_abandon(*sandbox);
+    sandbox_release(sandbox);
+}

@@ -1,0 +1,37 @@
+/* Starting a sandbox from a snapshot: the steps that creating, forking, waking and baking share. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+#include "sandbox/snapshot/snapshot.h"
+
+#define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
+
+/* It only borrows. */
+struct launch {
+    const struct snapshot *from;
+    uint64_t flags;
+    uint64_t ttl_ms; /* 0 for the default */
+    /* Those of a sandbox that is being woken. */
+    const char *id;
+    uint64_t created;
+    /* To boot instead: an empty file for the disk's writes. The snapshot's state is then a kernel,
+     * and its memory an initrd. */
+    const int *boot_top;
+};
+
+/* Starts a keeper, and does not wait for it. Until launch_release, the sandbox dies with this
+ * process, so it is either made whole or leaves nothing. */
+dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err);
+
+/* Returns once the guest runs. The error's code is EBADMSG if the VMM cannot use the snapshot. */
+int launch_await(dayfly_sandbox *sandbox, struct error *err);
+
+/* Both of those. */
+dayfly_sandbox *launch_run(const struct launch *launch, struct error *err);
+
+/* Lets it live on, unless the flags say that it is attached. */
+int launch_release(dayfly_sandbox *sandbox, uint64_t flags, struct error *err);
+
+/* A handle whose sandbox is abandoned at the end of its scope, unless it was taken. */
+#define AUTO_LAUNCHED AUTO(launch_abandon) dayfly_sandbox
+void launch_abandon(dayfly_sandbox **sandbox);

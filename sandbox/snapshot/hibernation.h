@@ -1,0 +1,12 @@
+/* A hibernated sandbox is a stored snapshot under its id, and has no keeper. Whoever wakes or
+ * kills it locks that folder. Around a hibernation or a wake it has a keeper as well, which counts.
+ */
+#pragma once
+
+#include "base/json.h"
+
+/* What a keeper would answer to "inspect". NULL on failure, with ENOENT if it is not hibernated. */
+json_t *hibernation_describe(const char *id, struct error *err);
+
+/* Does nothing unless it is hibernated. */
+int hibernation_discard(const char *id, struct error *err);

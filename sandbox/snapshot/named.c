@@ -1,0 +1,96 @@
+#include "sandbox/snapshot/named.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/folder.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/snapshot/stored.h"
+
+static int explain(const char *name, struct error *err)
+{
+    if (err->code != ENOENT)
+        return error_wrap(err, "snapshot \"%s\"", name);
+    error_record(err, ENOENT, "there is no snapshot \"%s\"", name);
+    return error_hint(err, "\"dayfly snapshot ls\" lists them");
+}
+
+static int open_store(const char *name, struct error *err)
+{
+    TRY(home_check_name(name, "snapshot", err));
+    return home_open(HOME_SNAPSHOTS, err);
+}
+
+int named_open(struct snapshot *snapshot, const char *name, struct error *err)
+{
+    AUTO(manifest_free) struct manifest manifest = {0};
+    AUTO_CLOSE int store = open_store(name, err);
+
+    TRY(store);
+    return stored_find(snapshot, &manifest, HOME_SNAPSHOTS, name, err) < 0 ? explain(name, err) : 0;
+}
+
+int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int store = open_store(name, err);
+    AUTO_JSON *answer = NULL;
+
+    TRY(store);
+    if (faccessat(store, name, F_OK, 0) < 0) {
+        answer =
+            sandbox_ask_patiently(sandbox, json_pack("{ss ss}", "op", "snapshot", "name", name),
+                                  &(struct fd_list){{store}, 1}, NULL, err);
+        if (answer || err->code != EEXIST)
+            return answer ? 0 : error_wrap(err, "cannot take snapshot \"%s\"", name);
+    }
+    error_record(err, EEXIST, "there is a snapshot \"%s\" already", name);
+    return error_hint(err, "choose another name, or run \"dayfly snapshot rm %s\"", name);
+}
+
+int dayfly_snapshot_remove(const char *name)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int store = open_store(name, err);
+    TRY(store);
+    AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
+    TRY(disks);
+
+    return stored_remove(disks, store, name, err) < 0 ? explain(name, err) : 0;
+}
+
+static int report_one(int store, const char *name, dayfly_snapshot_fn *report, void *context)
+{
+    AUTO(manifest_free) struct manifest read = {0};
+    AUTO_CLOSE int folder = folder_open(store, name);
+    struct dayfly_snapshot_info info = {name, "", ""};
+
+    if (folder < 0)
+        return 0;
+    if (manifest_read(&read, folder, &(struct error){0}) == 0)
+        info = (struct dayfly_snapshot_info){name,          read.template_name, read.source,
+                                             read.taken,    read.cpus,          read.memory_mib,
+                                             read.disk_mib, read.layer_bytes};
+    return report(context, &info);
+}
+
+int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int store = home_open(HOME_SNAPSHOTS, err);
+    AUTO_FREE struct dirent **entries = NULL;
+    int result = 0;
+
+    TRY(store);
+
+    int count = scandirat(store, ".", &entries, NULL, alphasort);
+    if (count < 0)
+        return error_errno(err, "cannot list the snapshots");
+    for (int i = 0; i < count; i++) {
+        if (result == 0 && entries[i]->d_name[0] != '.')
+            result =
+                api_check_callback(report_one(store, entries[i]->d_name, report, context), err);
+        free(entries[i]);
+    }
+    return result;
+}

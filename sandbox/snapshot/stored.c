@@ -1,0 +1,252 @@
+#include "sandbox/snapshot/stored.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "net/policy.h"
+#include "sandbox/registry.h"
+#include "sandbox/template/recipe.h"
+#include "snapshot/digest.h"
+
+#define MANIFEST_SIZE_MAX (POLICY_SIZE_MAX + MIB)
+#define IN_MANIFEST(member) offsetof(struct manifest, member)
+
+static const struct field version_field[] = {
+    {"version", FIELD_NUMBER, IN_MANIFEST(version), true, 1, INT64_MAX},
+    {0},
+};
+
+static const struct field manifest_fields[] = {
+    {"template", FIELD_STRING, IN_MANIFEST(template_name), true, 1, HOME_NAME_MAX},
+    {"cpus", FIELD_NUMBER, IN_MANIFEST(cpus), true, 1, RECIPE_CPUS_MAX},
+    {"memory_mib", FIELD_NUMBER, IN_MANIFEST(memory_mib), true, 1, RECIPE_MEMORY_MIB_MAX},
+    {"disk_mib", FIELD_NUMBER, IN_MANIFEST(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},
+    {"labels", FIELD_OBJECT, IN_MANIFEST(labels), true},
+    {"egress", FIELD_OBJECT, IN_MANIFEST(policy), true},
+    {"source", FIELD_STRING, IN_MANIFEST(source), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
+    {"created", FIELD_NUMBER, IN_MANIFEST(created), true, 1, INT64_MAX},
+    {"taken", FIELD_NUMBER, IN_MANIFEST(taken), true, 0, INT64_MAX},
+    {"ttl_ms", FIELD_NUMBER, IN_MANIFEST(ttl_ms), true, 0, INT64_MAX},
+    {"layer_bytes", FIELD_NUMBER, IN_MANIFEST(layer_bytes), true, 0, INT64_MAX},
+    {"state", FIELD_STRING, IN_MANIFEST(state), true, 1, sizeof(struct digest)},
+    {"memory", FIELD_STRINGS, IN_MANIFEST(memory), true, .max = SNAPSHOT_STACK_MAX},
+    {"disk", FIELD_STRINGS, IN_MANIFEST(disk), true, .max = SNAPSHOT_STACK_MAX},
+    {0},
+};
+
+static int parse_manifest(struct manifest *manifest, const struct blob *text, struct error *err)
+{
+    const char *key;
+    json_t *label;
+
+    if (!(manifest->document = json_parse(text->data, text->size, err)))
+        return -1;
+    TRY(json_read_known(manifest->document, version_field, manifest, err));
+    if (manifest->version > STORED_VERSION)
+        return error_set(err, ENOTSUP, "it has version %" PRIu64 ", newer than this build's %d",
+                         manifest->version, STORED_VERSION);
+    TRY(json_read_known(manifest->document, manifest_fields, manifest, err));
+    if (json_array_size(manifest->memory) == 0 || json_array_size(manifest->disk) == 0)
+        return error_set(err, EINVAL, "it lists no image");
+    json_object_foreach (manifest->labels, key, label) {
+        if (!json_is_string(label))
+            return error_set(err, EINVAL, "the label %.64s is not text", key);
+    }
+    return 0;
+}
+
+int manifest_read(struct manifest *manifest, int folder, struct error *err)
+{
+    AUTO(blob_free) struct blob text = {0};
+
+    TRY(file_read(folder, STORED_MANIFEST, MANIFEST_SIZE_MAX, &text, err));
+    return parse_manifest(manifest, &text, err) < 0 ? error_wrap(err, STORED_MANIFEST) : 0;
+}
+
+void manifest_free(struct manifest *manifest)
+{
+    json_decref(manifest->document);
+    *manifest = (struct manifest){0};
+}
+
+struct file_name {
+    char text[32];
+};
+
+static struct file_name name_in_stack(const char *stack, size_t number)
+{
+    struct file_name name;
+
+    text_format(name.text, sizeof name.text, "%s.%zu", stack, number);
+    return name;
+}
+
+static int open_checked(int folder, const char *path, const char *name, const char *expected,
+                        struct error *err)
+{
+    AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    struct digest digest;
+
+    if (fd < 0 && errno == ENOENT)
+        return error_set(err, EBADMSG, "%s/%s is missing", path, name);
+    if (fd < 0)
+        return error_errno(err, "cannot open %s/%s", path, name);
+    if (digest_file(fd, &digest, err) < 0)
+        return error_wrap(err, "%s/%s", path, name);
+    if (strcmp(digest.text, expected) != 0)
+        return error_set(err, EBADMSG, "%s/%s is damaged: it is not what was stored", path, name);
+    return fd_take(&fd);
+}
+
+static int open_stack(struct fd_list *files, json_t *digests, int folder, const char *path,
+                      const char *stack, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(digests); i++)
+        TRY(files->fds[files->count++] =
+                open_checked(folder, path, name_in_stack(stack, i).text,
+                             json_string_value(json_array_get(digests, i)), err));
+    return 0;
+}
+
+/* The others belong to the host as it is now. */
+static json_t *lasting_facts(json_t *facts)
+{
+    static const char *const keys[] = {"template", "cpus", "memory_mib", "disk_mib", "labels"};
+    json_t *lasting = json_object();
+
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        json_object_set(lasting, keys[i], json_object_get(facts, keys[i]));
+    return lasting;
+}
+
+int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
+                const char *path, struct error *err)
+{
+    snapshot->facts = lasting_facts(manifest->document);
+    snapshot->policy = json_incref(manifest->policy);
+    snapshot->stored = true;
+    TRY(snapshot->state = open_checked(folder, path, "state", manifest->state, err));
+    TRY(open_stack(&snapshot->memory, manifest->memory, folder, path, "memory", err));
+    return open_stack(&snapshot->disk, manifest->disk, folder, path, "disk", err);
+}
+
+int stored_find(struct snapshot *snapshot, struct manifest *manifest, enum home_folder store,
+                const char *name, struct error *err)
+{
+    char path[PATH_MAX];
+
+    home_path(store, path);
+    text_append(path, sizeof path, "/%s", name);
+
+    AUTO_CLOSE int folder = folder_open(AT_FDCWD, path);
+    if (folder < 0)
+        return error_errno(err, "cannot open %s", path);
+    if (manifest_read(manifest, folder, err) < 0) {
+        err->code = err->code == ENOENT ? EBADMSG : err->code;
+        return error_wrap(err, "%s", path);
+    }
+    return stored_open(snapshot, manifest, folder, path, err);
+}
+
+/* Returns the file's digest. */
+static json_t *store_file(int fd, int draft, const char *name, struct error *err)
+{
+    struct digest digest;
+
+    if (file_link(fd, draft, name, err) < 0 || digest_file(fd, &digest, err) < 0)
+        return NULL;
+    if (fsync(fd) == 0)
+        return json_string(digest.text);
+    error_record_errno(err, "cannot store %s", name);
+    return NULL;
+}
+
+static int store_stack(json_t *manifest, const struct fd_list *files, int draft, const char *stack,
+                       struct error *err)
+{
+    json_t *bytes = json_object_get(manifest, "layer_bytes");
+    struct stat info;
+
+    for (size_t i = 0; i < files->count; i++) {
+        TRY(json_array_append_new(
+            json_object_get(manifest, stack),
+            store_file(files->fds[i], draft, name_in_stack(stack, i).text, err)));
+        if (i > 0 && fstat(files->fds[i], &info) == 0)
+            json_integer_set(bytes, json_integer_value(bytes) + info.st_blocks * S_BLKSIZE);
+    }
+    return 0;
+}
+
+static int fill_draft(const struct snapshot *snapshot, json_t *history, int draft,
+                      struct error *err)
+{
+    AUTO_JSON *manifest =
+        json_pack("{si sI so si s[] s[]}", "version", STORED_VERSION, "taken",
+                  (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND), "egress",
+                  json_copy(snapshot->policy), "layer_bytes", 0, "memory", "disk");
+
+    error_record(err, ENOMEM, "out of memory");
+    TRY(json_object_update_new(manifest, lasting_facts(snapshot->facts)));
+    TRY(json_object_update(manifest, history));
+    json_object_del(json_object_get(manifest, "egress"), "pool");
+    TRY(json_object_set_new(manifest, "state", store_file(snapshot->state, draft, "state", err)));
+    TRY(store_stack(manifest, &snapshot->memory, draft, "memory", err));
+    TRY(store_stack(manifest, &snapshot->disk, draft, "disk", err));
+
+    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
+    AUTO_CLOSE int fd = openat(draft, STORED_MANIFEST, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (!text || fd < 0 || io_write(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
+        fsync(draft) < 0)
+        return error_errno(err, "cannot store " STORED_MANIFEST);
+    return 0;
+}
+
+static int move_in(int disks, const char *draft, int store, const char *name, struct error *err)
+{
+    if (renameat2(disks, draft, store, name, RENAME_NOREPLACE) < 0)
+        return error_errno(err, "cannot store %s", name);
+    if (fsync(store) == 0)
+        return 0;
+    error_record_errno(err, "cannot store %s", name);
+    renameat(store, name, disks, draft);
+    return -1;
+}
+
+int stored_publish(const struct snapshot *snapshot, json_t *history, int disks, int store,
+                   const char *name, struct error *err)
+{
+    struct sandbox_id place;
+
+    TRY(sandbox_id_make(&place, err));
+
+    AUTO_CLOSE int draft = registry_add(disks, place.text, err);
+    TRY(draft);
+    if (fill_draft(snapshot, history, draft, err) == 0 &&
+        move_in(disks, place.text, store, name, err) == 0)
+        return 0;
+    registry_remove(disks, place.text, draft);
+    return -1;
+}
+
+/* A full disk may have no room for the name in HOME_DISKS, and removing is what makes room. */
+int stored_remove(int disks, int store, const char *name, struct error *err)
+{
+    struct sandbox_id place;
+
+    TRY(sandbox_id_make(&place, err));
+    if (renameat(store, name, disks, place.text) == 0)
+        return fsync(store) < 0 ? error_errno(err, "cannot remove %s", name)
+                                : folder_remove(disks, place.text, err);
+    if (errno == ENOSPC || errno == EDQUOT)
+        return folder_remove(store, name, err);
+    return error_errno(err, "cannot remove %s", name);
+}

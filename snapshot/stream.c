@@ -1,0 +1,120 @@
+#include "snapshot/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/uio.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+
+#define BATCH 64
+
+static int lend(int pipe, struct iovec *parts, size_t count)
+{
+    while (count > 0) {
+        ssize_t sent = TEMP_FAILURE_RETRY(vmsplice(pipe, parts, count, 0));
+
+        TRY(sent);
+        for (; count > 0 && (size_t)sent >= parts->iov_len; parts++, count--)
+            sent -= (ssize_t)parts->iov_len;
+        if (count > 0)
+            *parts = (struct iovec){(char *)parts->iov_base + sent, parts->iov_len - (size_t)sent};
+    }
+    return 0;
+}
+
+static int send_all(int pipe, const struct layer_index *index, const uint8_t *image)
+{
+    struct iovec parts[BATCH];
+    size_t count = 0;
+
+    TRY(io_write(pipe, &(uint64_t){index->count}, sizeof(uint64_t)));
+    TRY(io_write(pipe, index->runs, index->count * sizeof *index->runs));
+    for (size_t i = 0; i < index->count; i++) {
+        const struct layer_run *run = &index->runs[i];
+
+        if (run->kind == RUN_DATA)
+            parts[count++] =
+                (struct iovec){(void *)(image + run->first * PAGE_BYTES), run->count * PAGE_BYTES};
+        if (count == BATCH) {
+            TRY(lend(pipe, parts, count));
+            count = 0;
+        }
+    }
+    return lend(pipe, parts, count);
+}
+
+int stream_send(int pipe, const struct layer_index *index, const uint8_t *image, struct error *err)
+{
+    return send_all(pipe, index, image) < 0 ? error_errno(err, "cannot send the layer") : 0;
+}
+
+struct source {
+    int pipe; /* does not block */
+    uint64_t patience_ms;
+};
+
+/* Judges what a read or a splice returned. Returns how much came, after a wait if nothing did. */
+static ssize_t arrived(const struct source *source, ssize_t count, struct error *err)
+{
+    if (count == 0)
+        return error_set(err, EPROTO, "the layer's stream ends too soon");
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
+        return error_errno(err, "cannot write the layer");
+    if (count < 0 && io_wait(source->pipe, POLLIN, deadline_in_ms(source->patience_ms)) < 0)
+        return error_set(err, ETIMEDOUT, "the layer's stream has stalled");
+    return MAX(count, 0);
+}
+
+static int take(const struct source *source, void *buffer, size_t size, struct error *err)
+{
+    for (ssize_t done = 0, count; (size_t)done < size; done += count)
+        TRY(count = arrived(source, read(source->pipe, (char *)buffer + done, size - (size_t)done),
+                            err));
+    return 0;
+}
+
+static int take_index(const struct source *source, struct layer_index *index, struct error *err)
+{
+    uint64_t count;
+
+    TRY(take(source, &count, sizeof count, err));
+    if (count > MIN(LAYER_RUNS_MAX, index->size / PAGE_BYTES))
+        return error_set(err, EPROTO, "the layer's stream has too many runs");
+    if (!(index->runs = calloc(MAX(count, 1), sizeof *index->runs)))
+        return error_errno(err, "cannot hold the layer's index");
+    index->count = count;
+    TRY(take(source, index->runs, count * sizeof *index->runs, err));
+    return layer_index_is_sound(index) ? 0
+                                       : error_set(err, EPROTO, "the layer's stream has bad runs");
+}
+
+static int take_pages(const struct source *source, int layer, const struct layer_run *run,
+                      struct error *err)
+{
+    off_t end = (off_t)((run->first + run->count) * PAGE_BYTES);
+
+    for (off_t at = (off_t)(run->first * PAGE_BYTES); at < end;)
+        TRY(arrived(source, splice(source->pipe, NULL, layer, &at, (size_t)(end - at), 0), err));
+    return 0;
+}
+
+/* The index goes in first: a file that has its full length is not grown by each write. */
+int stream_receive(int pipe, int layer, uint64_t size, uint64_t patience_ms, struct error *err)
+{
+    AUTO(layer_index_free) struct layer_index index = {.size = size};
+    struct source source = {pipe, patience_ms};
+
+    if (fcntl(pipe, F_SETFL, O_NONBLOCK) < 0)
+        return error_errno(err, "cannot read the layer's stream");
+    TRY(take_index(&source, &index, err));
+    TRY(layer_write_index(layer, &index, err));
+    for (size_t i = 0; i < index.count; i++) {
+        if (index.runs[i].kind == RUN_DATA)
+            TRY(take_pages(&source, layer, &index.runs[i], err));
+    }
+    if (io_wait(pipe, POLLIN, deadline_in_ms(patience_ms)) < 0 || read(pipe, &(char){0}, 1) != 0)
+        return error_set(err, EPROTO, "the layer's stream does not end");
+    return 0;
+}

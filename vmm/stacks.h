@@ -1,0 +1,25 @@
+/* A machine's stacks of layers, by their paths. */
+#pragma once
+
+#include "snapshot/stack.h"
+#include "vmm/devices.h"
+
+int stacks_open_drive(struct stack *stack, const struct drive_config *drive, struct error *err);
+
+/* `layers` is a list of paths, or NULL. Files of another size fail with EBADMSG. */
+int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, uint64_t size,
+                       struct error *err);
+
+/* A change to a drive of a machine that has started. */
+struct stack_change {
+    const char *drive_id;
+    const char *layer;
+    const char *top;
+    uint64_t first, count;
+};
+
+/* As stack_push_top and stack_merge. Each changes the drive's description too. */
+int stacks_push_top(struct devices *devices, struct config *config,
+                    const struct stack_change *change, struct error *err);
+int stacks_merge(struct devices *devices, struct config *config, const struct stack_change *change,
+                 struct error *err);

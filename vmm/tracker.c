@@ -1,0 +1,51 @@
+#include "vmm/tracker.h"
+
+int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memory *memory,
+                 struct error *err)
+{
+    struct bitmap *all[] = {&memory->dirty, &tracker->log, &tracker->freed, &tracker->last_written,
+                            &tracker->last_freed};
+
+    *tracker = (struct tracker){vm, memory};
+    for (size_t i = 0; i < ARRAY_LEN(all); i++)
+        TRY(bitmap_open(all[i], memory->size / PAGE_BYTES, err));
+    return 0;
+}
+
+void tracker_close(struct tracker *tracker)
+{
+    if (tracker->memory)
+        bitmap_close(&tracker->memory->dirty);
+    bitmap_close(&tracker->log);
+    bitmap_close(&tracker->freed);
+    bitmap_close(&tracker->last_written);
+    bitmap_close(&tracker->last_freed);
+    *tracker = (struct tracker){0};
+}
+
+void tracker_note_freed(struct tracker *tracker, uint64_t first, uint64_t end)
+{
+    bitmap_set(&tracker->log, first, end);
+    vm_clear_log(tracker->vm, &tracker->log, first, end);
+    bitmap_clear(&tracker->memory->dirty, first, end);
+    bitmap_clear(&tracker->last_written, first, end);
+    bitmap_set(&tracker->freed, first, end);
+}
+
+int tracker_collect(struct tracker *tracker, bool redo, struct error *err)
+{
+    TRY(vm_read_log(tracker->vm, &tracker->log, err));
+    bitmap_merge(&tracker->memory->dirty, &tracker->log);
+    if (redo) {
+        bitmap_merge(&tracker->memory->dirty, &tracker->last_written);
+        bitmap_merge(&tracker->freed, &tracker->last_freed);
+    }
+    return 0;
+}
+
+void tracker_start_afresh(struct tracker *tracker)
+{
+    vm_clear_log(tracker->vm, &tracker->log, 0, tracker->log.bits);
+    bitmap_hand_over(&tracker->memory->dirty, &tracker->last_written);
+    bitmap_hand_over(&tracker->freed, &tracker->last_freed);
+}
