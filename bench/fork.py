@@ -62,7 +62,9 @@ class Bench:
         """Makes a sandbox with that command line, and has it write."""
         (sandbox,) = self.dayfly(*making).stdout
         try:
-            self.dayfly("exec", sandbox, "--", "sh", "-c", f"yes | head -c {WRITTEN} >$(mktemp -p /dev/shm)")
+            self.dayfly(
+                "exec", sandbox, "--", "sh", "-c", f"yes | head -c {WRITTEN} >/dev/shm/written"
+            )
             yield sandbox
         finally:
             self.dayfly("kill", sandbox)

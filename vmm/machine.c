@@ -37,7 +37,6 @@ static int create_vm(struct machine *machine, const struct stack *stack, struct 
                                     .on_discard = tracked ? on_discard : NULL};
     if (!memory->host)
         return -1;
-    log_debug("memory mapped");
     TRY(vm_create(&machine->vm, machine->kvm, memory, tracked, err));
     return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
 }

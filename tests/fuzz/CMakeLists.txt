@@ -19,7 +19,9 @@ function(fuzz_target name)
 endfunction()
 
 fuzz_target(layer     snapshot)
+fuzz_target(stream    snapshot)
 
+fuzz_target(balloon   virtio)
 fuzz_target(block     virtio)
 fuzz_target(greeting  virtio)
 fuzz_target(net       virtio)
@@ -48,3 +50,4 @@ fuzz_target(state     vmm)
 
 fuzz_target(manifest  sandbox)
 fuzz_target(recipe    sandbox)
+fuzz_target(stored    sandbox)

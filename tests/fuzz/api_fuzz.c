@@ -17,12 +17,14 @@ static const struct {
     {"PUT /boot-source", "{'kernel_image_path':'k'}"},
     {"PUT /vsock", "{'guest_cid':3,'uds_path':'v'}"},
     {"PUT /entropy", "{}"},
+    {"PUT /balloon", "{'amount_mib':0,'deflate_on_oom':true,'free_page_reporting':true}"},
     {"PUT /drives/a", "{'drive_id':'a','path_on_host':'a','is_root_device':true}"},
     {"PUT /descriptors/a", ""},
     {"PUT /actions", "{'action_type':'InstanceStart'}"},
     {"PATCH /vm", "{'state':'Paused'}"},
     {"PUT /snapshot/load",
      "{'snapshot_path':'s','mem_backend':{'backend_type':'File','backend_path':'m'},"
+     "'mem_layers':['n'],'track_dirty_pages':true,"
      "'drive_overrides':[{'drive_id':'a','layers':['l']}],'vsock_override':{'uds_path':'v'}}"},
 };
 

@@ -48,6 +48,13 @@ class Sandbox:
     def __init__(self, *flags, **options):
         self.id = dayfly("create", *flags, **options).stdout.decode().strip()
 
+    @classmethod
+    def adopt(cls, printed):
+        """One that a command has already made."""
+        sandbox = cls.__new__(cls)
+        sandbox.id = printed.decode().strip()
+        return sandbox
+
     def __enter__(self):
         return self
 
@@ -62,3 +69,11 @@ class Sandbox:
 
     def inspect(self):
         return json.loads(dayfly("inspect", "--json", self.id).stdout)
+
+    def brood(self, count, *flags):
+        printed = dayfly("fork", "--count", count, *flags, self.id).stdout
+        return [self.adopt(line) for line in printed.splitlines()]
+
+    def fork(self, *flags):
+        (child,) = self.brood(1, *flags)
+        return child

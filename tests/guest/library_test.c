@@ -103,6 +103,56 @@ static void round_trip(dayfly_sandbox *sandbox, unsigned long seed)
     CHECK(back.size == sent.size && memcmp(back.data, sent.data, sent.size) == 0);
 }
 
+static int name_snapshot(void *context, const struct dayfly_snapshot_info *info)
+{
+    return gather(context, info->name, strlen(info->name));
+}
+
+static int name_state(void *context, const struct dayfly_info *info)
+{
+    return gather(context, info->state, strlen(info->state));
+}
+
+static void use_copies(dayfly_sandbox *sandbox)
+{
+    static struct bytes seen;
+    struct dayfly_create_options from = {sizeof from, DAYFLY_CREATE_ATTACHED, .snapshot = "copy"};
+    dayfly_sandbox *children[2];
+
+    CHECK(dayfly_write_file(sandbox, "mark", "x", 1, 0600) == 0);
+    CHECK_FAILS(dayfly_fork(sandbox, NULL, children, 0), EINVAL);
+    CHECK(dayfly_fork(sandbox, NULL, children, 2) == 0);
+    CHECK(dayfly_snapshot_create(children[0], "copy") == 0);
+    CHECK_FAILS(dayfly_snapshot_create(children[1], "copy"), EEXIST);
+    CHECK(dayfly_snapshot_list(name_snapshot, &seen) == 0);
+
+    dayfly_sandbox *restored = dayfly_create(&from);
+    CHECK(restored && dayfly_read_file(restored, "mark", gather, &seen) == 0);
+    CHECK(dayfly_snapshot_remove("copy") == 0);
+    CHECK_FAILS(dayfly_snapshot_remove("copy"), ENOENT);
+
+    CHECK(dayfly_hibernate(children[0]) == 0 && dayfly_hibernate(children[1]) == 0);
+    CHECK_FAILS(dayfly_pause(children[0]), ESRCH);
+
+    dayfly_sandbox *asleep = dayfly_open(dayfly_id(children[0]));
+    CHECK(asleep && dayfly_inspect(asleep, name_state, &seen) == 0);
+    CHECK_FAILS(dayfly_pause(asleep), EBUSY);
+
+    dayfly_sandbox *woken = dayfly_wake(dayfly_id(asleep));
+    CHECK(woken && dayfly_read_file(woken, "mark", gather, &seen) == 0);
+    CHECK(strcmp(seen.data, "copyxhibernatedx") == 0);
+
+    /* A handle from before the hibernation still kills, whether or not it has been woken. */
+    for (size_t i = 0; i < 2; i++) {
+        CHECK(dayfly_kill(children[i]) == 0 && !dayfly_wake(dayfly_id(children[i])));
+        dayfly_close(children[i]);
+    }
+    CHECK(dayfly_kill(restored) == 0);
+    dayfly_close(restored);
+    dayfly_close(asleep);
+    dayfly_close(woken);
+}
+
 static void use_files(dayfly_sandbox *sandbox)
 {
     static struct bytes large = {65537}, seen;
@@ -332,6 +382,7 @@ int main(int argc, char **argv)
         {"steps", use_steps},
         {"threads", use_threads},
         {"ended", use_an_ended_one},
+        {"copies", use_copies},
         {"sigchld-ignored", use_once, ignore_children},
         {"interrupted", use_interrupted, start_ticking},
     };

@@ -33,13 +33,6 @@ class Probe:
 
 
 class Guest(Sandbox):
-    @classmethod
-    def adopt(cls, printed):
-        """One that a `dayfly create` has already made."""
-        guest = cls.__new__(cls)
-        guest.id = printed.decode().strip()
-        return guest
-
     def __exit__(self, *exception):
         super().__exit__(*exception)
         if "probe" in vars(self):

@@ -14,6 +14,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 # Memory that neither the VMM nor a guest's code uses.
 SPARE = 8 * MIB
+PAGE_POINTERS = 0xA000
 
 
 def command(letter, a=0, b=0):
@@ -40,3 +41,9 @@ class Probe(Vmm):
     def peek_bytes(self, address, size):
         words = [self.peek(address + offset) for offset in range(0, size, 8)]
         return struct.pack(f"<{len(words)}Q", *words)[:size]
+
+    def map_fifth_gib(self):
+        table = SPARE + 4096
+        for entry in (0, 511):
+            self.poke(table + 8 * entry, 4 * GIB + entry * 2 * MIB | 0x83)
+        self.poke(PAGE_POINTERS + 8 * 4, table | 0x3)

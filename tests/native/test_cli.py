@@ -11,7 +11,9 @@ import pytest
 FAILED = 125
 VERBS = [
     *"run create exec cp ls inspect logs ttl pause resume kill port doctor".split(),
+    *"fork hibernate wake".split(),
     *(f"egress {verb}" for verb in ("set", "show", "log")),
+    *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
     *(f"template {verb}" for verb in ("build", "bake", "ls", "rm")),
 ]
 
@@ -74,6 +76,11 @@ def test_every_verb_has_help_with_an_example(verb, home):
         ("exec abc", '"exec" needs ID [--] CMD [ARG]...'),
         ("exec -di abc true", "--detach excludes -i and -t"),
         ("create --ttl 5 --persistent", "--ttl and --persistent exclude one another"),
+        ("fork --ttl 5 --persistent abc", "--ttl and --persistent exclude one another"),
+        ("fork --count 0 abc", '--count takes a number above zero, not "0"'),
+        ("fork --count 257 abc", "--count takes at most 256"),
+        ("snapshot", "which snapshot command?"),
+        ("snapshot create abc", '"snapshot create" needs ID NAME'),
         ("create --json=yes", '--json takes no value, not "yes"'),
         ("create base", '"create" has no use for "base"'),
         ("ls --label job", 'the label "job" is not KEY=VALUE'),

@@ -10,7 +10,6 @@ from bare import CHATTER, GIB, MIB, SPARE, command
 from vmm_process import Fault, Snapshot
 
 GENERATION_ID = 0xDF000
-PAGE_POINTERS = 0xA000
 MSR_TSC = 0x10
 MSRS = {
     0x175: 0x1234_5000,  # SYSENTER_ESP
@@ -22,13 +21,6 @@ MSRS = {
 
 def contents(snapshot):
     return snapshot.state.read_bytes(), snapshot.memory.read_bytes()
-
-
-def map_fifth_gib(guest):
-    table = SPARE + 4096
-    for entry in (0, 511):
-        guest.poke(table + 8 * entry, 4 * GIB + entry * 2 * MIB | 0x83)
-    guest.poke(PAGE_POINTERS + 8 * 4, table | 0x3)
 
 
 def test_restore_carries_registers(launch):
@@ -120,7 +112,7 @@ def test_saving_over_a_mapped_snapshot_harms_nobody(launch, snapshot):
 def test_memory_above_4_gib_is_saved_sparsely_and_restored_lazily(launch):
     places = {3 * GIB - 8: 1, 4 * GIB: 2, 5 * GIB - 8: 3}
     parent = launch().boot(mib=4096)
-    map_fifth_gib(parent)
+    parent.map_fifth_gib()
     for address, value in places.items():
         parent.poke(address, value)
     saved = parent.save()

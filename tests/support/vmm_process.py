@@ -119,8 +119,9 @@ class Vmm:
     def state(self):
         return self.get("/")["state"]
 
-    def configure(self, kernel, *, vcpus=1, mib=16, drives=(), **boot_source):
-        self.put("/machine-config", {"vcpu_count": vcpus, "mem_size_mib": mib})
+    def configure(self, kernel, *, vcpus=1, mib=16, drives=(), tracked=False, **boot_source):
+        size = {"vcpu_count": vcpus, "mem_size_mib": mib}
+        self.put("/machine-config", size | ({"track_dirty_pages": True} if tracked else {}))
         self.put("/boot-source", {"kernel_image_path": kernel, **boot_source})
         for drive in drives:
             self.put(f"/drives/{drive['drive_id']}", {"is_root_device": False, **drive})

@@ -362,6 +362,29 @@ TEST_ENGINES(a_sealed_top_holds_the_writes_that_were_in_flight)
     ck_assert_uint_eq(index.count, ENGINE_DEPTH / 2);
 }
 
+TEST_ENGINES(a_pushed_top_holds_the_writes_that_were_in_flight_and_gets_no_more)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+    struct request requests[ENGINE_DEPTH];
+    int next = file_holding("", 0);
+
+    start_stack(ON_ENGINE(row));
+    put_in_flight(requests, ENGINE_DEPTH);
+    assert_ok(block_push_top(guest.device, dup(top), dup(next), &err));
+    for (size_t i = 0; i < ENGINE_DEPTH; i++)
+        driver_await(&guest, 0);
+    add_write(0, SECTOR);
+    driver_kick(&guest, 0);
+    driver_await(&guest, 0);
+    assert_ok(block_seal(guest.device, &err));
+
+    assert_ok(layer_read_index(top, &index, &err));
+    ck_assert_uint_eq(index.count, ENGINE_DEPTH / 2);
+    layer_index_free(&index);
+    assert_ok(layer_read_index(next, &index, &err));
+    ck_assert_uint_eq(index.count, 1);
+}
+
 static void forbid_system_call(uint32_t number)
 {
     struct sock_filter filter[] = {

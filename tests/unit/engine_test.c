@@ -58,13 +58,16 @@ TEST_EACH(the_ring_refuses_every_other_operation, forbidden)
     ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
 }
 
-TEST(the_files_of_the_ring_cannot_be_swapped)
+TEST(the_files_of_the_ring_can_be_changed_and_nothing_else_registered)
 {
-    int other = file_holding("secret!", sizeof text);
-
     ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
-    ck_assert_int_eq(io_uring_register_files_update(&engine.ring, 0, &other, 1), -EACCES);
     ck_assert_int_eq(io_uring_unregister_files(&engine.ring), -EACCES);
+    ck_assert_int_eq(io_uring_register_buffers(&engine.ring, &part, 1), -EACCES);
+
+    file = file_holding("another", sizeof text);
+    assert_ok(engine_update_files(&engine, 1, &err));
     ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), sizeof text);
-    ck_assert_str_eq(text, "allowed");
+    ck_assert_str_eq(text, "another");
+    assert_ok(engine_update_files(&engine, 0, &err));
+    ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), -EBADF);
 }

@@ -2,6 +2,7 @@
 #include <linux/futex.h>
 #include <linux/kvm.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -26,6 +27,8 @@ struct call {
 static const struct call forbidden[] = {
     {&filter_main, SYS_execve},
     {&filter_main, SYS_clone3},
+    {&filter_main, SYS_clone, {CLONE_NEWUSER | CLONE_FS | SIGCHLD}},
+    {&filter_main, SYS_madvise, {0, 0, MADV_REMOVE}},
     {&filter_main, SYS_ptrace, {-1}},
     {&filter_main, SYS_kill, {INT32_MAX}},
     {&filter_main, SYS_prctl, {-1}},

@@ -1,6 +1,7 @@
 #include "snapshot/stack.h"
 
 #include "base/io.h"
+#include "snapshot/flatten.h"
 #include "tests/unit/test.h"
 
 #define SIZE_LIMIT (150 * PAGE_BYTES)
@@ -11,7 +12,7 @@ static struct stack stack;
 /* The stack's files, and the flat array that they must add up to. */
 static struct {
     uint64_t seed, size;
-    int files[2 * GENERATIONS + 1];
+    int files[STACK_FILES_MAX];
     unsigned file_count;
     uint8_t flat[SIZE_LIMIT];
 } model;
@@ -102,7 +103,7 @@ static void add_written_top(void)
     model.files[model.file_count++] = top;
 }
 
-TEST_ROWS(a_stack_reads_as_a_flat_array_would, 24)
+static void start_model(int row)
 {
     model.seed = (uint64_t)row;
     model.size = 1 + below(SIZE_LIMIT >> row % 6);
@@ -110,7 +111,11 @@ TEST_ROWS(a_stack_reads_as_a_flat_array_would, 24)
         model.size = ALIGN_UP(model.size, PAGE_BYTES);
     random_fill(below(UINT32_MAX), model.flat, model.size);
     model.files[model.file_count++] = file_holding(model.flat, model.size);
+}
 
+TEST_ROWS(a_stack_reads_as_a_flat_array_would, 24)
+{
+    start_model(row);
     for (int i = 0; i < GENERATIONS; i++) {
         add_random_layer();
         reopen();
@@ -119,6 +124,53 @@ TEST_ROWS(a_stack_reads_as_a_flat_array_would, 24)
         reopen();
         assert_range_matches(0, model.size);
     }
+}
+
+static int push_top(int top)
+{
+    int next = file_holding("", 0);
+
+    assert_ok(stack_push_top(&stack, dup(top), dup(next), &err));
+    model.files[model.file_count++] = top;
+    return next;
+}
+
+static void merge_at_random(void)
+{
+    unsigned first = (unsigned)below(model.file_count - 1);
+    unsigned count = 1 + (unsigned)below(model.file_count - 1 - first);
+    int merged = file_holding("", 0), *place = &model.files[1 + first];
+
+    assert_ok(layers_flatten(place, count, model.size, merged, &err));
+    assert_ok(stack_merge(&stack, first, count, dup(merged), &err));
+    place[0] = merged;
+    memmove(place + 1, place + count, (model.file_count - 1 - first - count) * sizeof *place);
+    model.file_count -= count - 1;
+}
+
+TEST_ROWS(and_so_does_one_in_use_whose_tops_are_pushed_and_whose_layers_are_merged, 24)
+{
+    int top = file_holding("", 0);
+
+    start_model(row);
+    for (int i = 0; i < 3; i++)
+        add_random_layer();
+    reopen();
+    assert_ok(stack_add_top(&stack, dup(top), &err));
+    for (int step = 0; step < 150; step++) {
+        uint64_t choice = below(10);
+
+        if (choice < 2)
+            top = push_top(top);
+        else if (choice == 2)
+            merge_at_random();
+        else
+            write_at_random(top);
+        assert_range_matches(0, model.size);
+    }
+    push_top(top);
+    reopen();
+    assert_range_matches(0, model.size);
 }
 
 static void open_small_image(void)
@@ -160,4 +212,21 @@ TEST(sealing_leaves_a_raw_image_raw)
     open_small_image();
     assert_ok(stack_seal_top(&stack, &err));
     ck_assert_uint_eq(length_of(stack.files[0]), PAGE_BYTES);
+}
+
+TEST(a_push_or_a_merge_that_fails_changes_nothing)
+{
+    int top = file_holding("", 0);
+
+    start_model(0);
+    reopen();
+    assert_ok(stack_add_top(&stack, dup(top), &err));
+    write_at_random(top);
+    assert_fails(stack_push_top(&stack, file_holding("", 0), file_holding("", 0), &err), EINVAL,
+                 "must be the present top");
+    assert_fails(stack_push_top(&stack, dup(top), file_holding("x", 1), &err), EEXIST, "not empty");
+    assert_fails(stack_merge(&stack, 0, 1, dup(top), &err), EINVAL, "has only 0 layers");
+    push_top(top);
+    assert_fails(stack_merge(&stack, 0, 1, file_holding("", 0), &err), EBADMSG, "not a Dayfly");
+    assert_range_matches(0, model.size);
 }

@@ -1,0 +1,49 @@
+/* A stored snapshot's manifest. What is accepted can be opened and tailored, or is refused. */
+#include <fcntl.h>
+
+#include "base/folder.h"
+#include "base/text.h"
+#include "sandbox/snapshot/stored.h"
+#include "sandbox/wishes.h"
+#include "tests/fuzz/fuzz.h"
+
+#define EMPTY "'0000000000000000'"
+
+static int folder, text;
+
+/* The manifest is a link to a file in memory, which keeps each run off the disk. */
+void fuzz_start(void)
+{
+    static const char *const files[] = {"state", "memory.0", "disk.0", "disk.1"};
+    struct error err;
+    char path[32];
+
+    folder = folder_open(AT_FDCWD, scratch_folder());
+    text = file_holding("", 0);
+    text_format(path, sizeof path, "/proc/self/fd/%d", text);
+    MUST(symlinkat(path, folder, STORED_MANIFEST) == 0);
+    for (size_t i = 0; i < ARRAY_LEN(files); i++)
+        MUST(file_replace(folder, files[i], "", 0, &err) == 0);
+
+    fuzz_seed_text("{'version':1,'template':'t','cpus':1,'memory_mib':1,'disk_mib':1,"
+                   "'labels':{'a':'b'},'egress':{'mode':'allow','allow':['c.test']},'created':1,"
+                   "'source':'00000000-0000-0000-0000-000000000000','taken':2,'ttl_ms':0,"
+                   "'layer_bytes':0,'state':" EMPTY ",'memory':[" EMPTY "],'disk':[" EMPTY "," EMPTY
+                   "]}");
+}
+
+void fuzz_one(struct input input)
+{
+    AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    struct error err;
+
+    MUST(ftruncate(text, 0) == 0);
+    patch(text, 0, input.data, input.size);
+    if (manifest_read(&manifest, folder, &err) < 0 ||
+        stored_open(&snapshot, &manifest, folder, "fuzz", &err) < 0)
+        return;
+    MUST(manifest.version == STORED_VERSION);
+    MUST(snapshot.state >= 0 && snapshot.memory.count == 1 && snapshot.disk.count >= 1);
+    wishes_apply(&(struct wishes){0}, &snapshot, &err);
+}

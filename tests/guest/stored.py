@@ -1,0 +1,71 @@
+"""Snapshots and layers, as the host's files and processes show them."""
+
+import json
+import os
+import stat
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cli import PATIENCE, dayfly, wait_until
+from host import status
+
+
+def home():
+    return Path(os.environ["DAYFLY_HOME"])
+
+
+@contextmanager
+def snapshot(sandbox, name="test"):
+    """Yields its folder."""
+    dayfly("snapshot", "create", sandbox.id, name)
+    try:
+        yield home() / "snapshots" / name
+    finally:
+        dayfly("snapshot", "rm", name, status=None)
+
+
+def snapshot_names():
+    return [one["name"] for one in json.loads(dayfly("snapshot", "ls", "--json").stdout)]
+
+
+def stack(folder, name):
+    """The image, then the layers."""
+    return sorted(folder.glob(f"{name}.*"), key=lambda path: int(path.suffix[1:]))
+
+
+def open_files(pid):
+    """A path and a status for each regular file."""
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if stat.S_ISREG((info := path.stat()).st_mode):
+                yield path, info
+
+
+def layers(pid, image_mib):
+    """The same for the layers, and the top, of an image of that size that the process holds."""
+    size = image_mib << 20
+    return [(path, info) for path, info in open_files(pid) if 0 < info.st_size - size < 1 << 20]
+
+
+def jobs(keeper):
+    """The processes in which a keeper writes or flattens layers."""
+    found = []
+    for pid in Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if status(pid)["Name"] == "dayfly-keeper":
+                found.append(int(pid))
+    return found
+
+
+@contextmanager
+def tampering(keeper, call, action):
+    """Has strace do that to a system call of the keeper and of its jobs."""
+    command = ["strace", "-fqq", "-o", "/dev/null", "-e", call, "-e", f"inject={call}:{action}"]
+    with subprocess.Popen([*command, "-p", str(keeper)]) as tracer:
+        try:
+            wait_until(lambda: status(keeper)["TracerPid"] != "0")
+            yield
+        finally:
+            tracer.kill()
+            tracer.wait(PATIENCE)

@@ -1,0 +1,132 @@
+"""Forks and snapshots on each kind of file system, when it fills up and when the host dies."""
+
+import fcntl
+import os
+import signal
+import struct
+import subprocess
+
+import pytest
+
+from cli import HOME, Sandbox, dayfly, refusal, run_shell, wait_until
+from host import is_alive
+from internet import tool
+from stored import jobs, layers, snapshot, snapshot_names
+
+MAKERS = {"ext4": ["mkfs.ext4", "-q", "-m", "0"], "xfs": ["mkfs.xfs", "-q", "-m", "reflink=1"]}
+SHUT_DOWN, WITHOUT_FLUSHING = 0x8004587D, 2
+MAP_EXTENTS, SHARED = 0xC020660B, 0x2000
+CHECK = "echo 3 >/proc/sys/vm/drop_caches; cmp /dev/shm/log log && wc -c <log"
+
+
+class Store:
+    def __init__(self, kind, folder):
+        self.kind, self.folder, self.image = kind, folder, HOME / f"{kind}.image"
+        tool("truncate", "-s", "1G", self.image)
+        tool(*MAKERS[kind], self.image)
+        self.mount()
+        (folder / "templates").mkdir()
+        tool("cp", "-a", "--sparse=always", HOME / "templates/base", folder / "templates")
+        tool("sync", "-f", folder)
+
+    def mount(self):
+        tool("mount", "-o", "loop", self.image, self.folder)
+
+    def unmount(self):
+        wait_until(lambda: subprocess.run(["umount", "-q", self.folder]).returncode == 0)
+
+    def lose_power(self, *keepers):
+        fd = os.open(self.folder, os.O_RDONLY)
+        fcntl.ioctl(fd, SHUT_DOWN, struct.pack("I", WITHOUT_FLUSHING))
+        os.close(fd)
+        for pid in keepers:
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not any(map(is_alive, keepers)))
+        self.unmount()
+        self.mount()
+
+    def fill(self, spare):
+        filler = self.folder / "filler"
+        space = os.statvfs(self.folder)
+        tool("fallocate", "-l", str(space.f_bavail * space.f_frsize - spare), filler)
+        return filler
+
+
+@pytest.fixture(scope="module", params=MAKERS)
+def store(request, baked, tmp_path_factory):
+    """A run directory that outlasts the loss of power lets the sweep find the cgroups."""
+    made = Store(request.param, tmp_path_factory.mktemp(request.param))
+    (made.folder / "run").symlink_to(HOME / "run")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DAYFLY_HOME", str(made.folder))
+        yield made
+    made.unmount()
+    made.image.unlink()
+
+
+def write(sandbox, size):
+    sandbox.shell(f"head -c {size} /dev/urandom | tee -a log >>/dev/shm/log; sync log")
+
+
+def is_reflinked(path):
+    with open(path, "rb") as file:
+        request = bytearray(struct.pack("QQIIII", 0, 2**64 - 1, 0, 0, 1, 0) + bytes(56))
+        fcntl.ioctl(file, MAP_EXTENTS, request)
+    return bool(struct.unpack_from("I", request, 32 + 40)[0] & SHARED)
+
+
+def test_a_deep_stack_is_flattened_under_a_running_guest(store):
+    with Sandbox() as box:
+        keeper, vmm = (box.inspect()[key] for key in ("keeper_pid", "vmm_pid"))
+        write(box, 1 << 20)
+        with snapshot(box, "first"):
+            for _ in range(8):
+                write(box, 1000)
+                with snapshot(box):
+                    pass
+            wait_until(lambda: not jobs(keeper) and len(layers(keeper, 512)) < 8)
+            assert len(layers(keeper, 8192)) == len(layers(vmm, 8192)) < 8
+            merged = [path for path, info in layers(keeper, 512) if info.st_nlink == 0]
+            assert merged and any(map(is_reflinked, merged)) == (store.kind == "xfs")
+
+        held = {info.st_ino for size in (512, 8192) for _, info in layers(keeper, size)}
+        links = [path.stat() for path in (store.folder / "disks" / box.id).iterdir()]
+        assert len({info.st_ino for info in links} - held) == 2, "only the two images"
+        with box.fork() as child:
+            assert [int(one.shell(CHECK)) for one in (box, child)] == [(1 << 20) + 8000] * 2
+
+
+def test_on_a_full_disk_the_parent_runs_on_and_a_later_snapshot_is_whole(store):
+    with Sandbox() as box:
+        write(box, 8 << 20)
+        filler = store.fill(spare=2 << 20)
+        for verb in (["fork", box.id], ["snapshot", "create", box.id, "x"], ["hibernate", box.id]):
+            assert "No space left on device" in refusal(*verb)
+            assert box.inspect()["state"] == "running"
+        assert (snapshot_names(), dayfly("ls", "-q").stdout.split()) == ([], [box.id.encode()])
+        filler.unlink()
+        with snapshot(box):
+            assert int(run_shell(CHECK, "--from", "test")) == 8 << 20
+
+
+def test_what_was_stored_outlasts_a_loss_of_power(store):
+    def used():
+        space = os.statvfs(store.folder)
+        return (space.f_blocks - space.f_bfree) * space.f_frsize
+
+    empty = used()
+    with Sandbox() as sleeper, Sandbox() as source:
+        keeper = source.inspect()["keeper_pid"]
+        write(sleeper, 1 << 20)
+        write(source, 2 << 20)
+        dayfly("hibernate", sleeper.id)
+        dayfly("snapshot", "create", source.id, "durable")
+        (control := store.folder / "unsynced").write_text("lost")
+        store.lose_power(keeper)
+        assert not control.exists() or control.read_text() != "lost"
+
+        assert int(run_shell(CHECK, "--from", "durable")) == 2 << 20
+        dayfly("wake", sleeper.id)
+        assert int(sleeper.shell(CHECK)) == 1 << 20
+        dayfly("snapshot", "rm", "durable")
+    wait_until(lambda: used() < empty + (1 << 20))
