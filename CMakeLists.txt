@@ -66,6 +66,7 @@ add_subdirectory(net)
 add_subdirectory(sandbox)
 
 enable_testing()
+add_subdirectory(tests/samples)
 add_subdirectory(tests/unit)
 add_subdirectory(tests/fuzz)
 add_subdirectory(tests/native)

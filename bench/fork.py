@@ -98,7 +98,8 @@ class Bench:
             making = ["create"]
             for _ in range(DEPTH):
                 making = ["fork", ancestors.enter_context(self.writer(*making))]
-            return self.forks(runs, 1, *making)
+            forks = self.forks(runs, 1, *making)
+        return forks
 
 
 def describe(name: str, clock: str, forks: list[Fork], target: float) -> Measurement:

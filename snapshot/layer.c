@@ -25,11 +25,13 @@ static uint64_t checksum(const struct layer_index *index)
 int layer_index_append(struct layer_index *index, uint64_t first, uint64_t count,
                        enum run_kind kind, struct error *err)
 {
-    struct layer_run *last = index->count ? &index->runs[index->count - 1] : NULL;
+    if (index->count > 0) {
+        struct layer_run *last = &index->runs[index->count - 1];
 
-    if (last && last->kind == kind && last->first + last->count == first) {
-        last->count += (uint32_t)count;
-        return 0;
+        if (last->kind == kind && last->first + last->count == first) {
+            last->count += (uint32_t)count;
+            return 0;
+        }
     }
     if (index->count == LAYER_RUNS_MAX)
         return error_set(err, E2BIG, "the layer has too many separate runs of pages");

@@ -66,6 +66,7 @@ def churn_network():
         with suppress(ConnectionError), socket.create_connection(sys.argv[1:]) as connection:
             reader = connection.makefile("rb")
             reader.readline()
+            open("/dev/shm/connected", "w").close()
             for number in numbers:
                 connection.sendall(block(number))
                 if len(echo := reader.read(BLOCK)) < BLOCK:

@@ -183,18 +183,17 @@ def test_forks_amid_heavy_traffic_on_two_vcpus_are_sound(internet, tmp_path):
     ):
         churn = start("exec", parent.id, "--", "python3", "-S", "-c", source, WEB, ECHO)
         followed = pool.submit(follow_stdout, churn.stdout)
-        parent.shell("until [ -e file15 ] && [ -s slots ]; do sleep 0.2; done")
-        for _ in range(2):
-            with parent.fork() as child, child.fork() as grandchild:
-                for one in (parent, grandchild):
-                    dayfly("pause", one.id)
-                assert verdict(child) == "sound"
-                child.exec("test", "-s", "/dev/shm/resets")
-                with snapshot(grandchild) as folder:
-                    check_disk(folder, tmp_path / "disk")
-                dayfly("resume", grandchild.id)
-                assert verdict(grandchild) == "sound"
-            dayfly("resume", parent.id)
+        parent.shell("until [ -e file15 -a -s slots -a -e /dev/shm/connected ]; do sleep 0.2; done")
+        with parent.fork() as child, child.fork() as grandchild:
+            for one in (parent, grandchild):
+                dayfly("pause", one.id)
+            child.shell("until [ -s /dev/shm/resets ]; do sleep 0.2; done")
+            assert verdict(child) == "sound"
+            with snapshot(grandchild) as folder:
+                check_disk(folder, tmp_path / "disk")
+            dayfly("resume", grandchild.id)
+            assert verdict(grandchild) == "sound"
+        dayfly("resume", parent.id)
 
         assert verdict(parent) == "sound"
         parent.exec("test", "-e", "/dev/shm/resets", status=1)

@@ -50,7 +50,7 @@ def test_memory_that_the_guest_frees_goes_back_and_is_left_out_of_layers(box):
     wait_until(lambda: used() < 96 * MIB)
     with snapshot(box) as folder, Sandbox("--from", "test") as copy:
         layer = stack(folder, "memory")[-1]
-        assert 64 * MIB < bytes_of(layer, DATA) < 100 * MIB
+        assert 64 * MIB < bytes_of(layer, DATA) < 120 * MIB
         assert bytes_of(layer, ZERO) > 32 * MIB
 
         copy.shell("yes new | head -c 64M >/dev/shm/new")

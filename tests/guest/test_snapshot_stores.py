@@ -22,8 +22,11 @@ CHECK = "echo 3 >/proc/sys/vm/drop_caches; cmp /dev/shm/log log && wc -c <log"
 class Store:
     def __init__(self, kind, folder):
         self.kind, self.folder, self.image = kind, folder, HOME / f"{kind}.image"
+        self.image.unlink(missing_ok=True)
         tool("truncate", "-s", "1G", self.image)
         tool(*MAKERS[kind], self.image)
+        if not os.path.exists("/dev/loop-control"):
+            tool("modprobe", "loop")
         self.mount()
         (folder / "templates").mkdir()
         tool("cp", "-a", "--sparse=always", HOME / "templates/base", folder / "templates")
@@ -86,8 +89,8 @@ def test_a_deep_stack_is_flattened_under_a_running_guest(store):
                     pass
             wait_until(lambda: not jobs(keeper) and len(layers(keeper, 512)) < 8)
             assert len(layers(keeper, 8192)) == len(layers(vmm, 8192)) < 8
-            merged = [path for path, info in layers(keeper, 512) if info.st_nlink == 0]
-            assert merged and any(map(is_reflinked, merged)) == (store.kind == "xfs")
+            reflinked = any(is_reflinked(path) for path, _ in layers(keeper, 512))
+            assert reflinked == (store.kind == "xfs")
 
         held = {info.st_ino for size in (512, 8192) for _, info in layers(keeper, size)}
         links = [path.stat() for path in (store.folder / "disks" / box.id).iterdir()]

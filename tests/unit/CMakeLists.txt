@@ -66,3 +66,5 @@ unit_suite(serial         vmm)
 
 unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)
+unit_suite(samples        sandbox)
+target_compile_definitions(samples_test PRIVATE SAMPLES="${PROJECT_BINARY_DIR}/tests/samples")

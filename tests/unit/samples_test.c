@@ -1,0 +1,85 @@
+/* What a release has stored opens in every later one. tests/samples/README.md has the values. */
+#include <fcntl.h>
+
+#include "base/folder.h"
+#include "net/policy.h"
+#include "sandbox/snapshot/stored.h"
+#include "sandbox/template/store.h"
+#include "snapshot/mapping.h"
+#include "snapshot/stack.h"
+#include "tests/unit/test.h"
+
+static struct manifest manifest;
+static struct snapshot snapshot = SNAPSHOT_INIT;
+
+static void open_snapshot(const char *path)
+{
+    AUTO_CLOSE int folder = folder_open(AT_FDCWD, path);
+
+    assert_ok(manifest_read(&manifest, folder, &err));
+    assert_ok(stored_open(&snapshot, &manifest, folder, path, &err));
+}
+
+static const uint8_t *contents(const struct fd_list *files)
+{
+    AUTO(stack_close) struct stack stack = {0};
+
+    assert_ok(stack_open(&stack, files->fds[0], &err));
+    for (size_t i = 1; i < files->count; i++)
+        assert_ok(stack_add_layer(&stack, files->fds[i], &err));
+    return stack_map(&stack, MAPPINGS_MAX, &err);
+}
+
+static const char *item(json_t *list, size_t index)
+{
+    return json_string_value(json_array_get(list, index));
+}
+
+TEST(stored_snapshot_1)
+{
+    AUTO(policy_free) struct policy policy = {0};
+
+    open_snapshot(SAMPLES "/snapshot-1");
+    ck_assert_str_eq(manifest.template_name, "sample");
+    ck_assert_str_eq(json_string_value(json_object_get(manifest.labels, "job")), "sample");
+    ck_assert(manifest.cpus == 1 && manifest.memory_mib == 16 && manifest.ttl_ms == 60000);
+
+    assert_ok(policy_load(&policy, snapshot.policy, &err));
+    ck_assert(policy_allows_name(&policy, "www.example.com", 443));
+    ck_assert(!policy_allows_name(&policy, "www.example.com", 80));
+    ck_assert(policy_denies_name(&policy, "ads.example.com", 443));
+    ck_assert(policy.proxy.kind == PROXY_SOCKS5 && policy.rate == MIB && policy.quota == GIB);
+}
+
+TEST(layer_1)
+{
+    open_snapshot(SAMPLES "/snapshot-1");
+
+    const uint8_t *memory = contents(&snapshot.memory), *disk = contents(&snapshot.disk);
+    ck_assert(memory[8 * MIB] == 1 && memory[8 * MIB + PAGE_BYTES] == 2);
+    ck_assert_str_eq((const char *)disk, "in image");
+    ck_assert_str_eq((const char *)disk + PAGE_BYTES, "in layer");
+}
+
+TEST(state_file_1)
+{
+    AUTO(state_reader_free) struct state_reader reader = {0};
+
+    open_snapshot(SAMPLES "/snapshot-1");
+    assert_ok(state_read(&reader, snapshot.state, &err));
+    ck_assert(reader.version == 1 && state_next_is(&reader, "CONF"));
+}
+
+TEST(template_1)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+
+    assert_ok(template_open(&template, AT_FDCWD, SAMPLES "/template-1", "sample", &err));
+    ck_assert(template.cpus == 2 && template.memory_mib == 128 && template.disk_mib == 16);
+    ck_assert_str_eq(item(template.packages, 1), "curl");
+    ck_assert_str_eq(item(template.files, 1), "/srv/app");
+    ck_assert_str_eq(item(template.environment, 0), "GREETING=hello");
+    ck_assert_str_eq(item(template.setup, 0), "mkdir /srv/data");
+    ck_assert_str_eq(template.start, "/srv/app");
+    ck_assert_str_eq(template.ready, "curl -sf localhost:8000");
+}
