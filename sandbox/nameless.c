@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -19,6 +21,15 @@ int nameless_make(int dir, struct error *err)
         error_record_hint(err,
                           "put DAYFLY_HOME on a file system with O_TMPFILE, such as ext4 or XFS");
     return -1;
+}
+
+int nameless_make_in_memory(struct error *err)
+{
+    AUTO_CLOSE int fd = memfd_create("layer", MFD_CLOEXEC);
+
+    if (fd < 0 || fchmod(fd, 0600) < 0)
+        return error_errno(err, "cannot make a file in memory");
+    return fd_take(&fd);
 }
 
 int nameless_await_frozen(int reader, const char *noun, int64_t deadline, struct error *err)

@@ -8,6 +8,7 @@
 
 /* On the file system of `dir`. */
 int nameless_make(int dir, struct error *err);
+int nameless_make_in_memory(struct error *err);
 
 /* Waits until a read lease shows that nobody can write the file any more. `reader` must be open
  * for reading only. */

@@ -7,7 +7,7 @@
 /* Each run costs every restore a mapping, so gaps are filled, the shortest first, until this few
  * are left. The filling is at most as large as what was written, plus one longest gap. */
 #define CHANGES_RUNS_WANTED 128
-#define CHANGES_GAP_MAX 64
+#define CHANGES_GAP_MAX 2
 
 /* Written pages become data, and pages that were only freed become zeros. */
 int changes_plan(const struct bitmap *written, const struct bitmap *freed,

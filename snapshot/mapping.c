@@ -8,41 +8,65 @@
 
 static void *map(const struct stack *stack, uint8_t *place, struct extent extent)
 {
-    bool zeros = extent.file == STACK_ZEROS;
+    bool zeros = extent.file == STACK_ZEROS || stack->files[extent.file] < 0;
 
     return mmap(place, extent.end - extent.start, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_NORESERVE | (place ? MAP_FIXED : 0) | (zeros ? MAP_ANONYMOUS : 0),
+                MAP_PRIVATE | MAP_NORESERVE | (place ? MAP_FIXED_NOREPLACE : 0) |
+                    (zeros ? MAP_ANONYMOUS : 0),
                 zeros ? -1 : stack->files[extent.file], zeros ? 0 : (off_t)extent.start);
 }
 
+static int map_piece(const struct stack *stack, uint8_t *memory, struct extent piece)
+{
+    return piece.start < piece.end && map(stack, memory + piece.start, piece) == MAP_FAILED ? -1
+                                                                                            : 0;
+}
+
+static bool is_layered(struct extent extent, uint64_t at_least)
+{
+    return extent.file != 0 && extent.end - extent.start >= at_least;
+}
+
+/* A single page is quicker to copy than to map. */
 static uint64_t shortest_to_map(const struct stack *stack, size_t mappings_max)
 {
-    for (uint64_t shortest = PAGE_BYTES;; shortest *= 2) {
+    for (uint64_t shortest = 2 * PAGE_BYTES;; shortest *= 2) {
         size_t count = 0;
 
-        for (size_t i = 0; i < stack->extent_count; i++) {
-            const struct extent *extent = &stack->extents[i];
-
-            count += extent->file != 0 && extent->end - extent->start >= shortest;
-        }
+        for (size_t i = 0; i < stack->extent_count; i++)
+            count += is_layered(stack->extents[i], shortest);
         if (count <= mappings_max)
             return shortest;
     }
 }
 
-static int lay_over(const struct stack *stack, uint8_t *memory, size_t mappings_max)
+/* Pieces laid side by side into a hole cost half of what it costs to split the image for each. */
+static int map_pieces(const struct stack *stack, uint8_t *memory, uint64_t shortest)
 {
-    uint64_t shortest = shortest_to_map(stack, mappings_max);
+    uint64_t done = 0;
 
+    TRY(munmap(memory, stack->size));
+    for (size_t i = 0; i < stack->extent_count; i++) {
+        struct extent extent = stack->extents[i];
+
+        if (is_layered(extent, shortest)) {
+            TRY(map_piece(stack, memory, (struct extent){done, extent.start, 0}));
+            TRY(map_piece(stack, memory, extent));
+            done = extent.end;
+        }
+    }
+    return map_piece(stack, memory, (struct extent){done, stack->size, 0});
+}
+
+static int copy_the_rest(const struct stack *stack, uint8_t *memory, uint64_t shortest)
+{
     for (size_t i = 0; i < stack->extent_count; i++) {
         struct extent extent = stack->extents[i];
         uint64_t size = extent.end - extent.start;
 
-        if (extent.file == 0)
+        if (extent.file == 0 || size >= shortest)
             continue;
-        if (size >= shortest)
-            TRY(map(stack, memory + extent.start, extent) == MAP_FAILED ? -1 : 0);
-        else if (extent.file == STACK_ZEROS)
+        if (extent.file == STACK_ZEROS)
             memset(memory + extent.start, 0, size);
         else
             TRY(io_pread(stack->files[extent.file], memory + extent.start, size, extent.start));
@@ -50,12 +74,20 @@ static int lay_over(const struct stack *stack, uint8_t *memory, size_t mappings_
     return 0;
 }
 
+static int lay_over(const struct stack *stack, uint8_t *memory, size_t mappings_max)
+{
+    uint64_t shortest = shortest_to_map(stack, mappings_max);
+
+    TRY(map_pieces(stack, memory, shortest));
+    return copy_the_rest(stack, memory, shortest);
+}
+
 uint8_t *stack_map(const struct stack *stack, size_t mappings_max, struct error *err)
 {
-    int image = stack->files[0] < 0 ? STACK_ZEROS : 0;
-    uint8_t *memory = map(stack, NULL, (struct extent){0, stack->size, image});
+    uint8_t *memory = map(stack, NULL, (struct extent){0, stack->size, 0});
 
-    if (memory != MAP_FAILED && lay_over(stack, memory, mappings_max) == 0)
+    if (memory != MAP_FAILED &&
+        (stack->file_count == 1 || lay_over(stack, memory, mappings_max) == 0))
         return memory;
     error_record_errno(err, "cannot map %" PRIu64 " MiB of memory", stack->size / MIB);
     if (memory != MAP_FAILED)

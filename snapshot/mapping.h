@@ -8,5 +8,5 @@
 
 /* Maps a stack that has no top and a whole number of pages. Nothing is read or reserved, unless
  * the layers have more than `mappings_max` extents: the shortest are then copied. The files may be
- * closed afterwards. NULL on failure. */
+ * closed afterwards. No other thread may map memory meanwhile. NULL on failure. */
 uint8_t *stack_map(const struct stack *stack, size_t mappings_max, struct error *err);

@@ -7,6 +7,14 @@
 /* The pipe borrows the pages of `image`, so they must not change until they have been read. */
 int stream_send(int pipe, const struct layer_index *index, const uint8_t *image, struct error *err);
 
-/* Makes the empty file `layer` a layer of an image of `size` bytes, a whole number of pages, and
- * waits for the stream's end. The sender is not trusted, and may be silent for `patience_ms`. */
-int stream_receive(int pipe, int layer, uint64_t size, uint64_t patience_ms, struct error *err);
+/* Empty files. A layer with less data than `small_below` goes into `small`, and others into `file`.
+ */
+struct landing {
+    int file, small;
+    uint64_t small_below;
+};
+
+/* Makes a layer of an image of `size` bytes, a whole number of pages, and waits for the stream's
+ * end. The sender is not trusted, and may be silent for `patience_ms`. */
+int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t patience_ms,
+                   struct error *err);

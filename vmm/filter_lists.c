@@ -5,6 +5,7 @@
 #include <linux/if_tun.h>
 #include <linux/io_uring.h>
 #include <linux/kvm.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -56,6 +57,7 @@ static const struct call main_thread[] = {
     WITH(madvise, 2, MADV_DONTNEED), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),
     WITH(fcntl, 1, F_SETFL), IOCTL(KVM_GET_DIRTY_LOG), IOCTL(KVM_CLEAR_DIRTY_LOG),
     WITH(madvise, 2, MADV_DONTFORK), WITH(madvise, 2, MADV_DOFORK), WITH(clone, 0, SIGCHLD),
+    WITH(sched_setscheduler, 1, SCHED_BATCH),
     ANY(close_range), ANY(vmsplice),
 
     /* Reading the machine's state. */

@@ -1,5 +1,6 @@
 #include "vmm/view.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -32,6 +33,9 @@ static _Noreturn void send_layer(const uint8_t *memory, const struct bitmap *wri
     struct layer_index index;
     struct error err;
 
+    /* It would otherwise take the processor from its reader for each page that the pipe has free.
+     */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     fd_list_close_others(&(struct fd_list){{pipe}, 1});
     _exit(changes_plan(written, freed, &index, &err) < 0 ||
           stream_send(pipe, &index, memory, &err) < 0);

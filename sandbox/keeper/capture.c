@@ -11,10 +11,12 @@
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/nameless.h"
 #include "sandbox/snapshot/stored.h"
-#include "snapshot/stream.h"
 
 #define STREAM_PATIENCE_MS 60000
 #define PIPE_SIZE MIB
+/* A fork's layer below this size stays in memory, which takes it in at half a file system's cost.
+ * A larger one goes to the disk, where the host can drop it from its cache. */
+#define SMALL_LAYER_BELOW (32 * MIB)
 
 /* The snapshot so far, with the policy of this moment. It only borrows. */
 static struct snapshot present(const struct keeper *keeper)
@@ -25,15 +27,26 @@ static struct snapshot present(const struct keeper *keeper)
     return snapshot;
 }
 
+/* Returns a descriptor that can only read the layer of memory, once it is whole. */
+static int take_layer(struct landing *landing, struct error *err)
+{
+    AUTO_CLOSE int file = fd_take(&landing->file);
+    AUTO_CLOSE int small = fd_take(&landing->small);
+    uint64_t size;
+
+    TRY(file_size(file, &size, err));
+    return file_reopen(size > 0 ? file : small, err);
+}
+
 static int put_in_store(struct keeper *keeper, struct error *err)
 {
-    const struct capture *capture = &keeper->capture;
+    struct capture *capture = &keeper->capture;
     struct snapshot snapshot = present(keeper);
     AUTO_JSON *history =
         json_pack("{ss sI sI}", "source", keeper->spec.id, "created", (json_int_t)keeper->created,
                   "ttl_ms", (json_int_t)keeper_ttl_left(keeper));
 
-    snapshot.memory.fds[snapshot.memory.count++] = capture->layer_reader;
+    TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
     for (size_t i = 0; i < snapshot.memory.count; i++)
         TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
     for (size_t i = 0; i < snapshot.disk.count; i++)
@@ -47,9 +60,8 @@ static int work(struct keeper *keeper, struct error *err)
     const struct capture *capture = &keeper->capture;
     const struct snapshot *frozen = &keeper->frozen;
 
-    TRY(stream_receive(capture->pipe, capture->layer, keeper->spec.memory_mib * MIB,
+    TRY(stream_receive(capture->pipe, capture->landing, keeper->spec.memory_mib * MIB,
                        STREAM_PATIENCE_MS, err));
-    close(capture->layer);
 
     int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
     TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
@@ -61,8 +73,8 @@ static int work(struct keeper *keeper, struct error *err)
 static void clean_up(struct keeper *keeper)
 {
     struct capture *capture = &keeper->capture;
-    int *fds[] = {&capture->client, &capture->store,        &capture->pipe,
-                  &capture->layer,  &capture->layer_reader, &keeper->frozen.state};
+    int *fds[] = {&capture->client,       &capture->store,         &capture->pipe,
+                  &capture->landing.file, &capture->landing.small, &keeper->frozen.state};
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         fd_close(fds[i]);
@@ -83,14 +95,14 @@ static void give_up(struct keeper *keeper)
 }
 
 /* Only a whole stream shows that the view has gone, so only then is the limit lowered again. */
-static void succeed(struct keeper *keeper)
+static void succeed(struct keeper *keeper, int layer)
 {
     struct capture *capture = &keeper->capture;
     struct fd_list *memory = &keeper->frozen.memory;
     json_t *answer = json_pack("{sI}", "pause_ns", (json_int_t)capture->pause_ns);
     struct error err;
 
-    memory->fds[memory->count++] = fd_take(&capture->layer_reader);
+    memory->fds[memory->count++] = layer;
     capture->layer_lost = false;
     confinement_allow_view(keeper, false, &err);
 
@@ -105,11 +117,14 @@ static void succeed(struct keeper *keeper)
 
 static void done(struct keeper *keeper, const struct error *failure)
 {
-    if (failure) {
+    struct error err;
+    int layer = failure ? -1 : take_layer(&keeper->capture.landing, &err);
+
+    if (layer < 0) {
         give_up(keeper);
-        message_send_error(keeper->capture.client, failure);
+        message_send_error(keeper->capture.client, failure ?: &err);
     } else {
-        succeed(keeper);
+        succeed(keeper, layer);
     }
     clean_up(keeper);
 }
@@ -129,8 +144,8 @@ static int open_stream(struct keeper *keeper, struct error *err)
     struct capture *capture = &keeper->capture;
     int ends[2];
 
-    TRY(capture->layer = nameless_make(keeper->spec.fds.fds[START_DISKS], err));
-    TRY(capture->layer_reader = file_reopen(capture->layer, err));
+    TRY(capture->landing.file = nameless_make(keeper->spec.fds.fds[START_DISKS], err));
+    TRY(capture->landing.small = nameless_make_in_memory(err));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "cannot make a pipe");
     capture->pipe = ends[0];
@@ -194,15 +209,14 @@ static int begin(struct keeper *keeper, struct error *err)
         TRY(vmm_set_paused(keeper, true, err));
     TRY(freeze(keeper, err));
 
-    struct fd_list needed = {{capture->pipe, capture->layer, capture->layer_reader, capture->store,
-                              keeper->links, keeper->spec.fds.fds[START_DISKS],
+    struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
+                              capture->store, keeper->links, keeper->spec.fds.fds[START_DISKS],
                               keeper->frozen.state},
                              7};
     fd_list_extend(&needed, &keeper->frozen.memory);
     fd_list_extend(&needed, &keeper->frozen.disk);
     TRY(job_start(&capture->job, needed, err));
     fd_close(&capture->pipe);
-    fd_close(&capture->layer);
     return 0;
 }
 
@@ -223,8 +237,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
         .client = fcntl(client, F_DUPFD_CLOEXEC, 0),
         .store = purpose == FOR_FORK ? -1 : fcntl(store, F_DUPFD_CLOEXEC, 0),
         .pipe = -1,
-        .layer = -1,
-        .layer_reader = -1,
+        .landing = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
         .was_paused = keeper->paused,
         .layer_lost = capture->layer_lost,
     };

@@ -7,6 +7,7 @@
 
 #include "sandbox/home.h"
 #include "sandbox/keeper/job.h"
+#include "snapshot/stream.h"
 
 enum purpose {
     FOR_FORK,        /* the answer is the snapshot */
@@ -18,7 +19,8 @@ struct capture {
     struct job job;
     enum purpose purpose;
     char name[HOME_NAME_MAX + 1];
-    int client, store, pipe, layer, layer_reader;
+    int client, store, pipe;
+    struct landing landing; /* for the layer of memory */
     bool was_paused;
     int64_t pause_ns;
     bool layer_lost; /* the last one, whose pages the next must have too */

@@ -13,6 +13,8 @@
 #define RETRY_MS 100
 #define WARM_UP_RUNS 4
 #define SETTLE_MS 300
+/* Linux reports its free memory in passes, 2 seconds apart. Each sandbox repeats what is left. */
+#define REPORTING_MS 4500
 
 #define START_LOG "/var/log/dayfly-start.log"
 
@@ -161,6 +163,8 @@ int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err)
 {
     TRY(await_agent(guest, err));
+
+    int64_t reported = deadline_in_ms(REPORTING_MS);
     TRY(set_environment(guest, template->environment, err));
     TRY(copy_files(guest, template, err));
     TRY(run_setup(guest, template->setup, progress, err));
@@ -168,5 +172,6 @@ int provision(dayfly_sandbox *guest, const struct template *template,
         TRY(start_service(guest, template->start, progress));
     if (template->ready)
         TRY(await_ready(guest, template->ready, progress, err));
+    sleep_ms(MAX(0, reported - clock_now()) / NS_PER_MS);
     return warm_up(guest, err);
 }
