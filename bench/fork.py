@@ -23,12 +23,14 @@ from timing import NS_PER_MS, REST_SECONDS, Dayfly
 TARGET_MS = 70
 LARGE_AND_DEEP_RATIO = 1.5
 FURTHER_CHILD_TARGET_MS = 30
-WRITTEN = "16M"
+WRITTEN_MIB = 16
+# A layer of this size goes to the disk, and does not stay in memory.
+MUCH_MIB = 64
 DEPTH = 20
 BROOD = 9
 LARGE_TEMPLATE = "bench-4g"
 # A run takes seconds in the rig, and the counted clock hardly varies.
-RUNS_MAX = 20
+RUNS_MAX = 10
 
 PHASES = {
     "frozen": "freeze the parent, and write its layer",
@@ -55,6 +57,7 @@ class Bench:
     def __init__(self, scratch: Path) -> None:
         self.dayfly = Dayfly(installed("dayfly"), scratch)
         self.forker = shutil.copy(built("bench-forker"), scratch)
+        self.written_mib = WRITTEN_MIB
         self.environment = os.environ | {"DAYFLY_PREFIX": str(installed("dayfly").parent.parent)}
 
     @contextmanager
@@ -62,9 +65,8 @@ class Bench:
         """Makes a sandbox with that command line, and has it write."""
         (sandbox,) = self.dayfly(*making).stdout
         try:
-            self.dayfly(
-                "exec", sandbox, "--", "sh", "-c", f"yes | head -c {WRITTEN} >/dev/shm/written"
-            )
+            script = f"yes | head -c {self.written_mib}M >/dev/shm/written"
+            self.dayfly("exec", sandbox, "--", "sh", "-c", script)
             yield sandbox
         finally:
             self.dayfly("kill", sandbox)
@@ -102,7 +104,7 @@ class Bench:
         return forks
 
 
-def describe(name: str, clock: str, forks: list[Fork], target: float) -> Measurement:
+def describe(name: str, clock: str, forks: list[Fork], target: float | None) -> Measurement:
     phases = {phase: [one.phases[phase] for one in forks] for phase in PHASES.values()}
     phases["of the first, the parent's pause"] = [one.pause_ms for one in forks]
     return Measurement(name, clock, [one.ms for one in forks], target, phases)
@@ -115,6 +117,8 @@ def measure(clock: str, runs: int) -> list[Measurement]:
         plain = describe("fork, and /bin/true", clock, bench.forks(runs, 1, "create"), TARGET_MS)
         broods = bench.forks(runs, BROOD, "create")
         large, deep = bench.large_forks(runs), bench.deep_forks(runs)
+        bench.written_mib = MUCH_MIB
+        heavy = bench.forks(runs, 1, "create")
 
     allowed = LARGE_AND_DEEP_RATIO * percentile(plain.samples, 50)
     kib = statistics.median(one.kib_for_each_child for one in broods)
@@ -122,6 +126,7 @@ def measure(clock: str, runs: int) -> list[Measurement]:
         plain,
         describe("the same, 4 GiB guest", clock, large, allowed),
         describe(f"the same, at depth {DEPTH}", clock, deep, allowed),
+        describe(f"the same, with {MUCH_MIB} MiB written", clock, heavy, None),
         Measurement(
             f"each further child, of {BROOD}",
             clock,

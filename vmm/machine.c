@@ -28,16 +28,18 @@ static void on_discard(struct guest_memory *memory, uint64_t first, uint64_t end
     tracker_note_freed(&CONTAINER_OF(memory, struct machine, memory)->tracker, first, end);
 }
 
+/* Making a VM locks each mapping of the process in turn, so memory is mapped afterwards. */
 static int create_vm(struct machine *machine, const struct stack *stack, struct error *err)
 {
     struct guest_memory *memory = &machine->memory;
     bool tracked = machine->config.track_dirty_pages;
 
+    TRY(vm_create(&machine->vm, machine->kvm, err));
     *memory = (struct guest_memory){stack_map(stack, MAPPINGS_MAX, err), stack->size,
                                     .on_discard = tracked ? on_discard : NULL};
     if (!memory->host)
         return -1;
-    TRY(vm_create(&machine->vm, machine->kvm, memory, tracked, err));
+    TRY(vm_furnish(&machine->vm, memory, tracked, err));
     return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
 }
 

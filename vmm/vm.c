@@ -67,16 +67,21 @@ static void remove_performance_counters(const struct vm *vm)
     ioctl(vm->fd, KVM_ENABLE_CAP, &none);
 }
 
+int vm_create(struct vm *vm, int kvm, struct error *err)
+{
+    *vm = (struct vm){.kvm = kvm, .fd = KVM_CALL(kvm, KVM_CREATE_VM, 0, err)};
+    TRY(vm->fd);
+    remove_performance_counters(vm);
+    return 0;
+}
+
 /* Slots go in before the irqchip: afterwards each one waits out a grace period. */
-int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, bool logged,
-              struct error *err)
+int vm_furnish(const struct vm *vm, const struct guest_memory *memory, bool logged,
+               struct error *err)
 {
     struct kvm_enable_cap cleared_by_hand = {.cap = KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2,
                                              .args = {KVM_DIRTY_LOG_MANUAL_PROTECT_ENABLE}};
 
-    *vm = (struct vm){.kvm = kvm, .fd = KVM_CALL(kvm, KVM_CREATE_VM, 0, err)};
-    TRY(vm->fd);
-    remove_performance_counters(vm);
     if (logged)
         TRY(KVM_CALL(vm->fd, KVM_ENABLE_CAP, &cleared_by_hand, err));
     TRY(add_slots(vm, memory, logged ? KVM_MEM_LOG_DIRTY_PAGES : 0, err));

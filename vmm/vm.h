@@ -25,9 +25,10 @@ int kvm_open(const char *path, struct error *err);
 /* 0 if KVM lacks it. */
 int vm_capability(const struct vm *vm, int capability);
 
-/* With `logged`, KVM notes each page that the guest writes. */
-int vm_create(struct vm *vm, int kvm, const struct guest_memory *memory, bool logged,
-              struct error *err);
+int vm_create(struct vm *vm, int kvm, struct error *err);
+/* Adds memory and the irqchip. With `logged`, KVM notes each page that the guest writes. */
+int vm_furnish(const struct vm *vm, const struct guest_memory *memory, bool logged,
+               struct error *err);
 void vm_close(struct vm *vm);
 
 /* `pages` has a bit for each page of memory. Reading leaves the log as it is. */

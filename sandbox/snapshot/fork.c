@@ -1,12 +1,23 @@
 #include <errno.h>
+#include <sched.h>
 
 #include "base/clock.h"
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/wishes.h"
 
-/* How many children are started ahead of the one that is waited for. */
-#define HEAD_START 8
+#define HEAD_START_MAX 8
+
+/* How many children start at once. With more than there are processors, those that wait for the
+ * kernel's network lock spin, and hold up the one that has it. */
+static size_t head_start(void)
+{
+    cpu_set_t allowed;
+
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return HEAD_START_MAX;
+    return MIN(HEAD_START_MAX, (size_t)CPU_COUNT(&allowed));
+}
 
 /* Returns for how many nanoseconds the parent was paused. */
 static int64_t freeze(dayfly_sandbox *parent, struct snapshot *snapshot, struct error *err)
@@ -24,9 +35,10 @@ static int start_children(struct snapshot *from, const struct dayfly_fork_option
                           dayfly_sandbox **children, size_t count, struct error *err)
 {
     struct launch launch = {from, options->flags, options->ttl_ms};
+    size_t ahead = head_start();
 
     for (size_t begun = 0, awake = 0; awake < count; awake++) {
-        for (; begun < MIN(count, awake + HEAD_START); begun++) {
+        for (; begun < MIN(count, awake + ahead); begun++) {
             TRY(snapshot_reopen(from, err));
             if (!(children[begun] = launch_begin(&launch, err)))
                 return -1;

@@ -1,9 +1,9 @@
 """What forks and frees do to the host's memory."""
 
-from cli import PATIENCE, Sandbox, start, wait_until
+from cli import HOME, PATIENCE, Sandbox, run_shell, start, wait_until
 from host import cgroup_of, is_version_1
 from layer_file import DATA, ZERO, bytes_of
-from stored import jobs, snapshot, stack, tampering
+from stored import jobs, layers, snapshot, stack, tampering
 
 MIB = 1 << 20
 LIMIT = (512 + 8 + 256) * MIB
@@ -50,10 +50,21 @@ def test_memory_that_the_guest_frees_goes_back_and_is_left_out_of_layers(box):
     wait_until(lambda: used() < 96 * MIB)
     with snapshot(box) as folder, Sandbox("--from", "test") as copy:
         layer = stack(folder, "memory")[-1]
-        assert 64 * MIB < bytes_of(layer, DATA) < 120 * MIB
+        assert 64 * MIB < bytes_of(layer, DATA) < 104 * MIB
         assert bytes_of(layer, ZERO) > 32 * MIB
 
         copy.shell("yes new | head -c 64M >/dev/shm/new")
         with copy.fork() as child:
             for file in ("kept", "new"):
                 child.shell(f"yes {file} | cmp -n 64M - /dev/shm/{file}")
+
+
+def test_a_small_layer_stays_in_memory_and_a_large_one_goes_to_the_disk(box):
+    for size in ("1M", "40M"):
+        box.shell(f"yes | head -c {size} >/dev/shm/{size}")
+        with box.fork():
+            pass
+    held = sorted(layers(box.inspect()["keeper_pid"], 512), key=lambda one: one[1].st_blocks)
+    assert [info.st_dev == HOME.stat().st_dev for _, info in held] == [False, True]
+    with box.fork() as child, snapshot(child):
+        assert run_shell("yes | cmp -n 1M - /dev/shm/1M && echo same", "--from", "test") == "same"

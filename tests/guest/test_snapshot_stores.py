@@ -101,7 +101,7 @@ def test_a_deep_stack_is_flattened_under_a_running_guest(store):
 
 def test_on_a_full_disk_the_parent_runs_on_and_a_later_snapshot_is_whole(store):
     with Sandbox() as box:
-        write(box, 8 << 20)
+        box.shell("yes | head -c 20M | tee log >/dev/shm/log; sync log")
         filler = store.fill(spare=2 << 20)
         for verb in (["fork", box.id], ["snapshot", "create", box.id, "x"], ["hibernate", box.id]):
             assert "No space left on device" in refusal(*verb)
@@ -109,7 +109,7 @@ def test_on_a_full_disk_the_parent_runs_on_and_a_later_snapshot_is_whole(store):
         assert (snapshot_names(), dayfly("ls", "-q").stdout.split()) == ([], [box.id.encode()])
         filler.unlink()
         with snapshot(box):
-            assert int(run_shell(CHECK, "--from", "test")) == 8 << 20
+            assert int(run_shell(CHECK, "--from", "test")) == 20 << 20
 
 
 def test_what_was_stored_outlasts_a_loss_of_power(store):

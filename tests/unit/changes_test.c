@@ -186,13 +186,13 @@ TEST(a_stack_of_many_extents_takes_few_mappings)
 {
     AUTO(stack_close) struct stack stack = {0};
 
-    for (uint64_t page = 0; page < PAGES; page += 2)
-        assert_ok(layer_index_append(&plan, page, 1, RUN_DATA, &err));
+    for (uint64_t page = 0; page < PAGES; page += 4)
+        assert_ok(layer_index_append(&plan, page, 2, RUN_DATA, &err));
     plan.size = SIZE;
     assert_ok(stack_open_blank(&stack, SIZE, &err));
     assert_ok(stack_add_layer(&stack, layer_holding(NULL, &plan), &err));
 
     size_t before = count_mappings();
     ck_assert(stack_map(&stack, 10, &err) && count_mappings() < before + 50);
-    ck_assert(stack_map(&stack, PAGES, &err) && count_mappings() > before + PAGES / 2);
+    ck_assert(stack_map(&stack, PAGES, &err) && count_mappings() > before + PAGES / 4);
 }
