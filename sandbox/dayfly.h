@@ -179,7 +179,8 @@ typedef int dayfly_snapshot_fn(void *context, const struct dayfly_snapshot_info 
 int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context);
 
 /* Stores the sandbox durably, and ends it for all its handles, which can still kill it. A handle
- * that is opened from then on can also inspect it. After a failure it goes on as it was. */
+ * that is opened from then on can also inspect it. After a failure it goes on as it was. One that
+ * is attached is refused with EBUSY. */
 int dayfly_hibernate(dayfly_sandbox *sandbox);
 
 /* As dayfly_open, but a hibernated sandbox is brought back first. */

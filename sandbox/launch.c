@@ -105,9 +105,11 @@ dayfly_sandbox *launch_run(const struct launch *launch, struct error *err)
 
 int launch_release(dayfly_sandbox *sandbox, uint64_t flags, struct error *err)
 {
-    if (flags & DAYFLY_CREATE_ATTACHED)
+    if (flags & DAYFLY_CREATE_ATTACHED ||
+        message_send(sandbox->keeper, json_pack("{ss}", "op", "release"), NULL, err) == 0)
         return 0;
-    return message_send(sandbox->keeper, json_pack("{ss}", "op", "release"), NULL, err);
+    message_peek_ending(sandbox->keeper, 0, err);
+    return -1;
 }
 
 void launch_abandon(dayfly_sandbox **sandbox)

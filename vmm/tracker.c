@@ -1,11 +1,16 @@
 #include "vmm/tracker.h"
 
+#include <sys/prctl.h>
+
 int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memory *memory,
                  struct error *err)
 {
     struct bitmap *all[] = {&memory->dirty, &tracker->log, &tracker->freed, &tracker->last_written,
                             &tracker->last_freed};
 
+    /* KVM logs small pages anyway. Before 5.18, Linux let a huge page be written in place once the
+     * view had exited, though the pipe still held it. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     *tracker = (struct tracker){vm, memory};
     for (size_t i = 0; i < ARRAY_LEN(all); i++)
         TRY(bitmap_open(all[i], memory->size / PAGE_BYTES, err));

@@ -7,6 +7,7 @@
 
 #include <linux/vm_sockets.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "guest/agent/boot.h"
 #include "guest/agent/command.h"
@@ -46,12 +47,21 @@ static int read_path(const struct frame *request, char path[PATH_MAX], struct er
     return 0;
 }
 
+/* A guest that has lost the module for resets must still wake. */
+static int wake_copy(struct frame *request, struct error *err)
+{
+    TRY(wake_apply(request, err));
+    if (connections_reset(err) < 0)
+        log_failure(err);
+    return 0;
+}
+
 static int serve_plain(struct channel *channel, struct frame *request, struct error *err)
 {
     if (request->type == FRAME_WAKE)
         return wake_apply(request, err);
     if (request->type == FRAME_WAKE_COPY)
-        return wake_apply(request, err) < 0 ? -1 : connections_reset(err);
+        return wake_copy(request, err);
     if (request->type == FRAME_ENVIRONMENT)
         return command_set_environment(request, err);
     if (request->type == FRAME_SYNC) {

@@ -44,7 +44,7 @@ static int put_in_store(struct keeper *keeper, struct error *err)
     struct snapshot snapshot = present(keeper);
     AUTO_JSON *history =
         json_pack("{ss sI sI}", "source", keeper->spec.id, "created", (json_int_t)keeper->created,
-                  "ttl_ms", (json_int_t)keeper_ttl_left(keeper));
+                  "ttl_ms", (json_int_t)capture->ttl_ms);
 
     TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
     for (size_t i = 0; i < snapshot.memory.count; i++)
@@ -78,6 +78,9 @@ static void clean_up(struct keeper *keeper)
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         fd_close(fds[i]);
+    /* Only a whole stream shows that the view has gone. */
+    if (!capture->layer_lost)
+        confinement_allow_view(keeper, false, &(struct error){0});
     links_prune(keeper);
     flattening_consider(keeper, FLATTEN_AFTER_CAPTURE);
 }
@@ -92,9 +95,9 @@ static void give_up(struct keeper *keeper)
         return;
     stored_remove(keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, &ignored);
     vmm_set_paused(keeper, capture->was_paused, &ignored);
+    keeper_set_ttl(keeper, capture->ttl_ms);
 }
 
-/* Only a whole stream shows that the view has gone, so only then is the limit lowered again. */
 static void succeed(struct keeper *keeper, int layer)
 {
     struct capture *capture = &keeper->capture;
@@ -104,7 +107,6 @@ static void succeed(struct keeper *keeper, int layer)
 
     memory->fds[memory->count++] = layer;
     capture->layer_lost = false;
-    confinement_allow_view(keeper, false, &err);
 
     struct snapshot snapshot = present(keeper);
     if (capture->purpose != FOR_FORK)
@@ -205,8 +207,10 @@ static int begin(struct keeper *keeper, struct error *err)
         return error_errno(err, "cannot hold the request");
     if (capture->purpose != FOR_FORK)
         TRY(links_open(keeper, err));
-    if (capture->purpose == FOR_HIBERNATION)
+    if (capture->purpose == FOR_HIBERNATION) {
+        keeper_set_ttl(keeper, 0);
         TRY(vmm_set_paused(keeper, true, err));
+    }
     TRY(freeze(keeper, err));
 
     struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
@@ -239,6 +243,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
         .pipe = -1,
         .landing = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
         .was_paused = keeper->paused,
+        .ttl_ms = keeper_ttl_left(keeper),
         .layer_lost = capture->layer_lost,
     };
     text_copy(capture->name, sizeof capture->name, name);

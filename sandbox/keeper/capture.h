@@ -22,6 +22,7 @@ struct capture {
     int client, store, pipe;
     struct landing landing; /* for the layer of memory */
     bool was_paused;
+    uint64_t ttl_ms; /* that was left; it stands still during a hibernation */
     int64_t pause_ns;
     bool layer_lost; /* the last one, whose pages the next must have too */
 };

@@ -87,6 +87,12 @@ static int do_snapshot(struct request *request, struct error *err)
 
 static int do_hibernate(struct request *request, struct error *err)
 {
+    struct client *client;
+
+    LIST_FOREACH (client, &request->keeper->clients, link) {
+        if (client->owns_sandbox && !request->keeper->waking)
+            return error_set(err, EBUSY, "it must end with the process that made it");
+    }
     return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
 }
 
@@ -100,6 +106,7 @@ static int do_take_over(struct request *request, struct error *err)
         faccessat(store, keeper->spec.id, F_OK, 0) == 0)
         return -1;
     request->client->owns_sandbox = keeper->waking = false;
+    keeper_set_ttl(keeper, keeper->spec.ttl_ms);
     return 0;
 }
 

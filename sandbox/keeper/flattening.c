@@ -12,7 +12,7 @@
 #include "snapshot/flatten.h"
 
 #define LAYERS_LEFT_MAX 4
-#define URGENT_FILE_COUNT (SNAPSHOT_STACK_MAX * 3 / 4)
+#define URGENT_FILE_COUNT (SNAPSHOT_STACK_MAX - 4)
 /* The children of the fork that called for it start first, and a short life needs none. */
 #define DELAY_US 250000
 #define NICENESS 19
@@ -25,9 +25,9 @@ static uint64_t blocks_of(int fd)
 }
 
 /* A layer that is much larger than all above it is left alone, and stays shared. */
-static size_t lowest_to_merge(const struct fd_list *stack)
+static size_t lowest_to_merge(const struct fd_list *stack, size_t end)
 {
-    size_t first = stack->count;
+    size_t first = end;
 
     for (uint64_t above = 0; first > 1; first--) {
         uint64_t blocks = blocks_of(stack->fds[first - 1]);
@@ -84,7 +84,8 @@ static int adopt(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-/* A capture's job may be about to use the links of the old layers. */
+/* A capture's job may be about to use the links of the old layers. Until those are pruned no file
+ * is made, since it could get the inode that one of them is named for. */
 static void done(struct keeper *keeper, const struct error *failure)
 {
     struct flattening *flattening = &keeper->flattening;
@@ -111,12 +112,15 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     struct flattening *flattening = &keeper->flattening;
     struct fd_list *stack = deeper_stack(keeper);
 
-    if (flattening->job.pid > 0 || keeper->ending || stack->count <= depth)
+    if (flattening->job.pid > 0 || keeper->capture.job.pid > 0 || keeper->ending ||
+        stack->count <= depth)
         return;
 
-    size_t first = lowest_to_merge(stack);
+    /* The newest layer of a child is the one that its fork froze, and stays shared. */
+    size_t end = stack->count - (depth == FLATTEN_AT_START);
+    size_t first = lowest_to_merge(stack, end);
     *flattening = (struct flattening){
-        {.keeper = keeper, .work = work, .done = done}, depth, stack, first, stack->count - first};
+        {.keeper = keeper, .work = work, .done = done}, depth, stack, first, end - first};
     flattening->merged = nameless_make(keeper->spec.fds.fds[START_DISKS], &flattening->failure);
 
     struct fd_list needed = *stack;

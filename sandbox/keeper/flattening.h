@@ -7,7 +7,7 @@
  * a child leaves it to its parent unless it is in a long line of forks. */
 enum flatten_depth {
     FLATTEN_AFTER_CAPTURE = 8,
-    FLATTEN_AT_START = 12,
+    FLATTEN_AT_START = 24,
 };
 
 struct flattening {
@@ -19,7 +19,7 @@ struct flattening {
     struct error failure; /* of the last job; its code is 0 if there was none */
 };
 
-/* Starts the job if a stack is that deep, and none runs. */
+/* Starts the job if a stack is that deep, and no job runs. */
 void flattening_consider(struct keeper *keeper, enum flatten_depth depth);
 
 /* Fails if a stack cannot take another layer: with EINPROGRESS while that is being put right. */

@@ -141,7 +141,7 @@ static int start(struct error *err)
 
     keeper.created =
         keeper.waking ? (int64_t)spec->created : clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
-    keeper_set_ttl(&keeper, spec->ttl_ms);
+    keeper_set_ttl(&keeper, keeper.waking ? 0 : spec->ttl_ms);
     return message_send(KEEPER_FD, json_object(), NULL, err);
 }
 

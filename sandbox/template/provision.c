@@ -142,6 +142,19 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
         check, status, READY_PATIENCE_MS / 1000, unseen.line[0] ? ": " : "", unseen.line);
 }
 
+/* Linux keeps thousands of scattered free pages for each processor, and hands those out first.
+ * Given back and compacted, they leave a fork's layer a third fewer runs. An image may lack the
+ * shell. */
+static int gather_free_memory(dayfly_sandbox *guest)
+{
+    static const char script[] = "cd /proc/sys/vm; echo 500 >percpu_pagelist_high_fraction;"
+                                 "for i in 1 2 3 4 5 6 7 8; do (:); done; echo 1 >compact_memory;"
+                                 "echo 0 >percpu_pagelist_high_fraction";
+
+    return run_shell(guest, script, AGENT_LONG_PATIENCE_MS,
+                     &(struct progress_lines){&(struct progress){0}});
+}
+
 /* Whatever the guest does for the first time, it does now and not in every sandbox. An image may
  * lack the program, so the status does not matter. */
 static int warm_up(dayfly_sandbox *guest, struct error *err)
@@ -172,6 +185,7 @@ int provision(dayfly_sandbox *guest, const struct template *template,
         TRY(start_service(guest, template->start, progress));
     if (template->ready)
         TRY(await_ready(guest, template->ready, progress, err));
+    TRY(gather_free_memory(guest));
     sleep_ms(MAX(0, reported - clock_now()) / NS_PER_MS);
     return warm_up(guest, err);
 }

@@ -209,3 +209,33 @@ def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, store
     else:
         assert dayfly("ls", "-q").stdout == b""
         assert not stored_files()
+
+
+def test_the_ttl_stands_still_while_a_sandbox_is_stored_and_woken(box):
+    keeper = box.inspect()["keeper_pid"]
+    with tampering(keeper, "renameat2", "delay_enter=12s"):
+        dayfly("ttl", box.id, 10)
+        dayfly("hibernate", box.id)
+    assert 0 < box.inspect()["ttl_left_ms"] <= 10_000
+    dayfly("wake", box.id)
+    wait_until(lambda: dayfly("inspect", box.id, status=None).returncode == FAILED)
+
+
+def test_a_sandbox_that_must_end_with_its_creator_is_not_hibernated(baked):
+    with start("run", "--", "sh", "-c", "echo up; cat") as command:
+        command.stdout.readline()
+        assert "must end with the process" in refusal(
+            "hibernate", dayfly("ls", "-q").stdout.decode().strip()
+        )
+        assert command.communicate(b"on")[0] == b"on"
+
+
+def test_a_guest_that_cannot_reset_connections_still_wakes(box):
+    box.exec(
+        "python3",
+        "-Sc",
+        "import ctypes; assert ctypes.CDLL(None).delete_module(b'tcp_diag', 0) == 0",
+    )
+    dayfly("hibernate", box.id)
+    dayfly("wake", box.id)
+    wait_until(lambda: b"cannot reset the guest's connections" in dayfly("logs", box.id).stdout)

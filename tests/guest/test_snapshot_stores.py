@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from cli import HOME, Sandbox, dayfly, refusal, run_shell, wait_until
+from cli import HOME, Sandbox, dayfly, refusal, run_shell, start, wait_until
 from host import is_alive
 from internet import tool
-from stored import jobs, layers, snapshot, snapshot_names
+from stored import jobs, layers, snapshot, snapshot_names, tampering
 
 MAKERS = {"ext4": ["mkfs.ext4", "-q", "-m", "0"], "xfs": ["mkfs.xfs", "-q", "-m", "reflink=1"]}
 SHUT_DOWN, WITHOUT_FLUSHING = 0x8004587D, 2
@@ -97,6 +97,26 @@ def test_a_deep_stack_is_flattened_under_a_running_guest(store):
         assert len({info.st_ino for info in links} - held) == 2, "only the two images"
         with box.fork() as child:
             assert [int(one.shell(CHECK)) for one in (box, child)] == [(1 << 20) + 8000] * 2
+
+
+def test_layers_that_are_flattened_during_a_snapshot_leave_no_stale_link(store):
+    """The links of this sandbox are copies, so nothing else holds its layers' inodes."""
+    box = Sandbox()
+    for depth in range(8):
+        with box as parent:
+            box = parent.fork()
+            if depth == 3:
+                with snapshot(parent):
+                    pass
+    with box:
+        keeper = box.inspect()["keeper_pid"]
+        with tampering(keeper, "fsync", "delay_enter=300ms"):
+            for one in [start("snapshot", "create", box.id, name) for name in "ab"]:
+                assert one.communicate()[1] == b""
+        wait_until(lambda: not jobs(keeper))
+        dayfly("snapshot", "rm", "a", "b")
+        with snapshot(box):
+            assert run_shell("echo up", "--from", "test") == "up"
 
 
 def test_on_a_full_disk_the_parent_runs_on_and_a_later_snapshot_is_whole(store):
