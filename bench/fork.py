@@ -27,7 +27,7 @@ WRITTEN_MIB = 16
 # A layer of this size goes to the disk, and does not stay in memory.
 MUCH_MIB = 64
 DEPTH = 20
-BROOD = 5
+BROOD = 9
 LARGE_TEMPLATE = "bench-4g"
 # A run takes seconds in the rig, and the counted clock hardly varies.
 RUNS_MAX = 10

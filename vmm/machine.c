@@ -117,6 +117,7 @@ static int prepare_boot(struct machine *machine, struct error *err)
     TRY(machine_renew_generation(machine, err));
 
     TRY(cpuid_read_host(&host, &machine->vm, err));
+    cpuid_suit_emulator(&host);
     for (unsigned i = 0; i < vcpus->count; i++) {
         machine->cpuids[i] = host;
         cpuid_set_topology(&machine->cpuids[i], i, vcpus->count);

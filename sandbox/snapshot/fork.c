@@ -80,7 +80,7 @@ static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *o
         destroy_children(children, count, err);
         return -1;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && children[i]; i++) {
         children[i]->timings.started = started;
         children[i]->timings.parent_paused_for = paused_for;
     }

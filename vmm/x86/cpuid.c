@@ -1,6 +1,7 @@
 #include "vmm/x86/cpuid.h"
 
 #include <asm/kvm_para.h>
+#include <cpuid.h>
 #include <errno.h>
 #include <string.h>
 
@@ -208,6 +209,22 @@ void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count)
         add_levels(cpuid, LEAF_TOPOLOGY, index, count);
     if (highest >= LEAF_TOPOLOGY_V2)
         add_levels(cpuid, LEAF_TOPOLOGY_V2, index, count);
+}
+
+/* QEMU's emulator can deliver an injected interrupt again, at any time before the next exit and
+ * even with interrupts off. An end-of-interrupt that exits comes before the handler takes a lock.
+ */
+void cpuid_suit_emulator(struct cpuid *cpuid)
+{
+    uint32_t highest, name[3];
+
+    __cpuid(KVM_CPUID_SIGNATURE, highest, name[0], name[1], name[2]);
+    if (memcmp(name, "TCGTCGTCGTCG", sizeof name) != 0)
+        return;
+    for (uint32_t i = 0; i < cpuid->count; i++) {
+        if (cpuid->leaves[i].function == KVM_CPUID_FEATURES)
+            cpuid->leaves[i].eax &= ~BIT(KVM_FEATURE_PV_EOI);
+    }
 }
 
 static uint32_t read_word(const struct cpuid *cpuid, const struct feature_word *word)

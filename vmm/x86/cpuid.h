@@ -17,6 +17,9 @@ void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
 /* All that this host offers, after cpuid_choose_features. */
 int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err);
 
+/* For a boot. Changes nothing unless the host itself is emulated. */
+void cpuid_suit_emulator(struct cpuid *cpuid);
+
 /* Makes it core `index` of one socket with `count` cores. */
 void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count);
 
