@@ -107,6 +107,8 @@ def run(args: argparse.Namespace) -> int:
     mode = terminal.raw_mode() if args.interactive else nullcontext()
     try:
         with machine.running(host, lock_fd) as ports, mode:
+            if not args.counted:
+                relay.start_pulse(ports)
             return relay.run(ports, args.timeout or None)
     except RigError as error:
         raise RigError(f"{error}; {console_tail()}", error.status) from error
