@@ -86,6 +86,7 @@ def test_kill_needs_no_help_from_a_keeper_that_is_stopped(leftovers):
 
 @pytest.mark.parametrize("how", ["fail", "kill"])
 @pytest.mark.parametrize("call", JAIL_STEPS + OTHER_STEPS)
+@pytest.mark.slow
 def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
     command = [shutil.which("dayfly"), "run", "--", "true"]
     for number in count(1):

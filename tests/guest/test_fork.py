@@ -169,6 +169,7 @@ def check_disk(folder, image):
     image.unlink()
 
 
+@pytest.mark.slow
 def test_forks_amid_heavy_traffic_on_two_vcpus_are_sound(internet, tmp_path):
     def verdict(sandbox):
         return sandbox.shell(
@@ -201,6 +202,7 @@ def test_forks_amid_heavy_traffic_on_two_vcpus_are_sound(internet, tmp_path):
         assert churn.communicate()[1] == b""
 
 
+@pytest.mark.slow
 def test_a_chain_of_50_has_every_write_and_leaves_nothing(baked):
     before = traces()
     last = Sandbox()

@@ -1,5 +1,7 @@
 """What forks and frees do to the host's memory."""
 
+import pytest
+
 from cli import HOME, PATIENCE, Sandbox, run_shell, start, wait_until
 from host import cgroup_of, is_version_1
 from layer_file import DATA, ZERO, bytes_of
@@ -17,6 +19,7 @@ print(*set(memory[::4096]))
 memory[::4096] = bytes([int(sys.argv[1])]) * (400 << 8)"""
 
 
+@pytest.mark.slow
 def test_a_parent_that_rewrites_all_its_memory_during_its_fork_lives(box):
     def mark(sandbox, value):
         return sandbox.exec("python3", "-Sc", MARK, value).stdout.decode().split()

@@ -104,6 +104,7 @@ def test_logs_show_the_console_as_plain_text(box):
     assert "a?[2J?b" in json.loads(dayfly("logs", "--json", box.id).stdout)
 
 
+@pytest.mark.slow
 def test_logs_keep_only_the_end_of_a_flood(box):
     box.shell(f"(echo first; head -c {LOG_SIZE_MAX + 8192} /dev/zero; echo last) >/dev/console")
     wait_until(lambda: b"last\n" in dayfly("logs", box.id).stdout)

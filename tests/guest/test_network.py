@@ -224,6 +224,7 @@ def test_a_slots_next_user_gets_none_of_the_last_ones_traffic(internet):
         assert 0 < bytes_passed_in() < len(stale)
 
 
+@pytest.mark.slow
 def test_a_hundred_sandboxes_leave_the_hosts_links_and_rules_as_they_were(guest):
     def network():
         routes = tool("ip", "-4", "route", "show", "table", "all")

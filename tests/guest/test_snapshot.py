@@ -103,6 +103,7 @@ def test_a_damaged_or_missing_file_is_named(box):
         assert f"{path} is damaged" in use()
 
 
+@pytest.mark.slow
 def test_a_layer_that_its_vmm_could_still_write_is_given_to_nobody(box):
     tops = [path for path, info in open_files(box.inspect()["vmm_pid"]) if info.st_nlink == 0]
     with open(tops[0], "r+b"):

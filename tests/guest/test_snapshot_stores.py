@@ -99,6 +99,7 @@ def test_a_deep_stack_is_flattened_under_a_running_guest(store):
             assert [int(one.shell(CHECK)) for one in (box, child)] == [(1 << 20) + 8000] * 2
 
 
+@pytest.mark.slow
 def test_layers_that_are_flattened_during_a_snapshot_leave_no_stale_link(store):
     """The links of this sandbox are copies, so nothing else holds its layers' inodes."""
     box = Sandbox()
