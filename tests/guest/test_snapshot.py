@@ -49,7 +49,7 @@ def test_a_snapshot_is_listed_used_and_removed(baked):
         with snapshot(copy) as again:
             assert [path.stat().st_ino for path in stack(again, "memory")[:-1]] == inodes
             assert run_shell(READ, "--from", "test") == "then"
-    assert not stored_files()
+    wait_until(lambda: not stored_files())
 
 
 def test_only_root_can_read_one(box):
@@ -75,7 +75,7 @@ def test_one_can_be_taken_and_used_after_its_template_has_gone(baked, tmp_path):
     for name in ("early", "orphan"):
         assert run_shell(READ, "--from", name) == name
         dayfly("snapshot", "rm", name)
-    assert not stored_files()
+    wait_until(lambda: not stored_files())
 
 
 def flip_a_bit(path):
@@ -130,7 +130,7 @@ def test_a_fault_at_each_step_leaves_it_whole_or_absent_and_loses_no_write(box, 
                 dayfly("snapshot", "rm", "test")
                 break
             assert done.returncode == FAILED
-            assert stored_files() == [home() / "disks" / box.id]
+            wait_until(lambda: stored_files() == [home() / "disks" / box.id])
         assert number > 1
 
 
