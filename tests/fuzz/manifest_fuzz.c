@@ -3,23 +3,18 @@
 
 #include "base/file.h"
 #include "base/folder.h"
-#include "base/text.h"
 #include "sandbox/template/recipe.h"
 #include "sandbox/template/store.h"
 #include "tests/fuzz/fuzz.h"
 
 static int folder, manifest;
 
-/* The manifest is a link to a file in memory, which keeps each run off the disk. */
 void fuzz_start(void)
 {
     struct error err;
-    char path[32];
 
     folder = folder_open(AT_FDCWD, scratch_folder());
-    manifest = file_holding("", 0);
-    text_format(path, sizeof path, "/proc/self/fd/%d", manifest);
-    MUST(symlinkat(path, folder, TEMPLATE_MANIFEST) == 0);
+    manifest = file_behind_link(folder, TEMPLATE_MANIFEST);
     MUST(file_replace(folder, TEMPLATE_ROOT_DISK, "", 0, &err) == 0);
 
     fuzz_seed_text("{'version':1,'built':1,'cpus':1,'memory':512,'disk':8192,'packages':['a'],"

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 
 #include "base/folder.h"
-#include "base/text.h"
 #include "sandbox/snapshot/stored.h"
 #include "sandbox/wishes.h"
 #include "tests/fuzz/fuzz.h"
@@ -11,17 +10,13 @@
 
 static int folder, text;
 
-/* The manifest is a link to a file in memory, which keeps each run off the disk. */
 void fuzz_start(void)
 {
     static const char *const files[] = {"state", "memory.0", "disk.0", "disk.1"};
     struct error err;
-    char path[32];
 
     folder = folder_open(AT_FDCWD, scratch_folder());
-    text = file_holding("", 0);
-    text_format(path, sizeof path, "/proc/self/fd/%d", text);
-    MUST(symlinkat(path, folder, STORED_MANIFEST) == 0);
+    text = file_behind_link(folder, STORED_MANIFEST);
     for (size_t i = 0; i < ARRAY_LEN(files); i++)
         MUST(file_replace(folder, files[i], "", 0, &err) == 0);
 

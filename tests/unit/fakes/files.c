@@ -53,6 +53,16 @@ int file_holding(const void *data, size_t size)
     return fd;
 }
 
+int file_behind_link(int folder, const char *name)
+{
+    int fd = file_holding("", 0);
+    char path[32];
+
+    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
+    MUST(symlinkat(path, folder, name) == 0);
+    return fd;
+}
+
 int layer_holding(const uint8_t *image, const struct layer_index *index)
 {
     int fd = file_holding("", 0);

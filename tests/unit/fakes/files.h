@@ -12,6 +12,8 @@ const char *scratch_folder(void);
 
 /* Each returns a file that lives in memory. */
 int file_holding(const void *data, size_t size);
+/* An empty one, to which `name` in `folder` is a link. That keeps a fuzz target off the disk. */
+int file_behind_link(int folder, const char *name);
 /* A layer with these runs. Their data is that of `image`, or zeros if that is NULL. */
 int layer_holding(const uint8_t *image, const struct layer_index *index);
 int state_holding(const struct state_writer *writer);
