@@ -40,7 +40,7 @@ static uint64_t shortest_to_map(const struct stack *stack, size_t mappings_max)
     }
 }
 
-/* Pieces laid side by side into a hole cost half of what it costs to split the image for each. */
+/* Pieces laid side by side into a hole cost less than splitting the image for each. */
 static int map_pieces(const struct stack *stack, uint8_t *memory, uint64_t shortest)
 {
     uint64_t done = 0;
