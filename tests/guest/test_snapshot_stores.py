@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+import test_fork
+import test_snapshot
 from cli import HOME, Sandbox, dayfly, refusal, run_shell, start, wait_until
 from host import is_alive
 from internet import tool
@@ -154,3 +156,15 @@ def test_what_was_stored_outlasts_a_loss_of_power(store):
         assert int(sleeper.shell(CHECK)) == 1 << 20
         dayfly("snapshot", "rm", "durable")
     wait_until(lambda: used() < empty + (1 << 20))
+
+
+@pytest.mark.slow
+def test_forks_faults_and_damage_on_each_file_system(store):
+    with Sandbox() as box:
+        test_fork.test_each_child_goes_on_from_one_instant_and_writes_for_itself(box)
+    with Sandbox() as box:
+        test_snapshot.test_a_damaged_or_missing_file_is_named(box)
+    with Sandbox() as box:
+        test_snapshot.test_a_fault_at_each_step_leaves_it_whole_or_absent_and_loses_no_write(
+            box, "signal=KILL"
+        )
