@@ -16,8 +16,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE DAYFLY_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(FIRECRACKER_VERSION="1.16.1")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initializers
   -fstack-protector-strong -ffunction-sections -fdata-sections $<$<BOOL:${DAYFLY_WERROR}>:-Werror>)
+# Logs can name their source file.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # A bake records the build ids of the VMM and the agent that made it.
 add_link_options(LINKER:--build-id,--gc-sections,-z,relro,-z,now)
 
@@ -34,7 +37,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libseccomp libxxhash)
+pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libseccomp libsodium libxxhash)
 
 # The build lays its programs out as an installation does, so they find each other in both.
 set(STAGE ${PROJECT_BINARY_DIR}/stage)

@@ -5,6 +5,7 @@
 
 #include "base/macros.h"
 
+#define NS_PER_US INT64_C(1000)
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND (1000 * NS_PER_MS)
 

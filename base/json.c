@@ -24,7 +24,7 @@ static bool nests_too_deep(const char *text, size_t size)
     return depth > JSON_DEPTH_MAX;
 }
 
-json_t *json_parse(const void *text, size_t size, struct error *err)
+static json_t *parse(const void *text, size_t size, size_t flags, struct error *err)
 {
     const char *start = text;
     json_error_t fault;
@@ -38,14 +38,38 @@ json_t *json_parse(const void *text, size_t size, struct error *err)
         return NULL;
     }
 
-    AUTO_JSON *value = json_loadb(start, size, JSON_REJECT_DUPLICATES, &fault);
-    if (json_is_object(value))
-        return json_incref(value);
-    if (value)
-        error_record(err, EINVAL, "expected a JSON object");
-    else
+    json_t *value = json_loadb(start, size, flags, &fault);
+    if (!value)
         error_record(err, EINVAL, "bad JSON at line %d: %s", fault.line, fault.text);
-    return NULL;
+    return value;
+}
+
+json_t *json_parse(const void *text, size_t size, struct error *err)
+{
+    AUTO_JSON *value = parse(text, size, JSON_REJECT_DUPLICATES, err);
+
+    if (value && !json_is_object(value))
+        error_record(err, EINVAL, "expected a JSON object");
+    return json_is_object(value) ? json_incref(value) : NULL;
+}
+
+json_t *json_parse_value(const void *text, size_t size, struct error *err)
+{
+    return parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, err);
+}
+
+bool json_is_blank(json_t *value)
+{
+    const char *key, *text = json_string_value(value);
+    json_t *member;
+
+    json_object_foreach (value, key, member) {
+        if (!json_is_blank(member))
+            return false;
+    }
+    if (text)
+        return !text[0] || strcmp(text, "None") == 0;
+    return !json_is_true(value) && !json_is_number(value) && json_array_size(value) == 0;
 }
 
 static int read_number(json_t *value, const struct field *field, uint64_t *out, struct error *err)
@@ -118,6 +142,15 @@ static int read_field(json_t *value, const struct field *field, void *out, struc
         if (!json_is_object(value))
             return error_set(err, EINVAL, "\"%s\" must be an object", field->name);
         *(json_t **)out = value;
+        return 0;
+    case FIELD_NESTED:
+        if (json_read_fields(value, field->fields, out, err) < 0)
+            return error_wrap(err, "%s", field->name);
+        return 0;
+    case FIELD_LEFT_OUT:
+        if (!json_is_blank(value))
+            return error_set(err, ENOTSUP, "\"%s\" is not supported: Dayfly has no %s", field->name,
+                             field->feature);
         return 0;
     default:
         return read_array(value, field, out, err);

@@ -13,14 +13,19 @@
 /* Parses an object. Skips a byte order mark and refuses repeated keys. NULL on failure. */
 json_t *json_parse(const void *text, size_t size, struct error *err);
 
+/* The same for data that is only passed on: any value, in which a repeated key replaces. */
+json_t *json_parse_value(const void *text, size_t size, struct error *err);
+
 enum field_type {
-    FIELD_BOOL,   /* bool */
-    FIELD_NUMBER, /* uint64_t, from `min` to `max` */
-    FIELD_STRING, /* const char *, of `min` to `max` bytes */
-    FIELD_CHOICE, /* unsigned: an index into `choices` */
-    FIELD_OBJECT, /* json_t * */
-    FIELD_ARRAY,  /* json_t *, of at most `max` items */
-    FIELD_STRINGS /* the same, and each is a string */
+    FIELD_BOOL,    /* bool */
+    FIELD_NUMBER,  /* uint64_t, from `min` to `max` */
+    FIELD_STRING,  /* const char *, of `min` to `max` bytes */
+    FIELD_CHOICE,  /* unsigned: an index into `choices` */
+    FIELD_OBJECT,  /* json_t * */
+    FIELD_NESTED,  /* a struct that `fields` describes */
+    FIELD_ARRAY,   /* json_t *, of at most `max` items */
+    FIELD_STRINGS, /* the same, and each is a string */
+    FIELD_LEFT_OUT /* nothing: see json_is_blank */
 };
 
 /* A table ends with a field that has no name. */
@@ -31,7 +36,12 @@ struct field {
     bool required;
     uint64_t min, max;
     const char *const *choices; /* ends with NULL */
+    const struct field *fields;
+    const char *feature; /* what a FIELD_LEFT_OUT would ask for */
 };
+
+/* True for a value that asks for nothing: null, false, "", "None", [], or an object of those. */
+bool json_is_blank(json_t *value);
 
 /* Fills `out`, whose pointers then borrow from `object`. A field that is absent or null keeps
  * its value. A key that the table lacks is an error. */

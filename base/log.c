@@ -9,10 +9,9 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define LOG_LINE_MAX 1024
-
 static const char *program_name = "dayfly";
 static enum log_level threshold = LOG_INFO;
+static log_writer *diversion;
 
 void log_init(const char *program, enum log_level level)
 {
@@ -20,24 +19,34 @@ void log_init(const char *program, enum log_level level)
     threshold = level;
 }
 
+void log_divert(log_writer *writer)
+{
+    diversion = writer;
+}
+
 /* One write, so that lines from several threads never mix. */
-static void emit(char *line)
+static void emit(enum log_level level, struct log_origin origin, char *line)
 {
     size_t length = strlen(line);
 
     text_make_printable(line, length);
-    line[length] = '\n';
-    io_write(STDERR_FILENO, line, length + 1);
+    if (diversion) {
+        diversion(level, origin, line);
+    } else {
+        line[length] = '\n';
+        io_write(STDERR_FILENO, line, length + 1);
+    }
 }
 
-void log_write(enum log_level level, const char *format, ...)
+void log_write(enum log_level level, struct log_origin origin, const char *format, ...)
 {
-    char line[LOG_LINE_MAX];
+    char line[LOG_LINE_MAX] = "";
     va_list args;
 
     if (level > threshold)
         return;
-    text_format(line, sizeof line, "%s: ", program_name);
+    if (!diversion)
+        text_format(line, sizeof line, "%s: ", program_name);
     if (level == LOG_DEBUG)
         text_append(line, sizeof line, "[%" PRId64 "] ", clock_now());
 
@@ -45,16 +54,16 @@ void log_write(enum log_level level, const char *format, ...)
     va_start(args, format);
     vsnprintf(line + used, sizeof line - used, format, args);
     va_end(args);
-    emit(line);
+    emit(level, origin, line);
 }
 
-void log_failure(const struct error *err)
+void log_write_failure(struct log_origin origin, const struct error *err)
 {
     char line[LOG_LINE_MAX];
 
-    log_error("%s", err->message);
+    log_write(LOG_ERROR, origin, "%s", err->message);
     if (err->hint[0] && threshold >= LOG_ERROR) {
         text_format(line, sizeof line, "hint: %s", err->hint);
-        emit(line);
+        emit(LOG_ERROR, origin, line);
     }
 }

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#define LOG_LINE_MAX 1024
+
 enum log_level {
     LOG_OFF,
     LOG_ERROR,
@@ -11,14 +13,27 @@ enum log_level {
     LOG_DEBUG, /* these lines carry the monotonic clock, in nanoseconds */
 };
 
+struct log_origin {
+    const char *file;
+    int line;
+};
+
+#define LOG_HERE ((struct log_origin){__FILE__, __LINE__})
+
+/* Takes the place of stderr and of the program's name. `text` is one printable line. */
+typedef void log_writer(enum log_level level, struct log_origin origin, const char *text);
+
 /* `program` starts every line. */
 void log_init(const char *program, enum log_level level);
-void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+void log_divert(log_writer *writer);
+
+void log_write(enum log_level level, struct log_origin origin, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void log_write_failure(struct log_origin origin, const struct error *err);
 
 /* The message, then the hint if there is one. */
-void log_failure(const struct error *err);
-
-#define log_error(...) log_write(LOG_ERROR, __VA_ARGS__)
-#define log_warning(...) log_write(LOG_WARNING, __VA_ARGS__)
-#define log_info(...) log_write(LOG_INFO, __VA_ARGS__)
-#define log_debug(...) log_write(LOG_DEBUG, __VA_ARGS__)
+#define log_failure(err) log_write_failure(LOG_HERE, err)
+#define log_error(...) log_write(LOG_ERROR, LOG_HERE, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_WARNING, LOG_HERE, __VA_ARGS__)
+#define log_info(...) log_write(LOG_INFO, LOG_HERE, __VA_ARGS__)
+#define log_debug(...) log_write(LOG_DEBUG, LOG_HERE, __VA_ARGS__)

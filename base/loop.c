@@ -5,6 +5,7 @@
 int loop_open(struct loop *loop, struct error *err)
 {
     loop->batch_size = 0;
+    loop->alarms = NULL;
     loop->fd = epoll_create1(EPOLL_CLOEXEC);
     return loop->fd < 0 ? error_errno(err, "cannot create an event loop") : 0;
 }
@@ -37,8 +38,51 @@ void loop_drop(struct loop *loop, struct watch *watch)
     fd_close(&watch->fd);
 }
 
+void loop_set_alarm(struct loop *loop, struct alarm *alarm, int64_t deadline)
+{
+    if (!alarm->deadline) {
+        alarm->deadline = NEVER;
+        alarm->next = loop->alarms;
+        loop->alarms = alarm;
+    }
+    alarm->deadline = MIN(alarm->deadline, MAX(deadline, 1));
+}
+
+void loop_stop_alarm(struct loop *loop, struct alarm *alarm)
+{
+    struct alarm **link = &loop->alarms;
+
+    while (*link && *link != alarm)
+        link = &(*link)->next;
+    if (*link)
+        *link = alarm->next;
+    alarm->deadline = 0;
+}
+
+static struct alarm *first_alarm(const struct loop *loop)
+{
+    struct alarm *first = loop->alarms;
+
+    for (struct alarm *alarm = first; alarm; alarm = alarm->next)
+        first = alarm->deadline < first->deadline ? alarm : first;
+    return first;
+}
+
+/* One alarm a turn: its callback may set it again, or free another. */
+static void ring_alarm(struct loop *loop)
+{
+    struct alarm *alarm = first_alarm(loop);
+
+    if (alarm && alarm->deadline <= clock_now()) {
+        loop_stop_alarm(loop, alarm);
+        alarm->ring(alarm);
+    }
+}
+
 void loop_turn(struct loop *loop, int64_t deadline)
 {
+    if (loop->alarms)
+        deadline = MIN(deadline, first_alarm(loop)->deadline);
     loop->batch_size = epoll_wait(loop->fd, loop->batch, LOOP_BATCH, deadline_to_timeout(deadline));
     for (int i = 0; i < loop->batch_size; i++) {
         struct watch *watch = loop->batch[i].data.ptr;
@@ -47,4 +91,5 @@ void loop_turn(struct loop *loop, int64_t deadline)
             watch->ready(watch, loop->batch[i].events);
     }
     loop->batch_size = 0;
+    ring_alarm(loop);
 }

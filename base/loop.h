@@ -14,10 +14,18 @@ struct watch {
     uint32_t events; /* the loop's: what it now waits for */
 };
 
+/* Embedded like a watch. It starts with only `ring` set, and must be stopped before it is freed. */
+struct alarm {
+    void (*ring)(struct alarm *alarm);
+    int64_t deadline; /* the loop's; 0 while it is stopped */
+    struct alarm *next;
+};
+
 struct loop {
     int fd; /* readable while events are due, so one loop can watch another */
     struct epoll_event batch[LOOP_BATCH];
     int batch_size;
+    struct alarm *alarms; /* these do not make `fd` readable */
 };
 
 int loop_open(struct loop *loop, struct error *err);
@@ -29,5 +37,9 @@ int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 /* Closes the watch's descriptor. The watch may then be freed, even from a callback. */
 void loop_drop(struct loop *loop, struct watch *watch);
 
-/* Waits until the deadline for one batch of events, and runs their callbacks. */
+/* Has the alarm ring once, at the deadline or at an earlier one for which it is set already. */
+void loop_set_alarm(struct loop *loop, struct alarm *alarm, int64_t deadline);
+void loop_stop_alarm(struct loop *loop, struct alarm *alarm);
+
+/* Waits until the deadline for one batch of events and alarms, and runs their callbacks. */
 void loop_turn(struct loop *loop, int64_t deadline);

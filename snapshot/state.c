@@ -7,6 +7,7 @@
 #include "base/io.h"
 
 #define STATE_MAGIC "DAYFLYST"
+#define FIRECRACKER_MAGIC "\x64\x86\x84\x19\x10\x07" /* near the start */
 #define RECORD_ALIGNMENT 8
 
 struct file_header {
@@ -67,13 +68,21 @@ void state_writer_free(struct state_writer *writer)
     *writer = (struct state_writer){0};
 }
 
+static int refuse_stranger(const struct blob *file, struct error *err)
+{
+    if (!memmem(file->data, MIN(file->size, 64), FIRECRACKER_MAGIC, strlen(FIRECRACKER_MAGIC)))
+        return error_set(err, EBADMSG, "it is not a Dayfly state file");
+    error_record(err, EBADMSG, "state files that Firecracker wrote are not supported");
+    return error_hint(err, "boot the guest under Dayfly, and take the snapshot again");
+}
+
 static int check_file(struct state_reader *reader, struct error *err)
 {
     const struct blob *file = &reader->file;
     struct file_header header;
 
     if (memcmp(file->data, STATE_MAGIC, MIN(file->size, sizeof header.magic)) != 0)
-        return error_set(err, EBADMSG, "it is not a Dayfly state file");
+        return refuse_stranger(file, err);
     if (file->size < sizeof header)
         return error_set(err, EBADMSG, "it is cut short: it has only %zu bytes", file->size);
     memcpy(&header, file->data, sizeof header);
@@ -153,6 +162,12 @@ int state_get(struct state_reader *reader, const char *tag, void *out, size_t si
         return refuse_record(tag, "is empty", err);
     memcpy(out, item, size);
     return 0;
+}
+
+int state_get_optional(struct state_reader *reader, const char *tag, void *out, size_t size,
+                       struct error *err)
+{
+    return state_next_is(reader, tag) ? state_get(reader, tag, out, size, err) : 0;
 }
 
 int state_expect_end(const struct state_reader *reader, struct error *err)

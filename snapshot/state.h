@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-#define STATE_VERSION 1
+#define STATE_VERSION 2
 #define STATE_SIZE_MAX (4 * MIB)
 
 /* Collects records. Running out of memory is reported once, by state_write. */
@@ -36,6 +36,10 @@ bool state_next_is(const struct state_reader *reader, const char *tag);
 /* The next record must have this tag, and exactly this size. */
 int state_get(struct state_reader *reader, const char *tag, void *out, size_t size,
               struct error *err);
+
+/* The same if the next record has this tag. Otherwise `out` stays as it is. */
+int state_get_optional(struct state_reader *reader, const char *tag, void *out, size_t size,
+                       struct error *err);
 
 /* A record of up to `max` items. They stay in the reader, aligned to 8 bytes. */
 int state_get_array(struct state_reader *reader, const char *tag, size_t item_size, size_t max,

@@ -46,6 +46,8 @@ static bool offers(const struct block *block, unsigned feature)
 
 static void finish(struct block *block, struct request *request, uint8_t status, uint64_t written)
 {
+    block->device.counts[BLOCK_FAILURES] += status == VIRTIO_BLK_S_IOERR;
+    block->device.counts[BLOCK_UNSUPPORTED] += status == VIRTIO_BLK_S_UNSUPP;
     if (request->status)
         *request->status = status;
     queue_push(&block->device.queues[0], request->chain.head,
@@ -88,6 +90,8 @@ static void advance(struct block *block, struct request *request)
     }
     if (!reading)
         stack_commit_write(&block->stack, request->start, end);
+    block->device.counts[reading ? BLOCK_READS : BLOCK_WRITES]++;
+    block->device.counts[reading ? BLOCK_READ_BYTES : BLOCK_WRITTEN_BYTES] += end - request->start;
     finish(block, request, VIRTIO_BLK_S_OK, reading ? end - request->start : 0);
 }
 
@@ -164,6 +168,7 @@ static void begin(struct block *block, struct request *request)
     } else if (header.type == VIRTIO_BLK_T_IN || header.type == VIRTIO_BLK_T_OUT) {
         begin_transfer(block, request, header.type == VIRTIO_BLK_T_IN, header.sector);
     } else if (header.type == VIRTIO_BLK_T_FLUSH && offers(block, VIRTIO_BLK_F_FLUSH)) {
+        block->device.counts[BLOCK_FLUSHES]++;
         request->operation.kind = OPERATION_FLUSH;
         request->data = &chain->readable;
         launch(block, request, writable_extent(block, 0, 0));
@@ -185,7 +190,7 @@ static struct request *pop_request(struct block *block)
             return NULL;
         block->spare_count = 1;
     }
-    if (!queue_pop(&block->device.queues[0], &block->spare[block->spare_count - 1]->chain))
+    if (!device_pop(&block->device, 0, &block->spare[block->spare_count - 1]->chain))
         return NULL;
     return block->spare[--block->spare_count];
 }
@@ -208,7 +213,10 @@ static void block_serve(struct device *device)
         struct request *request = pop_request(block);
         if (!request)
             break;
-        bytes += request->chain.readable.size + request->chain.writable.size;
+
+        uint64_t size = request->chain.readable.size + request->chain.writable.size;
+        bytes += size;
+        device_charge(device, 0, ALIGN_DOWN(size, BLOCK_SECTOR_SIZE)); /* less header and status */
         begin(block, request);
     }
     collect(block, false);
@@ -343,4 +351,15 @@ int block_merge(struct device *device, unsigned first, unsigned count, int merge
     TRY(stack_merge(hold_still(device), first, count, merged, err));
     update_ring(block_of(device));
     return 0;
+}
+
+void block_replace(struct device *device, struct stack *stack)
+{
+    struct stack *own = hold_still(device);
+
+    stack_close(own);
+    *own = *stack;
+    *stack = (struct stack){0};
+    update_ring(block_of(device));
+    device_announce_config(device);
 }

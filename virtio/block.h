@@ -8,6 +8,16 @@
 /* A larger request fails with an I/O error. The limits that the guest is told keep it below. */
 #define BLOCK_REQUEST_MAX (32 * MIB)
 
+enum {
+    BLOCK_READS = COUNTERS_OF_KIND,
+    BLOCK_READ_BYTES,
+    BLOCK_WRITES,
+    BLOCK_WRITTEN_BYTES,
+    BLOCK_FLUSHES,
+    BLOCK_FAILURES,
+    BLOCK_UNSUPPORTED,
+};
+
 struct block_options {
     const char *id; /* the disk's serial number in the guest, up to 20 bytes of it */
     bool read_only;
@@ -26,3 +36,7 @@ int block_seal(struct device *device, struct error *err);
 int block_push_top(struct device *device, int reader, int top, struct error *err);
 int block_merge(struct device *device, unsigned first, unsigned count, int merged,
                 struct error *err);
+
+/* Puts `*stack`, which it takes over, in the place of the device's, and tells the guest its size.
+ */
+void block_replace(struct device *device, struct stack *stack);

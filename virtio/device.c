@@ -1,11 +1,11 @@
 #include "virtio/device.h"
 
-#include <errno.h>
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
 
@@ -13,19 +13,18 @@
     (FEATURE(VIRTIO_F_VERSION_1) | FEATURE(VIRTIO_RING_F_EVENT_IDX) | \
      FEATURE(VIRTIO_RING_F_INDIRECT_DESC))
 
-struct saved_device {
-    uint32_t id;
-    uint32_t interrupt_status;
-    struct device_registers registers;
-    uint16_t positions[DEVICE_QUEUES_MAX];
-    uint16_t padding;
-};
-_Static_assert(sizeof(struct saved_device) == 136, "this layout is stored");
-
 static void on_notification(struct watch *watch, uint32_t events)
 {
+    struct device *device = CONTAINER_OF(watch, struct device, notification);
+
     (void)events;
-    device_serve(CONTAINER_OF(watch, struct device, notification));
+    device->counts[COUNTER_NOTIFICATIONS]++;
+    device_serve(device);
+}
+
+static void on_alarm(struct alarm *alarm)
+{
+    device_serve(CONTAINER_OF(alarm, struct device, alarm));
 }
 
 int device_init(struct device *device, const struct device_ops *ops, uint64_t features,
@@ -38,6 +37,7 @@ int device_init(struct device *device, const struct device_ops *ops, uint64_t fe
         .offered = features | COMMON_FEATURES,
         .notification = {eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_notification},
         .interrupt_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+        .alarm = {on_alarm},
     };
 
     /* Each write to an eventfd is an edge, so nobody has to read it. */
@@ -50,6 +50,7 @@ int device_init(struct device *device, const struct device_ops *ops, uint64_t fe
 void device_destroy(struct device *device)
 {
     device_quiesce(device);
+    loop_stop_alarm(device->loop, &device->alarm);
     loop_drop(device->loop, &device->notification);
     fd_close(&device->interrupt_fd);
     device->ops->destroy(device);
@@ -63,6 +64,7 @@ bool device_is_active(const struct device *device)
 
 static void interrupt(struct device *device, uint32_t cause)
 {
+    device->counts[COUNTER_INTERRUPTS]++;
     atomic_fetch_or(&device->interrupt_status, cause);
     event_raise(device->interrupt_fd);
 }
@@ -73,6 +75,7 @@ static void fail(struct device *device, const char *fault)
         log_warning("stopped the %s device until the guest resets it: %s", device->ops->name,
                     fault);
     device->fault_logged = true;
+    device->counts[COUNTER_FAULTS]++;
     device->registers.status |= VIRTIO_CONFIG_S_NEEDS_RESET;
     interrupt(device, VIRTIO_MMIO_INT_CONFIG);
 }
@@ -146,6 +149,53 @@ void device_serve_later(struct device *device)
     event_raise(device->notification.fd);
 }
 
+void device_serve_at(struct device *device, int64_t deadline)
+{
+    loop_set_alarm(device->loop, &device->alarm, deadline);
+}
+
+static bool may_work(struct device *device, unsigned queue)
+{
+    int64_t ready = limiter_ready_at(&device->limiters[queue]);
+
+    if (ready == 0 || ready <= clock_now())
+        return true;
+    device->counts[COUNTER_HOLDS + queue]++;
+    device_serve_at(device, ready);
+    return false;
+}
+
+void device_charge(struct device *device, unsigned queue, uint64_t bytes)
+{
+    if (limiter_limits(&device->limiters[queue]))
+        limiter_charge(&device->limiters[queue], bytes, clock_now());
+}
+
+void device_set_bucket(struct device *device, unsigned queue, enum bucket_kind kind,
+                       const struct bucket_options *options)
+{
+    device->limiters[queue].buckets[kind] = (struct bucket){*options};
+    device_serve_later(device);
+}
+
+void device_announce_config(struct device *device)
+{
+    device->config_generation++;
+    device->counts[COUNTER_CONFIG_CHANGES]++;
+    if (device_is_active(device))
+        interrupt(device, VIRTIO_MMIO_INT_CONFIG);
+}
+
+bool device_pop(struct device *device, unsigned queue, struct chain *chain)
+{
+    if (!queue_pop(&device->queues[queue], chain))
+        return false;
+    if (may_work(device, queue))
+        return true;
+    queue_unpop(&device->queues[queue]);
+    return false;
+}
+
 void device_publish(struct device *device)
 {
     bool wanted = false;
@@ -167,39 +217,13 @@ void device_quiesce(struct device *device)
     }
 }
 
-void device_save(struct device *device, struct state_writer *writer)
+const char *device_revive(struct device *device, const uint16_t *positions,
+                          uint32_t interrupt_status)
 {
-    struct saved_device saved = {
-        .id = device->ops->id,
-        .interrupt_status = atomic_load(&device->interrupt_status),
-        .registers = device->registers,
-    };
-
-    for (unsigned i = 0; i < device->ops->queue_count; i++)
-        saved.positions[i] = device->queues[i].next_used;
-    state_put(writer, "VDEV", &saved, sizeof saved);
-    if (device->ops->save)
-        device->ops->save(device, writer);
-}
-
-int device_restore(struct device *device, struct state_reader *reader, struct error *err)
-{
-    struct saved_device saved;
-
-    TRY(state_get(reader, "VDEV", &saved, sizeof saved, err));
-    device->registers = saved.registers;
-
-    const char *fault = saved.id != device->ops->id ? "it was saved as another kind" : NULL;
-    if (!fault && device_is_active(device))
-        fault = activate(device, saved.positions);
-    if (fault)
-        return error_set(err, EBADMSG, "the state of the %s device is corrupt: %s",
-                         device->ops->name, fault);
-    if (device->ops->restore)
-        TRY(device->ops->restore(device, reader, err));
+    const char *fault = device_is_active(device) ? activate(device, positions) : NULL;
 
     /* KVM may deliver an irqfd from a worker, so the saved irqchip can lack this interrupt. */
-    if (saved.interrupt_status)
-        interrupt(device, saved.interrupt_status);
-    return 0;
+    if (!fault && interrupt_status)
+        interrupt(device, interrupt_status);
+    return fault;
 }

@@ -7,16 +7,29 @@
 
 #include "base/loop.h"
 #include "snapshot/state.h"
+#include "virtio/limiter.h"
 #include "virtio/queue.h"
 
-#define DEVICE_QUEUES_MAX 3
+#define DEVICE_QUEUES_MAX 4
 #define DEVICE_CONFIG_MAX 256
+#define DEVICE_LIMITERS_MAX 2
+#define DEVICE_COUNTERS_MAX 16
 
 /* A device yields after this much work, so that it cannot starve the others. */
 #define DEVICE_TURN_CHAINS QUEUE_SIZE_MAX
 #define DEVICE_TURN_BYTES (8 * MIB)
 
 #define FEATURE(bit) (UINT64_C(1) << (bit))
+
+/* Indexes into a device's `counts`. Each kind adds its own from COUNTERS_OF_KIND. */
+enum {
+    COUNTER_NOTIFICATIONS,
+    COUNTER_INTERRUPTS,
+    COUNTER_CONFIG_CHANGES,
+    COUNTER_FAULTS,
+    COUNTER_HOLDS, /* one for each limiter */
+    COUNTERS_OF_KIND = COUNTER_HOLDS + DEVICE_LIMITERS_MAX
+};
 
 struct device;
 
@@ -28,6 +41,8 @@ struct device_ops {
 
     /* Fills the config space, which starts as zeros. */
     void (*read_config)(struct device *device, void *config);
+    /* The driver has written a word of the config space. */
+    void (*write_config)(struct device *device, uint64_t offset, uint32_t value);
     /* Works on the queues: after a notification, an activation or a resume. */
     void (*serve)(struct device *device);
     /* Finishes and pushes every chain that it has popped. */
@@ -41,7 +56,7 @@ struct device_ops {
     void (*destroy)(struct device *device);
 };
 
-/* What the driver has written. Stored in snapshots. */
+/* What the driver has written. */
 struct device_registers {
     uint64_t features;
     uint32_t status;
@@ -59,7 +74,11 @@ struct device {
     struct watch notification; /* an eventfd that the guest raises, for any queue */
     int interrupt_fd;          /* an eventfd that we raise */
     _Atomic uint32_t interrupt_status;
+    uint32_t config_generation;
     bool fault_logged;
+    struct alarm alarm;
+    struct limiter limiters[DEVICE_LIMITERS_MAX]; /* of the first queues */
+    uint64_t counts[DEVICE_COUNTERS_MAX];         /* whoever reports them sets them back to 0 */
 };
 
 /* Where a device lives. */
@@ -85,11 +104,30 @@ void device_serve(struct device *device);
 /* Has device_serve called on the loop's next turn. */
 void device_serve_later(struct device *device);
 
+/* The same, by the deadline at the latest. */
+void device_serve_at(struct device *device, int64_t deadline);
+
+/* queue_pop, unless the queue's limiter holds the chain back: the device is then served again once
+ * it may go on. The limiter's number is the queue's. */
+bool device_pop(struct device *device, unsigned queue, struct chain *chain);
+void device_charge(struct device *device, unsigned queue, uint64_t bytes);
+
+/* Puts a full bucket in the place of one of a queue's limiter. */
+void device_set_bucket(struct device *device, unsigned queue, enum bucket_kind kind,
+                       const struct bucket_options *options);
+
+/* Tells the guest that the config space has changed. */
+void device_announce_config(struct device *device);
+
 /* Tells the guest what was pushed, or that it broke a queue and must reset the device. */
 void device_publish(struct device *device);
 
 void device_quiesce(struct device *device);
 
-/* The device must be quiet. */
+/* Goes on from `registers`, and from a position in each queue. Returns what is wrong, or NULL. */
+const char *device_revive(struct device *device, const uint16_t *positions,
+                          uint32_t interrupt_status);
+
+/* In device_state.c. The device must be quiet. */
 void device_save(struct device *device, struct state_writer *writer);
 int device_restore(struct device *device, struct state_reader *reader, struct error *err);

@@ -24,13 +24,32 @@ void memory_mark(struct guest_memory *memory, const volatile void *data, uint64_
         bitmap_set(&memory->dirty, offset / PAGE_BYTES, howmany(offset + length, PAGE_BYTES));
 }
 
-void memory_discard(struct guest_memory *memory, const void *data, uint64_t length)
+struct span {
+    uint64_t start, end;
+};
+
+/* Returns the offsets of what went back, which may be nothing. */
+static struct span give_back(struct guest_memory *memory, const void *data, uint64_t length,
+                             uint64_t unit)
 {
     uint64_t offset = (uintptr_t)data - (uintptr_t)memory->host;
-    uint64_t start = ALIGN_UP(offset, DISCARD_UNIT);
-    uint64_t end = ALIGN_DOWN(offset + length, DISCARD_UNIT);
+    struct span span = {ALIGN_UP(offset, unit), ALIGN_DOWN(offset + length, unit)};
 
-    if (start < end && madvise(memory->host + start, end - start, MADV_DONTNEED) == 0 &&
-        memory->on_discard)
-        memory->on_discard(memory, start / PAGE_BYTES, end / PAGE_BYTES);
+    if (span.start >= span.end ||
+        madvise(memory->host + span.start, span.end - span.start, MADV_DONTNEED) < 0)
+        return (struct span){0};
+    return span;
+}
+
+void memory_discard(struct guest_memory *memory, const void *data, uint64_t length)
+{
+    struct span span = give_back(memory, data, length, MAX(DISCARD_UNIT, memory_page_size(memory)));
+
+    if (span.end > 0 && memory->on_discard)
+        memory->on_discard(memory, span.start / PAGE_BYTES, span.end / PAGE_BYTES);
+}
+
+void memory_release(struct guest_memory *memory, const void *data, uint64_t length)
+{
+    give_back(memory, data, length, memory_page_size(memory));
 }

@@ -42,6 +42,8 @@ static uint32_t read_register(struct device *device, uint64_t offset)
         return atomic_load(&device->interrupt_status);
     case VIRTIO_MMIO_STATUS:
         return registers->status;
+    case VIRTIO_MMIO_CONFIG_GENERATION:
+        return device->config_generation;
     case VIRTIO_MMIO_SHM_LEN_LOW:
     case VIRTIO_MMIO_SHM_LEN_HIGH:
         return UINT32_MAX; /* there is no shared memory region */
@@ -131,7 +133,9 @@ void mmio_write(struct device *device, uint64_t offset, const void *data, size_t
         device_set_status(device, value);
         break;
     default:
-        if (selected_queue(device) && !(registers->status & VIRTIO_CONFIG_S_DRIVER_OK))
+        if (offset >= VIRTIO_MMIO_CONFIG && device->ops->write_config)
+            device->ops->write_config(device, offset - VIRTIO_MMIO_CONFIG, value);
+        else if (selected_queue(device) && !(registers->status & VIRTIO_CONFIG_S_DRIVER_OK))
             write_queue_register(selected_queue(device), offset, value);
     }
 }

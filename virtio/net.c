@@ -7,25 +7,27 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/clock.h"
+
 #define OFFLOADS                                                          \
     (FEATURE(VIRTIO_NET_F_CSUM) | FEATURE(VIRTIO_NET_F_HOST_TSO4) |       \
      FEATURE(VIRTIO_NET_F_HOST_TSO6) | FEATURE(VIRTIO_NET_F_GUEST_CSUM) | \
      FEATURE(VIRTIO_NET_F_GUEST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6))
 
-enum {
-    RECEIVE_QUEUE,
-    TRANSMIT_QUEUE,
-    QUEUE_COUNT
-};
+#define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
 
-/* Receive buffers are not merged, so each chain takes a whole frame straight from the tap. Nothing
- * is ever held here, and a snapshot needs only the queues. */
+/* Receive buffers are not merged, so each chain takes a whole frame straight from the tap. Only a
+ * neighbour's frame is ever held here, and it may be lost, so a snapshot needs only the queues. */
 struct net {
     struct device device;
     struct watch tap;
     uint8_t mac[ETH_ALEN];
+    uint16_t mtu;
     bool tap_readable;
     bool tap_knows_driver;
+    struct neighbour *neighbour;
+    size_t held_size;
+    uint8_t held[ETH_FRAME_LEN];
 };
 
 static struct net *net_of(struct device *device)
@@ -46,22 +48,80 @@ static void tell_tap(struct net *net)
     net->tap_knows_driver = true;
 }
 
+/* Copies as much of a frame as fits, without its header. Returns how much that is. */
+static size_t copy_frame(const struct buffers *frame, uint8_t *out, size_t room)
+{
+    struct iovec parts[QUEUE_SIZE_MAX];
+    struct buffers front = buffers_front(frame, HEADER_SIZE + room, parts);
+    size_t size = buffers_skip(&front, HEADER_SIZE) ? front.size : 0;
+
+    buffers_read(&front, out, size);
+    return size;
+}
+
+static bool give_to_neighbour(struct neighbour *neighbour, const struct buffers *frame)
+{
+    uint8_t copy[NEIGHBOUR_FRAME_MAX];
+
+    if (!neighbour->claims(neighbour, copy, copy_frame(frame, copy, NEIGHBOUR_HEAD_SIZE)))
+        return false;
+    if (frame->size <= HEADER_SIZE + sizeof copy)
+        neighbour->receive(neighbour, copy, copy_frame(frame, copy, sizeof copy));
+    return true;
+}
+
 /* A frame that the tap refuses is lost, as on a wire. */
+static void give_to_tap(struct net *net, const struct buffers *frame)
+{
+    uint64_t *counts = net->device.counts;
+
+    device_charge(&net->device, NET_TRANSMIT, frame->size);
+    if (frame->size > NET_FRAME_MAX) {
+        counts[NET_OVERSIZED]++;
+    } else if (writev(net->tap.fd, frame->parts, (int)frame->count) < 0) {
+        counts[NET_REFUSED]++;
+    } else {
+        counts[NET_SENT]++;
+        counts[NET_SENT_BYTES] += frame->size;
+    }
+}
+
 static void serve_transmit(struct net *net)
 {
-    struct queue *queue = &net->device.queues[TRANSMIT_QUEUE];
     uint64_t bytes = 0;
     struct chain chain;
 
     for (unsigned i = 0; i < DEVICE_TURN_CHAINS && bytes < DEVICE_TURN_BYTES; i++) {
-        if (!queue_pop(queue, &chain))
+        if (!device_pop(&net->device, NET_TRANSMIT, &chain))
             return;
-        if (chain.readable.size <= NET_FRAME_MAX) {
-            ssize_t sent = writev(net->tap.fd, chain.readable.parts, (int)chain.readable.count);
+        if (!net->neighbour || !give_to_neighbour(net->neighbour, &chain.readable))
+            give_to_tap(net, &chain.readable);
+        bytes += chain.readable.size;
+        queue_push(&net->device.queues[NET_TRANSMIT], chain.head, 0);
+    }
+    device_serve_later(&net->device);
+}
 
-            bytes += (uint64_t)MAX(sent, 0);
-        }
-        queue_push(queue, chain.head, 0);
+static void serve_neighbour(struct net *net)
+{
+    static const struct virtio_net_hdr_v1 header = {.num_buffers = 1};
+    struct queue *queue = &net->device.queues[NET_RECEIVE];
+    struct chain chain;
+
+    for (unsigned i = 0; i < DEVICE_TURN_CHAINS; i++) {
+        int64_t deadline = NEVER;
+
+        if (net->held_size == 0)
+            net->held_size = net->neighbour->send(net->neighbour, net->held, &deadline);
+        if (deadline != NEVER)
+            device_serve_at(&net->device, deadline);
+        if (net->held_size == 0 || !queue_pop(queue, &chain))
+            return;
+
+        bool fits = buffers_write(&chain.writable, &header, sizeof header) &&
+                    buffers_write(&chain.writable, net->held, net->held_size);
+        queue_push(queue, chain.head, fits ? (uint32_t)(sizeof header + net->held_size) : 0);
+        net->held_size = 0;
     }
     device_serve_later(&net->device);
 }
@@ -72,27 +132,30 @@ static uint32_t receive_frame(struct net *net, struct buffers *room)
     static const uint16_t buffers_used = 1;
     ssize_t size = readv(net->tap.fd, room->parts, (int)room->count);
 
-    if (size < (ssize_t)sizeof(struct virtio_net_hdr_v1)) {
+    if (size < (ssize_t)HEADER_SIZE) {
         net->tap_readable = size > 0;
         return 0;
     }
     buffers_skip(room, offsetof(struct virtio_net_hdr_v1, num_buffers));
     buffers_write(room, &buffers_used, sizeof buffers_used);
+    device_charge(&net->device, NET_RECEIVE, (uint64_t)size);
+    net->device.counts[NET_RECEIVED]++;
+    net->device.counts[NET_RECEIVED_BYTES] += (uint64_t)size;
     return (uint32_t)size;
 }
 
 /* While the ring is full, frames wait in the tap, and the guest notifies when it adds room. */
 static void serve_receive(struct net *net)
 {
-    struct queue *queue = &net->device.queues[RECEIVE_QUEUE];
+    struct queue *queue = &net->device.queues[NET_RECEIVE];
     uint64_t bytes = 0;
     struct chain chain;
 
     for (unsigned i = 0; i < DEVICE_TURN_CHAINS && bytes < DEVICE_TURN_BYTES; i++) {
-        if (!net->tap_readable || !queue_pop(queue, &chain))
+        if (!net->tap_readable || !device_pop(&net->device, NET_RECEIVE, &chain))
             return;
 
-        bool usable = chain.writable.size > sizeof(struct virtio_net_hdr_v1);
+        bool usable = chain.writable.size > HEADER_SIZE;
         uint32_t size = usable ? receive_frame(net, &chain.writable) : 0;
         if (usable && size == 0)
             queue_unpop(queue);
@@ -110,6 +173,8 @@ static void net_serve(struct device *device)
     if (!net->tap_knows_driver)
         tell_tap(net);
     serve_transmit(net);
+    if (net->neighbour)
+        serve_neighbour(net);
     serve_receive(net);
 }
 
@@ -127,6 +192,7 @@ static void net_read_config(struct device *device, void *space)
     struct virtio_net_config *config = space;
 
     memcpy(config->mac, net_of(device)->mac, ETH_ALEN);
+    config->mtu = net_of(device)->mtu;
 }
 
 static void net_reset(struct device *device)
@@ -134,8 +200,15 @@ static void net_reset(struct device *device)
     net_of(device)->tap_knows_driver = false;
 }
 
+static void part_with(struct neighbour *neighbour)
+{
+    if (neighbour)
+        neighbour->destroy(neighbour);
+}
+
 static void net_destroy(struct device *device)
 {
+    part_with(net_of(device)->neighbour);
     loop_drop(device->loop, &net_of(device)->tap);
     free(net_of(device));
 }
@@ -143,7 +216,7 @@ static void net_destroy(struct device *device)
 static const struct device_ops net_ops = {
     .name = "network",
     .id = VIRTIO_ID_NET,
-    .queue_count = QUEUE_COUNT,
+    .queue_count = NET_QUEUE_COUNT,
     .read_config = net_read_config,
     .serve = net_serve,
     .reset = net_reset,
@@ -161,14 +234,18 @@ static int watch_tap(struct net *net, struct error *err)
 int net_create(const struct device_host *host, const struct net_options *options,
                struct device **created, struct error *err)
 {
-    uint64_t features = OFFLOADS | (options->mac ? FEATURE(VIRTIO_NET_F_MAC) : 0);
+    uint64_t features = OFFLOADS | (options->mac ? FEATURE(VIRTIO_NET_F_MAC) : 0) |
+                        (options->mtu ? FEATURE(VIRTIO_NET_F_MTU) : 0);
     struct net *net = calloc(1, sizeof *net);
 
     if (!net) {
         close(options->tap);
+        part_with(options->neighbour);
         return error_set(err, ENOMEM, "cannot create the network device: out of memory");
     }
     net->tap = (struct watch){options->tap, on_tap};
+    net->mtu = options->mtu;
+    net->neighbour = options->neighbour;
     if (options->mac)
         memcpy(net->mac, options->mac, ETH_ALEN);
 

@@ -20,9 +20,13 @@ static void rng_serve(struct device *device)
     struct chain chain;
 
     for (unsigned i = 0; i < DEVICE_TURN_CHAINS; i++) {
-        if (!queue_pop(queue, &chain))
+        if (!device_pop(device, 0, &chain))
             return;
-        queue_push(queue, chain.head, fill(&chain.writable));
+
+        uint32_t size = fill(&chain.writable);
+        device_charge(device, 0, size);
+        device->counts[RNG_BYTES] += size;
+        queue_push(queue, chain.head, size);
     }
     device_serve_later(device);
 }

@@ -76,6 +76,7 @@ static void connection_close(struct connection *connection)
     leave_rotation(connection);
     LIST_REMOVE(connection, all);
     vsock->connection_count--;
+    vsock->device.counts[VSOCK_CLOSED]++;
     loop_drop(vsock->device.loop, &connection->socket);
     stream_free(&connection->stream);
     free(connection);
@@ -120,6 +121,7 @@ static struct connection *connection_open(struct vsock *vsock, int fd)
         return NULL;
     }
     LIST_INSERT_HEAD(&vsock->connections, connection, all);
+    vsock->device.counts[VSOCK_OPENED]++;
     if (++vsock->connection_count == VSOCK_STREAMS_MAX)
         loop_watch(vsock->device.loop, &vsock->listener, 0);
     return connection;
@@ -184,6 +186,8 @@ static void take_packet(struct vsock *vsock, struct buffers *packet)
         header.dst_cid != HOST_CID || header.len > packet->size)
         return;
     buffers_limit(packet, header.len);
+    vsock->device.counts[VSOCK_SENT]++;
+    vsock->device.counts[VSOCK_SENT_BYTES] += header.len;
 
     struct ports ports = {header.dst_port, header.src_port};
     if (header.type == VIRTIO_VSOCK_TYPE_STREAM) {
@@ -261,6 +265,8 @@ static void serve_receive(struct vsock *vsock)
         header.src_cid = HOST_CID;
         header.dst_cid = vsock->guest_cid;
         buffers_write(&front, &header, sizeof header);
+        vsock->device.counts[VSOCK_RECEIVED]++;
+        vsock->device.counts[VSOCK_RECEIVED_BYTES] += header.len;
         queue_push(queue, chain.head, (uint32_t)sizeof header + header.len);
     }
     device_serve_later(&vsock->device);

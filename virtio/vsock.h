@@ -9,6 +9,15 @@
 /* Further host programs wait in the listener's queue, and further guest requests are refused. */
 #define VSOCK_STREAMS_MAX 256
 
+enum {
+    VSOCK_RECEIVED = COUNTERS_OF_KIND, /* by the guest */
+    VSOCK_RECEIVED_BYTES,
+    VSOCK_SENT,
+    VSOCK_SENT_BYTES,
+    VSOCK_OPENED,
+    VSOCK_CLOSED,
+};
+
 struct vsock_options {
     uint32_t guest_cid;
     int listener;     /* taken over, even if vsock_create fails */

@@ -1,6 +1,8 @@
 #include "vmm/config.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
@@ -8,31 +10,61 @@
 #include "snapshot/stack.h"
 
 #define ID_MAX 64
+#define POLLING_SECONDS_MAX UINT16_MAX
+#define MTU_MIN 68
+#define MMDS_ADDRESS "169.254.169.254"
+
+const char *const cache_type_names[] = {"Unsafe", "Writeback", NULL};
+const char *const io_engine_names[] = {"Sync", "Async", NULL};
+const char *const page_size_names[] = {"None", "2M", NULL};
+const char *const mmds_version_names[] = {"V1", "V2", NULL};
 
 #define IN_CONFIG(member) offsetof(struct config, member)
 #define IN_DRIVE(member) offsetof(struct drive_config, member)
+#define IN_INTERFACE(member) offsetof(struct interface_config, member)
+#define IN_SECTIONS(member) offsetof(struct sections, member)
 
 struct sections {
-    json_t *machine, *boot, *drives, *interfaces, *vsock, *entropy, *balloon;
+    json_t *machine, *boot, *drives, *interfaces, *vsock, *entropy, *balloon, *mmds;
+};
+
+const struct field bucket_fields[] = {
+    {"size", FIELD_NUMBER, offsetof(struct bucket_options, size), true, 0, INT64_MAX},
+    {"refill_time", FIELD_NUMBER, offsetof(struct bucket_options, refill_ms), true, 0, INT64_MAX},
+    {"one_time_burst", FIELD_NUMBER, offsetof(struct bucket_options, burst), false, 0, INT64_MAX},
+    {0},
+};
+
+const struct field limiter_fields[] = {
+    {"bandwidth", FIELD_NESTED, offsetof(struct limiter_options, buckets[BUCKET_BYTES]),
+     .fields = bucket_fields},
+    {"ops", FIELD_NESTED, offsetof(struct limiter_options, buckets[BUCKET_OPERATIONS]),
+     .fields = bucket_fields},
+    {0},
 };
 
 static const struct field section_fields[] = {
-    {"machine-config", FIELD_OBJECT, offsetof(struct sections, machine)},
-    {"boot-source", FIELD_OBJECT, offsetof(struct sections, boot)},
-    {"drives", FIELD_ARRAY, offsetof(struct sections, drives), .max = DRIVES_MAX},
-    {"network-interfaces", FIELD_ARRAY, offsetof(struct sections, interfaces),
-     .max = INTERFACES_MAX},
-    {"vsock", FIELD_OBJECT, offsetof(struct sections, vsock)},
-    {"entropy", FIELD_OBJECT, offsetof(struct sections, entropy)},
-    {"balloon", FIELD_OBJECT, offsetof(struct sections, balloon)},
+    {"machine-config", FIELD_OBJECT, IN_SECTIONS(machine)},
+    {"boot-source", FIELD_OBJECT, IN_SECTIONS(boot)},
+    {"drives", FIELD_ARRAY, IN_SECTIONS(drives), .max = DEVICES_MAX},
+    {"network-interfaces", FIELD_ARRAY, IN_SECTIONS(interfaces), .max = DEVICES_MAX},
+    {"vsock", FIELD_OBJECT, IN_SECTIONS(vsock)},
+    {"entropy", FIELD_OBJECT, IN_SECTIONS(entropy)},
+    {"balloon", FIELD_OBJECT, IN_SECTIONS(balloon)},
+    {"mmds-config", FIELD_OBJECT, IN_SECTIONS(mmds)},
+    {"cpu-config", FIELD_LEFT_OUT, .feature = "CPU templates"},
+    {"pmem", FIELD_LEFT_OUT, .feature = "pmem devices"},
+    {"memory-hotplug", FIELD_LEFT_OUT, .feature = "memory hotplug"},
     {0},
 };
 
 static const struct field machine_fields[] = {
     {"vcpu_count", FIELD_NUMBER, IN_CONFIG(vcpu_count), true, 1, VCPUS_MAX},
-    {"mem_size_mib", FIELD_NUMBER, IN_CONFIG(memory_mib), true, 2, MEMORY_MIB_MAX},
+    {"mem_size_mib", FIELD_NUMBER, IN_CONFIG(memory_mib), true, 1, MEMORY_MIB_MAX},
     {"smt", FIELD_BOOL, IN_CONFIG(smt)},
     {"track_dirty_pages", FIELD_BOOL, IN_CONFIG(track_dirty_pages)},
+    {"huge_pages", FIELD_CHOICE, IN_CONFIG(page_size), .choices = page_size_names},
+    {"cpu_template", FIELD_LEFT_OUT, .feature = "CPU templates"},
     {0},
 };
 
@@ -43,43 +75,60 @@ static const struct field boot_fields[] = {
     {0},
 };
 
-static const char *const cache_types[] = {"Unsafe", "Writeback", NULL};
-static const char *const io_engines[] = {"Async", "Sync", NULL};
-
 static const struct field drive_fields[] = {
     {"drive_id", FIELD_STRING, IN_DRIVE(id), true, 1, ID_MAX},
+    {"socket", FIELD_LEFT_OUT, .feature = "vhost-user drives"},
     {"path_on_host", FIELD_STRING, IN_DRIVE(path), true, 1, PATH_MAX - 1},
     {"is_root_device", FIELD_BOOL, IN_DRIVE(is_root), true},
     {"is_read_only", FIELD_BOOL, IN_DRIVE(read_only)},
     {"partuuid", FIELD_STRING, IN_DRIVE(partuuid), false, 1, ID_MAX},
-    {"cache_type", FIELD_CHOICE, IN_DRIVE(cache_type), .choices = cache_types},
-    {"io_engine", FIELD_CHOICE, IN_DRIVE(io_engine), .choices = io_engines},
+    {"cache_type", FIELD_CHOICE, IN_DRIVE(cache_type), .choices = cache_type_names},
+    {"io_engine", FIELD_CHOICE, IN_DRIVE(io_engine), .choices = io_engine_names},
+    {"rate_limiter", FIELD_NESTED, IN_DRIVE(limiter), .fields = limiter_fields},
     {"layers", FIELD_STRINGS, IN_DRIVE(layers), .max = STACK_LAYERS_MAX},
     {"top", FIELD_STRING, IN_DRIVE(top), false, 1, PATH_MAX - 1},
     {0},
 };
 
 static const struct field interface_fields[] = {
-    {"iface_id", FIELD_STRING, offsetof(struct interface_config, id), true, 1, ID_MAX},
-    {"host_dev_name", FIELD_STRING, offsetof(struct interface_config, tap), true, 1, PATH_MAX - 1},
-    {"guest_mac", FIELD_STRING, offsetof(struct interface_config, mac), false, 1, ID_MAX},
+    {"iface_id", FIELD_STRING, IN_INTERFACE(id), true, 1, ID_MAX},
+    {"host_dev_name", FIELD_STRING, IN_INTERFACE(tap), true, 1, PATH_MAX - 1},
+    {"guest_mac", FIELD_STRING, IN_INTERFACE(mac), false, 1, ID_MAX},
+    {"mtu", FIELD_NUMBER, IN_INTERFACE(mtu), false, MTU_MIN, UINT16_MAX},
+    {"rx_rate_limiter", FIELD_NESTED, IN_INTERFACE(receive_limiter), .fields = limiter_fields},
+    {"tx_rate_limiter", FIELD_NESTED, IN_INTERFACE(transmit_limiter), .fields = limiter_fields},
     {0},
 };
 
 static const struct field vsock_fields[] = {
     {"guest_cid", FIELD_NUMBER, IN_CONFIG(guest_cid), true, 3, UINT32_MAX - 1},
     {"uds_path", FIELD_STRING, IN_CONFIG(vsock_path), true, 1, PATH_MAX - 1},
+    {"vsock_id", FIELD_STRING, IN_CONFIG(vsock_id), false, 0, PATH_MAX - 1},
+    {0},
+};
+
+static const struct field entropy_fields[] = {
+    {"rate_limiter", FIELD_NESTED, IN_CONFIG(entropy_limiter), .fields = limiter_fields},
     {0},
 };
 
 static const struct field balloon_fields[] = {
-    {"amount_mib", FIELD_NUMBER, IN_CONFIG(balloon_mib), true, 0, 0},
-    {"deflate_on_oom", FIELD_BOOL, IN_CONFIG(deflate_on_oom), true},
-    {"free_page_reporting", FIELD_BOOL, IN_CONFIG(free_page_reporting)},
+    {"amount_mib", FIELD_NUMBER, IN_CONFIG(balloon.mib), true, 0, MEMORY_MIB_MAX},
+    {"deflate_on_oom", FIELD_BOOL, IN_CONFIG(balloon.deflate_on_oom), true},
+    {"stats_polling_interval_s", FIELD_NUMBER, IN_CONFIG(balloon.polling_seconds),
+     .max = POLLING_SECONDS_MAX},
+    {"free_page_reporting", FIELD_BOOL, IN_CONFIG(balloon.free_page_reporting)},
+    {"free_page_hinting", FIELD_LEFT_OUT, .feature = "free page hinting; use its reporting"},
     {0},
 };
 
-static const struct field no_fields[] = {{0}};
+static const struct field mmds_fields[] = {
+    {"network_interfaces", FIELD_STRINGS, IN_CONFIG(mmds.interfaces), true, .max = DEVICES_MAX},
+    {"version", FIELD_CHOICE, IN_CONFIG(mmds.version), .choices = mmds_version_names},
+    {"ipv4_address", FIELD_STRING, IN_CONFIG(mmds.address_text), false, 1, ID_MAX},
+    {"imds_compat", FIELD_BOOL, IN_CONFIG(mmds.imds_compat)},
+    {0},
+};
 
 static int read_section(const char *name, json_t *section, const struct field *fields,
                         struct config *config, struct error *err)
@@ -87,6 +136,24 @@ static int read_section(const char *name, json_t *section, const struct field *f
     if (section && json_read_fields(section, fields, config, err) < 0)
         return error_wrap(err, "%s", name);
     return 0;
+}
+
+int config_find_drive(const struct config *config, const char *id, struct error *err)
+{
+    for (unsigned i = 0; i < config->drive_count; i++) {
+        if (strcmp(config->drives[i].id, id) == 0)
+            return (int)i;
+    }
+    return error_set(err, EINVAL, "the machine has no drive %s", id);
+}
+
+int config_find_interface(const struct config *config, const char *id, struct error *err)
+{
+    for (unsigned i = 0; i < config->interface_count; i++) {
+        if (strcmp(config->interfaces[i].id, id) == 0)
+            return (int)i;
+    }
+    return error_set(err, EINVAL, "the machine has no interface %s", id);
 }
 
 static int check_drive(const struct config *config, const struct drive_config *drive,
@@ -142,31 +209,75 @@ static int add_interface(struct config *config, json_t *object, struct error *er
     return 0;
 }
 
+/* RFC 3927 keeps the first and the last 256 addresses of the range back. */
+static bool is_link_local(uint32_t address)
+{
+    return ntohl(address) >= 0xa9fe0100 && ntohl(address) < 0xa9feff00;
+}
+
+static int connect_mmds(struct config *config, struct error *err)
+{
+    struct mmds_config *mmds = &config->mmds;
+
+    if (inet_pton(AF_INET, mmds->address_text, &mmds->address) != 1 ||
+        !is_link_local(mmds->address))
+        return error_set(err, EINVAL,
+                         "\"ipv4_address\" must be from 169.254.1.0 to 169.254.254.255");
+    if (json_array_size(mmds->interfaces) == 0)
+        return error_set(err, EINVAL, "\"network_interfaces\" must name at least one");
+    for (size_t i = 0; i < json_array_size(mmds->interfaces); i++) {
+        int place = config_find_interface(
+            config, json_string_value(json_array_get(mmds->interfaces, i)), err);
+
+        TRY(place);
+        config->interfaces[place].has_mmds = true;
+    }
+    return 0;
+}
+
+static int check_machine(const struct config *config, struct error *err)
+{
+    if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2 != 0)
+        return error_set(err, EINVAL, "with \"smt\", \"vcpu_count\" must be 1 or even");
+    if (config->page_size == PAGES_HUGE && config->memory_mib % 2 != 0)
+        return error_set(err, EINVAL, "with huge pages, \"mem_size_mib\" must be even");
+    if (config->balloon.mib > config->memory_mib)
+        return error_set(err, EINVAL,
+                         "a balloon of %" PRIu64 " MiB does not fit in %" PRIu64 " MiB of memory",
+                         config->balloon.mib, config->memory_mib);
+    if (config->drive_count + config->interface_count + !!config->vsock_path + config->has_entropy +
+            config->has_balloon >
+        DEVICES_MAX)
+        return error_set(err, EINVAL, "a machine has at most %d devices", DEVICES_MAX);
+    return 0;
+}
+
 int config_load(struct config *config, json_t *document, struct error *err)
 {
-    struct config next = {.vcpu_count = 1, .memory_mib = 128};
+    struct config next = {.vcpu_count = 1, .memory_mib = 128, .mmds.address_text = MMDS_ADDRESS};
     struct sections sections = {0};
 
     TRY(json_read_fields(document, section_fields, &sections, err));
     TRY(read_section("machine-config", sections.machine, machine_fields, &next, err));
     TRY(read_section("boot-source", sections.boot, boot_fields, &next, err));
     TRY(read_section("vsock", sections.vsock, vsock_fields, &next, err));
-    TRY(read_section("entropy", sections.entropy, no_fields, &next, err));
+    TRY(read_section("entropy", sections.entropy, entropy_fields, &next, err));
     TRY(read_section("balloon", sections.balloon, balloon_fields, &next, err));
+    TRY(read_section("mmds-config", sections.mmds, mmds_fields, &next, err));
     for (size_t i = 0; i < json_array_size(sections.drives); i++)
         TRY(add_drive(&next, json_array_get(sections.drives, i), err));
     for (size_t i = 0; i < json_array_size(sections.interfaces); i++) {
         if (add_interface(&next, json_array_get(sections.interfaces, i), err) < 0)
             return error_wrap(err, "network-interfaces");
     }
-    if (next.smt)
-        return error_set(err, EINVAL, "machine-config: \"smt\" is not supported");
+    if (sections.mmds && connect_mmds(&next, err) < 0)
+        return error_wrap(err, "mmds-config");
+    next.has_entropy = sections.entropy != NULL;
+    next.has_balloon = sections.balloon != NULL;
+    TRY(check_machine(&next, err));
 
-    next.entropy = sections.entropy != NULL;
-    next.balloon = sections.balloon != NULL;
     next.document = json_incref(document);
-    config_free(config);
-    *config = next;
+    config_move(config, &next);
     return 0;
 }
 
@@ -177,89 +288,21 @@ int config_parse(struct config *config, const void *text, size_t size, struct er
     return document ? config_load(config, document, err) : -1;
 }
 
-/* What a section or a drive becomes. Documents are shared, so nothing is changed in place. */
-static json_t *changed(json_t *old, json_t *given, enum config_change change)
+struct config config_copy(const struct config *config)
 {
-    json_t *result = json_copy(given);
-
-    if (change == CONFIG_MERGE)
-        json_object_update_missing(result, old);
-    return result;
+    json_incref(config->document);
+    return *config;
 }
 
-int config_change_section(struct config *config, const char *name, json_t *section,
-                          enum config_change change, struct error *err)
+void config_move(struct config *config, struct config *next)
 {
-    AUTO_JSON *document = config_describe(config);
-    json_t *old = json_object_get(document, name);
-
-    if (change == CONFIG_MERGE && !json_is_object(old))
-        return error_set(err, EINVAL, "the machine has no %s", name);
-    if (json_object_set_new(document, name, changed(old, section, change)) < 0)
-        return error_set(err, ENOMEM, "out of memory");
-    return config_load(config, document, err);
-}
-
-/* A section that is a list, whose items have ids. */
-struct list_section {
-    const char *name, *id_key, *noun;
-};
-
-static int change_item(struct config *config, const struct list_section *section, json_t *item,
-                       enum config_change change, struct error *err)
-{
-    json_t *id = json_object_get(item, section->id_key);
-    json_t *old = json_object_get(config->document, section->name);
-    AUTO_JSON *items = json_is_array(old) ? json_copy(old) : json_array();
-    size_t index = 0;
-
-    if (!json_is_string(id))
-        return error_set(err, EINVAL, "%s: \"%s\" is missing", section->noun, section->id_key);
-    while ((old = json_array_get(items, index)) &&
-           !json_equal(json_object_get(old, section->id_key), id))
-        index++;
-
-    if (old)
-        json_array_set_new(items, index, changed(old, item, change));
-    else if (change == CONFIG_REPLACE)
-        json_array_append(items, item);
-    else
-        return error_set(err, EINVAL, "the machine has no %s %s", section->noun,
-                         json_string_value(id));
-    return config_change_section(config, section->name, items, CONFIG_REPLACE, err);
-}
-
-int config_change_drive(struct config *config, json_t *drive, enum config_change change,
-                        struct error *err)
-{
-    static const struct list_section drives = {"drives", "drive_id", "drive"};
-
-    return change_item(config, &drives, drive, change, err);
-}
-
-int config_change_interface(struct config *config, json_t *interface, enum config_change change,
-                            struct error *err)
-{
-    static const struct list_section interfaces = {"network-interfaces", "iface_id", "interface"};
-
-    return change_item(config, &interfaces, interface, change, err);
+    config_free(config);
+    *config = *next;
+    *next = (struct config){0};
 }
 
 void config_free(struct config *config)
 {
     json_decref(config->document);
     *config = (struct config){0};
-}
-
-json_t *config_describe(const struct config *config)
-{
-    if (!config->document)
-        return json_object();
-
-    json_t *document = json_copy(config->document);
-    json_object_set_new(document, "machine-config",
-                        json_pack("{sIsIsbsb}", "vcpu_count", (json_int_t)config->vcpu_count,
-                                  "mem_size_mib", (json_int_t)config->memory_mib, "smt",
-                                  config->smt, "track_dirty_pages", config->track_dirty_pages));
-    return document;
 }

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/macros.h"
+#include "virtio/limiter.h"
 
 #define VCPUS_MAX 32
 #define MEMORY_MIB_MAX (1024 * KIB)
-#define DRIVES_MAX 12
-#define INTERFACES_MAX 3
+#define DEVICES_MAX 18 /* of all kinds together: each needs an interrupt line */
 #define BOOT_ARGS_MAX 2047
 #define CONFIG_SIZE_MAX MIB
 
@@ -17,9 +16,26 @@ enum cache_type {
 };
 
 enum io_engine {
-    ENGINE_ASYNC,
     ENGINE_SYNC,
+    ENGINE_ASYNC,
 };
+
+enum page_size {
+    PAGES_SMALL,
+    PAGES_HUGE,
+};
+
+enum mmds_version {
+    MMDS_V1,
+    MMDS_V2,
+};
+
+/* The names of those values. Each list ends with NULL. */
+extern const char *const cache_type_names[],
+    *const io_engine_names[], *const page_size_names[], *const mmds_version_names[];
+
+/* For a struct bucket_options, and a struct limiter_options in the order of its buckets. */
+extern const struct field bucket_fields[], limiter_fields[];
 
 struct drive_config {
     const char *id;
@@ -29,12 +45,29 @@ struct drive_config {
     const char *partuuid;
     bool is_root, read_only;
     unsigned cache_type, io_engine;
+    struct limiter_options limiter;
 };
 
 struct interface_config {
     const char *id;
     const char *tap; /* its name, or a descriptor */
     const char *mac; /* may be NULL */
+    uint64_t mtu;    /* may be 0 */
+    struct limiter_options receive_limiter, transmit_limiter;
+    bool has_mmds;
+};
+
+struct balloon_config {
+    uint64_t mib, polling_seconds;
+    bool deflate_on_oom, free_page_reporting;
+};
+
+struct mmds_config {
+    json_t *interfaces; /* their ids; NULL while the section is unset */
+    unsigned version;
+    const char *address_text;
+    uint32_t address; /* in the network's byte order */
+    bool imds_compat;
 };
 
 /* A path is NULL while its section is unset. All pointers borrow from `document`. */
@@ -42,16 +75,19 @@ struct config {
     json_t *document; /* in the shape of the config file */
     uint64_t vcpu_count, memory_mib;
     bool smt, track_dirty_pages;
+    unsigned page_size;
     const char *kernel_path, *initrd_path, *boot_args;
-    struct drive_config drives[DRIVES_MAX]; /* the root drive first */
+    struct drive_config drives[DEVICES_MAX]; /* the root drive first */
     unsigned drive_count;
-    struct interface_config interfaces[INTERFACES_MAX];
+    struct interface_config interfaces[DEVICES_MAX];
     unsigned interface_count;
     const char *vsock_path;
+    const char *vsock_id; /* a label that old clients send */
     uint64_t guest_cid;
-    bool entropy;
-    bool balloon, deflate_on_oom, free_page_reporting;
-    uint64_t balloon_mib;
+    bool has_entropy, has_balloon;
+    struct limiter_options entropy_limiter;
+    struct balloon_config balloon;
+    struct mmds_config mmds;
 };
 
 /* Each leaves `config` as it was if it fails. A zeroed config may be passed to all of them. */
@@ -59,6 +95,18 @@ struct config {
 /* Replaces the whole description. */
 int config_load(struct config *config, json_t *document, struct error *err);
 int config_parse(struct config *config, const void *text, size_t size, struct error *err);
+
+/* Another holder of the same description, to try a change on. */
+struct config config_copy(const struct config *config);
+/* Frees `config`, and leaves `next` zeroed. */
+void config_move(struct config *config, struct config *next);
+void config_free(struct config *config);
+
+/* Each returns a place in its list. */
+int config_find_drive(const struct config *config, const char *id, struct error *err);
+int config_find_interface(const struct config *config, const char *id, struct error *err);
+
+/* In config_change.c. */
 
 enum config_change {
     CONFIG_REPLACE, /* create it, or replace it whole */
@@ -73,7 +121,6 @@ int config_change_drive(struct config *config, json_t *drive, enum config_change
 int config_change_interface(struct config *config, json_t *interface, enum config_change change,
                             struct error *err);
 
-void config_free(struct config *config);
-
-/* The description with the machine's size spelled out. The caller owns it. */
+/* In config_report.c. The description with every default spelled out. The caller owns it. */
 json_t *config_describe(const struct config *config);
+json_t *config_describe_bucket(const struct bucket_options *bucket);

@@ -9,15 +9,17 @@
 /* The kernel's own structure and requests: those behind tcsetattr change with the C library, and
  * the seccomp filter names them. */
 static struct termios terminal_before;
+static bool terminal_taken;
 
-static void restore_terminal(void)
+void console_restore_terminal(void)
 {
-    ioctl(STDIN_FILENO, TCSETS, &terminal_before);
+    if (terminal_taken)
+        ioctl(STDIN_FILENO, TCSETS, &terminal_before);
 }
 
 static void on_fatal_signal(int number)
 {
-    restore_terminal();
+    console_restore_terminal();
     raise(number);
 }
 
@@ -27,9 +29,14 @@ static void take_terminal(void)
     struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = (int)SA_RESETHAND};
     struct termios raw = terminal_before;
 
-    for (size_t i = 0; i < ARRAY_LEN(fatal); i++)
-        sigaction(fatal[i], &action, NULL);
-    atexit(restore_terminal);
+    for (size_t i = 0; i < ARRAY_LEN(fatal); i++) {
+        struct sigaction before;
+
+        if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+            sigaction(fatal[i], &action, NULL);
+    }
+    terminal_taken = true;
+    atexit(console_restore_terminal);
     raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
     raw.c_iflag &= ~(tcflag_t)ICRNL;
     ioctl(STDIN_FILENO, TCSETS, &raw);

@@ -1,24 +1,34 @@
 #include "vmm/devices.h"
 
-#include <fcntl.h>
 #include <linux/virtio_mmio.h>
 
-#include "base/tap.h"
 #include "base/text.h"
-#include "virtio/balloon.h"
 #include "virtio/block.h"
 #include "virtio/mmio.h"
 #include "virtio/net.h"
 #include "virtio/rng.h"
 #include "virtio/vsock.h"
+#include "vmm/mmds/host.h"
 #include "vmm/paths.h"
 #include "vmm/stacks.h"
 #include "vmm/x86/layout.h"
 
 _Static_assert(IRQ_VIRTIO + DEVICES_MAX <= IRQ_GENERATION, "each device needs a line");
 
-static int add_drive(struct devices *devices, const struct drive_config *drive,
-                     const struct device_host *host, struct error *err)
+/* Where a constructor is to put its device. */
+static struct device **next_place(struct devices *devices)
+{
+    return &devices->each[devices->count];
+}
+
+/* Counts that device in. */
+static struct device *keep(struct devices *devices)
+{
+    return devices->each[devices->count++];
+}
+
+static int add_drive(struct devices *devices, const struct device_sources *from,
+                     const struct drive_config *drive, struct error *err)
 {
     AUTO(stack_close) struct stack stack = {0};
     struct block_options options = {
@@ -29,63 +39,95 @@ static int add_drive(struct devices *devices, const struct drive_config *drive,
     };
 
     if (stacks_open_drive(&stack, drive, err) < 0 ||
-        block_create(host, &stack, &options, &devices->each[devices->count], err) < 0)
+        block_create(&from->host, &stack, &options, next_place(devices), err) < 0)
         return error_wrap(err, "drive %s", drive->id);
-    devices->drive_count = ++devices->count;
+    keep(devices)->limiters[0] = limiter_make(&drive->limiter);
+    devices->drive_count++;
     return 0;
 }
 
-static int add_vsock(struct devices *devices, const struct config *config,
-                     const struct device_host *host, struct error *err)
+static int add_vsock(struct devices *devices, const struct device_sources *from, struct error *err)
 {
+    const struct config *config = from->config;
     struct vsock_options options = {
         .guest_cid = (uint32_t)config->guest_cid,
-        .listener = path_listen(config->vsock_path, err),
+        .listener = claims_take_socket(from->claims, config->vsock_path, err),
         .path = path_is_descriptor(config->vsock_path) ? NULL : config->vsock_path,
     };
 
     if (options.listener < 0)
         return error_wrap(err, "vsock");
     devices->socket_made = options.path;
-    TRY(vsock_create(host, &options, &devices->each[devices->count], err));
-    devices->count++;
+    TRY(vsock_create(&from->host, &options, next_place(devices), err));
+    devices->vsock = keep(devices);
     return 0;
 }
 
-static int add_interface(struct devices *devices, const struct interface_config *interface,
-                         const struct device_host *host, struct error *err)
+static int add_entropy(struct devices *devices, const struct device_sources *from,
+                       struct error *err)
 {
-    AUTO_CLOSE int tap = path_is_descriptor(interface->tap) ? path_open(interface->tap, O_RDWR, err)
-                                                            : tap_open(interface->tap, err);
+    TRY(rng_create(&from->host, next_place(devices), err));
+    devices->entropy = keep(devices);
+    devices->entropy->limiters[0] = limiter_make(&from->config->entropy_limiter);
+    return 0;
+}
+
+static int add_interface(struct devices *devices, const struct device_sources *from,
+                         const struct interface_config *interface, struct error *err)
+{
+    AUTO_CLOSE int tap = claims_take_tap(from->claims, interface->tap, err);
+    struct net_options options = {.mtu = (uint16_t)interface->mtu};
     uint8_t mac[ETH_ALEN];
 
-    if (tap < 0 || tap_prepare(tap, err) < 0)
-        return error_wrap(err, "interface %s: %s", interface->id, interface->tap);
+    if (tap < 0)
+        return error_wrap(err, "interface %s", interface->id);
+    if (interface->has_mmds &&
+        !(options.neighbour = mmds_host_create(from->mmds, from->config->mmds.address, err)))
+        return -1;
+    options.mac = interface->mac && text_to_mac(interface->mac, mac) ? mac : NULL;
+    options.tap = fd_take(&tap);
+    TRY(net_create(&from->host, &options, next_place(devices), err));
 
-    struct net_options options = {fd_take(&tap),
-                                  interface->mac && text_to_mac(interface->mac, mac) ? mac : NULL};
-    TRY(net_create(host, &options, &devices->each[devices->count], err));
-    devices->count++;
+    struct device *device = keep(devices);
+    device->limiters[NET_RECEIVE] = limiter_make(&interface->receive_limiter);
+    device->limiters[NET_TRANSMIT] = limiter_make(&interface->transmit_limiter);
     return 0;
 }
 
-int devices_create(struct devices *devices, const struct config *config,
-                   const struct device_host *host, const struct vm *vm, struct error *err)
+struct balloon_goals devices_balloon_goals(const struct config *config)
 {
+    return (struct balloon_goals){(uint32_t)(config->balloon.mib * MIB / PAGE_BYTES),
+                                  (uint32_t)config->balloon.polling_seconds};
+}
+
+static int add_balloon(struct devices *devices, const struct device_sources *from,
+                       struct error *err)
+{
+    const struct balloon_config *balloon = &from->config->balloon;
+    struct balloon_options options = {devices_balloon_goals(from->config), balloon->deflate_on_oom,
+                                      balloon->free_page_reporting};
+
+    TRY(balloon_create(&from->host, &options, next_place(devices), err));
+    devices->balloon = keep(devices);
+    return 0;
+}
+
+int devices_create(struct devices *devices, const struct device_sources *from, const struct vm *vm,
+                   struct error *err)
+{
+    const struct config *config = from->config;
+
     for (unsigned i = 0; i < config->drive_count; i++)
-        TRY(add_drive(devices, &config->drives[i], host, err));
+        TRY(add_drive(devices, from, &config->drives[i], err));
     if (config->vsock_path)
-        TRY(add_vsock(devices, config, host, err));
-    if (config->entropy) {
-        TRY(rng_create(host, &devices->each[devices->count], err));
-        devices->count++;
-    }
+        TRY(add_vsock(devices, from, err));
+    if (config->has_entropy)
+        TRY(add_entropy(devices, from, err));
+    devices->interfaces = next_place(devices);
     for (unsigned i = 0; i < config->interface_count; i++)
-        TRY(add_interface(devices, &config->interfaces[i], host, err));
-    if (config->balloon) {
-        TRY(balloon_create(host, config->free_page_reporting, &devices->each[devices->count], err));
-        devices->count++;
-    }
+        TRY(add_interface(devices, from, &config->interfaces[i], err));
+    if (config->has_balloon)
+        TRY(add_balloon(devices, from, err));
 
     for (unsigned i = 0; i < devices->count; i++) {
         const struct device *device = devices->each[i];

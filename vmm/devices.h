@@ -1,22 +1,32 @@
 /* A machine's virtio devices: made from its description, and wired to KVM. */
 #pragma once
 
-#include "virtio/device.h"
-#include "vmm/config.h"
+#include "virtio/balloon.h"
+#include "vmm/claims.h"
+#include "vmm/mmds/mmds.h"
 #include "vmm/vm.h"
-
-#define DEVICES_MAX (DRIVES_MAX + 3 + INTERFACES_MAX)
 
 /* A device's place in `each` gives its window and its interrupt line. Drives come first. */
 struct devices {
     struct device *each[DEVICES_MAX];
     unsigned count, drive_count;
+    struct device **interfaces, *vsock, *entropy, *balloon; /* among those, or NULL */
     const char *socket_made; /* a path to remove if the machine never starts */
 };
 
-int devices_create(struct devices *devices, const struct config *config,
-                   const struct device_host *host, const struct vm *vm, struct error *err);
+/* What devices are made from. */
+struct device_sources {
+    const struct config *config;
+    struct device_host host;
+    struct claims *claims;
+    struct mmds *mmds;
+};
+
+int devices_create(struct devices *devices, const struct device_sources *from, const struct vm *vm,
+                   struct error *err);
 void devices_close(struct devices *devices);
+
+struct balloon_goals devices_balloon_goals(const struct config *config);
 
 /* The device whose window holds `address`, or NULL. */
 struct device *devices_find(const struct devices *devices, uint64_t address);

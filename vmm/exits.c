@@ -1,7 +1,9 @@
 #include "vmm/exits.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "virtio/mmio.h"
 #include "vmm/machine.h"
@@ -42,7 +44,6 @@ static const char *find_ending(struct kvm_run *run)
 static uint8_t read_port(uint16_t port)
 {
     switch (port) {
-    case PORT_KEYBOARD: /* idle, so that a reboot does not wait for it */
     case PORT_SLEEP:
         return 0;
     case PORT_PANIC: /* the events that it takes */
@@ -67,6 +68,43 @@ static void access_port(struct machine *machine, struct kvm_run *run)
     }
 }
 
+static bool is_for_keyboard(const struct kvm_run *run)
+{
+    return (run->io.port == PORT_KEYBOARD || run->io.port == PORT_KEYBOARD_DATA) &&
+           run->io.size == 1 && run->io.count == 1;
+}
+
+static void access_keyboard(struct machine *machine, struct kvm_run *run)
+{
+    bool reading = run->io.direction == KVM_EXIT_IO_IN;
+
+    machine->counts[reading ? MACHINE_KEYBOARD_READS : MACHINE_KEYBOARD_WRITES]++;
+    if (reading)
+        *port_data(run) = keyboard_read(&machine->keyboard, run->io.port);
+    else
+        keyboard_write(&machine->keyboard, run->io.port, *port_data(run));
+    if (!reading || run->io.port == PORT_KEYBOARD_DATA)
+        machine_signal_keys(machine);
+}
+
+static bool stops_boot_timer(const struct machine *machine, const struct kvm_run *run)
+{
+    return machine->boot_timer.running && run->mmio.phys_addr == LAYOUT_BOOT_TIMER &&
+           run->mmio.is_write && run->mmio.len == 1 && run->mmio.data[0] == BOOT_TIMER_DONE;
+}
+
+/* Tools search the log for this line. */
+static void stop_boot_timer(struct boot_timer *timer)
+{
+    int64_t wall = (clock_now() - timer->start) / NS_PER_US;
+    int64_t cpu = (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - timer->cpu_start) / NS_PER_US;
+
+    timer->running = false;
+    log_info("Guest-boot-time = %6" PRId64 " us %" PRId64 " ms, %6" PRId64 " CPU us %" PRId64
+             " CPU ms",
+             wall, wall / 1000, cpu, cpu / 1000);
+}
+
 static void access_memory(struct device *device, struct kvm_run *run)
 {
     uint64_t offset = run->mmio.phys_addr % MMIO_WINDOW_SIZE;
@@ -84,15 +122,21 @@ bool exit_try_on_vcpu(void *context, struct kvm_run *run)
 {
     struct machine *machine = context;
 
-    if (run->exit_reason == KVM_EXIT_IO && !find_ending(run)) {
+    if (run->exit_reason == KVM_EXIT_IO) {
+        machine->counts[run->io.direction == KVM_EXIT_IO_IN ? MACHINE_PORT_READS
+                                                            : MACHINE_PORT_WRITES]++;
+        if (find_ending(run) || is_for_keyboard(run))
+            return false;
         access_port(machine, run);
         return true;
     }
     if (run->exit_reason != KVM_EXIT_MMIO)
         return false;
+    machine->counts[run->mmio.is_write ? MACHINE_MMIO_WRITES : MACHINE_MMIO_READS]++;
 
     struct device *device = devices_find(&machine->devices, run->mmio.phys_addr);
-    if (device && !mmio_is_thread_safe(run->mmio.phys_addr % MMIO_WINDOW_SIZE))
+    if (device ? !mmio_is_thread_safe(run->mmio.phys_addr % MMIO_WINDOW_SIZE)
+               : stops_boot_timer(machine, run))
         return false;
     access_memory(device, run);
     return true;
@@ -122,16 +166,24 @@ bool exit_handle_on_main(void *context, struct vcpu *vcpu)
     uint32_t reason = vcpu->run_errno ? KVM_EXIT_UNKNOWN : run->exit_reason;
 
     if (reason == KVM_EXIT_MMIO) {
+        if (stops_boot_timer(machine, run))
+            stop_boot_timer(&machine->boot_timer);
         access_memory(devices_find(&machine->devices, run->mmio.phys_addr), run);
+        return true;
+    }
+    if (reason == KVM_EXIT_IO && !find_ending(run)) {
+        access_keyboard(machine, run);
         return true;
     }
     if (machine->state != MACHINE_RUNNING)
         return false;
     if (reason == KVM_EXIT_IO || reason == KVM_EXIT_SHUTDOWN) {
         log_info("%s", reason == KVM_EXIT_IO ? find_ending(run) : rebooted);
+        machine->counts[MACHINE_KEYBOARD_RESETS] += reason == KVM_EXIT_IO && is_for_keyboard(run);
         machine->state = MACHINE_ENDED;
     } else {
         report_failure(vcpu);
+        machine->counts[MACHINE_VCPU_FAILURES]++;
         machine->state = MACHINE_FAILED;
     }
     return false;

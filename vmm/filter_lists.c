@@ -18,10 +18,10 @@
 #define IOCTL(request) WITH(ioctl, 1, request)
 #define FUTEX(operation) {SCMP_SYS(futex), 1, (uint32_t)FUTEX_CMD_MASK, operation}
 
-/* Locks, writing to eventfds and the console, and signals. */
+/* Locks, writing to eventfds and the console, signals, and the time. */
 #define EVERY_THREAD \
     FUTEX(FUTEX_WAIT), FUTEX(FUTEX_WAIT_BITSET), FUTEX(FUTEX_WAKE), ANY(write), ANY(rt_sigreturn), \
-    ANY(restart_syscall)
+    ANY(restart_syscall), ANY(clock_gettime)
 
 static const struct call vcpu_thread[] = {
     EVERY_THREAD,
@@ -31,16 +31,15 @@ static const struct call vcpu_thread[] = {
 static const struct call main_thread[] = {
     EVERY_THREAD,
     /* The event loop. */
-    ANY(epoll_wait), ANY(epoll_ctl), ANY(poll), ANY(read), ANY(close), ANY(clock_gettime),
-    ANY(exit_group),
+    ANY(epoll_wait), ANY(epoll_ctl), ANY(poll), ANY(read), ANY(close), ANY(exit_group),
 
     /* The heap, none of which is ever code. */
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
     WITH(madvise, 2, MADV_HUGEPAGE),
 
-    /* Disks, taps and entropy. */
+    /* Disks, taps, entropy and the keyboard. */
     ANY(io_uring_enter), ANY(preadv), ANY(pwritev), ANY(pread64), ANY(pwrite64), ANY(fdatasync),
-    ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom),
+    ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), IOCTL(KVM_IRQ_LINE),
 
     /* vsock and the API. */
     WITH(socket, 0, AF_UNIX), ANY(connect), ANY(accept4), ANY(shutdown), ANY(readv), ANY(recvfrom),
@@ -53,6 +52,7 @@ static const struct call main_thread[] = {
     /* Writing a snapshot. */
     ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), ANY(renameat),
     ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), WITH(fcntl, 1, F_GETFL),
+    WITH(fcntl, 1, F_SETLEASE), ANY(mincore), ANY(sysinfo),
 
     /* Layers: the balloon, a drive's new files, and the view, whose process keeps this filter. */
     WITH(madvise, 2, MADV_DONTNEED), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),

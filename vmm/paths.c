@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/socket.h"
+#include "base/tap.h"
 #include "base/text.h"
 
 static struct {
@@ -108,9 +109,12 @@ int path_create(const char *path, struct draft *draft, struct error *err)
     struct stat info;
 
     if (!path_is_descriptor(path)) {
-        if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        bool exists = stat(path, &info) == 0;
+
+        if (exists && !S_ISREG(info.st_mode))
             return error_set(err, EINVAL, "cannot replace %s: it is not a file", path);
-        return draft_open(draft, AT_FDCWD, path, err);
+        if (!exists || info.st_size > 0 || lstat(path, &info) < 0 || !S_ISREG(info.st_mode))
+            return draft_open(draft, AT_FDCWD, path, err);
     }
 
     text_copy(draft->path, sizeof draft->path, path);
@@ -122,13 +126,14 @@ int path_create(const char *path, struct draft *draft, struct error *err)
     return 0;
 }
 
-/* Finds a descriptor's file, or a path's folder. Returns the name in that folder, or NULL. */
+/* Finds a file that is written in place, or else a path's folder. Returns the name in that folder,
+ * or NULL. */
 static const char *locate(const struct draft *draft, struct stat *info)
 {
     const char *slash = strrchr(draft->path, '/');
     char folder[PATH_MAX];
 
-    if (path_is_descriptor(draft->path))
+    if (!draft->temporary[0])
         return fstat(draft->fd, info) < 0 ? NULL : "";
     text_copy(folder, sizeof folder, draft->path);
     if (stat(dirname(folder), info) < 0)
@@ -149,7 +154,7 @@ int path_finish(struct draft *draft, struct error *err)
 {
     char folder[PATH_MAX];
 
-    if (path_is_descriptor(draft->path))
+    if (!draft->temporary[0])
         return 0;
     TRY(draft_publish(draft, err));
     text_copy(folder, sizeof folder, draft->path);
@@ -158,4 +163,35 @@ int path_finish(struct draft *draft, struct error *err)
     if (dir < 0 || fsync(dir) < 0)
         return error_errno(err, "cannot store the name %s", draft->path);
     return 0;
+}
+
+int path_open_output(const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = path_is_descriptor(path) ? take_descriptor(path, err)
+                                                 : path_open(path, O_RDWR | O_CREAT, err);
+
+    if (fd < 0)
+        return error_wrap(err, "%s", path);
+    if (fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK) < 0)
+        return error_errno(err, "cannot write to %s", path);
+    return fd_take(&fd);
+}
+
+int path_connect(const char *path, struct error *err)
+{
+    if (!path_is_descriptor(path))
+        return socket_connect(AT_FDCWD, path, SOCK_STREAM, err);
+
+    int fd = take_descriptor(path, err);
+    return fd < 0 ? error_wrap(err, "cannot connect to %s", path) : fd;
+}
+
+int path_open_tap(const char *name, struct error *err)
+{
+    AUTO_CLOSE int tap =
+        path_is_descriptor(name) ? path_open(name, O_RDWR, err) : tap_open(name, err);
+
+    if (tap < 0 || tap_prepare(tap, err) < 0)
+        return error_wrap(err, "%s", name);
+    return fd_take(&tap);
 }

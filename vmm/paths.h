@@ -20,8 +20,19 @@ int path_open(const char *path, int flags, struct error *err);
 /* Returns a listening socket; for a descriptor, whatever socket it is. */
 int path_listen(const char *path, struct error *err);
 
-/* A file that path_finish publishes. A descriptor is written in place, so it must be empty. */
+/* A file that path_finish publishes. An empty one that is there already is written in place, since
+ * it may be linked or mounted elsewhere. So is a descriptor, which must be empty. */
 int path_create(const char *path, struct draft *draft, struct error *err);
 int path_finish(struct draft *draft, struct error *err);
 /* True if the two would end up as one file, however their paths are spelled. */
 bool path_is_same(const struct draft *first, const struct draft *second);
+
+/* For logs and the like: appends to a file, which it may create, or writes to a FIFO that need have
+ * no reader yet. Writes never block. */
+int path_open_output(const char *path, struct error *err);
+
+/* Returns a stream socket that is connected. */
+int path_connect(const char *path, struct error *err);
+
+/* `name` is a tap's, or a descriptor. See tap_prepare. */
+int path_open_tap(const char *name, struct error *err);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 
 #define INTERRUPTS_KNOWN 0x0f
@@ -56,6 +57,7 @@ static uint8_t take_input(struct serial *serial)
 
     if (registers->input_count == 0)
         return 0;
+    serial->counts[SERIAL_READ]++;
     memmove(registers->input, registers->input + 1, --registers->input_count);
     if (registers->input_count == 0 && serial->room_fd >= 0)
         event_raise(serial->room_fd);
@@ -141,14 +143,29 @@ static bool write_register(struct serial *serial, unsigned offset, uint8_t value
     return false;
 }
 
+static bool is_within_limit(struct serial *serial)
+{
+    if (!limiter_limits(&serial->limiter))
+        return true;
+
+    int64_t now = clock_now();
+    if (limiter_ready_at(&serial->limiter) > now) {
+        serial->counts[SERIAL_OVER_LIMIT]++;
+        return false;
+    }
+    limiter_charge(&serial->limiter, 1, now);
+    return true;
+}
+
 void serial_write(struct serial *serial, unsigned offset, uint8_t value)
 {
     pthread_mutex_lock(&serial->lock);
-    bool output = write_register(serial, offset, value);
+    bool output = write_register(serial, offset, value) && is_within_limit(serial);
     pthread_mutex_unlock(&serial->lock);
 
-    if (output && write(serial->output_fd, &value, 1) < 0)
-        return; /* a guest runs on without its console */
+    /* A guest runs on without its console. */
+    if (output)
+        serial->counts[write(serial->output_fd, &value, 1) == 1 ? SERIAL_WRITTEN : SERIAL_LOST]++;
 }
 
 size_t serial_input_room(struct serial *serial)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "snapshot/state.h"
+#include "virtio/limiter.h"
 
 #define SERIAL_PORT_COUNT 8
 #define SERIAL_INPUT_MAX 64
@@ -17,19 +18,29 @@ struct serial_registers {
     uint8_t input[SERIAL_INPUT_MAX];
 };
 
+enum serial_counter {
+    SERIAL_READ,
+    SERIAL_WRITTEN,
+    SERIAL_LOST,
+    SERIAL_OVER_LIMIT,
+    SERIAL_COUNTERS
+};
+
 struct serial {
     pthread_mutex_t lock;
     struct serial_registers registers;
-    int output_fd;    /* borrowed */
-    int interrupt_fd; /* an eventfd */
-    int room_fd;      /* a borrowed eventfd, raised when the input runs empty; may be -1 */
+    int output_fd;          /* borrowed */
+    int interrupt_fd;       /* an eventfd */
+    int room_fd;            /* a borrowed eventfd, raised when the input runs empty; may be -1 */
+    struct limiter limiter; /* output that passes it is dropped */
+    _Atomic uint64_t counts[SERIAL_COUNTERS];
 };
 
 int serial_open(struct serial *serial, int output_fd, struct error *err);
 void serial_close(struct serial *serial);
 
 uint8_t serial_read(struct serial *serial, unsigned offset);
-/* Blocks while the output is full, so that nothing is lost. A signal drops the byte. */
+/* Waits while the output is full, unless that does not block. A signal drops the byte. */
 void serial_write(struct serial *serial, unsigned offset, uint8_t value);
 
 size_t serial_input_room(struct serial *serial);

@@ -1,11 +1,11 @@
-/* Saving a machine, and restoring one. */
+/* Saving a machine, in save.c, and restoring one, in restore.c. */
 #pragma once
 
 #include "vmm/machine.h"
 
-/* The machine must be paused. Each drive's top becomes a layer. */
+/* The machine must be paused. Each drive's top becomes a layer. For `diff`, see diff.h. */
 int snapshot_save(struct machine *machine, const char *state_path, const char *memory_path,
-                  struct error *err);
+                  bool diff, struct error *err);
 
 /* The machine must be paused, and may be resumed at once. Saves the state, and starts to send the
  * layer of memory's changes down a pipe. With `redo`, it has those of the last such layer too. */
@@ -15,7 +15,8 @@ int snapshot_stream(struct machine *machine, const char *state_path, const char 
 struct restore_options {
     const char *state_path, *memory_path;
     json_t *memory_layers; /* a list of paths; may be NULL */
-    bool track_dirty_pages;
+    bool paged;            /* `memory_path` is a pager's socket */
+    bool track_dirty_pages, clock_catches_up;
     json_t *drives;     /* a list of changes to the saved drives; may be NULL */
     json_t *interfaces; /* the same for its interfaces */
     json_t *vsock;      /* changes to the saved vsock; may be NULL */
@@ -25,3 +26,6 @@ struct restore_options {
  * snapshot is damaged, or does not fit this build or this host. */
 int snapshot_restore(struct machine *machine, const struct restore_options *options,
                      struct error *err);
+
+/* Checks a state file, and returns the version of its format. */
+int snapshot_version(const char *state_path, struct error *err);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "virtio/block.h"
 #include "vmm/paths.h"
@@ -34,11 +33,14 @@ static int add_layers(struct stack *stack, json_t *paths, struct error *err)
     return 0;
 }
 
+int stacks_image_flags(const struct drive_config *drive)
+{
+    return drive->read_only || drive->top ? O_RDONLY : O_RDWR;
+}
+
 int stacks_open_drive(struct stack *stack, const struct drive_config *drive, struct error *err)
 {
-    bool written_in_place = !drive->read_only && !drive->top;
-
-    TRY(add_file(stack, stack_open, drive->path, written_in_place ? O_RDWR : O_RDONLY, err));
+    TRY(add_file(stack, stack_open, drive->path, stacks_image_flags(drive), err));
     TRY(add_layers(stack, drive->layers, err));
     return drive->top ? add_file(stack, stack_add_top, drive->top, O_RDWR | O_CREAT, err) : 0;
 }
@@ -56,15 +58,6 @@ int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, u
                          "memory file %s has %" PRIu64 " bytes, but the machine has %" PRIu64,
                          image, stack->size, size);
     return add_layers(stack, layers, err) < 0 ? error_wrap(err, "a layer of memory") : 0;
-}
-
-static int find_drive(const struct config *config, const char *id, struct error *err)
-{
-    for (unsigned i = 0; i < config->drive_count; i++) {
-        if (strcmp(config->drives[i].id, id) == 0)
-            return (int)i;
-    }
-    return error_set(err, EINVAL, "the machine has no drive %s", id);
 }
 
 /* Describes the drive with the change's layer in the place of `count` from `first`. */
@@ -86,7 +79,7 @@ static int describe(struct config *config, const struct drive_config *drive,
 int stacks_push_top(struct devices *devices, struct config *config,
                     const struct stack_change *change, struct error *err)
 {
-    int number = find_drive(config, change->drive_id, err);
+    int number = config_find_drive(config, change->drive_id, err);
     TRY(number);
     AUTO_CLOSE int layer = open_file(change->layer, O_RDONLY, err);
     TRY(layer);
@@ -102,7 +95,7 @@ int stacks_push_top(struct devices *devices, struct config *config,
 int stacks_merge(struct devices *devices, struct config *config, const struct stack_change *change,
                  struct error *err)
 {
-    int number = find_drive(config, change->drive_id, err);
+    int number = config_find_drive(config, change->drive_id, err);
     TRY(number);
     int layer = open_file(change->layer, O_RDONLY, err);
     TRY(layer);
@@ -112,4 +105,17 @@ int stacks_merge(struct devices *devices, struct config *config, const struct st
                     err) < 0)
         return error_wrap(err, "drive %s", drive->id);
     return describe(config, drive, change, change->first, change->count, err);
+}
+
+int stacks_swap_image(struct device *device, const struct drive_config *drive, struct error *err)
+{
+    AUTO(stack_close) struct stack stack = {0};
+
+    if (drive->top || json_array_size(drive->layers) > 0)
+        return error_set(err, EINVAL, "drive %s has layers, which fit only its own image",
+                         drive->id);
+    if (stacks_open_drive(&stack, drive, err) < 0)
+        return error_wrap(err, "drive %s", drive->id);
+    block_replace(device, &stack);
+    return 0;
 }

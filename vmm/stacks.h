@@ -4,6 +4,8 @@
 #include "snapshot/stack.h"
 #include "vmm/devices.h"
 
+/* How a drive's image is opened. */
+int stacks_image_flags(const struct drive_config *drive);
 int stacks_open_drive(struct stack *stack, const struct drive_config *drive, struct error *err);
 
 /* `layers` is a list of paths, or NULL. Files of another size fail with EBADMSG. */
@@ -23,3 +25,6 @@ int stacks_push_top(struct devices *devices, struct config *config,
                     const struct stack_change *change, struct error *err);
 int stacks_merge(struct devices *devices, struct config *config, const struct stack_change *change,
                  struct error *err);
+
+/* Gives a drive that has no layers the image that its new description names. */
+int stacks_swap_image(struct device *device, const struct drive_config *drive, struct error *err);

@@ -5,8 +5,9 @@
 int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memory *memory,
                  struct error *err)
 {
-    struct bitmap *all[] = {&memory->dirty, &tracker->log, &tracker->freed, &tracker->last_written,
-                            &tracker->last_freed};
+    struct bitmap *all[] = {&memory->dirty,         &tracker->log,        &tracker->freed,
+                            &tracker->last_written, &tracker->last_freed, &tracker->owed_to_layer,
+                            &tracker->owed_to_image};
 
     /* KVM logs small pages anyway. Before 5.18, Linux let a huge page be written in place once the
      * view had exited, though the pipe still held it. */
@@ -25,6 +26,8 @@ void tracker_close(struct tracker *tracker)
     bitmap_close(&tracker->freed);
     bitmap_close(&tracker->last_written);
     bitmap_close(&tracker->last_freed);
+    bitmap_close(&tracker->owed_to_layer);
+    bitmap_close(&tracker->owed_to_image);
     *tracker = (struct tracker){0};
 }
 
@@ -34,13 +37,34 @@ void tracker_note_freed(struct tracker *tracker, uint64_t first, uint64_t end)
     vm_clear_log(tracker->vm, &tracker->log, first, end);
     bitmap_clear(&tracker->memory->dirty, first, end);
     bitmap_clear(&tracker->last_written, first, end);
+    bitmap_clear(&tracker->owed_to_layer, first, end);
     bitmap_set(&tracker->freed, first, end);
+}
+
+int tracker_collect_for_image(struct tracker *tracker, struct error *err)
+{
+    TRY(vm_read_log(tracker->vm, &tracker->log, err));
+    bitmap_merge(&tracker->memory->dirty, &tracker->log);
+    bitmap_merge(&tracker->owed_to_image, &tracker->memory->dirty);
+    return 0;
+}
+
+void tracker_settle_image(struct tracker *tracker)
+{
+    uint64_t pages = tracker->log.bits;
+
+    vm_clear_log(tracker->vm, &tracker->log, 0, pages);
+    bitmap_merge(&tracker->owed_to_layer, &tracker->memory->dirty);
+    bitmap_clear(&tracker->memory->dirty, 0, pages);
+    bitmap_clear(&tracker->owed_to_image, 0, pages);
+    tracker->layer_is_owed = true;
 }
 
 int tracker_collect(struct tracker *tracker, bool redo, struct error *err)
 {
-    TRY(vm_read_log(tracker->vm, &tracker->log, err));
-    bitmap_merge(&tracker->memory->dirty, &tracker->log);
+    TRY(tracker_collect_for_image(tracker, err));
+    if (tracker->layer_is_owed)
+        bitmap_merge(&tracker->memory->dirty, &tracker->owed_to_layer);
     if (redo) {
         bitmap_merge(&tracker->memory->dirty, &tracker->last_written);
         bitmap_merge(&tracker->freed, &tracker->last_freed);
@@ -53,4 +77,7 @@ void tracker_start_afresh(struct tracker *tracker)
     vm_clear_log(tracker->vm, &tracker->log, 0, tracker->log.bits);
     bitmap_hand_over(&tracker->memory->dirty, &tracker->last_written);
     bitmap_hand_over(&tracker->freed, &tracker->last_freed);
+    if (tracker->layer_is_owed)
+        bitmap_clear(&tracker->owed_to_layer, 0, tracker->log.bits);
+    tracker->layer_is_owed = false;
 }

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/seccomp.h"
+#include "base/text.h"
 #include "vmm/filters.h"
 
 #define KICK_SIGNAL SIGUSR1
@@ -58,9 +59,13 @@ static void *run_vcpu(void *argument)
 {
     struct vcpu *vcpu = argument;
     const struct vcpu_handlers *handlers = &vcpu->vcpus->handlers;
+    char name[16] = "vcpu";
     struct error err;
 
-    pthread_setname_np(pthread_self(), "vcpu");
+    /* Orchestrators find the threads by this name, to pin them. */
+    if (vcpu->vcpus->as_firecracker)
+        text_format(name, sizeof name, "fc_vcpu %u", vcpu->index);
+    pthread_setname_np(pthread_self(), name);
     if (vcpu->vcpus->confined && seccomp_confine(&filter_vcpu, &err) < 0) {
         log_failure(&err);
         _exit(EXIT_FAILURE);
@@ -150,7 +155,7 @@ static void on_kick(int signal)
     (void)signal;
 }
 
-int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
+int vcpus_start(struct vcpus *vcpus, bool confined, bool as_firecracker, struct error *err)
 {
     pthread_attr_t attributes;
     sigset_t others, before;
@@ -160,6 +165,7 @@ int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     vcpus->confined = confined;
+    vcpus->as_firecracker = as_firecracker;
 
     /* The threads inherit this mask. Other handlers make calls that only the main thread may. */
     sigfillset(&others);

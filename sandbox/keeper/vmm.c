@@ -24,7 +24,7 @@
 #define GUEST_CID 3
 #define BOOT_ARGS                                                                            \
     "console=ttyS0 quiet reboot=k panic=-1 pci=off clocksource=kvm-clock cryptomgr.notests " \
-    "audit=0 nowatchdog"
+    "audit=0 nowatchdog i8042.nokbd"
 
 /* The VMM's descriptors. The requests below name them by number. */
 enum {
@@ -123,6 +123,7 @@ static int boot(struct keeper *keeper, struct error *err)
 
     json_t *root = drive(&keeper->frozen);
     json_object_set_new(root, "is_root_device", json_true());
+    json_object_set_new(root, "io_engine", json_string("Async"));
     TRY(vmm_put(keeper, "PUT /drives/" VMM_DRIVE, root, err));
     TRY(vmm_put(keeper, "PUT /vsock",
                 json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", fd_path(FD_VSOCK)), err));

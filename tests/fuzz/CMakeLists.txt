@@ -11,7 +11,8 @@ function(fuzz_target name)
     add_executable(${name}_fuzz)
     target_link_libraries(${name}_fuzz PRIVATE ${name}_fuzz_object fuzz_support fakes ${ARGN})
     target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer
-      LINKER:--wrap=path_open,--wrap=path_listen,--wrap=path_create)
+      LINKER:--wrap=path_open,--wrap=path_listen,--wrap=path_create
+      LINKER:--wrap=path_open_output,--wrap=path_open_tap,--wrap=path_connect)
     add_test(NAME fuzz.${name}
       COMMAND ${name}_fuzz -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=60 -verbosity=0)
     set_tests_properties(fuzz.${name} PROPERTIES SKIP_RETURN_CODE 77)

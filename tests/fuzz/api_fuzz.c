@@ -19,6 +19,16 @@ static const struct {
     {"PUT /entropy", "{}"},
     {"PUT /balloon", "{'amount_mib':0,'deflate_on_oom':true,'free_page_reporting':true}"},
     {"PUT /drives/a", "{'drive_id':'a','path_on_host':'a','is_root_device':true}"},
+    {"PUT /network-interfaces/a", "{'iface_id':'a','host_dev_name':'fd:a','mtu':68,'rx_rate_"
+                                  "limiter':{'ops':{'size':1,'refill_time':1}}}"},
+    {"PUT /mmds/config",
+     "{'network_interfaces':['a'],'version':'V2','ipv4_address':'169.254.1.1'}"},
+    {"PUT /mmds", "{'a':{'b':[1,'c']}}"},
+    {"PATCH /mmds", "{'a':{'b':null}}"},
+    {"PUT /cpu-config", "{'msr_modifiers':[]}"},
+    {"PUT /logger", "{'level':'Off','module':'a::b','show_level':true}"},
+    {"PUT /metrics", "{'metrics_path':'m'}"},
+    {"PUT /serial", "{'rate_limiter':{'size':1,'refill_time':1}}"},
     {"PUT /descriptors/a", ""},
     {"PUT /actions", "{'action_type':'InstanceStart'}"},
     {"PATCH /vm", "{'state':'Paused'}"},
@@ -67,14 +77,16 @@ void fuzz_one(struct input input)
 {
     static struct machine machine;
     size_t step = 1 + input_number(&input, 1);
-    struct api api = {&machine, "fuzz"};
+    struct api api = {&machine, "fuzz", METRICS_INIT};
     struct http_server server;
     struct error err;
     int ends[2];
 
     MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    MUST(machine_init(&machine, "no-kvm", &err) == 0);
-    MUST(http_open(&server, ends[0], &machine.loop, handle, &api, &err) == 0);
+    MUST(machine_init(&machine, &(struct machine_options){"no-kvm", .serial_fd = STDOUT_FILENO},
+                      &err) == 0);
+    machine.mmds.size_max = 256;
+    MUST(http_open(&server, ends[0], &machine.loop, handle, &api, HTTP_BODY_MAX, &err) == 0);
     while (input.size > 0) {
         struct input piece = input_take(&input, step);
 
@@ -88,5 +100,8 @@ void fuzz_one(struct input input)
     close(ends[1]);
     http_close(&server);
     loop_close(&machine.loop);
+    metrics_close(&api.metrics);
+    mmds_close(&machine.mmds);
+    claims_close(&machine.claims);
     config_free(&machine.config);
 }

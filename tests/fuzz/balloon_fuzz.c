@@ -2,7 +2,7 @@
 #include "tests/fuzz/script.h"
 #include "virtio/balloon.h"
 
-#define REPORT_QUEUE 2
+#define REPORT_QUEUE 3
 
 static void check(struct guest_memory *memory, uint64_t first, uint64_t end)
 {
@@ -15,7 +15,9 @@ static void plug(struct driver *guest)
     struct error err;
 
     guest->memory.on_discard = check;
-    MUST(balloon_create(&guest->host, true, &guest->device, &err) == 0);
+    MUST(balloon_create(&guest->host,
+                        &(struct balloon_options){{.polling_seconds = 1}, .reporting = true},
+                        &guest->device, &err) == 0);
 }
 
 static void report(struct driver *guest, struct input *input)

@@ -22,7 +22,7 @@ void fuzz_one(struct input input)
     if (config_parse(&config, input.data, input.size, &err) < 0)
         return;
     MUST(config.vcpu_count >= 1 && config.vcpu_count <= VCPUS_MAX);
-    MUST(config.drive_count <= DRIVES_MAX);
+    MUST(config.drive_count <= DEVICES_MAX);
     for (unsigned i = 1; i < config.drive_count; i++)
         MUST(!config.drives[i].is_root);
 

@@ -8,6 +8,9 @@ int refuse_open(const char *path, int flags, struct error *err) __asm__("__wrap_
 int refuse_listen(const char *path, struct error *err) __asm__("__wrap_path_listen");
 int refuse_create(const char *path, struct draft *draft,
                   struct error *err) __asm__("__wrap_path_create");
+int refuse_output(const char *path, struct error *err) __asm__("__wrap_path_open_output");
+int refuse_tap(const char *name, struct error *err) __asm__("__wrap_path_open_tap");
+int refuse_connect(const char *path, struct error *err) __asm__("__wrap_path_connect");
 
 static int refuse(const char *path, struct error *err)
 {
@@ -28,5 +31,20 @@ int refuse_listen(const char *path, struct error *err)
 int refuse_create(const char *path, struct draft *draft, struct error *err)
 {
     (void)draft;
+    return refuse(path, err);
+}
+
+int refuse_output(const char *path, struct error *err)
+{
+    return refuse(path, err);
+}
+
+int refuse_tap(const char *name, struct error *err)
+{
+    return refuse(name, err);
+}
+
+int refuse_connect(const char *path, struct error *err)
+{
     return refuse(path, err);
 }

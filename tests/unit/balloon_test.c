@@ -24,7 +24,8 @@ static uint8_t *start(void)
 {
     driver_open(&guest, 4 * MIB);
     guest.memory.on_discard = note;
-    assert_ok(balloon_create(&guest.host, true, &guest.device, &err));
+    assert_ok(balloon_create(&guest.host, &(struct balloon_options){.reporting = true},
+                             &guest.device, &err));
     driver_start(&guest, guest.device->offered);
     return memset(driver_at(&guest, AT), 1, MIB);
 }

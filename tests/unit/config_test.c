@@ -33,23 +33,24 @@ TEST(an_empty_description_is_the_smallest_machine)
 {
     assert_ok(load("{}"));
     ck_assert(config.vcpu_count == 1 && config.memory_mib == 128);
-    ck_assert(!config.kernel_path && !config.vsock_path && !config.entropy && !config.drive_count);
+    ck_assert(!config.kernel_path && !config.vsock_path && !config.has_entropy &&
+              !config.drive_count);
 }
 
 TEST(a_full_description_is_read_with_the_root_drive_first)
 {
     assert_ok(load("{'machine-config':{'vcpu_count':32, 'mem_size_mib':8192, 'smt':false},"
                    "'boot-source':{'kernel_image_path':'k', 'initrd_path':null, 'boot_args':''},"
-                   "'drives':[{" DATA_DRIVE ", 'io_engine':'Sync', 'cache_type':'Writeback'},"
+                   "'drives':[{" DATA_DRIVE ", 'io_engine':'Async', 'cache_type':'Writeback'},"
                    "{" ROOT_DRIVE ", 'layers':['a','b'], 'top':'t'}],"
                    "'vsock':{'guest_cid':3, 'uds_path':'v'}, 'entropy':{}}"));
-    ck_assert(config.vcpu_count == 32 && config.memory_mib == 8192 && config.entropy);
+    ck_assert(config.vcpu_count == 32 && config.memory_mib == 8192 && config.has_entropy);
     ck_assert(config.kernel_path && !config.initrd_path && config.guest_cid == 3);
     ck_assert_uint_eq(config.drive_count, 2);
     ck_assert_str_eq(config.drives[0].top, "t");
-    ck_assert_int_eq(config.drives[0].io_engine, ENGINE_ASYNC);
+    ck_assert_int_eq(config.drives[0].io_engine, ENGINE_SYNC);
     ck_assert_str_eq(config.drives[1].id, "data");
-    ck_assert_int_eq(config.drives[1].io_engine, ENGINE_SYNC);
+    ck_assert_int_eq(config.drives[1].io_engine, ENGINE_ASYNC);
     ck_assert_int_eq(config.drives[1].cache_type, CACHE_WRITEBACK);
 }
 
@@ -59,8 +60,15 @@ static const struct {
     {"{'machine':{}}", "\"machine\" is not a supported field"},
     {"{'machine-config':{'vcpu_count':0, 'mem_size_mib':2}}", "machine-config: \"vcpu_count\""},
     {"{'machine-config':{'vcpu_count':33, 'mem_size_mib':2}}", "from 1 to 32"},
-    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':1}}", "mem_size_mib"},
-    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':2, 'smt':true}}", "not supported"},
+    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':0}}", "mem_size_mib"},
+    {"{'machine-config':{'vcpu_count':3, 'mem_size_mib':2, 'smt':true}}", "1 or even"},
+    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':3, 'huge_pages':'2M'}}", "must be even"},
+    {"{'balloon':{'amount_mib':129, 'deflate_on_oom':true}}", "does not fit in 128 MiB"},
+    {"{'entropy':{'rate_limiter':{'ops':{'size':1}}}}", "rate_limiter: ops: \"refill_time\""},
+    {"{'mmds-config':{'network_interfaces':[]}}", "at least one"},
+    {"{'mmds-config':{'network_interfaces':['a']}}", "has no interface a"},
+    {"{'mmds-config':{'network_interfaces':['a'], 'ipv4_address':'169.254.0.255'}}",
+     "must be from"},
     {"{'boot-source':{'boot_args':'quiet'}}", "\"kernel_image_path\" is missing"},
     {"{'vsock':{'guest_cid':2, 'uds_path':'v'}}", "vsock: \"guest_cid\""},
     {"{'vsock':{'guest_cid':4294967295, 'uds_path':'v'}}", "vsock: \"guest_cid\""},
@@ -84,6 +92,32 @@ TEST_EACH(a_fault_is_named_and_changes_nothing, faults)
     assert_ok(load("{'boot-source':{'kernel_image_path':'before'}}"));
     assert_fails(load(faults[row].text), EINVAL, faults[row].message);
     ck_assert_str_eq(config.kernel_path, "before");
+}
+
+TEST(what_is_left_out_passes_only_if_it_asks_for_nothing)
+{
+    assert_ok(load("{'pmem':[], 'memory-hotplug':null, 'cpu-config':{'msr_modifiers':[]}}"));
+    assert_fails(load("{'pmem':[{}]}"), ENOTSUP, "not supported: Dayfly has no pmem");
+    assert_fails(load("{'cpu-config':{'kvm_capabilities':['!56']}}"), ENOTSUP, "CPU templates");
+    assert_fails(load("{'cpu-config':'template.json'}"), ENOTSUP, "CPU templates");
+}
+
+TEST(the_report_loads_and_is_reported_the_same)
+{
+    assert_ok(load("{'boot-source':{'kernel_image_path':'k'}, 'entropy':{},"
+                   "'drives':[{" DATA_DRIVE
+                   ", 'rate_limiter':{'ops':{'size':1, 'refill_time':2}}}],"
+                   "'network-interfaces':[{" INTERFACE ", 'mtu':9000}],"
+                   "'balloon':{'amount_mib':1, 'deflate_on_oom':true},"
+                   "'mmds-config':{'network_interfaces':['eth0']}}"));
+
+    AUTO_JSON *first = config_describe(&config);
+    assert_ok(config_load(&config, first, &err));
+
+    AUTO_JSON *second = config_describe(&config);
+    ck_assert(json_equal(first, second));
+    ck_assert(config.interfaces[0].has_mmds && config.interfaces[0].mtu == 9000);
+    ck_assert_uint_eq(config.drives[0].limiter.buckets[BUCKET_OPERATIONS].refill_ms, 2);
 }
 
 static int change(const char *section, const char *text, enum config_change how)
@@ -129,30 +163,31 @@ TEST(drives_are_added_up_to_the_limit_and_replaced_by_id)
 {
     char drive[128];
 
-    for (int i = 0; i <= DRIVES_MAX; i++) {
+    for (int i = 0; i <= DEVICES_MAX; i++) {
         text_format(drive, sizeof drive,
                     "{'drive_id':'d%d', 'path_on_host':'old', 'is_root_device':false}", i);
-        ck_assert_int_eq(change_drive(drive, CONFIG_REPLACE), i < DRIVES_MAX ? 0 : -1);
+        ck_assert_int_eq(change_drive(drive, CONFIG_REPLACE), i < DEVICES_MAX ? 0 : -1);
     }
     assert_ok(change_drive("{'drive_id':'d3', 'path_on_host':'new'}", CONFIG_MERGE));
-    ck_assert_uint_eq(config.drive_count, DRIVES_MAX);
+    ck_assert_uint_eq(config.drive_count, DEVICES_MAX);
     ck_assert_str_eq(config.drives[3].path, "new");
+    assert_fails(change("entropy", "{}", CONFIG_REPLACE), EINVAL, "at most 18 devices");
 }
 
 TEST(interfaces_are_added_up_to_the_limit_and_changed_by_id)
 {
     char text[128];
 
-    for (int i = 0; i <= INTERFACES_MAX; i++) {
+    for (int i = 0; i <= DEVICES_MAX; i++) {
         text_format(text, sizeof text,
                     "{'iface_id':'eth%d', 'host_dev_name':'old', 'guest_mac':'02:aB:00:00:00:01'}",
                     i);
         ck_assert_int_eq(config_change_interface(&config, json(text), CONFIG_REPLACE, &err),
-                         i < INTERFACES_MAX ? 0 : -1);
+                         i < DEVICES_MAX ? 0 : -1);
     }
     assert_ok(config_change_interface(&config, json("{'iface_id':'eth1', 'host_dev_name':'new'}"),
                                       CONFIG_MERGE, &err));
-    ck_assert_uint_eq(config.interface_count, INTERFACES_MAX);
+    ck_assert_uint_eq(config.interface_count, DEVICES_MAX);
     ck_assert_str_eq(config.interfaces[0].tap, "old");
     ck_assert_str_eq(config.interfaces[1].tap, "new");
     ck_assert_str_eq(config.interfaces[1].mac, "02:aB:00:00:00:01");

@@ -109,7 +109,7 @@ TEST_EACH(every_leaf_tells_of_the_same_cores_in_one_socket, sizes)
     unsigned count = sizes[row].count, last = count - 1;
     struct cpuid cpuid = sample;
 
-    cpuid_set_topology(&cpuid, last, count);
+    cpuid_set_topology(&cpuid, last, count, 1);
     ck_assert_uint_eq(leaf(&cpuid, 1, 0)->ebx, last << 24 | count << 16 | 0x800);
     ck_assert_uint_eq(leaf(&cpuid, 0x80000008, 0)->ecx, sizes[row].id_bits << 12 | last);
     ck_assert_uint_eq(leaf(&cpuid, 0x8000001e, 0)->eax, last);
@@ -128,7 +128,7 @@ TEST(cores_share_only_the_last_cache_and_the_list_still_ends)
 {
     struct cpuid cpuid = sample;
 
-    cpuid_set_topology(&cpuid, 0, 4);
+    cpuid_set_topology(&cpuid, 0, 4, 1);
     ck_assert_uint_eq(leaf(&cpuid, 4, 0)->eax, 3 << 26 | CACHE(2));
     ck_assert_uint_eq(leaf(&cpuid, 4, 1)->eax, 3 << 26 | 3 << 14 | CACHE(3));
     ck_assert_uint_eq(leaf(&cpuid, 4, 2)->eax, 0);
@@ -139,6 +139,6 @@ TEST(a_full_table_does_not_overflow)
     struct cpuid cpuid = sample;
 
     cpuid.count = CPUID_LEAVES_MAX;
-    cpuid_set_topology(&cpuid, 0, 2);
+    cpuid_set_topology(&cpuid, 0, 2, 1);
     ck_assert_uint_eq(cpuid.count, CPUID_LEAVES_MAX);
 }

@@ -34,7 +34,7 @@ static int dial(void)
     if (!server.loop) {
         assert_ok(loop_open(&loop, &err));
         assert_ok(http_open(&server, socket_listen(AT_FDCWD, "api", SOCK_STREAM, &err), &loop, echo,
-                            NULL, &err));
+                            NULL, HTTP_BODY_MAX, &err));
     }
 
     int client = socket_connect(AT_FDCWD, "api", SOCK_STREAM | SOCK_NONBLOCK, &err);

@@ -116,19 +116,18 @@ TEST_EACH(a_damaged_bzimage_is_refused, setup_damage)
     assert_damage_is_refused(&image, sizeof image, &setup_damage[row]);
 }
 
-static int boot(struct config config, uint64_t memory_size, size_t initrd_size)
+static int boot(uint64_t memory_size, size_t initrd_size)
 {
+    static const struct config config = {.kernel_path = "kernel", .initrd_path = "initrd"};
     static char initrd[MEMORY];
     struct fake_bzimage image = fake_bzimage();
     uint64_t entry;
 
     text_copy(initrd, sizeof initrd, "the initrd");
-    config.kernel_path = "kernel";
-    config.initrd_path = "initrd";
     assert_ok(file_replace(AT_FDCWD, "kernel", &image, sizeof image, &err));
     assert_ok(file_replace(AT_FDCWD, "initrd", initrd, initrd_size, &err));
     driver_open(&guest, memory_size);
-    return boot_load(&guest.memory, &config, &entry, &err);
+    return boot_load(&guest.memory, &config, "quiet", &entry, &err);
 }
 
 static const struct boot_params *params(void)
@@ -140,15 +139,15 @@ TEST(the_initrd_goes_above_the_kernel_or_not_at_all)
 {
     size_t room = MEMORY - FAKE_KERNEL_ADDRESS - FAKE_KERNEL_SPAN;
 
-    assert_ok(boot((struct config){0}, MEMORY, room - PAGE_BYTES));
+    assert_ok(boot(MEMORY, room - PAGE_BYTES));
     ck_assert_uint_ge(params()->hdr.ramdisk_image, FAKE_KERNEL_ADDRESS + FAKE_KERNEL_SPAN);
     ck_assert_str_eq(driver_at(&guest, params()->hdr.ramdisk_image), "the initrd");
-    assert_fails(boot((struct config){0}, MEMORY, room + 1), ENOMEM, "does not fit");
+    assert_fails(boot(MEMORY, room + 1), ENOMEM, "does not fit");
 }
 
 TEST(memory_past_the_hole_is_listed_above_4_gib)
 {
-    assert_ok(boot((struct config){0}, 3 * GIB + MIB, 16));
+    assert_ok(boot(3 * GIB + MIB, 16));
 
     struct boot_e820_entry low = params()->e820_table[params()->e820_entries - 2];
     struct boot_e820_entry high = params()->e820_table[params()->e820_entries - 1];
@@ -156,13 +155,8 @@ TEST(memory_past_the_hole_is_listed_above_4_gib)
     ck_assert_uint_le(params()->hdr.ramdisk_image, INT32_MAX - 16);
 }
 
-TEST(the_root_drive_leads_the_command_line_which_is_never_cut)
+TEST(the_kernel_finds_its_command_line)
 {
-    static char longest[BOOT_ARGS_MAX + 1];
-    struct config config = {.boot_args = "quiet", .drives = {{.is_root = true}}, .drive_count = 1};
-
-    assert_ok(boot(config, MEMORY, 16));
-    ck_assert_str_eq(driver_at(&guest, params()->hdr.cmd_line_ptr), "root=/dev/vda rw quiet");
-    config.boot_args = memset(longest, 'x', BOOT_ARGS_MAX);
-    assert_fails(boot(config, MEMORY, 16), E2BIG, "command line");
+    assert_ok(boot(MEMORY, 16));
+    ck_assert_str_eq(driver_at(&guest, params()->hdr.cmd_line_ptr), "quiet");
 }

@@ -16,7 +16,7 @@ struct http_client {
     struct watch socket;
     int64_t last_heard;
     http_parser parser;
-    const char *fault; /* why the request was refused before its end */
+    char fault[64]; /* why the request was refused before its end */
 
     char header[32]; /* the start of the header being read, as "name:value" */
     bool in_value, expects_continue;
@@ -24,10 +24,12 @@ struct http_client {
     char *output; /* while this waits to be sent, no further request is parsed */
     size_t output_size, output_sent;
     bool closing;
+    bool draining; /* a client that is cut off in mid-request may never read why */
 
     size_t input_size, input_parsed;
     char input[4 * KIB];
     struct http_request request;
+    char body[];
 };
 
 static void client_close(struct http_client *client)
@@ -39,16 +41,18 @@ static void client_close(struct http_client *client)
     free(client);
 }
 
-static void respond(struct http_client *client, int status, const char *body)
+static void respond(struct http_client *client, struct http_response response)
 {
+    const char *body = response.body;
     char entity[80] = "";
 
     if (body)
         text_format(entity, sizeof entity,
                     "Content-Type: application/json\r\nContent-Length: %zu\r\n", strlen(body));
 
-    int size = asprintf(&client->output, "HTTP/1.1 %d %s\r\n%s%s\r\n%s", status,
-                        http_status_str((enum http_status)status),
+    int size = asprintf(&client->output, "HTTP/1.1 %d %s\r\n%s%s%s\r\n%s", response.status,
+                        http_status_str((enum http_status)response.status),
+                        response.deprecated ? "Deprecation: true\r\n" : "",
                         client->closing ? "Connection: close\r\n" : "", entity, body ? body : "");
     if (size < 0) {
         client->output = NULL;
@@ -60,7 +64,9 @@ static void respond(struct http_client *client, int status, const char *body)
 
 static int refuse(http_parser *parser, const char *fault)
 {
-    ((struct http_client *)parser->data)->fault = fault;
+    struct http_client *client = parser->data;
+
+    text_copy(client->fault, sizeof client->fault, fault);
     return -1;
 }
 
@@ -110,20 +116,24 @@ static int on_header_value(http_parser *parser, const char *text, size_t size)
     return 0;
 }
 
-static const char body_too_large[] = "the body is larger than 51200 bytes";
-_Static_assert(HTTP_BODY_MAX == 51200, "the message gives the limit");
+static int refuse_body(struct http_client *client)
+{
+    text_format(client->fault, sizeof client->fault, "the body is larger than %zu bytes",
+                client->server->body_max);
+    return -1;
+}
 
 static int on_head_end(http_parser *parser)
 {
     struct http_client *client = parser->data;
 
     end_header(client);
-    if (parser->flags & F_CONTENTLENGTH && parser->content_length > HTTP_BODY_MAX)
-        return refuse(parser, body_too_large);
+    if (parser->flags & F_CONTENTLENGTH && parser->content_length > client->server->body_max)
+        return refuse_body(client);
     if (parser->upgrade)
         return refuse(parser, "the connection cannot be upgraded");
     if (client->expects_continue) {
-        respond(client, HTTP_STATUS_CONTINUE, NULL);
+        respond(client, (struct http_response){HTTP_STATUS_CONTINUE});
         http_parser_pause(parser, true);
     }
     return 0;
@@ -131,10 +141,11 @@ static int on_head_end(http_parser *parser)
 
 static int on_body(http_parser *parser, const char *data, size_t size)
 {
-    struct http_request *request = &((struct http_client *)parser->data)->request;
+    struct http_client *client = parser->data;
+    struct http_request *request = &client->request;
 
-    if (size > HTTP_BODY_MAX - request->body_size)
-        return refuse(parser, body_too_large);
+    if (size > client->server->body_max - request->body_size)
+        return refuse_body(client);
     memcpy(request->body + request->body_size, data, size);
     request->body_size += size;
     return 0;
@@ -149,7 +160,7 @@ static int on_end(http_parser *parser)
     struct http_response response =
         client->server->handle(client->server->context, &client->request);
     client->closing = !http_should_keep_alive(parser);
-    respond(client, response.status, response.body);
+    respond(client, response);
     free(response.body);
     http_parser_pause(parser, true);
     return 0;
@@ -180,11 +191,20 @@ static void parse_input(struct http_client *client)
     if (parser->http_errno == HPE_OK || parser->http_errno == HPE_PAUSED)
         return;
 
-    /* Both kinds of text are constants that need no escaping. */
+    /* Neither kind of text needs escaping. */
     text_format(body, sizeof body, "{\"fault_message\":\"bad HTTP request: %s\"}",
-                client->fault ? client->fault : http_errno_description(parser->http_errno));
-    client->closing = true;
-    respond(client, HTTP_STATUS_BAD_REQUEST, body);
+                client->fault[0] ? client->fault : http_errno_description(parser->http_errno));
+    client->closing = client->draining = true;
+    respond(client, (struct http_response){HTTP_STATUS_BAD_REQUEST, body});
+}
+
+/* Returns the events to wait for next, or 0 once the client has sent all. */
+static uint32_t drain(struct http_client *client)
+{
+    ssize_t count = recv(client->socket.fd, client->input, sizeof client->input, 0);
+
+    shutdown(client->socket.fd, SHUT_WR);
+    return count > 0 || (count < 0 && errno == EAGAIN) ? EPOLLIN : 0;
 }
 
 /* Returns the events to wait for next, or 0 when the client is done with. */
@@ -204,7 +224,7 @@ static uint32_t advance(struct http_client *client)
                 client->output = NULL;
             }
         } else if (client->closing) {
-            return 0;
+            return client->draining ? drain(client) : 0;
         } else if (client->input_parsed < client->input_size) {
             parse_input(client);
         } else if (has_read) {
@@ -231,24 +251,34 @@ static void on_client(struct watch *watch, uint32_t events)
         client_close(client);
 }
 
-static size_t make_room(struct http_server *server)
+static void close_quietest(struct http_server *server)
 {
-    size_t quietest = 0;
+    struct http_client *quietest = NULL;
 
     for (size_t i = 0; i < HTTP_CLIENTS_MAX; i++) {
-        if (!server->clients[i])
-            return i;
-        if (server->clients[i]->last_heard < server->clients[quietest]->last_heard)
-            quietest = i;
+        struct http_client *client = server->clients[i];
+
+        if (client && (!quietest || client->last_heard < quietest->last_heard))
+            quietest = client;
     }
-    client_close(server->clients[quietest]);
-    return quietest;
+    if (quietest)
+        client_close(quietest);
+}
+
+static size_t make_room(struct http_server *server)
+{
+    for (;; close_quietest(server)) {
+        for (size_t i = 0; i < HTTP_CLIENTS_MAX; i++) {
+            if (!server->clients[i])
+                return i;
+        }
+    }
 }
 
 static int add_client(struct http_server *server, int fd)
 {
     /* The buffers are left as they come, so that only the pages in use are ever touched. */
-    struct http_client *client = malloc(sizeof *client);
+    struct http_client *client = malloc(sizeof *client + server->body_max);
 
     if (!client) {
         close(fd);
@@ -256,6 +286,7 @@ static int add_client(struct http_server *server, int fd)
     }
     memset(client, 0, offsetof(struct http_client, input));
     client->request.fds.count = 0;
+    client->request.body = client->body;
     client->server = server;
     client->slot = make_room(server);
     client->socket = (struct watch){fd, on_client};
@@ -273,19 +304,22 @@ static int add_client(struct http_server *server, int fd)
 
 static void on_listener(struct watch *watch, uint32_t events)
 {
+    struct http_server *server = CONTAINER_OF(watch, struct http_server, listener);
     int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     (void)events;
     if (fd >= 0)
-        add_client(CONTAINER_OF(watch, struct http_server, listener), fd);
+        add_client(server, fd);
+    else if (errno == EMFILE)
+        close_quietest(server);
 }
 
 int http_open(struct http_server *server, int fd, struct loop *loop, http_handler *handle,
-              void *context, struct error *err)
+              void *context, size_t body_max, struct error *err)
 {
     int listening;
 
-    *server = (struct http_server){loop, handle, context, .listener = {fd, on_listener}};
+    *server = (struct http_server){loop, handle, context, body_max, .listener = {fd, on_listener}};
     http_parser_set_max_header_size(HTTP_HEAD_MAX);
     if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening}) < 0 ||
         fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||

@@ -8,7 +8,7 @@
 
 #define HTTP_HEAD_MAX (8 * KIB)
 #define HTTP_PATH_MAX 256
-#define HTTP_BODY_MAX (50 * KIB)
+#define HTTP_BODY_MAX (50 * KIB) /* by default */
 /* One more client takes the place of the one that has been silent longest. */
 #define HTTP_CLIENTS_MAX 16
 
@@ -17,12 +17,13 @@ struct http_request {
     char path[HTTP_PATH_MAX];
     size_t body_size;
     struct fd_list fds; /* sent with it; those that the handler leaves are closed */
-    char body[HTTP_BODY_MAX];
+    char *body;
 };
 
 struct http_response {
     int status;
     char *body; /* JSON from malloc, or NULL */
+    bool deprecated;
 };
 
 typedef struct http_response http_handler(void *context, struct http_request *request);
@@ -31,11 +32,12 @@ struct http_server {
     struct loop *loop;
     http_handler *handle;
     void *context;
+    size_t body_max;
     struct watch listener;
     struct http_client *clients[HTTP_CLIENTS_MAX];
 };
 
 /* Takes `fd` over: a listening socket, or a connected one, which is then the only client. */
 int http_open(struct http_server *server, int fd, struct loop *loop, http_handler *handle,
-              void *context, struct error *err);
+              void *context, size_t body_max, struct error *err);
 void http_close(struct http_server *server);

@@ -3,147 +3,92 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "vmm/api/call.h"
-#include "vmm/paths.h"
-
-static int get_instance(struct call *call, struct error *err)
-{
-    enum machine_state state = call->machine->state;
-    const char *name = state == MACHINE_NOT_STARTED ? "Not started"
-                       : state == MACHINE_PAUSED    ? "Paused"
-                                                    : "Running";
-
-    (void)err;
-    call->reply = json_pack("{ssssssss}", "app_name", "Dayfly", "id", call->api->instance_id,
-                            "state", name, "vmm_version", DAYFLY_VERSION);
-    return 0;
-}
-
-static int get_config(struct call *call, struct error *err)
-{
-    (void)err;
-    call->reply = config_describe(&call->machine->config);
-    return 0;
-}
-
-static int get_machine_config(struct call *call, struct error *err)
-{
-    AUTO_JSON *all = config_describe(&call->machine->config);
-
-    (void)err;
-    call->reply = json_incref(json_object_get(all, "machine-config"));
-    return 0;
-}
-
-/* A section of the description is named as its route is. */
-static int change_section(struct call *call, struct error *err)
-{
-    bool patch = strcmp(call->request->method, "PATCH") == 0;
-
-    return config_change_section(&call->machine->config, call->request->path + 1, call->body,
-                                 patch ? CONFIG_MERGE : CONFIG_REPLACE, err);
-}
-
-static int check_id(const struct call *call, const char *key, const char *noun, struct error *err)
-{
-    const char *id = json_string_value(json_object_get(call->body, key));
-
-    if (id && strcmp(id, call->id) != 0)
-        return error_set(err, EINVAL, "the path names %s %s, but the body %s", noun, call->id, id);
-    return 0;
-}
-
-static int put_drive(struct call *call, struct error *err)
-{
-    TRY(check_id(call, "drive_id", "drive", err));
-    return config_change_drive(&call->machine->config, call->body, CONFIG_REPLACE, err);
-}
-
-static int put_interface(struct call *call, struct error *err)
-{
-    TRY(check_id(call, "iface_id", "interface", err));
-    return config_change_interface(&call->machine->config, call->body, CONFIG_REPLACE, err);
-}
-
-static int put_descriptor(struct call *call, struct error *err)
-{
-    struct fd_list *sent = &call->request->fds;
-
-    if (sent->count != 1)
-        return error_set(err, EINVAL, "send exactly one descriptor with the request");
-    return path_name_descriptor(call->id, sent->fds[--sent->count], err);
-}
-
-/* Reads a body that has one field, and returns the index of its value. */
-static int read_choice(struct call *call, const char *name, const char *const *choices,
-                       struct error *err)
-{
-    const struct field fields[] = {{name, FIELD_CHOICE, 0, true, .choices = choices}, {0}};
-    unsigned choice;
-
-    TRY(json_read_fields(call->body, fields, &choice, err));
-    return (int)choice;
-}
-
-static int put_action(struct call *call, struct error *err)
-{
-    TRY(read_choice(call, "action_type", (const char *[]){"InstanceStart", NULL}, err));
-    return machine_boot(call->machine, err);
-}
-
-static int patch_vm(struct call *call, struct error *err)
-{
-    int resume = read_choice(call, "state", (const char *[]){"Paused", "Resumed", NULL}, err);
-
-    TRY(resume);
-    if (resume)
-        machine_resume(call->machine);
-    else
-        machine_pause(call->machine);
-    return 0;
-}
+#include "vmm/logger.h"
 
 enum {
-    BEFORE_START = 1 << 0,
-    AFTER_START = 1 << 1,
-    ALWAYS = BEFORE_START | AFTER_START,
-    BODY = 1 << 2,
+    BEFORE = 1 << 0, /* the start */
+    AFTER = 1 << 1,
+    ALWAYS = BEFORE | AFTER,
+    BODY = 1 << 2, /* an object */
 };
 
 static const struct route {
     const char *method, *path;
     unsigned flags;
-    int (*run)(struct call *call, struct error *err);
+    route_handler *run;
+    const char *metric;
 } routes[] = {
-    {"GET", "/", ALWAYS, get_instance},
-    {"GET", "/vm/config", ALWAYS, get_config},
-    {"GET", "/machine-config", ALWAYS, get_machine_config},
-    {"PUT", "/machine-config", BEFORE_START | BODY, change_section},
-    {"PATCH", "/machine-config", BEFORE_START | BODY, change_section},
-    {"PUT", "/boot-source", BEFORE_START | BODY, change_section},
-    {"PUT", "/vsock", BEFORE_START | BODY, change_section},
-    {"PUT", "/entropy", BEFORE_START | BODY, change_section},
-    {"PUT", "/balloon", BEFORE_START | BODY, change_section},
-    {"PUT", "/drives/", BEFORE_START | BODY, put_drive},
-    {"PUT", "/network-interfaces/", BEFORE_START | BODY, put_interface},
-    {"PUT", "/descriptors/", ALWAYS, put_descriptor},
-    {"PUT", "/actions", BEFORE_START | BODY, put_action},
-    {"PATCH", "/vm", AFTER_START | BODY, patch_vm},
-    {"PUT", "/snapshot/create", AFTER_START | BODY, route_create_snapshot},
-    {"PUT", "/snapshot/stream", AFTER_START | BODY, route_stream_snapshot},
-    {"PUT", "/snapshot/load", BEFORE_START | BODY, route_load_snapshot},
-    {"PUT", "/layers/push", AFTER_START | BODY, route_push_layer},
-    {"PUT", "/layers/merge", AFTER_START | BODY, route_merge_layers},
+    {"GET", "/", ALWAYS, route_get_instance, "instance_info"},
+    {"GET", "/version", ALWAYS, route_get_version, "vmm_version"},
+    {"GET", "/vm/config", ALWAYS, route_get_config},
+    {"PATCH", "/vm", AFTER | BODY, route_patch_vm},
+    {"PUT", "/actions", ALWAYS | BODY, route_put_action, "actions"},
+    {"GET", "/machine-config", ALWAYS, route_get_section, "machine_cfg"},
+    {"PUT", "/machine-config", BEFORE | BODY, route_put_section, "machine_cfg"},
+    {"PATCH", "/machine-config", BEFORE | BODY, route_patch_machine, "machine_cfg"},
+    {"PUT", "/cpu-config", BEFORE | BODY, route_put_cpu_config, "cpu_cfg"},
+    {"PUT", "/boot-source", BEFORE | BODY, route_put_section, "boot_source"},
+    {"PUT", "/drives/", BEFORE | BODY, route_put_drive, "drive"},
+    {"PATCH", "/drives/", AFTER | BODY, route_patch_drive, "drive"},
+    {"PUT", "/network-interfaces/", BEFORE | BODY, route_put_interface, "network"},
+    {"PATCH", "/network-interfaces/", AFTER | BODY, route_patch_interface, "network"},
+    {"PUT", "/vsock", BEFORE | BODY, route_put_section, "vsock"},
+    {"PUT", "/entropy", BEFORE | BODY, route_put_section},
+    {"GET", "/balloon", ALWAYS, route_get_section},
+    {"PUT", "/balloon", BEFORE | BODY, route_put_section},
+    {"PATCH", "/balloon", AFTER | BODY, route_patch_balloon},
+    {"GET", "/balloon/statistics", AFTER, route_get_statistics},
+    {"PATCH", "/balloon/statistics", AFTER | BODY, route_patch_statistics},
+    {"PUT", "/logger", BEFORE | BODY, route_put_logger, "logger"},
+    {"PUT", "/metrics", BEFORE | BODY, route_put_metrics, "metrics"},
+    {"PUT", "/serial", BEFORE | BODY, route_put_serial, "serial"},
+    {"GET", "/mmds", ALWAYS, route_get_mmds, "mmds"},
+    {"PUT", "/mmds", ALWAYS, route_change_mmds, "mmds"},
+    {"PATCH", "/mmds", ALWAYS, route_change_mmds, "mmds"},
+    {"PUT", "/mmds/config", BEFORE | BODY, route_put_section, "mmds"},
+    {"PUT", "/snapshot/create", AFTER | BODY, route_create_snapshot},
+    {"PUT", "/snapshot/load", BEFORE | BODY, route_load_snapshot},
+    {"PUT", "/snapshot/stream", AFTER | BODY, route_stream_snapshot},
+    {"PUT", "/layers/push", AFTER | BODY, route_push_layer},
+    {"PUT", "/layers/merge", AFTER | BODY, route_merge_layers},
+    {"PUT", "/descriptors/", ALWAYS, route_put_descriptor},
 };
 
-static const struct route *find_route(struct call *call)
+/* Firecracker's routes that Dayfly leaves out, by the start of their path. */
+static const struct {
+    const char *path, *feature;
+} left_out[] = {
+    {"/pmem", "pmem devices"},
+    {"/hotplug/memory", "memory hotplug"},
+    {"/balloon/hinting", "free page hinting"},
+};
+
+/* Drops a scheme and a host, slashes that are doubled at the start, and one at the end. */
+static const char *tidy(char *path)
+{
+    const char *host = text_after(path, "http://");
+    size_t length = strlen(path);
+
+    if (length > 1 && path[length - 1] == '/')
+        path[length - 1] = '\0';
+
+    const char *start = host ? strchr(host, '/') ?: "/" : path;
+    while (text_after(start, "//"))
+        start++;
+    return start;
+}
+
+static const struct route *find_route(struct call *call, const char *path)
 {
     for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
         size_t length = strlen(route->path);
         bool takes_id = length > 1 && route->path[length - 1] == '/';
 
-        call->id = text_after(call->request->path, route->path);
+        call->path = route->path;
+        call->id = text_after(path, route->path);
         if (call->id && takes_id == (call->id[0] != '\0') &&
             strcmp(call->request->method, route->method) == 0)
             return route;
@@ -151,20 +96,80 @@ static const struct route *find_route(struct call *call)
     return NULL;
 }
 
-static int dispatch(struct call *call, struct error *err)
+static int refuse_route(const char *method, const char *path, struct error *err)
+{
+    const char *feature = NULL;
+
+    if (strcmp(method, "DELETE") == 0 &&
+        (text_after(path, "/drives/") || text_after(path, "/network-interfaces/")))
+        feature = "PCI, and so no hotplug";
+    for (size_t i = 0; i < ARRAY_LEN(left_out); i++)
+        feature = text_after(path, left_out[i].path) ? left_out[i].feature : feature;
+    if (feature)
+        return error_set(err, ENOTSUP, "%s %s is not supported: Dayfly has no %s", method, path,
+                         feature);
+    return error_set(err, EINVAL, "there is no route %s %s", method, path);
+}
+
+static int dispatch(struct call *call, const struct route *route, struct error *err)
 {
     const struct http_request *request = call->request;
-    const struct route *route = find_route(call);
     bool started = call->machine->state != MACHINE_NOT_STARTED;
 
-    if (!route)
-        return error_set(err, EINVAL, "there is no route %s %s", request->method, request->path);
-    if (!(route->flags & (started ? AFTER_START : BEFORE_START)))
-        return error_set(err, EINVAL, "%s %s is not allowed %s the machine has started",
-                         request->method, request->path, started ? "after" : "before");
+    if (!(route->flags & (started ? AFTER : BEFORE)))
+        return error_set(err, EINVAL, "%s %s%s is not allowed %s the machine has started",
+                         route->method, route->path, call->id, started ? "after" : "before");
+    if (request->body_size > 0 && strcmp(route->method, "GET") == 0)
+        return error_set(err, EINVAL, "a GET takes no body");
     if (route->flags & BODY && !(call->body = json_parse(request->body, request->body_size, err)))
         return -1;
     return route->run(call, err);
+}
+
+static void count_request(struct metrics *metrics, const struct route *route, bool failed)
+{
+    bool reads = strcmp(route->method, "GET") == 0;
+    const char *group = reads                               ? "get_api_requests"
+                        : strcmp(route->method, "PUT") == 0 ? "put_api_requests"
+                                                            : "patch_api_requests";
+    char name[32];
+
+    text_format(name, sizeof name, "%s_count", route->metric);
+    metrics_count(metrics, group, name);
+    text_format(name, sizeof name, "%s_fails", route->metric);
+    if (failed && !reads)
+        metrics_count(metrics, group, name);
+}
+
+/* One thread takes the request and does the work, so the two latencies are one. */
+static void record_latency(struct metrics *metrics, const char *latency, int64_t start)
+{
+    int64_t us = howmany(clock_now() - start, NS_PER_US);
+    char name[32];
+
+    text_format(name, sizeof name, "vmm_%s", latency);
+    metrics_set(metrics, "latencies_us", latency, us);
+    metrics_set(metrics, "latencies_us", name, us);
+}
+
+static int serve(struct call *call, struct error *err)
+{
+    struct metrics *metrics = &call->api->metrics;
+    const char *path = tidy(call->request->path);
+    const struct route *route = find_route(call, path);
+    int64_t start = clock_now();
+
+    if (!route)
+        return refuse_route(call->request->method, path, err);
+
+    int result = dispatch(call, route, err);
+    if (route->metric)
+        count_request(metrics, route, result < 0);
+    if (call->deprecated)
+        metrics_count(metrics, "deprecated_api", "deprecated_http_api_calls");
+    if (result == 0 && call->latency)
+        record_latency(metrics, call->latency, start);
+    return result;
 }
 
 static json_t *describe_fault(const struct error *err)
@@ -179,14 +184,15 @@ struct http_response api_handle(void *context, struct http_request *request)
     struct api *api = context;
     struct call call = {.api = api, .machine = api->machine, .request = request};
     struct error err;
-    bool failed = dispatch(&call, &err) < 0;
+    bool failed = serve(&call, &err) < 0;
     AUTO_JSON *reply = failed ? describe_fault(&err) : call.reply;
+    int status = failed ? (call.too_large ? 413 : 400) : (reply ? 200 : 204);
 
+    /* Bodies can hold secrets, and stay out of the log. */
+    if (logger_is_on())
+        log_write(failed ? LOG_ERROR : LOG_INFO, LOG_HERE, "%s %s: %d%s%s", request->method,
+                  request->path, status, failed ? ": " : "", failed ? err.message : "");
     json_decref(call.body);
     return (struct http_response){
-        .status = failed  ? 400
-                  : reply ? 200
-                          : 204,
-        .body = reply ? json_dumps(reply, JSON_COMPACT) : NULL,
-    };
+        status, reply ? json_dumps(reply, JSON_COMPACT | JSON_ENCODE_ANY) : NULL, call.deprecated};
 }

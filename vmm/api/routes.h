@@ -1,12 +1,13 @@
-/* The control API, under Firecracker's names. docs/vmm.md lists the routes. */
+/* The control API, under Firecracker's names. docs/firecracker.md lists the routes. */
 #pragma once
 
 #include "vmm/api/http.h"
-#include "vmm/machine.h"
+#include "vmm/metrics.h"
 
 struct api {
     struct machine *machine;
     const char *instance_id;
+    struct metrics metrics;
 };
 
 /* An http_handler, whose context is a `struct api`. */

@@ -9,8 +9,8 @@ struct snapshot_call {
     struct restore_options options;
     struct stack_change change;
     json_t *backend;
-    unsigned only_choice;
-    bool resume, redo;
+    unsigned choice;
+    bool resume, redo, track_by_old_name;
 };
 
 #define IN_CALL(member) offsetof(struct snapshot_call, member)
@@ -28,18 +28,20 @@ static int check_paused(const struct machine *machine, struct error *err)
 
 int route_create_snapshot(struct call *call, struct error *err)
 {
-    static const char *const types[] = {"Full", NULL};
+    static const char *const types[] = {"Full", "Diff", NULL};
     static const struct field fields[] = {
         PATH_FIELD("snapshot_path", options.state_path, true),
         PATH_FIELD("mem_file_path", options.memory_path, true),
-        {"snapshot_type", FIELD_CHOICE, IN_CALL(only_choice), .choices = types},
+        {"snapshot_type", FIELD_CHOICE, IN_CALL(choice), .choices = types},
         {0},
     };
     struct snapshot_call asked = {0};
 
     TRY(json_read_fields(call->body, fields, &asked, err));
     TRY(check_paused(call->machine, err));
-    return snapshot_save(call->machine, asked.options.state_path, asked.options.memory_path, err);
+    call->latency = asked.choice ? "diff_create_snapshot" : "full_create_snapshot";
+    return snapshot_save(call->machine, asked.options.state_path, asked.options.memory_path,
+                         asked.choice, err);
 }
 
 int route_stream_snapshot(struct call *call, struct error *err)
@@ -99,9 +101,9 @@ static int check_overrides(const struct restore_options *options, struct error *
 
 int route_load_snapshot(struct call *call, struct error *err)
 {
-    static const char *const backends[] = {"File", NULL};
+    static const char *const backends[] = {"File", "Uffd", NULL};
     static const struct field backend_fields[] = {
-        {"backend_type", FIELD_CHOICE, IN_CALL(only_choice), true, .choices = backends},
+        {"backend_type", FIELD_CHOICE, IN_CALL(choice), true, .choices = backends},
         PATH_FIELD("backend_path", options.memory_path, true),
         {0},
     };
@@ -111,9 +113,11 @@ int route_load_snapshot(struct call *call, struct error *err)
         {"mem_backend", FIELD_OBJECT, IN_CALL(backend)},
         {"mem_layers", FIELD_STRINGS, IN_CALL(options.memory_layers), .max = STACK_LAYERS_MAX},
         {"track_dirty_pages", FIELD_BOOL, IN_CALL(options.track_dirty_pages)},
+        {"enable_diff_snapshots", FIELD_BOOL, IN_CALL(track_by_old_name)},
+        {"clock_realtime", FIELD_BOOL, IN_CALL(options.clock_catches_up)},
         {"resume_vm", FIELD_BOOL, IN_CALL(resume)},
-        {"drive_overrides", FIELD_ARRAY, IN_CALL(options.drives), .max = DRIVES_MAX},
-        {"network_overrides", FIELD_ARRAY, IN_CALL(options.interfaces), .max = INTERFACES_MAX},
+        {"drive_overrides", FIELD_ARRAY, IN_CALL(options.drives), .max = DEVICES_MAX},
+        {"network_overrides", FIELD_ARRAY, IN_CALL(options.interfaces), .max = DEVICES_MAX},
         {"vsock_override", FIELD_OBJECT, IN_CALL(options.vsock)},
         {0},
     };
@@ -125,10 +129,16 @@ int route_load_snapshot(struct call *call, struct error *err)
         return error_set(err, EINVAL, "give either \"mem_backend\" or \"mem_file_path\"");
     if (asked.backend)
         TRY(json_read_fields(asked.backend, backend_fields, &asked, err));
+    asked.options.paged = asked.choice;
+    asked.options.track_dirty_pages |= asked.track_by_old_name;
+    if (asked.options.paged && json_array_size(asked.options.memory_layers) > 0)
+        return error_set(err, EINVAL, "\"mem_layers\" needs the \"File\" backend");
     TRY(check_overrides(&asked.options, err));
     if (json_object_size(config->document) > 0)
         return error_set(err, EINVAL, "a snapshot describes its own machine, so load it first");
 
+    call->deprecated = !asked.backend || asked.track_by_old_name;
+    call->latency = "load_snapshot";
     TRY(snapshot_restore(call->machine, &asked.options, err));
     if (asked.resume)
         machine_resume(call->machine);

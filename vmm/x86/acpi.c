@@ -6,10 +6,10 @@
 #include "virtio/mmio.h"
 #include "vmm/serial.h"
 #include "vmm/x86/aml.h"
+#include "vmm/x86/firmware.h"
 #include "vmm/x86/layout.h"
 
 #define OEM "DAYFLY"
-#define PACKED __attribute__((packed))
 
 #define FADT_NO_VGA (1 << 2)
 #define FADT_NO_CMOS_CLOCK (1 << 5)
@@ -67,15 +67,6 @@ struct tables {
     size_t used;
 };
 
-static uint8_t checksum(const void *data, size_t size)
-{
-    uint8_t sum = 0;
-
-    for (size_t i = 0; i < size; i++)
-        sum -= ((const uint8_t *)data)[i];
-    return sum;
-}
-
 /* Returns the table's address in the guest. */
 static uint64_t add_table(struct tables *tables, const char *signature, uint8_t revision,
                           const void *body, size_t size)
@@ -90,7 +81,7 @@ static uint64_t add_table(struct tables *tables, const char *signature, uint8_t 
                                     .creator = "DFLY"};
     memcpy(header->signature, signature, sizeof header->signature);
     memcpy(header + 1, body, size);
-    header->checksum = checksum(header, header->length);
+    header->checksum = firmware_checksum(header, header->length);
     tables->used = start + header->length;
     return LAYOUT_ACPI + start;
 }
@@ -148,11 +139,15 @@ static uint64_t add_dsdt(struct tables *tables, unsigned device_count)
 
     aml_bytes(&aml, "\\_SB_", 5);
     describe_device(&aml, "COM1", "PNP0501", 0,
-                    (struct aml_resources){.port = PORT_SERIAL,
+                    (struct aml_resources){.ports = {PORT_SERIAL},
                                            .port_count = SERIAL_PORT_COUNT,
                                            .interrupt = IRQ_SERIAL});
     describe_device(&aml, "PANC", "QEMU0001", 0,
-                    (struct aml_resources){.port = PORT_PANIC, .port_count = 1});
+                    (struct aml_resources){.ports = {PORT_PANIC}, .port_count = 1});
+    describe_device(&aml, "KBD_", "PNP0303", 0,
+                    (struct aml_resources){.ports = {PORT_KEYBOARD_DATA, PORT_KEYBOARD},
+                                           .port_count = 1,
+                                           .interrupt = IRQ_KEYBOARD});
     for (unsigned i = 0; i < device_count; i++) {
         char name[5];
 
@@ -223,6 +218,6 @@ void acpi_write_tables(struct guest_memory *memory, unsigned vcpu_count, unsigne
                                   .revision = 2,
                                   .length = sizeof *root,
                                   .xsdt = add_table(&tables, "XSDT", 1, listed, sizeof listed)};
-    root->checksum = checksum(root, offsetof(struct root_pointer, length));
-    root->extended_checksum = checksum(root, sizeof *root);
+    root->checksum = firmware_checksum(root, offsetof(struct root_pointer, length));
+    root->extended_checksum = firmware_checksum(root, sizeof *root);
 }

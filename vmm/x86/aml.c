@@ -75,9 +75,9 @@ void aml_resources(struct aml *aml, struct aml_resources resources)
         aml_bytes(&list, fixed_memory, sizeof fixed_memory);
         aml_bytes(&list, (uint32_t[]){resources.address, resources.address_count}, 8);
     }
-    if (resources.port_count) {
+    for (size_t i = 0; i < ARRAY_LEN(resources.ports) && resources.ports[i]; i++) {
         aml_bytes(&list, ports, sizeof ports);
-        aml_bytes(&list, (uint16_t[]){resources.port, resources.port}, 4);
+        aml_bytes(&list, (uint16_t[]){resources.ports[i], resources.ports[i]}, 4);
         aml_bytes(&list, (uint8_t[]){1 /* alignment */, resources.port_count}, 2);
     }
     if (resources.interrupt) {

@@ -37,8 +37,8 @@ void aml_end(struct aml *aml, size_t mark);
 /* What a device occupies. A zero leaves that resource out. */
 struct aml_resources {
     uint32_t address, address_count;
-    uint16_t port;
-    uint8_t port_count;
+    uint16_t ports[2];
+    uint8_t port_count; /* from each of those */
     uint32_t interrupt; /* edge-triggered, active high */
 };
 

@@ -7,14 +7,12 @@
 #include <string.h>
 
 #include "base/io.h"
-#include "base/text.h"
 #include "vmm/paths.h"
 #include "vmm/vm.h"
 #include "vmm/x86/kernel.h"
 #include "vmm/x86/layout.h"
 #include "vmm/x86/msr.h"
 
-#define DEFAULT_BOOT_ARGS "console=ttyS0 reboot=k panic=-1"
 #define LOADER_UNKNOWN 0xff
 
 /* Older hosts take a restored TSC within a second of zero as a request to stay at zero. */
@@ -58,23 +56,6 @@ static int load_initrd(struct kernel *kernel, const char *path, struct guest_mem
     return 0;
 }
 
-/* The root drive comes first: the user's own "root=" then wins, and a "--" hides nothing. */
-static int write_command_line(struct guest_memory *memory, const struct config *config,
-                              struct error *err)
-{
-    const struct drive_config *root = &config->drives[0];
-    size_t size = BOOT_ARGS_MAX + 1;
-    char *line = memory_translate(memory, LAYOUT_COMMAND_LINE, size, ACCESS_WRITE);
-
-    if (root->is_root)
-        text_format(line, size, "root=%s%s %s ", root->partuuid ? "PARTUUID=" : "/dev/vda",
-                    root->partuuid ? root->partuuid : "", root->read_only ? "ro" : "rw");
-    if (!text_append(line, size, "%s", config->boot_args ? config->boot_args : DEFAULT_BOOT_ARGS))
-        return error_set(err, E2BIG, "with the root drive, the command line passes %d bytes",
-                         BOOT_ARGS_MAX);
-    return 0;
-}
-
 static void write_boot_params(struct guest_memory *memory, const struct kernel *kernel)
 {
     struct boot_params *params =
@@ -107,15 +88,16 @@ static void write_reset_vector(struct guest_memory *memory)
            sizeof code);
 }
 
-int boot_load(struct guest_memory *memory, const struct config *config, uint64_t *entry,
-              struct error *err)
+int boot_load(struct guest_memory *memory, const struct config *config, const char *command_line,
+              uint64_t *entry, struct error *err)
 {
+    size_t size = strlen(command_line) + 1;
     struct kernel kernel;
 
     TRY(load_kernel(&kernel, config->kernel_path, memory, err));
     if (config->initrd_path && load_initrd(&kernel, config->initrd_path, memory, err) < 0)
         return error_wrap(err, "initrd %s", config->initrd_path);
-    TRY(write_command_line(memory, config, err));
+    memcpy(memory_translate(memory, LAYOUT_COMMAND_LINE, size, ACCESS_WRITE), command_line, size);
     write_boot_params(memory, &kernel);
     write_reset_vector(memory);
     *entry = kernel.entry;

@@ -5,8 +5,8 @@
 #include "vmm/config.h"
 
 /* Loads the kernel, the initrd, the command line and the memory map. */
-int boot_load(struct guest_memory *memory, const struct config *config, uint64_t *entry,
-              struct error *err);
+int boot_load(struct guest_memory *memory, const struct config *config, const char *command_line,
+              uint64_t *entry, struct error *err);
 
 /* For every vCPU, after its CPUID. */
 int boot_prepare_vcpu(int vcpu, struct error *err);

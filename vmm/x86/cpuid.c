@@ -138,13 +138,14 @@ static void set_bits(uint32_t *word, unsigned first, unsigned width, uint32_t va
     *word = (*word & ~((BIT(width) - 1) << first)) | value << first;
 }
 
-/* How many bits of an APIC id number the cores. */
+/* How many bits of an APIC id number the vCPUs. */
 static unsigned core_bits(unsigned count)
 {
     return count > 1 ? 32 - (unsigned)__builtin_clz(count - 1) : 0;
 }
 
-static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned count)
+static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned count,
+                       unsigned threads)
 {
     bool last_level_cache = (leaf->eax >> 5 & 7) == 3;
 
@@ -155,16 +156,17 @@ static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned c
         break;
     case LEAF_INTEL_CACHES:
     case LEAF_AMD_CACHES:
-        set_bits(&leaf->eax, 14, 12, last_level_cache ? count - 1 : 0);
+        set_bits(&leaf->eax, 14, 12, last_level_cache ? count - 1 : threads - 1);
         if (leaf->function == LEAF_INTEL_CACHES && leaf->eax != 0)
-            set_bits(&leaf->eax, 26, 6, count - 1);
+            set_bits(&leaf->eax, 26, 6, count / threads - 1);
         break;
     case LEAF_AMD_SIZES:
         set_bits(&leaf->ecx, 0, 8, count - 1);
         set_bits(&leaf->ecx, 12, 4, core_bits(count));
         break;
     case LEAF_AMD_TOPOLOGY:
-        leaf->eax = leaf->ebx = index;
+        leaf->eax = index;
+        leaf->ebx = (threads - 1) << 8 | index / threads;
         leaf->ecx = 0;
         break;
     default:
@@ -173,10 +175,11 @@ static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned c
 }
 
 /* KVM reports the topology leaves empty. Their levels: threads of a core, cores, the end. */
-static void add_levels(struct cpuid *cpuid, uint32_t function, unsigned index, unsigned count)
+static void add_levels(struct cpuid *cpuid, uint32_t function, unsigned index, unsigned count,
+                       unsigned threads)
 {
-    const uint32_t shifts[] = {0, core_bits(count), 0};
-    const uint32_t members[] = {1, count, 0};
+    const uint32_t shifts[] = {threads - 1, core_bits(count), 0};
+    const uint32_t members[] = {threads, count, 0};
     const uint32_t types[] = {1, 2, 0};
 
     for (uint32_t level = 0; level < 3 && cpuid->count < CPUID_LEAVES_MAX; level++) {
@@ -192,7 +195,7 @@ static void add_levels(struct cpuid *cpuid, uint32_t function, unsigned index, u
     }
 }
 
-void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count)
+void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, unsigned threads)
 {
     uint32_t highest = find_leaf(cpuid, LEAF_VENDOR, 0).eax;
     uint32_t kept = 0;
@@ -200,15 +203,15 @@ void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count)
     for (uint32_t i = 0; i < cpuid->count; i++) {
         struct kvm_cpuid_entry2 leaf = cpuid->leaves[i];
 
-        place_core(&leaf, index, count);
+        place_core(&leaf, index, count, threads);
         if (leaf.function != LEAF_TOPOLOGY && leaf.function != LEAF_TOPOLOGY_V2)
             cpuid->leaves[kept++] = leaf;
     }
     cpuid->count = kept;
     if (highest >= LEAF_TOPOLOGY)
-        add_levels(cpuid, LEAF_TOPOLOGY, index, count);
+        add_levels(cpuid, LEAF_TOPOLOGY, index, count, threads);
     if (highest >= LEAF_TOPOLOGY_V2)
-        add_levels(cpuid, LEAF_TOPOLOGY_V2, index, count);
+        add_levels(cpuid, LEAF_TOPOLOGY_V2, index, count, threads);
 }
 
 /* QEMU's emulator can deliver an injected interrupt again, at any time before the next exit and

@@ -20,8 +20,8 @@ int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err)
 /* For a boot. Changes nothing unless the host itself is emulated. */
 void cpuid_suit_emulator(struct cpuid *cpuid);
 
-/* Makes it core `index` of one socket with `count` cores. */
-void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count);
+/* Makes it number `index` of `count` in one socket, whose cores have 1 or 2 `threads`. */
+void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, unsigned threads);
 
 /* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks. */
 int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err);

@@ -1,5 +1,7 @@
 #include "vmm/x86/kvmclock.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 #include "vmm/x86/msr.h"
 
@@ -27,6 +29,7 @@ int kvmclock_save(const struct vm *vm, int vcpu, struct state_writer *writer, st
             break;
     }
     state_put(writer, "CLCK", &saved, sizeof saved);
+    state_put(writer, "WALL", &(int64_t){clock_ns(CLOCK_REALTIME)}, sizeof(int64_t));
     return 0;
 }
 
@@ -37,13 +40,28 @@ static uint64_t clock_at(const struct moment *known, uint64_t tsc, int tsc_khz)
     return known->clock_ns + (uint64_t)(tsc_khz > 0 ? cycles * NS_PER_MS / tsc_khz : 0);
 }
 
-int kvmclock_restore(const struct vm *vm, int vcpu, struct state_reader *reader, struct error *err)
+static int read_moment(struct state_reader *reader, bool catch_up, struct moment *saved,
+                       struct error *err)
+{
+    int64_t now = clock_ns(CLOCK_REALTIME), then = 0;
+
+    TRY(state_get(reader, "CLCK", saved, sizeof *saved, err));
+    TRY(state_get_optional(reader, "WALL", &then, sizeof then, err));
+    if (catch_up && then <= 0)
+        return error_set(err, EINVAL, "it is too old to know when it was saved");
+    if (catch_up && then < now)
+        saved->clock_ns += (uint64_t)(now - then);
+    return 0;
+}
+
+int kvmclock_restore(const struct vm *vm, int vcpu, bool catch_up, struct state_reader *reader,
+                     struct error *err)
 {
     int tsc_khz = KVM_CALL(vcpu, KVM_GET_TSC_KHZ, 0, err);
     struct moment saved;
 
     TRY(tsc_khz);
-    TRY(state_get(reader, "CLCK", &saved, sizeof saved, err));
+    TRY(read_moment(reader, catch_up, &saved, err));
     for (unsigned try = 0; try < TRIES_MAX; try++) {
         int64_t start = clock_now();
         uint64_t tsc;

@@ -5,5 +5,7 @@
 #include "vmm/vm.h"
 
 int kvmclock_save(const struct vm *vm, int vcpu, struct state_writer *writer, struct error *err);
-/* The vCPU must be restored first. */
-int kvmclock_restore(const struct vm *vm, int vcpu, struct state_reader *reader, struct error *err);
+/* The vCPU must be restored first. With `catch_up`, the clock gains the wall time that has passed
+ * since the save. */
+int kvmclock_restore(const struct vm *vm, int vcpu, bool catch_up, struct state_reader *reader,
+                     struct error *err);

@@ -10,6 +10,7 @@
 
 /* The guest is told to keep out of everything from here up to the kernel's space. */
 #define LAYOUT_RESERVED 0x9fc00
+#define LAYOUT_MP_TABLE LAYOUT_RESERVED /* where a kernel searches for it */
 #define LAYOUT_GENERATION 0xdf000
 #define GENERATION_SIZE 16
 #define LAYOUT_ACPI 0xe0000 /* where a kernel searches for the root pointer */
@@ -17,11 +18,13 @@
 #define LAYOUT_KERNEL 0x100000
 
 /* In the hole below 4 GiB. */
+#define LAYOUT_BOOT_TIMER 0xc0000000
 #define LAYOUT_VIRTIO 0xd0000000
 #define LAYOUT_IOAPIC 0xfec00000
 #define LAYOUT_LAPIC 0xfee00000
 #define LAYOUT_KVM_TSS 0xfffbd000
 
+#define PORT_KEYBOARD_DATA 0x60
 #define PORT_KEYBOARD 0x64
 #define PORT_SERIAL 0x3f8
 #define PORT_PANIC 0x505
@@ -30,7 +33,9 @@
 #define SLEEP_STATE_OFF 5
 #define RESET_VALUE 1
 #define KEYBOARD_RESET 0xfe
+#define BOOT_TIMER_DONE 123
 
+#define IRQ_KEYBOARD 1
 #define IRQ_SERIAL 4
 #define IRQ_VIRTIO 5 /* the first device's */
 #define IRQ_GENERATION 23

@@ -1,0 +1,135 @@
+#include "vmm/claims.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "vmm/paths.h"
+#include "vmm/stacks.h"
+
+static struct claim *find(struct claims *claims, const char *name, bool is_socket)
+{
+    for (struct claim *claim = claims->each; claim < claims->each + claims->count; claim++) {
+        if (claim->is_socket == is_socket && strcmp(claim->name, name) == 0)
+            return claim;
+    }
+    return NULL;
+}
+
+static int take(struct claims *claims, const char *name, bool is_socket, struct error *err)
+{
+    struct claim *claim = find(claims, name, is_socket);
+
+    if (!claim)
+        return is_socket ? path_listen(name, err) : path_open_tap(name, err);
+
+    int fd = claim->fd;
+    free(claim->name);
+    *claim = claims->each[--claims->count];
+    return fd;
+}
+
+int claims_take_tap(struct claims *claims, const char *name, struct error *err)
+{
+    return take(claims, name, false, err);
+}
+
+int claims_take_socket(struct claims *claims, const char *path, struct error *err)
+{
+    return take(claims, path, true, err);
+}
+
+static int hold(struct claims *claims, const char *name, bool is_socket, struct error *err)
+{
+    if (!name || path_is_descriptor(name))
+        return 0;
+
+    AUTO_FREE char *copy = strdup(name);
+    if (!copy)
+        return error_set(err, ENOMEM, "out of memory");
+
+    int fd = take(claims, name, is_socket, err);
+    TRY(fd);
+    claims->each[claims->count++] = (struct claim){copy, fd, is_socket};
+    copy = NULL;
+    return 0;
+}
+
+static unsigned count_users(const struct config *config, const char *name, bool is_socket)
+{
+    unsigned users = is_socket && config->vsock_path && strcmp(config->vsock_path, name) == 0;
+
+    for (unsigned i = 0; i < config->interface_count && !is_socket; i++)
+        users += strcmp(config->interfaces[i].tap, name) == 0;
+    return users;
+}
+
+/* `config` may be NULL. */
+static void keep_only(struct claims *claims, const struct config *config)
+{
+    for (size_t i = claims->count; i-- > 0;) {
+        struct claim *claim = &claims->each[i];
+
+        if (config && count_users(config, claim->name, claim->is_socket) > 0)
+            continue;
+        if (claim->is_socket)
+            unlink(claim->name);
+        close(claim->fd);
+        free(claim->name);
+        *claim = claims->each[--claims->count];
+    }
+}
+
+static int try_file(const char *role, const char *path, int flags, struct error *err)
+{
+    if (!path || path_is_descriptor(path))
+        return 0;
+
+    AUTO_CLOSE int fd = path_open(path, flags, err);
+    return fd < 0 ? error_wrap(err, "%s%s", role, path) : 0;
+}
+
+/* A part that was given anew has strings of its own, and any other shares those of `before`. */
+static int try_new_files(const struct config *before, const struct config *next, struct error *err)
+{
+    if (next->kernel_path != before->kernel_path) {
+        TRY(try_file("kernel ", next->kernel_path, O_RDONLY, err));
+        TRY(try_file("initrd ", next->initrd_path, O_RDONLY, err));
+    }
+    for (const struct drive_config *drive = next->drives; drive < next->drives + next->drive_count;
+         drive++) {
+        int old = config_find_drive(before, drive->id, err);
+
+        if ((old < 0 || before->drives[old].path != drive->path) &&
+            try_file("", drive->path, stacks_image_flags(drive), err) < 0)
+            return error_wrap(err, "drive %s", drive->id);
+    }
+    return 0;
+}
+
+static int hold_all(struct claims *claims, const struct config *config, struct error *err)
+{
+    for (unsigned i = 0; i < config->interface_count; i++) {
+        const struct interface_config *interface = &config->interfaces[i];
+
+        if (count_users(config, interface->tap, false) > 1)
+            return error_set(err, EBUSY, "another interface has the tap %s", interface->tap);
+        if (hold(claims, interface->tap, false, err) < 0)
+            return error_wrap(err, "interface %s", interface->id);
+    }
+    return hold(claims, config->vsock_path, true, err) < 0 ? error_wrap(err, "vsock") : 0;
+}
+
+int claims_update(struct claims *claims, const struct config *before, const struct config *next,
+                  struct error *err)
+{
+    bool failed = try_new_files(before, next, err) < 0 || hold_all(claims, next, err) < 0;
+
+    keep_only(claims, failed ? before : next);
+    return failed ? -1 : 0;
+}
+
+void claims_close(struct claims *claims)
+{
+    keep_only(claims, NULL);
+}

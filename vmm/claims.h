@@ -1,0 +1,26 @@
+/* What a description takes from the host as soon as it is given, before any boot. Orchestrators
+ * count on that: for the refusal, and to set up a new tap or socket before the guest runs. */
+#pragma once
+
+#include "vmm/config.h"
+
+/* A zeroed one holds nothing. Descriptors ("fd:") serve once, so they are left for the boot. */
+struct claims {
+    struct claim {
+        char *name;
+        int fd;
+        bool is_socket;
+    } each[2 * DEVICES_MAX]; /* the old description's, and the new one's */
+    size_t count;
+};
+
+/* Tries the files that `next` names and `before` did not, holds its taps and its vsock socket, and
+ * lets go of the rest. After a failure it still holds what it held. */
+int claims_update(struct claims *claims, const struct config *before, const struct config *next,
+                  struct error *err);
+
+/* Each hands over what is held under that name, or opens it now. */
+int claims_take_tap(struct claims *claims, const char *name, struct error *err);
+int claims_take_socket(struct claims *claims, const char *path, struct error *err);
+
+void claims_close(struct claims *claims);

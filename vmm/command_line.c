@@ -1,0 +1,91 @@
+#include "vmm/command_line.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "virtio/mmio.h"
+#include "vmm/x86/layout.h"
+
+#define DEFAULT_ARGS "console=ttyS0 reboot=k panic=-1"
+#define FIRECRACKER_DEFAULT_ARGS                                                       \
+    "reboot=k panic=1 nomodule 8250.nr_uarts=0 i8042.noaux i8042.nomux i8042.dumbkbd " \
+    "swiotlb=noforce"
+
+/* How much of `args` is the kernel's: what follows a lone "--" is for init. */
+static size_t kernel_part(const char *args)
+{
+    bool quoted = false;
+    size_t at = 0;
+
+    for (; args[at]; at++) {
+        quoted ^= args[at] == '"';
+        if (!quoted && (at == 0 || args[at - 1] == ' ') && text_after(args + at, "--") &&
+            (args[at + 2] == ' ' || !args[at + 2]))
+            break;
+    }
+    return at;
+}
+
+/* Sets `length` bytes of `words` off from what is there. False if they do not fit. */
+static bool add(char *line, const char *words, size_t length)
+{
+    size_t used = strlen(line);
+    bool apart = used == 0 || length == 0 || line[used - 1] == ' ';
+
+    return text_append(line, COMMAND_LINE_SIZE, "%s%.*s", apart ? "" : " ", (int)length, words);
+}
+
+static bool add_root(char *line, const struct drive_config *drive)
+{
+    char words[128];
+
+    text_format(words, sizeof words, "root=%s%s %s", drive->partuuid ? "PARTUUID=" : "/dev/vda",
+                drive->partuuid ?: "", drive->read_only ? "ro" : "rw");
+    return !drive->is_root || add(line, words, strlen(words));
+}
+
+static bool add_device(char *line, unsigned index)
+{
+    char word[64];
+
+    text_format(word, sizeof word, "virtio_mmio.device=%uK@%#x:%u",
+                (unsigned)(MMIO_WINDOW_SIZE / KIB),
+                (unsigned)(LAYOUT_VIRTIO + index * MMIO_WINDOW_SIZE), IRQ_VIRTIO + index);
+    return add(line, word, strlen(word));
+}
+
+/* Of two words that disagree the later wins, so the place of the root drive's decides whose. */
+static bool compose(char *line, const struct config *config, unsigned device_count,
+                    bool as_firecracker)
+{
+    static const char no_pci[] = "pci=off";
+    const char *args = config->boot_args
+                           ?: as_firecracker ? FIRECRACKER_DEFAULT_ARGS
+                                             : DEFAULT_ARGS;
+    size_t split = kernel_part(args);
+    bool fits;
+
+    line[0] = '\0';
+    if (as_firecracker)
+        fits = add(line, args, split) && add(line, no_pci, strlen(no_pci)) &&
+               add_root(line, &config->drives[0]);
+    else
+        fits = add_root(line, &config->drives[0]) && add(line, args, split);
+    for (unsigned i = 0; i < device_count; i++)
+        fits = fits && add_device(line, i);
+    return fits && add(line, args + split, strlen(args + split));
+}
+
+int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *config,
+                         unsigned device_count, bool as_firecracker, struct error *err)
+{
+    if (compose(line, config, device_count, as_firecracker))
+        return 0;
+    if (as_firecracker || !compose(line, config, 0, false))
+        return error_set(err, E2BIG, "with the root drive%s, the command line passes %d bytes",
+                         as_firecracker ? " and the devices" : "", BOOT_ARGS_MAX);
+    log_warning("the command line has no room for the devices, so the guest needs ACPI");
+    return 0;
+}

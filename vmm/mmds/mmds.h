@@ -1,0 +1,43 @@
+/* The metadata service: JSON that the host sets, and that the guest reads over HTTP. */
+#pragma once
+
+#include "base/json.h"
+
+#define MMDS_TOKEN_SECONDS_MAX 21600
+#define MMDS_TOKEN_SIZE 49 /* with its NUL */
+
+enum mmds_counter {
+    MMDS_FRAMES_RECEIVED,
+    MMDS_FRAMES_MALFORMED,
+    MMDS_FRAMES_UNUSUAL,
+    MMDS_FRAMES_SENT,
+    MMDS_BYTES_SENT,
+    MMDS_OPENED,
+    MMDS_CLOSED,
+    MMDS_TOKENS_MISSING,
+    MMDS_TOKENS_INVALID,
+    MMDS_COUNTERS
+};
+
+/* None of it is in a snapshot, so a clone has neither its parent's secrets nor valid tokens. */
+struct mmds {
+    json_t *data;    /* NULL until it is first set */
+    size_t size_max; /* of the data, as compact JSON */
+    bool needs_token, always_plain;
+    bool has_key;
+    uint8_t key[32];
+    int64_t key_made;
+    uint64_t counts[MMDS_COUNTERS];
+};
+
+/* In store.c. A change that would pass `size_max` fails with EFBIG. */
+int mmds_put(struct mmds *mmds, json_t *data, struct error *err);
+/* A merge patch, as in RFC 7396. */
+int mmds_patch(struct mmds *mmds, json_t *patch, struct error *err);
+/* Follows a pointer as in RFC 6901, but skips its empty parts. NULL if nothing is there. */
+json_t *mmds_find(const struct mmds *mmds, const char *pointer);
+void mmds_close(struct mmds *mmds);
+
+/* In token.c. A token proves its own expiry, so nothing is kept for it. */
+bool mmds_make_token(struct mmds *mmds, int64_t expiry, char text[MMDS_TOKEN_SIZE]);
+bool mmds_token_is_valid(const struct mmds *mmds, const char *text, int64_t now);

@@ -1,0 +1,24 @@
+/* dayfly-vmm's command line. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Text is borrowed from the arguments, and is NULL if it has no default and was not given. */
+struct options {
+    bool as_firecracker; /* the program's name starts so */
+    const char *api_socket, *config_file, *metadata_file, *id, *kvm;
+    const char *log_path, *level, *module, *metrics_path, *snapshot_to_describe;
+    bool no_api, no_seccomp, boot_timer, show_level, show_origin;
+    bool help, version, snapshot_version;
+    uint64_t body_max, metadata_max;
+    uint64_t start_us, start_cpu_us; /* OPTION_ABSENT if they were not given */
+    uint64_t parent_cpu_us;
+};
+
+#define OPTION_ABSENT UINT64_MAX
+
+/* `as_firecracker` is set even after a failure. */
+int options_parse(struct options *options, int argc, char **argv, struct error *err);
+void options_print_help(void);

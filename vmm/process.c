@@ -1,0 +1,56 @@
+#include "vmm/process.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "vmm/console.h"
+
+#define DESCRIPTORS_EXPECTED 512
+
+/* Firecracker's exit status after each of these. */
+static const int statuses[] = {
+    [SIGBUS] = 149, [SIGSEGV] = 150, [SIGXCPU] = 154, [SIGHUP] = 156, [SIGILL] = 157,
+};
+
+static void exit_by_signal(int number)
+{
+    console_restore_terminal();
+    _exit(statuses[number]);
+}
+
+static void behave_as_firecracker(void)
+{
+    struct stat output;
+
+    for (int number = 1; number < (int)ARRAY_LEN(statuses); number++) {
+        if (statuses[number])
+            signal(number, exit_by_signal);
+    }
+
+    /* Some orchestrators never read the pipe, and the guest must not stop for that. */
+    if (fstat(STDOUT_FILENO, &output) == 0 &&
+        (S_ISFIFO(output.st_mode) || S_ISSOCK(output.st_mode)))
+        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
+}
+
+void process_prepare(bool as_firecracker)
+{
+    sigset_t none;
+
+    /* An inherited mask could block the signal that pauses a vCPU. */
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+    signal(SIGIO, SIG_IGN); /* someone waits for a file on which we hold a lease */
+    if (as_firecracker)
+        behave_as_firecracker();
+
+    json_seed();
+
+    /* Once threads exist, growing the descriptor table waits out a grace period. */
+    close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED - 1));
+}
