@@ -41,18 +41,24 @@ static bool move_processes(int dir, const char *from, const char *to)
     return true;
 }
 
+int delegation_enable(int dir, const char *controller, struct error *err)
+{
+    char change[NAME_MAX];
+
+    text_format(change, sizeof change, "+%s", controller);
+    return file_set(dir, CONTROL, change, err);
+}
+
 static int hand_down(const char *path, const char *controller, bool may_move, struct error *err)
 {
     AUTO_CLOSE int dir = open_locked(path);
-    char change[32];
 
     /* The root, which alone has no type, may keep its processes. */
     may_move = may_move && faccessat(dir, "cgroup.type", F_OK, 0) == 0;
-    text_format(change, sizeof change, "+%s", controller);
     for (int round = 0; may_move && round < MOVE_ROUNDS && move_processes(dir, PROCESSES, LEAF);
          round++)
         continue;
-    if (file_set(dir, CONTROL, change, err) == 0)
+    if (delegation_enable(dir, controller, err) == 0)
         return 0;
     error_record_context(err, "%s cannot hand down the %s controller", path, controller);
     return error_hint(err, "run \"dayfly doctor\"");

@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* Has the one cgroup `dir` hand a controller down, and moves nothing. EBUSY if it has processes. */
+int delegation_enable(int dir, const char *controller, struct error *err);
+
 /* Hands a controller down to `path`, whose first `root_length` bytes name the mount. */
 int delegation_grant(const char *path, size_t root_length, const char *controller,
                      struct error *err);

@@ -2,17 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/io.h"
+#include "jailer/confine.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 /* Any directory that every host has. Only the jail's own namespace sees the mount. */
@@ -22,50 +20,27 @@ static int enter_empty_root(struct error *err)
 {
     unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("empty", ROOT_MOUNT_POINT, "tmpfs", flags, "mode=555") < 0 ||
-        chdir(ROOT_MOUNT_POINT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-        umount2(".", MNT_DETACH) < 0)
+    TRY(confine_mounts(MS_PRIVATE, err));
+    if (mount("empty", ROOT_MOUNT_POINT, "tmpfs", flags, "mode=555") < 0 ||
+        chdir(ROOT_MOUNT_POINT) < 0)
         return error_errno(err, "cannot make an empty root");
-    return 0;
+    return confine_root(err);
 }
 
 static int set_limits(const struct jail *jail, struct error *err)
 {
-    const struct {
-        int resource;
-        rlim_t limit;
-    } limits[] = {
-        {RLIMIT_NOFILE, jail->open_files_max},
-        {RLIMIT_FSIZE, jail->file_size_max},
-        {RLIMIT_NPROC, jail->tasks_max},
-        {RLIMIT_MEMLOCK, 64 * KIB}, /* io_uring's rings */
-        {RLIMIT_CORE, 0},
-        {RLIMIT_MSGQUEUE, 0},
-        {RLIMIT_RTPRIO, 0},
-        {RLIMIT_NICE, 0},
+    const struct resource_limit limits[] = {
+        {"nofile", RLIMIT_NOFILE, jail->open_files_max},
+        {"fsize", RLIMIT_FSIZE, jail->file_size_max},
+        {"nproc", RLIMIT_NPROC, jail->tasks_max},
+        {"memlock", RLIMIT_MEMLOCK, 64 * KIB}, /* io_uring's rings */
+        {"core", RLIMIT_CORE, 0},
+        {"msgqueue", RLIMIT_MSGQUEUE, 0},
+        {"rtprio", RLIMIT_RTPRIO, 0},
+        {"nice", RLIMIT_NICE, 0},
     };
 
-    for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
-        if (setrlimit(limits[i].resource, &(struct rlimit){limits[i].limit, limits[i].limit}) < 0)
-            return error_errno(err, "cannot set resource limit %d", limits[i].resource);
-    }
-    return 0;
-}
-
-static int drop_privileges(uid_t uid, struct error *err)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    unsigned long capability = 0;
-
-    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
-        capability++;
-    if (errno != EINVAL || capability == 0 || syscall(SYS_setgroups, 0, NULL) < 0 ||
-        syscall(SYS_setresgid, uid, uid, uid) < 0 || syscall(SYS_setresuid, uid, uid, uid) < 0 ||
-        syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return error_errno(err, "cannot drop privileges");
-    return 0;
+    return confine_resources(limits, ARRAY_LEN(limits), err);
 }
 
 /* A change of user clears the signal, so this comes after. A parent that has died by then has
@@ -116,7 +91,7 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
     TRY(file_set(AT_FDCWD, "/proc/self/oom_score_adj", "0", err));
     TRY(enter_empty_root(err));
     TRY(set_limits(jail, err));
-    TRY(drop_privileges(jail->uid, err));
+    TRY(confine_user(jail->uid, jail->uid, err));
     TRY(tie_to_parent(*report, err));
     execveat(program, "", jail->arguments, (char *[]){NULL}, AT_EMPTY_PATH);
     return error_errno(err, "cannot execute %s", jail->arguments[0]);
