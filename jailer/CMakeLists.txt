@@ -1,2 +1,9 @@
 add_library(jailer STATIC cgroup.c confine.c delegation.c jail.c)
 target_link_libraries(jailer PUBLIC base)
+
+add_library(jailer_program STATIC
+  program/launch.c program/options.c program/placement.c program/root.c)
+target_link_libraries(jailer_program PUBLIC jailer)
+
+dayfly_program(dayfly-jailer bin program/main.c)
+target_link_libraries(dayfly-jailer PRIVATE jailer_program)

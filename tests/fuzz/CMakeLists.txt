@@ -29,6 +29,8 @@ fuzz_target(net       virtio)
 fuzz_target(rng       virtio)
 fuzz_target(vsock     virtio)
 
+fuzz_target(jailer    jailer_program)
+
 fuzz_target(hello     gateway)
 fuzz_target(packets   gateway)
 fuzz_target(policy    policy)

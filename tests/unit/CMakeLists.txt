@@ -42,6 +42,8 @@ unit_suite(vsock_restore  virtio)
 unit_suite(vsock_stream   virtio)
 
 unit_suite(cgroup         jailer)
+unit_suite(jailer_options jailer_program)
+unit_suite(placement      jailer_program)
 
 unit_suite(flows          gateway)
 target_link_options(flows_test PRIVATE
