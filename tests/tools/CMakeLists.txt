@@ -1,2 +1,6 @@
 add_executable(saboteur saboteur.c)
 target_link_libraries(saboteur PRIVATE base seccomp)
+
+# It runs in a root that has no libraries, so it is static and never sanitized.
+add_executable(inmate inmate.c)
+set_target_properties(inmate PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS -static)
