@@ -36,6 +36,20 @@ next:
     mov %cr3, %rcx
     mov %rcx, %cr3
 
+    command 'b' /* write a byte */
+    mov %al, (%rdi)
+
+    command 'l' /* read 32 bits, as a device's register needs */
+    mov (%rdi), %eax
+
+    command 'L' /* write 32 bits */
+    mov %eax, (%rdi)
+
+    command 'i' /* read from a port */
+    mov %edi, %edx
+    xor %eax, %eax
+    in %dx, %al
+
     command 'o' /* write to a port */
     mov %edi, %edx
     out %al, %dx
