@@ -22,7 +22,7 @@ SIZES_MIB = {"128 MiB": 128, "4 GiB": 4096}
 TARGET_RATIO = 2
 WARM_UP_RUNS = 5
 NS_PER_MS = 1e6
-LOG_LINE = re.compile(r"dayfly-vmm: \[(\d+)\] (.*)")
+LOG_LINE = re.compile(r"\S+ \[\S+\] \[(\d+)\] (.*)")
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "virtio/mmio.h"
 #include "vmm/x86/layout.h"
 
-#define DEFAULT_ARGS "console=ttyS0 reboot=k panic=-1"
-#define FIRECRACKER_DEFAULT_ARGS                                                       \
+#define DEFAULT_ARGS                                                                   \
     "reboot=k panic=1 nomodule 8250.nr_uarts=0 i8042.noaux i8042.nomux i8042.dumbkbd " \
     "swiotlb=noforce"
 
@@ -56,36 +54,22 @@ static bool add_device(char *line, unsigned index)
     return add(line, word, strlen(word));
 }
 
-/* Of two words that disagree the later wins, so the place of the root drive's decides whose. */
-static bool compose(char *line, const struct config *config, unsigned device_count,
-                    bool as_firecracker)
+/* Of two words that disagree the later wins, so ours follow the user's. */
+int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *config,
+                         unsigned device_count, struct error *err)
 {
     static const char no_pci[] = "pci=off";
-    const char *args = config->boot_args
-                           ?: as_firecracker ? FIRECRACKER_DEFAULT_ARGS
-                                             : DEFAULT_ARGS;
+    const char *args = config->boot_args ?: DEFAULT_ARGS;
     size_t split = kernel_part(args);
-    bool fits;
 
     line[0] = '\0';
-    if (as_firecracker)
-        fits = add(line, args, split) && add(line, no_pci, strlen(no_pci)) &&
-               add_root(line, &config->drives[0]);
-    else
-        fits = add_root(line, &config->drives[0]) && add(line, args, split);
+
+    bool fits = add(line, args, split) && add(line, no_pci, strlen(no_pci)) &&
+                add_root(line, &config->drives[0]);
     for (unsigned i = 0; i < device_count; i++)
         fits = fits && add_device(line, i);
-    return fits && add(line, args + split, strlen(args + split));
-}
-
-int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *config,
-                         unsigned device_count, bool as_firecracker, struct error *err)
-{
-    if (compose(line, config, device_count, as_firecracker))
-        return 0;
-    if (as_firecracker || !compose(line, config, 0, false))
-        return error_set(err, E2BIG, "with the root drive%s, the command line passes %d bytes",
-                         as_firecracker ? " and the devices" : "", BOOT_ARGS_MAX);
-    log_warning("the command line has no room for the devices, so the guest needs ACPI");
+    if (!fits || !add(line, args + split, strlen(args + split)))
+        return error_set(err, E2BIG, "with the devices, the command line passes %d bytes",
+                         BOOT_ARGS_MAX);
     return 0;
 }

@@ -7,4 +7,4 @@
 
 /* Adds the root drive and each device's place to the description's `boot_args`. */
 int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *config,
-                         unsigned device_count, bool as_firecracker, struct error *err);
+                         unsigned device_count, struct error *err);

@@ -98,9 +98,7 @@ void keyboard_write(struct keyboard *keyboard, uint16_t port, uint8_t value)
 
 int keyboard_press_ctrl_alt_del(struct keyboard *keyboard, struct error *err)
 {
-    /* Scan code set 2: the three keys go down, and then up. */
-    static const uint8_t codes[] = {0x14, 0x11, 0xe0, 0x71, 0xe0, 0xf0,
-                                    0x71, 0xf0, 0x11, 0xf0, 0x14};
+    static const uint8_t codes[] = {0x14, 0x11, 0xe0, 0x71}; /* of scan code set 2 */
 
     if (add_output(keyboard, codes, sizeof codes))
         return 0;

@@ -14,7 +14,7 @@
 static struct {
     const char *instance;
     int fd;
-    bool on, show_level, show_origin;
+    bool show_level, show_origin;
     char module[MODULE_MAX + 1]; /* the start of a source file's path */
     uint64_t missed;
 } logger = {"", STDERR_FILENO};
@@ -65,19 +65,11 @@ static void write_line(enum log_level level, struct log_origin origin, const cha
     logger.missed += write(logger.fd, line, strlen(line)) < 0;
 }
 
-static void switch_on(void)
-{
-    tzset();
-    logger.on = true;
-    log_divert(write_line);
-}
-
-void logger_init(const char *instance, bool as_firecracker)
+void logger_init(const char *instance, int fd)
 {
     logger.instance = instance;
-    logger.fd = as_firecracker ? STDOUT_FILENO : STDERR_FILENO;
-    if (as_firecracker)
-        switch_on();
+    logger.fd = fd;
+    log_divert(write_line);
 }
 
 /* "vmm::api" stands for "vmm/api". */
@@ -124,14 +116,7 @@ int logger_configure(json_t *settings, struct error *err)
     if (asked.module)
         set_module(asked.module);
     log_init("dayfly-vmm", (enum log_level)level);
-    if (asked.path || asked.module || asked.show_level || asked.show_origin)
-        switch_on();
     return 0;
-}
-
-bool logger_is_on(void)
-{
-    return logger.on;
 }
 
 bool logger_is_elsewhere(void)

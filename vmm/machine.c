@@ -135,8 +135,7 @@ int machine_start(struct machine *machine, struct error *err)
 {
     console_attach(&machine->console, &machine->serial, &machine->loop);
     machine->state = MACHINE_FAILED;
-    TRY(vcpus_start(&machine->vcpus, !machine->options.unconfined, machine->options.as_firecracker,
-                    err));
+    TRY(vcpus_start(&machine->vcpus, !machine->options.unconfined, err));
     if (!machine->options.unconfined)
         TRY(seccomp_confine(&filter_main, err));
     log_debug("threads confined");
@@ -158,8 +157,7 @@ static int prepare_boot(struct machine *machine, struct error *err)
     TRY(stack_open_blank(&zeros, machine->config.memory_mib * MIB, err));
     TRY(machine_assemble(machine, &zeros, err));
     TRY(vm_add_timer(&machine->vm, err));
-    TRY(command_line_compose(command_line, &machine->config, machine->devices.count,
-                             machine->options.as_firecracker, err));
+    TRY(command_line_compose(command_line, &machine->config, machine->devices.count, err));
     TRY(boot_load(&machine->memory, &machine->config, command_line, &entry, err));
     acpi_write_tables(&machine->memory, vcpus->count, machine->devices.count);
     mp_table_write(&machine->memory, vcpus->count);

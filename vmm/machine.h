@@ -33,8 +33,7 @@ enum machine_counter {
 /* What is set before the start, and is not part of a snapshot. */
 struct machine_options {
     const char *kvm_path;
-    bool unconfined;     /* no seccomp filters */
-    bool as_firecracker; /* docs/firecracker.md lists what the program's name changes */
+    bool unconfined; /* no seccomp filters */
     bool boot_timer;
     int serial_fd; /* borrowed, if it is stdout */
     struct limiter_options serial_limiter;

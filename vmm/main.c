@@ -95,18 +95,20 @@ static int run_machine(const struct options *options)
     static struct machine machine;
     static struct control control;
     struct machine_options machine_options = {options->kvm, options->no_seccomp,
-                                              options->as_firecracker, options->boot_timer,
-                                              .serial_fd = STDOUT_FILENO};
+                                              options->boot_timer, .serial_fd = STDOUT_FILENO};
     struct error err;
 
-    process_prepare(options->as_firecracker);
-    logger_init(options->id, options->as_firecracker);
-    control.api = (struct api){&machine, options->id, METRICS_INIT};
+    process_prepare();
+    if (options->as_firecracker)
+        process_never_wait_for_stdout();
+    logger_init(options->id, options->as_firecracker ? STDOUT_FILENO : STDERR_FILENO);
+    control.api = (struct api){&machine, options->id, METRICS_INIT,
+                               options->as_firecracker ? FIRECRACKER_VERSION : DAYFLY_VERSION};
     if (machine_init(&machine, &machine_options, &err) < 0 ||
         setup_from_flags(&control.api, options, &err) < 0)
         return fail(&err, EXIT_FAILURE);
     log_debug("started");
-    if (logger_is_on())
+    if (logger_is_elsewhere())
         log_info("Dayfly v" DAYFLY_VERSION " runs the API of Firecracker v" FIRECRACKER_VERSION);
     if (!options->no_api && control_open(&control, options, &err) < 0)
         return fail(&err, EXIT_FAILURE);
@@ -116,7 +118,7 @@ static int run_machine(const struct options *options)
                                  machine_boot(&machine, &err) < 0)) {
         if (!options->no_api && !path_is_descriptor(options->api_socket))
             unlink(options->api_socket);
-        return fail(&err, options->as_firecracker ? EXIT_FAILURE : EXIT_BAD_CONFIGURATION);
+        return fail(&err, EXIT_FAILURE);
     }
     if (run(&machine, &control, &err) < 0)
         return fail(&err, EXIT_FAILURE);
@@ -138,8 +140,7 @@ int main(int argc, char **argv)
     if (options_parse(&options, argc, argv, &err) < 0)
         return refuse_flags(&err, EXIT_BAD_ARGUMENTS);
     if (options.level && logger_check_level(options.level, &err) < 0)
-        return refuse_flags(&err,
-                            options.as_firecracker ? EXIT_BAD_CONFIGURATION : EXIT_BAD_ARGUMENTS);
+        return refuse_flags(&err, EXIT_BAD_CONFIGURATION);
 
     if (options.as_firecracker && (options.help || options.version))
         puts("Firecracker v" FIRECRACKER_VERSION "\n");

@@ -94,6 +94,7 @@ static int take(struct options *options, const struct flag *flag, struct error *
 static int take_all(struct options *options, int argc, char **argv, struct error *err)
 {
     struct option known[ARRAY_LEN(flags) + 1] = {0};
+    bool seen[ARRAY_LEN(flags)] = {0};
 
     for (size_t i = 0; i < ARRAY_LEN(flags); i++)
         known[i] = (struct option){flags[i].name, flags[i].value != NULL, NULL, (int)i};
@@ -103,13 +104,17 @@ static int take_all(struct options *options, int argc, char **argv, struct error
         const char *word = argv[next];
         int found = getopt_long(argc, argv, "+:h", known, NULL);
 
-        if (found == 'h')
+        if (found == 'h') {
             options->help = true;
-        else if (found >= 0 && (size_t)found < ARRAY_LEN(flags))
-            TRY(take(options, &flags[found], err));
-        else
+            break;
+        }
+        if (found < 0 || (size_t)found >= ARRAY_LEN(flags))
             return error_set(err, EINVAL, "%s %s", word,
                              found == ':' ? "needs a value" : "is not an option");
+        if (seen[found])
+            return error_set(err, EINVAL, "--%s is given twice", flags[found].name);
+        seen[found] = true;
+        TRY(take(options, &flags[found], err));
     }
     return 0;
 }

@@ -7,7 +7,7 @@
 
 /* Text is borrowed from the arguments, and is NULL if it has no default and was not given. */
 struct options {
-    bool as_firecracker; /* the program's name starts so */
+    bool as_firecracker; /* the program's name starts so; docs/firecracker.md has the effects */
     const char *api_socket, *config_file, *metadata_file, *id, *kvm;
     const char *log_path, *level, *module, *metrics_path, *snapshot_to_describe;
     bool no_api, no_seccomp, boot_timer, show_level, show_origin;
@@ -19,6 +19,5 @@ struct options {
 
 #define OPTION_ABSENT UINT64_MAX
 
-/* `as_firecracker` is set even after a failure. */
 int options_parse(struct options *options, int argc, char **argv, struct error *err);
 void options_print_help(void);

@@ -20,22 +20,7 @@ static void exit_by_signal(int number)
     _exit(statuses[number]);
 }
 
-static void behave_as_firecracker(void)
-{
-    struct stat output;
-
-    for (int number = 1; number < (int)ARRAY_LEN(statuses); number++) {
-        if (statuses[number])
-            signal(number, exit_by_signal);
-    }
-
-    /* Some orchestrators never read the pipe, and the guest must not stop for that. */
-    if (fstat(STDOUT_FILENO, &output) == 0 &&
-        (S_ISFIFO(output.st_mode) || S_ISSOCK(output.st_mode)))
-        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
-}
-
-void process_prepare(bool as_firecracker)
+void process_prepare(void)
 {
     sigset_t none;
 
@@ -46,11 +31,22 @@ void process_prepare(bool as_firecracker)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     signal(SIGIO, SIG_IGN); /* someone waits for a file on which we hold a lease */
-    if (as_firecracker)
-        behave_as_firecracker();
+    for (int number = 1; number < (int)ARRAY_LEN(statuses); number++) {
+        if (statuses[number])
+            signal(number, exit_by_signal);
+    }
 
     json_seed();
 
     /* Once threads exist, growing the descriptor table waits out a grace period. */
     close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED - 1));
+}
+
+void process_never_wait_for_stdout(void)
+{
+    struct stat output;
+
+    if (fstat(STDOUT_FILENO, &output) == 0 &&
+        (S_ISFIFO(output.st_mode) || S_ISSOCK(output.st_mode)))
+        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
 }

@@ -59,12 +59,11 @@ static void *run_vcpu(void *argument)
 {
     struct vcpu *vcpu = argument;
     const struct vcpu_handlers *handlers = &vcpu->vcpus->handlers;
-    char name[16] = "vcpu";
+    char name[16];
     struct error err;
 
     /* Orchestrators find the threads by this name, to pin them. */
-    if (vcpu->vcpus->as_firecracker)
-        text_format(name, sizeof name, "fc_vcpu %u", vcpu->index);
+    text_format(name, sizeof name, "fc_vcpu %u", vcpu->index);
     pthread_setname_np(pthread_self(), name);
     if (vcpu->vcpus->confined && seccomp_confine(&filter_vcpu, &err) < 0) {
         log_failure(&err);
@@ -155,7 +154,7 @@ static void on_kick(int signal)
     (void)signal;
 }
 
-int vcpus_start(struct vcpus *vcpus, bool confined, bool as_firecracker, struct error *err)
+int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
 {
     pthread_attr_t attributes;
     sigset_t others, before;
@@ -165,7 +164,6 @@ int vcpus_start(struct vcpus *vcpus, bool confined, bool as_firecracker, struct 
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     vcpus->confined = confined;
-    vcpus->as_firecracker = as_firecracker;
 
     /* The threads inherit this mask. Other handlers make calls that only the main thread may. */
     sigfillset(&others);

@@ -35,7 +35,7 @@ struct vcpus {
     struct vcpu_handlers handlers;
     struct loop *loop;
     struct watch attention; /* raised when a vCPU needs the main thread or has parked */
-    bool confined, as_firecracker;
+    bool confined;
 
     pthread_mutex_t lock; /* guards the next two, and each vCPU's flags */
     pthread_cond_t changed;
@@ -50,7 +50,7 @@ void vcpus_close(struct vcpus *vcpus);
 
 /* Starts the threads, paused, and under their seccomp filter if `confined`. A failure leaves some
  * running, so the process must end. */
-int vcpus_start(struct vcpus *vcpus, bool confined, bool as_firecracker, struct error *err);
+int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err);
 
 /* Returns once every vCPU is outside the guest, with no I/O half done. */
 void vcpus_pause(struct vcpus *vcpus);

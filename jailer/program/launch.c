@@ -14,8 +14,6 @@
 #include "base/text.h"
 #include "jailer/cgroup.h"
 
-#define NS_PER_US 1000
-
 static int execute(const struct launch *launch, struct error *err)
 {
     const struct options *options = launch->options;

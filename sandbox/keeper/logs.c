@@ -33,7 +33,7 @@ static void append(int folder, struct log_file *file, const char *data, size_t s
 static void end_line(struct log_source *source)
 {
     static const char *const markers[] = {
-        "dayfly-vmm: ", "dayfly-init: ", "dayfly-gateway: ", "Kernel panic - not syncing: "};
+        ":main] ", "dayfly-init: ", "dayfly-gateway: ", "Kernel panic - not syncing: "};
 
     text_make_printable(source->line, source->length);
     source->line[source->length] = '\0';

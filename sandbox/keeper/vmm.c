@@ -22,8 +22,8 @@
 #define OPEN_FILES_MAX 1024
 
 #define GUEST_CID 3
-#define BOOT_ARGS                                                                            \
-    "console=ttyS0 quiet reboot=k panic=-1 pci=off clocksource=kvm-clock cryptomgr.notests " \
+#define BOOT_ARGS                                                                    \
+    "console=ttyS0 quiet reboot=k panic=-1 clocksource=kvm-clock cryptomgr.notests " \
     "audit=0 nowatchdog i8042.nokbd"
 
 /* The VMM's descriptors. The requests below name them by number. */
@@ -251,7 +251,8 @@ void vmm_reap(struct keeper *keeper)
         keeper_end(keeper, false, "its VMM was killed by SIG%s",
                    sigabbrev_np(WTERMSIG(status)) ?: "RT");
     else if (WEXITSTATUS(status) != 0)
-        keeper_end(keeper, false, "its VMM failed: %s", news);
+        keeper_end(keeper, false, "its VMM failed with status %d%s%s", WEXITSTATUS(status),
+                   news[0] ? ": " : "", news);
     else if (detail[0])
         keeper_end(keeper, false, "%s: %s", news, detail);
     else

@@ -34,3 +34,10 @@ DRIVE_OVERRIDES = Difference(400, 204)
 SURVIVES_A_FAILED_LOAD = Difference(False, True)
 CONFIG_WITH_A_BOM_BOOTS = Difference(False, True)
 CONFIG_WITH_AN_UNKNOWN_SECTION_BOOTS = Difference(True, False)
+CHUNKED_BODY = Difference(400, 204)
+
+# The rest.
+SERIAL_PATH_FAILS_AT_ONCE = Difference(False, True)
+SIGXFSZ_ENDS_THE_PROCESS = Difference(True, False)
+CLOSED_CONSOLE_COUNTER = Difference(("signals", "sigpipe"), ("uart", "missed_write_count"))
+METADATA_INTEGER_PAST_63_BITS = Difference(204, 400)

@@ -35,7 +35,8 @@ from calls import (
     shows,
     vary,
 )
-from differences import DEPRECATED
+from differences import DEPRECATED, SERIAL_PATH_FAILS_AT_ONCE
+from subject import here
 
 PATCH_MACHINE = "PATCH /machine-config", {}
 PLAIN = {"vcpu_count": 1, "mem_size_mib": 128, "smt": False, "track_dirty_pages": False}
@@ -167,9 +168,6 @@ CASES = {
     ],
     "metrics: once": [METRICS, refused(METRICS)],
     "serial": [SERIAL, ("PUT /serial", {}), vary(SERIAL, rate_limiter=BUCKET)],
-    "serial: is opened at the start": [
-        *[vary(SERIAL, serial_out_path="no/such"), KERNEL, refused(START)],
-    ],
     "mmds config: defaults": [
         *[interface(), vary(MMDS_CONFIG, DEPRECATED, version=ABSENT)],
         configured("mmds-config", {"version": "V1", "ipv4_address": "169.254.169.254"}),
@@ -277,3 +275,10 @@ def test_vsock_listens_at_once_and_a_replaced_socket_is_removed(launch):
     vmm.play(vary(VSOCK, uds_path="other"))
     assert (vmm.folder / "other").is_socket()
     assert not (vmm.folder / "vsock").exists()
+
+
+def test_a_serial_path_that_cannot_be_opened_is_refused_by_the_start(launch):
+    if here(SERIAL_PATH_FAILS_AT_ONCE):
+        launch().play(refused(SERIAL, serial_out_path="no/such"))
+    else:
+        launch().play(vary(SERIAL, serial_out_path="no/such"), KERNEL, refused(START))

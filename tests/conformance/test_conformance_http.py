@@ -5,6 +5,8 @@ import json
 import pytest
 
 from calls import BOOT, shows
+from differences import CHUNKED_BODY
+from subject import here
 from vmm_process import format_request
 
 GET = b"GET / HTTP/1.1\r\n\r\n"
@@ -46,7 +48,7 @@ REQUESTS = {
     "binary": (bytes(range(128, 256)) + b"\r\n\r\n", 400),
     "chunked": (
         b"PATCH /vm HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n14\r\n%b\r\n0\r\n\r\n" % BODY,
-        400,
+        CHUNKED_BODY,
     ),
     "deep JSON": (format_request("PUT", "/mmds", b"[" * 40000), 400),
     "query": (b"GET /version?a=b HTTP/1.1\r\n\r\n", 400),
@@ -58,7 +60,7 @@ def test_a_request_gets_its_status(vmm, name):
     request, status = REQUESTS[name]
     client = vmm.new_client()
     client.send(request)
-    assert client.receive()[0] == status
+    assert client.receive()[0] == here(status)
     assert_alive(vmm)
 
 

@@ -31,6 +31,7 @@ from calls import (
     shows,
     vary,
 )
+from differences import CLOSED_CONSOLE_COUNTER, SIGXFSZ_ENDS_THE_PROCESS
 from probe_driver import BLOCK, Device, map_device
 from subject import here
 from vmm_process import wait_until
@@ -189,7 +190,7 @@ def test_a_triple_fault_ends_the_process(launch):
 
 @pytest.mark.parametrize(
     ("name", "status"),
-    {"TERM": -15, "INT": -2, "HUP": 156, "XFSZ": 151, "XCPU": 154, "BUS": 149}.items(),
+    {"TERM": -15, "INT": -2, "HUP": 156, "XCPU": 154, "BUS": 149}.items(),
 )
 def test_a_signal_has_an_exit_status(launch, name, status):
     vmm = launch().play(*BOOT)
@@ -197,12 +198,19 @@ def test_a_signal_has_an_exit_status(launch, name, status):
     assert vmm.wait() == status
 
 
+def test_sigxfsz(launch):
+    vmm = launch().play(*BOOT)
+    vmm.process.send_signal(signal.SIGXFSZ)
+    assert vmm.wait() == 151 if here(SIGXFSZ_ENDS_THE_PROCESS) else vmm.answers()
+
+
 def test_the_machine_outlives_its_console(launch):
     vmm = launch().play(METRICS, *BOOT)
     vmm.process.stdout.close()
     vmm.type(command("e"))
     vmm.process.stdin.close()
-    wait_until(lambda: vmm.metrics()["signals"]["sigpipe"])
+    group, name = here(CLOSED_CONSOLE_COUNTER)
+    wait_until(lambda: vmm.metrics()[group][name])
     vmm.play(shows("/", {"state": "Running"}))
 
 

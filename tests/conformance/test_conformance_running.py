@@ -36,6 +36,7 @@ from calls import (
     shows,
     vary,
 )
+from differences import METADATA_INTEGER_PAST_63_BITS
 from probe_driver import (
     BALLOON_DEVICE,
     BLOCK,
@@ -237,12 +238,13 @@ def test_metadata_is_replaced_by_put_and_merged_by_patch(launch, running):
         ("PUT", first, first),
         ("PATCH", {"a": {"b": None, "c": [3]}, "d": None}, {"a": {"c": [3]}, "e": None}),
         ("PATCH", {"a": "x", "e": {"f": True, "g": None}}, {"a": "x", "e": {"f": True}}),
-        ("PUT", {"z": (1 << 64) - 1}, {"z": (1 << 64) - 1}),
+        ("PUT", {"z": (1 << 63) - 1}, {"z": (1 << 63) - 1}),
         ("PATCH", ["no object"], ["no object"]),
         ("PUT", "text", "text"),
     ]:
         vmm.play((f"{method} /mmds", body), (f"{method} /mmds", b"{", 400))
         assert vmm.get("/mmds") == result
+    vmm.call("PUT /mmds", 1 << 63, METADATA_INTEGER_PAST_63_BITS)
 
 
 def test_the_limit_on_metadata_counts_its_compact_form(launch):

@@ -77,7 +77,7 @@ void fuzz_one(struct input input)
 {
     static struct machine machine;
     size_t step = 1 + input_number(&input, 1);
-    struct api api = {&machine, "fuzz", METRICS_INIT};
+    struct api api = {&machine, "fuzz", METRICS_INIT, "0"};
     struct http_server server;
     struct error err;
     int ends[2];

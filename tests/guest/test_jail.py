@@ -48,7 +48,7 @@ def cannot_gain_privileges(pid):
 
 def has_a_filter_on_each_thread(pid):
     threads = [status(thread) for thread in os.listdir(f"/proc/{pid}/task")]
-    return "vcpu" in [one["Name"] for one in threads] and all(
+    return "fc_vcpu 0" in [one["Name"] for one in threads] and all(
         int(one["Seccomp_filters"]) == int(status("self")["Seccomp_filters"]) + 1 for one in threads
     )
 

@@ -9,7 +9,7 @@ from bare import PROBE, SPARE
 from vmm_process import Fault, Snapshot, format_request, read_response
 
 SIZE = {"vcpu_count": 1, "mem_size_mib": 16}
-DRIVE = {"drive_id": "a", "path_on_host": "disk", "is_root_device": False}
+DRIVE = {"drive_id": "a", "path_on_host": str(PROBE), "is_root_device": False}
 LOAD = {"snapshot_path": "s", "mem_file_path": "m"}
 
 REFUSED = [
@@ -25,13 +25,13 @@ REFUSED = [
     ("PUT /machine-config", {**SIZE, "vcpu_count": 0}, "from 1 to 32"),
     ("PUT /machine-config", {**SIZE, "vcpu_count": 33}, "from 1 to 32"),
     ("PUT /machine-config", {**SIZE, "mem_size_mib": "16"}, "must be a whole number"),
-    ("PUT /machine-config", {**SIZE, "smt": True}, '"smt" is not supported'),
+    ("PUT /machine-config", {**SIZE, "cpu_template": "T2"}, "Dayfly has no CPU templates"),
     ("PUT /machine-config", {**SIZE, "cpus": 1}, '"cpus" is not a supported field'),
     ("PUT /machine-config", {"a" + "é" * 99: 1}, "is not a supported field"),
     ("PUT /boot-source", {"kernel_image_path": "k", "boot_args": "x" * 2048}, "0 to 2047 bytes"),
     ("PUT /drives/b", DRIVE, "the path names drive b, but the body a"),
     ("PUT /drives/a.b", {**DRIVE, "drive_id": "a.b"}, "only letters, digits and underscores"),
-    ("PUT /drives/a", {**DRIVE, "io_engine": "Fast"}, 'must be "Async" or "Sync"'),
+    ("PUT /drives/a", {**DRIVE, "io_engine": "Fast"}, 'must be "Sync" or "Async"'),
     ("PUT /drives/a", {**DRIVE, "layers": ["l"]}, 'a writable drive needs a "top"'),
     ("PUT /drives/a", {**DRIVE, "is_read_only": True, "top": "t"}, 'takes no "top"'),
     ("PUT /vsock", {"guest_cid": 2, "uds_path": "v"}, "from 3 to"),
@@ -66,18 +66,18 @@ def test_description_is_built_up_and_read_back(launch):
     vmm.request("PATCH", "/machine-config", {"vcpu_count": 32})
     vmm.put("/drives/a", {**DRIVE, "is_read_only": True})
     vmm.put("/drives/a", DRIVE)
-    assert vmm.get("/vm/config") == {
-        "machine-config": {**SIZE, "vcpu_count": 32, "smt": False, "track_dirty_pages": False},
-        "drives": [DRIVE],
-    }
+    described = vmm.get("/vm/config")
+    assert described["machine-config"].items() >= {**SIZE, "vcpu_count": 32}.items()
+    (drive,) = described["drives"]
+    assert drive.items() >= {**DRIVE, "is_read_only": False}.items()
 
 
-def test_machine_has_one_root_and_at_most_12_drives(launch):
+def test_machine_has_one_root_and_at_most_18_devices(launch):
     vmm = launch()
-    for number in range(12):
+    for number in range(18):
         drive = {**DRIVE, "drive_id": f"d{number}", "is_root_device": number == 5}
         vmm.put(f"/drives/d{number}", drive)
-    with pytest.raises(Fault, match="at most 12"):
+    with pytest.raises(Fault, match="at most 18"):
         vmm.put("/drives/a", DRIVE)
     with pytest.raises(Fault, match="drive d5 is the root already"):
         vmm.put("/drives/d9", {**DRIVE, "drive_id": "d9", "is_root_device": True})
@@ -85,9 +85,11 @@ def test_machine_has_one_root_and_at_most_12_drives(launch):
 
 def test_started_machine_keeps_its_description(launch):
     vmm = launch().boot()
-    for path in ("/machine-config", "/boot-source", "/drives/a", "/actions", "/snapshot/load"):
+    for path in ("/machine-config", "/boot-source", "/drives/a", "/snapshot/load"):
         with pytest.raises(Fault, match="not allowed after the machine has started"):
             vmm.put(path, {})
+    with pytest.raises(Fault, match="not allowed after the machine has started"):
+        vmm.start()
     with pytest.raises(Fault, match="pause the machine first"):
         vmm.put("/snapshot/create", LOAD)
     assert vmm.answers()
@@ -171,8 +173,8 @@ def test_sent_descriptor_serves_once(launch):
     vmm = launch()
     with PROBE.open() as kernel:
         vmm.send_descriptor("kernel", kernel)
-        with pytest.raises(Fault, match="initrd absent"):
-            vmm.boot("fd:kernel", initrd_path="absent")
+        with pytest.raises(Fault, match="initrd fd:absent"):
+            vmm.boot("fd:kernel", initrd_path="fd:absent")
         with pytest.raises(Fault, match="or it has been used"):
             vmm.boot("fd:kernel")
         vmm.send_descriptor("kernel", kernel)

@@ -53,12 +53,13 @@ STATE_DAMAGE = {
     "foreign": (lambda data: b"#!/bin/sh\n" * 9, "it is not a Dayfly state file"),
     "huge": (lambda data: data + bytes(4 * MIB), "it is not a Dayfly state file: it is too large"),
     "newer": (
-        lambda data: state_file.build(state_file.parse(data), version=2),
-        "it has version 2, newer than this build's 1",
+        lambda data: state_file.build(state_file.parse(data), version=3),
+        "it has version 3, newer than this build's 2",
     ),
-    "record-missing": (edited(list.pop), "its UART record is missing"),
+    "record-missing": (edited(lambda all: all.pop(-2)), "its UART record is missing"),
     "record-extra": (edited(lambda all: all.append(("MORE", b""))), "it has records to spare"),
     "description": (overwrite("CONF", 0, b"?"), "the saved description is corrupt"),
+    "keys": (overwrite("KEYB", 2, b"\xff"), "the state of the keyboard is corrupt"),
     "run-state": (overwrite("REGS", 0, b"\xff"), "KVM_SET_MP_STATE failed"),
     "msr": (
         overwrite("MSRS", 16, struct.pack("<QQ", 0x2FF, 0xBAD0BAD)),
@@ -86,7 +87,7 @@ def test_state_file_follows_its_documented_format(snapshot):
     records = state_file.parse(data)
     assert state_file.build(records) == data
     assert " ".join(tag for tag, _ in records) == (
-        "CONF CPID REGS XSAV MSRS CHIP CHIP CHIP CLCK UART"
+        "CONF CPID REGS XSAV MSRS CHIP CHIP CHIP CLCK WALL UART KEYB"
     )
 
 

@@ -77,8 +77,8 @@ def test_memory_map_leaves_a_hole_below_4_gib(launch, mib, ram):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({}, b"root=/dev/vda rw quiet\0"),
-        ({"is_read_only": True, "partuuid": "ab-01"}, b"root=PARTUUID=ab-01 ro quiet\0"),
+        ({}, b"quiet pci=off root=/dev/vda rw "),
+        ({"is_read_only": True, "partuuid": "ab-01"}, b"quiet pci=off root=PARTUUID=ab-01 ro "),
     ],
 )
 def test_command_line_names_the_root_drive(launch, tmp_path, fields, expected):

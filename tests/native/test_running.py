@@ -63,7 +63,7 @@ def test_guest_ends_the_process(launch, ending, news, vcpus):
     guest = launch().boot(vcpus=vcpus)
     guest.type(ending)
     assert guest.wait() == 0
-    assert guest.log == f"dayfly-vmm: {news}\n"
+    assert guest.log.partition(" ")[2] == f"[anonymous-instance:main] {news}\n"
 
 
 def test_other_writes_to_those_ports_end_nothing(launch):

@@ -24,7 +24,7 @@ def find(records, tag):
     return next(body for name, body in records if name == tag)
 
 
-def build(records, version=1):
+def build(records, version=2):
     body = b"".join(
         RECORD.pack(tag.encode(), len(data)) + data + bytes(-len(data) % 8) for tag, data in records
     )

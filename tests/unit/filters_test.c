@@ -38,7 +38,7 @@ static const struct call forbidden[] = {
     {&filter_main, SYS_mmap, {0, 0, PROT_READ | PROT_EXEC}},
     {&filter_main, SYS_socket, {AF_INET, -1}},
     {&filter_main, SYS_futex, {0, FUTEX_LOCK_PI}},
-    {&filter_main, SYS_fcntl, {-1, F_SETLEASE}},
+    {&filter_main, SYS_fcntl, {-1, F_SETOWN}},
     {&filter_main, SYS_ioctl, {-1, KVM_CREATE_VM}},
     {&filter_main, SYS_ioctl, {-1, KVM_SET_USER_MEMORY_REGION}},
     {&filter_main, SYS_ioctl, {-1, KVM_RUN}},

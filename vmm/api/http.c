@@ -130,6 +130,8 @@ static int on_head_end(http_parser *parser)
     end_header(client);
     if (parser->flags & F_CONTENTLENGTH && parser->content_length > client->server->body_max)
         return refuse_body(client);
+    if (parser->http_major != 1)
+        return refuse(parser, "only HTTP/1.0 and 1.1 are spoken here");
     if (parser->upgrade)
         return refuse(parser, "the connection cannot be upgraded");
     if (client->expects_continue) {

@@ -14,10 +14,8 @@ int route_get_instance(struct call *call, struct error *err)
                                                     : "Running";
 
     (void)err;
-    call->reply =
-        json_pack("{ssssssss}", "app_name", "Dayfly", "id", call->api->instance_id, "state", name,
-                  "vmm_version",
-                  call->machine->options.as_firecracker ? FIRECRACKER_VERSION : DAYFLY_VERSION);
+    call->reply = json_pack("{ssssssss}", "app_name", "Dayfly", "id", call->api->instance_id,
+                            "state", name, "vmm_version", call->api->version);
     return 0;
 }
 
@@ -101,11 +99,19 @@ int route_put_serial(struct call *call, struct error *err)
     return machine_configure_serial(call->machine, call->body, err);
 }
 
+static int check_mmds(const struct machine *machine, struct error *err)
+{
+    if (machine->state != MACHINE_NOT_STARTED && !machine->config.mmds.interfaces &&
+        !machine->mmds.data)
+        return error_set(err, EINVAL, "the machine was started without a metadata service");
+    return 0;
+}
+
 int route_get_mmds(struct call *call, struct error *err)
 {
     json_t *data = call->machine->mmds.data;
 
-    (void)err;
+    TRY(check_mmds(call->machine, err));
     call->reply = data && !json_is_null(data) ? json_incref(data) : json_object();
     return 0;
 }
@@ -114,8 +120,10 @@ int route_change_mmds(struct call *call, struct error *err)
 {
     const struct http_request *request = call->request;
     struct mmds *mmds = &call->machine->mmds;
-    AUTO_JSON *data = json_parse_value(request->body, request->body_size, err);
 
+    TRY(check_mmds(call->machine, err));
+
+    AUTO_JSON *data = json_parse_value(request->body, request->body_size, err);
     if (!data)
         return -1;
     if ((strcmp(request->method, "PUT") == 0 ? mmds_put : mmds_patch)(mmds, data, err) == 0)

@@ -188,8 +188,8 @@ struct http_response api_handle(void *context, struct http_request *request)
     AUTO_JSON *reply = failed ? describe_fault(&err) : call.reply;
     int status = failed ? (call.too_large ? 413 : 400) : (reply ? 200 : 204);
 
-    /* Bodies can hold secrets, and stay out of the log. */
-    if (logger_is_on())
+    /* Only a log that was asked for has the requests. Bodies can hold secrets, and stay out. */
+    if (logger_is_elsewhere())
         log_write(failed ? LOG_ERROR : LOG_INFO, LOG_HERE, "%s %s: %d%s%s", request->method,
                   request->path, status, failed ? ": " : "", failed ? err.message : "");
     json_decref(call.body);

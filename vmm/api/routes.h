@@ -8,6 +8,7 @@ struct api {
     struct machine *machine;
     const char *instance_id;
     struct metrics metrics;
+    const char *version;
 };
 
 /* An http_handler, whose context is a `struct api`. */
