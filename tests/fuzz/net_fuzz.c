@@ -1,9 +1,10 @@
-/* virtio-net from the guest's side, with a socket pair for its tap. */
+/* virtio-net from the guest's side, with a socket pair for its tap and a metadata service. */
 #include <sys/socket.h>
 
 #include "tests/fuzz/script.h"
-#include "virtio/net.h"
+#include "vmm/mmds/host.h"
 
+static struct mmds mmds;
 static int wire = -1;
 
 static void plug(struct driver *guest)
@@ -14,7 +15,9 @@ static void plug(struct driver *guest)
     fd_close(&wire);
     MUST(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends) == 0);
     wire = ends[1];
-    MUST(net_create(&guest->host, &(struct net_options){ends[0]}, &guest->device, &err) == 0);
+    MUST(net_create(&guest->host,
+                    &(struct net_options){ends[0], .neighbour = mmds_host_create(&mmds, 0, &err)},
+                    &guest->device, &err) == 0);
 }
 
 static void exchange_frames(struct driver *guest, struct input *input)

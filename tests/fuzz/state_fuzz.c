@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/vsock_guest.h"
+#include "virtio/balloon.h"
 #include "virtio/block.h"
 #include "virtio/rng.h"
 #include "vmm/config.h"
@@ -36,9 +37,19 @@ static void plug_rng(struct driver *guest)
     struct error err;
 
     MUST(rng_create(&guest->host, &guest->device, &err) == 0);
+    device_set_bucket(guest->device, 0, BUCKET_BYTES, &(struct bucket_options){100, 1, 5});
 }
 
-static void (*const plugs[])(struct driver *guest) = {plug_block, plug_vsock, plug_rng};
+static void plug_balloon(struct driver *guest)
+{
+    struct error err;
+
+    MUST(balloon_create(&guest->host, &(struct balloon_options){{1, 1}, true, true}, &guest->device,
+                        &err) == 0);
+}
+
+static void (*const plugs[])(struct driver *guest) = {plug_block, plug_vsock, plug_rng,
+                                                      plug_balloon};
 
 void fuzz_start(void)
 {

@@ -22,7 +22,7 @@ def unread_bytes(pipe):
 
 def is_blocked_on_console(vmm):
     tasks = Path(f"/proc/{vmm.process.pid}/task").iterdir()
-    states = {(task / "stat").read_text().split()[2] for task in tasks}
+    states = {(task / "stat").read_text().rpartition(")")[2].split()[0] for task in tasks}
     pipe = vmm.process.stdout
     return states == {"S"} and unread_bytes(pipe) == fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)
 

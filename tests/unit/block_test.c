@@ -422,3 +422,21 @@ TEST(where_io_uring_is_allowed_nothing_is_logged)
     start_raw(ON_ENGINE(true));
     ck_assert_str_eq(test_log(), "");
 }
+
+TEST_ENGINES(a_swap_leaves_the_old_file_whole_and_tells_the_guest_the_new_size)
+{
+    struct stack smaller;
+
+    start_raw(ON_ENGINE(row));
+    ck_assert_uint_eq(status_of(add_write(0, SECTOR)), VIRTIO_BLK_S_OK);
+    driver_take_interrupt(&guest);
+    assert_ok(stack_open(&smaller, file_holding(original + SECTOR, 2 * SECTOR), &err));
+    block_replace(guest.device, &smaller);
+    ck_assert(image_is(expected));
+    ck_assert_uint_eq(driver_take_interrupt(&guest), VIRTIO_MMIO_INT_CONFIG);
+    ck_assert_uint_eq(driver_get(&guest, VIRTIO_MMIO_CONFIG), 2);
+
+    memcpy(expected, original + SECTOR, 2 * SECTOR);
+    assert_reads_as_expected(0, 2 * SECTOR);
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_IN, 2, SECTOR)), VIRTIO_BLK_S_IOERR);
+}

@@ -134,6 +134,16 @@ TEST(cores_share_only_the_last_cache_and_the_list_still_ends)
     ck_assert_uint_eq(leaf(&cpuid, 4, 2)->eax, 0);
 }
 
+TEST(with_smt_each_two_share_a_core)
+{
+    struct cpuid cpuid = sample;
+
+    cpuid_set_topology(&cpuid, 3, 4, 2);
+    ck_assert(leaf(&cpuid, 0xb, 0)->eax == 1 && leaf(&cpuid, 0xb, 0)->ebx == 2);
+    ck_assert_uint_eq(leaf(&cpuid, 4, 0)->eax, 1 << 26 | 1 << 14 | CACHE(2));
+    ck_assert_uint_eq(leaf(&cpuid, 0x8000001e, 0)->ebx, 1 << 8 | 1);
+}
+
 TEST(a_full_table_does_not_overflow)
 {
     struct cpuid cpuid = sample;

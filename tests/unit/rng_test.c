@@ -49,3 +49,37 @@ TEST(a_request_with_no_room_comes_back_empty)
 {
     ck_assert_uint_eq(ask(&READABLE(start_with_buffer(8), 8), 1), 0);
 }
+
+static void offer(uint64_t at)
+{
+    driver_add(&guest, 0, &WRITABLE(at, 32), 1);
+    driver_kick(&guest, 0);
+}
+
+TEST(a_held_request_goes_on_by_itself_once_there_are_tokens)
+{
+    uint64_t at = start_with_buffer(32);
+
+    device_set_bucket(guest.device, 0, BUCKET_OPERATIONS, &(struct bucket_options){1, 50});
+    for (int i = 0; i < 3; i++)
+        ck_assert_uint_eq(ask(&WRITABLE(at, 32), 1), 32);
+}
+
+TEST(a_held_request_stays_held_after_a_snapshot_until_the_limit_is_lifted)
+{
+    struct limiter_options one_a_day = {{[BUCKET_BYTES] = {1, 86400000}}};
+    uint64_t at = start_with_buffer(32);
+
+    guest.device->limiters[0] = limiter_make(&one_a_day);
+    offer(at);
+    offer(at);
+    ck_assert(driver_take(&guest, 0) && !driver_take(&guest, 0));
+
+    struct state_reader saved = driver_save(&guest);
+    assert_ok(rng_create(&guest.host, &guest.device, &err));
+    guest.device->limiters[0] = limiter_make(&one_a_day);
+    assert_ok(driver_restore(&guest, &saved, &err));
+    ck_assert_ptr_null(driver_take(&guest, 0));
+    device_set_bucket(guest.device, 0, BUCKET_BYTES, &(struct bucket_options){0});
+    ck_assert_uint_eq(driver_await(&guest, 0)->len, 32);
+}

@@ -1,0 +1,121 @@
+/* The metadata service's TCP, against a client whose link loses and repeats segments. */
+#include <netinet/tcp.h>
+
+#include "base/clock.h"
+#include "tests/unit/test.h"
+#include "vmm/mmds/tcp.h"
+
+#define VALUE_SIZE 20000
+#define REQUESTS "GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n"
+/* Both sides' numbers wrap during a test. */
+#define FIRST (UINT32_MAX - 9)
+
+static struct mmds mmds = {.size_max = MIB};
+static struct tcp tcp;
+static int64_t now = 1;
+
+static struct {
+    uint32_t expected, acknowledged;
+    bool connected, finished;
+    size_t size;
+    char stream[3 * VALUE_SIZE];
+} client;
+
+static void start(void)
+{
+    static char value[VALUE_SIZE];
+    AUTO_JSON *data = json_stringn(memset(value, 'v', VALUE_SIZE), VALUE_SIZE);
+
+    assert_ok(mmds_put(&mmds, data, &err));
+    tcp_open(&tcp, &(struct segment){FIRST, .flags = TH_SYN, .data_max = 1000}, FIRST);
+}
+
+static void client_take(const struct segment *segment)
+{
+    ck_assert(!(segment->flags & TH_RST) && segment->size <= 1000);
+    client.acknowledged = segment->acknowledged;
+    if (segment->flags & TH_SYN && !client.connected) {
+        client.connected = true;
+        client.expected = segment->sequence + 1;
+    } else if (client.connected && segment->sequence == client.expected) {
+        if (segment->size > 0)
+            memcpy(client.stream + client.size, segment->data, segment->size);
+        client.size += segment->size;
+        client.finished |= segment->flags & TH_FIN;
+        client.expected += (uint32_t)segment->size + !!(segment->flags & TH_FIN);
+    }
+}
+
+/* Some of what the server has not acknowledged, or the FIN. */
+static struct segment client_next(uint64_t *seed)
+{
+    size_t sent = MIN(client.acknowledged - (FIRST + 1), strlen(REQUESTS));
+    size_t from = sent - (client.finished ? 0 : random_below(seed, MIN(sent, 3) + 1));
+
+    return (struct segment){
+        .sequence = FIRST + 1 + (uint32_t)from,
+        .acknowledged = client.expected,
+        .flags = TH_ACK | (client.finished ? TH_FIN : 0),
+        .window = (uint16_t)(random_below(seed, 4) * 1500),
+        .data = &REQUESTS[from],
+        .size = random_below(seed, strlen(REQUESTS) - from + 1),
+    };
+}
+
+static size_t count_of(char wanted)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < client.size; i++)
+        count += client.stream[i] == wanted;
+    return count;
+}
+
+TEST_ROWS(two_answers_arrive_whole_and_the_connection_ends, 40)
+{
+    uint64_t seed = (uint64_t)row + 1, loss = (uint64_t)row % 4 * 10;
+    struct segment segment;
+
+    start();
+    for (int round = 0; !tcp.ended; round++, now += 100 * NS_PER_MS) {
+        ck_assert_int_lt(round, 5000);
+        while (tcp_send(&tcp, &mmds, now, &segment)) {
+            if (random_below(&seed, 100) >= loss)
+                client_take(&segment);
+        }
+        segment = client_next(&seed);
+        for (int copy = 0; copy < 2 && client.connected; copy++) {
+            if (random_below(&seed, 100) >= loss)
+                tcp_receive(&tcp, &segment);
+        }
+    }
+    ck_assert(client.finished);
+    ck_assert_uint_eq(count_of('v'), 2 * VALUE_SIZE + 1); /* and one in "keep-alive" */
+    assert_contains(client.stream, "vHTTP/1.1 200 OK\r\nConnection: close");
+    tcp_close(&tcp);
+}
+
+TEST(a_guest_that_stays_silent_is_reset)
+{
+    struct segment segment;
+    unsigned sent = 0;
+
+    start();
+    for (; !tcp.ended; now = tcp.resend_at) {
+        ck_assert(tcp_send(&tcp, &mmds, now, &segment));
+        sent++;
+    }
+    ck_assert(segment.flags & TH_RST && sent == TCP_RESENDS_MAX + 2);
+}
+
+TEST(an_acknowledgement_of_what_was_never_sent_is_ignored)
+{
+    struct segment segment;
+
+    start();
+    ck_assert(tcp_send(&tcp, &mmds, now, &segment));
+    tcp_receive(&tcp, &(struct segment){FIRST + 1, FIRST + 2, TH_ACK, .data = ""});
+    ck_assert(!tcp.established);
+    tcp_receive(&tcp, &(struct segment){FIRST + 1, FIRST + 1, TH_ACK, .data = ""});
+    ck_assert(tcp.established);
+}
