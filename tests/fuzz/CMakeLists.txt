@@ -13,8 +13,10 @@ function(fuzz_target name)
     target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer
       LINKER:--wrap=path_open,--wrap=path_listen,--wrap=path_create
       LINKER:--wrap=path_open_output,--wrap=path_open_tap,--wrap=path_connect)
+    # By default a finding exits with 77, which would read as a skip.
     add_test(NAME fuzz.${name}
-      COMMAND ${name}_fuzz -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=60 -verbosity=0)
+      COMMAND ${name}_fuzz -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=60 -verbosity=0
+        -error_exitcode=1)
     set_tests_properties(fuzz.${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endfunction()
