@@ -1,0 +1,659 @@
+openapi: 3.0.3
+info:
+  title: Dayfly
+  version: 0.1.0
+  description: >-
+    Linux microVMs for code that nobody reviewed. A key sees only its own sandboxes and snapshots.
+    A call that needs a hibernated sandbox's guest wakes it. docs/service.md has the limits.
+servers:
+  - url: http://127.0.0.1:7878
+security:
+  - key: []
+
+paths:
+  /healthz:
+    get:
+      operationId: health
+      security: []
+      responses:
+        "200":
+          description: The service answers.
+          content:
+            application/json:
+              schema: {type: object, required: [status], properties: {status: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: metrics
+      description: For Prometheus. Any key may read it; it names no sandbox and no key.
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      operationId: describe
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/me:
+    get:
+      operationId: me
+      responses:
+        "200":
+          description: The caller's key.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Key"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/doctor:
+    get:
+      operationId: doctor
+      description: What "dayfly doctor --json" prints. Needs an admin key.
+      responses:
+        "200":
+          description: The checks.
+          content: {application/json: {schema: {type: array, items: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/run:
+    post:
+      operationId: run
+      description: Runs a command in a fresh sandbox, then destroys it.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [command]
+              properties:
+                sandbox: {$ref: "#/components/schemas/Create"}
+                command: {$ref: "#/components/schemas/Command"}
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes:
+    post:
+      operationId: create
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Create"}}}
+      responses:
+        "201": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: list
+      responses:
+        "200":
+          description: The key's sandboxes.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: inspect
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: kill
+      responses:
+        "204": {description: Nothing of it is left.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/lifecycle:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: get_lifecycle
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: set_lifecycle
+      description: The time counts from now. "persistent" false gives a persistent sandbox one hour.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                ttl_seconds: {$ref: "#/components/schemas/Seconds"}
+                persistent: {type: boolean, nullable: true}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/pause:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: pause
+      responses:
+        "204": {description: Calls that need its guest get 409 until it is resumed.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/resume:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: resume
+      responses:
+        "204": {description: It runs.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/hibernate:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: hibernate
+      responses:
+        "204": {description: Only its files are left.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/wake:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: wake
+      responses:
+        "204": {description: It is not hibernated.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fork:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: fork
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Fork"}}}
+      responses:
+        "201": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fork-tree:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: fork_tree
+      description: Makes "count" copies of one instant, or none.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Fork"}}}
+      responses:
+        "201":
+          description: The children.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [children]
+                properties:
+                  children: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/exec:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: exec
+      description: A client that hangs up ends the command, and all that it started.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/exec/stream:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: exec_stream
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}
+      responses:
+        "200":
+          description: >-
+            Events with JSON data. "stdout" and "stderr" have "chunk", and also "base64" if the bytes
+            are not UTF-8. The last is "exit", a Result without its output, or "error", an Error.
+            Comment lines keep the stream alive.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/logs:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: logs
+      description: The end of the console and of the VMM's log. It cannot be followed.
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/fs:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: read_file
+      responses:
+        "200":
+          description: The file. After a failure in its midst, the chunked body lacks its end.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: write_file
+      description: Missing parents are made, and the file appears whole or not at all.
+      parameters:
+        - name: mode
+          in: query
+          schema: {type: string, pattern: "^0?[0-7]{3}$", default: "644"}
+      requestBody:
+        content: {application/octet-stream: {schema: {type: string, format: binary}}}
+      responses:
+        "200":
+          description: It is written.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [path, bytes]
+                properties: {path: {type: string}, bytes: {type: integer}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: remove_file
+      parameters:
+        - {name: recursive, in: query, schema: {type: boolean, default: false}}
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fs/stat:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: stat
+      responses:
+        "200":
+          description: The entry. A link is described itself.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Entry"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fs/dir:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: list_directory
+      responses:
+        "200":
+          description: Its entries, in no order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries]
+                properties:
+                  entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/egress:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: get_egress
+      responses:
+        "200": {$ref: "#/components/responses/Egress"}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: set_egress
+      description: >-
+        "egress" or "allow" replaces all rules, and "deny" alone adds to them. Whatever else is left
+        out stays. What passes the operator's ceiling is a 403.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                egress: {$ref: "#/components/schemas/Mode"}
+                allow: {$ref: "#/components/schemas/Rules"}
+                deny: {$ref: "#/components/schemas/Rules"}
+                proxy: {$ref: "#/components/schemas/Proxy"}
+                egress_rate: {$ref: "#/components/schemas/Bytes"}
+                egress_quota: {$ref: "#/components/schemas/Bytes"}
+      responses:
+        "200": {$ref: "#/components/responses/Egress"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/egress/log:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: egress_log
+      responses:
+        "200":
+          description: The latest events, the oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/egress/log/stream:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: follow_egress_log
+      responses:
+        "200":
+          description: An event "item" for each Event, until the sandbox ends.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/browser:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: browser
+      description: For a sandbox of the "browser" template. Each URL is a credential, and needs no key.
+      responses:
+        "200":
+          description: Where its Chromium is reached.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [cdp_url, view_url]
+                properties:
+                  cdp_url: {type: string, description: A WebSocket for the DevTools protocol.}
+                  view_url: {type: string, description: A page that shows and drives it.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/snapshots:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: create_snapshot
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: {type: string, nullable: true, minLength: 1, maxLength: 54}
+      responses:
+        "201": {$ref: "#/components/responses/Snapshot"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/snapshots:
+    get:
+      operationId: list_snapshots
+      parameters:
+        - {name: sandbox_id, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: The key's snapshots.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshots]
+                properties:
+                  snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/snapshots/{name}:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: get_snapshot
+      responses:
+        "200": {$ref: "#/components/responses/Snapshot"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: remove_snapshot
+      responses:
+        "204": {description: Sandboxes that came from it run on.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/templates:
+    get:
+      operationId: list_templates
+      responses:
+        "200":
+          description: The host's templates, and those that are being prepared.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Template"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/templates/{name}:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    put:
+      operationId: build_template
+      description: Builds and bakes it. Needs an admin key, since a recipe can name the host's files.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                recipe: {type: string, nullable: true, description: The text of a recipe.}
+      responses:
+        "200":
+          description: An event "item" with a "line" for each line of progress, then "exit" or "error".
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: remove_template
+      description: Needs an admin key.
+      responses:
+        "204": {description: Its sandboxes run on.}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    key: {type: http, scheme: bearer}
+  parameters:
+    Id: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+    Name: {name: name, in: path, required: true, schema: {type: string, minLength: 1}}
+    Path:
+      name: path
+      in: query
+      required: true
+      description: In the guest. A relative one starts at /workspace.
+      schema: {type: string, minLength: 1, maxLength: 4095}
+  responses:
+    Error:
+      description: A refusal or a failure. A 503 has Retry-After.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Text:
+      description: Plain text.
+      content: {text/plain: {schema: {type: string}}}
+    Sandbox:
+      description: The sandbox.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
+    Snapshot:
+      description: The snapshot.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
+    Result:
+      description: The command has ended, or is detached. One that fails is no error.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}
+    Egress:
+      description: The policy that is in force.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Egress"}}}
+
+  schemas:
+    Error:
+      type: object
+      required: [error, code]
+      properties:
+        error: {type: string}
+        hint: {type: string}
+        code:
+          type: string
+          description: >-
+            In order: 400, 401, 403, 404, 405, 408, 409, 413, 429, 500, 501, 502, and twice 503.
+          enum:
+            - invalid_request
+            - unauthorized
+            - forbidden
+            - not_found
+            - method_not_allowed
+            - too_slow
+            - conflict
+            - too_large
+            - quota_exceeded
+            - internal
+            - unsupported
+            - guest_failed
+            - host_full
+            - template_not_ready
+    Seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000}
+    Bytes: {type: integer, format: int64, nullable: true, minimum: 0, description: 0 for no limit.}
+    Mode: {type: string, nullable: true, enum: [public, none, allow, null]}
+    Proxy: {type: string, nullable: true, maxLength: 2048, description: A URL; empty for none.}
+    Rules:
+      type: array
+      nullable: true
+      maxItems: 4096
+      items: {type: string}
+      description: As in docs/network.md. An empty "allow" allows nothing.
+    Strings: {type: object, nullable: true, additionalProperties: {type: string}}
+    Create:
+      type: object
+      additionalProperties: false
+      properties:
+        template: {type: string, nullable: true, default: base}
+        from_snapshot: {type: string, nullable: true, description: It wins over "template".}
+        ttl_seconds: {$ref: "#/components/schemas/Seconds"}
+        persistent:
+          type: boolean
+          nullable: true
+          description: No TTL, in place of one hour. It hibernates while it is idle.
+        metadata: {$ref: "#/components/schemas/Strings"}
+        egress: {$ref: "#/components/schemas/Mode"}
+        allow: {$ref: "#/components/schemas/Rules"}
+        deny: {$ref: "#/components/schemas/Rules"}
+        proxy: {$ref: "#/components/schemas/Proxy"}
+        egress_rate: {$ref: "#/components/schemas/Bytes"}
+        egress_quota: {$ref: "#/components/schemas/Bytes"}
+    Fork:
+      type: object
+      additionalProperties: false
+      description: Metadata and egress change those of the parent.
+      properties:
+        count: {type: integer, nullable: true, minimum: 1, maximum: 256, default: 1}
+        ttl_seconds: {$ref: "#/components/schemas/Seconds"}
+        persistent: {type: boolean, nullable: true}
+        metadata: {$ref: "#/components/schemas/Strings"}
+        egress: {$ref: "#/components/schemas/Mode"}
+        allow: {$ref: "#/components/schemas/Rules"}
+        deny: {$ref: "#/components/schemas/Rules"}
+        proxy: {$ref: "#/components/schemas/Proxy"}
+        egress_rate: {$ref: "#/components/schemas/Bytes"}
+        egress_quota: {$ref: "#/components/schemas/Bytes"}
+    Sandbox:
+      type: object
+      required: [id, template, status, cpu, memory_mb, disk_mb, created_at, metadata, persistent,
+                 ttl_seconds, usage, preview_url]
+      properties:
+        id: {type: string, format: uuid}
+        template: {type: string}
+        status: {type: string, enum: [running, paused, hibernated]}
+        cpu: {type: integer}
+        memory_mb: {type: integer}
+        disk_mb: {type: integer}
+        created_at: {type: string, format: date-time}
+        metadata: {type: object, additionalProperties: {type: string}}
+        persistent: {type: boolean}
+        ttl_seconds: {type: integer, nullable: true, description: What is left.}
+        usage:
+          type: object
+          properties:
+            cpu_ms: {type: integer}
+            memory_bytes: {type: integer}
+            shared_memory_bytes: {type: integer}
+            disk_bytes: {type: integer}
+        preview_url:
+          type: string
+          nullable: true
+          description: With "{port}" where the guest's port goes. Null if previews are off.
+    Command:
+      type: object
+      additionalProperties: false
+      description: Has either "cmd" or "argv".
+      properties:
+        cmd: {type: string, nullable: true, description: "For bash, or sh if the guest has none."}
+        argv: {type: array, nullable: true, items: {type: string}}
+        timeout_seconds: {type: number, nullable: true, minimum: 0, maximum: 31536000,
+                          description: 0 for none.}
+        cwd: {type: string, nullable: true, default: /workspace}
+        user: {type: string, nullable: true, default: root}
+        env: {$ref: "#/components/schemas/Strings"}
+        stdin_base64: {type: string, nullable: true}
+        tty: {type: boolean, nullable: true, description: All its output is then stdout.}
+        detach: {type: boolean, nullable: true, description: Returns "pid" at once.}
+    Result:
+      type: object
+      required: [stdout, stderr, exit_code, duration_ms, timed_out, truncated]
+      properties:
+        stdout: {type: string, description: With U+FFFD for bytes that are not UTF-8.}
+        stderr: {type: string}
+        stdout_base64: {type: string, description: The exact bytes; only if they are not UTF-8.}
+        stderr_base64: {type: string}
+        truncated: {type: boolean, description: "A stream passed 8 MiB, and its end was dropped."}
+        exit_code: {type: integer, description: As a shell gives it; 124 after a time-out.}
+        timed_out: {type: boolean}
+        duration_ms: {type: integer}
+        pid: {type: integer}
+    Entry:
+      type: object
+      required: [name, is_dir, is_link, size, mode, mtime]
+      properties:
+        name: {type: string}
+        is_dir: {type: boolean}
+        is_link: {type: boolean}
+        size: {type: integer}
+        mode: {type: string, description: "Octal, as in 0644."}
+        mtime: {type: integer, description: Seconds since 1970.}
+    Egress:
+      type: object
+      required: [egress, allow, deny, proxy, egress_rate, egress_quota, sent_bytes, received_bytes]
+      properties:
+        egress: {type: string, enum: [public, none, allow]}
+        allow: {type: array, items: {type: string}}
+        deny: {type: array, items: {type: string}}
+        proxy: {type: string, description: Without its password.}
+        egress_rate: {type: integer}
+        egress_quota: {type: integer}
+        sent_bytes: {type: integer}
+        received_bytes: {type: integer}
+    Event:
+      type: object
+      description: What an event lacks is empty or 0.
+      required: [time_ms, kind, protocol, name, address, port, denied, reason, sent, received]
+      properties:
+        time_ms: {type: integer}
+        kind: {type: string, enum: [lookup, connect, close, notice]}
+        protocol: {type: string}
+        name: {type: string}
+        address: {type: string}
+        port: {type: integer}
+        denied: {type: boolean}
+        reason: {type: string}
+        sent: {type: integer}
+        received: {type: integer}
+    Snapshot:
+      type: object
+      required: [id, sandbox_id, template, created_at, cpu, memory_mb, size_bytes]
+      properties:
+        id: {type: string, description: "Its name, which each key has to itself."}
+        sandbox_id: {type: string}
+        template: {type: string}
+        created_at: {type: string, format: date-time}
+        cpu: {type: integer}
+        memory_mb: {type: integer}
+        size_bytes: {type: integer}
+    Template:
+      type: object
+      required: [name, status]
+      properties:
+        name: {type: string}
+        status: {type: string, enum: [ready, unbaked, queued, building, failed]}
+        progress: {type: string, description: "The last line of its build, or why that failed."}
+        cpu: {type: integer}
+        memory_mb: {type: integer}
+        disk_mb: {type: integer}
+    Key:
+      type: object
+      required: [id, name, admin, max_sandboxes, max_snapshots]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        admin: {type: boolean}
+        max_sandboxes: {type: integer}
+        max_snapshots: {type: integer}
