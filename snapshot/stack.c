@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -20,10 +22,19 @@ static int cover(struct stack *stack, struct error *err)
     return 0;
 }
 
+/* Orchestrators give it to a drive whose real file is swapped in later. */
+static bool is_dev_null(int fd)
+{
+    struct stat info;
+
+    return fstat(fd, &info) == 0 && S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
+}
+
 int stack_open(struct stack *stack, int fd, struct error *err)
 {
     *stack = (struct stack){.files = {fd}, .file_count = 1};
-    TRY(file_size(fd, &stack->size, err));
+    if (file_size(fd, &stack->size, err) < 0 && !is_dev_null(fd))
+        return -1;
     return cover(stack, err);
 }
 

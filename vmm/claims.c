@@ -16,43 +16,49 @@ static struct claim *find(struct claims *claims, const char *name, bool is_socke
     return NULL;
 }
 
-static int take(struct claims *claims, const char *name, bool is_socket, struct error *err)
+static int open_anew(const char *name, bool is_socket, struct error *err)
 {
-    struct claim *claim = find(claims, name, is_socket);
-
-    if (!claim)
-        return is_socket ? path_listen(name, err) : path_open_tap(name, err);
-
-    int fd = claim->fd;
-    free(claim->name);
-    *claim = claims->each[--claims->count];
-    return fd;
+    return is_socket ? path_listen(name, err) : path_open_tap(name, err);
 }
 
-int claims_take_tap(struct claims *claims, const char *name, struct error *err)
-{
-    return take(claims, name, false, err);
-}
-
-int claims_take_socket(struct claims *claims, const char *path, struct error *err)
-{
-    return take(claims, path, true, err);
-}
-
+/* Returns the descriptor that is held. */
 static int hold(struct claims *claims, const char *name, bool is_socket, struct error *err)
 {
-    if (!name || path_is_descriptor(name))
-        return 0;
+    const struct claim *held = find(claims, name, is_socket);
+
+    if (held)
+        return held->fd;
 
     AUTO_FREE char *copy = strdup(name);
     if (!copy)
         return error_set(err, ENOMEM, "out of memory");
 
-    int fd = take(claims, name, is_socket, err);
+    int fd = open_anew(name, is_socket, err);
     TRY(fd);
     claims->each[claims->count++] = (struct claim){copy, fd, is_socket};
     copy = NULL;
-    return 0;
+    return fd;
+}
+
+static int lend(struct claims *claims, const char *name, bool is_socket, struct error *err)
+{
+    if (path_is_descriptor(name))
+        return open_anew(name, is_socket, err);
+
+    int fd = hold(claims, name, is_socket, err);
+    TRY(fd);
+    fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? error_errno(err, "cannot use %s", name) : fd;
+}
+
+int claims_lend_tap(struct claims *claims, const char *name, struct error *err)
+{
+    return lend(claims, name, false, err);
+}
+
+int claims_lend_socket(struct claims *claims, const char *path, struct error *err)
+{
+    return lend(claims, path, true, err);
 }
 
 static unsigned count_users(const struct config *config, const char *name, bool is_socket)
@@ -112,12 +118,20 @@ static int hold_all(struct claims *claims, const struct config *config, struct e
     for (unsigned i = 0; i < config->interface_count; i++) {
         const struct interface_config *interface = &config->interfaces[i];
 
+        for (unsigned j = 0; interface->mac && j < i; j++) {
+            if (strcasecmp(config->interfaces[j].mac ?: "", interface->mac) == 0)
+                return error_set(err, EINVAL, "another interface has the address %s",
+                                 interface->mac);
+        }
         if (count_users(config, interface->tap, false) > 1)
             return error_set(err, EBUSY, "another interface has the tap %s", interface->tap);
-        if (hold(claims, interface->tap, false, err) < 0)
+        if (!path_is_descriptor(interface->tap) && hold(claims, interface->tap, false, err) < 0)
             return error_wrap(err, "interface %s", interface->id);
     }
-    return hold(claims, config->vsock_path, true, err) < 0 ? error_wrap(err, "vsock") : 0;
+    if (config->vsock_path && !path_is_descriptor(config->vsock_path) &&
+        hold(claims, config->vsock_path, true, err) < 0)
+        return error_wrap(err, "vsock");
+    return 0;
 }
 
 int claims_update(struct claims *claims, const struct config *before, const struct config *next,
@@ -127,6 +141,13 @@ int claims_update(struct claims *claims, const struct config *before, const stru
 
     keep_only(claims, failed ? before : next);
     return failed ? -1 : 0;
+}
+
+void claims_hand_over(struct claims *claims)
+{
+    for (size_t i = 0; i < claims->count; i++)
+        claims->each[i].is_socket = false; /* so that its file stays */
+    keep_only(claims, NULL);
 }
 
 void claims_close(struct claims *claims)

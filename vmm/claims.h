@@ -19,8 +19,11 @@ struct claims {
 int claims_update(struct claims *claims, const struct config *before, const struct config *next,
                   struct error *err);
 
-/* Each hands over what is held under that name, or opens it now. */
-int claims_take_tap(struct claims *claims, const char *name, struct error *err);
-int claims_take_socket(struct claims *claims, const char *path, struct error *err);
+/* Each returns a new descriptor of what is held under that name, which it holds now if need be. */
+int claims_lend_tap(struct claims *claims, const char *name, struct error *err);
+int claims_lend_socket(struct claims *claims, const char *path, struct error *err);
 
+/* Once the machine starts, its devices have all that there is. */
+void claims_hand_over(struct claims *claims);
+/* Removes the socket's file too. */
 void claims_close(struct claims *claims);

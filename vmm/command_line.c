@@ -37,9 +37,10 @@ static bool add(char *line, const char *words, size_t length)
 
 static bool add_root(char *line, const struct drive_config *drive)
 {
+    bool by_uuid = drive->partuuid && drive->partuuid[0];
     char words[128];
 
-    text_format(words, sizeof words, "root=%s%s %s", drive->partuuid ? "PARTUUID=" : "/dev/vda",
+    text_format(words, sizeof words, "root=%s%s %s", by_uuid ? "PARTUUID=" : "/dev/vda",
                 drive->partuuid ?: "", drive->read_only ? "ro" : "rw");
     return !drive->is_root || add(line, words, strlen(words));
 }

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "snapshot/stack.h"
 
-#define ID_MAX 64
 #define POLLING_SECONDS_MAX UINT16_MAX
 #define MTU_MIN 68
 #define MMDS_ADDRESS "169.254.169.254"
@@ -81,7 +80,7 @@ static const struct field drive_fields[] = {
     {"path_on_host", FIELD_STRING, IN_DRIVE(path), true, 1, PATH_MAX - 1},
     {"is_root_device", FIELD_BOOL, IN_DRIVE(is_root), true},
     {"is_read_only", FIELD_BOOL, IN_DRIVE(read_only)},
-    {"partuuid", FIELD_STRING, IN_DRIVE(partuuid), false, 1, ID_MAX},
+    {"partuuid", FIELD_STRING, IN_DRIVE(partuuid), false, 0, ID_MAX},
     {"cache_type", FIELD_CHOICE, IN_DRIVE(cache_type), .choices = cache_type_names},
     {"io_engine", FIELD_CHOICE, IN_DRIVE(io_engine), .choices = io_engine_names},
     {"rate_limiter", FIELD_NESTED, IN_DRIVE(limiter), .fields = limiter_fields},
@@ -156,13 +155,19 @@ int config_find_interface(const struct config *config, const char *id, struct er
     return error_set(err, EINVAL, "the machine has no interface %s", id);
 }
 
+static int check_id(const char *id, struct error *err)
+{
+    if (!text_is_name(id, ID_MAX, "_-."))
+        return error_set(err, EINVAL, "an id has only letters, digits and \"_-.\"");
+    return 0;
+}
+
 static int check_drive(const struct config *config, const struct drive_config *drive,
                        struct error *err)
 {
-    if (!text_is_name(drive->id, ID_MAX, "_"))
-        return error_set(err, EINVAL, "an id has only letters, digits and underscores");
-    if (drive->partuuid && !text_is_name(drive->partuuid, ID_MAX, "-"))
-        return error_set(err, EINVAL, "\"partuuid\" has only letters, digits and hyphens");
+    TRY(check_id(drive->id, err));
+    if (drive->partuuid && drive->partuuid[0] && !text_is_name(drive->partuuid, ID_MAX, "-/="))
+        return error_set(err, EINVAL, "\"partuuid\" has only letters, digits and \"-/=\"");
     if (drive->read_only && drive->top)
         return error_set(err, EINVAL, "a read-only drive takes no \"top\"");
     if (!drive->read_only && !drive->top && json_array_size(drive->layers) > 0)
@@ -198,8 +203,7 @@ static int add_interface(struct config *config, json_t *object, struct error *er
     uint8_t mac[6];
 
     TRY(json_read_fields(object, interface_fields, interface, err));
-    if (!text_is_name(interface->id, ID_MAX, "_"))
-        return error_set(err, EINVAL, "an id has only letters, digits and underscores");
+    TRY(check_id(interface->id, err));
     if (interface->mac && !text_to_mac(interface->mac, mac))
         return error_set(err, EINVAL, "\"guest_mac\" must be such as 02:00:00:00:00:01");
     for (const struct interface_config *other = config->interfaces; other < interface; other++) {

@@ -7,6 +7,7 @@
 #define VCPUS_MAX 32
 #define MEMORY_MIB_MAX (1024 * KIB)
 #define DEVICES_MAX 18 /* of all kinds together: each needs an interrupt line */
+#define ID_MAX 64
 #define BOOT_ARGS_MAX 2047
 #define CONFIG_SIZE_MAX MIB
 

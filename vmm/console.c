@@ -25,7 +25,7 @@ static void on_fatal_signal(int number)
 
 static void take_terminal(void)
 {
-    static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    static const int fatal[] = {SIGINT, SIGQUIT, SIGTERM};
     struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = (int)SA_RESETHAND};
     struct termios raw = terminal_before;
 

@@ -51,13 +51,12 @@ static int add_vsock(struct devices *devices, const struct device_sources *from,
     const struct config *config = from->config;
     struct vsock_options options = {
         .guest_cid = (uint32_t)config->guest_cid,
-        .listener = claims_take_socket(from->claims, config->vsock_path, err),
+        .listener = claims_lend_socket(from->claims, config->vsock_path, err),
         .path = path_is_descriptor(config->vsock_path) ? NULL : config->vsock_path,
     };
 
     if (options.listener < 0)
         return error_wrap(err, "vsock");
-    devices->socket_made = options.path;
     TRY(vsock_create(&from->host, &options, next_place(devices), err));
     devices->vsock = keep(devices);
     return 0;
@@ -75,7 +74,7 @@ static int add_entropy(struct devices *devices, const struct device_sources *fro
 static int add_interface(struct devices *devices, const struct device_sources *from,
                          const struct interface_config *interface, struct error *err)
 {
-    AUTO_CLOSE int tap = claims_take_tap(from->claims, interface->tap, err);
+    AUTO_CLOSE int tap = claims_lend_tap(from->claims, interface->tap, err);
     struct net_options options = {.mtu = (uint16_t)interface->mtu};
     uint8_t mac[ETH_ALEN];
 
@@ -143,8 +142,6 @@ void devices_close(struct devices *devices)
 {
     while (devices->count > 0)
         device_destroy(devices->each[--devices->count]);
-    if (devices->socket_made)
-        unlink(devices->socket_made);
     *devices = (struct devices){0};
 }
 

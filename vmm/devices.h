@@ -11,7 +11,6 @@ struct devices {
     struct device *each[DEVICES_MAX];
     unsigned count, drive_count;
     struct device **interfaces, *vsock, *entropy, *balloon; /* among those, or NULL */
-    const char *socket_made; /* a path to remove if the machine never starts */
 };
 
 /* What devices are made from. */

@@ -52,7 +52,7 @@ static const struct call main_thread[] = {
     /* Writing a snapshot. */
     ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), ANY(renameat),
     ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), WITH(fcntl, 1, F_GETFL),
-    WITH(fcntl, 1, F_SETLEASE), ANY(mincore), ANY(sysinfo),
+    WITH(fcntl, 1, F_SETLEASE), ANY(fchmod), ANY(mincore), ANY(sysinfo),
 
     /* Layers: the balloon, a drive's new files, and the view, whose process keeps this filter. */
     WITH(madvise, 2, MADV_DONTNEED), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),

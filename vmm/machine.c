@@ -133,6 +133,7 @@ int machine_renew_generation(struct machine *machine, struct error *err)
 
 int machine_start(struct machine *machine, struct error *err)
 {
+    claims_hand_over(&machine->claims);
     console_attach(&machine->console, &machine->serial, &machine->loop);
     machine->state = MACHINE_FAILED;
     TRY(vcpus_start(&machine->vcpus, !machine->options.unconfined, err));

@@ -116,6 +116,7 @@ static int run_machine(const struct options *options)
 
     if (options->config_file && (setup_from_file(&control.api, options->config_file, &err) < 0 ||
                                  machine_boot(&machine, &err) < 0)) {
+        claims_close(&machine.claims);
         if (!options->no_api && !path_is_descriptor(options->api_socket))
             unlink(options->api_socket);
         return fail(&err, EXIT_FAILURE);

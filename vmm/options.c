@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "vmm/api/http.h"
+#include "vmm/config.h"
 
-#define ID_MAX 64
 #define SIZE_LIMIT_MAX GIB
 #define MICROSECONDS_MAX (UINT64_C(1) << 60)
 
@@ -108,7 +108,8 @@ static int take_all(struct options *options, int argc, char **argv, struct error
             options->help = true;
             break;
         }
-        if (found < 0 || (size_t)found >= ARRAY_LEN(flags))
+        if (found < 0 || (size_t)found >= ARRAY_LEN(flags) ||
+            !text_after(word + 2, flags[found].name))
             return error_set(err, EINVAL, "%s %s", word,
                              found == ':' ? "needs a value" : "is not an option");
         if (seen[found])

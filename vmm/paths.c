@@ -109,12 +109,9 @@ int path_create(const char *path, struct draft *draft, struct error *err)
     struct stat info;
 
     if (!path_is_descriptor(path)) {
-        bool exists = stat(path, &info) == 0;
-
-        if (exists && !S_ISREG(info.st_mode))
+        if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
             return error_set(err, EINVAL, "cannot replace %s: it is not a file", path);
-        if (!exists || info.st_size > 0 || lstat(path, &info) < 0 || !S_ISREG(info.st_mode))
-            return draft_open(draft, AT_FDCWD, path, err);
+        return draft_open(draft, AT_FDCWD, path, err);
     }
 
     text_copy(draft->path, sizeof draft->path, path);

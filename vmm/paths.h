@@ -20,8 +20,7 @@ int path_open(const char *path, int flags, struct error *err);
 /* Returns a listening socket; for a descriptor, whatever socket it is. */
 int path_listen(const char *path, struct error *err);
 
-/* A file that path_finish publishes. An empty one that is there already is written in place, since
- * it may be linked or mounted elsewhere. So is a descriptor, which must be empty. */
+/* A file that path_finish publishes. A descriptor is written in place, so it must be empty. */
 int path_create(const char *path, struct draft *draft, struct error *err);
 int path_finish(struct draft *draft, struct error *err);
 /* True if the two would end up as one file, however their paths are spelled. */

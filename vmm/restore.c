@@ -129,6 +129,7 @@ int snapshot_restore(struct machine *machine, const struct restore_options *opti
     machine->config = (struct config){0};
     if (restore(machine, options, err) < 0) {
         machine_dismantle(machine);
+        claims_close(&machine->claims);
         config_free(&machine->config);
         machine->config = before;
         return error_wrap(err, "cannot restore the snapshot");

@@ -4,9 +4,10 @@
 #include <sys/stat.h>
 
 #include "snapshot/image.h"
-#include "vmm/diff.h"
+#include "vmm/pages.h"
 #include "vmm/paths.h"
 #include "vmm/snapshot.h"
+#include "vmm/targets.h"
 #include "vmm/view.h"
 #include "vmm/x86/cpu_state.h"
 #include "vmm/x86/kvmclock.h"
@@ -30,30 +31,41 @@ static int collect_state(struct machine *machine, struct state_writer *writer, s
     return 0;
 }
 
-/* The state is written last: in a file that was empty, it vouches for the memory. */
+/* Searching huge pages for zeros would take every one of them from the host's pool. */
+static int write_memory(struct machine *machine, const struct targets *files, bool diff,
+                        struct error *err)
+{
+    const struct guest_memory *memory = &machine->memory;
+    AUTO(bitmap_close) struct bitmap pages = {0};
+
+    if (!diff && !memory->huge)
+        return image_write_sparse(files->memory.fd, memory->host, memory->size, err);
+    TRY(bitmap_open(&pages, memory->size / PAGE_BYTES, err));
+    if (files->replaces_base || (!diff && machine->pager.faults >= 0))
+        bitmap_set(&pages, 0, pages.bits);
+    else if (diff && machine->config.track_dirty_pages)
+        bitmap_merge(&pages, &machine->tracker.owed_to_image);
+    else
+        pages_find_touched(memory, &pages);
+    return pages_write(files->memory.fd, memory, &pages, err);
+}
+
+/* The state is written last, so that it vouches for memory that is written in place. */
 static int save(struct machine *machine, const char *state_path, const char *memory_path, bool diff,
                 struct error *err)
 {
     AUTO(state_writer_free) struct state_writer writer = {0};
-    AUTO(draft_close) struct draft state = DRAFT_INIT;
-    AUTO(draft_close) struct draft memory = DRAFT_INIT;
+    AUTO(targets_close) struct targets files = TARGETS_INIT;
     bool tracked = machine->config.track_dirty_pages;
 
-    TRY(path_create(state_path, &state, err));
-    TRY(path_create(memory_path, &memory, err));
-    if (path_is_same(&state, &memory))
-        return error_set(err, EINVAL, "the state and the memory need a file each");
     TRY(collect_state(machine, &writer, err));
     if (tracked)
         TRY(tracker_collect_for_image(&machine->tracker, err));
-    TRY(diff ? diff_write(memory_path, &memory, &machine->memory, &machine->tracker, err)
-             : image_write_sparse(memory.fd, machine->memory.host, machine->memory.size, err));
+    TRY(targets_open(&files, state_path, memory_path, diff ? machine->memory.size : 0, err));
+    TRY(write_memory(machine, &files, diff, err));
     TRY(devices_seal(&machine->devices, err));
-    TRY(state_write(&writer, state.fd, err));
-    if (fsync(memory.fd) < 0 || fsync(state.fd) < 0)
-        return error_errno(err, "cannot store it");
-    TRY(path_finish(&memory, err));
-    TRY(path_finish(&state, err));
+    TRY(state_write(&writer, files.state.fd, err));
+    TRY(targets_publish(&files, err));
     if (tracked) {
         tracker_settle_image(&machine->tracker);
         devices_mark_rings(&machine->devices);

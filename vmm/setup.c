@@ -79,7 +79,8 @@ static int describe(struct api *api, json_t *document, struct error *err)
         return error_wrap(err, "metrics");
     if (serial && machine_configure_serial(api->machine, serial, err) < 0)
         return error_wrap(err, "serial");
-    return config_load(&api->machine->config, document, err);
+    TRY(config_load(&api->machine->config, document, err));
+    return claims_update(&api->machine->claims, &(struct config){0}, &api->machine->config, err);
 }
 
 static int read_description(struct api *api, const char *path, struct error *err)

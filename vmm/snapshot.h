@@ -3,7 +3,8 @@
 
 #include "vmm/machine.h"
 
-/* The machine must be paused. Each drive's top becomes a layer. For `diff`, see diff.h. */
+/* The machine must be paused. Each drive's top becomes a layer. A `diff` has the pages that may
+ * have changed since the last save, and holes for the rest. */
 int snapshot_save(struct machine *machine, const char *state_path, const char *memory_path,
                   bool diff, struct error *err);
 

@@ -9,7 +9,7 @@ from bare import PROBE, SPARE
 from vmm_process import Fault, Snapshot, format_request, read_response
 
 SIZE = {"vcpu_count": 1, "mem_size_mib": 16}
-DRIVE = {"drive_id": "a", "path_on_host": str(PROBE), "is_root_device": False}
+DRIVE = {"drive_id": "a", "path_on_host": "/dev/null", "is_root_device": False}
 LOAD = {"snapshot_path": "s", "mem_file_path": "m"}
 
 REFUSED = [
@@ -222,3 +222,18 @@ def test_descriptors_that_are_refused_or_replaced_are_closed(launch):
         vmm.send_descriptor("kept", file)
         vmm.send_descriptor("kept", file)
     assert vmm.descriptors().count(str(PROBE)) == 1
+
+
+def test_failed_start_keeps_the_vsock_socket(launch):
+    vmm = launch()
+    vmm.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
+    before = (vmm.folder / "vsock").stat()
+    with pytest.raises(Fault, match="not a kernel"):
+        vmm.boot(__file__)
+    assert vmm.boot().answers()
+    assert (vmm.folder / "vsock").stat() == before
+
+
+def test_dev_null_holds_the_place_of_a_drive(launch):
+    vmm = launch().boot(drives=[{"drive_id": "a", "path_on_host": "/dev/null"}])
+    assert vmm.ask("l", 0xD000_0100) == 0

@@ -43,6 +43,7 @@ def test_version_and_help():
     [
         ("--colour", "--colour is not an option"),
         ("-xy", "-xy is not an option"),
+        ("--no-sec", "--no-sec is not an option"),
         ("stray", "stray is not an option"),
         ("--id", "--id needs a value"),
         ("--id a/b", "an id has 1 to 64 letters, digits and hyphens"),

@@ -72,10 +72,35 @@ def test_a_diff_leaves_a_file_that_is_mapped_to_its_users(launch, snapshot, pare
     assert sibling.peek(SPARE + PAGE) == 0
 
 
-def test_empty_files_are_filled_under_all_their_names(launch, parent, tmp_path):
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_linked_files_get_every_save_whole(launch, parent, tmp_path, link):
     outside = Snapshot(tmp_path / "s", tmp_path / "m")
     for path, name in ((outside.state, "state"), (outside.memory, "memory")):
         path.touch()
-        os.link(path, parent.folder / name)
+        link(path, parent.folder / name)
+    saves = [parent.save, parent.save, lambda: save_diff(parent, "memory")]
+    for value, save in enumerate(saves, start=1):
+        parent.resume()
+        parent.poke(SPARE, value)
+        parent.ask("g", b=value)
+        save()
+        clone = launch().load(outside)
+        assert [clone.peek(SPARE), clone.ask("g")] == [value, value]
+        clone.close()
+
+
+def test_linked_files_stay_a_pair_while_the_memory_is_mapped(launch, parent, tmp_path):
+    parent.ask("g", b=1)
+    inside, outside = parent.save(), Snapshot(tmp_path / "s", tmp_path / "m")
+    os.link(inside.state, outside.state)
+    os.link(inside.memory, outside.memory)
+    inside.memory.chmod(0o644)
+    launch().load(outside)
+    parent.resume()
+    parent.poke(SPARE, 2)
+    parent.ask("g", b=2)
     parent.save()
-    assert launch().load(outside).peek(SPARE) == 42
+    for files, values in ((outside, [42, 1]), (inside, [2, 2])):
+        clone = launch().load(files)
+        assert [clone.peek(SPARE), clone.ask("g")] == values
+    assert inside.memory.stat().st_mode & 0o777 == 0o644

@@ -4,7 +4,7 @@
 #include "tests/unit/test.h"
 #include "vmm/mmds/service.h"
 
-#define DATA "{\"z\":{\"b\":\"x\\u0000y\",\"a\":{}},\"list\":[\"first\",7],\"a/b~\":\"odd\"}"
+#define DATA "{\"z\":{\"b\":\"x\\u0000y\",\"a\":{}},\"list\":[\"first\",0.1],\"a/b~\":\"odd\"}"
 #define LINE(method, path) method " " path " HTTP/1.1\r\n"
 #define GET(path) LINE("GET", path) "\r\n"
 #define GET_JSON(path) LINE("GET", path) "accept: application/json \r\n\r\n"
@@ -46,7 +46,7 @@ static const struct {
     {GET("/a~1b~0"), "200", "odd"},
     {GET("http://169.254.169.254/list/0"), "200", "first"},
     {GET_JSON("/z"), "200", "{\"a\":{},\"b\":\"x\\u0000y\"}"},
-    {GET_JSON("/list/1"), "200", "7"},
+    {GET_JSON("/list/1"), "200", "0.1"},
     {GET("/list/1"), "501"},
     {GET("/list/00"), "404"},
     {GET("/z/b/c"), "404"},

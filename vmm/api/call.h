@@ -11,6 +11,7 @@ struct call {
     const char *id;   /* the end of the path, for a route that ends in a slash */
     json_t *body;
     json_t *reply; /* NULL for "no content" */
+    size_t format; /* more of jansson's flags for it */
     bool deprecated;
     bool too_large;      /* a refusal is then a 413 */
     const char *latency; /* the metric for the time that it takes; may be NULL */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "vmm/api/call.h"
 
 int call_check_id(const struct call *call, const char *key, const char *noun, struct error *err)
@@ -10,6 +11,8 @@ int call_check_id(const struct call *call, const char *key, const char *noun, st
 
     if (id && strcmp(id, call->id) != 0)
         return error_set(err, EINVAL, "the path names %s %s, but the body %s", noun, call->id, id);
+    if (!text_is_name(call->id, ID_MAX, "_"))
+        return error_set(err, EINVAL, "an id in a path has only letters, digits and underscores");
     return 0;
 }
 
@@ -96,28 +99,12 @@ int route_put_drive(struct call *call, struct error *err)
     return adopt(call->machine, &next, err);
 }
 
-/* Only here, since snapshots of version 1 can have such twins. */
-static int check_addresses(const struct config *config, struct error *err)
-{
-    const struct interface_config *first = config->interfaces;
-
-    for (const struct interface_config *one = first; one < first + config->interface_count; one++) {
-        for (const struct interface_config *other = first; one->mac && other < one; other++) {
-            if (other->mac && strcasecmp(other->mac, one->mac) == 0)
-                return error_set(err, EINVAL, "interfaces %s and %s both have the address %s",
-                                 other->id, one->id, one->mac);
-        }
-    }
-    return 0;
-}
-
 int route_put_interface(struct call *call, struct error *err)
 {
     AUTO(config_free) struct config next = config_copy(&call->machine->config);
 
     TRY(call_check_id(call, "iface_id", "interface", err));
     TRY(config_change_interface(&next, call->body, CONFIG_REPLACE, err));
-    TRY(check_addresses(&next, err));
     return adopt(call->machine, &next, err);
 }
 

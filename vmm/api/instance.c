@@ -112,6 +112,7 @@ int route_get_mmds(struct call *call, struct error *err)
     json_t *data = call->machine->mmds.data;
 
     TRY(check_mmds(call->machine, err));
+    call->format = call->machine->mmds.format;
     call->reply = data && !json_is_null(data) ? json_incref(data) : json_object();
     return 0;
 }

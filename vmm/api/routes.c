@@ -194,5 +194,5 @@ struct http_response api_handle(void *context, struct http_request *request)
                   request->path, status, failed ? ": " : "", failed ? err.message : "");
     json_decref(call.body);
     return (struct http_response){
-        status, reply ? json_dumps(reply, JSON_COMPACT | JSON_ENCODE_ANY) : NULL, call.deprecated};
+        status, reply ? json_dumps(reply, JSON_COMPACT | call.format) : NULL, call.deprecated};
 }

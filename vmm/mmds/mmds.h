@@ -23,6 +23,7 @@ enum mmds_counter {
 struct mmds {
     json_t *data;    /* NULL until it is first set */
     size_t size_max; /* of the data, as compact JSON */
+    size_t format;   /* jansson's flags for writing it */
     bool needs_token, always_plain;
     bool has_key;
     uint8_t key[32];

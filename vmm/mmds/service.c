@@ -181,7 +181,7 @@ static void give_value(struct mmds *mmds, const struct request *request, struct 
         say(reply, HTTP_STATUS_NOT_FOUND, "The metadata has nothing at this path.");
     } else if (!mmds->always_plain && strcmp(request->headers[HEADER_ACCEPT].value, JSON) == 0) {
         reply->type = JSON;
-        json_dumpf(value, reply->body, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+        json_dumpf(value, reply->body, mmds->format);
     } else if (json_is_string(value)) {
         fwrite(json_string_value(value), 1, json_string_length(value), reply->body);
     } else if (json_is_object(value)) {

@@ -1,13 +1,30 @@
 #include <errno.h>
+#include <float.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "vmm/mmds/mmds.h"
 
+/* With the 17 digits that are always enough, 0.1 would read 0.10000000000000001. */
+static size_t choose_format(json_t *data)
+{
+    size_t format = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
+
+    for (size_t digits = DBL_DIG; digits < DBL_DECIMAL_DIG; digits++) {
+        AUTO_FREE char *text = json_dumps(data, format | JSON_REAL_PRECISION(digits));
+        AUTO_JSON *again = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+
+        if (json_equal(data, again))
+            return format | JSON_REAL_PRECISION(digits);
+    }
+    return format;
+}
+
 int mmds_put(struct mmds *mmds, json_t *data, struct error *err)
 {
-    size_t size = json_dumpb(data, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY);
+    size_t format = choose_format(data);
+    size_t size = json_dumpb(data, NULL, 0, format);
 
     if (size == 0)
         return error_set(err, ENOMEM, "out of memory");
@@ -16,6 +33,7 @@ int mmds_put(struct mmds *mmds, json_t *data, struct error *err)
                          size, mmds->size_max);
     json_decref(mmds->data);
     mmds->data = json_incref(data);
+    mmds->format = format;
     return 0;
 }
 
