@@ -2,14 +2,12 @@
 
 import os
 import shutil
-import socket
 from pathlib import Path
 
-from vmm_process import PATIENCE, Vmm
+from vmm_shell import PROMPT, Shell
 
 HERE = Path(__file__).parent
 BOOT_ARGS = "console=ttyS0 quiet panic=-1 cryptomgr.notests"
-PROMPT = b"<ready>"
 
 
 def template_file(name):
@@ -36,7 +34,7 @@ def write_initrd(path):
     return path
 
 
-class Linux(Vmm):
+class Linux(Shell):
     def boot(self, kernel="kernel", *, mib=192, boot_args="", **description):
         super().boot(
             template_file(kernel),
@@ -47,29 +45,3 @@ class Linux(Vmm):
         )
         self.read_until(PROMPT)
         return self
-
-    def attempt(self, command):
-        """Runs one line of shell, and returns its status and its output."""
-        self.type(f"{command}\n".encode())
-        output, _, status = self.read_until(PROMPT).decode().rpartition("<status>")
-        return int(status), output.strip()
-
-    def run(self, command):
-        status, output = self.attempt(command)
-        assert status == 0, f"{command}: {output}"
-        return output
-
-    def dial(self, port):
-        """Asks for a vsock stream to the guest. The answer is still to be read."""
-        stream = socket.socket(socket.AF_UNIX)
-        stream.settimeout(PATIENCE)
-        stream.connect(str(self.folder / "vsock"))
-        stream.sendall(f"CONNECT {port}\n".encode())
-        return stream
-
-    def connect(self, port):
-        stream = self.dial(port)
-        with stream.makefile("rb", buffering=0) as answer:
-            word, host_port = answer.readline().split()
-        assert word == b"OK" and host_port.isdigit()
-        return stream

@@ -56,6 +56,8 @@ def format_request(method, path, body=None):
 class Vmm:
     """Runs in `folder`. The API is on a socket pair, unless `flags` say where it is."""
 
+    program = "dayfly-vmm"
+
     def __init__(self, folder, *flags, pass_fds=(), preexec_fn=None):
         folder.mkdir()
         self.folder = folder
@@ -66,7 +68,7 @@ class Vmm:
             flags = (*flags, "--api-sock", f"fd:{theirs.fileno()}")
         with theirs, open(folder / "log", "wb") as log:
             self.process = subprocess.Popen(
-                ["dayfly-vmm", *flags],
+                [self.program, *flags],
                 cwd=folder,
                 bufsize=0,
                 stdin=subprocess.PIPE,
