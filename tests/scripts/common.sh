@@ -4,6 +4,7 @@
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/dayfly
 # Debian's own, which sees Debian's modules whichever python3 comes first on PATH.
 readonly PYTHON=/usr/bin/python3
+readonly PYTEST_FOUND_NOTHING=5
 
 say() {
     echo "dev: $*" >&2
