@@ -15,6 +15,8 @@ from vmm_process import wait_until
 TOTAL = MIB
 BUDGET = TOTAL // 4
 BLOCK = 16 << 10
+# The request that empties a bucket may overdraw it. The largest frame has this size.
+OVERDRAFT = 64 << 10
 YEAR_MS = 365 * 24 * 3600 * 1000
 NO_BUCKET = {"size": 0, "refill_time": 0}
 
@@ -76,11 +78,11 @@ def finish(arrived, total=TOTAL):
     wait_until(lambda: arrived() == total)
 
 
-def assert_held(arrived, start_control, budget=BUDGET, total=TOTAL):
+def assert_held(arrived, start_control, budget=BUDGET, total=TOTAL, overdraft=0):
     """The flow gets its budget and no more, while one that starts later with no limit ends."""
     wait_until(lambda: arrived() > budget // 2)
     finish(start_control(), total)
-    assert arrived() <= budget
+    assert arrived() <= budget + overdraft
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +155,7 @@ def test_traffic_is_held_until_the_limit_is_lifted(guest, taps, name, limiter, f
     route = f"/network-interfaces/{name}"
     for _ in "the limit from before the boot", "one that is set while it runs":
         arrived = flow(guest, taps[name])
-        assert_held(arrived, lambda: flow(guest, taps["eth0"]))
+        assert_held(arrived, lambda: flow(guest, taps["eth0"]), overdraft=OVERDRAFT)
         guest.patch(route, iface_id=name, **{limiter: {"bandwidth": NO_BUCKET}})
         finish(arrived)
         guest.patch(route, iface_id=name, **{limiter: {"bandwidth": bucket(BUDGET)}})

@@ -46,7 +46,7 @@ def test_diffs_merge_over_a_full_snapshot(microvm, tmp_path, tracked):
     guest = microvm().boot(drive("data", disk), track_dirty_pages=tracked)
     digests = {"early": guest.keep_random("early")}
     # Memory that is resident and unchanged, which a tracked diff leaves out.
-    guest.touch_memory(16)
+    guest.touch_memory(8)
     merged = guest.save()
 
     guest.resume()

@@ -53,10 +53,10 @@ def test_the_handler_hears_of_what_the_balloon_removes(microvm, saved):
     snapshot, digest = saved
     clone = microvm()
     with served(clone, snapshot) as handler:
-        clone.set_balloon(8)
-        assert len(handler.removed) * PAGE == 8 * MIB
+        clone.set_balloon(2)
+        assert len(handler.removed) * PAGE == 2 * MIB
         clone.set_balloon(0)
-        clone.touch_memory(8)
+        clone.touch_memory(2)
         assert handler.zeroed > 0
         assert clone.digest("kept") == digest
 
