@@ -40,6 +40,8 @@ def jail_id():
         for cgroup in parent.glob(f"{name}-*"):
             wait_until(lambda procs=cgroup / "cgroup.procs": not procs.read_text())
             cgroup.rmdir()
+        with suppress(OSError):
+            parent.rmdir()
 
 
 def run_client(**flags):

@@ -69,7 +69,8 @@ def transmit_flow(guest, tap):
                 sizes.append(len(data))
 
     with tap.listen() as listener:
-        guest.run(f"head -c {TOTAL} /dev/zero | nc {tap.host} {listener.getsockname()[1]} &")
+        source = f"dd if=/dev/zero bs={BLOCK} count={TOTAL // BLOCK} status=none"
+        guest.run(f"nc {tap.host} {listener.getsockname()[1]} -e {source} &")
         Thread(target=receive, args=[listener.accept()[0]], daemon=True).start()
     return lambda: sum(sizes)
 
