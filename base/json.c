@@ -84,6 +84,17 @@ static int read_number(json_t *value, const struct field *field, uint64_t *out, 
     return 0;
 }
 
+static int read_seconds(json_t *value, const struct field *field, uint64_t *out, struct error *err)
+{
+    double seconds = json_number_value(value);
+
+    if (!json_is_number(value) || seconds < 0 || seconds > (double)field->max)
+        return error_set(err, EINVAL, "\"%s\" must be a number from 0 to %" PRIu64, field->name,
+                         field->max);
+    *out = seconds > 0 ? MAX((uint64_t)(seconds * 1000), 1) : 0;
+    return 0;
+}
+
 static int read_string(json_t *value, const struct field *field, const char **out,
                        struct error *err)
 {
@@ -134,6 +145,8 @@ static int read_field(json_t *value, const struct field *field, void *out, struc
         return 0;
     case FIELD_NUMBER:
         return read_number(value, field, out, err);
+    case FIELD_SECONDS:
+        return read_seconds(value, field, out, err);
     case FIELD_STRING:
         return read_string(value, field, out, err);
     case FIELD_CHOICE:
@@ -195,6 +208,15 @@ const char **json_borrow_strings(json_t *list)
     for (size_t i = 0; strings && i < json_array_size(list); i++)
         strings[i] = json_string_value(json_array_get(list, i));
     return strings;
+}
+
+json_t *json_from_strings(const char *const *strings)
+{
+    json_t *list = json_array();
+
+    for (; *strings; strings++)
+        json_array_append_new(list, json_string(*strings));
+    return list;
 }
 
 void json_seed(void)

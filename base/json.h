@@ -19,6 +19,7 @@ json_t *json_parse_value(const void *text, size_t size, struct error *err);
 enum field_type {
     FIELD_BOOL,    /* bool */
     FIELD_NUMBER,  /* uint64_t, from `min` to `max` */
+    FIELD_SECONDS, /* uint64_t, in milliseconds: any number from 0 to `max` seconds */
     FIELD_STRING,  /* const char *, of `min` to `max` bytes */
     FIELD_CHOICE,  /* unsigned: an index into `choices` */
     FIELD_OBJECT,  /* json_t * */
@@ -52,6 +53,9 @@ int json_read_known(json_t *object, const struct field *fields, void *out, struc
 
 /* The strings of a list, which may be NULL, and then a NULL. The caller frees only the array. */
 const char **json_borrow_strings(json_t *list);
+
+/* The reverse. */
+json_t *json_from_strings(const char *const *strings);
 
 /* For a program in a jail, where jansson would not find /dev/urandom to seed its tables. */
 void json_seed(void);

@@ -64,7 +64,7 @@ static int read_rules(struct policy *policy, struct rules *rules, json_t *list, 
     return 0;
 }
 
-static bool is_private(struct range range)
+bool policy_is_private(struct range range)
 {
     for (size_t i = 0; i < ARRAY_LEN(private_ranges); i++) {
         if (range.prefix >= private_ranges[i].prefix && range_has(private_ranges[i], range.address))
@@ -83,7 +83,7 @@ static void add_allowed(struct policy *policy, bool private)
 {
     for (const struct rule *rule = policy->allow.each;
          rule < policy->allow.each + policy->allow.count; rule++) {
-        if (!rule->name[0] && is_private(rule->range) == private)
+        if (!rule->name[0] && policy_is_private(rule->range) == private)
             add_step(policy, rule->range, rule->port, STANDING_LISTED, NULL);
     }
 }

@@ -58,6 +58,9 @@ void policy_free(struct policy *policy);
  * their own value. The caller owns the result. */
 json_t *policy_amend(json_t *document, json_t *change);
 
+/* True if it lies inside one of the ranges that only a rule of their own opens. */
+bool policy_is_private(struct range range);
+
 /* True if only the gateway can enforce it, so that all TCP must be relayed. */
 bool policy_needs_relay(const struct policy *policy);
 

@@ -9,11 +9,15 @@ add_library(sandbox STATIC
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(sandbox PUBLIC protocol policy jailer snapshot)
 
+# What dayfly and dayflyd share.
+add_library(cli STATIC cli/arguments.c cli/egress.c cli/output.c)
+target_link_libraries(cli PUBLIC sandbox)
+
 dayfly_program(dayfly bin
-  cli/arguments.c cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c cli/egress.c
-  cli/exec.c cli/fork.c cli/main.c cli/output.c cli/port.c cli/report.c cli/run.c cli/snapshot.c
+  cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
+  cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/service.c cli/snapshot.c
   cli/template.c)
-target_link_libraries(dayfly PRIVATE sandbox net)
+target_link_libraries(dayfly PRIVATE cli keys net)
 
 add_library(keeper STATIC
   keeper/capture.c keeper/confinement.c keeper/control.c keeper/egress.c keeper/flattening.c
@@ -48,3 +52,4 @@ endforeach()
 dayfly_file(dayfly.h include/dayfly.h)
 
 add_subdirectory(example)
+add_subdirectory(service)

@@ -110,3 +110,16 @@ int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
     sandbox->timings.awake = clock_now();
     return 0;
 }
+
+int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct error *err = api_error();
+    struct frame answer;
+
+    if (agent_connect(sandbox, &channel, err) < 0 ||
+        channel_send(&channel, FRAME_CONNECT, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
+        channel_expect(&channel, FRAME_DONE, &answer, err) < 0)
+        return agent_explain(sandbox, err);
+    return fd_take(&channel.fd);
+}

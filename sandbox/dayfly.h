@@ -249,6 +249,12 @@ int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char 
 
 int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
                       uint32_t mode);
+/* Points `*data` at the next piece, which must last until the next call, and returns its size: 0 at
+ * the end, or negative to stop the work. */
+typedef int64_t dayfly_source_fn(void *context, const void **data);
+
+int dayfly_write_stream(dayfly_sandbox *sandbox, const char *path, dayfly_source_fn *next,
+                        void *context, uint32_t mode);
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take,
                      void *context);
 
@@ -339,6 +345,9 @@ int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *
  * A `host_port` of 0 takes a free one. Returns the host's port. */
 int dayfly_port_open(dayfly_sandbox *sandbox, uint16_t guest_port, uint16_t host_port);
 int dayfly_port_close(dayfly_sandbox *sandbox, uint16_t guest_port);
+
+/* Returns a socket, which does not block, that is connected to a TCP port of the guest. */
+int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port);
 
 /* ---- Templates ---- */
 

@@ -7,6 +7,19 @@
 #include "net/rule_list.h"
 #include "sandbox/sandbox.h"
 
+static const struct ceiling *own_ceiling;
+
+void egress_set_ceiling(const struct ceiling *ceiling)
+{
+    own_ceiling = ceiling;
+}
+
+void egress_clamp(json_t *policy)
+{
+    if (own_ceiling)
+        ceiling_clamp(own_ceiling, policy);
+}
+
 static int add_rules(json_t *change, const char *key, const char *const *rules,
                      const char *const *files, struct error *err)
 {
@@ -59,7 +72,17 @@ int egress_compose_change(json_t *change, const struct dayfly_egress *given, str
         return error_set(err, EINVAL, "the proxy's URL is not UTF-8 text");
     set_limit(change, "rate", options.rate);
     set_limit(change, "quota", options.quota);
-    return 0;
+    return own_ceiling ? ceiling_check(own_ceiling, change, err) : 0;
+}
+
+int egress_send_change(dayfly_sandbox *sandbox, json_t *change, struct error *err)
+{
+    AUTO_CLOSE int packed = policy_pack(change, err);
+    TRY(packed);
+    AUTO_JSON *answer =
+        sandbox_ask(sandbox, json_pack("{ss}", "op", "set_egress"), &(struct fd_list){{packed}, 1},
+                    NULL, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    return answer ? 0 : -1;
 }
 
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)
@@ -68,13 +91,9 @@ int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egres
     AUTO_JSON *change = json_object();
 
     TRY(egress_compose_change(change, egress, err));
-
-    AUTO_CLOSE int packed = policy_pack(change, err);
-    TRY(packed);
-    AUTO_JSON *answer =
-        sandbox_ask(sandbox, json_pack("{ss}", "op", "set_egress"), &(struct fd_list){{packed}, 1},
-                    NULL, deadline_in_ms(KEEPER_PATIENCE_MS), err);
-    return answer ? 0 : -1;
+    if (own_ceiling)
+        ceiling_clamp_change(own_ceiling, change);
+    return egress_send_change(sandbox, change, err);
 }
 
 struct shown {

@@ -81,29 +81,49 @@ int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char 
     return job_finish(&job, tree_receive(&job.channel, host_path, name, capacity, job.err));
 }
 
-static int send_file(struct job *job, const char *path, const char *data, size_t size,
+static int send_file(struct job *job, const char *path, dayfly_source_fn *next, void *context,
                      uint32_t mode)
 {
     struct stat info = {.st_mode = S_IFREG | (mode & ACCESSPERMS),
-                        .st_size = (off_t)size,
                         .st_mtim = clock_timespec(clock_ns(CLOCK_REALTIME))};
+    const void *data;
+    int64_t size;
 
     TRY(job_start(job, FRAME_PUT, path));
 
     /* Should the path be a directory, this name makes the write fail. */
     TRY(entry_send(&job->channel, ".", &info, job->err));
-    for (size_t done = 0; done < size; done += FRAME_MAX)
-        TRY(channel_send(&job->channel, FRAME_DATA, data + done, MIN(size - done, FRAME_MAX), NULL,
-                         0, job->err));
+    while ((size = next(context, &data)) > 0) {
+        for (size_t done = 0; done < (size_t)size; done += FRAME_MAX)
+            TRY(channel_send(&job->channel, FRAME_DATA, (const char *)data + done,
+                             MIN((size_t)size - done, FRAME_MAX), NULL, 0, job->err));
+    }
+    TRY(api_check_callback(size < 0, job->err));
     return channel_send_empty(&job->channel, FRAME_END, job->err);
+}
+
+int dayfly_write_stream(dayfly_sandbox *sandbox, const char *path, dayfly_source_fn *next,
+                        void *context, uint32_t mode)
+{
+    JOB(job, sandbox);
+
+    return job_finish(&job, send_file(&job, path, next, context, mode));
+}
+
+static int64_t give_all(void *context, const void **data)
+{
+    struct iovec *all = context;
+    int64_t size = (int64_t)all->iov_len;
+
+    *data = all->iov_base;
+    all->iov_len = 0;
+    return size;
 }
 
 int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
                       uint32_t mode)
 {
-    JOB(job, sandbox);
-
-    return job_finish(&job, send_file(&job, path, data, size, mode));
+    return dayfly_write_stream(sandbox, path, give_all, &(struct iovec){(void *)data, size}, mode);
 }
 
 static int receive_file(struct job *job, const char *path, dayfly_data_fn *take, void *context)

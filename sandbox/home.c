@@ -18,6 +18,7 @@ static const struct {
     [HOME_DISKS] = {"/var/lib/dayfly/disks", "disks"},
     [HOME_SNAPSHOTS] = {"/var/lib/dayfly/snapshots", "snapshots"},
     [HOME_HIBERNATED] = {"/var/lib/dayfly/hibernated", "hibernated"},
+    [HOME_SERVICE] = {"/var/lib/dayfly/service", "service"},
 };
 
 static char prefix[PATH_MAX];

@@ -12,6 +12,7 @@ enum home_folder {
     HOME_DISKS,      /* the nameless files that hold sandboxes' writes; their links, and drafts */
     HOME_SNAPSHOTS,  /* a folder for each named snapshot */
     HOME_HIBERNATED, /* and for each hibernated sandbox */
+    HOME_SERVICE,    /* dayflyd's keys and audit log */
 };
 
 #define HOME_NAME_MAX 63

@@ -76,6 +76,7 @@ int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct 
     if (!snapshot->facts)
         snapshot->facts = json_pack("{s{}}", "labels");
     snapshot->policy = policy_amend(inherited, wishes->policy);
+    egress_clamp(snapshot->policy);
     settle(snapshot->policy, "pool", secure_getenv("DAYFLY_NETWORK"), DEFAULT_POOL);
     settle_resolver(snapshot->facts);
 

@@ -18,12 +18,13 @@ int config_change_section(struct config *config, const char *name, json_t *secti
                           enum config_change change, struct error *err)
 {
     AUTO_JSON *document = config->document ? json_copy(config->document) : json_object();
-    AUTO_JSON *whole = NULL;
     json_t *old = json_object_get(document, name);
 
     /* This section has values even while it is unset. */
-    if (change == CONFIG_MERGE && !json_is_object(old) && strcmp(name, "machine-config") == 0)
-        old = json_object_get(whole = config_describe(config), name);
+    bool has_defaults =
+        change == CONFIG_MERGE && !json_is_object(old) && strcmp(name, "machine-config") == 0;
+    AUTO_JSON *whole = has_defaults ? config_describe(config) : NULL;
+    old = whole ? json_object_get(whole, name) : old;
     if (change == CONFIG_MERGE && !json_is_object(old))
         return error_set(err, EINVAL, "the machine has no %s", name);
     if (json_object_set_new(document, name, changed(old, section, change)) < 0)

@@ -1,6 +1,7 @@
 #include "vmm/devices.h"
 
 #include <linux/virtio_mmio.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "virtio/block.h"
@@ -169,6 +170,12 @@ int devices_seal(struct devices *devices, struct error *err)
     for (unsigned i = 0; i < devices->drive_count; i++)
         TRY(block_seal(devices->each[i], err));
     return 0;
+}
+
+void devices_forget_counts(struct devices *devices)
+{
+    for (unsigned i = 0; i < devices->count; i++)
+        memset(devices->each[i]->counts, 0, sizeof devices->each[i]->counts);
 }
 
 void devices_mark_rings(struct devices *devices)

@@ -37,6 +37,8 @@ void devices_resume(struct devices *devices);
 /* Makes each drive's top a layer. */
 int devices_seal(struct devices *devices, struct error *err);
 
+void devices_forget_counts(struct devices *devices);
+
 /* See queue_mark_ring. */
 void devices_mark_rings(struct devices *devices);
 

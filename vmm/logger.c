@@ -80,7 +80,7 @@ static void set_module(const char *module)
     for (; *module; module++) {
         bool separator = text_after(module, "::") != NULL;
 
-        *out++ = separator ? '/' : *module;
+        *out++ = (char)(separator ? '/' : *module);
         module += separator;
     }
     *out = '\0';

@@ -222,8 +222,7 @@ static void take_devices(json_t *report, struct devices *devices, const struct c
     add_sum(report, &entropy, &devices->entropy, 1);
     add_sum(report, &balloon, &devices->balloon, 1);
     add_sum(report, &interrupts, devices->each, devices->count);
-    for (unsigned i = 0; i < devices->count; i++)
-        memset(devices->each[i]->counts, 0, sizeof devices->each[i]->counts);
+    devices_forget_counts(devices);
 }
 
 /* These are counted on the vCPUs' threads. */

@@ -33,7 +33,7 @@ void process_prepare(void)
     signal(SIGIO, SIG_IGN); /* someone waits for a file on which we hold a lease */
     for (int number = 1; number < (int)ARRAY_LEN(statuses); number++) {
         if (statuses[number])
-            signal(number, exit_by_signal);
+            sigaction(number, &(struct sigaction){.sa_handler = exit_by_signal}, NULL);
     }
 
     json_seed();

@@ -176,6 +176,8 @@ int verb_invoke(const struct verb *verb, char **arguments)
     bool only_operands = false;
     int count = 0;
 
+    if (verb->takes_everything)
+        return verb->run(arguments);
     for (char *word, **next = arguments; (word = *next++);) {
         if (only_operands || word[0] != '-' || !word[1]) {
             arguments[count++] = word;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
@@ -67,15 +68,6 @@ const struct verb verb_egress_set = {
     .run = set,
 };
 
-static json_t *json_list(const char *const *texts)
-{
-    json_t *list = json_array();
-
-    for (; *texts; texts++)
-        json_array_append_new(list, json_string(*texts));
-    return list;
-}
-
 static json_t *json_limit(uint64_t limit)
 {
     return limit ? json_integer((json_int_t)limit) : json_null();
@@ -92,11 +84,11 @@ static int show_info(void *context, const struct dayfly_egress_info *info)
     (void)context;
     if (wants_json) {
         print_json(json_pack("{ss so so ss? so so ss sI sI sI sb}", "mode", info->mode, "allow",
-                             json_list(info->allow), "deny", json_list(info->deny), "proxy",
-                             info->proxy[0] ? info->proxy : NULL, "rate", json_limit(info->rate),
-                             "quota", json_limit(info->quota), "address", info->address,
-                             "sent_bytes", (json_int_t)info->sent_bytes, "received_bytes",
-                             (json_int_t)info->received_bytes, "gateway_pid",
+                             json_from_strings(info->allow), "deny", json_from_strings(info->deny),
+                             "proxy", info->proxy[0] ? info->proxy : NULL, "rate",
+                             json_limit(info->rate), "quota", json_limit(info->quota), "address",
+                             info->address, "sent_bytes", (json_int_t)info->sent_bytes,
+                             "received_bytes", (json_int_t)info->received_bytes, "gateway_pid",
                              (json_int_t)info->gateway_pid, "cut_off", info->cut_off));
         return 0;
     }

@@ -33,6 +33,10 @@ static const struct verb *const verbs[] = {
     &verb_template_bake,
     &verb_template_ls,
     &verb_template_rm,
+    &verb_serve,
+    &verb_key_create,
+    &verb_key_ls,
+    &verb_key_revoke,
     &verb_doctor,
 };
 
@@ -61,7 +65,7 @@ static bool asks_for_help(const char *word)
 /* Some verbs have two words. Returns the first and a space, or nothing. */
 static const char *find_group(const char *word)
 {
-    static const char *const groups[] = {"egress ", "snapshot ", "template "};
+    static const char *const groups[] = {"egress ", "key ", "snapshot ", "template "};
 
     for (size_t i = 0; word && i < ARRAY_LEN(groups); i++) {
         const char *rest = text_after(groups[i], word);

@@ -186,7 +186,8 @@ size_t frame_write_segment(uint8_t frame[ETH_FRAME_LEN], const struct ends *ends
     if (segment->size > 0)
         memcpy(data, segment->data, segment->size);
 
-    uint32_t sum = add_words(IPPROTO_TCP + (uint32_t)size, (uint32_t[]){ip.saddr, ip.daddr}, 8);
+    uint32_t sum =
+        add_words(IPPROTO_TCP + (uint32_t)size, start - 2 * sizeof ip.saddr, 2 * sizeof ip.saddr);
     tcp.th_sum = to_checksum(add_words(sum, start, size));
     memcpy(start, &tcp, sizeof tcp);
     return ETH_HLEN + sizeof ip + size;

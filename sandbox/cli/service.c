@@ -1,0 +1,117 @@
+/* The verbs that start the HTTP service, and keep its keys. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "sandbox/api.h"
+#include "sandbox/cli/cli.h"
+#include "sandbox/home.h"
+#include "sandbox/service/keys.h"
+
+static struct key key = {.sandboxes_max = KEY_SANDBOXES_DEFAULT,
+                         .snapshots_max = KEY_SNAPSHOTS_DEFAULT};
+static bool wants_json;
+
+/* The word before the arguments was the verb. */
+static int serve(char **arguments)
+{
+    char path[PATH_MAX];
+
+    installed_path("bin/dayflyd", path);
+    arguments[-1] = path;
+    execv(path, arguments - 1);
+    error_record_errno(api_error(), "cannot start %s", path);
+    return fail_with_library_error();
+}
+
+const struct verb verb_serve = {
+    "serve",
+    "Offer sandboxes over HTTP",
+    .takes_everything = true,
+    .run = serve,
+};
+
+static int create(char **operands)
+{
+    char text[KEY_TEXT_SIZE];
+
+    if (home_check_name(operands[0], "key", api_error()) < 0)
+        return fail_with_library_error();
+    text_copy(key.name, sizeof key.name, operands[0]);
+    if (keys_create(&key, text, api_error()) < 0)
+        return fail_with_library_error();
+    puts(text);
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_key_create = {
+    "key create",
+    "Make a key for the HTTP service, and print it",
+    "NAME",
+    "Only a hash is stored, so the key cannot be shown again. It works at once.",
+    "dayfly key create ci --max-sandboxes 20",
+    (const struct flag[]){
+        {"max-sandboxes", FLAG_COUNT, &key.sandboxes_max, "N",
+         "with the hibernated ones (default 100)"},
+        {"max-snapshots", FLAG_COUNT, &key.snapshots_max, "N", "(default 100)"},
+        {"admin", FLAG_SWITCH, &key.admin, NULL,
+         "it may build templates, and so read any file of the host"},
+        {0},
+    },
+    .least = 1,
+    .most = 1,
+    .run = create,
+};
+
+static int list(char **operands)
+{
+    AUTO_JSON *keys = keys_list(api_error());
+    size_t index;
+    json_t *one;
+
+    (void)operands;
+    if (!keys)
+        return fail_with_library_error();
+    if (wants_json) {
+        print_json(json_incref(keys));
+        return EXIT_SUCCESS;
+    }
+    printf("%-20s %-9s %9s %9s  %s\n", "NAME", "ID", "SANDBOXES", "SNAPSHOTS", "ADMIN");
+    json_array_foreach (keys, index, one)
+        printf("%-20s %-9s %9lld %9lld  %s\n", json_string_value(json_object_get(one, "name")),
+               json_string_value(json_object_get(one, "id")),
+               json_integer_value(json_object_get(one, "max_sandboxes")),
+               json_integer_value(json_object_get(one, "max_snapshots")),
+               json_is_true(json_object_get(one, "admin")) ? "yes" : "no");
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_key_ls = {
+    "key ls",
+    "List the HTTP service's keys and their quotas",
+    "",
+    .example = "dayfly key ls",
+    .flags = (const struct flag[]){{"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"}, {0}},
+    .run = list,
+};
+
+static int revoke_one(const char *name)
+{
+    return keys_revoke(name, api_error());
+}
+
+static int revoke_each(char **operands)
+{
+    return remove_each(operands, revoke_one);
+}
+
+const struct verb verb_key_revoke = {
+    "key revoke",
+    "Make keys, and their preview and browser URLs, stop working",
+    "NAME...",
+    "Calls that have begun go on, and so do the key's sandboxes, until their TTL ends. To end "
+    "them:\n"
+    "  dayfly kill $(dayfly ls -q --label dayfly/owner=ID)",
+    "dayfly key revoke ci",
+    .least = 1,
+    .run = revoke_each,
+};

@@ -1,0 +1,26 @@
+add_library(service_link STATIC link.c utf8.c)
+target_link_libraries(service_link PUBLIC base)
+
+add_library(keys STATIC keys.c)
+target_link_libraries(keys PUBLIC sandbox sodium)
+
+add_library(broker STATIC
+  broker/broker.c broker/command.c broker/credentials.c broker/files.c broker/ledger.c
+  broker/listener.c broker/network.c broker/records.c broker/running.c broker/sandboxes.c
+  broker/settings.c broker/shared.c broker/snapshots.c broker/templates.c broker/upkeep.c
+  broker/wish.c broker/worker.c)
+target_link_libraries(broker PUBLIC keys service_link)
+
+dayfly_program(dayflyd bin main.c)
+target_link_libraries(dayflyd PRIVATE broker cli)
+
+add_library(front STATIC
+  front/api.c front/assets.S front/browser.c front/client.c front/exchange.c front/message.c
+  front/output.c front/pixels.c front/preview.c front/proxy.c front/replies.c)
+target_link_libraries(front PUBLIC service_link http_parser jpeg)
+file(GLOB assets openapi.yaml front/view/*)
+set_source_files_properties(front/assets.S PROPERTIES OBJECT_DEPENDS "${assets}")
+
+dayfly_filters(front_filter front/filter_list.c)
+dayfly_program(dayfly-front libexec/dayfly front/main.c ${front_filter})
+target_link_libraries(dayfly-front PRIVATE front)

@@ -1,0 +1,177 @@
+#include "sandbox/service/broker/broker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "jailer/jail.h"
+#include "sandbox/home.h"
+#include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/upkeep.h"
+#include "sandbox/service/front/limits.h"
+
+/* Plus our pid. It follows the ranges of VMMs and gateways. */
+#define FRONT_FIRST_UID 0x70800000
+#define RESTART_PAUSE_MS 200
+
+struct broker {
+    int listener, signals;
+    int calls; /* on which the front sends a socket for each call */
+    pid_t front, idler;
+    int64_t last_start;
+};
+
+static int start_front(struct broker *broker, struct error *err)
+{
+    static const struct cgroup our_own;
+    AUTO_CLOSE int program = installed_open(INSTALLED_HELPER("front"), err);
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct prisoner front = {.pidfd = -1};
+    int ends[2];
+
+    TRY(program);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot start the front");
+    fd_close(&broker->calls);
+    broker->calls = ends[0];
+
+    AUTO_CLOSE int theirs = ends[1];
+    int fds[] = {nothing, nothing,
+                 STDERR_FILENO, [FRONT_LISTENER] = broker->listener, [FRONT_BROKER] = theirs};
+    struct jail jail = {
+        program,
+        (char *[]){"dayfly-front", (char *)settings.public_url, (char *)settings.preview_authority,
+                   NULL},
+        fds,
+        ARRAY_LEN(fds),
+        FRONT_FIRST_UID + (uid_t)getpid(),
+        &our_own,
+        .tasks_max = 2 * FRONT_CLIENTS_MAX + 8,
+        .open_files_max = 4 * FRONT_CLIENTS_MAX + 64,
+        .file_size_max = RLIM_INFINITY, /* its log may be a file */
+    };
+    int result = jail_spawn(&jail, &front, err);
+
+    fd_close(&front.pidfd);
+    broker->front = result < 0 ? 0 : front.pid;
+    return result;
+}
+
+/* Returns 0 in the child, which has a slot and none of the broker's descriptors. */
+static pid_t fork_worker(struct broker *broker)
+{
+    pid_t parent = getpid();
+    int slot = ledger_take_slot();
+    pid_t pid = slot < 0 ? -1 : fork();
+    sigset_t none;
+
+    if (pid > 0)
+        ledger_set_worker(slot, pid);
+    if (pid != 0)
+        return pid;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
+        _exit(EXIT_FAILURE);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    fd_close(&broker->listener);
+    fd_close(&broker->signals);
+    fd_close(&broker->calls);
+    ledger_enter(slot);
+    return 0;
+}
+
+static void take_call(struct broker *broker)
+{
+    AUTO(fd_list_close) struct fd_list sent = {0};
+    struct error err;
+
+    if (socket_receive(broker->calls, &(char){0}, 1, &sent) == 0)
+        fd_close(&broker->calls);
+    if (sent.count != 1)
+        return;
+
+    pid_t pid = fork_worker(broker);
+    if (pid == 0) {
+        worker_serve(sent.fds[0]);
+        _exit(EXIT_SUCCESS);
+    }
+    if (pid < 0) {
+        error_record(&err, FAULT_HOST_FULL, "the host has too many calls under way");
+        link_refuse(sent.fds[0], &err);
+    }
+}
+
+/* Returns false once it is time to stop. */
+static bool take_signal(struct broker *broker)
+{
+    struct signalfd_siginfo info = {.ssi_signo = SIGCHLD};
+    int status;
+
+    if (read(broker->signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
+        return false;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        ledger_end_worker(pid);
+        if (pid == broker->front)
+            log_warning("the front ended with wait status %#x, and is started again", status);
+        broker->front = pid == broker->front ? 0 : broker->front;
+        broker->idler = pid == broker->idler ? 0 : broker->idler;
+    }
+    return true;
+}
+
+/* Returns when to try again, or NEVER. */
+static int64_t revive(struct broker *broker)
+{
+    int64_t earliest = broker->last_start + RESTART_PAUSE_MS * NS_PER_MS;
+    struct error err;
+
+    if (broker->front > 0 && broker->idler > 0)
+        return NEVER;
+    if (clock_now() < earliest)
+        return earliest;
+    broker->last_start = clock_now();
+    if (broker->front <= 0 && start_front(broker, &err) < 0)
+        log_failure(&err);
+    if (broker->idler <= 0 && (broker->idler = fork_worker(broker)) == 0)
+        upkeep_hibernate_idle();
+    return broker->last_start;
+}
+
+int broker_run(int listener, struct error *err)
+{
+    struct broker broker = {listener, .calls = -1};
+    sigset_t handled;
+
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGCHLD);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    if ((broker.signals = signalfd(-1, &handled, SFD_CLOEXEC)) < 0)
+        return error_errno(err, "cannot watch for signals");
+    TRY(start_front(&broker, err));
+    if (fork_worker(&broker) == 0) {
+        templates_prepare();
+        _exit(EXIT_SUCCESS);
+    }
+
+    for (;;) {
+        int timeout = deadline_to_timeout(revive(&broker));
+        struct pollfd waits[] = {{broker.signals, POLLIN}, {broker.calls, POLLIN}};
+
+        poll(waits, ARRAY_LEN(waits), timeout);
+        if (waits[0].revents && !take_signal(&broker))
+            return 0;
+        if (waits[1].revents)
+            take_call(&broker);
+    }
+}

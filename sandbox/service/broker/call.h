@@ -1,0 +1,88 @@
+/* One call, as a worker of the broker sees it. Its caller has been let in by then. */
+#pragma once
+
+#include "sandbox/api.h"
+#include "sandbox/service/broker/ledger.h"
+#include "sandbox/service/broker/settings.h"
+#include "sandbox/service/link.h"
+
+struct call {
+    struct link link;
+    struct key key;
+    struct sandbox_id id;    /* that it is about; may be empty */
+    dayfly_sandbox *sandbox; /* open, if there is an id */
+    json_t *body;
+    json_t *result; /* may stay NULL */
+};
+
+/* Its error is the library's: api_error(). */
+typedef int call_handler(struct call *call);
+
+#define SECONDS_MAX 31536000
+
+/* In worker.c. Serves the call that comes on `fd`. */
+void worker_serve(int fd);
+
+/* A dayfly_data_fn, whose context is the call. */
+int call_send_data(void *call, const void *data, size_t size);
+/* Takes `item` over. */
+int call_send_item(struct call *call, json_t *item);
+/* From now on, the worker ends as soon as its caller hangs up. */
+int call_end_with_caller(struct call *call);
+
+/* In sandboxes.c. */
+call_handler call_create, call_list, call_inspect, call_kill, call_set_lifecycle, call_pause,
+    call_resume, call_hibernate, call_fork, call_fork_tree, call_logs;
+
+/* Makes the call's sandbox from a body as for a create. It stays reserved. */
+int call_launch(struct call *call, json_t *body, uint64_t flags);
+json_t *describe_time(uint64_t seconds_since_1970);
+
+/* In running.c. */
+call_handler call_exec, call_run, call_doctor;
+
+/* In files.c. */
+call_handler call_read_file, call_write_file, call_remove_file, call_stat, call_list_directory;
+
+/* In network.c. */
+call_handler call_get_egress, call_set_egress, call_egress_log, call_follow_egress_log,
+    call_browser, call_preview, call_cdp, call_view;
+
+/* The sandbox that a browser's URL stands for. `kind` is "cdp" or "view". */
+bool browser_find(const char *kind, const char *token, struct sandbox_id *id);
+
+/* In snapshots.c. */
+call_handler call_create_snapshot, call_list_snapshots, call_get_snapshot, call_remove_snapshot;
+
+struct stored_name {
+    char text[KEY_NAME_MAX + 1];
+};
+
+/* What the key's snapshot is called in the host's store. */
+int snapshot_stored_name(const struct key *key, const char *name, struct stored_name *stored);
+/* Always -1. Keeps that name out of the error. */
+int snapshot_explain(const char *name);
+
+/* In templates.c. */
+call_handler call_list_templates, call_build_template, call_remove_template;
+
+int templates_open(struct error *err);
+/* For a process of its own. */
+void templates_prepare(void);
+/* Follows an alias, and fails unless the template can be used at once. NULL on failure. */
+const char *templates_resolve(const char *name);
+
+/* In records.c. */
+call_handler call_metrics;
+
+int records_open(struct error *err);
+
+struct record {
+    const char *operation, *peer;
+    const char *key, *sandbox; /* ids; may be empty */
+    int fault;                 /* 0 for success */
+    int64_t start;
+};
+
+void records_count(const struct record *record);
+void records_audit(const struct record *record);

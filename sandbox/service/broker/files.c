@@ -1,0 +1,112 @@
+/* The calls about a guest's files. Their parameters come from the query, as text. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "sandbox/service/broker/call.h"
+#include "sandbox/service/utf8.h"
+
+struct asked {
+    const char *path, *mode;
+    unsigned recursive;
+};
+
+static int read_query(struct call *call, struct asked *asked)
+{
+    static const char *const truths[] = {"false", "true", "0", "1", NULL};
+    static const struct field fields[] = {
+        {"path", FIELD_STRING, offsetof(struct asked, path), true, 1, PATH_MAX - 1},
+        {"mode", FIELD_STRING, offsetof(struct asked, mode), false, 3, 4},
+        {"recursive", FIELD_CHOICE, offsetof(struct asked, recursive), .choices = truths},
+        {0},
+    };
+
+    *asked = (struct asked){.mode = "644"};
+    return json_read_known(call->body, fields, asked, api_error());
+}
+
+int call_read_file(struct call *call)
+{
+    struct asked asked;
+
+    TRY(read_query(call, &asked));
+    return dayfly_read_file(call->sandbox, asked.path, call_send_data, call);
+}
+
+struct upload {
+    struct link *link;
+    json_int_t size;
+};
+
+static int64_t next_piece(void *context, const void **data)
+{
+    struct upload *upload = context;
+    struct link *link = upload->link;
+
+    TRY(link_receive(link, LINK_DATA_MAX, api_error()));
+    *data = link->data;
+    upload->size += (json_int_t)link->size;
+    return link->kind == LINK_END                      ? 0
+           : link->kind == LINK_DATA && link->size > 0 ? (int64_t)link->size
+                                                       : -1;
+}
+
+int call_write_file(struct call *call)
+{
+    struct upload upload = {&call->link};
+    struct asked asked;
+
+    TRY(read_query(call, &asked));
+
+    unsigned long mode = strtoul(asked.mode, NULL, 8);
+    if (asked.mode[strspn(asked.mode, "01234567")] || mode > ACCESSPERMS)
+        return error_set(api_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
+    TRY(dayfly_write_stream(call->sandbox, asked.path, next_piece, &upload, (uint32_t)mode));
+    call->result = json_pack("{ss sI}", "path", asked.path, "bytes", upload.size);
+    return 0;
+}
+
+int call_remove_file(struct call *call)
+{
+    struct asked asked;
+
+    TRY(read_query(call, &asked));
+    return dayfly_remove(call->sandbox, asked.path,
+                         asked.recursive % 2 ? DAYFLY_REMOVE_RECURSIVE : 0);
+}
+
+static json_t *describe(const struct dayfly_entry *entry)
+{
+    return json_pack("{so sb sb sI so sI}", "name", utf8_string(entry->name), "is_dir",
+                     S_ISDIR(entry->mode), "is_link", S_ISLNK(entry->mode), "size",
+                     (json_int_t)MIN(entry->size, INT64_MAX), "mode",
+                     json_sprintf("%04o", entry->mode & ALLPERMS), "mtime",
+                     (json_int_t)(entry->modified_ns / NS_PER_SECOND));
+}
+
+static int keep_entry(void *call, const struct dayfly_entry *entry)
+{
+    return (((struct call *)call)->result = describe(entry)) == NULL;
+}
+
+static int send_entry(void *call, const struct dayfly_entry *entry)
+{
+    return call_send_item(call, describe(entry));
+}
+
+int call_stat(struct call *call)
+{
+    struct asked asked;
+
+    TRY(read_query(call, &asked));
+    return dayfly_stat(call->sandbox, asked.path, keep_entry, call);
+}
+
+int call_list_directory(struct call *call)
+{
+    struct asked asked;
+
+    TRY(read_query(call, &asked));
+    return dayfly_list_directory(call->sandbox, asked.path, send_entry, call);
+}

@@ -1,0 +1,351 @@
+#include "sandbox/service/broker/ledger.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "sandbox/api.h"
+#include "sandbox/service/broker/settings.h"
+#include "sandbox/service/broker/shared.h"
+#include "sandbox/service/link.h"
+
+#define SEIZED_RETRY_US 10000
+
+struct entry {
+    struct sandbox_id id;
+    struct owner owner;
+    bool awake;
+    int64_t last_used, last_seen;
+};
+
+struct slot {
+    pid_t pid; /* 0 if it is free */
+    struct owner owner;
+    struct sandbox_id id;
+    unsigned reserved;
+    bool tunnel, seized, takes_snapshot;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    size_t entry_count, slot_count; /* none beyond these is in use */
+    struct slot slots[LEDGER_SLOTS];
+    struct entry entries[LEDGER_SANDBOXES_MAX];
+} * ledger;
+
+static struct slot *own;
+
+#define EACH_ENTRY(name)                                                                       \
+    for (struct entry *name = ledger->entries; (name) < ledger->entries + ledger->entry_count; \
+         (name)++)
+#define EACH_SLOT(name) \
+    for (struct slot *name = ledger->slots; (name) < ledger->slots + ledger->slot_count; (name)++)
+
+int ledger_open(struct error *err)
+{
+    return (ledger = shared_create(sizeof *ledger, err)) ? ledger_refresh(err) : -1;
+}
+
+static bool same(const char *one, const char *other)
+{
+    return strcmp(one, other) == 0;
+}
+
+static struct entry *find(const char *id)
+{
+    EACH_ENTRY(entry)
+    {
+        if (same(entry->id.text, id))
+            return entry;
+    }
+    return NULL;
+}
+
+static void touch(const char *id)
+{
+    struct entry *entry = id[0] ? find(id) : NULL;
+
+    if (entry)
+        entry->last_used = clock_now();
+}
+
+int ledger_take_slot(void)
+{
+    LOCKED(&ledger->lock);
+    size_t number = 0;
+
+    while (number < LEDGER_SLOTS && ledger->slots[number].pid)
+        number++;
+    if (number == LEDGER_SLOTS)
+        return -1;
+    ledger->slot_count = MAX(ledger->slot_count, number + 1);
+    return (int)number;
+}
+
+void ledger_set_worker(int slot, pid_t pid)
+{
+    LOCKED(&ledger->lock);
+
+    ledger->slots[slot].pid = pid;
+}
+
+void ledger_end_worker(pid_t pid)
+{
+    LOCKED(&ledger->lock);
+
+    EACH_SLOT(slot)
+    {
+        if (slot->pid == pid) {
+            touch(slot->id.text);
+            *slot = (struct slot){0};
+        }
+    }
+}
+
+void ledger_enter(int slot)
+{
+    own = &ledger->slots[slot];
+}
+
+int ledger_begin_call(const struct key *key, struct error *err)
+{
+    LOCKED(&ledger->lock);
+    unsigned calls = 0;
+
+    EACH_SLOT(slot)
+    calls += same(slot->owner.id, key->id);
+    if (calls >= LEDGER_SLOTS / 4)
+        return error_set(err, FAULT_QUOTA, "this key has %u calls under way", calls);
+    text_copy(own->owner.id, sizeof own->owner.id, key->id);
+    return 0;
+}
+
+/* Returns 1 if it must wait. */
+static int try_to_use(const char *id, bool for_tunnel, struct error *err)
+{
+    LOCKED(&ledger->lock);
+    unsigned tunnels = 0, of_sandbox = 0;
+
+    EACH_SLOT(slot)
+    {
+        if (slot->seized && same(slot->id.text, id))
+            return 1;
+        tunnels += slot->tunnel;
+        of_sandbox += slot->tunnel && same(slot->id.text, id);
+    }
+    if (for_tunnel && of_sandbox >= SANDBOX_TUNNELS_MAX)
+        return error_set(err, FAULT_QUOTA, "the sandbox has %u connections", of_sandbox);
+    if (for_tunnel && tunnels >= LEDGER_SLOTS / 2)
+        return error_set(err, FAULT_HOST_FULL, "the host has too many connections to sandboxes");
+    text_copy(own->id.text, sizeof own->id.text, id);
+    own->tunnel = for_tunnel;
+    return 0;
+}
+
+int ledger_use(const char *id, bool for_tunnel, struct error *err)
+{
+    int result;
+
+    while ((result = try_to_use(id, for_tunnel, err)) > 0)
+        usleep(SEIZED_RETRY_US);
+    return result;
+}
+
+bool ledger_seize_idle(const char *id, int64_t since)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    EACH_SLOT(slot)
+    {
+        if (same(slot->id.text, id))
+            return false;
+    }
+    if (!entry || entry->last_used > since)
+        return false;
+    own->id = entry->id;
+    own->seized = true;
+    return true;
+}
+
+void ledger_release(void)
+{
+    LOCKED(&ledger->lock);
+
+    touch(own->id.text);
+    if (own->seized)
+        own->id = (struct sandbox_id){0};
+    own->seized = own->takes_snapshot = false;
+    own->reserved = 0;
+}
+
+static int check_memory(struct error *err)
+{
+    static const char label[] = "MemAvailable:";
+    AUTO(blob_free) struct blob text = {0};
+
+    TRY(file_read(AT_FDCWD, "/proc/meminfo", 64 * KIB, &text, err));
+
+    const char *line = strstr((const char *)text.data, label);
+    if (line && strtoull(line + strlen(label), NULL, 10) / KIB < settings.memory_reserve_mib)
+        return error_set(err, FAULT_HOST_FULL, "the host is short of memory");
+    return 0;
+}
+
+static int try_to_reserve(const struct key *key, unsigned count, struct error *err)
+{
+    LOCKED(&ledger->lock);
+    uint64_t owned = 0, awake = 0, all = ledger->entry_count;
+
+    EACH_ENTRY(entry)
+    {
+        owned += key && same(entry->owner.id, key->id);
+        awake += entry->awake;
+    }
+    EACH_SLOT(slot)
+    {
+        owned += key && same(slot->owner.id, key->id) ? slot->reserved : 0;
+        awake += slot->reserved;
+        all += slot->reserved;
+    }
+    if (key && owned + count > key->sandboxes_max) {
+        error_record(err, FAULT_QUOTA, "this key may have %" PRIu64 " sandboxes, and has %" PRIu64,
+                     key->sandboxes_max, owned);
+        return error_hint(err, "kill one; those that are hibernated count too");
+    }
+    if (awake + count > settings.sandboxes_max || (key && all + count > LEDGER_SANDBOXES_MAX))
+        return error_set(err, FAULT_HOST_FULL, "the host has no room for more sandboxes");
+    own->reserved = count;
+    return 0;
+}
+
+/* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
+int ledger_reserve(const struct key *key, unsigned count, struct error *err)
+{
+    TRY(check_memory(err));
+    if (try_to_reserve(key, count, err) == 0)
+        return 0;
+    TRY(ledger_refresh(err));
+    return try_to_reserve(key, count, err);
+}
+
+unsigned ledger_reserve_snapshot(void)
+{
+    LOCKED(&ledger->lock);
+    unsigned count = 0;
+
+    own->takes_snapshot = true;
+    EACH_SLOT(slot)
+    count += slot->takes_snapshot && same(slot->owner.id, own->owner.id);
+    return count;
+}
+
+struct owner ledger_owner_of(const struct dayfly_info *info)
+{
+    struct owner owner = {0};
+
+    for (const char *const *label = info->labels; *label; label++) {
+        const char *id = text_after(*label, OWNER_LABEL "=");
+
+        if (id && strlen(id) == KEY_ID_LENGTH)
+            text_copy(owner.id, sizeof owner.id, id);
+    }
+    return owner;
+}
+
+void ledger_note(const char *id, struct owner owner, bool awake)
+{
+    LOCKED(&ledger->lock);
+    struct entry *entry = find(id);
+
+    if (!entry && ledger->entry_count < LEDGER_SANDBOXES_MAX) {
+        entry = &ledger->entries[ledger->entry_count];
+        *entry = (struct entry){.last_used = clock_now()};
+        text_copy(entry->id.text, sizeof entry->id.text, id);
+        ledger->entry_count++;
+    }
+    if (entry) {
+        entry->owner = owner.id[0] ? owner : entry->owner;
+        entry->awake = awake;
+        entry->last_seen = clock_now();
+    }
+}
+
+static void drop(struct entry *entry)
+{
+    *entry = ledger->entries[ledger->entry_count - 1];
+    ledger->entry_count--;
+}
+
+void ledger_forget(const char *id)
+{
+    LOCKED(&ledger->lock);
+    struct entry *entry = find(id);
+
+    if (entry)
+        drop(entry);
+}
+
+struct owner ledger_find(const char *id)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    return entry ? entry->owner : (struct owner){0};
+}
+
+bool ledger_search(bool (*fits)(const char *id, const void *context), const void *context,
+                   struct sandbox_id *found)
+{
+    LOCKED(&ledger->lock);
+
+    EACH_ENTRY(entry)
+    {
+        if (entry->owner.id[0] && fits(entry->id.text, context)) {
+            *found = entry->id;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int note_listed(void *context, const struct dayfly_info *info)
+{
+    (void)context;
+    ledger_note(info->id, ledger_owner_of(info),
+                !same(info->state, "hibernated") && !same(info->state, "damaged"));
+    return 0;
+}
+
+int ledger_refresh(struct error *err)
+{
+    int64_t start = clock_now();
+
+    if (dayfly_list(note_listed, NULL) < 0) {
+        *err = *api_error();
+        return -1;
+    }
+
+    LOCKED(&ledger->lock);
+    for (size_t i = ledger->entry_count; i-- > 0;) {
+        if (ledger->entries[i].last_seen < start)
+            drop(&ledger->entries[i]);
+    }
+    return 0;
+}
+
+struct ledger_totals ledger_totals(void)
+{
+    LOCKED(&ledger->lock);
+    struct ledger_totals totals = {0};
+
+    EACH_ENTRY(entry)
+    ++*(entry->awake ? &totals.awake : &totals.hibernated);
+    EACH_SLOT(slot)
+    totals.calls += slot->owner.id[0] || slot->tunnel;
+    return totals;
+}

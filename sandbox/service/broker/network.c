@@ -1,0 +1,127 @@
+/* The calls about a sandbox's ways out and in. */
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/wish.h"
+#include "sandbox/service/utf8.h"
+
+#define TOKEN_BYTES 16
+
+static int keep_policy(void *call, const struct dayfly_egress_info *info)
+{
+    json_t *policy = json_pack(
+        "{ss so so ss sI sI sI sI}", "egress", info->mode, "allow", json_from_strings(info->allow),
+        "deny", json_from_strings(info->deny), "proxy", info->proxy, "egress_rate",
+        (json_int_t)info->rate, "egress_quota", (json_int_t)info->quota, "sent_bytes",
+        (json_int_t)info->sent_bytes, "received_bytes", (json_int_t)info->received_bytes);
+
+    return (((struct call *)call)->result = policy) == NULL;
+}
+
+int call_get_egress(struct call *call)
+{
+    return dayfly_egress_inspect(call->sandbox, keep_policy, call);
+}
+
+int call_set_egress(struct call *call)
+{
+    AUTO(wish_free) struct wish wish = {0};
+
+    TRY(wish_read(&wish, call->body, WISH_EGRESS, call->key.id, api_error()));
+    TRY(dayfly_egress_set(call->sandbox, &wish.egress));
+    return call_get_egress(call);
+}
+
+static int send_event(void *call, const struct dayfly_event *event)
+{
+    return call_send_item(
+        call, json_pack("{sI so so so so sI sb so sI sI}", "time_ms", (json_int_t)event->time_ms,
+                        "kind", utf8_string(event->kind), "protocol", utf8_string(event->protocol),
+                        "name", utf8_string(event->name), "address", utf8_string(event->address),
+                        "port", (json_int_t)event->port, "denied", event->denied, "reason",
+                        utf8_string(event->reason), "sent", (json_int_t)event->sent, "received",
+                        (json_int_t)event->received));
+}
+
+int call_egress_log(struct call *call)
+{
+    return dayfly_egress_log(call->sandbox, 0, send_event, call);
+}
+
+int call_follow_egress_log(struct call *call)
+{
+    TRY(call_end_with_caller(call));
+    TRY(link_send(&call->link, LINK_DATA, NULL, 0, api_error()));
+    return dayfly_egress_log(call->sandbox, DAYFLY_LOG_FOLLOW, send_event, call);
+}
+
+struct token {
+    char text[2 * TOKEN_BYTES + 1];
+};
+
+/* It does not give the id away, so someone who may only watch gets no further. */
+static struct token token_for(const char *kind, const char *id)
+{
+    uint8_t code[crypto_auth_hmacsha256_BYTES];
+    struct token token;
+    char text[64];
+
+    text_format(text, sizeof text, "%s %s", kind, id);
+    crypto_auth_hmacsha256(code, (const uint8_t *)text, strlen(text), settings.secret);
+    sodium_bin2hex(token.text, sizeof token.text, code, TOKEN_BYTES);
+    return token;
+}
+
+int call_browser(struct call *call)
+{
+    call->result = json_pack("{ss ss}", "cdp", token_for("cdp", call->id.text).text, "view",
+                             token_for("view", call->id.text).text);
+    return 0;
+}
+
+struct shown {
+    const char *kind, *token;
+};
+
+static bool token_fits(const char *id, const void *context)
+{
+    const struct shown *shown = context;
+
+    return sodium_memcmp(token_for(shown->kind, id).text, shown->token, sizeof(struct token)) == 0;
+}
+
+bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
+{
+    return strlen(token) == sizeof(struct token) - 1 &&
+           ledger_search(token_fits, &(struct shown){kind, token}, id);
+}
+
+static int tunnel(struct call *call, uint16_t port)
+{
+    AUTO_CLOSE int socket = dayfly_connect(call->sandbox, port);
+
+    TRY(socket);
+    return link_send_socket(&call->link, socket, api_error());
+}
+
+int call_preview(struct call *call)
+{
+    static const struct field fields[] = {{"port", FIELD_NUMBER, 0, true, 1, UINT16_MAX}, {0}};
+    uint64_t port;
+
+    TRY(json_read_fields(call->body, fields, &port, api_error()));
+    return tunnel(call, (uint16_t)port);
+}
+
+int call_cdp(struct call *call)
+{
+    return tunnel(call, BROWSER_CDP_PORT);
+}
+
+int call_view(struct call *call)
+{
+    return tunnel(call, BROWSER_VIEW_PORT);
+}

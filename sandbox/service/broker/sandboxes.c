@@ -1,0 +1,208 @@
+/* The calls about a sandbox's life. */
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/wish.h"
+
+#define DEFAULT_TEMPLATE "base"
+#define DEFAULT_TTL_MS 3600000
+
+json_t *describe_time(uint64_t seconds_since_1970)
+{
+    time_t seconds = (time_t)seconds_since_1970;
+    struct tm parts = {0};
+
+    gmtime_r(&seconds, &parts);
+    return json_sprintf("%04d-%02d-%02dT%02d:%02d:%02dZ", parts.tm_year + 1900, parts.tm_mon + 1,
+                        parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec);
+}
+
+static json_t *describe_labels(const char *const *labels)
+{
+    json_t *metadata = json_object();
+
+    for (; *labels; labels++) {
+        size_t length = strcspn(*labels, "=");
+
+        if (!text_after(*labels, LABEL_PREFIX))
+            json_object_setn_new(metadata, *labels, length, json_string(*labels + length + 1));
+    }
+    return metadata;
+}
+
+static json_t *describe(const struct dayfly_info *info)
+{
+    bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
+
+    return json_pack(
+        "{ss ss ss sI sI sI so so sb so s{sI sI sI sI} so}", "id", info->id, "template",
+        info->template_name, "status", info->state, "cpu", (json_int_t)info->cpus, "memory_mb",
+        (json_int_t)info->memory_mib, "disk_mb", (json_int_t)info->disk_mib, "created_at",
+        describe_time(info->created), "metadata", describe_labels(info->labels), "persistent",
+        persistent, "ttl_seconds",
+        persistent ? json_null() : json_integer((json_int_t)howmany(info->ttl_left_ms, 1000)),
+        "usage", "cpu_ms", (json_int_t)info->cpu_used_ms, "memory_bytes",
+        (json_int_t)info->memory_used_bytes, "shared_memory_bytes",
+        (json_int_t)info->memory_shared_bytes, "disk_bytes", (json_int_t)info->disk_used_bytes,
+        "preview_url",
+        settings.preview_authority[0] ? json_sprintf("%s://{port}-%s.%s", settings.preview_scheme,
+                                                     info->id, settings.preview_authority)
+                                      : json_null());
+}
+
+static int keep_description(void *result, const struct dayfly_info *info)
+{
+    return (*(json_t **)result = describe(info)) == NULL;
+}
+
+int call_inspect(struct call *call)
+{
+    return dayfly_inspect(call->sandbox, keep_description, &call->result);
+}
+
+static int send_if_owned(void *context, const struct dayfly_info *info)
+{
+    struct call *call = context;
+
+    return strcmp(ledger_owner_of(info).id, call->key.id) == 0
+               ? call_send_item(call, describe(info))
+               : 0;
+}
+
+int call_list(struct call *call)
+{
+    return dayfly_list(send_if_owned, call);
+}
+
+static void adopt(const struct call *call, dayfly_sandbox *sandbox)
+{
+    struct owner owner;
+
+    text_copy(owner.id, sizeof owner.id, call->key.id);
+    ledger_note(dayfly_id(sandbox), owner, true);
+}
+
+int call_launch(struct call *call, json_t *body, uint64_t flags)
+{
+    AUTO(wish_free) struct wish wish = {0};
+    struct stored_name stored;
+
+    TRY(wish_read(&wish, body, WISH_CREATE, call->key.id, api_error()));
+
+    struct dayfly_create_options options = {sizeof options, flags, .ttl_ms = wish.ttl_ms,
+                                            .labels = wish.labels, .egress = &wish.egress};
+    if (wish.snapshot) {
+        TRY(snapshot_stored_name(&call->key, wish.snapshot, &stored));
+        options.snapshot = stored.text;
+    } else if (!(options.template_name =
+                     templates_resolve(wish.template_name ?: DEFAULT_TEMPLATE))) {
+        return -1;
+    }
+    TRY(ledger_reserve(&call->key, 1, api_error()));
+    if (!(call->sandbox = dayfly_create(&options)))
+        return wish.snapshot ? snapshot_explain(wish.snapshot) : -1;
+    text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
+    return 0;
+}
+
+int call_create(struct call *call)
+{
+    TRY(call_launch(call, call->body, 0));
+    adopt(call, call->sandbox);
+    return call_inspect(call);
+}
+
+/* Returns how many there are. */
+static int make_children(struct call *call, uint64_t most, dayfly_sandbox **children)
+{
+    AUTO(wish_free) struct wish wish = {0};
+
+    TRY(wish_read(&wish, call->body, WISH_FORK, call->key.id, api_error()));
+    if (wish.count > most)
+        return error_set(api_error(), EINVAL, "for more than one child, use fork-tree");
+
+    struct dayfly_fork_options options = {sizeof options, 0, wish.ttl_ms, wish.labels,
+                                          &wish.egress};
+    TRY(ledger_reserve(&call->key, (unsigned)wish.count, api_error()));
+    TRY(dayfly_fork(call->sandbox, &options, children, wish.count));
+    for (size_t i = 0; i < wish.count; i++)
+        adopt(call, children[i]);
+    return (int)wish.count;
+}
+
+int call_fork(struct call *call)
+{
+    dayfly_sandbox *child;
+
+    TRY(make_children(call, 1, &child));
+    return dayfly_inspect(child, keep_description, &call->result);
+}
+
+int call_fork_tree(struct call *call)
+{
+    dayfly_sandbox *children[DAYFLY_FORK_MAX];
+    int count = make_children(call, DAYFLY_FORK_MAX, children);
+
+    TRY(count);
+    call->result = json_pack("{s[]}", "children");
+    for (int i = 0; i < count; i++) {
+        json_t *child;
+
+        TRY(dayfly_inspect(children[i], keep_description, &child));
+        json_array_append_new(json_object_get(call->result, "children"), child);
+    }
+    return 0;
+}
+
+int call_kill(struct call *call)
+{
+    TRY(dayfly_kill(call->sandbox));
+    ledger_forget(call->id.text);
+    return 0;
+}
+
+int call_set_lifecycle(struct call *call)
+{
+    AUTO(wish_free) struct wish wish = {0};
+
+    TRY(wish_read(&wish, call->body, WISH_LIFECYCLE, call->key.id, api_error()));
+    if (!wish.ttl_ms && !json_is_false(json_object_get(call->body, "persistent")))
+        return error_set(api_error(), EINVAL, "give \"ttl_seconds\" or \"persistent\"");
+    if (!wish.ttl_ms) {
+        TRY(call_inspect(call));
+        if (json_is_false(json_object_get(call->result, "persistent")))
+            return 0;
+    }
+    TRY(dayfly_set_ttl(call->sandbox, wish.ttl_ms ?: DEFAULT_TTL_MS));
+    return call_inspect(call);
+}
+
+int call_pause(struct call *call)
+{
+    return dayfly_pause(call->sandbox);
+}
+
+int call_resume(struct call *call)
+{
+    return dayfly_resume(call->sandbox);
+}
+
+int call_hibernate(struct call *call)
+{
+    TRY(dayfly_hibernate(call->sandbox));
+    ledger_note(call->id.text, (struct owner){0}, false);
+    return 0;
+}
+
+int call_logs(struct call *call)
+{
+    const char *follow = json_string_value(json_object_get(call->body, "follow"));
+
+    if (follow && strcmp(follow, "false") != 0 && strcmp(follow, "0") != 0)
+        return error_set(api_error(), ENOTSUP,
+                         "this is not supported: the console cannot be followed");
+    return dayfly_read_log(call->sandbox, call_send_data, call);
+}

@@ -1,0 +1,17 @@
+/* What the operator has chosen. It is set once, before any worker starts. */
+#pragma once
+
+#include "net/ceiling.h"
+
+struct settings {
+    const char *const *aliases;                     /* "FROM=TO", ending with NULL */
+    const char *const *prepare;                     /* templates, ending with NULL */
+    const char *public_url;                         /* may be empty */
+    const char *preview_scheme, *preview_authority; /* the latter is empty if previews are off */
+    const char *audit_path;
+    uint64_t idle_ms, sandboxes_max, memory_reserve_mib;
+    struct ceiling ceiling;
+    uint8_t secret[32]; /* signs the browser's URLs */
+};
+
+extern struct settings settings;

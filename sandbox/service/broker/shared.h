@@ -1,0 +1,20 @@
+/* Memory that the broker shares with all its children, and a lock for it. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+/* Zeroed, and it starts with a pthread_mutex_t that is ready. NULL on failure. */
+void *shared_create(size_t size, struct error *err);
+
+/* A holder may be killed at any time, so what it guards must make sense after every store. */
+pthread_mutex_t *shared_lock(pthread_mutex_t *lock);
+
+static inline void shared_unlock(pthread_mutex_t **lock)
+{
+    pthread_mutex_unlock(*lock);
+}
+
+/* Holds the lock to the end of the scope. */
+#define LOCKED(lock) AUTO(shared_unlock) pthread_mutex_t *held = shared_lock(lock)

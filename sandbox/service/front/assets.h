@@ -1,0 +1,4 @@
+/* Files that are built into the front, whose root is empty. Each ends in a NUL. */
+#pragma once
+
+extern const char asset_openapi[], asset_page_html[], asset_page_css[], asset_page_js[];

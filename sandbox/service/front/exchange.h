@@ -1,0 +1,56 @@
+/* One request and its response. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "sandbox/service/front/message.h"
+
+#define TYPE_JSON "application/json"
+#define TYPE_TEXT "text/plain; charset=utf-8"
+
+/* From the front's arguments. */
+struct site {
+    const char *public_url, *preview_authority;
+    int broker;
+};
+
+struct exchange {
+    const struct site *site;
+    char peer[INET6_ADDRSTRLEN];
+    const char *method, *host, *path, *query; /* the last is without its '?' */
+    struct link link;
+    bool answered; /* the response has begun */
+    bool chunked;
+    bool is_last;        /* of its connection */
+    const char *headers; /* more for the response, each with its line's end */
+    struct message request;
+};
+
+/* A handler fails with a fault, which is then the response if none has begun. */
+
+/* Starts a call of the broker, and returns once the caller has been let in. */
+int exchange_call(struct exchange *exchange, const char *operation, const char *id,
+                  struct error *err);
+
+/* Waits for the worker's next frame, and fails if that is a fault. With `deadline`, 0 says that it
+ * has passed; 1 that a frame has come. */
+int exchange_await(struct exchange *exchange, int64_t deadline, struct error *err);
+
+/* Returns a socket to the guest, for a call that makes a tunnel. `body` is taken over. */
+int exchange_tunnel(struct exchange *exchange, const char *operation, const char *id, json_t *body,
+                    struct error *err);
+
+/* Tells a client that waits for that to send its body. */
+int exchange_invite_body(struct exchange *exchange, struct error *err);
+
+/* A whole response. `type` is NULL if it has no body. */
+int exchange_respond(struct exchange *exchange, int status, const char *type, const void *body,
+                     size_t size, struct error *err);
+/* Takes `value` over. */
+int exchange_respond_json(struct exchange *exchange, int status, json_t *value, struct error *err);
+void exchange_refuse(struct exchange *exchange, const struct error *why);
+
+/* A response of 200 in pieces. The first starts it, and may be empty. */
+int exchange_stream(struct exchange *exchange, const char *type, const void *data, size_t size,
+                    struct error *err);
+int exchange_end_stream(struct exchange *exchange, struct error *err);

@@ -1,0 +1,37 @@
+/* API keys. Each is a file that holds a hash of its secret: see docs/formats.md. */
+#pragma once
+
+#include "base/json.h"
+
+#define KEY_VERSION 1
+#define KEY_ID_LENGTH 8
+#define KEY_TEXT_SIZE (sizeof "dfly__" + KEY_ID_LENGTH + 48)
+#define KEY_NAME_MAX 63
+#define KEY_SANDBOXES_DEFAULT 100
+#define KEY_SNAPSHOTS_DEFAULT 100
+
+struct key {
+    char id[KEY_ID_LENGTH + 1];
+    char name[KEY_NAME_MAX + 1];
+    char hash[65]; /* SHA-256 of its text, which has too much chance in it to be guessed */
+    uint64_t created, sandboxes_max, snapshots_max;
+    bool admin;
+};
+
+/* Takes the name and the rights from `key`, and fills in the rest. `text` is never shown again. */
+int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err);
+int keys_revoke(const char *name_or_id, struct error *err);
+
+/* Each fails with ENOENT if there is no such key. */
+int keys_find(const char *id, struct key *key, struct error *err);
+int keys_authenticate(const char *text, struct key *key, struct error *err);
+
+/* False until the first key has been made, and true even if all have been revoked since. */
+bool keys_were_made(void);
+
+/* A list of key_describe, by name. NULL on failure. */
+json_t *keys_list(struct error *err);
+json_t *key_describe(const struct key *key);
+
+/* Reads a key's file. */
+int key_parse(struct key *key, const void *text, size_t size, struct error *err);

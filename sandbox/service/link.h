@@ -1,0 +1,83 @@
+/* One call between dayflyd's two halves: the front, which parses HTTP without privilege, and a
+ * worker of the root broker. The front sends the broker a new socket for each.
+ *
+ *     front:  CALL             BODY  [DATA... END]
+ *     worker:       ACCEPT           [ITEM, DATA, STDERR or SOCKET...]  END
+ *
+ * A FAULT can take the place of anything from the worker. So a body is read only for a caller who
+ * has the right to send it. */
+#pragma once
+
+#include "base/json.h"
+#include "base/socket.h"
+
+#define LINK_JSON_MAX (4 * MIB)
+#define LINK_DATA_MAX (64 * KIB)
+
+/* In a guest of the browser template. */
+#define BROWSER_CDP_PORT 9222
+#define BROWSER_VIEW_PORT 9223
+
+enum link_kind {
+    LINK_CALL = 1, /* op, key, id, peer */
+    LINK_ACCEPT,
+    LINK_BODY, /* the request's JSON, with its query's parameters as strings */
+    LINK_DATA, /* bytes of a file, a log or stdout */
+    LINK_STDERR,
+    LINK_ITEM,   /* JSON, of a list */
+    LINK_SOCKET, /* with a descriptor */
+    LINK_END,    /* the result as JSON, or nothing */
+    LINK_FAULT,  /* an Error of the API */
+};
+
+struct link {
+    int fd;
+    enum link_kind kind; /* of the last frame, which lasts until the next */
+    char *data;
+    size_t size;
+    int socket; /* that came with it, or -1 */
+};
+
+#define LINK_INIT              \
+    {                          \
+        .fd = -1, .socket = -1 \
+    }
+
+void link_close(struct link *link);
+
+/* All of these block. A peer that is gone is ECANCELED. */
+int link_send(struct link *link, enum link_kind kind, const void *data, size_t size,
+              struct error *err);
+/* Takes `value` over, which may be NULL. */
+int link_send_json(struct link *link, enum link_kind kind, json_t *value, struct error *err);
+int link_send_socket(struct link *link, int socket, struct error *err);
+/* Sends a fault only if that does not block. */
+void link_refuse(int fd, const struct error *why);
+int link_receive(struct link *link, size_t size_max, struct error *err);
+
+/* The codes of a `struct error` that the service refuses with. They lie above errno's. */
+enum fault {
+    FAULT_INVALID = 1000,
+    FAULT_UNAUTHORIZED,
+    FAULT_FORBIDDEN,
+    FAULT_NOT_FOUND,
+    FAULT_METHOD,
+    FAULT_TOO_SLOW,
+    FAULT_CONFLICT,
+    FAULT_TOO_LARGE,
+    FAULT_QUOTA,
+    FAULT_INTERNAL,
+    FAULT_UNSUPPORTED,
+    FAULT_GUEST,
+    FAULT_HOST_FULL,
+    FAULT_NOT_READY,
+    FAULT_END
+};
+
+/* Any other code counts as FAULT_INTERNAL. */
+const char *fault_name(int code);
+int fault_status(int code);
+
+json_t *fault_describe(const struct error *err);
+/* Always -1. Makes the last frame, a LINK_FAULT or one out of turn, the error. */
+int link_fault(const struct link *link, struct error *err);

@@ -1,0 +1,172 @@
+/* dayflyd: the HTTP service. This file turns its flags into the broker's settings. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/cli/egress.h"
+#include "sandbox/egress.h"
+#include "sandbox/home.h"
+#include "sandbox/service/broker/broker.h"
+#include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/credentials.h"
+#include "sandbox/service/broker/listener.h"
+#include "sandbox/service/broker/upkeep.h"
+
+static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser";
+static const char *public_url, *preview_url;
+static struct list aliases, private_rules;
+static bool no_previews;
+
+static const struct verb verb_daemon;
+
+static int load_policy(struct policy *policy, const struct dayfly_egress *egress, struct error *err)
+{
+    AUTO_JSON *document = json_pack("{ss}", "mode", "public");
+
+    TRY(egress_compose_change(document, egress, err));
+    return policy_load(policy, document, err);
+}
+
+static int settle_ceiling(const struct dayfly_egress *egress, struct error *err)
+{
+    struct dayfly_egress private = {sizeof private, DAYFLY_EGRESS_ALLOWED, private_rules.items};
+
+    TRY(load_policy(&settings.ceiling.policy, egress, err));
+    TRY(load_policy(&settings.ceiling.private, &private, err));
+    egress_set_ceiling(&settings.ceiling);
+    return 0;
+}
+
+static int settle_templates(struct error *err)
+{
+    static struct list names;
+    static char text[4 * KIB];
+
+    text_copy(text, sizeof text, strcmp(to_prepare, "none") == 0 ? "" : to_prepare);
+    for (char *rest = text[0] ? text : NULL; rest && names.count < REPEATS_MAX;)
+        names.items[names.count++] = strsep(&rest, ",");
+    settings.prepare = names.items;
+
+    for (size_t i = 0; i < aliases.count; i++) {
+        const char *target = strchr(aliases.items[i], '=');
+
+        if (!target || target == aliases.items[i])
+            return error_set(err, EINVAL, "--alias takes FROM=TO, not \"%s\"", aliases.items[i]);
+        TRY(home_check_name(target + 1, "template", err));
+    }
+    settings.aliases = aliases.items;
+    return templates_open(err);
+}
+
+static int settle_urls(const char *own_url, struct error *err)
+{
+    static char public[URL_SIZE], preview[URL_SIZE];
+
+    if (public_url)
+        TRY(listener_clean_url(public_url, public, err));
+    if (preview_url || public_url)
+        TRY(listener_clean_url(preview_url ?: public_url, preview, err));
+    else
+        text_format(preview, sizeof preview, "http://localhost%s", strrchr(own_url, ':'));
+
+    char *separator = strstr(preview, "://");
+    *separator = '\0';
+    settings.public_url = public;
+    settings.preview_scheme = preview;
+    settings.preview_authority = no_previews ? "" : separator + strlen("://");
+    return 0;
+}
+
+/* Two services would each count their own quotas. The lock lasts as long as any of our processes.
+ */
+static int take_home(struct error *err)
+{
+    static char audit_path[PATH_MAX];
+    int home = home_open(HOME_SERVICE, err);
+
+    TRY(home);
+    home_path(HOME_SERVICE, audit_path);
+    for (int tries = 0; flock(home, LOCK_EX | LOCK_NB) < 0; usleep(20000)) {
+        if (++tries == 100)
+            return error_set(err, EBUSY, "another dayflyd is using %s", audit_path);
+    }
+    text_append(audit_path, sizeof audit_path, "/audit.log");
+    settings.audit_path = settings.audit_path ?: audit_path;
+    return 0;
+}
+
+static int start(const struct dayfly_egress *egress, struct error *err)
+{
+    char url[URL_SIZE];
+
+    TRY(settle_ceiling(egress, err));
+    TRY(settle_templates(err));
+    TRY(take_home(err));
+
+    AUTO_CLOSE int listener = listener_open(address, url, err);
+    TRY(listener);
+    TRY(settle_urls(url, err));
+    TRY(records_open(err));
+    TRY(ledger_open(err));
+    TRY(upkeep_enforce_ceiling(err));
+    TRY(credentials_load_secret(settings.secret, err));
+    TRY(credentials_make_first_key(url, err));
+    printf("listening on %s\n", url);
+    fflush(stdout);
+    return broker_run(listener, err);
+}
+
+static int serve(char **operands)
+{
+    const struct dayfly_egress *egress = egress_from_flags(&verb_daemon);
+
+    (void)operands;
+    if (!egress)
+        return EXIT_DAYFLY;
+    return start(egress, api_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+}
+
+static const struct verb verb_daemon = {
+    "serve",
+    "Offer sandboxes over HTTP",
+    "",
+    "The first start prints an API key. The flags of an egress policy set a ceiling: it is the\n"
+    "default, and no request can pass it. Sandboxes outlive the service.",
+    "dayfly serve --alias ubuntu-24.04=agent --deny example.com",
+    (const struct flag[]){
+        {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default 127.0.0.1:7878)"},
+        {"prepare", FLAG_TEXT, &to_prepare, "LIST",
+         "templates to build and bake, or none (default base,agent,browser)"},
+        {"alias", FLAG_LIST, &aliases, "FROM=TO", "let requests call a template by another name"},
+        {"idle", FLAG_DURATION, &settings.idle_ms, "S",
+         "until a persistent sandbox with no call hibernates (default 5m)"},
+        {"max-sandboxes", FLAG_COUNT, &settings.sandboxes_max, "N",
+         "that are awake on the host (default 1000)"},
+        {"reserve", FLAG_SIZE, &settings.memory_reserve_mib, "SIZE",
+         "start none while less memory is available (default 256M)"},
+        {"public-url", FLAG_TEXT, &public_url, "URL",
+         "at which a reverse proxy offers the service"},
+        {"preview-url", FLAG_TEXT, &preview_url, "URL",
+         "whose subdomains are previews (default: that, or localhost)"},
+        {"no-previews", FLAG_SWITCH, &no_previews, NULL, "serve no preview URLs"},
+        {"audit-log", FLAG_TEXT, &settings.audit_path, "FILE",
+         "(default /var/lib/dayfly/service/audit.log)"},
+        {"allow-private", FLAG_LIST, &private_rules, "RULE",
+         "private addresses that requests may allow"},
+        {"allow-proxies", FLAG_SWITCH, &settings.ceiling.allows_proxies, NULL,
+         "requests may name a proxy, which the host then connects to"},
+        {0},
+    },
+    .shared_flags = egress_flags,
+    .run = serve,
+};
+
+int main(int argc, char **argv)
+{
+    log_init("dayflyd", LOG_INFO);
+    json_seed();
+    return verb_invoke(&verb_daemon, argv + (argc > 0));
+}
