@@ -59,3 +59,7 @@ fuzz_target(state     vmm)
 fuzz_target(manifest  sandbox)
 fuzz_target(recipe    sandbox)
 fuzz_target(stored    sandbox)
+
+fuzz_target(front     front -Wl,--wrap=poll)
+fuzz_target(pixels    front)
+fuzz_target(request   broker)

@@ -2,8 +2,9 @@ pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 # Stand-ins for the guest and for files. They do without Check, so the fuzz targets use them too.
 add_library(fakes STATIC
-  fakes/driver.c fakes/files.c fakes/frames.c fakes/kernels.c fakes/vsock_guest.c)
-target_link_libraries(fakes PUBLIC virtio)
+  fakes/driver.c fakes/files.c fakes/frames.c fakes/kernels.c fakes/pictures.c
+  fakes/vsock_guest.c)
+target_link_libraries(fakes PUBLIC virtio jpeg)
 
 add_library(test_runner STATIC test.c)
 target_link_libraries(test_runner PUBLIC fakes PkgConfig::CHECK)
@@ -50,6 +51,7 @@ unit_suite(placement      jailer_program)
 unit_suite(flows          gateway)
 target_link_options(flows_test PRIVATE
   LINKER:--wrap=connect,--wrap=getsockopt,--wrap=gateway_judge,--wrap=resolver_ask)
+unit_suite(ceiling        policy)
 unit_suite(hello          gateway)
 unit_suite(policy         policy)
 unit_suite(proxy          policy)
@@ -75,5 +77,8 @@ unit_suite(serial         vmm)
 
 unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)
-unit_suite(samples        sandbox)
+unit_suite(pixels         front)
+unit_suite(preview        front)
+unit_suite(utf8           service_link)
+unit_suite(samples        keys)
 target_compile_definitions(samples_test PRIVATE SAMPLES="${PROJECT_BINARY_DIR}/tests/samples")

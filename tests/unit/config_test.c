@@ -9,19 +9,13 @@
 
 static struct config config;
 
-/* Single quotes stand for double ones. The next call frees the result. */
+/* The next call frees the result. */
 static json_t *json(const char *text)
 {
     static json_t *value;
-    char quoted[1024];
 
-    MUST(text_copy(quoted, sizeof quoted, text));
-    for (char *quote = quoted; (quote = strchr(quote, '\''));)
-        *quote = '"';
     json_decref(value);
-    value = json_parse(quoted, strlen(quoted), &err);
-    MUST(value);
-    return value;
+    return value = test_json(text);
 }
 
 static int load(const char *text)

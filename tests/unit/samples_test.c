@@ -3,6 +3,7 @@
 
 #include "base/folder.h"
 #include "net/policy.h"
+#include "sandbox/service/keys.h"
 #include "sandbox/snapshot/stored.h"
 #include "sandbox/template/store.h"
 #include "snapshot/mapping.h"
@@ -82,4 +83,16 @@ TEST(template_1)
     ck_assert_str_eq(item(template.setup, 0), "mkdir /srv/data");
     ck_assert_str_eq(template.start, "/srv/app");
     ck_assert_str_eq(template.ready, "curl -sf localhost:8000");
+}
+
+TEST(key_1)
+{
+    char text[] = "dfly_5a391e00_000000000000000000000000000000000000000000000000";
+    struct key key;
+
+    setenv("DAYFLY_HOME", SAMPLES "/key-1", 1);
+    assert_ok(keys_authenticate(text, &key, &err));
+    ck_assert(key.admin && key.sandboxes_max == 2 && key.snapshots_max == 3);
+    text[strlen(text) - 1] = '1';
+    assert_fails(keys_authenticate(text, &key, &err), ENOENT, "no such key");
 }

@@ -86,3 +86,16 @@ int main(void)
         return EXIT_FAILURE;
     return *skipped ? EXIT_SKIPPED : EXIT_SUCCESS;
 }
+
+json_t *test_json(const char *text)
+{
+    AUTO_FREE char *quoted = strdup(text);
+
+    MUST(quoted);
+    for (char *quote = quoted; (quote = strchr(quote, '\''));)
+        *quote = '"';
+
+    json_t *value = json_parse(quoted, strlen(quoted), &err);
+    MUST(value);
+    return value;
+}

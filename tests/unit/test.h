@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "tests/unit/fakes/files.h"
 
 /* A test that runs `rows` times, with `row` counting from 0. Defining it also lists it, so no test
@@ -44,6 +45,9 @@ extern struct error err;
 /* The same sequence in every run. */
 uint64_t random_below(uint64_t *seed, uint64_t limit);
 void random_fill(uint64_t seed, void *buffer, size_t size);
+
+/* Single quotes stand for double ones. The caller owns the result. */
+json_t *test_json(const char *text);
 
 /* All that the test has logged so far. */
 const char *test_log(void);
