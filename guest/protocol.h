@@ -43,6 +43,7 @@ enum frame_type {
     FRAME_REMOVE_TREE = 19, /* a path */
     FRAME_CONNECT = 20,     /* a uint16_t TCP port; after FRAME_DONE, plain bytes both ways */
     FRAME_WAKE_COPY = 21,   /* as FRAME_WAKE, for a guest that has served before */
+    FRAME_SEAL = 22,        /* empty; the last request of a bake */
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */

@@ -13,6 +13,7 @@
 #include "guest/agent/command.h"
 #include "guest/agent/connections.h"
 #include "guest/agent/files.h"
+#include "guest/agent/hook.h"
 #include "guest/agent/session.h"
 #include "guest/agent/tunnel.h"
 #include "guest/agent/wake.h"
@@ -47,11 +48,20 @@ static int read_path(const struct frame *request, char path[PATH_MAX], struct er
     return 0;
 }
 
-/* A guest that has lost the module for resets must still wake. */
+static int wake_fresh(struct frame *request, struct error *err)
+{
+    TRY(wake_apply(request, err));
+    return hook_notify(HOOK_FRESH, err);
+}
+
+/* A guest that has lost the module for resets, or whose user has ended its hook, must still wake.
+ */
 static int wake_copy(struct frame *request, struct error *err)
 {
     TRY(wake_apply(request, err));
     if (connections_reset(err) < 0)
+        log_failure(err);
+    if (hook_notify(HOOK_COPY, err) < 0)
         log_failure(err);
     return 0;
 }
@@ -59,9 +69,11 @@ static int wake_copy(struct frame *request, struct error *err)
 static int serve_plain(struct channel *channel, struct frame *request, struct error *err)
 {
     if (request->type == FRAME_WAKE)
-        return wake_apply(request, err);
+        return wake_fresh(request, err);
     if (request->type == FRAME_WAKE_COPY)
         return wake_copy(request, err);
+    if (request->type == FRAME_SEAL)
+        return hook_seal(err);
     if (request->type == FRAME_ENVIRONMENT)
         return command_set_environment(request, err);
     if (request->type == FRAME_SYNC) {

@@ -167,6 +167,7 @@ static int warm_up(dayfly_sandbox *guest, struct error *err)
         TRY(agent_wake(guest, i == 0 ? WAKE_COPY : WAKE_FRESH, err));
         TRY(dayfly_exec(guest, &options, NULL));
     }
+    TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
     sleep_ms(SETTLE_MS);
     return 0;
 }

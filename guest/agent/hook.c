@@ -1,0 +1,45 @@
+#include "guest/agent/hook.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/socket.h"
+
+#define HOOK_SOCKET "/run/dayfly/wake"
+#define HOOK_DONE 'D'
+/* Each is less than the host's patience, so that the reason reaches it. */
+#define WAKE_PATIENCE_MS 20000
+#define SEAL_PATIENCE_MS 120000
+
+static int hook = -1;
+
+static int exchange(char event, struct error *err)
+{
+    int64_t deadline = deadline_in_ms(event == HOOK_SEAL ? SEAL_PATIENCE_MS : WAKE_PATIENCE_MS);
+    char answer = 0;
+
+    if (socket_send(hook, &event, 1, NULL) < 0 || io_wait(hook, POLLIN, deadline) < 0 ||
+        io_read(hook, &answer, 1) < 0)
+        return error_errno(err, "the template's wake hook does not answer");
+    return answer == HOOK_DONE ? 0 : error_set(err, EIO, "the template's wake hook failed");
+}
+
+int hook_notify(enum hook_event event, struct error *err)
+{
+    if (hook < 0 || exchange((char)event, err) == 0)
+        return 0;
+    /* A late answer would pass for that of the next wake. */
+    fd_close(&hook);
+    return -1;
+}
+
+int hook_seal(struct error *err)
+{
+    if (access(HOOK_SOCKET, F_OK) < 0)
+        return 0;
+    TRY(hook = socket_connect(AT_FDCWD, HOOK_SOCKET, SOCK_STREAM, err));
+    return hook_notify(HOOK_SEAL, err);
+}
