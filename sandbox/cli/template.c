@@ -34,7 +34,7 @@ const struct verb verb_template_build = {
     "template build",
     "Build a template, or replace one",
     "NAME",
-    "Without --recipe, the names base and agent have Dayfly's own recipes, and another name has\n"
+    "Without --recipe, base, agent and browser have Dayfly's own recipes, and another name has\n"
     "./NAME.recipe. With no recipe at all it is base, in the size that the options give.\n"
     "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
     "file, env, setup, start, ready, cpus, memory, disk.",

@@ -48,7 +48,7 @@ static int inherit(json_t *plan, json_t *recipe, unsigned depth, struct error *e
         if (depth == INHERITANCE_MAX || !find_shipped(from, path)) {
             error_record(err, EINVAL,
                          "\"from\" names \"%.64s\", which is no recipe that Dayfly ships", from);
-            return error_hint(err, "choose base, agent, or " ORIGIN " for a bare system");
+            return error_hint(err, "choose base, agent, browser, or " ORIGIN " for a bare system");
         }
 
         AUTO_JSON *parent = recipe_read(path, err);

@@ -1,0 +1,158 @@
+"""The running Chromium, and its tabs."""
+
+import asyncio
+import os
+import pwd
+import socket
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from cdp import BROWSER, BrowserError, Connection, Json, Listener
+
+USER = "browser"
+CDP_PORT = 9222
+WIDTH, HEIGHT = 1280, 800
+BLANK = "about:blank"
+
+COMMAND = [
+    "/usr/lib/chromium/chromium-headless-shell",
+    f"--window-size={WIDTH},{HEIGHT}",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--no-pings",
+    "--disable-breakpad",
+    "--mute-audio",
+    # Compositing on an emulated GPU is far slower than without. WebGL still works.
+    "--disable-gpu-compositing",
+    "--enable-unsafe-swiftshader",
+    # A spare renderer in the bake would give each sandbox the same Math.random.
+    "--disable-features=SpareRendererForSitePerProcess",
+]
+
+
+def check_url(url: str) -> str:
+    try:
+        if url == BLANK or urlsplit(url).scheme in ("http", "https"):
+            return url
+    except ValueError:
+        pass
+    raise BrowserError(f"the URL must start with http:// or https://, or be {BLANK}")
+
+
+class Tab:
+    """A session with a page. Its listener's last event is "ended"."""
+
+    def __init__(self, connection: Connection, target: str, session: str, listener: Listener):
+        self.target = target
+        self._connection, self._session, self._listener = connection, session, listener
+        connection.listeners[session] = self._hear
+        self.call("Page.enable")
+
+    def call(self, method: str, /, **params: Any) -> asyncio.Future[Json]:
+        return self._connection.call(method, self._session, **params)
+
+    def resize(self, width: int, height: int) -> asyncio.Future[Json]:
+        """Lasts as long as the session."""
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        return self.call("Emulation.setDeviceMetricsOverride", **size)
+
+    def detach(self, reason: str = "the page was left") -> None:
+        self._connection.call("Target.detachFromTarget", sessionId=self._session)
+        self._connection.end_session(self._session, reason)
+
+    def _hear(self, event: str, details: Json) -> None:
+        # A dialog is not drawn, and would block its page for good.
+        if event == "Page.javascriptDialogOpening":
+            self.call("Page.handleJavaScriptDialog", accept=details["type"] == "beforeunload")
+        self._listener(event, details)
+
+
+class Chromium:
+    def __init__(self, process: asyncio.subprocess.Process, connection: Connection) -> None:
+        self.process, self.connection = process, connection
+        self.urls: dict[str, str] = {}  # Of each tab, with the frontmost last.
+        self.on_change: Callable[[], None] = lambda: None
+        self._opening: asyncio.Future[Json] | None = None
+        connection.listeners[BROWSER] = self._hear
+
+    @classmethod
+    async def start(cls) -> "Chromium":
+        account = pwd.getpwnam(USER)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", 'exec "$@" 3<&0 4<&0 </dev/null', "sh", *COMMAND),
+                *("--remote-debugging-pipe", f"--remote-debugging-port={CDP_PORT}"),
+                stdin=theirs.fileno(),
+                cwd=account.pw_dir,
+                env={"HOME": account.pw_dir, "PATH": os.defpath, "LANG": "C.UTF-8"},
+                user=account.pw_uid,
+                group=account.pw_gid,
+                extra_groups=[],
+            )
+        made = cls(process, await Connection.open(ours))
+        call = made.connection.call
+        await call("Target.setDiscoverTargets", discover=True, filter=[{"type": "page"}])
+        downloads = f"{account.pw_dir}/Downloads"
+        await call("Browser.setDownloadBehavior", behavior="allow", downloadPath=downloads)
+        return made
+
+    @property
+    def front(self) -> str | None:
+        return next(reversed(self.urls), None)
+
+    def ensure_tab(self) -> asyncio.Future[Json] | None:
+        """Asks for a tab if there is none. Chromium opens it before it serves a later request."""
+        if not self.urls and (not self._opening or self._opening.done()):
+            self._opening = self.connection.call("Target.createTarget", url=BLANK)
+        return self._opening
+
+    async def attach_front(self, listener: Listener) -> Tab:
+        while not (target := self.front):
+            if opening := self.ensure_tab():
+                await asyncio.shield(opening)
+        answer = await self.connection.call("Target.attachToTarget", targetId=target, flatten=True)
+        return Tab(self.connection, target, answer["sessionId"], listener)
+
+    def _hear(self, event: str, details: Json) -> None:
+        if event in ("Target.targetCreated", "Target.targetInfoChanged"):
+            target = details["targetInfo"]
+            is_new = event == "Target.targetCreated" and not target.get("subtype")
+            if is_new or target["targetId"] in self.urls:
+                self.urls[target["targetId"]] = target["url"]
+        elif event == "Target.targetDestroyed":
+            self.urls.pop(details["targetId"], None)
+        elif event == "ended":
+            self.urls.clear()
+        self.on_change()
+
+
+class Supervisor:
+    """Starts Chromium again when it has exited, as it does when a client closes it."""
+
+    RETRY_SECONDS = 1
+
+    def __init__(self, chromium: Chromium) -> None:
+        self.current = chromium
+        self._running = asyncio.Event()
+        self._running.set()
+
+    async def running(self) -> Chromium:
+        await self._running.wait()
+        return self.current
+
+    async def run(self) -> None:
+        while True:
+            await self.current.connection.ended
+            self._running.clear()
+            await self.current.process.wait()
+            try:
+                self.current = await Chromium.start()
+            except (BrowserError, OSError) as error:
+                print(f"cannot start Chromium: {error}", flush=True)
+                await asyncio.sleep(self.RETRY_SECONDS)
+            else:
+                self.current.ensure_tab()
+                self._running.set()

@@ -1,0 +1,38 @@
+"""The agent's wake hook, as docs/agent.md describes it. No two sandboxes may share a generator."""
+
+import asyncio
+import gc
+
+from chromium import Chromium, Supervisor
+from reseed import Reseeder, family, kind
+
+SEAL, FRESH, DONE = b"S", b"F", b"D"
+POLL_SECONDS = 0.1
+
+
+async def close_renderers(chromium: Chromium) -> None:
+    """V8 seeds Math.random once for each renderer, so the bake must hold none."""
+    while chromium.urls or any(kind(pid) == "renderer" for pid in family(chromium.process.pid)):
+        for target in chromium.urls:
+            chromium.connection.call("Target.closeTarget", targetId=target)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def serve(
+    supervisor: Supervisor, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """A failure closes the connection with no answer, so the bake or the create fails."""
+    reseeder = Reseeder()
+    try:
+        while event := await reader.read(1):
+            if event == SEAL:
+                await close_renderers(await supervisor.running())
+                # A collection would write to, and so copy, most pages of this process.
+                gc.freeze()
+            if not supervisor.current.connection.ended.done():
+                reseeder.reseed(supervisor.current.process.pid)
+            if event == FRESH:
+                supervisor.current.ensure_tab()
+            writer.write(DONE)
+    finally:
+        writer.close()
