@@ -15,8 +15,8 @@ target_link_libraries(cli PUBLIC sandbox)
 
 dayfly_program(dayfly bin
   cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
-  cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/service.c cli/snapshot.c
-  cli/template.c)
+  cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/screenshot.c
+  cli/service.c cli/snapshot.c cli/template.c)
 target_link_libraries(dayfly PRIVATE cli keys net)
 
 add_library(keeper STATIC

@@ -11,7 +11,7 @@ import pytest
 FAILED = 125
 VERBS = [
     *"run create exec cp ls inspect logs ttl pause resume kill port doctor".split(),
-    *"fork hibernate wake".split(),
+    *"fork hibernate wake screenshot".split(),
     *(f"egress {verb}" for verb in ("set", "show", "log")),
     *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
     *(f"template {verb}" for verb in ("build", "bake", "ls", "rm")),
@@ -90,6 +90,13 @@ def test_every_verb_has_help_with_an_example(verb, home):
         ("ttl abc soon", '"soon" is neither "none" nor a time above zero, such as 30 or 2h'),
         ("inspect a b", '"inspect" has no use for "b"'),
         ("kill", '"kill" needs ID...'),
+        ("screenshot http://a.test", "--output must name a .png or a .pdf file"),
+        ("screenshot http://a.test -o a.jpg", "--output must name a .png or a .pdf file"),
+        ("screenshot file:///etc/passwd -o a.png", "the URL must start with http:// or https://"),
+        (
+            "screenshot --width 16385 http://a.test -o a.png",
+            "--width and --height may be up to 16384",
+        ),
         ("'\x1b[2J'", 'there is no command "?[2J"'),
     ],
     ids=lambda value: value[:30],
