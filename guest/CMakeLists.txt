@@ -19,13 +19,17 @@ foreach(part confine.sh install-npm.sh install-pip.sh)
 endforeach()
 
 dayfly_file(templates/apt-wrapper share/dayfly/templates/apt-wrapper PERMISSIONS ${EXECUTABLE})
-foreach(script dayfly-screenshot for-puppeteer install)
+
+dayfly_program(dayfly-screenshot share/dayfly/templates/browser screenshot.c)
+target_link_libraries(dayfly-screenshot PRIVATE base)
+foreach(script for-puppeteer install)
   dayfly_file(templates/browser/${script} share/dayfly/templates/browser/${script}
     PERMISSIONS ${EXECUTABLE})
 endforeach()
 foreach(module cdp chromium inputs reseed screenshot service view viewer wake warm_up)
   dayfly_file(templates/browser/${module}.py share/dayfly/templates/browser/${module}.py)
 endforeach()
+
 foreach(recipe base agent browser)
   dayfly_file(templates/${recipe}.recipe share/dayfly/templates/${recipe}.recipe)
 endforeach()

@@ -27,8 +27,9 @@ COMMAND = [
     # Compositing on an emulated GPU is far slower than without. WebGL still works.
     "--disable-gpu-compositing",
     "--enable-unsafe-swiftshader",
-    # A spare renderer in the bake would give each sandbox the same Math.random.
-    "--disable-features=SpareRendererForSitePerProcess",
+    # A spare renderer in the bake would give each sandbox the same Math.random. The other three
+    # build a new frame, or a whole renderer, for a navigation that could use the last one's.
+    "--disable-features=SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding",
 ]
 
 

@@ -1,7 +1,7 @@
 """Renders the frontmost page for the command dayfly-screenshot.
 
-A request is a 4-byte size, then NAME=VALUE words with NULs between. An answer is a status byte, a
-4-byte size, then the file if the status is 0, or else a message.
+A request is a 4-byte size, then NAME=VALUE words that each end in a NUL. An answer is a 4-byte
+status, a 4-byte size, then the file if the status is 0, or else a message. Numbers are big-endian.
 """
 
 import asyncio
@@ -115,7 +115,7 @@ async def answer(supervisor: Supervisor, words: list[str]) -> bytes:
         status, body = 0, await render(await supervisor.running(), Request.parse(words))
     except BrowserError as error:
         status, body = 1, str(error).encode(errors="replace")
-    return bytes([status]) + len(body).to_bytes(4) + body
+    return status.to_bytes(4) + len(body).to_bytes(4) + body
 
 
 async def serve(
@@ -125,7 +125,7 @@ async def serve(
         size = int.from_bytes(await reader.readexactly(4))
         if size <= REQUEST_MAX:
             text = (await reader.readexactly(size)).decode(errors="replace")
-            work = asyncio.create_task(answer(supervisor, text.split("\0") if text else []))
+            work = asyncio.create_task(answer(supervisor, text.split("\0")[:-1]))
             # A command that is killed takes its work with it.
             hang_up = asyncio.create_task(reader.read(1))
             await asyncio.wait([work, hang_up], return_when=asyncio.FIRST_COMPLETED)
