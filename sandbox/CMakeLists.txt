@@ -14,10 +14,10 @@ add_library(cli STATIC cli/arguments.c cli/egress.c cli/output.c)
 target_link_libraries(cli PUBLIC sandbox)
 
 dayfly_program(dayfly bin
-  cli/attach.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
+  cli/attach.c cli/browse.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
   cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/screenshot.c
   cli/service.c cli/snapshot.c cli/template.c)
-target_link_libraries(dayfly PRIVATE cli keys net)
+target_link_libraries(dayfly PRIVATE cli keys front_process net)
 
 add_library(keeper STATIC
   keeper/capture.c keeper/confinement.c keeper/control.c keeper/egress.c keeper/flattening.c

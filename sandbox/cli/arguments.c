@@ -201,3 +201,9 @@ int verb_invoke(const struct verb *verb, char **arguments)
                                arguments[verb->most]);
     return verb->run(arguments);
 }
+
+bool is_web_url(const char *text)
+{
+    return strncasecmp(text, "http://", strlen("http://")) == 0 ||
+           strncasecmp(text, "https://", strlen("https://")) == 0;
+}

@@ -55,8 +55,8 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_logs, verb_ttl, verb_pause, verb_resume, verb_kill, verb_template_build,
     verb_template_bake, verb_template_ls, verb_template_rm, verb_egress_set, verb_egress_show,
     verb_egress_log, verb_port, verb_doctor, verb_fork, verb_hibernate, verb_wake,
-    verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_serve,
-    verb_key_create, verb_key_ls, verb_key_revoke;
+    verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_browse,
+    verb_serve, verb_key_create, verb_key_ls, verb_key_revoke;
 
 /* Parses the arguments that follow the verb's name, and runs it. */
 int verb_invoke(const struct verb *verb, char **arguments);
@@ -82,6 +82,11 @@ struct brief {
 struct brief brief_bytes(uint64_t bytes);
 struct brief brief_seconds(uint64_t seconds);
 struct brief brief_date(uint64_t seconds_since_1970);
+
+/* From here on, SIGTERM and SIGINT wait to be read from the descriptor returned. */
+int catch_stop_signals(void);
+
+bool is_web_url(const char *text);
 
 /* Calls `remove` for each name. One that fails does not keep the others from their turn. */
 int remove_each(char **names, int (*remove)(const char *name));

@@ -1,7 +1,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
 
 #include "base/log.h"
 #include "sandbox/cli/egress.h"
@@ -9,18 +8,6 @@
 static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
 static struct list labels;
 static bool persistent, foreground, wants_json;
-
-/* From here on, these signals wait to be read. */
-static int catch_stop_signals(void)
-{
-    sigset_t set;
-
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
-}
 
 static int supervise(dayfly_sandbox *sandbox, int signals)
 {

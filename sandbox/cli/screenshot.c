@@ -180,8 +180,7 @@ static int run(char **operands)
 
     if (!format)
         return fail_with_usage(&verb_screenshot, "--output must name a .png or a .pdf file");
-    if (strncasecmp(url, "http://", strlen("http://")) != 0 &&
-        strncasecmp(url, "https://", strlen("https://")) != 0)
+    if (!is_web_url(url))
         return fail_with_usage(&verb_screenshot, "the URL must start with http:// or https://");
     if (width > SIDE_MAX || height > SIDE_MAX)
         return fail_with_usage(&verb_screenshot, "--width and --height may be up to %d", SIDE_MAX);

@@ -4,12 +4,15 @@ target_link_libraries(service_link PUBLIC base)
 add_library(keys STATIC keys.c)
 target_link_libraries(keys PUBLIC sandbox sodium)
 
+add_library(front_process STATIC front_process.c listener.c)
+target_link_libraries(front_process PUBLIC sandbox service_link)
+
 add_library(broker STATIC
   broker/broker.c broker/command.c broker/credentials.c broker/files.c broker/ledger.c
-  broker/listener.c broker/network.c broker/records.c broker/running.c broker/sandboxes.c
+  broker/network.c broker/records.c broker/running.c broker/sandboxes.c
   broker/settings.c broker/shared.c broker/snapshots.c broker/templates.c broker/upkeep.c
   broker/wish.c broker/worker.c)
-target_link_libraries(broker PUBLIC keys service_link)
+target_link_libraries(broker PUBLIC keys front_process)
 
 dayfly_program(dayflyd bin main.c)
 target_link_libraries(dayflyd PRIVATE broker cli)

@@ -138,3 +138,14 @@ int link_receive(struct link *link, size_t size_max, struct error *err)
     link->socket = sent.count > 0 ? sent.fds[--sent.count] : -1;
     return io_read(link->fd, data, header.size) == (ssize_t)header.size ? 0 : gone(err);
 }
+
+json_t *link_receive_json(struct link *link, enum link_kind kind, size_t size_max,
+                          struct error *err)
+{
+    if (link_receive(link, size_max, err) < 0)
+        return NULL;
+    if (link->kind == kind)
+        return json_parse(link->data, link->size, err);
+    error_record(err, FAULT_INTERNAL, "a frame of kind %u came out of turn", link->kind);
+    return NULL;
+}

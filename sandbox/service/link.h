@@ -11,12 +11,16 @@
 #include "base/json.h"
 #include "base/socket.h"
 
+#define LINK_CALL_MAX (4 * KIB)
 #define LINK_JSON_MAX (4 * MIB)
 #define LINK_DATA_MAX (64 * KIB)
 
 /* In a guest of the browser template. */
 #define BROWSER_CDP_PORT 9222
 #define BROWSER_VIEW_PORT 9223
+
+/* In the URLs that lead there, as hexadecimal digits. */
+#define BROWSER_TOKEN_BYTES 16
 
 enum link_kind {
     LINK_CALL = 1, /* op, key, id, peer */
@@ -54,6 +58,8 @@ int link_send_socket(struct link *link, int socket, struct error *err);
 /* Sends a fault only if that does not block. */
 void link_refuse(int fd, const struct error *why);
 int link_receive(struct link *link, size_t size_max, struct error *err);
+json_t *link_receive_json(struct link *link, enum link_kind kind, size_t size_max,
+                          struct error *err);
 
 /* The codes of a `struct error` that the service refuses with. They lie above errno's. */
 enum fault {

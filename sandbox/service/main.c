@@ -12,8 +12,8 @@
 #include "sandbox/service/broker/broker.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/credentials.h"
-#include "sandbox/service/broker/listener.h"
 #include "sandbox/service/broker/upkeep.h"
+#include "sandbox/service/listener.h"
 
 static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser";
 static const char *public_url, *preview_url;

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -184,6 +185,43 @@ static void use_files(dayfly_sandbox *sandbox)
     CHECK_FAILS(dayfly_remove(sandbox, "a", DAYFLY_REMOVE_RECURSIVE), ENOENT);
     seen.size = 0;
     CHECK(dayfly_list_directory(sandbox, ".", describe, &seen) == 0 && seen.size == 0);
+}
+
+/* Gives one word at a time, and stops the work at a "!". */
+static int64_t next_word(void *context, const void **data)
+{
+    const char *const **words = context;
+    const char *word = **words ? *(*words)++ : "";
+
+    *data = word;
+    return word[0] == '!' ? -1 : (int64_t)strlen(word);
+}
+
+static void use_streams(dayfly_sandbox *sandbox)
+{
+    static struct bytes seen;
+    const char *const *words = (const char *const[]){"one ", "two", NULL};
+    const char *argv[4];
+    struct dayfly_exec_options server =
+        shell(argv,
+              "python3 -c \"import os, socket; s = socket.create_server(('', 7000)); "
+              "os.fork() or s.accept()[0].send(b'hi')\"",
+              &seen);
+    char greeting[3] = "";
+
+    CHECK(dayfly_write_stream(sandbox, "streamed", next_word, &words, 0644) == 0);
+    words = (const char *const[]){"half", "!", NULL};
+    CHECK_FAILS(dayfly_write_stream(sandbox, "streamed", next_word, &words, 0644), ECANCELED);
+    CHECK(dayfly_read_file(sandbox, "streamed", gather, &seen) == 0);
+    CHECK(strcmp(seen.data, "one two") == 0);
+
+    CHECK(dayfly_connect(sandbox, 7000) == -1);
+    CHECK(dayfly_exec(sandbox, &server, NULL) == 0);
+
+    struct pollfd wait = {dayfly_connect(sandbox, 7000), POLLIN};
+    CHECK(wait.fd >= 0 && poll(&wait, 1, -1) == 1);
+    CHECK(read(wait.fd, greeting, 2) == 2 && strcmp(greeting, "hi") == 0);
+    close(wait.fd);
 }
 
 static void use_other_sizes(dayfly_sandbox *sandbox)

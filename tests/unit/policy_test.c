@@ -5,22 +5,9 @@
 static struct policy policy;
 
 /* Single quotes stand for double ones. */
-static json_t *json(const char *text)
-{
-    AUTO_FREE char *quoted = strdup(text);
-
-    MUST(quoted);
-    for (char *quote = quoted; (quote = strchr(quote, '\''));)
-        *quote = '"';
-
-    json_t *value = json_parse(quoted, strlen(quoted), &err);
-    MUST(value);
-    return value;
-}
-
 static int load(const char *text)
 {
-    AUTO_JSON *document = json(text);
+    AUTO_JSON *document = test_json(text);
 
     return policy_load(&policy, document, &err);
 }
@@ -187,7 +174,7 @@ TEST_EACH(a_fault_is_named_and_changes_nothing, faults)
 
 TEST(address_rules_end_at_their_limit)
 {
-    AUTO_JSON *document = json("{'deny':['a.example']}");
+    AUTO_JSON *document = test_json("{'deny':['a.example']}");
 
     for (int i = 0; i <= POLICY_ADDRESS_RULES_MAX; i++) {
         assert_ok(policy_load(&policy, document, &err));
@@ -211,8 +198,10 @@ static const struct {
 
 TEST_EACH(a_mode_replaces_the_rules_and_a_denial_alone_adds_to_them, amendments)
 {
-    AUTO_JSON *document = json(amendments[row].before), *before = json(amendments[row].before);
-    AUTO_JSON *change = json(amendments[row].change), *after = json(amendments[row].after);
+    AUTO_JSON *document = test_json(amendments[row].before),
+              *before = test_json(amendments[row].before);
+    AUTO_JSON *change = test_json(amendments[row].change),
+              *after = test_json(amendments[row].after);
     AUTO_JSON *amended = policy_amend(document, change);
 
     ck_assert(json_equal(amended, after));

@@ -1,24 +1,18 @@
 #include "sandbox/service/broker/broker.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "jailer/jail.h"
-#include "sandbox/home.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/upkeep.h"
-#include "sandbox/service/front/limits.h"
+#include "sandbox/service/front_process.h"
 
-/* Plus our pid. It follows the ranges of VMMs and gateways. */
-#define FRONT_FIRST_UID 0x70800000
 #define RESTART_PAUSE_MS 200
 
 struct broker {
@@ -30,38 +24,10 @@ struct broker {
 
 static int start_front(struct broker *broker, struct error *err)
 {
-    static const struct cgroup our_own;
-    AUTO_CLOSE int program = installed_open(INSTALLED_HELPER("front"), err);
-    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    struct prisoner front = {.pidfd = -1};
-    int ends[2];
-
-    TRY(program);
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, "cannot start the front");
     fd_close(&broker->calls);
-    broker->calls = ends[0];
-
-    AUTO_CLOSE int theirs = ends[1];
-    int fds[] = {nothing, nothing,
-                 STDERR_FILENO, [FRONT_LISTENER] = broker->listener, [FRONT_BROKER] = theirs};
-    struct jail jail = {
-        program,
-        (char *[]){"dayfly-front", (char *)settings.public_url, (char *)settings.preview_authority,
-                   NULL},
-        fds,
-        ARRAY_LEN(fds),
-        FRONT_FIRST_UID + (uid_t)getpid(),
-        &our_own,
-        .tasks_max = 2 * FRONT_CLIENTS_MAX + 8,
-        .open_files_max = 4 * FRONT_CLIENTS_MAX + 64,
-        .file_size_max = RLIM_INFINITY, /* its log may be a file */
-    };
-    int result = jail_spawn(&jail, &front, err);
-
-    fd_close(&front.pidfd);
-    broker->front = result < 0 ? 0 : front.pid;
-    return result;
+    broker->calls = front_start(broker->listener, settings.public_url, settings.preview_authority,
+                                &broker->front, err);
+    return broker->calls < 0 ? -1 : 0;
 }
 
 /* Returns 0 in the child, which has a slot and none of the broker's descriptors. */
@@ -89,22 +55,20 @@ static pid_t fork_worker(struct broker *broker)
 
 static void take_call(struct broker *broker)
 {
-    AUTO(fd_list_close) struct fd_list sent = {0};
+    AUTO_CLOSE int link = front_take_call(&broker->calls);
     struct error err;
 
-    if (socket_receive(broker->calls, &(char){0}, 1, &sent) == 0)
-        fd_close(&broker->calls);
-    if (sent.count != 1)
+    if (link < 0)
         return;
 
     pid_t pid = fork_worker(broker);
     if (pid == 0) {
-        worker_serve(sent.fds[0]);
+        worker_serve(link);
         _exit(EXIT_SUCCESS);
     }
     if (pid < 0) {
         error_record(&err, FAULT_HOST_FULL, "the host has too many calls under way");
-        link_refuse(sent.fds[0], &err);
+        link_refuse(link, &err);
     }
 }
 

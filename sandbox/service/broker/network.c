@@ -8,8 +8,6 @@
 #include "sandbox/service/broker/wish.h"
 #include "sandbox/service/utf8.h"
 
-#define TOKEN_BYTES 16
-
 static int keep_policy(void *call, const struct dayfly_egress_info *info)
 {
     json_t *policy = json_pack(
@@ -59,7 +57,7 @@ int call_follow_egress_log(struct call *call)
 }
 
 struct token {
-    char text[2 * TOKEN_BYTES + 1];
+    char text[2 * BROWSER_TOKEN_BYTES + 1];
 };
 
 /* It does not give the id away, so someone who may only watch gets no further. */
@@ -71,7 +69,7 @@ static struct token token_for(const char *kind, const char *id)
 
     text_format(text, sizeof text, "%s %s", kind, id);
     crypto_auth_hmacsha256(code, (const uint8_t *)text, strlen(text), settings.secret);
-    sodium_bin2hex(token.text, sizeof token.text, code, TOKEN_BYTES);
+    sodium_bin2hex(token.text, sizeof token.text, code, BROWSER_TOKEN_BYTES);
     return token;
 }
 

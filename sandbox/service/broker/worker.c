@@ -10,8 +10,6 @@
 #include "sandbox/sandbox.h"
 #include "sandbox/service/broker/call.h"
 
-#define CALL_SIZE_MAX (4 * KIB)
-
 enum {
     ON_SANDBOX = 1 << 0,
     WAKES = ON_SANDBOX | 1 << 1,
@@ -252,17 +250,6 @@ static int find_sandbox(struct call *call, const char *shown, struct error *err)
     return error_set(err, FAULT_NOT_FOUND, "there is no such sandbox");
 }
 
-static json_t *receive_json(struct link *link, enum link_kind kind, size_t size_max,
-                            struct error *err)
-{
-    if (link_receive(link, size_max, err) < 0)
-        return NULL;
-    if (link->kind == kind)
-        return json_parse(link->data, link->size, err);
-    error_record(err, FAULT_INTERNAL, "a frame of kind %u came out of turn", link->kind);
-    return NULL;
-}
-
 static int let_in(struct call *call, json_t *message, struct error *err)
 {
     struct opening opening;
@@ -284,7 +271,7 @@ static int let_in(struct call *call, json_t *message, struct error *err)
 static int perform(struct call *call, json_t *opening, struct error *err)
 {
     if (!opening || let_in(call, opening, err) < 0 ||
-        !(call->body = receive_json(&call->link, LINK_BODY, LINK_JSON_MAX, err)))
+        !(call->body = link_receive_json(&call->link, LINK_BODY, LINK_JSON_MAX, err)))
         return -1;
     if (has(WAKES))
         TRY(wake(call));
@@ -300,7 +287,8 @@ void worker_serve(int fd)
     call.link.fd = fd;
     record = (struct record){.key = call.key.id, .sandbox = call.id.text, .start = clock_now()};
 
-    bool failed = perform(&call, receive_json(&call.link, LINK_CALL, CALL_SIZE_MAX, err), err) < 0;
+    bool failed =
+        perform(&call, link_receive_json(&call.link, LINK_CALL, LINK_CALL_MAX, err), err) < 0;
     ledger_release();
     if (failed && err->code < FAULT_INVALID) {
         if (err->code != EINVAL)

@@ -1,4 +1,4 @@
-#include "sandbox/service/broker/listener.h"
+#include "sandbox/service/listener.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
