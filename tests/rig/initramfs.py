@@ -19,13 +19,22 @@ class Job:
     env: dict[str, str]
     checkout: Path
     stage: Path
+    forwarded: bool
+    online: bool
 
 
 def pack(kernel: Kernel, job: Job) -> bytes:
-    settings = {"checkout": job.checkout, "stage": job.stage, "modules": kernel.modules}
+    settings = {
+        "checkout": job.checkout,
+        "stage": job.stage,
+        "modules": kernel.modules,
+        "forwarded": str(job.forwarded).lower(),
+        "online": str(job.online).lower(),
+    }
     files = {
         "init": (HERE / "init").read_bytes(),
         "rig/supervise": (HERE / "supervise").read_bytes(),
+        "rig/forward.py": (HERE / "forward.py").read_bytes(),
         "rig/busybox": BUSYBOX.read_bytes(),
         "rig/settings": _script(f"{key}={shlex.quote(str(to))}" for key, to in settings.items()),
         "rig/job": _job_script(job),

@@ -19,6 +19,8 @@ HARDWARE = """
 PLAIN_CLOCK = "-accel tcg,thread=multi,tb-size=1024".split()
 # With sleep=off the clock would leap whenever the rig waits for I/O.
 COUNTED_CLOCK = "-accel tcg,tb-size=1024 -icount shift=0,sleep=on".split()
+# QEMU's own NAT, at its usual addresses, which "supervise" knows.
+UPLINK = "-netdev user,id=uplink,ipv6=off -device virtio-net-pci,netdev=uplink,romfile=".split()
 KERNEL_ARGS = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off"
 
 
@@ -31,6 +33,7 @@ class Machine:
     console: Path
     memory_mib: int
     counted: bool
+    online: bool
 
 
 @contextmanager
@@ -72,7 +75,7 @@ def _command(machine: Machine, initramfs_fd: int, port_fds: list[int]) -> list[s
     for number, fd in enumerate(port_fds, start=1):
         argv += ["-chardev", f"socket,id=port{number},fd={fd}"]
         argv += ["-device", f"virtserialport,chardev=port{number},nr={number}"]
-    return argv
+    return argv + UPLINK if machine.online else argv
 
 
 def _escape(path: Path) -> str:

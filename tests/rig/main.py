@@ -14,6 +14,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
+import forward
 import home
 import initramfs
 import kernel
@@ -43,6 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--stage", type=Path, metavar="DIR", default=CHECKOUT / "build/stage", help="Dayfly's tree")
     add("--templates", type=Path, metavar="DIR", default=CACHE / "home/templates", help="to import")
     add("--disk", type=Path, metavar="FILE", help="holds DAYFLY_HOME; made if it is missing")
+    add("--forward", type=int, metavar="PORT", help="of 127.0.0.1, to the same port in the rig")
+    add("--online", action="store_true", help="give it a way out, through NAT; no test does")
     add("command", nargs=argparse.REMAINDER, metavar="CMD", help="a shell unless given")
     args = parser.parse_args()
     if args.command[:1] == ["--"]:
@@ -53,6 +56,8 @@ def parse_arguments() -> argparse.Namespace:
         args.timeout = 0 if args.interactive else DEFAULT_TIMEOUT
     if not args.timeout >= 0 or args.memory <= 0:
         parser.error("--timeout and --memory must be positive")
+    if args.forward is not None and not 0 < args.forward < 1 << 16:
+        parser.error("--forward takes a port from 1 to 65535")
     if not args.stage.is_dir():
         raise RigError(f"{args.stage} does not exist\nhint: run ./dev build")
     return args
@@ -70,7 +75,14 @@ def describe_job(args: argparse.Namespace) -> initramfs.Job:
         "DAYFLY_RIG": args.clock,
     }
     shell = terminal.shell_command() if args.interactive else ["bash"]
-    return initramfs.Job(args.command or shell, env, CHECKOUT, args.stage.resolve())
+    return initramfs.Job(
+        argv=args.command or shell,
+        env=env,
+        checkout=CHECKOUT,
+        stage=args.stage.resolve(),
+        forwarded=args.forward is not None,
+        online=args.online,
+    )
 
 
 def take_lock(path: Path) -> int:
@@ -90,6 +102,7 @@ def console_tail() -> str:
 
 
 def run(args: argparse.Namespace) -> int:
+    listener = forward.listen(args.forward) if args.forward else None
     lock_fd = take_lock(CACHE / "rig/lock")
     linux = kernel.fetch(CACHE / "rig/kernel")
     # The two clocks' TSCs run at different rates, so each keeps its own bakes.
@@ -103,12 +116,15 @@ def run(args: argparse.Namespace) -> int:
         console=CONSOLE,
         memory_mib=args.memory,
         counted=args.counted,
+        online=args.online,
     )
     mode = terminal.raw_mode() if args.interactive else nullcontext()
     try:
         with machine.running(host, lock_fd) as ports, mode:
             if not args.counted:
                 relay.start_pulse(ports)
+            if listener:
+                forward.start(listener, ports.forward)
             return relay.run(ports, args.timeout or None)
     except RigError as error:
         raise RigError(f"{error}; {console_tail()}", error.status) from error

@@ -22,6 +22,7 @@ class Ports(NamedTuple):
     stderr: socket.socket
     report: socket.socket
     pulse: socket.socket
+    forward: socket.socket
 
 
 def run(ports: Ports, timeout: float | None) -> int:

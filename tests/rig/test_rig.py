@@ -5,14 +5,37 @@ import pty
 import random
 import select
 import signal
+import socket
+import struct
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 MAIN = Path(__file__).with_name("main.py")
 CHECKOUT = MAIN.resolve().parents[2]
+
+# Echoes, and says "bye" after the client's end. It prints its links, then each reset that it sees.
+ECHO_SERVER = """
+import socket, sys, threading
+def talk(connection):
+    with connection:
+        try:
+            while data := connection.recv(65536):
+                connection.sendall(data)
+            connection.sendall(b"bye")
+        except ConnectionError:
+            print("reset", flush=True)
+def accept():
+    while True:
+        threading.Thread(target=talk, args=[listener.accept()[0]], daemon=True).start()
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])), backlog=256)
+threading.Thread(target=accept, daemon=True).start()
+print(*(name for _, name in socket.if_nameindex()), flush=True)
+sys.stdin.read()
+"""
 
 
 class Rig:
@@ -95,6 +118,39 @@ def test_home_lasts_and_only_a_changed_template_is_replaced(rig):
     done = rig.run(script)
     assert done.stdout == b"templates/kept/bake/state\ntemplates/own/bake/state\nthree"
     assert done.returncode == 0
+
+
+def test_forwarded_port_carries_many_connections_past_a_stalled_one(rig):
+    def connect():
+        return socket.create_connection(("127.0.0.1", port), timeout=60)
+
+    def is_echoed(size):
+        data = random.randbytes(size)
+        with connect() as client, client.makefile("rb") as reader, ThreadPoolExecutor() as pool:
+            echo = pool.submit(reader.read)
+            client.sendall(data)
+            client.shutdown(socket.SHUT_WR)
+            return echo.result() == data + b"bye"
+
+    def stall(client):
+        """Sends and never reads. Only back-pressure from end to end can stop that."""
+        client.settimeout(2)
+        with pytest.raises(TimeoutError):
+            for _ in range(256):
+                client.sendall(bytes(1 << 20))
+
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    argv = [*rig.argv, "--forward", str(port), "--", "/usr/bin/python3", "-c", ECHO_SERVER]
+    argv.append(str(port))
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
+        assert host.stdout.readline() == b"lo\n"
+        with connect() as stalled, ThreadPoolExecutor(100) as pool:
+            stall(stalled)
+            assert all(pool.map(is_echoed, [0, 16 << 20, *[5000] * 98]))
+            stalled.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        assert host.stdout.readline() == b"reset\n"
+    assert host.returncode == 0
 
 
 def test_hang_ends_in_a_time_out(rig):
