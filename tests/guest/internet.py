@@ -10,8 +10,6 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-import pytest
-
 from servers import Proxy, Resolver, Web, Wire, greet_and_echo, serve_tcp, serve_udp
 
 UPLINK, MTU = "uplink", 1460
@@ -96,10 +94,9 @@ def issue_certificate(folder):
 class Internet:
     def __init__(self, folder):
         if found := ways_out():
-            pytest.fail(
+            raise RuntimeError(
                 f"this network namespace has a way out, through {', '.join(found)}\n"
-                "hint: run ./dev test guest, which seals it",
-                pytrace=False,
+                "hint: run ./dev test guest, which seals it"
             )
         self.folder = folder
         self.web = Web(*issue_certificate(folder))

@@ -144,13 +144,14 @@ class Resolver:
 
 class Web:
     """/bytes/N gives that many, /to/HOST redirects, and any other path gives the address that was
-    reached. A POST gives its body's digest."""
+    reached. A POST gives its body's digest. A top folder that has `files` serves only those."""
 
     def __init__(self, certificate, key):
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate, key)
         self.requests = []
         self.uploaded = 0
+        self.files = {}
 
     def talk_tls(self, connection):
         with self.tls.wrap_socket(connection, server_side=True) as secured:
@@ -167,7 +168,12 @@ class Web:
             self.requests.append(Request(text, headers.get("host"), path))
             if method == "POST":
                 text = self.take(reader, int(headers["content-length"]))
-        if path.startswith("/to/"):
+        folder = "/".join(path.split("/")[:2])
+        if any(name.startswith(f"{folder}/") for name in self.files):
+            body = self.files.get(path.partition("?")[0])
+            respond("404 Not Found" if body is None else "200 OK", len(body or b""))
+            connection.sendall(body or b"")
+        elif path.startswith("/to/"):
             respond("302 Found", 0, f"Location: http://{path.removeprefix('/to/')}/")
         elif path.startswith("/bytes/"):
             size = int(path.removeprefix("/bytes/"))

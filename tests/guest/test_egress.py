@@ -275,5 +275,5 @@ def test_an_empty_list_allows_nothing(guest, internet, tmp_path):
 
 
 def test_the_test_internet_refuses_a_host_with_a_way_out(internet, tmp_path):
-    with pytest.raises(pytest.fail.Exception, match=f"has a way out, through {UPLINK}"):
+    with pytest.raises(RuntimeError, match=f"has a way out, through {UPLINK}"):
         Internet(tmp_path)

@@ -1,0 +1,127 @@
+"""The service under test, and the host on which it runs."""
+
+import base64
+import json
+import signal
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+# The network namespace is the tests' own, so the default port is free.
+PORT = 7878
+ALIASES = ["--alias", "ubuntu-24.04=base", "--alias", "code-interpreter=base"]
+# No test measures time. These only turn a hang into a failure.
+PATIENCE = 120
+BAKE_PATIENCE = 900
+RIG_TIMEOUT = 1800
+
+
+def wait_until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.2)
+    return result
+
+
+def steward_command(rig_mib):
+    command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/steward.py"]
+    if rig_mib is None:
+        return command
+    # A disk of its own keeps the service's sandboxes away from the other suites.
+    rig = ["tests/rig/main.py", "--disk", "build/service-rig.ext4", "--memory", rig_mib]
+    return [*rig, "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT), "--", *command]
+
+
+class Service:
+    """`key` is an ordinary key with ample quotas, and `admin_key` may also change templates."""
+
+    url = f"http://127.0.0.1:{PORT}"
+
+    def __init__(self, templates, rig_mib=None):
+        self.templates = templates
+        self.calling = threading.Lock()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.steward = subprocess.Popen(steward_command(rig_mib), cwd=CHECKOUT, text=True, **pipes)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        try:
+            self.steward.communicate(timeout=PATIENCE)
+        finally:
+            self.steward.kill()
+
+    def open(self):
+        """The first start. It returns once every template is ready."""
+        self.host_env = self.call("environment")
+        self.first_output = self.start()
+        self.key = self.new_key("tests", "--max-sandboxes", 64, "--max-snapshots", 64)
+        self.admin_key = self.new_key("tests-admin", "--admin")
+        wait_until(self.is_prepared, BAKE_PATIENCE)
+
+    def is_prepared(self):
+        login = {"Authorization": f"Bearer {self.key}"}
+        listed = httpx.get(f"{self.url}/v1/templates", headers=login, timeout=PATIENCE).json()
+        states = {one["name"]: one["status"] for one in listed["items"]}
+        assert "failed" not in states.values(), listed
+        return all(states[name] == "ready" for name in self.templates)
+
+    def call(self, *call):
+        with self.calling:
+            print(json.dumps(call), file=self.steward.stdin, flush=True)
+            line = self.steward.stdout.readline()
+        assert line, f"the service's host ended with {self.steward.wait()}"
+        reply = json.loads(line)
+        assert "failure" not in reply, reply["failure"]
+        return reply["result"]
+
+    def run(self, *command, status=0, input=""):
+        """Runs it as root on the service's host, and checks its status unless `status` is None."""
+        command = [*map(str, command)]
+        done = subprocess.CompletedProcess(command, *self.call("run", command, input))
+        assert status in (None, done.returncode), done
+        return done
+
+    def new_key(self, name, *flags):
+        return self.run("dayfly", "key", "create", name, *flags).stdout.strip()
+
+    def start(self, *flags, program=("dayflyd",)):
+        """Returns the lines that it prints. `pid` is then its process id on its host."""
+        prepare = [] if "--prepare" in flags else ["--prepare", ",".join(self.templates)]
+        self.pid, lines = self.call("start", [*program, *prepare, *ALIASES, *map(str, flags)])
+        return lines
+
+    def stop(self, signal_number=signal.SIGTERM):
+        return self.call("stop", signal_number)
+
+    def restart(self, *flags):
+        self.stop()
+        return self.start(*flags)
+
+    @contextmanager
+    def restarted(self, *flags):
+        """Has these flags for the length of the block, and the usual ones afterwards."""
+        try:
+            yield self.restart(*flags)
+        finally:
+            self.restart()
+
+    def publish(self, name, folder):
+        """Serves the files of a folder on this machine at http://web.test/NAME/."""
+        files = {
+            f"/{name}/{path.relative_to(folder)}": base64.b64encode(path.read_bytes()).decode()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+        self.call("publish", files)
+
+    def web_requests(self):
+        """The address, host and path of each request that the test internet's sites have had."""
+        return self.call("web_requests")

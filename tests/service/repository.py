@@ -1,0 +1,23 @@
+"""Git repositories that a plain web server can serve."""
+
+import os
+import subprocess
+
+
+def bare_repository(folder, files):
+    """Makes one in folder, whose only commit has these texts by name, and returns its path."""
+    tree, bare = folder / "tree", folder / "bare.git"
+    tree.mkdir()
+    for name, text in files.items():
+        (tree / name).write_text(text)
+    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_DIR": str(bare)}
+    author = "-c user.name=Tests -c user.email=tests@web.test"
+    for command in (
+        "init --quiet --bare --template= --initial-branch=main",
+        "--work-tree=. add --all",
+        f"--work-tree=. {author} commit --quiet --message=Start",
+        "repack -adq",
+        "update-server-info",
+    ):
+        subprocess.run(["git", *command.split()], cwd=tree, env=env, check=True)
+    return bare

@@ -1,0 +1,92 @@
+"""Runs as root on the service's host, with the test internet, and does there what the tests ask.
+
+Each line of its input is a call of a Steward's method, in JSON, and it prints the result.
+"""
+
+import base64
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from internet import RESOLVER, Internet
+
+HOME = Path(os.environ["DAYFLY_HOME"])
+PATIENCE = 120
+
+
+class Steward:
+    def __init__(self, folder):
+        self.internet = Internet(folder)
+        self.daemon = None
+        os.environ["DAYFLY_RESOLV_CONF"] = self.internet.resolv_conf(RESOLVER)
+        os.environ["XDG_CONFIG_HOME"] = str(folder / "config")
+
+    def environment(self):
+        return dict(os.environ)
+
+    def run(self, command, stdin):
+        done = subprocess.run(command, input=stdin.encode(), capture_output=True, timeout=PATIENCE)
+        return done.returncode, *(
+            out.decode(errors="replace") for out in (done.stdout, done.stderr)
+        )
+
+    def start(self, command):
+        """Returns its process id, and what it printed until it listened."""
+        self.daemon = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        lines = []
+        for line in self.daemon.stdout:
+            lines.append(line.decode().strip())
+            if line.startswith(b"listening on "):
+                return self.daemon.pid, lines
+        raise RuntimeError(f"{command} ended with {self.daemon.wait()}")
+
+    def stop(self, signal_number):
+        daemon, self.daemon = self.daemon, None
+        if daemon is None:
+            return None
+        daemon.send_signal(signal_number)
+        try:
+            return daemon.wait(PATIENCE)
+        finally:
+            daemon.kill()
+
+    def publish(self, files):
+        self.internet.web.files |= {path: base64.b64decode(data) for path, data in files.items()}
+
+    def web_requests(self):
+        return [request._asdict() for request in self.internet.web.requests]
+
+
+def clear_store():
+    """Leaves only the templates, so that the service has its first start."""
+    if ids := subprocess.check_output(["dayfly", "ls", "--quiet"]).split():
+        subprocess.run(["dayfly", "kill", *ids], stdout=sys.stderr, check=False)
+    for folder in ("snapshots", "service"):
+        shutil.rmtree(HOME / folder, ignore_errors=True)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        clear_store()
+        steward = Steward(Path(folder))
+        try:
+            for line in sys.stdin:
+                method, *arguments = json.loads(line)
+                try:
+                    reply = {"result": getattr(steward, method)(*arguments)}
+                except Exception:
+                    reply = {"failure": traceback.format_exc()}
+                print(json.dumps(reply), flush=True)
+        finally:
+            steward.stop(signal.SIGKILL)
+            clear_store()
+
+
+if __name__ == "__main__":
+    main()
