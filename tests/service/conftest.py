@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from api import Api
 from harness import Service
 from repository import bare_repository
 
@@ -20,3 +21,15 @@ def service(tmp_path_factory):
         made.open()
         made.publish("repo.git", bare_repository(tmp_path_factory.mktemp("git"), REPOSITORY))
         yield made
+
+
+@pytest.fixture(scope="session")
+def api(service):
+    with Api(service.key) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def shared_box(api):
+    with api.create() as box:
+        yield box

@@ -1,0 +1,102 @@
+"""A guest's port under a host name of its own."""
+
+import random
+from pathlib import Path
+
+import httpx
+import pytest
+
+from harness import PATIENCE, PORT, Service, wait_until
+from wire import Wire, exchange, head
+
+SITE_PORT = 8000
+
+
+def host_of(sandbox_id, port=SITE_PORT):
+    return f"{port}-{sandbox_id}.localhost:{PORT}"
+
+
+def visit(host, path="/", method="GET", headers=None, **options):
+    headers = {"Host": host, **(headers or {})}
+    return httpx.request(method, Service.url + path, headers=headers, timeout=PATIENCE, **options)
+
+
+@pytest.fixture(scope="module")
+def site(api):
+    source = Path(__file__).with_name("guest_site.py").read_text()
+    with api.create(egress="none") as box:
+        box.exec(argv=["python3", "-S", "-c", source, str(SITE_PORT)], detach=True)
+        wait_until(lambda: visit(host_of(box.id)).is_success)
+        yield box
+
+
+def test_a_request_reaches_the_port_without_a_key(site):
+    assert site.described["preview_url"].format(port=SITE_PORT) == f"http://{host_of(site.id)}"
+    body = random.randbytes(5 << 20)
+    echo = visit(host_of(site.id), "/a%20b?c=d", "POST", content=body).content
+    assert echo.startswith(b"POST /a%20b?c=d HTTP/1.1\n")
+    assert echo.endswith(b"\n\n" + body)
+    assert visit(host_of(site.id, SITE_PORT + 1)).status_code == 502
+
+
+def test_a_response_streams(site):
+    host = {"Host": host_of(site.id)}
+    with httpx.stream("GET", f"{Service.url}/stream", headers=host, timeout=PATIENCE) as response:
+        lines = response.iter_lines()
+        assert next(lines) == "first"
+        visit(host_of(site.id), "/release")
+        assert list(lines) == ["second"]
+
+
+def test_a_websocket_passes(site):
+    upgrade = ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13"]
+    upgrade.append("Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==")
+    with Wire(head("GET /socket", None, *upgrade, host=host_of(site.id))) as wire:
+        status, headers, _ = wire.reply()
+        assert (status, headers["sec-websocket-accept"]) == (101, "s3pPLMBiTxaQ9kYGzzhZRbK+xOo=")
+        wire.send(b"\x81\x82\x20\x20\x20\x20hi")
+        assert wire.reader.read() == b"\x81\x02HI"
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_the_guest_never_learns_its_id(site, case):
+    host = case(host_of(site.id))
+    headers = {"Origin": f"http://{host}", "Referer": f"http://{host}/page", "Kept": "yes"}
+    headers |= {"X-Forwarded-Host": host, "Forwarded": f"host={host}"}
+    seen = visit(host, headers=headers).text.lower()
+    assert "kept: yes" in seen
+    assert site.id[:8] not in seen + site.shell("hostname; env; cat /proc/cmdline")
+
+
+def test_only_the_whole_id_opens_it(site):
+    other = site.id[:-1] + ("0" if site.id[-1] != "0" else "1")
+    for wrong in (site.id[:8], site.id[:-1], site.id + "0", other):
+        assert visit(host_of(wrong)).status_code == 404, wrong
+
+
+def test_a_preview_host_never_reaches_the_api(api, site):
+    def ask(host):
+        return exchange(head("GET /v1/me", api.key, host=host))
+
+    assert b"max_sandboxes" in ask(f"localhost:{PORT}").body
+    assert ask(host_of(site.id)).body.startswith(b"GET /v1/me ")
+    for host in (host_of(site.id[:8]), host_of(site.id, 0), host_of(site.id, 65536)):
+        assert ask(host).status == 404, host
+    assert b"max_sandboxes" not in ask(f"{SITE_PORT}-{site.id}.localhost.:{PORT}").body
+
+
+def test_a_visit_wakes_it(site):
+    site.ok("POST", "/hibernate")
+    assert visit(host_of(site.id)).is_success
+    assert site.status() == "running"
+
+
+def test_the_operator_moves_previews_or_turns_them_off(service, site):
+    with service.restarted("--preview-url", "https://previews.test"):
+        assert site.ok("GET")["preview_url"] == f"https://{{port}}-{site.id}.previews.test"
+        assert visit(f"{SITE_PORT}-{site.id}.previews.test").is_success
+        assert visit(host_of(site.id)).is_client_error
+        service.restart("--no-previews")
+        assert site.ok("GET")["preview_url"] is None
+        assert visit(host_of(site.id)).is_client_error
+    assert visit(host_of(site.id)).is_success

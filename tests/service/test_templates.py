@@ -1,0 +1,68 @@
+"""Building templates, and what a create is told meanwhile."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from api import Api, events, refusal
+from harness import wait_until
+
+RECIPE = "from = base\nmemory = 256M\nenv = BUILT=yes\n"
+
+
+@pytest.fixture(scope="module")
+def built(service):
+    """The name of a template that an admin has built, and the events of that build."""
+    with Api(service.admin_key) as admin:
+        with admin.stream("PUT", "/v1/templates/made", json={"recipe": RECIPE}) as response:
+            progress = list(events(response))
+        yield "made", progress
+        admin.ok("DELETE", "/v1/templates/made")
+
+
+@contextmanager
+def bake_held_up(service, name):
+    """For the length of the block the template has no bake, and nobody can make one."""
+    store = f"{service.host_env['DAYFLY_HOME']}/templates"
+    bake = f"{store}/{name}/bake"
+    hold = 'exec 9>"$0"; flock 9; sleep 600 >/dev/null 2>&1 & echo $!'
+    holder = service.run("sh", "-c", hold, f"{store}/.{name}.lock").stdout.strip()
+    service.run("mv", bake, f"{bake}.aside")
+    try:
+        yield
+    finally:
+        service.run("mv", f"{bake}.aside", bake)
+        service.run("kill", holder)
+
+
+def states(api):
+    return {one["name"]: one["status"] for one in api.ok("GET", "/v1/templates")["items"]}
+
+
+def test_an_admin_builds_one_that_any_key_can_use(api, built):
+    name, (*items, (last, _)) = built
+    assert (last, {kind for kind, _ in items}) == ("exit", {"item"}), built
+    result = api.ok(
+        "POST", "/v1/run", json={"sandbox": {"template": name}, "command": {"cmd": "echo $BUILT"}}
+    )
+    assert result["stdout"] == "yes\n"
+    assert refusal(api.try_create(template="absent")) == "not_found"
+
+
+def test_a_create_names_the_build_that_it_waits_for(service, api, built):
+    name, _ = built
+    try:
+        with bake_held_up(service, name):
+            service.restart("--prepare", f"{name},absent,base")
+            wait_until(lambda: states(api)[name] == "building")
+            assert states(api)["absent"] == "queued"
+            for wanted in (name, "absent"):
+                answer = api.try_create(template=wanted)
+                assert refusal(answer) == "template_not_ready"
+                assert f'"{name}"' in answer.json()["error"]
+            api.create(template="base").ok("DELETE")
+        wait_until(lambda: states(api)["absent"] == "failed")
+        assert refusal(api.try_create(template="absent")) == "conflict"
+        api.create(template=name).ok("DELETE")
+    finally:
+        service.restart()
