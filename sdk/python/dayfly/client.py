@@ -1,0 +1,127 @@
+"""The service as a whole: its snapshots, templates and health."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ._calls import (
+    Call,
+    Request,
+    Stream,
+    command_json,
+    many,
+    nothing,
+    one,
+    parse,
+    query,
+    segment,
+    text,
+)
+from ._events import Events
+from ._methods import IO, Resource, calls, streams
+from ._transport import Async, Blocking
+from .models import Key, Result, Snapshot, Template
+from .options import CreateOptions, ExecOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+TEMPLATE_WAIT_SECONDS = 900
+
+
+class _Client(Resource[IO]):
+    @calls
+    def health(self) -> Call[str]:
+        return Call(Request("GET", "/healthz"), lambda body: str(parse(body)["status"]))
+
+    @calls
+    def metrics(self) -> Call[str]:
+        """In Prometheus's text format."""
+        return Call(Request("GET", "/metrics"), text)
+
+    @calls
+    def openapi(self) -> Call[str]:
+        return Call(Request("GET", "/openapi.yaml"), text)
+
+    @calls
+    def me(self) -> Call[Key]:
+        return Call(Request("GET", "/v1/me"), one(Key))
+
+    @calls
+    def doctor(self) -> Call[list[dict[str, Any]]]:
+        """Needs an admin key."""
+        return Call(Request("GET", "/v1/doctor"), parse)
+
+    @calls
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        sandbox: CreateOptions | None = None,
+        wait_seconds: float = TEMPLATE_WAIT_SECONDS,
+        **options: Unpack[ExecOptions],
+    ) -> Call[Result]:
+        """Runs a command in a fresh sandbox, then destroys it."""
+        body = {"sandbox": sandbox, "command": command_json(command, options)}
+        return Call(Request("POST", "/v1/run", body), one(Result), wait_seconds)
+
+    @calls
+    def snapshots(self, sandbox_id: str | None = None) -> Call[list[Snapshot]]:
+        request = Request("GET", "/v1/snapshots" + query(sandbox_id=sandbox_id))
+        return Call(request, many(Snapshot, "snapshots"))
+
+    @calls
+    def get_snapshot(self, name: str) -> Call[Snapshot]:
+        return Call(Request("GET", f"/v1/snapshots/{segment(name)}"), one(Snapshot))
+
+    @calls
+    def remove_snapshot(self, name: str) -> Call[None]:
+        return Call(Request("DELETE", f"/v1/snapshots/{segment(name)}"), nothing)
+
+    @calls
+    def templates(self) -> Call[list[Template]]:
+        return Call(Request("GET", "/v1/templates"), many(Template, "items"))
+
+    @streams
+    def build_template(self, name: str, recipe: str | None = None) -> Stream[str]:
+        """Yields lines of progress, and starts when the first is asked for. Needs an admin key."""
+        request = Request("PUT", f"/v1/templates/{segment(name)}", {"recipe": recipe})
+        return Stream(request, Events({"item": lambda item: str(item["line"])}).feed)
+
+    @calls
+    def remove_template(self, name: str) -> Call[None]:
+        """Needs an admin key."""
+        return Call(Request("DELETE", f"/v1/templates/{segment(name)}"), nothing)
+
+
+class Client(_Client[Blocking]):
+    """What is left out comes from DAYFLY_API_URL and DAYFLY_API_KEY, or from client.json."""
+
+    def __init__(self, url: str | None = None, key: str | None = None) -> None:
+        super().__init__(Blocking(url, key, keep_alive=True))
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Client[Async]):
+    """A Client for asyncio."""
+
+    def __init__(self, url: str | None = None, key: str | None = None) -> None:
+        super().__init__(Async(url, key, keep_alive=True))
+
+    async def close(self) -> None:
+        await self._transport.http.aclose()
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

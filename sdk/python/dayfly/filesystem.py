@@ -1,0 +1,111 @@
+"""A sandbox's files. A relative path in the guest starts at /workspace."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import AsyncIterable, Iterable, Iterator
+from contextlib import aclosing, closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ._calls import Call, Request, Stream, many, nothing, one, query, text
+from ._methods import IO, Resource, calls, streams
+from ._transport import Async, Blocking
+from .models import Entry
+
+PIECE_BYTES = 256 * 1024
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(PIECE_BYTES):
+            yield piece
+
+
+@contextmanager
+def _whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    unfinished = Path(path).with_name(f".dayfly-{secrets.token_hex(8)}")
+    try:
+        with unfinished.open("xb") as file:
+            yield file
+        os.replace(unfinished, path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+class _Filesystem(Resource[IO]):
+    def __init__(self, transport: IO, sandbox_route: str) -> None:
+        super().__init__(transport)
+        self._route = f"{sandbox_route}/fs"
+
+    def _get(self, path: str, route: str = "") -> Request:
+        return Request("GET", self._route + route + query(path=path))
+
+    def _put(
+        self, path: str, data: bytes | Iterable[bytes] | AsyncIterable[bytes], mode: int
+    ) -> Call[None]:
+        route = self._route + query(path=path, mode=f"{mode:03o}")
+        return Call(Request("PUT", route, content=data), nothing)
+
+    @calls
+    def read(self, path: str) -> Call[bytes]:
+        return Call(self._get(path), bytes)
+
+    @calls
+    def read_text(self, path: str) -> Call[str]:
+        """As UTF-8, with U+FFFD for what is not."""
+        return Call(self._get(path), text)
+
+    @streams
+    def read_stream(self, path: str) -> Stream[bytes]:
+        return Stream(self._get(path), lambda piece: [piece] if piece else [])
+
+    @calls
+    def write(
+        self,
+        path: str,
+        data: str | bytes | Iterable[bytes] | AsyncIterable[bytes],
+        *,
+        mode: int = 0o644,
+    ) -> Call[None]:
+        """Makes missing parents. The file appears whole or not at all."""
+        if isinstance(data, bytearray | memoryview):
+            data = bytes(data)
+        return self._put(path, data.encode() if isinstance(data, str) else data, mode)
+
+    @calls
+    def upload(self, local: str | os.PathLike[str], path: str, *, mode: int = 0o644) -> Call[None]:
+        """Streams a local file into the guest."""
+        return self._put(path, _pieces(Path(local).open("rb")), mode)
+
+    @calls
+    def stat(self, path: str) -> Call[Entry]:
+        """Describes a link itself."""
+        return Call(self._get(path, "/stat"), one(Entry))
+
+    @calls
+    def remove(self, path: str, *, recursive: bool = False) -> Call[None]:
+        route = self._route + query(path=path, recursive="true" if recursive else None)
+        return Call(Request("DELETE", route), nothing)
+
+    @calls
+    def listdir(self, path: str = ".") -> Call[list[Entry]]:
+        """In no order."""
+        return Call(self._get(path, "/dir"), many(Entry, "entries"))
+
+
+class Filesystem(_Filesystem[Blocking]):
+    def download(self, path: str, local: str | os.PathLike[str]) -> None:
+        """Streams a file out of the guest. It appears whole or not at all."""
+        with _whole_file(local) as file, closing(self.read_stream(path)) as pieces:
+            file.writelines(pieces)
+
+
+class AsyncFilesystem(_Filesystem[Async]):
+    async def download(self, path: str, local: str | os.PathLike[str]) -> None:
+        """Streams a file out of the guest. It appears whole or not at all."""
+        with _whole_file(local) as file:
+            async with aclosing(self.read_stream(path)) as pieces:
+                async for piece in pieces:
+                    file.write(piece)

@@ -1,0 +1,170 @@
+"""What calls return: the schemas of the OpenAPI file."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+M = TypeVar("M", bound="Model")
+
+
+def _exact(text: str, base64: str | None) -> bytes:
+    return text.encode() if base64 is None else b64decode(base64)
+
+
+@dataclass(frozen=True)
+class Model:
+    @classmethod
+    def from_json(cls: type[M], body: dict[str, Any]) -> M:
+        """Drops the fields that only a newer service knows."""
+        known = {one.name for one in fields(cls)}
+        return cls(**{name: value for name, value in body.items() if name in known})
+
+
+@dataclass(frozen=True)
+class Usage(Model):
+    cpu_ms: int = 0
+    memory_bytes: int = 0
+    shared_memory_bytes: int = 0
+    disk_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class SandboxInfo(Model):
+    id: str
+    template: str
+    status: Literal["running", "paused", "hibernated"]
+    cpu: int
+    memory_mb: int
+    disk_mb: int
+    created_at: str
+    metadata: dict[str, str]
+    persistent: bool
+    ttl_seconds: int | None
+    usage: Usage
+    preview_url: str | None
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> SandboxInfo:
+        return super().from_json({**body, "usage": Usage.from_json(body["usage"])})
+
+
+@dataclass(frozen=True)
+class Output:
+    """A piece of a command's output. `text` has U+FFFD where `data` is not UTF-8."""
+
+    stream: Literal["stdout", "stderr"]
+    text: str
+    data: bytes
+
+    @classmethod
+    def from_event(cls, stream: Literal["stdout", "stderr"], body: dict[str, Any]) -> Output:
+        return cls(stream, body["chunk"], _exact(body["chunk"], body.get("base64")))
+
+
+@dataclass(frozen=True)
+class Exit(Model):
+    """How a command ended. One that is detached has a `pid` instead."""
+
+    exit_code: int
+    duration_ms: int
+    timed_out: bool
+    pid: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Exit):
+    """`stdout` and `stderr` have U+FFFD where the exact bytes are not UTF-8."""
+
+    stdout: str
+    stderr: str
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    truncated: bool
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Result:
+        exact = {
+            f"{stream}_bytes": _exact(body[stream], body.get(f"{stream}_base64"))
+            for stream in ("stdout", "stderr")
+        }
+        return super().from_json(body | exact)
+
+
+@dataclass(frozen=True)
+class Entry(Model):
+    name: str
+    is_dir: bool
+    is_link: bool
+    size: int
+    mode: int
+    mtime: int
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Entry:
+        return super().from_json({**body, "mode": int(body["mode"], 8)})
+
+
+@dataclass(frozen=True)
+class Egress(Model):
+    egress: Literal["public", "none", "allow"]
+    allow: list[str]
+    deny: list[str]
+    proxy: str
+    egress_rate: int
+    egress_quota: int
+    sent_bytes: int
+    received_bytes: int
+
+
+@dataclass(frozen=True)
+class EgressEvent(Model):
+    time_ms: int
+    kind: Literal["lookup", "connect", "close", "notice"]
+    protocol: str
+    name: str
+    address: str
+    port: int
+    denied: bool
+    reason: str
+    sent: int
+    received: int
+
+
+@dataclass(frozen=True)
+class Browser(Model):
+    """Each URL is a credential, and needs no key."""
+
+    cdp_url: str
+    view_url: str
+
+
+@dataclass(frozen=True)
+class Snapshot(Model):
+    id: str
+    sandbox_id: str
+    template: str
+    created_at: str
+    cpu: int
+    memory_mb: int
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Template(Model):
+    name: str
+    status: Literal["ready", "unbaked", "queued", "building", "failed"]
+    progress: str | None = None
+    cpu: int | None = None
+    memory_mb: int | None = None
+    disk_mb: int | None = None
+
+
+@dataclass(frozen=True)
+class Key(Model):
+    id: str
+    name: str
+    admin: bool
+    max_sandboxes: int
+    max_snapshots: int

@@ -1,0 +1,34 @@
+"""The keyword arguments of calls. None leaves one out."""
+
+from collections.abc import Mapping
+from typing import Literal, TypedDict
+
+
+class EgressOptions(TypedDict, total=False):
+    egress: Literal["public", "none", "allow"] | None
+    allow: list[str] | None
+    deny: list[str] | None
+    proxy: str | None
+    egress_rate: int | None
+    egress_quota: int | None
+
+
+class ForkOptions(EgressOptions, total=False):
+    ttl_seconds: int | None
+    persistent: bool | None
+    metadata: Mapping[str, str] | None
+
+
+class CreateOptions(ForkOptions, total=False):
+    template: str | None
+    from_snapshot: str | None
+
+
+class ExecOptions(TypedDict, total=False):
+    timeout_seconds: float | None
+    cwd: str | None
+    user: str | None
+    env: Mapping[str, str] | None
+    stdin: str | bytes | None
+    tty: bool | None
+    detach: bool | None
