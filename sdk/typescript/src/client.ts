@@ -1,0 +1,87 @@
+import { readEvents } from "./events.js";
+import { Transport } from "./transport.js";
+import type {
+  Abortable,
+  ClientOptions,
+  Command,
+  Key,
+  Result,
+  RunOptions,
+  Snapshot,
+  Template,
+} from "./types.js";
+import { commandJson, type ResultJson, segment, toResult } from "./wire.js";
+
+/** The service as a whole: its snapshots, templates and health. */
+export class Client {
+  /** @internal */
+  readonly transport: Transport;
+
+  constructor(options: ClientOptions = {}) {
+    this.transport = new Transport(options);
+  }
+
+  async health(): Promise<string> {
+    return (await this.transport.json<{ status: string }>("GET", "/healthz")).status;
+  }
+
+  /** In Prometheus's text format. */
+  metrics(): Promise<string> {
+    return this.transport.text("GET", "/metrics");
+  }
+
+  openapi(): Promise<string> {
+    return this.transport.text("GET", "/openapi.yaml");
+  }
+
+  me(): Promise<Key> {
+    return this.transport.json("GET", "/v1/me");
+  }
+
+  /** Needs an admin key. */
+  doctor(): Promise<Record<string, unknown>[]> {
+    return this.transport.json("GET", "/v1/doctor");
+  }
+
+  /** Runs a command in a fresh sandbox, then destroys it. */
+  async run(command: Command, options: RunOptions = {}): Promise<Result> {
+    const { sandbox, waitSeconds, signal, ...rest } = options;
+    const request = { json: { sandbox, command: commandJson(command, rest) }, waitSeconds, signal };
+    return toResult(await this.transport.whenReady<ResultJson>("/v1/run", request));
+  }
+
+  async snapshots(sandboxId?: string): Promise<Snapshot[]> {
+    const query = sandboxId === undefined ? "" : `?sandbox_id=${encodeURIComponent(sandboxId)}`;
+    const path = `/v1/snapshots${query}`;
+    return (await this.transport.json<{ snapshots: Snapshot[] }>("GET", path)).snapshots;
+  }
+
+  async getSnapshot(name: string): Promise<Snapshot> {
+    return await this.transport.json("GET", `/v1/snapshots/${segment(name)}`);
+  }
+
+  async removeSnapshot(name: string): Promise<void> {
+    await this.transport.bytes("DELETE", `/v1/snapshots/${segment(name)}`);
+  }
+
+  async templates(): Promise<Template[]> {
+    return (await this.transport.json<{ items: Template[] }>("GET", "/v1/templates")).items;
+  }
+
+  /** Yields lines of progress, and starts when the first is asked for. Needs an admin key. */
+  async *buildTemplate(
+    name: string,
+    { recipe, signal }: { recipe?: string } & Abortable = {},
+  ): AsyncGenerator<string> {
+    const path = `/v1/templates/${segment(name)}`;
+    const pieces = this.transport.stream("PUT", path, { json: { recipe }, signal });
+    for await (const event of readEvents(pieces)) {
+      if (event.name === "item") yield (event.body as { line: string }).line;
+    }
+  }
+
+  /** Needs an admin key. */
+  async removeTemplate(name: string): Promise<void> {
+    await this.transport.bytes("DELETE", `/v1/templates/${segment(name)}`);
+  }
+}

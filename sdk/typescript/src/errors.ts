@@ -1,0 +1,108 @@
+// One error class for each code of the API.
+
+export class DayflyError extends Error {
+  code = "unknown";
+  hint?: string;
+  /** Only if the error came as an HTTP response. */
+  status?: number;
+  /** In seconds. */
+  retryAfter?: number;
+
+  constructor(message: string, { hint, ...options }: { hint?: string; cause?: unknown } = {}) {
+    super(hint ? `${message}\nhint: ${hint}` : message, options);
+    this.name = new.target.name;
+    this.hint = hint;
+  }
+}
+
+/** The URL, the key or client.json cannot be used. */
+export class ConfigError extends DayflyError {
+  override code = "bad_config";
+}
+
+/** The service cannot be reached, or its answer broke off. The call may have taken effect. */
+export class TransportError extends DayflyError {
+  override code = "transport_failed";
+}
+
+export class InvalidRequestError extends DayflyError {
+  override code = "invalid_request";
+}
+
+export class UnauthorizedError extends DayflyError {
+  override code = "unauthorized";
+}
+
+export class ForbiddenError extends DayflyError {
+  override code = "forbidden";
+}
+
+export class NotFoundError extends DayflyError {
+  override code = "not_found";
+}
+
+export class MethodNotAllowedError extends DayflyError {
+  override code = "method_not_allowed";
+}
+
+export class TooSlowError extends DayflyError {
+  override code = "too_slow";
+}
+
+export class ConflictError extends DayflyError {
+  override code = "conflict";
+}
+
+export class TooLargeError extends DayflyError {
+  override code = "too_large";
+}
+
+export class QuotaExceededError extends DayflyError {
+  override code = "quota_exceeded";
+}
+
+export class InternalError extends DayflyError {
+  override code = "internal";
+}
+
+export class UnsupportedError extends DayflyError {
+  override code = "unsupported";
+}
+
+export class GuestFailedError extends DayflyError {
+  override code = "guest_failed";
+}
+
+export class HostFullError extends DayflyError {
+  override code = "host_full";
+}
+
+export class TemplateNotReadyError extends DayflyError {
+  override code = "template_not_ready";
+}
+
+const KINDS = [
+  InvalidRequestError,
+  UnauthorizedError,
+  ForbiddenError,
+  NotFoundError,
+  MethodNotAllowedError,
+  TooSlowError,
+  ConflictError,
+  TooLargeError,
+  QuotaExceededError,
+  InternalError,
+  UnsupportedError,
+  GuestFailedError,
+  HostFullError,
+  TemplateNotReadyError,
+];
+
+const BY_CODE = new Map(KINDS.map((Kind) => [new Kind("").code, Kind]));
+
+/** @internal */
+export function errorFromJson(body: unknown, otherwise: string): DayflyError {
+  const { error, code, hint } = (body ?? {}) as { error?: unknown; code?: unknown; hint?: string };
+  if (typeof error !== "string" || typeof code !== "string") return new DayflyError(otherwise);
+  return Object.assign(new (BY_CODE.get(code) ?? DayflyError)(error, { hint }), { code });
+}

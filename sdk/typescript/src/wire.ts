@@ -1,0 +1,64 @@
+// Turns this package's values into the API's, and back.
+
+import { InvalidRequestError, TransportError } from "./errors.js";
+import type { Command, ExecOptions, Result } from "./types.js";
+
+// The names inside these are the user's own.
+const VERBATIM = ["metadata", "env"];
+
+function renamed(value: unknown, rename: (name: string) => string): unknown {
+  if (Array.isArray(value)) return value.map((item) => renamed(item, rename));
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([name, inner]) => [
+      rename(name),
+      VERBATIM.includes(name) ? inner : renamed(inner, rename),
+    ]),
+  );
+}
+
+export function encode(value: object): string {
+  const snake = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  return JSON.stringify(renamed(value, snake));
+}
+
+export function decode(text: string): unknown {
+  const camel = (name: string) => name.replace(/_[a-z]/g, (pair) => pair.slice(1).toUpperCase());
+  try {
+    return renamed(JSON.parse(text), camel);
+  } catch (cause) {
+    throw new TransportError("the service's answer is not JSON", { cause });
+  }
+}
+
+export function segment(name: string): string {
+  // These would name another route, however they were escaped.
+  if (["", ".", ".."].includes(name)) throw new InvalidRequestError(`"${name}" is not a name`);
+  return encodeURIComponent(name);
+}
+
+export function commandJson(command: Command, { stdin, ...options }: ExecOptions): object {
+  return {
+    ...options,
+    [typeof command === "string" ? "cmd" : "argv"]: command,
+    stdinBase64: stdin === undefined ? undefined : Buffer.from(stdin).toString("base64"),
+    signal: undefined,
+  };
+}
+
+export function exactBytes(text: string, base64?: string): Uint8Array {
+  return base64 === undefined ? Buffer.from(text) : Buffer.from(base64, "base64");
+}
+
+export type ResultJson = Omit<Result, "stdoutBytes" | "stderrBytes"> & {
+  stdoutBase64?: string;
+  stderrBase64?: string;
+};
+
+export function toResult({ stdoutBase64, stderrBase64, ...result }: ResultJson): Result {
+  return {
+    ...result,
+    stdoutBytes: exactBytes(result.stdout, stdoutBase64),
+    stderrBytes: exactBytes(result.stderr, stderrBase64),
+  };
+}
