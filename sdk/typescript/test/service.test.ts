@@ -1,0 +1,124 @@
+// Against the service that DAYFLY_API_URL and DAYFLY_API_KEY name. ./dev test service runs it.
+
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { Client, ConflictError, ForbiddenError, NotFoundError, Sandbox } from "dayfly";
+
+const client = new Client();
+const box = await Sandbox.create({ allow: ["web.test"], metadata: { job_id: "1", runId: "2" } });
+after(() => box.kill());
+
+void test("a sandbox is found again, with its metadata as it was written", async () => {
+  const { info } = await Sandbox.get(box.id);
+  assert.deepEqual(info.metadata, { job_id: "1", runId: "2" });
+  assert.ok(info.memoryMb > 0 && info.usage.memoryBytes! > 0);
+  assert.ok((await Sandbox.list()).some((one) => one.id === box.id));
+  assert.ok(box.previewUrl(8000).includes(`//8000-${box.id}.`));
+  assert.ok((await box.setTtl(9000)).ttlSeconds! > 3600);
+});
+
+void test("a command gets its options, and its output is exact", async () => {
+  const stdin = Buffer.from([0xff, 0, 0xfe]);
+  const result = await box.exec('cat; echo "$myName $PWD" >&2; exit 3', {
+    stdin,
+    cwd: "/tmp",
+    env: { myName: "é" },
+  });
+  assert.deepEqual([result.stdoutBytes, result.stderr, result.exitCode], [stdin, "é /tmp\n", 3]);
+  assert.ok((await box.exec(["sleep", "999"], { timeoutSeconds: 0.1 })).timedOut);
+});
+
+void test("output arrives while the command runs", async () => {
+  const command = "printf '\\377'; until [ -e go ]; do sleep 0.1; done; printf b >&2; exit 2";
+  const seen = [];
+  for await (const event of box.execStream(command)) {
+    seen.push(event.type === "exit" ? event.exitCode : [event.type, ...event.data]);
+    if (event.type === "stdout") await box.filesystem.write("go", "");
+  }
+  assert.deepEqual(seen, [["stdout", 0xff], ["stderr", 0x62], 2]);
+});
+
+void test("leaving a stream ends its command", async () => {
+  let pid = "";
+  for await (const event of box.execStream("echo $$; exec sleep 999")) {
+    if (event.type === "stdout") pid = event.text.trim();
+    break;
+  }
+  assert.match(pid, /^\d+$/);
+  const wait = `while [ -e /proc/${pid} ]; do sleep 0.1; done`;
+  assert.equal((await box.exec(wait, { timeoutSeconds: 60 })).exitCode, 0);
+});
+
+void test("files go in and out whole", async (context) => {
+  const folder = await mkdtemp(join(tmpdir(), "dayfly-"));
+  context.after(() => rm(folder, { recursive: true }));
+  const [name, data, files] = ["a b+&é%", randomBytes(300_000), box.filesystem];
+  await writeFile(join(folder, "in"), data);
+  await files.upload(join(folder, "in"), `new/${name}`, { mode: 0o600 });
+  await files.download(`new/${name}`, join(folder, "out"));
+  assert.deepEqual(await readFile(join(folder, "out")), data);
+  const { size, mode, isDir } = await files.stat(`new/${name}`);
+  assert.deepEqual([size, mode, isDir], [data.length, 0o600, false]);
+  assert.deepEqual((await files.listdir("new")).map((entry) => entry.name), [name]);
+
+  await files.remove("new", { recursive: true });
+  await assert.rejects(files.download(`new/${name}`, join(folder, "none")), NotFoundError);
+  assert.deepEqual((await readdir(folder)).sort(), ["in", "out"]);
+});
+
+void test("a denied name shows in the egress log", async () => {
+  assert.deepEqual((await box.setEgress({ deny: ["other.test"] })).deny, ["other.test"]);
+  assert.deepEqual((await box.egress()).allow, ["web.test"]);
+  assert.notEqual((await box.exec("getent hosts other.test")).exitCode, 0);
+  let last;
+  for await (last of box.followEgressLog()) if (last.name === "other.test") break;
+  assert.ok(last?.denied);
+  assert.deepEqual((await box.egressLog()).find((event) => event.name === "other.test"), last);
+});
+
+void test("copies have the files, and their scope kills all but a persistent one", async () => {
+  await box.filesystem.write("note", "kept");
+  const snapshot = await box.snapshot();
+  const ids = [];
+  {
+    await using fork = await box.fork({ persistent: true });
+    await using restored = await Sandbox.create({ fromSnapshot: snapshot.id });
+    assert.equal(await restored.filesystem.readText("note"), "kept");
+    ids.push(fork.id, restored.id);
+  }
+  await assert.rejects(Sandbox.get(ids[1]!), NotFoundError);
+  await using kept = await Sandbox.get(ids[0]!);
+  await kept.setPersistent(false);
+  await kept.hibernate();
+  assert.equal((await kept.refresh()).status, "hibernated");
+  await kept.wake();
+  assert.deepEqual(await kept.filesystem.read("note"), Buffer.from("kept"));
+
+  assert.deepEqual(await client.snapshots(box.id), [await client.getSnapshot(snapshot.id)]);
+  await client.removeSnapshot(snapshot.id);
+  assert.deepEqual(await client.snapshots(box.id), []);
+});
+
+void test("a paused sandbox refuses commands", async () => {
+  await box.pause();
+  await assert.rejects(box.exec("true"), ConflictError);
+  await box.resume();
+  assert.equal((await box.exec("true")).exitCode, 0);
+});
+
+void test("the client runs a command, and describes the service", async () => {
+  const result = await client.run(["echo", "a  b"], { sandbox: { egress: "none" } });
+  assert.equal(result.stdout, "a  b\n");
+  assert.ok((await client.me()).maxSandboxes > 0);
+  assert.ok((await client.templates()).some((one) => one.name === "base"));
+  assert.match(await client.metrics(), /^# TYPE /m);
+  assert.match(await client.openapi(), /^openapi: /);
+  await assert.rejects(client.doctor(), ForbiddenError);
+  await assert.rejects(client.buildTemplate("mine").next(), ForbiddenError);
+  await assert.rejects(client.removeTemplate("mine"), ForbiddenError);
+});

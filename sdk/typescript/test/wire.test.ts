@@ -1,0 +1,143 @@
+// Against a scripted server, for what the real service does not do on demand.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test, type TestContext } from "node:test";
+
+import * as dayfly from "dayfly";
+
+type Answer = (response: ServerResponse) => void;
+
+const { Client, Sandbox } = dayfly;
+
+function json(body: object, status = 200, headers = {}): Answer {
+  return (response) => response.writeHead(status, headers).end(JSON.stringify(body));
+}
+
+const HEALTHY = json({ status: "ok" });
+const CREATED = json({ id: "one", preview_url: null });
+const BUILDING = json({ error: "wait", code: "template_not_ready" }, 503, { "Retry-After": "1" });
+
+async function serve(context: TestContext, ...answers: Answer[]) {
+  const requests: IncomingMessage[] = [];
+  const server = createServer((request, response) => {
+    requests.push(request.resume());
+    answers.shift()!(response);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  context.after(() => server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  return { url, requests, client: new Client({ url, key: "given" }) };
+}
+
+async function scratch(context: TestContext): Promise<string> {
+  const folder = await mkdtemp(join(tmpdir(), "dayfly-"));
+  context.after(() => rm(folder, { recursive: true }));
+  return folder;
+}
+
+void test("the stored key goes only to the stored URL", async (context) => {
+  const local = await serve(context, HEALTHY, HEALTHY);
+  const other = await serve(context, HEALTHY, HEALTHY);
+  const folder = await scratch(context);
+  const file = join(folder, "dayfly", "client.json");
+  await mkdir(join(folder, "dayfly"));
+  await writeFile(file, JSON.stringify({ version: 1, url: local.url, key: "stored" }));
+  Object.assign(process.env, { XDG_CONFIG_HOME: folder, DAYFLY_API_URL: "", DAYFLY_API_KEY: "" });
+
+  await new Client().health();
+  await new Client({ url: `${local.url}/` }).health();
+  process.env.DAYFLY_API_URL = other.url;
+  await new Client().health();
+  process.env.DAYFLY_API_KEY = "set";
+  await new Client().health();
+  assert.deepEqual(
+    [...local.requests, ...other.requests].map((request) => request.headers.authorization),
+    ["Bearer stored", "Bearer stored", undefined, "Bearer set"],
+  );
+
+  await writeFile(file, JSON.stringify({ version: 2, url: local.url, key: "stored" }));
+  process.env.DAYFLY_API_KEY = "";
+  assert.throws(() => new Client(), dayfly.ConfigError);
+});
+
+void test("a create waits for its template, up to a limit", async (context) => {
+  const { client } = await serve(context, BUILDING, CREATED, BUILDING);
+  assert.equal((await Sandbox.create({ client })).id, "one");
+  const refusal = { name: "TemplateNotReadyError", status: 503, retryAfter: 1 };
+  await assert.rejects(Sandbox.create({ client, waitSeconds: 0 }), refusal);
+});
+
+void test("an unknown code, and a proxy's error page, are DayflyErrors", async (context) => {
+  const unknown = json({ error: "no", code: "newer", hint: "update" }, 400);
+  const { client } = await serve(context, unknown, (to) => to.writeHead(502).end("<html>"));
+  await assert.rejects(client.me(), { name: "DayflyError", code: "newer", hint: "update" });
+  await assert.rejects(client.me(), { name: "DayflyError", status: 502 });
+});
+
+void test("a stream that ends without its exit fails", async (context) => {
+  const output = ': alive\n\nevent: stdout\ndata: {"chunk":"é"}\n\n';
+  const failure = 'event: error\ndata: {"error":"gone","code":"guest_failed"}\n\n';
+  const answers = [output, output + failure].map((text): Answer => (to) => to.end(text));
+  const { client } = await serve(context, CREATED, ...answers);
+  const box = await Sandbox.create({ client });
+  for (const kind of [dayfly.TransportError, dayfly.GuestFailedError]) {
+    const events = box.execStream("true");
+    const first = { type: "stdout", text: "é", data: Buffer.from("é") };
+    assert.deepEqual((await events.next()).value, first);
+    await assert.rejects(events.next(), kind);
+  }
+});
+
+void test("a download that breaks off leaves no file", async (context) => {
+  const { client } = await serve(context, CREATED, (to) => to.write("half", () => to.destroy()));
+  const { filesystem } = await Sandbox.create({ client });
+  const folder = await scratch(context);
+  await assert.rejects(filesystem.download("a", join(folder, "a")), dayfly.TransportError);
+  assert.deepEqual(await readdir(folder), []);
+});
+
+void test("an abort hangs up, and is no TransportError", async (context) => {
+  const controller = new AbortController();
+  const { client } = await serve(context, () => controller.abort());
+  await assert.rejects(client.run("true", { signal: controller.signal }), { name: "AbortError" });
+});
+
+void test("a browser has URLs, and previews that are off have none", async (context) => {
+  const urls = json({ cdp_url: "ws://cdp", view_url: "http://view" });
+  const { client } = await serve(context, CREATED, urls, urls);
+  const box = await Sandbox.create({ client });
+  assert.equal(await box.browser.cdpUrl, "ws://cdp");
+  assert.equal(await box.browser.viewUrl, "http://view");
+  assert.throws(() => box.previewUrl(80), dayfly.UnsupportedError);
+});
+
+void test("a build yields its lines, and a name cannot leave its route", async (context) => {
+  const events = 'event: item\ndata: {"line":"baking"}\n\nevent: exit\ndata: {}\n\n';
+  const { client, requests } = await serve(context, (to) => to.end(events));
+  const lines = [];
+  for await (const line of client.buildTemplate("../a?")) lines.push(line);
+  await assert.rejects(client.removeTemplate(".."), dayfly.InvalidRequestError);
+  assert.deepEqual(lines, ["baking"]);
+  assert.deepEqual(requests.map((one) => one.url), ["/v1/templates/..%2Fa%3F"]);
+});
+
+void test("fetch's own time-out does not cut a call", async (context) => {
+  const late: Answer = (to) => void setTimeout(HEALTHY, 2000, to);
+  const { url, client } = await serve(context, HEALTHY, late, late);
+  await client.health();
+  const shared = globalThis as Record<symbol, object>;
+  const symbol = Symbol.for("undici.globalDispatcher.1");
+  const usual = shared[symbol]!;
+  const Agent = usual.constructor as new (options: object) => object;
+  shared[symbol] = new Agent({ headersTimeout: 1 });
+  context.after(() => (shared[symbol] = usual));
+  const plain = fetch(url).catch(() => "cut");
+  assert.equal(await client.health(), "ok");
+  if ((await plain) !== "cut") context.skip("this fetch did not time out either");
+});

@@ -1,0 +1,67 @@
+"""sdk/examples, but for the one that needs a browser."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from harness import CHECKOUT, PATIENCE
+
+EXAMPLES = CHECKOUT / "sdk/examples"
+
+
+@pytest.fixture
+def example(service):
+    """Runs one with Debian's Python, whose httpx is the oldest that the SDK supports."""
+
+    def run(name, *arguments, input=""):
+        env = os.environ | {
+            "DAYFLY_API_URL": service.url,
+            "DAYFLY_API_KEY": service.key,
+            "PYTHONPATH": str(CHECKOUT / "sdk/python"),
+        }
+        command = ["/usr/bin/python3", EXAMPLES / f"{name}.py", *arguments]
+        done = subprocess.run(
+            command, env=env, input=input, capture_output=True, text=True, timeout=2 * PATIENCE
+        )
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_the_manual_shows_it_as_it_is(name):
+    assert (
+        f"```python\n{(EXAMPLES / name).read_text()}```" in (CHECKOUT / "docs/sdk.md").read_text()
+    )
+
+
+def test_the_scrape_prints_links(service, example, tmp_path):
+    (tmp_path / "page").write_text('<a href="/one">1</a> <a href="http://other.test/two">2</a>')
+    service.publish("scrape", tmp_path)
+    done = example("scrape", "http://web.test/scrape/page", "base")
+    assert done.stdout.split() == ["/one", "http://other.test/two"]
+    assert "allowed connect web.test" in done.stderr
+
+
+def test_the_shell_tool_keeps_files_and_reaches_one_host(example):
+    calls = [
+        {"command": "curl -fsS -o page http://web.test/ && curl -fsS http://other.test/"},
+        {"command": "cat page"},
+        {"command": "sleep 999", "timeout_seconds": 0.1},
+    ]
+    done = example(
+        "shell_tool", "http://web.test/", "base", input="\n".join(map(json.dumps, calls))
+    )
+    denied, page, slow = map(json.loads, done.stdout.splitlines())
+    assert "Could not resolve host: other.test" in denied["stderr"]
+    assert page["stdout"] == "203.0.113.10\n"
+    assert slow["timed_out"]
+
+
+def test_best_of_n_picks_the_shortest_diff_that_passes(example):
+    attempts = ["seq 42 >answer", "echo 7 >answer", "echo 42 >>answer"]
+    done = example("best_of_n", "http://web.test/repo.git", "agent", "grep -x 42 answer", *attempts)
+    assert done.stdout.endswith("+++ b/answer\n@@ -0,0 +1 @@\n+42\n")
