@@ -1,0 +1,21 @@
+// For all JavaScript and TypeScript in the checkout. The linters are among the SDK's packages.
+
+import { createRequire } from "node:module";
+
+const require = createRequire(new URL("sdk/typescript/", import.meta.url));
+const { defineConfig } = require("eslint/config");
+const globals = require("globals");
+
+const VIEW = "sandbox/service/front/view/**";
+
+export default defineConfig(
+  require("@eslint/js").configs.recommended,
+  { rules: { eqeqeq: "error", "prefer-const": "error", "max-len": ["error", 100] } },
+  { files: [VIEW], languageOptions: { globals: globals.browser } },
+  { ignores: [VIEW], languageOptions: { globals: globals.node } },
+  {
+    files: ["**/*.ts", "**/*.mts"],
+    extends: [require("typescript-eslint").configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+  },
+);
