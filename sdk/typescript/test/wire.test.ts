@@ -30,7 +30,10 @@ async function serve(context: TestContext, ...answers: Answer[]) {
     answers.shift()!(response);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  context.after(() => server.close().closeAllConnections());
+  context.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   return { url, requests, client: new Client({ url, key: "given" }) };
 }
