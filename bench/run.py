@@ -12,8 +12,8 @@ import report
 # Each is a module with measure(clock, runs) -> list[Measurement].
 GROUPS = {
     "native": ["restore"],
-    "counted": ["sandbox", "network", "fork"],
-    "hardware": ["sandbox", "network", "fork"],
+    "counted": ["sandbox", "network", "fork", "browser"],
+    "hardware": ["sandbox", "network", "fork", "browser"],
 }
 
 

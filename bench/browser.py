@@ -1,0 +1,134 @@
+"""The time to a first screenshot, beside a cold start of Chromium in the same guest.
+
+It makes a link for its page, so it runs only in the rig or in a namespace with no route out.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from network import SERVER, in_own_namespace, ip
+from programs import installed
+from report import Measurement, percentile
+from timing import Dayfly, rest
+
+SPEED_UP_TARGET = 5
+# A cold start takes a minute or more in the rig, and the counted clock hardly varies.
+RUNS_MAX = 3
+# A browser is still busy for a moment after it has answered.
+SETTLE_SECONDS = 1
+URL = f"http://{SERVER}/"
+PNG = "/tmp/shot.png"
+
+PAGE = (
+    "<!doctype html><meta charset=utf-8><link rel=icon href=data:,><title>Orders</title>"
+    "<body style='font-family: sans-serif'><h1>Orders</h1>"
+    "<form><input placeholder=Search> <button>Go</button></form><table border=1>"
+    + "".join(f"<tr><td>{n}<td><a href=/{n}>Order number {n}</a><td>{n * 7}.00" for n in range(20))
+    + "</table><script>document.title += document.links.length</script>"
+)
+
+RESPONSE = f"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{PAGE}".encode()
+
+SERVE = f"""
+import socket, threading
+
+def answer(client):
+    with client:
+        if client.recv(65536):
+            client.sendall({RESPONSE!r})
+
+with socket.create_server(("", 80)) as listener:
+    print(flush=True)
+    while True:
+        threading.Thread(target=answer, args=[listener.accept()[0]]).start()
+"""
+
+# The running browser's own program, which is in the guest's page cache, and Debian's whole browser.
+SHELL = "/usr/lib/chromium/chromium-headless-shell"
+WHOLE = "/usr/lib/chromium/chromium --headless --no-first-run"
+# Both have their sandbox, and the flags that make the running one fast.
+FLAGS = (
+    "--window-size=1280,800 --hide-scrollbars --disable-background-networking"
+    " --disable-component-update --disable-gpu-compositing --disable-features="
+    "SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding"
+)
+
+
+@contextmanager
+def website() -> Iterator[None]:
+    with in_own_namespace(sys.executable, "-c", SERVE) as server:
+        ip(
+            f"link add bench-web up type veth peer name bench-in netns {server}",
+            "address add 203.0.113.1/24 dev bench-web",
+        )
+        ip(f"address add {SERVER}/24 dev bench-in", "link set bench-in up", inside=server)
+        yield
+        ip("link delete bench-web")
+
+
+@contextmanager
+def browser(dayfly: Dayfly) -> Iterator[str]:
+    rest()
+    (sandbox,) = dayfly("create", "--template", "browser").stdout
+    try:
+        time.sleep(SETTLE_SECONDS)
+        yield sandbox
+    finally:
+        dayfly("kill", sandbox)
+
+
+def time_cold_start(dayfly: Dayfly, program: str) -> float:
+    """Until the file is written, by the guest's clock: Chromium's exit does not count."""
+    command = f"{program} {FLAGS} --screenshot={PNG} {URL}"
+    script = f"date +%s.%N; {command} 2>/dev/null; test -s {PNG} && date -r {PNG} +%s.%N"
+    with browser(dayfly) as sandbox:
+        start, end = dayfly("exec", "--user", "browser", sandbox, "--", "sh", "-c", script).stdout
+    return (float(end) - float(start)) * 1000
+
+
+def time_create(dayfly: Dayfly, scratch: Path) -> float:
+    rest()
+    return dayfly("screenshot", URL, "-o", str(scratch / "shot.png")).ms
+
+
+def time_fork(dayfly: Dayfly) -> tuple[float, float]:
+    """The fork of a sandbox that shows the page, and then the child's screenshot of it."""
+    with browser(dayfly) as parent:
+        dayfly("exec", parent, "--", "sh", "-c", f"dayfly-screenshot url={URL} >/dev/null")
+        time.sleep(SETTLE_SECONDS)
+        fork = dayfly("fork", parent)
+        shot = dayfly("exec", *fork.stdout, "--", "sh", "-c", f"exec dayfly-screenshot >{PNG}")
+        dayfly("kill", *fork.stdout)
+    return fork.ms, shot.ms
+
+
+def measure(clock: str, runs: int) -> list[Measurement]:
+    if subprocess.check_output(["ip", "route", "show", "default"]):
+        sys.exit("bench: this network namespace has a route out; use ./dev bench")
+    turns = range(min(runs, RUNS_MAX))
+    with TemporaryDirectory() as folder, website():
+        dayfly = Dayfly(installed("dayfly"), Path(folder))
+        # The first of each brings what it reads into the host's memory, and may bake.
+        creates = [time_create(dayfly, Path(folder)) for _ in [0, *turns]][1:]
+        forks, shots = zip(*[time_fork(dayfly) for _ in [0, *turns]][1:], strict=True)
+        colds = [time_cold_start(dayfly, SHELL) for _ in turns]
+        wholes = [time_cold_start(dayfly, WHOLE) for _ in [0, *turns]][1:]
+
+    target = percentile(colds, 50) / SPEED_UP_TARGET
+    return [
+        Measurement("cold start of Chromium's headless shell, to a screenshot", clock, colds),
+        Measurement("the same for the whole Chromium", clock, wholes),
+        Measurement("create to first screenshot", clock, creates, target),
+        Measurement(
+            "fork to first screenshot",
+            clock,
+            [fork + shot for fork, shot in zip(forks, shots, strict=True)],
+            target,
+            {"dayfly fork": forks, "the child's screenshot": shots},
+        ),
+    ]
