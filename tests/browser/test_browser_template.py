@@ -14,7 +14,8 @@ with sync_playwright() as p:
     page = p.chromium.launch().new_page()
     page.goto("{SITE}/playwright", timeout=0)
     print(page.title(), os.access(p.chromium.executable_path, os.X_OK))
-    print(p.chromium.connect_over_cdp(os.environ["DAYFLY_CDP_URL"]).contexts[0].pages[-1].url)
+    running = p.chromium.connect_over_cdp(os.environ["DAYFLY_CDP_URL"])
+    print(*(page.url for page in running.contexts[0].pages), sep="\\n")
 """
 
 PUPPETEER = f"""
@@ -45,8 +46,10 @@ FIND_BROWSER = "pgrep --oldest --uid browser"
 
 def test_playwright_launches_with_no_path_and_attaches_to_the_running_browser(browser, website):
     browser.open(website, "/attached")
-    printed = browser.exec("python3", "-c", PLAYWRIGHT).stdout.decode()
-    assert printed.splitlines() == ["Test site True", f"{SITE}/attached"]
+    done = browser.exec("python3", "-c", PLAYWRIGHT)
+    launched, *tabs = done.stdout.decode().splitlines()
+    assert (launched, done.stderr) == ("Test site True", b"")
+    assert f"{SITE}/attached" in tabs
 
 
 def test_puppeteer_launches_with_no_path(browser):

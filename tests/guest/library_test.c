@@ -416,6 +416,7 @@ int main(int argc, char **argv)
         void (*prepare)(void);
     } scenarios[] = {
         {"files", use_files},
+        {"streams", use_streams},
         {"struct-sizes", use_other_sizes},
         {"steps", use_steps},
         {"threads", use_threads},

@@ -1,0 +1,169 @@
+"""The ways to a sandbox's browser from outside: `dayfly browse`, and the service's URLs.
+
+The person's own browser is the Chromium of a second sandbox. A relay on the test internet leads it
+to the host's loopback.
+"""
+
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+from dayfly import Client, Sandbox
+
+from browsing import click, keys, press
+from cli import PATIENCE, dayfly, refusal, start
+from internet import namespace
+from servers import copy, in_thread
+from website import BUTTON, FIELD, SITE
+
+SDK = Path(__file__).resolve().parents[2] / "sdk"
+RELAY_PORTS = itertools.count(8600)
+ADDRESS_BAR, BACK = (640, 26), (98, 26)
+ENTER = press("Enter", 13)
+PNG = b"\x89PNG\r\n\x1a\n"
+
+
+def on_canvas(x, y):
+    """Where a point of the remote page is shown, in a window of 1280x800."""
+    scale = 0.86
+    return 640 + (x - 640) * scale, 68 + y * scale
+
+
+@pytest.fixture
+def relayed(running_internet):
+    """Gives the URL by which a sandbox reaches a URL of the host's loopback."""
+
+    def relay(url):
+        parts, port = urlsplit(url), next(RELAY_PORTS)
+        with namespace(running_internet.fd):
+            listener = socket.create_server(("", port))
+
+        def join(near):
+            with near, socket.create_connection((parts.hostname, parts.port)) as far:
+                in_thread(copy, near, far)
+                copy(far, near)
+
+        def accept():
+            while True:
+                in_thread(join, listener.accept()[0])
+
+        in_thread(accept)
+        return parts._replace(netloc=f"web.test:{port}").geturl()
+
+    return relay
+
+
+@contextmanager
+def running(process):
+    with process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def fetch(url, **options):
+    return httpx.request("POST" if options else "GET", url, timeout=PATIENCE, **options)
+
+
+@pytest.fixture(scope="module")
+def service(running_website):
+    """The variables by which the SDKs find it."""
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    key = dayfly("key", "create", name).stdout.decode().strip()
+    with running(start("serve", "--listen", "127.0.0.1:0", "--prepare", "none")) as daemon:
+        url = daemon.stdout.readline().decode().split()[-1]
+        yield {"DAYFLY_API_URL": url, "DAYFLY_API_KEY": key}
+    dayfly("key", "revoke", name)
+
+
+@pytest.fixture(scope="module")
+def box(service):
+    with (
+        Client(*service.values()) as client,
+        Sandbox.create(template="browser", client=client) as made,
+    ):
+        yield made
+
+
+def test_a_real_chromium_drives_the_page_of_dayfly_browse(browser, website, relayed):
+    before = dayfly("ls", "-q").stdout
+    with running(start("browse", f"{SITE}/login")) as browsing:
+        page = browsing.stdout.readline().decode().strip()
+        website.expect_shown("/login")
+        assert fetch(page + "frame").status_code == 200
+        assert fetch(page[:-2] + "x/frame").status_code == 404
+        assert fetch(page.partition("/view")[0] + "/v1/sandboxes").status_code == 404
+
+        # This waits until the page has loaded.
+        browser.exec("dayfly-screenshot", f"url={relayed(page)}")
+        browser.send(*click(*on_canvas(*FIELD)), *keys("al"), *ENTER)
+        website.expect("/enter", user="al")
+        assert website.expect_shown("/home").cookie == "user=al"
+        browser.send(*click(*on_canvas(*FIELD)), *keys("hi"), *click(*on_canvas(*BUTTON)))
+        assert website.expect("/report/note").query["text"] == "hi"
+
+        browser.send(*click(*ADDRESS_BAR), {"type": "text", "text": f"{SITE}/tall"}, *ENTER)
+        website.expect_shown("/tall")
+        browser.send({"type": "wheel", "x": 640, "y": 400, "dx": 0, "dy": 300})
+        assert int(website.expect("/report/scroll").query["y"]) > 0
+        browser.send(*click(*BACK))
+        website.expect_shown("/home")
+
+        browser.navigate("about:blank")
+        browsing.send_signal(signal.SIGINT)
+        assert browsing.wait(PATIENCE) == 0
+    assert dayfly("ls", "-q").stdout == before
+
+
+def test_browse_says_what_is_wrong(running_website):
+    assert "http:// or https://" in refusal("browse", "file:///etc/hostname")
+    assert "no address" in refusal("browse", "--listen", "nowhere")
+    assert 'only the template "browser"' in refusal("browse", "--template", "base", SITE)
+
+
+def test_the_view_url_gives_our_page_and_the_guests_pixels(box, website):
+    url = box.browser.view_url
+    page = fetch(url)
+    assert page.headers["Content-Security-Policy"].startswith("default-src 'none'")
+    assert page.text == (SDK.parent / "sandbox/service/front/view/page.html").read_text()
+    assert box.id not in url
+
+    assert fetch(url + "input", json=[{"type": "navigate", "url": f"{SITE}/seen"}]).is_success
+    website.expect_shown("/seen")
+    frame = fetch(url + "frame")
+    assert (frame.headers["Content-Type"], frame.content[:2]) == ("image/jpeg", b"\xff\xd8")
+
+
+def test_playwright_attaches_through_the_cdp_url(box, browser, website, relayed):
+    script = """
+import sys
+from playwright.sync_api import sync_playwright
+with sync_playwright() as p:
+    page = p.chromium.connect_over_cdp(sys.argv[1], timeout=0).contexts[0].pages[0]
+    page.goto(sys.argv[2], timeout=0)
+"""
+    browser.exec("python3", "-c", script, relayed(box.browser.cdp_url), f"{SITE}/remote")
+    website.expect("/remote")
+    assert "remote" in box.exec("curl -s $DAYFLY_CDP_URL/json/list").stdout
+
+
+def test_the_example_takes_a_screenshot(service, website, tmp_path):
+    command = [
+        sys.executable,
+        SDK / "examples/screenshot.py",
+        f"{SITE}/shot",
+        tmp_path / "shot.png",
+    ]
+    env = os.environ | service | {"PYTHONPATH": str(SDK / "python")}
+    assert subprocess.check_output(command, env=env, text=True) == "Test site\n"
+    assert (tmp_path / "shot.png").read_bytes().startswith(PNG)
