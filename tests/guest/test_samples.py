@@ -14,6 +14,9 @@ from vmm_process import Launcher, Snapshot
 
 KERNEL_GS_BASE = 0xC000_0102
 TSC_RATE = slice(4, 8)
+BALLOON_PAGES, KEYBOARD_STATUS = 0xD000_2104, 0x64
+
+pytestmark = pytest.mark.skipif("DAYFLY_RIG" not in os.environ, reason="they need the rig's CPU")
 
 
 def set_tsc_rate(state, model):
@@ -23,15 +26,32 @@ def set_tsc_rate(state, model):
     state.write_bytes(state_file.build(records, *struct.unpack_from("<I", state.read_bytes(), 8)))
 
 
-@pytest.mark.skipif("DAYFLY_RIG" not in os.environ, reason="the sample needs the rig's CPU")
-def test_snapshot_1(tmp_path):
+@pytest.fixture
+def load(tmp_path):
     with Launcher(tmp_path, Probe) as launch:
-        guest = launch()
-        shutil.copytree(BUILD / "tests/samples/snapshot-1", guest.folder, dirs_exist_ok=True)
-        set_tsc_rate(guest.folder / "state", launch().boot().save().state)
-        guest.load(Snapshot("state", "memory.0"), mem_layers=["memory.1"])
 
-        assert [guest.peek(SPARE), guest.peek(SPARE + PAGE)] == [1, 2]
-        assert [guest.ask("g"), guest.ask("x"), guest.ask("m", KERNEL_GS_BASE)] == [3, 4, 5]
-        described = guest.get("/vm/config")
-        assert {"drives", "vsock", "entropy", "network-interfaces", "balloon"} <= described.keys()
+        def load_sample(name, memory, **fields):
+            guest = launch()
+            shutil.copytree(BUILD / "tests/samples" / name, guest.folder, dirs_exist_ok=True)
+            set_tsc_rate(guest.folder / "state", launch().boot().save().state)
+            return guest.load(Snapshot("state", memory), **fields)
+
+        yield load_sample
+
+
+def test_snapshot_1(load):
+    guest = load("snapshot-1", "memory.0", mem_layers=["memory.1"])
+    assert [guest.peek(SPARE), guest.peek(SPARE + PAGE)] == [1, 2]
+    assert [guest.ask("g"), guest.ask("x"), guest.ask("m", KERNEL_GS_BASE)] == [3, 4, 5]
+    described = guest.get("/vm/config")
+    assert {"drives", "vsock", "entropy", "network-interfaces", "balloon"} <= described.keys()
+
+
+def test_state_2(load):
+    guest = load("state-2", "memory")
+    assert [guest.peek(SPARE), guest.ask("g"), guest.ask("l", BALLOON_PAGES)] == [1, 3, 6]
+    assert guest.ask("i", KEYBOARD_STATUS) & 1
+    described = guest.get("/vm/config")
+    assert described["drives"][0]["rate_limiter"]["ops"]["size"] == 7
+    assert described["balloon"]["stats_polling_interval_s"] == 5
+    assert described["mmds-config"]["version"] == "V2"

@@ -20,8 +20,8 @@ FALLBACK = "falls back to plain reads and writes: cannot use io_uring: Operation
 DRIVES = {
     "vda": {"io_engine": "Async", "cache_type": "Writeback"},
     "vdb": {"io_engine": "Sync", "cache_type": "Writeback"},
-    "vdc": {"is_read_only": True},
-    "vdd": {"top": "top"},
+    "vdc": {"io_engine": "Async", "is_read_only": True},
+    "vdd": {"io_engine": "Async", "top": "top"},
 }
 
 

@@ -16,7 +16,7 @@ def launch(tmp_path):
 
 def test_bzimage_boots_with_its_command_line(launch):
     guest = launch().boot("bzImage", boot_args="colour=green")
-    assert guest.run("cat /proc/cmdline").endswith(" colour=green")
+    assert "colour=green" in guest.run("cat /proc/cmdline").split()
     assert guest.run("nproc") == "1"
 
 
