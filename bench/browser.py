@@ -3,17 +3,14 @@
 It makes a link for its page, so it runs only in the rig or in a namespace with no route out.
 """
 
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from network import SERVER, in_own_namespace, ip
-from programs import installed
+from hosts import SERVER, server
 from report import Measurement, percentile
+from setting import Setting
 from timing import Dayfly, rest
 
 SPEED_UP_TARGET = 5
@@ -60,18 +57,6 @@ FLAGS = (
 
 
 @contextmanager
-def website() -> Iterator[None]:
-    with in_own_namespace(sys.executable, "-c", SERVE) as server:
-        ip(
-            f"link add bench-web up type veth peer name bench-in netns {server}",
-            "address add 203.0.113.1/24 dev bench-web",
-        )
-        ip(f"address add {SERVER}/24 dev bench-in", "link set bench-in up", inside=server)
-        yield
-        ip("link delete bench-web")
-
-
-@contextmanager
 def browser(dayfly: Dayfly) -> Iterator[str]:
     rest()
     (sandbox,) = dayfly("create", "--template", "browser").stdout
@@ -107,14 +92,11 @@ def time_fork(dayfly: Dayfly) -> tuple[float, float]:
     return fork.ms, shot.ms
 
 
-def measure(clock: str, runs: int) -> list[Measurement]:
-    if subprocess.check_output(["ip", "route", "show", "default"]):
-        sys.exit("bench: this network namespace has a route out; use ./dev bench")
-    turns = range(min(runs, RUNS_MAX))
-    with TemporaryDirectory() as folder, website():
-        dayfly = Dayfly(installed("dayfly"), Path(folder))
+def measure(setting: Setting) -> list[Measurement]:
+    clock, dayfly, turns = setting.clock, setting.dayfly, range(min(setting.runs, RUNS_MAX))
+    with server(SERVE):
         # The first of each brings what it reads into the host's memory, and may bake.
-        creates = [time_create(dayfly, Path(folder)) for _ in [0, *turns]][1:]
+        creates = [time_create(dayfly, setting.scratch) for _ in [0, *turns]][1:]
         forks, shots = zip(*[time_fork(dayfly) for _ in [0, *turns]][1:], strict=True)
         colds = [time_cold_start(dayfly, SHELL) for _ in turns]
         wholes = [time_cold_start(dayfly, WHOLE) for _ in [0, *turns]][1:]

@@ -13,14 +13,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from peer import Peer, PeerGuest
 from programs import built, installed
 from report import Measurement, percentile
-from timing import NS_PER_MS, REST_SECONDS, Dayfly
+from setting import Setting
+from timing import NS_PER_MS, REST_SECONDS, OurGuest, available_kib
 
-TARGET_MS = 70
+TARGET_MS = 50
+PEER_TARGET, PEER_PAUSE_TARGET = 0.2, 0.1
 LARGE_AND_DEEP_RATIO = 1.5
 FURTHER_CHILD_TARGET_MS = 30
 WRITTEN_MIB = 16
@@ -28,9 +29,9 @@ WRITTEN_MIB = 16
 MUCH_MIB = 64
 DEPTH = 20
 BROOD = 9
-LARGE_TEMPLATE = "bench-4g"
+PAUSED_GUEST_MIB, PAUSED_WRITTEN_MIB = 1024, 512
 # A run takes seconds in the rig, and the counted clock hardly varies.
-RUNS_MAX = 10
+RUNS_MAX, PEER_RUNS_MAX = 10, 3
 
 PHASES = {
     "frozen": "freeze the parent, and write its layer",
@@ -48,28 +49,23 @@ class Fork:
     kib_for_each_child: float
 
 
-def available_kib() -> int:
-    lines = Path("/proc/meminfo").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("MemAvailable:"))
+def write(guest: OurGuest | PeerGuest, mib: int) -> None:
+    guest.shell(f"mount -o remount,size=90% /dev/shm; yes | head -c {mib}M >/dev/shm/written")
 
 
 class Bench:
-    def __init__(self, scratch: Path) -> None:
-        self.dayfly = Dayfly(installed("dayfly"), scratch)
-        self.forker = shutil.copy(built("bench-forker"), scratch)
+    def __init__(self, setting: Setting) -> None:
+        self.dayfly = setting.dayfly
+        self.forker = shutil.copy(built("bench-forker"), setting.scratch)
         self.written_mib = WRITTEN_MIB
         self.environment = os.environ | {"DAYFLY_PREFIX": str(installed("dayfly").parent.parent)}
 
     @contextmanager
     def writer(self, *making: str) -> Iterator[str]:
         """Makes a sandbox with that command line, and has it write."""
-        (sandbox,) = self.dayfly(*making).stdout
-        try:
-            script = f"yes | head -c {self.written_mib}M >/dev/shm/written"
-            self.dayfly("exec", sandbox, "--", "sh", "-c", script)
-            yield sandbox
-        finally:
-            self.dayfly("kill", sandbox)
+        with self.dayfly.guest(*making) as guest:
+            write(guest, self.written_mib)
+            yield guest.id
 
     def fork(self, count: int, *making: str) -> Fork:
         with self.writer(*making) as parent:
@@ -87,13 +83,6 @@ class Bench:
         self.fork(count, *making)
         return [self.fork(count, *making) for _ in range(runs)]
 
-    def large_forks(self, runs: int) -> list[Fork]:
-        self.dayfly("template", "build", LARGE_TEMPLATE, "--memory", "4G")
-        try:
-            return self.forks(runs, 1, "create", "--template", LARGE_TEMPLATE)
-        finally:
-            self.dayfly("template", "rm", LARGE_TEMPLATE)
-
     def deep_forks(self, runs: int) -> list[Fork]:
         """Each ancestor has written as much as the parent, and is still there."""
         with ExitStack() as ancestors:
@@ -110,20 +99,62 @@ def describe(name: str, clock: str, forks: list[Fork], target: float | None) -> 
     return Measurement(name, clock, [one.ms for one in forks], target, phases)
 
 
-def measure(clock: str, runs: int) -> list[Measurement]:
-    runs = min(runs, RUNS_MAX)
-    with TemporaryDirectory() as folder:
-        bench = Bench(Path(folder))
-        plain = describe("fork, and /bin/true", clock, bench.forks(runs, 1, "create"), TARGET_MS)
-        broods = bench.forks(runs, BROOD, "create")
-        large, deep = bench.large_forks(runs), bench.deep_forks(runs)
-        bench.written_mib = MUCH_MIB
-        heavy = bench.forks(runs, 1, "create")
+def fork_peer(peer: Peer, kind: str) -> float:
+    """A snapshot, and then a restore. The copy of the bake that a diff is laid over is free."""
+    folder = peer.new_folder()
+    with peer.restore(tracked=kind == "Diff") as parent:
+        if kind == "Diff":
+            peer.copy(peer.baked / "memory", folder / "memory")
+        write(parent, WRITTEN_MIB)
+        time.sleep(REST_SECONDS)
+        start, end = parent.save(folder, kind)
+        with peer.restore(folder) as child:
+            ns = end - start + child.marks["finished"] - child.marks["started"]
+    shutil.rmtree(folder)
+    return ns / NS_PER_MS
+
+
+def pause_peer(peer: Peer) -> float:
+    folder = peer.new_folder()
+    with peer.boot(PAUSED_GUEST_MIB) as guest:
+        write(guest, PAUSED_WRITTEN_MIB)
+        start, end = guest.save(folder)
+    shutil.rmtree(folder)
+    return (end - start) / NS_PER_MS
+
+
+def measure_pause(setting: Setting, bench: Bench) -> Measurement:
+    """One run each, which takes minutes in the rig."""
+    bench.written_mib = PAUSED_WRITTEN_MIB
+    with setting.template(f"{PAUSED_GUEST_MIB}M") as template:
+        ours = bench.fork(1, "create", "--template", template).pause_ms
+    name = f"the parent's pause, with {PAUSED_WRITTEN_MIB} MiB written"
+    theirs = [pause_peer(setting.peer)] if setting.peer else []
+    return Measurement(name, setting.clock, [ours]).beside(
+        theirs, PEER_PAUSE_TARGET, "its pause for a full snapshot"
+    )
+
+
+def measure(setting: Setting) -> list[Measurement]:
+    clock, runs, peer = setting.clock, min(setting.runs, RUNS_MAX), setting.peer
+    bench = Bench(setting)
+    plain = describe("fork, and /bin/true", clock, bench.forks(runs, 1, "create"), TARGET_MS)
+    full, diff = (
+        [fork_peer(peer, kind) for _ in range(min(runs, PEER_RUNS_MAX))] if peer else []
+        for kind in ("Full", "Diff")
+    )
+    broods = bench.forks(runs, BROOD, "create")
+    with setting.template("4G") as template:
+        large = bench.forks(runs, 1, "create", "--template", template)
+    deep = bench.deep_forks(runs)
+    bench.written_mib = MUCH_MIB
+    heavy = bench.forks(runs, 1, "create")
 
     allowed = LARGE_AND_DEEP_RATIO * percentile(plain.samples, 50)
     kib = statistics.median(one.kib_for_each_child for one in broods)
     return [
-        plain,
+        plain.beside(full, PEER_TARGET, "full snapshot, load and /bin/true"),
+        *[Measurement("peer: the same with a diff snapshot", clock, diff)] * bool(diff),
         describe("the same, 4 GiB guest", clock, large, allowed),
         describe(f"the same, at depth {DEPTH}", clock, deep, allowed),
         describe(f"the same, with {MUCH_MIB} MiB written", clock, heavy, None),
@@ -134,4 +165,5 @@ def measure(clock: str, runs: int) -> list[Measurement]:
             FURTHER_CHILD_TARGET_MS,
             counts={"KiB of host memory for each child": kib},
         ),
+        measure_pause(setting, bench),
     ]

@@ -18,6 +18,12 @@ def installed(name: str) -> Path:
     return Path(shutil.which(name) or sys.exit(f"bench: {name} is not on PATH"))
 
 
+def peer_vmm() -> Path | None:
+    """The Firecracker that --peer names. Its jailer is beside it."""
+    path = os.environ.get("DAYFLY_PEER")
+    return Path(path) if path else None
+
+
 def copy_with_keeper(variant: str, folder: Path) -> Path:
     """Copies the installation into `folder` with a control's keeper, and returns its dayfly.
 

@@ -1,10 +1,10 @@
-"""Measurements, as a table and as JSON. Every time is in milliseconds."""
+"""Measurements, as a table and as JSON."""
 
 import math
 import os
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 CLOCKS = {
@@ -34,6 +34,10 @@ class Measurement:
     counts: Mapping[str, float] = field(default_factory=dict)
     # The least that the same work can cost, measured in turn with it.
     floor: "Measurement | None" = None
+    # The same work by the peer, and the most that the ratio of the two p50s may be.
+    peer: "Measurement | None" = None
+    peer_target: float | None = None
+    unit: str = "ms"
 
     @property
     def p50(self) -> float:
@@ -47,23 +51,38 @@ class Measurement:
     def ratio(self) -> float | None:
         return self.p50 / self.floor.p50 if self.floor else None
 
+    @property
+    def ratio_to_peer(self) -> float | None:
+        return self.p50 / self.peer.p50 if self.peer else None
+
+    def beside(self, samples: Samples, at_most: float | None, how: str = "") -> "Measurement":
+        """Adds the peer's samples, if there are any."""
+        if not samples:
+            return self
+        peer = Measurement(f"peer: {how or self.name}", self.clock, samples, unit=self.unit)
+        return replace(self, peer=peer, peer_target=at_most)
+
 
 def _summarize(samples: Samples) -> dict[str, float]:
-    return {"runs": len(samples), **{f"p{p}_ms": percentile(samples, p) for p in (50, 99)}}
+    return {"runs": len(samples), **{f"p{p}": percentile(samples, p) for p in (50, 99)}}
 
 
 def _describe(measurement: Measurement) -> dict[str, object]:
     return {
         "name": measurement.name,
         "clock": measurement.clock,
+        "unit": measurement.unit,
         **_summarize(measurement.samples),
-        "target_ms": measurement.target,
+        "target": measurement.target,
         "met": measurement.met,
         "ratio_to_floor": measurement.ratio,
         "floor": _describe(measurement.floor) if measurement.floor else None,
+        "ratio_to_peer": measurement.ratio_to_peer,
+        "peer_target": measurement.peer_target,
+        "peer": _describe(measurement.peer) if measurement.peer else None,
         "phases": {name: _summarize(samples) for name, samples in measurement.phases.items()},
         "counts": dict(measurement.counts),
-        "samples_ms": list(measurement.samples),
+        "samples": list(measurement.samples),
     }
 
 
@@ -77,28 +96,39 @@ def as_json(measurements: Sequence[Measurement]) -> dict[str, object]:
     return {"host": _describe_host(), "measurements": [_describe(one) for one in measurements]}
 
 
-def _row(name: str, clock: str, samples: Samples, remark: str = "") -> list[str]:
-    times = [f"{percentile(samples, percent):.3f}" for percent in (50, 99)]
-    return [name, clock, str(len(samples)), *times, remark]
+def _row(name: str, one: Measurement, samples: Samples, remark: str = "") -> list[str]:
+    figures = [f"{percentile(samples, percent):.3f}" for percent in (50, 99)]
+    return [name, one.clock, str(len(samples)), *figures, one.unit, remark]
+
+
+def _verdict(figure: float, target: float) -> str:
+    return f"target {target:.3f} {'met' if figure <= target else 'MISSED'}"
+
+
+def _remarks(one: Measurement) -> Iterator[str]:
+    if one.floor:
+        yield f"{one.ratio:.2f} x floor"
+    if one.target is not None:
+        yield _verdict(one.p50, one.target)
+    if (ratio := one.ratio_to_peer) is not None:
+        yield f"{ratio:.3f} x peer"
+        if one.peer_target is not None:
+            yield _verdict(ratio, one.peer_target)
 
 
 def _rows(one: Measurement) -> Iterator[list[str]]:
-    remarks = [f"{one.ratio:.2f} x floor"] if one.floor else []
-    if one.target is not None:
-        remarks.append(f"target {one.target:.3f} {'met' if one.met else 'MISSED'}")
-    if one.floor:
-        yield from _rows(one.floor)
-    yield _row(one.name, one.clock, one.samples, ", ".join(remarks))
+    for other in filter(None, (one.floor, one.peer)):
+        yield from _rows(other)
+    yield _row(one.name, one, one.samples, ", ".join(_remarks(one)))
     for name, samples in one.phases.items():
-        yield _row(f"  {name}", one.clock, samples)
+        yield _row(f"  {name}", one, samples)
     for name, count in one.counts.items():
-        yield [f"  {name}", "", "", "", "", f"{count:,.0f} for each run"]
+        yield [f"  {name}", "", "", "", "", "", f"{count:,.0f}"]
 
 
 def as_table(measurements: Sequence[Measurement]) -> str:
-    rows = [["", "clock", "runs", "p50 ms", "p99 ms", ""]]
+    rows = [["", "clock", "runs", "p50", "p99", "", ""]]
     rows += [row for one in measurements for row in _rows(one)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<>>><", widths, strict=True))
-    legend = [f"{clock}: {CLOCKS[clock]}" for clock in sorted({m.clock for m in measurements})]
-    return "\n".join([*(layout.format(*row).rstrip() for row in rows), "", *legend])
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<>>><<", widths, strict=True))
+    return "\n".join(layout.format(*row).rstrip() for row in rows)

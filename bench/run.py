@@ -5,16 +5,15 @@ import argparse
 import importlib
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import report
+from setting import Setting
 
-# Each is a module with measure(clock, runs) -> list[Measurement].
-GROUPS = {
-    "native": ["restore"],
-    "counted": ["sandbox", "network", "fork", "browser"],
-    "hardware": ["sandbox", "network", "fork", "browser"],
-}
+# Each is a module with measure(setting) -> list[Measurement].
+WITH_LINUX = ["sandbox", "service", "boot", "memory", "fork", "throughput", "network", "browser"]
+GROUPS = {"native": ["restore"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,9 +21,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--clock", required=True, choices=GROUPS)
     parser.add_argument("--json", required=True, type=Path, metavar="FILE")
     parser.add_argument("--runs", type=int, default=100, metavar="N", help="%(default)s by default")
-    parser.add_argument("--only", metavar="GROUP", help="one module of that clock")
+    parser.add_argument("--only", nargs="+", metavar="GROUP", help="modules of that clock")
+    parser.add_argument("--peer", type=Path, metavar="PATH", help="Firecracker, beside its jailer")
     args = parser.parse_args()
-    if args.only not in (None, *GROUPS[args.clock]):
+    if not {*(args.only or [])} <= {*GROUPS[args.clock]}:
         parser.error(f"the groups are {GROUPS[args.clock]}")
     if args.runs < 1:
         parser.error("--runs must be positive")
@@ -40,10 +40,16 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
+    if args.peer:
+        os.environ["DAYFLY_PEER"] = str(args.peer.absolute())
     measurements: list[report.Measurement] = []
-    for group in [args.only] if args.only else GROUPS[args.clock]:
-        measurements += importlib.import_module(group).measure(args.clock, args.runs)
-    print(report.as_table(measurements))
+    with ExitStack() as stack:
+        setting = Setting(args.clock, args.runs, stack)
+        for group in args.only or GROUPS[args.clock]:
+            measured = importlib.import_module(group).measure(setting)
+            print(report.as_table(measured), end="\n\n", flush=True)
+            measurements += measured
+    print(f"{args.clock}: {report.CLOCKS[args.clock]}")
     args.json.write_text(json.dumps(report.as_json(measurements), indent=2) + "\n")
 
 

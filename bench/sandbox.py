@@ -1,19 +1,24 @@
 """The dayfly command with Linux guests, from its spawn to its exit status.
 
-Each run starts on a host that has finished the last one's teardown, except in the row that says
-"back to back". The template's files are in the page cache.
+Each run starts on a host that has finished the last one's teardown, and has the template's files in
+the page cache, unless its row says otherwise.
 """
 
+import os
 import statistics
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from programs import copy_with_keeper, installed
+from peer import Peer
+from programs import copy_with_keeper
 from report import Measurement, percentile
-from timing import PHASES, REST_SECONDS, Dayfly, Run, rest, time_creates
+from setting import Setting
+from timing import NS_PER_MS, PHASES, REST_SECONDS, WARM_UP_RUNS, Dayfly, Run, rest, time_creates
 
-RUN_TARGET_MS = 30
+RUN_TARGET_MS = 20
+TAIL_TARGET = 1.5
+PEER_TARGET, PEER_EARLY_TARGET = 0.7, 0.5
+COLD_RUNS = 3
 EXEC_TARGET_MS = 5
 JAIL_TARGET_MS = 3
 COUNTED_RUNS = 5
@@ -35,26 +40,72 @@ def count_guest_work(dayfly: Dayfly) -> dict[str, float]:
     }
 
 
-def measure_run(dayfly: Dayfly, clock: str, runs: int) -> list[Measurement]:
+def time_peer(peer: Peer) -> tuple[float, float]:
+    """Until the result, and until the guest runs. Its launcher's own start is not counted."""
+    rest()
+    with peer.restore() as guest:
+        marks = guest.marks
+    return (marks["finished"] - marks["started"]) / NS_PER_MS, (
+        marks["restored"] - marks["started"]
+    ) / NS_PER_MS
+
+
+def measure_run(setting: Setting) -> list[Measurement]:
     def rested(*flags: str) -> Run:
         rest()
-        return dayfly("run", *flags, "--", "/bin/true")
+        return setting.dayfly("run", *flags, "--", "/bin/true")
 
-    plain = [rested().ms for _ in range(runs)]
-    phased = [rested("--timings").phases for _ in range(runs)]
-    crowded = [dayfly("run", "--", "/bin/true").ms for _ in range(runs)]
+    plain, timed, theirs = [], [], []
+    for turn in range(-WARM_UP_RUNS, setting.runs):
+        plain.append(rested().ms)
+        timed.append(rested("--timings"))
+        theirs += [time_peer(setting.peer)] if setting.peer else []
+        if turn == -1:
+            plain, timed, theirs = [], [], []
     rest()
+
+    whole = Measurement(
+        "create to the result of /bin/true",
+        setting.clock,
+        plain,
+        target=RUN_TARGET_MS,
+        phases={name: [one.phases[name] for one in timed] for name in PHASES.values()},
+        counts=count_guest_work(setting.dayfly),
+    )
+    early = Measurement(
+        "the part before the guest runs", setting.clock, [one.ms_to_restore for one in timed]
+    )
+    tail = [percentile(plain, 99) / whole.p50]
     return [
-        Measurement(
-            "dayfly run -- /bin/true",
-            clock,
-            plain,
-            target=RUN_TARGET_MS,
-            phases={name: [one[name] for one in phased] for name in PHASES.values()},
-            counts=count_guest_work(dayfly),
-        ),
-        Measurement("the same, back to back", clock, crowded),
+        whole.beside([one[0] for one in theirs], PEER_TARGET),
+        Measurement("its p99 over its p50", setting.clock, tail, TAIL_TARGET, unit="x"),
+        early.beside([one[1] for one in theirs], PEER_EARLY_TARGET),
     ]
+
+
+def measure_rate(setting: Setting) -> Measurement:
+    rest()
+    start = time.monotonic()
+    for _ in range(setting.runs):
+        setting.dayfly("run", "--", "/bin/true")
+    rest()
+    rate = setting.runs / (time.monotonic() - start)
+    return Measurement("runs back to back, with teardowns", setting.clock, [rate], unit="/s")
+
+
+def measure_cold(setting: Setting) -> Measurement:
+    """Only Dayfly's own files leave the page cache. The disk's time is real on every clock."""
+
+    def once() -> float:
+        rest()
+        for path in Path(os.environ["DAYFLY_HOME"], "templates/base").rglob("*"):
+            fd = os.open(path, os.O_RDONLY)
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+            os.close(fd)
+        return setting.dayfly("run", "--", "/bin/true").ms
+
+    samples = [once() for _ in range(COLD_RUNS)]
+    return Measurement("a run with the template out of the page cache", setting.clock, samples)
 
 
 def measure_exec(dayfly: Dayfly, clock: str, runs: int) -> Measurement:
@@ -78,12 +129,13 @@ def measure_jail(jailed: Dayfly, control: Dayfly, clock: str, runs: int) -> Meas
     )
 
 
-def measure(clock: str, runs: int) -> list[Measurement]:
-    with TemporaryDirectory() as folder:
-        dayfly = Dayfly(installed("dayfly"), Path(folder))
-        control = Dayfly(copy_with_keeper("unjailed", Path(folder, "control")), Path(folder))
-        return [
-            *measure_run(dayfly, clock, runs),
-            measure_exec(dayfly, clock, runs),
-            measure_jail(dayfly, control, clock, runs),
-        ]
+def measure(setting: Setting) -> list[Measurement]:
+    dayfly, clock, runs = setting.dayfly, setting.clock, setting.runs
+    control = Dayfly(copy_with_keeper("unjailed", setting.scratch / "unjailed"), setting.scratch)
+    return [
+        *measure_run(setting),
+        measure_rate(setting),
+        measure_exec(dayfly, clock, runs),
+        measure_jail(dayfly, control, clock, runs),
+        measure_cold(setting),
+    ]

@@ -1,17 +1,20 @@
 /* usage: bench-spawner RUNS REQUEST -- PROGRAM [ARG...] [-- PROGRAM [ARG...]]...
  *
  * Runs the programs in turn, and times each from its spawn to its first byte on stdout. Each finds
- * REQUEST waiting on a socket at descriptor 3. After each run comes a line: the program's number,
- * its start and its byte on the monotonic clock, and its page faults. */
+ * REQUEST waiting on a socket at descriptor 3, or gets it as soon as it listens at a last argument
+ * that ends in ".socket". After each run comes a line: the program's number, its start and its byte
+ * on the monotonic clock, and its page faults. */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -41,13 +44,40 @@ static pid_t spawn(char **argv, int input, int output, int request)
     return pid;
 }
 
+static struct sockaddr_un find_address(char **argv)
+{
+    struct sockaddr_un address = {AF_UNIX};
+
+    while (argv[1])
+        argv++;
+
+    const char *ending = strrchr(*argv, '.');
+    if (ending && strcmp(ending, ".socket") == 0)
+        snprintf(address.sun_path, sizeof address.sun_path, "%s", *argv);
+    return address;
+}
+
+/* Spinning is the quickest way, on a host with a processor to spare. */
+static void deliver(int client, const struct sockaddr_un *address, const char *request)
+{
+    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+
+    while (connect(client, (const struct sockaddr *)address, sizeof *address) < 0 &&
+           clock_now() < deadline)
+        sched_yield();
+    if (write(client, request, strlen(request)) < 0)
+        err(EXIT_FAILURE, "cannot reach %s", address->sun_path);
+}
+
 static void time_run(int number, char **argv, const char *request)
 {
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = find_address(argv);
     int sockets[2], console[2];
     struct rusage usage;
 
-    if (null < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ||
+    if (null < 0 || client < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ||
         pipe2(console, O_CLOEXEC) < 0 || write(sockets[0], request, strlen(request)) < 0)
         err(EXIT_FAILURE, "cannot prepare a run");
 
@@ -55,6 +85,8 @@ static void time_run(int number, char **argv, const char *request)
     int64_t start = clock_now();
     pid_t pid = spawn(argv, null, console[1], sockets[1]);
     close(console[1]);
+    if (address.sun_path[0])
+        deliver(client, &address, request);
     poll(&output, 1, PATIENCE_MS);
     int64_t end = clock_now();
 
@@ -64,6 +96,8 @@ static void time_run(int number, char **argv, const char *request)
         errx(EXIT_FAILURE, "%s wrote nothing", argv[0]);
     dprintf(STDOUT_FILENO, "%d %" PRId64 " %" PRId64 " %ld\n", number, start, end,
             usage.ru_minflt + usage.ru_majflt);
+    unlink(address.sun_path);
+    close(client);
     close(null);
     close(sockets[0]);
     close(sockets[1]);

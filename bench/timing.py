@@ -42,6 +42,10 @@ class Run:
         return (self.end - self.start) / NS_PER_MS
 
     @property
+    def ms_to_restore(self) -> float:
+        return float(json.loads(self.stderr)["restored"] - self.start) / NS_PER_MS
+
+    @property
     def phases(self) -> dict[str, float]:
         marks = json.loads(self.stderr) | {"exited": self.end}
         ends = [marks[name] for name in PHASES]
@@ -78,6 +82,35 @@ class Dayfly:
             yield created
         finally:
             self("kill", *created.stdout)
+
+    @contextmanager
+    def guest(self, *making: str) -> Iterator["OurGuest"]:
+        """Makes one with that command line, or else with "create"."""
+        (sandbox,) = self(*making or ["create"]).stdout
+        try:
+            yield OurGuest(self, sandbox)
+        finally:
+            self("kill", sandbox)
+
+
+class OurGuest:
+    """A sandbox, with what a PeerGuest has."""
+
+    def __init__(self, dayfly: Dayfly, sandbox: str) -> None:
+        self.dayfly, self.id = dayfly, sandbox
+        self.vsock = Path(os.environ["DAYFLY_HOME"], "run/sandboxes", sandbox, "vsock.sock")
+
+    @property
+    def vmm_pid(self) -> int:
+        return int(json.loads("".join(self.dayfly("inspect", "--json", self.id).stdout))["vmm_pid"])
+
+    def shell(self, script: str) -> list[str]:
+        return self.dayfly("exec", self.id, "--", "sh", "-ec", script).stdout
+
+
+def available_kib() -> int:
+    lines = Path("/proc/meminfo").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("MemAvailable:"))
 
 
 @contextmanager

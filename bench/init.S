@@ -1,0 +1,14 @@
+/* A Linux guest's init: it writes a byte, and waits. */
+#include <asm/unistd.h>
+
+    .globl _start
+_start:
+    mov $__NR_write, %eax
+    mov $1, %edi
+    mov %rsp, %rsi
+    mov $1, %edx
+    syscall
+    mov $__NR_pause, %eax
+    syscall
+
+    .section .note.GNU-stack, "", @progbits

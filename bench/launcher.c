@@ -1,0 +1,274 @@
+/* usage: bench-launcher bake|wake JAILER VMM BASE ID FILES [ROUTE BODY]...
+ *
+ * Does for a peer what the keeper does for dayfly-vmm, with the same code for the network, the
+ * cgroup and the agent. It links all in the folder FILES into the jail, starts the VMM there, and
+ * makes the API calls. "bake" then provisions the guest as `base`; "wake" wakes it, and runs
+ * /bin/true. It prints when each step ended, as JSON.
+ *
+ * Then each NUL-ended text on stdin is a script for the guest, whose output it prints as a JSON
+ * string. At the end of stdin it removes all that it made. */
+#include <dirent.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "net/network.h"
+#include "sandbox/agent.h"
+#include "sandbox/keeper/vmm_client.h"
+#include "sandbox/template/initrd.h"
+#include "sandbox/template/provision.h"
+
+#define USER 65000
+#define USER_TEXT "65000"
+#define PATIENCE_MS 120000
+#define RETRY_US 50
+
+enum {
+    MODE = 1,
+    JAILER,
+    VMM,
+    BASE,
+    ID,
+    FILES,
+    CALLS
+};
+
+static char **words;
+static char jail_path[PATH_MAX];
+static struct network network;
+static struct cgroup cgroup;
+static pid_t vmm;
+static json_t *marks;
+
+static void mark(const char *name)
+{
+    json_object_set_new(marks, name, json_integer(clock_now()));
+}
+
+static void print_line(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_ENCODE_ANY);
+    putchar('\n');
+    fflush(stdout);
+}
+
+/* Returns the root of the jail. Its API socket gets a folder of its own, to be watched. */
+static int furnish_jail(struct error *err)
+{
+    text_format(jail_path, sizeof jail_path, "%s/%s/%s", words[BASE], basename(words[VMM]),
+                words[ID]);
+
+    AUTO_CLOSE int jail = folder_make(AT_FDCWD, jail_path, 0755, err);
+    TRY(jail);
+    AUTO_CLOSE int root = folder_make(jail, "root", 0755, err);
+    TRY(root);
+    AUTO_CLOSE int api = folder_make(root, "api", 0755, err);
+    TRY(api);
+
+    DIR *files = opendir(words[FILES]);
+    bool failed = !files || fchown(api, USER, USER) < 0;
+    for (struct dirent *file; !failed && (file = readdir(files));)
+        failed =
+            file->d_name[0] != '.' && linkat(dirfd(files), file->d_name, root, file->d_name, 0) < 0;
+    if (failed)
+        error_record_errno(err, "cannot furnish the jail");
+    if (files)
+        closedir(files);
+    return failed ? -1 : fd_take(&root);
+}
+
+/* The peer opens its tap by name. We stay in the namespace, for the jailer to inherit it. */
+static int enter_network(struct error *err)
+{
+    AUTO(policy_free) struct policy policy = {0};
+    AUTO_JSON *document = json_pack("{ss}", "mode", "public");
+
+    TRY(policy_load(&policy, document, err));
+    TRY(network_open(&network, &policy, err));
+
+    AUTO_CLOSE int inside = ioctl(network.sockets[0], SIOCGSKNS);
+    if (ioctl(network.tap, TUNSETOWNER, USER) < 0 || ioctl(network.tap, TUNSETPERSIST, 1) < 0 ||
+        setns(inside, CLONE_NEWNET) < 0)
+        return error_errno(err, "cannot hand the network over");
+    fd_close(&network.tap);
+    return 0;
+}
+
+/* The jailer is born in its cgroup and its PID namespace. Its own flags for them are slower. */
+static int start_jailer(struct error *err)
+{
+    char *arguments[] = {words[JAILER], "--id",    words[ID],    "--exec-file", words[VMM],
+                         "--uid",       USER_TEXT, "--gid",      USER_TEXT,     "--chroot-base-dir",
+                         words[BASE],   "--",      "--api-sock", "api/socket",  "--level",
+                         "Error",       NULL};
+    bool is_child;
+
+    TRY(cgroup_plan(&cgroup, words[ID], CGROUP_UNDER_DAYFLY, err));
+    TRY(cgroup_create(&cgroup, &(struct cgroup_limits){150, 4 * GIB, 64}, err));
+    vmm = cgroup_fork(&cgroup, CLONE_NEWPID, NULL, &is_child, err);
+    if (is_child) {
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+        if (vmm == 0)
+            execv(arguments[0], arguments);
+        _exit(EXIT_FAILURE);
+    }
+    return vmm;
+}
+
+static int start_vmm(int root, struct error *err)
+{
+    /* It is never closed, which would wait for a grace period. */
+    int watcher = inotify_init1(IN_CLOEXEC);
+    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+    char path[PATH_MAX];
+    int api;
+
+    text_format(path, sizeof path, "%s/root/api", jail_path);
+    if (inotify_add_watch(watcher, path, IN_CREATE) < 0)
+        return error_errno(err, "cannot watch %s", path);
+    TRY(start_jailer(err));
+    io_wait(watcher, POLLIN, deadline);
+    while ((api = socket_connect(root, "api/socket", SOCK_STREAM, err)) < 0 &&
+           clock_now() < deadline)
+        usleep(RETRY_US);
+    return api;
+}
+
+static int make_calls(int api, struct error *err)
+{
+    for (char **call = words + CALLS; call[0] && call[1]; call += 2) {
+        TRY(vmm_send(api, call[0], json_loads(call[1], 0, NULL), NULL, err));
+        if (vmm_await(api, deadline_in_ms(PATIENCE_MS), err) < 0)
+            return error_wrap(err, "%s", call[0]);
+    }
+    return 0;
+}
+
+static int open_base(struct template *template, int root, struct error *err)
+{
+    AUTO(blob_free) struct blob bytes = {0};
+    AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
+
+    TRY(store);
+    TRY(template_open(template, store, "base", "base", err));
+
+    AUTO_CLOSE int initrd = initrd_make(template, err);
+    TRY(initrd);
+    lseek(initrd, 0, SEEK_SET);
+    TRY(file_read_fd(initrd, GIB, &bytes, err));
+    TRY(file_replace(root, "initrd", bytes.data, bytes.size, err));
+    return fchownat(root, "initrd", USER, USER, 0) < 0 ? error_errno(err, "initrd") : 0;
+}
+
+static int keep_output(void *stream, const void *data, size_t size)
+{
+    return fwrite(data, 1, size, stream) != size;
+}
+
+static int run(dayfly_sandbox *guest, const char *const *argv, FILE *output, struct error *err)
+{
+    struct dayfly_exec_options command = {sizeof command, .argv = argv, .on_stdout = keep_output,
+                                          .on_stderr = keep_output, .context = output};
+    struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
+
+    TRY(dayfly_exec(guest, &command, &result));
+    return result.status ? error_set(err, EIO, "a command ended with status %d", result.status) : 0;
+}
+
+static int wake(dayfly_sandbox *guest, struct error *err)
+{
+    TRY(agent_wake(guest, WAKE_FRESH, err));
+    mark("awake");
+    TRY(run(guest, (const char *[]){"/bin/true", NULL}, stderr, err));
+    mark("finished");
+    return 0;
+}
+
+static int serve_scripts(dayfly_sandbox *guest, struct error *err)
+{
+    AUTO_FREE char *script = NULL;
+    size_t room = 0, size;
+
+    for (bool first = true; getdelim(&script, &room, '\0', stdin) > 0; first = false) {
+        AUTO_FREE char *printed = NULL;
+
+        if (first)
+            TRY(network_connect(&network, err));
+
+        FILE *output = open_memstream(&printed, &size);
+        int result = run(guest, (const char *[]){"sh", "-ec", script, NULL}, output, err);
+        fclose(output);
+        if (result < 0)
+            return error_wrap(err, "%s", printed);
+
+        AUTO_JSON *text = json_string(printed);
+        print_line(text);
+    }
+    return 0;
+}
+
+static int launch(struct error *err)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO_SANDBOX *guest = sandbox_allocate(err);
+    bool baking = strcmp(words[MODE], "bake") == 0;
+    int no_keeper[2];
+
+    if (!guest || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, no_keeper) < 0)
+        return error_errno(err, "cannot make a handle");
+    guest->keeper = no_keeper[0];
+
+    mark("started");
+    TRY(guest->folder = furnish_jail(err));
+    if (baking)
+        TRY(open_base(&template, guest->folder, err));
+    TRY(enter_network(err));
+
+    AUTO_CLOSE int api = start_vmm(guest->folder, err);
+    TRY(api);
+    TRY(make_calls(api, err));
+    mark("restored");
+    TRY(baking ? provision(guest, &template, &(struct progress){0}, err) : wake(guest, err));
+    json_object_set_new(marks, "pid", json_integer(vmm));
+    print_line(marks);
+    return serve_scripts(guest, err);
+}
+
+int main(int argc, char **argv)
+{
+    struct error ignored;
+
+    if (argc < CALLS)
+        errx(EXIT_FAILURE,
+             "usage: bench-launcher bake|wake JAILER VMM BASE ID FILES [ROUTE BODY]...");
+    words = argv;
+    marks = json_object();
+    signal(SIGPIPE, SIG_IGN);
+
+    int result = launch(api_error());
+    if (vmm > 0 && kill(vmm, SIGKILL) == 0)
+        waitpid(vmm, NULL, 0);
+    network_release(&network);
+    for (unsigned i = 0; i < cgroup.count; i++)
+        cgroup_remove(cgroup.places[i].path, &ignored);
+    folder_remove(AT_FDCWD, jail_path, &ignored);
+    if (result < 0)
+        errx(EXIT_FAILURE, "%s", dayfly_error_message());
+    return EXIT_SUCCESS;
+}

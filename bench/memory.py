@@ -1,0 +1,69 @@
+"""What a sandbox costs its host in memory, and what many of them do to a create."""
+
+import re
+import statistics
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from report import Measurement
+from setting import Setting
+from timing import REST_SECONDS, available_kib, rest
+
+VMM_TARGET_MIB, PEER_TARGET = 1, 0.5
+CROWD, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 8, 1.25
+# This many creates stand for the first, and for the last.
+FEW = 5
+# No mapping of a VMM's own is as large.
+GUEST_MAPPING_KIB = 256 << 10
+IDLE_SECONDS = 5
+
+
+def own_mib(pid: int) -> float:
+    """What a VMM has written to, outside its guest's memory."""
+    mappings = re.findall(
+        r"^Size: +(\d+).*?^Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S
+    )
+    return sum(int(own) for size, own in mappings if int(size) < GUEST_MAPPING_KIB) / 1024
+
+
+def measure_vmm(setting: Setting) -> Measurement:
+    ours, theirs = [], []
+    for _ in range(FEW):
+        with setting.dayfly.guest() as guest:
+            guest.shell("/bin/true")
+            ours.append(own_mib(guest.vmm_pid))
+        if setting.peer:
+            with setting.peer.restore() as other:
+                theirs.append(own_mib(other.vmm_pid))
+    name = "the VMM's own private memory"
+    return Measurement(name, setting.clock, ours, VMM_TARGET_MIB, unit="MiB").beside(
+        theirs, PEER_TARGET
+    )
+
+
+def measure_crowd(setting: Setting) -> list[Measurement]:
+    """Each has run a command. Memory is the fall in MemAvailable, so the kernel's counts too."""
+    times = []
+    rest()
+    before = available_kib()
+    with ExitStack() as alive:
+        for _ in range(CROWD):
+            time.sleep(REST_SECONDS / 10)
+            created = alive.enter_context(setting.dayfly.sandbox())
+            times.append(created.ms)
+            setting.dayfly("exec", *created.stdout, "--", "/bin/true")
+        time.sleep(IDLE_SECONDS)
+        each = (before - available_kib()) / 1024 / CROWD
+
+    first = Measurement("the first creates", setting.clock, times[:FEW])
+    target = LAST_TARGET_RATIO * statistics.median(times[:FEW])
+    name = f"host memory for each of {CROWD} idle sandboxes"
+    return [
+        Measurement(name, setting.clock, [each], EACH_TARGET_MIB, unit="MiB"),
+        Measurement(f"the last of {CROWD}", setting.clock, times[-FEW:], target, floor=first),
+    ]
+
+
+def measure(setting: Setting) -> list[Measurement]:
+    return [measure_vmm(setting), *measure_crowd(setting)]

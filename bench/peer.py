@@ -1,0 +1,157 @@
+"""Guests of the peer, under its jailer, with the kernel, disk, agent and network of `base`.
+
+launcher.c starts each. The peer has no layers, and is spared the copy of the disk that each of its
+guests would need: they all share one.
+"""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from api import PAUSE, RESUME, START, Call, create_snapshot, load_snapshot, make_calls
+from programs import built, installed, peer_vmm
+
+USER = 65000
+# As the keeper has them.
+BOOT_ARGS = (
+    "console=ttyS0 quiet reboot=k panic=-1 clocksource=kvm-clock cryptomgr.notests audit=0"
+    " nowatchdog i8042.nokbd"
+    " dayfly_address=198.18.0.2 dayfly_netmask=255.255.255.252 dayfly_router=198.18.0.1"
+)
+TAP, GUEST_MAC = "guest", "02:df:00:00:00:02"
+
+# Linux's paravirtual end of interrupt can hang a guest in the rig, so dayfly-vmm hides it there.
+HIDE_PV_EOI = {"register": "eax", "bitmap": "0b" + "x" * 25 + "0" + "x" * 6}
+RIG_CPU: dict[str, object] = {
+    "cpuid_modifiers": [
+        {"leaf": "0x40000001", "subleaf": "0x0", "flags": 0, "modifiers": [HIDE_PV_EOI]}
+    ]
+}
+
+
+def describe_machine(mib: int, engine: str) -> list[Call]:
+    boot = {"kernel_image_path": "kernel", "initrd_path": "initrd", "boot_args": BOOT_ARGS}
+    drive = {"drive_id": "root", "path_on_host": "disk", "is_root_device": True}
+    link = {"iface_id": "eth0", "host_dev_name": TAP, "guest_mac": GUEST_MAC}
+    balloon = {"amount_mib": 0, "deflate_on_oom": False, "free_page_reporting": True}
+    return [
+        ("PUT /machine-config", {"vcpu_count": 1, "mem_size_mib": mib}),
+        *[("PUT /cpu-config", RIG_CPU)] * ("DAYFLY_RIG" in os.environ),
+        ("PUT /boot-source", {**boot}),
+        ("PUT /drives/root", {**drive, "io_engine": engine}),
+        ("PUT /vsock", {"guest_cid": 3, "uds_path": "vsock.sock"}),
+        ("PUT /network-interfaces/eth0", {**link}),
+        ("PUT /entropy", {}),
+        ("PUT /balloon", {**balloon}),
+        START,
+    ]
+
+
+class PeerGuest:
+    def __init__(self, launcher: "subprocess.Popen[str]", root: Path) -> None:
+        self.launcher, self.root = launcher, root
+        self.marks: dict[str, int] = json.loads(self.read_line())
+        self.vmm_pid, self.vsock = self.marks["pid"], root / "vsock.sock"
+
+    def read_line(self) -> str:
+        assert self.launcher.stdout
+        return self.launcher.stdout.readline() or sys.exit("bench: the peer failed")
+
+    def shell(self, script: str) -> list[str]:
+        assert self.launcher.stdin
+        print(script, end="\0", file=self.launcher.stdin, flush=True)
+        return str(json.loads(self.read_line())).split()
+
+    def save(self, folder: Path, kind: str = "Full") -> tuple[int, int]:
+        """Returns when its pause began and ended. A diff goes into `folder`'s memory file."""
+        if kind == "Diff":
+            (folder / "memory").rename(self.root / "new-memory")
+        with socket.socket(socket.AF_UNIX) as api:
+            api.connect(f"/proc/{self.vmm_pid}/root/api/socket")
+            start = time.monotonic_ns()
+            make_calls(api, PAUSE, create_snapshot("new-state", "new-memory", kind), RESUME)
+            end = time.monotonic_ns()
+        for name in ("state", "memory"):
+            (self.root / f"new-{name}").rename(folder / name)
+        return start, end
+
+
+class Peer:
+    def __init__(self, vmm: Path, scratch: Path) -> None:
+        """The jailer copies the VMM for each guest, so that is put on the jails' file system."""
+        self.scratch = scratch
+        self.vmm = Path(shutil.copy(vmm, scratch / "firecracker"))
+        self.jailer = shutil.copy(vmm.with_name("jailer"), scratch)
+        self.launcher = shutil.copy(built("bench-launcher"), scratch)
+        self.environment = os.environ | {"DAYFLY_PREFIX": str(installed("dayfly").parent.parent)}
+        base = Path(os.environ["DAYFLY_HOME"], "templates/base")
+        self.boot_files = scratch / "boot"
+        self.boot_files.mkdir()
+        self.copy(base / "kernel", self.boot_files / "kernel")
+        self.copy(base / "root.ext4", self.boot_files / "disk")
+        self.baked = self.new_folder()
+
+    @staticmethod
+    def copy(source: Path, target: Path) -> None:
+        subprocess.run(["cp", source, target], check=True)
+        os.chown(target, USER, USER)
+        os.sync()
+
+    def new_folder(self) -> Path:
+        """For a snapshot."""
+        folder = self.scratch / uuid.uuid4().hex
+        folder.mkdir()
+        os.link(self.boot_files / "disk", folder / "disk")
+        return folder
+
+    @contextmanager
+    def launch(self, mode: str, files: Path, calls: list[Call]) -> Iterator[PeerGuest]:
+        name = f"peer-{uuid.uuid4().hex[:8]}"
+        words = [word for route, body in calls for word in (route, json.dumps(body))]
+        command = [self.launcher, mode, self.jailer, self.vmm, self.scratch / "jails", name, files]
+        with subprocess.Popen(
+            [*map(str, command), *words],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=self.environment,
+        ) as launcher:
+            try:
+                yield PeerGuest(launcher, self.scratch / "jails/firecracker" / name / "root")
+            finally:
+                launcher.communicate()
+
+    @contextmanager
+    def boot(self, mib: int = 512, engine: str = "Sync") -> Iterator[PeerGuest]:
+        """It changes the disk, so a snapshot that was taken before is of no more use."""
+        for name in ("state", "memory"):
+            (self.baked / name).unlink(missing_ok=True)
+        with self.launch("bake", self.boot_files, describe_machine(mib, engine)) as guest:
+            yield guest
+
+    @contextmanager
+    def restore(self, folder: Path | None = None, tracked: bool = False) -> Iterator[PeerGuest]:
+        """From the bake, unless another snapshot is named."""
+        if not (self.baked / "state").exists():
+            with self.boot() as booted:
+                booted.save(self.baked)
+        calls = [load_snapshot("state", "memory", tracked)]
+        with self.launch("wake", folder or self.baked, calls) as guest:
+            yield guest
+
+
+@contextmanager
+def open_peer() -> Iterator[Peer | None]:
+    """Its files are on the file system of Dayfly's store."""
+    vmm = peer_vmm()
+    with TemporaryDirectory(dir=os.environ["DAYFLY_HOME"], prefix="peer-") as scratch:
+        yield Peer(vmm, Path(scratch)) if vmm else None

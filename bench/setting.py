@@ -1,0 +1,35 @@
+"""What each group of benchmarks is given."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from peer import Peer, open_peer
+from programs import installed
+from timing import Dayfly
+
+
+class Setting:
+    def __init__(self, clock: str, runs: int, stack: ExitStack) -> None:
+        self.clock, self.runs, self.stack = clock, runs, stack
+        self.scratch = Path(stack.enter_context(TemporaryDirectory()))
+
+    @cached_property
+    def dayfly(self) -> Dayfly:
+        return Dayfly(installed("dayfly"), self.scratch)
+
+    @cached_property
+    def peer(self) -> Peer | None:
+        return self.stack.enter_context(open_peer())
+
+    @contextmanager
+    def template(self, memory: str) -> Iterator[str]:
+        """`base`, with that much memory."""
+        name = f"bench-{memory.lower()}"
+        self.dayfly("template", "build", name, "--memory", memory)
+        try:
+            yield name
+        finally:
+            self.dayfly("template", "rm", name)

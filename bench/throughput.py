@@ -1,0 +1,166 @@
+"""The time that a guest takes to move data: to its disk, over TCP and over vsock.
+
+Disk requests are direct, one at a time, and meet the host's page cache. The first transfer of each
+kind is not counted, since it pays for the guest's first use of its buffers.
+"""
+
+import os
+import shlex
+import socket
+import sys
+import time
+from pathlib import Path
+
+from hosts import SERVER, server
+from peer import PeerGuest
+from report import Measurement, percentile
+from setting import Setting
+from timing import OurGuest
+
+Guest = OurGuest | PeerGuest
+Times = dict[str, list[float]]
+
+DISK_TARGET = 1 / 1.2
+TRANSFER_MIB = 32
+TRANSFER_RUNS = 5
+RANDOM_REQUESTS = 1000
+PORT = 5001
+
+# Sends a client the bytes, or takes them and then says so.
+SERVE = f"""
+import socket
+data = bytearray(1 << 20)
+with socket.create_server(("", {PORT})) as listener:
+    print(flush=True)
+    while True:
+        with listener.accept()[0] as client:
+            if client.recv(2) == b"\\0d":
+                for _ in range({TRANSFER_MIB}):
+                    client.sendall(data)
+            while client.recv_into(data):
+                pass
+"""
+
+# Prints the milliseconds from connecting to the last byte.
+FETCH = f"""
+import socket, sys, time
+data = bytearray(1 << 20)
+for _ in range({TRANSFER_RUNS} + 1):
+    start, received = time.monotonic(), 0
+    with socket.create_connection(("{SERVER}", {PORT})) as server:
+        server.sendall(b"\\0" + sys.argv[1][0].encode())
+        for _ in range({TRANSFER_MIB} * (sys.argv[1] == "up")):
+            server.sendall(data)
+        server.shutdown(socket.SHUT_WR)
+        while count := server.recv_into(data):
+            received += count
+    assert received == ({TRANSFER_MIB} << 20) * (sys.argv[1] == "down")
+    print((time.monotonic() - start) * 1000)
+"""
+
+# The same as SERVE, in the guest. It leaves its parent once it listens.
+SERVE_VSOCK = f"""
+import os, socket
+data = bytearray(1 << 20)
+listener = socket.socket(socket.AF_VSOCK)
+listener.bind((socket.VMADDR_CID_ANY, {PORT}))
+listener.listen()
+if os.fork():
+    os._exit(0)
+while True:
+    with listener.accept()[0] as client:
+        reads = client.recv(1) == b"u"
+        for _ in range({TRANSFER_MIB}):
+            client.recv_into(data, 0, socket.MSG_WAITALL) if reads else client.sendall(data)
+        client.sendall(b".")
+"""
+
+DISK = f"""
+import mmap, os, random, sys, time
+move, size, count = getattr(os, sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+disk, buffers = os.open("data", os.O_RDWR | os.O_DIRECT), [mmap.mmap(-1, size)]
+buffers[0].write(b"x" * size)
+places = range(0, {TRANSFER_MIB} << 20, size)
+places = places if count == len(places) else random.Random(0).sample(places, count)
+for _ in range({TRANSFER_RUNS} + 1):
+    start = time.monotonic()
+    for place in places:
+        assert move(disk, buffers, place) == size
+    print((time.monotonic() - start) * 1000)
+"""
+
+DISK_LOADS = {
+    f"{RANDOM_REQUESTS:,} random reads of 4 KiB": f"preadv 4096 {RANDOM_REQUESTS}",
+    f"{RANDOM_REQUESTS:,} random writes of 4 KiB": f"pwritev 4096 {RANDOM_REQUESTS}",
+    f"{TRANSFER_MIB} sequential reads of 1 MiB": f"preadv {1 << 20} {TRANSFER_MIB}",
+    f"{TRANSFER_MIB} sequential writes of 1 MiB": f"pwritev {1 << 20} {TRANSFER_MIB}",
+}
+WAYS = {"down": "to the guest", "up": "from the guest"}
+
+
+def time_in_guest(guest: Guest, script: str, arguments: str) -> list[float]:
+    return [float(ms) for ms in guest.shell(f"python3 -Sc {shlex.quote(script)} {arguments}")[1:]]
+
+
+def time_disk(guest: Guest) -> Times:
+    guest.shell(f"yes | head -c {TRANSFER_MIB}M >data; sync")
+    return {name: time_in_guest(guest, DISK, load) for name, load in DISK_LOADS.items()}
+
+
+def time_tcp(guest: Guest, route: str = "") -> Times:
+    return {
+        f"{TRANSFER_MIB} MiB of TCP {name}{route}": time_in_guest(guest, FETCH, way)
+        for way, name in WAYS.items()
+    }
+
+
+def time_one_stream(address: Path, to_guest: bool) -> float:
+    data, left = bytearray(1 << 20), 1 + (0 if to_guest else TRANSFER_MIB << 20)
+    folder = os.open(address.parent, os.O_PATH)
+    with socket.socket(socket.AF_UNIX) as stream:
+        stream.connect(f"/proc/self/fd/{folder}/{address.name}")
+        os.close(folder)
+        stream.sendall(f"CONNECT {PORT}\n".encode())
+        stream.recv(64)
+        start = time.monotonic()
+        stream.sendall(b"u" if to_guest else b"d")
+        for _ in range(TRANSFER_MIB * to_guest):
+            stream.sendall(data)
+        while left:
+            left -= stream.recv_into(data) or sys.exit("bench: a vsock stream ended early")
+        return (time.monotonic() - start) * 1000
+
+
+def time_vsock(guest: Guest) -> Times:
+    guest.shell(f"python3 -Sc {shlex.quote(SERVE_VSOCK)} >/dev/null 2>&1")
+    return {
+        f"{TRANSFER_MIB} MiB of vsock {name}": [
+            time_one_stream(guest.vsock, way == "down") for _ in range(TRANSFER_RUNS + 1)
+        ][1:]
+        for way, name in WAYS.items()
+    }
+
+
+def time_all(guest: Guest) -> Times:
+    return time_disk(guest) | time_tcp(guest) | time_vsock(guest)
+
+
+def measure(setting: Setting) -> list[Measurement]:
+    theirs: Times = {}
+    with server(SERVE):
+        with setting.dayfly.guest() as guest:
+            ours = time_all(guest)
+        with setting.dayfly.guest("create", "--deny", "denied.test") as guest:
+            ours |= time_tcp(guest, ", through the gateway")
+        if setting.peer:
+            with setting.peer.boot(engine="Sync") as other:
+                theirs = time_all(other)
+            with setting.peer.boot(engine="Async") as other:
+                for name, times in time_disk(other).items():
+                    theirs[name] = min(theirs[name], times, key=lambda one: percentile(one, 50))
+    return [
+        Measurement(name, setting.clock, times).beside(
+            theirs.get(name, []), DISK_TARGET if name in DISK_LOADS else 1
+        )
+        for name, times in ours.items()
+    ]
