@@ -5,8 +5,8 @@
 
 #define URL_SIZE 300
 
-/* `address` is HOST:PORT, with an IPv6 host in brackets. `url` reaches it from this host. */
-int listener_open(const char *address, char url[URL_SIZE], struct error *err);
+/* `text` is HOST:PORT, with an IPv6 host in brackets. `url` reaches it from this host. */
+int listener_open(const char *text, char url[URL_SIZE], struct error *err);
 
 /* Checks a URL that is only a scheme, a host and perhaps a port. It loses a final slash. */
 int listener_clean_url(const char *given, char url[URL_SIZE], struct error *err);

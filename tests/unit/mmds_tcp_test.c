@@ -97,7 +97,7 @@ TEST_ROWS(two_answers_arrive_whole_and_the_connection_ends, 40)
 
 TEST(a_guest_that_stays_silent_is_reset)
 {
-    struct segment segment;
+    struct segment segment = {0};
     unsigned sent = 0;
 
     start();

@@ -179,9 +179,10 @@ size_t frame_write_segment(uint8_t frame[ETH_FRAME_LEN], const struct ends *ends
         .th_win = htons(segment->window),
     };
 
-    ip.check = to_checksum(add_words(0, &ip, sizeof ip));
+    uint8_t *packet = memcpy(write_ethernet(frame, ends, ETH_P_IP), &ip, sizeof ip);
+    ip.check = to_checksum(add_words(0, packet, sizeof ip));
 
-    uint8_t *start = mempcpy(write_ethernet(frame, ends, ETH_P_IP), &ip, sizeof ip);
+    uint8_t *start = mempcpy(packet, &ip, sizeof ip);
     uint8_t *data = mempcpy(mempcpy(start, &tcp, sizeof tcp), option, option_size);
     if (segment->size > 0)
         memcpy(data, segment->data, segment->size);

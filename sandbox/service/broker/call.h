@@ -70,7 +70,7 @@ int templates_open(struct error *err);
 /* For a process of its own. */
 void templates_prepare(void);
 /* Follows an alias, and fails unless the template can be used at once. NULL on failure. */
-const char *templates_resolve(const char *name);
+const char *templates_resolve(const char *asked);
 
 /* In records.c. */
 call_handler call_metrics;

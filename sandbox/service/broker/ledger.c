@@ -39,11 +39,13 @@ static struct {
 
 static struct slot *own;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared. */
 #define EACH_ENTRY(name)                                                                       \
     for (struct entry *name = ledger->entries; (name) < ledger->entries + ledger->entry_count; \
          (name)++)
 #define EACH_SLOT(name) \
     for (struct slot *name = ledger->slots; (name) < ledger->slots + ledger->slot_count; (name)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 int ledger_open(struct error *err)
 {
