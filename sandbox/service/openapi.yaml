@@ -650,10 +650,11 @@ components:
         disk_mb: {type: integer}
     Key:
       type: object
-      required: [id, name, admin, max_sandboxes, max_snapshots]
+      required: [id, name, admin, max_sandboxes, max_snapshots, created]
       properties:
         id: {type: string}
         name: {type: string}
         admin: {type: boolean}
         max_sandboxes: {type: integer}
         max_snapshots: {type: integer}
+        created: {type: integer, description: Seconds since 1970.}
