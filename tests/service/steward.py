@@ -26,6 +26,8 @@ class Steward:
         self.daemon = None
         os.environ["DAYFLY_RESOLV_CONF"] = self.internet.resolv_conf(RESOLVER)
         os.environ["XDG_CONFIG_HOME"] = str(folder / "config")
+        # The user who ran sudo could not save the first key there.
+        os.environ.pop("SUDO_UID", None)
 
     def environment(self):
         return dict(os.environ)
