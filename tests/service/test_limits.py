@@ -1,8 +1,10 @@
 """A key's quotas, and the host's."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
-from api import Api, refusal
+from api import Api, Box, refusal
+from harness import wait_until
 
 
 def test_a_key_stays_within_its_quotas(service, api):
@@ -27,8 +29,24 @@ def test_a_key_stays_within_its_quotas(service, api):
             assert refusal(box.request("POST", "/snapshots")) == 201
 
 
+def test_a_run_takes_one_place_until_it_answers(service):
+    with Api(service.new_key("runs", "--max-sandboxes", 2)) as api, ThreadPoolExecutor() as pool:
+        command = {"cmd": "until test -e go; do sleep 0.1; done"}
+        run = pool.submit(api.ok, "POST", "/v1/run", json={"command": command})
+        (described,) = wait_until(lambda: api.ok("GET", "/v1/sandboxes")["items"])
+        try:
+            with api.create():
+                assert refusal(api.try_create()) == "quota_exceeded"
+            api.create().ok("DELETE")
+        finally:
+            Box(api, described).request("PUT", "/fs", params={"path": "go"})
+        assert run.result()["exit_code"] == 0
+        assert api.ids() == set()
+
+
 def test_a_full_host_refuses_until_a_sandbox_sleeps(service, api):
-    awake = service.run("dayfly", "ls", "--quiet").stdout.split()
+    listed = json.loads(service.run("dayfly", "ls", "--json").stdout)
+    awake = [one for one in listed if one["state"] != "hibernated"]
     with service.restarted("--max-sandboxes", len(awake) + 1), api.create() as sleeper:
         assert refusal(api.try_create()) == "host_full"
         assert refusal(sleeper.request("POST", "/fork")) == "host_full"

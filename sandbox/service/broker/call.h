@@ -34,7 +34,7 @@ int call_end_with_caller(struct call *call);
 call_handler call_create, call_list, call_inspect, call_kill, call_set_lifecycle, call_pause,
     call_resume, call_hibernate, call_fork, call_fork_tree, call_logs;
 
-/* Makes the call's sandbox from a body as for a create. It stays reserved. */
+/* Makes the call's sandbox from a body as for a create. */
 int call_launch(struct call *call, json_t *body, uint64_t flags);
 json_t *describe_time(uint64_t seconds_since_1970);
 

@@ -105,13 +105,14 @@ int call_launch(struct call *call, json_t *body, uint64_t flags)
     if (!(call->sandbox = dayfly_create(&options)))
         return wish.snapshot ? snapshot_explain(wish.snapshot) : -1;
     text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
+    adopt(call, call->sandbox);
+    ledger_release();
     return 0;
 }
 
 int call_create(struct call *call)
 {
     TRY(call_launch(call, call->body, 0));
-    adopt(call, call->sandbox);
     return call_inspect(call);
 }
 
@@ -130,6 +131,7 @@ static int make_children(struct call *call, uint64_t most, dayfly_sandbox **chil
     TRY(dayfly_fork(call->sandbox, &options, children, wish.count));
     for (size_t i = 0; i < wish.count; i++)
         adopt(call, children[i]);
+    ledger_release();
     return (int)wish.count;
 }
 
