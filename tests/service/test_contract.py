@@ -26,6 +26,9 @@ SETTINGS = """
 [parameters]
 "path.id" = "{real}"
 
+[checks.negative_data_rejection]
+expected-statuses = ["4xx"]
+
 [[operations]]
 include-operation-id = {harmful}
 parameters = {{ "path.id" = "{absent}" }}

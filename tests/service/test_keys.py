@@ -128,6 +128,4 @@ def test_every_route_to_a_sandbox_or_snapshot_opens_only_to_its_owner(service, o
     with Api(service.new_key("stranger")) as stranger:
         for name in OWNED:
             assert call(stranger, name, box) == "not_found", name
-            # It has no Chromium, which only its owner gets to know.
-            wanted = ["conflict"] if name == "browser" else [200, 201, 204]
-            assert call(owner, name, box) in wanted, name
+            assert call(owner, name, box) in (200, 201, 204), name
