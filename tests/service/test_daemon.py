@@ -61,6 +61,11 @@ def test_a_restart_loses_no_sandbox(service, api, shared_box):
 
 
 def test_only_an_idle_persistent_sandbox_hibernates_and_a_call_wakes_it(service, api, shared_box):
+    def status(box):
+        """From the list, since a call about the sandbox itself would count as use."""
+        listed = api.ok("GET", "/v1/sandboxes")["items"]
+        return next(one["status"] for one in listed if one["id"] == box.id)
+
     with service.restarted("--idle", 2), api.create(persistent=True) as busy:
         with api.stream(
             "POST", f"{busy.path}/exec/stream", json={"cmd": "echo; sleep 1000"}
@@ -69,10 +74,10 @@ def test_only_an_idle_persistent_sandbox_hibernates_and_a_call_wakes_it(service,
             next(stream)
             with api.create(persistent=True) as idle:
                 idle.write("/dev/shm/mark", b"kept")
-                wait_until(lambda: idle.status() == "hibernated")
-                assert (busy.status(), shared_box.status()) == ("running", "running")
+                wait_until(lambda: status(idle) == "hibernated")
+                assert (status(busy), status(shared_box)) == ("running", "running")
                 assert idle.read("/dev/shm/mark") == b"kept"
-        wait_until(lambda: busy.status() == "hibernated")
+        wait_until(lambda: status(busy) == "hibernated")
 
 
 def test_metrics_count_and_name_nothing(api, shared_box):
