@@ -8,6 +8,18 @@ from api import Api, events, refusal
 from harness import wait_until
 
 RECIPE = "from = base\nmemory = 256M\nenv = BUILT=yes\n"
+# Takes a template's lock, marks it as a live build does, and prints the holder's process id.
+HOLD = """
+import fcntl, os, sys, time
+lock = open(sys.argv[1], "a+")
+fcntl.flock(lock, fcntl.LOCK_EX)
+fcntl.fcntl(lock, fcntl.F_OFD_SETLK, bytes(32))
+if holder := os.fork():
+    print(holder)
+else:
+    os.closerange(0, 3)
+    time.sleep(600)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +37,7 @@ def bake_held_up(service, name):
     """For the length of the block the template has no bake, and nobody can make one."""
     store = f"{service.host_env['DAYFLY_HOME']}/templates"
     bake = f"{store}/{name}/bake"
-    hold = 'exec 9>"$0"; flock 9; sleep 600 >/dev/null 2>&1 & echo $!'
-    holder = service.run("sh", "-c", hold, f"{store}/.{name}.lock").stdout.strip()
+    holder = service.run("/usr/bin/python3", "-Sc", HOLD, f"{store}/.{name}.lock").stdout.strip()
     service.run("mv", bake, f"{bake}.aside")
     try:
         yield
