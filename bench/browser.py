@@ -99,7 +99,7 @@ def measure(setting: Setting) -> list[Measurement]:
         creates = [time_create(dayfly, setting.scratch) for _ in [0, *turns]][1:]
         forks, shots = zip(*[time_fork(dayfly) for _ in [0, *turns]][1:], strict=True)
         colds = [time_cold_start(dayfly, SHELL) for _ in turns]
-        wholes = [time_cold_start(dayfly, WHOLE) for _ in [0, *turns]][1:]
+        wholes = [time_cold_start(dayfly, WHOLE) for _ in range(2)][1:]
 
     target = percentile(colds, 50) / SPEED_UP_TARGET
     return [

@@ -75,7 +75,9 @@ class View:
         self._url = chromium.urls.get(tab.target, "")
         tab.resize(WIDTH, HEIGHT)
         tab.call("Emulation.setFocusEmulationEnabled", enabled=True)
-        tab.call("Page.startScreencast", format="jpeg", quality=JPEG_QUALITY)
+        # A page may come to rest while nobody waits, and that picture must not be dropped.
+        pace = {"maxFramesInFlight": 1, "sendLastFrame": True}
+        tab.call("Page.startScreencast", format="jpeg", quality=JPEG_QUALITY, **pace)
         return tab
 
     def _leave(self) -> None:
