@@ -85,19 +85,19 @@ static const struct {
     {SANDBOX "/ports", "list of ports; every port has a preview URL"},
 };
 
-/* Returns the rest of `path`, or NULL. */
-static const char *match(const char *pattern, const char *path, char part[PART_MAX])
+/* Returns the character of `path` that follows the pattern, or -1. */
+static int match(const char *pattern, const char *path, char part[PART_MAX])
 {
     for (; *pattern; pattern++) {
         size_t length = *pattern == '*' ? strcspn(path, "/") : *pattern == *path;
 
         if (length == 0)
-            return NULL;
+            return -1;
         if (*pattern == '*')
             text_format(part, PART_MAX, "%.*s", (int)length, path);
         path += length;
     }
-    return path;
+    return (unsigned char)*path;
 }
 
 static int refuse_path(const struct exchange *exchange, struct error *err)
@@ -105,9 +105,9 @@ static int refuse_path(const struct exchange *exchange, struct error *err)
     char part[PART_MAX];
 
     for (size_t i = 0; i < ARRAY_LEN(left_out); i++) {
-        const char *rest = match(left_out[i].path, exchange->path, part);
+        int next = match(left_out[i].path, exchange->path, part);
 
-        if (rest && (!rest[0] || rest[0] == '/'))
+        if (next == '\0' || next == '/')
             return error_set(err, FAULT_UNSUPPORTED, "this is not supported: Dayfly has no %s",
                              left_out[i].feature);
     }
@@ -121,11 +121,11 @@ static const struct route *find_route(struct exchange *exchange, char part[PART_
 
     allowed[0] = '\0';
     for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
-        const char *rest = match(route->path, exchange->path, part);
+        bool fits = match(route->path, exchange->path, part) == '\0';
 
-        if (rest && !rest[0] && strcmp(route->method, exchange->method) == 0)
+        if (fits && strcmp(route->method, exchange->method) == 0)
             return route;
-        if (rest && !rest[0])
+        if (fits)
             text_append(allowed, sizeof allowed, "%s%s",
                         allowed[0] ? ", " : "Allow: ", route->method);
     }
