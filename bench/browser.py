@@ -14,7 +14,7 @@ from setting import Setting
 from timing import Dayfly, rest
 
 SPEED_UP_TARGET = 5
-# A cold start takes a minute or more in the rig, and the counted clock hardly varies.
+# A cold start takes about a minute in the rig, and the counted clock hardly varies.
 RUNS_MAX = 3
 # A browser is still busy for a moment after it has answered.
 SETTLE_SECONDS = 1
@@ -45,12 +45,10 @@ with socket.create_server(("", 80)) as listener:
         threading.Thread(target=answer, args=[listener.accept()[0]]).start()
 """
 
-# The running browser's own program, which is in the guest's page cache, and Debian's whole browser.
-SHELL = "/usr/lib/chromium/chromium-headless-shell"
-WHOLE = "/usr/lib/chromium/chromium --headless --no-first-run"
-# Both have their sandbox, and the flags that make the running one fast.
-FLAGS = (
-    "--window-size=1280,800 --hide-scrollbars --disable-background-networking"
+# The running browser's own program, with its sandbox and the flags that make that one fast.
+COLD = (
+    "/usr/lib/chromium/chromium-headless-shell"
+    " --window-size=1280,800 --hide-scrollbars --disable-background-networking"
     " --disable-component-update --disable-gpu-compositing --disable-features="
     "SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding"
 )
@@ -67,9 +65,9 @@ def browser(dayfly: Dayfly) -> Iterator[str]:
         dayfly("kill", sandbox)
 
 
-def time_cold_start(dayfly: Dayfly, program: str) -> float:
+def time_cold_start(dayfly: Dayfly) -> float:
     """Until the file is written, by the guest's clock: Chromium's exit does not count."""
-    command = f"{program} {FLAGS} --screenshot={PNG} {URL}"
+    command = f"{COLD} --screenshot={PNG} {URL}"
     script = f"date +%s.%N; {command} 2>/dev/null; test -s {PNG} && date -r {PNG} +%s.%N"
     with browser(dayfly) as sandbox:
         start, end = dayfly("exec", "--user", "browser", sandbox, "--", "sh", "-c", script).stdout
@@ -98,13 +96,11 @@ def measure(setting: Setting) -> list[Measurement]:
         # The first of each brings what it reads into the host's memory, and may bake.
         creates = [time_create(dayfly, setting.scratch) for _ in [0, *turns]][1:]
         forks, shots = zip(*[time_fork(dayfly) for _ in [0, *turns]][1:], strict=True)
-        colds = [time_cold_start(dayfly, SHELL) for _ in turns]
-        wholes = [time_cold_start(dayfly, WHOLE) for _ in range(2)][1:]
+        colds = [time_cold_start(dayfly) for _ in turns]
 
     target = percentile(colds, 50) / SPEED_UP_TARGET
     return [
-        Measurement("cold start of Chromium's headless shell, to a screenshot", clock, colds),
-        Measurement("the same for the whole Chromium", clock, wholes),
+        Measurement("cold start of Chromium, to a screenshot", clock, colds),
         Measurement("create to first screenshot", clock, creates, target),
         Measurement(
             "fork to first screenshot",
