@@ -50,13 +50,15 @@ class View:
             for method, params in calls:
                 # Input may close its own page, or come while one page gives way to the next.
                 with suppress(BrowserError, TimeoutError):
-                    async with asyncio.timeout(INPUT_PATIENCE_SECONDS):
-                        tab = await self._follow()
-                        await (
-                            travel(tab, **params)
-                            if method == TRAVEL
-                            else tab.call(method, **params)
-                        )
+                    tab = await self._follow()
+                    # Only the wait for an answer is bounded, so a slow guest loses no event.
+                    sent = (
+                        await travel(tab, **params)
+                        if method == TRAVEL
+                        else tab.call(method, **params)
+                    )
+                    if sent:
+                        await asyncio.wait_for(sent, INPUT_PATIENCE_SECONDS)
 
     async def _follow(self) -> Tab:
         if self._idle:
@@ -109,7 +111,8 @@ class View:
         self._changed = asyncio.Event()
 
 
-async def travel(tab: Tab, by: int) -> None:
+async def travel(tab: Tab, by: int) -> asyncio.Future[Json] | None:
     history = await tab.call("Page.getNavigationHistory")
     if 0 <= (index := history["currentIndex"] + by) < len(history["entries"]):
-        await tab.call("Page.navigateToHistoryEntry", entryId=history["entries"][index]["id"])
+        return tab.call("Page.navigateToHistoryEntry", entryId=history["entries"][index]["id"])
+    return None
