@@ -1,6 +1,7 @@
 #include "base/filter_compiler.h"
 
 #include <err.h>
+#include <errno.h>
 #include <linux/filter.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -15,9 +16,9 @@ static void allow(scmp_filter_ctx filter, const struct call_list *list)
 {
     for (const struct call *call = list->calls; call < list->calls + list->count; call++) {
         struct scmp_arg_cmp test = {call->argument, SCMP_CMP_MASKED_EQ, call->mask, call->value};
+        uint32_t action = call->absent ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW;
 
-        check(seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, call->number, call->mask != 0,
-                                           &test),
+        check(seccomp_rule_add_exact_array(filter, action, call->number, call->mask != 0, &test),
               "adding a rule");
     }
 }

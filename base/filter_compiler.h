@@ -3,6 +3,7 @@
 #pragma once
 
 #include <seccomp.h>
+#include <stdbool.h>
 
 #include "base/macros.h"
 
@@ -12,12 +13,14 @@ struct call {
     int number;
     unsigned argument;
     uint32_t mask, value;
+    bool absent; /* it fails as on a kernel that lacks it */
 };
 
 /* clang-format off */
 #define ANY(name) {SCMP_SYS(name)}
 #define WITH(name, argument, value) {SCMP_SYS(name), argument, UINT32_MAX, (uint32_t)(value)}
 #define WITHOUT(name, argument, bits) {SCMP_SYS(name), argument, bits, 0}
+#define ABSENT(name) {SCMP_SYS(name), .absent = true}
 /* clang-format on */
 
 struct call_list {

@@ -62,9 +62,7 @@ def test_a_restart_loses_no_sandbox(service, api, shared_box):
 
 def test_only_an_idle_persistent_sandbox_hibernates_and_a_call_wakes_it(service, api, shared_box):
     def status(box):
-        """From the list, since a call about the sandbox itself would count as use."""
-        listed = api.ok("GET", "/v1/sandboxes")["items"]
-        return next(one["status"] for one in listed if one["id"] == box.id)
+        return api.ok("GET", box.path)["status"]
 
     with service.restarted("--idle", 2), api.create(persistent=True) as busy:
         with api.stream(

@@ -13,7 +13,8 @@
 #include "sandbox/service/broker/shared.h"
 #include "sandbox/service/link.h"
 
-#define SEIZED_RETRY_US 10000
+#define RETRY_US 10000
+#define ROOM_PATIENCE_MS 5000
 
 struct entry {
     struct sandbox_id id;
@@ -27,7 +28,8 @@ struct slot {
     struct owner owner;
     struct sandbox_id id;
     unsigned reserved;
-    bool tunnel, seized, takes_snapshot;
+    enum use use;
+    bool seized, takes_snapshot, frees_room;
 };
 
 static struct {
@@ -67,9 +69,9 @@ static struct entry *find(const char *id)
     return NULL;
 }
 
-static void touch(const char *id)
+static void touch(const struct slot *slot)
 {
-    struct entry *entry = id[0] ? find(id) : NULL;
+    struct entry *entry = slot->id.text[0] && slot->use != USE_GLANCE ? find(slot->id.text) : NULL;
 
     if (entry)
         entry->last_used = clock_now();
@@ -102,7 +104,7 @@ void ledger_end_worker(pid_t pid)
     EACH_SLOT(slot)
     {
         if (slot->pid == pid) {
-            touch(slot->id.text);
+            touch(slot);
             *slot = (struct slot){0};
         }
     }
@@ -127,7 +129,7 @@ int ledger_begin_call(const struct key *key, struct error *err)
 }
 
 /* Returns 1 if it must wait. */
-static int try_to_use(const char *id, bool for_tunnel, struct error *err)
+static int try_to_use(const char *id, enum use use, struct error *err)
 {
     LOCKED(&ledger->lock);
     unsigned tunnels = 0, of_sandbox = 0;
@@ -136,24 +138,24 @@ static int try_to_use(const char *id, bool for_tunnel, struct error *err)
     {
         if (slot->seized && same(slot->id.text, id))
             return 1;
-        tunnels += slot->tunnel;
-        of_sandbox += slot->tunnel && same(slot->id.text, id);
+        tunnels += slot->use == USE_TUNNEL;
+        of_sandbox += slot->use == USE_TUNNEL && same(slot->id.text, id);
     }
-    if (for_tunnel && of_sandbox >= SANDBOX_TUNNELS_MAX)
+    if (use == USE_TUNNEL && of_sandbox >= SANDBOX_TUNNELS_MAX)
         return error_set(err, FAULT_QUOTA, "the sandbox has %u connections", of_sandbox);
-    if (for_tunnel && tunnels >= LEDGER_SLOTS / 2)
+    if (use == USE_TUNNEL && tunnels >= LEDGER_SLOTS / 2)
         return error_set(err, FAULT_HOST_FULL, "the host has too many connections to sandboxes");
     text_copy(own->id.text, sizeof own->id.text, id);
-    own->tunnel = for_tunnel;
+    own->use = use;
     return 0;
 }
 
-int ledger_use(const char *id, bool for_tunnel, struct error *err)
+int ledger_use(const char *id, enum use use, struct error *err)
 {
     int result;
 
-    while ((result = try_to_use(id, for_tunnel, err)) > 0)
-        usleep(SEIZED_RETRY_US);
+    while ((result = try_to_use(id, use, err)) > 0)
+        usleep(RETRY_US);
     return result;
 }
 
@@ -178,7 +180,7 @@ void ledger_release(void)
 {
     LOCKED(&ledger->lock);
 
-    touch(own->id.text);
+    touch(own);
     if (own->seized)
         own->id = (struct sandbox_id){0};
     own->seized = own->takes_snapshot = false;
@@ -225,12 +227,31 @@ static int try_to_reserve(const struct key *key, unsigned count, struct error *e
     return 0;
 }
 
+void ledger_promise_room(void)
+{
+    LOCKED(&ledger->lock);
+
+    own->frees_room = true;
+}
+
+static bool room_is_promised(void)
+{
+    LOCKED(&ledger->lock);
+    bool promised = false;
+
+    EACH_SLOT(slot)
+    promised |= slot->frees_room;
+    return promised;
+}
+
 /* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
 int ledger_reserve(const struct key *key, unsigned count, struct error *err)
 {
     TRY(check_memory(err));
     if (try_to_reserve(key, count, err) == 0)
         return 0;
+    for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
+        usleep(RETRY_US);
     TRY(ledger_refresh(err));
     return try_to_reserve(key, count, err);
 }
@@ -348,6 +369,6 @@ struct ledger_totals ledger_totals(void)
     EACH_ENTRY(entry)
     ++*(entry->awake ? &totals.awake : &totals.hibernated);
     EACH_SLOT(slot)
-    totals.calls += slot->owner.id[0] || slot->tunnel;
+    totals.calls += slot->owner.id[0] || slot->use == USE_TUNNEL;
     return totals;
 }

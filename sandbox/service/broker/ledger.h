@@ -31,15 +31,23 @@ void ledger_end_worker(pid_t pid);
 void ledger_enter(int slot);
 int ledger_begin_call(const struct key *key, struct error *err);
 
+enum use {
+    USE_CALL,
+    USE_TUNNEL,
+    USE_GLANCE, /* which does not start its idle time anew */
+};
+
 /* Keeps the sandbox from counting as idle for as long as this worker lives. If it is being
  * hibernated for that reason, this waits. */
-int ledger_use(const char *id, bool for_tunnel, struct error *err);
+int ledger_use(const char *id, enum use use, struct error *err);
 /* True, and nobody can use it until ledger_release, if it has been idle since before that time. */
 bool ledger_seize_idle(const char *id, int64_t since);
 void ledger_release(void);
 
 /* Makes room for new sandboxes of a key, until ledger_release; or with no key, for a wake. */
 int ledger_reserve(const struct key *key, unsigned count, struct error *err);
+/* Says that this worker is about to free room, for which a reservation should wait. */
+void ledger_promise_room(void);
 /* Returns how many snapshots of this key are being taken, with ours. */
 unsigned ledger_reserve_snapshot(void);
 

@@ -44,8 +44,7 @@ int call_exec(struct call *call)
     return execute(call, command.options);
 }
 
-/* The sandbox is attached, and so ends with this worker at the latest. A client that has its answer
- * must find it gone, or its next run could pass the quota. */
+/* The sandbox is attached, and so ends with this worker at the latest. */
 int call_run(struct call *call)
 {
     static const struct field fields[] = {
@@ -60,10 +59,7 @@ int call_run(struct call *call)
         return error_set(api_error(), EINVAL,
                          "a run ends with its command, so that cannot be detached");
     TRY(call_launch(call, parts[0], DAYFLY_CREATE_ATTACHED));
-    TRY(execute(call, command.options));
-    if (dayfly_kill(call->sandbox) == 0)
-        ledger_forget(call->id.text);
-    return 0;
+    return execute(call, command.options);
 }
 
 int call_doctor(struct call *call)

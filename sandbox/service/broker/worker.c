@@ -18,6 +18,8 @@ enum {
     TUNNEL = IN_GUEST | 1 << 4, /* the id is the credential */
     BY_TOKEN = TUNNEL | 1 << 5,
     KEYLESS = 1 << 6,
+    GLANCE = ON_SANDBOX | 1 << 7,
+    DISPOSES = 1 << 8, /* of its sandbox, once it has answered */
 };
 
 static int call_me(struct call *call)
@@ -47,10 +49,10 @@ static const struct operation {
     {"metrics", call_metrics},
     {"me", call_me},
     {"doctor", call_doctor, ADMIN},
-    {"run", call_run},
+    {"run", call_run, DISPOSES},
     {"create", call_create},
     {"list", call_list},
-    {"inspect", call_inspect, ON_SANDBOX},
+    {"inspect", call_inspect, GLANCE},
     {"kill", call_kill, ON_SANDBOX},
     {"set_lifecycle", call_set_lifecycle, WAKES},
     {"pause", call_pause, WAKES},
@@ -242,7 +244,11 @@ static int find_sandbox(struct call *call, const char *shown, struct error *err)
     if (has(TUNNEL) ? keys_find(owner.id, &call->key, err) == 0
                     : strcmp(owner.id, call->key.id) == 0) {
         call->id = id;
-        TRY(ledger_use(id.text, has(TUNNEL), err));
+        TRY(ledger_use(id.text,
+                       has(TUNNEL)   ? USE_TUNNEL
+                       : has(GLANCE) ? USE_GLANCE
+                                     : USE_CALL,
+                       err));
         if ((call->sandbox = dayfly_open(id.text)) || err->code != ENOENT)
             return call->sandbox ? 0 : -1;
         ledger_forget(id.text);
@@ -289,7 +295,10 @@ void worker_serve(int fd)
 
     bool failed =
         perform(&call, link_receive_json(&call.link, LINK_CALL, LINK_CALL_MAX, err), err) < 0;
+    bool disposes = has(DISPOSES) && call.sandbox;
     ledger_release();
+    if (disposes)
+        ledger_promise_room();
     if (failed && err->code < FAULT_INVALID) {
         if (err->code != EINVAL)
             err->hint[0] = '\0'; /* it would speak of the command line */
@@ -298,6 +307,9 @@ void worker_serve(int fd)
     finish(failed ? err->code : 0);
     link_send_json(&call.link, failed ? LINK_FAULT : LINK_END,
                    failed ? fault_describe(err) : call.result, err);
+
+    if (disposes && dayfly_kill(call.sandbox) == 0)
+        ledger_forget(call.id.text);
 
     /* The sandbox is in use for as long as the front keeps a tunnel. */
     if (!failed && has(TUNNEL))

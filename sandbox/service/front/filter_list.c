@@ -1,4 +1,5 @@
 /* Any system call that this list lacks kills the front, which the broker then starts again. */
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -10,8 +11,9 @@ static const struct call front[] = {
     ANY(accept4), WITH(socketpair, 0, AF_UNIX), ANY(shutdown), ANY(close), ANY(poll), ANY(read),
     ANY(write), ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg),
 
-    /* Threads, and memory of which none is ever code. */
-    ANY(clone3), ANY(exit), ANY(futex), ANY(rseq), ANY(set_robust_list), ANY(rt_sigprocmask),
+    /* Threads, and memory of which none is ever code. A filter cannot see the flags of clone3. */
+    ABSENT(clone3), {SCMP_SYS(clone), 0, CLONE_THREAD | CLONE_NEWUSER, CLONE_THREAD},
+    ANY(exit), ANY(futex), ANY(rseq), ANY(set_robust_list), ANY(rt_sigprocmask),
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), WITHOUT(mprotect, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
     ANY(madvise),
 
