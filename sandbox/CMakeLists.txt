@@ -4,8 +4,8 @@ add_library(sandbox STATIC
   inspect.c launch.c message.c nameless.c registry.c sandbox.c wishes.c
   snapshot/fork.c snapshot/hibernation.c snapshot/named.c snapshot/snapshot.c snapshot/stored.c
   template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
-  template/prepare.c template/provision.c template/recipe.c template/stamp.c template/store.c
-  template/templates.c)
+  template/prepare.c template/provision.c template/recipe.c template/rehearsal.c template/stamp.c
+  template/store.c template/templates.c)
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(sandbox PUBLIC protocol policy jailer snapshot)
 

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-/* So that libdayfly asks its users for no further library. */
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/file.h"

@@ -91,6 +91,15 @@ bool layer_index_is_sound(const struct layer_index *index)
     return true;
 }
 
+uint64_t layer_index_data_pages(const struct layer_index *index)
+{
+    uint64_t pages = 0;
+
+    for (size_t i = 0; i < index->count; i++)
+        pages += index->runs[i].kind == RUN_DATA ? index->runs[i].count : 0;
+    return pages;
+}
+
 int layer_read_index(int fd, struct layer_index *index, struct error *err)
 {
     struct footer footer;

@@ -35,6 +35,8 @@ void layer_index_free(struct layer_index *index);
 /* True if the runs are in order, apart, and inside the image. */
 bool layer_index_is_sound(const struct layer_index *index);
 
+uint64_t layer_index_data_pages(const struct layer_index *index);
+
 /* Reads and checks the index. A file that is no sound layer fails with EBADMSG. */
 int layer_read_index(int fd, struct layer_index *index, struct error *err);
 

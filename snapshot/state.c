@@ -119,6 +119,17 @@ void state_reader_free(struct state_reader *reader)
     blob_free(&reader->file);
 }
 
+void state_put_rest(struct state_writer *writer, const struct state_reader *reader)
+{
+    size_t size = reader->file.size - reader->position;
+
+    writer->failed = !(writer->data = malloc(MAX(size, 1)));
+    if (writer->data) {
+        memcpy(writer->data, reader->file.data + reader->position, size);
+        writer->size = writer->capacity = size;
+    }
+}
+
 bool state_next_is(const struct state_reader *reader, const char *tag)
 {
     return reader->file.size - reader->position >= sizeof(struct record_header) &&

@@ -31,6 +31,9 @@ struct state_reader {
 int state_read(struct state_reader *reader, int fd, struct error *err);
 void state_reader_free(struct state_reader *reader);
 
+/* Adds the records that `reader` has not yet handed out to an empty writer. */
+void state_put_rest(struct state_writer *writer, const struct state_reader *reader);
+
 bool state_next_is(const struct state_reader *reader, const char *tag);
 
 /* The next record must have this tag, and exactly this size. */

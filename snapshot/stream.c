@@ -100,15 +100,6 @@ static int take_pages(const struct source *source, int layer, const struct layer
     return 0;
 }
 
-static uint64_t data_size(const struct layer_index *index)
-{
-    uint64_t pages = 0;
-
-    for (size_t i = 0; i < index->count; i++)
-        pages += index->runs[i].kind == RUN_DATA ? index->runs[i].count : 0;
-    return pages * PAGE_BYTES;
-}
-
 /* The index goes in first: a file that has its full length is not grown by each write. */
 int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t patience_ms,
                    struct error *err)
@@ -120,7 +111,8 @@ int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t pat
         return error_errno(err, "cannot read the layer's stream");
     TRY(take_index(&source, &index, err));
 
-    int layer = data_size(&index) < landing.small_below ? landing.small : landing.file;
+    int layer = layer_index_data_pages(&index) * PAGE_BYTES < landing.small_below ? landing.small
+                                                                                  : landing.file;
     TRY(layer_write_index(layer, &index, err));
     for (size_t i = 0; i < index.count; i++) {
         if (index.runs[i].kind == RUN_DATA)

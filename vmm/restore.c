@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "vmm/paths.h"
+#include "vmm/prefault.h"
 #include "vmm/snapshot.h"
 #include "vmm/stacks.h"
 #include "vmm/x86/cpu_state.h"
@@ -101,6 +102,7 @@ static int restore(struct machine *machine, const struct restore_options *option
 {
     AUTO(state_reader_free) struct state_reader reader = {0};
     AUTO(stack_close) struct stack memory = {0};
+    struct working_set working_set;
 
     TRY(read_state(&reader, options->state_path, err));
     TRY(restore_config(&machine->config, &reader, options, err));
@@ -116,7 +118,9 @@ static int restore(struct machine *machine, const struct restore_options *option
     TRY(serial_restore(&machine->serial, &reader, err));
     TRY(keyboard_restore(&machine->keyboard, &reader, err));
     TRY(devices_restore(&machine->devices, &reader, err));
+    TRY(working_set_get(&reader, machine->memory.size, &working_set, err));
     TRY(state_expect_end(&reader, err));
+    prefault(machine, &working_set);
     TRY(machine_renew_generation(machine, err));
     return vm_pulse(&machine->vm, IRQ_GENERATION, err);
 }

@@ -1,3 +1,5 @@
+#include "sandbox/snapshot/fork.h"
+
 #include <errno.h>
 #include <sched.h>
 
@@ -19,8 +21,7 @@ static size_t head_start(void)
     return MIN(HEAD_START_MAX, (size_t)CPU_COUNT(&allowed));
 }
 
-/* Returns for how many nanoseconds the parent was paused. */
-static int64_t freeze(dayfly_sandbox *parent, struct snapshot *snapshot, struct error *err)
+int64_t fork_freeze(dayfly_sandbox *parent, struct snapshot *snapshot, struct error *err)
 {
     AUTO(fd_list_close) struct fd_list files = {0};
     AUTO_JSON *answer =
@@ -73,7 +74,7 @@ static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *o
     TRY(api_check_flags(options->flags, LAUNCH_FLAGS, err));
     TRY(wishes_read(&wishes, options->labels, options->egress, err));
 
-    int64_t paused_for = freeze(parent, &from, err);
+    int64_t paused_for = fork_freeze(parent, &from, err);
     TRY(paused_for);
     TRY(wishes_apply(&wishes, &from, err));
     if (start_children(&from, options, children, count, err) < 0) {

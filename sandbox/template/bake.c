@@ -12,6 +12,7 @@
 #include "sandbox/nameless.h"
 #include "sandbox/template/initrd.h"
 #include "sandbox/template/provision.h"
+#include "sandbox/template/rehearsal.h"
 #include "sandbox/template/stamp.h"
 #include "sandbox/wishes.h"
 
@@ -106,6 +107,27 @@ static int boot_and_save(const struct template *template, const struct fd_list *
     return answer ? 0 : -1;
 }
 
+/* Leaves a new state in `files`, and only readers of the rest. */
+static int rehearse(const struct template *template, struct fd_list *files, struct error *err)
+{
+    AUTO(snapshot_close) struct snapshot described = SNAPSHOT_INIT;
+
+    TRY(describe_baker(&described, err));
+
+    for (size_t i = 0; i < FILE_COUNT; i++) {
+        AUTO_CLOSE int writer = files->fds[i];
+
+        TRY(files->fds[i] = file_reopen(writer, err));
+        TRY(nameless_await_frozen(files->fds[i], file_names[i], deadline_in_ms(WRITERS_PATIENCE_MS),
+                                  err));
+    }
+
+    struct snapshot from = bake_lend(template, files, &described);
+    AUTO_CLOSE int plain = files->fds[STATE];
+    TRY(files->fds[STATE] = nameless_make(template->folder, err));
+    return rehearsal_run(&from, files->fds[STATE], err);
+}
+
 static int publish(const struct template *template, struct fd_list *files,
                    const struct stamp *stamp, struct error *err)
 {
@@ -128,6 +150,7 @@ static int bake(const struct template *template, const struct progress *progress
     while (files.count < FILE_COUNT)
         TRY(files.fds[files.count++] = nameless_make(template->folder, err));
     TRY(boot_and_save(template, &files, progress, err));
+    TRY(rehearse(template, &files, err));
     return publish(template, &files, &stamp, err);
 }
 

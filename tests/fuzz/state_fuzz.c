@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "snapshot/working_set.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/vsock_guest.h"
 #include "virtio/balloon.h"
@@ -69,6 +70,9 @@ void fuzz_start(void)
         device_save(guest.device, &writer);
     }
 
+    struct layer_index pages = {MEMORY, &(struct layer_run){1, 2, RUN_DATA}, 1};
+    working_set_put(&writer, &(struct working_set){true, pages, pages});
+
     AUTO_CLOSE int fd = state_holding(&writer);
     MUST(file_read_fd(fd, STATE_SIZE_MAX, &file, &err) == 0);
     fuzz_seed(file.data, file.size);
@@ -125,6 +129,7 @@ static int restore(int fd, struct error *err)
     TRY(restore_serial(&reader, err));
     for (size_t i = 0; i < ARRAY_LEN(plugs); i++)
         TRY(restore_device(plugs[i], &reader, err));
+    TRY(working_set_get(&reader, MEMORY, &(struct working_set){0}, err));
     return state_expect_end(&reader, err);
 }
 

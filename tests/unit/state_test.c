@@ -1,6 +1,7 @@
 #include "snapshot/state.h"
 
 #include "base/io.h"
+#include "snapshot/working_set.h"
 #include "tests/unit/test.h"
 
 #define VERSION_OFFSET 8
@@ -40,6 +41,27 @@ TEST(records_come_back_in_order_and_aligned)
     ck_assert(count == 3 && (uintptr_t)items % 8 == 0 && ((const uint64_t *)items)[2] == 3);
     assert_ok(state_expect_end(&reader, &err));
     assert_fails(state_get(&reader, "MORE", text, 1, &err), EBADMSG, "MORE record is missing");
+}
+
+static int carry_working_set(struct layer_run run, uint64_t pages, struct working_set *set)
+{
+    AUTO(state_writer_free) struct state_writer writer = {0};
+
+    working_set_put(&writer, &(struct working_set){.written = {0, &run, 1}});
+    assert_ok(read_file(state_holding(&writer)));
+    return working_set_get(&reader, pages * PAGE_BYTES, set, &err);
+}
+
+TEST(a_working_set_must_be_small_and_inside_the_memory)
+{
+    struct layer_run largest = {1, WORKING_SET_PAGES_MAX, RUN_DATA};
+    struct working_set set;
+
+    assert_ok(carry_working_set(largest, largest.count + 1, &set));
+    ck_assert(set.touched.count == 0 && set.written.runs[0].first == 1 && !set.rehearsing);
+    assert_fails(carry_working_set(largest, largest.count, &set), EBADMSG, "bad runs");
+    largest.count++;
+    assert_fails(carry_working_set(largest, UINT32_MAX, &set), EBADMSG, "bad runs");
 }
 
 TEST(a_record_of_another_name_or_size_is_refused)

@@ -1,0 +1,43 @@
+#include "snapshot/working_set.h"
+
+#include <errno.h>
+
+static void put_runs(struct state_writer *writer, const char *tag, const struct layer_index *index)
+{
+    if (index->count > 0)
+        state_put(writer, tag, index->runs, index->count * sizeof *index->runs);
+}
+
+void working_set_put(struct state_writer *writer, const struct working_set *set)
+{
+    if (set->rehearsing)
+        state_put(writer, "RHRS", &(uint8_t){1}, 1);
+    put_runs(writer, "TUCH", &set->touched);
+    put_runs(writer, "WRIT", &set->written);
+}
+
+static int get_runs(struct state_reader *reader, const char *tag, struct layer_index *index,
+                    struct error *err)
+{
+    const void *runs;
+
+    if (!state_next_is(reader, tag))
+        return 0;
+    TRY(state_get_array(reader, tag, sizeof *index->runs, WORKING_SET_PAGES_MAX, &runs,
+                        &index->count, err));
+    index->runs = (struct layer_run *)runs;
+    if (!layer_index_is_sound(index) || layer_index_data_pages(index) > WORKING_SET_PAGES_MAX)
+        return error_set(err, EBADMSG, "the state is corrupt: its %s record has bad runs", tag);
+    return 0;
+}
+
+int working_set_get(struct state_reader *reader, uint64_t memory_size, struct working_set *set,
+                    struct error *err)
+{
+    uint8_t rehearsing = 0;
+
+    TRY(state_get_optional(reader, "RHRS", &rehearsing, sizeof rehearsing, err));
+    *set = (struct working_set){rehearsing, {memory_size}, {memory_size}};
+    TRY(get_runs(reader, "TUCH", &set->touched, err));
+    return get_runs(reader, "WRIT", &set->written, err);
+}
