@@ -3,14 +3,17 @@
 import asyncio
 import os
 import pwd
+import re
 import socket
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from cdp import BROWSER, BrowserError, Connection, Json, Listener
 
 USER = "browser"
+DOWNLOADS = f"/home/{USER}/Downloads"
 CDP_PORT = 9222
 WIDTH, HEIGHT = 1280, 800
 BLANK = "about:blank"
@@ -40,6 +43,11 @@ def check_url(url: str) -> str:
     except ValueError:
         pass
     raise BrowserError(f"the URL must start with http:// or https://, or be {BLANK}")
+
+
+def has_cdp_client() -> bool:
+    established = rf":{CDP_PORT:04X} \w+:\w+ 01 "
+    return bool(re.search(established, Path("/proc/net/tcp").read_text()))
 
 
 class Tab:
@@ -94,11 +102,18 @@ class Chromium:
                 extra_groups=[],
             )
         made = cls(process, await Connection.open(ours))
-        call = made.connection.call
-        await call("Target.setDiscoverTargets", discover=True, filter=[{"type": "page"}])
-        downloads = f"{account.pw_dir}/Downloads"
-        await call("Browser.setDownloadBehavior", behavior="allow", downloadPath=downloads)
+        await made.connection.call(
+            "Target.setDiscoverTargets", discover=True, filter=[{"type": "page"}]
+        )
+        made.allow_downloads()
         return made
+
+    def allow_downloads(self) -> None:
+        """A client may name a folder of its own, and when it leaves, Chromium refuses them all."""
+        if not has_cdp_client():
+            self.connection.call(
+                "Browser.setDownloadBehavior", behavior="allow", downloadPath=DOWNLOADS
+            )
 
     @property
     def front(self) -> str | None:

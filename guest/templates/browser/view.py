@@ -47,6 +47,8 @@ class View:
 
     async def apply(self, calls: list[Call]) -> None:
         async with self._typing:
+            if any(params.get("type") != "mouseMoved" for _, params in calls):
+                self._supervisor.current.allow_downloads()
             for method, params in calls:
                 # Input may close its own page, or come while one page gives way to the next.
                 with suppress(BrowserError, TimeoutError):
