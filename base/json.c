@@ -7,23 +7,29 @@
 #include "base/io.h"
 #include "base/text.h"
 
-/* jansson recurses once for each level, which a small thread's stack cannot afford. */
-static bool nests_too_deep(const char *text, size_t size)
+struct json_shape json_measure(const char *text, size_t size)
 {
+    struct json_shape shape = {0};
     bool quoted = false;
     int depth = 0;
 
-    for (size_t i = 0; i < size && depth <= JSON_DEPTH_MAX; i++) {
-        if (quoted && text[i] == '\\')
+    for (size_t i = 0; i < size; i++) {
+        if (quoted && text[i] == '\\') {
             i++;
-        else if (text[i] == '"')
+        } else if (text[i] == '"') {
             quoted = !quoted;
-        else if (!quoted)
-            depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
+        } else if (!quoted) {
+            bool opens = text[i] == '[' || text[i] == '{';
+
+            depth += opens - (text[i] == ']' || text[i] == '}');
+            shape.depth = MAX(shape.depth, depth);
+            shape.values += opens || text[i] == ',';
+        }
     }
-    return depth > JSON_DEPTH_MAX;
+    return shape;
 }
 
+/* jansson recurses once for each level, which a small thread's stack cannot afford. */
 static json_t *parse(const void *text, size_t size, size_t flags, struct error *err)
 {
     const char *start = text;
@@ -33,7 +39,7 @@ static json_t *parse(const void *text, size_t size, size_t flags, struct error *
         start += 3;
         size -= 3;
     }
-    if (nests_too_deep(start, size)) {
+    if (json_measure(start, size).depth > JSON_DEPTH_MAX) {
         error_record(err, EINVAL, "the JSON nests deeper than %d levels", JSON_DEPTH_MAX);
         return NULL;
     }

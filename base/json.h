@@ -8,6 +8,14 @@
 
 #define JSON_DEPTH_MAX 32
 
+/* What a text would cost to parse. It need not be sound. */
+struct json_shape {
+    int depth;
+    size_t values;
+};
+
+struct json_shape json_measure(const char *text, size_t size);
+
 #define AUTO_JSON json_auto_t
 
 /* Parses an object. Skips a byte order mark and refuses repeated keys. NULL on failure. */

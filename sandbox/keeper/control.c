@@ -173,6 +173,8 @@ static int do_inspect(struct request *request, struct error *err)
     set_number(answer, "vmm_pid", keeper->vmm.pid);
     if (keeper->expiry != NEVER)
         set_number(answer, "ttl_left_ms", MAX(keeper->expiry - clock_now(), 0) / NS_PER_MS);
+    else if (keeper->waking && keeper->spec.ttl_ms)
+        set_number(answer, "ttl_left_ms", (int64_t)keeper->spec.ttl_ms);
     return add_usage(answer, keeper, err);
 }
 

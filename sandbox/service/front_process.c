@@ -12,6 +12,18 @@
 /* Plus our pid. It follows the ranges of VMMs and gateways. */
 #define FRONT_FIRST_UID 0x70800000
 
+/* Fewer, if the limit cannot be raised. */
+static uint64_t allow_open_files(uint64_t wanted)
+{
+    struct rlimit limit = {wanted, wanted};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_max >= wanted ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_cur, wanted}) == 0)
+        return wanted;
+    return limit.rlim_max;
+}
+
 int front_start(int listener, const char *public_url, const char *preview_authority, pid_t *pid,
                 struct error *err)
 {
@@ -37,7 +49,7 @@ int front_start(int listener, const char *public_url, const char *preview_author
         FRONT_FIRST_UID + (uid_t)getpid(),
         &our_own,
         .tasks_max = 2 * FRONT_CLIENTS_MAX + 8,
-        .open_files_max = 4 * FRONT_CLIENTS_MAX + 64,
+        .open_files_max = allow_open_files(4 * FRONT_CLIENTS_MAX + 64),
         .file_size_max = RLIM_INFINITY, /* its log may be a file */
     };
     int result = jail_spawn(&jail, &front, err);

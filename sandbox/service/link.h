@@ -77,6 +77,7 @@ enum fault {
     FAULT_GUEST,
     FAULT_HOST_FULL,
     FAULT_NOT_READY,
+    FAULT_CUT_OFF, /* only for the records: the client has gone, or the front has refused it */
     FAULT_END
 };
 

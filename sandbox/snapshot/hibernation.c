@@ -37,6 +37,13 @@ json_t *hibernation_describe(const char *id, struct error *err)
     return answer;
 }
 
+bool hibernation_is_stored(const char *id)
+{
+    AUTO_CLOSE int store = home_find(HOME_HIBERNATED);
+
+    return faccessat(store, id, F_OK, 0) == 0;
+}
+
 /* Returns the descriptor that holds the lock, or -1 if the sandbox is not hibernated. */
 static int lock(int store, const char *id)
 {
@@ -77,7 +84,7 @@ int dayfly_hibernate(dayfly_sandbox *sandbox)
                                               &(struct fd_list){{store}, 1}, NULL, err);
 
     /* The ending can come in place of the answer, as when another caller was first. */
-    if (!answer && (err->code != ESRCH || faccessat(store, sandbox->id.text, F_OK, 0) < 0))
+    if (!answer && (err->code != ESRCH || !hibernation_is_stored(sandbox->id.text)))
         return error_wrap(err, "cannot hibernate the sandbox");
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
 }

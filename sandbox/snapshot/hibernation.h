@@ -10,3 +10,6 @@ json_t *hibernation_describe(const char *id, struct error *err);
 
 /* Does nothing unless it is hibernated. */
 int hibernation_discard(const char *id, struct error *err);
+
+/* True from its hibernation until a wake has finished. */
+bool hibernation_is_stored(const char *id);

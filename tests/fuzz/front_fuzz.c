@@ -117,10 +117,9 @@ void fuzz_start(void)
                    HEAD("POST /view/t/input", "Content-Length: 2\r\n") "[]");
 }
 
-static void ignore(void *context, bool now)
+static void ignore(struct exchange *exchange, bool served)
 {
-    (void)context;
-    (void)now;
+    (void)exchange, (void)served;
 }
 
 void fuzz_one(struct input input)
@@ -139,7 +138,8 @@ void fuzz_one(struct input input)
 
     struct site site = {"", "localhost", calls[1]};
     exchange.site = &site;
-    client_serve(&exchange, client[1], ignore, NULL);
+    exchange.note_served = ignore;
+    client_serve(&exchange, client[1]);
     close(calls[1]);
     close(client[1]);
     pthread_join(broker, NULL);

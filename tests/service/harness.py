@@ -33,8 +33,7 @@ def steward_command(rig_mib):
     command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/steward.py"]
     if rig_mib is None:
         return command
-    # A disk of its own keeps the service's sandboxes away from the other suites.
-    rig = ["tests/rig/main.py", "--disk", "build/service-rig.ext4", "--memory", rig_mib]
+    rig = ["tests/rig/main.py", "--memory", rig_mib]
     return [*rig, "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT), "--", *command]
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
@@ -74,7 +75,8 @@ def test_only_an_idle_persistent_sandbox_hibernates_and_a_call_wakes_it(service,
                 idle.write("/dev/shm/mark", b"kept")
                 wait_until(lambda: status(idle) == "hibernated")
                 assert (status(busy), status(shared_box)) == ("running", "running")
-                assert idle.read("/dev/shm/mark") == b"kept"
+                with ThreadPoolExecutor(4) as pool:
+                    assert {*pool.map(idle.read, ["/dev/shm/mark"] * 4)} == {b"kept"}
         wait_until(lambda: status(busy) == "hibernated")
 
 

@@ -45,6 +45,7 @@ def test_a_json_body_has_a_limit(api, shared_box):
 
     assert post(ECHO.ljust(MAX_JSON)) == 200
     assert post(ECHO.ljust(MAX_JSON + 1)) == "too_large"
+    assert post(b'{"x": [%b{}]}' % (b"{}," * 40000)) == "too_large"
     assert post(iter([ECHO.ljust(MAX_JSON), b" "])) == "too_large"
     assert exchange(head("POST /v1/run", api.key, f"Content-Length: {1 << 40}")).status == 413
 

@@ -61,7 +61,7 @@ async def get_frame(view: View, after: int) -> Response:
             frame = await view.frame_after(after)
     except TimeoutError:
         return Response(HTTPStatus.NO_CONTENT)
-    url = quote(frame.url[:URL_MAX], safe="", errors="replace")
+    url = quote(frame.url[:URL_MAX], safe=":/?#@&=+,;", errors="replace")
     headers = {"Content-Type": "image/jpeg", "X-Frame": frame.number, "X-Url": url}
     return Response(HTTPStatus.OK, frame.jpeg, headers)
 

@@ -29,6 +29,7 @@ struct slot {
     struct sandbox_id id;
     unsigned reserved;
     enum use use;
+    struct owner holder; /* whose sandbox that is */
     bool seized, takes_snapshot, frees_room;
 };
 
@@ -129,32 +130,36 @@ int ledger_begin_call(const struct key *key, struct error *err)
 }
 
 /* Returns 1 if it must wait. */
-static int try_to_use(const char *id, enum use use, struct error *err)
+static int try_to_use(const char *id, struct owner owner, enum use use, struct error *err)
 {
     LOCKED(&ledger->lock);
-    unsigned tunnels = 0, of_sandbox = 0;
+    unsigned tunnels = 0, of_sandbox = 0, of_key = 0;
 
     EACH_SLOT(slot)
     {
         if (slot->seized && same(slot->id.text, id))
             return 1;
         tunnels += slot->use == USE_TUNNEL;
+        of_key += slot->use == USE_TUNNEL && same(slot->holder.id, owner.id);
         of_sandbox += slot->use == USE_TUNNEL && same(slot->id.text, id);
     }
     if (use == USE_TUNNEL && of_sandbox >= SANDBOX_TUNNELS_MAX)
         return error_set(err, FAULT_QUOTA, "the sandbox has %u connections", of_sandbox);
+    if (use == USE_TUNNEL && of_key >= LEDGER_SLOTS / 4)
+        return error_set(err, FAULT_QUOTA, "its key's sandboxes have %u connections", of_key);
     if (use == USE_TUNNEL && tunnels >= LEDGER_SLOTS / 2)
         return error_set(err, FAULT_HOST_FULL, "the host has too many connections to sandboxes");
     text_copy(own->id.text, sizeof own->id.text, id);
     own->use = use;
+    own->holder = owner;
     return 0;
 }
 
-int ledger_use(const char *id, enum use use, struct error *err)
+int ledger_use(const char *id, struct owner owner, enum use use, struct error *err)
 {
     int result;
 
-    while ((result = try_to_use(id, use, err)) > 0)
+    while ((result = try_to_use(id, owner, use, err)) > 0)
         usleep(RETRY_US);
     return result;
 }

@@ -10,7 +10,8 @@
 #define OWNER_LABEL LABEL_PREFIX "owner"
 
 #define LEDGER_SANDBOXES_MAX 16384
-/* Calls at once. No key has more than a quarter, and tunnels no more than a half. */
+/* Calls at once. No key has more than a quarter, and besides them a quarter for its
+ * tunnels. All tunnels have no more than a half. */
 #define LEDGER_SLOTS 1024
 #define SANDBOX_TUNNELS_MAX 128
 
@@ -39,7 +40,7 @@ enum use {
 
 /* Keeps the sandbox from counting as idle for as long as this worker lives. If it is being
  * hibernated for that reason, this waits. */
-int ledger_use(const char *id, enum use use, struct error *err);
+int ledger_use(const char *id, struct owner owner, enum use use, struct error *err);
 /* True, and nobody can use it until ledger_release, if it has been idle since before that time. */
 bool ledger_seize_idle(const char *id, int64_t since);
 void ledger_release(void);

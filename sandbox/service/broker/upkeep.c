@@ -29,6 +29,9 @@ static int tighten(void *sandbox, const struct dayfly_egress_info *info)
 static int enforce(void *context, const struct dayfly_info *info)
 {
     (void)context;
+    if (strcmp(info->state, "unresponsive") == 0)
+        log_warning("sandbox %.13s does not answer, so the egress ceiling is not applied to it",
+                    info->id);
     if (!ledger_owner_of(info).id[0] || strcmp(info->state, "hibernated") == 0)
         return 0;
 

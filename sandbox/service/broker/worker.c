@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/service/broker/call.h"
+#include "sandbox/snapshot/hibernation.h"
 
 enum {
     ON_SANDBOX = 1 << 0,
@@ -124,7 +125,7 @@ static int fault_for(int code)
         {EPROTO, FAULT_GUEST},
         {ECONNRESET, FAULT_GUEST},
         {ECONNREFUSED, FAULT_GUEST},
-        {ECANCELED, FAULT_TOO_SLOW},
+        {ECANCELED, FAULT_CUT_OFF},
         {EACCES, FAULT_FORBIDDEN, FAULT_CONFLICT},
         {ENOSPC, FAULT_HOST_FULL, FAULT_CONFLICT},
         {ENOMEM, FAULT_HOST_FULL, FAULT_CONFLICT},
@@ -156,7 +157,7 @@ static void finish(int fault)
 static void *await_hangup(void *context)
 {
     io_wait(((struct call *)context)->link.fd, POLLRDHUP, NEVER);
-    finish(FAULT_TOO_SLOW);
+    finish(FAULT_CUT_OFF);
     _exit(EXIT_SUCCESS);
 }
 
@@ -181,11 +182,13 @@ int call_send_item(struct call *call, json_t *item)
     return item ? link_send_json(&call->link, LINK_ITEM, item, api_error()) : -1;
 }
 
+/* One that another call is waking has a keeper already, and is waited for. */
 static int wake(struct call *call)
 {
-    if (!call->sandbox->hibernated)
+    if (call->sandbox->hibernated)
+        TRY(ledger_reserve(NULL, 1, api_error()));
+    else if (!hibernation_is_stored(call->id.text))
         return 0;
-    TRY(ledger_reserve(NULL, 1, api_error()));
     dayfly_close(call->sandbox);
     if ((call->sandbox = dayfly_wake(call->id.text)))
         ledger_note(call->id.text, (struct owner){0}, true);
@@ -244,7 +247,7 @@ static int find_sandbox(struct call *call, const char *shown, struct error *err)
     if (has(TUNNEL) ? keys_find(owner.id, &call->key, err) == 0
                     : strcmp(owner.id, call->key.id) == 0) {
         call->id = id;
-        TRY(ledger_use(id.text,
+        TRY(ledger_use(id.text, owner,
                        has(TUNNEL)   ? USE_TUNNEL
                        : has(GLANCE) ? USE_GLANCE
                                      : USE_CALL,
@@ -299,6 +302,8 @@ void worker_serve(int fd)
     ledger_release();
     if (disposes)
         ledger_promise_room();
+    if (failed && err->code == ESRCH && hibernation_is_stored(call.id.text))
+        err->code = FAULT_CONFLICT;
     if (failed && err->code < FAULT_INVALID) {
         if (err->code != EINVAL)
             err->hint[0] = '\0'; /* it would speak of the command line */

@@ -181,6 +181,12 @@ static json_t *read_json(struct exchange *exchange, struct error *err)
 {
     size_t size;
     AUTO_FREE char *text = message_read_all(&exchange->request, LINK_JSON_MAX, &size, err);
+
+    if (text && json_measure(text, size).values > JSON_VALUES_MAX) {
+        error_record(err, FAULT_TOO_LARGE, "a body has at most %d values", JSON_VALUES_MAX);
+        return NULL;
+    }
+
     json_t *body = !text ? NULL : size == 0 ? json_object() : json_parse(text, size, err);
 
     if (text && !body)

@@ -11,7 +11,7 @@
 
 #define TOKEN_MAX 64
 #define INPUT_SIZE_MAX (256 * KIB)
-#define SHOWN_URL_MAX KIB
+#define SHOWN_URL_MAX (3 * KIB)
 
 #define TEXT_OF(number) #number
 #define LOCALHOST(port) "127.0.0.1:" TEXT_OF(port)
@@ -69,7 +69,12 @@ static int run_errand(struct exchange *exchange, struct errand *errand, struct e
         return error_set(err, FAULT_HOST_FULL, "out of memory");
     message_init(errand->response, guest, HTTP_RESPONSE);
     errand->response->watched = exchange->request.fd;
-    if (ask(errand, guest, err) < 0 || errand->response->parser.status_code / 100 != 2)
+
+    int status = ask(errand, guest, err) < 0 ? 0 : errand->response->parser.status_code;
+    if (status == HTTP_STATUS_BAD_REQUEST)
+        return error_set(err, FAULT_INVALID,
+                         "the browser refuses that; an address must be http or https");
+    if (status / 100 != 2)
         return error_set(err, FAULT_GUEST, "the sandbox's browser refused, or did not answer");
     return 0;
 }

@@ -25,13 +25,22 @@ static int read_target(struct exchange *exchange, struct error *err)
     return 0;
 }
 
+/* The service's own name may have an id in it. */
+static bool is_for_preview(const struct exchange *exchange)
+{
+    const char *separator = strstr(exchange->site->public_url, "://");
+
+    return preview_claims(exchange->host) &&
+           !(separator && strcasecmp(exchange->host, separator + strlen("://")) == 0);
+}
+
 static int handle(struct exchange *exchange, struct error *err)
 {
     char *query = exchange->request.target;
     const char *rest;
 
     TRY(read_target(exchange, err));
-    if (preview_claims(exchange->host))
+    if (is_for_preview(exchange))
         return preview_handle(exchange, err);
 
     exchange->path = strsep(&query, "?");
@@ -55,8 +64,7 @@ static void linger(struct message *request)
         continue;
 }
 
-void client_serve(struct exchange *exchange, int fd, void (*waiting)(void *context, bool now),
-                  void *context)
+void client_serve(struct exchange *exchange, int fd)
 {
     struct message *request = &exchange->request;
 
@@ -70,14 +78,14 @@ void client_serve(struct exchange *exchange, int fd, void (*waiting)(void *conte
         request->watched = -1;
 
         int result = message_read_head(request, deadline_in_ms(HEAD_PATIENCE_MS), &err);
-        waiting(context, false);
+        exchange->note_served(exchange, false);
         if (result < 0 && err.code == FAULT_TOO_SLOW && request->start == request->end)
             return;
         exchange->is_last = result < 0;
         if (result < 0 || handle(exchange, &err) < 0)
             exchange_refuse(exchange, &err);
         link_close(&exchange->link);
-        waiting(context, true);
+        exchange->note_served(exchange, false);
     }
     request->watched = -1;
     linger(request);

@@ -59,6 +59,8 @@ int exchange_await(struct exchange *exchange, int64_t deadline, struct error *er
         return error_set(err, ECANCELED, "the client has hung up");
     if (link_receive(link, LINK_JSON_MAX, err) < 0)
         return error_set(err, FAULT_INTERNAL, "the call's worker has ended");
+    if (link->kind == LINK_ACCEPT || link->kind == LINK_END)
+        exchange->note_served(exchange, link->kind == LINK_ACCEPT);
     return link->kind == LINK_FAULT ? link_fault(link, err) : 1;
 }
 
@@ -89,7 +91,7 @@ int exchange_invite_body(struct exchange *exchange, struct error *err)
 static int send_head(struct exchange *exchange, int status, const char *type, const char *framing,
                      struct error *err)
 {
-    char head[2 * KIB];
+    char head[4 * KIB];
 
     exchange->answered = true;
     exchange->is_last |=

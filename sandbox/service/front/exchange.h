@@ -16,6 +16,8 @@ struct site {
 
 struct exchange {
     const struct site *site;
+    /* Told when a worker begins and ends serving it. The broker bounds only those clients. */
+    void (*note_served)(struct exchange *exchange, bool served);
     char peer[INET6_ADDRSTRLEN];
     const char *method, *host, *path, *query; /* the last is without its '?' */
     struct link link;

@@ -3,10 +3,8 @@
 
 #include "sandbox/service/front/exchange.h"
 
-/* In client.c. Serves requests until the connection is over. `waiting` is told when
- * that is only for the head of the next. */
-void client_serve(struct exchange *exchange, int fd, void (*waiting)(void *context, bool now),
-                  void *context);
+/* In client.c. Serves requests until the connection is over. */
+void client_serve(struct exchange *exchange, int fd);
 
 /* In api.c. */
 int api_handle(struct exchange *exchange, struct error *err);

@@ -7,8 +7,10 @@
 #define FRONT_LISTENER 3
 #define FRONT_BROKER 4
 
-/* One more takes the place of the one that has been waiting longest for a request's head. */
+/* One more takes the place of the one that has gone longest with no call under way. */
 #define FRONT_CLIENTS_MAX 2048
+#define FRONT_MEMORY_MAX (3 * GIB) /* for them all, with a third for stacks */
+#define JSON_VALUES_MAX 65536
 #define HEAD_SIZE_MAX (16 * KIB)
 #define HEADERS_MAX 100
 #define UPLOAD_SIZE_MAX (64 * GIB)

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -18,7 +19,7 @@ extern const struct sock_fprog filter_front;
 struct client {
     int fd;
     size_t place;
-    int64_t waiting_since; /* for a request's head; NEVER while it has one */
+    int64_t waiting_since; /* NEVER while a worker serves it */
     struct exchange exchange;
 };
 
@@ -26,10 +27,10 @@ static pthread_mutex_t lock =
     PTHREAD_MUTEX_INITIALIZER; /* guards the next, and each `waiting_since` */
 static struct client *clients[FRONT_CLIENTS_MAX];
 
-static void note_waiting(void *context, bool now)
+static void note_served(struct exchange *exchange, bool served)
 {
     pthread_mutex_lock(&lock);
-    ((struct client *)context)->waiting_since = now ? clock_now() : NEVER;
+    CONTAINER_OF(exchange, struct client, exchange)->waiting_since = served ? NEVER : clock_now();
     pthread_mutex_unlock(&lock);
 }
 
@@ -46,7 +47,7 @@ static void *run_client(void *context)
 {
     struct client *client = context;
 
-    client_serve(&client->exchange, client->fd, note_waiting, client);
+    client_serve(&client->exchange, client->fd);
     remove_client(client);
     return NULL;
 }
@@ -90,6 +91,7 @@ static void accept_client(const struct site *site, const pthread_attr_t *attribu
     client->fd = fd_take(&fd);
     client->waiting_since = clock_now();
     client->exchange.site = site;
+    client->exchange.note_served = note_served;
     inet_ntop(peer.any.sa_family,
               peer.any.sa_family == AF_INET ? (void *)&peer.v4.sin_addr
                                             : (void *)&peer.v6.sin6_addr,
@@ -117,6 +119,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     signal(SIGPIPE, SIG_IGN);
+    setrlimit(RLIMIT_DATA, &(struct rlimit){FRONT_MEMORY_MAX, FRONT_MEMORY_MAX});
     json_seed();
     mallopt(M_ARENA_MAX, 1); /* more would make libc read files */
     pthread_attr_init(&attributes);

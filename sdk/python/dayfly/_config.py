@@ -10,6 +10,7 @@ from pathlib import Path
 from .errors import ConfigError
 
 DEFAULT_URL = "http://127.0.0.1:7878"
+HINT = "set DAYFLY_API_URL and DAYFLY_API_KEY"
 
 
 def _stored() -> tuple[str, str | None]:
@@ -19,15 +20,12 @@ def _stored() -> tuple[str, str | None]:
         stored = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return DEFAULT_URL, None
-    except (OSError, ValueError):
-        stored = None
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot read {path}: {error}", HINT) from None
     match stored:
         case {"version": 1, "url": str(url), "key": str(key)}:
             return url.rstrip("/"), key
-    raise ConfigError(
-        f"cannot read {path} as version 1, with a url and a key",
-        "set DAYFLY_API_URL and DAYFLY_API_KEY",
-    )
+    raise ConfigError(f"cannot read {path} as version 1, with a url and a key", HINT)
 
 
 def find_service(url: str | None, key: str | None) -> tuple[str, str | None]:

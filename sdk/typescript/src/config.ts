@@ -21,18 +21,21 @@ function trimmed(url = ""): string {
 function stored(): Service {
   const folder = process.env.XDG_CONFIG_HOME || join(homedir(), ".config");
   const path = join(folder, "dayfly", "client.json");
+  const hint = "set DAYFLY_API_URL and DAYFLY_API_KEY";
   try {
-    const { version, url, key } = JSON.parse(readFileSync(path, "utf8")) as Record<string, unknown>;
+    // The decoder drops a byte order mark.
+    const text = new TextDecoder().decode(readFileSync(path));
+    const { version, url, key } = JSON.parse(text) as Record<string, unknown>;
     if (version === 1 && typeof url === "string" && typeof key === "string") {
       return { url: trimmed(url), key };
     }
   } catch (error) {
     const { code } = error as { code?: string };
     if (code === "ENOENT" || code === "ENOTDIR") return { url: DEFAULT_URL };
+    // The parser's own complaint could quote the key.
+    throw new ConfigError(`cannot read ${path}: ${code ?? "it is not JSON"}`, { hint });
   }
-  throw new ConfigError(`cannot read ${path} as version 1, with a url and a key`, {
-    hint: "set DAYFLY_API_URL and DAYFLY_API_KEY",
-  });
+  throw new ConfigError(`cannot read ${path} as version 1, with a url and a key`, { hint });
 }
 
 function isHttp(url: string): boolean {
