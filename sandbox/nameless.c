@@ -45,12 +45,19 @@ int nameless_await_frozen(int reader, const char *noun, int64_t deadline, struct
     return 0;
 }
 
-int nameless_publish(int *fd, int folder, const char *name, int64_t deadline, struct error *err)
+int nameless_freeze(int *fd, const char *noun, int64_t deadline, struct error *err)
 {
-    AUTO_CLOSE int reader = file_reopen(*fd, err);
+    int reader = file_reopen(*fd, err);
 
     fd_close(fd);
-    TRY(reader);
-    TRY(nameless_await_frozen(reader, name, deadline, err));
-    return file_link(reader, folder, name, err);
+    TRY(*fd = reader);
+    return nameless_await_frozen(reader, noun, deadline, err);
+}
+
+int nameless_publish(int *fd, int folder, const char *name, int64_t deadline, struct error *err)
+{
+    AUTO_CLOSE int file = fd_take(fd);
+
+    TRY(nameless_freeze(&file, name, deadline, err));
+    return file_link(file, folder, name, err);
 }

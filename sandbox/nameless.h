@@ -14,5 +14,8 @@ int nameless_make_in_memory(struct error *err);
  * for reading only. */
 int nameless_await_frozen(int reader, const char *noun, int64_t deadline, struct error *err);
 
+/* Swaps `*fd` for a reader of the same file, and waits until that is frozen. */
+int nameless_freeze(int *fd, const char *noun, int64_t deadline, struct error *err);
+
 /* Closes `*fd`, and gives the file a name once it is frozen. */
 int nameless_publish(int *fd, int folder, const char *name, int64_t deadline, struct error *err);

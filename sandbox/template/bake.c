@@ -114,13 +114,9 @@ static int rehearse(const struct template *template, struct fd_list *files, stru
 
     TRY(describe_baker(&described, err));
 
-    for (size_t i = 0; i < FILE_COUNT; i++) {
-        AUTO_CLOSE int writer = files->fds[i];
-
-        TRY(files->fds[i] = file_reopen(writer, err));
-        TRY(nameless_await_frozen(files->fds[i], file_names[i], deadline_in_ms(WRITERS_PATIENCE_MS),
-                                  err));
-    }
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        TRY(nameless_freeze(&files->fds[i], file_names[i], deadline_in_ms(WRITERS_PATIENCE_MS),
+                            err));
 
     struct snapshot from = bake_lend(template, files, &described);
     AUTO_CLOSE int plain = files->fds[STATE];
