@@ -157,6 +157,7 @@ with sync_playwright() as p:
     assert "remote" in box.exec("curl -s $DAYFLY_CDP_URL/json/list").stdout
 
 
+@pytest.mark.slow
 def test_the_example_takes_a_screenshot(service, website, tmp_path):
     command = [
         sys.executable,

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from cli import wait_until
 from internet import DATABASE
 from website import DOWNLOAD, PORT, SITE
@@ -52,6 +54,7 @@ def test_playwright_launches_with_no_path_and_attaches_to_the_running_browser(br
     assert f"{SITE}/attached" in tabs
 
 
+@pytest.mark.slow
 def test_puppeteer_launches_with_no_path(browser):
     assert browser.exec("node", "--input-type=module", "-e", PUPPETEER).stdout == b"Test site\n"
 

@@ -77,6 +77,7 @@ def test_what_a_page_could_send_is_refused(browser):
     assert browser.ask("GET", "/frame?after=0", None, {"Host": "web.test:9223"}).status == 403
 
 
+@pytest.mark.slow
 def test_the_browser_comes_back_after_it_is_closed(browser, website):
     find = "pgrep --oldest --uid browser"
     before = browser.frame_of(browser.frame().url)

@@ -73,6 +73,7 @@ def test_kill_9_of_a_sandbox_that_lives_on(victim, leftovers):
         assert not leftovers()
 
 
+@pytest.mark.slow
 def test_kill_needs_no_help_from_a_keeper_that_is_stopped(leftovers):
     with Sandbox() as box:
         pid = box.inspect()["keeper_pid"]

@@ -97,6 +97,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(box):
     assert box.shell("rm hog; sync; ls -A; cat file").split() == ["file", "old"]
 
 
+@pytest.mark.slow
 def test_a_file_larger_than_the_callers_memory(box):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))

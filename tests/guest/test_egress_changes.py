@@ -22,6 +22,7 @@ start = bash -c 'while :; do for to in {OTHER} {WEB}; do echo >/dev/udp/$to/{ECH
 """
 
 
+@pytest.mark.slow
 def test_a_guest_that_is_sending_when_restored_meets_its_policy(internet, tmp_path):
     with template("test-chatter", tmp_path, CHATTER) as name:
         internet.forget()
@@ -138,6 +139,7 @@ def test_nothing_leaves_once_the_gateway_is_killed(rules, guest, internet):
 
 
 @pytest.mark.parametrize("rule", [WEB, "web.test"])
+@pytest.mark.slow
 def test_connections_are_capped_for_each_sandbox(rule, guest, internet):
     def arrived():
         return {one.source_port for one in internet.wire.packets() if one.port == SILENT}
@@ -154,6 +156,7 @@ def test_connections_are_capped_for_each_sandbox(rule, guest, internet):
         wait_until(lambda: greedy.probe.greeting(WEB, ECHO) == BANNER)
 
 
+@pytest.mark.slow
 def test_udp_flows_are_capped_too(internet):
     with Guest() as greedy:
         greedy.probe.spray(WEB, 10_000, 2 * CONNECTIONS_MAX)
@@ -185,6 +188,7 @@ def test_the_quota_bounds_both_directions_together(internet):
         assert guest.probe.upload(WEB, 4 * MIB) == REFUSED
         wait_until(lambda: internet.web.uploaded > 0)
         assert internet.web.uploaded <= MIB - 600 * KIB
+        wait_until(lambda: len(guest.logged(event="close")) >= 2)
         closed = guest.logged(event="close")
         assert 1000 * KIB < sum(entry["sent"] + entry["received"] for entry in closed) <= MIB
 
@@ -196,7 +200,7 @@ def test_the_quota_bounds_both_directions_together(internet):
         assert not any(
             protocol != "tcp" or port == ECHO for protocol, _, port in internet.arrivals()
         )
-        assert any("quota" in (entry.get("reason") or "") for entry in guest.log())
+        wait_until(lambda: any("quota" in (entry.get("reason") or "") for entry in guest.log()))
 
         guest.set("--egress-quota", "2M")
         assert 512 * KIB < guest.probe.download(WEB, 4 * MIB)[0] <= MIB
@@ -250,6 +254,7 @@ def test_a_name_cannot_forge_a_line_of_the_log_or_drive_a_terminal(guest):
     assert b"\x1b" not in text and len(text.splitlines()) == len(guest.log())
 
 
+@pytest.mark.slow
 def test_the_log_is_bounded_and_can_be_followed_to_the_sandboxs_end(internet):
     padding = ".".join(["x" * 60] * 3)
     with Guest("--allow", "web.test") as guest:

@@ -203,6 +203,7 @@ def test_an_outside_resolver_is_out_of_reach(guest, internet):
     assert internet.has_seen("secret")
 
 
+@pytest.mark.slow
 def test_the_relay_carries_much_in_both_directions(guest):
     guest.set("--allow", "web.test")
     assert guest.probe.download("web.test", 4 * MIB) == [4 * MIB, digest_of(4 * MIB)]

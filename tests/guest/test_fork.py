@@ -113,6 +113,7 @@ def test_a_command_in_flight_keeps_its_streams_in_the_parent_and_is_detached_in_
             child.exec("pgrep", "sleep")
 
 
+@pytest.mark.slow
 def test_a_detached_command_keeps_its_time_out_and_its_terminal(box):
     script = "echo up; while :; do echo more || exit; sleep 0.1; done"
     commands = [
@@ -221,6 +222,7 @@ def test_a_chain_of_50_has_every_write_and_leaves_nothing(baked):
 
 
 @pytest.mark.parametrize("stride", [2, 3])
+@pytest.mark.slow
 def test_a_guest_that_wrote_scattered_pages(box, stride):
     script = """import mmap, os, sys
 memory = mmap.mmap(os.open("/dev/shm/pages", os.O_RDWR), 0)

@@ -43,6 +43,7 @@ def test_a_parent_that_rewrites_all_its_memory_during_its_fork_lives(box):
         assert [mark(one, 3) for one in (child, box)] == [["1"], ["2"]]
 
 
+@pytest.mark.slow
 def test_memory_that_the_guest_frees_goes_back_and_is_left_out_of_layers(box):
     def used():
         return box.inspect()["memory_used_bytes"]

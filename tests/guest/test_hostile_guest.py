@@ -29,6 +29,7 @@ def test_a_fork_bomb_is_held_in_and_dies_with_its_command(box, neighbour):
     wait_until(lambda: count_processes() < share // 2)
 
 
+@pytest.mark.slow
 def test_a_40_gb_allocation_kills_only_its_process(box):
     fill = ["dd", "if=/dev/zero", "of=/dev/null", "bs=40G", "count=1", "iflag=fullblock"]
     assert b"memory exhausted" in box.exec(*fill, status=1).stderr
@@ -61,6 +62,7 @@ def test_the_hosts_file_cannot_outgrow_the_disk(box):
     assert top == 8 << 30
 
 
+@pytest.mark.slow
 def test_removing_everything_spares_the_agent_and_the_template(box, tmp_path):
     # Nothing else in /proc and /sys can be removed, and trying takes long.
     remove = "rm -rf --no-preserve-root --one-file-system / /dev /run"

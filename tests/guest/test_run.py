@@ -28,6 +28,7 @@ def test_output_comes_before_the_input_has_ended():
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 def test_100_mb_pass_through_cat():
     data = os.urandom(1_000_003) * 100
     output = dayfly("run", "cat", input=data).stdout
@@ -151,6 +152,7 @@ def test_the_disk_returns_what_was_written():
     assert run_shell(script, input=data).split()[0] == hashlib.md5(data).hexdigest()
 
 
+@pytest.mark.slow
 def test_base_has_its_programs():
     python = "import httpx, requests, ssl; print(len(ssl.create_default_context().get_ca_certs()))"
     script = f"curl -s file:///proc/sys/kernel/ostype; python3 -c '{python}'"

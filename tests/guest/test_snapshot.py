@@ -63,6 +63,7 @@ def test_only_root_can_read_one(box):
         assert {path.stat().st_mode & 0o77 for path in [folder, folder.parent, *own]} == {0}
 
 
+@pytest.mark.slow
 def test_one_can_be_taken_and_used_after_its_template_has_gone(baked, tmp_path):
     with template("brief", tmp_path, "memory = 128M"), Sandbox("--template", "brief") as early:
         early.shell(WRITE.format("early"))
@@ -113,6 +114,7 @@ def test_a_layer_that_its_vmm_could_still_write_is_given_to_nobody(box):
 
 
 @pytest.mark.parametrize("action", ["signal=KILL", "error=ENOSPC"])
+@pytest.mark.slow
 def test_a_fault_at_each_step_leaves_it_whole_or_absent_and_loses_no_write(box, action):
     keeper = box.inspect()["keeper_pid"]
     written = []
@@ -212,6 +214,7 @@ def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, store
         assert not stored_files()
 
 
+@pytest.mark.slow
 def test_the_ttl_stands_still_while_a_sandbox_is_stored_and_woken(box):
     keeper = box.inspect()["keeper_pid"]
     with tampering(keeper, "renameat2", "delay_enter=12s"):

@@ -57,7 +57,7 @@ class Store:
         return filler
 
 
-@pytest.fixture(scope="module", params=MAKERS)
+@pytest.fixture(scope="module", params=["ext4", pytest.param("xfs", marks=pytest.mark.slow)])
 def store(request, baked, tmp_path_factory):
     """A run directory that outlasts the loss of power lets the sweep find the cgroups."""
     made = Store(request.param, tmp_path_factory.mktemp(request.param))

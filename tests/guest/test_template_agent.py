@@ -11,6 +11,8 @@ from archives import npm_package, wheel
 from cli import Sandbox, dayfly
 from templates import STORE, template
 
+pytestmark = pytest.mark.slow
+
 # Replaces the guest's mirrors with a folder. A package that needs another makes apt ask first.
 MAKE_REPOSITORY = r"""
 set -e

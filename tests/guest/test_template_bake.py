@@ -76,6 +76,7 @@ def corrupt_the_state():
     (BAKE / "state").write_bytes(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [move_to_another_cpu, corrupt_the_state])
 def test_a_bake_of_no_use_is_redone_unasked(folder, spoil):
     before = bake_id()
@@ -108,6 +109,7 @@ def test_a_killed_bake_leaves_the_old_one_and_nothing_else(folder):
     assert bake_id() == before
 
 
+@pytest.mark.slow
 def test_rebuilding_and_removing_harm_no_live_sandbox(folder):
     read_cold = "sync; echo 3 >/proc/sys/vm/drop_caches; cat /bake-id"
     before = bake_id()

@@ -1,5 +1,7 @@
 """The agent's wake hook."""
 
+import pytest
+
 from cli import Sandbox, dayfly, refusal
 from templates import template
 
@@ -30,6 +32,7 @@ def test_a_hook_hears_each_wake_and_a_copy_wakes_without_it(tmp_path):
             assert b"wake hook" in dayfly("logs", grandchild.id).stdout
 
 
+@pytest.mark.slow
 def test_no_fresh_sandbox_is_made_if_its_hook_does_not_answer(tmp_path):
     with hooked(tmp_path, 1) as name:
         assert "wake hook" in refusal("create", "--template", name)

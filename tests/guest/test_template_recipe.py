@@ -9,6 +9,8 @@ from archives import Layout, entry, symlink, tar
 from cli import Sandbox, dayfly, refusal, run_shell
 from templates import STORE, leftovers, template
 
+pytestmark = pytest.mark.slow
+
 RECIPE = """
 cpus = 4
 memory = 4G

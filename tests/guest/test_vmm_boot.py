@@ -20,6 +20,7 @@ def test_bzimage_boots_with_its_command_line(launch):
     assert guest.run("nproc") == "1"
 
 
+@pytest.mark.slow
 def test_every_vcpu_of_the_largest_machine_runs_before_and_after_a_restore(launch):
     where = (
         f"for i in $(seq 0 {VCPUS_MAX - 1}); do taskset -c $i cut -d' ' -f39 /proc/self/stat; done"
