@@ -49,8 +49,8 @@ def main() -> None:
             measured = importlib.import_module(group).measure(setting)
             print(report.as_table(measured), end="\n\n", flush=True)
             measurements += measured
+            args.json.write_text(json.dumps(report.as_json(measurements), indent=2) + "\n")
     print(f"{args.clock}: {report.CLOCKS[args.clock]}")
-    args.json.write_text(json.dumps(report.as_json(measurements), indent=2) + "\n")
 
 
 if __name__ == "__main__":
