@@ -73,8 +73,8 @@ void fuzz_start(void)
     static const char *const requests[] = {
         "GET /a/b HTTP/1.1\r\nAccept: application/json\r\n\r\nGET /c~1/0 HTTP/1.0\r\n\r\n",
         "PUT /latest/api/token HTTP/1.1\r\nX-metadata-token-ttl-seconds: 9\r\n\r\n",
-        "GET / HTTP/1.1\r\nX-metadata-token: "
-        "000000000000000000000000000000000000000000000000\r\n\r\n",
+        ("GET / HTTP/1.1\r\nX-metadata-token: "
+         "000000000000000000000000000000000000000000000000\r\n\r\n"),
     };
     uint8_t seed[2 + ETH_FRAME_LEN] = {STEP_FRAME};
 

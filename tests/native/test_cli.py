@@ -11,9 +11,10 @@ import pytest
 FAILED = 125
 VERBS = [
     *"run create exec cp ls inspect logs ttl pause resume kill port doctor".split(),
-    *"fork hibernate wake screenshot".split(),
+    *"fork hibernate wake screenshot browse serve".split(),
     *(f"egress {verb}" for verb in ("set", "show", "log")),
     *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
+    *(f"key {verb}" for verb in ("create", "ls", "revoke")),
     *(f"template {verb}" for verb in ("build", "bake", "ls", "rm")),
 ]
 
