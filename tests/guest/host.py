@@ -29,10 +29,12 @@ def status(pid):
 
 
 def is_alive(pid):
+    """A first thread can be a zombie while others still end, and until then no parent is told."""
     try:
-        return status(pid)["State"][0] not in "ZX"
+        found = status(pid)
     except (FileNotFoundError, ProcessLookupError):
         return False
+    return found["State"][0] not in "ZX" or int(found["Threads"]) > 1
 
 
 def cgroup_of(pid, controller):

@@ -203,7 +203,9 @@ def test_the_quota_bounds_both_directions_together(internet):
         wait_until(lambda: any("quota" in (entry.get("reason") or "") for entry in guest.log()))
 
         guest.set("--egress-quota", "2M")
-        assert 512 * KIB < guest.probe.download(WEB, 4 * MIB)[0] <= MIB
+        assert guest.probe.download(WEB, 900 * KIB)[0] == 900 * KIB
+        # The cut is a reset, which drops what was counted but is still on its way.
+        assert guest.probe.download(WEB, 4 * MIB)[0] <= MIB - 900 * KIB
 
 
 def test_the_log_tells_what_was_looked_up_allowed_and_denied(internet):
