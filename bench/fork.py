@@ -50,7 +50,11 @@ class Fork:
 
 
 def write(guest: OurGuest | PeerGuest, mib: int) -> None:
-    guest.shell(f"mount -o remount,size=90% /dev/shm; yes | head -c {mib}M >/dev/shm/written")
+    """Each of the two holds less than half of the guest's memory."""
+    first = min(mib, PAUSED_WRITTEN_MIB // 2)
+    for folder, part in (("/dev/shm", first), ("/run", mib - first)):
+        if part:
+            guest.shell(f"yes | head -c {part}M >{folder}/written")
 
 
 class Bench:
