@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "snapshot/dense.h"
 
 #define BATCH 64
 
@@ -114,6 +115,8 @@ int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t pat
     int layer = layer_index_data_pages(&index) * PAGE_BYTES < landing.small_below ? landing.small
                                                                                   : landing.file;
     TRY(layer_write_index(layer, &index, err));
+    if (layer == landing.small)
+        dense_reserve(layer, &index);
     for (size_t i = 0; i < index.count; i++) {
         if (index.runs[i].kind == RUN_DATA)
             TRY(take_pages(&source, layer, &index.runs[i], err));

@@ -1,0 +1,51 @@
+#include "snapshot/dense.h"
+
+#include <sys/mman.h>
+
+#include "base/io.h"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+#define BLOCK_PAGES (DENSE_BLOCK / PAGE_BYTES)
+
+/* Linux collapses only a block that has a page, and is mapped at an aligned address. */
+static bool collapse(int layer, uint64_t block)
+{
+    uint64_t offset = block * DENSE_BLOCK;
+    uint8_t *room = mmap(NULL, 2 * DENSE_BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (room == MAP_FAILED)
+        return false;
+
+    uint8_t *place = room + -(uintptr_t)room % DENSE_BLOCK;
+    bool collapsed = io_pwrite(layer, "", 1, offset) == 0 &&
+                     mmap(place, DENSE_BLOCK, PROT_READ, MAP_SHARED | MAP_FIXED, layer,
+                          (off_t)offset) == place &&
+                     madvise(place, DENSE_BLOCK, MADV_COLLAPSE) == 0;
+    munmap(room, 2 * DENSE_BLOCK);
+    return collapsed;
+}
+
+size_t dense_reserve(int layer, const struct layer_index *index)
+{
+    uint64_t block = 0, pages = 0;
+    size_t reserved = 0;
+
+    for (size_t i = 0; i < index->count; i++) {
+        const struct layer_run *run = &index->runs[i];
+        uint64_t end = run->first + (run->kind == RUN_DATA ? run->count : 0);
+
+        for (uint64_t page = run->first; page < end; page++) {
+            pages = page / BLOCK_PAGES == block ? pages + 1 : 1;
+            block = page / BLOCK_PAGES;
+            if (pages != DENSE_PAGES_MIN || (block + 1) * DENSE_BLOCK > index->size)
+                continue;
+            if (!collapse(layer, block))
+                return reserved;
+            reserved++;
+        }
+    }
+    return reserved;
+}
