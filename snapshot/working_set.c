@@ -1,6 +1,7 @@
 #include "snapshot/working_set.h"
 
 #include <errno.h>
+#include <string.h>
 
 static void put_runs(struct state_writer *writer, const char *tag, const struct layer_index *index)
 {
@@ -40,4 +41,27 @@ int working_set_get(struct state_reader *reader, uint64_t memory_size, struct wo
     *set = (struct working_set){rehearsing, {memory_size}, {memory_size}};
     TRY(get_runs(reader, "TUCH", &set->touched, err));
     return get_runs(reader, "WRIT", &set->written, err);
+}
+
+static struct layer_index copy_runs(const struct layer_index *index)
+{
+    size_t bytes = index->count * sizeof *index->runs;
+    struct layer_run *runs = bytes > 0 ? malloc(bytes) : NULL;
+
+    if (!runs)
+        return (struct layer_index){0};
+    memcpy(runs, index->runs, bytes);
+    return (struct layer_index){index->size, runs, index->count};
+}
+
+void working_set_keep(struct working_set *kept, const struct working_set *set)
+{
+    *kept = (struct working_set){.touched = copy_runs(&set->touched),
+                                 .written = copy_runs(&set->written)};
+}
+
+void working_set_free(struct working_set *kept)
+{
+    layer_index_free(&kept->touched);
+    layer_index_free(&kept->written);
 }

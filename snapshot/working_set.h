@@ -17,3 +17,7 @@ void working_set_put(struct state_writer *writer, const struct working_set *set)
 /* A state that has none gives an empty one. The runs stay in the reader. */
 int working_set_get(struct state_reader *reader, uint64_t memory_size, struct working_set *set,
                     struct error *err);
+
+/* Copies the runs, which a reader only lends. Without memory for that, `kept` is empty. */
+void working_set_keep(struct working_set *kept, const struct working_set *set);
+void working_set_free(struct working_set *kept);

@@ -36,12 +36,12 @@ int device_init(struct device *device, const struct device_ops *ops, uint64_t fe
         .loop = host->loop,
         .offered = features | COMMON_FEATURES,
         .notification = {eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_notification},
-        .interrupt_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+        .controller = host->controller,
         .alarm = {on_alarm},
     };
 
     /* Each write to an eventfd is an edge, so nobody has to read it. */
-    if (device->notification.fd < 0 || device->interrupt_fd < 0 ||
+    if (device->notification.fd < 0 ||
         loop_watch(host->loop, &device->notification, EPOLLIN | EPOLLET) < 0)
         return error_errno(err, "cannot create the %s device's events", ops->name);
     return 0;
@@ -52,7 +52,6 @@ void device_destroy(struct device *device)
     device_quiesce(device);
     loop_stop_alarm(device->loop, &device->alarm);
     loop_drop(device->loop, &device->notification);
-    fd_close(&device->interrupt_fd);
     device->ops->destroy(device);
 }
 
@@ -66,7 +65,7 @@ static void interrupt(struct device *device, uint32_t cause)
 {
     device->counts[COUNTER_INTERRUPTS]++;
     atomic_fetch_or(&device->interrupt_status, cause);
-    event_raise(device->interrupt_fd);
+    device->controller.pulse(device->controller.context, device->line);
 }
 
 static void fail(struct device *device, const char *fault)
@@ -222,7 +221,7 @@ const char *device_revive(struct device *device, const uint16_t *positions,
 {
     const char *fault = device_is_active(device) ? activate(device, positions) : NULL;
 
-    /* KVM may deliver an irqfd from a worker, so the saved irqchip can lack this interrupt. */
+    /* A state that was saved with irqfds can lack this interrupt in its irqchip. */
     if (!fault && interrupt_status)
         interrupt(device, interrupt_status);
     return fault;

@@ -64,6 +64,11 @@ struct device_registers {
     struct queue_layout queues[DEVICE_QUEUES_MAX];
 };
 
+struct interrupt_controller {
+    void (*pulse)(void *context, unsigned line);
+    void *context;
+};
+
 struct device {
     const struct device_ops *ops;
     struct guest_memory *memory;
@@ -72,7 +77,8 @@ struct device {
     struct device_registers registers;
     struct queue queues[DEVICE_QUEUES_MAX];
     struct watch notification; /* an eventfd that the guest raises, for any queue */
-    int interrupt_fd;          /* an eventfd that we raise */
+    struct interrupt_controller controller;
+    unsigned line; /* of that controller */
     _Atomic uint32_t interrupt_status;
     uint32_t config_generation;
     bool fault_logged;
@@ -85,6 +91,7 @@ struct device {
 struct device_host {
     struct guest_memory *memory;
     struct loop *loop;
+    struct interrupt_controller controller;
 };
 
 /* For a device's constructor. device_destroy is safe afterwards, even if this fails. */

@@ -3,13 +3,20 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
+
 /* Kernel threads for operations that block. They count against the VMM's limit on tasks. */
 #define WORKERS_MAX 8
+
+#define SMALL_MAX (64 * KIB)
+#define SLOW_WRITE_NS (2 * NS_PER_MS)
+#define SLOW_SPELL_NS NS_PER_SECOND
 
 void engine_init(struct engine *engine, const int *files)
 {
     engine->files = files;
     engine->has_ring = false;
+    engine->writes_are_slow_until = 0;
     engine->finished_count = 0;
 }
 
@@ -90,7 +97,7 @@ int engine_fd(const struct engine *engine)
     return engine->has_ring ? engine->ring.ring_fd : -1;
 }
 
-static ssize_t run_now(int fd, const struct operation *operation)
+static ssize_t call(int fd, const struct operation *operation)
 {
     const struct buffers *buffers = &operation->buffers;
 
@@ -104,15 +111,55 @@ static ssize_t run_now(int fd, const struct operation *operation)
     }
 }
 
+static void run_now(const struct engine *engine, struct operation *operation)
+{
+    ssize_t result = TEMP_FAILURE_RETRY(call(engine->files[operation->file], operation));
+
+    operation->result = result < 0 ? -errno : result;
+}
+
+static bool read_if_cached(const struct engine *engine, struct operation *operation)
+{
+    const struct buffers *buffers = &operation->buffers;
+
+    operation->result = preadv2(engine->files[operation->file], buffers->parts, (int)buffers->count,
+                                (off_t)operation->offset, RWF_NOWAIT);
+    return operation->result > 0;
+}
+
+/* Most file systems cannot say ahead whether a buffered write would wait. */
+static bool write_unless_slow(struct engine *engine, struct operation *operation)
+{
+    int64_t start = clock_now();
+
+    if (start < engine->writes_are_slow_until)
+        return false;
+    run_now(engine, operation);
+
+    int64_t end = clock_now();
+    if (end - start > SLOW_WRITE_NS)
+        engine->writes_are_slow_until = end + SLOW_SPELL_NS;
+    return true;
+}
+
+static bool run_without_ring(struct engine *engine, struct operation *operation)
+{
+    if (!engine->has_ring) {
+        run_now(engine, operation);
+        return true;
+    }
+    if (operation->kind == OPERATION_FLUSH || operation->buffers.size > SMALL_MAX)
+        return false;
+    return operation->kind == OPERATION_READ ? read_if_cached(engine, operation)
+                                             : write_unless_slow(engine, operation);
+}
+
 void engine_start(struct engine *engine, struct operation *operation)
 {
     const struct buffers *buffers = &operation->buffers;
     int file = (int)operation->file;
 
-    if (!engine->has_ring) {
-        ssize_t result = TEMP_FAILURE_RETRY(run_now(engine->files[file], operation));
-
-        operation->result = result < 0 ? -errno : result;
+    if (run_without_ring(engine, operation)) {
         engine->finished[engine->finished_count++] = operation;
         return;
     }
@@ -133,8 +180,10 @@ struct operation *engine_collect(struct engine *engine, bool wait)
     struct io_uring *ring = &engine->ring;
     struct io_uring_cqe *completion;
 
+    if (engine->finished_count > 0)
+        return engine->finished[--engine->finished_count];
     if (!engine->has_ring)
-        return engine->finished_count ? engine->finished[--engine->finished_count] : NULL;
+        return NULL;
 
     /* A submission fails only for want of memory, or for a signal, and is then tried again. */
     while (io_uring_peek_cqe(ring, &completion) != 0) {

@@ -29,7 +29,8 @@ struct engine {
     const int *files;
     bool has_ring;
     struct io_uring ring;
-    struct operation *finished[ENGINE_DEPTH]; /* without a ring */
+    int64_t writes_are_slow_until;
+    struct operation *finished[ENGINE_DEPTH]; /* without the ring */
     unsigned finished_count;
 };
 
@@ -50,6 +51,7 @@ void engine_close(struct engine *engine);
 /* Readable while operations wait to be collected; -1 without a ring. */
 int engine_fd(const struct engine *engine);
 
+/* Even with a ring, this runs a small read or write at once, unless the host seems slow. */
 void engine_start(struct engine *engine, struct operation *operation);
 
 /* Submits what was started, and returns a finished operation or NULL. With `wait`, one must be in

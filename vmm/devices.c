@@ -130,11 +130,11 @@ int devices_create(struct devices *devices, const struct device_sources *from, c
         TRY(add_balloon(devices, from, err));
 
     for (unsigned i = 0; i < devices->count; i++) {
-        const struct device *device = devices->each[i];
+        struct device *device = devices->each[i];
         uint64_t doorbell = LAYOUT_VIRTIO + i * MMIO_WINDOW_SIZE + VIRTIO_MMIO_QUEUE_NOTIFY;
 
         TRY(vm_wire_doorbell(vm, device->notification.fd, doorbell, err));
-        TRY(vm_wire_interrupt(vm, device->interrupt_fd, IRQ_VIRTIO + i, err));
+        device->line = IRQ_VIRTIO + i;
     }
     return 0;
 }

@@ -38,8 +38,8 @@ static const struct call main_thread[] = {
     WITH(madvise, 2, MADV_HUGEPAGE),
 
     /* Disks, taps, entropy and the keyboard. */
-    ANY(io_uring_enter), ANY(preadv), ANY(pwritev), ANY(pread64), ANY(pwrite64), ANY(fdatasync),
-    ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), IOCTL(KVM_IRQ_LINE),
+    ANY(io_uring_enter), ANY(preadv), ANY(preadv2), ANY(pwritev), ANY(pread64), ANY(pwrite64),
+    ANY(fdatasync), ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), IOCTL(KVM_IRQ_LINE),
 
     /* vsock and the API. */
     WITH(socket, 0, AF_UNIX), ANY(connect), ANY(accept4), ANY(shutdown), ANY(readv), ANY(recvfrom),

@@ -80,12 +80,22 @@ static int create_vm(struct machine *machine, const struct stack *stack, struct 
     return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
 }
 
+/* An irqfd would reach the I/O APIC only through a kernel worker. */
+static void pulse(void *vm, unsigned line)
+{
+    struct error ignored;
+
+    vm_pulse(vm, line, &ignored);
+}
+
 int machine_assemble(struct machine *machine, const struct stack *memory, struct error *err)
 {
     const struct config *config = &machine->config;
     struct vcpu_handlers handlers = {machine, exit_try_on_vcpu, exit_handle_on_main};
-    struct device_sources sources = {
-        config, {&machine->memory, &machine->loop}, &machine->claims, &machine->mmds};
+    struct device_sources sources = {config,
+                                     {&machine->memory, &machine->loop, {pulse, &machine->vm}},
+                                     &machine->claims,
+                                     &machine->mmds};
 
     if (machine->kvm < 0)
         TRY(machine->kvm = kvm_open(machine->options.kvm_path, err));
@@ -115,6 +125,7 @@ void machine_dismantle(struct machine *machine)
     serial_close(&machine->serial);
     vcpus_close(&machine->vcpus);
     tracker_close(&machine->tracker);
+    working_set_free(&machine->working_set);
     vm_close(&machine->vm);
     pager_close(&machine->pager);
     if (machine->memory.host)
@@ -209,8 +220,6 @@ void machine_resume(struct machine *machine)
 
 void machine_signal_keys(struct machine *machine)
 {
-    struct error ignored;
-
     if (keyboard_wants_interrupt(&machine->keyboard))
-        vm_pulse(&machine->vm, IRQ_KEYBOARD, &ignored);
+        pulse(&machine->vm, IRQ_KEYBOARD);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "snapshot/stack.h"
+#include "snapshot/working_set.h"
 #include "vmm/console.h"
 #include "vmm/devices.h"
 #include "vmm/keyboard.h"
@@ -55,7 +56,8 @@ struct machine {
     struct guest_memory memory;
     struct pager pager;
     struct vm vm;
-    struct tracker tracker; /* open if the description says "track_dirty_pages" */
+    struct working_set working_set; /* of the state that it came from, for its own to inherit */
+    struct tracker tracker;         /* open if the description says "track_dirty_pages" */
     struct vcpus vcpus;
     struct cpuid *cpuids; /* what each vCPU was told */
     struct serial serial;

@@ -121,6 +121,7 @@ static int restore(struct machine *machine, const struct restore_options *option
     TRY(working_set_get(&reader, machine->memory.size, &working_set, err));
     TRY(state_expect_end(&reader, err));
     prefault(machine, &working_set);
+    working_set_keep(&machine->working_set, &working_set);
     TRY(machine_renew_generation(machine, err));
     return vm_pulse(&machine->vm, IRQ_GENERATION, err);
 }

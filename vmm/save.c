@@ -28,6 +28,7 @@ static int collect_state(struct machine *machine, struct state_writer *writer, s
     serial_save(&machine->serial, writer);
     keyboard_save(&machine->keyboard, writer);
     devices_save(&machine->devices, writer);
+    working_set_put(writer, &machine->working_set);
     return 0;
 }
 

@@ -116,13 +116,10 @@ static int record(struct snapshot bake, const struct state_reader *plain, struct
 int rehearsal_run(const struct snapshot *bake, int state, struct error *err)
 {
     AUTO(state_reader_free) struct state_reader plain = {0};
-    struct working_set set = {0};
+    AUTO(working_set_free) struct working_set set = {0};
 
     TRY(state_read(&plain, bake->state, err));
 
     bool recorded = record(*bake, &plain, &set, err) == 0;
-    int result = write_state(&plain, recorded ? &set : &(struct working_set){0}, state, err);
-    layer_index_free(&set.touched);
-    layer_index_free(&set.written);
-    return result;
+    return write_state(&plain, recorded ? &set : &(struct working_set){0}, state, err);
 }

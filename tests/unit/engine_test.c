@@ -1,6 +1,8 @@
-/* io_uring's operations do not pass through seccomp, so the ring itself must refuse them. */
+/* io_uring's operations do not pass through seccomp, so the ring itself must refuse them. Small
+ * operations go round it. */
 #include "virtio/engine.h"
 
+#include "base/clock.h"
 #include "tests/unit/test.h"
 
 static struct engine engine;
@@ -8,14 +10,18 @@ static int file;
 static char text[8];
 static struct iovec part = {text, sizeof text};
 
+static void open_ring(void)
+{
+    file = file_holding("allowed", sizeof text);
+    engine_init(&engine, &file);
+    if (engine_use_ring(&engine, 1, &err) < 0)
+        test_skip(err.message);
+}
+
 static struct io_uring_sqe *next_entry(void)
 {
-    if (!engine.has_ring) {
-        file = file_holding("allowed", sizeof text);
-        engine_init(&engine, &file);
-        if (engine_use_ring(&engine, 1, &err) < 0)
-            test_skip(err.message);
-    }
+    if (!engine.has_ring)
+        open_ring();
     return io_uring_get_sqe(&engine.ring);
 }
 
@@ -70,4 +76,25 @@ TEST(the_files_of_the_ring_can_be_changed_and_nothing_else_registered)
     ck_assert_str_eq(text, "another");
     assert_ok(engine_update_files(&engine, 0, &err));
     ck_assert_int_eq(read_file(0, IOSQE_FIXED_FILE), -EBADF);
+}
+
+static bool write_takes_the_ring(size_t size)
+{
+    static char data[MIB];
+    struct operation write = {OPERATION_WRITE, .buffers = {&(struct iovec){data, size}, 1, size}};
+
+    engine_start(&engine, &write);
+
+    bool queued = io_uring_sq_ready(&engine.ring) > 0;
+    ck_assert_int_eq(engine_collect(&engine, true)->result, size);
+    return queued;
+}
+
+TEST(a_small_write_takes_the_ring_only_while_the_host_is_slow)
+{
+    open_ring();
+    ck_assert(write_takes_the_ring(MIB));
+    ck_assert(!write_takes_the_ring(PAGE_BYTES));
+    engine.writes_are_slow_until = NEVER;
+    ck_assert(write_takes_the_ring(PAGE_BYTES));
 }

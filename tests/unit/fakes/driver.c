@@ -23,6 +23,12 @@ static void place_queue(struct driver *driver, struct driver_queue *queue)
                                  driver_at(driver, queue->layout.used)};
 }
 
+static void on_pulse(void *driver, unsigned line)
+{
+    (void)line;
+    ((struct driver *)driver)->interrupted = true;
+}
+
 void driver_open(struct driver *driver, uint64_t memory_size)
 {
     uint8_t *area =
@@ -32,7 +38,7 @@ void driver_open(struct driver *driver, uint64_t memory_size)
     MUST(area != MAP_FAILED);
     MUST(mprotect(area + PAGE_BYTES, memory_size, PROT_READ | PROT_WRITE) == 0);
     *driver = (struct driver){.memory = {area + PAGE_BYTES, memory_size},
-                              .host = {&driver->memory, &driver->loop}};
+                              .host = {&driver->memory, &driver->loop, {on_pulse, driver}}};
     MUST(loop_open(&driver->loop, &err) == 0);
     for (unsigned i = 0; i < DEVICE_QUEUES_MAX; i++)
         place_queue(driver, &driver->queues[i]);
@@ -193,10 +199,9 @@ const struct vring_used_elem *driver_await(struct driver *driver, unsigned queue
 
 uint32_t driver_take_interrupt(struct driver *driver)
 {
-    eventfd_t count;
-
-    if (eventfd_read(driver->device->interrupt_fd, &count) < 0)
+    if (!driver->interrupted)
         return 0;
+    driver->interrupted = false;
 
     uint32_t causes = driver_get(driver, VIRTIO_MMIO_INTERRUPT_STATUS);
     driver_set(driver, VIRTIO_MMIO_INTERRUPT_ACK, causes);

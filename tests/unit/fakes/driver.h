@@ -29,6 +29,7 @@ struct driver {
     uint64_t features;
     struct driver_queue queues[DEVICE_QUEUES_MAX];
     uint64_t allocated;
+    bool interrupted;
 };
 
 void driver_open(struct driver *driver, uint64_t memory_size);
