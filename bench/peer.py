@@ -7,6 +7,7 @@ guests would need: they all share one.
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -19,12 +20,13 @@ from tempfile import TemporaryDirectory
 
 from api import PAUSE, RESUME, START, Call, create_snapshot, load_snapshot, make_calls
 from programs import built, installed, peer_vmm
+from watchdog import HungError
 
 USER = 65000
 # As the keeper has them.
 BOOT_ARGS = (
     "console=ttyS0 quiet reboot=k panic=-1 clocksource=kvm-clock cryptomgr.notests audit=0"
-    " nowatchdog i8042.nokbd"
+    " nowatchdog i8042.nokbd noautogroup lsm=landlock,yama"
     " dayfly_address=198.18.0.2 dayfly_netmask=255.255.255.252 dayfly_router=198.18.0.1"
 )
 TAP, GUEST_MAC = "guest", "02:df:00:00:00:02"
@@ -126,7 +128,11 @@ class Peer:
             env=self.environment,
         ) as launcher:
             try:
-                yield PeerGuest(launcher, self.scratch / "jails/firecracker" / name / "root")
+                guest = PeerGuest(launcher, self.scratch / "jails/firecracker" / name / "root")
+                yield guest
+            except HungError:
+                os.kill(guest.vmm_pid, signal.SIGKILL)
+                raise
             finally:
                 launcher.communicate()
 

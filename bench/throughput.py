@@ -9,6 +9,9 @@ import shlex
 import socket
 import sys
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 
 from hosts import SERVER, server
@@ -16,13 +19,15 @@ from peer import PeerGuest
 from report import Measurement, percentile
 from setting import Setting
 from timing import OurGuest
+from watchdog import HungError, watchdog
 
 Guest = OurGuest | PeerGuest
-Times = dict[str, list[float]]
+Loads = dict[str, Callable[[Guest], list[float]]]
 
 DISK_TARGET = 1 / 1.2
 TRANSFER_MIB = 32
-TRANSFER_RUNS = 5
+TRANSFER_RUNS = 3
+ATTEMPTS = 6
 RANDOM_REQUESTS = 1000
 PORT = 5001
 
@@ -69,9 +74,13 @@ if os.fork():
     os._exit(0)
 while True:
     with listener.accept()[0] as client:
-        reads = client.recv(1) == b"u"
-        for _ in range({TRANSFER_MIB}):
-            client.recv_into(data, 0, socket.MSG_WAITALL) if reads else client.sendall(data)
+        if client.recv(1) == b"u":
+            left = {TRANSFER_MIB} << 20
+            while left:
+                left -= client.recv_into(data) or os._exit(1)
+        else:
+            for _ in range({TRANSFER_MIB}):
+                client.sendall(data)
         client.sendall(b".")
 """
 
@@ -89,29 +98,9 @@ for _ in range({TRANSFER_RUNS} + 1):
     print((time.monotonic() - start) * 1000)
 """
 
-DISK_LOADS = {
-    f"{RANDOM_REQUESTS:,} random reads of 4 KiB": f"preadv 4096 {RANDOM_REQUESTS}",
-    f"{RANDOM_REQUESTS:,} random writes of 4 KiB": f"pwritev 4096 {RANDOM_REQUESTS}",
-    f"{TRANSFER_MIB} sequential reads of 1 MiB": f"preadv {1 << 20} {TRANSFER_MIB}",
-    f"{TRANSFER_MIB} sequential writes of 1 MiB": f"pwritev {1 << 20} {TRANSFER_MIB}",
-}
-WAYS = {"down": "to the guest", "up": "from the guest"}
 
-
-def time_in_guest(guest: Guest, script: str, arguments: str) -> list[float]:
+def time_in_guest(script: str, arguments: str, guest: Guest) -> list[float]:
     return [float(ms) for ms in guest.shell(f"python3 -Sc {shlex.quote(script)} {arguments}")[1:]]
-
-
-def time_disk(guest: Guest) -> Times:
-    guest.shell(f"yes | head -c {TRANSFER_MIB}M >data; sync")
-    return {name: time_in_guest(guest, DISK, load) for name, load in DISK_LOADS.items()}
-
-
-def time_tcp(guest: Guest, route: str = "") -> Times:
-    return {
-        f"{TRANSFER_MIB} MiB of TCP {name}{route}": time_in_guest(guest, FETCH, way)
-        for way, name in WAYS.items()
-    }
 
 
 def time_one_stream(address: Path, to_guest: bool) -> float:
@@ -131,33 +120,61 @@ def time_one_stream(address: Path, to_guest: bool) -> float:
         return (time.monotonic() - start) * 1000
 
 
-def time_vsock(guest: Guest) -> Times:
-    guest.shell(f"python3 -Sc {shlex.quote(SERVE_VSOCK)} >/dev/null 2>&1")
-    return {
-        f"{TRANSFER_MIB} MiB of vsock {name}": [
-            time_one_stream(guest.vsock, way == "down") for _ in range(TRANSFER_RUNS + 1)
-        ][1:]
-        for way, name in WAYS.items()
-    }
+def time_vsock(to_guest: bool, guest: Guest) -> list[float]:
+    address = guest.vsock
+    return [time_one_stream(address, to_guest) for _ in range(TRANSFER_RUNS + 1)][1:]
 
 
-def time_all(guest: Guest) -> Times:
-    return time_disk(guest) | time_tcp(guest) | time_vsock(guest)
+WAYS = {"down": "to the guest", "up": "from the guest"}
+DISK_LOADS: Loads = {
+    name: partial(time_in_guest, DISK, arguments)
+    for name, arguments in {
+        f"{RANDOM_REQUESTS:,} random reads of 4 KiB": f"preadv 4096 {RANDOM_REQUESTS}",
+        f"{RANDOM_REQUESTS:,} random writes of 4 KiB": f"pwritev 4096 {RANDOM_REQUESTS}",
+        f"{TRANSFER_MIB} sequential reads of 1 MiB": f"preadv {1 << 20} {TRANSFER_MIB}",
+        f"{TRANSFER_MIB} sequential writes of 1 MiB": f"pwritev {1 << 20} {TRANSFER_MIB}",
+    }.items()
+}
+TCP_LOADS: Loads = {
+    f"{TRANSFER_MIB} MiB of TCP {name}": partial(time_in_guest, FETCH, way)
+    for way, name in WAYS.items()
+}
+VSOCK_LOADS: Loads = {
+    f"{TRANSFER_MIB} MiB of vsock {name}": partial(time_vsock, way == "down")
+    for way, name in WAYS.items()
+}
+ALL_LOADS = DISK_LOADS | TCP_LOADS | VSOCK_LOADS
+
+
+def time_loads(
+    start: Callable[[], AbstractContextManager[Guest]], loads: Loads
+) -> dict[str, list[float]]:
+    """If the rig hangs a guest, a new one takes the loads that are left."""
+    times: dict[str, list[float]] = {}
+    for _ in range(ATTEMPTS):
+        with suppress(HungError), start() as guest:
+            with watchdog():
+                guest.shell(f"yes | head -c {TRANSFER_MIB}M >data; sync")
+                guest.shell(f"python3 -Sc {shlex.quote(SERVE_VSOCK)} >/dev/null 2>&1")
+            for name in list(loads)[len(times) :]:
+                with watchdog():
+                    times[name] = loads[name](guest)
+            return times
+        print("bench: the rig hung a guest", file=sys.stderr)
+    sys.exit(f"bench: none of {ATTEMPTS} guests got through")
 
 
 def measure(setting: Setting) -> list[Measurement]:
-    theirs: Times = {}
+    relayed = partial(setting.dayfly.guest, "create", "--deny", "denied.test")
+    theirs = {}
     with server(SERVE):
-        with setting.dayfly.guest() as guest:
-            ours = time_all(guest)
-        with setting.dayfly.guest("create", "--deny", "denied.test") as guest:
-            ours |= time_tcp(guest, ", through the gateway")
-        if setting.peer:
-            with setting.peer.boot(engine="Sync") as other:
-                theirs = time_all(other)
-            with setting.peer.boot(engine="Async") as other:
-                for name, times in time_disk(other).items():
-                    theirs[name] = min(theirs[name], times, key=lambda one: percentile(one, 50))
+        ours = time_loads(setting.dayfly.guest, ALL_LOADS)
+        for name, times in time_loads(relayed, TCP_LOADS).items():
+            ours[f"{name}, through the gateway"] = times
+        if peer := setting.peer:
+            theirs = time_loads(partial(peer.boot, engine="Sync"), ALL_LOADS)
+            for name, times in time_loads(partial(peer.boot, engine="Async"), DISK_LOADS).items():
+                theirs[name] = min(theirs[name], times, key=lambda one: percentile(one, 50))
     return [
         Measurement(name, setting.clock, times).beside(
             theirs.get(name, []), DISK_TARGET if name in DISK_LOADS else 1
