@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 CLOCKS = {
     "native": "wall time on this machine's /dev/kvm, with a bare-metal guest",
@@ -67,7 +68,7 @@ def _summarize(samples: Samples) -> dict[str, float]:
     return {"runs": len(samples), **{f"p{p}": percentile(samples, p) for p in (50, 99)}}
 
 
-def _describe(measurement: Measurement) -> dict[str, object]:
+def describe(measurement: Measurement) -> dict[str, object]:
     return {
         "name": measurement.name,
         "clock": measurement.clock,
@@ -76,10 +77,10 @@ def _describe(measurement: Measurement) -> dict[str, object]:
         "target": measurement.target,
         "met": measurement.met,
         "ratio_to_floor": measurement.ratio,
-        "floor": _describe(measurement.floor) if measurement.floor else None,
+        "floor": describe(measurement.floor) if measurement.floor else None,
         "ratio_to_peer": measurement.ratio_to_peer,
         "peer_target": measurement.peer_target,
-        "peer": _describe(measurement.peer) if measurement.peer else None,
+        "peer": describe(measurement.peer) if measurement.peer else None,
         "phases": {name: _summarize(samples) for name, samples in measurement.phases.items()},
         "counts": dict(measurement.counts),
         "samples": list(measurement.samples),
@@ -92,8 +93,8 @@ def _describe_host() -> dict[str, object]:
     return {"cpu": model, "cpus": os.cpu_count(), "kernel": platform.release()}
 
 
-def as_json(measurements: Sequence[Measurement]) -> dict[str, object]:
-    return {"host": _describe_host(), "measurements": [_describe(one) for one in measurements]}
+def new_results() -> dict[str, Any]:
+    return {"host": _describe_host(), "measurements": []}
 
 
 def _row(name: str, one: Measurement, samples: Samples, remark: str = "") -> list[str]:

@@ -20,6 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clock", required=True, choices=GROUPS)
     parser.add_argument("--json", required=True, type=Path, metavar="FILE")
+    parser.add_argument("--append", action="store_true", help="keep what FILE holds")
     parser.add_argument("--runs", type=int, default=100, metavar="N", help="%(default)s by default")
     parser.add_argument("--only", nargs="+", metavar="GROUP", help="modules of that clock")
     parser.add_argument("--peer", type=Path, metavar="PATH", help="Firecracker, beside its jailer")
@@ -42,14 +43,15 @@ def main() -> None:
     args = parse_arguments()
     if args.peer:
         os.environ["DAYFLY_PEER"] = str(args.peer.absolute())
-    measurements: list[report.Measurement] = []
+    kept = args.append and args.json.exists()
+    results = json.loads(args.json.read_text()) if kept else report.new_results()
     with ExitStack() as stack:
         setting = Setting(args.clock, args.runs, stack)
         for group in args.only or GROUPS[args.clock]:
             measured = importlib.import_module(group).measure(setting)
             print(report.as_table(measured), end="\n\n", flush=True)
-            measurements += measured
-            args.json.write_text(json.dumps(report.as_json(measurements), indent=2) + "\n")
+            results["measurements"] += map(report.describe, measured)
+            args.json.write_text(json.dumps(results, indent=2) + "\n")
     print(f"{args.clock}: {report.CLOCKS[args.clock]}")
 
 
