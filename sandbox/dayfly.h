@@ -130,7 +130,8 @@ int dayfly_list(dayfly_info_fn *report, void *context);
 /* The latest output of the guest's console and of its VMM. The guest chose these bytes. */
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context);
 
-/* Removes what crashed sandboxes have left. Creating, opening and listing do this too. */
+/* Removes what crashed sandboxes have left. Opening and listing do this too, and creating does
+ * all of it up to 32 sandboxes, and a part beyond that. */
 void dayfly_sweep(void);
 
 /* When the steps of a create, a fork or a wake ended, in nanoseconds on CLOCK_MONOTONIC. The

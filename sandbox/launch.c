@@ -9,6 +9,7 @@
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
 #include "sandbox/nameless.h"
+#include "sandbox/registry.h"
 
 #define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
 
@@ -93,13 +94,22 @@ int launch_await(dayfly_sandbox *sandbox, struct error *err)
     return -1;
 }
 
+static void sweep_some(char digit)
+{
+    AUTO_CLOSE int run = home_find(HOME_RUN);
+    AUTO_CLOSE int disks = home_find(HOME_DISKS);
+
+    registry_sweep_some(run, digit);
+    registry_sweep_some(disks, digit);
+}
+
 dayfly_sandbox *launch_run(const struct launch *launch, struct error *err)
 {
     AUTO_LAUNCHED *sandbox = launch_begin(launch, err);
 
     if (!sandbox)
         return NULL;
-    dayfly_sweep();
+    sweep_some(sandbox->id.text[0]);
     return launch_await(sandbox, err) < 0 ? NULL : sandbox_take(&sandbox);
 }
 

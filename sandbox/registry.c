@@ -77,18 +77,35 @@ void registry_remove(int run, const char *id, int folder)
         folder_remove(run, id, &ignored);
 }
 
-void registry_sweep(int run)
+static void remove_if_dead(int run, const char *id)
+{
+    AUTO_CLOSE int folder = sandbox_id_is_valid(id) ? folder_open(run, id) : -1;
+    struct stat info;
+
+    if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 && fstat(folder, &info) == 0 &&
+        info.st_nlink > 0)
+        registry_remove(run, id, folder);
+}
+
+static void sweep(int run, size_t first, char digit)
 {
     AUTO(folder_close) DIR *listing = folder_list(run, ".");
+    size_t seen = 0;
 
-    for (const char *id; listing && (id = folder_next(listing));) {
-        AUTO_CLOSE int folder = sandbox_id_is_valid(id) ? folder_open(run, id) : -1;
-        struct stat info;
-
-        if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 && fstat(folder, &info) == 0 &&
-            info.st_nlink > 0)
-            registry_remove(run, id, folder);
+    for (const char *id; listing && (id = folder_next(listing)); seen++) {
+        if (seen < first || id[0] == digit)
+            remove_if_dead(run, id);
     }
+}
+
+void registry_sweep(int run)
+{
+    sweep(run, SIZE_MAX, '\0');
+}
+
+void registry_sweep_some(int run, char digit)
+{
+    sweep(run, REGISTRY_FEW, digit);
 }
 
 /* Counts the ids that `dir` has and `counted` lacks. */

@@ -36,6 +36,10 @@ void registry_remove(int run, const char *id, int folder);
 
 /* Removes every folder whose keeper is gone. */
 void registry_sweep(int run);
+/* The same for the first few. Of the others it takes only the sixteenth whose id starts with
+ * `digit`, so that a crowd hardly slows a create. */
+#define REGISTRY_FEW 32
+void registry_sweep_some(int run, char digit);
 
 /* Looks among the live and the hibernated. `hibernated` may be -1. */
 int registry_resolve(int run, int hibernated, const char *prefix, struct sandbox_id *id,

@@ -78,6 +78,7 @@ unit_suite(serial         vmm)
 
 unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)
+unit_suite(registry       sandbox)
 unit_suite(pixels         front)
 unit_suite(preview        front)
 unit_suite(utf8           service_link)
