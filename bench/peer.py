@@ -26,7 +26,7 @@ USER = 65000
 # As the keeper has them.
 BOOT_ARGS = (
     "console=ttyS0 quiet reboot=k panic=-1 clocksource=kvm-clock cryptomgr.notests audit=0"
-    " nowatchdog i8042.nokbd noautogroup lsm=landlock,yama"
+    " nowatchdog i8042.nokbd"
     " dayfly_address=198.18.0.2 dayfly_netmask=255.255.255.252 dayfly_router=198.18.0.1"
 )
 TAP, GUEST_MAC = "guest", "02:df:00:00:00:02"

@@ -24,7 +24,7 @@
 #define GUEST_CID 3
 #define BOOT_ARGS                                                                    \
     "console=ttyS0 quiet reboot=k panic=-1 clocksource=kvm-clock cryptomgr.notests " \
-    "audit=0 nowatchdog i8042.nokbd noautogroup lsm=landlock,yama"
+    "audit=0 nowatchdog i8042.nokbd"
 
 /* The VMM's descriptors. The requests below name them by number. */
 enum {
