@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 
 #ifndef MADV_COLLAPSE
@@ -28,7 +29,7 @@ static bool collapse(int layer, uint64_t block)
     return collapsed;
 }
 
-size_t dense_reserve(int layer, const struct layer_index *index)
+size_t dense_reserve(int layer, const struct layer_index *index, int64_t patience_ns)
 {
     uint64_t block = 0, pages = 0;
     size_t reserved = 0;
@@ -42,9 +43,13 @@ size_t dense_reserve(int layer, const struct layer_index *index)
             block = page / BLOCK_PAGES;
             if (pages != DENSE_PAGES_MIN || (block + 1) * DENSE_BLOCK > index->size)
                 continue;
+
+            int64_t start = clock_now();
             if (!collapse(layer, block))
                 return reserved;
             reserved++;
+            if (clock_now() - start > patience_ns)
+                return reserved;
         }
     }
     return reserved;

@@ -9,5 +9,6 @@
 
 /* Gives a huge page to each dense block of `layer`, a memfd that has its index and no data yet.
  * That costs the host a quarter of what 512 small pages would. Stops at the first block for which
- * the host has none, as before Linux 6.1, and returns how many got one. */
-size_t dense_reserve(int layer, const struct layer_index *index);
+ * the host has none, as before Linux 6.1, or takes longer than `patience_ns`. Returns how many got
+ * one. */
+size_t dense_reserve(int layer, const struct layer_index *index, int64_t patience_ns);

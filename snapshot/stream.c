@@ -10,6 +10,8 @@
 #include "snapshot/dense.h"
 
 #define BATCH 64
+/* A host that takes longer has had to compact its memory. */
+#define HUGE_PAGE_PATIENCE_NS (5 * NS_PER_MS)
 
 static int lend(int pipe, struct iovec *parts, size_t count)
 {
@@ -116,7 +118,7 @@ int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t pat
                                                                                   : landing.file;
     TRY(layer_write_index(layer, &index, err));
     if (layer == landing.small)
-        dense_reserve(layer, &index);
+        dense_reserve(layer, &index, HUGE_PAGE_PATIENCE_NS);
     for (size_t i = 0; i < index.count; i++) {
         if (index.runs[i].kind == RUN_DATA)
             TRY(take_pages(&source, layer, &index.runs[i], err));

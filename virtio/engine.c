@@ -9,13 +9,14 @@
 #define WORKERS_MAX 8
 
 #define SMALL_MAX (64 * KIB)
-#define SLOW_WRITE_NS (2 * NS_PER_MS)
+#define SLOW_WRITE_NS NS_PER_MS
 #define SLOW_SPELL_NS NS_PER_SECOND
 
 void engine_init(struct engine *engine, const int *files)
 {
     engine->files = files;
     engine->has_ring = false;
+    engine->on_ring = 0;
     engine->writes_are_slow_until = 0;
     engine->finished_count = 0;
 }
@@ -127,12 +128,13 @@ static bool read_if_cached(const struct engine *engine, struct operation *operat
     return operation->result > 0;
 }
 
-/* Most file systems cannot say ahead whether a buffered write would wait. */
+/* Most file systems cannot say ahead whether a buffered write would wait. One that is on the ring
+ * may hold the file's lock. */
 static bool write_unless_slow(struct engine *engine, struct operation *operation)
 {
     int64_t start = clock_now();
 
-    if (start < engine->writes_are_slow_until)
+    if (engine->on_ring > 0 || start < engine->writes_are_slow_until)
         return false;
     run_now(engine, operation);
 
@@ -173,6 +175,7 @@ void engine_start(struct engine *engine, struct operation *operation)
         io_uring_prep_fsync(entry, file, IORING_FSYNC_DATASYNC);
     io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
     io_uring_sqe_set_data(entry, operation);
+    engine->on_ring++;
 }
 
 struct operation *engine_collect(struct engine *engine, bool wait)
@@ -195,5 +198,6 @@ struct operation *engine_collect(struct engine *engine, bool wait)
     struct operation *operation = io_uring_cqe_get_data(completion);
     operation->result = completion->res;
     io_uring_cqe_seen(ring, completion);
+    engine->on_ring--;
     return operation;
 }

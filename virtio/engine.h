@@ -29,6 +29,7 @@ struct engine {
     const int *files;
     bool has_ring;
     struct io_uring ring;
+    unsigned on_ring; /* started, and not yet collected */
     int64_t writes_are_slow_until;
     struct operation *finished[ENGINE_DEPTH]; /* without the ring */
     unsigned finished_count;

@@ -108,7 +108,8 @@ static int boot_and_save(const struct template *template, const struct fd_list *
 }
 
 /* Leaves a new state in `files`, and only readers of the rest. */
-static int rehearse(const struct template *template, struct fd_list *files, struct error *err)
+static int rehearse(const struct template *template, struct fd_list *files,
+                    const struct progress *progress, struct error *err)
 {
     AUTO(snapshot_close) struct snapshot described = SNAPSHOT_INIT;
 
@@ -121,7 +122,7 @@ static int rehearse(const struct template *template, struct fd_list *files, stru
     struct snapshot from = bake_lend(template, files, &described);
     AUTO_CLOSE int plain = files->fds[STATE];
     TRY(files->fds[STATE] = nameless_make(template->folder, err));
-    return rehearsal_run(&from, files->fds[STATE], err);
+    return rehearsal_run(&from, files->fds[STATE], progress, err);
 }
 
 static int publish(const struct template *template, struct fd_list *files,
@@ -146,7 +147,7 @@ static int bake(const struct template *template, const struct progress *progress
     while (files.count < FILE_COUNT)
         TRY(files.fds[files.count++] = nameless_make(template->folder, err));
     TRY(boot_and_save(template, &files, progress, err));
-    TRY(rehearse(template, &files, err));
+    TRY(rehearse(template, &files, progress, err));
     return publish(template, &files, &stamp, err);
 }
 

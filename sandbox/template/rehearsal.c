@@ -61,7 +61,7 @@ static int list_touched(const struct image *image, struct layer_index *touched, 
     TRY(list_resident(image, (struct layer_run){0, (uint32_t)(image->size / PAGE_BYTES)}, touched,
                       err));
     if (layer_index_data_pages(touched) > WORKING_SET_PAGES_MAX)
-        return error_set(err, E2BIG, "the working set is too large");
+        return error_set(err, E2BIG, "the working set is too large, or the store is in memory");
     return 0;
 }
 
@@ -113,7 +113,8 @@ static int record(struct snapshot bake, const struct state_reader *plain, struct
     return list_written(guest, &image, &set->written, err);
 }
 
-int rehearsal_run(const struct snapshot *bake, int state, struct error *err)
+int rehearsal_run(const struct snapshot *bake, int state, const struct progress *progress,
+                  struct error *err)
 {
     AUTO(state_reader_free) struct state_reader plain = {0};
     AUTO(working_set_free) struct working_set set = {0};
@@ -121,5 +122,7 @@ int rehearsal_run(const struct snapshot *bake, int state, struct error *err)
     TRY(state_read(&plain, bake->state, err));
 
     bool recorded = record(*bake, &plain, &set, err) == 0;
+    if (!recorded)
+        progress_say(progress, "the rehearsal failed, so creates will be slower: %s", err->message);
     return write_state(&plain, recorded ? &set : &(struct working_set){0}, state, err);
 }

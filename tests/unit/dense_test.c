@@ -28,7 +28,7 @@ static uint64_t reserve(const struct layer_run *runs, size_t count, size_t *bloc
     struct stat info;
 
     assert_ok(layer_write_index(layer, &index, &err));
-    *blocks = dense_reserve(layer, &index);
+    *blocks = dense_reserve(layer, &index, INT64_MAX);
     assert_ok(layer_read_index(layer, &read, &err));
     MUST(fstat(layer, &info) == 0);
     return (uint64_t)info.st_blocks * 512;

@@ -31,6 +31,7 @@ static ssize_t result_of(struct io_uring_sqe *entry, unsigned flags)
 
     io_uring_sqe_set_flags(entry, flags);
     io_uring_sqe_set_data(entry, &operation);
+    engine.on_ring++;
     return engine_collect(&engine, true)->result;
 }
 
