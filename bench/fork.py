@@ -133,14 +133,14 @@ def measure_pause(setting: Setting, bench: Bench) -> Measurement:
     with setting.template(f"{PAUSED_GUEST_MIB}M") as template:
         ours = bench.fork(1, "create", "--template", template).pause_ms
     name = f"the parent's pause, with {PAUSED_WRITTEN_MIB} MiB written"
-    theirs = [pause_peer(setting.peer)] if setting.peer else []
+    theirs = [pause_peer(setting.peer_in_memory)] if setting.peer_in_memory else []
     return Measurement(name, setting.clock, [ours]).beside(
         theirs, PEER_PAUSE_TARGET, "its pause for a full snapshot"
     )
 
 
 def measure(setting: Setting) -> list[Measurement]:
-    clock, runs, peer = setting.clock, min(setting.runs, RUNS_MAX), setting.peer
+    clock, runs, peer = setting.clock, min(setting.runs, RUNS_MAX), setting.peer_in_memory
     bench = Bench(setting)
     plain = describe("fork, and /bin/true", clock, bench.forks(runs, 1, "create"), TARGET_MS)
     full, diff = (
@@ -155,10 +155,11 @@ def measure(setting: Setting) -> list[Measurement]:
     heavy = bench.forks(runs, 1, "create")
 
     allowed = LARGE_AND_DEEP_RATIO * percentile(plain.samples, 50)
+    beside_diff = Measurement("the same, beside a diff snapshot", clock, plain.samples)
     kib = statistics.median(one.kib_for_each_child for one in broods)
     return [
         plain.beside(full, PEER_TARGET, "full snapshot, load and /bin/true"),
-        *[Measurement("peer: the same with a diff snapshot", clock, diff)] * bool(diff),
+        *[beside_diff.beside(diff, None, "diff snapshot, load and /bin/true")] * bool(diff),
         describe("the same, 4 GiB guest", clock, large, allowed),
         describe(f"the same, at depth {DEPTH}", clock, deep, allowed),
         describe(f"the same, with {MUCH_MIB} MiB written", clock, heavy, None),

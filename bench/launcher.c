@@ -1,4 +1,4 @@
-/* usage: bench-launcher bake|wake JAILER VMM BASE ID FILES [ROUTE BODY]...
+/* usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...
  *
  * Does for a peer what the keeper does for dayfly-vmm, with the same code for the network, the
  * cgroup and the agent. It links all in the folder FILES into the jail, starts the VMM there, and
@@ -53,6 +53,7 @@ static char jail_path[PATH_MAX];
 static struct network network;
 static struct cgroup cgroup;
 static pid_t vmm;
+static int vmm_pidfd;
 static json_t *marks;
 
 static void mark(const char *name)
@@ -112,15 +113,16 @@ static int enter_network(struct error *err)
 /* The jailer is born in its cgroup and its PID namespace. Its own flags for them are slower. */
 static int start_jailer(struct error *err)
 {
+    char *pci = strcmp(words[MODE], "bake-pci") == 0 ? "--enable-pci" : NULL;
     char *arguments[] = {words[JAILER], "--id",    words[ID],    "--exec-file", words[VMM],
                          "--uid",       USER_TEXT, "--gid",      USER_TEXT,     "--chroot-base-dir",
                          words[BASE],   "--",      "--api-sock", "api/socket",  "--level",
-                         "Error",       NULL};
+                         "Error",       pci,       NULL};
     bool is_child;
 
     TRY(cgroup_plan(&cgroup, words[ID], CGROUP_UNDER_DAYFLY, err));
     TRY(cgroup_create(&cgroup, &(struct cgroup_limits){150, 4 * GIB, 64}, err));
-    vmm = cgroup_fork(&cgroup, CLONE_NEWPID, NULL, &is_child, err);
+    vmm = cgroup_fork(&cgroup, CLONE_NEWPID, &vmm_pidfd, &is_child, err);
     if (is_child) {
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
         dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -143,7 +145,10 @@ static int start_vmm(int root, struct error *err)
     if (inotify_add_watch(watcher, path, IN_CREATE) < 0)
         return error_errno(err, "cannot watch %s", path);
     TRY(start_jailer(err));
-    io_wait(watcher, POLLIN, deadline);
+
+    struct pollfd news[] = {{watcher, POLLIN}, {vmm_pidfd, POLLIN}};
+    if (poll(news, ARRAY_LEN(news), PATIENCE_MS) <= 0 || news[1].revents)
+        return error_set(err, EIO, "the jailer did not start the VMM");
     while ((api = socket_connect(root, "api/socket", SOCK_STREAM, err)) < 0 &&
            clock_now() < deadline)
         usleep(RETRY_US);
@@ -227,7 +232,7 @@ static int launch(struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO_SANDBOX *guest = sandbox_allocate(err);
-    bool baking = strcmp(words[MODE], "bake") == 0;
+    bool baking = strcmp(words[MODE], "wake") != 0;
     int no_keeper[2];
 
     if (!guest || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, no_keeper) < 0)
@@ -256,7 +261,7 @@ int main(int argc, char **argv)
 
     if (argc < CALLS)
         errx(EXIT_FAILURE,
-             "usage: bench-launcher bake|wake JAILER VMM BASE ID FILES [ROUTE BODY]...");
+             "usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...");
     words = argv;
     marks = json_object();
     signal(SIGPIPE, SIG_IGN);

@@ -14,7 +14,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -137,11 +137,12 @@ class Peer:
                 launcher.communicate()
 
     @contextmanager
-    def boot(self, mib: int = 512, engine: str = "Sync") -> Iterator[PeerGuest]:
+    def boot(self, mib: int = 512, engine: str = "Sync", pci: bool = False) -> Iterator[PeerGuest]:
         """It changes the disk, so a snapshot that was taken before is of no more use."""
         for name in ("state", "memory"):
             (self.baked / name).unlink(missing_ok=True)
-        with self.launch("bake", self.boot_files, describe_machine(mib, engine)) as guest:
+        mode = "bake-pci" if pci else "bake"
+        with self.launch(mode, self.boot_files, describe_machine(mib, engine)) as guest:
             yield guest
 
     @contextmanager
@@ -156,8 +157,14 @@ class Peer:
 
 
 @contextmanager
-def open_peer() -> Iterator[Peer | None]:
-    """Its files are on the file system of Dayfly's store."""
+def open_peer(in_memory: bool) -> Iterator[Peer | None]:
+    """Its files are on a tmpfs, or else on the file system of Dayfly's store."""
     vmm = peer_vmm()
-    with TemporaryDirectory(dir=os.environ["DAYFLY_HOME"], prefix="peer-") as scratch:
+    with (
+        TemporaryDirectory(dir=os.environ["DAYFLY_HOME"], prefix="peer-") as scratch,
+        ExitStack() as mounts,
+    ):
+        if vmm and in_memory:
+            subprocess.run(["mount", "-t", "tmpfs", "peer", scratch], check=True)
+            mounts.callback(lambda: subprocess.check_call(["umount", "--lazy", scratch]))
         yield Peer(vmm, Path(scratch)) if vmm else None

@@ -27,10 +27,11 @@ def line(ratio: float, top: int, bottom: int, width: int) -> str:
 
 def draw_row(one: dict[str, Any], y: int) -> Iterator[str]:
     ratio, target = one["ratio_to_peer"], one["peer_target"]
-    width, colour = UNIT * min(ratio, LONGEST), MET if ratio <= target else MISSED
+    width, colour = UNIT * min(ratio, LONGEST), MISSED if target and ratio > target else MET
     yield text(LEFT - 10, y + 13, f"{one['name']} ({one['clock']})", "end")
     yield f'<rect x="{LEFT}" y="{y}" width="{width:.0f}" height="16" fill="{colour}"/>'
-    yield line(target, y - 2, y + 18, 3)
+    if target:
+        yield line(target, y - 2, y + 18, 3)
     yield text(LEFT + UNIT * LONGEST + 10, y + 13, f"{ratio:.2f}")
 
 
@@ -48,5 +49,8 @@ def draw(compared: list[dict[str, Any]]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    results = [json.loads(Path(path).read_text()) for path in sys.argv[1:] or sys.exit(__doc__)]
-    print(*draw([m for one in results for m in one["measurements"] if m["peer"]]), sep="\n")
+    paths = [Path(name) for name in sys.argv[1:]]
+    if not paths or not all(path.is_file() for path in paths):
+        sys.exit(__doc__)
+    rows = [m for path in paths for m in json.loads(path.read_text())["measurements"] if m["peer"]]
+    print(*draw(rows or sys.exit("plot.py: nothing was measured beside a peer")), sep="\n")

@@ -1,8 +1,11 @@
 """Measurements, as a table and as JSON."""
 
+import hashlib
 import math
 import os
 import platform
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -93,8 +96,19 @@ def _describe_host() -> dict[str, object]:
     return {"cpu": model, "cpus": os.cpu_count(), "kernel": platform.release()}
 
 
-def new_results() -> dict[str, Any]:
-    return {"host": _describe_host(), "measurements": []}
+def _describe_peer(vmm: Path) -> dict[str, str]:
+    version = subprocess.check_output([vmm, "--version"], text=True).partition("\n")[0]
+    if not version.startswith("Firecracker"):
+        sys.exit(f"bench: {vmm} is not Firecracker")
+    return {"version": version, "sha256": hashlib.sha256(vmm.read_bytes()).hexdigest()}
+
+
+def new_results(peer: Path | None) -> dict[str, Any]:
+    return {
+        "host": _describe_host(),
+        "peer": peer and _describe_peer(peer.absolute()),
+        "measurements": [],
+    }
 
 
 def _row(name: str, one: Measurement, samples: Samples, remark: str = "") -> list[str]:

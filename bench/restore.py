@@ -9,6 +9,7 @@ import socket
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from api import PAUSE, START, create_snapshot, encode, load_snapshot, make_calls
@@ -20,6 +21,8 @@ from spawning import Run, time_in_turn
 SIZES_MIB = {"128 MiB": 128, "4 GiB": 4096}
 TARGET_RATIO = 1.5
 PEER_TARGET = 0.5
+# The peer needs another request, so it takes its turn after this many runs.
+TURN_RUNS = 10
 
 
 def save_guest(vmm: Path, mib: int, folder: Path) -> None:
@@ -51,24 +54,32 @@ def count_faults(runs: list[Run]) -> dict[str, float]:
     return {"page faults": statistics.median(run.page_faults for run in runs)}
 
 
-def time_peer(runs: int, mib: int, folder: Path) -> list[float]:
+def prepare_peer(mib: int, folder: Path) -> Callable[[int], list[float]]:
+    """Returns what times that many runs of it."""
     if not (vmm := peer_vmm()):
-        return []
+        return lambda _: []
     save_guest(vmm, mib, folder)
     load = encode(load_snapshot(folder / "state", folder / "memory"))
     command: list[str | Path] = [vmm, "--level", "Off", "--api-sock", folder / "api.socket"]
-    return [run.total for run in time_in_turn(runs, load, command)[0]]
+    return lambda runs: [run.total for run in time_in_turn(runs, load, command)[0]]
 
 
 def measure_size(clock: str, runs: int, size: str, folder: Path) -> Measurement:
-    theirs = time_peer(runs, SIZES_MIB[size], folder)
+    (folder / "peer").mkdir(exist_ok=True)
+    time_peer = prepare_peer(SIZES_MIB[size], folder / "peer")
     vmm, memory = installed("dayfly-vmm"), folder / "memory"
     save_guest(vmm, SIZES_MIB[size], folder)
     entry = int.from_bytes(built("bench-guest.elf").read_bytes()[24:32], "little")
     load = encode(load_snapshot(folder / "state", memory))
 
     command = [str(vmm), "--api-sock", "fd:3"]
-    least, ours = time_in_turn(runs, load, [built("bench-floor"), memory, str(entry)], command)
+    least, ours, theirs = [], [], []
+    for done in range(0, runs, TURN_RUNS):
+        turn = min(TURN_RUNS, runs - done)
+        pair = time_in_turn(turn, load, [built("bench-floor"), memory, str(entry)], command)
+        least += pair[0]
+        ours += pair[1]
+        theirs += time_peer(turn)
     (logged,) = time_in_turn(runs, load, [*command, "--level", "Debug"])
     floor = Measurement(
         f"floor, {size}", clock, [run.total for run in least], counts=count_faults(least)

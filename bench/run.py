@@ -29,8 +29,12 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"the groups are {GROUPS[args.clock]}")
     if args.runs < 1:
         parser.error("--runs must be positive")
-    if not args.json.parent.is_dir():
-        parser.error(f"there is no folder {args.json.parent}")
+    if not args.json.parent.is_dir() or args.json.is_dir():
+        parser.error(f"{args.json} cannot be a file")
+    if args.peer and not (args.peer.is_file() and os.access(args.peer, os.X_OK)):
+        parser.error(f"{args.peer} is no program")
+    if "DAYFLY_BUILD" not in os.environ:
+        parser.error("DAYFLY_BUILD is not set; use ./dev bench")
     # A figure must not bear the name of a clock that it was not taken on.
     if os.environ.get("DAYFLY_RIG") != ("counted" if args.clock == "counted" else None):
         parser.error(
@@ -43,8 +47,8 @@ def main() -> None:
     args = parse_arguments()
     if args.peer:
         os.environ["DAYFLY_PEER"] = str(args.peer.absolute())
-    kept = args.append and args.json.exists()
-    results = json.loads(args.json.read_text()) if kept else report.new_results()
+    kept = args.append and args.json.exists() and args.json.stat().st_size > 0
+    results = json.loads(args.json.read_text()) if kept else report.new_results(args.peer)
     with ExitStack() as stack:
         setting = Setting(args.clock, args.runs, stack)
         for group in args.only or GROUPS[args.clock]:

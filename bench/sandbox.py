@@ -13,7 +13,17 @@ from peer import Peer
 from programs import copy_with_keeper
 from report import Measurement, percentile
 from setting import Setting
-from timing import NS_PER_MS, PHASES, REST_SECONDS, WARM_UP_RUNS, Dayfly, Run, rest, time_creates
+from timing import (
+    NS_PER_MS,
+    PHASES,
+    REST_SECONDS,
+    WARM_UP_RUNS,
+    Dayfly,
+    Run,
+    await_teardowns,
+    rest,
+    time_creates,
+)
 
 RUN_TARGET_MS = 20
 TAIL_TARGET = 1.5
@@ -88,7 +98,7 @@ def measure_rate(setting: Setting) -> Measurement:
     start = time.monotonic()
     for _ in range(setting.runs):
         setting.dayfly("run", "--", "/bin/true")
-    rest()
+    await_teardowns(REST_SECONDS / 20)
     rate = setting.runs / (time.monotonic() - start)
     return Measurement("runs back to back, with teardowns", setting.clock, [rate], unit="/s")
 

@@ -22,7 +22,12 @@ class Setting:
 
     @cached_property
     def peer(self) -> Peer | None:
-        return self.stack.enter_context(open_peer())
+        return self.stack.enter_context(open_peer(in_memory=False))
+
+    @cached_property
+    def peer_in_memory(self) -> Peer | None:
+        """It syncs each snapshot, which a fork of ours does not."""
+        return self.stack.enter_context(open_peer(in_memory=True))
 
     @contextmanager
     def template(self, memory: str) -> Iterator[str]:

@@ -12,10 +12,11 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from hosts import SERVER, server
-from peer import PeerGuest
+from peer import Peer, PeerGuest
 from report import Measurement, percentile
 from setting import Setting
 from timing import OurGuest
@@ -160,24 +161,33 @@ def time_loads(
                 with watchdog():
                     times[name] = loads[name](guest)
             return times
-        print("bench: the rig hung a guest", file=sys.stderr)
+        print(f"bench: a guest hung at {list(loads)[len(times)]}; trying another", file=sys.stderr)
     sys.exit(f"bench: none of {ATTEMPTS} guests got through")
+
+
+def time_peer(peer: Peer) -> dict[str, tuple[str, list[float]]]:
+    """For each load, the peer's best transport and engine, and its times with those."""
+    best: dict[str, tuple[str, list[float]]] = {}
+    for transport, engine in product(("MMIO", "PCI"), ("Sync", "Async")):
+        boot = partial(peer.boot, engine=engine, pci=transport == "PCI")
+        for name, times in time_loads(boot, ALL_LOADS if engine == "Sync" else DISK_LOADS).items():
+            print(f"{transport}, {engine}, {name}: {percentile(times, 50):.1f} ms", flush=True)
+            if name not in best or percentile(times, 50) < percentile(best[name][1], 50):
+                best[name] = f"{transport}, {engine}", times
+    return best
 
 
 def measure(setting: Setting) -> list[Measurement]:
     relayed = partial(setting.dayfly.guest, "create", "--deny", "denied.test")
-    theirs = {}
     with server(SERVE):
         ours = time_loads(setting.dayfly.guest, ALL_LOADS)
         for name, times in time_loads(relayed, TCP_LOADS).items():
             ours[f"{name}, through the gateway"] = times
-        if peer := setting.peer:
-            theirs = time_loads(partial(peer.boot, engine="Sync"), ALL_LOADS)
-            for name, times in time_loads(partial(peer.boot, engine="Async"), DISK_LOADS).items():
-                theirs[name] = min(theirs[name], times, key=lambda one: percentile(one, 50))
+        theirs = time_peer(setting.peer) if setting.peer else {}
     return [
         Measurement(name, setting.clock, times).beside(
-            theirs.get(name, []), DISK_TARGET if name in DISK_LOADS else 1
+            best, DISK_TARGET if name in DISK_LOADS else 1, f"{name}, {way}"
         )
         for name, times in ours.items()
+        for way, best in [theirs.get(name, ("", []))]
     ]

@@ -17,6 +17,7 @@ WARM_UP_RUNS = 5
 NS_PER_MS = 1e6
 # The kernel frees namespaces, cgroups and rings after their last user has gone.
 REST_SECONDS = 0.1
+TEARDOWN_PATIENCE_SECONDS = 60
 
 # What `dayfly run --timings` reports, and the phase that each ends.
 PHASES = {
@@ -122,11 +123,18 @@ def memory_file() -> Iterator[int]:
         os.close(fd)
 
 
-def rest() -> None:
+def await_teardowns(poll_seconds: float) -> None:
     folder = Path(os.environ["DAYFLY_HOME"], "run/sandboxes")
-    time.sleep(REST_SECONDS)
+    deadline = time.monotonic() + TEARDOWN_PATIENCE_SECONDS
     while any(folder.iterdir()):
-        time.sleep(REST_SECONDS)
+        if time.monotonic() > deadline:
+            sys.exit(f"bench: a sandbox is still alive in {folder}")
+        time.sleep(poll_seconds)
+
+
+def rest() -> None:
+    time.sleep(REST_SECONDS)
+    await_teardowns(REST_SECONDS)
 
 
 def time_creates(runs: int, *programs: Dayfly) -> list[tuple[float, ...]]:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from cli import Sandbox
+
 # No two bakes are alike, and timers fire on the way. With no working set there are 1,900 faults.
 SYSTEM_CALLS, CALLS_TOLERANCE = 1920, 1.4
-GUEST_PAGE_FAULTS, FAULTS_TOLERANCE = 100, 7
+GUEST_PAGE_FAULTS, FAULTS_TOLERANCE = 100, 4
 LINUX = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 KVM_COUNTERS = Path("/sys/kernel/debug/kvm")
 
@@ -22,10 +24,15 @@ def test_system_calls(baked, tmp_path):
     assert SYSTEM_CALLS / CALLS_TOLERANCE < total < SYSTEM_CALLS * CALLS_TOLERANCE
 
 
+def count_faults():
+    with Sandbox() as box:
+        box.exec("/bin/true")
+        (folder,) = KVM_COUNTERS.glob(f"{box.inspect()['vmm_pid']}-*")
+        return int((folder / "pf_taken").read_text())
+
+
 @pytest.mark.skipif(not KVM_COUNTERS.is_dir(), reason="KVM's counters need debugfs")
 @pytest.mark.skipif(LINUX < (6, 11), reason="KVM maps pages ahead from Linux 6.11 on")
-def test_guest_page_faults(box):
-    box.exec("/bin/true")
-    (folder,) = KVM_COUNTERS.glob(f"{box.inspect()['vmm_pid']}-*")
-    faults = int((folder / "pf_taken").read_text())
-    assert 0 < faults < GUEST_PAGE_FAULTS * FAULTS_TOLERANCE
+def test_guest_page_faults(baked):
+    """The least of a few, since a timer that fires on the way brings in its own pages."""
+    assert 0 < min(count_faults() for _ in range(3)) < GUEST_PAGE_FAULTS * FAULTS_TOLERANCE
