@@ -145,12 +145,15 @@ class Peer:
         with self.launch(mode, self.boot_files, describe_machine(mib, engine)) as guest:
             yield guest
 
+    def bake(self, engine: str = "Sync", pci: bool = False) -> None:
+        with self.boot(engine=engine, pci=pci) as booted:
+            booted.save(self.baked)
+
     @contextmanager
     def restore(self, folder: Path | None = None, tracked: bool = False) -> Iterator[PeerGuest]:
         """From the bake, unless another snapshot is named."""
         if not (self.baked / "state").exists():
-            with self.boot() as booted:
-                booted.save(self.baked)
+            self.bake()
         calls = [load_snapshot("state", "memory", tracked)]
         with self.launch("wake", folder or self.baked, calls) as guest:
             yield guest

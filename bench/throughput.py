@@ -165,12 +165,18 @@ def time_loads(
     sys.exit(f"bench: none of {ATTEMPTS} guests got through")
 
 
+def restore_peer(peer: Peer, engine: str, pci: bool) -> AbstractContextManager[Guest]:
+    """From a new bake each time, since its guests write to the one disk."""
+    peer.bake(engine, pci)
+    return peer.restore()
+
+
 def time_peer(peer: Peer) -> dict[str, tuple[str, list[float]]]:
     """For each load, the peer's best transport and engine, and its times with those."""
     best: dict[str, tuple[str, list[float]]] = {}
     for transport, engine in product(("MMIO", "PCI"), ("Sync", "Async")):
-        boot = partial(peer.boot, engine=engine, pci=transport == "PCI")
-        for name, times in time_loads(boot, ALL_LOADS if engine == "Sync" else DISK_LOADS).items():
+        start = partial(restore_peer, peer, engine, transport == "PCI")
+        for name, times in time_loads(start, ALL_LOADS if engine == "Sync" else DISK_LOADS).items():
             print(f"{transport}, {engine}, {name}: {percentile(times, 50):.1f} ms", flush=True)
             if name not in best or percentile(times, 50) < percentile(best[name][1], 50):
                 best[name] = f"{transport}, {engine}", times
