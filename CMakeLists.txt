@@ -42,14 +42,18 @@ pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libseccomp libsodium li
 # The build lays its programs out as an installation does, so they find each other in both.
 set(STAGE ${PROJECT_BINARY_DIR}/stage)
 
-# Programs are static, which takes a third off their start. Sanitizers need dynamic linking.
-function(dayfly_program name folder)
+function(dayfly_dynamic_program name folder)
   add_executable(${name} ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${STAGE}/${folder})
+  install(TARGETS ${name} DESTINATION ${folder})
+endfunction()
+
+# Most are static, which takes a third off their start. Sanitizers need dynamic linking.
+function(dayfly_program name folder)
+  dayfly_dynamic_program(${name} ${folder} ${ARGN})
   if(NOT DAYFLY_SANITIZE)
     target_link_options(${name} PRIVATE -static-pie)
   endif()
-  install(TARGETS ${name} DESTINATION ${folder})
 endfunction()
 
 set(EXECUTABLE OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

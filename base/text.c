@@ -74,6 +74,15 @@ void text_make_printable(char *text, size_t length)
     }
 }
 
+bool text_is_printable(const char *text, size_t max)
+{
+    AUTO_FREE char *copy = strndup(text, max);
+
+    if (copy)
+        text_make_printable(copy, strlen(copy));
+    return copy && strcmp(copy, text) == 0;
+}
+
 const char *text_after(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);

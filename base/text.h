@@ -12,6 +12,8 @@ bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE
 
 /* Replaces control characters and bytes that are not UTF-8 with '?'. */
 void text_make_printable(char *text, size_t length);
+/* True if that would change nothing, and `text` has at most `max` bytes. */
+bool text_is_printable(const char *text, size_t max);
 
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);

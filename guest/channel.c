@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -46,6 +47,8 @@ static int write_parts(struct channel *channel, struct iovec *parts, size_t coun
     while (parts[count - 1].iov_len > 0) {
         ssize_t sent = sendmsg(channel->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 
+        if (sent < 0 && errno == ENOTSOCK && (sent = writev(channel->fd, parts, (int)count)) < 0)
+            return error_errno(err, "cannot write a frame");
         if (sent < 0 && errno != EAGAIN && errno != EINTR)
             return peer_is_gone(err);
         if (sent < 0)
@@ -70,6 +73,8 @@ int channel_read(struct channel *channel, void *data, size_t size, struct error 
     for (size_t done = 0; done < size;) {
         ssize_t count = recv(channel->fd, (char *)data + done, size - done, MSG_DONTWAIT);
 
+        if (count < 0 && errno == ENOTSOCK)
+            count = read(channel->fd, (char *)data + done, size - done);
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || (errno != EAGAIN && errno != EINTR))

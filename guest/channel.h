@@ -1,4 +1,5 @@
-/* Frames over a stream socket. The host and the agent both use it, and neither trusts the other. */
+/* Frames over a stream socket, or in a file. The host and the agent both use it, and neither trusts
+ * the other. */
 #pragma once
 
 #include <stdbool.h>

@@ -6,6 +6,9 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+/* Plus the pid. It follows the ranges of VMMs, gateways and fronts. */
+#define FIRST_STRANGER_UID 0x70c00000
+
 int confine_mounts(unsigned long propagation, struct error *err)
 {
     if (mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0)
@@ -44,4 +47,11 @@ int confine_user(uid_t uid, gid_t gid, struct error *err)
         syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "cannot drop privileges");
     return 0;
+}
+
+int confine_as_stranger(struct error *err)
+{
+    uid_t uid = FIRST_STRANGER_UID + (uid_t)getpid();
+
+    return confine_user(uid, uid, err);
 }

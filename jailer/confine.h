@@ -24,3 +24,7 @@ int confine_resources(const struct resource_limit *limits, size_t count, struct 
 
 /* Leaves no other group, no capability, and no way to gain one: for user 0 as well. */
 int confine_user(uid_t uid, gid_t gid, struct error *err);
+
+/* The same, as a user that owns nothing and that no other process is. For a helper that needs the
+ * host's network, resolver and certificates. */
+int confine_as_stranger(struct error *err);

@@ -5,7 +5,10 @@ add_library(sandbox STATIC
   snapshot/fork.c snapshot/hibernation.c snapshot/named.c snapshot/snapshot.c snapshot/stored.c
   template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
   template/prepare.c template/provision.c template/recipe.c template/rehearsal.c template/stamp.c
-  template/store.c template/templates.c)
+  template/store.c template/templates.c
+  transfer/arrival.c transfer/courier.c transfer/departure.c transfer/holdings.c
+  transfer/location.c transfer/parcel.c transfer/snapshots.c transfer/templates.c
+  transfer/transfer.c)
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(sandbox PUBLIC protocol policy jailer snapshot)
 
@@ -16,7 +19,7 @@ target_link_libraries(cli PUBLIC sandbox)
 dayfly_program(dayfly bin
   cli/attach.c cli/browse.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
   cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/screenshot.c
-  cli/service.c cli/snapshot.c cli/template.c)
+  cli/service.c cli/snapshot.c cli/template.c cli/transfer.c)
 target_link_libraries(dayfly PRIVATE cli keys front_process net)
 
 add_library(keeper STATIC
@@ -53,3 +56,4 @@ dayfly_file(dayfly.h include/dayfly.h)
 
 add_subdirectory(example)
 add_subdirectory(service)
+add_subdirectory(transfer)

@@ -6,6 +6,8 @@
 #include "sandbox/snapshot/named.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/prepare.h"
+#include "sandbox/transfer/location.h"
+#include "sandbox/transfer/snapshots.h"
 #include "sandbox/wishes.h"
 
 #define DEFAULT_TEMPLATE "base"
@@ -41,13 +43,19 @@ static dayfly_sandbox *from_template(const struct dayfly_create_options *options
 static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options,
                                      const struct wishes *wishes, struct error *err)
 {
-    AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
+    AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    struct progress progress = {options->progress, options->context};
+    struct snapshot *from = &visitor.snapshot;
 
-    if (named_open(&from, options->snapshot, err) < 0 || wishes_apply(wishes, &from, err) < 0)
+    if ((location_is_url(options->snapshot)
+             ? visitor_pull(&visitor, options->snapshot, &progress, err)
+             : named_open(from, &manifest, options->snapshot, err)) < 0 ||
+        wishes_apply(wishes, from, err) < 0)
         return NULL;
 
     dayfly_sandbox *sandbox =
-        launch_run(&(struct launch){&from, options->flags, options->ttl_ms}, err);
+        launch_run(&(struct launch){from, options->flags, options->ttl_ms}, err);
     if (!sandbox)
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
     return sandbox;

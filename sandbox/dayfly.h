@@ -39,6 +39,7 @@ const char *dayfly_version(void);
  *   ESRCH      the sandbox has ended; the message says why
  *   EBUSY      the sandbox is paused or hibernated
  *   EBADMSG    a snapshot is damaged, or does not fit this host
+ *   EREMOTEIO  a store cannot be reached, or fails; a later try may succeed
  *   ETIMEDOUT  the guest does not answer
  *   EPROTO     the guest answered with nonsense */
 int dayfly_error_code(void);
@@ -71,7 +72,7 @@ struct dayfly_create_options {
     dayfly_progress_fn *progress;
     void *context;
     const struct dayfly_egress *egress; /* default the public internet */
-    /* A named snapshot, in place of a template. `labels` and `egress` then change its own. */
+    /* A snapshot's name or URL, in place of a template. `labels` and `egress` change its own. */
     const char *snapshot;
 };
 
@@ -386,6 +387,52 @@ struct dayfly_template_info {
 typedef int dayfly_template_fn(void *context, const struct dayfly_template_info *info);
 
 int dayfly_template_list(dayfly_template_fn *report, void *context);
+
+/* ---- Moving them between hosts. docs/transfer.md has the URLs and the variables. ---- */
+
+enum {
+    DAYFLY_TRANSFER_REPAIR = 1 << 0, /* a push also sends what the store seems to have */
+};
+
+struct dayfly_transfer_options {
+    size_t size;
+    uint64_t flags;
+    dayfly_progress_fn *progress;
+    void *context;
+};
+
+struct dayfly_transfer_result {
+    size_t size;
+    uint64_t bytes_moved, chunks_moved;
+    uint64_t chunks_skipped; /* that the other side had, of files that it did not have whole */
+    char name[64];           /* on this host */
+    char url[1024];          /* empty for a stream */
+};
+
+/* What arrives is checked and durable on return, and a failure publishes nothing. With a NULL
+ * `name` it keeps the one that it has. A snapshot's must be free, while a template replaces one.
+ * `result` may be NULL. */
+int dayfly_snapshot_push(const char *name, const char *url,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result);
+int dayfly_snapshot_pull(const char *url, const char *name,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result);
+int dayfly_snapshot_export(const char *name, int fd, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result);
+int dayfly_snapshot_import(int fd, const char *name, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result);
+
+int dayfly_template_push(const char *name, const char *url,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result);
+int dayfly_template_pull(const char *url, const char *name,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result);
+int dayfly_template_export(const char *name, int fd, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result);
+int dayfly_template_import(int fd, const char *name, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result);
 
 #pragma GCC visibility pop
 

@@ -19,6 +19,7 @@ static const struct {
     [HOME_SNAPSHOTS] = {"/var/lib/dayfly/snapshots", "snapshots"},
     [HOME_HIBERNATED] = {"/var/lib/dayfly/hibernated", "hibernated"},
     [HOME_SERVICE] = {"/var/lib/dayfly/service", "service"},
+    [HOME_INCOMING] = {"/var/lib/dayfly/incoming", "incoming"},
 };
 
 static char prefix[PATH_MAX];

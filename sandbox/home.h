@@ -13,6 +13,7 @@ enum home_folder {
     HOME_SNAPSHOTS,  /* a folder for each named snapshot */
     HOME_HIBERNATED, /* and for each hibernated sandbox */
     HOME_SERVICE,    /* dayflyd's keys and audit log */
+    HOME_INCOMING,   /* the files of pulls that are not yet whole */
 };
 
 #define HOME_NAME_MAX 63

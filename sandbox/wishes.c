@@ -11,6 +11,17 @@
 #define LABEL_KEY_MAX 63
 #define LABEL_VALUE_MAX 255
 
+int wishes_check_label(const char *key, const char *value, struct error *err)
+{
+    if (!text_is_name(key, LABEL_KEY_MAX, "._-/"))
+        return error_set(err, EINVAL, "a label's key has 1 to %d letters, digits and \"._-/\"",
+                         LABEL_KEY_MAX);
+    if (!text_is_printable(value, LABEL_VALUE_MAX))
+        return error_set(err, EINVAL, "the value of label %s must be up to %d bytes of plain text",
+                         key, LABEL_VALUE_MAX);
+    return 0;
+}
+
 static int read_label(json_t *labels, const char *label, struct error *err)
 {
     const char *value = strchr(label, '=');
@@ -19,16 +30,7 @@ static int read_label(json_t *labels, const char *label, struct error *err)
     if (!value)
         return error_set(err, EINVAL, "the label \"%.64s\" is not KEY=VALUE", label);
     text_format(key, sizeof key, "%.*s", (int)(value - label), label);
-    if (!text_is_name(key, LABEL_KEY_MAX, "._-/"))
-        return error_set(err, EINVAL, "a label's key has 1 to %d letters, digits and \"._-/\"",
-                         LABEL_KEY_MAX);
-
-    char printable[LABEL_VALUE_MAX + 1];
-    text_copy(printable, sizeof printable, ++value);
-    text_make_printable(printable, strlen(printable));
-    if (strcmp(printable, value) != 0)
-        return error_set(err, EINVAL, "the value of label %s must be up to %d bytes of plain text",
-                         key, LABEL_VALUE_MAX);
+    TRY(wishes_check_label(key, ++value, err));
     if (json_object_set_new(labels, key, json_string(value)) < 0)
         return error_set(err, ENOMEM, "out of memory");
     return 0;

@@ -17,3 +17,5 @@ void wishes_free(struct wishes *wishes);
 /* Also adds the host's pool and resolver: from the environment, or the snapshot's own, or else the
  * defaults. A snapshot with no facts or policy yet gets those of a new sandbox. */
 int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct error *err);
+
+int wishes_check_label(const char *key, const char *value, struct error *err);

@@ -63,7 +63,8 @@ const struct verb verb_create = {
     "id=$(dayfly create --ttl 10m --label job=42)",
     (const struct flag[]){
         {"template", FLAG_TEXT, &options.template_name, "NAME", "the template (default base)"},
-        {"from", FLAG_TEXT, &options.snapshot, "NAME", "a snapshot, in place of a template"},
+        {"from", FLAG_TEXT, &options.snapshot, "NAME",
+         "a snapshot or its URL, in place of a template"},
         {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy it after S seconds (default 1h)"},
         {"persistent", FLAG_SWITCH, &persistent, NULL, "keep it until it is killed"},
         {"label", FLAG_LIST, &labels, "K=V", "attach a label; may be repeated"},

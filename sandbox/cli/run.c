@@ -52,7 +52,8 @@ const struct verb verb_run = {
     "echo hello | dayfly run --timeout 10 -- tr a-z A-Z",
     (const struct flag[]){
         {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default base)"},
-        {"from", FLAG_TEXT, &creation.snapshot, "NAME", "a snapshot, in place of a template"},
+        {"from", FLAG_TEXT, &creation.snapshot, "NAME",
+         "a snapshot or its URL, in place of a template"},
         {"timeout", FLAG_DURATION, &command.timeout_ms, "S", "kill the command after S seconds"},
         {"env", FLAG_LIST, &variables, "K=V", "set a variable; may be repeated", 'e'},
         {"timings", FLAG_SWITCH, &wants_timings, NULL,

@@ -5,7 +5,6 @@
 
 #include "base/folder.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/snapshot/stored.h"
 
 static int explain(const char *name, struct error *err)
 {
@@ -21,13 +20,13 @@ static int open_store(const char *name, struct error *err)
     return home_open(HOME_SNAPSHOTS, err);
 }
 
-int named_open(struct snapshot *snapshot, const char *name, struct error *err)
+int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
+               struct error *err)
 {
-    AUTO(manifest_free) struct manifest manifest = {0};
     AUTO_CLOSE int store = open_store(name, err);
 
     TRY(store);
-    return stored_find(snapshot, &manifest, HOME_SNAPSHOTS, name, err) < 0 ? explain(name, err) : 0;
+    return stored_find(snapshot, manifest, HOME_SNAPSHOTS, name, err) < 0 ? explain(name, err) : 0;
 }
 
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)

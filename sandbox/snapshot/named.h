@@ -1,6 +1,7 @@
 /* Snapshots that users have named. */
 #pragma once
 
-#include "sandbox/snapshot/snapshot.h"
+#include "sandbox/snapshot/stored.h"
 
-int named_open(struct snapshot *snapshot, const char *name, struct error *err);
+int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
+               struct error *err);

@@ -78,11 +78,7 @@ void manifest_free(struct manifest *manifest)
     *manifest = (struct manifest){0};
 }
 
-struct file_name {
-    char text[32];
-};
-
-static struct file_name name_in_stack(const char *stack, size_t number)
+struct file_name stored_name_in_stack(const char *stack, size_t number)
 {
     struct file_name name;
 
@@ -112,7 +108,7 @@ static int open_stack(struct fd_list *files, json_t *digests, int folder, const 
 {
     for (size_t i = 0; i < json_array_size(digests); i++)
         TRY(files->fds[files->count++] =
-                open_checked(folder, path, name_in_stack(stack, i).text,
+                open_checked(folder, path, stored_name_in_stack(stack, i).text,
                              json_string_value(json_array_get(digests, i)), err));
     return 0;
 }
@@ -157,50 +153,72 @@ int stored_find(struct snapshot *snapshot, struct manifest *manifest, enum home_
     return stored_open(snapshot, manifest, folder, path, err);
 }
 
-/* Returns the file's digest. */
-static json_t *store_file(int fd, int draft, const char *name, struct error *err)
+static json_t *digest_of(int fd, struct error *err)
 {
     struct digest digest;
 
-    if (file_link(fd, draft, name, err) < 0 || digest_file(fd, &digest, err) < 0)
-        return NULL;
-    if (fsync(fd) == 0)
-        return json_string(digest.text);
-    error_record_errno(err, "cannot store %s", name);
-    return NULL;
+    return digest_file(fd, &digest, err) < 0 ? NULL : json_string(digest.text);
 }
 
-static int store_stack(json_t *manifest, const struct fd_list *files, int draft, const char *stack,
-                       struct error *err)
+static int describe_stack(json_t *manifest, const struct fd_list *files, const char *stack,
+                          struct error *err)
 {
     json_t *bytes = json_object_get(manifest, "layer_bytes");
     struct stat info;
 
     for (size_t i = 0; i < files->count; i++) {
-        TRY(json_array_append_new(
-            json_object_get(manifest, stack),
-            store_file(files->fds[i], draft, name_in_stack(stack, i).text, err)));
+        TRY(json_array_append_new(json_object_get(manifest, stack), digest_of(files->fds[i], err)));
         if (i > 0 && fstat(files->fds[i], &info) == 0)
             json_integer_set(bytes, json_integer_value(bytes) + info.st_blocks * S_BLKSIZE);
     }
     return 0;
 }
 
-static int fill_draft(const struct snapshot *snapshot, json_t *history, int draft,
-                      struct error *err)
+static int describe(json_t *manifest, const struct snapshot *snapshot, json_t *history,
+                    struct error *err)
+{
+    error_record(err, ENOMEM, "out of memory");
+    TRY(json_object_update_new(manifest, lasting_facts(snapshot->facts)));
+    TRY(json_object_update(manifest, history));
+    json_object_del(json_object_get(manifest, "egress"), "pool");
+    TRY(json_object_set_new(manifest, "state", digest_of(snapshot->state, err)));
+    TRY(describe_stack(manifest, &snapshot->memory, "memory", err));
+    return describe_stack(manifest, &snapshot->disk, "disk", err);
+}
+
+json_t *stored_describe(const struct snapshot *snapshot, json_t *history, struct error *err)
 {
     AUTO_JSON *manifest =
         json_pack("{si sI so si s[] s[]}", "version", STORED_VERSION, "taken",
                   (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND), "egress",
                   json_copy(snapshot->policy), "layer_bytes", 0, "memory", "disk");
 
-    error_record(err, ENOMEM, "out of memory");
-    TRY(json_object_update_new(manifest, lasting_facts(snapshot->facts)));
-    TRY(json_object_update(manifest, history));
-    json_object_del(json_object_get(manifest, "egress"), "pool");
-    TRY(json_object_set_new(manifest, "state", store_file(snapshot->state, draft, "state", err)));
-    TRY(store_stack(manifest, &snapshot->memory, draft, "memory", err));
-    TRY(store_stack(manifest, &snapshot->disk, draft, "disk", err));
+    return describe(manifest, snapshot, history, err) < 0 ? NULL : json_incref(manifest);
+}
+
+static int store_file(int fd, int draft, const char *name, struct error *err)
+{
+    TRY(file_link(fd, draft, name, err));
+    return fsync(fd) < 0 ? error_errno(err, "cannot store %s", name) : 0;
+}
+
+static int store_stack(const struct fd_list *files, int draft, const char *stack, struct error *err)
+{
+    for (size_t i = 0; i < files->count; i++)
+        TRY(store_file(files->fds[i], draft, stored_name_in_stack(stack, i).text, err));
+    return 0;
+}
+
+static int fill_draft(const struct snapshot *snapshot, json_t *history, int draft,
+                      struct error *err)
+{
+    AUTO_JSON *manifest = stored_describe(snapshot, history, err);
+
+    if (!manifest)
+        return -1;
+    TRY(store_file(snapshot->state, draft, "state", err));
+    TRY(store_stack(&snapshot->memory, draft, "memory", err));
+    TRY(store_stack(&snapshot->disk, draft, "disk", err));
 
     AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
     AUTO_CLOSE int fd = openat(draft, STORED_MANIFEST, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -210,7 +228,7 @@ static int fill_draft(const struct snapshot *snapshot, json_t *history, int draf
     return 0;
 }
 
-static int move_in(int disks, const char *draft, int store, const char *name, struct error *err)
+int stored_move_in(int disks, const char *draft, int store, const char *name, struct error *err)
 {
     if (renameat2(disks, draft, store, name, RENAME_NOREPLACE) < 0)
         return error_errno(err, "cannot store %s", name);
@@ -231,7 +249,7 @@ int stored_publish(const struct snapshot *snapshot, json_t *history, int disks, 
     AUTO_CLOSE int draft = registry_add(disks, place.text, err);
     TRY(draft);
     if (fill_draft(snapshot, history, draft, err) == 0 &&
-        move_in(disks, place.text, store, name, err) == 0)
+        stored_move_in(disks, place.text, store, name, err) == 0)
         return 0;
     registry_remove(disks, place.text, draft);
     return -1;

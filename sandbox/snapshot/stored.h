@@ -36,8 +36,19 @@ int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int 
 int stored_find(struct snapshot *snapshot, struct manifest *manifest, enum home_folder store,
                 const char *name, struct error *err);
 
-/* Links the snapshot's files into a new folder `name` of `store`, durably. `history` has the
- * manifest's source, created and ttl_ms. EEXIST if the name is taken. */
+struct file_name {
+    char text[32];
+};
+
+struct file_name stored_name_in_stack(const char *stack, size_t number);
+
+/* Returns its manifest, or NULL. `history` has that one's source, created and ttl_ms. */
+json_t *stored_describe(const struct snapshot *snapshot, json_t *history, struct error *err);
+
+/* Gives a draft that has been synced its name, durably. EEXIST if the name is taken. */
+int stored_move_in(int disks, const char *draft, int store, const char *name, struct error *err);
+
+/* Links the snapshot's files into a draft, and moves that in. */
 int stored_publish(const struct snapshot *snapshot, json_t *history, int disks, int store,
                    const char *name, struct error *err);
 

@@ -88,7 +88,7 @@ static bool is_better_donor(const struct build *build, const struct template *on
 }
 
 /* Finds a template with these very packages; with NULL, any template. Files are never rewritten, so
- * a new template can share them. */
+ * a new template can share them. Another host's word for what they hold is not taken. */
 static bool find_donor(const struct build *build, json_t *packages, struct template *donor)
 {
     AUTO(folder_close) DIR *listing = folder_list(build->lock->store, ".");
@@ -98,7 +98,8 @@ static bool find_donor(const struct build *build, json_t *packages, struct templ
         AUTO(template_close) struct template one = TEMPLATE_INIT;
 
         if (name[0] == '.' || template_open(&one, build->lock->store, name, name, &ignored) < 0 ||
-            (packages && !json_equal(one.packages, packages)))
+            (packages && !json_equal(one.packages, packages)) ||
+            faccessat(one.folder, TEMPLATE_FOREIGN, F_OK, 0) == 0)
             continue;
         if (donor->folder < 0 || is_better_donor(build, &one, donor)) {
             template_close(donor);

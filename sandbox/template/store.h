@@ -16,6 +16,7 @@
 #define TEMPLATE_MODULES "modules.cpio"
 #define TEMPLATE_ROOT_DISK "root.ext4"
 #define TEMPLATE_FILES "files"
+#define TEMPLATE_FOREIGN "foreign" /* there if it came from another host */
 #define TEMPLATE_BAKE "bake"
 #define TEMPLATE_BAKE_DRAFT "bake.new"
 

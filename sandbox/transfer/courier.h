@@ -1,0 +1,42 @@
+/* The library's hold on dayfly-transfer, which does all that touches a store or a stream, without
+ * privilege. It is handed open files, and never makes one of this host's.
+ *
+ *     to send:     "open", then "send" with the parcel and its files
+ *     to receive:  "open", then "manifest", then "fill" with the files that this host lacks
+ *
+ * Lines of progress can come ahead of an answer. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "sandbox/api.h"
+#include "sandbox/message.h"
+
+#define COURIER_FD 3
+
+/* The other side. */
+struct route {
+    const char *url; /* whole; NULL for a stream */
+    int stream;
+};
+
+struct courier {
+    int socket;
+    pid_t pid;
+    struct progress progress;
+    struct dayfly_transfer_result tally;
+};
+
+#define COURIER_INIT \
+    {                \
+        .socket = -1 \
+    }
+
+int courier_start(struct courier *courier, struct route route, bool sends, struct error *err);
+
+/* Takes `request` over. NULL on failure. */
+json_t *courier_ask(struct courier *courier, json_t *request, const struct fd_list *fds,
+                    struct error *err);
+
+/* Waits for its end. It first takes back a parcel that has private files. */
+void courier_close(struct courier *courier);

@@ -1,0 +1,14 @@
+/* What differs between moving a snapshot and moving a template. */
+#pragma once
+
+#include "sandbox/transfer/departure.h"
+
+struct kind {
+    enum parcel_kind number;
+    int (*pack)(struct departure *departure, const char *name, struct error *err);
+    /* Fetches the files, checks them, and stores them durably under `name`. */
+    int (*receive)(const struct parcel *parcel, struct courier *courier, const char *name,
+                   struct error *err);
+};
+
+extern const struct kind kind_of_snapshots, kind_of_templates;

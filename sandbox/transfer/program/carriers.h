@@ -1,0 +1,18 @@
+/* The two ways for a parcel to travel. */
+#pragma once
+
+#include "sandbox/transfer/program/job.h"
+
+struct carrier {
+    /* Every file is open. Fills in their contents. */
+    int (*send)(struct job *job, struct error *err);
+    int (*read_manifest)(struct job *job, struct error *err);
+    /* Writes the files that move. */
+    int (*fill)(struct job *job, struct error *err);
+};
+
+/* In objects.c and stream.c. */
+extern const struct carrier carrier_of_objects, carrier_of_stream;
+
+/* Removes the manifest and the private objects that a send may have left, as far as it can. */
+void objects_withdraw(struct job *job);

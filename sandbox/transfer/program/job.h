@@ -1,0 +1,67 @@
+/* One parcel's transfer, and the threads that share its work. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "sandbox/transfer/parcel.h"
+#include "sandbox/transfer/program/codec.h"
+
+#define JOB_WORKERS 8
+
+/* Goes with the parcel's file of the same number. */
+struct cargo {
+    struct parcel_file *file;
+    int fd;
+    int kin;      /* a file that may have some of its chunks, in the same places; or -1 */
+    bool moves;   /* the other side lacks it */
+    bool resumes; /* an earlier try has written some of it */
+    struct chunk_index index;
+    bool *arrived; /* from a stream, for each chunk */
+};
+
+struct worker {
+    struct job *job;
+    struct codec codec;
+    struct line line;
+    pthread_t thread;
+};
+
+/* A step of the work, for each file, or for each chunk of those that move. */
+typedef int file_step(struct worker *worker, struct cargo *cargo, struct error *err);
+typedef int chunk_step(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                       struct error *err);
+
+struct job {
+    struct parcel parcel;
+    struct cargo cargo[PARCEL_FILES_MAX];
+    const struct store *store; /* NULL for a stream */
+    struct location location;
+    int stream;
+    bool repair;
+
+    /* Is told how it goes, about once a second. Failure stops the work. May be NULL. */
+    int (*report)(const char *line, struct error *err);
+    _Atomic uint64_t bytes_moved, chunks_moved, chunks_skipped;
+    pthread_mutex_t stream_lock;
+    bool stream_broken;
+    struct worker workers[JOB_WORKERS];
+};
+
+void job_init(struct job *job);
+void job_free(struct job *job);
+
+/* Each takes several steps at a time, and stops at the first that fails. `doing` starts the lines
+ * of progress. */
+int job_each_file(struct job *job, file_step *step, struct error *err);
+int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct error *err);
+
+/* The names of objects, in the store's folder. */
+struct key {
+    char text[160];
+};
+
+struct key key_of_manifest(const struct job *job);
+struct key key_of_index(const struct job *job, const struct cargo *cargo);
+struct key key_of_chunk(const struct job *job, const struct cargo *cargo,
+                        const struct chunk *chunk);

@@ -1,0 +1,174 @@
+/* A parcel as objects in a store. Chunks are written before their index, and indexes before the
+ * manifest, so whatever can be found is whole. */
+#include <errno.h>
+#include <string.h>
+
+#include "sandbox/transfer/program/cargo.h"
+#include "sandbox/transfer/program/carriers.h"
+
+static int store_lacks(struct worker *worker, const struct cargo *cargo, struct key key,
+                       struct error *err)
+{
+    const struct job *job = worker->job;
+    int has =
+        job->repair || cargo->file->private ? 0 : job->store->has(&worker->line, key.text, err);
+
+    return has < 0 ? -1 : !has;
+}
+
+static int put(struct worker *worker, struct key key, const void *data, size_t size,
+               struct error *err)
+{
+    TRY(worker->job->store->put(&worker->line, key.text, data, size, err));
+    worker->job->bytes_moved += size;
+    return 0;
+}
+
+static int put_packed(struct worker *worker, struct key key, struct error *err)
+{
+    return put(worker, key, worker->codec.packed.data, worker->codec.packed.size, err);
+}
+
+/* A file whose index the store has need not even be read. */
+static int plan_if_lacked(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    int lacks = cargo->file->contents.index[0]
+                    ? store_lacks(worker, cargo, key_of_index(worker->job, cargo), err)
+                    : 1;
+
+    return lacks > 0 ? cargo_plan(worker, cargo, err) : lacks;
+}
+
+static int push_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                      struct error *err)
+{
+    struct codec *codec = &worker->codec;
+    struct job *job = worker->job;
+
+    TRY(cargo_read_chunk(worker, cargo, chunk, err));
+
+    struct key key = key_of_chunk(job, cargo, chunk);
+    int lacks = store_lacks(worker, cargo, key, err);
+    TRY(lacks);
+    ++*(lacks ? &job->chunks_moved : &job->chunks_skipped);
+    if (!lacks)
+        return 0;
+    TRY(codec_pack(codec, codec->plain.data, codec->plain.size, err));
+    return put_packed(worker, key, err);
+}
+
+static int push_index(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    if (!cargo->moves)
+        return 0;
+    TRY(cargo_pack_index(worker, cargo, err));
+    return put_packed(worker, key_of_index(worker->job, cargo), err);
+}
+
+static int push(struct job *job, struct error *err)
+{
+    TRY(job_each_file(job, plan_if_lacked, err));
+    TRY(job_each_chunk(job, "pushing", push_chunk, err));
+    TRY(job_each_file(job, push_index, err));
+
+    AUTO_JSON *manifest = parcel_describe(&job->parcel);
+    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
+    if (!text)
+        return error_set(err, ENOMEM, "out of memory");
+    return put(job->workers, key_of_manifest(job), text, strlen(text), err);
+}
+
+static int get(struct worker *worker, struct key key, struct error *err)
+{
+    TRY(worker->job->store->get(&worker->line, key.text, &worker->codec.packed, err));
+    worker->job->bytes_moved += worker->codec.packed.size;
+    return 0;
+}
+
+static int read_manifest(struct job *job, struct error *err)
+{
+    struct codec *codec = &job->workers->codec;
+
+    TRY(codec_reserve(codec, PARCEL_SIZE_MAX, err));
+    if (get(job->workers, key_of_manifest(job), err) == 0)
+        return parcel_parse(&job->parcel, codec->packed.data, codec->packed.size, err);
+    if (err->code == ENOENT)
+        return error_set(err, ENOENT, "the store has nothing of that name");
+    return err->code == EBADMSG ? error_wrap(err, "its manifest is refused") : -1;
+}
+
+/* Always -1. */
+static int blame(const struct cargo *cargo, struct key key, struct error *err)
+{
+    if (err->code == ENOENT)
+        error_record(err, EBADMSG, "%s, a part of %s, is missing from the store", key.text,
+                     cargo->file->name);
+    else if (err->code == EBADMSG)
+        error_record_context(err, "%s, a part of %s, is damaged", key.text, cargo->file->name);
+    else
+        return -1;
+    return error_hint(err, "push it again with --repair, from a host that has it");
+}
+
+static int pull_index(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    struct key key = key_of_index(worker->job, cargo);
+
+    if (!cargo->moves)
+        return 0;
+    TRY(cargo_expect_index(worker, cargo, err));
+    if (get(worker, key, err) < 0 || cargo_take_index(worker, cargo, err) < 0)
+        return blame(cargo, key, err);
+    return 0;
+}
+
+static int pull_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                      struct error *err)
+{
+    struct key key = key_of_chunk(worker->job, cargo, chunk);
+    int found = cargo_find_chunk(worker, cargo, chunk, err);
+
+    if (found != 0)
+        return found;
+    if (get(worker, key, err) < 0 || cargo_take_chunk(worker, cargo, chunk, err) < 0)
+        return blame(cargo, key, err);
+    return 0;
+}
+
+static int pull(struct job *job, struct error *err)
+{
+    TRY(job_each_file(job, pull_index, err));
+    return job_each_chunk(job, "pulling", pull_chunk, err);
+}
+
+const struct carrier carrier_of_objects = {push, read_manifest, pull};
+
+static int remove_index(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    const struct job *job = worker->job;
+
+    cargo->moves &= cargo->file->private;
+    if (!cargo->moves || !cargo->file->contents.index[0])
+        return 0;
+    return job->store->remove(&worker->line, key_of_index(job, cargo).text, err);
+}
+
+static int remove_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                        struct error *err)
+{
+    static const struct sha256 never_read;
+    const struct job *job = worker->job;
+
+    if (memcmp(&chunk->digest, &never_read, sizeof never_read) == 0)
+        return 0;
+    return job->store->remove(&worker->line, key_of_chunk(job, cargo, chunk).text, err);
+}
+
+void objects_withdraw(struct job *job)
+{
+    struct error err;
+
+    if (job->store->remove(&job->workers->line, key_of_manifest(job).text, &err) == 0 &&
+        job_each_file(job, remove_index, &err) == 0)
+        job_each_chunk(job, NULL, remove_chunk, &err);
+}

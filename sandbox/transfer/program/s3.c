@@ -1,0 +1,294 @@
+/* A store in an S3 bucket. libcurl signs the requests. */
+#include <curl/curl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "jailer/confine.h"
+#include "sandbox/transfer/program/codec.h"
+
+#define ATTEMPTS_DEFAULT 6
+#define ATTEMPTS_MAX 100
+#define FIRST_PAUSE_MS 200
+#define LONGEST_PAUSE_MS 10000
+#define CONNECT_PATIENCE_SECONDS 10L
+#define SILENCE_SECONDS 60L
+#define TOKEN_MAX (8 * KIB)
+
+static struct {
+    char base[2 * KIB]; /* the URL of the folder */
+    char signing[96];
+    const char *access_key, *secret_key, *token;
+    struct blob authorities;
+    uint64_t attempts;
+} s3;
+
+struct request {
+    const char *method, *key;
+    const void *body;
+    size_t size;
+    struct buffer *into; /* may be NULL */
+
+    CURL *curl;
+    long status;
+    char complaint[KIB]; /* the start of an error's body */
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && value[0] ? value : NULL;
+}
+
+/* The bucket goes into the path, except at Amazon, and there too if a certificate could not cover
+ * it. */
+static int settle_address(const struct location *location, struct error *err)
+{
+    const char *region = variable("AWS_REGION") ?: variable("AWS_DEFAULT_REGION") ?: "us-east-1";
+    const char *endpoint = variable("AWS_ENDPOINT_URL_S3") ?: variable("AWS_ENDPOINT_URL");
+
+    if (!text_is_name(region, 63, "-_"))
+        return error_set(err, EINVAL, "AWS_REGION is no region's name");
+    text_format(s3.signing, sizeof s3.signing, "aws:amz:%s:s3", region);
+    if (endpoint) {
+        const char *rest = text_after(endpoint, "https://") ?: text_after(endpoint, "http://");
+        size_t length = strlen(endpoint);
+
+        if (!rest || !text_is_name(rest, 500, "._-:[]/"))
+            return error_set(err, EINVAL,
+                             "AWS_ENDPOINT_URL must be a URL such as https://example.com:9000");
+        text_format(s3.base, sizeof s3.base, "%.*s/%s", (int)length - (endpoint[length - 1] == '/'),
+                    endpoint, location->bucket);
+    } else if (strpbrk(location->bucket, "._")) {
+        text_format(s3.base, sizeof s3.base, "https://s3.%s.amazonaws.com/%s", region,
+                    location->bucket);
+    } else {
+        text_format(s3.base, sizeof s3.base, "https://%s.s3.%s.amazonaws.com", location->bucket,
+                    region);
+    }
+    text_append(s3.base, sizeof s3.base, "%s", location->folder);
+    return 0;
+}
+
+/* The key's id and the token go into headers. */
+static int settle_credentials(struct error *err)
+{
+    s3.access_key = variable("AWS_ACCESS_KEY_ID");
+    s3.secret_key = variable("AWS_SECRET_ACCESS_KEY");
+    s3.token = variable("AWS_SESSION_TOKEN");
+    if (!s3.access_key != !s3.secret_key)
+        return error_set(err, EINVAL, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY go together");
+    if ((s3.access_key && !text_is_name(s3.access_key, 256, "._-+=@:$")) ||
+        (s3.token && !text_is_name(s3.token, TOKEN_MAX, "._-+=/*!:")))
+        return error_set(err, EINVAL,
+                         "AWS_ACCESS_KEY_ID or AWS_SESSION_TOKEN has a stray character");
+    return 0;
+}
+
+static int open_bucket(const struct location *location, bool writes, struct error *err)
+{
+    const char *attempts = variable("AWS_MAX_ATTEMPTS"), *bundle = variable("AWS_CA_BUNDLE");
+
+    (void)writes;
+    TRY(settle_address(location, err));
+    TRY(settle_credentials(err));
+    s3.attempts = ATTEMPTS_DEFAULT;
+    if (attempts && (!text_to_number(attempts, ATTEMPTS_MAX, &s3.attempts) || s3.attempts == 0))
+        return error_set(err, EINVAL, "AWS_MAX_ATTEMPTS must be from 1 to %d", ATTEMPTS_MAX);
+    if (bundle && file_read(AT_FDCWD, bundle, 4 * MIB, &s3.authorities, err) < 0) {
+        err->code = EINVAL;
+        return error_wrap(err, "AWS_CA_BUNDLE");
+    }
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return error_set(err, EIO, "cannot start libcurl");
+    return confine_as_stranger(err);
+}
+
+static bool has_succeeded(const struct request *request)
+{
+    return request->status / 100 == 2;
+}
+
+static size_t take_body(const char *data, size_t one, size_t size, void *context)
+{
+    struct request *request = context;
+    struct buffer *into = request->into;
+
+    (void)one;
+    curl_easy_getinfo(request->curl, CURLINFO_RESPONSE_CODE, &request->status);
+    if (!has_succeeded(request) || !into)
+        return text_append(request->complaint, sizeof request->complaint, "%.*s", (int)size, data)
+                   ? size
+                   : 0;
+    if (size > into->capacity - into->size)
+        return 0;
+    memcpy(into->data + into->size, data, size);
+    into->size += size;
+    return size;
+}
+
+static struct curl_slist *make_headers(const struct request *request)
+{
+    char text[TOKEN_MAX + 32];
+    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+
+    text_format(text, sizeof text, "x-amz-content-sha256: %s",
+                sha256_text(sha256_of(request->body ?: "", request->size)).text);
+    headers = curl_slist_append(headers, text);
+    if (request->body)
+        headers = curl_slist_append(headers, "Content-Type: application/octet-stream");
+    if (s3.token && text_format(text, sizeof text, "x-amz-security-token: %s", s3.token))
+        headers = curl_slist_append(headers, text);
+    return headers;
+}
+
+/* A reset keeps the connection. */
+static void prepare(struct request *request, const struct curl_slist *headers)
+{
+    CURL *curl = request->curl;
+    char url[sizeof s3.base + 256];
+
+    curl_easy_reset(curl);
+    text_format(url, sizeof url, "%s%s", s3.base, request->key);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_PATIENCE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB));
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)(256 * KIB));
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, request);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    if (request->body) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->size);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body);
+    }
+    if (s3.access_key) {
+        curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, s3.signing);
+        curl_easy_setopt(curl, CURLOPT_USERNAME, s3.access_key);
+        curl_easy_setopt(curl, CURLOPT_PASSWORD, s3.secret_key);
+    }
+    if (s3.authorities.data) {
+        struct curl_blob bundle = {s3.authorities.data, s3.authorities.size};
+
+        curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &bundle);
+    }
+}
+
+/* Of the store's words only the error's code is repeated: the rest can quote the request. */
+static int explain_status(const struct request *request, struct error *err)
+{
+    const char *start = strstr(request->complaint, "<Code>");
+    long status = request->status;
+    char code[64] = "";
+
+    if (start)
+        text_format(code, sizeof code, "%.*s", (int)strcspn(start + 6, "<"), start + 6);
+    if (!text_is_name(code, sizeof code, ""))
+        code[0] = '\0';
+
+    bool may_pass = status >= 500 || status == 429 || strcmp(code, "RequestTimeout") == 0;
+    bool absent = status == 404 && strcmp(code, "NoSuchBucket") != 0;
+    error_record(err,
+                 may_pass        ? EAGAIN
+                 : absent        ? ENOENT
+                 : status == 403 ? EKEYREJECTED
+                                 : EIO,
+                 "the store answered %ld%s%s", status, code[0] ? " " : "", code);
+    if (status == 403)
+        error_record_hint(err, "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they "
+                               "may do; sudo drops them unless it is given -E");
+    else if (status / 100 == 3 || strcmp(code, "AuthorizationHeaderMalformed") == 0)
+        error_record_hint(err, "set AWS_REGION to the bucket's region");
+    return -1;
+}
+
+/* EAGAIN if another attempt might do better. */
+static int attempt(struct request *request, struct error *err)
+{
+    request->complaint[0] = '\0';
+    if (request->into)
+        request->into->size = 0;
+
+    CURLcode result = curl_easy_perform(request->curl);
+    curl_easy_getinfo(request->curl, CURLINFO_RESPONSE_CODE, &request->status);
+    if (request->status >= 300)
+        return explain_status(request, err);
+    if (result == CURLE_WRITE_ERROR)
+        return error_set(err, EBADMSG, "it is too large");
+    if (result == CURLE_OK)
+        return 0;
+
+    bool distrusted =
+        result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+    error_record(err, distrusted ? EIO : EAGAIN, "cannot reach the store at %s: %s", s3.base,
+                 curl_easy_strerror(result));
+    return distrusted ? error_hint(err, "AWS_CA_BUNDLE names the certificates to trust") : -1;
+}
+
+/* From half of the full pause to all of it, so that a fleet does not come back all at once. */
+static void back_off(uint64_t failures)
+{
+    int64_t full = MIN((int64_t)FIRST_PAUSE_MS << MIN(failures - 1, 16), LONGEST_PAUSE_MS);
+    uint16_t chance = 0;
+
+    io_random(&chance, sizeof chance);
+    nanosleep((struct timespec[]){clock_timespec((full / 2 + chance % (full / 2)) * NS_PER_MS)},
+              NULL);
+}
+
+static int perform(struct line *line, struct request *request, struct error *err)
+{
+    if (!line->connection && !(line->connection = curl_easy_init()))
+        return error_set(err, ENOMEM, "cannot start libcurl");
+    request->curl = line->connection;
+
+    struct curl_slist *headers = make_headers(request);
+    uint64_t failures = 0;
+    int result;
+
+    prepare(request, headers);
+    while ((result = attempt(request, err)) < 0 && err->code == EAGAIN && ++failures < s3.attempts)
+        back_off(failures);
+    curl_slist_free_all(headers);
+    if (result == 0 || err->code != EAGAIN)
+        return result;
+    err->code = EREMOTEIO;
+    return error_hint(err, "a second try moves only what is left");
+}
+
+/* Amazon answers 403 for an absent object to whoever may not list the bucket. */
+static int has(struct line *line, const char *key, struct error *err)
+{
+    struct request request = {"HEAD", key};
+
+    if (perform(line, &request, err) == 0)
+        return 1;
+    return request.status / 100 == 4 && request.status != 429 ? 0 : -1;
+}
+
+static int get(struct line *line, const char *key, struct buffer *into, struct error *err)
+{
+    return perform(line, &(struct request){"GET", key, .into = into}, err);
+}
+
+static int put(struct line *line, const char *key, const void *data, size_t size, struct error *err)
+{
+    return perform(line, &(struct request){"PUT", key, data, size}, err);
+}
+
+static int remove_object(struct line *line, const char *key, struct error *err)
+{
+    return perform(line, &(struct request){"DELETE", key}, err) == 0 || err->code == ENOENT ? 0
+                                                                                            : -1;
+}
+
+const struct store store_in_s3 = {open_bucket, has, get, put, remove_object};

@@ -1,0 +1,143 @@
+/* Templates to and from other hosts, with their bakes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "guest/tree.h"
+#include "sandbox/nameless.h"
+#include "sandbox/template/bake.h"
+#include "sandbox/template/lock.h"
+#include "sandbox/transfer/arrival.h"
+#include "sandbox/transfer/kinds.h"
+
+#define TREE_BUDGET (64 * GIB)
+
+struct tree_path {
+    char text[64];
+};
+
+static struct tree_path tree_in(int folder)
+{
+    struct tree_path path;
+
+    text_format(path.text, sizeof path.text, "/proc/thread-self/fd/%d/" TEMPLATE_FILES, folder);
+    return path;
+}
+
+static int add_tree(struct departure *departure, const struct template *template, struct error *err)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+
+    if (faccessat(template->folder, TEMPLATE_FILES, F_OK, 0) < 0)
+        return 0;
+
+    int file = nameless_make(template->folder, err);
+    TRY(file);
+    TRY(channel_open(&channel, file, FRAME_MAX, err));
+    TRY(tree_send(&channel, tree_in(template->folder).text, err));
+    return departure_add(departure, PARCEL_TREE, channel.fd, err);
+}
+
+/* The lock keeps the bake from changing while its files are opened. */
+static int pack(struct departure *departure, const char *name, struct error *err)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+
+    TRY(template_lock(&lock, name, &(struct progress){0}, err));
+    TRY(template_open(&template, lock.store, name, name, err));
+    departure_begin(departure, PARCEL_TEMPLATE, name, name);
+    for (const char *const *file = parcel_template_files; *file; file++) {
+        AUTO_CLOSE int fd = template_open_file(&template, *file, err);
+
+        if (fd >= 0)
+            TRY(departure_add(departure, *file, fd, err));
+        else if (err->code != ENOENT)
+            return -1;
+    }
+    return add_tree(departure, &template, err);
+}
+
+static int unpack_tree(int draft, struct error *err)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    int file = openat(draft, PARCEL_TREE, O_RDONLY | O_CLOEXEC);
+
+    if (file < 0)
+        return errno == ENOENT ? 0 : error_errno(err, "cannot open " PARCEL_TREE);
+    TRY(channel_open(&channel, file, FRAME_MAX, err));
+    if (tree_receive(&channel, tree_in(draft).text, TEMPLATE_FILES, TREE_BUDGET, err) == 0)
+        return folder_remove(draft, PARCEL_TREE, err);
+    return err->code == ECONNRESET ? error_set(err, EBADMSG, PARCEL_TREE " is cut short")
+                                   : error_wrap(err, PARCEL_TREE);
+}
+
+/* A bake copies these into its guest, as root. */
+static int check_sources(const struct template *template, struct error *err)
+{
+    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int files = folder_open(template->folder, TEMPLATE_FILES);
+
+    for (size_t i = 0; i < json_array_size(template->files); i += 2) {
+        const char *source = json_string_value(json_array_get(template->files, i));
+        AUTO_CLOSE int fd = (int)syscall(SYS_openat2, files, source, &how, sizeof how);
+
+        if (fd < 0)
+            return error_set(err, EINVAL, "its file \"%.64s\" is not inside it", source);
+    }
+    return 0;
+}
+
+static int check_arrival(struct template *template, const struct template_lock *lock,
+                         struct error *err)
+{
+    TRY(template_open(template, lock->store, lock->draft, lock->name, err));
+    TRY(unpack_tree(template->folder, err));
+    TRY(check_sources(template, err));
+
+    AUTO_CLOSE int kernel = template_open_file(template, TEMPLATE_KERNEL, err);
+    return kernel < 0 ? -1 : 0;
+}
+
+static int fill_draft(const struct parcel *parcel, struct courier *courier,
+                      const struct template_lock *lock, struct error *err)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO(fd_list_close) struct fd_list baked = {0};
+    AUTO_CLOSE int draft = folder_make(lock->store, lock->draft, 0700, err);
+    TRY(draft);
+    AUTO_CLOSE int bake = folder_make(draft, TEMPLATE_BAKE, 0700, err);
+    TRY(bake);
+
+    TRY(arrival_fill(parcel, courier, draft, err));
+    unlinkat(draft, TEMPLATE_BAKE, AT_REMOVEDIR);
+    if (check_arrival(&template, lock, err) < 0)
+        return arrival_refuse(err);
+    if (bake_open(&template, &baked, err) < 0)
+        progress_say(
+            &courier->progress,
+            "template \"%s\" has no bake for this build and CPU, so its first use bakes it",
+            lock->name);
+    return file_replace(draft, TEMPLATE_FOREIGN, "", 0, err);
+}
+
+static int receive(const struct parcel *parcel, struct courier *courier, const char *name,
+                   struct error *err)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+
+    TRY(template_lock(&lock, name, &courier->progress, err));
+
+    int result = fill_draft(parcel, courier, &lock, err) < 0
+                     ? -1
+                     : store_publish(lock.store, lock.draft, name, err);
+    template_discard_drafts(&lock, &(struct error){0});
+    return result;
+}
+
+const struct kind kind_of_templates = {PARCEL_TEMPLATE, pack, receive};

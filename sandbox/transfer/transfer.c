@@ -1,0 +1,148 @@
+/* The public functions that move snapshots and templates. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/transfer/arrival.h"
+#include "sandbox/transfer/kinds.h"
+#include "sandbox/transfer/location.h"
+
+struct transfer {
+    const struct kind *kind;
+    bool sends, streams;
+    const char *name, *url;
+    int stream;
+
+    bool repair;
+    struct location location;
+    struct courier courier;
+};
+
+static struct route route_of(const struct transfer *transfer)
+{
+    return (struct route){transfer->streams ? NULL : transfer->location.url, transfer->stream};
+}
+
+static int send_away(struct transfer *transfer, struct error *err)
+{
+    AUTO(departure_close) struct departure departure = {0};
+
+    TRY(transfer->kind->pack(&departure, transfer->name, err));
+    return departure_send(&departure, &transfer->courier, route_of(transfer), transfer->repair,
+                          err);
+}
+
+/* It keeps the name that it has where it comes from. */
+static int bring_in(struct transfer *transfer, struct error *err)
+{
+    struct courier *courier = &transfer->courier;
+    struct parcel parcel;
+
+    TRY(arrival_open(&parcel, transfer->kind->number, courier, route_of(transfer), err));
+    text_copy(courier->tally.name, sizeof courier->tally.name,
+              transfer->name ?: (transfer->streams ? parcel.name : transfer->location.name));
+    return transfer->kind->receive(&parcel, courier, courier->tally.name, err);
+}
+
+static int check_arguments(struct transfer *transfer, const struct dayfly_transfer_options *given,
+                           struct error *err)
+{
+    struct dayfly_transfer_options options;
+
+    TRY(api_read_options(&options, sizeof options, given, err));
+    TRY(api_check_flags(options.flags, DAYFLY_TRANSFER_REPAIR, err));
+    transfer->repair = options.flags & DAYFLY_TRANSFER_REPAIR;
+    transfer->courier.progress = (struct progress){options.progress, options.context};
+    if (transfer->sends || transfer->name)
+        TRY(home_check_name(transfer->name, parcel_kinds[transfer->kind->number], err));
+    if (transfer->streams)
+        return fcntl(transfer->stream, F_GETFD) < 0 ? error_errno(err, "the stream") : 0;
+    return location_parse(&transfer->location, transfer->url,
+                          transfer->sends ? transfer->name : NULL, err);
+}
+
+static int run(struct transfer transfer, const struct dayfly_transfer_options *options,
+               struct dayfly_transfer_result *result)
+{
+    static const char *const verbs[2][2] = {{"pull", "push to"},
+                                            {"import the stream", "export the stream"}};
+    struct dayfly_transfer_result *tally = &transfer.courier.tally;
+    struct error *err = api_error();
+
+    transfer.courier = (struct courier)COURIER_INIT;
+    tally->size = result ? result->size : sizeof *tally;
+    if (tally->size < sizeof tally->size)
+        return error_set(err, EINVAL, "the result has no valid size; use DAYFLY_OPTIONS");
+    TRY(check_arguments(&transfer, options, err));
+
+    int outcome = (transfer.sends ? send_away : bring_in)(&transfer, err);
+    courier_close(&transfer.courier);
+    if (outcome < 0)
+        return error_wrap(err, "cannot %s%s%s", verbs[transfer.streams][transfer.sends],
+                          transfer.streams ? "" : " ", transfer.location.url);
+    text_copy(tally->url, sizeof tally->url, transfer.location.url);
+    if (result)
+        memcpy(result, tally, MIN(tally->size, sizeof *tally));
+    return 0;
+}
+
+int dayfly_snapshot_push(const char *name, const char *url,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_snapshots, .sends = true, .name = name, .url = url},
+               options, result);
+}
+
+int dayfly_snapshot_pull(const char *url, const char *name,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_snapshots, .name = name, .url = url}, options, result);
+}
+
+int dayfly_snapshot_export(const char *name, int fd, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_snapshots, .sends = true, .streams = true, .name = name,
+                                 .stream = fd},
+               options, result);
+}
+
+int dayfly_snapshot_import(int fd, const char *name, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_snapshots, .streams = true, .name = name, .stream = fd},
+               options, result);
+}
+
+int dayfly_template_push(const char *name, const char *url,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_templates, .sends = true, .name = name, .url = url},
+               options, result);
+}
+
+int dayfly_template_pull(const char *url, const char *name,
+                         const struct dayfly_transfer_options *options,
+                         struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_templates, .name = name, .url = url}, options, result);
+}
+
+int dayfly_template_export(const char *name, int fd, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_templates, .sends = true, .streams = true, .name = name,
+                                 .stream = fd},
+               options, result);
+}
+
+int dayfly_template_import(int fd, const char *name, const struct dayfly_transfer_options *options,
+                           struct dayfly_transfer_result *result)
+{
+    return run((struct transfer){&kind_of_templates, .streams = true, .name = name, .stream = fd},
+               options, result);
+}
