@@ -63,6 +63,7 @@ static const struct field machine_fields[] = {
     {"smt", FIELD_BOOL, IN_CONFIG(smt)},
     {"track_dirty_pages", FIELD_BOOL, IN_CONFIG(track_dirty_pages)},
     {"huge_pages", FIELD_CHOICE, IN_CONFIG(page_size), .choices = page_size_names},
+    {"cpu_level", FIELD_CHOICE, IN_CONFIG(cpu_level), .choices = cpu_level_names},
     {"cpu_template", FIELD_LEFT_OUT, .feature = "CPU templates"},
     {0},
 };

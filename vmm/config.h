@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "snapshot/cpu_level.h"
 #include "virtio/limiter.h"
 
 #define VCPUS_MAX 32
@@ -76,7 +77,7 @@ struct config {
     json_t *document; /* in the shape of the config file */
     uint64_t vcpu_count, memory_mib;
     bool smt, track_dirty_pages;
-    unsigned page_size;
+    unsigned page_size, cpu_level;
     const char *kernel_path, *initrd_path, *boot_args;
     struct drive_config drives[DEVICES_MAX]; /* the root drive first */
     unsigned drive_count;

@@ -14,6 +14,7 @@
 #include "vmm/huge_pages.h"
 #include "vmm/paths.h"
 #include "vmm/x86/acpi.h"
+#include "vmm/x86/baseline.h"
 #include "vmm/x86/boot.h"
 #include "vmm/x86/layout.h"
 #include "vmm/x86/mp_table.h"
@@ -176,6 +177,7 @@ static int prepare_boot(struct machine *machine, struct error *err)
     TRY(machine_renew_generation(machine, err));
 
     TRY(cpuid_read_host(&host, &machine->vm, err));
+    TRY(baseline_apply(&host, machine->config.cpu_level, machine->memory.size, err));
     cpuid_suit_emulator(&host);
     for (unsigned i = 0; i < vcpus->count; i++) {
         machine->cpuids[i] = host;

@@ -21,8 +21,8 @@ static int collect_state(struct machine *machine, struct state_writer *writer, s
         return error_set(err, ENOMEM, "out of memory");
     state_put(writer, "CONF", config, strlen(config));
     for (unsigned i = 0; i < machine->vcpus.count; i++)
-        TRY(cpu_state_save(&machine->vm, machine->vcpus.each[i].fd, &machine->cpuids[i], writer,
-                           err));
+        TRY(cpu_state_save(&machine->vm, machine->vcpus.each[i].fd, &machine->cpuids[i],
+                           machine->config.cpu_level != CPU_HOST, writer, err));
     TRY(vm_save(&machine->vm, writer, err));
     TRY(kvmclock_save(&machine->vm, machine->vcpus.each[0].fd, writer, err));
     serial_save(&machine->serial, writer);

@@ -5,7 +5,8 @@
 
 void fuzz_start(void)
 {
-    fuzz_seed_text("{'machine-config':{'vcpu_count':2,'mem_size_mib':256,'smt':false},"
+    fuzz_seed_text("{'machine-config':{'vcpu_count':2,'mem_size_mib':256,'smt':false,"
+                   "'cpu_level':'x86-64-v2'},"
                    "'boot-source':{'kernel_image_path':'k','initrd_path':null,'boot_args':'ro'},"
                    "'vsock':{'guest_cid':3,'uds_path':'v'},'entropy':{}}");
     fuzz_seed_text("{'network-interfaces':[{'iface_id':'a','host_dev_name':'t','mtu':68,"
@@ -26,6 +27,7 @@ void fuzz_one(struct input input)
     if (config_parse(&config, input.data, input.size, &err) < 0)
         return;
     MUST(config.vcpu_count >= 1 && config.vcpu_count <= VCPUS_MAX);
+    MUST(config.cpu_level <= CPU_V4);
     MUST(config.drive_count <= DEVICES_MAX);
     for (unsigned i = 1; i < config.drive_count; i++)
         MUST(!config.drives[i].is_root);

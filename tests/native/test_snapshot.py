@@ -10,6 +10,7 @@ from bare import CHATTER, GIB, MIB, SPARE, command
 from vmm_process import Fault, Snapshot
 
 GENERATION_ID = 0xDF000
+XSAVE_PARTS_IN_USE, XSAVE_X87_SSE_AMX = 512, 3 | 3 << 17
 MSR_TSC = 0x10
 MSRS = {
     0x175: 0x1234_5000,  # SYSENTER_ESP
@@ -33,6 +34,16 @@ def test_restore_carries_registers(launch):
     clone = launch().load(parent.save())
     assert {letter: clone.ask(letter) for letter in registers} == registers
     assert {index: clone.ask("m", index) for index in MSRS} == MSRS
+
+
+def test_xsave_parts_that_the_guest_never_saw_do_not_stop_a_restore(launch):
+    parent = launch().boot()
+    parent.ask("x", b=7)
+    saved = parent.save()
+    records = state_file.parse(saved.state.read_bytes())
+    struct.pack_into("<Q", state_file.find(records, "XSAV"), XSAVE_PARTS_IN_USE, XSAVE_X87_SSE_AMX)
+    saved.state.write_bytes(state_file.build(records))
+    assert launch().load(saved).ask("x") == 7
 
 
 def test_restore_turns_neither_clock_back(launch):

@@ -64,6 +64,7 @@ unit_suite(command        agent)
 unit_suite(tree           protocol)
 
 unit_suite(acpi           vmm)
+unit_suite(baseline       vmm)
 unit_suite(command_line   vmm)
 unit_suite(config         vmm)
 unit_suite(cpuid          vmm)

@@ -57,6 +57,7 @@ static const struct {
     {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':0}}", "mem_size_mib"},
     {"{'machine-config':{'vcpu_count':3, 'mem_size_mib':2, 'smt':true}}", "1 or even"},
     {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':3, 'huge_pages':'2M'}}", "must be even"},
+    {"{'machine-config':{'vcpu_count':1, 'mem_size_mib':2, 'cpu_level':'v2'}}", "\"x86-64-v2\""},
     {"{'balloon':{'amount_mib':129, 'deflate_on_oom':true}}", "does not fit in 128 MiB"},
     {"{'entropy':{'rate_limiter':{'ops':{'size':1}}}}", "rate_limiter: ops: \"refill_time\""},
     {"{'mmds-config':{'network_interfaces':[]}}", "at least one"},
@@ -133,6 +134,20 @@ TEST(a_merge_keeps_other_fields_and_a_replacement_does_not)
     ck_assert_str_eq(config.initrd_path, "i");
     assert_ok(change("boot-source", "{'kernel_image_path':'new'}", CONFIG_REPLACE));
     ck_assert_ptr_null(config.initrd_path);
+}
+
+TEST(a_cpu_level_is_reported_only_if_it_is_a_baseline)
+{
+    assert_ok(load("{'boot-source':{'kernel_image_path':'k'}}"));
+    assert_ok(change("machine-config", "{'cpu_level':'host'}", CONFIG_MERGE));
+
+    AUTO_JSON *plain = config_describe(&config);
+    ck_assert_ptr_null(json_object_get(json_object_get(plain, "machine-config"), "cpu_level"));
+    assert_ok(change("machine-config", "{'cpu_level':'x86-64-v3'}", CONFIG_MERGE));
+
+    AUTO_JSON *baseline = config_describe(&config);
+    assert_ok(config_load(&config, baseline, &err));
+    ck_assert_int_eq(config.cpu_level, CPU_V3);
 }
 
 TEST(a_merge_cannot_add_a_device)

@@ -7,7 +7,7 @@
 #define CACHE(level) ((level) << 5 | 3)
 
 static const struct cpuid sample = {
-    .count = 12,
+    .count = 15,
     .leaves = {{.function = 0, .eax = 0x1f, .ebx = signature_INTEL_ebx},
                {.function = 1, .ebx = 0xffff0800},
                {.function = 4, .index = 0, .eax = 0xffffc000 | CACHE(2)},
@@ -15,11 +15,14 @@ static const struct cpuid sample = {
                {.function = 4, .index = 2},
                {.function = 7, .index = 1},
                {.function = 7, .index = 0},
+               {.function = 7, .index = 2},
                {.function = 0xb},
                {.function = 0xd, .index = 1},
                {.function = 0x80000001},
+               {.function = 0x80000007},
                {.function = 0x80000008, .ecx = 0xf0ff},
-               {.function = 0x8000001e}},
+               {.function = 0x8000001e},
+               {.function = 0x80000021}},
 };
 
 static struct kvm_cpuid_entry2 *leaf(struct cpuid *cpuid, uint32_t function, uint32_t index)
@@ -48,6 +51,12 @@ static const struct {
     {{.function = 7, .index = 1, .edx = 1 << 4}, "feature avx_vnni_int8,"},
     {{.function = 0xd, .index = 1, .eax = bit_XSAVES}, "feature xsaves,"},
     {{.function = 0x80000001, .ecx = bit_PRFCHW}, "feature 3dnowprefetch,"},
+    {{.function = 7, .edx = 1 << 29}, "feature arch_capabilities,"},
+    {{.function = 7, .index = 2, .edx = 1 << 4}, "feature bhi_ctrl,"},
+    {{.function = 0x80000007, .edx = 1 << 8}, "feature invtsc,"},
+    {{.function = 0x80000008, .ebx = 1 << 24}, "feature amd_ssbd,"},
+    {{.function = 0x80000021, .eax = 1 << 8}, "feature autoibrs,"},
+    {{.function = 0x80000021, .ecx = 1 << 2}, "feature tsa_l1_no,"},
     {{.function = 1, .ecx = 1 << 3}, "CPUID 0x1.0, ECX bit 3,"},
     {{.function = 7, .edx = 1 << 24}, "CPUID 0x7.0, EDX bit 24,"},
 };

@@ -1,11 +1,14 @@
 #include "vmm/x86/cpu_state.h"
 
+#include <cpuid.h>
 #include <errno.h>
 #include <string.h>
 
 #include "vmm/x86/msr.h"
 
 #define XSAVE_SIZE_MAX (64 * KIB)
+#define XSAVE_PARTS_IN_USE (512 / sizeof(uint64_t)) /* the first word of the header */
+#define XSAVE_X87_AND_SSE 3
 /* Two boots of one host measure its TSC about this differently, in parts per million. */
 #define TSC_TOLERANCE_PPM 1000
 
@@ -38,7 +41,7 @@ static int read_xsave(int vcpu, void *xsave, size_t size, struct error *err)
 
 /* Reading the run state takes in pending events, which changes the rest, so it is first. Any read
  * can change the events, so they are last. */
-int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
+int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid, bool baseline,
                    struct state_writer *writer, struct error *err)
 {
     struct kvm_msr_entry msrs[MSRS_MAX];
@@ -56,7 +59,7 @@ int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
     TRY(KVM_CALL(vcpu, KVM_GET_XCRS, &saved.extended_control, err));
     TRY(KVM_CALL(vcpu, KVM_GET_DEBUGREGS, &saved.debug, err));
     TRY(KVM_CALL(vcpu, KVM_GET_LAPIC, &saved.lapic, err));
-    TRY(msr_count = msrs_read_all(vm, vcpu, msrs, err));
+    TRY(msr_count = msrs_read_all(vm, vcpu, baseline, msrs, err));
     TRY(tsc_khz = KVM_CALL(vcpu, KVM_GET_TSC_KHZ, 0, err));
     TRY(KVM_CALL(vcpu, KVM_GET_VCPU_EVENTS, &saved.events, err));
     saved.tsc_khz = (uint32_t)tsc_khz;
@@ -98,26 +101,30 @@ static int restore_tsc_rate(const struct vm *vm, int vcpu, uint32_t saved_khz, s
                      saved_khz, khz);
 }
 
-/* KVM reads as many bytes as this host's area has, whatever the saved one had. */
-static int restore_xsave(const struct vm *vm, int vcpu, struct state_reader *reader,
-                         struct error *err)
+/* KVM reads as many bytes as this host's area has, whatever the saved one had. Older hosts mark
+ * parts as in use that the guest was never shown, and a host that lacks one would refuse it. */
+static int restore_xsave(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
+                         struct state_reader *reader, struct error *err)
 {
+    struct kvm_cpuid_entry2 shown = cpuid_find(cpuid, LEAF_XSAVE, 0);
     const void *saved;
     size_t saved_size;
 
     TRY(state_get_array(reader, "XSAV", 1, XSAVE_SIZE_MAX, &saved, &saved_size, err));
 
     size_t size = xsave_size(vm);
-    AUTO_FREE void *xsave = calloc(1, size);
+    AUTO_FREE uint64_t *xsave = calloc(1, size);
     if (!xsave)
         return error_errno(err, "cannot restore a vCPU");
     memcpy(xsave, saved, MIN(size, saved_size));
+    xsave[XSAVE_PARTS_IN_USE] &= (uint64_t)shown.edx << 32 | shown.eax | XSAVE_X87_AND_SSE;
     return KVM_CALL(vcpu, KVM_SET_XSAVE, xsave, err);
 }
 
 /* The LAPIC needs its base from the special registers, and the TSC deadline, among the MSRs,
  * needs the LAPIC. Writing registers clears pending events, so those are last. */
-static int restore(const struct vm *vm, int vcpu, struct state_reader *reader, struct error *err)
+static int restore(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
+                   struct state_reader *reader, struct error *err)
 {
     struct registers saved;
     const void *msrs;
@@ -128,8 +135,9 @@ static int restore(const struct vm *vm, int vcpu, struct state_reader *reader, s
     TRY(KVM_CALL(vcpu, KVM_SET_MP_STATE, &saved.run_state, err));
     TRY(KVM_CALL(vcpu, KVM_SET_REGS, &saved.general, err));
     TRY(KVM_CALL(vcpu, KVM_SET_SREGS, &saved.special, err));
-    TRY(restore_xsave(vm, vcpu, reader, err));
-    if (saved.extended_control.nr_xcrs > 0)
+    TRY(restore_xsave(vm, vcpu, cpuid, reader, err));
+    /* A host with XSAVE saves XCR0 for any guest, and one without refuses it. */
+    if (saved.extended_control.nr_xcrs > 0 && cpuid_find(cpuid, LEAF_FEATURES, 0).ecx & bit_XSAVE)
         TRY(KVM_CALL(vcpu, KVM_SET_XCRS, &saved.extended_control, err));
     TRY(KVM_CALL(vcpu, KVM_SET_DEBUGREGS, &saved.debug, err));
     TRY(KVM_CALL(vcpu, KVM_SET_LAPIC, &saved.lapic, err));
@@ -142,7 +150,8 @@ static int restore(const struct vm *vm, int vcpu, struct state_reader *reader, s
 int cpu_state_restore(const struct vm *vm, int vcpu, const struct cpuid *host, struct cpuid *cpuid,
                       struct state_reader *reader, struct error *err)
 {
-    if (restore_cpuid(vcpu, host, cpuid, reader, err) == 0 && restore(vm, vcpu, reader, err) == 0)
+    if (restore_cpuid(vcpu, host, cpuid, reader, err) == 0 &&
+        restore(vm, vcpu, cpuid, reader, err) == 0)
         return 0;
     if (err->code == EINVAL) /* KVM will not take this state */
         err->code = EBADMSG;

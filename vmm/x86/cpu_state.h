@@ -3,7 +3,7 @@
 
 #include "vmm/x86/cpuid.h"
 
-int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
+int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid, bool baseline,
                    struct state_writer *writer, struct error *err);
 
 /* Fills `cpuid` with the saved one, once it is known to fit `host`. */

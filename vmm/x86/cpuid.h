@@ -5,11 +5,47 @@
 
 #define CPUID_LEAVES_MAX 256
 
+#define LEAF_VENDOR 0
+#define LEAF_FEATURES 1
+#define LEAF_INTEL_DESCRIPTORS 2
+#define LEAF_INTEL_CACHES 4
+#define LEAF_POWER 6
+#define LEAF_MORE_FEATURES 7
+#define LEAF_PERFORMANCE 0xa
+#define LEAF_TOPOLOGY 0xb
+#define LEAF_XSAVE 0xd
+#define LEAF_AMX_TILES 0x1d
+#define LEAF_AMX_MULTIPLIER 0x1e
+#define LEAF_TOPOLOGY_V2 0x1f
+#define LEAF_AMD_VENDOR 0x80000000
+#define LEAF_AMD_FEATURES 0x80000001
+#define LEAF_AMD_FIRST_CACHE 0x80000005
+#define LEAF_AMD_LATER_CACHES 0x80000006
+#define LEAF_AMD_POWER 0x80000007
+#define LEAF_AMD_SIZES 0x80000008
+#define LEAF_AMD_CACHES 0x8000001d
+#define LEAF_AMD_TOPOLOGY 0x8000001e
+#define LEAF_AMD_MORE_FEATURES 0x80000021
+#define LEAF_AMD_PERFORMANCE 0x80000022
+
+/* The parts of the XSAVE area before this one, x87 and SSE, have fixed places. */
+#define XSAVE_FIRST_MOVABLE 2
+
 /* Laid out as a struct kvm_cpuid2. */
 struct cpuid {
     uint32_t count, padding;
     struct kvm_cpuid_entry2 leaves[CPUID_LEAVES_MAX];
 };
+
+/* For a leaf that is absent, one gives zeros and the other NULL. */
+struct kvm_cpuid_entry2 cpuid_find(const struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf);
+struct kvm_cpuid_entry2 *cpuid_edit(struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf);
+
+unsigned cpuid_physical_bits(const struct cpuid *cpuid);
+
+/* Gives `guest` the feature whose name is `length` bytes at `name`. False if `host` lacks it. */
+bool cpuid_copy_feature(struct cpuid *guest, const struct cpuid *host, const char *name,
+                        size_t length);
 
 /* Takes what a snapshot cannot carry out of what KVM offers. */
 void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
@@ -23,5 +59,6 @@ void cpuid_suit_emulator(struct cpuid *cpuid);
 /* Makes it number `index` of `count` in one socket, whose cores have 1 or 2 `threads`. */
 void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, unsigned threads);
 
-/* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks. */
+/* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks. So do
+ * wider addresses, and another layout of the XSAVE area. */
 int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err);

@@ -47,13 +47,37 @@ static const struct range skipped[] = {
     {MSR_TSC_DEADLINE, MSR_TSC_DEADLINE},
 };
 
-static bool is_skipped(uint32_t index)
+/* Of KVM's list, what a baseline CPU has. Some of the rest start with a value of the host's, such
+ * as ARCH_CAPABILITIES and SMBASE, which another host may refuse. */
+static const struct range in_baseline[] = {
+    {0x3a, 0x3a},   /* feature control */
+    {0x8b, 0x8b},   /* the microcode's revision */
+    {0xce, 0xce},   /* CPUID faulting: that there is, */
+    {0x140, 0x140}, /* and whether it is on */
+    {0x174, 0x176}, /* SYSENTER */
+    {0x17a, 0x17b}, /* machine checks */
+    {MSR_MISC_ENABLE, MSR_MISC_ENABLE},
+    {0x1d9, 0x1d9}, /* debug control */
+    {0x277, 0x277}, /* PAT */
+    {MSR_KVM_SYSTEM_TIME_NEW, MSR_KVM_POLL_CONTROL},
+    {0xc0000081, 0xc0000084}, /* SYSCALL */
+    {0xc0000102, 0xc0000103}, /* SWAPGS and RDTSCP */
+    {0xc0010015, 0xc0010015}, /* AMD's hardware configuration */
+};
+
+static bool is_among(uint32_t index, const struct range *ranges, size_t count)
 {
-    for (size_t i = 0; i < ARRAY_LEN(skipped); i++) {
-        if (index >= skipped[i].first && index <= skipped[i].last)
+    for (size_t i = 0; i < count; i++) {
+        if (index >= ranges[i].first && index <= ranges[i].last)
             return true;
     }
     return false;
+}
+
+static bool is_saved(uint32_t index, bool baseline)
+{
+    return !is_among(index, skipped, ARRAY_LEN(skipped)) &&
+           (!baseline || is_among(index, in_baseline, ARRAY_LEN(in_baseline)));
 }
 
 static bool read_one(int vcpu, struct kvm_msr_entry *entry)
@@ -103,8 +127,8 @@ static int add_deadline(struct batch *found, int vcpu, struct error *err)
     return 0;
 }
 
-int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MSRS_MAX],
-                  struct error *err)
+int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
+                  struct kvm_msr_entry entries[MSRS_MAX], struct error *err)
 {
     struct {
         uint32_t count;
@@ -117,7 +141,7 @@ int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MS
     TRY(msr_read_tsc(vcpu, &tsc, err));
     found.entries[0] = (struct kvm_msr_entry){.index = MSR_TSC, .data = tsc};
     for (uint32_t i = 0; i < list.count; i++) {
-        if (!is_skipped(list.indices[i]))
+        if (is_saved(list.indices[i], baseline))
             TRY(add(&found, vcpu, list.indices[i], err));
     }
     for (size_t i = 0; i < ARRAY_LEN(unlisted); i++) {

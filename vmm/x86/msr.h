@@ -17,8 +17,8 @@
 int msr_read_tsc(int vcpu, uint64_t *tsc, struct error *err);
 
 /* Reads all that belong in a snapshot, in the order in which they must be written back.
- * Returns their count. */
-int msrs_read_all(const struct vm *vm, int vcpu, struct kvm_msr_entry entries[MSRS_MAX],
-                  struct error *err);
+ * Returns their count. With `baseline`, only those that a baseline CPU has. */
+int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
+                  struct kvm_msr_entry entries[MSRS_MAX], struct error *err);
 
 int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err);

@@ -1,0 +1,151 @@
+#include "vmm/x86/baseline.h"
+
+#include <asm/kvm_para.h>
+#include <cpuid.h>
+#include <errno.h>
+#include <string.h>
+
+#define ALL UINT32_MAX
+#define XSAVE_LEGACY_SIZE 576 /* the FXSAVE area and the header */
+#define PHYSICAL_BITS_MIN 36
+#define VIRTUAL_BITS 48
+
+/* No control of speculation is here: those come with microcode, so hosts of one model differ. Nor
+ * is ARCH_CAPABILITIES, or any other claim that the CPU is free of a flaw. */
+static const struct {
+    enum cpu_level level;
+    const char *names;
+    bool only_intel;
+} features[] = {
+    /* The psABI's own come first, so that a refusal names one of them if it can. */
+    {CPU_V2, "fpu cx8 cmov mmx fxsr sse sse2 syscall"},
+    {CPU_V2, "sse3 ssse3 sse4_1 sse4_2 popcnt cx16 lahf_lm"},
+    {CPU_V3, "avx avx2 bmi1 bmi2 f16c fma abm movbe xsave xsave_x87 xsave_sse xsave_avx"},
+    {CPU_V4, "avx512f avx512bw avx512cd avx512dq avx512vl"},
+    {CPU_V4, "xsave_opmask xsave_zmm_hi256 xsave_hi16_zmm"},
+    /* For the kernel. */
+    {CPU_V2, "de pse tsc msr pae mce apic sep mtrr pge mca pat pse36 clflush ht nx lm"},
+    /* KVM emulates these on any CPU, in every release that Dayfly runs on. */
+    {CPU_V2, "x2apic tsc_deadline hypervisor kvmclock kvmclock2 kvmclock_stable kvm_nop_io_delay"},
+    {CPU_V2, "kvm_steal_time kvm_pv_eoi kvm_pv_unhalt kvm_pv_tlb_flush kvm_pv_ipi"},
+    {CPU_V2, "kvm_poll_control kvm_pv_sched_yield"},
+    /* The level's servers all have these, and a guest is slower or less safe without. */
+    {CPU_V3, "aes pclmulqdq fsgsbase smep rdtscp xsaveopt"},
+    {CPU_V4, "smap"},
+    /* Linux takes such a CPU to have Meltdown, and would flush the TLB at each system call. */
+    {CPU_V3, "pcid invpcid", true},
+};
+
+/* The leaves that are shown, and those of their bits that describe the CPU and promise nothing. */
+static const struct shown_leaf {
+    uint32_t function, eax, ebx, ecx, edx;
+} shown_leaves[] = {
+    {LEAF_VENDOR, ALL, ALL, ALL, ALL},
+    {LEAF_FEATURES, ALL, ALL},
+    {LEAF_INTEL_DESCRIPTORS, ALL, ALL, ALL, ALL},
+    {LEAF_INTEL_CACHES, ALL, ALL, ALL, ALL},
+    {LEAF_POWER, 1 << 2}, /* KVM's APIC timer never stops */
+    {LEAF_MORE_FEATURES},
+    {LEAF_XSAVE},
+    {KVM_CPUID_SIGNATURE, ALL, ALL, ALL, ALL},
+    {KVM_CPUID_FEATURES},
+    {LEAF_AMD_VENDOR, ALL, ALL, ALL, ALL},
+    {LEAF_AMD_FEATURES, ALL},
+    {LEAF_AMD_FIRST_CACHE, ALL, ALL, ALL, ALL},
+    {LEAF_AMD_LATER_CACHES, ALL, ALL, ALL, ALL},
+    {LEAF_AMD_SIZES},
+};
+
+static void copy_description(struct cpuid *guest, struct kvm_cpuid_entry2 leaf)
+{
+    if (leaf.function == LEAF_VENDOR)
+        leaf.eax = MIN(leaf.eax, LEAF_XSAVE);
+    if (leaf.function == LEAF_AMD_VENDOR)
+        leaf.eax = MIN(leaf.eax, LEAF_AMD_SIZES);
+    for (size_t i = 0; i < ARRAY_LEN(shown_leaves); i++) {
+        const struct shown_leaf *shown = &shown_leaves[i];
+
+        if (shown->function == leaf.function) {
+            leaf.eax &= shown->eax;
+            leaf.ebx &= shown->ebx;
+            leaf.ecx &= shown->ecx;
+            leaf.edx &= shown->edx;
+            guest->leaves[guest->count++] = leaf;
+        }
+    }
+}
+
+static int copy_features(struct cpuid *guest, const struct cpuid *host, const char *names,
+                         struct error *err)
+{
+    for (size_t length; (length = strcspn(names, " ")); names += length + (names[length] == ' ')) {
+        if (!cpuid_copy_feature(guest, host, names, length))
+            return error_set(err, ENOTSUP, "it needs CPU feature %.*s, which this host lacks",
+                             (int)length, names);
+    }
+    return 0;
+}
+
+/* The CPU itself lays the area out, so each part stays where the host has it. */
+static void describe_xsave(struct cpuid *guest, const struct cpuid *host)
+{
+    uint32_t parts = cpuid_find(guest, LEAF_XSAVE, 0).eax;
+    uint32_t size = XSAVE_LEGACY_SIZE;
+
+    if (!parts)
+        return;
+    for (uint32_t part = XSAVE_FIRST_MOVABLE; part < 32; part++) {
+        struct kvm_cpuid_entry2 *leaf = cpuid_edit(guest, LEAF_XSAVE, part);
+
+        if (leaf && parts >> part & 1) {
+            leaf->eax = cpuid_find(host, LEAF_XSAVE, part).eax;
+            leaf->ebx = cpuid_find(host, LEAF_XSAVE, part).ebx;
+            size = MAX(size, leaf->ebx + leaf->eax);
+        }
+    }
+
+    struct kvm_cpuid_entry2 *whole = cpuid_edit(guest, LEAF_XSAVE, 0);
+    whole->ebx = whole->ecx = size;
+}
+
+/* As few bits as will do. Linux's defence against L1TF needs the upper half to hold no memory. */
+static int describe_addresses(struct cpuid *guest, const struct cpuid *host, uint64_t memory_size,
+                              struct error *err)
+{
+    struct kvm_cpuid_entry2 *sizes = cpuid_edit(guest, LEAF_AMD_SIZES, 0);
+    uint64_t end = memory_size + (MEMORY_HOLE_END - MEMORY_HOLE_START);
+    unsigned bits = PHYSICAL_BITS_MIN;
+
+    while (end > UINT64_C(1) << (bits - 1))
+        bits++;
+    if (!sizes || bits > cpuid_physical_bits(host))
+        return error_set(err, ENOTSUP,
+                         "its memory needs %u bits of physical address, and this host has %u", bits,
+                         cpuid_physical_bits(host));
+    sizes->eax = VIRTUAL_BITS << 8 | bits;
+    return 0;
+}
+
+int baseline_apply(struct cpuid *cpuid, enum cpu_level level, uint64_t memory_size,
+                   struct error *err)
+{
+    if (level == CPU_HOST)
+        return 0;
+
+    bool is_intel = cpuid_find(cpuid, LEAF_VENDOR, 0).ebx == signature_INTEL_ebx;
+    struct cpuid guest = {0};
+
+    for (uint32_t i = 0; i < cpuid->count; i++)
+        copy_description(&guest, cpuid->leaves[i]);
+    for (size_t i = 0; i < ARRAY_LEN(features); i++) {
+        if (features[i].level <= level && (is_intel || !features[i].only_intel) &&
+            copy_features(&guest, cpuid, features[i].names, err) < 0) {
+            error_record_context(err, "%s", cpu_level_names[level]);
+            return error_hint(err, "choose a lower CPU level, or \"host\"");
+        }
+    }
+    describe_xsave(&guest, cpuid);
+    TRY(describe_addresses(&guest, cpuid, memory_size, err));
+    *cpuid = guest;
+    return 0;
+}
