@@ -369,6 +369,7 @@ struct dayfly_build_options {
     uint64_t cpus, memory_mib, disk_mib;
     dayfly_progress_fn *progress;
     void *context;
+    const char *cpu; /* "host", or a baseline: "x86-64-v2", "x86-64-v3" or "x86-64-v4" */
 };
 
 /* Sandboxes of a template that is replaced or removed run on. A failed build changes nothing. */

@@ -52,7 +52,7 @@ static int check_kernel(struct error *err)
 
 static int check_installation(struct error *err)
 {
-    return stamp_make(&(struct stamp){0}, err);
+    return stamp_make(&(struct stamp){0}, CPU_HOST, err);
 }
 
 /* Makes a cgroup as a sandbox would, and starts a process in it with a jail's namespaces. */

@@ -19,7 +19,8 @@ static int build(char **operands)
     if (!described && text_format(nearby, sizeof nearby, "%s.recipe", name) &&
         access(nearby, F_OK) == 0)
         options.recipe = nearby;
-    else if (!described && !options.cpus && !options.memory_mib && !options.disk_mib)
+    else if (!described && !options.cpus && !options.memory_mib && !options.disk_mib &&
+             !options.cpu)
         return fail_with_usage(&verb_template_build,
                                "there is no %s here, and no --recipe, --image or --rootfs", nearby);
 
@@ -37,13 +38,15 @@ const struct verb verb_template_build = {
     "Without --recipe, base, agent and browser have Dayfly's own recipes, and another name has\n"
     "./NAME.recipe. With no recipe at all it is base, in the size that the options give.\n"
     "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
-    "file, env, setup, start, ready, cpus, memory, disk.",
+    "file, env, setup, start, ready, cpu, cpus, memory, disk.",
     "dayfly template build big --cpus 4 --memory 4G",
     (const struct flag[]){
         {"recipe", FLAG_TEXT, &options.recipe, "FILE", "the recipe", 'f'},
         {"image", FLAG_TEXT, &options.image, "IMAGE",
          "start from an OCI image: a layout, an archive or docker://NAME"},
         {"rootfs", FLAG_TEXT, &options.rootfs, "TARBALL", "start from a root file system"},
+        {"cpu", FLAG_TEXT, &options.cpu, "LEVEL",
+         "host, or a baseline for a mixed fleet: x86-64-v2, -v3 or -v4"},
         {"cpus", FLAG_COUNT, &options.cpus, "N", "vCPUs"},
         {"memory", FLAG_SIZE, &options.memory_mib, "SIZE", "memory, such as 512M or 2G"},
         {"disk", FLAG_SIZE, &options.disk_mib, "SIZE", "the disk's size"},

@@ -12,6 +12,7 @@
 #include "sandbox/keeper/logs.h"
 #include "sandbox/message.h"
 #include "sandbox/snapshot/snapshot.h"
+#include "snapshot/cpu_level.h"
 
 /* The "start" request. Its strings borrow from `request`. */
 struct spec {
@@ -19,8 +20,9 @@ struct spec {
     const char *id;
     const char *resolv_conf;
     uint64_t cpus, memory_mib, disk_mib;
-    uint64_t ttl_ms;  /* 0 for none */
-    uint64_t created; /* of a sandbox that is being woken; or 0 */
+    uint64_t ttl_ms;    /* 0 for none */
+    uint64_t created;   /* of a sandbox that is being woken; or 0 */
+    unsigned cpu_level; /* for a boot; a state has its own */
     bool boot, in_callers_cgroup;
     struct fd_list fds;
 };

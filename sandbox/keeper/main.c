@@ -26,6 +26,7 @@ static const struct field spec_fields[] = {
 
 static const struct field fact_fields[] = {
     {"resolv_conf", FIELD_STRING, IN_SPEC(resolv_conf), true, 1, PATH_MAX},
+    {"cpu", FIELD_CHOICE, IN_SPEC(cpu_level), .choices = cpu_level_names},
     {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, UINT16_MAX},
     {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, UINT32_MAX},
     {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, UINT32_MAX},

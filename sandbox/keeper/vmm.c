@@ -111,10 +111,11 @@ static json_t *interface(void)
 static int boot(struct keeper *keeper, struct error *err)
 {
     const struct spec *spec = &keeper->spec;
+    const char *level = spec->cpu_level == CPU_HOST ? NULL : cpu_level_names[spec->cpu_level];
 
     TRY(vmm_put(keeper, "PUT /machine-config",
-                json_pack("{sI sI}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
-                          (json_int_t)spec->memory_mib),
+                json_pack("{sI sI ss*}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
+                          (json_int_t)spec->memory_mib, "cpu_level", level),
                 err));
     TRY(vmm_put(keeper, "PUT /boot-source",
                 json_pack("{so so so}", "kernel_image_path", fd_path(FD_KERNEL), "initrd_path",

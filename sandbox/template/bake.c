@@ -39,7 +39,7 @@ int bake_open(const struct template *template, struct fd_list *files, struct err
     struct stamp now;
 
     fd_list_close(files);
-    TRY(stamp_make(&now, err));
+    TRY(stamp_make(&now, template->cpu_level, err));
 
     AUTO_CLOSE int folder = folder_open(template->folder, TEMPLATE_BAKE);
     if (folder < 0)
@@ -93,6 +93,7 @@ static int boot_and_save(const struct template *template, const struct fd_list *
     AUTO_CLOSE int initrd = initrd_make(template, err);
     TRY(initrd);
     TRY(describe_baker(&described, err));
+    json_object_set_new(described.facts, "cpu", json_string(cpu_level_names[template->cpu_level]));
 
     struct snapshot from = bake_lend(template, &(struct fd_list){{kernel, initrd}, 2}, &described);
     AUTO_LAUNCHED *guest = launch_run(
@@ -143,7 +144,7 @@ static int bake(const struct template *template, const struct progress *progress
     struct stamp stamp;
 
     TRY(hardware_check_kvm(err));
-    TRY(stamp_make(&stamp, err));
+    TRY(stamp_make(&stamp, template->cpu_level, err));
     while (files.count < FILE_COUNT)
         TRY(files.fds[files.count++] = nameless_make(template->folder, err));
     TRY(boot_and_save(template, &files, progress, err));

@@ -77,8 +77,18 @@ static int override_source(json_t *recipe, const char *key, const char *value, s
     return 0;
 }
 
+static int override_cpu(json_t *recipe, const char *level, struct error *err)
+{
+    if (!level)
+        return 0;
+    TRY(recipe_check_cpu(level, err));
+    json_object_set_new(recipe, "cpu", json_string(level));
+    return 0;
+}
+
 static int override(json_t *recipe, const struct dayfly_build_options *options, struct error *err)
 {
+    TRY(override_cpu(recipe, options->cpu, err));
     TRY(override_size(recipe, "cpus", options->cpus, 1, RECIPE_CPUS_MAX, "", err));
     TRY(override_size(recipe, "memory", options->memory_mib, RECIPE_MEMORY_MIB_MIN,
                       RECIPE_MEMORY_MIB_MAX, " MiB", err));

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/lines.h"
 #include "base/text.h"
+#include "snapshot/cpu_level.h"
 
 #define DIGITS "0123456789"
 
@@ -161,6 +162,27 @@ static int read_count(struct parser *parser, const struct key *key, char *value,
     return set_once(parser, key, json_integer((json_int_t)count), err);
 }
 
+int recipe_check_cpu(const char *text, struct error *err)
+{
+    char known[64] = "";
+
+    for (size_t i = 0; cpu_level_names[i]; i++) {
+        if (strcmp(text, cpu_level_names[i]) == 0)
+            return 0;
+        text_append(known, sizeof known, "%s%s", i ? ", " : "", cpu_level_names[i]);
+    }
+    error_record(err, EINVAL, "\"cpu\" must be one of %s", known);
+    return strspn(text, DIGITS) ? error_hint(err, "the number of vCPUs is \"cpus\"") : -1;
+}
+
+static int read_cpu(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    const char *level = unquote(value);
+
+    TRY(recipe_check_cpu(level, err));
+    return set_once(parser, key, json_string(level), err);
+}
+
 bool recipe_parse_size(const char *text, uint64_t *mib)
 {
     static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
@@ -209,6 +231,7 @@ static const struct key keys[] = {
     {"setup", read_step, true},
     {"start", read_text, true},
     {"ready", read_text, true},
+    {"cpu", read_cpu},
     {"cpus", read_count, false, 1, RECIPE_CPUS_MAX},
     {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, RECIPE_MEMORY_MIB_MAX},
     {"disk", read_size, false, RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX},

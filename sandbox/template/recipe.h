@@ -22,5 +22,8 @@ json_t *recipe_read(const char *path, struct error *err);
 /* Adds `recipe` to `base`: lists grow, and other values are replaced. */
 int recipe_merge(json_t *base, json_t *recipe, struct error *err);
 
+/* Refuses what is no value of "cpu". */
+int recipe_check_cpu(const char *text, struct error *err);
+
 /* Reads "512", "512M", "2G", "1.5 GiB" and the like. A bare number is MiB. */
 bool recipe_parse_size(const char *text, uint64_t *mib);

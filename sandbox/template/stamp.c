@@ -47,12 +47,24 @@ static void add_cpu(struct stamp *stamp)
                 features[0], features[1], features[2], features[3]);
 }
 
-int stamp_make(struct stamp *stamp, struct error *err)
+static void add_baseline(struct stamp *stamp, enum cpu_level level)
+{
+    unsigned maker[3], unused;
+
+    __cpuid(0, unused, maker[0], maker[2], maker[1]);
+    text_append(stamp->text, sizeof stamp->text, "cpu %s %.*s\n", cpu_level_names[level],
+                (int)sizeof maker, (const char *)maker);
+}
+
+int stamp_make(struct stamp *stamp, enum cpu_level level, struct error *err)
 {
     stamp->text[0] = '\0';
     TRY(add_program(stamp, "vmm", INSTALLED_VMM, err));
     TRY(add_program(stamp, "agent", INSTALLED_HELPER("init"), err));
     TRY(add_program(stamp, "keeper", INSTALLED_HELPER("keeper"), err));
-    add_cpu(stamp);
+    if (level == CPU_HOST)
+        add_cpu(stamp);
+    else
+        add_baseline(stamp, level);
     return 0;
 }

@@ -1,11 +1,13 @@
-/* A bake fits only the CPU and the programs that made it. Its stamp names them. */
+/* A bake fits only the programs that made it, and only their CPU or its baseline. Its stamp names
+ * them. */
 #pragma once
 
 #include "base/error.h"
+#include "snapshot/cpu_level.h"
 
 struct stamp {
     char text[384];
 };
 
 /* The stamp that a bake made now would get. */
-int stamp_make(struct stamp *stamp, struct error *err);
+int stamp_make(struct stamp *stamp, enum cpu_level level, struct error *err);

@@ -20,6 +20,7 @@ static const struct field version_field[] = {
 
 static const struct field manifest_fields[] = {
     {"built", FIELD_NUMBER, IN_TEMPLATE(built), true, 0, INT64_MAX},
+    {"cpu", FIELD_CHOICE, IN_TEMPLATE(cpu_level), .choices = cpu_level_names},
     {"cpus", FIELD_NUMBER, IN_TEMPLATE(cpus), true, 1, RECIPE_CPUS_MAX},
     {"memory", FIELD_NUMBER, IN_TEMPLATE(memory_mib), true, 1, RECIPE_MEMORY_MIB_MAX},
     {"disk", FIELD_NUMBER, IN_TEMPLATE(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "sandbox/home.h"
+#include "snapshot/cpu_level.h"
 
 #define TEMPLATE_VERSION 1
 #define TEMPLATE_NAME_MAX HOME_NAME_MAX
@@ -27,6 +28,7 @@ struct template
     int folder, root_disk;
     json_t *manifest;
     uint64_t version, built, cpus, memory_mib, disk_mib;
+    unsigned cpu_level;
     json_t *packages; /* NULL if the disk is not from Debian's packages */
     json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */
     json_t *environment, *setup;

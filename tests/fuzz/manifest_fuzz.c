@@ -19,6 +19,7 @@ void fuzz_start(void)
 
     fuzz_seed_text("{'version':1,'built':1,'cpus':1,'memory':512,'disk':8192,'packages':['a'],"
                    "'file':['0/b','/c'],'env':['D=e'],'setup':['f'],'start':'g','ready':'h'}");
+    fuzz_seed_text("{'version':1,'built':1,'cpu':'x86-64-v4','cpus':1,'memory':1,'disk':1}");
     fuzz_seed_text("{'version':2,'cpus':[]}");
 }
 
@@ -41,6 +42,7 @@ void fuzz_one(struct input input)
     if (template_open(&template, folder, ".", "fuzz", &err) < 0)
         return;
     MUST(template.version == TEMPLATE_VERSION);
+    MUST(template.cpu_level <= CPU_V4);
     MUST(template.cpus >= 1 && template.cpus <= RECIPE_CPUS_MAX);
     MUST(template.memory_mib >= 1 && template.memory_mib <= RECIPE_MEMORY_MIB_MAX);
     MUST(template.disk_mib >= 1 && template.disk_mib <= RECIPE_DISK_MIB_MAX);

@@ -5,7 +5,7 @@
 void fuzz_start(void)
 {
     fuzz_seed_text("# A.\nfrom = base\npackages = a, b=1\npip = c>=1 'd < 2'\nnpm = @e/f # g\n"
-                   "cpus = 2\nmemory = 1.5 GiB\ndisk = 900\n");
+                   "cpu = x86-64-v3\ncpus = 2\nmemory = 1.5 GiB\ndisk = 900\n");
     fuzz_seed_text("image = docker://a\r\nrootfs = 'b c'\nfile = 'd e' /f\nenv = G='h'\n"
                    "setup = i \\\n j\nstart =\xc2\xa0k\nready = l\\");
 }
@@ -53,6 +53,9 @@ void fuzz_one(struct input input)
 
     if (!recipe)
         return;
+
+    const char *cpu = json_string_value(json_object_get(recipe, "cpu"));
+    MUST(!cpu || recipe_check_cpu(cpu, &err) == 0);
     MUST(is_within(recipe, "cpus", 1, RECIPE_CPUS_MAX));
     MUST(is_within(recipe, "memory", RECIPE_MEMORY_MIB_MIN, RECIPE_MEMORY_MIB_MAX));
     MUST(is_within(recipe, "disk", RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX));

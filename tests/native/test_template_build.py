@@ -64,6 +64,16 @@ def test_flags_override_the_recipe(store):
     assert "memory must be from" in store.refusal(None, "--memory", "64M")
 
 
+def test_the_cpu_comes_from_the_flag_or_else_the_recipe(store):
+    store.build(None, "--cpu", "x86-64-v2")
+    assert store.manifest()["cpu"] == "x86-64-v2"
+    store.build("cpu = x86-64-v3")
+    assert store.manifest()["cpu"] == "x86-64-v3"
+    store.build(None, "--cpu", "host")
+    assert store.manifest()["cpu"] == "host"
+    assert '"cpu" must be one of host, x86-64-v2' in store.refusal(None, "--cpu", "4")
+
+
 def test_a_template_keeps_its_own_copy_of_each_file(store):
     (store.folder / "app").mkdir()
     (store.folder / "app/run").write_text("before")

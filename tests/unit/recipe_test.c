@@ -14,6 +14,8 @@ static const struct {
     {"# cpus = 2 \\\n\n  # more\ncpus = 3", "{'cpus':3}"},
     {"\xef\xbb\xbf CPUs\t=\xc2\xa0 2 \r\nmemory=1G\rdisk = \"2 GiB\"\n",
      "{'cpus':2,'memory':1024,'disk':2048}"},
+    {"cpu = 'x86-64-v3' # why\ncpus = 2", "{'cpu':'x86-64-v3','cpus':2}"},
+    {"cpu = host", "{'cpu':'host'}"},
     {"from = agent # why", "{'from':'agent'}"},
     {"packages = git, g++ make\npackages = jq=1.6-2",
      "{'packages':['git','g++','make','jq=1.6-2']}"},
@@ -44,7 +46,9 @@ TEST_EACH(a_recipe_is_read_as_written, accepted)
 static const struct {
     const char *text, *words;
 } refused[] = {
-    {"\r\n\r\ncpu = 1", "line 3: there is no key \"cpu\""},
+    {"\r\n\r\ncores = 1", "line 3: there is no key \"cores\""},
+    {"cpu = x86-64-v5", "\"cpu\" must be one of host, x86-64-v2, x86-64-v3, x86-64-v4"},
+    {"cpu = host\ncpu = host", "line 2: \"cpu\" is set twice"},
     {"setup = a \\\nb\nmemory: 1G", "line 3: expected \"key = value\""},
     {"cpus = \\\n0", "line 1: \"cpus\" must be a number from 1 to 32"},
     {"cpus = 33", "from 1 to 32"},
@@ -68,6 +72,12 @@ TEST_EACH(a_mistake_is_named, refused)
     ck_assert_ptr_null(parse(refused[row].text));
     assert_contains(err.message, refused[row].words);
     ck_assert_int_eq(err.code, EINVAL);
+}
+
+TEST(a_number_for_cpu_points_to_cpus)
+{
+    ck_assert_ptr_null(parse("cpu = 4"));
+    assert_contains(err.hint, "\"cpus\"");
 }
 
 TEST(utf_16_is_refused_with_a_hint)
