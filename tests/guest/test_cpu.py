@@ -1,0 +1,105 @@
+"""Baseline CPUs, and snapshots that do not fit this host's."""
+
+import json
+import re
+import struct
+from pathlib import Path
+
+import pytest
+import xxhash
+
+import state_file
+from bare import PROBE, Probe
+from cli import Sandbox, dayfly, refusal, run_shell
+from layer_file import PAGE
+from stored import snapshot
+from templates import STORE, template
+from vmm_process import Launcher
+
+FLAGS = "grep -m1 ^flags /proc/cpuinfo"
+CPUID_LEAF = struct.Struct("<7I12x")
+AVX512ER = 1 << 27  # only the Xeon Phi has it
+XCRS = 464  # in the REGS record
+ARCH_CAPABILITIES, SMBASE, LSTAR = 0x10A, 0x9E, 0xC000_0082
+
+
+def host_cpu(field):
+    return re.search(rf"^{field}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[1]
+
+
+def digest(data):
+    pages = {at: data[at : at + PAGE].ljust(PAGE, b"\0") for at in range(0, len(data), PAGE)}
+    sums = (xxhash.xxh3_64_intdigest(page, at) for at, page in pages.items() if any(page))
+    return f"{(len(data) + sum(sums)) % 2**64:016x}"
+
+
+def edit_state(folder, tag, change):
+    """Makes a stored snapshot what another host would have written."""
+    records = state_file.parse((folder / "state").read_bytes())
+    change(state_file.find(records, tag))
+    state = state_file.build(records)
+    (folder / "state").unlink()
+    (folder / "state").write_bytes(state)
+    manifest = json.loads((folder / "snapshot.json").read_text())
+    (folder / "snapshot.json").write_text(json.dumps(manifest | {"state": digest(state)}))
+
+
+def add_avx512er(leaves):
+    for at in range(0, len(leaves), CPUID_LEAF.size):
+        function, index, flags, eax, ebx, ecx, edx = CPUID_LEAF.unpack_from(leaves, at)
+        if (function, index) == (7, 0):
+            CPUID_LEAF.pack_into(leaves, at, function, index, flags, eax, ebx | AVX512ER, ecx, edx)
+
+
+def add_xcr0(registers):
+    """As any host with XSAVE saves it."""
+    struct.pack_into("<IIIIQ", registers, XCRS, 1, 0, 0, 0, 1)
+
+
+def test_a_baseline_template_shows_less_and_is_not_tied_to_the_model(baked, tmp_path):
+    with template("test-v2", tmp_path, "cpu = x86-64-v2\nmemory = 128M") as name:
+        stamp = (STORE / name / "bake/stamp").read_text()
+        assert stamp.splitlines()[-1] == f"cpu x86-64-v2 {host_cpu('vendor_id')}"
+        with Sandbox("--template", name) as box, snapshot(box) as folder:
+            edit_state(folder, "REGS", add_xcr0)
+            shown = set(run_shell(FLAGS, "--from", "test").split())
+
+    assert {"sse4_2", "popcnt", "cx16", "x2apic"} <= shown
+    assert not shown & {"avx", "xsave", "arch_capabilities"}
+    # KVM offers this one on any CPU.
+    assert "tsc_adjust" in set(run_shell(FLAGS).split()) - shown
+
+
+def test_msrs_that_describe_the_host_stay_out_of_a_baselines_snapshots(tmp_path):
+    def saved_msrs(vmm):
+        entries = state_file.find(state_file.parse(vmm.save().state.read_bytes()), "MSRS")
+        return {index for index, _ in struct.iter_unpack("<I4xQ", entries)}
+
+    with Launcher(tmp_path, Probe) as launch:
+        parent = launch()
+        parent.configure(PROBE)
+        parent.request("PATCH", "/machine-config", {"cpu_level": "x86-64-v2"})
+        parent.start()
+        parent.ask("M", LSTAR, 0x8000)
+        clone = launch().load(parent.save())
+        assert clone.ask("m", LSTAR) == 0x8000
+        assert not (kept := saved_msrs(clone)) & {ARCH_CAPABILITIES, SMBASE}
+        assert kept < saved_msrs(launch().boot())
+
+
+def test_a_host_below_the_level_refuses_the_bake():
+    if "avx512f" in host_cpu("flags").split():
+        pytest.skip("this CPU has every level")
+    message = refusal("template", "build", "test-v4", "--cpu", "x86-64-v4")
+    lacking = re.search(r"x86-64-v4: it needs CPU feature (\w+), which this host lacks", message)
+    assert lacking and lacking[1] not in host_cpu("flags").split(), message
+    assert not (STORE / "test-v4").exists()
+
+
+def test_a_snapshot_that_needs_a_feature_is_refused_with_its_name(box):
+    with snapshot(box) as folder:
+        edit_state(folder, "CPID", add_avx512er)
+        message = refusal("create", "--from", "test")
+    assert 'snapshot "test"' in message
+    assert "it needs CPU feature avx512er, which this host lacks" in message
+    assert dayfly("ls", "-q").stdout.decode().split() == [box.id]
