@@ -132,14 +132,15 @@ static size_t take_body(const char *data, size_t one, size_t size, void *context
     return size;
 }
 
+/* None may be empty to turn off one of libcurl's own: 7.88 would sign it, and not send it. */
 static struct curl_slist *make_headers(const struct request *request)
 {
     char text[TOKEN_MAX + 32];
-    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
 
     text_format(text, sizeof text, "x-amz-content-sha256: %s",
                 sha256_text(sha256_of(request->body ?: "", request->size)).text);
-    headers = curl_slist_append(headers, text);
+
+    struct curl_slist *headers = curl_slist_append(NULL, text);
     if (request->body)
         headers = curl_slist_append(headers, "Content-Type: application/octet-stream");
     if (s3.token && text_format(text, sizeof text, "x-amz-security-token: %s", s3.token))
