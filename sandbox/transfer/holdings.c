@@ -36,8 +36,9 @@ static void search_folder(int parent, const char *path, const struct parcel *par
 
 void holdings_find(const struct parcel *parcel, int *fds)
 {
-    static const enum home_folder stores[] = {HOME_TEMPLATES, HOME_SNAPSHOTS, HOME_HIBERNATED,
-                                              HOME_DISKS};
+    /* A draft may move on from HOME_DISKS meanwhile, so that is searched before where it goes. */
+    static const enum home_folder stores[] = {HOME_TEMPLATES, HOME_DISKS, HOME_SNAPSHOTS,
+                                              HOME_HIBERNATED};
 
     for (size_t i = 0; i < ARRAY_LEN(stores); i++) {
         AUTO_CLOSE int store = home_find(stores[i]);

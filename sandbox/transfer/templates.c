@@ -114,7 +114,11 @@ static int fill_draft(const struct parcel *parcel, struct courier *courier,
     AUTO_CLOSE int bake = folder_make(draft, TEMPLATE_BAKE, 0700, err);
     TRY(bake);
 
-    TRY(arrival_fill(parcel, courier, draft, err));
+    /* The template that it replaces is its nearest kin, whatever it was called when it left. */
+    struct parcel renamed = *parcel;
+    if (faccessat(lock->store, lock->name, F_OK, 0) == 0)
+        text_copy(renamed.template_name, sizeof renamed.template_name, lock->name);
+    TRY(arrival_fill(&renamed, courier, draft, err));
     unlinkat(draft, TEMPLATE_BAKE, AT_REMOVEDIR);
     if (check_arrival(&template, lock, err) < 0)
         return arrival_refuse(err);

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 
-/* Higher levels cost more time than a fast network gives back. */
-#define LEVEL 1
+/* It is almost as fast as 1. Higher levels cost more time than a fast network gives back. */
+#define LEVEL 2
 
 struct sha256 sha256_of(const void *data, size_t size)
 {

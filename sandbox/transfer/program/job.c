@@ -1,6 +1,8 @@
 #include "sandbox/transfer/program/job.h"
 
 #include <inttypes.h>
+#include <search.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -16,6 +18,7 @@ static struct {
     size_t file, chunk; /* that come next */
     uint64_t pages_done, pages;
     int64_t next_report;
+    void *keys; /* a tree of those that steps have asked with */
     struct error *err;
     bool failed;
 } pass = {PTHREAD_MUTEX_INITIALIZER};
@@ -112,6 +115,8 @@ static int run(struct job *job, size_t steps, struct error *err)
     work(&job->workers[0]);
     while (--started > 0)
         pthread_join(job->workers[started].thread, NULL);
+    tdestroy(pass.keys, free);
+    pass.keys = NULL;
     return pass.failed ? -1 : 0;
 }
 
@@ -163,4 +168,24 @@ struct key key_of_index(const struct job *job, const struct cargo *cargo)
 struct key key_of_chunk(const struct job *job, const struct cargo *cargo, const struct chunk *chunk)
 {
     return key_in(job, cargo, "chunks", sha256_text(chunk->digest).text);
+}
+
+static int compare_keys(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
+
+/* With no memory to note the key in, the work is only done twice. */
+bool job_is_first_with(struct key key)
+{
+    char *copy = strdup(key.text);
+
+    pthread_mutex_lock(&pass.lock);
+
+    char **node = copy ? tsearch(copy, &pass.keys, compare_keys) : NULL;
+    bool kept = node && *node == copy;
+    pthread_mutex_unlock(&pass.lock);
+    if (!kept)
+        free(copy);
+    return kept || !node;
 }

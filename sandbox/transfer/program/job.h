@@ -65,3 +65,7 @@ struct key key_of_manifest(const struct job *job);
 struct key key_of_index(const struct job *job, const struct cargo *cargo);
 struct key key_of_chunk(const struct job *job, const struct cargo *cargo,
                         const struct chunk *chunk);
+
+/* For a step: false if another of this pass has asked with that key. Chunks and files can be alike,
+ * and a store may take seconds over two writes of one object at once. */
+bool job_is_first_with(struct key key);

@@ -48,7 +48,7 @@ static int push_chunk(struct worker *worker, struct cargo *cargo, struct chunk *
     TRY(cargo_read_chunk(worker, cargo, chunk, err));
 
     struct key key = key_of_chunk(job, cargo, chunk);
-    int lacks = store_lacks(worker, cargo, key, err);
+    int lacks = job_is_first_with(key) ? store_lacks(worker, cargo, key, err) : 0;
     TRY(lacks);
     ++*(lacks ? &job->chunks_moved : &job->chunks_skipped);
     if (!lacks)
@@ -62,7 +62,9 @@ static int push_index(struct worker *worker, struct cargo *cargo, struct error *
     if (!cargo->moves)
         return 0;
     TRY(cargo_pack_index(worker, cargo, err));
-    return put_packed(worker, key_of_index(worker->job, cargo), err);
+
+    struct key key = key_of_index(worker->job, cargo);
+    return job_is_first_with(key) ? put_packed(worker, key, err) : 0;
 }
 
 static int push(struct job *job, struct error *err)
@@ -92,9 +94,12 @@ static int read_manifest(struct job *job, struct error *err)
     TRY(codec_reserve(codec, PARCEL_SIZE_MAX, err));
     if (get(job->workers, key_of_manifest(job), err) == 0)
         return parcel_parse(&job->parcel, codec->packed.data, codec->packed.size, err);
-    if (err->code == ENOENT)
-        return error_set(err, ENOENT, "the store has nothing of that name");
-    return err->code == EBADMSG ? error_wrap(err, "its manifest is refused") : -1;
+    if (err->code != ENOENT)
+        return err->code == EBADMSG ? error_wrap(err, "its manifest is refused") : -1;
+    error_record(err, ENOENT, "the store has nothing of that name");
+    if (strcmp(strrchr(job->location.name, '.') ?: "", LOCATION_ENDING) == 0)
+        error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");
+    return -1;
 }
 
 /* Always -1. */
@@ -143,25 +148,27 @@ static int pull(struct job *job, struct error *err)
 
 const struct carrier carrier_of_objects = {push, read_manifest, pull};
 
+static int remove_once(struct worker *worker, struct key key, struct error *err)
+{
+    return job_is_first_with(key) ? worker->job->store->remove(&worker->line, key.text, err) : 0;
+}
+
 static int remove_index(struct worker *worker, struct cargo *cargo, struct error *err)
 {
-    const struct job *job = worker->job;
-
     cargo->moves &= cargo->file->private;
     if (!cargo->moves || !cargo->file->contents.index[0])
         return 0;
-    return job->store->remove(&worker->line, key_of_index(job, cargo).text, err);
+    return remove_once(worker, key_of_index(worker->job, cargo), err);
 }
 
 static int remove_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
                         struct error *err)
 {
     static const struct sha256 never_read;
-    const struct job *job = worker->job;
 
     if (memcmp(&chunk->digest, &never_read, sizeof never_read) == 0)
         return 0;
-    return job->store->remove(&worker->line, key_of_chunk(job, cargo, chunk).text, err);
+    return remove_once(worker, key_of_chunk(worker->job, cargo, chunk), err);
 }
 
 void objects_withdraw(struct job *job)
