@@ -11,7 +11,7 @@
 #define LABEL_KEY_MAX 63
 #define LABEL_VALUE_MAX 255
 
-int wishes_check_label(const char *key, const char *value, struct error *err)
+static int check_label(const char *key, const char *value, struct error *err)
 {
     if (!text_is_name(key, LABEL_KEY_MAX, "._-/"))
         return error_set(err, EINVAL, "a label's key has 1 to %d letters, digits and \"._-/\"",
@@ -22,6 +22,23 @@ int wishes_check_label(const char *key, const char *value, struct error *err)
     return 0;
 }
 
+static int check_count(json_t *labels, struct error *err)
+{
+    if (json_object_size(labels) > LABELS_MAX)
+        return error_set(err, EINVAL, "a sandbox has at most %d labels", LABELS_MAX);
+    return 0;
+}
+
+int wishes_check_labels(json_t *labels, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (labels, key, value)
+        TRY(check_label(key, json_string_value(value), err));
+    return check_count(labels, err);
+}
+
 static int read_label(json_t *labels, const char *label, struct error *err)
 {
     const char *value = strchr(label, '=');
@@ -30,7 +47,7 @@ static int read_label(json_t *labels, const char *label, struct error *err)
     if (!value)
         return error_set(err, EINVAL, "the label \"%.64s\" is not KEY=VALUE", label);
     text_format(key, sizeof key, "%.*s", (int)(value - label), label);
-    TRY(wishes_check_label(key, ++value, err));
+    TRY(check_label(key, ++value, err));
     if (json_object_set_new(labels, key, json_string(value)) < 0)
         return error_set(err, ENOMEM, "out of memory");
     return 0;
@@ -84,7 +101,6 @@ int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct 
 
     json_t *labels = json_object_get(snapshot->facts, "labels");
     json_object_update(labels, wishes->labels);
-    if (json_object_size(labels) > LABELS_MAX)
-        return error_set(err, EINVAL, "a sandbox has at most %d labels", LABELS_MAX);
+    TRY(check_count(labels, err));
     return policy_load(&checked, snapshot->policy, err);
 }

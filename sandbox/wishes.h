@@ -18,4 +18,5 @@ void wishes_free(struct wishes *wishes);
  * defaults. A snapshot with no facts or policy yet gets those of a new sandbox. */
 int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct error *err);
 
-int wishes_check_label(const char *key, const char *value, struct error *err);
+/* `labels` is an object of strings. */
+int wishes_check_labels(json_t *labels, struct error *err);

@@ -61,8 +61,9 @@ static int copy_files(dayfly_sandbox *guest, const struct template *template, st
     for (size_t i = 0; i + 1 < json_array_size(template->files); i += 2) {
         char source[PATH_MAX];
 
-        text_format(source, sizeof source, "/proc/thread-self/fd/%d/" TEMPLATE_FILES "/%s",
-                    template->folder, json_string_value(json_array_get(template->files, i)));
+        if (!text_format(source, sizeof source, "/proc/thread-self/fd/%d/" TEMPLATE_FILES "/%s",
+                         template->folder, json_string_value(json_array_get(template->files, i))))
+            return error_set(err, ENAMETOOLONG, "cannot copy a file in: its path is too long");
         if (dayfly_copy_in(guest, source,
                            json_string_value(json_array_get(template->files, i + 1))) < 0)
             return error_wrap(err, "cannot copy a file in");

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "sandbox/nameless.h"
+#include "sandbox/template/lock.h"
 #include "sandbox/transfer/holdings.h"
 
 #define ABANDONED_AFTER_SECONDS 86400
@@ -59,6 +60,15 @@ static void sweep(int incoming)
             flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &info) == 0 && info.st_nlink > 0)
             unlinkat(incoming, name, 0);
     }
+}
+
+/* One from before a power cut may lack what the notes of its files say. */
+static void sweep_drafts(void)
+{
+    AUTO_CLOSE int templates = home_find(HOME_TEMPLATES);
+
+    dayfly_sweep();
+    template_sweep(templates);
 }
 
 static const char *digest_of(const struct arrival *arrival, size_t number)
@@ -112,6 +122,7 @@ static int claim_all(struct arrival *arrival, struct error *err)
     return 0;
 }
 
+/* The courier has no right to the blocks that are kept for root. */
 static int check_room(const struct arrival *arrival, struct error *err)
 {
     struct statvfs room;
@@ -124,9 +135,9 @@ static int check_room(const struct arrival *arrival, struct error *err)
         if (arrival->lacked[i] && fstat(arrival->files.fds[i], &info) == 0)
             needed += bytes - MIN(bytes, (uint64_t)info.st_blocks * S_BLKSIZE);
     }
-    if (fstatvfs(arrival->incoming, &room) == 0 && needed > room.f_bfree * room.f_frsize)
+    if (fstatvfs(arrival->incoming, &room) == 0 && needed > room.f_bavail * room.f_frsize)
         return error_set(err, ENOSPC, "it needs %" PRIu64 " MiB of space, and %" PRIu64 " are free",
-                         howmany(needed, MIB), room.f_bfree * room.f_frsize / MIB);
+                         howmany(needed, MIB), room.f_bavail * room.f_frsize / MIB);
     return 0;
 }
 
@@ -189,7 +200,7 @@ int arrival_fill(const struct parcel *parcel, struct courier *courier, int draft
 
     TRY(arrival.incoming);
     sweep(arrival.incoming);
-    dayfly_sweep(); /* a draft from before a power cut may lack what its note says */
+    sweep_drafts();
     TRY(claim_all(&arrival, err));
     TRY(check_room(&arrival, err));
     TRY(fetch(&arrival, courier, err));

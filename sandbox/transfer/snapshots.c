@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "net/policy.h"
 #include "sandbox/nameless.h"
 #include "sandbox/snapshot/named.h"
 #include "sandbox/snapshot/stored.h"
@@ -79,17 +80,15 @@ int snapshot_lend(const struct snapshot *snapshot, const char *source, const cha
 /* What this host would not have let a sandbox have must not come in by a snapshot. */
 static int check_manifest(const struct manifest *manifest, struct error *err)
 {
-    const char *key;
-    json_t *value;
+    AUTO(policy_free) struct policy policy = {0};
 
     TRY(home_check_name(manifest->template_name, "template", err));
     if (!sandbox_id_is_valid(manifest->source))
         return error_set(err, EINVAL, "its source is no sandbox's id");
     if (json_object_get(manifest->policy, "pool"))
         return error_set(err, EINVAL, "its policy would choose this host's addresses");
-    json_object_foreach (manifest->labels, key, value)
-        TRY(wishes_check_label(key, json_string_value(value), err));
-    return 0;
+    TRY(wishes_check_labels(manifest->labels, err));
+    return policy_load(&policy, manifest->policy, err) < 0 ? error_wrap(err, "its policy") : 0;
 }
 
 static int check_arrival(struct visitor *visitor, const struct parcel *parcel, struct error *err)

@@ -16,6 +16,7 @@
 #include "sandbox/transfer/kinds.h"
 
 #define TREE_BUDGET (64 * GIB)
+#define SOURCE_LENGTH_MAX KIB
 
 struct tree_path {
     char text[64];
@@ -77,7 +78,7 @@ static int unpack_tree(int draft, struct error *err)
                                    : error_wrap(err, PARCEL_TREE);
 }
 
-/* A bake copies these into its guest, as root. */
+/* A bake copies these into its guest, as root. Each must fit into a path behind its folder's. */
 static int check_sources(const struct template *template, struct error *err)
 {
     struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
@@ -87,7 +88,7 @@ static int check_sources(const struct template *template, struct error *err)
         const char *source = json_string_value(json_array_get(template->files, i));
         AUTO_CLOSE int fd = (int)syscall(SYS_openat2, files, source, &how, sizeof how);
 
-        if (fd < 0)
+        if (fd < 0 || strlen(source) > SOURCE_LENGTH_MAX)
             return error_set(err, EINVAL, "its file \"%.64s\" is not inside it", source);
     }
     return 0;
