@@ -21,6 +21,7 @@ function(fuzz_target name)
   endif()
 endfunction()
 
+fuzz_target(chunks    snapshot)
 fuzz_target(layer     snapshot)
 fuzz_target(stream    snapshot)
 
@@ -59,6 +60,10 @@ fuzz_target(state     vmm)
 fuzz_target(manifest  sandbox)
 fuzz_target(recipe    sandbox)
 fuzz_target(stored    sandbox)
+
+fuzz_target(import    transfer)
+fuzz_target(location  sandbox)
+fuzz_target(parcel    sandbox)
 
 fuzz_target(front     front -Wl,--wrap=poll)
 fuzz_target(pixels    front)

@@ -16,6 +16,8 @@ VERBS = [
     *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
     *(f"key {verb}" for verb in ("create", "ls", "revoke")),
     *(f"template {verb}" for verb in ("build", "bake", "ls", "rm")),
+    *(f"snapshot {verb}" for verb in ("push", "pull", "export", "import")),
+    *(f"template {verb}" for verb in ("push", "pull", "export", "import")),
 ]
 
 

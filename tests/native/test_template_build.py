@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 
@@ -90,6 +91,17 @@ def test_a_template_keeps_its_own_copy_of_each_file(store):
 def test_the_same_packages_share_one_disk(store):
     store.build("packages = curl")
     assert (store.templates / "mine/root.ext4").samefile(store.templates / "base/root.ext4")
+
+
+def test_an_imported_template_lends_nothing_to_a_build(store):
+    pipe = "dayfly template export base | dayfly template import --name theirs"
+    subprocess.run(pipe, shell=True, env=store.env, check=True, timeout=PATIENCE)
+    store.run("rm", "base")
+    store.env["DAYFLY_MIRROR"] = f"file://{store.folder}/no-mirror"
+    assert "theirs" not in store.build("packages = curl", status=FAILED)
+    (store.templates / "theirs/foreign").unlink()
+    store.build("packages = curl")
+    assert (store.templates / "mine/root.ext4").samefile(store.templates / "theirs/root.ext4")
 
 
 def test_a_template_that_downloads_gets_the_installer(store):

@@ -2,6 +2,8 @@
 
 import os
 import struct
+from pathlib import Path
+from typing import BinaryIO
 
 import xxhash
 
@@ -10,8 +12,10 @@ DATA, ZERO = 1, 2
 RUN = struct.Struct("<QII")
 FOOTER = struct.Struct("<QQII8s")
 
+Runs = list[tuple[int, ...]]
 
-def read_runs(path):
+
+def read_runs(path: Path) -> Runs:
     """A list of first page, count and kind."""
     with open(path, "rb") as layer:
         layer.seek(-FOOTER.size, os.SEEK_END)
@@ -20,11 +24,11 @@ def read_runs(path):
         return list(RUN.iter_unpack(layer.read(count * RUN.size)))
 
 
-def bytes_of(path, kind):
+def bytes_of(path: Path, kind: int) -> int:
     return PAGE * sum(count for _, count, its_kind in read_runs(path) if its_kind == kind)
 
 
-def apply(path, image):
+def apply(path: Path, image: Path) -> None:
     """Writes the layer into a raw image."""
     with open(path, "rb") as layer, open(image, "r+b") as target:
         for first, count, kind in read_runs(path):
@@ -33,16 +37,22 @@ def apply(path, image):
             os.pwrite(target.fileno(), data, offset)
 
 
-def receive(stream, path, size):
+def seal(layer: BinaryIO, size: int, runs: Runs) -> None:
+    """Makes a layer of a file that holds the pages."""
+    index = b"".join(RUN.pack(*run) for run in runs)
+    checksum = xxhash.xxh3_64_intdigest(index, seed=size)
+    layer.seek(size)
+    layer.write(index + FOOTER.pack(size, checksum, len(runs), 1, b"DAYFLYLY"))
+
+
+def receive(stream: BinaryIO, path: Path, size: int) -> Runs:
     """Makes a layer of what a VMM sends down a pipe, and returns its runs."""
     index = stream.read(RUN.size * int.from_bytes(stream.read(8), "little"))
     runs = list(RUN.iter_unpack(index))
-    checksum = xxhash.xxh3_64_intdigest(index, seed=size)
     with open(path, "wb") as layer:
         for first, count, kind in runs:
             layer.seek(first * PAGE)
             layer.write(stream.read(count * PAGE) if kind == DATA else b"")
-        layer.seek(size)
-        layer.write(index + FOOTER.pack(size, checksum, len(runs), 1, b"DAYFLYLY"))
+        seal(layer, size, runs)
     assert stream.read() == b""
     return runs

@@ -25,6 +25,7 @@ unit_suite(socket         base)
 unit_suite(text           base)
 
 unit_suite(changes        snapshot)
+unit_suite(chunks         snapshot)
 unit_suite(dense          snapshot)
 unit_suite(digest         snapshot)
 unit_suite(layer          snapshot)

@@ -1,0 +1,156 @@
+"""Dayfly's homes on two hosts, the stores between them, and what they hold."""
+
+import json
+import os
+import random
+import stat
+import subprocess
+from pathlib import Path
+
+from layer_file import PAGE
+from synthetic import Template, digest
+
+# No test measures time. This only turns a hang into a failure.
+PATIENCE = 120
+FAILED = 125
+CHUNK_PAGES = 512
+# With no endpoint, a request would go to Amazon.
+NO_STORE = {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+
+
+def noise(pages, seed):
+    return random.Random(seed).randbytes(pages * PAGE)
+
+
+def text(pages, seed):
+    """Compresses well, and no two pages are alike."""
+    return b"".join(f"{seed} {page}\n".encode().ljust(PAGE, b".") for page in range(pages))
+
+
+def whole_chunks(count, seed):
+    """Runs that make so many chunks."""
+    return {0: text(count * CHUNK_PAGES, seed)}
+
+
+def contents(folder):
+    """What is to be the same in a copy. A pulled template is marked as foreign."""
+
+    def of(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        return digest(path) if path.is_file() else "a folder"
+
+    assert folder.is_dir()
+    found = {str(path.relative_to(folder)): of(path) for path in folder.rglob("*")}
+    return {name: found[name] for name in found if name != "foreign"}
+
+
+def modes(folder):
+    return {
+        path.relative_to(folder): (stat.filemode(path.lstat().st_mode), path.lstat().st_mtime_ns)
+        for path in folder.rglob("*")
+    }
+
+
+def helper_of(process):
+    (pid,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return int(pid)
+
+
+class Home:
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {"PATH": os.environ["PATH"], "DAYFLY_HOME": str(folder), **NO_STORE}
+        self.started = []
+
+    def close(self):
+        for process in self.started:
+            with process:
+                process.kill()
+
+    def start(self, *arguments, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = ["dayfly", *map(str, arguments)]
+        self.started.append(subprocess.Popen(command, env=self.env, **pipes | options))
+        return self.started[-1]
+
+    def finish(self, process, status=0, stream=None):
+        """Returns its stdout, and keeps its stderr."""
+        stdout, stderr = process.communicate(stream, PATIENCE)
+        self.stderr = stderr.decode()
+        assert process.returncode == status, self.stderr
+        return stdout
+
+    def run(self, *arguments, stream=None):
+        return self.finish(self.start(*arguments), stream=stream)
+
+    def tally(self, *arguments, stream=None):
+        return json.loads(self.run(*arguments, "--json", stream=stream))
+
+    def refusal(self, *arguments, stream=None):
+        assert self.finish(self.start(*arguments), FAILED, stream) == b""
+        return self.stderr
+
+    def template(self, name="mine", memory=None, disk=None, **keys):
+        memory = memory or {3: noise(5, "memory"), 9000: text(7, "memory")}
+        disk = disk or {0: noise(2, "disk"), 200_000: text(3, "disk")}
+        return Template(self.folder, name, (64, 1024), memory, disk, **keys)
+
+    def snapshot(self, name="login", memory=None):
+        """With a template of its own."""
+        memory = memory or {1: noise(3, name), 700: text(2, name)}
+        return self.template(f"of-{name}").snapshot(name, memory, {5: text(1, name)})
+
+    def stored(self, kind, name):
+        return self.folder / f"{kind}s" / name
+
+    def published(self):
+        """Also any draft. What is under way lies elsewhere."""
+        folders = [self.folder / name for name in ("snapshots", "templates", "disks")]
+        return sorted(path.name for one in folders for path in one.glob("*") if path.is_dir())
+
+    def incoming(self):
+        return list(self.folder.glob("incoming/*"))
+
+
+class FolderStore:
+    def __init__(self, folder):
+        self.folder = folder
+        self.url = f"file://{folder}/"
+
+    def get(self, key):
+        return (self.folder / key).read_bytes()
+
+    def put(self, key, body):
+        (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / key).write_bytes(body)
+
+    def delete(self, key):
+        (self.folder / key).unlink()
+
+    def sizes(self):
+        files = filter(Path.is_file, self.folder.rglob("*"))
+        return {str(path.relative_to(self.folder)): path.stat().st_size for path in files}
+
+
+class BucketStore:
+    def __init__(self, seaweed, prefix):
+        self.seaweed, self.prefix = seaweed, prefix
+        self.url = f"s3://{seaweed.bucket}/{prefix}"
+
+    def get(self, key):
+        return self.seaweed.get(self.prefix + key)
+
+    def put(self, key, body):
+        self.seaweed.put(self.prefix + key, body)
+
+    def delete(self, key):
+        self.seaweed.delete(self.prefix + key)
+
+    def sizes(self):
+        sizes = self.seaweed.sizes(self.prefix)
+        return {key.removeprefix(self.prefix): size for key, size in sizes.items()}
+
+
+def chunks_in(store):
+    return {key for key in store.sizes() if key.startswith(".chunks/")}
