@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 CLOCKS = {
-    "native": "wall time on this machine's /dev/kvm, with a bare-metal guest",
+    "native": "wall time on this machine, with a bare-metal guest or with none",
     "counted": "1 ns for each instruction in the rig; not a hardware figure",
     "hardware": "wall time on hardware KVM",
 }

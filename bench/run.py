@@ -13,7 +13,7 @@ from setting import Setting
 
 # Each is a module with measure(setting) -> list[Measurement].
 WITH_LINUX = ["sandbox", "service", "boot", "memory", "fork", "throughput", "network", "browser"]
-GROUPS = {"native": ["restore"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
+GROUPS = {"native": ["restore", "transfer"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
 
 
 def parse_arguments() -> argparse.Namespace:

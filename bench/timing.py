@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,7 @@ PHASES = {
 class Run:
     start: int
     end: int
+    peak_kib: int
     stdout: list[str]
     stderr: str
 
@@ -54,6 +55,21 @@ class Run:
         return {name: (end - begin) / NS_PER_MS for name, begin, end in spans}
 
 
+def time_command(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Run:
+    """Its first word is the stopwatch."""
+    # Files, since a pipe would wake this process in the midst of a run.
+    with memory_file() as stdout, memory_file() as stderr:
+        status = subprocess.call(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+        )
+        words = os.pread(stdout, 1 << 16, 0).decode().split()
+        errors = os.pread(stderr, 1 << 16, 0).decode()
+    if status != 0:
+        sys.exit(errors)
+    *output, start, end, peak_kib = words
+    return Run(int(start), int(end), int(peak_kib), output, errors)
+
+
 class Dayfly:
     def __init__(self, program: Path, scratch: Path) -> None:
         """Bakes the template if need be, and brings all that a run reads into memory."""
@@ -64,17 +80,7 @@ class Dayfly:
             rest()
 
     def __call__(self, *arguments: str) -> Run:
-        command: list[str | Path] = [self.stopwatch, self.program, *arguments]
-        # Files, since a pipe would wake this process in the midst of a run.
-        with memory_file() as stdout, memory_file() as stderr:
-            status = subprocess.call(
-                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
-            )
-            *output, start, end = os.pread(stdout, 1 << 16, 0).decode().split() or ["", ""]
-            errors = os.pread(stderr, 1 << 16, 0).decode()
-        if status != 0:
-            sys.exit(errors)
-        return Run(int(start), int(end), output, errors)
+        return time_command([self.stopwatch, self.program, *arguments])
 
     @contextmanager
     def sandbox(self) -> Iterator[Run]:
