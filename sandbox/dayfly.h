@@ -40,6 +40,7 @@ const char *dayfly_version(void);
  *   EBUSY      the sandbox is paused or hibernated
  *   EBADMSG    a snapshot is damaged, or does not fit this host
  *   EREMOTEIO  a store cannot be reached, or fails; a later try may succeed
+ *   EUCLEAN    a part of what a store holds is damaged or missing
  *   ETIMEDOUT  the guest does not answer
  *   EPROTO     the guest answered with nonsense */
 int dayfly_error_code(void);

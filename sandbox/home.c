@@ -20,6 +20,7 @@ static const struct {
     [HOME_HIBERNATED] = {"/var/lib/dayfly/hibernated", "hibernated"},
     [HOME_SERVICE] = {"/var/lib/dayfly/service", "service"},
     [HOME_INCOMING] = {"/var/lib/dayfly/incoming", "incoming"},
+    [HOME_BERTHS] = {"/run/dayfly/berths", "run/berths"},
 };
 
 static char prefix[PATH_MAX];

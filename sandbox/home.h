@@ -14,6 +14,7 @@ enum home_folder {
     HOME_HIBERNATED, /* and for each hibernated sandbox */
     HOME_SERVICE,    /* dayflyd's keys and audit log */
     HOME_INCOMING,   /* the files of pulls that are not yet whole */
+    HOME_BERTHS,     /* a socket for each allocation that waits for its sandbox */
 };
 
 #define HOME_NAME_MAX 63

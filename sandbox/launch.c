@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "sandbox/berth.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
 #include "sandbox/nameless.h"
@@ -13,14 +14,15 @@
 
 #define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
 
-static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *launch)
+static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *launch, bool in_berth)
 {
     uint64_t ttl_ms = launch->ttl_ms ? launch->ttl_ms : DEFAULT_TTL_MS;
 
     return json_pack("{ss ss sI sI sb sb}", "op", "start", "id", sandbox->id.text, "ttl_ms",
                      (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms), "created",
                      (json_int_t)launch->created, "boot", launch->boot_top != NULL,
-                     "in_callers_cgroup", (launch->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP) != 0);
+                     "in_callers_cgroup",
+                     in_berth || (launch->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP));
 }
 
 static int open_start_files(struct fd_list *files, const struct launch *launch, struct error *err)
@@ -38,8 +40,22 @@ static int open_start_files(struct fd_list *files, const struct launch *launch, 
     return fds[START_TOP_LAYER] < 0 ? error_errno(err, "cannot pass the disk on") : 0;
 }
 
+int launch_keeper(const char *id, int keepers_end, struct error *err)
+{
+    char path[PATH_MAX];
+
+    installed_path(INSTALLED_HELPER("keeper"), path);
+
+    char *arguments[] = {path, (char *)id, NULL};
+    pid_t pid = helper_start(&(struct helper){arguments, (char *[]){NULL}, -1, keepers_end}, err);
+    TRY(pid);
+    helper_reap(pid); /* it goes on in a child of its own */
+    return 0;
+}
+
 /* The request waits in the socket, so the keeper need not wait for us. */
-static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
+static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch,
+                        const struct berth *berth, struct error *err)
 {
     AUTO(fd_list_close) struct fd_list files = {0};
     int ends[2];
@@ -50,15 +66,10 @@ static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch, st
     sandbox->keeper = ends[0];
 
     AUTO_CLOSE int theirs = ends[1];
-    char path[PATH_MAX];
-    installed_path(INSTALLED_HELPER("keeper"), path);
-    TRY(snapshot_send(launch->from, sandbox->keeper, describe(sandbox, launch), files, err));
-
-    char *arguments[] = {path, sandbox->id.text, NULL};
-    pid_t pid = helper_start(&(struct helper){arguments, (char *[]){NULL}, -1, theirs}, err);
-    TRY(pid);
-    helper_reap(pid); /* it goes on in a child of its own */
-    return 0;
+    TRY(snapshot_send(launch->from, sandbox->keeper, describe(sandbox, launch, berth != NULL),
+                      files, err));
+    return berth ? berth_start_keeper(berth, theirs, err)
+                 : launch_keeper(sandbox->id.text, theirs, err);
 }
 
 dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err)
@@ -68,10 +79,13 @@ dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err)
     if (!sandbox)
         return NULL;
     sandbox->timings.template_opened = clock_now();
-    if (launch->id)
-        text_copy(sandbox->id.text, sizeof sandbox->id.text, launch->id);
-    if ((!launch->id && sandbox_id_make(&sandbox->id, err) < 0) ||
-        start_keeper(sandbox, launch, err) < 0)
+
+    const struct berth *berth = launch->for_bake ? NULL : berths_take();
+    const char *id = berth ? berth->id.text : launch->id;
+    if (id)
+        text_copy(sandbox->id.text, sizeof sandbox->id.text, id);
+    if ((!id && sandbox_id_make(&sandbox->id, err) < 0) ||
+        start_keeper(sandbox, launch, berth, err) < 0)
         return NULL;
     sandbox->timings.keeper_started = clock_now();
     return sandbox_take(&sandbox);
@@ -124,7 +138,9 @@ int launch_release(dayfly_sandbox *sandbox, uint64_t flags, struct error *err)
 
 void launch_abandon(dayfly_sandbox **sandbox)
 {
-    if (*sandbox)
+    if (*sandbox) {
         sandbox_abandon(*sandbox);
+        berths_give_back((*sandbox)->id.text);
+    }
     sandbox_release(sandbox);
 }

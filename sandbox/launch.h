@@ -17,11 +17,15 @@ struct launch {
     /* To boot instead: an empty file for the disk's writes. The snapshot's state is then a kernel,
      * and its memory an initrd. */
     const int *boot_top;
+    bool for_bake; /* and so takes no berth */
 };
 
 /* Starts a keeper, and does not wait for it. Until launch_release, the sandbox dies with this
  * process, so it is either made whole or leaves nothing. */
 dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err);
+
+/* The part of that which a berth does: the keeper stays in the cgroup of whoever calls this. */
+int launch_keeper(const char *id, int keepers_end, struct error *err);
 
 /* Returns once the guest runs. The error's code is EBADMSG if the VMM cannot use the snapshot. */
 int launch_await(dayfly_sandbox *sandbox, struct error *err);

@@ -3,19 +3,23 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "sandbox/api.h"
+#include "sandbox/berth.h"
 #include "sandbox/cli/egress.h"
 
 static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
 static struct list labels;
+static const char *berth;
 static bool persistent, foreground, wants_json;
 
+/* One that has been hibernated is not ours to kill any more. */
 static int supervise(dayfly_sandbox *sandbox, int signals)
 {
     struct pollfd waits[] = {{signals, POLLIN}, {dayfly_wait_fd(sandbox), POLLIN}};
 
     while (poll(waits, ARRAY_LEN(waits), -1) <= 0)
         continue;
-    if (waits[0].revents)
+    if (!waits[1].revents)
         return dayfly_kill(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
     if (dayfly_wait(sandbox) < 0)
         return fail_with_library_error();
@@ -23,9 +27,25 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
     return EXIT_SUCCESS;
 }
 
+static int create_in_berth(void)
+{
+    if (!foreground || options.template_name || options.snapshot || options.ttl_ms || persistent ||
+        labels.count || wants_json || egress_is_given())
+        return fail_with_usage(&verb_create, "--berth goes with --foreground, and nothing else");
+
+    AUTO_CLOSE int signals = catch_stop_signals();
+    if (signals < 0)
+        return EXIT_DAYFLY;
+
+    AUTO_HANDLE *sandbox = berth_serve(berth, signals, api_error());
+    return sandbox ? supervise(sandbox, signals) : fail_with_library_error();
+}
+
 static int create(char **operands)
 {
     (void)operands;
+    if (berth)
+        return create_in_berth();
     if (persistent && options.ttl_ms)
         return fail_with_usage(&verb_create, "--ttl and --persistent exclude one another");
     if (persistent)
@@ -70,6 +90,8 @@ const struct verb verb_create = {
         {"label", FLAG_LIST, &labels, "K=V", "attach a label; may be repeated"},
         {"foreground", FLAG_SWITCH, &foreground, NULL,
          "stay attached, in this cgroup; SIGTERM destroys the sandbox"},
+        {"berth", FLAG_TEXT, &berth, "NAME",
+         "with that: let dayflyd say what to create, for Nomad"},
         {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
         {0},
     },

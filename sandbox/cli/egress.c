@@ -42,12 +42,17 @@ const struct dayfly_egress *egress_from_flags(const struct verb *verb)
     return &egress;
 }
 
+bool egress_is_given(void)
+{
+    return mode || allowed.count + allow_files.count + denied.count > 0 || egress.proxy ||
+           egress.rate || egress.quota;
+}
+
 static int set(char **operands)
 {
     if (!egress_from_flags(&verb_egress_set))
         return EXIT_DAYFLY;
-    if (!mode && allowed.count + allow_files.count + denied.count == 0 && !egress.proxy &&
-        !egress.rate && !egress.quota)
+    if (!egress_is_given())
         return fail_with_usage(&verb_egress_set, "no option says what to change");
 
     AUTO_HANDLE *sandbox = dayfly_open(operands[0]);

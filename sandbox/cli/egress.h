@@ -7,3 +7,5 @@ extern const struct flag egress_flags[];
 
 /* What those flags said. NULL, after a report, if that makes no sense. */
 const struct dayfly_egress *egress_from_flags(const struct verb *verb);
+
+bool egress_is_given(void);

@@ -11,7 +11,9 @@ add_library(broker STATIC
   broker/broker.c broker/command.c broker/credentials.c broker/files.c broker/ledger.c
   broker/network.c broker/records.c broker/running.c broker/sandboxes.c
   broker/settings.c broker/shared.c broker/snapshots.c broker/templates.c broker/upkeep.c
-  broker/wish.c broker/worker.c)
+  broker/wish.c broker/worker.c
+  cluster/envoy_process.c cluster/jobs.c cluster/membership.c cluster/nomad.c cluster/peers.c
+  cluster/placement.c cluster/quota.c cluster/routing.c cluster/snapshots.c cluster/templates.c)
 target_link_libraries(broker PUBLIC keys front_process)
 
 dayfly_program(dayflyd bin main.c)
@@ -27,3 +29,7 @@ set_source_files_properties(front/assets.S PROPERTIES OBJECT_DEPENDS "${assets}"
 dayfly_filters(front_filter front/filter_list.c)
 dayfly_program(dayfly-front libexec/dayfly front/main.c ${front_filter})
 target_link_libraries(dayfly-front PRIVATE front)
+
+dayfly_dynamic_program(dayfly-envoy libexec/dayfly
+  envoy/joining.c envoy/main.c envoy/nomad.c envoy/tls.c)
+target_link_libraries(dayfly-envoy PRIVATE front_process curl ssl crypto sodium)

@@ -15,6 +15,7 @@
 #include "sandbox/home.h"
 
 #define FOLDER "keys"
+#define REVOKED "revoked"
 #define PREFIX "dfly_"
 #define FILE_SIZE_MAX (4 * KIB)
 
@@ -38,13 +39,11 @@ static const struct field fields[] = {
     {0},
 };
 
-int key_parse(struct key *key, const void *text, size_t size, struct error *err)
+int key_read(struct key *key, json_t *document, struct error *err)
 {
-    AUTO_JSON *document = json_parse(text, size, err);
     struct stored_key stored = {0};
 
-    if (!document || json_read_known(document, fields, &stored, err) < 0)
-        return -1;
+    TRY(json_read_known(document, fields, &stored, err));
     *key = stored.key;
     text_copy(key->id, sizeof key->id, stored.id);
     text_copy(key->name, sizeof key->name, stored.name);
@@ -52,11 +51,27 @@ int key_parse(struct key *key, const void *text, size_t size, struct error *err)
     return 0;
 }
 
+int key_parse(struct key *key, const void *text, size_t size, struct error *err)
+{
+    AUTO_JSON *document = json_parse(text, size, err);
+
+    return document ? key_read(key, document, err) : -1;
+}
+
 json_t *key_describe(const struct key *key)
 {
     return json_pack("{ss ss sb sI sI sI}", "id", key->id, "name", key->name, "admin", key->admin,
                      "max_sandboxes", (json_int_t)key->sandboxes_max, "max_snapshots",
                      (json_int_t)key->snapshots_max, "created", (json_int_t)key->created);
+}
+
+json_t *key_document(const struct key *key)
+{
+    json_t *document = key_describe(key);
+
+    json_object_update_new(document,
+                           json_pack("{si ss}", "version", KEY_VERSION, "sha256", key->hash));
+    return document;
 }
 
 /* Returns -1 if no key has ever been made. */
@@ -161,10 +176,8 @@ static int open_locked(struct error *err)
 static int store(int folder, const struct key *key, struct error *err)
 {
     AUTO(draft_close) struct draft draft = DRAFT_INIT;
-    AUTO_JSON *document = key_describe(key);
+    AUTO_JSON *document = key_document(key);
 
-    json_object_update_new(document,
-                           json_pack("{si ss}", "version", KEY_VERSION, "sha256", key->hash));
     TRY(draft_open(&draft, folder, key->id, err));
     if (json_dumpfd(document, draft.fd, JSON_INDENT(2)) < 0 || fsync(draft.fd) < 0)
         return error_errno(err, "cannot store the key");
@@ -199,6 +212,40 @@ int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err)
     return store(folder, key, err);
 }
 
+int keys_add(const struct key *key, struct error *err)
+{
+    AUTO_CLOSE int folder = open_locked(err);
+
+    return folder < 0 ? -1 : store(folder, key, err);
+}
+
+json_t *keys_ids(bool revoked)
+{
+    AUTO_CLOSE int home = home_find(HOME_SERVICE);
+    AUTO(folder_close) DIR *listing = folder_list(home, revoked ? REVOKED : FOLDER);
+    json_t *ids = json_object();
+
+    for (const char *id; listing && (id = folder_next(listing));) {
+        if (text_is_name(id, KEY_ID_LENGTH, ""))
+            json_object_set_new(ids, id, json_true());
+    }
+    return ids;
+}
+
+/* The mark keeps a cluster from bringing it back. On a full disk the key still goes. */
+int keys_revoke_id(const char *id, struct error *err)
+{
+    AUTO_CLOSE int home = home_find(HOME_SERVICE);
+    AUTO_CLOSE int marks = folder_make(home, REVOKED, 0700, err);
+    AUTO_CLOSE int mark = openat(marks, id, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    AUTO_CLOSE int folder = find_folder();
+
+    fsync(marks);
+    if (folder >= 0 && ((unlinkat(folder, id, 0) < 0 && errno != ENOENT) || fsync(folder) < 0))
+        return error_errno(err, "cannot revoke the key");
+    return 0;
+}
+
 int keys_revoke(const char *name_or_id, struct error *err)
 {
     char id[KEY_ID_LENGTH + 1] = "";
@@ -212,7 +259,10 @@ int keys_revoke(const char *name_or_id, struct error *err)
         TRY(find_by_name(name_or_id, id, err));
     if (!id[0])
         return error_set(err, ENOENT, "there is no key \"%.64s\"", name_or_id);
-    if (unlinkat(folder, id, 0) < 0 || fsync(folder) < 0)
-        return error_errno(err, "cannot revoke the key");
+
+    /* Two nodes of a cluster may each have made a key of that name. */
+    do
+        TRY(keys_revoke_id(id, err));
+    while (find_by_name(name_or_id, id, err) == 0 && id[0]);
     return 0;
 }

@@ -22,6 +22,12 @@ struct key {
 int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err);
 int keys_revoke(const char *name_or_id, struct error *err);
 
+/* For what another node has done. */
+int keys_add(const struct key *key, struct error *err);
+int keys_revoke_id(const char *id, struct error *err);
+/* An object whose keys are the ids of those that work, or of those that were revoked. */
+json_t *keys_ids(bool revoked);
+
 /* Each fails with ENOENT if there is no such key. */
 int keys_find(const char *id, struct key *key, struct error *err);
 int keys_authenticate(const char *text, struct key *key, struct error *err);
@@ -33,5 +39,7 @@ bool keys_were_made(void);
 json_t *keys_list(struct error *err);
 json_t *key_describe(const struct key *key);
 
-/* Reads a key's file. */
+/* A key's file. */
+json_t *key_document(const struct key *key);
+int key_read(struct key *key, json_t *document, struct error *err);
 int key_parse(struct key *key, const void *text, size_t size, struct error *err);

@@ -18,7 +18,8 @@ static const struct {
     {"not_found", 404},       {"method_not_allowed", 405}, {"too_slow", 408},
     {"conflict", 409},        {"too_large", 413},          {"quota_exceeded", 429},
     {"internal", 500},        {"unsupported", 501},        {"guest_failed", 502},
-    {"host_full", 503},       {"template_not_ready", 503}, {"cut_off", 500},
+    {"host_full", 503},       {"template_not_ready", 503}, {"lost", 410},
+    {"store_failed", 502},    {"node_unreachable", 503},   {"cut_off", 500},
 };
 
 static int fault_index(int code)

@@ -77,6 +77,9 @@ enum fault {
     FAULT_GUEST,
     FAULT_HOST_FULL,
     FAULT_NOT_READY,
+    FAULT_LOST,
+    FAULT_STORE,
+    FAULT_UNREACHABLE,
     FAULT_CUT_OFF, /* only for the records: the client has gone, or the front has refused it */
     FAULT_END
 };

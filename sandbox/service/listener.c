@@ -58,6 +58,21 @@ int listener_open(const char *text, char url[URL_SIZE], struct error *err)
     return fd_take(&fd);
 }
 
+int listener_dial(const char *text, struct error *err)
+{
+    char host[INET6_ADDRSTRLEN + 2];
+    union address address = {0};
+
+    if (!parse(text, host, &address))
+        return error_set(err, EINVAL, "\"%s\" is no address", text);
+
+    AUTO_CLOSE int fd =
+        socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (connect(fd, &address.any, sizeof address) < 0 && errno != EINPROGRESS))
+        return error_errno(err, "%s", text);
+    return fd_take(&fd);
+}
+
 int listener_clean_url(const char *given, char url[URL_SIZE], struct error *err)
 {
     bool fits = text_copy(url, URL_SIZE, given);

@@ -1,5 +1,6 @@
 /* dayflyd: the HTTP service. This file turns its flags into the broker's settings. */
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -13,10 +14,12 @@
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/credentials.h"
 #include "sandbox/service/broker/upkeep.h"
+#include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/listener.h"
+#include "sandbox/transfer/location.h"
 
 static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser";
-static const char *public_url, *preview_url;
+static const char *public_url, *preview_url, *nomad_url, *store_url;
 static struct list aliases, private_rules;
 static bool no_previews;
 
@@ -80,6 +83,35 @@ static int settle_urls(const char *own_url, struct error *err)
     return 0;
 }
 
+static int settle_cluster(struct error *err)
+{
+    static char nomad[URL_SIZE], store[LOCATION_URL_MAX + 1];
+    struct location location;
+
+    if (!nomad_url)
+        return store_url ? error_set(err, EINVAL, "--store is for a cluster, so it needs --nomad")
+                         : 0;
+    if (strchr(nomad_url, '@'))
+        return error_set(err, EINVAL, "--nomad takes no credentials; set NOMAD_TOKEN");
+    TRY(listener_clean_url(nomad_url, nomad, err));
+    settings.nomad_url = nomad;
+    if (settings.peer_port < IPPORT_RESERVED || settings.peer_port > UINT16_MAX)
+        return error_set(err, EINVAL, "--peer-port takes a port from %d to %d", IPPORT_RESERVED,
+                         UINT16_MAX);
+    if (!store_url)
+        return 0;
+
+    size_t length = strlen(store_url);
+    if (!text_format(store, sizeof store - HOME_NAME_MAX, "%s%s", store_url,
+                     length > 0 && store_url[length - 1] == '/' ? "" : "/"))
+        return error_set(err, EINVAL, "--store is too long");
+    if (location_parse(&location, store, "any", err) < 0)
+        return error_wrap(err, "--store");
+    store[strlen(store) - 1] = '\0';
+    settings.store_url = store;
+    return 0;
+}
+
 /* Two services would each count their own quotas. The lock lasts as long as any of our processes.
  */
 static int take_home(struct error *err)
@@ -104,6 +136,7 @@ static int start(const struct dayfly_egress *egress, struct error *err)
 
     TRY(settle_ceiling(egress, err));
     TRY(settle_templates(err));
+    TRY(settle_cluster(err));
     TRY(take_home(err));
 
     AUTO_CLOSE int listener = listener_open(address, url, err);
@@ -113,7 +146,8 @@ static int start(const struct dayfly_egress *egress, struct error *err)
     TRY(ledger_open(err));
     TRY(upkeep_enforce_ceiling(err));
     TRY(credentials_load_secret(settings.secret, err));
-    TRY(credentials_make_first_key(url, err));
+    /* In a cluster a first key would be printed into Nomad's logs. */
+    TRY(settings.nomad_url ? cluster_join(err) : credentials_make_first_key(url, err));
     printf("listening on %s\n", url);
     fflush(stdout);
     return broker_run(listener, err);
@@ -154,6 +188,11 @@ static const struct verb verb_daemon = {
         {"no-previews", FLAG_SWITCH, &no_previews, NULL, "serve no preview URLs"},
         {"audit-log", FLAG_TEXT, &settings.audit_path, "FILE",
          "(default /var/lib/dayfly/service/audit.log)"},
+        {"nomad", FLAG_TEXT, &nomad_url, "URL", "of this host's Nomad client, to join a cluster"},
+        {"store", FLAG_TEXT, &store_url, "URL",
+         "the folder that a cluster's forks and templates go through"},
+        {"peer-port", FLAG_COUNT, &settings.peer_port, "PORT",
+         "on which its nodes call each other (default 7879)"},
         {"allow-private", FLAG_LIST, &private_rules, "RULE",
          "private addresses that requests may allow"},
         {"allow-proxies", FLAG_SWITCH, &settings.ceiling.allows_proxies, NULL,

@@ -477,6 +477,7 @@ components:
           type: string
           description: >-
             In order: 400, 401, 403, 404, 405, 408, 409, 413, 429, 500, 501, 502, and twice 503.
+            Only in a cluster: 410, 502 and 503.
           enum:
             - invalid_request
             - unauthorized
@@ -492,6 +493,9 @@ components:
             - guest_failed
             - host_full
             - template_not_ready
+            - lost
+            - store_failed
+            - node_unreachable
     Seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000}
     Bytes: {type: integer, format: int64, nullable: true, minimum: 0, description: 0 for no limit.}
     Mode: {type: string, nullable: true, enum: [public, none, allow, null]}
@@ -543,7 +547,13 @@ components:
       properties:
         id: {type: string, format: uuid}
         template: {type: string}
-        status: {type: string, enum: [running, paused, hibernated]}
+        status:
+          type: string
+          description: >-
+            The last two are those of a node that does not answer, and of one that is down. Such a
+            sandbox has no metadata, usage or time left.
+          enum: [running, paused, hibernated, unreachable, lost]
+        node: {type: string, description: Only in a cluster.}
         cpu: {type: integer}
         memory_mb: {type: integer}
         disk_mb: {type: integer}

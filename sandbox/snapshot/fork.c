@@ -64,6 +64,26 @@ static void destroy_children(dayfly_sandbox **children, size_t count, struct err
     *err = cause;
 }
 
+static int start_all(struct snapshot *from, const struct wishes *wishes,
+                     const struct dayfly_fork_options *options, dayfly_sandbox **children,
+                     size_t count, struct error *err)
+{
+    TRY(wishes_apply(wishes, from, err));
+    if (start_children(from, options, children, count, err) == 0)
+        return 0;
+    destroy_children(children, count, err);
+    return -1;
+}
+
+int fork_from(struct snapshot *from, const struct dayfly_fork_options *options,
+              dayfly_sandbox **children, size_t count, struct error *err)
+{
+    AUTO(wishes_free) struct wishes wishes = {0};
+
+    TRY(wishes_read(&wishes, options->labels, options->egress, err));
+    return start_all(from, &wishes, options, children, count, err);
+}
+
 static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
                      dayfly_sandbox **children, size_t count, struct error *err)
 {
@@ -76,11 +96,7 @@ static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *o
 
     int64_t paused_for = fork_freeze(parent, &from, err);
     TRY(paused_for);
-    TRY(wishes_apply(&wishes, &from, err));
-    if (start_children(&from, options, children, count, err) < 0) {
-        destroy_children(children, count, err);
-        return -1;
-    }
+    TRY(start_all(&from, &wishes, options, children, count, err));
     for (size_t i = 0; i < count && children[i]; i++) {
         children[i]->timings.started = started;
         children[i]->timings.parent_paused_for = paused_for;

@@ -96,8 +96,10 @@ static int boot_and_save(const struct template *template, const struct fd_list *
     json_object_set_new(described.facts, "cpu", json_string(cpu_level_names[template->cpu_level]));
 
     struct snapshot from = bake_lend(template, &(struct fd_list){{kernel, initrd}, 2}, &described);
-    AUTO_LAUNCHED *guest = launch_run(
-        &(struct launch){&from, .ttl_ms = DAYFLY_TTL_NONE, .boot_top = &files->fds[DISK]}, err);
+    AUTO_LAUNCHED *guest =
+        launch_run(&(struct launch){&from, .ttl_ms = DAYFLY_TTL_NONE, .boot_top = &files->fds[DISK],
+                                    .for_bake = true},
+                   err);
     if (!guest)
         return -1;
     TRY(provision(guest, template, progress, err));

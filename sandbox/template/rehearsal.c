@@ -104,7 +104,8 @@ static int record(struct snapshot bake, const struct state_reader *plain, struct
     lseek(state, 0, SEEK_SET);
     TRY(image_open(&image, bake.memory.fds[0], err));
 
-    AUTO_LAUNCHED *guest = launch_run(&(struct launch){&bake, .ttl_ms = DAYFLY_TTL_NONE}, err);
+    AUTO_LAUNCHED *guest =
+        launch_run(&(struct launch){&bake, .ttl_ms = DAYFLY_TTL_NONE, .for_bake = true}, err);
     if (!guest)
         return -1;
     TRY(agent_wake(guest, WAKE_FRESH, err));

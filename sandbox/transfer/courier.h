@@ -3,6 +3,7 @@
  *
  *     to send:     "open", then "send" with the parcel and its files
  *     to receive:  "open", then "manifest", then "fill" with the files that this host lacks
+ *     to remove a manifest:  "open", then "remove"
  *
  * Lines of progress can come ahead of an answer. */
 #pragma once

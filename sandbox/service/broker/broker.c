@@ -9,8 +9,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/upkeep.h"
+#include "sandbox/service/cluster/cluster.h"
+#include "sandbox/service/cluster/envoy_process.h"
 #include "sandbox/service/front_process.h"
 
 #define RESTART_PAUSE_MS 200
@@ -18,7 +19,7 @@
 struct broker {
     int listener, signals;
     int calls; /* on which the front sends a socket for each call */
-    pid_t front, idler;
+    pid_t front, idler, sharer;
     int64_t last_start;
 };
 
@@ -49,13 +50,14 @@ static pid_t fork_worker(struct broker *broker)
     fd_close(&broker->listener);
     fd_close(&broker->signals);
     fd_close(&broker->calls);
+    fd_close(&envoy.theirs);
     ledger_enter(slot);
     return 0;
 }
 
-static void take_call(struct broker *broker)
+static void take_call(struct broker *broker, bool from_node)
 {
-    AUTO_CLOSE int link = front_take_call(&broker->calls);
+    AUTO_CLOSE int link = front_take_call(from_node ? &envoy.ours : &broker->calls);
     struct error err;
 
     if (link < 0)
@@ -63,7 +65,7 @@ static void take_call(struct broker *broker)
 
     pid_t pid = fork_worker(broker);
     if (pid == 0) {
-        worker_serve(link);
+        worker_serve(link, from_node);
         _exit(EXIT_SUCCESS);
     }
     if (pid < 0) {
@@ -76,16 +78,20 @@ static void take_call(struct broker *broker)
 static bool take_signal(struct broker *broker)
 {
     struct signalfd_siginfo info = {.ssi_signo = SIGCHLD};
+    pid_t *lasting[] = {&broker->front, &broker->idler, &broker->sharer, &envoy.pid};
     int status;
 
     if (read(broker->signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
         return false;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         ledger_end_worker(pid);
-        if (pid == broker->front)
-            log_warning("the front ended with wait status %#x, and is started again", status);
-        broker->front = pid == broker->front ? 0 : broker->front;
-        broker->idler = pid == broker->idler ? 0 : broker->idler;
+        if (pid == broker->front || pid == envoy.pid)
+            log_warning("the %s ended with wait status %#x, and is started again",
+                        pid == envoy.pid ? "envoy" : "front", status);
+        else if (WIFSIGNALED(status))
+            log_warning("a worker was ended by signal %d", WTERMSIG(status));
+        for (size_t i = 0; i < ARRAY_LEN(lasting); i++)
+            *lasting[i] = pid == *lasting[i] ? 0 : *lasting[i];
     }
     return true;
 }
@@ -96,7 +102,8 @@ static int64_t revive(struct broker *broker)
     int64_t earliest = broker->last_start + RESTART_PAUSE_MS * NS_PER_MS;
     struct error err;
 
-    if (broker->front > 0 && broker->idler > 0)
+    if (broker->front > 0 && broker->idler > 0 &&
+        (!settings.nomad_url || (broker->sharer > 0 && envoy.pid > 0)))
         return NEVER;
     if (clock_now() < earliest)
         return earliest;
@@ -105,6 +112,10 @@ static int64_t revive(struct broker *broker)
         log_failure(&err);
     if (broker->idler <= 0 && (broker->idler = fork_worker(broker)) == 0)
         upkeep_hibernate_idle();
+    if (settings.nomad_url && envoy.pid <= 0 && envoy_start(&err) < 0)
+        log_failure(&err);
+    if (settings.nomad_url && broker->sharer <= 0 && (broker->sharer = fork_worker(broker)) == 0)
+        cluster_share_keys();
     return broker->last_start;
 }
 
@@ -130,12 +141,15 @@ int broker_run(int listener, struct error *err)
 
     for (;;) {
         int timeout = deadline_to_timeout(revive(&broker));
-        struct pollfd waits[] = {{broker.signals, POLLIN}, {broker.calls, POLLIN}};
+        struct pollfd waits[] = {
+            {broker.signals, POLLIN}, {broker.calls, POLLIN}, {envoy.ours, POLLIN}};
 
         poll(waits, ARRAY_LEN(waits), timeout);
         if (waits[0].revents && !take_signal(&broker))
             return 0;
         if (waits[1].revents)
-            take_call(&broker);
+            take_call(&broker, false);
+        if (waits[2].revents)
+            take_call(&broker, true);
     }
 }

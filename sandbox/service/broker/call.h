@@ -13,6 +13,13 @@ struct call {
     dayfly_sandbox *sandbox; /* open, if there is an id */
     json_t *body;
     json_t *result; /* may stay NULL */
+
+    const char *operation, *peer;
+    bool uploads, ends_with_caller; /* as a node that passes it on must know */
+    bool is_patient;                /* other nodes may take as long as they need */
+    bool from_node;
+    const char *source; /* the URL of the snapshot that such a node has lent; or NULL */
+    int tunnel;         /* to the guest, for such a node; or -1 */
 };
 
 /* Its error is the library's: api_error(). */
@@ -21,12 +28,14 @@ typedef int call_handler(struct call *call);
 #define SECONDS_MAX 31536000
 
 /* In worker.c. Serves the call that comes on `fd`. */
-void worker_serve(int fd);
+void worker_serve(int fd, bool from_node);
 
 /* A dayfly_data_fn, whose context is the call. */
 int call_send_data(void *call, const void *data, size_t size);
 /* Takes `item` over. */
 int call_send_item(struct call *call, json_t *item);
+/* A dayfly_progress_fn, whose context is the call. */
+void call_send_progress(void *call, const char *line);
 /* From now on, the worker ends as soon as its caller hangs up. */
 int call_end_with_caller(struct call *call);
 
@@ -36,6 +45,12 @@ call_handler call_create, call_list, call_inspect, call_kill, call_set_lifecycle
 
 /* Makes the call's sandbox from a body as for a create. */
 int call_launch(struct call *call, json_t *body, uint64_t flags);
+struct wish;
+int call_read_fork(struct call *call, uint64_t most, struct wish *wish);
+/* Enters the children into the ledger, and adds their descriptions to `made`. */
+int call_take_children(struct call *call, dayfly_sandbox **children, size_t count, json_t *made);
+/* `node` is empty on a host that is on its own. */
+json_t *describe_sandbox(const struct dayfly_info *info, const char *node);
 json_t *describe_time(uint64_t seconds_since_1970);
 
 /* In running.c. */
@@ -52,7 +67,8 @@ call_handler call_get_egress, call_set_egress, call_egress_log, call_follow_egre
 bool browser_find(const char *kind, const char *token, struct sandbox_id *id);
 
 /* In snapshots.c. */
-call_handler call_create_snapshot, call_list_snapshots, call_get_snapshot, call_remove_snapshot;
+call_handler call_create_snapshot, call_list_snapshots, call_get_snapshot, call_remove_snapshot,
+    call_own_snapshots;
 
 struct stored_name {
     char text[KEY_NAME_MAX + 1];
@@ -69,7 +85,8 @@ call_handler call_list_templates, call_build_template, call_remove_template;
 int templates_open(struct error *err);
 /* For a process of its own. */
 void templates_prepare(void);
-/* Follows an alias, and fails unless the template can be used at once. NULL on failure. */
+/* NULL asks for the default. Follows an alias, and fails unless the template can be used at once.
+ * NULL on failure. */
 const char *templates_resolve(const char *asked);
 
 /* In records.c. */

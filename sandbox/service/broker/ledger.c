@@ -27,7 +27,8 @@ struct slot {
     pid_t pid; /* 0 if it is free */
     struct owner owner;
     struct sandbox_id id;
-    unsigned reserved;
+    unsigned reserved; /* here */
+    unsigned claimed;  /* on any node */
     enum use use;
     struct owner holder; /* whose sandbox that is */
     bool seized, takes_snapshot, frees_room;
@@ -189,7 +190,7 @@ void ledger_release(void)
     if (own->seized)
         own->id = (struct sandbox_id){0};
     own->seized = own->takes_snapshot = false;
-    own->reserved = 0;
+    own->reserved = own->claimed = 0;
 }
 
 static int check_memory(struct error *err)
@@ -203,6 +204,13 @@ static int check_memory(struct error *err)
     if (line && strtoull(line + strlen(label), NULL, 10) / KIB < settings.memory_reserve_mib)
         return error_set(err, FAULT_HOST_FULL, "the host is short of memory");
     return 0;
+}
+
+int ledger_refuse_quota(const struct key *key, uint64_t owned, struct error *err)
+{
+    error_record(err, FAULT_QUOTA, "this key may have %" PRIu64 " sandboxes, and has %" PRIu64,
+                 key->sandboxes_max, owned);
+    return error_hint(err, "kill one; those that are hibernated count too");
 }
 
 static int try_to_reserve(const struct key *key, unsigned count, struct error *err)
@@ -221,11 +229,8 @@ static int try_to_reserve(const struct key *key, unsigned count, struct error *e
         awake += slot->reserved;
         all += slot->reserved;
     }
-    if (key && owned + count > key->sandboxes_max) {
-        error_record(err, FAULT_QUOTA, "this key may have %" PRIu64 " sandboxes, and has %" PRIu64,
-                     key->sandboxes_max, owned);
-        return error_hint(err, "kill one; those that are hibernated count too");
-    }
+    if (key && owned + count > key->sandboxes_max)
+        return ledger_refuse_quota(key, owned, err);
     if (awake + count > settings.sandboxes_max || (key && all + count > LEDGER_SANDBOXES_MAX))
         return error_set(err, FAULT_HOST_FULL, "the host has no room for more sandboxes");
     own->reserved = count;
@@ -250,15 +255,41 @@ static bool room_is_promised(void)
 }
 
 /* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
+static int catch_up(struct error *err)
+{
+    for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
+        usleep(RETRY_US);
+    return ledger_refresh(err);
+}
+
 int ledger_reserve(const struct key *key, unsigned count, struct error *err)
 {
     TRY(check_memory(err));
     if (try_to_reserve(key, count, err) == 0)
         return 0;
-    for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
-        usleep(RETRY_US);
-    TRY(ledger_refresh(err));
+    TRY(catch_up(err));
     return try_to_reserve(key, count, err);
+}
+
+void ledger_claim(unsigned count)
+{
+    LOCKED(&ledger->lock);
+
+    own->claimed = count;
+}
+
+int ledger_count_owned(const struct key *key, bool exact, struct error *err)
+{
+    TRY(exact ? catch_up(err) : 0);
+
+    LOCKED(&ledger->lock);
+    unsigned owned = 0;
+
+    EACH_ENTRY(entry)
+    owned += same(entry->owner.id, key->id);
+    EACH_SLOT(slot)
+    owned += same(slot->owner.id, key->id) ? slot->claimed : 0;
+    return (int)owned;
 }
 
 unsigned ledger_reserve_snapshot(void)

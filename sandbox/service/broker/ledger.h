@@ -47,6 +47,12 @@ void ledger_release(void);
 
 /* Makes room for new sandboxes of a key, until ledger_release; or with no key, for a wake. */
 int ledger_reserve(const struct key *key, unsigned count, struct error *err);
+/* In a cluster the quota is counted apart from that: a claim lasts until ledger_release, and counts
+ * among the owned. Unless the count is `exact`, it may include sandboxes that have ended. */
+void ledger_claim(unsigned count);
+int ledger_count_owned(const struct key *key, bool exact, struct error *err);
+/* Always -1. */
+int ledger_refuse_quota(const struct key *key, uint64_t owned, struct error *err);
 /* Says that this worker is about to free room, for which a reservation should wait. */
 void ledger_promise_room(void);
 /* Returns how many snapshots of this key are being taken, with ours. */

@@ -102,6 +102,10 @@ static int tunnel(struct call *call, uint16_t port)
     AUTO_CLOSE int socket = dayfly_connect(call->sandbox, port);
 
     TRY(socket);
+    if (call->from_node) {
+        call->tunnel = fd_take(&socket);
+        return 0;
+    }
     return link_send_socket(&call->link, socket, api_error());
 }
 

@@ -4,10 +4,10 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "sandbox/berth.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/wish.h"
 
-#define DEFAULT_TEMPLATE "base"
 #define DEFAULT_TTL_MS 3600000
 
 json_t *describe_time(uint64_t seconds_since_1970)
@@ -33,12 +33,12 @@ static json_t *describe_labels(const char *const *labels)
     return metadata;
 }
 
-static json_t *describe(const struct dayfly_info *info)
+json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
 {
     bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
 
     return json_pack(
-        "{ss ss ss sI sI sI so so sb so s{sI sI sI sI} so}", "id", info->id, "template",
+        "{ss ss ss sI sI sI so so sb so s{sI sI sI sI} so ss*}", "id", info->id, "template",
         info->template_name, "status", info->state, "cpu", (json_int_t)info->cpus, "memory_mb",
         (json_int_t)info->memory_mib, "disk_mb", (json_int_t)info->disk_mib, "created_at",
         describe_time(info->created), "metadata", describe_labels(info->labels), "persistent",
@@ -50,12 +50,13 @@ static json_t *describe(const struct dayfly_info *info)
         "preview_url",
         settings.preview_authority[0] ? json_sprintf("%s://{port}-%s.%s", settings.preview_scheme,
                                                      info->id, settings.preview_authority)
-                                      : json_null());
+                                      : json_null(),
+        "node", node[0] ? node : NULL);
 }
 
 static int keep_description(void *result, const struct dayfly_info *info)
 {
-    return (*(json_t **)result = describe(info)) == NULL;
+    return (*(json_t **)result = describe_sandbox(info, settings.node_name)) == NULL;
 }
 
 int call_inspect(struct call *call)
@@ -68,7 +69,7 @@ static int send_if_owned(void *context, const struct dayfly_info *info)
     struct call *call = context;
 
     return strcmp(ledger_owner_of(info).id, call->key.id) == 0
-               ? call_send_item(call, describe(info))
+               ? call_send_item(call, describe_sandbox(info, settings.node_name))
                : 0;
 }
 
@@ -85,6 +86,7 @@ static void adopt(const struct call *call, dayfly_sandbox *sandbox)
     ledger_note(dayfly_id(sandbox), owner, true);
 }
 
+/* With a berth, the node that has placed it has seen to the quota. */
 int call_launch(struct call *call, json_t *body, uint64_t flags)
 {
     AUTO(wish_free) struct wish wish = {0};
@@ -96,16 +98,16 @@ int call_launch(struct call *call, json_t *body, uint64_t flags)
                                             .labels = wish.labels, .egress = &wish.egress};
     if (wish.snapshot) {
         TRY(snapshot_stored_name(&call->key, wish.snapshot, &stored));
-        options.snapshot = stored.text;
-    } else if (!(options.template_name =
-                     templates_resolve(wish.template_name ?: DEFAULT_TEMPLATE))) {
+        options.snapshot = call->source ?: stored.text;
+    } else if (!(options.template_name = templates_resolve(wish.template_name))) {
         return -1;
     }
-    TRY(ledger_reserve(&call->key, 1, api_error()));
+    TRY(ledger_reserve(berths_count() > 0 ? NULL : &call->key, 1, api_error()));
     if (!(call->sandbox = dayfly_create(&options)))
-        return wish.snapshot ? snapshot_explain(wish.snapshot) : -1;
+        return wish.snapshot && !call->source ? snapshot_explain(wish.snapshot) : -1;
     text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
     adopt(call, call->sandbox);
+    berths_close();
     ledger_release();
     return 0;
 }
@@ -116,47 +118,57 @@ int call_create(struct call *call)
     return call_inspect(call);
 }
 
-/* Returns how many there are. */
-static int make_children(struct call *call, uint64_t most, dayfly_sandbox **children)
+int call_read_fork(struct call *call, uint64_t most, struct wish *wish)
+{
+    TRY(wish_read(wish, call->body, WISH_FORK, call->key.id, api_error()));
+    if (wish->count > most)
+        return error_set(api_error(), EINVAL, "for more than one child, use fork-tree");
+    return 0;
+}
+
+int call_take_children(struct call *call, dayfly_sandbox **children, size_t count, json_t *made)
+{
+    for (size_t i = 0; i < count; i++)
+        adopt(call, children[i]);
+    berths_close();
+    if (!settings.nomad_url)
+        ledger_release(); /* a cluster's claim is also for those on other nodes */
+    for (size_t i = 0; i < count; i++) {
+        json_t *child;
+
+        TRY(dayfly_inspect(children[i], keep_description, &child));
+        json_array_append_new(made, child);
+    }
+    return 0;
+}
+
+static int make_children(struct call *call, uint64_t most, json_t *made)
 {
     AUTO(wish_free) struct wish wish = {0};
+    dayfly_sandbox *children[DAYFLY_FORK_MAX];
 
-    TRY(wish_read(&wish, call->body, WISH_FORK, call->key.id, api_error()));
-    if (wish.count > most)
-        return error_set(api_error(), EINVAL, "for more than one child, use fork-tree");
+    TRY(call_read_fork(call, most, &wish));
 
     struct dayfly_fork_options options = {sizeof options, 0, wish.ttl_ms, wish.labels,
                                           &wish.egress};
     TRY(ledger_reserve(&call->key, (unsigned)wish.count, api_error()));
     TRY(dayfly_fork(call->sandbox, &options, children, wish.count));
-    for (size_t i = 0; i < wish.count; i++)
-        adopt(call, children[i]);
-    ledger_release();
-    return (int)wish.count;
+    return call_take_children(call, children, wish.count, made);
 }
 
 int call_fork(struct call *call)
 {
-    dayfly_sandbox *child;
+    AUTO_JSON *made = json_array();
 
-    TRY(make_children(call, 1, &child));
-    return dayfly_inspect(child, keep_description, &call->result);
+    TRY(make_children(call, 1, made));
+    call->result = json_incref(json_array_get(made, 0));
+    return 0;
 }
 
 int call_fork_tree(struct call *call)
 {
-    dayfly_sandbox *children[DAYFLY_FORK_MAX];
-    int count = make_children(call, DAYFLY_FORK_MAX, children);
-
-    TRY(count);
     call->result = json_pack("{s[]}", "children");
-    for (int i = 0; i < count; i++) {
-        json_t *child;
-
-        TRY(dayfly_inspect(children[i], keep_description, &child));
-        json_array_append_new(json_object_get(call->result, "children"), child);
-    }
-    return 0;
+    return make_children(call, DAYFLY_FORK_MAX, json_object_get(call->result, "children"));
 }
 
 int call_kill(struct call *call)

@@ -12,6 +12,11 @@ struct settings {
     uint64_t idle_ms, sandboxes_max, memory_reserve_mib;
     struct ceiling ceiling;
     uint8_t secret[32]; /* signs the browser's URLs */
+
+    const char *nomad_url; /* NULL on a host that is on its own */
+    const char *store_url; /* with no slash at its end; may be NULL */
+    uint64_t peer_port;
+    char node_id[37], node_name[64];
 };
 
 extern struct settings settings;

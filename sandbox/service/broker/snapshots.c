@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/home.h"
-#include "sandbox/service/broker/call.h"
+#include "sandbox/service/cluster/cluster.h"
 
 #define OWN_NAME_MAX (HOME_NAME_MAX - KEY_ID_LENGTH - 1)
 
@@ -55,13 +55,30 @@ static int gather(void *context, const struct dayfly_snapshot_info *info)
                   (json_int_t)info->layer_bytes));
 }
 
-static json_t *find(const struct call *call, const char *name, const char *source)
+static json_t *find_here(const struct call *call, const char *name, const char *source)
 {
     AUTO_JSON *found = json_array();
 
     if (dayfly_snapshot_list(gather, &(struct search){call->key.id, name, source, found}) < 0)
         return NULL;
     return json_incref(found);
+}
+
+static json_t *find(struct call *call, const char *name, const char *source)
+{
+    AUTO_JSON *found = find_here(call, name, source);
+    bool is_whole = !settings.nomad_url || (name && json_array_size(found) > 0);
+
+    if (!found || (!is_whole && cluster_find_snapshots(call, name, source, found) < 0))
+        return NULL;
+    return json_incref(found);
+}
+
+int call_own_snapshots(struct call *call)
+{
+    call->result = find_here(call, json_string_value(json_object_get(call->body, "name")),
+                             json_string_value(json_object_get(call->body, "sandbox_id")));
+    return call->result ? 0 : -1;
 }
 
 static int answer_with(struct call *call, const char *name)
@@ -84,7 +101,8 @@ static int read_text(struct call *call, const char *key, const char **text)
     return json_read_fields(call->body, fields, text, api_error());
 }
 
-static int check_quota(struct call *call)
+/* Another node may have the name. */
+static int check_room(struct call *call, const char *name)
 {
     unsigned under_way = ledger_reserve_snapshot();
     AUTO_JSON *all = find(call, NULL, NULL);
@@ -92,6 +110,13 @@ static int check_quota(struct call *call)
     if (all && json_array_size(all) + under_way > call->key.snapshots_max)
         return error_set(api_error(), FAULT_QUOTA, "this key may have %" PRIu64 " snapshots",
                          call->key.snapshots_max);
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        if (strcmp(json_string_value(json_object_get(json_array_get(all, i), "id")) ?: "", name) ==
+            0) {
+            api_error()->code = EEXIST;
+            return snapshot_explain(name);
+        }
+    }
     return all ? 0 : -1;
 }
 
@@ -107,7 +132,7 @@ int call_create_snapshot(struct call *call)
     text_format(invented, sizeof invented, "snap-%016" PRIx64, random);
     TRY(read_text(call, "name", &name));
     TRY(snapshot_stored_name(&call->key, name, &stored));
-    TRY(check_quota(call));
+    TRY(check_room(call, name));
     if (dayfly_snapshot_create(call->sandbox, stored.text) < 0)
         return snapshot_explain(name);
     return answer_with(call, name);

@@ -7,11 +7,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/home.h"
-#include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/shared.h"
+#include "sandbox/service/cluster/cluster.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/store.h"
+
+#define DEFAULT_TEMPLATE "base"
 
 enum stage {
     STAGE_QUEUED,
@@ -73,11 +75,13 @@ void templates_prepare(void)
     for (size_t i = 0; settings.prepare[i]; i++) {
         AUTO(template_close) struct template template = TEMPLATE_INIT;
         AUTO(fd_list_close) struct fd_list bake = {0};
+        struct progress progress = {post_progress, &i};
         struct error err;
 
         post(i, STAGE_BUILDING, "starting");
-        if (template_prepare(&template, settings.prepare[i], &bake, &(struct fd_list){0},
-                             &(struct progress){post_progress, &i}, &err) == 0) {
+        if (cluster_fetch_template(settings.prepare[i], &progress, &err) == 0 &&
+            template_prepare(&template, settings.prepare[i], &bake, &(struct fd_list){0}, &progress,
+                             &err) == 0) {
             log_info("%s: ready", settings.prepare[i]);
             post(i, STAGE_DONE, "");
         } else {
@@ -131,10 +135,13 @@ static int refuse_unready(const char *name, const struct preparation *state, str
 
 const char *templates_resolve(const char *asked)
 {
-    const char *name = follow_alias(asked);
+    const char *name = follow_alias(asked ?: DEFAULT_TEMPLATE);
     struct preparation state = look_up(name);
     struct error *err = api_error();
     bool usable = state.stage == STAGE_DONE;
+
+    if (usable && cluster_fetch_template(name, &(struct progress){0}, err) < 0)
+        return NULL;
 
     /* One that waits its turn may have been baked all along. */
     if (find_built(name, usable ? NULL : &usable, err) == 0 && usable)
@@ -191,14 +198,14 @@ static const struct field fields[] = {
     {0},
 };
 
-static void send_progress(void *call, const char *line)
+void call_send_progress(void *call, const char *line)
 {
     call_send_item(call, json_pack("{ss}", "line", line));
 }
 
 int call_build_template(struct call *call)
 {
-    struct dayfly_build_options options = {sizeof options, .progress = send_progress,
+    struct dayfly_build_options options = {sizeof options, .progress = call_send_progress,
                                            .context = call};
     AUTO_CLOSE int file = memfd_create("recipe", MFD_CLOEXEC);
     struct asked asked = {0};

@@ -7,8 +7,10 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/berth.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/service/broker/call.h"
+#include "sandbox/service/cluster/cluster.h"
+#include "sandbox/service/cluster/peers.h"
 #include "sandbox/snapshot/hibernation.h"
 
 enum {
@@ -21,6 +23,9 @@ enum {
     KEYLESS = 1 << 6,
     GLANCE = ON_SANDBOX | 1 << 7,
     DISPOSES = 1 << 8, /* of its sandbox, once it has answered */
+    UPLOADS = 1 << 9,
+    ENDS_WITH_CALLER = 1 << 10,
+    FOR_NODES = 1 << 11, /* a part of some other call */
 };
 
 static int call_me(struct call *call)
@@ -41,38 +46,41 @@ static int call_health(struct call *call)
     return 0;
 }
 
+static call_handler call_locate;
+
 static const struct operation {
     const char *name;
     call_handler *run;
     unsigned flags;
+    call_handler *in_cluster; /* if that differs */
 } operations[] = {
     {"health", call_health, KEYLESS},
     {"metrics", call_metrics},
     {"me", call_me},
     {"doctor", call_doctor, ADMIN},
-    {"run", call_run, DISPOSES},
-    {"create", call_create},
-    {"list", call_list},
+    {"run", call_run, DISPOSES | ENDS_WITH_CALLER, cluster_run},
+    {"create", call_create, 0, cluster_create},
+    {"list", call_list, 0, cluster_list},
     {"inspect", call_inspect, GLANCE},
-    {"kill", call_kill, ON_SANDBOX},
+    {"kill", call_kill, ON_SANDBOX, cluster_kill},
     {"set_lifecycle", call_set_lifecycle, WAKES},
     {"pause", call_pause, WAKES},
     {"resume", call_resume, WAKES},
     {"hibernate", call_hibernate, ON_SANDBOX},
     {"wake", call_nothing, WAKES},
-    {"fork", call_fork, WAKES},
-    {"fork_tree", call_fork_tree, WAKES},
+    {"fork", call_fork, WAKES, cluster_fork},
+    {"fork_tree", call_fork_tree, WAKES, cluster_fork_tree},
     {"logs", call_logs, WAKES},
-    {"exec", call_exec, IN_GUEST},
+    {"exec", call_exec, IN_GUEST | ENDS_WITH_CALLER},
     {"read_file", call_read_file, IN_GUEST},
-    {"write_file", call_write_file, IN_GUEST},
+    {"write_file", call_write_file, IN_GUEST | UPLOADS},
     {"remove_file", call_remove_file, IN_GUEST},
     {"stat", call_stat, IN_GUEST},
     {"list_directory", call_list_directory, IN_GUEST},
     {"get_egress", call_get_egress, WAKES},
     {"set_egress", call_set_egress, WAKES},
     {"egress_log", call_egress_log, WAKES},
-    {"follow_egress_log", call_follow_egress_log, WAKES},
+    {"follow_egress_log", call_follow_egress_log, WAKES | ENDS_WITH_CALLER},
     {"browser", call_browser, ON_SANDBOX},
     {"preview", call_preview, TUNNEL},
     {"cdp", call_cdp, BY_TOKEN},
@@ -80,14 +88,20 @@ static const struct operation {
     {"create_snapshot", call_create_snapshot, WAKES},
     {"list_snapshots", call_list_snapshots},
     {"get_snapshot", call_get_snapshot},
-    {"remove_snapshot", call_remove_snapshot},
+    {"remove_snapshot", call_remove_snapshot, 0, cluster_remove_snapshot},
     {"list_templates", call_list_templates},
-    {"build_template", call_build_template, ADMIN},
-    {"remove_template", call_remove_template, ADMIN},
+    {"build_template", call_build_template, ADMIN, cluster_build_template},
+    {"remove_template", call_remove_template, ADMIN, cluster_remove_template},
+    {"locate", call_locate, FOR_NODES | KEYLESS},
+    {"usage", call_usage, FOR_NODES},
+    {"adopt", call_adopt, FOR_NODES},
+    {"own_snapshots", call_own_snapshots, FOR_NODES},
+    {"pull_template", call_pull_template, FOR_NODES},
 };
 
 struct opening {
     const char *operation, *key, *id, *peer;
+    json_t *caller, *berths; /* only from a node */
 };
 
 static const struct field opening_fields[] = {
@@ -95,6 +109,8 @@ static const struct field opening_fields[] = {
     {"key", FIELD_STRING, offsetof(struct opening, key), true, 0, KIB},
     {"id", FIELD_STRING, offsetof(struct opening, id), true, 0, KIB},
     {"peer", FIELD_STRING, offsetof(struct opening, peer), true, 0, 64},
+    {"caller", FIELD_OBJECT, offsetof(struct opening, caller)},
+    {"berths", FIELD_STRINGS, offsetof(struct opening, berths), .max = DAYFLY_FORK_MAX},
     {0},
 };
 
@@ -126,6 +142,9 @@ static int fault_for(int code)
         {ECONNRESET, FAULT_GUEST},
         {ECONNREFUSED, FAULT_GUEST},
         {ECANCELED, FAULT_CUT_OFF},
+        {EREMOTEIO, FAULT_STORE},
+        {EUCLEAN, FAULT_STORE},
+        {EKEYREJECTED, FAULT_STORE},
         {EACCES, FAULT_FORBIDDEN, FAULT_CONFLICT},
         {ENOSPC, FAULT_HOST_FULL, FAULT_CONFLICT},
         {ENOMEM, FAULT_HOST_FULL, FAULT_CONFLICT},
@@ -150,7 +169,7 @@ static void finish(int fault)
         return;
     record.fault = fault;
     records_count(&record);
-    if (!has(KEYLESS) && (fault || !has(TUNNEL)))
+    if (!has(KEYLESS) && !has(FOR_NODES) && (fault || !has(TUNNEL)))
         records_audit(&record);
 }
 
@@ -196,15 +215,18 @@ static int wake(struct call *call)
     return call->sandbox ? 0 : -1;
 }
 
-static int authenticate(struct call *call, const char *text, struct error *err)
+/* Another node has seen the secret, and may know of a key before this one does. */
+static int authenticate(struct call *call, const struct opening *opening, struct error *err)
 {
     struct key key;
 
-    if (keys_authenticate(text, &key, err) < 0) {
+    if (call->from_node) {
+        TRY(key_read(&key, opening->caller, err));
+    } else if (keys_authenticate(opening->key, &key, err) < 0) {
         if (err->code != ENOENT)
             return -1;
         error_record(err, FAULT_UNAUTHORIZED, "the API key is %s",
-                     text[0] ? "not valid" : "missing");
+                     opening->key[0] ? "not valid" : "missing");
         return error_hint(err,
                           "send \"Authorization: Bearer KEY\"; \"dayfly key create\" makes one");
     }
@@ -233,17 +255,40 @@ static struct owner find_owner(const char *id)
     return ledger_find(id);
 }
 
-/* Another key's sandbox looks just like none. */
-static int find_sandbox(struct call *call, const char *shown, struct error *err)
+/* `kind` is that of a browser's token, or NULL for an id. Empty unless this host has it. */
+static struct owner identify(const char *kind, const char *shown, struct sandbox_id *id)
 {
-    struct sandbox_id id = {0};
+    *id = (struct sandbox_id){0};
+    if (kind)
+        browser_find(kind, shown, id);
+    else if (sandbox_id_is_valid(shown))
+        text_copy(id->text, sizeof id->text, shown);
+    return id->text[0] ? find_owner(id->text) : (struct owner){0};
+}
 
-    if (has(BY_TOKEN))
-        browser_find(operation->name, shown, &id);
-    else if (sandbox_id_is_valid(shown) && (!has(TUNNEL) || settings.preview_authority[0]))
-        text_copy(id.text, sizeof id.text, shown);
+static int call_locate(struct call *call)
+{
+    struct owner owner = identify(json_string_value(json_object_get(call->body, "kind")),
+                                  nomad_text(call->body, "shown"), &(struct sandbox_id){0});
 
-    struct owner owner = id.text[0] ? find_owner(id.text) : (struct owner){0};
+    call->result = json_pack("{sb}", "here", owner.id[0]);
+    return 0;
+}
+
+/* Another key's sandbox looks just like none. For one on another node, it sets `*elsewhere`. */
+static int find_sandbox(struct call *call, const char *shown, call_handler **elsewhere,
+                        struct error *err)
+{
+    const char *kind = has(BY_TOKEN) ? operation->name : NULL;
+    bool is_offered = kind || !has(TUNNEL) || settings.preview_authority[0];
+    struct sandbox_id id;
+    struct owner owner = identify(kind, is_offered ? shown : "", &id);
+
+    if (!owner.id[0] && is_offered && settings.nomad_url && !call->from_node) {
+        call->id = id;
+        TRY(has(TUNNEL) ? ledger_use(shown, owner, USE_TUNNEL, err) : 0);
+        return (*elsewhere = cluster_route(call, kind, shown)) ? 0 : -1;
+    }
     if (has(TUNNEL) ? keys_find(owner.id, &call->key, err) == 0
                     : strcmp(owner.id, call->key.id) == 0) {
         call->id = id;
@@ -259,45 +304,77 @@ static int find_sandbox(struct call *call, const char *shown, struct error *err)
     return error_set(err, FAULT_NOT_FOUND, "there is no such sandbox");
 }
 
-static int let_in(struct call *call, json_t *message, struct error *err)
+static int read_opening(struct call *call, json_t *message, struct opening *opening,
+                        struct error *err)
 {
-    struct opening opening;
-
-    TRY(json_read_fields(message, opening_fields, &opening, err));
+    TRY(json_read_known(message, opening_fields, opening, err));
     for (size_t i = 0; i < ARRAY_LEN(operations); i++)
-        operation = strcmp(operations[i].name, opening.operation) == 0 ? &operations[i] : operation;
-    if (!operation)
-        return error_set(err, FAULT_INTERNAL, "there is no operation %s", opening.operation);
-    record.operation = operation->name;
-    record.peer = opening.peer;
+        operation =
+            strcmp(operations[i].name, opening->operation) == 0 ? &operations[i] : operation;
+    if (!operation || (!call->from_node && (has(FOR_NODES) || opening->berths)))
+        return error_set(err, FAULT_INTERNAL, "there is no operation %s", opening->operation);
+    call->operation = record.operation = operation->name;
+    call->peer = record.peer = opening->peer;
+    call->uploads = has(UPLOADS);
+    call->ends_with_caller = has(ENDS_WITH_CALLER);
+    return 0;
+}
+
+static int let_in(struct call *call, json_t *message, call_handler **elsewhere, struct error *err)
+{
+    struct opening opening = {0};
+
+    TRY(read_opening(call, message, &opening, err));
     if (!has(KEYLESS) && !has(TUNNEL))
-        TRY(authenticate(call, opening.key, err));
+        TRY(authenticate(call, &opening, err));
     if (has(ON_SANDBOX))
-        TRY(find_sandbox(call, opening.id, err));
+        TRY(find_sandbox(call, opening.id, elsewhere, err));
+    for (size_t i = 0; i < json_array_size(opening.berths); i++)
+        TRY(berths_add(json_string_value(json_array_get(opening.berths, i)), err));
     return link_send(&call->link, LINK_ACCEPT, NULL, 0, err);
 }
 
-static int perform(struct call *call, json_t *opening, struct error *err)
+static int read_body(struct call *call, struct error *err)
 {
-    if (!opening || let_in(call, opening, err) < 0 ||
-        !(call->body = link_receive_json(&call->link, LINK_BODY, LINK_JSON_MAX, err)))
+    if (berths_count() > 0) {
+        json_t *lent = link_receive_json(&call->link, LINK_ITEM, LINK_CALL_MAX, err);
+
+        if (!lent)
+            return -1;
+        call->source = json_string_value(json_object_get(lent, "source"));
+    }
+    return (call->body = link_receive_json(&call->link, LINK_BODY, LINK_JSON_MAX, err)) ? 0 : -1;
+}
+
+static int perform(struct call *call, struct error *err)
+{
+    json_t *opening = link_receive_json(&call->link, LINK_CALL,
+                                        call->from_node ? LINK_DATA_MAX : LINK_CALL_MAX, err);
+    call_handler *elsewhere = NULL;
+
+    if (!opening || let_in(call, opening, &elsewhere, err) < 0 || read_body(call, err) < 0)
         return -1;
+    if (elsewhere)
+        return elsewhere(call);
     if (has(WAKES))
-        TRY(wake(call));
+        TRY(settings.nomad_url && call->sandbox->hibernated ? cluster_wake(call, wake)
+                                                            : wake(call));
+    if (settings.nomad_url && operation->in_cluster && berths_count() == 0)
+        return operation->in_cluster(call);
     return operation->run(call);
 }
 
 /* The process ends with this, so nothing is freed. */
-void worker_serve(int fd)
+void worker_serve(int fd, bool from_node)
 {
-    static struct call call = {.link = LINK_INIT};
+    static struct call call = {.link = LINK_INIT, .tunnel = -1};
     struct error *err = api_error();
 
     call.link.fd = fd;
+    call.from_node = from_node;
     record = (struct record){.key = call.key.id, .sandbox = call.id.text, .start = clock_now()};
 
-    bool failed =
-        perform(&call, link_receive_json(&call.link, LINK_CALL, LINK_CALL_MAX, err), err) < 0;
+    bool failed = perform(&call, err) < 0;
     bool disposes = has(DISPOSES) && call.sandbox;
     ledger_release();
     if (disposes)
@@ -310,11 +387,16 @@ void worker_serve(int fd)
         err->code = fault_for(err->code);
     }
     finish(failed ? err->code : 0);
+    if (call.tunnel >= 0) {
+        if (link_send(&call.link, LINK_SOCKET, NULL, 0, err) == 0)
+            peer_carry_tunnel(fd, call.tunnel);
+        return;
+    }
     link_send_json(&call.link, failed ? LINK_FAULT : LINK_END,
                    failed ? fault_describe(err) : call.result, err);
 
-    if (disposes && dayfly_kill(call.sandbox) == 0)
-        ledger_forget(call.id.text);
+    if (disposes)
+        (settings.nomad_url ? cluster_kill : call_kill)(&call);
 
     /* The sandbox is in use for as long as the front keeps a tunnel. */
     if (!failed && has(TUNNEL))

@@ -82,13 +82,23 @@ static int do_fill(json_t *request, const struct fd_list *fds, struct error *err
     return carrier->fill(&job, err);
 }
 
+static int do_remove(json_t *request, const struct fd_list *fds, struct error *err)
+{
+    (void)request;
+    (void)fds;
+    return job.store ? job.store->remove(&job.workers->line, key_of_manifest(&job).text, err) : 0;
+}
+
 static int perform(json_t *request, const struct fd_list *fds, struct error *err)
 {
     static const struct {
         const char *name;
         int (*run)(json_t *request, const struct fd_list *fds, struct error *err);
-    } operations[] = {
-        {"open", do_open}, {"send", do_send}, {"manifest", do_manifest}, {"fill", do_fill}};
+    } operations[] = {{"open", do_open},
+                      {"send", do_send},
+                      {"manifest", do_manifest},
+                      {"fill", do_fill},
+                      {"remove", do_remove}};
     const char *name = json_string_value(json_object_get(request, "op")) ?: "";
 
     for (size_t i = 0; i < ARRAY_LEN(operations); i++) {

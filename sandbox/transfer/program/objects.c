@@ -112,6 +112,7 @@ static int blame(const struct cargo *cargo, struct key key, struct error *err)
         error_record_context(err, "%s, a part of %s, is damaged", key.text, cargo->file->name);
     else
         return -1;
+    err->code = EUCLEAN;
     return error_hint(err, "push it again with --repair, from a host that has it");
 }
 

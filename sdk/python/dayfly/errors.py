@@ -86,6 +86,18 @@ class TemplateNotReadyError(DayflyError):
     code = "template_not_ready"
 
 
+class LostError(DayflyError):
+    code = "lost"
+
+
+class StoreFailedError(DayflyError):
+    code = "store_failed"
+
+
+class NodeUnreachableError(DayflyError):
+    code = "node_unreachable"
+
+
 _BY_CODE = {kind.code: kind for kind in DayflyError.__subclasses__()}
 
 

@@ -34,7 +34,7 @@ class Usage(Model):
 class SandboxInfo(Model):
     id: str
     template: str
-    status: Literal["running", "paused", "hibernated"]
+    status: Literal["running", "paused", "hibernated", "unreachable", "lost"]
     cpu: int
     memory_mb: int
     disk_mb: int
@@ -44,6 +44,7 @@ class SandboxInfo(Model):
     ttl_seconds: int | None
     usage: Usage
     preview_url: str | None
+    node: str | None = None
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> SandboxInfo:

@@ -81,6 +81,18 @@ export class TemplateNotReadyError extends DayflyError {
   override code = "template_not_ready";
 }
 
+export class LostError extends DayflyError {
+  override code = "lost";
+}
+
+export class StoreFailedError extends DayflyError {
+  override code = "store_failed";
+}
+
+export class NodeUnreachableError extends DayflyError {
+  override code = "node_unreachable";
+}
+
 const KINDS = [
   InvalidRequestError,
   UnauthorizedError,
@@ -96,6 +108,9 @@ const KINDS = [
   GuestFailedError,
   HostFullError,
   TemplateNotReadyError,
+  LostError,
+  StoreFailedError,
+  NodeUnreachableError,
 ];
 
 const BY_CODE = new Map(KINDS.map((Kind) => [new Kind("").code, Kind]));

@@ -76,7 +76,7 @@ export interface Usage {
 export interface SandboxInfo {
   id: string;
   template: string;
-  status: "running" | "paused" | "hibernated";
+  status: "running" | "paused" | "hibernated" | "unreachable" | "lost";
   cpu: number;
   memoryMb: number;
   diskMb: number;
@@ -86,6 +86,8 @@ export interface SandboxInfo {
   ttlSeconds: number | null;
   usage: Usage;
   previewUrl: string | null;
+  /** Only in a cluster. */
+  node?: string;
 }
 
 export interface Exit {

@@ -1,0 +1,90 @@
+# One sandbox. dayflyd registers a copy of this job for each, with that sandbox's size, so whatever
+# is added here holds for all of them. It can also be dispatched by hand:
+#
+#   nomad job dispatch -meta template=base dayfly-sandbox
+
+variable "dayfly" {
+  description = "Where the command is installed on every node."
+  default     = "/usr/local/bin/dayfly"
+}
+
+variable "overhead_mib" {
+  description = "Declared beyond the guest's memory: the VMM, its helpers, and layers in memory."
+  default     = 64
+}
+
+variable "mhz_per_vcpu" {
+  description = "The share of the processors that is declared for each vCPU."
+  default     = 500
+}
+
+variable "memory_mib" {
+  description = "The guest's memory, for a dispatch by hand."
+  default     = 512
+}
+
+job "dayfly-sandbox" {
+  type = "batch"
+
+  parameterized {
+    meta_optional = ["template", "ttl"]
+  }
+
+  meta {
+    template     = "base"
+    ttl          = "1h"
+    overhead_mib = var.overhead_mib
+    mhz_per_vcpu = var.mhz_per_vcpu
+  }
+
+  constraint {
+    attribute = "${meta.dayfly}"
+    value     = "true"
+  }
+
+  group "sandbox" {
+    # A sandbox that started again would not be the one that its user has.
+    restart {
+      attempts = 0
+      mode     = "fail"
+    }
+
+    reschedule {
+      attempts  = 0
+      unlimited = false
+    }
+
+    disconnect {
+      replace = false
+    }
+
+    ephemeral_disk {
+      size = 10
+    }
+
+    task "sandbox" {
+      driver       = "raw_exec"
+      kill_signal  = "SIGTERM"
+      kill_timeout = "30s"
+
+      config {
+        command = var.dayfly
+        args = [
+          "create", "--foreground",
+          "--template", "${NOMAD_META_template}",
+          "--ttl", "${NOMAD_META_ttl}",
+        ]
+      }
+
+      resources {
+        cpu    = var.mhz_per_vcpu
+        memory = var.memory_mib + var.overhead_mib
+      }
+
+      logs {
+        max_files     = 1
+        max_file_size = 1
+      }
+    }
+  }
+}

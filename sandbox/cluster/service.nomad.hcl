@@ -1,0 +1,71 @@
+# dayflyd on every node that has `meta { dayfly = "true" }`. Its secrets are in no job: the items of
+# a Nomad variable become its environment.
+#
+#   nomad var put nomad/jobs/dayfly-service @secrets.json
+
+variable "dayfly" {
+  description = "Where the command is installed on every node."
+  default     = "/usr/local/bin/dayfly"
+}
+
+variable "nomad" {
+  description = "The URL of each node's own Nomad client."
+  default     = "http://127.0.0.1:4646"
+}
+
+variable "store" {
+  description = "The folder that forks and templates go through, as s3://BUCKET/FOLDER."
+  type        = string
+}
+
+variable "flags" {
+  description = "More flags for dayflyd."
+  type        = list(string)
+  default     = []
+}
+
+variable "memory_mib" {
+  description = "For the service. Building or baking a template needs that one's memory twice over."
+  default     = 1024
+}
+
+job "dayfly-service" {
+  type = "system"
+
+  constraint {
+    attribute = "${meta.dayfly}"
+    value     = "true"
+  }
+
+  group "service" {
+    restart {
+      mode = "delay"
+    }
+
+    task "dayflyd" {
+      driver      = "raw_exec"
+      kill_signal = "SIGTERM"
+
+      config {
+        command = var.dayfly
+        args    = concat(["serve", "--nomad", var.nomad, "--store", var.store], var.flags)
+      }
+
+      template {
+        destination = "secrets/environment"
+        perms       = "0600"
+        env         = true
+        data        = <<-EOT
+          {{ with nomadVar "nomad/jobs/dayfly-service" }}{{ range .Tuples }}
+          {{ .K }}={{ .V | toJSON }}
+          {{ end }}{{ end }}
+        EOT
+      }
+
+      resources {
+        cpu    = 500
+        memory = var.memory_mib
+      }
+    }
+  }
+}

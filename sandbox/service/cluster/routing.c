@@ -1,0 +1,192 @@
+#include "sandbox/service/cluster/routing.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/berth.h"
+#include "sandbox/service/broker/shared.h"
+#include "sandbox/service/cluster/cluster.h"
+#include "sandbox/service/cluster/jobs.h"
+#include "sandbox/service/cluster/peers.h"
+
+#define ROUTES_KEPT 4096
+
+/* An id or a token has one place here, which another may take. */
+static struct {
+    pthread_mutex_t lock;
+    struct route {
+        char shown[SANDBOX_ID_LENGTH + 1];
+        struct node node;
+    } each[ROUTES_KEPT];
+} * routes;
+
+/* For the rest of the one call that this process serves. */
+static struct peer holder = PEER_INIT;
+static struct trace trace;
+
+int routing_open(struct error *err)
+{
+    return (routes = shared_create(sizeof *routes, err)) ? 0 : -1;
+}
+
+/* Both start with random hexadecimal digits. */
+static struct route *route_of(const char *shown)
+{
+    char start[5];
+
+    text_copy(start, sizeof start, shown);
+    return &routes->each[strtoul(start, NULL, 16) % ROUTES_KEPT];
+}
+
+void routing_note(const char *id, const struct node *node)
+{
+    LOCKED(&routes->lock);
+    struct route *route = route_of(id);
+
+    route->shown[0] = '\0';
+    route->node = *node;
+    text_copy(route->shown, sizeof route->shown, node->up ? id : "");
+}
+
+static bool recall(const char *shown, struct node *node)
+{
+    LOCKED(&routes->lock);
+    const struct route *route = route_of(shown);
+
+    *node = route->node;
+    return sodium_memcmp(route->shown, shown, strlen(shown) + 1) == 0;
+}
+
+static int no_such_sandbox(void)
+{
+    return error_set(api_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+}
+
+static int enter(struct call *call, const struct node *node, const char *shown)
+{
+    TRY(peer_open(&holder, node, call, call->operation, shown, NULL));
+    TRY(peer_await_entry(&holder));
+    routing_note(shown, node);
+    return 0;
+}
+
+static int keep_holder(void *found, const struct node *node, json_t *result)
+{
+    if (json_is_true(json_object_get(result, "here")))
+        *(struct node *)found = *node;
+    return 0;
+}
+
+/* Nomad knows of no token, and in time forgets a sandbox that is hibernated. */
+static int enter_by_asking(struct call *call, const char *kind, const char *shown)
+{
+    struct node found = {0};
+
+    TRY(peers_ask(call, "locate", json_pack("{ss* ss}", "kind", kind, "shown", shown), keep_holder,
+                  &found));
+    return found.up ? enter(call, &found, shown) : no_such_sandbox();
+}
+
+static json_t *describe_absent(const struct trace *absent, const struct node *node)
+{
+    const struct order *order = &absent->order;
+
+    return describe_sandbox(&(struct dayfly_info){absent->id.text, order->template_name,
+                                                  node->up ? "unreachable" : "lost",
+                                                  (const char *[]){NULL}, absent->created, 0,
+                                                  order->cpus, order->memory_mib, order->disk_mib},
+                            node->name);
+}
+
+static int forward(struct call *call)
+{
+    int result = peer_forward(&holder, call, NULL);
+
+    peer_close(&holder);
+    return result;
+}
+
+static int answer_for_lost(struct call *call)
+{
+    if (strcmp(call->operation, "inspect") == 0) {
+        call->result = describe_absent(&trace, &holder.node);
+        return 0;
+    }
+    if (strcmp(call->operation, "kill") == 0)
+        return job_remove(trace.id.text);
+    return error_set(api_error(), FAULT_LOST, "the sandbox was lost with its node, %s",
+                     holder.node.name);
+}
+
+/* A tunnel has no key, since the whole id is its credential. */
+static call_handler *enter_by_trace(struct call *call, const char *id)
+{
+    AUTO(nodes_free) struct nodes nodes = {0};
+
+    if (nodes_list(&nodes) < 0)
+        return NULL;
+
+    const struct node *node = nodes_find(&nodes, trace.node_id);
+    if (!node || node_is_self(node) || sodium_memcmp(trace.id.text, id, sizeof trace.id) != 0 ||
+        (call->key.id[0] && strcmp(trace.owner, call->key.id) != 0)) {
+        no_such_sandbox();
+        return NULL;
+    }
+    if (enter(call, node, id) == 0)
+        return forward;
+    return node->up || trace.ended ? NULL : answer_for_lost;
+}
+
+call_handler *cluster_route(struct call *call, const char *kind, const char *shown)
+{
+    struct node known;
+
+    if (kind ? strlen(shown) != BROWSER_TOKEN_BYTES * 2UL : !sandbox_id_is_valid(shown)) {
+        no_such_sandbox();
+        return NULL;
+    }
+    if (recall(shown, &known)) {
+        if (enter(call, &known, shown) == 0)
+            return forward;
+        if (api_error()->code != FAULT_UNREACHABLE)
+            return NULL;
+        routing_note(shown, &(struct node){0});
+    }
+    if (!kind && job_trace(berth_name(shown).text, &trace) == 0)
+        return enter_by_trace(call, shown);
+    if (!kind && api_error()->code != FAULT_NOT_FOUND)
+        return NULL;
+    return enter_by_asking(call, kind, shown) < 0 ? NULL : forward;
+}
+
+/* Nomad speaks for a node that does not answer. */
+static int list_if_silent(void *context, const struct node *node, json_t *result)
+{
+    struct call *call = context;
+    const char *job;
+    json_t *unused;
+
+    if (result)
+        return 0;
+    if (api_error()->code != FAULT_UNREACHABLE)
+        return -1;
+
+    AUTO_JSON *jobs = jobs_on_node(node);
+    json_object_foreach (jobs, job, unused) {
+        struct trace one;
+
+        if (job_trace(job, &one) < 0)
+            TRY(api_error()->code == FAULT_NOT_FOUND ? 0 : -1);
+        else if (!one.ended && strcmp(one.owner, call->key.id) == 0 &&
+                 strcmp(one.node_id, node->id) == 0)
+            TRY(call_send_item(call, describe_absent(&one, node)));
+    }
+    return jobs ? 0 : -1;
+}
+
+int cluster_list(struct call *call)
+{
+    TRY(call_list(call));
+    return call->from_node ? 0 : peers_ask(call, "list", json_object(), list_if_silent, call);
+}

@@ -1,0 +1,8 @@
+/* Finding out, from the local Nomad client, which node this is and what the cluster's key is. */
+#pragma once
+
+#include "base/json.h"
+#include "sandbox/service/envoy/tls.h"
+
+/* Returns Nomad's description of this node, or NULL. The first node to ask makes the key. */
+json_t *joining_ask(uint8_t key[TLS_KEY_SIZE], struct error *err);
