@@ -65,6 +65,7 @@ fuzz_target(import    transfer)
 fuzz_target(location  sandbox)
 fuzz_target(parcel    sandbox)
 
+fuzz_target(cluster   broker -Wl,--wrap=envoy_ask,--wrap=usleep)
 fuzz_target(front     front -Wl,--wrap=poll)
 fuzz_target(pixels    front)
 fuzz_target(request   broker)

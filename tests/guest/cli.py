@@ -36,11 +36,11 @@ def run_shell(script, *flags, **options):
     return dayfly("run", *flags, "--", "sh", "-c", script, **options).stdout.decode().strip()
 
 
-def wait_until(condition):
+def wait_until(condition, interval=0.05):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(interval)
     return result
 
 

@@ -24,7 +24,7 @@ class Request:
 
     @property
     def moves_chunk(self):
-        return self.method != "HEAD" and "/.chunks/" in self.path
+        return self.method != "HEAD" and ".chunks/" in self.path
 
 
 def after(count, fault):

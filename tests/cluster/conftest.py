@@ -1,0 +1,68 @@
+import pytest
+from dayfly import Sandbox
+
+from fleet import Fleet
+from hosts import CGROUPS
+
+LOG_TAIL = 1000
+FLEET = pytest.StashKey()
+
+
+def pytest_collection_modifyitems(items):
+    """One cluster serves all tests, and a node that has died stays dead."""
+    items.sort(key=lambda item: "doomed" in item.fixturenames)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and (fleet := item.config.stash.get(FLEET, None)):
+        for path in fleet.logs():
+            if text := path.read_text(errors="replace")[-LOG_TAIL:]:
+                report.sections.append((str(path.relative_to(fleet.folder)), text))
+
+
+@pytest.fixture(scope="session")
+def running_fleet(request):
+    if not (CGROUPS / "cgroup.controllers").exists():
+        pytest.skip("nodes need cgroup v2")
+    with Fleet() as made:
+        request.config.stash[FLEET] = made
+        made.open()
+        yield made
+
+
+@pytest.fixture
+def fleet(running_fleet):
+    """Afterwards the store is well, and the sandboxes that the test made are gone."""
+    client = running_fleet.a.client
+    before = Sandbox.list(client=client)
+    yield running_fleet
+    running_fleet.mend_store()
+    for box in Sandbox.list(client=client):
+        if box.id not in {one.id for one in before}:
+            box.kill()
+    running_fleet.wait_for_jobs(*before)
+
+
+@pytest.fixture
+def a(fleet):
+    return fleet.a
+
+
+@pytest.fixture
+def b(fleet):
+    return fleet.b
+
+
+@pytest.fixture
+def doomed(b):
+    return b
+
+
+@pytest.fixture(scope="module")
+def resident(running_fleet):
+    """A sandbox on A, which was made and is called through B."""
+    with running_fleet.create(on=running_fleet.a, through=running_fleet.b) as box:
+        yield box
+    running_fleet.wait_for_jobs()

@@ -1,0 +1,117 @@
+"""Hosts that share a kernel: each has its own network, mounts, cgroups and DAYFLY_HOME."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import cli
+from cli import PATIENCE
+from internet import ip, ways_out
+
+BRIDGE, HUB = "cluster", "10.77.0.1"
+CGROUPS = Path("/sys/fs/cgroup")
+OUR_CGROUP = CGROUPS / "dayfly-test-cluster"
+# Nomad takes a hierarchy that lacks one of these for none at all.
+CONTROLLERS = "+cpuset +cpu +io +memory +pids"
+
+# The root of a cgroup namespace hands controllers down only if it has no process of its own.
+BOOT = """
+    mount -t sysfs sys /sys
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    mkdir /sys/fs/cgroup/system
+    echo $$ >/sys/fs/cgroup/system/cgroup.procs
+    echo up
+    exec sleep infinity
+"""
+
+
+def wait_until(condition):
+    """Asks seldom, since in the rig each question takes the processor from what is awaited."""
+    return cli.wait_until(condition, interval=0.5)
+
+
+def in_cgroup(cgroup, *command):
+    return ["sh", "-ec", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup, *map(str, command)]
+
+
+def remove_cgroup(cgroup):
+    """Ends all that runs in it and below it."""
+    if not cgroup.exists():
+        return
+    (cgroup / "cgroup.kill").write_text("1")
+    wait_until(lambda: "populated 0" in (cgroup / "cgroup.events").read_text())
+    for folder, _, _ in os.walk(cgroup, topdown=False):
+        os.rmdir(folder)
+
+
+def open_hub():
+    """Lays the bridge, in the caller's network namespace, and the cgroup above all hosts."""
+    if found := ways_out():
+        raise RuntimeError(
+            f"this network namespace has a way out, through {', '.join(found)}\n"
+            "hint: run ./dev test cluster, which seals it"
+        )
+    remove_cgroup(OUR_CGROUP)
+    OUR_CGROUP.mkdir()
+    for cgroup in (CGROUPS, OUR_CGROUP):
+        (cgroup / "cgroup.subtree_control").write_text(CONTROLLERS)
+    ip(f"link add {BRIDGE} type bridge", f"address add {HUB}/24 dev {BRIDGE}")
+    ip(f"link set {BRIDGE} up")
+
+
+def close_hub():
+    remove_cgroup(OUR_CGROUP)
+    ip(f"link delete {BRIDGE}")
+
+
+class Host:
+    def __init__(self, name, address, folder, environment):
+        self.name, self.address, self.folder = name, address, folder
+        self.home = folder / "home"
+        self.home.mkdir(parents=True)
+        self.environment = environment | {
+            "DAYFLY_HOME": str(self.home),
+            "XDG_CONFIG_HOME": str(folder / "config"),
+        }
+        self.cgroup = OUR_CGROUP / name
+        self.cgroup.mkdir()
+        unshare = ["unshare", "--net", "--mount", "--cgroup", "sh", "-ec", BOOT]
+        self.init = subprocess.Popen(in_cgroup(self.cgroup, *unshare), stdout=subprocess.PIPE)
+        assert self.init.stdout.readline() == b"up\n"
+        ip(
+            f"link add to-{name} type veth peer name eth0 netns {self.init.pid}",
+            f"link set to-{name} master {BRIDGE} up",
+        )
+        links = f"link set lo up\naddress add {address}/24 dev eth0\nlink set eth0 up"
+        self.run("ip", "-batch", "-", input=links.encode())
+
+    def __repr__(self):
+        return f"<host {self.name}>"
+
+    def start(self, *command, environment=None, **options):
+        enter = ["nsenter", "--target", self.init.pid, "--net", "--mount", "--cgroup"]
+        inside = in_cgroup(self.cgroup / "system", *enter, *command)
+        return subprocess.Popen(inside, env=self.environment | (environment or {}), **options)
+
+    def run(self, *command, input=b"", **options):
+        """What the command prints. It must succeed."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = self.start(*command, **pipes, **options)
+        output, errors = process.communicate(input, PATIENCE)
+        assert process.returncode == 0, (command, errors.decode())
+        return output.decode().strip()
+
+    def dayfly(self, *arguments, **options):
+        return self.run("dayfly", *arguments, **options)
+
+    def processes(self):
+        """The cgroup of each, as the host itself names it."""
+        return {
+            int(pid): "/" + str(file.parent.relative_to(self.cgroup))
+            for file in self.cgroup.rglob("cgroup.procs")
+            for pid in file.read_text().split()
+        }
+
+    def die(self):
+        remove_cgroup(self.cgroup)
+        self.init.wait()

@@ -1,0 +1,88 @@
+"""The API, through a node that does not have the sandbox."""
+
+import random
+
+import httpx
+import pytest
+from dayfly import Exit, NotFoundError, Sandbox
+
+from cli import PATIENCE
+from fleet import TEMPLATE, Counter, job_of, shell
+from hosts import wait_until
+
+
+def test_both_nodes_list_a_sandbox_that_one_has(a, b, resident):
+    assert (a.residents(), b.residents()) == ({resident.id}, set())
+    for node in (a, b):
+        assert {id: info.node for id, info in node.listed().items()} == {resident.id: "a"}
+
+
+def test_a_command_has_its_streams_and_status(resident):
+    result = resident.exec("tr a-z A-Z; echo oops >&2; exit 3", stdin="hello")
+    assert (result.stdout, result.stderr, result.exit_code) == ("HELLO", "oops\n", 3)
+
+
+def test_output_streams(resident):
+    shell(resident, "mkfifo gate")
+    events = resident.exec_stream("echo first; cat gate", timeout_seconds=PATIENCE)
+    assert next(events).text == "first\n"
+    shell(resident, "echo second >gate")
+    second, end = events
+    assert second.text == "second\n"
+    assert isinstance(end, Exit) and end.exit_code == 0
+
+
+def test_a_file_goes_up_and_comes_down(a, resident, tmp_path):
+    data = random.randbytes(3 << 20)
+    (tmp_path / "up").write_bytes(data)
+    resident.filesystem.upload(tmp_path / "up", "file")
+    assert a.get(resident).filesystem.stat("file").size == len(data)
+    resident.filesystem.download("file", tmp_path / "down")
+    assert (tmp_path / "down").read_bytes() == data
+    with pytest.raises(NotFoundError, match="absent"):
+        resident.filesystem.read("absent")
+
+
+def test_a_preview_reaches_its_port(b, resident):
+    def visit(port):
+        host = {"Host": httpx.URL(resident.preview_url(port)).netloc.decode()}
+        return httpx.get(f"{b.url}/page", headers=host, timeout=PATIENCE, verify=False)
+
+    shell(resident, "echo hello >page && httpd -p 8000")
+    assert visit(8000).text == "hello\n"
+    assert visit(8001).status_code == 502
+
+
+def test_run_leaves_no_job(fleet, a, b, resident):
+    with fleet.only(a):
+        result = b.client.run("echo $((6 * 7))", sandbox={"template": TEMPLATE})
+    assert result.stdout == "42\n"
+    fleet.wait_for_jobs(resident)
+    assert a.residents() == {resident.id}
+
+
+def test_hibernating_frees_the_allocation_and_a_wake_takes_one_on_the_same_node(fleet, a, b):
+    box = fleet.create(on=b, through=a)
+    counter = Counter(box)
+    (first,) = fleet.allocations(job_of(box))
+    box.hibernate()
+    wait_until(lambda: not fleet.allocations(job_of(box)))
+    assert a.listed()[box.id].status == "hibernated"
+
+    assert counter.next_in(box) == 2
+    (second,) = fleet.allocations(job_of(box))
+    assert second["ID"] != first["ID"]
+    assert second["NodeName"] == box.refresh().node == "b"
+
+
+def test_a_snapshot_of_one_node_is_listed_and_used_on_the_other(fleet, a, b, resident):
+    counter = Counter(resident)
+    snapshot = resident.snapshot("warm")
+    assert a.client.snapshots() == b.client.snapshots() == [b.client.get_snapshot(snapshot.id)]
+    copy = fleet.create(on=b, from_snapshot=snapshot.id)
+    assert counter.next_in(copy) == 2
+
+    b.client.remove_snapshot(snapshot.id)
+    assert a.client.snapshots() == []
+    with pytest.raises(NotFoundError):
+        Sandbox.create(from_snapshot=snapshot.id, client=b.client)

@@ -1,0 +1,83 @@
+"""Keys, the nodes' shared secret, and the store's."""
+
+import json
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from dayfly import NotFoundError, QuotaExceededError, Sandbox, UnauthorizedError
+
+from cli import PATIENCE
+from fleet import PEER_PORT, TEMPLATE, job_of, shell, succeeds
+from hosts import wait_until
+
+
+def test_a_key_sees_nothing_of_another_through_any_node(a, b, resident):
+    key = b.dayfly("key", "create", "stranger")
+    for node in (a, b):
+        assert node.get(resident).id == resident.id
+        with node.connect(key) as stranger:
+            assert Sandbox.list(client=stranger) == []
+            with pytest.raises(NotFoundError):
+                Sandbox.get(resident.id, client=stranger)
+            with pytest.raises(NotFoundError):
+                Sandbox(stranger._transport, resident.info).exec("true")
+
+
+def test_a_revocation_reaches_the_other_node(a, b):
+    with b.connect(a.dayfly("key", "create", "leaked")) as client:
+        a.dayfly("key", "revoke", "leaked")
+        wait_until(lambda: not succeeds(client.me))
+        with pytest.raises(UnauthorizedError):
+            client.me()
+    assert b.client.me().name == "tests"
+
+
+def test_a_quota_counts_over_all_nodes(fleet, a, b):
+    key = a.dayfly("key", "create", "thrifty", "--max-sandboxes", 1)
+    with (
+        a.connect(key) as through_a,
+        b.connect(key) as through_b,
+        fleet.create(on=a, template=TEMPLATE, client=through_a) as box,
+        fleet.only(b),
+    ):
+        with pytest.raises(QuotaExceededError):
+            Sandbox.create(template=TEMPLATE, client=through_b)
+        with pytest.raises(QuotaExceededError):
+            box.fork()
+
+
+def test_a_peer_needs_the_shared_key(fleet, a):
+    def shakes_hands(key):
+        command = ["openssl", "s_client", "-brief", "-tls1_3", "-psk_identity", "dayfly"]
+        command += ["-psk", key, "-connect", f"{a.address}:{PEER_PORT}"]
+        done = subprocess.run(command, input=b"", capture_output=True, timeout=PATIENCE)
+        return b"CONNECTION ESTABLISHED" in done.stderr
+
+    key = fleet.nomad.get("/var/dayfly/secret")["Items"]["key"]
+    assert shakes_hands(key)
+    assert not shakes_hands(f"{int(key, 16) ^ 1:064x}")
+
+
+def test_the_secret_of_the_store_is_in_no_command_line_log_job_or_guest(fleet, a, b, resident):
+    def of_processes(file):
+        for pid in [*a.processes(), *b.processes()]:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                yield pid, Path(f"/proc/{pid}/{file}").read_bytes()
+
+    secret = fleet.seaweed.secret
+    command_lines = {}
+    fleet.proxy.rule = lambda request: (
+        command_lines.update(of_processes("cmdline")) if ".dayfly" in request.path else None
+    )
+    with fleet.only(b):
+        child = resident.fork()
+
+    assert any(secret.encode() in text for _, text in of_processes("environ"))
+    assert any(b"--berth" in text for text in command_lines.values())
+    assert [text for text in command_lines.values() if secret.encode() in text] == []
+    assert [path for path in fleet.logs() if secret.encode() in path.read_bytes()] == []
+    for job in ("dayfly-sandbox", "dayfly-service", job_of(resident), job_of(child)):
+        assert secret not in json.dumps(fleet.nomad.get(f"/job/{job}"))
+    assert secret not in shell(child, "env; cat /proc/cmdline /proc/1/environ") + child.logs()
