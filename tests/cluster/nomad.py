@@ -60,6 +60,7 @@ class Nomad:
         # The grace must outlast the longest wait for the rig's one processor.
         server = {"enabled": True, "bootstrap_expect": 1}
         server |= {"min_heartbeat_ttl": "4s", "heartbeat_grace": "12s"}
+        server["default_scheduler_config"] = {"memory_oversubscription_enabled": True}
         command = configure("server", HUB, folder, server=server)
         self.process = subprocess.Popen(command, **log_in(folder))
         self.url = f"http://{HUB}:4646"

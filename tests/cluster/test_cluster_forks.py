@@ -5,7 +5,7 @@ import random
 import threading
 
 import pytest
-from dayfly import DayflyError, HostFullError, Sandbox
+from dayfly import HostFullError, Sandbox, StoreFailedError
 from fault_proxy import HANG_UP
 
 from fleet import ROOM, TEMPLATE, Counter, shell
@@ -96,8 +96,8 @@ def store_faults(fleet):
             chunk[len(chunk) // 2] += 1 if chunk[len(chunk) // 2] < 255 else -1
             fleet.seaweed.put(key, bytes(chunk))
 
-    yield after_one_chunk("PUT", leave), "s3://"
-    yield after_one_chunk("GET", leave), "s3://"
+    yield after_one_chunk("PUT", leave), "cannot reach the store"
+    yield after_one_chunk("GET", leave), "cannot reach the store"
     yield after_one_chunk("PUT", lambda _: 500), "InternalError"
     yield after_one_chunk("GET", lambda _: 500), "InternalError"
     yield after_one_chunk("GET", damage), "damaged"
@@ -107,7 +107,7 @@ def test_a_fork_that_the_store_fails_leaves_nothing_and_a_second_completes(fleet
     with fleet.only(b):
         for rule, reason in store_faults(fleet):
             fleet.proxy.rule = rule
-            with pytest.raises(DayflyError, match=reason):
+            with pytest.raises(StoreFailedError, match=reason):
                 parent.fork()
             fleet.mend_store()
             assert set(b.listed()) == {parent.id}

@@ -32,6 +32,7 @@ def test_a_sandbox_counts_against_its_allocation_and_ends_with_it(fleet, a, b):
     resources = fleet.nomad.get(f"/allocation/{allocation['ID']}")["AllocatedResources"]
     (task,) = resources["Tasks"].values()
     assert task["Memory"]["MemoryMB"] == GUEST_MIB + OVERHEAD_MIB
+    assert task["Memory"]["MemoryMaxMB"] == 2 * GUEST_MIB + OVERHEAD_MIB
     assert task["Cpu"]["CpuShares"] == MHZ_PER_VCPU
     assert {"dayfly-vmm", "dayfly-keeper"} <= programs_of(b, allocation)
 
