@@ -11,8 +11,6 @@
 #include "sandbox/launch.h"
 
 #define ID_SHOWN 18
-/* Of each side for the other. */
-#define PATIENCE_MS 90000
 #define RETRY_US 5000
 
 static struct berth berths[DAYFLY_FORK_MAX];
@@ -37,7 +35,7 @@ static int await_maker(const char *name, int signals, struct error *err)
     AUTO_CLOSE int listener = socket_listen(folder, name, SOCK_SEQPACKET, err);
     struct pollfd waits[] = {{listener, POLLIN}, {signals, POLLIN}};
     TRY(listener);
-    TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), PATIENCE_MS));
+    TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), BERTH_PATIENCE_MS));
     unlinkat(folder, name, 0);
 
     int maker = waits[0].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
@@ -74,11 +72,10 @@ dayfly_sandbox *berth_serve(const char *name, int signals, struct error *err)
     return sandbox;
 }
 
-int berths_add(const char *id, struct error *err)
+int berths_add(const char *id, int64_t deadline, struct error *err)
 {
     AUTO_CLOSE int folder = home_open(HOME_BERTHS, err);
     struct berth_name name = berth_name(id);
-    int64_t deadline = deadline_in_ms(PATIENCE_MS);
     struct berth *berth = &berths[count];
 
     TRY(folder);
@@ -86,7 +83,7 @@ int berths_add(const char *id, struct error *err)
         return error_set(err, EINVAL, "there can be no such berth");
     while ((berth->socket = socket_connect(folder, name.text, SOCK_SEQPACKET, err)) < 0) {
         if (clock_now() > deadline)
-            return error_set(err, EIO, "the allocation of job %s has not started", name.text);
+            return error_set(err, EAGAIN, "the allocation of job %s has not started", name.text);
         usleep(RETRY_US);
     }
     text_copy(berth->id.text, sizeof berth->id.text, id);
@@ -106,7 +103,7 @@ void berths_close(void)
         shutdown(berths[i].socket, SHUT_WR);
     for (; count > 0; count--) {
         if (berths[count - 1].taken)
-            io_wait(berths[count - 1].socket, POLLRDHUP, deadline_in_ms(PATIENCE_MS));
+            io_wait(berths[count - 1].socket, POLLRDHUP, deadline_in_ms(BERTH_PATIENCE_MS));
         fd_close(&berths[count - 1].socket);
     }
 }
@@ -134,7 +131,7 @@ int berth_start_keeper(const struct berth *berth, int keepers_end, struct error 
 
     if (message_send(berth->socket, json_pack("{ss}", "id", berth->id.text),
                      &(struct fd_list){{keepers_end}, 1}, err) == 0)
-        answer = message_receive(berth->socket, deadline_in_ms(PATIENCE_MS), NULL, err);
+        answer = message_receive(berth->socket, deadline_in_ms(BERTH_PATIENCE_MS), NULL, err);
     if (!answer && (err->code == EPIPE || err->code == ESRCH))
         error_record(err, EIO, "the sandbox's allocation was stopped");
     return answer ? 0 : -1;

@@ -6,6 +6,9 @@
 #include "sandbox/dayfly.h"
 #include "sandbox/registry.h"
 
+/* Of each side for the other. */
+#define BERTH_PATIENCE_MS 90000
+
 /* A whole id is a credential, so a berth is named for only a part of its sandbox's. */
 struct berth_name {
     char text[32];
@@ -25,9 +28,9 @@ struct berth {
     bool taken;
 };
 
-/* Waits for the berth of that id to start. The sandboxes that this process then starts, but for
- * bakes, each take one of its berths and that one's id. */
-int berths_add(const char *id, struct error *err);
+/* Waits for the berth of that id to start; EAGAIN at the deadline. The sandboxes that this process
+ * then starts, but for bakes, each take one of its berths and that one's id. */
+int berths_add(const char *id, int64_t deadline, struct error *err);
 size_t berths_count(void);
 /* Returns once each berth that was taken watches its sandbox. The others end. */
 void berths_close(void);

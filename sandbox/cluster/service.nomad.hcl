@@ -18,6 +18,11 @@ variable "store" {
   type        = string
 }
 
+variable "prepare" {
+  description = "Templates to pull at the start, or else to build; or none."
+  default     = "base"
+}
+
 variable "flags" {
   description = "More flags for dayflyd."
   type        = list(string)
@@ -26,7 +31,7 @@ variable "flags" {
 
 variable "memory_mib" {
   description = "For the service. Building or baking a template needs that one's memory twice over."
-  default     = 1024
+  default     = 2048
 }
 
 job "dayfly-service" {
@@ -48,7 +53,10 @@ job "dayfly-service" {
 
       config {
         command = var.dayfly
-        args    = concat(["serve", "--nomad", var.nomad, "--store", var.store], var.flags)
+        args = concat(
+          ["serve", "--nomad", var.nomad, "--store", var.store, "--prepare", var.prepare],
+          var.flags,
+        )
       }
 
       template {

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dayfly import Client, DayflyError, Sandbox
-from fault_proxy import Proxy
 
 from archives import entry, symlink, tar
 from cli import HOME, PATIENCE
+from fault_proxy import Proxy
 from hosts import HUB, Host, close_hub, open_hub, wait_until
 from nomad import Nomad, start_client
 from seaweed import Seaweed
@@ -156,15 +156,18 @@ class Fleet(ExitStack):
 
     def start_services(self):
         self.key = self.a.dayfly("key", "create", "tests")
-        self.run_job("sandbox", overhead_mib=OVERHEAD_MIB, mhz_per_vcpu=MHZ_PER_VCPU)
+        self.run_sandbox_job()
         self.nomad.call("PUT", "/var/nomad/jobs/dayfly-service", {"Items": self.secrets})
-        flags = ["--listen", f"0.0.0.0:{PORT}", "--prepare", "none"]
-        self.run_job("service", store=STORE, flags=flags, memory_mib=SERVICE_MIB)
+        flags = ["--listen", f"0.0.0.0:{PORT}"]
+        self.run_job("service", store=STORE, prepare="none", flags=flags, memory_mib=SERVICE_MIB)
         for node in self.nodes:
             node.client = self.enter_context(node.connect(self.key))
 
     def run_job(self, name, **variables):
-        self.nomad.run_job(JOBS / f"{name}.nomad.hcl", dayfly=str(DAYFLY), **variables)
+        self.nomad.run_job(JOBS / f"{name}.nomad.hcl", **{"dayfly": str(DAYFLY)} | variables)
+
+    def run_sandbox_job(self, **variables):
+        self.run_job("sandbox", overhead_mib=OVERHEAD_MIB, mhz_per_vcpu=MHZ_PER_VCPU, **variables)
 
     def set_eligible(self, node, eligible):
         path = f"/node/{self.nomad.nodes()[node.name]['ID']}/eligibility"

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 from dayfly import HostFullError, Sandbox, StoreFailedError
-from fault_proxy import HANG_UP
 
+from fault_proxy import HANG_UP
 from fleet import ROOM, TEMPLATE, Counter, shell
 from hosts import wait_until
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,6 +47,21 @@ def test_a_quota_counts_over_all_nodes(fleet, a, b):
             Sandbox.create(template=TEMPLATE, client=through_b)
         with pytest.raises(QuotaExceededError):
             box.fork()
+
+
+@pytest.mark.slow
+def test_of_a_burst_of_creates_as_many_succeed_as_the_quota_has_room_for(a, b):
+    key = a.dayfly("key", "create", "hasty", "--max-sandboxes", 2)
+
+    def create(client):
+        with suppress(QuotaExceededError):
+            return Sandbox.create(template=TEMPLATE, client=client)
+
+    with a.connect(key) as through_a, b.connect(key) as through_b, ThreadPoolExecutor(6) as pool:
+        made = list(filter(None, pool.map(create, [through_a, through_b] * 3)))
+        for box in made:
+            box.kill()
+    assert len(made) == 2
 
 
 def test_a_peer_needs_the_shared_key(fleet, a):

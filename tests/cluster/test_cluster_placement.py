@@ -78,6 +78,29 @@ def test_a_node_pulls_a_template_that_it_lacks(fleet, b):
     assert fleet.proxy.chunks_asked()
 
 
+@pytest.mark.slow
+def test_an_allocation_that_cannot_start_gives_its_cause(fleet, a):
+    fleet.run_sandbox_job(dayfly="/absent/dayfly")
+    try:
+        with pytest.raises(DayflyError, match=r"has ended: .*/absent/dayfly"):
+            Sandbox.create(template=TEMPLATE, client=a.client)
+    finally:
+        fleet.run_sandbox_job()
+
+
+@pytest.mark.slow
+def test_a_node_that_refuses_a_sandbox_is_passed_over(fleet, a, b):
+    parent = fleet.create(on=b)
+    assert parent.fork().info.node == "b"
+    berths = b.home / "run/berths"
+    berths.rmdir()
+    berths.touch()
+    try:
+        assert parent.fork().info.node == "a"
+    finally:
+        berths.unlink()
+
+
 def test_the_sandboxes_of_a_dead_node_are_lost_and_new_ones_land_on_the_other(fleet, a, doomed):
     box = fleet.create(on=doomed, through=a)
 

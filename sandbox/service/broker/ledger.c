@@ -146,7 +146,7 @@ static int try_to_use(const char *id, struct owner owner, enum use use, struct e
     }
     if (use == USE_TUNNEL && of_sandbox >= SANDBOX_TUNNELS_MAX)
         return error_set(err, FAULT_QUOTA, "the sandbox has %u connections", of_sandbox);
-    if (use == USE_TUNNEL && of_key >= LEDGER_SLOTS / 4)
+    if (use == USE_TUNNEL && owner.id[0] && of_key >= LEDGER_SLOTS / 4)
         return error_set(err, FAULT_QUOTA, "its key's sandboxes have %u connections", of_key);
     if (use == USE_TUNNEL && tunnels >= LEDGER_SLOTS / 2)
         return error_set(err, FAULT_HOST_FULL, "the host has too many connections to sandboxes");
@@ -218,6 +218,7 @@ static int try_to_reserve(const struct key *key, unsigned count, struct error *e
     LOCKED(&ledger->lock);
     uint64_t owned = 0, awake = 0, all = ledger->entry_count;
 
+    own->reserved = 0;
     EACH_ENTRY(entry)
     {
         owned += key && same(entry->owner.id, key->id);
@@ -278,18 +279,17 @@ void ledger_claim(unsigned count)
     own->claimed = count;
 }
 
-int ledger_count_owned(const struct key *key, bool exact, struct error *err)
+int ledger_count_usage(const struct key *key, bool exact, struct usage *usage, struct error *err)
 {
     TRY(exact ? catch_up(err) : 0);
 
     LOCKED(&ledger->lock);
-    unsigned owned = 0;
-
+    *usage = (struct usage){0};
     EACH_ENTRY(entry)
-    owned += same(entry->owner.id, key->id);
+    usage->owned += same(entry->owner.id, key->id);
     EACH_SLOT(slot)
-    owned += same(slot->owner.id, key->id) ? slot->claimed : 0;
-    return (int)owned;
+    usage->claimed += same(slot->owner.id, key->id) ? slot->claimed : 0;
+    return 0;
 }
 
 unsigned ledger_reserve_snapshot(void)

@@ -39,7 +39,7 @@ enum use {
 };
 
 /* Keeps the sandbox from counting as idle for as long as this worker lives. If it is being
- * hibernated for that reason, this waits. */
+ * hibernated for that reason, this waits. One on another node has no owner here. */
 int ledger_use(const char *id, struct owner owner, enum use use, struct error *err);
 /* True, and nobody can use it until ledger_release, if it has been idle since before that time. */
 bool ledger_seize_idle(const char *id, int64_t since);
@@ -47,10 +47,15 @@ void ledger_release(void);
 
 /* Makes room for new sandboxes of a key, until ledger_release; or with no key, for a wake. */
 int ledger_reserve(const struct key *key, unsigned count, struct error *err);
-/* In a cluster the quota is counted apart from that: a claim lasts until ledger_release, and counts
- * among the owned. Unless the count is `exact`, it may include sandboxes that have ended. */
+
+struct usage {
+    uint64_t owned, claimed;
+};
+
+/* In a cluster the quota is counted apart from that. A claim lasts until the next, or until
+ * ledger_release. Unless the count is `exact`, it may include sandboxes that have ended. */
 void ledger_claim(unsigned count);
-int ledger_count_owned(const struct key *key, bool exact, struct error *err);
+int ledger_count_usage(const struct key *key, bool exact, struct usage *usage, struct error *err);
 /* Always -1. */
 int ledger_refuse_quota(const struct key *key, uint64_t owned, struct error *err);
 /* Says that this worker is about to free room, for which a reservation should wait. */

@@ -14,6 +14,7 @@
 #include "sandbox/template/store.h"
 
 #define DEFAULT_TEMPLATE "base"
+#define STORE_RETRY_SECONDS 10
 
 enum stage {
     STAGE_QUEUED,
@@ -70,6 +71,17 @@ static void post_progress(void *context, const char *line)
     post(number, STAGE_BUILDING, line);
 }
 
+static int fetch_patiently(const char *name, const struct progress *progress, struct error *err)
+{
+    while (cluster_fetch_template(name, progress, err) < 0) {
+        if (err->code != EREMOTEIO)
+            return -1;
+        progress->report(progress->context, err->message);
+        sleep(STORE_RETRY_SECONDS);
+    }
+    return 0;
+}
+
 void templates_prepare(void)
 {
     for (size_t i = 0; settings.prepare[i]; i++) {
@@ -79,7 +91,7 @@ void templates_prepare(void)
         struct error err;
 
         post(i, STAGE_BUILDING, "starting");
-        if (cluster_fetch_template(settings.prepare[i], &progress, &err) == 0 &&
+        if (fetch_patiently(settings.prepare[i], &progress, &err) == 0 &&
             template_prepare(&template, settings.prepare[i], &bake, &(struct fd_list){0}, &progress,
                              &err) == 0) {
             log_info("%s: ready", settings.prepare[i]);

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "sandbox/egress.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/service/broker/call.h"
+#include "sandbox/service/cluster/cluster.h"
 
 /* The proxy's password is not shown, so the proxy is named only if it must change. */
 static int tighten(void *sandbox, const struct dayfly_egress_info *info)
@@ -91,6 +91,8 @@ void upkeep_hibernate_idle(void)
         nanosleep((struct timespec[]){clock_timespec(
                       (int64_t)MIN(settings.idle_ms / 4 + 100, 60000) * NS_PER_MS)},
                   NULL);
+        if (settings.nomad_url && !cluster_is_in_touch())
+            continue; /* none could be woken */
 
         int64_t listed = clock_now();
         if (dayfly_list(hibernate_if_idle, &listed) < 0)

@@ -329,8 +329,7 @@ static int let_in(struct call *call, json_t *message, call_handler **elsewhere, 
         TRY(authenticate(call, &opening, err));
     if (has(ON_SANDBOX))
         TRY(find_sandbox(call, opening.id, elsewhere, err));
-    for (size_t i = 0; i < json_array_size(opening.berths); i++)
-        TRY(berths_add(json_string_value(json_array_get(opening.berths, i)), err));
+    TRY(opening.berths ? cluster_take_berths(opening.berths) : 0);
     return link_send(&call->link, LINK_ACCEPT, NULL, 0, err);
 }
 
@@ -357,8 +356,7 @@ static int perform(struct call *call, struct error *err)
     if (elsewhere)
         return elsewhere(call);
     if (has(WAKES))
-        TRY(settings.nomad_url && call->sandbox->hibernated ? cluster_wake(call, wake)
-                                                            : wake(call));
+        TRY(settings.nomad_url ? cluster_wake(call, wake) : wake(call));
     if (settings.nomad_url && operation->in_cluster && berths_count() == 0)
         return operation->in_cluster(call);
     return operation->run(call);

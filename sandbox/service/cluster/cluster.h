@@ -10,6 +10,8 @@
 
 /* Starts the envoy, learns which node this is, and takes the cluster's keys in. */
 int cluster_join(struct error *err);
+/* Whether Nomad answers. */
+bool cluster_is_in_touch(void);
 /* For a process of its own. */
 _Noreturn void cluster_share_keys(void);
 
@@ -24,7 +26,9 @@ call_handler cluster_list;
 
 /* These take the place of their namesakes, for a call that has no berths yet. */
 call_handler cluster_create, cluster_run, cluster_fork, cluster_fork_tree, cluster_kill;
-/* Calls `wake` once the hibernated sandbox has a berth. */
+/* Finds room on this node for the sandboxes with those ids, and waits for their berths. */
+int cluster_take_berths(json_t *ids);
+/* Calls `wake` once the sandbox has a berth, unless it is awake. */
 int cluster_wake(struct call *call, call_handler *wake);
 /* For other nodes. */
 call_handler call_adopt;

@@ -1,5 +1,6 @@
 #include "sandbox/service/cluster/jobs.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@
 #define SCHEDULER_PATIENCE_MS 60000
 /* Nomad hears a little late that a sandbox has ended. */
 #define ROOM_PATIENCE_MS 5000
+#define BERTH_CHECK_MS 2000
 #define FIRST_POLL_US 5000
 #define LONGEST_POLL_US 200000
 
@@ -57,14 +59,13 @@ static void add_rules(json_t *job, const struct order *order)
 static int fit_pattern(json_t *job, const struct order *order)
 {
     json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
-    uint64_t mhz = meta_number(job, "mhz_per_vcpu");
+    uint64_t mhz = order->cpus * meta_number(job, "mhz_per_vcpu");
     uint64_t memory = order->memory_mib + meta_number(job, "overhead_mib");
 
-    if (mhz == 0 ||
-        json_object_update_new(json_object_get(task, "Resources"),
-                               json_pack("{sI sI sI}", "CPU", (json_int_t)(order->cpus * mhz),
-                                         "MemoryMB", (json_int_t)memory, "MemoryMaxMB",
-                                         (json_int_t)(memory + order->memory_mib))) < 0)
+    if (mhz == 0 || json_object_update_new(json_object_get(task, "Resources"),
+                                           json_pack("{sI sI sI}", "CPU", (json_int_t)mhz,
+                                                     "MemoryMB", (json_int_t)memory, "MemoryMaxMB",
+                                                     (json_int_t)(memory + order->memory_mib))) < 0)
         return error_set(api_error(), FAULT_INTERNAL,
                          "Nomad's job " JOB_PATTERN " has no task, or no meta.mhz_per_vcpu");
     json_object_del(job, "ParameterizedJob");
@@ -198,6 +199,39 @@ static bool has_ended(json_t *allocation)
     const char *status = nomad_text(allocation, "ClientStatus");
 
     return strcmp(status, "complete") == 0 || strcmp(status, "failed") == 0;
+}
+
+/* Always -1. The last events say only that the task is not restarted. */
+static int explain_end(json_t *allocation)
+{
+    json_t *task =
+        json_object_iter_value(json_object_iter(json_object_get(allocation, "TaskStates")));
+    json_t *events = json_object_get(task, "Events");
+    const char *cause = "it was stopped";
+
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const char *type = nomad_text(json_array_get(events, i), "Type");
+
+        if (strstr(type, "Fail") || strcmp(type, "Terminated") == 0)
+            cause = nomad_text(json_array_get(events, i), "DisplayMessage");
+    }
+    return error_set(api_error(), FAULT_INTERNAL, "the allocation on node %s has ended: %.200s",
+                     settings.node_name, cause);
+}
+
+int job_enter_berth(const char *id)
+{
+    int64_t deadline = deadline_in_ms(BERTH_PATIENCE_MS);
+
+    while (berths_add(id, deadline_in_ms(BERTH_CHECK_MS), api_error()) < 0) {
+        if (api_error()->code != EAGAIN || clock_now() > deadline)
+            return -1;
+
+        AUTO_JSON *allocation = first_allocation(berth_name(id).text);
+        if (has_ended(allocation))
+            return explain_end(allocation);
+    }
+    return 0;
 }
 
 int job_trace(const char *job, struct trace *trace)

@@ -32,6 +32,9 @@ struct seat {
  * for all it is FAULT_HOST_FULL. After any failure the caller removes them. */
 int jobs_place(const struct order *order, struct seat *seats, size_t count);
 
+/* On the node that Nomad has chosen: waits for a job's berth, and adds it to this process's. */
+int job_enter_berth(const char *id);
+
 /* Removes a sandbox's job, which ends that if it still runs. */
 int job_remove(const char *id);
 

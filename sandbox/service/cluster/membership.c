@@ -109,10 +109,17 @@ int cluster_join(struct error *err)
 {
     TRY(routing_open(err));
     TRY(envoy_start(err));
-    if (nomad_ask_self() == 0 && share() == 0)
-        return 0;
-    *err = *api_error();
-    return error_wrap(err, "cannot join the cluster");
+    if (nomad_ask_self() < 0 || !cluster_is_in_touch()) {
+        *err = *api_error();
+        return error_wrap(err, "cannot join the cluster");
+    }
+    share(); /* what fails is tried again, and reported then */
+    return 0;
+}
+
+bool cluster_is_in_touch(void)
+{
+    return nomad_done(nomad_call("GET", NULL, "vars?prefix=dayfly/secret")) == 0;
 }
 
 void cluster_share_keys(void)

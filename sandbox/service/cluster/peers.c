@@ -10,9 +10,11 @@
 #include "base/io.h"
 #include "sandbox/service/cluster/envoy_process.h"
 
-/* To be let in, which can take a berth's start; and for the answer to a question. */
+/* To be let in, which can take a berth's start; and for all the answers to a question. */
 #define ENTRY_PATIENCE_MS 120000
-#define QUESTION_PATIENCE_MS 30000
+#define QUESTION_PATIENCE_MS 15000
+/* For a node whose turn has come after that. */
+#define LATE_PATIENCE_MS 200
 
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
               const char *operation, const char *id, json_t *berths)
@@ -126,10 +128,13 @@ static void survey_close(struct survey *survey)
     free(survey->peers);
 }
 
-static json_t *hear(struct peer *peer, struct call *call)
+static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
 {
     json_t *result = NULL;
 
+    if (!call->is_patient)
+        envoy_set_patience(&peer->link,
+                           (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
     if (peer_await_entry(peer) < 0 || peer_relay(peer, call, &result) < 0)
         return NULL;
     return result ?: json_null();
@@ -154,10 +159,11 @@ int peers_ask(struct call *call, const char *operation, json_t *body, peer_answe
         *peer = (struct peer)PEER_INIT;
         TRY(peer_open(peer, node, call, operation, "", NULL));
         TRY(peer_send_body(peer, owned, NULL));
-        envoy_set_patience(&peer->link, call->is_patient ? 0 : QUESTION_PATIENCE_MS);
     }
+
+    int64_t deadline = deadline_in_ms(QUESTION_PATIENCE_MS);
     for (struct peer *peer = survey.peers; peer < survey.peers + survey.count; peer++) {
-        AUTO_JSON *result = hear(peer, call);
+        AUTO_JSON *result = hear(peer, call, deadline);
 
         if (!result && api_error()->code == ECANCELED)
             return -1;

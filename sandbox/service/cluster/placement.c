@@ -16,6 +16,7 @@
 #include "sandbox/service/cluster/quota.h"
 #include "sandbox/service/cluster/routing.h"
 #include "sandbox/snapshot/fork.h"
+#include "sandbox/snapshot/hibernation.h"
 #include "sandbox/snapshot/named.h"
 #include "sandbox/template/store.h"
 #include "sandbox/transfer/location.h"
@@ -66,6 +67,22 @@ static bool is_first_on_its_node(const struct placing *placing, const struct sea
     return first == seat;
 }
 
+int cluster_take_berths(json_t *ids)
+{
+    TRY(ledger_reserve(NULL, (unsigned)json_array_size(ids), api_error()));
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        TRY(job_enter_berth(json_string_value(json_array_get(ids, i))));
+    return 0;
+}
+
+/* Always -1. Nomad does not know all that can ail a node, and is slow to see that one has gone. */
+static int shun(struct placing *placing, const struct node *node)
+{
+    placing->may_retry = true;
+    json_array_append_new(placing->order.shunned, json_string(node->id));
+    return -1;
+}
+
 /* Another node is called once, for all of its seats. */
 static int take_seats(struct placing *placing, const char *operation)
 {
@@ -81,23 +98,21 @@ static int take_seats(struct placing *placing, const char *operation)
                       seats_on(placing, &seat->node)));
     }
     for (const struct seat *seat = placing->seats; seat < end; seat++) {
-        if (node_is_self(&seat->node))
-            TRY(berths_add(seat->id.text, api_error()));
-        else
+        AUTO_JSON *ids = seats_on(placing, &seat->node);
+
+        if (!node_is_self(&seat->node))
             routing_note(seat->id.text, &seat->node);
+        else if (is_first_on_its_node(placing, seat) && cluster_take_berths(ids) < 0)
+            return shun(placing, &seat->node);
     }
     return 0;
 }
 
-/* Nomad takes a while to notice that a node has gone. */
 static int await_entries(struct placing *placing)
 {
     for (struct peer *peer = placing->peers; peer < placing->peers + placing->peer_count; peer++) {
-        if (peer_await_entry(peer) == 0)
-            continue;
-        placing->may_retry = api_error()->code == FAULT_UNREACHABLE;
-        json_array_append_new(placing->order.shunned, json_string(peer->node.id));
-        return -1;
+        if (peer_await_entry(peer) < 0)
+            return shun(placing, &peer->node);
     }
     return 0;
 }
@@ -133,9 +148,10 @@ static int make_one(struct placing *placing)
         return placing->make_here(placing->call);
     TRY(travels ? lend(placing) : 0);
     TRY(await_entries(placing));
-    if (peer_forward(placing->peers, placing->call, travels ? placing->url : NULL) < 0)
-        return note_failed_pull(placing);
-    return 0;
+    if (peer_forward(placing->peers, placing->call, travels ? placing->url : NULL) == 0)
+        return 0;
+    return api_error()->code == FAULT_NOT_READY ? shun(placing, &placing->peers->node)
+                                                : note_failed_pull(placing);
 }
 
 /* Starts a child in each of this process's berths, and adds their descriptions to `made`. */
@@ -147,7 +163,6 @@ static int start_children(struct call *call, const struct wish *wish, struct sna
     dayfly_sandbox *children[DAYFLY_FORK_MAX] = {0};
     size_t count = berths_count();
 
-    TRY(ledger_reserve(NULL, (unsigned)count, api_error()));
     TRY(fork_from(from, &options, children, count, api_error()));
     return call_take_children(call, children, count, made);
 }
@@ -265,7 +280,7 @@ static int place(struct placing *placing)
     placing->order.owner = placing->call->key.id;
     placing->order.shunned = shunned;
     for (int attempts = 1; attempt(placing) < 0; attempts++) {
-        if (err->code == FAULT_HOST_FULL && json_array_size(shunned) > 0)
+        if (err->code == FAULT_HOST_FULL && !placing->may_retry && json_array_size(shunned) > 0)
             *err = earlier;
         if (!placing->may_retry || attempts == ATTEMPTS_MAX)
             return -1;
@@ -380,7 +395,7 @@ int cluster_kill(struct call *call)
 }
 
 /* Of two calls that would wake it, the second must not take the first's job away. */
-int cluster_wake(struct call *call, call_handler *wake)
+static int wake_in_berth(struct call *call, call_handler *wake)
 {
     AUTO_CLOSE int store = home_find(HOME_HIBERNATED);
     AUTO_CLOSE int folder = folder_open(store, call->id.text);
@@ -392,17 +407,27 @@ int cluster_wake(struct call *call, call_handler *wake)
     TEMP_FAILURE_RETRY(flock(manifest, LOCK_EX));
     if ((present = openat(folder, STORED_MANIFEST, O_RDONLY | O_CLOEXEC)) < 0)
         return wake(call);
+    dayfly_close(call->sandbox); /* it may be of the time before the hibernation */
+    if (!(call->sandbox = dayfly_open(call->id.text)))
+        return -1;
     TRY(dayfly_inspect(call->sandbox, order_like, &order));
     order.owner = call->key.id;
     order.nearness = ONLY_HERE;
     job_remove(seat.id.text);
 
-    bool woken = jobs_place(&order, &seat, 1) == 0 && berths_add(seat.id.text, api_error()) == 0 &&
-                 wake(call) == 0;
+    bool woken =
+        jobs_place(&order, &seat, 1) == 0 && job_enter_berth(seat.id.text) == 0 && wake(call) == 0;
     struct error cause = *api_error();
     berths_close();
     if (!woken)
         job_remove(seat.id.text);
     *api_error() = cause;
     return woken ? 0 : -1;
+}
+
+int cluster_wake(struct call *call, call_handler *wake)
+{
+    bool is_asleep = call->sandbox->hibernated || hibernation_is_stored(call->id.text);
+
+    return is_asleep ? wake_in_berth(call, wake) : 0;
 }
