@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(dayfly VERSION 0.1.0 LANGUAGES C ASM)
+project(dayfly VERSION 0.1.0 DESCRIPTION "Linux microVMs for code that nobody reviewed"
+  LANGUAGES C ASM)
 
+option(BUILD_TESTING "Also build the tests and the benchmarks" OFF)
 option(DAYFLY_WERROR "Treat warnings as errors" OFF)
 set(DAYFLY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,11 +20,12 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE DAYFLY_VERSION="${PROJECT_VERSION}")
 add_compile_definitions(FIRECRACKER_VERSION="1.16.1")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initializers
-  -fstack-protector-strong -ffunction-sections -fdata-sections $<$<BOOL:${DAYFLY_WERROR}>:-Werror>)
+  -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections
+  $<$<BOOL:${DAYFLY_WERROR}>:-Werror>)
 # Logs can name their source file.
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # A bake records the build ids of the VMM and the agent that made it.
-add_link_options(LINKER:--build-id,--gc-sections,-z,relro,-z,now)
+add_link_options(LINKER:--build-id,--gc-sections,-z,relro,-z,now,-z,noexecstack)
 
 if(DAYFLY_SANITIZE)
   add_compile_options(-fsanitize=${DAYFLY_SANITIZE} -fno-sanitize-recover=all
@@ -71,13 +74,16 @@ add_subdirectory(guest)
 add_subdirectory(jailer)
 add_subdirectory(net)
 add_subdirectory(sandbox)
+add_subdirectory(packaging)
 
-enable_testing()
-add_subdirectory(tests/samples)
-add_subdirectory(tests/unit)
-add_subdirectory(tests/fuzz)
-add_subdirectory(tests/native)
-add_subdirectory(tests/firecracker)
-add_subdirectory(tests/guest)
-add_subdirectory(tests/tools)
-add_subdirectory(bench)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests/samples)
+  add_subdirectory(tests/unit)
+  add_subdirectory(tests/fuzz)
+  add_subdirectory(tests/native)
+  add_subdirectory(tests/firecracker)
+  add_subdirectory(tests/guest)
+  add_subdirectory(tests/tools)
+  add_subdirectory(bench)
+endif()

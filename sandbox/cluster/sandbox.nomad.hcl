@@ -4,8 +4,8 @@
 #   nomad job dispatch -meta template=base dayfly-sandbox
 
 variable "dayfly" {
-  description = "Where the command is installed on every node."
-  default     = "/usr/local/bin/dayfly"
+  description = "The command's path, unless it is on the PATH of every Nomad client."
+  default     = "dayfly"
 }
 
 variable "overhead_mib" {

@@ -4,8 +4,8 @@
 #   nomad var put nomad/jobs/dayfly-service @secrets.json
 
 variable "dayfly" {
-  description = "Where the command is installed on every node."
-  default     = "/usr/local/bin/dayfly"
+  description = "The command's path, unless it is on the PATH of every Nomad client."
+  default     = "dayfly"
 }
 
 variable "nomad" {

@@ -72,7 +72,8 @@ int credentials_make_first_key(const char *url, struct error *err)
     if (keys_were_made())
         return 0;
     TRY(keys_create(&key, text, err));
-    printf("API key: %s\n", text);
+    /* More users can read systemd's journal than root's files. */
+    printf("API key: %s\n", getenv("JOURNAL_STREAM") ? "see ~/.config/dayfly/client.json" : text);
     fflush(stdout);
 
     pid_t pid = fork();

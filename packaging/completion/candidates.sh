@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# For bash and zsh alike. All that it knows comes from the command's own --help.
+
+_dayfly_names() {
+    case $1 in
+    ID) dayfly ls --quiet ;;
+    *) dayfly "$1" ls | sed '1d; s/ .*//' ;;
+    esac
+}
+
+# Takes the word under the cursor, then those between "dayfly" and it. Prints what could stand
+# there, one a line; or nothing, if that is a file or is free text.
+_dayfly_candidates() {
+    local current=$1 previous='' group='' help word
+    shift
+    case ${1:-} in
+    egress | key | snapshot | template) group=$1 && shift ;;
+    esac
+    if (($# == 0)); then
+        dayfly ${group:+"$group"} --help |
+            sed -n "/^Example/q; s/^  ${group:+$group }\([a-z]*\) .*/\1/p" | uniq
+        return
+    fi
+
+    help=$(dayfly ${group:+"$group"} "$1" --help) || return
+    for word in "$@"; do
+        [[ $word != -- ]] || return
+        previous=$word
+    done
+    if [[ $current == -* ]]; then
+        sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p' <<<"$help"
+    elif [[ $previous == --template ]]; then
+        _dayfly_names template
+    elif [[ $previous == --from ]]; then
+        _dayfly_names snapshot
+    elif [[ $previous == -* ]] && grep -qE -- "^  (-., )?$previous(, --[a-z-]*)? [A-Z]" <<<"$help"; then
+        return
+    elif [[ ${help%%$'\n'*} == *' ID'* ]]; then
+        _dayfly_names ID
+    elif [[ $group == template || $group == snapshot ]] && [[ ${help%%$'\n'*} == *' NAME'* ]]; then
+        _dayfly_names "$group"
+    fi
+} 2>/dev/null
