@@ -375,6 +375,10 @@ struct dayfly_build_options {
 
 /* Sandboxes of a template that is replaced or removed run on. A failed build changes nothing. */
 int dayfly_template_build(const char *name, const struct dayfly_build_options *options);
+/* Builds it again as it was, with today's packages, image and downloads. `flags` is 0 or
+ * DAYFLY_BUILD_NO_BAKE. */
+int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn *progress,
+                           void *context);
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context);
 int dayfly_template_remove(const char *name);
 
@@ -383,7 +387,8 @@ struct dayfly_template_info {
     const char *name;
     uint64_t built; /* seconds since 1970 */
     uint64_t cpus, memory_mib, disk_mib;
-    int baked; /* for this build and this CPU */
+    int baked;        /* for this build and this CPU */
+    uint64_t fetched; /* when its packages were; earlier than `built` if it has borrowed them */
 };
 
 typedef int dayfly_template_fn(void *context, const struct dayfly_template_info *info);

@@ -53,8 +53,8 @@ struct list {
 
 extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, verb_inspect,
     verb_logs, verb_ttl, verb_pause, verb_resume, verb_kill, verb_template_build,
-    verb_template_bake, verb_template_ls, verb_template_rm, verb_egress_set, verb_egress_show,
-    verb_egress_log, verb_port, verb_doctor, verb_fork, verb_hibernate, verb_wake,
+    verb_template_update, verb_template_bake, verb_template_ls, verb_template_rm, verb_egress_set,
+    verb_egress_show, verb_egress_log, verb_port, verb_doctor, verb_fork, verb_hibernate, verb_wake,
     verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_browse,
     verb_serve, verb_key_create, verb_key_ls, verb_key_revoke, verb_snapshot_push,
     verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import, verb_template_push,
@@ -90,8 +90,8 @@ int catch_stop_signals(void);
 
 bool is_web_url(const char *text);
 
-/* Calls `remove` for each name. One that fails does not keep the others from their turn. */
-int remove_each(char **names, int (*remove)(const char *name));
+/* Calls `act` for each name. One that fails does not keep the others from their turn. */
+int do_each(char **names, int (*act)(const char *name));
 
 static inline void sandbox_handle_close(dayfly_sandbox **sandbox)
 {

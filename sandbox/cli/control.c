@@ -18,13 +18,13 @@ static int for_each(char **ids, dayfly_sandbox *(*find)(const char *id),
     return status;
 }
 
-int remove_each(char **names, int (*remove)(const char *name))
+int do_each(char **names, int (*act)(const char *name))
 {
     int status = EXIT_SUCCESS;
 
     dayfly_sweep();
     for (; *names; names++) {
-        if (remove(*names) < 0)
+        if (act(*names) < 0)
             status = fail_with_library_error();
     }
     return status;

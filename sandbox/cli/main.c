@@ -36,6 +36,7 @@ static const struct verb *const verbs[] = {
     &verb_snapshot_export,
     &verb_snapshot_import,
     &verb_template_build,
+    &verb_template_update,
     &verb_template_bake,
     &verb_template_ls,
     &verb_template_rm,

@@ -101,7 +101,7 @@ static int revoke_one(const char *name)
 
 static int revoke_each(char **operands)
 {
-    return remove_each(operands, revoke_one);
+    return do_each(operands, revoke_one);
 }
 
 const struct verb verb_key_revoke = {

@@ -71,7 +71,7 @@ const struct verb verb_snapshot_ls = {
 
 static int remove_snapshots(char **names)
 {
-    return remove_each(names, dayfly_snapshot_remove);
+    return do_each(names, dayfly_snapshot_remove);
 }
 
 const struct verb verb_snapshot_rm = {

@@ -1,5 +1,8 @@
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+#include <time.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -8,6 +11,7 @@
 
 static struct dayfly_build_options options = {sizeof options, .progress = print_progress};
 static bool no_bake, refresh, wants_json;
+static uint64_t older_than_ms;
 
 static int build(char **operands)
 {
@@ -61,6 +65,49 @@ const struct verb verb_template_build = {
     .run = build,
 };
 
+static uint64_t age_of(const struct dayfly_template_info *info)
+{
+    uint64_t now = (uint64_t)time(NULL);
+
+    return now - MIN(info->fetched, now);
+}
+
+static int stop_if_fresh(void *name, const struct dayfly_template_info *info)
+{
+    return strcmp(info->name, name) == 0 && age_of(info) < older_than_ms / 1000;
+}
+
+static int update_one(const char *name)
+{
+    if (dayfly_template_list(stop_if_fresh, (char *)name) < 0)
+        return dayfly_error_code() == ECANCELED ? 0 : -1;
+    TRY(dayfly_template_update(name, no_bake ? DAYFLY_BUILD_NO_BAKE : 0, print_progress, NULL));
+    log_info("template \"%s\" is up to date", name);
+    return 0;
+}
+
+static int update(char **names)
+{
+    return do_each(names, update_one);
+}
+
+const struct verb verb_template_update = {
+    "template update",
+    "Build templates again, with today's packages",
+    "NAME...",
+    "Each keeps its size, files and commands. It is replaced at once when it is ready, and not at\n"
+    "all if that fails. Its sandboxes and snapshots keep what they have.",
+    "dayfly template update --older-than 7d base browser",
+    (const struct flag[]){
+        {"older-than", FLAG_DURATION, &older_than_ms, "S", "leave those alone that are younger"},
+        {"no-bake", FLAG_SWITCH, &no_bake, NULL,
+         "leave the bake, which needs KVM, to the first use"},
+        {0},
+    },
+    .least = 1,
+    .run = update,
+};
+
 static int bake(char **operands)
 {
     return dayfly_template_bake(operands[0], print_progress, NULL) < 0 ? fail_with_library_error()
@@ -82,16 +129,18 @@ static int list_one(void *all, const struct dayfly_template_info *info)
 {
     if (wants_json)
         return json_array_append_new(
-            all, json_pack("{ss sI sI sI ss sb}", "name", info->name, "cpus",
-                           (json_int_t)info->cpus, "memory_mib", (json_int_t)info->memory_mib,
-                           "disk_mib", (json_int_t)info->disk_mib, "built",
-                           brief_date(info->built).text, "baked", info->baked));
+            all,
+            json_pack("{ss sI sI sI ss sb sI}", "name", info->name, "cpus", (json_int_t)info->cpus,
+                      "memory_mib", (json_int_t)info->memory_mib, "disk_mib",
+                      (json_int_t)info->disk_mib, "built", brief_date(info->built).text, "baked",
+                      info->baked, "age_seconds", (json_int_t)age_of(info)));
     if (info->cpus == 0)
         printf("%-20s  (damaged, or from a later Dayfly)\n", info->name);
     else
-        printf("%-20s  %-4" PRIu64 "  %-6s  %-6s  %-20s  %s\n", info->name, info->cpus,
+        printf("%-20s  %-4" PRIu64 "  %-6s  %-6s  %-20s  %-5s  %s\n", info->name, info->cpus,
                brief_bytes(info->memory_mib * MIB).text, brief_bytes(info->disk_mib * MIB).text,
-               brief_date(info->built).text, info->baked ? "yes" : "no");
+               brief_date(info->built).text, info->baked ? "yes" : "no",
+               brief_seconds(age_of(info)).text);
     return 0;
 }
 
@@ -102,7 +151,7 @@ static int list(char **operands)
     (void)operands;
     dayfly_sweep();
     if (!wants_json)
-        printf("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED\n", "NAME", "BUILT");
+        printf("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED  AGE\n", "NAME", "BUILT");
     if (dayfly_template_list(list_one, all) < 0)
         return fail_with_library_error();
     if (wants_json)
@@ -114,7 +163,7 @@ const struct verb verb_template_ls = {
     "template ls",
     "List the templates",
     "",
-    NULL,
+    "The age is that of a template's packages, which it may have borrowed from an older one.",
     "dayfly template ls --json",
     (const struct flag[]){{"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"}, {0}},
     .run = list,
@@ -122,7 +171,7 @@ const struct verb verb_template_ls = {
 
 static int remove_templates(char **names)
 {
-    return remove_each(names, dayfly_template_remove);
+    return do_each(names, dayfly_template_remove);
 }
 
 const struct verb verb_template_rm = {

@@ -78,13 +78,13 @@ static bool has_planned_disk(const struct build *build, const struct template *t
     return template->disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
 }
 
-/* A disk of the right size need not be copied. After that, the later build has fresher packages. */
+/* A disk of the right size need not be copied. After that, the fresher packages win. */
 static bool is_better_donor(const struct build *build, const struct template *one,
                             const struct template *other)
 {
     bool fits = has_planned_disk(build, one);
 
-    return fits == has_planned_disk(build, other) ? one->built > other->built : fits;
+    return fits == has_planned_disk(build, other) ? one->fetched > other->fetched : fits;
 }
 
 /* Finds a template with these very packages; with NULL, any template. Files are never rewritten, so
@@ -120,6 +120,7 @@ static int share(const struct build *build, const struct template *donor, const 
 
 static int share_kernel(const struct build *build, const struct template *donor, struct error *err)
 {
+    json_object_set_new(build->plan, "fetched", json_integer((json_int_t)donor->fetched));
     TRY(share(build, donor, TEMPLATE_KERNEL, err));
     TRY(share(build, donor, TEMPLATE_BZIMAGE, err));
     return share(build, donor, TEMPLATE_MODULES, err);
@@ -282,15 +283,16 @@ static int fill_draft(struct build *build, const char *name, bool bake, struct e
     return bake ? bake_make(&template, &build->progress, err) : 0;
 }
 
-static int build(const struct template_lock *lock, const char *name,
+/* Takes `plan` over, which is NULL if it could not be made. */
+static int build(const struct template_lock *lock, const char *name, json_t *plan,
                  const struct dayfly_build_options *options, struct error *err)
 {
-    AUTO_JSON *plan = plan_make(name, options, err);
+    AUTO_JSON *owned = plan;
     bool bake = !(options->flags & DAYFLY_BUILD_NO_BAKE);
     struct build build = {lock,
                           {options->progress, options->context},
                           options->flags & DAYFLY_BUILD_REFRESH,
-                          plan,
+                          owned,
                           .draft = -1};
 
     if (!plan || (bake && hardware_check_kvm(err) < 0))
@@ -308,7 +310,57 @@ static int build(const struct template_lock *lock, const char *name,
 int build_template(const struct template_lock *lock, const char *name,
                    const struct dayfly_build_options *options, struct error *err)
 {
-    return build(lock, name, options, err) < 0
+    return build(lock, name, plan_make(name, options, err), options, err) < 0
                ? error_wrap(err, "cannot build template \"%s\"", name)
                : 0;
+}
+
+/* Undoes what keep_files and fetch_downloads have done to the plan. */
+static json_t *recall_plan(const struct template *template)
+{
+    json_t *plan = json_pack("{s[] s[] s[]}", "file", "env", "setup");
+
+    json_object_update_new(plan, json_deep_copy(template->manifest));
+    json_object_del(plan, "fetched");
+
+    json_t *files = json_object_get(plan, "file");
+    for (int left = !!json_object_get(plan, "pip") + !!json_object_get(plan, "npm"); left-- > 0;) {
+        json_array_remove(json_object_get(plan, "setup"), 0);
+        json_array_remove(files, json_array_size(files) - 1);
+        json_array_remove(files, json_array_size(files) - 1);
+    }
+    for (size_t i = 0; i < json_array_size(files); i += 2) {
+        AUTO_JSON *kept =
+            json_sprintf(TEMPLATE_FILES "/%s", json_string_value(json_array_get(files, i)));
+
+        json_array_set_new(files, i, store_path(template->name, json_string_value(kept)));
+    }
+    return plan;
+}
+
+/* Another host's manifest could have this one install any package as root, or read any file. */
+static int check_updatable(const struct template *template, struct error *err)
+{
+    const char *source = plan_source(template->manifest);
+
+    if (faccessat(template->folder, TEMPLATE_FOREIGN, F_OK, 0) == 0) {
+        error_record(err, EINVAL, "it was built on another host");
+        return error_hint(err, "update it there, and pull it again");
+    }
+    if (template->packages || (source && plan_is_anchored(source)))
+        return 0;
+    error_record(err, EINVAL, "it does not say where its image is");
+    return error_hint(err, "build it again");
+}
+
+int build_update(const struct template_lock *lock, const char *name,
+                 const struct dayfly_build_options *options, struct error *err)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+
+    TRY(template_open(&template, lock->store, name, name, err));
+    if (check_updatable(&template, err) < 0 ||
+        build(lock, name, recall_plan(&template), options, err) < 0)
+        return error_wrap(err, "cannot update template \"%s\"", name);
+    return 0;
 }

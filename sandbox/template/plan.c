@@ -141,6 +141,26 @@ static json_t *list_packages(json_t *plan)
     return packages;
 }
 
+const char *plan_source(json_t *plan)
+{
+    return json_string_value(json_object_get(plan, "image") ?: json_object_get(plan, "rootfs"));
+}
+
+bool plan_is_anchored(const char *source)
+{
+    return source[0] == '/' || text_after(source, "docker://");
+}
+
+/* An update looks for it again. */
+static void anchor_source(json_t *plan)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+
+    if (here && !plan_is_anchored(plan_source(plan)))
+        json_object_set_new(plan, has(plan, "image") ? "image" : "rootfs",
+                            json_sprintf("%s/%s", here, plan_source(plan)));
+}
+
 json_t *plan_make(const char *name, const struct dayfly_build_options *options, struct error *err)
 {
     AUTO_JSON *plan = json_pack("{si si si s[] s[] s[] s[]}", "cpus", 1, "memory", 512, "disk",
@@ -149,10 +169,12 @@ json_t *plan_make(const char *name, const struct dayfly_build_options *options, 
 
     if (!recipe || override(recipe, options, err) < 0 || inherit(plan, recipe, 0, err) < 0)
         return NULL;
-    if (is_imported(plan))
+    if (is_imported(plan)) {
         json_object_del(plan, "packages");
-    else
+        anchor_source(plan);
+    } else {
         json_object_set_new(plan, "packages", list_packages(plan));
+    }
     json_object_del(plan, "from");
     return json_incref(plan);
 }

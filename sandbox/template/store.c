@@ -20,6 +20,7 @@ static const struct field version_field[] = {
 
 static const struct field manifest_fields[] = {
     {"built", FIELD_NUMBER, IN_TEMPLATE(built), true, 0, INT64_MAX},
+    {"fetched", FIELD_NUMBER, IN_TEMPLATE(fetched), .max = INT64_MAX},
     {"cpu", FIELD_CHOICE, IN_TEMPLATE(cpu_level), .choices = cpu_level_names},
     {"cpus", FIELD_NUMBER, IN_TEMPLATE(cpus), true, 1, RECIPE_CPUS_MAX},
     {"memory", FIELD_NUMBER, IN_TEMPLATE(memory_mib), true, 1, RECIPE_MEMORY_MIB_MAX},
@@ -52,6 +53,7 @@ static int read_manifest(struct template *template, struct error *err)
                          template->version, TEMPLATE_VERSION);
     if (json_read_known(template->manifest, manifest_fields, template, err) < 0)
         return error_wrap(err, TEMPLATE_MANIFEST);
+    template->fetched = template->fetched ?: template->built;
     return template->root_disk = template_open_file(template, TEMPLATE_ROOT_DISK, err);
 }
 

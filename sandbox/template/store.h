@@ -28,6 +28,7 @@ struct template
     int folder, root_disk;
     json_t *manifest;
     uint64_t version, built, cpus, memory_mib, disk_mib;
+    uint64_t fetched; /* when its oldest packages were, which another template may have lent it */
     unsigned cpu_level;
     json_t *packages; /* NULL if the disk is not from Debian's packages */
     json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */

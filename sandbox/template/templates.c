@@ -21,6 +21,19 @@ int dayfly_template_build(const char *name, const struct dayfly_build_options *o
     return build_template(&lock, name, &ours, err);
 }
 
+int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn *progress,
+                           void *context)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    struct dayfly_build_options options = {
+        .flags = flags | DAYFLY_BUILD_REFRESH, .progress = progress, .context = context};
+    struct error *err = api_error();
+
+    TRY(api_check_flags(flags, DAYFLY_BUILD_NO_BAKE, err));
+    TRY(template_lock(&lock, name, &(struct progress){progress, context}, err));
+    return build_update(&lock, name, &options, err);
+}
+
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
@@ -84,7 +97,8 @@ int dayfly_template_list(dayfly_template_fn *report, void *context)
                                                  template.cpus,
                                                  template.memory_mib,
                                                  template.disk_mib,
-                                                 bake_open(&template, &bake, err) == 0};
+                                                 bake_open(&template, &bake, err) == 0,
+                                                 template.fetched};
         if (template.folder >= 0)
             TRY(api_check_callback(report(context, &info), err));
     }

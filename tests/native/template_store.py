@@ -13,6 +13,7 @@ import pytest
 PATIENCE = 120
 FAILED = 125
 SYSTEM_PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+OF_ONE_BUILD = ("id", "built", "fetched")
 BASE_RECIPE = Path(__file__).parents[2] / "guest/templates/base.recipe"
 
 
@@ -88,7 +89,7 @@ class Store:
     def manifest(self, name="mine"):
         """Without what differs from one build to the next."""
         manifest = json.loads((self.templates / name / "template.json").read_text())
-        return {key: value for key, value in manifest.items() if key not in ("id", "built")}
+        return {key: value for key, value in manifest.items() if key not in OF_ONE_BUILD}
 
     def listing(self):
         return {one["name"]: one for one in json.loads(self.run("ls", "--json"))}
