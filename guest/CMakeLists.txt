@@ -11,6 +11,9 @@ target_link_libraries(agent PUBLIC protocol)
 dayfly_program(dayfly-init libexec/dayfly agent/main.c)
 target_link_libraries(dayfly-init PRIVATE agent)
 
+dayfly_program(dayfly-probe libexec/dayfly probe/main.c probe/vectors.c)
+target_link_libraries(dayfly-probe PRIVATE base)
+
 foreach(script build-image fetch-packages import-image resize-image tether unpack-image)
   dayfly_file(${script} libexec/dayfly/dayfly-${script} PERMISSIONS ${EXECUTABLE})
 endforeach()

@@ -19,7 +19,7 @@ target_link_libraries(cli PUBLIC sandbox)
 dayfly_program(dayfly bin
   cli/attach.c cli/browse.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
   cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/screenshot.c
-  cli/service.c cli/snapshot.c cli/template.c cli/transfer.c)
+  cli/selftest.c cli/service.c cli/snapshot.c cli/template.c cli/transfer.c)
 target_link_libraries(dayfly PRIVATE cli keys front_process net)
 
 add_library(keeper STATIC

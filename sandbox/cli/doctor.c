@@ -13,6 +13,7 @@
 #include "jailer/cgroup.h"
 #include "net/diagnosis.h"
 #include "sandbox/cli/cli.h"
+#include "sandbox/cli/doctor.h"
 #include "sandbox/hardware.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
@@ -26,7 +27,7 @@
 #define KERNEL_MINOR_MIN 15
 #define FREE_SPACE_MIN (2 * GIB)
 
-static bool only_kvm, wants_json;
+static bool only_kvm, selftest, wants_json;
 
 static int check_root(struct error *err)
 {
@@ -162,52 +163,74 @@ static int check_network(struct error *err)
     return diagnose_pool(pool, err);
 }
 
-static const struct check {
-    const char *name;
-    int (*run)(struct error *err);
-    bool required;
-} checks[] = {
-    {"kvm", hardware_check_kvm, true},
-    {"root", check_root, true},
-    {"kernel", check_kernel, true},
-    {"installation", check_installation, true},
-    {"jail", check_jail, true},
-    {"seccomp", check_seccomp, true},
-    {"store", check_store, true},
-    {"network", check_network, true},
-    {"firewall", diagnose_firewall, true},
-    {"io_uring", check_io_uring},
-    {"image tools", check_image_tools},
+static const struct check kvm_checks[] = {{"kvm", hardware_check_kvm, CHECK_REQUIRED}, {0}};
+
+static const struct check host_checks[] = {
+    {"root", check_root, CHECK_REQUIRED},
+    {"kernel", check_kernel, CHECK_REQUIRED},
+    {"installation", check_installation, CHECK_REQUIRED},
+    {"jail", check_jail, CHECK_REQUIRED},
+    {"seccomp", check_seccomp, CHECK_REQUIRED},
+    {"store", check_store, CHECK_REQUIRED},
+    {"network", check_network, CHECK_REQUIRED},
+    {"firewall", diagnose_firewall, CHECK_REQUIRED},
+    {"io_uring", check_io_uring, CHECK_ADVISES},
+    {"image tools", check_image_tools, CHECK_ADVISES},
+    {0},
 };
+
+/* `err` is NULL if it has passed. */
+static void report(const struct check *check, const struct error *err, json_t *findings)
+{
+    const char *verdict = !err ? "ok" : check->weight == CHECK_ADVISES ? "warning" : "failed";
+    const char *message = err ? err->message : check->finding;
+    const char *hint = err && err->hint[0] ? err->hint : NULL;
+
+    json_array_append_new(findings, json_pack("{ss ss ss* ss*}", "check", check->name, "verdict",
+                                              verdict, "message", message, "hint", hint));
+    if (wants_json)
+        return;
+    printf("%-8s %s%s%s\n", verdict, check->name, message ? ": " : "", message ?: "");
+    if (hint)
+        printf("         hint: %s\n", hint);
+    fflush(stdout);
+}
+
+static bool run_checks(const struct check *check, json_t *findings)
+{
+    bool is_well = true;
+
+    for (; check->name; check++) {
+        struct error err;
+        bool passed = check->run(&err) >= 0;
+
+        report(check, passed ? NULL : &err, findings);
+        is_well &= passed || check->weight == CHECK_ADVISES;
+        if (!passed && check->weight == CHECK_PREPARES)
+            break;
+    }
+    return is_well;
+}
 
 static int examine(char **operands)
 {
     json_auto_t *findings = json_array();
-    int status = EXIT_SUCCESS;
 
     (void)operands;
+    if (only_kvm && selftest)
+        return fail_with_usage(&verb_doctor, "--kvm and --selftest exclude one another");
     dayfly_sweep();
-    for (const struct check *check = checks; check < checks + (only_kvm ? 1 : ARRAY_LEN(checks));
-         check++) {
-        struct error err;
-        bool passed = check->run(&err) >= 0;
-        const char *verdict = passed ? "ok" : check->required ? "failed" : "warning";
-        const char *hint = !passed && err.hint[0] ? err.hint : NULL;
 
-        if (!passed && check->required)
-            status = EXIT_FAILURE;
-        json_array_append_new(findings,
-                              json_pack("{ss ss ss* ss*}", "check", check->name, "verdict", verdict,
-                                        "message", passed ? NULL : err.message, "hint", hint));
-        if (!wants_json)
-            printf("%-8s %s%s%s\n", verdict, check->name, passed ? "" : ": ",
-                   passed ? "" : err.message);
-        if (!wants_json && hint)
-            printf("         hint: %s\n", hint);
+    bool is_well = run_checks(kvm_checks, findings);
+    if (!only_kvm)
+        is_well &= run_checks(host_checks, findings);
+    if (selftest && is_well) {
+        is_well = run_checks(selftest_checks, findings);
+        selftest_clean_up();
     }
     if (wants_json)
         print_json(json_incref(findings));
-    return status;
+    return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct verb verb_doctor = {
@@ -218,6 +241,8 @@ const struct verb verb_doctor = {
     "dayfly doctor",
     (const struct flag[]){
         {"kvm", FLAG_SWITCH, &only_kvm, NULL, "check only that /dev/kvm can run stock Linux"},
+        {"selftest", FLAG_SWITCH, &selftest, NULL,
+         "then boot, restore and fork a guest with several vCPUs, and examine it"},
         {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
         {0},
     },

@@ -1,0 +1,21 @@
+/* The checks of "dayfly doctor". */
+#pragma once
+
+#include "base/error.h"
+
+enum weight {
+    CHECK_ADVISES,
+    CHECK_REQUIRED,
+    CHECK_PREPARES, /* required, also by the checks that follow */
+};
+
+struct check {
+    const char *name;
+    int (*run)(struct error *err);
+    enum weight weight;
+    const char *finding; /* that it has written if it has passed; may be NULL */
+};
+
+/* In selftest.c. They end with one that has no name. */
+extern const struct check selftest_checks[];
+void selftest_clean_up(void);
