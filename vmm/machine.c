@@ -178,7 +178,7 @@ static int prepare_boot(struct machine *machine, struct error *err)
 
     TRY(cpuid_read_host(&host, &machine->vm, err));
     TRY(baseline_apply(&host, machine->config.cpu_level, machine->memory.size, err));
-    cpuid_suit_emulator(&host);
+    cpuid_hide_at_boot(&host);
     for (unsigned i = 0; i < vcpus->count; i++) {
         machine->cpuids[i] = host;
         cpuid_set_topology(&machine->cpuids[i], i, vcpus->count, threads);

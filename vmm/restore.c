@@ -9,6 +9,7 @@
 #include "vmm/x86/cpu_state.h"
 #include "vmm/x86/kvmclock.h"
 #include "vmm/x86/layout.h"
+#include "vmm/x86/msr.h"
 
 static int read_state(struct state_reader *reader, const char *path, struct error *err)
 {
@@ -84,6 +85,18 @@ static int open_memory(struct stack *memory, const struct config *config,
     return stacks_open_memory(memory, options->memory_path, options->memory_layers, size, err);
 }
 
+/* KVM keeps TSCs in step only if each is written within a second of the last, and a slow page of
+ * the guest's can hold a vCPU's restore up for longer. */
+static int align_tscs(const struct vcpus *vcpus, struct error *err)
+{
+    uint64_t tsc;
+
+    TRY(msr_read_tsc(vcpus->each[0].fd, &tsc, err));
+    for (unsigned i = 0; i < vcpus->count; i++)
+        TRY(msrs_write(vcpus->each[i].fd, &(struct kvm_msr_entry){MSR_TSC, .data = tsc}, 1, err));
+    return 0;
+}
+
 static int restore_vcpus(struct machine *machine, struct state_reader *reader, struct error *err)
 {
     struct cpuid host;
@@ -93,7 +106,7 @@ static int restore_vcpus(struct machine *machine, struct state_reader *reader, s
     for (unsigned i = 0; i < machine->vcpus.count; i++)
         TRY(cpu_state_restore(&machine->vm, machine->vcpus.each[i].fd, &host, &machine->cpuids[i],
                               reader, err));
-    return 0;
+    return machine->vcpus.count > 1 ? align_tscs(&machine->vcpus, err) : 0;
 }
 
 /* Whatever raises an interrupt comes after the irqchip, whose saved state would overwrite it. */

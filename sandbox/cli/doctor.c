@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "jailer/cgroup.h"
 #include "net/diagnosis.h"
@@ -36,7 +37,9 @@ static int check_root(struct error *err)
     return run;
 }
 
-static int check_kernel(struct error *err)
+#define RELEASE(major, minor) ((major)*1000L + (minor))
+
+static long kernel_release(void)
 {
     struct utsname system;
     char *rest;
@@ -44,11 +47,38 @@ static int check_kernel(struct error *err)
     uname(&system);
 
     long major = strtol(system.release, &rest, 10);
-    long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-    if (major > KERNEL_MAJOR_MIN || (major == KERNEL_MAJOR_MIN && minor >= KERNEL_MINOR_MIN))
+    return RELEASE(major, *rest ? strtol(rest + 1, NULL, 10) : 0);
+}
+
+static int check_kernel(struct error *err)
+{
+    long release = kernel_release();
+
+    if (release >= RELEASE(KERNEL_MAJOR_MIN, KERNEL_MINOR_MIN))
         return 0;
-    error_record(err, ENOTSUP, "Linux %s is too old", system.release);
+    error_record(err, ENOTSUP, "Linux %ld.%ld is too old", release / 1000, release % 1000);
     return error_hint(err, "install Linux %d.%d or later", KERNEL_MAJOR_MIN, KERNEL_MINOR_MIN);
+}
+
+static bool mentions(const char *path, const char *word)
+{
+    AUTO(blob_free) struct blob text = {0};
+
+    return file_read(AT_FDCWD, path, 16 * MIB, &text, &(struct error){0}) == 0 &&
+           strstr((const char *)text.data, word);
+}
+
+/* KVM moves a thread of its own into the cgroup of each new VM. From Linux 6.0 such a move waits
+ * for a grace period, and from 6.12 on KVM does without it. */
+static int check_create_latency(struct error *err)
+{
+    if (kernel_release() < RELEASE(6, 0) || kernel_release() >= RELEASE(6, 12) ||
+        mentions("/sys/module/kvm/parameters/nx_huge_pages", "never") ||
+        mentions("/proc/mounts", "favordynmods"))
+        return 0;
+    error_record(err, ENOTSUP, "on this kernel each create waits for a lock of the cgroups");
+    return error_hint(err, "run \"mount -o remount,favordynmods /sys/fs/cgroup\", or install "
+                           "Linux 6.12 or later");
 }
 
 static int check_installation(struct error *err)
@@ -175,6 +205,7 @@ static const struct check host_checks[] = {
     {"network", check_network, CHECK_REQUIRED},
     {"firewall", diagnose_firewall, CHECK_REQUIRED},
     {"io_uring", check_io_uring, CHECK_ADVISES},
+    {"create latency", check_create_latency, CHECK_ADVISES},
     {"image tools", check_image_tools, CHECK_ADVISES},
     {0},
 };

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "vmm/x86/msr.h"
 
 #define XSAVE_SIZE_MAX (64 * KIB)
@@ -143,6 +144,8 @@ static int restore(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
     TRY(KVM_CALL(vcpu, KVM_SET_LAPIC, &saved.lapic, err));
     TRY(state_get_array(reader, "MSRS", sizeof(struct kvm_msr_entry), MSRS_MAX, &msrs, &msr_count,
                         err));
+    if (msrs_claim_too_much(vcpu, msrs, msr_count))
+        log_warning("the guest may not guard itself against every flaw of this host's CPU");
     TRY(msrs_write(vcpu, msrs, msr_count, err));
     return KVM_CALL(vcpu, KVM_SET_VCPU_EVENTS, &saved.events, err);
 }

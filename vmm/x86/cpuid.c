@@ -231,16 +231,23 @@ void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, uns
 /* QEMU's emulator can deliver an injected interrupt again, at any time before the next exit and
  * even with interrupts off. An end-of-interrupt that exits comes before the handler takes a lock.
  */
-void cpuid_suit_emulator(struct cpuid *cpuid)
+static bool is_emulated(void)
 {
     uint32_t highest, name[3];
 
     __cpuid(KVM_CPUID_SIGNATURE, highest, name[0], name[1], name[2]);
-    if (memcmp(name, "TCGTCGTCGTCG", sizeof name) != 0)
-        return;
-    for (uint32_t i = 0; i < cpuid->count; i++) {
-        if (cpuid->leaves[i].function == KVM_CPUID_FEATURES)
-            cpuid->leaves[i].eax &= ~BIT(KVM_FEATURE_PV_EOI);
+    return memcmp(name, "TCGTCGTCGTCG", sizeof name) == 0;
+}
+
+/* UMWAIT and TPAUSE would let any program of the guest idle the host's core. */
+void cpuid_hide_at_boot(struct cpuid *cpuid)
+{
+    for (struct kvm_cpuid_entry2 *leaf = cpuid->leaves; leaf < cpuid->leaves + cpuid->count;
+         leaf++) {
+        if (leaf->function == KVM_CPUID_FEATURES && is_emulated())
+            leaf->eax &= ~BIT(KVM_FEATURE_PV_EOI);
+        if (leaf->function == LEAF_MORE_FEATURES && leaf->index == 0)
+            leaf->ecx &= ~bit_WAITPKG;
     }
 }
 

@@ -53,8 +53,8 @@ void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
 /* All that this host offers, after cpuid_choose_features. */
 int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err);
 
-/* For a boot. Changes nothing unless the host itself is emulated. */
-void cpuid_suit_emulator(struct cpuid *cpuid);
+/* Hides what a new guest should not use, though a restored one that has seen it may. */
+void cpuid_hide_at_boot(struct cpuid *cpuid);
 
 /* Makes it number `index` of `count` in one socket, whose cores have 1 or 2 `threads`. */
 void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, unsigned threads);

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define LISTED_MAX 1024
+/* Of ARCH_CAPABILITIES, the bits that admit a flaw: RSBA and RRSBA. The others deny one. */
+#define ADMISSIONS (UINT64_C(1) << 2 | UINT64_C(1) << 19)
 
 struct range {
     uint32_t first, last;
@@ -148,6 +150,8 @@ int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
         for (uint32_t index = unlisted[i].first; index <= unlisted[i].last; index++)
             TRY(add(&found, vcpu, index, err));
     }
+    if (!baseline)
+        TRY(add(&found, vcpu, MSR_TSX_CONTROL, err)); /* which is listed only from Linux 6.4 on */
     TRY(add_deadline(&found, vcpu, err));
     memcpy(entries, found.entries, found.count * sizeof *entries);
     return (int)found.count;
@@ -176,4 +180,15 @@ int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, stru
                              entries[done].data, entries[done].index);
     }
     return 0;
+}
+
+bool msrs_claim_too_much(int vcpu, const struct kvm_msr_entry *entries, size_t count)
+{
+    struct kvm_msr_entry host = {.index = MSR_ARCH_CAPABILITIES};
+
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].index == host.index && read_one(vcpu, &host))
+            return (entries[i].data ^ ADMISSIONS) & ~(host.data ^ ADMISSIONS);
+    }
+    return false;
 }

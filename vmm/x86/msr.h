@@ -4,6 +4,8 @@
 #include "vmm/vm.h"
 
 #define MSR_TSC 0x10
+#define MSR_ARCH_CAPABILITIES 0x10a
+#define MSR_TSX_CONTROL 0x122
 #define MSR_MISC_ENABLE 0x1a0
 #define MSR_MTRR_DEFAULT_TYPE 0x2ff
 #define MSR_TSC_DEADLINE 0x6e0
@@ -22,3 +24,7 @@ int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
                   struct kvm_msr_entry entries[MSRS_MAX], struct error *err);
 
 int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err);
+
+/* Before they are written: whether they tell the guest that it is free of a flaw which this host
+ * may have. KVM takes any such claim. */
+bool msrs_claim_too_much(int vcpu, const struct kvm_msr_entry *entries, size_t count);
