@@ -71,6 +71,20 @@ static struct extent writable_extent(const struct block *block, uint64_t start, 
     return (struct extent){start, end, (int)block->stack.file_count - 1};
 }
 
+static void launch_flush(struct block *block, struct request *request)
+{
+    request->operation.kind = OPERATION_FLUSH;
+    request->data = &request->chain.readable;
+    launch(block, request, writable_extent(block, 0, 0));
+}
+
+/* A driver that has declined to flush may take each write to be durable. */
+static bool writes_through(const struct block *block)
+{
+    return offers(block, VIRTIO_BLK_F_FLUSH) &&
+           !(block->device.registers.features & FEATURE(VIRTIO_BLK_F_FLUSH));
+}
+
 /* Starts the next operation of a read or a write, or finishes it. */
 static void advance(struct block *block, struct request *request)
 {
@@ -92,7 +106,10 @@ static void advance(struct block *block, struct request *request)
         stack_commit_write(&block->stack, request->start, end);
     block->device.counts[reading ? BLOCK_READS : BLOCK_WRITES]++;
     block->device.counts[reading ? BLOCK_READ_BYTES : BLOCK_WRITTEN_BYTES] += end - request->start;
-    finish(block, request, VIRTIO_BLK_S_OK, reading ? end - request->start : 0);
+    if (!reading && writes_through(block))
+        launch_flush(block, request);
+    else
+        finish(block, request, VIRTIO_BLK_S_OK, reading ? end - request->start : 0);
 }
 
 static void complete(struct block *block, struct operation *operation)
@@ -169,9 +186,7 @@ static void begin(struct block *block, struct request *request)
         begin_transfer(block, request, header.type == VIRTIO_BLK_T_IN, header.sector);
     } else if (header.type == VIRTIO_BLK_T_FLUSH && offers(block, VIRTIO_BLK_F_FLUSH)) {
         block->device.counts[BLOCK_FLUSHES]++;
-        request->operation.kind = OPERATION_FLUSH;
-        request->data = &chain->readable;
-        launch(block, request, writable_extent(block, 0, 0));
+        launch_flush(block, request);
     } else if (header.type == VIRTIO_BLK_T_GET_ID) {
         size_t size = MIN(chain->writable.size, VIRTIO_BLK_ID_BYTES);
 

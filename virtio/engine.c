@@ -199,5 +199,9 @@ struct operation *engine_collect(struct engine *engine, bool wait)
     operation->result = completion->res;
     io_uring_cqe_seen(ring, completion);
     engine->on_ring--;
+    /* The kernel cancels what it cannot start a worker for, as at a limit on tasks. */
+    if (operation->result == -ECANCELED || operation->result == -EAGAIN ||
+        operation->result == -EINTR)
+        run_now(engine, operation);
     return operation;
 }

@@ -44,6 +44,8 @@ static uint32_t read_register(struct device *device, uint64_t offset)
         return registers->status;
     case VIRTIO_MMIO_CONFIG_GENERATION:
         return device->config_generation;
+    case VIRTIO_MMIO_SHM_BASE_LOW:
+    case VIRTIO_MMIO_SHM_BASE_HIGH:
     case VIRTIO_MMIO_SHM_LEN_LOW:
     case VIRTIO_MMIO_SHM_LEN_HIGH:
         return UINT32_MAX; /* there is no shared memory region */

@@ -136,6 +136,8 @@ static uint32_t receive_frame(struct net *net, struct buffers *room)
         net->tap_readable = size > 0;
         return 0;
     }
+    if (!(net->device.registers.features & FEATURE(VIRTIO_NET_F_GUEST_CSUM)))
+        *(uint8_t *)room->parts[0].iov_base = 0; /* the flags: a tap may vouch for a checksum */
     buffers_skip(room, offsetof(struct virtio_net_hdr_v1, num_buffers));
     buffers_write(room, &buffers_used, sizeof buffers_used);
     device_charge(&net->device, NET_RECEIVE, (uint64_t)size);

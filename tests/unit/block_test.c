@@ -1,6 +1,7 @@
 /* virtio-blk. Most tests run once on plain system calls and once on io_uring. */
 #include "virtio/block.h"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/virtio_blk.h>
@@ -273,6 +274,19 @@ TEST_ENGINES(a_flush_that_the_host_fails_is_an_error)
     MUST(pipe(ends) == 0 && dup2(ends[1], stack.files[0]) >= 0);
     start(&stack, ON_ENGINE(row));
     ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_FLUSH, 0, 0)), VIRTIO_BLK_S_IOERR);
+}
+
+/* /dev/null takes a write, and cannot be synced. */
+TEST_ROWS(a_write_is_synced_only_if_the_driver_has_declined_to_flush, 2)
+{
+    struct stack stack = open_image();
+
+    MUST(dup2(open("/dev/null", O_RDWR), stack.files[0]) >= 0);
+    driver_open(&guest, 64 * MIB);
+    plug(&stack, ON_ENGINE(0));
+    driver_start(&guest, guest.device->offered & ~(row ? FEATURE(VIRTIO_BLK_F_FLUSH) : 0));
+    ck_assert_uint_eq(status_of(add_write(0, PAGE_BYTES)),
+                      row ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
 }
 
 TEST(requests_that_were_not_offered_are_unsupported)
