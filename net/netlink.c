@@ -57,6 +57,10 @@ int netlink_ask(struct nl_sock *socket, struct nl_msg *request, nl_recvmsg_msg_c
     if (result >= 0)
         result = dump ? nl_recvmsgs_default(socket) : nl_wait_for_ack(socket);
     nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_DEFAULT, NULL, NULL);
+    /* Any program's change to any table interrupts a dump, which may then lack an entry. No caller
+     * takes harm from that. */
+    if (result == -NLE_DUMP_INTR)
+        result = 0;
     return netlink_check(result, doing, err);
 }
 

@@ -1,4 +1,5 @@
-pkg_check_modules(TRANSFER REQUIRED libcurl libcrypto libzstd)
+# An older libcurl leaves a session token out of the signature.
+pkg_check_modules(TRANSFER REQUIRED libcurl>=7.88 libcrypto libzstd)
 
 add_library(transfer STATIC
   program/cargo.c program/codec.c program/folder.c program/job.c program/objects.c program/s3.c

@@ -3,16 +3,20 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <semaphore.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "sandbox/service/envoy/envoy.h"
 
 #define PATIENCE_SECONDS 30L
+/* By default Nomad takes 100 connections from one address, and other programs need some. */
+#define CONNECTIONS_MAX 64
 
 static struct {
     const char *url, *namespace;
     struct curl_slist *headers;
+    sem_t connections;
 } nomad;
 
 static struct {
@@ -31,6 +35,7 @@ int nomad_init(const char *url, struct error *err)
     char header[256];
 
     nomad.url = url;
+    sem_init(&nomad.connections, 0, CONNECTIONS_MAX);
     nomad.namespace = getenv("NOMAD_NAMESPACE") ?: "default";
     if (!text_is_name(nomad.namespace, 128, "-") || (token[0] && !text_is_name(token, 128, "-")))
         return error_set(err, EINVAL, "NOMAD_NAMESPACE or NOMAD_TOKEN has a stray character");
@@ -66,10 +71,10 @@ static size_t take_body(const char *data, size_t one, size_t size, void *context
 static int explain_status(long status, const struct blob *answer, struct error *err)
 {
     error_record(err,
-                 status == 404   ? FAULT_NOT_FOUND
-                 : status == 409 ? FAULT_CONFLICT
-                 : status >= 500 ? FAULT_UNREACHABLE
-                                 : FAULT_INTERNAL,
+                 status == 404                    ? FAULT_NOT_FOUND
+                 : status == 409                  ? FAULT_CONFLICT
+                 : status >= 500 || status == 429 ? FAULT_UNREACHABLE
+                                                  : FAULT_INTERNAL,
                  "Nomad answered %ld: %.300s", status, answer->data ? (char *)answer->data : "");
     text_make_printable(err->message, strlen(err->message));
     return status == 403 ? error_hint(err, "dayflyd takes its token from NOMAD_TOKEN") : -1;
@@ -80,8 +85,8 @@ static void curl_release(CURL **curl)
     curl_easy_cleanup(*curl);
 }
 
-int nomad_request(const char *method, const char *path, const char *body, struct blob *answer,
-                  struct error *err)
+static int perform(const char *method, const char *path, const char *body, struct blob *answer,
+                   struct error *err)
 {
     AUTO(curl_release) CURL *curl = curl_easy_init();
     char url[2 * KIB];
@@ -111,4 +116,17 @@ int nomad_request(const char *method, const char *path, const char *body, struct
                          curl_easy_strerror(result));
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     return status / 100 == 2 ? 0 : explain_status(status, answer, err);
+}
+
+int nomad_request(const char *method, const char *path, const char *body, struct blob *answer,
+                  struct error *err)
+{
+    struct timespec deadline = {time(NULL) + PATIENCE_SECONDS};
+
+    if (TEMP_FAILURE_RETRY(sem_timedwait(&nomad.connections, &deadline)) < 0)
+        return error_set(err, FAULT_UNREACHABLE, "too many requests wait for Nomad");
+
+    int result = perform(method, path, body, answer, err);
+    sem_post(&nomad.connections);
+    return result;
 }

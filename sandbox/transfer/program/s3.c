@@ -47,6 +47,11 @@ static const char *variable(const char *name)
 
 /* The bucket goes into the path, except at Amazon, and there too if a certificate could not cover
  * it. */
+static const char *domain_of(const char *region)
+{
+    return text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+}
+
 static int settle_address(const struct location *location, struct error *err)
 {
     const char *region = variable("AWS_REGION") ?: variable("AWS_DEFAULT_REGION") ?: "us-east-1";
@@ -65,11 +70,11 @@ static int settle_address(const struct location *location, struct error *err)
         text_format(s3.base, sizeof s3.base, "%.*s/%s", (int)length - (endpoint[length - 1] == '/'),
                     endpoint, location->bucket);
     } else if (strpbrk(location->bucket, "._")) {
-        text_format(s3.base, sizeof s3.base, "https://s3.%s.amazonaws.com/%s", region,
+        text_format(s3.base, sizeof s3.base, "https://s3.%s.%s/%s", region, domain_of(region),
                     location->bucket);
     } else {
-        text_format(s3.base, sizeof s3.base, "https://%s.s3.%s.amazonaws.com", location->bucket,
-                    region);
+        text_format(s3.base, sizeof s3.base, "https://%s.s3.%s.%s", location->bucket, region,
+                    domain_of(region));
     }
     text_append(s3.base, sizeof s3.base, "%s", location->folder);
     return 0;
@@ -205,8 +210,9 @@ static int explain_status(const struct request *request, struct error *err)
                                  : EIO,
                  "the store answered %ld%s%s", status, code[0] ? " " : "", code);
     if (status == 403)
-        error_record_hint(err, "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they "
-                               "may do; sudo drops them unless it is given -E");
+        error_record_hint(err,
+                          "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they "
+                          "may do, s3:ListBucket included; sudo drops them unless it is given -E");
     else if (status / 100 == 3 || strcmp(code, "AuthorizationHeaderMalformed") == 0)
         error_record_hint(err, "set AWS_REGION to the bucket's region");
     return -1;
