@@ -2,59 +2,18 @@
 
 import fcntl
 import os
-import signal
 import struct
-import subprocess
 
 import pytest
 
 import test_fork
 import test_snapshot
 from cli import HOME, Sandbox, dayfly, refusal, run_shell, start, wait_until
-from host import is_alive
-from internet import tool
+from loop_store import Store
 from stored import jobs, layers, snapshot, snapshot_names, tampering
 
-MAKERS = {"ext4": ["mkfs.ext4", "-q", "-m", "0"], "xfs": ["mkfs.xfs", "-q", "-m", "reflink=1"]}
-SHUT_DOWN, WITHOUT_FLUSHING = 0x8004587D, 2
 MAP_EXTENTS, SHARED = 0xC020660B, 0x2000
 CHECK = "echo 3 >/proc/sys/vm/drop_caches; cmp /dev/shm/log log && wc -c <log"
-
-
-class Store:
-    def __init__(self, kind, folder):
-        self.kind, self.folder, self.image = kind, folder, HOME / f"{kind}.image"
-        self.image.unlink(missing_ok=True)
-        tool("truncate", "-s", "1G", self.image)
-        tool(*MAKERS[kind], self.image)
-        if not os.path.exists("/dev/loop-control"):
-            tool("modprobe", "loop")
-        self.mount()
-        (folder / "templates").mkdir()
-        tool("cp", "-a", "--sparse=always", HOME / "templates/base", folder / "templates")
-        tool("sync", "-f", folder)
-
-    def mount(self):
-        tool("mount", "-o", "loop", self.image, self.folder)
-
-    def unmount(self):
-        wait_until(lambda: subprocess.run(["umount", "-q", self.folder]).returncode == 0)
-
-    def lose_power(self, *keepers):
-        fd = os.open(self.folder, os.O_RDONLY)
-        fcntl.ioctl(fd, SHUT_DOWN, struct.pack("I", WITHOUT_FLUSHING))
-        os.close(fd)
-        for pid in keepers:
-            os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: not any(map(is_alive, keepers)))
-        self.unmount()
-        self.mount()
-
-    def fill(self, spare):
-        filler = self.folder / "filler"
-        space = os.statvfs(self.folder)
-        tool("fallocate", "-l", str(space.f_bavail * space.f_frsize - spare), filler)
-        return filler
 
 
 @pytest.fixture(scope="module", params=["ext4", pytest.param("xfs", marks=pytest.mark.slow)])

@@ -117,7 +117,9 @@ def test_the_library_has_a_stack_protector_and_fortified_calls(prefix):
 )
 def test_a_manual_page_renders_without_a_warning(prefix, page, words):
     need("groff")
-    text = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=200n", prefix / "share/man" / page)
+    text = run(
+        "groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=200n", prefix / "share/man" / page
+    )
     assert [some for some in words if some not in " ".join(text.split())] == []
 
 

@@ -6,9 +6,10 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from errors import RigError, run_tool, say
+from errors import run_tool, say
 
 PACKAGE = "linux-image-6.12-amd64"
+DOWNLOAD = Path(__file__).resolve().parents[2] / "guest/download-package"
 
 # The rest load on demand. ext4 asks for crc32c only when it mounts, which would cost a modprobe.
 BOOT_MODULES = "9pnet_virtio 9p overlay virtio_blk crc32c_generic ext4 kvm_amd tun".split()
@@ -50,14 +51,7 @@ def fetch(tree: Path) -> Kernel:
 
 
 def _download(tree: Path) -> None:
-    try:
-        depends = run_tool("apt-cache", "depends", PACKAGE).decode()
-        image = re.search(r" (linux-image-\S+)", depends)
-        if image is None:
-            raise RigError(f"apt knows no kernel behind {PACKAGE}")
-        run_tool("apt-get", "download", image[1], cwd=tree)
-    except RigError as error:
-        raise RigError(f"{error}\nhint: run apt-get update") from error
+    run_tool(DOWNLOAD, PACKAGE, cwd=tree)
     archive = next(tree.glob("*.deb"))
     run_tool("dpkg-deb", "-x", archive, tree)
     archive.unlink()

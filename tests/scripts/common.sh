@@ -21,7 +21,7 @@ as_root() {
     elif command -v sudo >/dev/null; then
         sudo "$@"
     else
-        die "$1 needs root, and sudo is not installed"
+        die "$1 needs root: run ./dev as root, or have root install sudo and add you to its group"
     fi
 }
 

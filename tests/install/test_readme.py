@@ -1,0 +1,43 @@
+"""The README's two commands, on a system with nothing installed."""
+
+import shutil
+
+import pytest
+
+from roots import Root
+
+ANSWER = f"says 2**100 = {2**100}"
+
+
+@pytest.fixture
+def make_root(tmp_path):
+    def make(user, suite="bookworm", packages=()):
+        root = Root(tmp_path / "root", suite, packages)
+        root.run("useradd -m user; mkdir -p /etc/sudoers.d")
+        root.run("echo 'user ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/user")
+        root.clone(user)
+        return root
+
+    yield make
+    shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("suite", "user"), [("bookworm", "root"), ("bookworm", "user"), ("trixie", "user")]
+)
+@pytest.mark.parametrize(
+    ("verb", "words"),
+    [("demo", ANSWER), pytest.param("test", "dev: passed", marks=pytest.mark.slow)],
+    ids=["demo", "test"],
+)
+def test_it_works_as_written(make_root, suite, user, verb, words):
+    root = make_root(user, suite, ["sudo"] if user == "user" else [])
+    assert words in root.run(f"cd /dayfly; ./dev {verb}", user)
+
+
+def test_whoever_cannot_go_on_is_told_why(make_root):
+    root = make_root("user")
+    assert "needs root" in root.run("/dayfly/dev demo", "user", status=1)
+    assert "only on x86-64 Linux" in root.run("setarch i686 /dayfly/dev demo", status=1)
+    root.run("sed -i s/^ID=.*/ID=fedora/ /etc/os-release")
+    assert "Debian 12 and 13 and Ubuntu 24.04" in root.run("/dayfly/dev demo", status=1)

@@ -1,0 +1,113 @@
+"""What goes wrong during a soak, and the record by which a failure is excused."""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from cli import dayfly
+
+PORT = 7878
+KINDS = ["keeper", "vmm", "gateway", "service", "disk"]
+
+
+class Faults:
+    def __init__(self, store, random):
+        self.store, self.random = store, random
+        self.counts = Counter()
+        self.spells = {"kill": [], "service": [], "disk": []}
+        self.victims = set()
+        self.filler = None
+        self.most_descriptors = 0
+        self.start_service()
+
+    def begin(self, kind):
+        self.spells[kind].append([time.monotonic(), math.inf])
+
+    def end(self, kind):
+        self.spells[kind][-1][1] = time.monotonic()
+
+    def since(self, kind, start):
+        return any(end >= start for _, end in self.spells[kind])
+
+    def start_service(self):
+        command = ["dayflyd", "--listen", f"127.0.0.1:{PORT}", "--prepare", "none", "--idle", "1d"]
+        self.service = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        assert any(line.startswith("listening on") for line in self.service.stdout)
+
+    def stop_service(self):
+        self.service.kill()
+        self.service.wait()
+        self.service.stdout.close()
+
+    def kill_service(self):
+        self.begin("service")
+        self.stop_service()
+        self.start_service()
+        self.end("service")
+        self.counts["service"] += 1
+
+    def processes(self, program):
+        """Yields the id of each sandbox, and the pid of that program of its."""
+        for info in json.loads(dayfly("ls", "--json").stdout):
+            if program == "gateway":
+                shown = dayfly("egress", "show", "--json", info["id"], status=None).stdout
+                info |= json.loads(shown or "{}")
+            with suppress(FileNotFoundError, ProcessLookupError):
+                held = len(os.listdir(f"/proc/{info.get('keeper_pid')}/fd"))
+                self.most_descriptors = max(self.most_descriptors, held)
+            if pid := info.get(f"{program}_pid"):
+                yield info["id"], pid
+                if program == "gateway":
+                    return
+
+    def kill(self, program):
+        """A sandbox outlives its gateway, so that one's end excuses nothing."""
+        if not (candidates := list(self.processes(program))):
+            return
+        id, pid = self.random.choice(candidates)
+        with (
+            suppress(FileNotFoundError, ProcessLookupError),
+            open(os.pidfd_open(pid), "rb") as process,
+        ):
+            if Path(os.readlink(f"/proc/{pid}/exe")).name != f"dayfly-{program}":
+                return
+            if program != "gateway":
+                self.victims.add(id)
+                self.begin("kill")
+            try:
+                signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                self.counts[program] += 1
+            finally:
+                if program != "gateway":
+                    self.end("kill")
+
+    def fill_disk(self):
+        self.begin("disk")
+        self.filler = self.store.folder / "filler"
+        space = os.statvfs(self.store.folder)
+        spare = self.random.choice([0, 1, 8]) << 20
+        size = space.f_bavail * space.f_frsize - spare
+        # It takes what there is, if others have taken some meanwhile.
+        subprocess.run(["fallocate", "-l", str(size), self.filler], stderr=subprocess.DEVNULL)
+        self.counts["disk"] += 1
+
+    def mend(self):
+        if self.filler:
+            self.filler.unlink()
+            self.filler = None
+            self.end("disk")
+
+    def strike(self, kind):
+        self.mend()
+        if kind == "disk":
+            self.fill_disk()
+        elif kind == "service":
+            self.kill_service()
+        else:
+            self.kill(kind)

@@ -1,0 +1,174 @@
+"""A client that does random things, and knows what each of its sandboxes and snapshots holds."""
+
+import hashlib
+import time
+from collections import Counter
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from faces import Failed, Service
+
+TEMPLATE = "soak"
+SANDBOXES_MAX, SNAPSHOTS_MAX = 3, 2
+PATHS = [f"{folder}/{name}" for folder in ("/dev/shm", "/workspace") for name in "abc"]
+SIZE_MAX = 300_000
+WEIGHTS = {
+    "create": 2,
+    "restore": 2,
+    "fork": 3,
+    "exec_write": 5,
+    "exec_check": 4,
+    "copy_in": 4,
+    "copy_out": 4,
+    "snapshot": 2,
+    "hibernate": 2,
+    "change_policy": 2,
+    "kill": 3,
+}
+
+
+@dataclass
+class Contents:
+    """What an operation that failed may have changed is left out."""
+
+    files: dict = field(default_factory=dict)
+    allowed: list | None = field(default_factory=list)
+    # Since then its guest may have met a full disk, and so refuse to write to its own.
+    born: float = field(default_factory=time.monotonic)
+    may_sleep: bool = False
+
+
+class Client:
+    def __init__(self, name, face, random, faults):
+        self.name, self.face, self.random, self.faults = name, face, random, faults
+        self.sandboxes, self.snapshots, self.doubtful_snapshots = {}, {}, {}
+        self.done, self.excused = Counter(), Counter()
+
+    def step(self):
+        operation = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
+        if not self.sandboxes and operation != "restore":
+            operation = "create"
+        if operation in ("create", "restore", "fork") and len(self.sandboxes) == SANDBOXES_MAX:
+            operation = "kill"
+        if operation == "restore" and not self.snapshots:
+            operation = "create"
+        id = None if operation in ("create", "restore") else self.random.choice([*self.sandboxes])
+        start = time.monotonic()
+        self.writes_to_disk = False
+        try:
+            if id and operation != "kill":
+                self.awaken(id)
+            getattr(self, operation)(id)
+            self.done[operation] += 1
+        except Failed as failure:
+            excuse = self.find_excuse(operation, id, start)
+            assert excuse, f"{self.name}: {operation} of {id} fails for no reason: {failure}"
+            self.excused[excuse] += 1
+            if excuse == "its end":
+                self.sandboxes.pop(id, None)
+
+    def find_excuse(self, operation, id, start):
+        """A new sandbox can be killed before its id is known."""
+        if id in self.faults.victims:
+            return "its end"
+        if operation in ("create", "restore", "fork") and self.faults.since("kill", start):
+            return "a kill"
+        if isinstance(self.face, Service) and self.faults.since("service", start):
+            return "the service's end"
+        if self.faults.since("disk", self.sandboxes[id].born if self.writes_to_disk else start):
+            return "a full disk"
+        return None
+
+    def awaken(self, id):
+        if self.sandboxes[id].may_sleep:
+            self.face.wake(id)
+            self.sandboxes[id].may_sleep = False
+
+    def create(self, _):
+        contents = Contents()
+        self.sandboxes[self.face.create(TEMPLATE)] = contents
+
+    def restore(self, _):
+        name = self.random.choice([*self.snapshots])
+        self.adopt(self.face.restore(name), self.snapshots[name])
+
+    def fork(self, id):
+        self.adopt(self.face.fork(id), self.sandboxes[id])
+
+    def adopt(self, id, contents):
+        self.sandboxes[id] = deepcopy(contents)
+
+    def write(self, id, act):
+        path, files = self.random.choice(PATHS), self.sandboxes[id].files
+        data = self.random.randbytes(self.random.randrange(1, SIZE_MAX))
+        self.writes_to_disk = path.startswith("/workspace")
+        files.pop(path, None)
+        act(path, data)
+        files[path] = data
+
+    def exec_write(self, id):
+        """In place, so that layers come to overlap."""
+        script = "cat 1<>{0}; truncate -s {1} {0}; sync {0} $(dirname {0})"
+        self.write(id, lambda path, data: self.face.shell(id, script.format(path, len(data)), data))
+
+    def copy_in(self, id):
+        def copy(path, data):
+            self.face.put(id, path, data)
+            self.face.shell(id, f"sync {path} $(dirname {path})")
+
+        self.write(id, copy)
+
+    def copy_out(self, id):
+        if files := self.sandboxes[id].files:
+            path = self.random.choice([*files])
+            is_right = self.face.get(id, path) == files[path]
+            assert is_right, f"{path} of {id} has a wrong byte"
+
+    def exec_check(self, id):
+        contents = self.sandboxes[id]
+        script = f"echo 1 >/proc/sys/vm/drop_caches; md5sum /dev/null {' '.join(contents.files)}"
+        found = self.face.shell(id, script).split()[2::2]
+        assert found == [hashlib.md5(data).hexdigest() for data in contents.files.values()], id
+        assert contents.allowed in (None, self.face.allowed(id)), id
+
+    def snapshot(self, id):
+        if len(self.snapshots) == SNAPSHOTS_MAX:
+            oldest = next(iter(self.snapshots))
+            self.doubtful_snapshots[oldest] = self.snapshots.pop(oldest)
+            self.face.remove(oldest)
+            del self.doubtful_snapshots[oldest]
+        name = f"{self.name}-{self.random.getrandbits(32):x}"
+        self.doubtful_snapshots[name] = deepcopy(self.sandboxes[id])
+        self.face.snapshot(id, name)
+        self.snapshots[name] = self.doubtful_snapshots.pop(name)
+
+    def hibernate(self, id):
+        self.sandboxes[id].may_sleep = True
+        self.face.hibernate(id)
+
+    def change_policy(self, id):
+        """A lookup that is denied goes no further than the gateway, which it starts."""
+        name = f"site-{self.random.getrandbits(16)}.test"
+        self.sandboxes[id].allowed = None
+        self.face.allow(id, name)
+        self.sandboxes[id].allowed = [name]
+        self.face.shell(id, "! getent ahostsv4 denied.test")
+
+    def kill(self, id):
+        del self.sandboxes[id]
+        self.face.kill(id)
+
+    def audit(self):
+        """Once the faults are over. A snapshot that was not acknowledged is whole or absent."""
+        for id in [id for id in self.sandboxes if id not in self.faults.victims]:
+            self.awaken(id)
+            self.exec_check(id)
+        listed = self.face.snapshots()
+        assert set(self.snapshots) <= listed
+        for name, contents in (self.doubtful_snapshots | self.snapshots).items():
+            if name in listed:
+                id = self.face.restore(name)
+                self.adopt(id, contents)
+                self.exec_check(id)
+                self.kill(id)
+                self.face.remove(name)

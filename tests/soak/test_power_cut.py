@@ -1,0 +1,52 @@
+"""The rig loses power in mid-snapshot. This runs outside it."""
+
+import subprocess
+import time
+from pathlib import Path
+from random import Random
+
+RIG = Path(__file__).parents[1] / "rig/main.py"
+CUTS = 5
+
+
+def start(disk, round):
+    command = [RIG, "--disk", disk, "--", "tests/soak/snapshot-for-ever", str(round)]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+
+
+def cut_power(rig, share):
+    """That far into the third snapshot, if it takes as long as the second. Returns its lines."""
+    lines, times = [], []
+    while len(times) < 5:
+        lines.append(rig.stdout.readline().split())
+        assert lines[-1], lines
+        if lines[-1][0] in ("begins", "stored"):
+            times.append(time.monotonic())
+    time.sleep(share * (times[3] - times[2]))
+    rig.kill()
+    return lines + [line.split() for line in rig.stdout]
+
+
+def said(lines, word):
+    return [rest for first, *rest in lines if first == word]
+
+
+def test_after_a_power_cut_each_snapshot_is_whole_and_none_that_was_stored_is_lost(
+    tmp_path, request
+):
+    random = Random(request.config.option.seed)
+    stored, interrupted = [], 0
+    for round in [*range(CUTS), "last"]:
+        with start(tmp_path / "home.ext4", round) as rig:
+            if round == "last":
+                lines = [line.split() for line in rig.stdout]
+                assert rig.wait() == 0
+            else:
+                lines = cut_power(rig, (round + random.random()) / CUTS)
+        held = said(lines, "holds")
+        assert held == [[name, name] for name, *_ in held]
+        assert {name for (name,) in stored} <= {name for name, _ in held}
+        assert said(lines, "left") == []
+        stored = said(lines, "stored")
+        interrupted += len(said(lines, "begins")) > len(stored)
+    assert interrupted > 0
