@@ -4,6 +4,8 @@ project(dayfly VERSION 0.1.0 DESCRIPTION "Linux microVMs for code that nobody re
 
 option(BUILD_TESTING "Also build the tests and the benchmarks" OFF)
 option(DAYFLY_WERROR "Treat warnings as errors" OFF)
+option(DAYFLY_FUZZ "With clang and a sanitizer: build the fuzz targets" OFF)
+option(DAYFLY_COVERAGE "With clang and a sanitizer: count the lines that run" OFF)
 set(DAYFLY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -31,9 +33,14 @@ if(DAYFLY_SANITIZE)
   add_compile_options(-fsanitize=${DAYFLY_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${DAYFLY_SANITIZE})
-  if(CMAKE_C_COMPILER_ID STREQUAL "Clang")
-    set(DAYFLY_FUZZ ON)
+  if(DAYFLY_FUZZ)
     add_compile_options(-fsanitize=fuzzer-no-link)
+  endif()
+  if(DAYFLY_COVERAGE)
+    # The counters live in their file, since most of the programs end by SIGKILL.
+    add_compile_options(-fprofile-instr-generate=/tmp/dayfly-reports/%m%c.profraw -fcoverage-mapping
+      "SHELL:-mllvm -runtime-counter-relocation")
+    add_link_options(-fprofile-instr-generate)
   endif()
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)

@@ -9,8 +9,8 @@ FLEET = pytest.StashKey()
 
 
 def pytest_collection_modifyitems(items):
-    """One cluster serves all tests, and a node that has died stays dead."""
-    items.sort(key=lambda item: "doomed" in item.fixturenames)
+    """One cluster serves all tests but those that lay their own, and a node that has died stays dead."""
+    items.sort(key=lambda item: ("own_hub" not in item.fixturenames, "doomed" in item.fixturenames))
 
 
 @pytest.hookimpl(hookwrapper=True)

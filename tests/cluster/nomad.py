@@ -8,6 +8,7 @@ import httpx
 
 from cli import PATIENCE
 from hosts import HUB, wait_until
+from manual import example
 
 FINGERPRINTERS_OFF = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault,plugins_cni,bridge"
 
@@ -36,7 +37,7 @@ def log_in(folder):
     return {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
 
 
-def start_client(host, memory_mib, mhz):
+def start_client(host, memory_mib, mhz, **settings):
     client = {
         "enabled": True,
         "servers": [HUB],
@@ -44,24 +45,24 @@ def start_client(host, memory_mib, mhz):
         "network_speed": 1000,
         "memory_total_mb": memory_mib,
         "cpu_total_compute": mhz,
-        "meta": {"dayfly": "true"},
         "options": {"fingerprint.denylist": FINGERPRINTERS_OFF, "driver.allowlist": "raw_exec"},
     }
-    role = {"client": client, "plugin": {"raw_exec": {"config": {"enabled": True}}}}
+    role = {"client": client, **settings}
     role["addresses"] = {"http": f"127.0.0.1 {host.address}"}
     command = configure(host.name, host.address, host.folder, **role)
-    return host.start(*command, **log_in(host.folder))
+    (host.folder / "dayfly.hcl").write_text(example("docs/cluster.md", "raw_exec"))
+    return host.start(*command, "-config", host.folder / "dayfly.hcl", **log_in(host.folder))
 
 
 class Nomad:
     """The server, and its API. The command takes seconds to start in the rig."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **settings):
         # The grace must outlast the longest wait for the rig's one processor.
         server = {"enabled": True, "bootstrap_expect": 1}
         server |= {"min_heartbeat_ttl": "4s", "heartbeat_grace": "12s"}
         server["default_scheduler_config"] = {"memory_oversubscription_enabled": True}
-        command = configure("server", HUB, folder, server=server)
+        command = configure("server", HUB, folder, server=server, **settings)
         self.process = subprocess.Popen(command, **log_in(folder))
         self.url = f"http://{HUB}:4646"
         self.http = httpx.Client(
@@ -98,9 +99,16 @@ class Nomad:
         def leads():
             assert self.process.poll() is None, "the server has ended"
             with suppress(httpx.ConnectError):
-                return self.http.get("/nodes").is_success
+                return self.http.get("/nodes").status_code in (200, 403)
 
         wait_until(leads)
+
+    def bootstrap_acls(self):
+        """Returns the operator's token, which later calls carry."""
+        self.wait_for_leader()
+        token = self.call("POST", "/acl/bootstrap")["SecretID"]
+        self.http.headers["X-Nomad-Token"] = token
+        return token
 
     def wait_for_node(self, name, client):
         def is_ready():

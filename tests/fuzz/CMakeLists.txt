@@ -1,5 +1,5 @@
 # Every build compiles the targets, so that they are linted and cannot rot. Only a build with
-# clang's sanitizers links and runs them.
+# DAYFLY_FUZZ links and runs them.
 set(FUZZ_SECONDS 3 CACHE STRING "How long ctest runs each fuzz target")
 
 add_library(fuzz_support OBJECT fuzz.c no_paths.c script.c)

@@ -1,19 +1,15 @@
 """Systems with nothing installed, from Debian's mirror."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).parents[2]
+from manual import CHECKOUT
+
 ENTER = Path(__file__).with_name("enter-root")
 
-
-def blocks(page):
-    """The shell of a page's examples."""
-    return re.findall(r"^```sh\n(.*?)^```", (CHECKOUT / page).read_text(), re.M | re.S)
 
 
 class Root:

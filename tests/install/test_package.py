@@ -5,9 +5,13 @@ import subprocess
 
 import pytest
 
-from roots import CHECKOUT, Root, blocks
+from manual import CHECKOUT, example
+from roots import Root
 
-TOOLS, BUILD, INSTALL, FIRST_RUN, *_ = blocks("docs/install.md")
+TOOLS = example("docs/install.md", "liburing-dev")
+BUILD = example("docs/install.md", "--target package")
+INSTALL = example("docs/install.md", ".deb")
+FIRST_RUN = example("docs/install.md", "--selftest")
 OFFLINE = ["unshare", "--net"]
 
 

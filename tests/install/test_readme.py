@@ -4,8 +4,10 @@ import shutil
 
 import pytest
 
+from manual import CHECKOUT, example, shell
 from roots import Root
 
+DEMO, TEST = example("README.md", "./dev demo").splitlines()
 ANSWER = f"says 2**100 = {2**100}"
 
 
@@ -26,13 +28,13 @@ def make_root(tmp_path):
     ("suite", "user"), [("bookworm", "root"), ("bookworm", "user"), ("trixie", "user")]
 )
 @pytest.mark.parametrize(
-    ("verb", "words"),
-    [("demo", ANSWER), pytest.param("test", "dev: passed", marks=pytest.mark.slow)],
+    ("command", "words"),
+    [(DEMO, ANSWER), pytest.param(TEST, "dev: passed", marks=pytest.mark.slow)],
     ids=["demo", "test"],
 )
-def test_it_works_as_written(make_root, suite, user, verb, words):
+def test_it_works_as_written(make_root, suite, user, command, words):
     root = make_root(user, suite, ["sudo"] if user == "user" else [])
-    assert words in root.run(f"cd /dayfly; ./dev {verb}", user)
+    assert words in root.run(f"cd /dayfly; {command}", user)
 
 
 def test_whoever_cannot_go_on_is_told_why(make_root):
@@ -41,3 +43,10 @@ def test_whoever_cannot_go_on_is_told_why(make_root):
     assert "only on x86-64 Linux" in root.run("setarch i686 /dayfly/dev demo", status=1)
     root.run("sed -i s/^ID=.*/ID=fedora/ /etc/os-release")
     assert "Debian 12 and 13 and Ubuntu 24.04" in root.run("/dayfly/dev demo", status=1)
+
+
+def test_the_rig_as_its_manual_shows_it():
+    """The second line is a shell, which reads its commands."""
+    script = example("docs/testing.md", "./dev rig", {"# a shell": "<<<'echo $DAYFLY_RIG'"})
+    kernel, clock = shell(script, CHECKOUT).splitlines()
+    assert (kernel.split()[0], clock) == ("Linux", "plain")

@@ -1,11 +1,11 @@
 """The wheel and the tarball, away from the checkout that made them."""
 
 import shutil
-import subprocess
 
-from roots import CHECKOUT, blocks
+from manual import CHECKOUT, example, shell
 
-PACK, INSTALL, *_ = blocks("docs/sdk.md")
+PACK = example("docs/sdk.md", "pip wheel")
+INSTALL = example("docs/sdk.md", "pip install", {"path/to/dayfly": ".."})
 # Nothing listens on a namespace's own loopback.
 PYTHON = """
 import dayfly
@@ -21,10 +21,6 @@ await new Client({ url: "http://127.0.0.1:1", key: "key" }).health().catch(
 """
 
 
-def shell(script, folder, *arguments):
-    return subprocess.check_output(["bash", "-ec", script, *arguments], cwd=folder, text=True)
-
-
 def test_they_install_and_run(tmp_path):
     clone, project = tmp_path / "dayfly", tmp_path / "project"
     shell('git clone -q "$0" dayfly; /usr/bin/python3 -m venv project', tmp_path, CHECKOUT)
@@ -33,7 +29,7 @@ def test_they_install_and_run(tmp_path):
     shutil.rmtree(clone)
 
     shell(
-        f". bin/activate; echo {{}} >package.json; {INSTALL.replace('path/to/dayfly', '..')}",
+        f". bin/activate; echo {{}} >package.json; {INSTALL}",
         project,
     )
     sealed = f'{CHECKOUT}/tests/scripts/sealed "$0" "$@"'

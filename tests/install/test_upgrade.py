@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from roots import CHECKOUT
+from manual import CHECKOUT
 
 # Add the commit of each release.
 EARLIER = ["32205d3203cf"]

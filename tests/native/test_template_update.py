@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from archives import entry, tar, wheel
+from manual import example
 from template_store import FAILED, base_packages, need, store_fixture  # noqa: F401
 
 MIRROR = """#!/bin/sh -e
@@ -115,10 +116,12 @@ def test_a_failed_update_changes_nothing_and_the_next_name_has_its_turn(store, e
 
 
 def test_only_those_that_are_older_are_updated(store, edition):
+    line = example("docs/install.md", "0 4 * * *", {"base agent browser": "mine"})
+    arguments = line.partition("dayfly template update")[2].split()
     store.build(RECIPE)
-    update(store, "--older-than", "7d", "mine")
+    update(store, *arguments)
     edition.write_text("later\n")
-    update(store, "--older-than", "7d", "mine")
+    update(store, *arguments)
     assert stored(store, "kernel") == "patched\n"
 
 

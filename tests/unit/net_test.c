@@ -56,7 +56,7 @@ static void assert_received(uint64_t at, const char *payload)
 
     MUST(used);
     ck_assert_uint_eq(used->len, HEADER_SIZE + strlen(payload));
-    ck_assert_mem_eq(driver_at(&guest, at), "header-12-\1\0", HEADER_SIZE);
+    ck_assert_mem_eq(driver_at(&guest, at + 1), "eader-12-\1\0", HEADER_SIZE - 1);
     ck_assert_str_eq(driver_at(&guest, at + HEADER_SIZE), payload);
 }
 
@@ -80,6 +80,22 @@ TEST(frames_pass_both_ways_with_their_headers)
     send_text(wire, HEADER "in");
     loop_settle(&guest.loop);
     assert_received(at, "in");
+}
+
+TEST(only_a_driver_that_takes_checksum_offload_sees_a_headers_flags)
+{
+    for (uint64_t takes = 0; takes <= 1; takes++) {
+        driver_open(&guest, MIB);
+        plug();
+        driver_start(&guest, LINUX_FEATURES | takes << VIRTIO_NET_F_GUEST_CSUM);
+        send_text(wire, HEADER "in");
+        loop_settle(&guest.loop);
+
+        uint64_t at = offer_room();
+        assert_received(at, "in");
+        ck_assert_int_eq(*(char *)driver_at(&guest, at), takes ? 'h' : 0);
+        driver_close(&guest);
+    }
 }
 
 TEST(frames_wait_in_order_while_the_ring_has_no_room)

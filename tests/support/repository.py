@@ -10,6 +10,7 @@ def bare_repository(folder, files):
     tree.mkdir()
     for name, text in files.items():
         (tree / name).write_text(text)
+        (tree / name).chmod(0o755 if text.startswith("#!") else 0o644)
     env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_DIR": str(bare)}
     author = "-c user.name=Tests -c user.email=tests@web.test"
     for command in (
