@@ -3,13 +3,12 @@
 import json
 import os
 import shutil
-import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dayfly import Client, DayflyError, Sandbox
 
-from archives import entry, symlink, tar
+from archives import busybox
 from cli import HOME, PATIENCE
 from fault_proxy import Proxy
 from hosts import HUB, Host, close_hub, open_hub, wait_until
@@ -27,12 +26,6 @@ OVERHEAD_MIB, MHZ_PER_VCPU = 192, 300
 # Sandboxes on each node, beside what the service's job declares.
 ROOM = 4
 SERVICE_MIB, SERVICE_MHZ = 512, 500
-
-
-def busybox():
-    names = subprocess.check_output(["busybox", "--list"], text=True).split()
-    program = entry("bin/busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
-    return tar(program, *(symlink(f"bin/{name}", "busybox") for name in names if name != "busybox"))
 
 
 def job_of(box):

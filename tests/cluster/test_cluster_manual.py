@@ -11,8 +11,9 @@ from contextlib import ExitStack
 import pytest
 from dayfly import Client, Sandbox
 
+from archives import busybox
 from cli import HOME
-from fleet import DAYFLY, JOBS, PORT, busybox, succeeds
+from fleet import DAYFLY, JOBS, PORT, succeeds
 from hosts import HUB, Host, close_hub, open_hub, wait_until
 from manual import example
 from nomad import Nomad, start_client

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
-from archives import Layout, entry, tar
+from archives import Layout, busybox
 from manual import CHECKOUT, example, shell
 
 APP = """
@@ -23,8 +22,7 @@ def test_a_recipe_builds_and_serves(tmp_path):
     (tmp_path / "app/main.py").write_text(APP)
     (tmp_path / "app/schema.sql").write_text("create table t(a); insert into t values('stored ');")
     layout = Layout(tmp_path / "layout")
-    busybox = entry("bin/sh", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
-    layout.tag("1", layout.image([tar(busybox)], []))
+    layout.tag("1", layout.image([busybox()], []))
     shell("tar -C layout -cf app.tar .", tmp_path)
 
     lines = example("docs/templates.md", "template build web").splitlines()

@@ -69,12 +69,14 @@ class CommandLine:
 
 class Service:
     def __init__(self, client):
-        self.client = client
+        self.client, self.boxes = client, {}
 
     @contextmanager
     def calling(self, id=None):
         try:
-            yield id and Sandbox.get(id, client=self.client)
+            if id and id not in self.boxes:
+                self.boxes[id] = Sandbox.get(id, client=self.client)
+            yield self.boxes.get(id)
         except DayflyError as error:
             raise Failed(f"{type(error).__name__}: {error}") from error
 

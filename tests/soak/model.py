@@ -11,19 +11,19 @@ from faces import Failed, Service
 TEMPLATE = "soak"
 SANDBOXES_MAX, SNAPSHOTS_MAX = 3, 2
 PATHS = [f"{folder}/{name}" for folder in ("/dev/shm", "/workspace") for name in "abc"]
-SIZE_MAX = 300_000
+SIZE_MAX = 70_000
 WEIGHTS = {
-    "create": 2,
-    "restore": 2,
-    "fork": 3,
-    "exec_write": 5,
-    "exec_check": 4,
-    "copy_in": 4,
-    "copy_out": 4,
-    "snapshot": 2,
-    "hibernate": 2,
+    "create": 1,
+    "restore": 1,
+    "fork": 2,
+    "exec_write": 8,
+    "exec_check": 6,
+    "copy_in": 6,
+    "copy_out": 10,
+    "snapshot": 1,
+    "hibernate": 1,
     "change_policy": 2,
-    "kill": 3,
+    "kill": 1,
 }
 
 
@@ -53,6 +53,8 @@ class Client:
         if operation == "restore" and not self.snapshots:
             operation = "create"
         id = None if operation in ("create", "restore") else self.random.choice([*self.sandboxes])
+        if operation == "copy_out" and not self.sandboxes[id].files:
+            operation = "copy_in"
         start = time.monotonic()
         self.writes_to_disk = False
         try:
@@ -98,38 +100,39 @@ class Client:
     def adopt(self, id, contents):
         self.sandboxes[id] = deepcopy(contents)
 
-    def write(self, id, act):
-        path, files = self.random.choice(PATHS), self.sandboxes[id].files
-        data = self.random.randbytes(self.random.randrange(1, SIZE_MAX))
+    def begin_write(self, id):
+        """A path, what it held, and new bytes."""
+        path = self.random.choice(PATHS)
         self.writes_to_disk = path.startswith("/workspace")
-        files.pop(path, None)
-        act(path, data)
-        files[path] = data
+        data = self.random.randbytes(self.random.randrange(1, SIZE_MAX))
+        return path, self.sandboxes[id].files.pop(path, b""), data
 
     def exec_write(self, id):
         """In place, so that layers come to overlap."""
-        script = "cat 1<>{0}; truncate -s {1} {0}; sync {0} $(dirname {0})"
-        self.write(id, lambda path, data: self.face.shell(id, script.format(path, len(data)), data))
+        path, held, data = self.begin_write(id)
+        self.face.shell(id, f"dd of={path} bs=64k conv=fsync{',notrunc' if held else ''}", data)
+        self.sandboxes[id].files[path] = data + held[len(data) :]
 
     def copy_in(self, id):
-        def copy(path, data):
-            self.face.put(id, path, data)
-            self.face.shell(id, f"sync {path} $(dirname {path})")
-
-        self.write(id, copy)
+        path, _, data = self.begin_write(id)
+        self.face.put(id, path, data)
+        if self.writes_to_disk:
+            self.face.shell(id, f"sync {path} /workspace")
+        self.sandboxes[id].files[path] = data
 
     def copy_out(self, id):
-        if files := self.sandboxes[id].files:
-            path = self.random.choice([*files])
-            is_right = self.face.get(id, path) == files[path]
-            assert is_right, f"{path} of {id} has a wrong byte"
+        path, data = self.random.choice([*self.sandboxes[id].files.items()])
+        is_right = self.face.get(id, path) == data
+        assert is_right, f"{path} of {id} has a wrong byte"
 
     def exec_check(self, id):
         contents = self.sandboxes[id]
         script = f"echo 1 >/proc/sys/vm/drop_caches; md5sum /dev/null {' '.join(contents.files)}"
         found = self.face.shell(id, script).split()[2::2]
         assert found == [hashlib.md5(data).hexdigest() for data in contents.files.values()], id
-        assert contents.allowed in (None, self.face.allowed(id)), id
+
+    def check_policy(self, id):
+        assert self.sandboxes[id].allowed in (None, self.face.allowed(id)), id
 
     def snapshot(self, id):
         if len(self.snapshots) == SNAPSHOTS_MAX:
@@ -149,10 +152,11 @@ class Client:
     def change_policy(self, id):
         """A lookup that is denied goes no further than the gateway, which it starts."""
         name = f"site-{self.random.getrandbits(16)}.test"
+        self.check_policy(id)
         self.sandboxes[id].allowed = None
         self.face.allow(id, name)
         self.sandboxes[id].allowed = [name]
-        self.face.shell(id, "! getent ahostsv4 denied.test")
+        self.face.shell(id, "! nslookup -type=a denied.test")
 
     def kill(self, id):
         del self.sandboxes[id]
@@ -163,6 +167,7 @@ class Client:
         for id in [id for id in self.sandboxes if id not in self.faults.victims]:
             self.awaken(id)
             self.exec_check(id)
+            self.check_policy(id)
         listed = self.face.snapshots()
         assert set(self.snapshots) <= listed
         for name, contents in (self.doubtful_snapshots | self.snapshots).items():
@@ -170,5 +175,6 @@ class Client:
                 id = self.face.restore(name)
                 self.adopt(id, contents)
                 self.exec_check(id)
+                self.check_policy(id)
                 self.kill(id)
                 self.face.remove(name)

@@ -15,6 +15,7 @@ from random import Random
 import pytest
 from dayfly import Client as Connection
 
+from archives import busybox
 from cli import dayfly, wait_until
 from faces import CommandLine, Service
 from faults import KINDS, PORT, Faults
@@ -35,7 +36,9 @@ def store(tmp_path, monkeypatch):
     (tmp_path / "run").mkdir()
     tool("mount", "-t", "tmpfs", "run", tmp_path / "run")
     monkeypatch.setenv("DAYFLY_HOME", str(tmp_path))
-    dayfly("template", "build", TEMPLATE, "--memory", "192M")
+    (tmp_path / "rootfs.tar").write_bytes(busybox())
+    size = ["--memory", "128M", "--disk", "64M"]
+    dayfly("template", "build", TEMPLATE, "--rootfs", tmp_path / "rootfs.tar", *size)
     yield made
     tool("umount", "--lazy", "--recursive", tmp_path)
     made.image.unlink()
@@ -97,6 +100,8 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
             kinds = (one for _ in itertools.count() for one in faults.random.sample(KINDS, 5))
             for due, kind in zip(range(FAULT_EVERY, total, FAULT_EVERY), kinds, strict=False):
                 wait_until(lambda due=due: progress[0] >= due)
+                with capsys.disabled():
+                    print(f"{due}" if due % 100 == 0 else ".", end="", flush=True)
                 # The last service lives long enough for a leak of its own to show.
                 if progress[0] < total * (0.8 if kind == "service" else 1):
                     faults.strike(kind)

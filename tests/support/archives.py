@@ -4,6 +4,8 @@ import gzip
 import hashlib
 import io
 import json
+import shutil
+import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
@@ -118,3 +120,10 @@ def npm_package(parent, name, **fields):
     path = Path(parent, f"{name}-1.0.0.tgz")
     path.write_bytes(gzip.compress(archive))
     return path
+
+
+def busybox():
+    """A root file system with nothing else in it."""
+    names = subprocess.check_output(["busybox", "--list"], text=True).split()
+    program = entry("bin/busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
+    return tar(program, *(symlink(f"bin/{name}", "busybox") for name in names if name != "busybox"))
