@@ -86,9 +86,7 @@ def test_a_cluster(own_hub, request):
         {"Name": "dayfly", "Rules": example("docs/cluster.md", "submit-job")},
     )
     token = nomad.call("POST", "/acl/token", {"Type": "client", "Policies": ["dayfly"]})
-    client = start_client(
-        host, 4096, 4000, acl={"enabled": True}
-    )
+    client = start_client(host, 4096, 4000, acl={"enabled": True})
     nomad.wait_for_node(host.name, client)
 
     secrets = {"Items": store.environment | {"NOMAD_TOKEN": token["SecretID"]}}

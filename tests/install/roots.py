@@ -11,7 +11,6 @@ from manual import CHECKOUT
 ENTER = Path(__file__).with_name("enter-root")
 
 
-
 class Root:
     def __init__(self, folder, suite="bookworm", packages=()):
         if os.geteuid() != 0:

@@ -73,7 +73,7 @@ def test_nginx(service, api, tmp_path):
 
 
 def test_python(env, tmp_path):
-    (tmp_path / "a.py").write_text(example("docs/sdk.md", "box.exec(\"python3 run.py\", timeout_s"))
+    (tmp_path / "a.py").write_text(example("docs/sdk.md", 'box.exec("python3 run.py", timeout_s'))
     env["PYTHONPATH"] = str(CHECKOUT / "sdk/python")
     assert shell("/usr/bin/python3 a.py", tmp_path, env=env).split() == ["42", "0"]
 
