@@ -9,7 +9,7 @@ FLEET = pytest.StashKey()
 
 
 def pytest_collection_modifyitems(items):
-    """One cluster serves all tests but those that lay their own, and a node that has died stays dead."""
+    """One cluster serves all tests but those that lay their own. A dead node stays dead."""
     items.sort(key=lambda item: ("own_hub" not in item.fixturenames, "doomed" in item.fixturenames))
 
 

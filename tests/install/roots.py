@@ -16,7 +16,7 @@ class Root:
         if os.geteuid() != 0:
             pytest.skip("a clean system needs root")
         self.folder = folder
-        command = ["mmdebstrap", "--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io"]
+        command = ["mmdebstrap", "--quiet", "--variant=minbase", "--dpkgopt=force-unsafe-io"]
         command += [f"--include={name}" for name in packages]
         mirror = os.environ.get("DAYFLY_MIRROR", "").split()
         subprocess.run(["unshare", "--mount", *command, suite, folder, *mirror], check=True)

@@ -25,7 +25,7 @@ def make_root(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("suite", "user"), [("bookworm", "root"), ("bookworm", "user"), ("trixie", "user")]
+    ("suite", "user"), [("bookworm", "root"), ("bookworm", "user"), ("trixie", "root")]
 )
 @pytest.mark.parametrize(
     ("command", "words"),
