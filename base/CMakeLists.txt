@@ -1,5 +1,5 @@
 add_library(base STATIC
-  bitmap.c error.c file.c folder.c io.c json.c lines.c log.c loop.c
+  bitmap.c document.c error.c file.c folder.c io.c json.c lines.c log.c loop.c
   relay.c seccomp.c socket.c tap.c text.c)
 target_link_libraries(base PUBLIC jansson)
 

@@ -133,7 +133,8 @@ int channel_receive(struct channel *channel, struct frame *frame, struct error *
         return error_set(err, EPROTO, "a frame has protocol version %u, not %d", header.version,
                          PROTOCOL_VERSION);
     if (header.size > channel->frame_max)
-        return error_set(err, EPROTO, "a frame of %u bytes is too large", header.size);
+        return error_set(err, EPROTO, "a frame of %u bytes is too large: the limit is %zu",
+                         header.size, channel->frame_max);
     TRY(channel_read(channel, channel->buffer, header.size, err));
     channel->buffer[header.size] = '\0';
     *frame = (struct frame){header.type, header.size, channel->buffer};

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/document.h"
 #include "base/file.h"
 #include "base/io.h"
 
@@ -244,5 +245,5 @@ json_t *policy_unpack(int fd, struct error *err)
 
     return file_read_fd(fd, POLICY_SIZE_MAX, &text, err) < 0
                ? NULL
-               : json_parse(text.data, text.size, err);
+               : document_parse(text.data, text.size, err);
 }

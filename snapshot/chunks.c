@@ -175,8 +175,10 @@ int chunks_decode(struct chunk_index *index, const void *encoded, size_t size, s
         return error_set(err, EBADMSG, "it has version %u, newer than this build's %d",
                          header.version, CHUNKS_VERSION);
     if (header.size > LAYER_SIZE_MAX || header.run_count > LAYER_RUNS_MAX ||
-        header.chunk_count > CHUNKS_MAX ||
-        size != encoded_size(header.run_count, header.chunk_count))
+        header.chunk_count > CHUNKS_MAX)
+        return error_set(err, EBADMSG, "an index has at most %d runs, %d chunks and %d TiB",
+                         (int)LAYER_RUNS_MAX, (int)CHUNKS_MAX, (int)(LAYER_SIZE_MAX / GIB / KIB));
+    if (size != encoded_size(header.run_count, header.chunk_count))
         return error_set(err, EBADMSG, "its length does not fit its counts");
 
     const uint8_t *runs = (const uint8_t *)encoded + sizeof header;

@@ -67,10 +67,12 @@ static int read_footer(int fd, struct footer *footer, struct error *err)
     if (footer->version > LAYER_VERSION)
         return error_set(err, EBADMSG, "it has version %u, newer than this build's %d",
                          footer->version, LAYER_VERSION);
-    if (footer->version == 0 || footer->size > LAYER_SIZE_MAX ||
-        footer->run_count > LAYER_RUNS_MAX ||
-        length != ALIGN_UP(footer->size, PAGE_BYTES) +
-                      footer->run_count * sizeof(struct layer_run) + sizeof *footer)
+    if (footer->size > LAYER_SIZE_MAX || footer->run_count > LAYER_RUNS_MAX)
+        return error_set(err, EBADMSG, "it is corrupt: a layer has at most %d runs and %d TiB",
+                         (int)LAYER_RUNS_MAX, (int)(LAYER_SIZE_MAX / GIB / KIB));
+    if (footer->version == 0 || length != ALIGN_UP(footer->size, PAGE_BYTES) +
+                                              footer->run_count * sizeof(struct layer_run) +
+                                              sizeof *footer)
         return error_set(err, EBADMSG, "it is corrupt: its length does not fit its index");
     return 0;
 }

@@ -110,7 +110,9 @@ int state_read(struct state_reader *reader, int fd, struct error *err)
     if (file_read_fd(fd, STATE_SIZE_MAX, &reader->file, err) == 0)
         return check_file(reader, err);
     if (err->code == EFBIG)
-        return error_set(err, EBADMSG, "it is not a Dayfly state file: it is too large");
+        return error_set(err, EBADMSG,
+                         "it is not a Dayfly state file: it is too large, past the limit of %d MiB",
+                         (int)(STATE_SIZE_MAX / MIB));
     return -1;
 }
 

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/document.h"
 #include "base/text.h"
 #include "snapshot/stack.h"
 
@@ -288,7 +289,7 @@ int config_load(struct config *config, json_t *document, struct error *err)
 
 int config_parse(struct config *config, const void *text, size_t size, struct error *err)
 {
-    AUTO_JSON *document = json_parse(text, size, err);
+    AUTO_JSON *document = document_parse(text, size, err);
 
     return document ? config_load(config, document, err) : -1;
 }

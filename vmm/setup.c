@@ -1,7 +1,9 @@
 #include "vmm/setup.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
+#include "base/document.h"
 #include "vmm/logger.h"
 #include "vmm/paths.h"
 
@@ -21,6 +23,10 @@ static int load_metadata(struct mmds *mmds, const char *path, struct error *err)
     AUTO(blob_free) struct blob text = {0};
 
     TRY(read_file(path, MAX(MIB, METADATA_FILE_FACTOR * mmds->size_max), &text, err));
+    /* Each takes a byte at least. */
+    if (json_measure((char *)text.data, text.size).values > mmds->size_max)
+        return error_set(err, EFBIG, "it has too many values, and its limit is %zu bytes",
+                         mmds->size_max);
 
     AUTO_JSON *data = json_parse_value(text.data, text.size, err);
     return data ? mmds_put(mmds, data, err) : -1;
@@ -89,7 +95,7 @@ static int read_description(struct api *api, const char *path, struct error *err
 
     TRY(read_file(path, CONFIG_SIZE_MAX, &text, err));
 
-    AUTO_JSON *document = json_parse(text.data, text.size, err);
+    AUTO_JSON *document = document_parse(text.data, text.size, err);
     return document ? describe(api, document, err) : -1;
 }
 

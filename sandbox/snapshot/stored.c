@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/document.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/io.h"
@@ -48,7 +49,7 @@ static int parse_manifest(struct manifest *manifest, const struct blob *text, st
     const char *key;
     json_t *label;
 
-    if (!(manifest->document = json_parse(text->data, text->size, err)))
+    if (!(manifest->document = document_parse(text->data, text->size, err)))
         return -1;
     TRY(json_read_known(manifest->document, version_field, manifest, err));
     if (manifest->version > STORED_VERSION)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/document.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
@@ -44,7 +45,7 @@ static int read_manifest(struct template *template, struct error *err)
     AUTO(blob_free) struct blob text = {0};
 
     TRY(file_read(template->folder, TEMPLATE_MANIFEST, MANIFEST_SIZE_MAX, &text, err));
-    template->manifest = json_parse(text.data, text.size, err);
+    template->manifest = document_parse(text.data, text.size, err);
     if (!template->manifest ||
         json_read_known(template->manifest, version_field, template, err) < 0)
         return error_wrap(err, TEMPLATE_MANIFEST);

@@ -8,6 +8,7 @@ target_link_libraries(fakes PUBLIC virtio jpeg)
 
 add_library(test_runner STATIC test.c)
 target_link_libraries(test_runner PUBLIC fakes PkgConfig::CHECK)
+target_compile_definitions(test_runner PRIVATE SANITIZED=$<BOOL:${DAYFLY_SANITIZE}>)
 
 # Builds NAME_test.c, linked to the libraries that follow, as the test unit.NAME.
 function(unit_suite name)
@@ -62,6 +63,8 @@ unit_suite(rule           policy)
 
 unit_suite(channel        protocol)
 unit_suite(command        agent)
+unit_suite(session        agent)
+target_link_options(session_test PRIVATE LINKER:--wrap=process_start)
 unit_suite(tree           protocol)
 
 unit_suite(acpi           vmm)
@@ -81,6 +84,7 @@ unit_suite(serial         vmm)
 unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)
 unit_suite(registry       sandbox)
+unit_suite(client         front)
 unit_suite(pixels         front)
 unit_suite(preview        front)
 unit_suite(utf8           service_link)

@@ -86,6 +86,28 @@ TEST(inflating_frees_the_listed_pages_and_no_others)
         ck_assert_int_eq(data[page * PAGE_BYTES], "1001100101"[page] - '0');
 }
 
+TEST(pages_listed_past_the_limit_are_kept)
+{
+    static uint32_t pages[64 * BALLOON_PAGES_MAX];
+    uint8_t *data = start();
+
+    for (uint32_t i = 0; i < ARRAY_LEN(pages); i++)
+        pages[i] = AT / PAGE_BYTES + (i >= BALLOON_PAGES_MAX - 1) + (i >= BALLOON_PAGES_MAX);
+    send_on(INFLATE_QUEUE, READABLE(driver_allocate(&guest, pages, sizeof pages), sizeof pages));
+    ck_assert(data[0] == 0 && data[PAGE_BYTES] == 0 && data[2 * PAGE_BYTES] == 1);
+}
+
+TEST(a_list_of_statistics_is_not_read_to_any_length)
+{
+    static struct virtio_balloon_stat list[20000] = {{VIRTIO_BALLOON_S_SWAP_IN, 1}};
+
+    for (size_t i = 1; i < ARRAY_LEN(list); i++)
+        list[i].tag = i < ARRAY_LEN(list) - 1 ? BALLOON_STATISTICS_MAX : VIRTIO_BALLOON_S_MEMFREE;
+    start_with((struct balloon_options){{.polling_seconds = 3600}});
+    send_on(STATISTICS_QUEUE, READABLE(driver_allocate(&guest, list, sizeof list), sizeof list));
+    ck_assert_uint_eq(balloon_news(guest.device)->known, 1 << VIRTIO_BALLOON_S_SWAP_IN);
+}
+
 TEST(a_new_goal_is_announced_and_the_guests_answer_is_kept)
 {
     start();

@@ -229,6 +229,34 @@ TEST_ENGINES(a_request_past_the_end_or_of_part_of_a_sector_fails)
     ck_assert(image_is(original));
 }
 
+/* Each buffer is the same memory, so a small guest can ask for gigabytes. */
+static uint8_t status_of_reading(uint16_t buffers, uint32_t size)
+{
+    struct virtio_blk_outhdr header = {.type = VIRTIO_BLK_T_IN};
+    uint64_t status = driver_allocate(&guest, &(uint8_t){UNANSWERED}, 1);
+    struct vring_desc parts[QUEUE_SIZE_MAX];
+
+    parts[0] = READABLE(driver_allocate(&guest, &header, sizeof header), sizeof header);
+    for (uint16_t i = 1; i <= buffers; i++)
+        parts[i] = WRITABLE(16 * MIB, size);
+    parts[buffers + 1] = WRITABLE(status, 1);
+    driver_add(&guest, 0, parts, buffers + 2U);
+    return status_of((struct request){.status = driver_at(&guest, status)});
+}
+
+TEST(a_request_above_the_limit_fails_though_the_disk_is_larger)
+{
+    struct stack stack;
+
+    image = file_holding("", 0);
+    MUST(ftruncate(image, 8 * GIB) == 0);
+    assert_ok(stack_open(&stack, dup(image), &err));
+    start(&stack, ON_ENGINE(false));
+    ck_assert_uint_eq(status_of_reading(1, BLOCK_REQUEST_MAX + SECTOR), VIRTIO_BLK_S_IOERR);
+    ck_assert_uint_eq(status_of_reading(100, BLOCK_REQUEST_MAX), VIRTIO_BLK_S_IOERR);
+    ck_assert_uint_eq(status_of_reading(32, BLOCK_REQUEST_MAX / 32), VIRTIO_BLK_S_OK);
+}
+
 TEST_ENGINES(a_read_only_drive_refuses_writes_whatever_the_driver_agreed_to)
 {
     start_raw((struct block_options){.id = "disk", .read_only = true, .io_uring = row});

@@ -57,6 +57,14 @@ TEST(the_limit_on_a_frame_is_exact)
     assert_fails(channel_receive(&ours, &frame, &err), EPROTO, "5 bytes is too large");
 }
 
+TEST(the_largest_claim_is_refused_before_any_of_it_has_come)
+{
+    frames_add_text(&frames, FRAME_EXEC, "");
+    memset(frames.data + offsetof(struct frame_header, size), 0xff, sizeof(uint32_t));
+    hear_frames(FRAME_EXEC_MAX);
+    assert_fails(channel_receive(&ours, &frame, &err), EPROTO, "the limit is 2097152");
+}
+
 TEST(another_version_is_refused)
 {
     frames_add_text(&frames, FRAME_DONE, "");

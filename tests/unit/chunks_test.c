@@ -202,8 +202,9 @@ static const struct {
     {AT(version), 0, "not an index"},
     {AT(version), 2, "version 2, newer"},
     {AT(run_count), 3, "its length"},
-    {AT(chunk_count) + 4, 1 << 30, "its length"}, /* the same length, modulo 2^64 */
-    {AT(size) + 4, 1 << 20, "its length"},
+    {AT(chunk_count) + 4, 1 << 30, "2097152 chunks"}, /* the same length, modulo 2^64 */
+    {AT(size) + 4, 1 << 20, "8 TiB"},
+    {AT(run_count), UINT32_MAX, "at most 4194304 runs"},
     {AT(size), 1000 * PAGE_BYTES, "do not fit"},
     {AT(runs[1].first), 599, "do not fit"},
     {AT(runs[1].kind), RUN_ZERO, "do not fit"},

@@ -1,7 +1,11 @@
 #include "vmm/config.h"
 
+#include <fcntl.h>
+
+#include "base/file.h"
 #include "base/text.h"
 #include "tests/unit/test.h"
+#include "vmm/setup.h"
 
 #define DATA_DRIVE "'drive_id':'data', 'path_on_host':'d', 'is_root_device':false"
 #define ROOT_DRIVE "'drive_id':'root', 'path_on_host':'r', 'is_root_device':true"
@@ -200,4 +204,21 @@ TEST(interfaces_are_added_up_to_the_limit_and_changed_by_id)
     ck_assert_str_eq(config.interfaces[0].tap, "old");
     ck_assert_str_eq(config.interfaces[1].tap, "new");
     ck_assert_str_eq(config.interfaces[1].mac, "02:aB:00:00:00:01");
+}
+
+TEST(a_file_that_is_crowded_with_values_is_refused_unparsed)
+{
+    static char text[CONFIG_SIZE_MAX];
+    static struct machine machine;
+    struct api api = {.machine = &machine};
+    struct options options = {.metadata_file = "crowded", .metadata_max = 50 * KIB};
+    char *end = stpcpy(text, "{\"drives\":[");
+
+    while (end < text + sizeof text - 8)
+        end = stpcpy(end, "{},");
+    stpcpy(end, "{}]}");
+    assert_ok(file_replace(AT_FDCWD, "crowded", text, strlen(text), &err));
+    assert_fails(config_parse(&config, text, strlen(text), &err), EINVAL, "65536 values");
+    assert_fails(setup_from_file(&api, "crowded", &err), EINVAL, "65536 values");
+    assert_fails(setup_from_flags(&api, &options, &err), EFBIG, "values, and its limit is 51200");
 }

@@ -176,13 +176,15 @@ static const char *padded(const char *before, size_t count, const char *after)
 TEST(a_path_is_bounded)
 {
     assert_answer(dial(), padded("GET /", HTTP_PATH_MAX - 2, " HTTP/1.1\r\n\r\n"), "200 OK");
-    assert_refused(padded("GET /", HTTP_PATH_MAX - 1, " HTTP/1.1\r\n\r\n"), "path is too long");
+    assert_refused(padded("GET /", HTTP_PATH_MAX - 1, " HTTP/1.1\r\n\r\n"),
+                   "path is too long: the limit is 255 bytes");
 }
 
 TEST(a_head_is_bounded)
 {
     assert_answer(dial(), padded(PUT_HEAD "A: ", HTTP_HEAD_MAX - 100, "\r\n\r\n"), "200 OK");
-    assert_refused(padded(PUT_HEAD "A: ", HTTP_HEAD_MAX, "\r\n\r\n"), "too many header bytes");
+    assert_refused(padded(PUT_HEAD "A: ", HTTP_HEAD_MAX, "\r\n\r\n"),
+                   "too many header bytes: the limit is 8192 bytes");
 }
 
 TEST(a_body_is_bounded_whether_announced_or_chunked)

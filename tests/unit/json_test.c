@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/document.h"
 #include "base/text.h"
 #include "tests/unit/test.h"
 
@@ -105,4 +106,24 @@ TEST_EACH(depth_is_bounded_and_strings_do_not_count, keys)
 {
     assert_ok(parse_nested(keys[row], JSON_DEPTH_MAX));
     assert_fails(parse_nested(keys[row], JSON_DEPTH_MAX + 1), EINVAL, "nests deeper");
+}
+
+/* The object is one of the values. */
+static int parse_document(size_t values)
+{
+    AUTO_FREE char *text = malloc(2 * values + 8);
+    char *end = stpcpy(text, "{\"a\":[0");
+
+    for (size_t i = 2; i < values; i++)
+        end = stpcpy(end, ",0");
+    end = stpcpy(end, "]}");
+
+    AUTO_JSON *parsed = document_parse(text, (size_t)(end - text), &err);
+    return parsed ? 0 : -1;
+}
+
+TEST(the_values_of_a_document_are_bounded)
+{
+    assert_ok(parse_document(DOCUMENT_VALUES_MAX));
+    assert_fails(parse_document(DOCUMENT_VALUES_MAX + 1), EINVAL, "more than 65536 values");
 }

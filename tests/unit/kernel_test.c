@@ -147,6 +147,7 @@ TEST(the_initrd_goes_above_the_kernel_or_not_at_all)
 
 TEST(memory_past_the_hole_is_listed_above_4_gib)
 {
+    test_allow_memory(3 * GIB);
     assert_ok(boot(3 * GIB + MIB, 16));
 
     struct boot_e820_entry low = params()->e820_table[params()->e820_entries - 2];

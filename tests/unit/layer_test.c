@@ -101,3 +101,12 @@ TEST(a_raw_image_has_holes_for_its_zero_pages)
     ck_assert(memcmp(stored, image, sizeof image) == 0);
     ck_assert_int_lt(lseek(fd, 0, SEEK_HOLE), 4 * MIB);
 }
+
+TEST(a_footer_past_the_limit_is_refused_before_its_index_is_read)
+{
+    int fd = sample_file();
+
+    patch(fd, length_of(fd) - VERSION_FROM_END - sizeof(uint32_t), &(uint32_t){UINT32_MAX},
+          sizeof(uint32_t));
+    assert_fails(read_index(fd), EBADMSG, "at most 4194304 runs and 8 TiB");
+}

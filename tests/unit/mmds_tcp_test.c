@@ -1,9 +1,11 @@
 /* The metadata service's TCP, against a client whose link loses and repeats segments. */
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 
 #include "base/clock.h"
 #include "tests/unit/test.h"
-#include "vmm/mmds/tcp.h"
+#include "vmm/mmds/frames.h"
+#include "vmm/mmds/host.h"
 
 #define VALUE_SIZE 20000
 #define REQUESTS "GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n"
@@ -118,4 +120,40 @@ TEST(an_acknowledgement_of_what_was_never_sent_is_ignored)
     ck_assert(!tcp.established);
     tcp_receive(&tcp, &(struct segment){FIRST + 1, FIRST + 1, TH_ACK, .data = ""});
     ck_assert(tcp.established);
+}
+
+TEST(a_request_with_no_end_is_refused_at_the_limit)
+{
+    static char data[TCP_DATA_MAX];
+    struct segment segment;
+
+    start();
+    memset(data, 'G', sizeof data);
+    for (int round = 0; round < 1000 && !client.finished; round++) {
+        while (tcp_send(&tcp, &mmds, now, &segment))
+            client_take(&segment);
+        tcp_receive(&tcp, &(struct segment){client.acknowledged, client.expected, TH_ACK,
+                                            UINT16_MAX, .data = data, .size = sizeof data});
+    }
+    ck_assert(client.finished);
+    ck_assert_mem_eq(client.stream, "HTTP/1.1 400", 12);
+    ck_assert_uint_le(client.acknowledged - (FIRST + 1), 2 * MMDS_REQUEST_MAX);
+    tcp_close(&tcp);
+}
+
+/* A frame is written from its sender's side, so the guest is "own" here. */
+TEST(each_connection_past_the_limit_replaces_another)
+{
+    struct ends ends = {.guest_address = 2, .own_address = 1, .guest_port = htons(80)};
+    struct neighbour *host = mmds_host_create(&mmds, ends.guest_address, &err);
+    uint8_t frame[ETH_FRAME_LEN];
+
+    for (ends.own_port = 1; ends.own_port < UINT16_MAX; ends.own_port++) {
+        host->receive(host, frame,
+                      frame_write_segment(frame, &ends, &(struct segment){.flags = TH_SYN}));
+        MUST(mmds.counts[MMDS_OPENED] == ends.own_port);
+        MUST(mmds.counts[MMDS_OPENED] - mmds.counts[MMDS_CLOSED] ==
+             MIN(ends.own_port, MMDS_CONNECTIONS_MAX));
+    }
+    host->destroy(host);
 }

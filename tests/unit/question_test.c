@@ -1,5 +1,9 @@
 #include "net/gateway/question.h"
 
+#include <fcntl.h>
+
+#include "base/socket.h"
+#include "net/gateway/dns.h"
 #include "tests/unit/test.h"
 
 #define BYTES(literal) (const uint8_t *)(literal), sizeof(literal) - 1
@@ -74,6 +78,33 @@ TEST(the_longest_name_with_too_many_addresses_fits_a_datagram)
     labels[192] = 62;
     labels[254] = 'x';
     ck_assert_int_eq(question_read(&question, query, sizeof query), ns_r_formerr);
+}
+
+TEST(a_name_that_fills_the_largest_message_is_refused)
+{
+    static uint8_t query[NS_MAXMSG] = HEADER;
+
+    memset(query + NS_HFIXEDSZ, 63, sizeof query - NS_HFIXEDSZ);
+    ck_assert_int_eq(question_read(&question, query, sizeof query), ns_r_formerr);
+}
+
+static const struct {
+    uint16_t size;
+    bool refused;
+} claims[] = {{2 * KIB, false}, {2 * KIB + 1, true}, {UINT16_MAX, true}};
+
+TEST_EACH(a_client_that_announces_too_long_a_query_is_hung_up_on, claims)
+{
+    static struct gateway gateway;
+    int listener = socket_listen(AT_FDCWD, "dns", SOCK_STREAM, &err);
+    int client = socket_connect(AT_FDCWD, "dns", SOCK_STREAM, &err);
+
+    assert_ok(loop_open(&gateway.loop, &err));
+    assert_ok(dns_open(&gateway, socket(AF_UNIX, SOCK_DGRAM, 0), listener, &err));
+    MUST(write(client, &(uint16_t){htons(claims[row].size)}, 2) == 2);
+    for (int i = 0; i < 3; i++)
+        loop_turn(&gateway.loop, 0);
+    ck_assert_int_eq(at_end(client), claims[row].refused);
 }
 
 TEST(a_resolvers_answer_gets_the_guests_id_or_says_that_it_is_too_large)

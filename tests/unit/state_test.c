@@ -139,7 +139,7 @@ TEST(another_kind_of_file_is_no_state_file)
 
     assert_fails(read_file(fd), EBADMSG, "not a Dayfly state file");
     MUST(ftruncate(fd, GIB) == 0);
-    assert_fails(read_file(fd), EBADMSG, "too large");
+    assert_fails(read_file(fd), EBADMSG, "too large, past the limit of 4 MiB");
 }
 
 TEST(a_state_too_large_to_read_back_is_not_written)

@@ -2,11 +2,14 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/log.h"
 
 #define EXIT_SKIPPED 77
 #define HANG_SECONDS 120
+/* For each test, with its guest's memory and the stacks of its threads. */
+#define MEMORY_MAX (256 * MIB)
 
 struct error err;
 
@@ -64,6 +67,21 @@ static void enter_empty_folder(void)
     MUST(chdir(scratch_folder()) == 0 && mkdtemp(name) && chdir(name) == 0);
 }
 
+/* A sanitizer reserves terabytes. */
+void test_allow_memory(uint64_t more)
+{
+    struct rlimit limit;
+
+    MUST(getrlimit(RLIMIT_DATA, &limit) == 0);
+    limit.rlim_cur = MIN(MEMORY_MAX + more, limit.rlim_max);
+    MUST(SANITIZED || setrlimit(RLIMIT_DATA, &limit) == 0);
+}
+
+static void cap_memory(void)
+{
+    test_allow_memory(0);
+}
+
 int main(void)
 {
     Suite *suite = suite_create(program_invocation_short_name);
@@ -73,6 +91,7 @@ int main(void)
     log_init("test", LOG_OFF);
     scratch_folder();
     tcase_add_checked_fixture(tests, enter_empty_folder, NULL);
+    tcase_add_checked_fixture(tests, cap_memory, NULL);
     tcase_set_timeout(tests, HANG_SECONDS);
     suite_add_tcase(suite, tests);
 

@@ -27,6 +27,9 @@ void test_list(const TTest *test, int rows);
 /* Ends a test that this host cannot run. Unless another fails, the suite is reported as skipped. */
 _Noreturn void test_skip(const char *reason);
 
+/* Raises the cap on memory that each test runs under. */
+void test_allow_memory(uint64_t more);
+
 /* For the call under test to fill, and the next two to examine. */
 extern struct error err;
 

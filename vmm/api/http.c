@@ -70,6 +70,12 @@ static int refuse(http_parser *parser, const char *fault)
     return -1;
 }
 
+static int refuse_size(struct http_client *client, const char *fault, size_t limit)
+{
+    text_format(client->fault, sizeof client->fault, "%s %zu bytes", fault, limit);
+    return -1;
+}
+
 static int on_begin(http_parser *parser)
 {
     struct http_client *client = parser->data;
@@ -85,7 +91,7 @@ static int on_url(http_parser *parser, const char *text, size_t size)
     struct http_request *request = &((struct http_client *)parser->data)->request;
 
     if (!text_append(request->path, sizeof request->path, "%.*s", (int)size, text))
-        return refuse(parser, "the path is too long");
+        return refuse_size(parser->data, "the path is too long: the limit is", HTTP_PATH_MAX - 1);
     return 0;
 }
 
@@ -118,9 +124,7 @@ static int on_header_value(http_parser *parser, const char *text, size_t size)
 
 static int refuse_body(struct http_client *client)
 {
-    text_format(client->fault, sizeof client->fault, "the body is larger than %zu bytes",
-                client->server->body_max);
-    return -1;
+    return refuse_size(client, "the body is larger than", client->server->body_max);
 }
 
 static int on_head_end(http_parser *parser)
@@ -192,6 +196,8 @@ static void parse_input(struct http_client *client)
         fd_list_close(&client->request.fds);
     if (parser->http_errno == HPE_OK || parser->http_errno == HPE_PAUSED)
         return;
+    if (parser->http_errno == HPE_HEADER_OVERFLOW)
+        refuse_size(client, "too many header bytes: the limit is", HTTP_HEAD_MAX);
 
     /* Neither kind of text needs escaping. */
     text_format(body, sizeof body, "{\"fault_message\":\"bad HTTP request: %s\"}",

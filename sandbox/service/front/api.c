@@ -212,6 +212,14 @@ static int send_body(struct exchange *exchange, const struct route *route, char 
 }
 
 /* A worker that stops listening has sent its reason, which the reply finds. */
+static int check_file_size(uint64_t size, struct error *err)
+{
+    if (size > UPLOAD_SIZE_MAX)
+        return error_set(err, FAULT_TOO_LARGE, "a file has at most %d GiB",
+                         (int)(UPLOAD_SIZE_MAX / GIB));
+    return 0;
+}
+
 static int send_file(struct exchange *exchange, struct error *err)
 {
     const char *data;
@@ -220,9 +228,8 @@ static int send_file(struct exchange *exchange, struct error *err)
         ssize_t size = message_read_body(&exchange->request, &data, err);
 
         TRY(size);
-        if ((total += (uint64_t)size) > UPLOAD_SIZE_MAX)
-            return error_set(err, FAULT_TOO_LARGE, "a file has at most %d GiB",
-                             (int)(UPLOAD_SIZE_MAX / GIB));
+        total += (uint64_t)size;
+        TRY(check_file_size(total, err));
         if (link_send(&exchange->link, size ? LINK_DATA : LINK_END, data, (size_t)size, err) < 0 ||
             size == 0)
             return 0;
@@ -239,6 +246,8 @@ int api_handle(struct exchange *exchange, struct error *err)
     if (!route->operation)
         return exchange_respond(exchange, HTTP_STATUS_OK, TYPE_TEXT, asset_openapi,
                                 strlen(asset_openapi), err);
+    if (route->input == IN_FILE && exchange->request.parser.flags & F_CONTENTLENGTH)
+        TRY(check_file_size(exchange->request.parser.content_length, err));
     TRY(exchange_call(exchange, route->operation, text_after(route->path, SANDBOX) ? part : "",
                       err));
     TRY(send_body(exchange, route, part, err));

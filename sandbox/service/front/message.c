@@ -127,12 +127,14 @@ static int parse(struct message *message, const http_parser_settings *callbacks,
     return 0;
 }
 
-/* The size of the head that the input starts with, or 0. */
-static size_t find_head(struct message *message)
+/* The size of the head that the input starts with, or 0. Blank lines before it use up `room`. */
+static size_t find_head(struct message *message, size_t *room)
 {
-    while (message->start < message->end &&
-           (message->input[message->start] == '\r' || message->input[message->start] == '\n'))
+    while (*room > 0 && message->start < message->end &&
+           (message->input[message->start] == '\r' || message->input[message->start] == '\n')) {
         message->start++;
+        --*room;
+    }
 
     const char *start = message->input + message->start, *end = message->input + message->end;
     for (const char *at = start; (at = memchr(at, '\n', (size_t)(end - at)));) {
@@ -149,25 +151,27 @@ int message_read_head(struct message *message, int64_t deadline, struct error *e
                                                    .on_header_field = on_name,
                                                    .on_header_value = on_value,
                                                    .on_message_complete = on_end};
-    size_t size;
+    size_t size, room = HEAD_SIZE_MAX;
 
     message->complete = false;
     message->target = NULL;
     message->header_count = message->head_used = 0;
     http_parser_init(&message->parser, message->parser.type);
-    while ((size = find_head(message)) == 0 && message->end - message->start <= HEAD_SIZE_MAX) {
+    while ((size = find_head(message, &room)) == 0 && message->end - message->start <= room) {
         ssize_t count = receive(message, deadline, err);
 
         if (count <= 0)
             return count < 0 ? -1 : gone(err);
     }
-    if (size == 0 || size > HEAD_SIZE_MAX)
+    if (size == 0 || size > room)
         return error_set(err, FAULT_TOO_LARGE, "the head is larger than %d KiB",
                          (int)(HEAD_SIZE_MAX / KIB));
 
     int result = parse(message, &callbacks, size, err);
     for (size_t i = 0; i < message->header_count; i++)
         message->headers[i].value = message->headers[i].value ?: "";
+    if (message->parser.http_errno == HPE_CB_header_field && message->header_count == HEADERS_MAX)
+        return error_set(err, FAULT_INVALID, "a head has at most %d headers", HEADERS_MAX);
     if (result == 0 && message->parser.http_major != 1)
         return error_set(err, FAULT_INVALID, "only HTTP/1.0 and 1.1 are spoken here");
     return result;

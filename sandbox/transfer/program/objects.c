@@ -94,8 +94,11 @@ static int read_manifest(struct job *job, struct error *err)
     TRY(codec_reserve(codec, PARCEL_SIZE_MAX, err));
     if (get(job->workers, key_of_manifest(job), err) == 0)
         return parcel_parse(&job->parcel, codec->packed.data, codec->packed.size, err);
+    if (err->code == EBADMSG)
+        return error_wrap(err, "its manifest is refused, as it must be a file of at most %d KiB",
+                          (int)(PARCEL_SIZE_MAX / KIB));
     if (err->code != ENOENT)
-        return err->code == EBADMSG ? error_wrap(err, "its manifest is refused") : -1;
+        return -1;
     error_record(err, ENOENT, "the store has nothing of that name");
     if (strcmp(strrchr(job->location.name, '.') ?: "", LOCATION_ENDING) == 0)
         error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");

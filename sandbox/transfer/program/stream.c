@@ -105,7 +105,8 @@ static int read_manifest(struct job *job, struct error *err)
         return error_set(err, EBADMSG, "the stream has version %u, newer than this build's %d",
                          start.version, STREAM_VERSION);
     if (start.manifest_size > sizeof text)
-        return error_set(err, EBADMSG, "the stream's manifest is too large");
+        return error_set(err, EBADMSG, "the stream's manifest is too large: the limit is %d KiB",
+                         (int)(PARCEL_SIZE_MAX / KIB));
     TRY(read_exactly(job, text, start.manifest_size, err));
     return parcel_parse(&job->parcel, text, start.manifest_size, err);
 }
@@ -121,7 +122,9 @@ static int read_packed(struct worker *worker, struct label *label, struct error 
 
     TRY(read_exactly(worker->job, label, sizeof *label, err));
     if (label->size > packed->capacity)
-        return damaged("a part is too large", err);
+        return error_set(err, EBADMSG,
+                         "the stream is damaged: a part is too large: the limit is %zu bytes",
+                         packed->capacity);
     packed->size = label->size;
     return read_exactly(worker->job, packed->data, packed->size, err);
 }
