@@ -1,9 +1,7 @@
 /* The routes of openapi.yaml. Each is an operation of the broker, and a way to reply. */
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/service/front/assets.h"
 #include "sandbox/service/front/handlers.h"
@@ -179,17 +177,17 @@ static int add_query(json_t *body, const char *query, struct error *err)
 /* Root then parses only JSON that this process has written. */
 static json_t *read_json(struct exchange *exchange, struct error *err)
 {
-    size_t size;
-    AUTO_FREE char *text = message_read_all(&exchange->request, LINK_JSON_MAX, &size, err);
+    AUTO(blob_free) struct blob text = {0};
 
-    if (text && json_measure(text, size).values > JSON_VALUES_MAX) {
+    if (message_read_all(&exchange->request, LINK_JSON_MAX, &text, err) < 0)
+        return NULL;
+    if (json_measure((const char *)text.data, text.size).values > JSON_VALUES_MAX) {
         error_record(err, FAULT_TOO_LARGE, "a body has at most %d values", JSON_VALUES_MAX);
         return NULL;
     }
 
-    json_t *body = !text ? NULL : size == 0 ? json_object() : json_parse(text, size, err);
-
-    if (text && !body)
+    json_t *body = text.size == 0 ? json_object() : json_parse(text.data, text.size, err);
+    if (!body)
         err->code = FAULT_INVALID;
     return body;
 }

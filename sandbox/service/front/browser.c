@@ -1,5 +1,4 @@
 /* The two ways to a sandbox's Chromium. Each URL has a token in place of a key. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -51,9 +50,7 @@ static int ask(struct errand *errand, int guest, struct error *err)
     TRY(message_write(guest, head, strlen(head), err));
     TRY(message_write(guest, body, strlen(body), err));
     TRY(message_read_head(errand->response, deadline_in_ms(SILENCE_MS), err));
-    errand->content.data =
-        (uint8_t *)message_read_all(errand->response, PIXELS_FILE_MAX, &errand->content.size, err);
-    return errand->content.data ? 0 : -1;
+    return message_read_all(errand->response, PIXELS_FILE_MAX, &errand->content, err);
 }
 
 static int run_errand(struct exchange *exchange, struct errand *errand, struct error *err)
@@ -143,15 +140,13 @@ static int send_frame(struct exchange *exchange, const char *token, struct error
 
 static int pass_input(struct exchange *exchange, const char *token, struct error *err)
 {
-    size_t size;
+    AUTO(blob_free) struct blob events = {0};
+    AUTO(errand_free)
+    struct errand errand = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "POST", "/input"};
 
     TRY(exchange_invite_body(exchange, err));
-
-    AUTO_FREE char *events = message_read_all(&exchange->request, INPUT_SIZE_MAX, &size, err);
-    AUTO(errand_free)
-    struct errand errand = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "POST", "/input", events};
-    if (!events)
-        return -1;
+    TRY(message_read_all(&exchange->request, INPUT_SIZE_MAX, &events, err));
+    errand.body = (const char *)events.data;
     TRY(run_errand(exchange, &errand, err));
     return exchange_respond(exchange, HTTP_STATUS_NO_CONTENT, NULL, NULL, 0, err);
 }

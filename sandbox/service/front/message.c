@@ -192,33 +192,36 @@ ssize_t message_read_body(struct message *message, const char **data, struct err
     return (ssize_t)message->piece_size;
 }
 
-char *message_read_all(struct message *message, size_t size_max, size_t *size, struct error *err)
+static int too_large(size_t size_max, struct error *err)
 {
-    AUTO_FREE char *all = calloc(1, 1);
-    bool too_large =
-        message->parser.flags & F_CONTENTLENGTH && message->parser.content_length > size_max;
+    return error_set(err, FAULT_TOO_LARGE, "the body is larger than %zu bytes", size_max);
+}
+
+static int append(struct blob *blob, const char *data, size_t size, struct error *err)
+{
+    uint8_t *grown = realloc(blob->data, blob->size + size + 1);
+
+    if (!grown)
+        return error_set(err, FAULT_HOST_FULL, "out of memory");
+    *(char *)mempcpy(grown + blob->size, data, size) = '\0';
+    *blob = (struct blob){grown, blob->size + size};
+    return 0;
+}
+
+int message_read_all(struct message *message, size_t size_max, struct blob *body, struct error *err)
+{
     const char *piece;
+    ssize_t size;
 
-    for (*size = 0; all && !too_large;) {
-        ssize_t count = message_read_body(message, &piece, err);
-        char *grown = all;
-
-        if (count <= 0) {
-            all = count == 0 ? NULL : all;
-            return count == 0 ? grown : NULL;
-        }
-        too_large = (size_t)count > size_max - *size;
-        if (too_large || !(grown = realloc(all, *size + (size_t)count + 1)))
-            break;
-        all = grown;
-        *(char *)mempcpy(all + *size, piece, (size_t)count) = '\0';
-        *size += (size_t)count;
+    if (message->parser.flags & F_CONTENTLENGTH && message->parser.content_length > size_max)
+        return too_large(size_max, err);
+    TRY(append(body, "", 0, err));
+    while ((size = message_read_body(message, &piece, err)) > 0) {
+        if ((size_t)size > size_max - body->size)
+            return too_large(size_max, err);
+        TRY(append(body, piece, (size_t)size, err));
     }
-    if (too_large)
-        error_record(err, FAULT_TOO_LARGE, "the body is larger than %zu bytes", size_max);
-    else
-        error_record(err, FAULT_HOST_FULL, "out of memory");
-    return NULL;
+    return (int)size;
 }
 
 ssize_t message_read_raw(struct message *message, const char **data, int64_t deadline,

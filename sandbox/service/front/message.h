@@ -5,6 +5,7 @@
 #include <http_parser.h>
 #include <stdbool.h>
 
+#include "base/file.h"
 #include "sandbox/service/front/limits.h"
 #include "sandbox/service/link.h"
 
@@ -38,8 +39,9 @@ int message_read_head(struct message *message, int64_t deadline, struct error *e
 /* Returns the size of the next piece of the body, or 0 at its end. */
 ssize_t message_read_body(struct message *message, const char **data, struct error *err);
 
-/* All of the body, with a NUL after it. The caller frees it. NULL on failure. */
-char *message_read_all(struct message *message, size_t size_max, size_t *size, struct error *err);
+/* All of the body. `body` starts zeroed, and the caller frees it even after a failure. */
+int message_read_all(struct message *message, size_t size_max, struct blob *body,
+                     struct error *err);
 
 /* Whatever comes next, unparsed. 0 once the peer has closed. */
 ssize_t message_read_raw(struct message *message, const char **data, int64_t deadline,
