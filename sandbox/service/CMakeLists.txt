@@ -1,4 +1,4 @@
-add_library(service_link STATIC link.c utf8.c)
+add_library(service_link STATIC fault.c link.c utf8.c)
 target_link_libraries(service_link PUBLIC base)
 
 add_library(keys STATIC keys.c)
@@ -8,8 +8,8 @@ add_library(front_process STATIC front_process.c listener.c)
 target_link_libraries(front_process PUBLIC sandbox service_link)
 
 add_library(broker STATIC
-  broker/broker.c broker/command.c broker/credentials.c broker/files.c broker/ledger.c
-  broker/network.c broker/records.c broker/running.c broker/sandboxes.c
+  broker/broker.c broker/call.c broker/command.c broker/credentials.c broker/files.c
+  broker/ledger.c broker/network.c broker/records.c broker/running.c broker/sandboxes.c
   broker/settings.c broker/shared.c broker/snapshots.c broker/templates.c broker/upkeep.c
   broker/wish.c broker/worker.c
   cluster/envoy_process.c cluster/jobs.c cluster/membership.c cluster/nomad.c cluster/peers.c

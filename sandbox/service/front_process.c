@@ -1,6 +1,5 @@
 #include "sandbox/service/front_process.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 

@@ -4,44 +4,10 @@
 #include <string.h>
 
 #include "base/io.h"
-#include "sandbox/service/utf8.h"
 
 struct header {
     uint32_t kind, size;
 };
-
-static const struct {
-    const char *name;
-    int status;
-} faults[FAULT_END - FAULT_INVALID] = {
-    {"invalid_request", 400}, {"unauthorized", 401},       {"forbidden", 403},
-    {"not_found", 404},       {"method_not_allowed", 405}, {"too_slow", 408},
-    {"conflict", 409},        {"too_large", 413},          {"quota_exceeded", 429},
-    {"internal", 500},        {"unsupported", 501},        {"guest_failed", 502},
-    {"host_full", 503},       {"template_not_ready", 503}, {"lost", 410},
-    {"store_failed", 502},    {"node_unreachable", 503},   {"cut_off", 500},
-};
-
-static int fault_index(int code)
-{
-    return (code >= FAULT_INVALID && code < FAULT_END ? code : FAULT_INTERNAL) - FAULT_INVALID;
-}
-
-const char *fault_name(int code)
-{
-    return faults[fault_index(code)].name;
-}
-
-int fault_status(int code)
-{
-    return faults[fault_index(code)].status;
-}
-
-json_t *fault_describe(const struct error *err)
-{
-    return json_pack("{so ss so*}", "error", utf8_string(err->message), "code",
-                     fault_name(err->code), "hint", err->hint[0] ? utf8_string(err->hint) : NULL);
-}
 
 int link_fault(const struct link *link, struct error *err)
 {

@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/socket.h"
+#include "sandbox/service/fault.h"
 
 #define LINK_CALL_MAX (4 * KIB)
 #define LINK_JSON_MAX (4 * MIB)
@@ -61,33 +62,5 @@ int link_receive(struct link *link, size_t size_max, struct error *err);
 json_t *link_receive_json(struct link *link, enum link_kind kind, size_t size_max,
                           struct error *err);
 
-/* The codes of a `struct error` that the service refuses with. They lie above errno's. */
-enum fault {
-    FAULT_INVALID = 1000,
-    FAULT_UNAUTHORIZED,
-    FAULT_FORBIDDEN,
-    FAULT_NOT_FOUND,
-    FAULT_METHOD,
-    FAULT_TOO_SLOW,
-    FAULT_CONFLICT,
-    FAULT_TOO_LARGE,
-    FAULT_QUOTA,
-    FAULT_INTERNAL,
-    FAULT_UNSUPPORTED,
-    FAULT_GUEST,
-    FAULT_HOST_FULL,
-    FAULT_NOT_READY,
-    FAULT_LOST,
-    FAULT_STORE,
-    FAULT_UNREACHABLE,
-    FAULT_CUT_OFF, /* only for the records: the client has gone, or the front has refused it */
-    FAULT_END
-};
-
-/* Any other code counts as FAULT_INTERNAL. */
-const char *fault_name(int code);
-int fault_status(int code);
-
-json_t *fault_describe(const struct error *err);
 /* Always -1. Makes the last frame, a LINK_FAULT or one out of turn, the error. */
 int link_fault(const struct link *link, struct error *err);

@@ -1,6 +1,5 @@
 #include "sandbox/service/broker/broker.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/api.h"
+#include "sandbox/home.h"
 #include "sandbox/service/broker/ledger.h"
 #include "sandbox/service/broker/settings.h"
 #include "sandbox/service/link.h"
@@ -29,6 +30,10 @@ typedef int call_handler(struct call *call);
 
 /* In worker.c. Serves the call that comes on `fd`. */
 void worker_serve(int fd, bool from_node);
+/* From now on, the worker ends as soon as its caller hangs up. */
+int call_end_with_caller(struct call *call);
+
+/* In call.c. */
 
 /* A dayfly_data_fn, whose context is the call. */
 int call_send_data(void *call, const void *data, size_t size);
@@ -36,8 +41,6 @@ int call_send_data(void *call, const void *data, size_t size);
 int call_send_item(struct call *call, json_t *item);
 /* A dayfly_progress_fn, whose context is the call. */
 void call_send_progress(void *call, const char *line);
-/* From now on, the worker ends as soon as its caller hangs up. */
-int call_end_with_caller(struct call *call);
 
 /* In sandboxes.c. */
 call_handler call_create, call_list, call_inspect, call_kill, call_set_lifecycle, call_pause,
@@ -71,7 +74,7 @@ call_handler call_create_snapshot, call_list_snapshots, call_get_snapshot, call_
     call_own_snapshots;
 
 struct stored_name {
-    char text[KEY_NAME_MAX + 1];
+    char text[HOME_NAME_MAX + 1];
 };
 
 /* What the key's snapshot is called in the host's store. */
@@ -93,6 +96,9 @@ const char *templates_resolve(const char *asked);
 call_handler call_metrics;
 
 int records_open(struct error *err);
+
+/* The whole id is a credential. This much is enough for the command line to find the sandbox. */
+#define LOGGED_ID_LENGTH 13
 
 struct record {
     const char *operation, *peer;

@@ -17,7 +17,6 @@
 #include "sandbox/service/keys.h"
 
 #define SECRET_FILE "secret.1"
-#define SECRET_SIZE 32
 
 /* A static program cannot ask the name service, but can read the file. */
 static int become_sudo_user(char home[PATH_MAX], struct error *err)

@@ -1,6 +1,5 @@
 #include "sandbox/service/broker/ledger.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -11,7 +10,7 @@
 #include "sandbox/api.h"
 #include "sandbox/service/broker/settings.h"
 #include "sandbox/service/broker/shared.h"
-#include "sandbox/service/link.h"
+#include "sandbox/service/fault.h"
 
 #define RETRY_US 10000
 #define ROOM_PATIENCE_MS 5000
@@ -123,7 +122,9 @@ int ledger_begin_call(const struct key *key, struct error *err)
     unsigned calls = 0;
 
     EACH_SLOT(slot)
-    calls += same(slot->owner.id, key->id);
+    {
+        calls += same(slot->owner.id, key->id);
+    }
     if (calls >= LEDGER_SLOTS / 4)
         return error_set(err, FAULT_QUOTA, "this key has %u calls under way", calls);
     text_copy(own->owner.id, sizeof own->owner.id, key->id);
@@ -251,7 +252,9 @@ static bool room_is_promised(void)
     bool promised = false;
 
     EACH_SLOT(slot)
-    promised |= slot->frees_room;
+    {
+        promised |= slot->frees_room;
+    }
     return promised;
 }
 
@@ -286,9 +289,13 @@ int ledger_count_usage(const struct key *key, bool exact, struct usage *usage, s
     LOCKED(&ledger->lock);
     *usage = (struct usage){0};
     EACH_ENTRY(entry)
-    usage->owned += same(entry->owner.id, key->id);
+    {
+        usage->owned += same(entry->owner.id, key->id);
+    }
     EACH_SLOT(slot)
-    usage->claimed += same(slot->owner.id, key->id) ? slot->claimed : 0;
+    {
+        usage->claimed += same(slot->owner.id, key->id) ? slot->claimed : 0;
+    }
     return 0;
 }
 
@@ -299,7 +306,9 @@ unsigned ledger_reserve_snapshot(void)
 
     own->takes_snapshot = true;
     EACH_SLOT(slot)
-    count += slot->takes_snapshot && same(slot->owner.id, own->owner.id);
+    {
+        count += slot->takes_snapshot && same(slot->owner.id, own->owner.id);
+    }
     return count;
 }
 
@@ -372,7 +381,7 @@ bool ledger_search(bool (*fits)(const char *id, const void *context), const void
     return false;
 }
 
-static int note_listed(void *context, const struct dayfly_info *info)
+int ledger_note_info(void *context, const struct dayfly_info *info)
 {
     (void)context;
     ledger_note(info->id, ledger_owner_of(info),
@@ -384,7 +393,7 @@ int ledger_refresh(struct error *err)
 {
     int64_t start = clock_now();
 
-    if (dayfly_list(note_listed, NULL) < 0) {
+    if (dayfly_list(ledger_note_info, NULL) < 0) {
         *err = *api_error();
         return -1;
     }
@@ -403,8 +412,12 @@ struct ledger_totals ledger_totals(void)
     struct ledger_totals totals = {0};
 
     EACH_ENTRY(entry)
-    ++*(entry->awake ? &totals.awake : &totals.hibernated);
+    {
+        ++*(entry->awake ? &totals.awake : &totals.hibernated);
+    }
     EACH_SLOT(slot)
-    totals.calls += slot->owner.id[0] || slot->use == USE_TUNNEL;
+    {
+        totals.calls += slot->owner.id[0] || slot->use == USE_TUNNEL;
+    }
     return totals;
 }

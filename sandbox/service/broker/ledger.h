@@ -65,7 +65,10 @@ unsigned ledger_reserve_snapshot(void);
 
 /* The owner by its labels; empty for a sandbox that is not the service's. */
 struct owner ledger_owner_of(const struct dayfly_info *info);
+/* An empty owner leaves the one that is known. */
 void ledger_note(const char *id, struct owner owner, bool awake);
+/* The same as a callback of dayfly_list or dayfly_inspect, which needs no context. */
+int ledger_note_info(void *context, const struct dayfly_info *info);
 void ledger_forget(const char *id);
 /* Empty if it is not in the ledger. */
 struct owner ledger_find(const char *id);

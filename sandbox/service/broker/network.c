@@ -1,5 +1,4 @@
 /* The calls about a sandbox's ways out and in. */
-#include <errno.h>
 #include <sodium.h>
 #include <string.h>
 

@@ -14,8 +14,6 @@
 
 #define OPERATIONS_MAX 64
 #define AUDIT_SIZE_MAX (64 * MIB)
-/* The whole id is a credential. This much is enough for the command line to find the sandbox. */
-#define AUDIT_ID_LENGTH 13
 
 static const unsigned bounds_ms[] = {5, 10, 25, 50, 100, 250, 500, 1000, 5000, 30000};
 
@@ -81,7 +79,7 @@ void records_audit(const struct record *record)
         json_pack("{so ss ss ss ss% ss sI}", "time",
                   describe_time((uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND)), "peer",
                   record->peer, "key", record->key, "operation", record->operation, "sandbox",
-                  record->sandbox, strnlen(record->sandbox, AUDIT_ID_LENGTH), "result",
+                  record->sandbox, strnlen(record->sandbox, LOGGED_ID_LENGTH), "result",
                   record->fault ? fault_name(record->fault) : "ok", "duration_ms",
                   (json_int_t)((clock_now() - record->start) / NS_PER_MS));
     char text[KIB];

@@ -3,6 +3,10 @@
 
 #include "net/ceiling.h"
 
+#define SECRET_SIZE 32
+#define NOMAD_ID_SIZE 37
+#define NODE_NAME_SIZE 64
+
 struct settings {
     const char *const *aliases;                     /* "FROM=TO", ending with NULL */
     const char *const *prepare;                     /* templates, ending with NULL */
@@ -11,12 +15,12 @@ struct settings {
     const char *audit_path;
     uint64_t idle_ms, sandboxes_max, memory_reserve_mib;
     struct ceiling ceiling;
-    uint8_t secret[32]; /* signs the browser's URLs */
+    uint8_t secret[SECRET_SIZE]; /* signs the browser's URLs */
 
     const char *nomad_url; /* NULL on a host that is on its own */
     const char *store_url; /* with no slash at its end; may be NULL */
     uint64_t peer_port;
-    char node_id[37], node_name[64];
+    char node_id[NOMAD_ID_SIZE], node_name[NODE_NAME_SIZE];
 };
 
 extern struct settings settings;

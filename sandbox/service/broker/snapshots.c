@@ -111,8 +111,9 @@ static int check_room(struct call *call, const char *name)
         return error_set(api_error(), FAULT_QUOTA, "this key may have %" PRIu64 " snapshots",
                          call->key.snapshots_max);
     for (size_t i = 0; i < json_array_size(all); i++) {
-        if (strcmp(json_string_value(json_object_get(json_array_get(all, i), "id")) ?: "", name) ==
-            0) {
+        const char *taken = json_string_value(json_object_get(json_array_get(all, i), "id"));
+
+        if (taken && strcmp(taken, name) == 0) {
             api_error()->code = EEXIST;
             return snapshot_explain(name);
         }

@@ -210,11 +210,6 @@ static const struct field fields[] = {
     {0},
 };
 
-void call_send_progress(void *call, const char *line)
-{
-    call_send_item(call, json_pack("{ss}", "line", line));
-}
-
 int call_build_template(struct call *call)
 {
     struct dayfly_build_options options = {sizeof options, .progress = call_send_progress,

@@ -9,6 +9,10 @@
 #include "sandbox/sandbox.h"
 #include "sandbox/service/cluster/cluster.h"
 
+/* Between two looks for idle sandboxes. */
+#define SHORTEST_PAUSE_MS 100
+#define LONGEST_PAUSE_MS 60000
+
 /* The proxy's password is not shown, so the proxy is named only if it must change. */
 static int tighten(void *sandbox, const struct dayfly_egress_info *info)
 {
@@ -30,15 +34,16 @@ static int enforce(void *context, const struct dayfly_info *info)
 {
     (void)context;
     if (strcmp(info->state, "unresponsive") == 0)
-        log_warning("sandbox %.13s does not answer, so the egress ceiling is not applied to it",
-                    info->id);
+        log_warning("sandbox %.*s does not answer, so the egress ceiling is not applied to it",
+                    LOGGED_ID_LENGTH, info->id);
     if (!ledger_owner_of(info).id[0] || strcmp(info->state, "hibernated") == 0)
         return 0;
 
     AUTO_SANDBOX *sandbox = dayfly_open(info->id);
     if (sandbox && dayfly_egress_inspect(sandbox, tighten, sandbox) < 0 &&
         dayfly_error_code() != ESRCH) {
-        log_warning("cannot lower the egress of sandbox %.13s, so it is cut off", info->id);
+        log_warning("cannot lower the egress of sandbox %.*s, so it is cut off", LOGGED_ID_LENGTH,
+                    info->id);
         return dayfly_egress_set(
             sandbox, &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE});
     }
@@ -87,10 +92,11 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 
 void upkeep_hibernate_idle(void)
 {
+    uint64_t pause_ms = MIN(SHORTEST_PAUSE_MS + settings.idle_ms / 4, LONGEST_PAUSE_MS);
+    struct timespec pause = clock_timespec((int64_t)pause_ms * NS_PER_MS);
+
     for (;;) {
-        nanosleep((struct timespec[]){clock_timespec(
-                      (int64_t)MIN(settings.idle_ms / 4 + 100, 60000) * NS_PER_MS)},
-                  NULL);
+        nanosleep(&pause, NULL);
         if (settings.nomad_url && !cluster_is_in_touch())
             continue; /* none could be woken */
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -122,44 +123,6 @@ static bool has(unsigned flags)
     return operation && (operation->flags & flags) == flags;
 }
 
-/* What an errno value of the library means to a client. */
-static int fault_for(int code)
-{
-    static const struct {
-        int code, fault, in_guest;
-    } meanings[] = {
-        {EINVAL, FAULT_INVALID},
-        {E2BIG, FAULT_INVALID},
-        {ENAMETOOLONG, FAULT_INVALID},
-        {ENOTSUP, FAULT_UNSUPPORTED},
-        {ENOENT, FAULT_NOT_FOUND},
-        {ESRCH, FAULT_NOT_FOUND},
-        {EBUSY, FAULT_CONFLICT},
-        {EEXIST, FAULT_CONFLICT},
-        {EFBIG, FAULT_TOO_LARGE},
-        {ETIMEDOUT, FAULT_GUEST},
-        {EPROTO, FAULT_GUEST},
-        {ECONNRESET, FAULT_GUEST},
-        {ECONNREFUSED, FAULT_GUEST},
-        {ECANCELED, FAULT_CUT_OFF},
-        {EREMOTEIO, FAULT_STORE},
-        {EUCLEAN, FAULT_STORE},
-        {EKEYREJECTED, FAULT_STORE},
-        {EACCES, FAULT_FORBIDDEN, FAULT_CONFLICT},
-        {ENOSPC, FAULT_HOST_FULL, FAULT_CONFLICT},
-        {ENOMEM, FAULT_HOST_FULL, FAULT_CONFLICT},
-        {EAGAIN, FAULT_HOST_FULL, FAULT_CONFLICT},
-    };
-
-    if (code >= FAULT_INVALID && code < FAULT_END)
-        return code;
-    for (size_t i = 0; i < ARRAY_LEN(meanings); i++) {
-        if (meanings[i].code == code)
-            return has(IN_GUEST) && meanings[i].in_guest ? meanings[i].in_guest : meanings[i].fault;
-    }
-    return has(IN_GUEST) ? FAULT_CONFLICT : FAULT_INTERNAL;
-}
-
 /* Whichever of the two threads comes first. */
 static void finish(int fault)
 {
@@ -186,19 +149,6 @@ int call_end_with_caller(struct call *call)
 
     errno = pthread_create(&thread, NULL, await_hangup, call);
     return errno ? error_errno(api_error(), "cannot watch the caller") : 0;
-}
-
-int call_send_data(void *call, const void *data, size_t size)
-{
-    for (size_t done = 0; done < size; done += LINK_DATA_MAX)
-        TRY(link_send(&((struct call *)call)->link, LINK_DATA, (const char *)data + done,
-                      MIN(size - done, LINK_DATA_MAX), api_error()));
-    return 0;
-}
-
-int call_send_item(struct call *call, json_t *item)
-{
-    return item ? link_send_json(&call->link, LINK_ITEM, item, api_error()) : -1;
 }
 
 /* One that another call is waking has a keeper already, and is waited for. */
@@ -236,13 +186,6 @@ static int authenticate(struct call *call, const struct opening *opening, struct
     return ledger_begin_call(&key, err);
 }
 
-static int note_owner(void *context, const struct dayfly_info *info)
-{
-    (void)context;
-    ledger_note(info->id, ledger_owner_of(info), strcmp(info->state, "hibernated") != 0);
-    return 0;
-}
-
 /* A sandbox that the command line has forked has its parent's owner, and is not in the ledger. */
 static struct owner find_owner(const char *id)
 {
@@ -250,7 +193,7 @@ static struct owner find_owner(const char *id)
         AUTO_SANDBOX *sandbox = dayfly_open(id);
 
         if (sandbox)
-            dayfly_inspect(sandbox, note_owner, NULL);
+            dayfly_inspect(sandbox, ledger_note_info, NULL);
     }
     return ledger_find(id);
 }
@@ -382,7 +325,7 @@ void worker_serve(int fd, bool from_node)
     if (failed && err->code < FAULT_INVALID) {
         if (err->code != EINVAL)
             err->hint[0] = '\0'; /* it would speak of the command line */
-        err->code = fault_for(err->code);
+        err->code = fault_for(err->code, has(IN_GUEST));
     }
     finish(failed ? err->code : 0);
     if (call.tunnel >= 0) {

@@ -1,6 +1,5 @@
 #include "sandbox/service/cluster/envoy_process.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "base/text.h"

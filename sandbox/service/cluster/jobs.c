@@ -9,7 +9,7 @@
 #include "sandbox/api.h"
 #include "sandbox/berth.h"
 #include "sandbox/service/broker/settings.h"
-#include "sandbox/service/link.h"
+#include "sandbox/service/fault.h"
 
 #define SCHEDULER_PATIENCE_MS 60000
 /* Nomad hears a little late that a sandbox has ended. */

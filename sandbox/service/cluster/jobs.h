@@ -2,6 +2,7 @@
  * dispatch could not change that, nor ask for the parent's node. */
 #pragma once
 
+#include "sandbox/home.h"
 #include "sandbox/registry.h"
 #include "sandbox/service/cluster/nomad.h"
 
@@ -16,7 +17,7 @@ enum nearness {
 /* What is to be placed. */
 struct order {
     const char *owner;
-    char template_name[64];
+    char template_name[HOME_NAME_MAX + 1];
     uint64_t cpus, memory_mib, disk_mib;
     enum nearness nearness;
     json_t *shunned; /* the ids of nodes; may be NULL */
@@ -25,7 +26,7 @@ struct order {
 struct seat {
     struct sandbox_id id;
     struct node node;
-    char evaluation[37]; /* empty until its job is registered */
+    char evaluation[NOMAD_ID_SIZE]; /* empty until its job is registered */
 };
 
 /* Registers a job for each seat's id, and waits until Nomad has chosen their nodes. Without room
@@ -41,7 +42,7 @@ int job_remove(const char *id);
 /* What Nomad remembers of a sandbox. */
 struct trace {
     struct sandbox_id id;
-    char owner[16], node_id[37];
+    char owner[16], node_id[NOMAD_ID_SIZE];
     struct order order; /* only its template and its size */
     uint64_t created;
     bool ended; /* its allocation has, as when it was hibernated */

@@ -1,6 +1,5 @@
 #include "sandbox/service/cluster/nomad.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -65,7 +64,7 @@ int nomad_ask_self(void)
     return self ? 0 : -1;
 }
 
-int nodes_read(struct nodes *nodes, json_t *listed)
+static int read_nodes(struct nodes *nodes, json_t *listed)
 {
     size_t count = json_array_size(listed);
 
@@ -95,7 +94,7 @@ int nodes_list(struct nodes *nodes)
     AUTO_JSON *listed = nomad_call("GET", NULL, "nodes?filter=%s",
                                    "%22dayfly%22+in+Meta+and+Meta.dayfly+%3D%3D+%22true%22");
 
-    return listed ? nodes_read(nodes, listed) : -1;
+    return listed ? read_nodes(nodes, listed) : -1;
 }
 
 void nodes_free(struct nodes *nodes)

@@ -4,11 +4,12 @@
 #include <netinet/in.h>
 
 #include "base/json.h"
+#include "sandbox/service/broker/settings.h"
 
 #define NODES_MAX 512
 
 struct node {
-    char id[37], name[64], address[INET6_ADDRSTRLEN];
+    char id[NOMAD_ID_SIZE], name[NODE_NAME_SIZE], address[INET6_ADDRSTRLEN];
     bool up;
 };
 
@@ -33,7 +34,6 @@ int nomad_ask_self(void);
 
 /* Those that run Dayfly, whether they are up or not. */
 int nodes_list(struct nodes *nodes);
-int nodes_read(struct nodes *nodes, json_t *listed);
 void nodes_free(struct nodes *nodes);
 /* NULL if there is none. */
 const struct node *nodes_find(const struct nodes *nodes, const char *id);

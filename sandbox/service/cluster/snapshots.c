@@ -1,6 +1,5 @@
 /* A snapshot stays on the node that took it, and is known to all. */
 #include <errno.h>
-#include <string.h>
 
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/peers.h"

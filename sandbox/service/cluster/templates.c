@@ -1,6 +1,5 @@
 /* A cluster's templates lie in its store, each under its name. */
 #include <errno.h>
-#include <fcntl.h>
 
 #include "base/text.h"
 #include "sandbox/service/cluster/cluster.h"

@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/service/envoy/nomad.h"
-#include "sandbox/service/link.h"
+#include "sandbox/service/fault.h"
 
 #define SECRET "var/dayfly/secret"
 

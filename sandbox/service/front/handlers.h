@@ -13,6 +13,6 @@ int api_handle(struct exchange *exchange, struct error *err);
 bool preview_claims(const char *host);
 int preview_handle(struct exchange *exchange, struct error *err);
 
-/* In browser.c. `rest` is the path after "/cdp/" or "/view/". */
+/* In browser.c. Each gets the path after "/cdp/" or "/view/". */
 int browser_handle_cdp(struct exchange *exchange, const char *token, struct error *err);
 int browser_handle_view(struct exchange *exchange, const char *rest, struct error *err);

@@ -1,6 +1,5 @@
 /* dayfly-front: the half of dayflyd that speaks HTTP, in a jail, with a thread for each client. */
 #include <arpa/inet.h>
-#include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -23,8 +22,8 @@ struct client {
     struct exchange exchange;
 };
 
-static pthread_mutex_t lock =
-    PTHREAD_MUTEX_INITIALIZER; /* guards the next, and each `waiting_since` */
+/* Guards `clients`, and the `waiting_since` of each. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct client *clients[FRONT_CLIENTS_MAX];
 
 static void note_served(struct exchange *exchange, bool served)

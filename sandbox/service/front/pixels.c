@@ -5,7 +5,7 @@
 
 #include <jpeglib.h>
 
-#include "sandbox/service/link.h"
+#include "sandbox/service/fault.h"
 
 #define QUALITY 88
 #define COLOURS 3

@@ -1,7 +1,6 @@
 #include "sandbox/service/front/proxy.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
