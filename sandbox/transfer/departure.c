@@ -1,7 +1,5 @@
 #include "sandbox/transfer/departure.h"
 
-#include <errno.h>
-
 #include "base/file.h"
 #include "base/text.h"
 

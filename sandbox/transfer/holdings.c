@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "base/folder.h"
-#include "base/text.h"
 #include "sandbox/template/store.h"
 
 static int open_if_same(int folder, const char *name, const struct contents *wanted)

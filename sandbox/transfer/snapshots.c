@@ -1,7 +1,6 @@
 #include "sandbox/transfer/snapshots.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"

@@ -45,13 +45,13 @@ static const char *variable(const char *name)
     return value && value[0] ? value : NULL;
 }
 
-/* The bucket goes into the path, except at Amazon, and there too if a certificate could not cover
- * it. */
 static const char *domain_of(const char *region)
 {
     return text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
 }
 
+/* The bucket goes into the path, except at Amazon, and there too if a certificate could not cover
+ * it. */
 static int settle_address(const struct location *location, struct error *err)
 {
     const char *region = variable("AWS_REGION") ?: variable("AWS_DEFAULT_REGION") ?: "us-east-1";
