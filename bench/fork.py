@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from peer import Peer, PeerGuest
-from programs import built, installed
+from programs import built, prefix
 from report import Measurement, percentile
 from setting import Setting
 from timing import NS_PER_MS, REST_SECONDS, OurGuest, available_kib
@@ -62,7 +62,7 @@ class Bench:
         self.dayfly = setting.dayfly
         self.forker = shutil.copy(built("bench-forker"), setting.scratch)
         self.written_mib = WRITTEN_MIB
-        self.environment = os.environ | {"DAYFLY_PREFIX": str(installed("dayfly").parent.parent)}
+        self.environment = os.environ | {"DAYFLY_PREFIX": str(prefix())}
 
     @contextmanager
     def writer(self, *making: str) -> Iterator[str]:

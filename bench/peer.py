@@ -19,7 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from api import PAUSE, RESUME, START, Call, create_snapshot, load_snapshot, make_calls
-from programs import built, installed, peer_vmm
+from programs import built, peer_vmm, prefix
 from watchdog import HungError
 
 USER = 65000
@@ -94,7 +94,7 @@ class Peer:
         self.vmm = Path(shutil.copy(vmm, scratch / "firecracker"))
         self.jailer = shutil.copy(vmm.with_name("jailer"), scratch)
         self.launcher = shutil.copy(built("bench-launcher"), scratch)
-        self.environment = os.environ | {"DAYFLY_PREFIX": str(installed("dayfly").parent.parent)}
+        self.environment = os.environ | {"DAYFLY_PREFIX": str(prefix())}
         base = Path(os.environ["DAYFLY_HOME"], "templates/base")
         self.boot_files = scratch / "boot"
         self.boot_files.mkdir()

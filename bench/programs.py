@@ -18,6 +18,11 @@ def installed(name: str) -> Path:
     return Path(shutil.which(name) or sys.exit(f"bench: {name} is not on PATH"))
 
 
+def prefix() -> Path:
+    """The top of the installation."""
+    return installed("dayfly").parent.parent
+
+
 def peer_vmm() -> Path | None:
     """The Firecracker that --peer names. Its jailer is beside it."""
     path = os.environ.get("DAYFLY_PEER")
@@ -29,7 +34,7 @@ def copy_with_keeper(variant: str, folder: Path) -> Path:
 
     That keeper gets the real one's build id, so that both restore the very same bake.
     """
-    shutil.copytree(installed("dayfly").parent.parent, folder, dirs_exist_ok=True)
+    shutil.copytree(prefix(), folder, dirs_exist_ok=True)
     real = (folder / KEEPER).read_bytes()
     control = bytearray(built(f"{variant}-keeper").read_bytes())
     size = len(BUILD_ID_NOTE) + BUILD_ID_SIZE

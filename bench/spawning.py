@@ -9,9 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from programs import built
+from timing import NS_PER_MS, WARM_UP_RUNS
 
-WARM_UP_RUNS = 5
-NS_PER_MS = 1e6
 LOG_LINE = re.compile(r"\S+ \[\S+\] \[(\d+)\] (.*)")
 
 
