@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from vmm_process import wait_until
+
 BUILD = Path(os.environ["DAYFLY_BUILD"]).resolve()
 JAILER = BUILD / "stage/bin/dayfly-jailer"
 INMATE = BUILD / "tests/tools/inmate"
@@ -20,13 +22,6 @@ UID, GID = 61234, 61235
 MODES = ["", "--daemonize", "--new-pid-ns", "--daemonize --new-pid-ns"]
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the jailer needs root")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def proc(pid, name):
