@@ -119,7 +119,8 @@ static int explain(const struct dayfly_exec_result *result, char *complaint)
     size_t length = strcspn(complaint, "\n");
 
     if (result->timed_out) {
-        log_error("the page did not load in time\nhint: raise --timeout");
+        log_failure(
+            &((struct error){ETIMEDOUT, "the page did not load in time", "raise --timeout"}));
         return result->status;
     }
     if (result->status == EXIT_NOT_FOUND) {
