@@ -49,6 +49,7 @@ static int keep_output(void *context, const void *data, size_t size)
     return 0;
 }
 
+/* Leaves the first line of what it printed in `output`. */
 static int shell(dayfly_sandbox *guest, const char *script, struct error *err)
 {
     struct dayfly_exec_options command = {
@@ -61,9 +62,11 @@ static int shell(dayfly_sandbox *guest, const char *script, struct error *err)
         return blame_library(err);
     output[strcspn(output, "\n")] = '\0';
     text_make_printable(output, strlen(output));
-    if (result.status != 0)
-        return error_set(err, EIO, "%s", result.timed_out ? "it hangs" : output);
-    return 0;
+    if (result.timed_out)
+        return error_set(err, EIO, "it hangs");
+    if (result.status != 0 && !output[0])
+        return error_set(err, EIO, "a command ended with status %d", result.status);
+    return result.status != 0 ? error_set(err, EIO, "%s", output) : 0;
 }
 
 static int boot(struct error *err)
