@@ -66,6 +66,24 @@ int home_check_name(const char *name, const char *noun, struct error *err)
                       HOME_NAME_MAX);
 }
 
+static int is_shown(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+int home_list(struct home_listing *listing, int store, const char *nouns, struct error *err)
+{
+    listing->count = scandirat(store, ".", &listing->entries, is_shown, alphasort);
+    return listing->count < 0 ? error_errno(err, "cannot list the %s", nouns) : 0;
+}
+
+void home_listing_free(struct home_listing *listing)
+{
+    for (int i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
+}
+
 /* The shared library lies in lib/, and a program in bin/. */
 static void find_prefix(void)
 {

@@ -1,6 +1,7 @@
 /* Where Dayfly keeps its data, and where it finds its own files. */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 
 #include "base/error.h"
@@ -29,6 +30,16 @@ int home_find(enum home_folder folder);
 
 /* Checks the name that a user gives a template or a snapshot. It may be NULL. */
 int home_check_name(const char *name, const char *noun, struct error *err);
+
+/* What a store holds, in order, without its hidden entries. A zeroed one can be freed. */
+struct home_listing {
+    struct dirent **entries;
+    int count;
+};
+
+/* `nouns` is for the error, such as "templates". */
+int home_list(struct home_listing *listing, int store, const char *nouns, struct error *err);
+void home_listing_free(struct home_listing *listing);
 
 #define INSTALLED_VMM "bin/dayfly-vmm"
 #define INSTALLED_HELPER(name) "libexec/dayfly/dayfly-" name

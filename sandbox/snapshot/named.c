@@ -20,6 +20,7 @@ static int open_store(const char *name, struct error *err)
     return home_open(HOME_SNAPSHOTS, err);
 }
 
+/* The store is opened only to refuse a bad name, and anyone but root. */
 int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
                struct error *err)
 {
@@ -77,19 +78,12 @@ int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context)
 {
     struct error *err = api_error();
     AUTO_CLOSE int store = home_open(HOME_SNAPSHOTS, err);
-    AUTO_FREE struct dirent **entries = NULL;
-    int result = 0;
+    AUTO(home_listing_free) struct home_listing listing = {0};
 
     TRY(store);
-
-    int count = scandirat(store, ".", &entries, NULL, alphasort);
-    if (count < 0)
-        return error_errno(err, "cannot list the snapshots");
-    for (int i = 0; i < count; i++) {
-        if (result == 0 && entries[i]->d_name[0] != '.')
-            result =
-                api_check_callback(report_one(store, entries[i]->d_name, report, context), err);
-        free(entries[i]);
-    }
-    return result;
+    TRY(home_list(&listing, store, "snapshots", err));
+    for (int i = 0; i < listing.count; i++)
+        TRY(api_check_callback(report_one(store, listing.entries[i]->d_name, report, context),
+                               err));
+    return 0;
 }

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/folder.h"
-#include "base/text.h"
 #include "sandbox/home.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
@@ -59,18 +58,6 @@ int dayfly_template_remove(const char *name)
     return folder_remove(lock.store, lock.draft, err);
 }
 
-struct listing {
-    struct dirent **entries;
-    int count;
-};
-
-static void listing_free(struct listing *listing)
-{
-    for (int i = 0; i < listing->count; i++)
-        free(listing->entries[i]);
-    free(listing->entries);
-}
-
 /* One that cannot be read is listed with no sizes, so that it can be seen and removed. */
 int dayfly_template_list(dayfly_template_fn *report, void *context)
 {
@@ -79,10 +66,8 @@ int dayfly_template_list(dayfly_template_fn *report, void *context)
     TRY(store);
     template_sweep(store);
 
-    AUTO(listing_free) struct listing listing = {0};
-    listing.count = scandirat(store, ".", &listing.entries, NULL, alphasort);
-    if (listing.count < 0)
-        return error_errno(err, "cannot list the templates");
+    AUTO(home_listing_free) struct home_listing listing = {0};
+    TRY(home_list(&listing, store, "templates", err));
     for (int i = 0; i < listing.count; i++) {
         const char *name = listing.entries[i]->d_name;
         AUTO(template_close) struct template template = TEMPLATE_INIT;
