@@ -1,7 +1,7 @@
 # The library, with its inner functions still visible to the command line, the keeper and tests.
 add_library(sandbox STATIC
   agent.c api.c berth.c create.c egress.c egress_log.c events.c exec.c files.c hardware.c helper.c
-  home.c inspect.c launch.c message.c nameless.c registry.c sandbox.c wishes.c
+  home.c inspect.c launch.c message.c nameless.c ports.c registry.c sandbox.c wishes.c
   snapshot/fork.c snapshot/hibernation.c snapshot/named.c snapshot/snapshot.c snapshot/stored.c
   template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
   template/prepare.c template/provision.c template/recipe.c template/rehearsal.c template/stamp.c
