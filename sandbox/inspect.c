@@ -19,14 +19,10 @@ struct answer {
     json_t *labels;
 };
 
-#define TEXT(key, member)                                                     \
-    {                                                                         \
-        key, FIELD_STRING, offsetof(struct answer, info.member), true, 1, 256 \
-    }
-#define NUMBER(member)                                                                \
-    {                                                                                 \
-#member, FIELD_NUMBER, offsetof(struct answer, info.member), .max = INT64_MAX \
-    }
+/* clang-format off */
+#define TEXT(key, member) {key, FIELD_STRING, offsetof(struct answer, info.member), true, 1, 256}
+#define NUMBER(member) {#member, FIELD_NUMBER, offsetof(struct answer, info.member), .max = INT64_MAX}
+/* clang-format on */
 
 static const struct field answer_fields[] = {
     TEXT("id", id),

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/file.h"
 #include "base/folder.h"
 #include "guest/agent/interfaces.h"
 

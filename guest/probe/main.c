@@ -1,6 +1,7 @@
 /* dayfly-probe: what "dayfly doctor --selftest" runs in a guest.
  *
- *     hold FILE      leaves a process behind whose threads hold every processor's vector registers
+ *     hold FILE      leaves a process behind whose threads hold every processor's vector registers;
+ *                    prints its pid
  *     vectors FILE   asks it whether they are the same; prints how many processors, and their kind
  *     clocks FILE    checks that no processor's clocks are behind what any has shown before, also
  *                    to "hold"; prints the date in nanoseconds, before and after a sleep */

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "sandbox/api.h"
 #include "sandbox/cli/egress.h"
 #include "sandbox/service/front_process.h"

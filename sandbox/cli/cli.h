@@ -90,7 +90,7 @@ int catch_stop_signals(void);
 
 bool is_web_url(const char *text);
 
-/* Calls `act` for each name. One that fails does not keep the others from their turn. */
+/* Sweeps, then calls `act` for each name. One that fails does not stop the others. */
 int do_each(char **names, int (*act)(const char *name));
 
 static inline void sandbox_handle_close(dayfly_sandbox **sandbox)

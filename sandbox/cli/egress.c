@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/text.h"
 
 static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
 static struct list allowed, allow_files, denied;

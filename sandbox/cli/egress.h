@@ -1,4 +1,4 @@
-/* The flags of an egress policy, which run, create and "egress set" share. */
+/* The flags of an egress policy, for "egress set" and each verb that makes a sandbox. */
 #pragma once
 
 #include "sandbox/cli/cli.h"
