@@ -4,8 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A wide range does not open the private ones inside it, so it cannot vouch for a rule that does.
- */
+/* A wide range opens no private one inside it, so it cannot vouch for a rule that does. */
 static bool covers(const struct rule *wide, const struct rule *rule)
 {
     if (wide->port != 0 && wide->port != rule->port)
@@ -41,11 +40,13 @@ static bool admits_rule(const struct ceiling *ceiling, json_t *text)
            any_covers(&ceiling->policy.allow, &rule) || any_covers(&ceiling->private.allow, &rule);
 }
 
+/* policy_load reads a null as the default, which is "public". */
 static bool admits_mode(const struct ceiling *ceiling, json_t *document)
 {
-    const char *mode = json_string_value(json_object_get(document, "mode"));
+    json_t *mode = json_object_get(document, "mode");
+    bool public = json_is_null(mode) || strcmp(json_string_value(mode) ?: "", "public") == 0;
 
-    return !mode || strcmp(mode, "public") != 0 || ceiling->policy.reach == REACH_PUBLIC;
+    return !public || ceiling->policy.reach == REACH_PUBLIC;
 }
 
 static bool admits_proxy(const struct ceiling *ceiling, json_t *proxy)

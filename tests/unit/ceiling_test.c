@@ -31,6 +31,7 @@ static const struct {
     {PUBLIC, "{'proxy':'http://p.test:1'}", false},
     {PUBLIC, "{'proxy':''}", true},
     {LISTED, PUBLIC, false},
+    {LISTED, "{'mode':null}", false},
     {LISTED, "{'mode':'none'}", true},
     {LISTED, ALLOW("a.test:80"), true},
     {LISTED, ALLOW("*.a.test"), false},
