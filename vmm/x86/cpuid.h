@@ -5,6 +5,8 @@
 
 #define CPUID_LEAVES_MAX 256
 
+#define BIT(n) (UINT32_C(1) << (n))
+
 #define LEAF_VENDOR 0
 #define LEAF_FEATURES 1
 #define LEAF_INTEL_DESCRIPTORS 2
@@ -43,10 +45,6 @@ struct kvm_cpuid_entry2 *cpuid_edit(struct cpuid *cpuid, uint32_t leaf, uint32_t
 
 unsigned cpuid_physical_bits(const struct cpuid *cpuid);
 
-/* Gives `guest` the feature whose name is `length` bytes at `name`. False if `host` lacks it. */
-bool cpuid_copy_feature(struct cpuid *guest, const struct cpuid *host, const char *name,
-                        size_t length);
-
 /* Takes what a snapshot cannot carry out of what KVM offers. */
 void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
 
@@ -58,6 +56,12 @@ void cpuid_hide_at_boot(struct cpuid *cpuid);
 
 /* Makes it number `index` of `count` in one socket, whose cores have 1 or 2 `threads`. */
 void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, unsigned threads);
+
+/* In cpuid_fit.c. */
+
+/* Gives `guest` the feature whose name is `length` bytes at `name`. False if `host` lacks it. */
+bool cpuid_copy_feature(struct cpuid *guest, const struct cpuid *host, const char *name,
+                        size_t length);
 
 /* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks. So do
  * wider addresses, and another layout of the XSAVE area. */
