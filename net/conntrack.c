@@ -44,8 +44,7 @@ static struct nl_msg *make_query(uint32_t source)
     return query;
 }
 
-/* The source is checked again here: these are the host's connections, and a filter is only a hint.
- */
+/* The source is checked again: these are the host's connections, and a filter is only a hint. */
 static int note_connection(struct nl_msg *message, void *context)
 {
     struct search *search = context;

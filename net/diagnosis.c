@@ -12,7 +12,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "net/firewall.h"
-#include "net/nft.h"
 
 #define BLOCKERS_MAX 16
 

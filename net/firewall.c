@@ -1,6 +1,5 @@
 #include "net/firewall.h"
 
-#include <errno.h>
 #include <netinet/tcp.h>
 
 #include <linux/netfilter.h>
@@ -53,13 +52,13 @@ static void add_chains(struct nft *nft, const struct nft_chain *chains, size_t c
 static void rule_from(struct nft *nft, const char *chain, const char *link)
 {
     nft_rule(nft, chain);
-    nft_if_link(nft, true, NFT_META_IIFNAME, link);
+    nft_if_link(nft, NFT_META_IIFNAME, link);
 }
 
 static void rule_to(struct nft *nft, const char *chain, const char *link)
 {
     nft_rule(nft, chain);
-    nft_if_link(nft, true, NFT_META_OIFNAME, link);
+    nft_if_link(nft, NFT_META_OIFNAME, link);
 }
 
 static void add_host_rules(struct nft *nft)
@@ -121,6 +120,13 @@ int firewall_prepare_host(struct nl_sock *host, struct error *err)
     return nft_commit(&nft, host, err);
 }
 
+static void accept_answers(struct nft *nft)
+{
+    rule_from(nft, JUDGE, UPLINK_NAME);
+    nft_if_state(nft, KNOWN);
+    nft_accept(nft);
+}
+
 /* What holds under every policy. */
 static void add_guards(struct nft *nft)
 {
@@ -128,9 +134,7 @@ static void add_guards(struct nft *nft)
     nft_if_ipv4(nft, false);
     nft_drop(nft);
 
-    rule_from(nft, JUDGE, UPLINK_NAME);
-    nft_if_state(nft, KNOWN);
-    nft_accept(nft);
+    accept_answers(nft);
 
     rule_from(nft, JUDGE, UPLINK_NAME);
     nft_drop(nft);
@@ -167,7 +171,7 @@ static void add_verdict(struct nft *nft, const struct address_step *step, uint8_
     if (step->range.prefix > 0)
         nft_if_destination(nft, true, step->range);
     if (protocol)
-        nft_if_protocol(nft, true, protocol);
+        nft_if_protocol(nft, protocol);
     if (step->port)
         nft_if_port(nft, step->port);
     if (allowed)
@@ -197,13 +201,13 @@ static void add_routing(struct nft *nft, const struct policy *policy)
 {
     if (policy_needs_relay(policy)) {
         nft_rule(nft, REDIRECT);
-        nft_if_protocol(nft, true, IPPROTO_TCP);
+        nft_if_protocol(nft, IPPROTO_TCP);
         nft_if_destination(nft, false, router);
         nft_redirect(nft, RELAY_PORT);
 
         /* Only a connection that an earlier policy let the kernel route gets this far. */
         rule_from(nft, FORWARD, TAP_NAME);
-        nft_if_protocol(nft, true, IPPROTO_TCP);
+        nft_if_protocol(nft, IPPROTO_TCP);
         nft_goto(nft, DENY);
     }
 
@@ -253,9 +257,7 @@ int firewall_apply(struct nl_sock *sandbox, const struct policy *policy, bool fi
         add_policy(&nft, policy);
     } else {
         /* Answers still come in, so that the guest acknowledges them and is reset. */
-        rule_from(&nft, JUDGE, UPLINK_NAME);
-        nft_if_state(&nft, KNOWN);
-        nft_accept(&nft);
+        accept_answers(&nft);
         rule_from(&nft, JUDGE, TAP_NAME);
         nft_goto(&nft, REFUSE);
     }

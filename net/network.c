@@ -93,14 +93,13 @@ static int open_packet_log(struct error *err)
     }
     TRY(netlink_ask(socket, request, NULL, NULL, "open the packet log", err));
 
-    int fd = fcntl(nl_socket_get_fd(socket), F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int fd = fcntl(nl_socket_get_fd(socket), F_DUPFD_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){MIB}, sizeof(int)) < 0)
         return error_errno(err, "cannot open the packet log");
-    return fd;
+    return fd_take(&fd);
 }
 
-/* All that can be done only from inside the new namespace. The rules go in before any link is up.
- */
+/* What can be done only inside the new namespace. The rules go in before any link is up. */
 static int furnish(struct network *network, const struct policy *policy, struct error *err)
 {
     TRY(open_netlinks(&network->inside, err));

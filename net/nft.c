@@ -250,16 +250,16 @@ void nft_if_ipv4(struct nft *nft, bool is)
     compare(nft, is, &(uint8_t){NFPROTO_IPV4}, 1);
 }
 
-void nft_if_protocol(struct nft *nft, bool is, uint8_t protocol)
+void nft_if_protocol(struct nft *nft, uint8_t protocol)
 {
     load_meta(nft, NFT_META_L4PROTO);
-    compare(nft, is, &protocol, 1);
+    compare(nft, true, &protocol, 1);
 }
 
-void nft_if_link(struct nft *nft, bool is, int key, const char *name_prefix)
+void nft_if_link(struct nft *nft, int key, const char *name_prefix)
 {
     load_meta(nft, key);
-    compare(nft, is, name_prefix, strlen(name_prefix));
+    compare(nft, true, name_prefix, strlen(name_prefix));
 }
 
 static void if_address(struct nft *nft, bool is, uint32_t offset, struct range range)
@@ -288,7 +288,7 @@ void nft_if_port(struct nft *nft, uint16_t port)
 
 void nft_if_tcp_flags(struct nft *nft, uint8_t any_of)
 {
-    nft_if_protocol(nft, true, IPPROTO_TCP);
+    nft_if_protocol(nft, IPPROTO_TCP);
     load_packet(nft, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS_OFFSET, 1);
     if_any_bit(nft, &any_of, 1);
 }
@@ -405,7 +405,7 @@ void nft_fit_segments_to_route(struct nft *nft)
 void nft_refuse_all(struct nft *nft, const char *chain)
 {
     nft_rule(nft, chain);
-    nft_if_protocol(nft, true, IPPROTO_TCP);
+    nft_if_protocol(nft, IPPROTO_TCP);
     express(nft, "reject", NUMBERS({NFTA_REJECT_TYPE, NFT_REJECT_TCP_RST}));
 
     nft_rule(nft, chain);

@@ -39,9 +39,9 @@ void nft_rule(struct nft *nft, const char *chain);
 
 /* Tests. With `is` false, each holds where it would not. */
 void nft_if_ipv4(struct nft *nft, bool is);
-void nft_if_protocol(struct nft *nft, bool is, uint8_t protocol);
+void nft_if_protocol(struct nft *nft, uint8_t protocol);
 /* `key` is NFT_META_IIFNAME or NFT_META_OIFNAME. */
-void nft_if_link(struct nft *nft, bool is, int key, const char *name_prefix);
+void nft_if_link(struct nft *nft, int key, const char *name_prefix);
 void nft_if_source(struct nft *nft, bool is, struct range range);
 void nft_if_destination(struct nft *nft, bool is, struct range range);
 /* Holds for TCP and UDP alike, and for whatever else has those bytes there. */

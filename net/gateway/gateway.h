@@ -6,8 +6,8 @@
 #include "net/network.h"
 
 /* Its descriptors. The log is its stdout, and the first policy is waiting at the control socket.
- * Each policy is a one-byte packet with a policy_pack, and is answered with a byte once in force.
- */
+ * Each policy is a one-byte packet with a policy_pack, and is answered with a byte once it is
+ * in force. */
 enum {
     GATEWAY_FD_CONTROL = 3,
     GATEWAY_FD_SOCKETS, /* in the order of `enum gateway_socket` */
@@ -43,7 +43,7 @@ bool gateway_borrow(struct gateway *gateway, uint64_t bytes);
 
 /* One line of the egress log. What is NULL, empty or 0 is left out. */
 struct event {
-    const char *kind;   /* "lookup", "connect" or "close" */
+    const char *kind;   /* "lookup", "connect", "close" or "notice" */
     const char *denial; /* why it was denied; NULL if it was allowed */
     const char *protocol;
     const char *name;

@@ -9,8 +9,7 @@
 enum hello {
     HELLO_INCOMPLETE,
     HELLO_NAMED,
-    HELLO_NAMELESS, /* another protocol, or one of these two with an address or nothing for a name
-                     */
+    HELLO_NAMELESS, /* another protocol, or one of these two with an address or no name */
     HELLO_BAD,      /* TLS or HTTP that a server could read otherwise than we do */
 };
 

@@ -1,9 +1,7 @@
 /* dayfly-gateway: started by a keeper, when its guest first uses the network. Its argument lists
  * the host's resolvers. */
 #include <errno.h>
-#include <string.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/seccomp.h"
 #include "base/socket.h"
