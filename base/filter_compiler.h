@@ -7,8 +7,7 @@
 
 #include "base/macros.h"
 
-/* A call is allowed if (argument & mask) == value. Several entries for one call are alternatives.
- */
+/* A call is allowed if (argument & mask) == value. Entries for one call are alternatives. */
 struct call {
     int number;
     unsigned argument;

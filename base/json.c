@@ -64,13 +64,14 @@ json_t *json_parse_value(const void *text, size_t size, struct error *err)
     return parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, err);
 }
 
-bool json_is_blank(json_t *value)
+/* True for a value that asks for nothing. */
+static bool is_blank(json_t *value)
 {
     const char *key, *text = json_string_value(value);
     json_t *member;
 
     json_object_foreach (value, key, member) {
-        if (!json_is_blank(member))
+        if (!is_blank(member))
             return false;
     }
     if (text)
@@ -167,7 +168,7 @@ static int read_field(json_t *value, const struct field *field, void *out, struc
             return error_wrap(err, "%s", field->name);
         return 0;
     case FIELD_LEFT_OUT:
-        if (!json_is_blank(value))
+        if (!is_blank(value))
             return error_set(err, ENOTSUP, "\"%s\" is not supported: Dayfly has no %s", field->name,
                              field->feature);
         return 0;

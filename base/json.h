@@ -34,7 +34,7 @@ enum field_type {
     FIELD_NESTED,  /* a struct that `fields` describes */
     FIELD_ARRAY,   /* json_t *, of at most `max` items */
     FIELD_STRINGS, /* the same, and each is a string */
-    FIELD_LEFT_OUT /* nothing: see json_is_blank */
+    FIELD_LEFT_OUT /* nothing: it must be null, false, "", "None", [], or an object of those */
 };
 
 /* A table ends with a field that has no name. */
@@ -48,9 +48,6 @@ struct field {
     const struct field *fields;
     const char *feature; /* what a FIELD_LEFT_OUT would ask for */
 };
-
-/* True for a value that asks for nothing: null, false, "", "None", [], or an object of those. */
-bool json_is_blank(json_t *value);
 
 /* Fills `out`, whose pointers then borrow from `object`. A field that is absent or null keeps
  * its value. A key that the table lacks is an error. */

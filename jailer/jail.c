@@ -86,8 +86,7 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
     if (place_descriptors(jail, &program, report) < 0)
         return error_errno(err, "cannot pass descriptors");
 
-    /* A caller that the OOM killer spares would pass that on, and the memory limit could not act.
-     */
+    /* The memory limit could not act if the jail inherited an exemption from the OOM killer. */
     TRY(file_set(AT_FDCWD, "/proc/self/oom_score_adj", "0", err));
     TRY(enter_empty_root(err));
     TRY(set_limits(jail, err));

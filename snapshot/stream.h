@@ -7,8 +7,7 @@
 /* The pipe borrows the pages of `image`, so they must not change until they have been read. */
 int stream_send(int pipe, const struct layer_index *index, const uint8_t *image, struct error *err);
 
-/* Empty files. A layer with less data than `small_below` goes into `small`, and others into `file`.
- */
+/* Empty files: `small` for a layer with less data than `small_below`, and `file` for others. */
 struct landing {
     int file, small;
     uint64_t small_below;

@@ -37,6 +37,5 @@ int block_push_top(struct device *device, int reader, int top, struct error *err
 int block_merge(struct device *device, unsigned first, unsigned count, int merged,
                 struct error *err);
 
-/* Puts `*stack`, which it takes over, in the place of the device's, and tells the guest its size.
- */
+/* Takes `*stack` over in the place of the device's, and tells the guest its size. */
 void block_replace(struct device *device, struct stack *stack);

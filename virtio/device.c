@@ -79,6 +79,20 @@ static void fail(struct device *device, const char *fault)
     interrupt(device, VIRTIO_MMIO_INT_CONFIG);
 }
 
+/* Tells the guest what was pushed, or that it broke a queue and must reset the device. */
+static void publish(struct device *device)
+{
+    bool wanted = false;
+
+    for (unsigned i = 0; i < device->ops->queue_count; i++) {
+        wanted |= queue_take_interrupt(&device->queues[i]);
+        if (device->queues[i].fault && device_is_active(device))
+            fail(device, device->queues[i].fault);
+    }
+    if (wanted)
+        interrupt(device, VIRTIO_MMIO_INT_VRING);
+}
+
 static bool features_are_acceptable(const struct device *device)
 {
     uint64_t features = device->registers.features;
@@ -139,7 +153,7 @@ void device_serve(struct device *device)
 {
     if (device_is_active(device)) {
         device->ops->serve(device);
-        device_publish(device);
+        publish(device);
     }
 }
 
@@ -195,24 +209,11 @@ bool device_pop(struct device *device, unsigned queue, struct chain *chain)
     return false;
 }
 
-void device_publish(struct device *device)
-{
-    bool wanted = false;
-
-    for (unsigned i = 0; i < device->ops->queue_count; i++) {
-        wanted |= queue_take_interrupt(&device->queues[i]);
-        if (device->queues[i].fault && device_is_active(device))
-            fail(device, device->queues[i].fault);
-    }
-    if (wanted)
-        interrupt(device, VIRTIO_MMIO_INT_VRING);
-}
-
 void device_quiesce(struct device *device)
 {
     if (device->ops->quiesce) {
         device->ops->quiesce(device);
-        device_publish(device);
+        publish(device);
     }
 }
 

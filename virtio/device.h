@@ -105,7 +105,7 @@ bool device_is_active(const struct device *device);
 /* The driver's write to the status register. */
 void device_set_status(struct device *device, uint32_t status);
 
-/* Runs `serve` if the device is active, then device_publish. */
+/* Runs `serve` if the device is active, and tells the guest what came of it. */
 void device_serve(struct device *device);
 
 /* Has device_serve called on the loop's next turn. */
@@ -126,9 +126,7 @@ void device_set_bucket(struct device *device, unsigned queue, enum bucket_kind k
 /* Tells the guest that the config space has changed. */
 void device_announce_config(struct device *device);
 
-/* Tells the guest what was pushed, or that it broke a queue and must reset the device. */
-void device_publish(struct device *device);
-
+/* Runs `quiesce`, and tells the guest what came of it. */
 void device_quiesce(struct device *device);
 
 /* Goes on from `registers`, and from a position in each queue. Returns what is wrong, or NULL. */

@@ -37,7 +37,7 @@ static const struct call main_thread[] = {
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
     WITH(madvise, 2, MADV_HUGEPAGE),
 
-    /* Disks, taps, entropy and the keyboard. */
+    /* Disks, taps, entropy, and the devices' interrupts. */
     ANY(io_uring_enter), ANY(preadv), ANY(preadv2), ANY(pwritev), ANY(pread64), ANY(pwrite64),
     ANY(fdatasync), ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), IOCTL(KVM_IRQ_LINE),
 

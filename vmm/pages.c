@@ -5,8 +5,7 @@
 
 #include "base/io.h"
 
-/* That is any page that is in the host's memory; and if it could have been swapped out, any page.
- */
+/* That is each page in the host's memory, or every page if one could have been swapped out. */
 void pages_find_touched(const struct guest_memory *memory, struct bitmap *pages)
 {
     struct sysinfo host;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/socket.h"
 #include "base/tap.h"
 #include "base/text.h"
@@ -156,7 +157,7 @@ int path_finish(struct draft *draft, struct error *err)
     TRY(draft_publish(draft, err));
     text_copy(folder, sizeof folder, draft->path);
 
-    AUTO_CLOSE int dir = open(dirname(folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int dir = folder_open(AT_FDCWD, dirname(folder));
     if (dir < 0 || fsync(dir) < 0)
         return error_errno(err, "cannot store the name %s", draft->path);
     return 0;

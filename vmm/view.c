@@ -33,8 +33,7 @@ static _Noreturn void send_layer(const uint8_t *memory, const struct bitmap *wri
     struct layer_index index;
     struct error err;
 
-    /* It would otherwise take the processor from its reader for each page that the pipe has free.
-     */
+    /* Otherwise it takes the processor from its reader for each page that the pipe has free. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     fd_list_close_others(&(struct fd_list){{pipe}, 1});
     _exit(changes_plan(written, freed, &index, &err) < 0 ||

@@ -64,6 +64,15 @@ int route_stream_snapshot(struct call *call, struct error *err)
     return 0;
 }
 
+/* Each of `fields` is a pointer at offset 0, and nothing is kept. */
+static int check_override(const char *name, json_t *override, const struct field *fields,
+                          struct error *err)
+{
+    void *unused;
+
+    return json_read_fields(override, fields, &unused, err) < 0 ? error_wrap(err, "%s", name) : 0;
+}
+
 /* An override moves files. Anything else about a device is part of what the guest has seen. */
 static int check_overrides(const struct restore_options *options, struct error *err)
 {
@@ -83,20 +92,14 @@ static int check_overrides(const struct restore_options *options, struct error *
         {"uds_path", FIELD_STRING, .required = true, .max = PATH_MAX},
         {0},
     };
-    void *unused;
 
-    for (size_t i = 0; i < json_array_size(options->drives); i++) {
-        if (json_read_fields(json_array_get(options->drives, i), drive_fields, &unused, err) < 0)
-            return error_wrap(err, "drive_overrides");
-    }
-    for (size_t i = 0; i < json_array_size(options->interfaces); i++) {
-        if (json_read_fields(json_array_get(options->interfaces, i), interface_fields, &unused,
-                             err) < 0)
-            return error_wrap(err, "network_overrides");
-    }
-    if (options->vsock && json_read_fields(options->vsock, vsock_fields, &unused, err) < 0)
-        return error_wrap(err, "vsock_override");
-    return 0;
+    for (size_t i = 0; i < json_array_size(options->drives); i++)
+        TRY(check_override("drive_overrides", json_array_get(options->drives, i), drive_fields,
+                           err));
+    for (size_t i = 0; i < json_array_size(options->interfaces); i++)
+        TRY(check_override("network_overrides", json_array_get(options->interfaces, i),
+                           interface_fields, err));
+    return options->vsock ? check_override("vsock_override", options->vsock, vsock_fields, err) : 0;
 }
 
 int route_load_snapshot(struct call *call, struct error *err)

@@ -1,5 +1,4 @@
-/* The processors and interrupt lines for a kernel without ACPI: MultiProcessor Specification 1.4.
- */
+/* Processors and interrupt lines for a kernel without ACPI: MultiProcessor Specification 1.4. */
 #pragma once
 
 #include "virtio/memory.h"
