@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/cli/egress.h"
@@ -141,6 +143,20 @@ static int check_writable(struct error *err)
     return draft_open(&draft, AT_FDCWD, output, err);
 }
 
+/* A draft is private, but this file is for whoever asked, under sudo too. */
+static int write_output(const struct rendering *rendering, struct error *err)
+{
+    AUTO(draft_close) struct draft draft = DRAFT_INIT;
+    mode_t mask = umask(0);
+
+    umask(mask);
+    TRY(draft_open(&draft, AT_FDCWD, output, err));
+    if (fchmod(draft.fd, 0666 & ~mask) < 0 ||
+        io_write(draft.fd, rendering->file, rendering->size) < 0)
+        return error_errno(err, "cannot write %s", output);
+    return draft_publish(&draft, err);
+}
+
 static int fail_with(struct error *err)
 {
     log_failure(err);
@@ -169,7 +185,7 @@ static int shoot(const char *url, const struct format *format)
     if (result.status != 0 || rendering.size < magic_size ||
         memcmp(rendering.file, format->magic, magic_size) != 0)
         return explain(&result, rendering.complaint);
-    if (file_replace(AT_FDCWD, output, rendering.file, rendering.size, &err) < 0)
+    if (write_output(&rendering, &err) < 0)
         return fail_with(&err);
     return EXIT_SUCCESS;
 }

@@ -48,9 +48,13 @@ static int settle_templates(struct error *err)
     static struct list names;
     static char text[4 * KIB];
 
-    text_copy(text, sizeof text, strcmp(to_prepare, "none") == 0 ? "" : to_prepare);
-    for (char *rest = text[0] ? text : NULL; rest && names.count < REPEATS_MAX;)
+    bool fits = text_copy(text, sizeof text, strcmp(to_prepare, "none") == 0 ? "" : to_prepare);
+    char *rest = text[0] ? text : NULL;
+
+    while (rest && names.count < REPEATS_MAX)
         names.items[names.count++] = strsep(&rest, ",");
+    if (rest || !fits)
+        return error_set(err, E2BIG, "--prepare takes at most %d names, in 4 KiB", REPEATS_MAX);
     settings.prepare = names.items;
 
     for (size_t i = 0; i < aliases.count; i++) {

@@ -181,6 +181,7 @@ static int adopt_environment(const struct build *build, struct error *err)
             json_array_insert_new(planned(build, "env"), count, json_string(one)) == 0)
             count++;
     }
+    json_object_set_new(build->plan, "image_env", json_integer((json_int_t)count));
     return folder_remove(build->draft, IMAGE_ENVIRONMENT, err);
 }
 
@@ -322,6 +323,10 @@ static json_t *recall_plan(const struct template *template)
 
     json_object_update_new(plan, json_deep_copy(template->manifest));
     json_object_del(plan, "fetched");
+    for (json_int_t left = json_integer_value(json_object_get(plan, "image_env"));
+         left > 0 && json_array_remove(json_object_get(plan, "env"), 0) == 0;)
+        left--;
+    json_object_del(plan, "image_env");
 
     json_t *files = json_object_get(plan, "file");
     for (int left = !!json_object_get(plan, "pip") + !!json_object_get(plan, "npm"); left-- > 0;) {

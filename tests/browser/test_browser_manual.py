@@ -21,6 +21,7 @@ def test_a_screenshot_and_a_script(website, tmp_path):
     (tmp_path / "script.py").write_text(f"{script}print(open('shot.png', 'rb').read(8))")
     assert repr(PNG) in shell(example("docs/browser.md", "script.py", PAGE), tmp_path)
     assert (tmp_path / "page.png").read_bytes().startswith(PNG)
+    assert (tmp_path / "page.png").stat().st_mode == (tmp_path / "script.py").stat().st_mode
 
 
 def test_a_screenshot_from_inside(browser, website, tmp_path):

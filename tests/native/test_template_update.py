@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from archives import entry, tar, wheel
+from archives import Layout, entry, tar, wheel
 from manual import example
 from template_store import FAILED, base_packages, need, store_fixture  # noqa: F401
 
@@ -105,6 +105,21 @@ def test_an_update_reads_the_tarball_again_from_any_folder(store, edition):
     assert store.on_disk("cat /edition") == "second"
 
 
+def test_an_update_takes_the_images_new_variables_and_keeps_the_recipes(store, edition):
+    need("umoci", "jq")
+
+    def publish(*variables):
+        shutil.rmtree(store.folder / "layout", ignore_errors=True)
+        layout = Layout(store.folder / "layout")
+        layout.tag("1", layout.image([tar(entry("file"))], list(variables)))
+
+    publish("VERSION=1", "GONE=1")
+    store.build("image = layout:1\nenv = OWN=1\ndisk = 32M")
+    publish("VERSION=2")
+    update(store, "mine")
+    assert store.manifest()["env"] == ["VERSION=2", "OWN=1"]
+
+
 def test_a_failed_update_changes_nothing_and_the_next_name_has_its_turn(store, edition):
     store.build(RECIPE)
     before = stored(store, "template.json")
@@ -116,7 +131,7 @@ def test_a_failed_update_changes_nothing_and_the_next_name_has_its_turn(store, e
 
 
 def test_only_those_that_are_older_are_updated(store, edition):
-    line = example("docs/install.md", "0 4 * * *", {"base agent browser": "mine"})
+    line = example("docs/install.md", "0 4 * * *", {"browser": "mine"})
     arguments = line.partition("dayfly template update")[2].split()
     store.build(RECIPE)
     update(store, *arguments)

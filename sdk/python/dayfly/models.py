@@ -169,3 +169,4 @@ class Key(Model):
     admin: bool
     max_sandboxes: int
     max_snapshots: int
+    created: int

@@ -176,4 +176,6 @@ export interface Key {
   admin: boolean;
   maxSandboxes: number;
   maxSnapshots: number;
+  /** Seconds since 1970. */
+  created: number;
 }
