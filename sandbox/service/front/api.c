@@ -209,7 +209,6 @@ static int send_body(struct exchange *exchange, const struct route *route, char 
     return link_send_json(&exchange->link, LINK_BODY, json_incref(body), err);
 }
 
-/* A worker that stops listening has sent its reason, which the reply finds. */
 static int check_file_size(uint64_t size, struct error *err)
 {
     if (size > UPLOAD_SIZE_MAX)
@@ -218,6 +217,7 @@ static int check_file_size(uint64_t size, struct error *err)
     return 0;
 }
 
+/* A worker that stops listening has sent its reason, which the reply finds. */
 static int send_file(struct exchange *exchange, struct error *err)
 {
     const char *data;
