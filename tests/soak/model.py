@@ -1,14 +1,18 @@
 """A client that does random things, and knows what each of its sandboxes and snapshots holds."""
 
 import hashlib
+import re
 import time
 from collections import Counter
 from copy import deepcopy
 from dataclasses import dataclass, field
 
+from cli import dayfly
 from faces import Failed, Service
 
 TEMPLATE = "soak"
+# A guest whose disk has failed still has this.
+SPARE_TOOLS = "/dev/shm/busybox"
 SANDBOXES_MAX, SNAPSHOTS_MAX = 3, 2
 PATHS = [f"{folder}/{name}" for folder in ("/dev/shm", "/workspace") for name in "abc"]
 SIZE_MAX = 70_000
@@ -33,7 +37,7 @@ class Contents:
 
     files: dict = field(default_factory=dict)
     allowed: list | None = field(default_factory=list)
-    # Since then its guest may have met a full disk, and so refuse to write to its own.
+    # Since then its guest may have met a full disk.
     born: float = field(default_factory=time.monotonic)
     may_sleep: bool = False
 
@@ -43,6 +47,7 @@ class Client:
         self.name, self.face, self.random, self.faults = name, face, random, faults
         self.sandboxes, self.snapshots, self.doubtful_snapshots = {}, {}, {}
         self.done, self.excused = Counter(), Counter()
+        self.wrongs = []
 
     def step(self):
         operation = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
@@ -56,18 +61,19 @@ class Client:
         if operation == "copy_out" and not self.sandboxes[id].files:
             operation = "copy_in"
         start = time.monotonic()
-        self.writes_to_disk = False
         try:
             if id and operation != "kill":
                 self.awaken(id)
             getattr(self, operation)(id)
             self.done[operation] += 1
-        except Failed as failure:
-            excuse = self.find_excuse(operation, id, start)
-            assert excuse, f"{self.name}: {operation} of {id} fails for no reason: {failure}"
-            self.excused[excuse] += 1
-            if excuse == "its end":
-                self.sandboxes.pop(id, None)
+        except (Failed, AssertionError) as failure:
+            excuse = isinstance(failure, Failed) and self.find_excuse(operation, id, start)
+            if excuse:
+                self.excused[excuse] += 1
+            else:
+                self.wrongs.append(f"{self.name}: {operation} of {id}: {failure}")
+            if excuse in (False, None, "its end", "its disk") and self.sandboxes.pop(id, None):
+                dayfly("kill", id, status=None)
 
     def find_excuse(self, operation, id, start):
         """A new sandbox can be killed before its id is known."""
@@ -77,9 +83,17 @@ class Client:
             return "a kill"
         if isinstance(self.face, Service) and self.faults.since("service", start):
             return "the service's end"
-        if self.faults.since("disk", self.sandboxes[id].born if self.writes_to_disk else start):
-            return "a full disk"
-        return None
+        if id in self.sandboxes and self.has_lost_its_disk(id):
+            return "its disk"
+        return "a full disk" if self.faults.since("disk", start) else None
+
+    def has_lost_its_disk(self, id):
+        """Linux gives a file system up once a write to it has failed. No read may have."""
+        log = dayfly("exec", "--cwd", "/", id, "--", SPARE_TOOLS, "dmesg", status=None).stdout
+        failed = set(re.findall(rb"I/O error, dev vda, .*?\((\w+)\)", log))
+        return (
+            failed and b"READ" not in failed and self.faults.since("disk", self.sandboxes[id].born)
+        )
 
     def awaken(self, id):
         if self.sandboxes[id].may_sleep:
@@ -103,7 +117,6 @@ class Client:
     def begin_write(self, id):
         """A path, what it held, and new bytes."""
         path = self.random.choice(PATHS)
-        self.writes_to_disk = path.startswith("/workspace")
         data = self.random.randbytes(self.random.randrange(1, SIZE_MAX))
         return path, self.sandboxes[id].files.pop(path, b""), data
 
@@ -116,7 +129,7 @@ class Client:
     def copy_in(self, id):
         path, _, data = self.begin_write(id)
         self.face.put(id, path, data)
-        if self.writes_to_disk:
+        if path.startswith("/workspace"):
             self.face.shell(id, f"sync {path} /workspace")
         self.sandboxes[id].files[path] = data
 
@@ -162,19 +175,27 @@ class Client:
         del self.sandboxes[id]
         self.face.kill(id)
 
+    def check_all(self, id):
+        try:
+            self.exec_check(id)
+        except Failed:
+            if not self.has_lost_its_disk(id):
+                raise
+            for path, data in self.sandboxes[id].files.items():
+                assert not path.startswith("/dev/shm") or self.face.get(id, path) == data, id
+        self.check_policy(id)
+
     def audit(self):
         """Once the faults are over. A snapshot that was not acknowledged is whole or absent."""
         for id in [id for id in self.sandboxes if id not in self.faults.victims]:
             self.awaken(id)
-            self.exec_check(id)
-            self.check_policy(id)
+            self.check_all(id)
         listed = self.face.snapshots()
         assert set(self.snapshots) <= listed
         for name, contents in (self.doubtful_snapshots | self.snapshots).items():
             if name in listed:
                 id = self.face.restore(name)
                 self.adopt(id, contents)
-                self.exec_check(id)
-                self.check_policy(id)
+                self.check_all(id)
                 self.kill(id)
                 self.face.remove(name)

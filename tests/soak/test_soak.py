@@ -22,7 +22,7 @@ from faults import KINDS, PORT, Faults
 from host import traces
 from internet import tool
 from loop_store import Store
-from model import TEMPLATE, WEIGHTS, Client
+from model import SPARE_TOOLS, TEMPLATE, WEIGHTS, Client
 
 CLIENTS = 8
 FAULT_EVERY = 25
@@ -37,8 +37,11 @@ def store(tmp_path, monkeypatch):
     tool("mount", "-t", "tmpfs", "run", tmp_path / "run")
     monkeypatch.setenv("DAYFLY_HOME", str(tmp_path))
     (tmp_path / "rootfs.tar").write_bytes(busybox())
-    size = ["--memory", "128M", "--disk", "64M"]
-    dayfly("template", "build", TEMPLATE, "--rootfs", tmp_path / "rootfs.tar", *size)
+    recipe = (
+        f"rootfs = rootfs.tar\nmemory = 128M\ndisk = 64M\nsetup = cp /bin/busybox {SPARE_TOOLS}"
+    )
+    (tmp_path / f"{TEMPLATE}.recipe").write_text(recipe)
+    dayfly("template", "build", TEMPLATE, cwd=tmp_path)
     yield made
     tool("umount", "--lazy", "--recursive", tmp_path)
     made.image.unlink()
@@ -84,7 +87,16 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     dayfly("run", "--template", TEMPLATE, "--", "true")
     dayfly("ls")
     before = holdings(store, faults.service)
-    numbers, progress = itertools.count(), [0]
+    numbers, progress, wrongs = itertools.count(), [0], []
+
+    def report(count):
+        """It takes long, so it says what is wrong at once, and goes on."""
+        with capsys.disabled():
+            print(count if count % 100 == 0 else ".", end="", flush=True)
+            for client in clients:
+                while client.wrongs:
+                    wrongs.append(client.wrongs.pop(0))
+                    print(f"\n{wrongs[-1]}", flush=True)
 
     def work(client):
         try:
@@ -100,8 +112,8 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
             kinds = (one for _ in itertools.count() for one in faults.random.sample(KINDS, 5))
             for due, kind in zip(range(FAULT_EVERY, total, FAULT_EVERY), kinds, strict=False):
                 wait_until(lambda due=due: progress[0] >= due)
-                with capsys.disabled():
-                    print(f"{due}" if due % 100 == 0 else ".", end="", flush=True)
+                if progress[0] < total:
+                    report(due)
                 # The last service lives long enough for a leak of its own to show.
                 if progress[0] < total * (0.8 if kind == "service" else 1):
                     faults.strike(kind)
@@ -111,6 +123,11 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
         for one in working:
             one.result()
     faults.mend()
+    report(total)
+    done = sum((client.done for client in clients), Counter())
+    excused = sum((client.excused for client in clients), Counter())
+    with capsys.disabled():
+        print("\n" + json.dumps({"done": done, "excused": excused, "faults": faults.counts}))
 
     for client in clients:
         client.audit()
@@ -122,9 +139,6 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     assert holdings(store, faults.service) - before == set()
     assert faults.most_descriptors <= KEEPER_DESCRIPTORS_MAX
 
-    done = sum((client.done for client in clients), Counter())
-    excused = sum((client.excused for client in clients), Counter())
-    with capsys.disabled():
-        print("\n" + json.dumps({"done": done, "excused": excused, "faults": faults.counts}))
+    assert wrongs == []
     assert (set(done), set(faults.counts)) == (set(WEIGHTS), set(KINDS))
     assert done.total() > 2 * excused.total()
