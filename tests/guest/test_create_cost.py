@@ -9,6 +9,8 @@ import pytest
 
 from cli import Sandbox
 
+pytestmark = pytest.mark.uninstrumented
+
 # No two bakes are alike, and timers fire on the way. With no working set there are 1,900 faults.
 SYSTEM_CALLS, CALLS_TOLERANCE = 1920, 1.4
 GUEST_PAGE_FAULTS, FAULTS_TOLERANCE = 100, 4

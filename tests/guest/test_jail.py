@@ -88,12 +88,18 @@ def unjailed_vmm(baked, tmp_path_factory):
         yield control.inspect()["vmm_pid"]
 
 
-@pytest.mark.parametrize("holds", PROPERTIES)
+def marked(holds):
+    is_undone = holds in (has_an_empty_read_only_root, has_a_filter_on_each_thread)
+    return pytest.param(holds, marks=[pytest.mark.uninstrumented] if is_undone else [])
+
+
+@pytest.mark.parametrize("holds", map(marked, PROPERTIES))
 def test_the_vmm(holds, shared_box, unjailed_vmm):
     assert holds(shared_box.inspect()["vmm_pid"])
     assert not holds(unjailed_vmm)
 
 
+@pytest.mark.uninstrumented
 def test_a_bake_is_jailed_too(baked):
     def find_bake():
         listed = json.loads(dayfly("ls", "--json", "--label", "dayfly/purpose=bake").stdout)

@@ -69,6 +69,7 @@ def test_the_vmm_has_the_tap_and_no_network_of_its_own(guest):
     assert [line.split(":")[0].strip() for line in lines] == ["lo"]
 
 
+@pytest.mark.uninstrumented
 def test_the_gateway_starts_with_the_first_packet_in_a_jail_and_ends_with_its_sandbox(internet):
     with Guest("--allow", "web.test") as guest:
         assert guest.show()["gateway_pid"] == 0
