@@ -17,7 +17,7 @@ target_link_libraries(dayfly-probe PRIVATE base)
 foreach(script build-image fetch-packages import-image resize-image tether unpack-image)
   dayfly_file(${script} libexec/dayfly/dayfly-${script} PERMISSIONS ${EXECUTABLE})
 endforeach()
-foreach(part confine.sh install-npm.sh install-pip.sh)
+foreach(part confine.sh debian.sh install-npm.sh install-pip.sh)
   dayfly_file(${part} libexec/dayfly/${part})
 endforeach()
 

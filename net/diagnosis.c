@@ -147,6 +147,10 @@ static int diagnose_legacy_iptables(struct error *err)
 
 int diagnose_firewall(struct error *err)
 {
+    if (geteuid() != 0) {
+        error_record(err, EPERM, "only root can read the firewall");
+        return error_hint(err, "run it with sudo");
+    }
     TRY(diagnose_nftables(err));
     return diagnose_legacy_iptables(err);
 }

@@ -93,7 +93,7 @@ static int align_tscs(const struct vcpus *vcpus, struct error *err)
 
     TRY(msr_read_tsc(vcpus->each[0].fd, &tsc, err));
     for (unsigned i = 0; i < vcpus->count; i++)
-        TRY(msrs_write(vcpus->each[i].fd, &(struct kvm_msr_entry){MSR_TSC, .data = tsc}, 1, err));
+        TRY(msr_move_tsc(vcpus->each[i].fd, tsc, err));
     return 0;
 }
 

@@ -12,13 +12,14 @@ TOOLS = example("docs/install.md", "liburing-dev")
 BUILD = example("docs/install.md", "--target package")
 INSTALL = example("docs/install.md", ".deb")
 FIRST_RUN = example("docs/install.md", "--selftest")
+AGREE = "echo 'APT::Get::Assume-Yes true; APT::Install-Recommends false;' >/etc/apt/apt.conf.d/yes"
 OFFLINE = ["unshare", "--net"]
 
 
 def build(folder, suite):
     root = Root(folder, suite)
     root.clone()
-    root.run(f"echo 'APT::Get::Assume-Yes true;' >/etc/apt/apt.conf.d/yes; {TOOLS}")
+    root.run(f"{AGREE}; {TOOLS}")
     assert "warning" not in root.run(f"cd /dayfly; {BUILD}", prefix=OFFLINE).lower()
     (package,) = root.folder.glob("dayfly/build/*.deb")
     return package
@@ -32,13 +33,15 @@ def test_the_package_runs_a_guest_on_a_system_that_never_had_the_checkout(tmp_pa
     shutil.copy(package, root.folder / "build")
     shutil.rmtree(tmp_path / "builder")
 
-    root.run(f"echo 'APT::Get::Assume-Yes true;' >/etc/apt/apt.conf.d/yes; {INSTALL}")
+    root.run(f"{AGREE}; {INSTALL}")
     assert "run it with sudo" in root.run("dayfly ls", user="nobody", status=125)
-    root.run("dayfly template build base --no-bake; dayfly template update base --no-bake")
+    root.run("dayfly template build base --no-bake")
+    mirror = "DAYFLY_MIRROR=$(grep -om1 '[a-z]*://[^ ]*' /etc/apt/sources.list)"
+    root.run(f"{mirror} dayfly template update base --no-bake")
 
     rig = [CHECKOUT / "tests/rig/main.py", "--disk", tmp_path / "home.ext4"]
     rig += ["--templates", root.folder / "var/lib/dayfly/templates", "--"]
-    assert root.run(FIRST_RUN, prefix=rig).splitlines()[-1] == "HELLO"
+    assert root.run(FIRST_RUN, prefix=rig).splitlines().count("HELLO") == 1
 
     root.run(
         "apt-get install systemd; systemd-analyze verify dayflyd.service; apt-get purge dayfly"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from dayfly import DayflyError, Sandbox
 
-from cli import dayfly
+from cli import PATIENCE, dayfly
 
 
 class Failed(Exception):
@@ -63,6 +63,10 @@ class CommandLine:
     def allowed(self, id):
         return json.loads(self.call("egress", "show", "--json", id))["allow"]
 
+    def denied(self, id):
+        events = map(json.loads, self.call("egress", "log", "--json", id).splitlines())
+        return [one.get("name") for one in events if one.get("verdict") == "denied"]
+
     def kill(self, id):
         self.call("kill", id)
 
@@ -70,6 +74,7 @@ class CommandLine:
 class Service:
     def __init__(self, client):
         self.client, self.boxes = client, {}
+        client._transport.http.timeout = PATIENCE
 
     @contextmanager
     def calling(self, id=None):
@@ -134,6 +139,10 @@ class Service:
     def allowed(self, id):
         with self.calling(id) as box:
             return list(box.egress().allow)
+
+    def denied(self, id):
+        with self.calling(id) as box:
+            return [one.name for one in box.egress_log() if one.denied]
 
     def kill(self, id):
         with self.calling(id) as box:

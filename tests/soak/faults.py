@@ -23,7 +23,7 @@ class Faults:
         self.spells = {"kill": [], "service": [], "disk": []}
         self.victims = set()
         self.filler = None
-        self.most_descriptors = 0
+        self.most_descriptors = self.last = 0
         self.start_service()
 
     def begin(self, kind):
@@ -105,6 +105,7 @@ class Faults:
 
     def strike(self, kind):
         self.mend()
+        self.last = time.monotonic()
         if kind == "disk":
             self.fill_disk()
         elif kind == "service":

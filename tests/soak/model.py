@@ -1,13 +1,14 @@
 """A client that does random things, and knows what each of its sandboxes and snapshots holds."""
 
 import hashlib
+import math
 import re
 import time
 from collections import Counter
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from cli import dayfly
+from cli import PATIENCE, dayfly, wait_until
 from faces import Failed, Service
 
 TEMPLATE = "soak"
@@ -48,6 +49,7 @@ class Client:
         self.sandboxes, self.snapshots, self.doubtful_snapshots = {}, {}, {}
         self.done, self.excused = Counter(), Counter()
         self.wrongs = []
+        self.began = math.inf
 
     def step(self):
         operation = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
@@ -60,7 +62,7 @@ class Client:
         id = None if operation in ("create", "restore") else self.random.choice([*self.sandboxes])
         if operation == "copy_out" and not self.sandboxes[id].files:
             operation = "copy_in"
-        start = time.monotonic()
+        start = self.began = time.monotonic()
         try:
             if id and operation != "kill":
                 self.awaken(id)
@@ -74,9 +76,12 @@ class Client:
                 self.wrongs.append(f"{self.name}: {operation} of {id}: {failure}")
             if excuse in (False, None, "its end", "its disk") and self.sandboxes.pop(id, None):
                 dayfly("kill", id, status=None)
+        self.began = math.inf
 
     def find_excuse(self, operation, id, start):
-        """A new sandbox can be killed before its id is known."""
+        """Nothing excuses a hang. A new sandbox can be killed before its id is known."""
+        if time.monotonic() - start >= PATIENCE:
+            return None
         if id in self.faults.victims:
             return "its end"
         if operation in ("create", "restore", "fork") and self.faults.since("kill", start):
@@ -169,7 +174,12 @@ class Client:
         self.sandboxes[id].allowed = None
         self.face.allow(id, name)
         self.sandboxes[id].allowed = [name]
-        self.face.shell(id, "! nslookup -type=a denied.test")
+        wait_until(lambda: self.is_denied(id, f"other-{name}"))
+
+    def is_denied(self, id, name):
+        """A gateway that is killed loses the lookup."""
+        self.face.shell(id, f"! nslookup -type=a {name}")
+        return name in self.face.denied(id)
 
     def kill(self, id):
         del self.sandboxes[id]

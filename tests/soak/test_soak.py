@@ -74,6 +74,11 @@ def holdings(store, service):
     )
 
 
+def wait_for_stragglers(clients, since):
+    """The service's end would cut a hang short, and excuse it."""
+    wait_until(lambda: all(client.began > since for client in clients))
+
+
 def test_soak(store, faults, request, tmp_path_factory, capsys):
     seed, total = request.config.option.seed, request.config.option.operations
     key = dayfly("key", "create", "soak").stdout.decode().strip()
@@ -116,6 +121,8 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
                     report(due)
                 # The last service lives long enough for a leak of its own to show.
                 if progress[0] < total * (0.8 if kind == "service" else 1):
+                    if kind == "service":
+                        wait_for_stragglers(clients, faults.last)
                     faults.strike(kind)
         except BaseException:
             progress[0] = total

@@ -182,6 +182,15 @@ int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, stru
     return 0;
 }
 
+/* A timer that is armed has its time from the old TSC. */
+int msr_move_tsc(int vcpu, uint64_t tsc, struct error *err)
+{
+    struct kvm_msr_entry entries[] = {{MSR_TSC, .data = tsc}, {.index = MSR_TSC_DEADLINE}};
+    bool is_armed = read_one(vcpu, &entries[1]) && entries[1].data != 0;
+
+    return msrs_write(vcpu, entries, is_armed ? 2 : 1, err);
+}
+
 bool msrs_claim_too_much(int vcpu, const struct kvm_msr_entry *entries, size_t count)
 {
     struct kvm_msr_entry host = {.index = MSR_ARCH_CAPABILITIES};

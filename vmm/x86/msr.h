@@ -17,6 +17,7 @@
 #define MSRS_MAX 255
 
 int msr_read_tsc(int vcpu, uint64_t *tsc, struct error *err);
+int msr_move_tsc(int vcpu, uint64_t tsc, struct error *err);
 
 /* Reads all that belong in a snapshot, in the order in which they must be written back.
  * Returns their count. With `baseline`, only those that a baseline CPU has. */
