@@ -8,7 +8,8 @@ target_link_libraries(fakes PUBLIC virtio jpeg)
 
 add_library(test_runner STATIC test.c)
 target_link_libraries(test_runner PUBLIC fakes PkgConfig::CHECK)
-target_compile_definitions(test_runner PRIVATE SANITIZED=$<BOOL:${DAYFLY_SANITIZE}>)
+string(COMPARE NOTEQUAL "${DAYFLY_SANITIZE}" "" sanitized)
+target_compile_definitions(test_runner PRIVATE SANITIZED=${sanitized})
 
 # Builds NAME_test.c, linked to the libraries that follow, as the test unit.NAME.
 function(unit_suite name)
