@@ -117,10 +117,11 @@ TEST(a_hello_that_never_ends_is_bad_at_the_limit)
 
 TEST(a_tls_hello_that_claims_16_mib_is_bad_at_the_limit)
 {
+    static const uint8_t record[] = {22, 3, 1, 0x10, 0, 1, 0xff, 0xff, 0xff};
     static uint8_t data[MIB];
 
     for (size_t at = 0; at < sizeof data; at += 5 + 4 * KIB)
-        memcpy(data + at, "\26\3\1\20\0\1\xff\xff\xff", 9);
+        memcpy(data + at, record, sizeof record);
     ck_assert_int_eq(hello_read(data, HELLO_SIZE_MAX - 1, name), HELLO_INCOMPLETE);
     ck_assert_int_eq(hello_read(data, HELLO_SIZE_MAX, name), HELLO_BAD);
     ck_assert_int_eq(hello_read(data, sizeof data, name), HELLO_BAD);

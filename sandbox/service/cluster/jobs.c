@@ -61,11 +61,12 @@ static int fit_pattern(json_t *job, const struct order *order)
     json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
     uint64_t mhz = order->cpus * meta_number(job, "mhz_per_vcpu");
     uint64_t memory = order->memory_mib + meta_number(job, "overhead_mib");
+    uint64_t peak = memory + order->memory_mib;
 
-    if (mhz == 0 || json_object_update_new(json_object_get(task, "Resources"),
-                                           json_pack("{sI sI sI}", "CPU", (json_int_t)mhz,
-                                                     "MemoryMB", (json_int_t)memory, "MemoryMaxMB",
-                                                     (json_int_t)(memory + order->memory_mib))) < 0)
+    if (mhz == 0 ||
+        json_object_update_new(json_object_get(task, "Resources"),
+                               json_pack("{sI sI sI}", "CPU", (json_int_t)mhz, "MemoryMB",
+                                         (json_int_t)memory, "MemoryMaxMB", (json_int_t)peak)) < 0)
         return error_set(api_error(), FAULT_INTERNAL,
                          "Nomad's job " JOB_PATTERN " has no task, or no meta.mhz_per_vcpu");
     json_object_del(job, "ParameterizedJob");
