@@ -82,7 +82,7 @@ def test_the_library(tmp_path):
     body = example("docs/library.md", "dayfly_create")
     (tmp_path / "a.c").write_text(f"#include <stdio.h>\n#include <dayfly.h>\nint main() {{{body}}}")
     script = 'cc a.c -Werror -I"$0/include" -L"$0/lib" -ldayfly; LD_LIBRARY_PATH=$0/lib ./a.out'
-    assert shell(script, tmp_path, CHECKOUT / "build/stage").startswith("6.")
+    assert shell(script, tmp_path, CHECKOUT / "build/stage") == "status 7\n"
 
 
 def test_the_vmm(tmp_path):
