@@ -7,6 +7,7 @@ target_compile_options(open_jail PRIVATE -fvisibility=default -fno-sanitize=all)
 if(DAYFLY_SANITIZE)
   foreach(program dayfly dayflyd dayfly-front dayfly-gateway dayfly-keeper dayfly-vmm)
     target_link_libraries(${program} PRIVATE open_jail)
-    target_link_options(${program} PRIVATE LINKER:--wrap=confine_root,--wrap=seccomp_confine)
+    target_link_options(${program} PRIVATE
+      LINKER:--wrap=confine_root,--wrap=seccomp_confine,--wrap=setrlimit)
   endforeach()
 endif()

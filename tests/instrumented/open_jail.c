@@ -1,11 +1,13 @@
 /* Linked into the programs of a build with sanitizers or with coverage, whose run-time needs the
  * host's libraries, /proc and more system calls. The rest of each jail stays. */
 #include <sys/mount.h>
+#include <sys/resource.h>
 
 #include "base/seccomp.h"
 
-/* The jails inherit no variable, so these cannot come from there. A keeper has no stderr. */
-#define OPTIONS "log_path=" DAYFLY_REPORTS "/report:symbolize=0:"
+/* The jails inherit no variable, so these cannot come from there. A keeper has no stderr, and the
+ * VMM's own handler would hide a fault. */
+#define OPTIONS "log_path=" DAYFLY_REPORTS "/report:symbolize=0:handle_segv=2:"
 
 const char *asan_options(void) __asm__("__asan_default_options");
 const char *ubsan_options(void) __asm__("__ubsan_default_options");
@@ -13,6 +15,7 @@ const char *tsan_options(void) __asm__("__tsan_default_options");
 int keep_root(struct error *err) __asm__("__wrap_confine_root");
 int skip_filter(const struct sock_fprog *filter,
                 struct error *err) __asm__("__wrap_seccomp_confine");
+int allow_report(int resource, const struct rlimit *limit) __asm__("__wrap_setrlimit");
 
 /* Most programs leave what they hold to their exit. */
 const char *asan_options(void)
@@ -42,4 +45,10 @@ int skip_filter(const struct sock_fprog *filter, struct error *err)
 {
     (void)filter, (void)err;
     return 0;
+}
+
+/* The gateway may write no file. */
+int allow_report(int resource, const struct rlimit *limit)
+{
+    return resource == RLIMIT_FSIZE && limit->rlim_cur == 0 ? 0 : prlimit(0, resource, limit, NULL);
 }
