@@ -119,7 +119,9 @@ def test_a_second_signal_ends_a_command_that_ignores_the_first():
         assert process.wait(PATIENCE) == -signal.SIGTERM
 
 
+@pytest.mark.uninstrumented
 def test_a_stalled_reader_does_not_hold_a_signal_off():
+    """TSan holds a signal's handler back until the write returns."""
     with start_script("echo ready; head -c 1M /dev/zero") as process:
         with open(f"/proc/{process.pid}/wchan", "rb", buffering=0) as waiting_in:
             wait_until(lambda: b"pipe_write" in os.pread(waiting_in.fileno(), 64, 0))
