@@ -43,9 +43,8 @@ def test_the_package_runs_a_guest_on_a_system_that_never_had_the_checkout(tmp_pa
     rig += ["--templates", root.folder / "var/lib/dayfly/templates", "--"]
     assert root.run(FIRST_RUN, prefix=rig).splitlines().count("HELLO") == 1
 
-    root.run(
-        "apt-get install systemd; systemd-analyze verify dayflyd.service; apt-get purge dayfly"
-    )
+    root.run("apt-get install systemd man-db; systemd-analyze verify dayflyd.service")
+    root.run("apt-get purge dayfly")
     assert not list(root.folder.glob("usr/*/dayfly*"))
     assert (root.folder / "var/lib/dayfly/templates/base").exists()
     shutil.rmtree(tmp_path)
