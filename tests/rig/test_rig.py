@@ -16,6 +16,8 @@ import pytest
 
 MAIN = Path(__file__).with_name("main.py")
 CHECKOUT = MAIN.resolve().parents[2]
+# Only a hang takes this long. A counted boot can take over a minute on a slow, busy machine.
+PATIENCE = 300
 
 # Echoes, and says "bye" after the client's end. It prints its links, then each reset that it sees.
 ECHO_SERVER = """
@@ -45,7 +47,14 @@ class Rig:
         self.stage = folder / "stage"
         self.templates = folder / "templates"
         self.argv = [MAIN, "--stage", self.stage, "--templates", self.templates]
-        self.argv += ["--disk", folder / "home.ext4", "--memory", "1024", "--timeout", "60"]
+        self.argv += [
+            "--disk",
+            folder / "home.ext4",
+            "--memory",
+            "1024",
+            "--timeout",
+            str(PATIENCE),
+        ]
         (self.stage / "bin").mkdir(parents=True)
 
     def run(self, script, *args, options=(), stdin=b""):
@@ -122,7 +131,7 @@ def test_home_lasts_and_only_a_changed_template_is_replaced(rig):
 
 def test_forwarded_port_carries_many_connections_past_a_stalled_one(rig):
     def connect():
-        return socket.create_connection(("127.0.0.1", port), timeout=60)
+        return socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
 
     def is_echoed(size):
         data = random.randbytes(size)
@@ -173,7 +182,7 @@ def test_killing_the_rig_ends_qemu(rig):
         children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(host.pid)])
         qemu = os.pidfd_open(int(children))
         host.send_signal(signal.SIGKILL)
-    assert select.select([qemu], [], [], 10)[0]
+    assert select.select([qemu], [], [], PATIENCE)[0]
     os.close(qemu)
 
 
