@@ -24,7 +24,7 @@ endif()
 dayfly_file(dayflyd.service lib/systemd/system/dayflyd.service)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/sandbox/example
   DESTINATION share/doc/dayfly PATTERN CMakeLists.txt EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/dayfly)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md NOTICE DESTINATION share/doc/dayfly)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/dayfly RENAME copyright)
 
 function(manual_page name section source)
