@@ -22,6 +22,7 @@
 #define LAYOUT_VIRTIO 0xd0000000
 #define LAYOUT_IOAPIC 0xfec00000
 #define LAYOUT_LAPIC 0xfee00000
+/* Three pages for Intel hosts. The one below is where KVM puts their identity map, unasked. */
 #define LAYOUT_KVM_TSS 0xfffbd000
 
 #define PORT_KEYBOARD_DATA 0x60
