@@ -12,7 +12,8 @@ target_link_libraries(net PUBLIC policy nl-route-3 nl-3 m)
 # libnl and c-ares can look names up through libc, which a static program cannot. Nothing here has
 # them do it, so those functions are left out.
 if(NOT DAYFLY_SANITIZE)
-  foreach(name getaddrinfo getprotobyname getprotobynumber getservbyname getservbyport_r)
+  foreach(name getaddrinfo getprotobyname getprotobynumber getservbyname getservbyname_r
+      getservbyport_r)
     target_link_options(net INTERFACE LINKER:--wrap=${name},--defsym=__wrap_${name}=abort)
   endforeach()
 endif()
@@ -22,6 +23,8 @@ add_library(gateway STATIC ${gateway_filter}
   gateway/dns.c gateway/flows.c gateway/gateway.c gateway/hello.c gateway/packets.c
   gateway/question.c gateway/resolver.c gateway/verdict.c)
 target_link_libraries(gateway PUBLIC net cares)
+# Debian 12's c-ares lacks the successors of the calls that later ones deprecate.
+target_compile_definitions(gateway PRIVATE CARES_NO_DEPRECATED)
 
 dayfly_program(dayfly-gateway libexec/dayfly gateway/main.c)
 target_link_libraries(dayfly-gateway PRIVATE gateway)

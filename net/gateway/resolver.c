@@ -8,6 +8,12 @@
 #include "base/io.h"
 #include "base/text.h"
 
+/* From 1.31 on, c-ares keeps answers unless it is given a time of 0, and a guest could fill the
+ * gateway's memory with them. */
+#ifndef ARES_OPT_QUERY_CACHE
+#define ARES_OPT_QUERY_CACHE 0
+#endif
+
 #define TIMEOUT_MS 2000
 #define TRIES 2
 #define SOCKETS_MAX 16
@@ -61,7 +67,7 @@ int resolver_open(struct gateway *owner, const char *servers, struct error *err)
     };
     int status = ares_init_options(&channel, &options,
                                    ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-                                       ARES_OPT_SOCK_STATE_CB);
+                                       ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE);
 
     gateway = owner;
     if (status == ARES_SUCCESS)
