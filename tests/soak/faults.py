@@ -3,14 +3,15 @@
 import json
 import math
 import os
+import select
 import signal
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from cli import dayfly
+from cli import PATIENCE, dayfly
 
 PORT = 7878
 KINDS = ["keeper", "vmm", "gateway", "service", "disk"]
@@ -20,7 +21,7 @@ class Faults:
     def __init__(self, store, random):
         self.store, self.random = store, random
         self.counts = Counter()
-        self.spells = {"kill": [], "service": [], "disk": []}
+        self.spells = defaultdict(list)
         self.victims = set()
         self.filler = None
         self.most_descriptors = self.last = 0
@@ -67,7 +68,7 @@ class Faults:
                     return
 
     def kill(self, program):
-        """A sandbox outlives its gateway, so that one's end excuses nothing."""
+        """A sandbox outlives its gateway, but has no network until its policy is next set."""
         if not (candidates := list(self.processes(program))):
             return
         id, pid = self.random.choice(candidates)
@@ -77,15 +78,16 @@ class Faults:
         ):
             if Path(os.readlink(f"/proc/{pid}/exe")).name != f"dayfly-{program}":
                 return
+            spell = f"gateway of {id}" if program == "gateway" else "kill"
             if program != "gateway":
                 self.victims.add(id)
-                self.begin("kill")
+            self.begin(spell)
             try:
                 signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                assert select.select([process], [], [], PATIENCE)[0]
                 self.counts[program] += 1
             finally:
-                if program != "gateway":
-                    self.end("kill")
+                self.end(spell)
 
     def fill_disk(self):
         self.begin("disk")

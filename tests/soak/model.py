@@ -86,6 +86,8 @@ class Client:
             return "its end"
         if operation in ("create", "restore", "fork") and self.faults.since("kill", start):
             return "a kill"
+        if operation == "change_policy" and self.faults.since(f"gateway of {id}", start):
+            return "its gateway"
         if isinstance(self.face, Service) and self.faults.since("service", start):
             return "the service's end"
         if id in self.sandboxes and self.has_lost_its_disk(id):
@@ -177,7 +179,8 @@ class Client:
         wait_until(lambda: self.is_denied(id, f"other-{name}"))
 
     def is_denied(self, id, name):
-        """A gateway that is killed loses the lookup."""
+        if self.faults.since(f"gateway of {id}", self.began):
+            raise Failed("it has no gateway to ask")
         self.face.shell(id, f"! nslookup -type=a {name}")
         return name in self.face.denied(id)
 
