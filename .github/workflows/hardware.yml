@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [test, test slow, test firecracker, test service, test browser, bench]
+        command: [test, test long, test slow, test firecracker, test service, test browser, bench]
     env:
       DAYFLY_WERROR: "ON"
     steps:

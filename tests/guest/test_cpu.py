@@ -56,6 +56,7 @@ def add_xcr0(registers):
     struct.pack_into("<IIIIQ", registers, XCRS, 1, 0, 0, 0, 1)
 
 
+@pytest.mark.long
 def test_a_baseline_template_shows_less_and_is_not_tied_to_the_model(baked, tmp_path):
     with template("test-v2", tmp_path, "cpu = x86-64-v2\nmemory = 128M") as name:
         stamp = (STORE / name / "bake/stamp").read_text()

@@ -174,6 +174,7 @@ def test_a_command_outlives_its_streams(box):
     box.shell("exec <&- >&- 2>&-; sleep 0.2; exit 3", flags=["-i"], input=bytes(1 << 20), status=3)
 
 
+@pytest.mark.long
 def test_dev_shm_is_large_and_open_to_all(box):
     script = "fallocate -l 128M /dev/shm/big && stat -c %s /dev/shm/big && rm /dev/shm/big"
     assert int(box.shell(script, flags=["--user", "nobody"])) == 128 << 20

@@ -63,6 +63,7 @@ def test_memory_that_the_guest_frees_goes_back_and_is_left_out_of_layers(box):
                 child.shell(f"yes {file} | cmp -n 64M - /dev/shm/{file}")
 
 
+@pytest.mark.long
 def test_a_small_layer_stays_in_memory_and_a_large_one_goes_to_the_disk(box):
     for size in ("1M", "40M"):
         box.shell(f"yes | head -c {size} >/dev/shm/{size}")

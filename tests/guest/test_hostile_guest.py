@@ -15,6 +15,7 @@ def neighbour(shared_box):
     assert shared_box.shell("echo 1 >/proc/sys/vm/drop_caches; cat mark") == "intact"
 
 
+@pytest.mark.long
 def test_a_fork_bomb_is_held_in_and_dies_with_its_command(box, neighbour):
     def count_processes():
         return int(box.shell("set -- /proc/[0-9]*; echo $#"))

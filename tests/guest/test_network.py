@@ -88,6 +88,7 @@ def test_the_gateway_starts_with_the_first_packet_in_a_jail_and_ends_with_its_sa
     assert not is_alive(pid)
 
 
+@pytest.mark.long
 def test_a_restored_guest_has_offloads_and_gets_through_a_narrow_link(guest):
     def mean_frame(direction):
         size, count = (after[name] - before[name] for name in after if name.startswith(direction))

@@ -12,6 +12,8 @@ from cli import HOME, Sandbox, dayfly, refusal, run_shell, start, wait_until
 from loop_store import Store
 from stored import jobs, layers, snapshot, snapshot_names, tampering
 
+pytestmark = pytest.mark.long
+
 MAP_EXTENTS, SHARED = 0xC020660B, 0x2000
 CHECK = "echo 3 >/proc/sys/vm/drop_caches; cmp /dev/shm/log log && wc -c <log"
 

@@ -9,6 +9,8 @@ import xxhash
 from cli import PATIENCE, Sandbox, dayfly, run_shell, start
 from templates import STORE, leftovers, template
 
+pytestmark = pytest.mark.long
+
 NAME = "test-bake"
 BAKE = STORE / NAME / "bake"
 RECIPE = "memory = 256M\nsetup = cat /proc/sys/kernel/random/uuid >/bake-id\n"

@@ -12,6 +12,8 @@ import pytest
 from vmm_linux import Linux
 from vmm_process import Launcher
 
+pytestmark = pytest.mark.long
+
 DISK_BYTES = 4 << 20
 SECTOR = 512
 ORIGINAL = random.Random(0).randbytes(DISK_BYTES)

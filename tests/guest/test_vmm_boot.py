@@ -5,6 +5,8 @@ import pytest
 from vmm_linux import Linux
 from vmm_process import Launcher
 
+pytestmark = pytest.mark.long
+
 VCPUS_MAX = 32
 
 

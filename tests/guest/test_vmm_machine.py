@@ -9,6 +9,8 @@ import pytest
 from vmm_linux import Linux, root_drive
 from vmm_process import PATIENCE, Launcher
 
+pytestmark = pytest.mark.long
+
 PORT = 5000
 VCPUS = 2
 RESEEDS = "dmesg | grep -c 'crng reseeded due to virtual machine fork' || true"
