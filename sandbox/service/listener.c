@@ -6,7 +6,11 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+
+#define PORT_PATIENCE_MS 5000
+#define RETRY_US 20000
 
 union address {
     struct sockaddr any;
@@ -34,6 +38,19 @@ static bool parse(const char *text, char host[INET6_ADDRSTRLEN + 2], union addre
                      &address->v4.sin_addr) == 1;
 }
 
+/* The children of a service that was killed hold its port until they have ended too. */
+static int bind_patiently(int fd, const union address *address)
+{
+    int64_t deadline = deadline_in_ms(PORT_PATIENCE_MS);
+
+    while (bind(fd, &address->any, sizeof *address) < 0) {
+        if (errno != EADDRINUSE || clock_now() > deadline)
+            return -1;
+        usleep(RETRY_US);
+    }
+    return 0;
+}
+
 /* Accepted sockets inherit TCP_NODELAY and SO_KEEPALIVE. */
 int listener_open(const char *text, char url[URL_SIZE], struct error *err)
 {
@@ -48,7 +65,7 @@ int listener_open(const char *text, char url[URL_SIZE], struct error *err)
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &address.any, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        bind_patiently(fd, &address) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &address.any, &(socklen_t){sizeof address}) < 0)
         return error_errno(err, "cannot listen on %s", text);
 
