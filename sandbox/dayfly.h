@@ -186,7 +186,7 @@ int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context);
  * is attached is refused with EBUSY. */
 int dayfly_hibernate(dayfly_sandbox *sandbox);
 
-/* As dayfly_open, but a hibernated sandbox is brought back first. */
+/* As dayfly_open, but a sandbox that is hibernated, or on its way there, is brought back first. */
 dayfly_sandbox *dayfly_wake(const char *id);
 
 /* ---- Commands ---- */

@@ -96,6 +96,13 @@ static int do_hibernate(struct request *request, struct error *err)
     return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
 }
 
+static int do_settle(struct request *request, struct error *err)
+{
+    if (capture_is_hibernating(&request->keeper->capture))
+        return error_set(err, EINPROGRESS, "the sandbox is being hibernated");
+    return 0;
+}
+
 /* A wake's release. Once the folder has left the store, this is the only copy of the sandbox. */
 static int do_take_over(struct request *request, struct error *err)
 {
@@ -241,6 +248,7 @@ static const struct {
     {"fork", do_fork},
     {"snapshot", do_snapshot},
     {"hibernate", do_hibernate},
+    {"settle", do_settle},
     {"ttl", do_ttl, true},
     {"inspect", do_inspect},
     {"set_egress", do_set_egress, true},

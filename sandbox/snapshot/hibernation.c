@@ -89,6 +89,20 @@ int dayfly_hibernate(dayfly_sandbox *sandbox)
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
 }
 
+void hibernation_await(dayfly_sandbox *sandbox)
+{
+    struct error err;
+
+    while (!sandbox->hibernated && faccessat(sandbox->folder, ENTRY_PAUSED, F_OK, 0) == 0) {
+        AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "settle"), NULL, NULL,
+                                        deadline_in_ms(KEEPER_PATIENCE_MS), &err);
+
+        if (answer || err.code != EINPROGRESS)
+            return;
+        usleep(RETRY_US);
+    }
+}
+
 /* The keeper that hibernated it, or that of a wake which failed, may still be ending. */
 static int await_vacancy(const char *id, struct error *err)
 {
@@ -140,6 +154,7 @@ dayfly_sandbox *dayfly_wake(const char *id)
 
     if (!found)
         return NULL;
+    hibernation_await(found);
 
     AUTO_CLOSE int store = home_find(HOME_HIBERNATED);
     AUTO_CLOSE int locked = lock(store, found->id.text);

@@ -214,6 +214,17 @@ def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, store
         assert not stored_files()
 
 
+def test_a_wake_waits_for_a_hibernation_whose_caller_has_gone(box):
+    keeper = box.inspect()["keeper_pid"]
+    box.shell(WRITE.format("kept"))
+    with tampering(keeper, "renameat2", "delay_enter=3s"), start("hibernate", box.id) as command:
+        wait_until(lambda: box.inspect()["state"] != "running")
+        command.kill()
+        dayfly("wake", box.id)
+    assert box.shell(READ) == "kept"
+    assert box.inspect()["keeper_pid"] != keeper
+
+
 @pytest.mark.slow
 def test_the_ttl_stands_still_while_a_sandbox_is_stored_and_woken(box):
     keeper = box.inspect()["keeper_pid"]

@@ -154,6 +154,7 @@ int call_end_with_caller(struct call *call)
 /* One that another call is waking has a keeper already, and is waited for. */
 static int wake(struct call *call)
 {
+    hibernation_await(call->sandbox);
     if (call->sandbox->hibernated)
         TRY(ledger_reserve(NULL, 1, api_error()));
     else if (!hibernation_is_stored(call->id.text))
