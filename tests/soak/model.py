@@ -176,12 +176,12 @@ class Client:
         self.sandboxes[id].allowed = None
         self.face.allow(id, name)
         self.sandboxes[id].allowed = [name]
+        self.face.shell(id, f"! nslookup -type=a other-{name}")
         wait_until(lambda: self.is_denied(id, f"other-{name}"))
 
     def is_denied(self, id, name):
         if self.faults.since(f"gateway of {id}", self.began):
             raise Failed("it has no gateway to ask")
-        self.face.shell(id, f"! nslookup -type=a {name}")
         return name in self.face.denied(id)
 
     def kill(self, id):

@@ -75,7 +75,7 @@ def holdings(store, service):
 
 
 def wait_for_stragglers(clients, since):
-    """The service's end would cut a hang short, and excuse it."""
+    """The end of the service, or of a gateway, would cut a hang short, and excuse it."""
     wait_until(lambda: all(client.began > since for client in clients))
 
 
@@ -121,7 +121,7 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
                     report(due)
                 # The last service lives long enough for a leak of its own to show.
                 if progress[0] < total * (0.8 if kind == "service" else 1):
-                    if kind == "service":
+                    if kind in ("service", "gateway"):
                         wait_for_stragglers(clients, faults.last)
                     faults.strike(kind)
         except BaseException:
