@@ -142,7 +142,8 @@ int channel_receive(struct channel *channel, struct frame *frame, struct error *
     if (frame->type != FRAME_FAILED)
         return 0;
     TRY(frame_take(frame, &code, sizeof code, err));
-    return error_set(err, believable_code(code), "%s", frame->data);
+    return error_set(err, believable_code(code), "%s",
+                     frame->data[0] ? (char *)frame->data : "it failed, and no reason was given");
 }
 
 int channel_expect(struct channel *channel, enum frame_type type, struct frame *frame,

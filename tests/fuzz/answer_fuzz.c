@@ -97,7 +97,7 @@ void fuzz_one(struct input input)
     if (make_call(&sandbox, call, input.size) < 0) {
         text_copy(err.message, sizeof err.message, dayfly_error_message());
         text_make_printable(err.message, strlen(err.message));
-        MUST(strcmp(err.message, dayfly_error_message()) == 0);
+        MUST(err.message[0] && strcmp(err.message, dayfly_error_message()) == 0);
         MUST(dayfly_error_code() > 0 && dayfly_error_code() != EBUSY);
     }
     MUST(sandbox.spare_connection == -1);

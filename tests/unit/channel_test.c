@@ -98,6 +98,13 @@ TEST_EACH(a_failure_becomes_a_printable_error_with_a_code_that_is_the_peers_to_g
     assert_fails(channel_receive(&ours, &frame, &err), codes[row][1], "no?room");
 }
 
+TEST(a_failure_without_words_still_has_a_message)
+{
+    connect_both(64);
+    channel_send_failure(&theirs, &(struct error){ENOSPC, ""});
+    assert_fails(channel_receive(&ours, &frame, &err), ENOSPC, "no reason");
+}
+
 static bool excuse_twice(void *count)
 {
     return ++*(int *)count <= 2;
