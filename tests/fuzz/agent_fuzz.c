@@ -1,0 +1,103 @@
+/* All that the host sends on one connection to the agent. The linker takes away its files, its
+ * sockets and its processes. A wake ends where it would reseed, since no device is open. */
+#include <fcntl.h>
+
+/* NOLINTNEXTLINE(bugprone-suspicious-include): only a vsock reaches it otherwise. */
+#include "guest/agent/server.c"
+
+#include "guest/agent/process.h"
+#include "tests/fuzz/fuzz.h"
+
+#define NO_PROCESS INT_MAX
+
+int fake_file_request(struct channel *channel, const char *path, struct error *err);
+int fake_socket(void);
+void fake_nothing(void);
+int fake_start(struct process *process) __asm__("__wrap_process_start");
+void fake_detach(struct process *process) __asm__("__wrap_process_detach");
+struct exit fake_reap(void) __asm__("__wrap_process_reap");
+
+int fake_file_request(struct channel *channel, const char *path, struct error *err)
+{
+    (void)channel;
+    (void)err;
+    MUST(path[0] == '/' && strlen(path) < PATH_MAX);
+    return 0;
+}
+
+int fake_socket(void)
+{
+    errno = EAFNOSUPPORT;
+    return -1;
+}
+
+void fake_nothing(void)
+{
+}
+
+/* It reads all its input, writes nothing, and ends only once it is detached. */
+int fake_start(struct process *process)
+{
+    process->pid = NO_PROCESS;
+    MUST((process->input = open("/dev/null", O_WRONLY)) >= 0);
+    return 0;
+}
+
+void fake_detach(struct process *process)
+{
+    process->pidfd = fd_take(&process->input);
+}
+
+struct exit fake_reap(void)
+{
+    return (struct exit){0};
+}
+
+static size_t add_frame(uint8_t *to, enum frame_type type, const void *payload, size_t size)
+{
+    struct frame_header header = {(uint32_t)size, type, PROTOCOL_VERSION};
+
+    memcpy(to, &header, sizeof header);
+    memcpy(to + sizeof header, payload, size);
+    return sizeof header + size;
+}
+
+void fuzz_start(void)
+{
+    static const char text[sizeof(struct wake) + 1] = "A=b";
+    struct {
+        struct exec request;
+        char strings[8];
+    } exec = {{0, EXEC_INPUT, 1}, "\0\0shell"};
+    uint8_t seed[KIB];
+
+    for (unsigned type = FRAME_WAKE; type <= FRAME_SEAL; type++) {
+        fuzz_seed(seed, add_frame(seed, type, text, strlen(text)));
+        fuzz_seed(seed, add_frame(seed, type, text, sizeof text));
+    }
+
+    size_t size = add_frame(seed, FRAME_EXEC, &exec, sizeof exec);
+    for (unsigned type = FRAME_INPUT; type <= FRAME_RESIZE; type++)
+        size += add_frame(seed + size, type, text, sizeof(uint32_t));
+    fuzz_seed(seed, size);
+}
+
+void fuzz_one(struct input input)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct frame_header header;
+    struct error err;
+    int ends[2];
+
+    MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    MUST(channel_open(&channel, ends[0], FRAME_EXEC_MAX, &err) == 0);
+    channel.patience_ms = 1;
+
+    AUTO_CLOSE int host = ends[1];
+    MUST(send(host, input.data, MIN(input.size, FRAME_MAX), 0) >= 0);
+    MUST(shutdown(host, SHUT_WR) == 0);
+    if (serve_requests(&channel, &(struct group){.fd = -1}, &err) < 0)
+        MUST(err.code != 0 && err.message[0]);
+    if (recv(host, &header, sizeof header, 0) == sizeof header)
+        MUST(header.version == PROTOCOL_VERSION && header.size <= FRAME_MAX);
+}
