@@ -27,6 +27,15 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/sandbox/examp
 install(FILES ${PROJECT_SOURCE_DIR}/README.md NOTICE DESTINATION share/doc/dayfly)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/dayfly RENAME copyright)
 
+# The terms of the libraries in NOTICE. The last two packages are Debian's and Ubuntu's name for one.
+set(licenses share/doc/dayfly/licenses)
+install(FILES /usr/share/common-licenses/LGPL-2.1 DESTINATION ${licenses} OPTIONAL)
+foreach(package libc6 libnl-3 libc-ares libhttp-parser libjansson liburing libsodium libxxhash
+    libjpeg62-turbo libjpeg-turbo8)
+  file(REAL_PATH /usr/share/doc/${package}-dev/copyright terms)
+  install(FILES ${terms} DESTINATION ${licenses} RENAME ${package} OPTIONAL)
+endforeach()
+
 function(manual_page name section source)
   set(folder share/man/man${section})
   set(page ${STAGE}/${folder}/${name}.${section})

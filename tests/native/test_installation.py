@@ -56,6 +56,15 @@ def test_it_has_all_that_the_tests_run_with(prefix):
     }
 
 
+def test_it_has_the_terms_of_each_library_in_its_notice(prefix):
+    folder = prefix / "share/doc/dayfly"
+    rows = re.findall(r"^  (.+?)  ", (folder / "NOTICE").read_text().lower(), re.MULTILINE)
+    libraries = ", ".join(rows).replace("glibc", "libc6").replace("jpeg-turbo", "jpeg").split(", ")
+    terms = " ".join(files_in(folder / "licenses"))
+    assert "libsodium" in libraries
+    assert [name for name in [*libraries, "LGPL"] if name not in terms] == []
+
+
 @pytest.mark.parametrize("static", [[], ["--static"]], ids=["shared", "static"])
 def test_pkg_config_links_a_program(prefix, version, static):
     search = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
