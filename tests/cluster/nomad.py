@@ -76,7 +76,7 @@ class Nomad:
     def call(self, method, path, body=None, **query):
         response = self.http.request(method, path, json=body, params=query)
         assert response.is_success, response.text
-        return response.json()
+        return response.json() if response.content else None
 
     def get(self, path, **query):
         return self.call("GET", path, **query)

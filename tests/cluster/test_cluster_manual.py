@@ -1,7 +1,4 @@
-"""The examples of docs/cluster.md and docs/transfer.md, under Nomad's ACLs.
-
-A recipe in the folder makes each shipped template a small one, since there is no mirror here.
-"""
+"""The examples of docs/cluster.md and docs/transfer.md, under Nomad's ACLs."""
 
 import json
 import os
@@ -38,10 +35,6 @@ def own_hub():
         shutil.copytree(
             HOME / "templates/base", host.home / "templates/base", copy_function=os.link
         )
-        (host.folder / "rootfs.tar").write_bytes(busybox())
-        for name in ("base", "agent"):
-            recipe = "rootfs = rootfs.tar\nmemory = 128M\ndisk = 64M"
-            (host.folder / f"{name}.recipe").write_text(recipe)
         yield host, store
 
 
@@ -52,8 +45,9 @@ def follow(host, script, **environment):
 
 def test_a_transfer(own_hub):
     host, store = own_hub
+    (host.folder / "busybox.tar").write_bytes(busybox())
     before = """
-        dayfly template build agent
+        dayfly template build agent --rootfs busybox.tar --memory 128M --disk 64M
         id=$(dayfly create --template agent)
         dayfly exec "$id" -- touch logged-in
         dayfly snapshot create "$id" login
