@@ -191,6 +191,12 @@ def test_nothing_of_a_query_but_its_question_is_forwarded(guest, internet):
     assert not internet.has_seen("smuggled") and not internet.has_seen("SeCrEt")
 
 
+def test_the_gateway_keeps_no_answers(guest, internet):
+    guest.set("--allow", "web.test")
+    assert [guest.probe.ask("web.test") for _ in range(2)] == [NOERROR] * 2
+    assert internet.resolver.queries == ["web.test"] * 2
+
+
 def test_an_outside_resolver_is_out_of_reach(guest, internet):
     guest.set("--allow", "web.test")
     for server in (PUBLIC_RESOLVER, RESOLVER):
