@@ -18,7 +18,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [test, test long, test slow, test firecracker, test service, test browser, bench]
+        command:
+          - test
+          - test long
+          - test slow
+          - test firecracker
+          - test service
+          - test browser
+          - test hybrid
+          - test rig
+          - bench
     env:
       DAYFLY_WERROR: "ON"
     steps:
