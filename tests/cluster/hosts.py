@@ -9,6 +9,8 @@ from cli import PATIENCE
 from internet import ip, ways_out
 
 BRIDGE, HUB = "cluster", "10.77.0.1"
+# Else the bridge takes that of a host's link, and that host's death cuts the others off.
+HUB_MAC = "02:00:0a:4d:00:01"
 CGROUPS = Path("/sys/fs/cgroup")
 OUR_CGROUP = CGROUPS / "dayfly-test-cluster"
 # Nomad takes a hierarchy that lacks one of these for none at all.
@@ -55,8 +57,8 @@ def open_hub():
     OUR_CGROUP.mkdir()
     for cgroup in (CGROUPS, OUR_CGROUP):
         (cgroup / "cgroup.subtree_control").write_text(CONTROLLERS)
-    ip(f"link add {BRIDGE} type bridge", f"address add {HUB}/24 dev {BRIDGE}")
-    ip(f"link set {BRIDGE} up")
+    ip(f"link add {BRIDGE} address {HUB_MAC} type bridge")
+    ip(f"address add {HUB}/24 dev {BRIDGE}", f"link set {BRIDGE} up")
 
 
 def close_hub():
