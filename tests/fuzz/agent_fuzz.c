@@ -7,6 +7,7 @@
 
 #include "guest/agent/process.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/fakes/frames.h"
 
 #define NO_PROCESS INT_MAX
 
@@ -53,15 +54,6 @@ struct exit fake_reap(void)
     return (struct exit){0};
 }
 
-static size_t add_frame(uint8_t *to, enum frame_type type, const void *payload, size_t size)
-{
-    struct frame_header header = {(uint32_t)size, type, PROTOCOL_VERSION};
-
-    memcpy(to, &header, sizeof header);
-    memcpy(to + sizeof header, payload, size);
-    return sizeof header + size;
-}
-
 void fuzz_start(void)
 {
     static const char text[sizeof(struct wake) + 1] = "A=b";
@@ -69,17 +61,21 @@ void fuzz_start(void)
         struct exec request;
         char strings[8];
     } exec = {{0, EXEC_INPUT, 1}, "\0\0shell"};
-    uint8_t seed[KIB];
+    static struct frames frames;
 
     for (unsigned type = FRAME_WAKE; type <= FRAME_SEAL; type++) {
-        fuzz_seed(seed, add_frame(seed, type, text, strlen(text)));
-        fuzz_seed(seed, add_frame(seed, type, text, sizeof text));
+        frames_add_text(&frames, type, text);
+        fuzz_seed(frames.data, frames.size);
+        frames.size = 0;
+        frames_add(&frames, type, text, sizeof text, NULL, 0);
+        fuzz_seed(frames.data, frames.size);
+        frames.size = 0;
     }
 
-    size_t size = add_frame(seed, FRAME_EXEC, &exec, sizeof exec);
+    frames_add(&frames, FRAME_EXEC, &exec, sizeof exec, NULL, 0);
     for (unsigned type = FRAME_INPUT; type <= FRAME_RESIZE; type++)
-        size += add_frame(seed + size, type, text, sizeof(uint32_t));
-    fuzz_seed(seed, size);
+        frames_add(&frames, type, text, sizeof(uint32_t), NULL, 0);
+    fuzz_seed(frames.data, frames.size);
 }
 
 void fuzz_one(struct input input)

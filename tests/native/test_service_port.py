@@ -8,6 +8,7 @@ import time
 import pytest
 
 from internet import namespace
+from vmm_process import wait_until
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the service needs root")
 
@@ -23,8 +24,7 @@ def rivals(tmp_path):
             socket.create_server(("127.0.0.1", 7878)) as holder,
             subprocess.Popen(["dayflyd", "--prepare", "none"], **options) as daemon,
         ):
-            while daemon.poll() is None and not (tmp_path / "service").exists():
-                time.sleep(0.01)
+            wait_until(lambda: daemon.poll() is not None or (tmp_path / "service").exists())
             time.sleep(0.3)
             yield holder, daemon
             daemon.terminate()
