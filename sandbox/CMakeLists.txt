@@ -1,31 +1,22 @@
 # The library, with its inner functions still visible to the command line, the keeper and tests.
-add_library(sandbox STATIC
-  agent.c api.c berth.c create.c egress.c egress_log.c events.c exec.c files.c hardware.c helper.c
-  home.c inspect.c launch.c message.c nameless.c ports.c registry.c sandbox.c wishes.c
-  snapshot/fork.c snapshot/hibernation.c snapshot/named.c snapshot/snapshot.c snapshot/stored.c
-  template/bake.c template/build.c template/initrd.c template/lock.c template/plan.c
-  template/prepare.c template/provision.c template/recipe.c template/rehearsal.c template/stamp.c
-  template/store.c template/templates.c
-  transfer/arrival.c transfer/courier.c transfer/departure.c transfer/holdings.c
-  transfer/location.c transfer/parcel.c transfer/snapshots.c transfer/templates.c
-  transfer/transfer.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c snapshot/*.c template/*.c transfer/*.c)
+add_library(sandbox STATIC ${sources})
 target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(sandbox PUBLIC protocol policy jailer snapshot)
 
 # What dayfly and dayflyd share.
-add_library(cli STATIC cli/arguments.c cli/egress.c cli/output.c)
+set(shared cli/arguments.c cli/egress.c cli/output.c)
+add_library(cli STATIC ${shared})
 target_link_libraries(cli PUBLIC sandbox)
 
-dayfly_program(dayfly bin
-  cli/attach.c cli/browse.c cli/control.c cli/cp.c cli/create.c cli/doctor.c
-  cli/exec.c cli/fork.c cli/main.c cli/port.c cli/report.c cli/run.c cli/screenshot.c
-  cli/selftest.c cli/service.c cli/snapshot.c cli/template.c cli/transfer.c)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/*.c)
+list(REMOVE_ITEM sources ${shared})
+dayfly_program(dayfly bin ${sources})
 target_link_libraries(dayfly PRIVATE cli keys front_process net)
 
-add_library(keeper STATIC
-  keeper/capture.c keeper/confinement.c keeper/control.c keeper/egress.c keeper/flattening.c
-  keeper/job.c keeper/keeper.c keeper/links.c keeper/logs.c keeper/ports.c keeper/vmm.c
-  keeper/vmm_client.c)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} keeper/*.c)
+list(REMOVE_ITEM sources keeper/main.c)
+add_library(keeper STATIC ${sources})
 target_link_libraries(keeper PUBLIC sandbox net)
 
 dayfly_program(dayfly-keeper libexec/dayfly keeper/main.c)

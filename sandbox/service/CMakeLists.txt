@@ -7,13 +7,8 @@ target_link_libraries(keys PUBLIC sandbox sodium)
 add_library(front_process STATIC front_process.c listener.c)
 target_link_libraries(front_process PUBLIC sandbox service_link)
 
-add_library(broker STATIC
-  broker/broker.c broker/call.c broker/command.c broker/credentials.c broker/files.c
-  broker/ledger.c broker/network.c broker/records.c broker/running.c broker/sandboxes.c
-  broker/settings.c broker/shared.c broker/snapshots.c broker/templates.c broker/upkeep.c
-  broker/wish.c broker/worker.c
-  cluster/envoy_process.c cluster/jobs.c cluster/membership.c cluster/nomad.c cluster/peers.c
-  cluster/placement.c cluster/quota.c cluster/routing.c cluster/snapshots.c cluster/templates.c)
+file(GLOB sources CONFIGURE_DEPENDS broker/*.c cluster/*.c)
+add_library(broker STATIC ${sources})
 target_link_libraries(broker PUBLIC keys front_process)
 
 dayfly_program(dayflyd bin main.c)
