@@ -48,6 +48,18 @@ int layer_index_append(struct layer_index *index, uint64_t first, uint64_t count
     return 0;
 }
 
+int layer_index_from_pages(struct layer_index *index, uint64_t size, const struct bitmap *pages,
+                           struct error *err)
+{
+    *index = (struct layer_index){.size = size};
+    for (uint64_t page = 0, end; page < pages->bits; page = end) {
+        end = bitmap_run_end(pages, page, pages->bits);
+        if (bitmap_test(pages, page))
+            TRY(layer_index_append(index, page, end - page, RUN_DATA, err));
+    }
+    return 0;
+}
+
 void layer_index_free(struct layer_index *index)
 {
     free(index->runs);

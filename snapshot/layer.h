@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/bitmap.h"
 
 #define LAYER_VERSION 1
 #define LAYER_RUNS_MAX (UINT64_C(1) << 22)
@@ -30,6 +30,9 @@ struct layer_index {
 /* Adds pages after those already there: to the last run, if they continue it. */
 int layer_index_append(struct layer_index *index, uint64_t first, uint64_t count,
                        enum run_kind kind, struct error *err);
+/* Fills an empty index with a run of data for each run of set bits. */
+int layer_index_from_pages(struct layer_index *index, uint64_t size, const struct bitmap *pages,
+                           struct error *err);
 void layer_index_free(struct layer_index *index);
 
 /* True if the runs are in order, apart, and inside the image. */

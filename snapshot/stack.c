@@ -151,6 +151,7 @@ void stack_close(struct stack *stack)
         fd_close(&stack->files[--stack->file_count]);
     free(stack->extents);
     bitmap_close(&stack->top);
+    top_map_close(&stack->map);
     *stack = (struct stack){0};
 }
 
@@ -201,19 +202,24 @@ int stack_prepare_write(struct stack *stack, uint64_t start, uint64_t end)
 
 void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end)
 {
-    if (stack->top.words && start < end)
-        bitmap_set(&stack->top, start / PAGE_BYTES, howmany(end, PAGE_BYTES));
+    uint64_t first = start / PAGE_BYTES, last = howmany(end, PAGE_BYTES);
+
+    if (!stack->top.words || start == end ||
+        (bitmap_test(&stack->top, first) && bitmap_run_end(&stack->top, first, last) == last))
+        return;
+    bitmap_set(&stack->top, first, last);
+    if (top_map_is_open(&stack->map))
+        top_map_note(&stack->map, first, last);
 }
 
-static int write_top_index(const struct stack *stack, struct layer_index *index, struct error *err)
+/* A top that has a map is made durable too, and its map then lists the same pages as the index. */
+static int write_top_index(struct stack *stack, struct layer_index *index, struct error *err)
 {
-    *index = (struct layer_index){.size = stack->size};
-    for (uint64_t page = 0, end; page < stack->top.bits; page = end) {
-        end = bitmap_run_end(&stack->top, page, stack->top.bits);
-        if (bitmap_test(&stack->top, page))
-            TRY(layer_index_append(index, page, end - page, RUN_DATA, err));
-    }
-    return layer_write_index(stack->files[stack->file_count - 1], index, err);
+    int top = stack->files[stack->file_count - 1];
+
+    TRY(layer_index_from_pages(index, stack->size, &stack->top, err));
+    TRY(layer_write_index(top, index, err));
+    return top_map_is_open(&stack->map) ? top_map_flush(&stack->map, top, &stack->top, err) : 0;
 }
 
 int stack_seal_top(struct stack *stack, struct error *err)
@@ -223,13 +229,52 @@ int stack_seal_top(struct stack *stack, struct error *err)
     if (!stack->top.words)
         return 0;
     TRY(write_top_index(stack, &index, err));
-    if (fdatasync(stack->files[stack->file_count - 1]) < 0)
+    if (!top_map_is_open(&stack->map) && fdatasync(stack->files[stack->file_count - 1]) < 0)
         return error_errno(err, "cannot store the layer");
     return 0;
 }
 
-int stack_push_top(struct stack *stack, int reader, int top, struct error *err)
+static int open_map(const struct stack *stack, int *fd, int top, struct top_map *map,
+                    struct error *err)
 {
+    if (file_is_same(*fd, top) || file_is_same(*fd, stack->files[stack->file_count - 1]))
+        return error_set(err, EINVAL, "the map must be a file of its own");
+    return top_map_open(map, fd_take(fd), stack->size, err);
+}
+
+static void replace_map(struct stack *stack, struct top_map *map)
+{
+    top_map_close(&stack->map);
+    stack->map = *map;
+    *map = (struct top_map){0};
+}
+
+int stack_set_map(struct stack *stack, int map, struct error *err)
+{
+    AUTO_CLOSE int file = map;
+    AUTO(top_map_close) struct top_map fresh = {0};
+    const struct bitmap *pages = &stack->top;
+    int top = stack->files[stack->file_count - 1];
+
+    if (!pages->words)
+        return error_set(err, EINVAL, "it has no top");
+    if (file >= 0) {
+        TRY(open_map(stack, &file, top, &fresh, err));
+        for (uint64_t page = 0, end; page < pages->bits; page = end) {
+            end = bitmap_run_end(pages, page, pages->bits);
+            if (bitmap_test(pages, page))
+                top_map_note(&fresh, page, end);
+        }
+        TRY(top_map_flush(&fresh, top, pages, err));
+    }
+    replace_map(stack, &fresh);
+    return 0;
+}
+
+int stack_push_top(struct stack *stack, int reader, int top, int map, struct error *err)
+{
+    AUTO_CLOSE int map_file = map;
+    AUTO(top_map_close) struct top_map fresh_map = {0};
     AUTO_CLOSE int frozen = reader;
     AUTO_CLOSE int fresh = top;
     AUTO(layer_index_free) struct layer_index index = {0};
@@ -243,6 +288,8 @@ int stack_push_top(struct stack *stack, int reader, int top, struct error *err)
         return refuse_depth(err);
     if (open_top(stack, fresh, &pages, err) < 0)
         return error_wrap(err, "the new top");
+    if (map_file >= 0)
+        TRY(open_map(stack, &map_file, fresh, &fresh_map, err));
     TRY(write_top_index(stack, &index, err));
     TRY(overlay(stack, &index, (int)last, err));
 
@@ -252,6 +299,7 @@ int stack_push_top(struct stack *stack, int reader, int top, struct error *err)
     bitmap_close(&stack->top);
     stack->top = pages;
     pages.words = NULL;
+    replace_map(stack, &fresh_map);
     return 0;
 }
 

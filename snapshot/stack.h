@@ -1,7 +1,7 @@
 /* A raw image under frozen layers under one private top, read as a single image. */
 #pragma once
 
-#include "base/bitmap.h"
+#include "snapshot/top_map.h"
 
 #define STACK_LAYERS_MAX 64
 #define STACK_FILES_MAX (STACK_LAYERS_MAX + 2)
@@ -19,7 +19,8 @@ struct stack {
     unsigned file_count;
     struct extent *extents; /* all but the top, flattened; they cover the whole size */
     size_t extent_count;
-    struct bitmap top; /* the pages that the top holds; unopened if there is no top */
+    struct bitmap top;  /* the pages that the top holds; unopened if there is no top */
+    struct top_map map; /* not open unless the top has to outlive a crash */
 };
 
 /* Each takes `fd` over, even if it fails. They are called in this order. */
@@ -47,11 +48,17 @@ void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end);
 /* Writes the top's index, which makes it a layer until its next write. No top, nothing to do. */
 int stack_seal_top(struct stack *stack, struct error *err);
 
-/* These two change a stack that is in use, with no write in flight. Each takes its descriptors
+/* These three change a stack that is in use, with no write in flight. Each takes its descriptors
  * over, and changes nothing if it fails. */
 
-/* Makes the top a layer, which is from now on read through `reader`, under the empty file `top`. */
-int stack_push_top(struct stack *stack, int reader, int top, struct error *err);
+/* Makes the empty file `map` the top's map, in the place of any other; both files are then durable.
+ * With -1, the top has no map from now on. */
+int stack_set_map(struct stack *stack, int map, struct error *err);
+
+/* Makes the top a layer, which is from now on read through `reader`, under the empty file `top`.
+ * `map` is an empty file for the new top's map, or -1. An old top that had a map is then durable.
+ */
+int stack_push_top(struct stack *stack, int reader, int top, int map, struct error *err);
 
 /* Puts `merged` in the place of `count` layers from number `first`; the lowest is 0. It must be
  * what layers_flatten made of them. */

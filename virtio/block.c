@@ -3,14 +3,15 @@
 #include <errno.h>
 #include <linux/virtio_blk.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "base/log.h"
-#include "virtio/engine.h"
+#include "virtio/flusher.h"
 
 #define SEGMENTS_MAX 126
 #define SEGMENT_SIZE_MAX (256 * KIB)
 _Static_assert(SEGMENTS_MAX <= BLOCK_REQUEST_MAX / SEGMENT_SIZE_MAX, "limits must agree");
-_Static_assert(STACK_FILES_MAX <= ENGINE_FILES_MAX, "limits must agree");
+_Static_assert(FLUSHER_MAP_FILE < ENGINE_FILES_MAX, "limits must agree");
 
 /* A request has one operation in flight at a time. It takes several where it spans layers, or
  * where the host moves fewer bytes than were asked for. */
@@ -19,19 +20,29 @@ struct request {
     struct buffers *data; /* what is left to move */
     uint64_t start, position;
     uint8_t *status;
+    STAILQ_ENTRY(request) link;
     struct chain chain;
     struct iovec piece[QUEUE_SIZE_MAX];
 };
 
+STAILQ_HEAD(request_list, request);
+
 struct block {
     struct device device;
     struct stack stack;
+    int files[ENGINE_FILES_MAX]; /* the engine's: the stack's files, and its map */
     struct engine engine;
     struct watch completions;
     char id[VIRTIO_BLK_ID_BYTES + 1];
     struct request *spare[ENGINE_DEPTH]; /* allocated on first need */
     unsigned spare_count;
-    unsigned in_flight;
+    unsigned unanswered; /* requests */
+    unsigned in_flight;  /* operations */
+
+    /* A top with a map has one flush under way at a time. All requests that come meanwhile share
+     * the next one. */
+    struct flusher flusher;
+    struct request_list flushing, next_to_flush;
 };
 
 static struct block *block_of(struct device *device)
@@ -53,6 +64,13 @@ static void finish(struct block *block, struct request *request, uint8_t status,
     queue_push(&block->device.queues[0], request->chain.head,
                request->status ? (uint32_t)written + 1 : 0);
     block->spare[block->spare_count++] = request;
+    block->unanswered--;
+}
+
+static void start_operation(struct block *block, struct operation *operation)
+{
+    block->in_flight++;
+    engine_start(&block->engine, operation);
 }
 
 static void launch(struct block *block, struct request *request, struct extent extent)
@@ -62,8 +80,7 @@ static void launch(struct block *block, struct request *request, struct extent e
     operation->file = (unsigned)extent.file;
     operation->offset = extent.start;
     operation->buffers = buffers_front(request->data, extent.end - extent.start, request->piece);
-    block->in_flight++;
-    engine_start(&block->engine, operation);
+    start_operation(block, operation);
 }
 
 static struct extent writable_extent(const struct block *block, uint64_t start, uint64_t end)
@@ -71,17 +88,56 @@ static struct extent writable_extent(const struct block *block, uint64_t start, 
     return (struct extent){start, end, (int)block->stack.file_count - 1};
 }
 
-static void launch_flush(struct block *block, struct request *request)
+static void start_map_flush(struct block *block)
 {
-    request->operation.kind = OPERATION_FLUSH;
-    request->data = &request->chain.readable;
-    launch(block, request, writable_extent(block, 0, 0));
+    if (!STAILQ_EMPTY(&block->flushing) || STAILQ_EMPTY(&block->next_to_flush))
+        return;
+    STAILQ_CONCAT(&block->flushing, &block->next_to_flush);
+    flusher_begin(&block->flusher, &block->stack);
+    start_operation(block, &block->flusher.operation);
 }
 
-/* A driver that has declined to flush may take each write to be durable. */
+static struct request *take_first(struct request_list *list)
+{
+    struct request *request = STAILQ_FIRST(list);
+
+    if (request)
+        STAILQ_REMOVE_HEAD(list, link);
+    return request;
+}
+
+static void advance_map_flush(struct block *block)
+{
+    int result = flusher_advance(&block->flusher, &block->stack);
+
+    if (result > 0) {
+        start_operation(block, &block->flusher.operation);
+        return;
+    }
+    for (struct request *request; (request = take_first(&block->flushing));)
+        finish(block, request, result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK, 0);
+    start_map_flush(block);
+}
+
+/* A top with no map cannot outlive a crash, so there is nothing to gain from syncing it. */
+static void launch_flush(struct block *block, struct request *request)
+{
+    if (top_map_is_open(&block->stack.map)) {
+        STAILQ_INSERT_TAIL(&block->next_to_flush, request, link);
+        start_map_flush(block);
+    } else if (block->stack.top.words) {
+        finish(block, request, VIRTIO_BLK_S_OK, 0);
+    } else {
+        request->operation.kind = OPERATION_FLUSH;
+        request->data = &request->chain.readable;
+        launch(block, request, writable_extent(block, 0, 0));
+    }
+}
+
+/* A driver that does not flush may take each write to be durable. */
 static bool writes_through(const struct block *block)
 {
-    return offers(block, VIRTIO_BLK_F_FLUSH) &&
+    return (offers(block, VIRTIO_BLK_F_FLUSH) || top_map_is_open(&block->stack.map)) &&
            !(block->device.registers.features & FEATURE(VIRTIO_BLK_F_FLUSH));
 }
 
@@ -116,7 +172,6 @@ static void complete(struct block *block, struct operation *operation)
 {
     struct request *request = CONTAINER_OF(operation, struct request, operation);
 
-    block->in_flight--;
     if (operation->kind == OPERATION_FLUSH) {
         finish(block, request, operation->result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK, 0);
     } else if (operation->result <= 0) {
@@ -132,8 +187,13 @@ static void collect(struct block *block, bool wait)
 {
     struct operation *operation;
 
-    while (block->in_flight > 0 && (operation = engine_collect(&block->engine, wait)))
-        complete(block, operation);
+    while (block->in_flight > 0 && (operation = engine_collect(&block->engine, wait))) {
+        block->in_flight--;
+        if (operation == &block->flusher.operation)
+            advance_map_flush(block);
+        else
+            complete(block, operation);
+    }
 }
 
 static bool prepare_write(struct block *block, uint64_t start, uint64_t end)
@@ -207,6 +267,7 @@ static struct request *pop_request(struct block *block)
     }
     if (!device_pop(&block->device, 0, &block->spare[block->spare_count - 1]->chain))
         return NULL;
+    block->unanswered++;
     return block->spare[--block->spare_count];
 }
 
@@ -216,9 +277,9 @@ static void block_serve(struct device *device)
     uint64_t bytes = 0;
 
     for (unsigned chains = 0;; chains++) {
-        if (block->in_flight == ENGINE_DEPTH)
+        if (block->unanswered == ENGINE_DEPTH)
             collect(block, false);
-        if (block->in_flight == ENGINE_DEPTH)
+        if (block->unanswered == ENGINE_DEPTH)
             return; /* a completion brings us back */
         if (chains == DEVICE_TURN_CHAINS || bytes >= DEVICE_TURN_BYTES) {
             device_serve_later(device);
@@ -291,11 +352,21 @@ static void fall_back(struct block *block, const struct error *cause)
     engine_close(&block->engine);
 }
 
+static void list_files(struct block *block)
+{
+    const struct stack *stack = &block->stack;
+
+    for (unsigned i = 0; i < ENGINE_FILES_MAX; i++)
+        block->files[i] = i < stack->file_count ? stack->files[i] : -1;
+    if (top_map_is_open(&stack->map))
+        block->files[FLUSHER_MAP_FILE] = stack->map.fd;
+}
+
 static int start_ring(struct block *block, struct error *err)
 {
     struct error refusal;
 
-    if (engine_use_ring(&block->engine, block->stack.file_count, &refusal) < 0) {
+    if (engine_use_ring(&block->engine, ENGINE_FILES_MAX, &refusal) < 0) {
         fall_back(block, &refusal);
         return 0;
     }
@@ -320,7 +391,10 @@ int block_create(const struct device_host *host, struct stack *stack,
     block->stack = *stack;
     *stack = (struct stack){0};
     memcpy(block->id, options->id, strnlen(options->id, VIRTIO_BLK_ID_BYTES));
-    engine_init(&block->engine, block->stack.files);
+    STAILQ_INIT(&block->flushing);
+    STAILQ_INIT(&block->next_to_flush);
+    list_files(block);
+    engine_init(&block->engine, block->files);
 
     if (device_init(&block->device, &block_ops, features, host, err) < 0 ||
         (options->io_uring && start_ring(block, err) < 0)) {
@@ -349,13 +423,21 @@ static void update_ring(struct block *block)
 {
     struct error refusal;
 
-    if (engine_update_files(&block->engine, block->stack.file_count, &refusal) < 0)
+    list_files(block);
+    if (engine_update_files(&block->engine, ENGINE_FILES_MAX, &refusal) < 0)
         fall_back(block, &refusal);
 }
 
-int block_push_top(struct device *device, int reader, int top, struct error *err)
+int block_set_map(struct device *device, int map, struct error *err)
 {
-    TRY(stack_push_top(hold_still(device), reader, top, err));
+    TRY(stack_set_map(hold_still(device), map, err));
+    update_ring(block_of(device));
+    return 0;
+}
+
+int block_push_top(struct device *device, int reader, int top, int map, struct error *err)
+{
+    TRY(stack_push_top(hold_still(device), reader, top, map, err));
     update_ring(block_of(device));
     return 0;
 }

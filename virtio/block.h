@@ -33,7 +33,8 @@ int block_create(const struct device_host *host, struct stack *stack,
 int block_seal(struct device *device, struct error *err);
 
 /* Each quiesces the device, and then is as its stack_ namesake. */
-int block_push_top(struct device *device, int reader, int top, struct error *err);
+int block_set_map(struct device *device, int map, struct error *err);
+int block_push_top(struct device *device, int reader, int top, int map, struct error *err);
 int block_merge(struct device *device, unsigned first, unsigned count, int merged,
                 struct error *err);
 

@@ -8,7 +8,7 @@
 
 /* The most operations that may be started and not yet collected. */
 #define ENGINE_DEPTH 64
-#define ENGINE_FILES_MAX 66
+#define ENGINE_FILES_MAX 67
 
 enum operation_kind {
     OPERATION_READ,

@@ -76,6 +76,25 @@ static int describe(struct config *config, const struct drive_config *drive,
     return config_change_drive(config, fields, CONFIG_MERGE, err);
 }
 
+/* Leaves `*map` as it is if the change names none. */
+static int open_map(const struct stack_change *change, int *map, struct error *err)
+{
+    return change->map ? *map = open_file(change->map, O_RDWR | O_CREAT, err) : 0;
+}
+
+int stacks_set_map(struct devices *devices, const struct config *config,
+                   const struct stack_change *change, struct error *err)
+{
+    int number = config_find_drive(config, change->drive_id, err);
+    int map = -1;
+
+    TRY(number);
+    TRY(open_map(change, &map, err));
+    if (block_set_map(devices->each[number], map, err) < 0)
+        return error_wrap(err, "drive %s", change->drive_id);
+    return 0;
+}
+
 int stacks_push_top(struct devices *devices, struct config *config,
                     const struct stack_change *change, struct error *err)
 {
@@ -83,11 +102,13 @@ int stacks_push_top(struct devices *devices, struct config *config,
     TRY(number);
     AUTO_CLOSE int layer = open_file(change->layer, O_RDONLY, err);
     TRY(layer);
-    int top = open_file(change->top, O_RDWR | O_CREAT, err);
+    AUTO_CLOSE int top = open_file(change->top, O_RDWR | O_CREAT, err);
     TRY(top);
+    int map = -1;
+    TRY(open_map(change, &map, err));
 
     const struct drive_config *drive = &config->drives[number];
-    if (block_push_top(devices->each[number], fd_take(&layer), top, err) < 0)
+    if (block_push_top(devices->each[number], fd_take(&layer), fd_take(&top), map, err) < 0)
         return error_wrap(err, "drive %s", drive->id);
     return describe(config, drive, change, json_array_size(drive->layers), 0, err);
 }

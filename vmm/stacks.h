@@ -17,8 +17,13 @@ struct stack_change {
     const char *drive_id;
     const char *layer;
     const char *top;
+    const char *map; /* or NULL */
     uint64_t first, count;
 };
+
+/* As stack_set_map. A map is no part of the drive's description, so a saved state has none. */
+int stacks_set_map(struct devices *devices, const struct config *config,
+                   const struct stack_change *change, struct error *err);
 
 /* As stack_push_top and stack_merge. Each changes the drive's description too. */
 int stacks_push_top(struct devices *devices, struct config *config,

@@ -125,6 +125,7 @@ static int boot(struct keeper *keeper, struct error *err)
     json_t *root = drive(&keeper->frozen);
     json_object_set_new(root, "is_root_device", json_true());
     json_object_set_new(root, "io_engine", json_string("Async"));
+    json_object_set_new(root, "cache_type", json_string("Writeback"));
     TRY(vmm_put(keeper, "PUT /drives/" VMM_DRIVE, root, err));
     TRY(vmm_put(keeper, "PUT /vsock",
                 json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", fd_path(FD_VSOCK)), err));

@@ -1,4 +1,5 @@
-/* Layer indexes. An input is a layer's runs, which get a good checksum, and then damage to do. */
+/* Layer indexes and the maps of tops. An input is a layer's runs, which get a good checksum, and
+ * then damage to do. It is also read as a map's bits, and then damage to do to that map. */
 #include "snapshot/stack.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -48,12 +49,35 @@ static void check_extents(const struct stack *stack)
     MUST(covered == SIZE);
 }
 
+/* Whatever the map says, recovery either refuses it or makes a layer that a stack accepts. */
+static void recover_top(struct input input)
+{
+    AUTO(stack_close) struct stack stack = {0};
+    AUTO(top_map_close) struct top_map map = {0};
+    AUTO_CLOSE int top = file_holding("", 0);
+    struct input bits = input_take(&input, input_number(&input, 1) % 10);
+    struct error err;
+
+    MUST(top_map_open(&map, file_holding("", 0), SIZE, &err) == 0);
+    patch(map.fd, PAGE_BYTES, bits.data, bits.size);
+
+    uint64_t offset = input_number(&input, 1);
+    struct input damage = input_string(&input);
+    patch(map.fd, offset, damage.data, damage.size);
+    if (top_recover(top, map.fd, SIZE, &err) < 0)
+        return;
+    MUST(stack_open_blank(&stack, SIZE, &err) == 0);
+    MUST(stack_add_layer(&stack, fd_take(&top), &err) == 0);
+    check_extents(&stack);
+}
+
 void fuzz_one(struct input input)
 {
     AUTO(stack_close) struct stack stack = {0};
     int image = file_holding("", 0);
     struct error err;
 
+    recover_top(input);
     MUST(ftruncate(image, SIZE) == 0 && stack_open(&stack, image, &err) == 0);
     while (input.size > 0 && stack_add_layer(&stack, make_layer(&input), &err) == 0)
         check_extents(&stack);

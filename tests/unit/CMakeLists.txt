@@ -34,6 +34,7 @@ unit_suite(layer          snapshot)
 unit_suite(stack          snapshot)
 unit_suite(state          snapshot)
 unit_suite(stream         snapshot)
+unit_suite(top_map        snapshot)
 
 unit_suite(balloon        virtio)
 unit_suite(block          virtio)

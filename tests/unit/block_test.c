@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
 #include "base/io.h"
 #include "tests/unit/fakes/driver.h"
 #include "tests/unit/test.h"
@@ -412,7 +413,7 @@ TEST_ENGINES(a_pushed_top_holds_the_writes_that_were_in_flight_and_gets_no_more)
 
     start_stack(ON_ENGINE(row));
     put_in_flight(requests, ENGINE_DEPTH);
-    assert_ok(block_push_top(guest.device, dup(top), dup(next), &err));
+    assert_ok(block_push_top(guest.device, dup(top), dup(next), -1, &err));
     for (size_t i = 0; i < ENGINE_DEPTH; i++)
         driver_await(&guest, 0);
     add_write(0, SECTOR);
@@ -427,6 +428,87 @@ TEST_ENGINES(a_pushed_top_holds_the_writes_that_were_in_flight_and_gets_no_more)
     ck_assert_uint_eq(index.count, 1);
 }
 
+/* What a crash at this instant would leave: copies of the two files, recovered. */
+static uint64_t pages_after_a_crash(int map)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+    AUTO_CLOSE int copy = file_holding("", 0);
+    uint8_t page[PAGE_BYTES];
+
+    assert_ok(file_copy(top, copy, &err));
+    assert_ok(top_recover(copy, map, DISK_SIZE, &err));
+    assert_ok(layer_read_index(copy, &index, &err));
+    for (size_t i = 0; i < index.count; i++) {
+        uint64_t start = index.runs[i].first * PAGE_BYTES;
+
+        MUST(io_pread(copy, page, sizeof page, start) == 0);
+        ck_assert(memcmp(page, expected + start, sizeof page) == 0);
+    }
+    return layer_index_data_pages(&index);
+}
+
+static int attach_map(void)
+{
+    int map = file_holding("", 0);
+
+    assert_ok(block_set_map(guest.device, dup(map), &err));
+    return map;
+}
+
+static uint8_t flush(void)
+{
+    return status_of(add(VIRTIO_BLK_T_FLUSH, 0, 0));
+}
+
+TEST_ENGINES(a_map_lists_what_was_written_before_it_and_before_each_flush)
+{
+    start_stack(ON_ENGINE(row));
+    status_of(add_write(0, PAGE_BYTES));
+
+    int map = attach_map();
+    ck_assert_uint_eq(pages_after_a_crash(map), 1);
+    status_of(add_write(17, SECTOR));
+    ck_assert_uint_eq(pages_after_a_crash(map), 1);
+    ck_assert_uint_eq(flush(), VIRTIO_BLK_S_OK);
+    ck_assert_uint_eq(pages_after_a_crash(map), 2);
+
+    assert_ok(block_set_map(guest.device, -1, &err));
+    status_of(add_write(80, PAGE_BYTES));
+    ck_assert_uint_eq(flush(), VIRTIO_BLK_S_OK);
+    ck_assert_uint_eq(pages_after_a_crash(map), 2);
+}
+
+TEST_ENGINES(a_guest_that_cannot_flush_writes_through_to_a_mapped_top)
+{
+    start_stack((struct block_options){.id = "disk", .io_uring = row});
+
+    int map = attach_map();
+    for (uint64_t i = 0; i < QUEUE_SIZE_MAX; i++)
+        add_write(8 * i, PAGE_BYTES);
+    for (uint64_t i = 1; i <= QUEUE_SIZE_MAX; i++) {
+        await();
+        if (i % 50 == 1)
+            ck_assert_uint_ge(pages_after_a_crash(map), guest.queues[0].ring.used->idx);
+    }
+    ck_assert_uint_eq(pages_after_a_crash(map), QUEUE_SIZE_MAX);
+}
+
+TEST_ENGINES(a_push_completes_the_old_map_and_starts_the_new_one)
+{
+    int next = file_holding("", 0), next_map = file_holding("", 0);
+
+    start_stack(ON_ENGINE(row));
+
+    int map = attach_map();
+    status_of(add_write(0, 3 * PAGE_BYTES));
+    assert_ok(block_push_top(guest.device, dup(top), dup(next), dup(next_map), &err));
+    status_of(add_write(80, PAGE_BYTES));
+    ck_assert_uint_eq(flush(), VIRTIO_BLK_S_OK);
+    ck_assert_uint_eq(pages_after_a_crash(map), 3);
+    top = next;
+    ck_assert_uint_eq(pages_after_a_crash(next_map), 1);
+}
+
 static void forbid_system_call(uint32_t number)
 {
     struct sock_filter filter[] = {
@@ -439,6 +521,19 @@ static void forbid_system_call(uint32_t number)
 
     MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+TEST_ROWS(a_flush_syncs_a_top_only_if_it_has_a_map_and_lists_no_page_that_failed_to_sync, 2)
+{
+    start_stack(ON_ENGINE(false));
+
+    int map = row ? attach_map() : file_holding("", 0);
+    status_of(add_write(0, PAGE_BYTES));
+
+    uint64_t length = length_of(map);
+    forbid_system_call(SYS_fdatasync);
+    ck_assert_uint_eq(flush(), row ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
+    ck_assert_uint_eq(length_of(map), length);
 }
 
 static const uint32_t ring_calls[] = {SYS_io_uring_setup, SYS_io_uring_register,

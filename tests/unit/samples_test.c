@@ -62,6 +62,19 @@ TEST(layer_1)
     ck_assert_str_eq((const char *)disk + PAGE_BYTES, "in layer");
 }
 
+TEST(map_1)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+    AUTO_CLOSE int map = open(SAMPLES "/map-1", O_RDONLY);
+    AUTO_CLOSE int top = file_holding("", 0);
+    const struct layer_run runs[] = {{1, 2, RUN_DATA}, {255, 1, RUN_DATA}};
+
+    ck_assert_int_eq(top_recover(top, map, MIB, &err), 1);
+    assert_ok(layer_read_index(top, &index, &err));
+    ck_assert_uint_eq(index.count, ARRAY_LEN(runs));
+    ck_assert_mem_eq(index.runs, runs, sizeof runs);
+}
+
 TEST(state_file_1)
 {
     AUTO(state_reader_free) struct state_reader reader = {0};

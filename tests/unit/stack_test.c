@@ -130,7 +130,7 @@ static int push_top(int top)
 {
     int next = file_holding("", 0);
 
-    assert_ok(stack_push_top(&stack, dup(top), dup(next), &err));
+    assert_ok(stack_push_top(&stack, dup(top), dup(next), -1, &err));
     model.files[model.file_count++] = top;
     return next;
 }
@@ -222,9 +222,10 @@ TEST(a_push_or_a_merge_that_fails_changes_nothing)
     reopen();
     assert_ok(stack_add_top(&stack, dup(top), &err));
     write_at_random(top);
-    assert_fails(stack_push_top(&stack, file_holding("", 0), file_holding("", 0), &err), EINVAL,
+    assert_fails(stack_push_top(&stack, file_holding("", 0), file_holding("", 0), -1, &err), EINVAL,
                  "must be the present top");
-    assert_fails(stack_push_top(&stack, dup(top), file_holding("x", 1), &err), EEXIST, "not empty");
+    assert_fails(stack_push_top(&stack, dup(top), file_holding("x", 1), -1, &err), EEXIST,
+                 "not empty");
     assert_fails(stack_merge(&stack, 0, 1, dup(top), &err), EINVAL, "has only 0 layers");
     push_top(top);
     assert_fails(stack_merge(&stack, 0, 1, file_holding("", 0), &err), EBADMSG, "not a Dayfly");

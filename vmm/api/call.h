@@ -39,4 +39,4 @@ route_handler route_get_instance, route_get_version, route_put_action, route_pat
 
 /* In snapshots.c. */
 route_handler route_create_snapshot, route_stream_snapshot, route_load_snapshot, route_push_layer,
-    route_merge_layers;
+    route_merge_layers, route_map_top;

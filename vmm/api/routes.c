@@ -52,6 +52,7 @@ static const struct route {
     {"PUT", "/snapshot/create", AFTER | BODY, route_create_snapshot},
     {"PUT", "/snapshot/load", BEFORE | BODY, route_load_snapshot},
     {"PUT", "/snapshot/stream", AFTER | BODY, route_stream_snapshot},
+    {"PUT", "/layers/map", AFTER | BODY, route_map_top},
     {"PUT", "/layers/push", AFTER | BODY, route_push_layer},
     {"PUT", "/layers/merge", AFTER | BODY, route_merge_layers},
     {"PUT", "/descriptors/", ALWAYS, route_put_descriptor},

@@ -148,12 +148,26 @@ int route_load_snapshot(struct call *call, struct error *err)
     return 0;
 }
 
+int route_map_top(struct call *call, struct error *err)
+{
+    static const struct field fields[] = {
+        PATH_FIELD("drive_id", change.drive_id, true),
+        PATH_FIELD("map", change.map, false),
+        {0},
+    };
+    struct snapshot_call asked = {0};
+
+    TRY(json_read_fields(call->body, fields, &asked, err));
+    return stacks_set_map(&call->machine->devices, &call->machine->config, &asked.change, err);
+}
+
 int route_push_layer(struct call *call, struct error *err)
 {
     static const struct field fields[] = {
         PATH_FIELD("drive_id", change.drive_id, true),
         PATH_FIELD("layer", change.layer, true),
         PATH_FIELD("top", change.top, true),
+        PATH_FIELD("map", change.map, false),
         {0},
     };
     struct snapshot_call asked = {0};
