@@ -1,4 +1,4 @@
-add_library(jailer STATIC cgroup.c confine.c delegation.c jail.c)
+add_library(jailer STATIC cgroup.c confine.c delegation.c jail.c oom.c usage.c)
 target_link_libraries(jailer PUBLIC base)
 
 add_library(jailer_program STATIC

@@ -18,7 +18,6 @@
 #include "jailer/delegation.h"
 
 #define MOUNT "/sys/fs/cgroup"
-#define CPU_PERIOD_US 100000 /* the kernel's default */
 #define REMOVE_WAIT_MS 10000
 
 enum quantity {
@@ -142,7 +141,7 @@ static int apply(int dir, const struct setting *setting, const struct cgroup_lim
                  struct error *err)
 {
     const uint64_t values[] = {
-        [CPU_QUOTA] = limits->cpu_percent * CPU_PERIOD_US / 100,
+        [CPU_QUOTA] = limits->cpu_percent * CGROUP_CPU_PERIOD_US / 100,
         [MEMORY] = limits->memory_bytes,
         [TASKS] = limits->tasks,
         [ZERO] = 0,

@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #define CGROUP_HIERARCHIES_MAX 5
+#define CGROUP_CPU_PERIOD_US 100000 /* the kernel's default */
 
 struct cgroup_limits {
     uint64_t cpu_percent; /* 100 for each whole processor */

@@ -8,9 +8,9 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 
-#include "base/file.h"
 #include "base/io.h"
 #include "jailer/confine.h"
+#include "jailer/oom.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 /* Any directory that every host has. Only the jail's own namespace sees the mount. */
@@ -87,7 +87,8 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
         return error_errno(err, "cannot pass descriptors");
 
     /* The memory limit could not act if the jail inherited an exemption from the OOM killer. */
-    TRY(file_set(AT_FDCWD, "/proc/self/oom_score_adj", "0", err));
+    if (jail->cgroup->count > 0)
+        TRY(oom_set_score(0, jail->oom_score, err));
     TRY(enter_empty_root(err));
     TRY(set_limits(jail, err));
     TRY(confine_user(jail->uid, jail->uid, err));

@@ -17,6 +17,7 @@ struct jail {
     const struct cgroup *cgroup;
     uint64_t tasks_max, open_files_max, file_size_max;
     bool keeps_network; /* stays in the caller's network namespace */
+    int oom_score;      /* see oom.h; a jail with an empty `cgroup` keeps its caller's instead */
 };
 
 struct prisoner {

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "jailer/usage.h"
 #include "sandbox/registry.h"
 
 /* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
@@ -54,6 +55,11 @@ int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *ja
     jail->cgroup = &keeper->cgroup;
     jail->tasks_max = limits_for(&keeper->spec).tasks;
     return jail_spawn(jail, prisoner, err);
+}
+
+bool confinement_was_out_of_memory(struct keeper *keeper)
+{
+    return usage_saw_oom_kill(&keeper->cgroup);
 }
 
 int prisoner_reap(struct prisoner *prisoner)

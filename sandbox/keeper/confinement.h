@@ -18,6 +18,10 @@ int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *er
 int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
                       struct prisoner *prisoner, struct error *err);
 
+/* True if the kernel's OOM killer has ended one of the sandbox's processes. Ask when the VMM has
+ * died of SIGKILL. */
+bool confinement_was_out_of_memory(struct keeper *keeper);
+
 /* Waits for it, and returns its wait status. Its pid is then 0. */
 int prisoner_reap(struct prisoner *prisoner);
 

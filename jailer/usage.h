@@ -1,0 +1,42 @@
+/* Reads the kernel's accounts of memory, and adjusts a cgroup that is in use. Each function works
+ * on cgroup v1 and v2, and treats a cgroup that does not exist as one that uses nothing. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "jailer/cgroup.h"
+
+struct cgroup_usage {
+    uint64_t used_bytes;  /* what the kernel cannot reclaim without swap */
+    uint64_t cache_bytes; /* page cache, which it can */
+    /* These two count from the making of the cgroup. */
+    uint64_t major_faults;
+    uint64_t refault_bytes; /* page cache that was evicted and then read again */
+};
+
+struct host_usage {
+    uint64_t available_bytes; /* with free swap; UINT64_MAX if the kernel does not say */
+    bool has_psi;
+    uint64_t stall_ns; /* for how long some task has waited for memory since the boot */
+};
+
+struct process_usage {
+    uint64_t resident_bytes; /* 0 once the process has begun to exit */
+    uint64_t private_bytes;  /* the part of it that no file backs */
+};
+
+/* Includes the cgroup's descendants. */
+struct cgroup_usage usage_of_cgroup(const struct cgroup *cgroup);
+struct host_usage usage_of_host(void);
+struct process_usage usage_of_process(pid_t pid);
+
+/* True if the OOM killer has ended a process of the cgroup, for any limit or for the host. */
+bool usage_saw_oom_kill(const struct cgroup *cgroup);
+
+/* Sets the hard limit on memory, unless it has that value already. Version 2 also reclaims and
+ * slows allocations from `high_bytes` on. */
+int usage_cap_memory(const struct cgroup *cgroup, uint64_t high_bytes, uint64_t max_bytes,
+                     struct error *err);
+
+/* Changes the CPU quota. 100 percent is one whole processor. */
+int usage_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err);
