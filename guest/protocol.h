@@ -44,6 +44,7 @@ enum frame_type {
     FRAME_CONNECT = 20,     /* a uint16_t TCP port; after FRAME_DONE, plain bytes both ways */
     FRAME_WAKE_COPY = 21,   /* as FRAME_WAKE, for a guest that has served before */
     FRAME_SEAL = 22,        /* empty; the last request of a bake */
+    FRAME_WRITE = 23,       /* struct write, then strings; after FRAME_DONE, a tree follows */
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */
@@ -93,6 +94,16 @@ struct exit {
     uint8_t signal; /* that ended it, or 0 */
     uint8_t timed_out;
     uint8_t reserved;
+};
+
+enum {
+    WRITE_KEEP_MODE = 1 << 0, /* an entry's mode is only for a new file */
+};
+
+/* Its strings: the user, which may be empty, and the path. */
+struct write {
+    uint32_t flags;
+    uint32_t reserved;
 };
 
 struct entry {

@@ -1,11 +1,13 @@
 /* A file or a whole tree as frames, in bounded memory. Both ends of a copy use this code.
  *
  * Files, directories and symbolic links travel, with their permissions and modification times.
- * Owners, set-id bits, sockets, pipes and devices do not. */
+ * Owners, set-id bits, sockets, pipes and devices do not. A file that is replaced keeps its owner
+ * and its extended attributes. */
 #pragma once
 
 #include <sys/stat.h>
 
+#include "guest/attributes.h"
 #include "guest/channel.h"
 
 /* Sends a FRAME_ENTRY. */
@@ -26,3 +28,8 @@ int tree_send(struct channel *channel, const char *path, struct error *err);
  * It fails with EFBIG once it has taken `budget` bytes. */
 int tree_receive(struct channel *channel, const char *destination, const char *name,
                  uint64_t budget, struct error *err);
+
+/* Stores a tree from the host in the guest, under the sender's name and with no budget. Unlike
+ * tree_receive, it writes a single file through a link that is in its place. */
+int tree_write(struct channel *channel, const char *destination,
+               const struct attribute_choices *choices, struct error *err);

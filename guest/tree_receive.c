@@ -3,14 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/destination.h"
 
 /* What a frame costs of the budget besides its payload, so that empty ones use it up too. An entry
  * can take a whole block of the disk. */
@@ -20,6 +19,8 @@
 struct receiver {
     struct channel *channel;
     uint64_t budget, taken;
+    struct attribute_choices choices;
+    bool follows_link; /* that is in the place of a single file */
     unsigned depth;
     char path[PATH_MAX]; /* of the current entry, for messages */
     struct draft draft;
@@ -135,6 +136,7 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
                         const struct entry *entry, struct error *err)
 {
     struct draft *draft = &receiver->draft;
+    struct times times = times_of(entry);
     struct frame frame;
     int more;
 
@@ -145,7 +147,8 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
             return cannot_write(receiver, err);
     }
     TRY(more);
-    if (set_attributes(draft->fd, entry) < 0)
+    if (attributes_settle(draft->fd, dir, name, entry->mode, &receiver->choices) < 0 ||
+        futimens(draft->fd, times.pair) < 0)
         return cannot_write(receiver, err);
     return publish_draft(receiver, dir, name, err);
 }
@@ -166,6 +169,7 @@ static int receive_link(struct receiver *receiver, int dir, const char *name,
         return -1;
     unlinkat(dir, name, 0);
     if (symlinkat(target, dir, name) < 0 ||
+        attributes_give(dir, name, receiver->choices.owner) < 0 ||
         utimensat(dir, name, times.pair, AT_SYMLINK_NOFOLLOW) < 0)
         return cannot_write(receiver, err);
     return channel_expect(receiver->channel, FRAME_END, &frame, err);
@@ -200,7 +204,7 @@ static int receive_directory(struct receiver *receiver, int dir, const char *nam
         return error_set(err, ELOOP, "the tree is deeper than %d directories", TREE_DEPTH_MAX);
 
     bool made = mkdirat(dir, name, S_IRWXU) == 0;
-    if (!made && errno != EEXIST)
+    if (made ? attributes_give(dir, name, receiver->choices.owner) < 0 : errno != EEXIST)
         return cannot_write(receiver, err);
 
     AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -226,49 +230,39 @@ static int receive_entry(struct receiver *receiver, int dir, const char *name,
     return result;
 }
 
-/* Opens the directory that the top entry goes in, and settles the entry's name. */
-static int open_parent(struct receiver *receiver, const char *destination, char name[NAME_MAX + 1],
+static int receive_top(struct receiver *receiver, const char *path, const char *name,
                        struct error *err)
 {
-    char parent[PATH_MAX];
-    struct stat info;
-    bool exists = stat(destination, &info) == 0;
+    AUTO(destination_close) struct destination top = {.dir = -1};
+    const struct file_owner *owner = receiver->choices.owner;
+    struct entry entry;
+    struct frame frame;
 
-    if (!destination[0] || !text_copy(parent, sizeof parent, destination))
-        return error_set(err, EINVAL, "the destination is empty or too long");
-    text_copy(receiver->path, sizeof receiver->path, destination);
-    if (exists && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
-        return error_set(err, EEXIST, "cannot replace %s: it is not a file", destination);
-    if ((exists && S_ISDIR(info.st_mode)) || destination[strlen(destination) - 1] == '/') {
-        text_append(receiver->path, sizeof receiver->path, "/%s", name);
-        return folder_make(AT_FDCWD, destination, 0755, err);
-    }
+    TRY(channel_receive(receiver->channel, &frame, err));
 
-    const char *slash = strrchr(destination, '/');
-    if (!text_copy(name, NAME_MAX + 1, slash ? slash + 1 : destination))
-        return error_set(err, ENAMETOOLONG, "cannot write %s: its name is too long", destination);
-    return folder_make(AT_FDCWD, dirname(parent), 0755, err);
+    const char *sent = entry_read(&frame, &entry, err);
+    if (!sent)
+        return -1;
+    TRY(destination_open(&top, path, name ? name : sent, owner, err));
+    if (receiver->follows_link && S_ISREG(entry.mode))
+        TRY(destination_follow(&top, owner, err));
+    text_copy(receiver->path, sizeof receiver->path, top.path);
+    return receive_entry(receiver, top.dir, top.name, &entry, err);
 }
 
 int tree_receive(struct channel *channel, const char *destination, const char *name,
                  uint64_t budget, struct error *err)
 {
-    AUTO_FREE struct receiver *receiver = malloc(sizeof *receiver);
-    char top[NAME_MAX + 1];
-    struct entry entry;
-    struct frame frame;
+    struct receiver receiver = {channel, budget, .draft = DRAFT_INIT};
 
-    if (!receiver)
-        return error_errno(err, "cannot write %s", destination);
-    *receiver = (struct receiver){channel, budget, .draft = DRAFT_INIT};
-    TRY(channel_receive(channel, &frame, err));
+    return receive_top(&receiver, destination, name, err);
+}
 
-    const char *sent = entry_read(&frame, &entry, err);
-    if (!sent)
-        return -1;
-    text_copy(top, sizeof top, name ? name : sent);
+int tree_write(struct channel *channel, const char *destination,
+               const struct attribute_choices *choices, struct error *err)
+{
+    struct receiver receiver = {channel, UINT64_MAX, .choices = *choices, .follows_link = true,
+                                .draft = DRAFT_INIT};
 
-    AUTO_CLOSE int dir = open_parent(receiver, destination, top, err);
-    TRY(dir);
-    return receive_entry(receiver, dir, top, &entry, err);
+    return receive_top(&receiver, destination, NULL, err);
 }

@@ -244,18 +244,43 @@ void dayfly_command_close(dayfly_command *command);
 
 /* Copies a file or a tree: into the destination if that is a directory or ends in a slash, and
  * else under that name. Missing parents are made, and each file appears whole or not at all.
+ * A file that is replaced keeps its owner and its extended attributes, and takes the source's mode.
+ * A copy in of a single file is written through a link that is in its place.
  * A copy out writes nothing outside its destination, and stops with EFBIG once it has taken more
  * than the sandbox's disk and memory could hold. It refuses a destination that is itself a link,
  * unless that ends in a slash. */
 int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path);
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path);
 
-int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
-                      uint32_t mode);
 /* Points `*data` at the next piece, which must last until the next call, and returns its size: 0 at
  * the end, or negative to stop the work. */
 typedef int64_t dayfly_source_fn(void *context, const void **data);
 
+enum {
+    DAYFLY_WRITE_MODE = 1 << 0, /* `mode` is given */
+};
+
+struct dayfly_write_options {
+    size_t size;
+    uint64_t flags;
+    const void *data; /* the contents; default empty */
+    size_t data_size;
+    dayfly_source_fn *next; /* gives the contents in pieces, in place of `data` */
+    void *context;
+    /* A name or a number. It then owns the file, and the folders that are made for it. */
+    const char *user;
+    uint64_t mode; /* up to 0777 */
+};
+
+/* Writes one file, which appears whole or not at all, and makes missing parents. If `path` is a
+ * symbolic link, it writes the file at the end of the chain. A file that is replaced keeps its
+ * extended attributes, and its mode and owner unless they are given. A new file is root's, with
+ * mode 0644. Fails with ENOTSUP for what the agent of an old snapshot cannot do. */
+int dayfly_write(dayfly_sandbox *sandbox, const char *path,
+                 const struct dayfly_write_options *options);
+/* Short forms of dayfly_write, with a mode and no user. */
+int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
+                      uint32_t mode);
 int dayfly_write_stream(dayfly_sandbox *sandbox, const char *path, dayfly_source_fn *next,
                         void *context, uint32_t mode);
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take,

@@ -5,8 +5,10 @@
 #include "base/clock.h"
 #include "guest/tree.h"
 #include "sandbox/agent.h"
+#include "sandbox/old_agent.h"
 
 #define LISTING_MAX (UINT64_C(1) << 20)
+#define NEW_FILE_MODE 0644
 
 /* One request about one path. */
 struct job {
@@ -22,10 +24,16 @@ static void job_close(struct job *job)
 
 #define JOB(name, handle) AUTO(job_close) struct job name = {handle, CHANNEL_INIT, api_error()}
 
-static int job_start(struct job *job, enum frame_type type, const char *path)
+static int check_path(const char *path, struct error *err)
 {
     if (!path || !path[0] || strlen(path) >= PATH_MAX)
-        return error_set(job->err, EINVAL, "the guest's path is empty or too long");
+        return error_set(err, EINVAL, "the guest's path is empty or too long");
+    return 0;
+}
+
+static int job_start(struct job *job, enum frame_type type, const char *path)
+{
+    TRY(check_path(path, job->err));
     TRY(agent_connect(job->sandbox, &job->channel, job->err));
     return channel_send(&job->channel, type, path, strlen(path), NULL, 0, job->err);
 }
@@ -46,14 +54,6 @@ static int note_capacity(void *capacity, const struct dayfly_info *info)
 {
     *(uint64_t *)capacity = (info->disk_mib + info->memory_mib) * MIB;
     return 0;
-}
-
-int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path)
-{
-    JOB(job, sandbox);
-    int result = job_start(&job, FRAME_PUT, guest_path);
-
-    return job_finish(&job, result < 0 ? -1 : tree_send(&job.channel, host_path, job.err));
 }
 
 /* An earlier copy may have brought the link, and the guest then chose where it leads. */
@@ -81,49 +81,137 @@ int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char 
     return job_finish(&job, tree_receive(&job.channel, host_path, name, capacity, job.err));
 }
 
-static int send_file(struct job *job, const char *path, dayfly_source_fn *next, void *context,
-                     uint32_t mode)
+/* What goes into the guest: a path of the host, or else the contents in `options`. */
+struct upload {
+    dayfly_sandbox *sandbox;
+    const char *host_path;
+    struct dayfly_write_options options;
+};
+
+static int send_data(struct job *job, const void *data, size_t size)
 {
+    for (size_t done = 0; done < size; done += FRAME_MAX)
+        TRY(channel_send(&job->channel, FRAME_DATA, (const char *)data + done,
+                         MIN(size - done, FRAME_MAX), NULL, 0, job->err));
+    return 0;
+}
+
+static int send_upload(struct job *job, const struct upload *upload, uint32_t mode)
+{
+    const struct dayfly_write_options *options = &upload->options;
     struct stat info = {.st_mode = S_IFREG | (mode & ACCESSPERMS),
                         .st_mtim = clock_timespec(clock_ns(CLOCK_REALTIME))};
     const void *data;
-    int64_t size;
+    int64_t size = 0;
 
-    TRY(job_start(job, FRAME_PUT, path));
+    if (upload->host_path)
+        return tree_send(&job->channel, upload->host_path, job->err);
 
     /* Should the path be a directory, this name makes the write fail. */
     TRY(entry_send(&job->channel, ".", &info, job->err));
-    while ((size = next(context, &data)) > 0) {
-        for (size_t done = 0; done < (size_t)size; done += FRAME_MAX)
-            TRY(channel_send(&job->channel, FRAME_DATA, (const char *)data + done,
-                             MIN((size_t)size - done, FRAME_MAX), NULL, 0, job->err));
-    }
+    TRY(send_data(job, options->data, options->data_size));
+    while (options->next && (size = options->next(options->context, &data)) > 0)
+        TRY(send_data(job, data, (size_t)size));
     TRY(api_check_callback(size < 0, job->err));
     return channel_send_empty(&job->channel, FRAME_END, job->err);
+}
+
+static int put_upload(void *context, const char *path, uint32_t mode)
+{
+    const struct upload *upload = context;
+    JOB(job, upload->sandbox);
+    int result = job_start(&job, FRAME_PUT, path);
+
+    return job_finish(&job, result < 0 ? -1 : send_upload(&job, upload, mode));
+}
+
+static int upload_to_old_agent(struct upload *upload, const char *path, uint32_t mode,
+                               bool keeps_mode)
+{
+    char name[NAME_MAX + 1] = ".";
+    struct old_write write = {upload->sandbox, path, name, mode, keeps_mode, put_upload, upload};
+    struct stat info;
+
+    if (upload->options.user)
+        return old_agent_refuse("giving a file to a user");
+    if (!upload->host_path)
+        return old_agent_write_file(&write);
+    if (stat(upload->host_path, &info) < 0)
+        return error_errno(api_error(), "cannot read %s", upload->host_path);
+    tree_name(upload->host_path, name);
+    write.mode = info.st_mode & ACCESSPERMS;
+    return S_ISDIR(info.st_mode) ? old_agent_write_tree(&write) : old_agent_write_file(&write);
+}
+
+static int request_write(struct job *job, const char *path, const char *user, bool keeps_mode)
+{
+    struct write request = {keeps_mode ? WRITE_KEEP_MODE : 0};
+    char strings[LOGIN_NAME_MAX + PATH_MAX];
+    struct frame answer;
+
+    TRY(check_path(path, job->err));
+    if (user && (!user[0] || strlen(user) >= LOGIN_NAME_MAX))
+        return error_set(job->err, EINVAL, "the user's name is empty or too long");
+
+    char *end = stpcpy(stpcpy(strings, user ?: "") + 1, path) + 1;
+    TRY(agent_connect(job->sandbox, &job->channel, job->err));
+    TRY(channel_send(&job->channel, FRAME_WRITE, &request, sizeof request, strings,
+                     (size_t)(end - strings), job->err));
+    return channel_expect(&job->channel, FRAME_DONE, &answer, job->err);
+}
+
+static int write_upload(struct upload *upload, const char *path)
+{
+    JOB(job, upload->sandbox);
+    bool has_mode = upload->options.flags & DAYFLY_WRITE_MODE;
+    bool keeps_mode = !has_mode && !upload->host_path;
+    uint32_t mode = has_mode ? upload->options.mode & ACCESSPERMS : NEW_FILE_MODE;
+
+    if (request_write(&job, path, upload->options.user, keeps_mode) == 0)
+        return job_finish(&job, send_upload(&job, upload, mode));
+    return job.err->code == ENOTSUP ? upload_to_old_agent(upload, path, mode, keeps_mode)
+                                    : job_finish(&job, -1);
+}
+
+int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path)
+{
+    if (!host_path)
+        return error_set(api_error(), EINVAL, "the host's path is missing");
+    return write_upload(&(struct upload){sandbox, host_path}, guest_path);
+}
+
+int dayfly_write(dayfly_sandbox *sandbox, const char *path,
+                 const struct dayfly_write_options *options)
+{
+    struct upload upload = {sandbox};
+    const struct dayfly_write_options *known = &upload.options;
+    struct error *err = api_error();
+
+    TRY(api_read_options(&upload.options, sizeof upload.options, options, err));
+    TRY(api_check_flags(known->flags, DAYFLY_WRITE_MODE, err));
+    if (known->mode && !(known->flags & DAYFLY_WRITE_MODE))
+        return error_set(err, EINVAL, "a mode needs the flag DAYFLY_WRITE_MODE");
+    if (known->data_size > 0 && (!known->data || known->next))
+        return error_set(err, EINVAL, "the contents must come from either `data` or `next`");
+    return write_upload(&upload, path);
 }
 
 int dayfly_write_stream(dayfly_sandbox *sandbox, const char *path, dayfly_source_fn *next,
                         void *context, uint32_t mode)
 {
-    JOB(job, sandbox);
+    struct dayfly_write_options options = {sizeof options, DAYFLY_WRITE_MODE, .next = next,
+                                           .context = context, .mode = mode};
 
-    return job_finish(&job, send_file(&job, path, next, context, mode));
-}
-
-static int64_t give_all(void *context, const void **data)
-{
-    struct iovec *all = context;
-    int64_t size = (int64_t)all->iov_len;
-
-    *data = all->iov_base;
-    all->iov_len = 0;
-    return size;
+    return dayfly_write(sandbox, path, &options);
 }
 
 int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *data, size_t size,
                       uint32_t mode)
 {
-    return dayfly_write_stream(sandbox, path, give_all, &(struct iovec){(void *)data, size}, mode);
+    struct dayfly_write_options options = {sizeof options, DAYFLY_WRITE_MODE, data, size,
+                                           .mode = mode};
+
+    return dayfly_write(sandbox, path, &options);
 }
 
 static int receive_file(struct job *job, const char *path, dayfly_data_fn *take, void *context)

@@ -5,11 +5,28 @@
 #include <stdio.h>
 
 #include "base/folder.h"
+#include "guest/agent/account.h"
 #include "guest/tree.h"
 
 int files_put(struct channel *channel, const char *path, struct error *err)
 {
     return tree_receive(channel, path, NULL, UINT64_MAX, err);
+}
+
+/* The host sends no data before the first FRAME_DONE, since it could not send a stream twice. */
+int files_write(struct channel *channel, const char *path, const char *user, uint32_t flags,
+                struct error *err)
+{
+    struct account account;
+
+    if (flags & ~(uint32_t)WRITE_KEEP_MODE)
+        return error_set(err, ENOTSUP, "this guest's agent does not know an option of the request");
+    TRY(account_find(&account, user, err));
+    TRY(channel_send_empty(channel, FRAME_DONE, err));
+
+    struct file_owner owner = {account.uid, account.groups[0]};
+    struct attribute_choices choices = {user[0] ? &owner : NULL, flags & WRITE_KEEP_MODE};
+    return tree_write(channel, path, &choices, err);
 }
 
 int files_stat(struct channel *channel, const char *path, struct error *err)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include <linux/vm_sockets.h>
@@ -48,6 +49,25 @@ static int read_path(const struct frame *request, char path[PATH_MAX], struct er
     return 0;
 }
 
+static int serve_write(struct channel *channel, struct frame *request, struct error *err)
+{
+    AUTO_FREE char *path = malloc(PATH_MAX);
+    struct write header;
+
+    if (!path)
+        return error_errno(err, "cannot read the request");
+    TRY(frame_take(request, &header, sizeof header, err));
+
+    const char *user = (const char *)request->data;
+    uint32_t skipped = (uint32_t)strlen(user) + 1;
+    if (skipped >= request->size || request->data[request->size - 1] != '\0')
+        return error_set(err, EPROTO, "a list of strings is cut short");
+
+    struct frame rest = {request->type, request->size - skipped - 1, request->data + skipped};
+    TRY(read_path(&rest, path, err));
+    return files_write(channel, path, user, header.flags, err);
+}
+
 static int wake_fresh(struct frame *request, struct error *err)
 {
     TRY(wake_apply(request, err));
@@ -76,6 +96,8 @@ static int serve_plain(struct channel *channel, struct frame *request, struct er
         return hook_seal(err);
     if (request->type == FRAME_ENVIRONMENT)
         return command_set_environment(request, err);
+    if (request->type == FRAME_WRITE)
+        return serve_write(channel, request, err);
     if (request->type == FRAME_SYNC) {
         sync();
         return 0;

@@ -231,11 +231,20 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     put:
       operationId: write_file
-      description: Missing parents are made, and the file appears whole or not at all.
+      description: >-
+        Missing parents are made, and the file appears whole or not at all. If the path is a
+        symbolic link, the file at the end of the chain is written.
       parameters:
         - name: mode
           in: query
-          schema: {type: string, pattern: "^0?[0-7]{3}$", default: "644"}
+          description: Without it, a file that exists keeps its mode, and a new one gets 644.
+          schema: {type: string, pattern: "^0?[0-7]{3}$"}
+        - name: user
+          in: query
+          description: >-
+            A name or a number, which then owns the file and the folders that are made for it.
+            Without it, a file that exists keeps its owner, and a new one is root's.
+          schema: {type: string, minLength: 1, maxLength: 255}
       requestBody:
         content: {application/octet-stream: {schema: {type: string, format: binary}}}
       responses:
@@ -550,9 +559,11 @@ components:
         status:
           type: string
           description: >-
+            A `stopped` sandbox has its disk but has lost its processes. One that is `disk_full`
+            waits for room on the host's disk. Of one that has `ended`, only a record is left.
             The last two are those of a node that does not answer, and of one that is down. Such a
             sandbox has no metadata, usage or time left.
-          enum: [running, paused, hibernated, unreachable, lost]
+          enum: [running, paused, disk_full, hibernated, stopped, ended, unreachable, lost]
         node: {type: string, description: Only in a cluster.}
         cpu: {type: integer}
         memory_mb: {type: integer}

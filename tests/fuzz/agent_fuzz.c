@@ -2,6 +2,8 @@
  * sockets and its processes. A wake ends where it would reseed, since no device is open. */
 #include <fcntl.h>
 
+#define files_write fake_write
+
 /* NOLINTNEXTLINE(bugprone-suspicious-include): only a vsock reaches it otherwise. */
 #include "guest/agent/server.c"
 
@@ -24,6 +26,14 @@ int fake_file_request(struct channel *channel, const char *path, struct error *e
     (void)err;
     MUST(path[0] == '/' && strlen(path) < PATH_MAX);
     return 0;
+}
+
+int fake_write(struct channel *channel, const char *path, const char *user, uint32_t flags,
+               struct error *err)
+{
+    (void)flags;
+    MUST(strlen(user) < FRAME_EXEC_MAX);
+    return fake_file_request(channel, path, err);
 }
 
 int fake_socket(void)
@@ -71,6 +81,11 @@ void fuzz_start(void)
         fuzz_seed(frames.data, frames.size);
         frames.size = 0;
     }
+
+    frames_add(&frames, FRAME_WRITE, &(struct write){WRITE_KEEP_MODE}, sizeof(struct write),
+               "user\0path", sizeof "user\0path");
+    fuzz_seed(frames.data, frames.size);
+    frames.size = 0;
 
     frames_add(&frames, FRAME_EXEC, &exec, sizeof exec, NULL, 0);
     for (unsigned type = FRAME_INPUT; type <= FRAME_RESIZE; type++)

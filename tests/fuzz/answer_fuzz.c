@@ -36,6 +36,8 @@ void fuzz_start(void)
             frames_add_text(&frames, FRAME_DETACHED, "\1\1\1\1");
         if (call == STAT || call == LIST)
             frames_add_entry(&frames, S_IFREG, "name");
+        if (call == WRITE)
+            frames_add_text(&frames, FRAME_DONE, "");
         frames_add_text(&frames, call == WRITE ? FRAME_FAILED : FRAME_DONE, "\1\1\1\1why");
         fuzz_seed(frames.data, frames.size);
     }

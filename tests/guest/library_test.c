@@ -187,6 +187,28 @@ static void use_files(dayfly_sandbox *sandbox)
     CHECK(dayfly_list_directory(sandbox, ".", describe, &seen) == 0 && seen.size == 0);
 }
 
+static void use_write_options(dayfly_sandbox *sandbox)
+{
+    struct dayfly_write_options options = {sizeof options, .data = "xy", .data_size = 2};
+    static struct bytes seen;
+
+    CHECK(dayfly_write_file(sandbox, "kept", "x", 1, 0750) == 0);
+    CHECK(dayfly_write(sandbox, "kept", &options) == 0);
+    CHECK(dayfly_stat(sandbox, "kept", describe, &seen) == 0);
+    CHECK(dayfly_write_file(sandbox, "kept", "x", 1, 0) == 0);
+    CHECK(dayfly_stat(sandbox, "kept", describe, &seen) == 0);
+    CHECK(dayfly_write(sandbox, "new", NULL) == 0);
+    CHECK(dayfly_stat(sandbox, "new", describe, &seen) == 0);
+    CHECK(strcmp(seen.data, "kept 100750 2\nkept 100000 1\nnew 100644 0\n") == 0);
+
+    options.user = "absent";
+    CHECK_FAILS(dayfly_write(sandbox, "new", &options), ENOENT);
+    options.user = "nobody";
+    CHECK(dayfly_write(sandbox, "new", &options) == 0);
+    options.mode = 0600;
+    CHECK_FAILS(dayfly_write(sandbox, "new", &options), EINVAL);
+}
+
 /* Gives one word at a time, and stops the work at a "!". */
 static int64_t next_word(void *context, const void **data)
 {
@@ -416,6 +438,7 @@ int main(int argc, char **argv)
         void (*prepare)(void);
     } scenarios[] = {
         {"files", use_files},
+        {"write-options", use_write_options},
         {"streams", use_streams},
         {"struct-sizes", use_other_sizes},
         {"steps", use_steps},

@@ -89,6 +89,17 @@ def test_a_file_is_replaced_and_not_rewritten(box):
     assert (Path("file").read_text(), Path("held").read_text()) == ("old", "new")
 
 
+def test_a_copy_keeps_the_owner_and_writes_a_single_file_through_a_link(box):
+    os.mkdir("tree")
+    Path("tree/file").write_text("new")
+    os.chmod("tree/file", 0o640)
+    box.shell("mkdir tree; touch tree/file real; chown 7:8 tree/file real; ln -s real link")
+    dayfly("cp", "tree", f"{box.id}:")
+    dayfly("cp", "tree/file", f"{box.id}:link")
+    facts = box.shell("stat -c '%a %u:%g %s' tree/file real; readlink link")
+    assert facts.splitlines() == ["640 7:8 3", "640 7:8 3", "real"]
+
+
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(box):
     box.shell("printf old >file; fallocate -l $(($(df --output=avail -k . | tail -1) - 1024))K hog")
     Path("file").write_bytes(bytes(8 << 20))

@@ -37,7 +37,9 @@ def test_a_missing_installation_is_named():
 
 @pytest.mark.parametrize(
     "scenario",
-    "files streams struct-sizes steps threads ended copies sigchld-ignored interrupted".split(),
+    """
+    files write-options streams struct-sizes steps threads ended copies sigchld-ignored interrupted
+    """.split(),
 )
 def test_the_static_library_works_in_silence_and_leaves_no_trace(scenario):
     prefix = str(Path(shutil.which("dayfly")).parents[1])

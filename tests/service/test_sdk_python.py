@@ -70,6 +70,18 @@ def test_files_go_in_and_out_whole(box, tmp_path):
         files.read(f"new/{name}")
 
 
+def test_writes_and_downloads_keep_modes_owners_and_links(box, tmp_path):
+    box.filesystem.write("own/tool", "old", mode=0o755, user="nobody")
+    box.filesystem.write("own/tool", "new")
+    assert box.exec("stat -c '%a %U' own own/tool").stdout == "755 nobody\n" * 2
+
+    real, link = tmp_path / "real", tmp_path / "link"
+    real.touch(0o700)
+    link.symlink_to("real")
+    box.filesystem.download("own/tool", link)
+    assert (link.is_symlink(), real.read_text(), real.stat().st_mode) == (True, "new", 0o100700)
+
+
 def test_a_denied_name_shows_in_the_egress_log(box):
     assert box.set_egress(deny=["other.test"]).deny == ["other.test"]
     assert box.egress().allow == ["web.test"]

@@ -8,7 +8,7 @@
 #include "sandbox/service/utf8.h"
 
 struct asked {
-    const char *path, *mode;
+    const char *path, *mode, *user;
     unsigned recursive;
 };
 
@@ -18,11 +18,12 @@ static int read_query(struct call *call, struct asked *asked)
     static const struct field fields[] = {
         {"path", FIELD_STRING, offsetof(struct asked, path), true, 1, PATH_MAX - 1},
         {"mode", FIELD_STRING, offsetof(struct asked, mode), false, 3, 4},
+        {"user", FIELD_STRING, offsetof(struct asked, user), false, 1, LOGIN_NAME_MAX - 1},
         {"recursive", FIELD_CHOICE, offsetof(struct asked, recursive), .choices = truths},
         {0},
     };
 
-    *asked = (struct asked){.mode = "644"};
+    *asked = (struct asked){0};
     return json_read_known(call->body, fields, asked, api_error());
 }
 
@@ -59,10 +60,15 @@ int call_write_file(struct call *call)
 
     TRY(read_query(call, &asked));
 
-    unsigned long mode = strtoul(asked.mode, NULL, 8);
-    if (asked.mode[strspn(asked.mode, "01234567")] || mode > ACCESSPERMS)
-        return error_set(api_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
-    TRY(dayfly_write_stream(call->sandbox, asked.path, next_piece, &upload, (uint32_t)mode));
+    struct dayfly_write_options options = {sizeof options, .next = next_piece, .context = &upload,
+                                           .user = asked.user};
+    if (asked.mode) {
+        options.flags = DAYFLY_WRITE_MODE;
+        options.mode = strtoul(asked.mode, NULL, 8);
+        if (asked.mode[strspn(asked.mode, "01234567")] || options.mode > ACCESSPERMS)
+            return error_set(api_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
+    }
+    TRY(dayfly_write(call->sandbox, asked.path, &options));
     call->result = json_pack("{ss sI}", "path", asked.path, "bytes", upload.size);
     return 0;
 }

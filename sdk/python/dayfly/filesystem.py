@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import AsyncIterable, Iterable, Iterator
-from contextlib import aclosing, closing, contextmanager
+from contextlib import aclosing, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,13 +23,27 @@ def _pieces(file: BinaryIO) -> Iterator[bytes]:
             yield piece
 
 
+def _inherit(file: BinaryIO, old: Path) -> None:
+    """Gives an empty file the mode of the one that it replaces, and if possible its owner."""
+    try:
+        info = old.stat()
+    except FileNotFoundError:
+        return
+    if hasattr(os, "fchown"):
+        with suppress(OSError):
+            os.fchown(file.fileno(), info.st_uid, info.st_gid)
+    os.chmod(file.name, info.st_mode & 0o777)
+
+
 @contextmanager
 def _whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    unfinished = Path(path).with_name(f".dayfly-{secrets.token_hex(8)}")
+    target = Path(os.path.realpath(path))
+    unfinished = target.with_name(f".dayfly-{secrets.token_hex(8)}")
     try:
         with unfinished.open("xb") as file:
+            _inherit(file, target)
             yield file
-        os.replace(unfinished, path)
+        os.replace(unfinished, target)
     finally:
         unfinished.unlink(missing_ok=True)
 
@@ -43,9 +57,14 @@ class _Filesystem(Resource[IO]):
         return Request("GET", self._route + route + query(path=path))
 
     def _put(
-        self, path: str, data: bytes | Iterable[bytes] | AsyncIterable[bytes], mode: int
+        self,
+        path: str,
+        data: bytes | Iterable[bytes] | AsyncIterable[bytes],
+        mode: int | None,
+        user: str | None,
     ) -> Call[None]:
-        route = self._route + query(path=path, mode=f"{mode:03o}")
+        octal = None if mode is None else f"{mode:03o}"
+        route = self._route + query(path=path, mode=octal, user=user)
         return Call(Request("PUT", route, content=data), nothing)
 
     @calls
@@ -67,17 +86,29 @@ class _Filesystem(Resource[IO]):
         path: str,
         data: str | bytes | Iterable[bytes] | AsyncIterable[bytes],
         *,
-        mode: int = 0o644,
+        mode: int | None = None,
+        user: str | None = None,
     ) -> Call[None]:
-        """Makes missing parents. The file appears whole or not at all."""
+        """Makes missing parents, and follows a link. The file appears whole or not at all.
+
+        A file that exists keeps its mode and its owner unless they are given. A new one is root's,
+        with mode 0o644. `user` also owns the folders that are made.
+        """
         if isinstance(data, bytearray | memoryview):
             data = bytes(data)
-        return self._put(path, data.encode() if isinstance(data, str) else data, mode)
+        return self._put(path, data.encode() if isinstance(data, str) else data, mode, user)
 
     @calls
-    def upload(self, local: str | os.PathLike[str], path: str, *, mode: int = 0o644) -> Call[None]:
-        """Streams a local file into the guest."""
-        return self._put(path, _pieces(Path(local).open("rb")), mode)
+    def upload(
+        self,
+        local: str | os.PathLike[str],
+        path: str,
+        *,
+        mode: int | None = None,
+        user: str | None = None,
+    ) -> Call[None]:
+        """Streams a local file into the guest, as `write` does."""
+        return self._put(path, _pieces(Path(local).open("rb")), mode, user)
 
     @calls
     def stat(self, path: str) -> Call[Entry]:

@@ -34,7 +34,9 @@ class Usage(Model):
 class SandboxInfo(Model):
     id: str
     template: str
-    status: Literal["running", "paused", "hibernated", "unreachable", "lost"]
+    status: Literal[
+        "running", "paused", "disk_full", "hibernated", "stopped", "ended", "unreachable", "lost"
+    ]
     cpu: int
     memory_mb: int
     disk_mb: int

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { open, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { type FileHandle, open, readlink, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
 
 import type { Transport } from "./transport.js";
 import type { Abortable, Entry, WriteOptions } from "./types.js";
@@ -9,6 +9,27 @@ type EntryJson = Omit<Entry, "mode"> & { mode: string };
 
 function toEntry(entry: EntryJson): Entry {
   return { ...entry, mode: parseInt(entry.mode, 8) };
+}
+
+function ignoreMissing(error: unknown): undefined {
+  if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+  return undefined;
+}
+
+/** The end of a chain of local links, which need not exist. A loop throws ELOOP. */
+async function followLinks(path: string): Promise<string> {
+  const existing = await realpath(path).catch(ignoreMissing);
+  if (existing !== undefined) return existing;
+  const target = await readlink(path).catch(ignoreMissing);
+  return target === undefined ? path : followLinks(resolve(await realpath(dirname(path)), target));
+}
+
+/** Gives an empty file the mode of the one that it replaces, and its owner if that is allowed. */
+async function inherit(file: FileHandle, old: string): Promise<void> {
+  const info = await stat(old).catch(ignoreMissing);
+  if (info === undefined) return;
+  await file.chown(info.uid, info.gid).catch(() => undefined);
+  await file.chmod(info.mode & 0o777);
 }
 
 /** A sandbox's files. A relative path in the guest starts at /workspace. */
@@ -39,13 +60,15 @@ export class Filesystem {
     return this.#transport.stream("GET", this.#route(path), { signal });
   }
 
-  /** Makes missing parents. The file appears whole or not at all. */
+  /** Makes missing parents, and follows a link. The file appears whole or not at all. */
   async write(
     path: string,
     content: string | Uint8Array | AsyncIterable<Uint8Array>,
-    { mode = 0o644, signal }: WriteOptions = {},
+    { mode, user, signal }: WriteOptions = {},
   ): Promise<void> {
-    const route = `${this.#route(path)}&mode=${mode.toString(8).padStart(3, "0")}`;
+    let route = this.#route(path);
+    if (mode !== undefined) route += `&mode=${mode.toString(8).padStart(3, "0")}`;
+    if (user !== undefined) route += `&user=${encodeURIComponent(user)}`;
     await this.#transport.bytes("PUT", route, { content, signal });
   }
 
@@ -61,11 +84,16 @@ export class Filesystem {
 
   /** Streams a file out of the guest. It appears whole or not at all. */
   async download(path: string, local: string, options?: Abortable): Promise<void> {
-    const unfinished = join(dirname(local), `.dayfly-${randomUUID()}`);
+    const target = await followLinks(local);
+    const unfinished = join(dirname(target), `.dayfly-${randomUUID()}`);
+    const file = await open(unfinished, "wx");
     try {
-      await writeFile(unfinished, this.readStream(path, options), { flag: "wx" });
-      await rename(unfinished, local);
+      await inherit(file, target);
+      await writeFile(file, this.readStream(path, options));
+      await file.close();
+      await rename(unfinished, target);
     } finally {
+      await file.close();
       await rm(unfinished, { force: true });
     }
   }

@@ -62,8 +62,13 @@ export interface RunOptions extends ExecOptions, Waiting {
 }
 
 export interface WriteOptions extends Abortable {
-  /** 0o644 by default. */
+  /** By default a file that exists keeps its mode, and a new one gets 0o644. */
   mode?: number;
+  /**
+   * A name or a number, which then owns the file and the folders that are made for it. By default
+   * a file that exists keeps its owner, and a new one is root's.
+   */
+  user?: string;
 }
 
 export interface Usage {
@@ -76,7 +81,15 @@ export interface Usage {
 export interface SandboxInfo {
   id: string;
   template: string;
-  status: "running" | "paused" | "hibernated" | "unreachable" | "lost";
+  status:
+    | "running"
+    | "paused"
+    | "disk_full"
+    | "hibernated"
+    | "stopped"
+    | "ended"
+    | "unreachable"
+    | "lost";
   cpu: number;
   memoryMb: number;
   diskMb: number;

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -69,6 +69,23 @@ void test("files go in and out whole", async (context) => {
   await files.remove("new", { recursive: true });
   await assert.rejects(files.download(`new/${name}`, join(folder, "none")), NotFoundError);
   assert.deepEqual((await readdir(folder)).sort(), ["in", "out"]);
+});
+
+void test("writes and downloads keep modes, owners and links", async (context) => {
+  const folder = await mkdtemp(join(tmpdir(), "dayfly-"));
+  context.after(() => rm(folder, { recursive: true }));
+  await box.filesystem.write("own/tool", "old", { mode: 0o755, user: "nobody" });
+  await box.filesystem.write("own/tool", "new");
+  assert.equal((await box.exec("stat -c '%a %U' own own/tool")).stdout, "755 nobody\n".repeat(2));
+
+  const [real, link] = [join(folder, "real"), join(folder, "link")];
+  await symlink("real", link);
+  await box.filesystem.download("own/tool", link);
+  assert.equal(await readFile(real, "utf8"), "new");
+  await rm(real);
+  await writeFile(real, "old", { mode: 0o700 });
+  await box.filesystem.download("own/tool", link);
+  assert.deepEqual([await readFile(real, "utf8"), (await stat(real)).mode], ["new", 0o100700]);
 });
 
 void test("a denied name shows in the egress log", async () => {

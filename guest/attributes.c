@@ -1,0 +1,86 @@
+#include "guest/attributes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include "base/error.h"
+
+#define ACCESS_LIST "system.posix_acl_access"
+
+/* A set-group-id directory chooses the group of what is made in it. */
+static gid_t group_in(int dir, const struct file_owner *owner)
+{
+    struct stat info;
+
+    return fstat(dir, &info) == 0 && info.st_mode & S_ISGID ? info.st_gid : owner->gid;
+}
+
+int attributes_give(int dir, const char *name, const struct file_owner *owner)
+{
+    return owner ? fchownat(dir, name, owner->uid, group_in(dir, owner), AT_SYMLINK_NOFOLLOW) : 0;
+}
+
+/* A file system that cannot keep something, such as NFS with root squashed, still gets the file. */
+static bool cannot_be_kept(void)
+{
+    return errno == EPERM || errno == EACCES || errno == ENOTSUP || errno == EINVAL;
+}
+
+/* These vouch for the old contents, and the kernel also drops or renews them at a write. */
+static bool is_bound_to_contents(const char *name)
+{
+    return strcmp(name, "security.capability") == 0 || strcmp(name, "security.ima") == 0 ||
+           strcmp(name, "security.evm") == 0;
+}
+
+static int copy_extended(int from, int to)
+{
+    AUTO_FREE char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+
+    if (!names)
+        return -1;
+
+    char *value = names + XATTR_LIST_MAX;
+    ssize_t length = flistxattr(from, names, XATTR_LIST_MAX);
+    if (length < 0)
+        return cannot_be_kept() ? 0 : -1;
+    fremovexattr(to, ACCESS_LIST); /* the directory's default, which the old file may lack */
+    for (const char *name = names; name < names + length; name += strlen(name) + 1) {
+        ssize_t size =
+            is_bound_to_contents(name) ? -1 : fgetxattr(from, name, value, XATTR_SIZE_MAX);
+
+        if (size >= 0 && fsetxattr(to, name, value, (size_t)size, 0) < 0 && !cannot_be_kept())
+            return -1;
+    }
+    return 0;
+}
+
+/* The owner comes first, since a change of owner clears the set-id bits. */
+int attributes_settle(int draft, int dir, const char *name, mode_t mode,
+                      const struct attribute_choices *choices)
+{
+    const struct file_owner *owner = choices->owner;
+    struct stat old;
+    bool replaces = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
+    bool has_old_owner = false;
+
+    if (owner && (!replaces || owner->uid != old.st_uid)) {
+        TRY(fchown(draft, owner->uid, group_in(dir, owner)));
+    } else if (replaces) {
+        has_old_owner = fchown(draft, old.st_uid, old.st_gid) == 0;
+        if (!has_old_owner && !cannot_be_kept())
+            return -1;
+    }
+    if (!replaces)
+        return fchmod(draft, mode & ACCESSPERMS);
+
+    AUTO_CLOSE int file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    TRY(file < 0 ? 0 : copy_extended(file, draft));
+    if (!choices->keeps_mode)
+        return fchmod(draft, mode & ACCESSPERMS);
+    return fchmod(draft, old.st_mode & (has_old_owner ? ALLPERMS : ACCESSPERMS));
+}
