@@ -22,6 +22,7 @@ else()
 endif()
 
 dayfly_file(dayflyd.service lib/systemd/system/dayflyd.service)
+dayfly_file(dayfly-shutdown.service lib/systemd/system/dayfly-shutdown.service)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/sandbox/example
   DESTINATION share/doc/dayfly PATTERN CMakeLists.txt EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md NOTICE DESTINATION share/doc/dayfly)

@@ -37,13 +37,26 @@ static int greet(struct channel *channel, struct error *err)
     return 0;
 }
 
-int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+/* A hibernation pauses the guest too, and may have begun since the last look. */
+static int await_running(dayfly_sandbox *sandbox, struct error *err)
 {
     TRY(sandbox_check_awake(sandbox, err));
-    if (is_paused(sandbox)) {
-        error_record(err, EBUSY, "the sandbox is paused");
-        return error_hint(err, "run \"dayfly resume %s\"", sandbox->id.text);
-    }
+    do {
+        if (!sandbox->launching && !sandbox_settle(sandbox)) {
+            message_peek_ending(sandbox->keeper, 0, err);
+            return -1;
+        }
+        if (!is_paused(sandbox))
+            return 0;
+    } while (!sandbox->launching && faccessat(sandbox->folder, ENTRY_UNSETTLED, F_OK, 0) == 0);
+    error_record(err, EBUSY, "the sandbox is paused");
+    return error_hint(err, "run \"dayfly resume %s\"", sandbox->id.text);
+}
+
+static int connect_by(dayfly_sandbox *sandbox, struct channel *channel, int64_t deadline,
+                      struct error *err)
+{
+    TRY(await_running(sandbox, err));
 
     int fd = atomic_exchange(&sandbox->spare_connection, -1);
     bool fresh = fd < 0;
@@ -57,7 +70,15 @@ int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error
     channel->patience_ms = AGENT_PATIENCE_MS;
     channel->excuse = is_paused;
     channel->context = sandbox;
+    channel->deadline = deadline;
     return fresh ? greet(channel, err) : 0;
+}
+
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+{
+    TRY(connect_by(sandbox, channel, NEVER, err));
+    sandbox->reached_guest = true;
+    return 0;
 }
 
 /* The connection is kept for the next request, which is spared a round trip. */
@@ -79,6 +100,16 @@ int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *pay
     channel.patience_ms = patience_ms;
     TRY(channel_send(&channel, type, payload, size, NULL, 0, err));
     return await_done(sandbox, &channel, err);
+}
+
+void agent_sync(dayfly_sandbox *sandbox, uint64_t patience_ms)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct error ignored;
+
+    if (connect_by(sandbox, &channel, deadline_in_ms(patience_ms), &ignored) == 0 &&
+        channel_send_empty(&channel, FRAME_SYNC, &ignored) == 0)
+        await_done(sandbox, &channel, &ignored);
 }
 
 /* The host name is no part of the id, which a guest must not learn. */

@@ -9,12 +9,16 @@
 /* For the requests that wait on the guest's disk and say nothing meanwhile. */
 #define AGENT_LONG_PATIENCE_MS 600000
 
-/* Fails with EBUSY if the sandbox is paused. A pause that comes later is waited out. */
+/* Fails with EBUSY if the sandbox is paused. A pause that comes later is waited out. So is a wake
+ * or a hibernation that is under way, after which this fails with ESRCH unless the guest runs. */
 int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
 
 /* Sends a request whose answer is FRAME_DONE. */
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
                   uint64_t patience_ms, struct error *err);
+
+/* Has the guest write its cached files to its disk, if it does so within that time. */
+void agent_sync(dayfly_sandbox *sandbox, uint64_t patience_ms);
 
 enum waking {
     WAKE_FRESH, /* a new host name */

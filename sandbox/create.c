@@ -5,12 +5,11 @@
 #include "sandbox/launch.h"
 #include "sandbox/snapshot/named.h"
 #include "sandbox/template/bake.h"
+#include "sandbox/template/cold.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/transfer/location.h"
 #include "sandbox/transfer/snapshots.h"
 #include "sandbox/wishes.h"
-
-#define DEFAULT_TEMPLATE "base"
 
 /* A bake that the VMM cannot use is damaged, or needs what this host's KVM no longer offers. */
 static dayfly_sandbox *from_template(const struct dayfly_create_options *options,
@@ -40,24 +39,34 @@ static dayfly_sandbox *from_template(const struct dayfly_create_options *options
     }
 }
 
+static int open_snapshot(struct visitor *visitor, const struct dayfly_create_options *options,
+                         struct error *err)
+{
+    AUTO(manifest_free) struct manifest manifest = {0};
+
+    if (location_is_url(options->snapshot))
+        return visitor_pull(visitor, options->snapshot,
+                            &(struct progress){options->progress, options->context}, err);
+    return (options->flags & DAYFLY_CREATE_COLD ? named_open_disk : named_open)(
+        &visitor->snapshot, &manifest, options->snapshot, err);
+}
+
 static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options,
                                      const struct wishes *wishes, struct error *err)
 {
     AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
-    AUTO(manifest_free) struct manifest manifest = {0};
+    struct launch launch = {&visitor.snapshot, options->flags, options->ttl_ms};
     struct progress progress = {options->progress, options->context};
-    struct snapshot *from = &visitor.snapshot;
+    bool cold = options->flags & DAYFLY_CREATE_COLD;
+    dayfly_sandbox *sandbox = NULL;
 
-    if ((location_is_url(options->snapshot)
-             ? visitor_pull(&visitor, options->snapshot, &progress, err)
-             : named_open(from, &manifest, options->snapshot, err)) < 0 ||
-        wishes_apply(wishes, from, err) < 0)
-        return NULL;
-
-    dayfly_sandbox *sandbox =
-        launch_run(&(struct launch){from, options->flags, options->ttl_ms}, err);
-    if (!sandbox)
+    if (open_snapshot(&visitor, options, err) == 0 &&
+        wishes_apply(wishes, &visitor.snapshot, err) == 0 &&
+        !(sandbox = cold ? cold_boot(launch, &progress, err) : launch_run(&launch, err)))
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
+    if (!sandbox && !cold && err->code == EBADMSG)
+        error_record_hint(err, "with --cold it boots from its disk alone, with its files but "
+                               "without its processes");
     return sandbox;
 }
 
@@ -65,19 +74,22 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
                   struct error *err)
 {
     AUTO(wishes_free) struct wishes wishes = {0};
+    bool cold = options->flags & DAYFLY_CREATE_COLD;
     int64_t started = clock_now();
 
-    TRY(api_check_flags(options->flags, LAUNCH_FLAGS, err));
+    TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD, err));
     if (options->snapshot && options->template_name)
         return error_set(err, EINVAL, "a snapshot has its own template, so name only one of them");
+    if (cold && !options->snapshot)
+        return error_set(err, EINVAL, "a cold boot starts from a snapshot's disk, so name one");
     TRY(wishes_read(&wishes, options->labels, options->egress, err));
 
     AUTO_LAUNCHED *sandbox = options->snapshot ? from_snapshot(options, &wishes, err)
                                                : from_template(options, &wishes, err);
     if (!sandbox)
         return -1;
-    TRY(agent_wake(sandbox, options->snapshot ? WAKE_COPY : WAKE_FRESH, err));
-    TRY(launch_release(sandbox, options->flags, err));
+    TRY(cold ? 0 : agent_wake(sandbox, options->snapshot ? WAKE_COPY : WAKE_FRESH, err));
+    TRY(launch_release(sandbox, &(struct launch){NULL, options->flags, options->ttl_ms}, err));
     sandbox->timings.started = started;
     *created = sandbox_take(&sandbox);
     return 0;

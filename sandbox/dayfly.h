@@ -36,8 +36,8 @@ const char *dayfly_version(void);
 /* An errno value. These have a meaning of their own:
  *   EINVAL     an argument is bad
  *   ENOENT     there is no such sandbox, template, snapshot or file
- *   ESRCH      the sandbox has ended; the message says why
- *   EBUSY      the sandbox is paused or hibernated
+ *   ESRCH      the sandbox has ended or stopped since it was opened; the message says why
+ *   EBUSY      the sandbox is paused, hibernated or stopped
  *   EBADMSG    a snapshot is damaged, or does not fit this host
  *   EREMOTEIO  a store cannot be reached, or fails; a later try may succeed
  *   EUCLEAN    a part of what a store holds is damaged or missing
@@ -55,6 +55,8 @@ typedef void dayfly_progress_fn(void *context, const char *line);
 
 typedef struct dayfly_sandbox dayfly_sandbox;
 
+/* A sandbox with no TTL is persistent, unless it is attached: only dayfly_kill removes it. If its
+ * machine or its host dies it is stopped, and dayfly_wake boots it from its disk. */
 #define DAYFLY_TTL_NONE UINT64_MAX
 
 enum {
@@ -62,6 +64,8 @@ enum {
     DAYFLY_CREATE_ATTACHED = 1 << 0,
     /* Its cgroup goes under the caller's, not under Dayfly's own. */
     DAYFLY_CREATE_IN_CALLERS_CGROUP = 1 << 1,
+    /* Boots from the snapshot's disk alone, as when its memory does not fit this host. */
+    DAYFLY_CREATE_COLD = 1 << 2,
 };
 
 struct dayfly_create_options {
@@ -80,8 +84,12 @@ struct dayfly_create_options {
 /* Returns once the guest has answered. A template's first use builds and bakes it. */
 dayfly_sandbox *dayfly_create(const struct dayfly_create_options *options);
 
-/* `id` may be any prefix that fits one sandbox only. */
+/* `id` may be any prefix that fits one sandbox only. For one that has ended in the last day, the
+ * error is ENOENT, and its message gives the cause. */
 dayfly_sandbox *dayfly_open(const char *id);
+
+/* As dayfly_open, but if the sandbox is being hibernated, this waits for that and then wakes it. */
+dayfly_sandbox *dayfly_open_for_use(const char *id);
 
 /* Frees the handle, which may be NULL. A sandbox that is not attached lives on. */
 void dayfly_close(dayfly_sandbox *sandbox);
@@ -108,17 +116,25 @@ int dayfly_wait_fd(const dayfly_sandbox *sandbox);
 struct dayfly_info {
     const char *id;
     const char *template_name;
-    /* "running", "paused" or "hibernated"; in a list also "unresponsive" or "damaged". */
+    /* "running", "paused", "disk_full", "hibernated", "stopped" or "ended"; in a list also
+     * "unresponsive" or "damaged". */
     const char *state;
     const char *const *labels; /* "KEY=VALUE", ending with NULL */
     uint64_t created;          /* seconds since 1970 */
     uint64_t ttl_left_ms;      /* or DAYFLY_TTL_NONE */
     uint64_t cpus, memory_mib, disk_mib;
-    uint64_t cpu_used_ms;
+    uint64_t cpu_used_ms;         /* in its whole life */
     uint64_t memory_used_bytes;   /* that it has to itself */
     uint64_t memory_shared_bytes; /* of its snapshot's, that it has read */
     uint64_t disk_used_bytes;     /* on the host */
     uint64_t keeper_pid, vmm_pid;
+    uint64_t memory_peak_bytes;          /* in its whole life, shared pages included */
+    uint64_t sent_bytes, received_bytes; /* by its guest, in its whole life */
+    uint64_t cold_boots;                 /* each of which has lost the processes that it had */
+    /* When and why it was last hibernated, stopped or ended; 0 and empty if it never was. */
+    uint64_t ended;
+    const char *cause;
+    const char *console; /* of one that has ended, the last lines as plain text; or else empty */
 };
 
 /* Each callback's argument lasts only for that call. One that returns non-zero stops the work,
@@ -128,6 +144,10 @@ typedef int dayfly_data_fn(void *context, const void *data, size_t size);
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context);
 int dayfly_list(dayfly_info_fn *report, void *context);
+
+/* The records of sandboxes that have ended in the last day. The list has the oldest first. */
+int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context);
+int dayfly_list_ended(dayfly_info_fn *report, void *context);
 
 /* The latest output of the guest's console and of its VMM. The guest chose these bytes. */
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context);
@@ -186,8 +206,23 @@ int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context);
  * is attached is refused with EBUSY. */
 int dayfly_hibernate(dayfly_sandbox *sandbox);
 
-/* As dayfly_open, but a sandbox that is hibernated, or on its way there, is brought back first. */
+/* As dayfly_open, but a sandbox that is hibernated, or on its way there, is brought back first, and
+ * one that is stopped is booted from its disk. */
 dayfly_sandbox *dayfly_wake(const char *id);
+
+enum {
+    /* A hibernated sandbox is booted from its disk too, and loses its processes. */
+    DAYFLY_WAKE_COLD = 1 << 0,
+};
+
+struct dayfly_wake_options {
+    size_t size;
+    uint64_t flags;
+    dayfly_progress_fn *progress;
+    void *context;
+};
+
+dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options);
 
 /* ---- Commands ---- */
 

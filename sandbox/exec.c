@@ -286,7 +286,9 @@ int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *resu
 
     if (state < 0 && !ours.timed_out) {
         agent_explain(command->sandbox, err);
-        return error_wrap(err, "cannot run the command");
+        if (sandbox_was_hibernated(command->sandbox, err))
+            error_record_hint(err, "do not run it again: it goes on, detached, after a wake");
+        return error_wrap(err, "the command had started, and was cut off");
     }
     if (ours.timed_out)
         ours.status = STATUS_TIMED_OUT;

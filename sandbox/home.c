@@ -18,6 +18,8 @@ static const struct {
     [HOME_DISKS] = {"/var/lib/dayfly/disks", "disks"},
     [HOME_SNAPSHOTS] = {"/var/lib/dayfly/snapshots", "snapshots"},
     [HOME_HIBERNATED] = {"/var/lib/dayfly/hibernated", "hibernated"},
+    [HOME_PERSISTENT] = {"/var/lib/dayfly/persistent", "persistent"},
+    [HOME_ENDED] = {"/var/lib/dayfly/ended", "ended"},
     [HOME_SERVICE] = {"/var/lib/dayfly/service", "service"},
     [HOME_INCOMING] = {"/var/lib/dayfly/incoming", "incoming"},
     [HOME_BERTHS] = {"/run/dayfly/berths", "run/berths"},
@@ -27,7 +29,7 @@ static char prefix[PATH_MAX];
 
 void home_path(enum home_folder folder, char path[PATH_MAX])
 {
-    const char *home = secure_getenv("DAYFLY_HOME");
+    const char *home = secure_getenv(HOME_VARIABLE);
 
     if (home && home[0])
         text_format(path, PATH_MAX, "%s/%s", home, folders[folder].in_home);
@@ -53,6 +55,23 @@ int home_find(enum home_folder folder)
 
     home_path(folder, path);
     return folder_open(AT_FDCWD, path);
+}
+
+int home_find_entry(enum home_folder folder, const char *name)
+{
+    char path[PATH_MAX];
+
+    home_path(folder, path);
+    text_append(path, sizeof path, "/%s", name);
+    return folder_open(AT_FDCWD, path);
+}
+
+void home_setting(char path[PATH_MAX])
+{
+    const char *home = secure_getenv(HOME_VARIABLE) ?: "";
+
+    if (!home[0] || home[0] == '/' || !realpath(home, path))
+        text_copy(path, PATH_MAX, home);
 }
 
 int home_check_name(const char *name, const char *noun, struct error *err)

@@ -6,13 +6,17 @@
 
 #include "base/error.h"
 
-/* DAYFLY_HOME moves them all. */
+#define HOME_VARIABLE "DAYFLY_HOME"
+
+/* That variable moves them all. */
 enum home_folder {
     HOME_RUN,        /* a folder for each live sandbox */
     HOME_TEMPLATES,  /* a folder for each template */
     HOME_DISKS,      /* the nameless files that hold sandboxes' writes; their links, and drafts */
     HOME_SNAPSHOTS,  /* a folder for each named snapshot */
     HOME_HIBERNATED, /* and for each hibernated sandbox */
+    HOME_PERSISTENT, /* the disk of each persistent sandbox that is not hibernated */
+    HOME_ENDED,      /* the records of the sandboxes that have ended */
     HOME_SERVICE,    /* dayflyd's keys and audit log */
     HOME_INCOMING,   /* the files of pulls that are not yet whole */
     HOME_BERTHS,     /* a socket for each allocation that waits for its sandbox */
@@ -27,6 +31,12 @@ int home_open(enum home_folder folder, struct error *err);
 
 /* Makes nothing. Returns -1, with errno set, if it cannot be opened. */
 int home_find(enum home_folder folder);
+/* Opens the folder `name` inside it, and is otherwise as home_find. */
+int home_find_entry(enum home_folder folder, const char *name);
+
+/* DAYFLY_HOME as an absolute path, for a program that gets neither our environment nor our working
+ * directory. It is empty if the variable is not set. */
+void home_setting(char path[PATH_MAX]);
 
 /* Checks the name that a user gives a template or a snapshot. It may be NULL. */
 int home_check_name(const char *name, const char *noun, struct error *err);

@@ -6,9 +6,10 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "sandbox/ended.h"
 #include "sandbox/home.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/snapshot/hibernation.h"
+#include "sandbox/snapshot/dormant.h"
 
 #define LOG_SIZE_MAX (4 * MIB)
 #define SETTLE_MS 5000
@@ -40,20 +41,20 @@ static const struct field answer_fields[] = {
     NUMBER(disk_used_bytes),
     NUMBER(keeper_pid),
     NUMBER(vmm_pid),
+    NUMBER(memory_peak_bytes),
+    NUMBER(sent_bytes),
+    NUMBER(received_bytes),
+    NUMBER(cold_boots),
+    {"ended_at", FIELD_NUMBER, offsetof(struct answer, info.ended), .max = INT64_MAX},
+    {"cause", FIELD_STRING, offsetof(struct answer, info.cause), .max = KIB},
+    {"console", FIELD_STRING, offsetof(struct answer, info.console), .max = ENDED_CONSOLE_MAX},
     {0},
 };
 
-static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, dayfly_info_fn *report,
-                   void *context, struct error *err)
+int sandbox_report(json_t *message, dayfly_info_fn *report, void *context, struct error *err)
 {
-    AUTO_JSON *message = sandbox->hibernated
-                             ? hibernation_describe(sandbox->id.text, err)
-                             : sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL, NULL,
-                                           deadline_in_ms(patience_ms), err);
-    struct answer answer = {.info.ttl_left_ms = DAYFLY_TTL_NONE};
+    struct answer answer = {.info = {.ttl_left_ms = DAYFLY_TTL_NONE, .cause = "", .console = ""}};
 
-    if (!message)
-        return -1;
     TRY(json_read_known(message, answer_fields, &answer, err));
 
     AUTO_JSON *pairs = json_array();
@@ -72,6 +73,17 @@ static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, dayfly_info_fn
     return api_check_callback(report(context, &answer.info), err);
 }
 
+static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, dayfly_info_fn *report,
+                   void *context, struct error *err)
+{
+    AUTO_JSON *message = sandbox->dormant
+                             ? dormant_describe(sandbox->id.text, err)
+                             : sandbox_ask(sandbox, json_pack("{ss}", "op", "inspect"), NULL, NULL,
+                                           deadline_in_ms(patience_ms), err);
+
+    return message ? sandbox_report(message, report, context, err) : -1;
+}
+
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context)
 {
     return inspect(sandbox, KEEPER_PATIENCE_MS, report, context, api_error());
@@ -81,8 +93,9 @@ int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *contex
 static int report_bare(const char *id, const char *state, dayfly_info_fn *report, void *context,
                        struct error *err)
 {
-    struct dayfly_info info = {id, "", state, (const char *[]){NULL},
-                               .ttl_left_ms = DAYFLY_TTL_NONE};
+    struct dayfly_info info = {
+        id,          "",           state, (const char *[]){NULL}, .ttl_left_ms = DAYFLY_TTL_NONE,
+        .cause = "", .console = ""};
 
     return api_check_callback(report(context, &info), err);
 }
@@ -116,12 +129,15 @@ static int list_live(int run, const char *id, dayfly_info_fn *report, void *cont
     return 0;
 }
 
-/* One that has just been woken is live. */
-static int list_hibernated(int run, const char *id, dayfly_info_fn *report, void *context,
-                           struct error *err)
+/* One that has just been created or woken is live. */
+static int list_stored(int run, const char *id, dayfly_info_fn *report, void *context,
+                       struct error *err)
 {
-    dayfly_sandbox sandbox = {.hibernated = true};
+    dayfly_sandbox sandbox = {.dormant = true};
+    int count = list_live(run, id, report, context, err);
 
+    if (count != 0)
+        return count;
     text_copy(sandbox.id.text, sizeof sandbox.id.text, id);
     if (inspect(&sandbox, 0, report, context, err) == 0)
         return 1;
@@ -132,23 +148,24 @@ static int list_hibernated(int run, const char *id, dayfly_info_fn *report, void
 
 int dayfly_list(dayfly_info_fn *report, void *context)
 {
+    static const enum home_folder stores[] = {HOME_RUN, HOME_PERSISTENT, HOME_HIBERNATED};
     struct error *err = api_error();
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
-    AUTO_CLOSE int hibernated = home_find(HOME_HIBERNATED);
     AUTO_JSON *reported = json_object();
 
     TRY(run);
     sandbox_sweep(run);
-    for (int pass = 0; pass < 1 + (hibernated >= 0); pass++) {
-        AUTO(folder_close) DIR *listing = folder_list(pass == 0 ? run : hibernated, ".");
+    for (size_t i = 0; i < ARRAY_LEN(stores); i++) {
+        AUTO_CLOSE int store = home_find(stores[i]);
+        AUTO(folder_close) DIR *listing = store < 0 ? NULL : folder_list(store, ".");
 
-        if (!listing)
+        if (!listing && errno != ENOENT)
             return error_errno(err, "cannot list the sandboxes");
-        for (const char *id; (id = folder_next(listing));) {
+        for (const char *id; listing && (id = folder_next(listing));) {
             if (!sandbox_id_is_valid(id) || json_object_get(reported, id))
                 continue;
 
-            int count = (pass == 0 ? list_live : list_hibernated)(run, id, report, context, err);
+            int count = list_stored(run, id, report, context, err);
             if (count < 0)
                 return error_wrap(err, "cannot inspect sandbox %s", id);
             if (count > 0)
@@ -158,18 +175,55 @@ int dayfly_list(dayfly_info_fn *report, void *context)
     return 0;
 }
 
+struct reporter {
+    dayfly_info_fn *report;
+    void *context;
+};
+
+static int report_ended(void *context, json_t *record, struct error *err)
+{
+    const struct reporter *reporter = context;
+
+    return sandbox_report(record, reporter->report, reporter->context, err);
+}
+
+int dayfly_list_ended(dayfly_info_fn *report, void *context)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int run = home_open(HOME_RUN, err);
+
+    TRY(run);
+    sandbox_sweep(run);
+    return ended_visit(0, "", report_ended, &(struct reporter){report, context}, err);
+}
+
+int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context)
+{
+    struct error *err = api_error();
+    AUTO_CLOSE int run = home_open(HOME_RUN, err);
+
+    TRY(run);
+    sandbox_sweep(run);
+
+    AUTO_JSON *record = ended_find(id ?: "", err);
+    return record ? sandbox_report(record, report, context, err) : -1;
+}
+
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context)
 {
     static const char *const parts[] = {ENTRY_OLD_LOG, ENTRY_LOG};
     struct error *err = api_error();
+    AUTO_CLOSE int stored = sandbox->dormant ? dormant_find(sandbox->id.text) : -1;
 
-    TRY(sandbox_check_awake(sandbox, err));
-    if (message_peek_ending(sandbox->keeper, 0, err) >= 0)
+    if (sandbox->dormant && stored < 0)
+        return error_set(err, ENOENT, "the sandbox has been woken or killed");
+    if (!sandbox->dormant && message_peek_ending(sandbox->keeper, 0, err) >= 0)
         return -1;
     for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
         AUTO(blob_free) struct blob part = {0};
 
-        if (file_read(sandbox->folder, parts[i], LOG_SIZE_MAX, &part, err) < 0 &&
+        if (file_read(sandbox->dormant ? stored : sandbox->folder, parts[i], LOG_SIZE_MAX, &part,
+                      err) < 0 &&
             err->code != ENOENT)
             return -1;
         if (part.size > 0)

@@ -18,11 +18,11 @@ static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *laun
 {
     uint64_t ttl_ms = launch->ttl_ms ? launch->ttl_ms : DEFAULT_TTL_MS;
 
-    return json_pack("{ss ss sI sI sb sb}", "op", "start", "id", sandbox->id.text, "ttl_ms",
-                     (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms), "created",
-                     (json_int_t)launch->created, "boot", launch->boot_top != NULL,
-                     "in_callers_cgroup",
-                     in_berth || (launch->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP));
+    return json_pack(
+        "{ss ss sb sb sI sI sb sb}", "op", "start", "id", sandbox->id.text, "cold", launch->cold,
+        "for_bake", launch->for_bake, "ttl_ms", (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms),
+        "created", (json_int_t)launch->created, "boot", launch->boot_top != NULL,
+        "in_callers_cgroup", in_berth || (launch->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP));
 }
 
 static int open_start_files(struct fd_list *files, const struct launch *launch, struct error *err)
@@ -42,12 +42,14 @@ static int open_start_files(struct fd_list *files, const struct launch *launch, 
 
 int launch_keeper(const char *id, int keepers_end, struct error *err)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX], home[sizeof HOME_VARIABLE + PATH_MAX] = HOME_VARIABLE "=";
 
     installed_path(INSTALLED_HELPER("keeper"), path);
+    home_setting(home + sizeof HOME_VARIABLE);
 
     char *arguments[] = {path, (char *)id, NULL};
-    pid_t pid = helper_start(&(struct helper){arguments, (char *[]){NULL}, -1, keepers_end}, err);
+    pid_t pid =
+        helper_start(&(struct helper){arguments, (char *[]){home, NULL}, -1, keepers_end}, err);
     TRY(pid);
     helper_reap(pid); /* it goes on in a child of its own */
     return 0;
@@ -78,6 +80,7 @@ dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err)
 
     if (!sandbox)
         return NULL;
+    sandbox->launching = true;
     sandbox->timings.template_opened = clock_now();
 
     const struct berth *berth = launch->for_bake ? NULL : berths_take();
@@ -127,13 +130,27 @@ dayfly_sandbox *launch_run(const struct launch *launch, struct error *err)
     return launch_await(sandbox, err) < 0 ? NULL : sandbox_take(&sandbox);
 }
 
-int launch_release(dayfly_sandbox *sandbox, uint64_t flags, struct error *err)
+/* Only a release that stores or removes something can fail, so only that one waits for an answer.
+ */
+static int release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
 {
-    if (flags & DAYFLY_CREATE_ATTACHED ||
-        message_send(sandbox->keeper, json_pack("{ss}", "op", "release"), NULL, err) == 0)
-        return 0;
-    message_peek_ending(sandbox->keeper, 0, err);
-    return -1;
+    bool stores = launch->ttl_ms > INT64_MAX || launch->created != 0;
+
+    if (message_send(sandbox->keeper, json_pack("{ss}", "op", stores ? "take_over" : "release"),
+                     NULL, err) < 0) {
+        message_peek_ending(sandbox->keeper, 0, err);
+        return -1;
+    }
+
+    AUTO_JSON *answer = stores ? message_receive(sandbox->keeper, NEVER, NULL, err) : json_null();
+    return answer ? 0 : -1;
+}
+
+int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
+{
+    TRY(launch->flags & DAYFLY_CREATE_ATTACHED ? 0 : release(sandbox, launch, err));
+    sandbox->launching = false;
+    return 0;
 }
 
 void launch_abandon(dayfly_sandbox **sandbox)

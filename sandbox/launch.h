@@ -17,7 +17,8 @@ struct launch {
     /* To boot instead: an empty file for the disk's writes. The snapshot's state is then a kernel,
      * and its memory an initrd. */
     const int *boot_top;
-    bool for_bake; /* and so takes no berth */
+    bool cold;     /* boots too, but with a disk that has been in use, and a top of its own */
+    bool for_bake; /* and so takes no berth, and leaves no record */
 };
 
 /* Starts a keeper, and does not wait for it. Until launch_release, the sandbox dies with this
@@ -33,8 +34,9 @@ int launch_await(dayfly_sandbox *sandbox, struct error *err);
 /* Both of those. */
 dayfly_sandbox *launch_run(const struct launch *launch, struct error *err);
 
-/* Lets it live on, unless the flags say that it is attached. */
-int launch_release(dayfly_sandbox *sandbox, uint64_t flags, struct error *err);
+/* Lets it live on, unless it is attached. A persistent one is in the store on return, and one that
+ * was woken has taken its stored form's place. */
+int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err);
 
 /* A handle whose sandbox is abandoned at the end of its scope, unless it was taken. */
 #define AUTO_LAUNCHED AUTO(launch_abandon) dayfly_sandbox

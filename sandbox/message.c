@@ -9,7 +9,7 @@
 struct envelope {
     const char *error, *hint, *ended;
     uint64_t code;
-    bool orderly;
+    bool orderly, kept;
 };
 
 static const struct field envelope_fields[] = {
@@ -18,6 +18,7 @@ static const struct field envelope_fields[] = {
     {"code", FIELD_NUMBER, offsetof(struct envelope, code), .max = INT32_MAX},
     {"ended", FIELD_STRING, offsetof(struct envelope, ended), .max = MESSAGE_SIZE_MAX},
     {"orderly", FIELD_BOOL, offsetof(struct envelope, orderly)},
+    {"kept", FIELD_BOOL, offsetof(struct envelope, kept)},
     {0},
 };
 
@@ -42,11 +43,12 @@ void message_send_error(int fd, const struct error *failure)
                  NULL, &ignored);
 }
 
-void message_send_ending(int fd, const char *cause, bool orderly)
+void message_send_ending(int fd, const char *cause, bool orderly, bool kept)
 {
     struct error ignored;
 
-    message_send(fd, json_pack("{ss sb}", "ended", cause, "orderly", orderly), NULL, &ignored);
+    message_send(fd, json_pack("{ss sb sb}", "ended", cause, "orderly", orderly, "kept", kept),
+                 NULL, &ignored);
 }
 
 static json_t *open_envelope(const char *text, ssize_t size, bool *orderly, struct error *err)
@@ -58,7 +60,10 @@ static json_t *open_envelope(const char *text, ssize_t size, bool *orderly, stru
         return NULL;
     *orderly = envelope.orderly;
     if (envelope.ended) {
-        error_record(err, ESRCH, "the sandbox has ended: %s", envelope.ended);
+        error_record(err, ESRCH, "the sandbox has %s: %s", envelope.kept ? "stopped" : "ended",
+                     envelope.ended);
+        if (envelope.kept)
+            error_record_hint(err, "\"dayfly wake\" brings it back");
     } else if (envelope.error) {
         error_record(err, (int)envelope.code, "%s", envelope.error);
         error_record_hint(err, "%s", envelope.hint);

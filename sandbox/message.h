@@ -26,8 +26,8 @@ enum start_fd {
 /* Takes `message` over, which may be NULL for want of memory. `fds` may be NULL. */
 int message_send(int fd, json_t *message, const struct fd_list *fds, struct error *err);
 void message_send_error(int fd, const struct error *failure);
-/* `orderly` is false if the sandbox ended through a fault. */
-void message_send_ending(int fd, const char *cause, bool orderly);
+/* `orderly` is false if the sandbox ended through a fault. `kept` is true if it can be woken. */
+void message_send_ending(int fd, const char *cause, bool orderly, bool kept);
 
 /* NULL on failure, which an error or an ending also is. An ending is ESRCH, and so is a closed
  * connection. */

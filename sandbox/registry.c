@@ -11,6 +11,8 @@
 #include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/home.h"
+#include "sandbox/record.h"
 
 #define ENTRY_CGROUPS "cgroups"
 
@@ -77,14 +79,27 @@ void registry_remove(int run, const char *id, int folder)
         folder_remove(run, id, &ignored);
 }
 
+/* A keeper that ends in good order has taken its record away. A draft has no keeper's socket. */
+static void file_last_checkpoint(int folder, const char *id)
+{
+    AUTO_JSON *record = faccessat(folder, ENTRY_KEEPER, F_OK, 0) < 0 ? NULL : record_read(folder);
+
+    if (record) {
+        record_set_cause(record, "its keeper was killed");
+        record_file(record, id, folder);
+    }
+}
+
 static void remove_if_dead(int run, const char *id)
 {
     AUTO_CLOSE int folder = sandbox_id_is_valid(id) ? folder_open(run, id) : -1;
     struct stat info;
 
     if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 && fstat(folder, &info) == 0 &&
-        info.st_nlink > 0)
+        info.st_nlink > 0) {
+        file_last_checkpoint(folder, id);
         registry_remove(run, id, folder);
+    }
 }
 
 static void sweep(int run, size_t first, char digit)
@@ -108,24 +123,21 @@ void registry_sweep_some(int run, char digit)
     sweep(run, REGISTRY_FEW, digit);
 }
 
-/* Counts the ids that `dir` has and `counted` lacks. */
-static unsigned count_matches(int dir, int counted, const char *prefix, struct sandbox_id *id)
+static void add_matches(json_t *found, enum home_folder store, const char *prefix,
+                        struct sandbox_id *id)
 {
+    AUTO_CLOSE int dir = home_find(store);
     AUTO(folder_close) DIR *listing = folder_list(dir, ".");
-    unsigned found = 0;
 
     for (const char *name; listing && (name = folder_next(listing));) {
-        if (strncasecmp(name, prefix, strlen(prefix)) == 0 && sandbox_id_is_valid(name) &&
-            faccessat(counted, name, F_OK, 0) < 0) {
+        if (strncasecmp(name, prefix, strlen(prefix)) == 0 && sandbox_id_is_valid(name)) {
             text_copy(id->text, sizeof id->text, name);
-            found++;
+            json_object_set_new(found, name, json_true());
         }
     }
-    return found;
 }
 
-int registry_resolve(int run, int hibernated, const char *prefix, struct sandbox_id *id,
-                     struct error *err)
+int registry_resolve(const char *prefix, struct sandbox_id *id, struct error *err)
 {
     if (!prefix[0])
         return error_set(err, EINVAL, "the sandbox's id is empty");
@@ -134,13 +146,17 @@ int registry_resolve(int run, int hibernated, const char *prefix, struct sandbox
         return 0;
     }
 
-    unsigned found = count_matches(run, -1, prefix, id);
-    found += count_matches(hibernated, run, prefix, id);
+    AUTO_JSON *matches = json_object();
+    add_matches(matches, HOME_RUN, prefix, id);
+    add_matches(matches, HOME_PERSISTENT, prefix, id);
+    add_matches(matches, HOME_HIBERNATED, prefix, id);
+
+    size_t found = json_object_size(matches);
     if (found == 1)
         return 0;
     if (found == 0)
         error_record(err, ENOENT, "there is no sandbox \"%.64s\"", prefix);
     else
-        error_record(err, EINVAL, "%u sandboxes have an id that starts \"%s\"", found, prefix);
+        error_record(err, EINVAL, "%zu sandboxes have an id that starts \"%s\"", found, prefix);
     return error_hint(err, "\"dayfly ls\" lists those that are alive");
 }

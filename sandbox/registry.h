@@ -11,7 +11,9 @@
 /* In a sandbox's folder. */
 #define ENTRY_KEEPER "keeper.sock"
 #define ENTRY_VSOCK "vsock.sock"
-#define ENTRY_PAUSED "paused" /* there while it is */
+#define ENTRY_PAUSED "paused"       /* there while it is */
+#define ENTRY_UNSETTLED "unsettled" /* there while it is being hibernated or woken */
+#define ENTRY_RECORD "record.json"
 #define ENTRY_LOG "console.log"
 #define ENTRY_OLD_LOG "console.log.1"
 #define ENTRY_EGRESS_LOG "egress.log"
@@ -34,13 +36,12 @@ int registry_note_cgroup(int folder, const struct cgroup *cgroup, struct error *
 /* The caller holds the lock. If anything cannot be removed yet, the folder stays for a sweep. */
 void registry_remove(int run, const char *id, int folder);
 
-/* Removes every folder whose keeper is gone. */
+/* Removes every folder whose keeper is gone, after filing its sandbox's record. */
 void registry_sweep(int run);
 /* The same for the first few. Of the others it takes only the sixteenth whose id starts with
  * `digit`, so that a crowd hardly slows a create. */
 #define REGISTRY_FEW 32
 void registry_sweep_some(int run, char digit);
 
-/* Looks among the live and the hibernated. `hibernated` may be -1. */
-int registry_resolve(int run, int hibernated, const char *prefix, struct sandbox_id *id,
-                     struct error *err);
+/* Looks among the live, the hibernated and the stopped. */
+int registry_resolve(const char *prefix, struct sandbox_id *id, struct error *err);

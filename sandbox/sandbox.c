@@ -10,13 +10,16 @@
 #include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/agent.h"
+#include "sandbox/ended.h"
 #include "sandbox/home.h"
-#include "sandbox/snapshot/hibernation.h"
+#include "sandbox/snapshot/dormant.h"
 
 /* A keeper stops listening a little before it says why. */
 #define REFUSAL_DELAY_MS 3000
 #define KILL_PATIENCE_MS 10000
-#define TURN_RETRY_US 10000
+/* A pause is also how one stops a guest that misbehaves, so it waits only briefly for a sync. */
+#define PAUSE_SYNC_MS 2000
 
 dayfly_sandbox *sandbox_allocate(struct error *err)
 {
@@ -67,41 +70,75 @@ dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err)
     return NULL;
 }
 
-static dayfly_sandbox *open_hibernated(int store, const struct sandbox_id *id, struct error *err)
+static dayfly_sandbox *open_dormant(const struct sandbox_id *id, struct error *err)
 {
-    dayfly_sandbox *sandbox =
-        faccessat(store, id->text, F_OK, 0) < 0 ? NULL : sandbox_allocate(err);
+    dayfly_sandbox *sandbox = dormant_check(id->text) ? sandbox_allocate(err) : NULL;
 
     if (sandbox) {
         sandbox->id = *id;
-        sandbox->hibernated = true;
+        sandbox->dormant = true;
     }
     return sandbox;
+}
+
+dayfly_sandbox *sandbox_find(const char *prefix, struct error *err)
+{
+    AUTO_CLOSE int run = home_open(HOME_RUN, err);
+    struct sandbox_id id;
+
+    if (run < 0)
+        return NULL;
+    sandbox_sweep(run);
+    if (registry_resolve(prefix, &id, err) < 0)
+        return NULL;
+
+    dayfly_sandbox *live = sandbox_open(run, id.text, err);
+    if (live || err->code != ENOENT)
+        return live;
+    /* A wake may have finished between the first two looks. */
+    return open_dormant(&id, err) ?: sandbox_open(run, id.text, err);
 }
 
 dayfly_sandbox *dayfly_open(const char *id)
 {
     struct error *err = api_error();
-    AUTO_CLOSE int run = home_open(HOME_RUN, err);
-    AUTO_CLOSE int hibernated = home_find(HOME_HIBERNATED);
-    struct sandbox_id found;
+    dayfly_sandbox *sandbox = sandbox_find(id ?: "", err);
 
-    if (run < 0)
-        return NULL;
-    sandbox_sweep(run);
-    if (registry_resolve(run, hibernated, id ? id : "", &found, err) < 0)
-        return NULL;
-
-    dayfly_sandbox *live = sandbox_open(run, found.text, err);
-    return live || err->code != ENOENT ? live : open_hibernated(hibernated, &found, err);
+    if (!sandbox && err->code == ENOENT)
+        ended_explain(id ?: "", err);
+    return sandbox;
 }
 
 int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err)
 {
-    if (!sandbox->hibernated)
+    if (!sandbox->dormant)
         return 0;
-    error_record(err, EBUSY, "the sandbox is hibernated");
+
+    AUTO_JSON *stopped = dormant_check(sandbox->id.text) == DORMANT_STOPPED
+                             ? dormant_describe(sandbox->id.text, err)
+                             : NULL;
+    const char *cause = json_string_value(json_object_get(stopped, "cause"));
+    error_record(err, EBUSY, "the sandbox is %s%s%s", stopped ? "stopped" : "hibernated",
+                 cause ? ": " : "", cause ?: "");
     return error_hint(err, "run \"dayfly wake %s\"", sandbox->id.text);
+}
+
+/* The ending comes before the mark goes, so the mark is looked at first. */
+bool sandbox_settle(const dayfly_sandbox *sandbox)
+{
+    for (;; usleep(SANDBOX_RETRY_US)) {
+        bool settled = faccessat(sandbox->folder, ENTRY_UNSETTLED, F_OK, 0) < 0;
+
+        if (io_wait(sandbox->keeper, POLLIN, 0) >= 0)
+            return false;
+        if (settled)
+            return true;
+    }
+}
+
+bool sandbox_was_hibernated(const dayfly_sandbox *sandbox, const struct error *err)
+{
+    return err->code == ESRCH && dormant_check(sandbox->id.text) == DORMANT_HIBERNATED;
 }
 
 void sandbox_sweep(int run)
@@ -130,18 +167,13 @@ const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox)
 }
 
 /* Each request has a connection of its own, so threads need no lock. */
-json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
-                    struct fd_list *answer_fds, int64_t deadline, struct error *err)
+static json_t *ask_once(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
+                        struct fd_list *answer_fds, int64_t deadline, struct error *err)
 {
-    AUTO_JSON *owned = request;
-
-    if (sandbox_check_awake(sandbox, err) < 0)
-        return NULL;
-
     AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
     json_t *answer = NULL;
 
-    if (fd >= 0 && message_send(fd, json_incref(owned), fds, err) == 0)
+    if (fd >= 0 && message_send(fd, json_incref(request), fds, err) == 0)
         answer = message_receive(fd, deadline, answer_fds, err);
     if (!answer)
         message_peek_ending(sandbox->keeper,
@@ -149,15 +181,20 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
     return answer;
 }
 
-json_t *sandbox_ask_patiently(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
-                              struct fd_list *answer_fds, struct error *err)
+json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
+                    struct fd_list *answer_fds, int64_t deadline, struct error *err)
 {
     AUTO_JSON *owned = request;
+    int64_t patience_ns = deadline - clock_now();
     json_t *answer;
 
-    while (!(answer = sandbox_ask(sandbox, json_incref(owned), fds, answer_fds, NEVER, err)) &&
-           err->code == EINPROGRESS)
-        usleep(TURN_RETRY_US);
+    if (sandbox_check_awake(sandbox, err) < 0)
+        return NULL;
+    while (!(answer = ask_once(sandbox, owned, fds, answer_fds, deadline, err)) &&
+           err->code == EINPROGRESS) {
+        usleep(SANDBOX_RETRY_US);
+        deadline = deadline == NEVER ? NEVER : clock_now() + patience_ns;
+    }
     return answer;
 }
 
@@ -169,8 +206,10 @@ static int order(dayfly_sandbox *sandbox, json_t *request)
     return answer ? 0 : -1;
 }
 
+/* A paused guest cannot sync for a snapshot or a hibernation, so it does that now. */
 int dayfly_pause(dayfly_sandbox *sandbox)
 {
+    agent_sync(sandbox, PAUSE_SYNC_MS);
     return order(sandbox, json_pack("{ss}", "op", "pause"));
 }
 
@@ -242,14 +281,23 @@ static int kill_live(dayfly_sandbox *sandbox, struct error *err)
 int dayfly_kill(dayfly_sandbox *sandbox)
 {
     struct error *err = api_error();
-
-    if (!sandbox->hibernated)
-        TRY(kill_live(sandbox, err));
-    TRY(hibernation_discard(sandbox->id.text, err));
-
+    const char *id = sandbox->id.text;
     AUTO_CLOSE int run = home_find(HOME_RUN);
-    AUTO_SANDBOX *woken = sandbox_open(run, sandbox->id.text, &(struct error){0});
-    return woken ? kill_live(woken, err) : 0;
+
+    if (!sandbox->dormant)
+        TRY(kill_live(sandbox, err));
+    for (;; usleep(SANDBOX_RETRY_US)) {
+        AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
+        bool is_stored = dormant_check(id) != NOT_DORMANT;
+        AUTO_SANDBOX *woken = sandbox_open(run, id, &(struct error){0});
+
+        if (woken)
+            TRY(kill_live(woken, err));
+        else if (!is_stored)
+            return 0;
+        else if (dormant_try_lock(&lock, id))
+            return dormant_discard(&lock, id, err);
+    }
 }
 
 int dayfly_wait(dayfly_sandbox *sandbox)

@@ -1,4 +1,4 @@
-/* The verbs that change a sandbox's life: ttl, pause, resume, hibernate, wake and kill. */
+/* The verbs that change a sandbox's life: ttl, pause, resume and kill. */
 #include <string.h>
 
 #include "sandbox/cli/cli.h"
@@ -12,7 +12,7 @@ static int for_each(char **ids, dayfly_sandbox *(*find)(const char *id),
     for (; *ids; ids++) {
         AUTO_HANDLE *sandbox = find(*ids);
 
-        if (!sandbox || (action && action(sandbox) < 0))
+        if (!sandbox || action(sandbox) < 0)
             status = fail_with_library_error();
     }
     return status;
@@ -39,29 +39,19 @@ static int set_ttl(char **operands)
                                "\"%s\" is neither \"none\" nor a time above zero, such as 30 or 2h",
                                operands[1]);
 
-    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
     return !sandbox || dayfly_set_ttl(sandbox, ttl_ms) < 0 ? fail_with_library_error()
                                                            : EXIT_SUCCESS;
 }
 
 static int pause_each(char **ids)
 {
-    return for_each(ids, dayfly_open, dayfly_pause);
+    return for_each(ids, dayfly_open_for_use, dayfly_pause);
 }
 
 static int resume_each(char **ids)
 {
-    return for_each(ids, dayfly_open, dayfly_resume);
-}
-
-static int hibernate_each(char **ids)
-{
-    return for_each(ids, dayfly_open, dayfly_hibernate);
-}
-
-static int wake_each(char **ids)
-{
-    return for_each(ids, dayfly_wake, NULL);
+    return for_each(ids, dayfly_open_for_use, dayfly_resume);
 }
 
 static int kill_each(char **ids)
@@ -73,7 +63,7 @@ const struct verb verb_ttl = {
     "ttl",
     "Give a sandbox S seconds to live, from now",
     "ID S",
-    "S may also be such as 10m or 2h, or \"none\" for no limit.",
+    "S may also be such as 10m or 2h, or \"none\" to make the sandbox persistent.",
     "dayfly ttl \"$id\" 600",
     .least = 2,
     .most = 2,
@@ -93,26 +83,6 @@ const struct verb verb_pause = {
 const struct verb verb_resume = {
     "resume",   "Let a paused sandbox go on", "ID...", NULL, "dayfly resume \"$id\"",
     .least = 1, .run = resume_each,
-};
-
-const struct verb verb_hibernate = {
-    "hibernate",
-    "Store a sandbox on disk, and free its memory, processes and network",
-    "ID...",
-    "It stays until it is woken or killed, also across a reboot. Its TTL stands still.",
-    "dayfly hibernate \"$id\"",
-    .least = 1,
-    .run = hibernate_each,
-};
-
-const struct verb verb_wake = {
-    "wake",
-    "Bring a hibernated sandbox back, under the same id and policy",
-    "ID...",
-    "Commands that were running go on detached, and connections to the outside are reset.",
-    "dayfly wake \"$id\"",
-    .least = 1,
-    .run = wake_each,
 };
 
 const struct verb verb_kill = {

@@ -21,7 +21,7 @@ static int copy(char **operands)
     if (!from == !to)
         return fail_with_usage(&verb_cp, "exactly one of SRC and DST must be ID:PATH");
 
-    AUTO_HANDLE *sandbox = dayfly_open(operands[from ? 0 : 1]);
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[from ? 0 : 1]);
     if (!sandbox || (from ? dayfly_copy_out(sandbox, from, operands[1])
                           : dayfly_copy_in(sandbox, operands[0], to)) < 0)
         return fail_with_library_error();

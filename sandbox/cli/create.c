@@ -10,9 +10,25 @@
 static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
 static struct list labels;
 static const char *berth;
-static bool persistent, foreground, wants_json;
+static bool persistent, foreground, cold, wants_json;
 
-/* One that has been hibernated is not ours to kill any more. */
+static int note_persistence(void *is_persistent, const struct dayfly_info *info)
+{
+    *(bool *)is_persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
+    return 0;
+}
+
+/* A sandbox that cannot be asked may be persistent, so it is not killed. */
+static int stop(dayfly_sandbox *sandbox)
+{
+    bool is_persistent = false;
+
+    if (!(options.flags & DAYFLY_CREATE_ATTACHED))
+        TRY(dayfly_inspect(sandbox, note_persistence, &is_persistent));
+    return is_persistent ? dayfly_hibernate(sandbox) : dayfly_kill(sandbox);
+}
+
+/* One that has been hibernated is not ours to stop any more. */
 static int supervise(dayfly_sandbox *sandbox, int signals)
 {
     struct pollfd waits[] = {{signals, POLLIN}, {dayfly_wait_fd(sandbox), POLLIN}};
@@ -20,7 +36,7 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
     while (poll(waits, ARRAY_LEN(waits), -1) <= 0)
         continue;
     if (!waits[1].revents)
-        return dayfly_kill(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+        return stop(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
     if (dayfly_wait(sandbox) < 0)
         return fail_with_library_error();
     log_info("%s", dayfly_error_message());
@@ -30,7 +46,7 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
 static int create_in_berth(void)
 {
     if (!foreground || options.template_name || options.snapshot || options.ttl_ms || persistent ||
-        labels.count || wants_json || egress_is_given())
+        cold || labels.count || wants_json || egress_is_given())
         return fail_with_usage(&verb_create, "--berth goes with --foreground, and nothing else");
 
     AUTO_CLOSE int signals = catch_stop_signals();
@@ -51,7 +67,9 @@ static int create(char **operands)
     if (persistent)
         options.ttl_ms = DAYFLY_TTL_NONE;
     if (foreground)
-        options.flags = DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP;
+        options.flags = DAYFLY_CREATE_IN_CALLERS_CGROUP | (persistent ? 0 : DAYFLY_CREATE_ATTACHED);
+    if (cold)
+        options.flags |= DAYFLY_CREATE_COLD;
     options.labels = labels.items;
     if (!(options.egress = egress_from_flags(&verb_create)))
         return EXIT_DAYFLY;
@@ -85,11 +103,13 @@ const struct verb verb_create = {
         {"template", FLAG_TEXT, &options.template_name, "NAME", "the template (default base)"},
         {"from", FLAG_TEXT, &options.snapshot, "NAME",
          "a snapshot or its URL, in place of a template"},
+        {"cold", FLAG_SWITCH, &cold, NULL, "boot from that snapshot's disk alone"},
         {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy it after S seconds (default 1h)"},
-        {"persistent", FLAG_SWITCH, &persistent, NULL, "keep it until it is killed"},
+        {"persistent", FLAG_SWITCH, &persistent, NULL,
+         "keep it until it is killed, through any crash"},
         {"label", FLAG_LIST, &labels, "K=V", "attach a label; may be repeated"},
         {"foreground", FLAG_SWITCH, &foreground, NULL,
-         "stay attached, in this cgroup; SIGTERM destroys the sandbox"},
+         "stay attached, in this cgroup; SIGTERM destroys it, unless it is persistent"},
         {"berth", FLAG_TEXT, &berth, "NAME",
          "with that: let dayflyd say what to create, for Nomad"},
         {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},

@@ -54,7 +54,7 @@ static int set(char **operands)
     if (!egress_is_given())
         return fail_with_usage(&verb_egress_set, "no option says what to change");
 
-    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
     return !sandbox || dayfly_egress_set(sandbox, &egress) < 0 ? fail_with_library_error()
                                                                : EXIT_SUCCESS;
 }

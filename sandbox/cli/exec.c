@@ -63,7 +63,7 @@ static int exec(char **operands)
         options.on_stderr = print_stderr;
     }
 
-    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
     if (!sandbox)
         return fail_with_library_error();
     if (attach_command(sandbox, &options, &result) < 0)

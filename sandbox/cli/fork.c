@@ -37,7 +37,7 @@ static int fork_sandbox(char **operands)
     if (!(options.egress = egress_from_flags(&verb_fork)))
         return EXIT_DAYFLY;
 
-    AUTO_HANDLE *parent = dayfly_open(operands[0]);
+    AUTO_HANDLE *parent = dayfly_open_for_use(operands[0]);
     if (!parent || dayfly_fork(parent, &options, children, count) < 0)
         return fail_with_library_error();
     signal(SIGPIPE, SIG_IGN);

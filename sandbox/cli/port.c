@@ -17,7 +17,7 @@ static int forward(char **operands)
     if (closing && operands[2])
         return fail_with_usage(&verb_port, "--close takes only the guest's port");
 
-    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
     int port = !sandbox  ? -1
                : closing ? dayfly_port_close(sandbox, (uint16_t)ports[0])
                          : dayfly_port_open(sandbox, (uint16_t)ports[0], (uint16_t)ports[1]);

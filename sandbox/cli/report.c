@@ -1,12 +1,15 @@
 /* The verbs that show sandboxes: ls, inspect and logs. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "sandbox/api.h"
 #include "sandbox/cli/cli.h"
 
-static bool wants_json, quiet;
+static bool wants_json, quiet, wants_ended;
 static struct list wanted_labels;
 
 #define JSON_FLAG                                            \
@@ -23,7 +26,8 @@ static json_t *describe(const struct dayfly_info *info)
 
         json_object_setn_new(labels, *label, length, json_string(*label + length + 1));
     }
-    return json_pack(
+
+    json_t *described = json_pack(
         "{ss ss ss so ss so sI sI sI sI sI sI sI sI sI}", "id", info->id, "template",
         info->template_name, "state", info->state, "labels", labels, "created",
         brief_date(info->created).text, "ttl_left_ms",
@@ -34,6 +38,15 @@ static json_t *describe(const struct dayfly_info *info)
         "memory_used_bytes", (json_int_t)info->memory_used_bytes, "memory_shared_bytes",
         (json_int_t)info->memory_shared_bytes, "disk_used_bytes", (json_int_t)info->disk_used_bytes,
         "keeper_pid", (json_int_t)info->keeper_pid, "vmm_pid", (json_int_t)info->vmm_pid);
+    json_object_update_new(described, json_pack("{sI sI sI sI ss? ss? ss*}", "memory_peak_bytes",
+                                                (json_int_t)info->memory_peak_bytes, "sent_bytes",
+                                                (json_int_t)info->sent_bytes, "received_bytes",
+                                                (json_int_t)info->received_bytes, "cold_boots",
+                                                (json_int_t)info->cold_boots, "ended",
+                                                info->ended ? brief_date(info->ended).text : NULL,
+                                                "cause", info->cause[0] ? info->cause : NULL,
+                                                "console", wants_ended ? info->console : NULL));
+    return described;
 }
 
 static struct brief time_left(const struct dayfly_info *info)
@@ -63,15 +76,28 @@ static bool has_wanted_labels(const struct dayfly_info *info)
 }
 
 #define ROW "%-36s  %-12s  %-10s  %-9s "
+#define ENDED_ROW "%-36s  %-12s  %-20s  %-8s  %-8s  %s\n"
 
 /* It waits for the first row, so that a failure prints no table. */
 static void print_heading(void)
 {
     static bool printed;
 
-    if (!printed && !wants_json && !quiet)
+    if (printed || wants_json || quiet)
+        return;
+    if (wants_ended)
+        printf(ENDED_ROW, "ID", "TEMPLATE", "ENDED", "CPU", "MEMORY", "CAUSE");
+    else
         printf(ROW " LABELS\n", "ID", "TEMPLATE", "STATE", "TIME LEFT");
     printed = true;
+}
+
+static struct brief cpu_used(const struct dayfly_info *info)
+{
+    struct brief brief;
+
+    text_format(brief.text, sizeof brief.text, "%.2fs", (double)info->cpu_used_ms / 1000);
+    return brief;
 }
 
 static int list_one(void *all, const struct dayfly_info *info)
@@ -83,6 +109,10 @@ static int list_one(void *all, const struct dayfly_info *info)
     if (quiet)
         return puts(info->id) < 0;
     print_heading();
+    if (wants_ended)
+        return printf(ENDED_ROW, info->id, info->template_name, brief_date(info->ended).text,
+                      cpu_used(info).text, brief_bytes(info->memory_peak_bytes).text,
+                      info->cause) < 0;
     printf(ROW, info->id, info->template_name, info->state, time_left(info).text);
     print_labels(info);
     return 0;
@@ -98,7 +128,7 @@ static int list(char **operands)
             return fail_with_usage(&verb_ls, "the label \"%s\" is not KEY=VALUE",
                                    wanted_labels.items[i]);
     }
-    if (dayfly_list(list_one, all) < 0)
+    if ((wants_ended ? dayfly_list_ended : dayfly_list)(list_one, all) < 0)
         return fail_with_library_error();
     print_heading();
     if (wants_json)
@@ -114,6 +144,8 @@ const struct verb verb_ls = {
     "dayfly kill $(dayfly ls -q --label job=42)",
     (const struct flag[]){
         {"label", FLAG_LIST, &wanted_labels, "K=V", "only those with this label; may be repeated"},
+        {"ended", FLAG_SWITCH, &wants_ended, NULL,
+         "those that have ended in the last day, and why"},
         {"quiet", FLAG_SWITCH, &quiet, NULL, "print only the ids", 'q'},
         JSON_FLAG,
         {0},
@@ -137,6 +169,11 @@ static int show(void *context, const struct dayfly_info *info)
            brief_bytes(info->memory_shared_bytes).text);
     printf("disk       %s written, of %s\n", brief_bytes(info->disk_used_bytes).text,
            brief_bytes(info->disk_mib * MIB).text);
+    printf("network    %s sent, %s received\n", brief_bytes(info->sent_bytes).text,
+           brief_bytes(info->received_bytes).text);
+    if (info->cause[0])
+        printf("last stop  %s, %s\n", brief_date(info->ended).text, info->cause);
+    printf("cold boots %" PRIu64 "\n", info->cold_boots);
     printf("processes  keeper %" PRIu64 ", VMM %" PRIu64 "\nlabels    ", info->keeper_pid,
            info->vmm_pid);
     print_labels(info);
@@ -187,6 +224,30 @@ static void print_lines(char *text, size_t size)
         print_json(json_incref(lines));
 }
 
+static int show_last_lines(void *context, const struct dayfly_info *info)
+{
+    AUTO_FREE char *text = strdup(info->console);
+
+    (void)context;
+    if (!text)
+        return -1;
+    print_lines(text, strlen(text));
+    fflush(stdout);
+    log_info("the sandbox ended at %s: %s", brief_date(info->ended).text, info->cause);
+    return 0;
+}
+
+/* Without a record, the error to report is that of the open. */
+static int logs_of_ended(const char *id)
+{
+    struct error absent = *api_error();
+
+    if (absent.code == ENOENT && dayfly_inspect_ended(id, show_last_lines, NULL) == 0)
+        return EXIT_SUCCESS;
+    *api_error() = absent;
+    return fail_with_library_error();
+}
+
 static int logs(char **operands)
 {
     AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
@@ -194,7 +255,7 @@ static int logs(char **operands)
     size_t size = 0;
 
     if (!sandbox)
-        return fail_with_library_error();
+        return logs_of_ended(operands[0]);
 
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
@@ -212,7 +273,8 @@ const struct verb verb_logs = {
     "logs",
     "Show the latest output of a sandbox's console and VMM",
     "ID",
-    "The guest's kernel writes there, and so can a command: to /dev/console.",
+    "The guest's kernel writes there, and so can a command: to /dev/console.\n"
+    "Of a sandbox that has ended in the last day, it shows the last lines and the cause.",
     "dayfly logs \"$id\"",
     (const struct flag[]){JSON_FLAG, {0}},
     .least = 1,

@@ -10,7 +10,7 @@ static struct dayfly_create_options creation = {
 static struct dayfly_exec_options command = {sizeof command, DAYFLY_EXEC_INPUT_FD,
                                              .input_fd = STDIN_FILENO};
 static struct list variables;
-static bool wants_timings;
+static bool cold, wants_timings;
 
 static void print_timings(const struct dayfly_timings *timings)
 {
@@ -30,6 +30,8 @@ static int run(char **operands)
 
     if (!(creation.egress = egress_from_flags(&verb_run)))
         return EXIT_DAYFLY;
+    if (cold)
+        creation.flags |= DAYFLY_CREATE_COLD;
     sandbox = dayfly_create(&creation);
     if (!sandbox)
         return fail_with_library_error();
@@ -54,6 +56,7 @@ const struct verb verb_run = {
         {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default base)"},
         {"from", FLAG_TEXT, &creation.snapshot, "NAME",
          "a snapshot or its URL, in place of a template"},
+        {"cold", FLAG_SWITCH, &cold, NULL, "boot from that snapshot's disk alone"},
         {"timeout", FLAG_DURATION, &command.timeout_ms, "S", "kill the command after S seconds"},
         {"env", FLAG_LIST, &variables, "K=V", "set a variable; may be repeated", 'e'},
         {"timings", FLAG_SWITCH, &wants_timings, NULL,

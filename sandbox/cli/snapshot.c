@@ -6,7 +6,7 @@ static bool wants_json;
 
 static int create(char **operands)
 {
-    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
 
     return !sandbox || dayfly_snapshot_create(sandbox, operands[1]) < 0 ? fail_with_library_error()
                                                                         : EXIT_SUCCESS;

@@ -5,14 +5,20 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/text.h"
+#include "sandbox/agent.h"
 #include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/links.h"
+#include "sandbox/keeper/persistence.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/nameless.h"
 #include "sandbox/snapshot/stored.h"
 
 #define STREAM_PATIENCE_MS 60000
+/* A guest that does not sync in time is stored as it is, with its cached files in its memory. */
+#define SYNC_PATIENCE_MS 20000
+#define RETIREMENT_SYNC_PATIENCE_MS 5000
 #define PIPE_SIZE MIB
 /* A fork's layer below this size stays in memory, which takes it in at half a file system's cost.
  * A larger one goes to the disk, where the host can drop it from its cache. */
@@ -51,8 +57,9 @@ static int put_in_store(struct keeper *keeper, struct error *err)
         TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
     for (size_t i = 0; i < snapshot.disk.count; i++)
         TRY(links_secure(keeper->links, &snapshot.disk.fds[i], err));
-    return stored_publish(&snapshot, history, keeper->spec.fds.fds[START_DISKS], capture->store,
-                          capture->name, err);
+    return stored_publish(
+        &(struct stored_contents){&snapshot, history, capture->record, capture->folder},
+        keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, err);
 }
 
 static int work(struct keeper *keeper, struct error *err)
@@ -73,11 +80,14 @@ static int work(struct keeper *keeper, struct error *err)
 static void clean_up(struct keeper *keeper)
 {
     struct capture *capture = &keeper->capture;
-    int *fds[] = {&capture->client,       &capture->store,         &capture->pipe,
-                  &capture->landing.file, &capture->landing.small, &keeper->frozen.state};
+    int *fds[] = {&capture->client,     &capture->store,        &capture->pipe,
+                  &capture->folder,     &capture->landing.file, &capture->landing.small,
+                  &keeper->frozen.state};
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         fd_close(fds[i]);
+    json_decref(capture->record);
+    capture->record = NULL;
     /* Only a whole stream shows that the view has gone. */
     if (!capture->layer_lost)
         confinement_allow_view(keeper, false, &(struct error){0});
@@ -85,7 +95,13 @@ static void clean_up(struct keeper *keeper)
     flattening_consider(keeper, FLATTEN_AFTER_CAPTURE);
 }
 
-/* A job that was killed may have got as far as storing the sandbox. */
+static const char *cause_of_hibernation(const struct keeper *keeper)
+{
+    return keeper->retiring_for ?: "it was hibernated";
+}
+
+/* A job that was killed may have got as far as storing the sandbox. If that cannot be undone, the
+ * guest must not go on, since a later wake would take it back to this moment. */
 static void give_up(struct keeper *keeper)
 {
     struct capture *capture = &keeper->capture;
@@ -94,8 +110,27 @@ static void give_up(struct keeper *keeper)
     if (capture->purpose != FOR_HIBERNATION || keeper->ending)
         return;
     stored_remove(keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, &ignored);
+    if (faccessat(capture->store, capture->name, F_OK, 0) == 0) {
+        keeper_end(keeper, true, "%s", cause_of_hibernation(keeper));
+        return;
+    }
     vmm_set_paused(keeper, capture->was_paused, &ignored);
     keeper_set_ttl(keeper, capture->ttl_ms);
+    keeper_set_mark(keeper, ENTRY_UNSETTLED, false, &ignored);
+}
+
+void capture_fail_retirement(struct keeper *keeper, const struct error *failure)
+{
+    keeper_end(keeper, false, "%s, and it could not be hibernated: %s", keeper->retiring_for,
+               failure->message);
+}
+
+static void fail(struct keeper *keeper, const struct error *failure)
+{
+    if (keeper->capture.client < 0)
+        capture_fail_retirement(keeper, failure);
+    give_up(keeper);
+    message_send_error(keeper->capture.client, failure);
 }
 
 static void succeed(struct keeper *keeper, int layer)
@@ -113,8 +148,10 @@ static void succeed(struct keeper *keeper, int layer)
         message_send(capture->client, answer, NULL, &err);
     else if (snapshot_send(&snapshot, capture->client, answer, (struct fd_list){0}, &err) < 0)
         message_send_error(capture->client, &err);
-    if (capture->purpose == FOR_HIBERNATION)
-        keeper_end(keeper, true, "it was hibernated");
+    if (capture->purpose == FOR_HIBERNATION) {
+        persistence_discard(keeper, &err);
+        keeper_end(keeper, true, "%s", cause_of_hibernation(keeper));
+    }
 }
 
 static void done(struct keeper *keeper, const struct error *failure)
@@ -122,23 +159,11 @@ static void done(struct keeper *keeper, const struct error *failure)
     struct error err;
     int layer = failure ? -1 : take_layer(&keeper->capture.landing, &err);
 
-    if (layer < 0) {
-        give_up(keeper);
-        message_send_error(keeper->capture.client, failure ?: &err);
-    } else {
+    if (layer < 0)
+        fail(keeper, failure ?: &err);
+    else
         succeed(keeper, layer);
-    }
     clean_up(keeper);
-}
-
-/* Gives the VMM a new file to write, and returns a descriptor to read it by. */
-static int hand_new_file(struct keeper *keeper, const char *name, struct error *err)
-{
-    AUTO_CLOSE int file = nameless_make(keeper->spec.fds.fds[START_DISKS], err);
-
-    TRY(file);
-    TRY(vmm_hand(keeper, name, file, err));
-    return file_reopen(file, err);
 }
 
 static int open_stream(struct keeper *keeper, struct error *err)
@@ -158,16 +183,18 @@ static int open_stream(struct keeper *keeper, struct error *err)
 }
 
 /* From its first step on the disk has one more layer, whatever becomes of the rest. */
-static int freeze_paused(struct keeper *keeper, int *top, struct error *err)
+static int freeze_paused(struct keeper *keeper, int *top, int *map, struct error *err)
 {
     struct capture *capture = &keeper->capture;
     struct fd_list *disk = &keeper->frozen.disk;
 
-    TRY(vmm_put(
-        keeper, "PUT /layers/push",
-        json_pack("{ss ss ss}", "drive_id", VMM_DRIVE, "layer", "fd:layer", "top", "fd:top"), err));
+    TRY(vmm_put(keeper, "PUT /layers/push",
+                json_pack("{ss ss ss ss*}", "drive_id", VMM_DRIVE, "layer", "fd:layer", "top",
+                          "fd:top", "map", *map < 0 ? NULL : "fd:map"),
+                err));
     disk->fds[disk->count++] = keeper->top;
     keeper->top = fd_take(top);
+    TRY(persistence_finish_push(keeper, map, err));
 
     TRY(vmm_put(keeper, "PUT /snapshot/stream",
                 json_pack("{ss ss sb sb}", "snapshot_path", "fd:state", "mem_pipe_path",
@@ -180,17 +207,19 @@ static int freeze_paused(struct keeper *keeper, int *top, struct error *err)
 /* This pause is not marked: commands that come meanwhile wait it out. */
 static int freeze(struct keeper *keeper, struct error *err)
 {
-    AUTO_CLOSE int top = hand_new_file(keeper, "top", err);
+    AUTO_CLOSE int top = vmm_hand_new_file(keeper, "top", err);
+    AUTO_CLOSE int map = -1;
 
     TRY(top);
-    TRY(keeper->frozen.state = hand_new_file(keeper, "state", err));
+    TRY(keeper->frozen.state = vmm_hand_new_file(keeper, "state", err));
     TRY(vmm_hand(keeper, "layer", keeper->top, err));
     TRY(open_stream(keeper, err));
+    TRY(persistence_begin_push(keeper, top, &map, err));
     TRY(confinement_allow_view(keeper, true, err));
 
     int64_t start = clock_now();
     TRY(vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Paused"), err));
-    if (freeze_paused(keeper, &top, err) < 0) {
+    if (freeze_paused(keeper, &top, &map, err) < 0) {
         if (!keeper->paused && !keeper->ending)
             vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Resumed"), &(struct error){0});
         return -1;
@@ -199,29 +228,68 @@ static int freeze(struct keeper *keeper, struct error *err)
     return 0;
 }
 
+static int freeze_and_write(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    if (capture->purpose == FOR_HIBERNATION) {
+        TRY(vmm_set_paused(keeper, true, err));
+        for (enum log_kind kind = 0; kind < LOG_KIND_COUNT; kind++)
+            logs_drain(&keeper->logs, kind);
+    }
+    TRY(freeze(keeper, err));
+    if (capture->purpose == FOR_HIBERNATION)
+        capture->record = usage_make_record(keeper, cause_of_hibernation(keeper));
+
+    struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
+                              capture->store, capture->folder, keeper->links,
+                              keeper->spec.fds.fds[START_DISKS], keeper->frozen.state},
+                             8};
+    fd_list_extend(&needed, &keeper->frozen.memory);
+    fd_list_extend(&needed, &keeper->frozen.disk);
+    capture->job = (struct job){.keeper = keeper, .work = work, .done = done};
+    TRY(job_start(&capture->job, needed, err));
+    fd_close(&capture->pipe);
+    return 0;
+}
+
+static int sync_guest(struct keeper *keeper, struct error *err)
+{
+    dayfly_sandbox guest = {
+        .launching = true, .folder = keeper->capture.folder, .keeper = -1, .spare_connection = -1};
+
+    (void)err;
+    agent_sync(&guest, keeper->retiring_for ? RETIREMENT_SYNC_PATIENCE_MS : SYNC_PATIENCE_MS);
+    return 0;
+}
+
+static void after_sync(struct keeper *keeper, const struct error *failure)
+{
+    struct error err;
+
+    (void)failure;
+    if (freeze_and_write(keeper, &err) < 0) {
+        fail(keeper, &err);
+        clean_up(keeper);
+    }
+}
+
+/* From the mark on, new calls wait. Those that came before it reach the guest ahead of the sync. */
 static int begin(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;
 
-    if (capture->client < 0 || (capture->purpose != FOR_FORK && capture->store < 0))
+    if (capture->purpose == FOR_FORK)
+        return freeze_and_write(keeper, err);
+    if (capture->store < 0 || (capture->folder = folder_open(keeper->folder, ".")) < 0)
         return error_errno(err, "cannot hold the request");
-    if (capture->purpose != FOR_FORK)
-        TRY(links_open(keeper, err));
+    TRY(links_open(keeper, err));
     if (capture->purpose == FOR_HIBERNATION) {
         keeper_set_ttl(keeper, 0);
-        TRY(vmm_set_paused(keeper, true, err));
+        TRY(keeper_set_mark(keeper, ENTRY_UNSETTLED, true, err));
     }
-    TRY(freeze(keeper, err));
-
-    struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
-                              capture->store, keeper->links, keeper->spec.fds.fds[START_DISKS],
-                              keeper->frozen.state},
-                             7};
-    fd_list_extend(&needed, &keeper->frozen.memory);
-    fd_list_extend(&needed, &keeper->frozen.disk);
-    TRY(job_start(&capture->job, needed, err));
-    fd_close(&capture->pipe);
-    return 0;
+    capture->job = (struct job){.keeper = keeper, .work = sync_guest, .done = after_sync};
+    return job_start(&capture->job, (struct fd_list){{capture->folder}, 1}, err);
 }
 
 int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
@@ -235,12 +303,15 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
         return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
     TRY(flattening_make_room(keeper, err));
 
+    int held = client < 0 ? -1 : fcntl(client, F_DUPFD_CLOEXEC, 0);
+    if (client >= 0 && held < 0)
+        return error_errno(err, "cannot hold the request");
     *capture = (struct capture){
-        .job = {.keeper = keeper, .work = work, .done = done},
         .purpose = purpose,
-        .client = fcntl(client, F_DUPFD_CLOEXEC, 0),
+        .client = held,
         .store = purpose == FOR_FORK ? -1 : fcntl(store, F_DUPFD_CLOEXEC, 0),
         .pipe = -1,
+        .folder = -1,
         .landing = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
         .was_paused = keeper->paused,
         .ttl_ms = keeper_ttl_left(keeper),

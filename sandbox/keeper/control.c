@@ -2,17 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/text.h"
+#include "sandbox/keeper/persistence.h"
 #include "sandbox/keeper/ports.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/registry.h"
-#include "sandbox/snapshot/stored.h"
+#include "sandbox/snapshot/dormant.h"
 
 struct request {
     struct client *client;
@@ -38,13 +35,15 @@ static int do_release(struct request *request, struct error *err)
 {
     (void)err;
     request->client->owns_sandbox = false;
+    usage_checkpoint(request->keeper);
     answer_nothing(request);
     return 0;
 }
 
+/* If its folder cannot be removed, the caller finds the sandbox stopped and tries again. */
 static int do_kill(struct request *request, struct error *err)
 {
-    (void)err;
+    persistence_discard(request->keeper, err);
     keeper_end(request->keeper, true, "it was killed");
     return 0;
 }
@@ -85,45 +84,50 @@ static int do_snapshot(struct request *request, struct error *err)
     return capture(request, FOR_SNAPSHOT, name, err);
 }
 
+static bool is_attached(const struct keeper *keeper)
+{
+    const struct client *client;
+
+    LIST_FOREACH (client, &keeper->clients, link) {
+        if (client->owns_sandbox)
+            return true;
+    }
+    return false;
+}
+
 static int do_hibernate(struct request *request, struct error *err)
 {
-    struct client *client;
-
-    LIST_FOREACH (client, &request->keeper->clients, link) {
-        if (client->owns_sandbox && !request->keeper->waking)
-            return error_set(err, EBUSY, "it must end with the process that made it");
-    }
+    if (is_attached(request->keeper))
+        return error_set(err, EBUSY, "it must end with the process that made it");
     return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
 }
 
-static int do_settle(struct request *request, struct error *err)
-{
-    if (capture_is_hibernating(&request->keeper->capture))
-        return error_set(err, EINPROGRESS, "the sandbox is being hibernated");
-    return 0;
-}
-
-/* A wake's release. Once the folder has left the store, this is the only copy of the sandbox. */
+/* The release of a sandbox that is persistent or has been woken. Once its hibernated form has left
+ * the store, there is no way back to that. */
 static int do_take_over(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
-    int store = first_fd(request);
+    const char *id = keeper->spec.id;
 
-    if (stored_remove(keeper->spec.fds.fds[START_DISKS], store, keeper->spec.id, err) < 0 &&
-        faccessat(store, keeper->spec.id, F_OK, 0) == 0)
+    TRY(persistence_set(keeper, keeper->spec.ttl_ms == 0, err));
+    if (keeper->waking && stored_discard(HOME_HIBERNATED, id, err) < 0 &&
+        dormant_check(id) == DORMANT_HIBERNATED)
         return -1;
     request->client->owns_sandbox = keeper->waking = false;
     keeper_set_ttl(keeper, keeper->spec.ttl_ms);
-    return 0;
+    usage_checkpoint(keeper);
+    return keeper_set_mark(keeper, ENTRY_UNSETTLED, false, err);
 }
 
 static int do_ttl(struct request *request, struct error *err)
 {
     static const struct field fields[] = {{"ttl_ms", FIELD_NUMBER, 0, true, .max = INT64_MAX}, {0}};
+    struct keeper *keeper = request->keeper;
     uint64_t ttl_ms;
 
     TRY(json_read_known(request->body, fields, &ttl_ms, err));
-    keeper_set_ttl(request->keeper, ttl_ms);
+    TRY(persistence_set(keeper, ttl_ms == 0 && !is_attached(keeper), err));
+    keeper_set_ttl(keeper, ttl_ms);
     return 0;
 }
 
@@ -132,64 +136,35 @@ static void set_number(json_t *object, const char *key, int64_t value)
     json_object_set_new(object, key, json_integer(value));
 }
 
-/* The layers count too, the bake's among them, so that a fork does not make the figure drop. */
-static int64_t disk_in_use(const struct keeper *keeper)
-{
-    struct fd_list files = keeper->frozen.disk;
-    int64_t bytes = 0;
-    struct stat info;
-
-    files.fds[0] = keeper->top;
-    for (size_t i = 0; i < files.count; i++)
-        bytes += fstat(files.fds[i], &info) < 0 ? 0 : info.st_blocks * S_BLKSIZE;
-    return bytes;
-}
-
-/* From the kernel's accounts, which the VMM cannot falsify. */
-static int add_usage(json_t *answer, const struct keeper *keeper, struct error *err)
-{
-    AUTO(blob_free) struct blob statm = {0};
-    clockid_t clock;
-    char path[32];
-    char *rest;
-
-    text_format(path, sizeof path, "/proc/%d/statm", keeper->vmm.pid);
-    TRY(file_read(AT_FDCWD, path, KIB, &statm, err));
-    if ((errno = clock_getcpuclockid(keeper->vmm.pid, &clock)) != 0)
-        return error_errno(err, "cannot measure the sandbox");
-
-    int64_t resident = strtoll(strchrnul((char *)statm.data, ' '), &rest, 10);
-    int64_t shared = strtoll(rest, NULL, 10);
-    set_number(answer, "cpu_used_ms", clock_ns(clock) / NS_PER_MS);
-    set_number(answer, "memory_used_bytes", MAX(resident - shared, 0) * (int64_t)PAGE_BYTES);
-    set_number(answer, "memory_shared_bytes", shared * (int64_t)PAGE_BYTES);
-    set_number(answer, "disk_used_bytes", disk_in_use(keeper));
-    return 0;
-}
-
 static int do_inspect(struct request *request, struct error *err)
 {
-    const struct keeper *keeper = request->keeper;
+    struct keeper *keeper = request->keeper;
     json_t *answer = request->answer;
 
-    json_object_update(answer, keeper->frozen.facts);
-    json_object_set_new(answer, "id", json_string(keeper->spec.id));
+    (void)err;
+    json_object_update_new(answer, usage_describe(keeper));
     json_object_set_new(answer, "state", json_string(keeper->paused ? "paused" : "running"));
-    set_number(answer, "created", keeper->created);
     set_number(answer, "keeper_pid", getpid());
     set_number(answer, "vmm_pid", keeper->vmm.pid);
     if (keeper->expiry != NEVER)
         set_number(answer, "ttl_left_ms", MAX(keeper->expiry - clock_now(), 0) / NS_PER_MS);
     else if (keeper->waking && keeper->spec.ttl_ms)
         set_number(answer, "ttl_left_ms", (int64_t)keeper->spec.ttl_ms);
-    return add_usage(answer, keeper, err);
+    else if (capture_is_hibernating(&keeper->capture) && keeper->capture.ttl_ms)
+        set_number(answer, "ttl_left_ms", (int64_t)keeper->capture.ttl_ms);
+    return 0;
 }
 
+/* The policy is enforced first, so that a full disk cannot keep a sandbox from being cut off. */
 static int do_set_egress(struct request *request, struct error *err)
 {
     AUTO_JSON *change = policy_unpack(first_fd(request), err);
 
-    return change ? egress_change(request->keeper, change, err) : -1;
+    if (!change || egress_change(request->keeper, change, err) < 0)
+        return -1;
+    if (persistence_save(request->keeper, err) < 0)
+        return error_wrap(err, "the policy is in force, but would not outlast a crash");
+    return 0;
 }
 
 static int do_show_egress(struct request *request, struct error *err)
@@ -237,7 +212,7 @@ static int do_close_port(struct request *request, struct error *err)
 static const struct {
     const char *name;
     int (*run)(struct request *request, struct error *err);
-    bool changes_sandbox; /* in a way that a hibernation under way would lose */
+    bool changes_sandbox; /* and so must wait for a wake or a hibernation that is under way */
 } operations[] = {
     {"release", do_release},
     {"take_over", do_take_over},
@@ -247,8 +222,7 @@ static const struct {
     {"save", do_save, true},
     {"fork", do_fork},
     {"snapshot", do_snapshot},
-    {"hibernate", do_hibernate},
-    {"settle", do_settle},
+    {"hibernate", do_hibernate, true},
     {"ttl", do_ttl, true},
     {"inspect", do_inspect},
     {"set_egress", do_set_egress, true},
@@ -265,8 +239,9 @@ static int dispatch(struct request *request, struct error *err)
     for (size_t i = 0; name && i < ARRAY_LEN(operations); i++) {
         if (strcmp(name, operations[i].name) != 0)
             continue;
-        if (operations[i].changes_sandbox && capture_is_hibernating(&request->keeper->capture))
-            return error_set(err, EBUSY, "the sandbox is being hibernated");
+        if (operations[i].changes_sandbox &&
+            (request->keeper->waking || capture_is_hibernating(&request->keeper->capture)))
+            return error_set(err, EINPROGRESS, "the sandbox is being woken or hibernated");
         return operations[i].run(request, err);
     }
     return error_set(err, ENOTSUP, "the sandbox was made by Dayfly %s, which cannot do that",
@@ -350,11 +325,12 @@ int control_open(struct keeper *keeper, int creator, struct error *err)
 
 void control_announce_ending(struct keeper *keeper)
 {
+    bool kept = keeper->folder >= 0 && dormant_check(keeper->spec.id) != NOT_DORMANT;
     struct client *client;
 
     shutdown(keeper->listener.fd, SHUT_RD);
     while (accept_client(keeper))
         continue;
     LIST_FOREACH (client, &keeper->clients, link)
-        message_send_ending(client->socket.fd, keeper->cause, keeper->orderly);
+        message_send_ending(client->socket.fd, keeper->cause, keeper->orderly, kept);
 }

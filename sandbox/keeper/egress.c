@@ -201,6 +201,8 @@ int egress_describe(struct keeper *keeper, json_t *answer, struct error *err)
     char proxy[KIB];
 
     TRY(network_count_bytes(&egress->network, &sent, &received, err));
+    sent += keeper->usage.earlier.sent_bytes;
+    received += keeper->usage.earlier.received_bytes;
     json_object_update_new(answer, json_pack("{ss sI sI si sb}", "address",
                                              address_format(egress->network.address).text,
                                              "sent_bytes", (json_int_t)sent, "received_bytes",

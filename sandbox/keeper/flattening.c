@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "sandbox/keeper/links.h"
+#include "sandbox/keeper/persistence.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/nameless.h"
 #include "snapshot/flatten.h"
@@ -55,7 +56,11 @@ static int work(struct keeper *keeper, struct error *err)
 
     uint64_t size;
     TRY(file_size(flattening->stack->fds[0], &size, err));
-    return layers_flatten(layers, flattening->count, size, flattening->merged, err);
+    TRY(layers_flatten(layers, flattening->count, size, flattening->merged, err));
+    /* The keeper would otherwise wait for this when it stores the layer. */
+    if (of_disk && keeper->persistent && fsync(flattening->merged) < 0)
+        return error_errno(err, "cannot store a layer of the disk");
+    return 0;
 }
 
 /* Memory that is mapped stays as it is. The disk's stack must follow ours. */
@@ -94,6 +99,9 @@ static void done(struct keeper *keeper, const struct error *failure)
         flattening->failure = *failure;
         fd_close(&flattening->merged);
     } else if (adopt(keeper, &flattening->failure) == 0) {
+        /* If this fails the store keeps the old layers, which show the same disk. */
+        if (flattening->stack == &keeper->frozen.disk)
+            persistence_save(keeper, &(struct error){0});
         if (keeper->capture.job.pid == 0)
             links_prune(keeper);
         flattening_consider(keeper, flattening->depth);

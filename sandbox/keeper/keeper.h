@@ -10,6 +10,7 @@
 #include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/flattening.h"
 #include "sandbox/keeper/logs.h"
+#include "sandbox/keeper/usage.h"
 #include "sandbox/message.h"
 #include "sandbox/snapshot/snapshot.h"
 #include "snapshot/cpu_level.h"
@@ -23,7 +24,9 @@ struct spec {
     uint64_t ttl_ms;    /* 0 for none */
     uint64_t created;   /* of a sandbox that is being woken; or 0 */
     unsigned cpu_level; /* for a boot; a state has its own */
-    bool boot, in_callers_cgroup;
+    bool boot;          /* a template's guest, which will be saved as a bake */
+    bool cold;          /* a sandbox that boots from its disk */
+    bool for_bake, in_callers_cgroup;
     struct fd_list fds;
 };
 
@@ -39,7 +42,8 @@ struct keeper {
     int64_t created;
     int64_t expiry;
     bool paused;
-    bool waking; /* the hibernated sandbox is still in the store */
+    bool waking;     /* the hibernated or stopped sandbox is still in the store */
+    bool persistent; /* see persistence.h */
 
     int folder; /* holds the lock */
     struct loop loop;
@@ -55,16 +59,31 @@ struct keeper {
     /* What it started from, and the layers that it has frozen since. The disk's are the VMM's. */
     struct snapshot frozen;
     int top;
-    int links; /* see links.h; or -1 */
+    int links;  /* see links.h; or -1 */
+    int map;    /* of the top, while it is persistent; or -1 */
+    int stored; /* its folder in HOME_PERSISTENT then, which this locks; or -1 */
+    struct usage usage;
     struct capture capture;
     struct flattening flattening;
 
+    struct alarm retirement;
+    const char *retiring_for; /* the cause; or NULL */
     bool ending, orderly;
     char cause[400];
 };
 
 /* The first cause is the one that callers are told. */
 void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Frees the host of the sandbox and loses as little as it can. A persistent one is hibernated in
+ * the background, or stopped if that fails. Any other ends. `cause` must last. */
+void keeper_retire(struct keeper *keeper, const char *cause);
+
+/* False for a bake, and until a create or a wake has got far enough to count. */
+bool keeper_has_record(const struct keeper *keeper);
+
+/* Makes or removes an empty file in the sandbox's folder, which tells callers of its state. */
+int keeper_set_mark(struct keeper *keeper, const char *name, bool marked, struct error *err);
 
 void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms);
 

@@ -33,6 +33,8 @@ static struct fd_list all_files(const struct keeper *keeper)
     struct fd_list files = keeper->frozen.memory;
 
     fd_list_extend(&files, &keeper->frozen.disk);
+    if (keeper->top >= 0)
+        files.fds[files.count++] = keeper->top;
     return files;
 }
 
@@ -68,13 +70,20 @@ int links_secure(int links, int *fd, struct error *err)
     struct link_name name = name_of(*fd);
 
     if (faccessat(links, name.text, F_OK, 0) < 0 && file_link(*fd, links, name.text, err) < 0) {
-        if (err->code != ENOENT && err->code != EXDEV && err->code != EMLINK)
-            return -1;
-        TRY(link_copy(links, *fd, name.text, err));
+        if (err->code == ENOENT || err->code == EXDEV || err->code == EMLINK)
+            link_copy(links, *fd, name.text, err);
+        /* The keeper and its job may both be at it. */
+        TRY(faccessat(links, name.text, F_OK, 0));
     }
     fd_close(fd);
     *fd = openat(links, name.text, O_RDONLY | O_CLOEXEC);
     return *fd < 0 ? error_errno(err, "cannot open a layer") : 0;
+}
+
+int links_add_top(struct keeper *keeper, int top, struct error *err)
+{
+    return file_link(top, keeper->links, name_of(top).text, err) < 0 && err->code != EEXIST ? -1
+                                                                                            : 0;
 }
 
 void links_prune(struct keeper *keeper)

@@ -12,6 +12,9 @@ int links_open(struct keeper *keeper, struct error *err);
  * file is on another file system, `*fd` becomes a copy, which is made only once. */
 int links_secure(int links, int *fd, struct error *err);
 
+/* Gives a top a link, so that it can go into the store more than once. */
+int links_add_top(struct keeper *keeper, int top, struct error *err);
+
 /* Drops the links of layers that have been flattened. */
 void links_prune(struct keeper *keeper);
 

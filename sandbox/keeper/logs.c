@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -18,14 +19,20 @@
 /* A failure loses some of the log, and nothing else. */
 static void append(int folder, struct log_file *file, const char *data, size_t size)
 {
+    struct stat info;
+
+    /* A sandbox that was woken goes on with the logs that it had. */
+    if (file->fd < 0 && fstatat(folder, file->name, &info, 0) == 0)
+        file->size = (size_t)info.st_size;
     if (file->size + size > file->size_max) {
         renameat(folder, file->name, folder, file->old_name);
         fd_close(&file->fd);
         file->size = 0;
     }
     if (file->fd < 0)
-        file->fd =
-            openat(folder, file->name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+        file->fd = openat(
+            folder, file->name,
+            O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (file->size ? O_APPEND : O_TRUNC), 0600);
     io_write(file->fd, data, size);
     file->size += size;
 }

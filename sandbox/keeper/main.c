@@ -11,6 +11,7 @@
 #include "sandbox/keeper/control.h"
 #include "sandbox/keeper/links.h"
 #include "sandbox/keeper/vmm.h"
+#include "sandbox/record.h"
 #include "sandbox/registry.h"
 
 #define IN_SPEC(member) offsetof(struct spec, member)
@@ -20,6 +21,8 @@ static const struct field spec_fields[] = {
     {"ttl_ms", FIELD_NUMBER, IN_SPEC(ttl_ms), true, 0, INT64_MAX},
     {"created", FIELD_NUMBER, IN_SPEC(created), true, 0, INT64_MAX},
     {"boot", FIELD_BOOL, IN_SPEC(boot), true},
+    {"cold", FIELD_BOOL, IN_SPEC(cold), true},
+    {"for_bake", FIELD_BOOL, IN_SPEC(for_bake), true},
     {"in_callers_cgroup", FIELD_BOOL, IN_SPEC(in_callers_cgroup), true},
     {0},
 };
@@ -39,7 +42,9 @@ static struct keeper keeper = {.folder = -1,
                                .api = -1,
                                .frozen = SNAPSHOT_INIT,
                                .top = -1,
-                               .links = -1};
+                               .links = -1,
+                               .map = -1,
+                               .stored = -1};
 
 static int read_spec(struct spec *spec, struct error *err)
 {
@@ -88,9 +93,9 @@ static int leave_caller(bool stay_in_cgroup, struct error *err)
 
 static void on_signal(struct watch *watch, uint32_t events)
 {
-    (void)watch;
     (void)events;
-    keeper_end(&keeper, true, "its keeper was told to stop");
+    loop_watch(&keeper.loop, watch, 0);
+    keeper_retire(&keeper, "its keeper was told to stop");
 }
 
 static void on_vmm_exit(struct watch *watch, uint32_t events)
@@ -127,6 +132,10 @@ static int start(struct error *err)
     TRY(loop_open(&keeper.loop, err));
     TRY(watch_signals(err));
     TRY(keeper.folder = registry_add(spec->fds.fds[START_RUN_DIRECTORY], spec->id, err));
+    if (keeper.waking) {
+        TRY(keeper_set_mark(&keeper, ENTRY_UNSETTLED, true, err));
+        usage_inherit(&keeper);
+    }
     TRY(control_open(&keeper, KEEPER_FD, err));
 
     keeper.expiry = NEVER;
@@ -149,6 +158,7 @@ static int start(struct error *err)
 static void keep(void)
 {
     flattening_consider(&keeper, FLATTEN_AT_START);
+    usage_schedule_checkpoint(&keeper);
     while (!keeper.ending) {
         loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.logs.rest_until));
 
@@ -158,6 +168,18 @@ static void keep(void)
         if (now >= keeper.logs.rest_until)
             logs_wake(&keeper.logs);
     }
+}
+
+/* It comes before callers are told, so that whatever they ask next finds the cause. */
+static void file_record(void)
+{
+    if (!keeper_has_record(&keeper))
+        return;
+    for (enum log_kind kind = 0; kind < LOG_KIND_COUNT; kind++)
+        logs_drain(&keeper.logs, kind);
+
+    AUTO_JSON *record = usage_make_record(&keeper, keeper.cause);
+    record_file(record, keeper.spec.id, keeper.folder);
 }
 
 int main(void)
@@ -175,9 +197,10 @@ int main(void)
         keeper_end(&keeper, false, "%s", err.message);
     }
 
-    control_announce_ending(&keeper);
     job_cancel(&keeper.capture.job);
     job_cancel(&keeper.flattening.job);
+    file_record();
+    control_announce_ending(&keeper);
     prisoner_kill(&keeper.vmm);
     egress_close(&keeper);
     links_close(&keeper);

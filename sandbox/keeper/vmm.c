@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/vmm_client.h"
+#include "sandbox/nameless.h"
 #include "sandbox/registry.h"
 
 #define CALL_PATIENCE_MS 30000
@@ -76,7 +77,8 @@ static int call(struct keeper *keeper, const char *route, json_t *body, const st
         vmm_reap(keeper);
     if (err->code != EINVAL && err->code != EBADMSG) {
         keeper_end(keeper, false, "%s", err->message);
-        error_record(err, ESRCH, "the sandbox has ended: %s", keeper->cause);
+        error_record(err, ESRCH, "the sandbox has %s: %s", keeper->persistent ? "stopped" : "ended",
+                     keeper->cause);
     }
     return -1;
 }
@@ -92,6 +94,15 @@ int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
 
     text_format(route, sizeof route, "PUT /descriptors/%s", name);
     return call(keeper, route, json_object(), &(struct fd_list){{fd}, 1}, CALL_PATIENCE_MS, err);
+}
+
+int vmm_hand_new_file(struct keeper *keeper, const char *name, struct error *err)
+{
+    AUTO_CLOSE int file = nameless_make(keeper->spec.fds.fds[START_DISKS], err);
+
+    TRY(file);
+    TRY(vmm_hand(keeper, name, file, err));
+    return file_reopen(file, err);
 }
 
 /* The kernel hands the settings that it does not know to the agent, as variables. */
@@ -114,8 +125,9 @@ static int boot(struct keeper *keeper, struct error *err)
     const char *level = spec->cpu_level == CPU_HOST ? NULL : cpu_level_names[spec->cpu_level];
 
     TRY(vmm_put(keeper, "PUT /machine-config",
-                json_pack("{sI sI ss*}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
-                          (json_int_t)spec->memory_mib, "cpu_level", level),
+                json_pack("{sI sI ss* sb}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
+                          (json_int_t)spec->memory_mib, "cpu_level", level, "track_dirty_pages",
+                          spec->cold),
                 err));
     TRY(vmm_put(keeper, "PUT /boot-source",
                 json_pack("{so so so}", "kernel_image_path", fd_path(FD_KERNEL), "initrd_path",
@@ -163,7 +175,9 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
     *own = (struct fd_list){{-1, -1, -1, -1, -1, -1, -1}, FD_MEMORY};
     own->fds[FD_TOP] = fd_take(&keeper->spec.fds.fds[START_TOP_LAYER]);
     own->fds[FD_STATE] = fd_take(&keeper->frozen.state);
-    own->fds[FD_TAP] = fd_take(&keeper->egress.network.tap);
+    /* The keeper holds the tap too, so that its counters outlast the VMM. */
+    if ((own->fds[FD_TAP] = fcntl(keeper->egress.network.tap, F_DUPFD_CLOEXEC, 0)) < 0)
+        return error_errno(err, "cannot pass the tap on");
     TRY(keeper->top = file_reopen(own->fds[FD_TOP], err));
     TRY(own->fds[FD_CONSOLE] = logs_open_pipe(&keeper->logs, LOG_OF_CONSOLE, err));
     TRY(own->fds[FD_LOG] = logs_open_pipe(&keeper->logs, LOG_OF_VMM, err));
@@ -205,27 +219,38 @@ static int spawn(struct keeper *keeper, struct error *err)
     return confinement_spawn(keeper, INMATE_VMM, &jail, &keeper->vmm, err);
 }
 
+/* A guest that has booted started from memory that was all zeros. Its layers lie over an image of
+ * that, which takes the initrd's place. */
+static int make_blank_memory(struct keeper *keeper, struct error *err)
+{
+    AUTO_CLOSE int image = nameless_make(keeper->spec.fds.fds[START_DISKS], err);
+
+    TRY(image);
+    if (ftruncate(image, (off_t)(keeper->spec.memory_mib * MIB)) < 0)
+        return error_errno(err, "cannot make a file in the store");
+    fd_close(&keeper->frozen.memory.fds[0]);
+    return keeper->frozen.memory.fds[0] = file_reopen(image, err);
+}
+
 int vmm_start(struct keeper *keeper, struct error *err)
 {
     TRY(spawn(keeper, err));
+    if (keeper->spec.cold)
+        return make_blank_memory(keeper, err) < 0 ? -1 : boot(keeper, err);
     return keeper->spec.boot ? boot(keeper, err) : restore(keeper, err);
 }
 
 /* The mark is there for all of the time in which the guest may be silent. */
 int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err)
 {
-    AUTO_CLOSE int mark =
-        openat(keeper->folder, ENTRY_PAUSED, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-
-    if (mark < 0)
-        return error_errno(err, "cannot mark the sandbox as paused");
+    TRY(keeper_set_mark(keeper, ENTRY_PAUSED, true, err));
 
     int result = vmm_put(keeper, "PATCH /vm",
                          json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), err);
     if (result == 0)
         keeper->paused = paused;
     if (!keeper->paused)
-        unlinkat(keeper->folder, ENTRY_PAUSED, 0);
+        keeper_set_mark(keeper, ENTRY_PAUSED, false, err);
     return result;
 }
 
@@ -245,11 +270,15 @@ void vmm_reap(struct keeper *keeper)
 {
     const char *news = keeper->logs.sources[LOG_OF_VMM].notable;
     const char *detail = keeper->logs.sources[LOG_OF_CONSOLE].notable;
-    int status = prisoner_reap(&keeper->vmm);
 
+    usage_note_exit(keeper);
+
+    int status = prisoner_reap(&keeper->vmm);
     logs_drain(&keeper->logs, LOG_OF_CONSOLE);
     logs_drain(&keeper->logs, LOG_OF_VMM);
-    if (WIFSIGNALED(status))
+    if (WIFSIGNALED(status) && confinement_was_out_of_memory(keeper))
+        keeper_end(keeper, false, "the host ran out of memory, and its kernel killed the VMM");
+    else if (WIFSIGNALED(status))
         keeper_end(keeper, false, "its VMM was killed by SIG%s",
                    sigabbrev_np(WTERMSIG(status)) ?: "RT");
     else if (WEXITSTATUS(status) != 0)

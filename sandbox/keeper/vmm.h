@@ -16,6 +16,9 @@ int vmm_put(struct keeper *keeper, const char *route, json_t *body, struct error
 /* Sends a copy of the descriptor, which is then the path "fd:NAME". */
 int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err);
 
+/* Hands the VMM a new file to write, and returns a descriptor to read it by. */
+int vmm_hand_new_file(struct keeper *keeper, const char *name, struct error *err);
+
 int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err);
 
 /* Pauses the guest, and saves it into two empty files: the state and the memory. */

@@ -94,6 +94,28 @@ paths:
                 properties:
                   items: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/ended:
+    get:
+      operationId: list_ended
+      responses:
+        "200":
+          description: The records of the key's sandboxes that have ended in the last day.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/record:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: record
+      description: The record of a sandbox that has ended in the last day; 409 if it has not ended.
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
@@ -154,8 +176,20 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: wake
+      description: Any call that needs the guest does this too. A stopped sandbox boots from its disk.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cold:
+                  type: boolean
+                  nullable: true
+                  description: A hibernated one boots from its disk too, and loses its processes.
       responses:
-        "204": {description: It is not hibernated.}
+        "204": {description: It is neither hibernated nor stopped.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fork:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -215,7 +249,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
       operationId: logs
-      description: The end of the console and of the VMM's log. It cannot be followed.
+      description: The end of the console and of the VMM's log, also of a sandbox that has ended in the
+        last day. It cannot be followed.
       responses:
         "200": {$ref: "#/components/responses/Text"}
         default: {$ref: "#/components/responses/Error"}
@@ -522,11 +557,15 @@ components:
       properties:
         template: {type: string, nullable: true, default: base}
         from_snapshot: {type: string, nullable: true, description: It wins over "template".}
+        cold:
+          type: boolean
+          nullable: true
+          description: Boots from that snapshot's disk alone, without its processes.
         ttl_seconds: {$ref: "#/components/schemas/Seconds"}
         persistent:
           type: boolean
           nullable: true
-          description: No TTL, in place of one hour. It hibernates while it is idle.
+          description: No TTL, in place of one hour. Only a kill removes it, and it hibernates while idle.
         metadata: {$ref: "#/components/schemas/Strings"}
         egress: {$ref: "#/components/schemas/Mode"}
         allow: {$ref: "#/components/schemas/Rules"}
@@ -575,10 +614,23 @@ components:
         usage:
           type: object
           properties:
-            cpu_ms: {type: integer}
+            cpu_ms: {type: integer, description: In its whole life.}
             memory_bytes: {type: integer}
             shared_memory_bytes: {type: integer}
+            peak_memory_bytes: {type: integer, description: "In its whole life, shared pages too."}
             disk_bytes: {type: integer}
+            sent_bytes: {type: integer, description: In its whole life.}
+            received_bytes: {type: integer, description: In its whole life.}
+        cold_boots:
+          type: integer
+          description: How often it has been booted from its disk, and so has lost its processes.
+        ended_at:
+          type: string
+          format: date-time
+          nullable: true
+          description: When it was last hibernated or stopped, or when it ended.
+        cause: {type: string, nullable: true, description: Why.}
+        console: {type: string, description: "Only in a record: the console's last lines."}
         preview_url:
           type: string
           nullable: true

@@ -25,7 +25,7 @@ int64_t fork_freeze(dayfly_sandbox *parent, struct snapshot *snapshot, struct er
 {
     AUTO(fd_list_close) struct fd_list files = {0};
     AUTO_JSON *answer =
-        sandbox_ask_patiently(parent, json_pack("{ss}", "op", "fork"), NULL, &files, err);
+        sandbox_ask(parent, json_pack("{ss}", "op", "fork"), NULL, &files, NEVER, err);
 
     if (!answer || snapshot_receive(snapshot, answer, &files, err) < 0)
         return -1;
@@ -48,7 +48,7 @@ static int start_children(struct snapshot *from, const struct dayfly_fork_option
         TRY(agent_wake(children[awake], WAKE_COPY, err));
     }
     for (size_t i = 0; i < count; i++)
-        TRY(launch_release(children[i], options->flags, err));
+        TRY(launch_release(children[i], &launch, err));
     return 0;
 }
 

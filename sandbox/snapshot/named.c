@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/folder.h"
+#include "base/text.h"
 #include "sandbox/sandbox.h"
 
 static int explain(const char *name, struct error *err)
@@ -20,14 +22,39 @@ static int open_store(const char *name, struct error *err)
     return home_open(HOME_SNAPSHOTS, err);
 }
 
-/* The store is opened only to refuse a bad name, and anyone but root. */
+static int open_named(struct snapshot *snapshot, struct manifest *manifest, const char *name,
+                      bool only_disk, struct error *err)
+{
+    AUTO_CLOSE int store = open_store(name, err);
+    char path[PATH_MAX];
+
+    TRY(store);
+    home_path(HOME_SNAPSHOTS, path);
+    text_append(path, sizeof path, "/%s", name);
+
+    AUTO_CLOSE int folder = folder_open(store, name);
+    if (folder < 0) {
+        error_record_errno(err, "cannot open %s", path);
+    } else if (manifest_read(manifest, folder, err) < 0) {
+        err->code = err->code == ENOENT ? EBADMSG : err->code;
+        error_record_context(err, "%s", path);
+    } else if ((only_disk ? stored_open_disk : stored_open)(snapshot, manifest, folder, path,
+                                                            err) == 0) {
+        return 0;
+    }
+    return explain(name, err);
+}
+
 int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
                struct error *err)
 {
-    AUTO_CLOSE int store = open_store(name, err);
+    return open_named(snapshot, manifest, name, false, err);
+}
 
-    TRY(store);
-    return stored_find(snapshot, manifest, HOME_SNAPSHOTS, name, err) < 0 ? explain(name, err) : 0;
+int named_open_disk(struct snapshot *snapshot, struct manifest *manifest, const char *name,
+                    struct error *err)
+{
+    return open_named(snapshot, manifest, name, true, err);
 }
 
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
@@ -38,9 +65,8 @@ int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
 
     TRY(store);
     if (faccessat(store, name, F_OK, 0) < 0) {
-        answer =
-            sandbox_ask_patiently(sandbox, json_pack("{ss ss}", "op", "snapshot", "name", name),
-                                  &(struct fd_list){{store}, 1}, NULL, err);
+        answer = sandbox_ask(sandbox, json_pack("{ss ss}", "op", "snapshot", "name", name),
+                             &(struct fd_list){{store}, 1}, NULL, NEVER, err);
         if (answer || err->code != EEXIST)
             return answer ? 0 : error_wrap(err, "cannot take snapshot \"%s\"", name);
     }

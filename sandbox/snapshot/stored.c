@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "net/policy.h"
+#include "sandbox/record.h"
 #include "sandbox/registry.h"
 #include "sandbox/template/recipe.h"
 #include "snapshot/digest.h"
@@ -33,8 +34,12 @@ static const struct field manifest_fields[] = {
     {"disk_mib", FIELD_NUMBER, IN_MANIFEST(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},
     {"labels", FIELD_OBJECT, IN_MANIFEST(labels), true},
     {"egress", FIELD_OBJECT, IN_MANIFEST(policy), true},
-    {"source", FIELD_STRING, IN_MANIFEST(source), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
     {"created", FIELD_NUMBER, IN_MANIFEST(created), true, 1, INT64_MAX},
+    {0},
+};
+
+static const struct field snapshot_fields[] = {
+    {"source", FIELD_STRING, IN_MANIFEST(source), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
     {"taken", FIELD_NUMBER, IN_MANIFEST(taken), true, 0, INT64_MAX},
     {"ttl_ms", FIELD_NUMBER, IN_MANIFEST(ttl_ms), true, 0, INT64_MAX},
     {"layer_bytes", FIELD_NUMBER, IN_MANIFEST(layer_bytes), true, 0, INT64_MAX},
@@ -56,8 +61,6 @@ static int parse_manifest(struct manifest *manifest, const struct blob *text, st
         return error_set(err, ENOTSUP, "it has version %" PRIu64 ", newer than this build's %d",
                          manifest->version, STORED_VERSION);
     TRY(json_read_known(manifest->document, manifest_fields, manifest, err));
-    if (json_array_size(manifest->memory) == 0 || json_array_size(manifest->disk) == 0)
-        return error_set(err, EINVAL, "it lists no image");
     json_object_foreach (manifest->labels, key, label) {
         if (!json_is_string(label))
             return error_set(err, EINVAL, "the label %.64s is not text", key);
@@ -65,12 +68,24 @@ static int parse_manifest(struct manifest *manifest, const struct blob *text, st
     return 0;
 }
 
-int manifest_read(struct manifest *manifest, int folder, struct error *err)
+int manifest_read_as(struct manifest *manifest, int folder, const char *name,
+                     const struct field *fields, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
 
-    TRY(file_read(folder, STORED_MANIFEST, MANIFEST_SIZE_MAX, &text, err));
-    return parse_manifest(manifest, &text, err) < 0 ? error_wrap(err, STORED_MANIFEST) : 0;
+    TRY(file_read(folder, name, MANIFEST_SIZE_MAX, &text, err));
+    if (parse_manifest(manifest, &text, err) < 0 ||
+        json_read_known(manifest->document, fields, manifest, err) < 0)
+        return error_wrap(err, "%s", name);
+    return 0;
+}
+
+int manifest_read(struct manifest *manifest, int folder, struct error *err)
+{
+    TRY(manifest_read_as(manifest, folder, STORED_MANIFEST, snapshot_fields, err));
+    if (json_array_size(manifest->memory) == 0 || json_array_size(manifest->disk) == 0)
+        return error_set(err, EINVAL, STORED_MANIFEST ": it lists no image");
+    return 0;
 }
 
 void manifest_free(struct manifest *manifest)
@@ -87,16 +102,22 @@ struct file_name stored_name_in_stack(const char *stack, size_t number)
     return name;
 }
 
-static int open_checked(int folder, const char *path, const char *name, const char *expected,
-                        struct error *err)
+int stored_open_file(int folder, const char *path, const char *name, struct error *err)
 {
-    AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    struct digest digest;
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0 && errno == ENOENT)
         return error_set(err, EBADMSG, "%s/%s is missing", path, name);
-    if (fd < 0)
-        return error_errno(err, "cannot open %s/%s", path, name);
+    return fd < 0 ? error_errno(err, "cannot open %s/%s", path, name) : fd;
+}
+
+static int open_checked(int folder, const char *path, const char *name, const char *expected,
+                        struct error *err)
+{
+    AUTO_CLOSE int fd = stored_open_file(folder, path, name, err);
+    struct digest digest;
+
+    TRY(fd);
     if (digest_file(fd, &digest, err) < 0)
         return error_wrap(err, "%s/%s", path, name);
     if (strcmp(digest.text, expected) != 0)
@@ -114,8 +135,7 @@ static int open_stack(struct fd_list *files, json_t *digests, int folder, const 
     return 0;
 }
 
-/* The others belong to the host as it is now. */
-static json_t *lasting_facts(json_t *facts)
+json_t *stored_lasting_facts(json_t *facts)
 {
     static const char *const keys[] = {"template", "cpus", "memory_mib", "disk_mib", "labels"};
     json_t *lasting = json_object();
@@ -125,33 +145,37 @@ static json_t *lasting_facts(json_t *facts)
     return lasting;
 }
 
-int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
-                const char *path, struct error *err)
+json_t *manifest_describe(const struct snapshot *snapshot)
 {
-    snapshot->facts = lasting_facts(manifest->document);
+    json_t *manifest = stored_lasting_facts(snapshot->facts);
+    json_t *policy = json_copy(snapshot->policy);
+
+    json_object_del(policy, "pool");
+    json_object_update_new(manifest,
+                           json_pack("{si so}", "version", STORED_VERSION, "egress", policy));
+    return manifest;
+}
+
+void manifest_apply(const struct manifest *manifest, struct snapshot *snapshot)
+{
+    snapshot->facts = stored_lasting_facts(manifest->document);
     snapshot->policy = json_incref(manifest->policy);
     snapshot->stored = true;
-    TRY(snapshot->state = open_checked(folder, path, "state", manifest->state, err));
-    TRY(open_stack(&snapshot->memory, manifest->memory, folder, path, "memory", err));
+}
+
+int stored_open_disk(struct snapshot *snapshot, const struct manifest *manifest, int folder,
+                     const char *path, struct error *err)
+{
+    manifest_apply(manifest, snapshot);
     return open_stack(&snapshot->disk, manifest->disk, folder, path, "disk", err);
 }
 
-int stored_find(struct snapshot *snapshot, struct manifest *manifest, enum home_folder store,
-                const char *name, struct error *err)
+int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
+                const char *path, struct error *err)
 {
-    char path[PATH_MAX];
-
-    home_path(store, path);
-    text_append(path, sizeof path, "/%s", name);
-
-    AUTO_CLOSE int folder = folder_open(AT_FDCWD, path);
-    if (folder < 0)
-        return error_errno(err, "cannot open %s", path);
-    if (manifest_read(manifest, folder, err) < 0) {
-        err->code = err->code == ENOENT ? EBADMSG : err->code;
-        return error_wrap(err, "%s", path);
-    }
-    return stored_open(snapshot, manifest, folder, path, err);
+    TRY(snapshot->state = open_checked(folder, path, "state", manifest->state, err));
+    TRY(open_stack(&snapshot->memory, manifest->memory, folder, path, "memory", err));
+    return stored_open_disk(snapshot, manifest, folder, path, err);
 }
 
 static json_t *digest_of(int fd, struct error *err)
@@ -179,9 +203,8 @@ static int describe(json_t *manifest, const struct snapshot *snapshot, json_t *h
                     struct error *err)
 {
     error_record(err, ENOMEM, "out of memory");
-    TRY(json_object_update_new(manifest, lasting_facts(snapshot->facts)));
+    TRY(json_object_update_new(manifest, manifest_describe(snapshot)));
     TRY(json_object_update(manifest, history));
-    json_object_del(json_object_get(manifest, "egress"), "pool");
     TRY(json_object_set_new(manifest, "state", digest_of(snapshot->state, err)));
     TRY(describe_stack(manifest, &snapshot->memory, "memory", err));
     return describe_stack(manifest, &snapshot->disk, "disk", err);
@@ -189,15 +212,14 @@ static int describe(json_t *manifest, const struct snapshot *snapshot, json_t *h
 
 json_t *stored_describe(const struct snapshot *snapshot, json_t *history, struct error *err)
 {
-    AUTO_JSON *manifest =
-        json_pack("{si sI so si s[] s[]}", "version", STORED_VERSION, "taken",
-                  (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND), "egress",
-                  json_copy(snapshot->policy), "layer_bytes", 0, "memory", "disk");
+    AUTO_JSON *manifest = json_pack("{sI si s[] s[]}", "taken",
+                                    (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND),
+                                    "layer_bytes", 0, "memory", "disk");
 
     return describe(manifest, snapshot, history, err) < 0 ? NULL : json_incref(manifest);
 }
 
-static int store_file(int fd, int draft, const char *name, struct error *err)
+int stored_link(int fd, int draft, const char *name, struct error *err)
 {
     TRY(file_link(fd, draft, name, err));
     return fsync(fd) < 0 ? error_errno(err, "cannot store %s", name) : 0;
@@ -206,27 +228,36 @@ static int store_file(int fd, int draft, const char *name, struct error *err)
 static int store_stack(const struct fd_list *files, int draft, const char *stack, struct error *err)
 {
     for (size_t i = 0; i < files->count; i++)
-        TRY(store_file(files->fds[i], draft, stored_name_in_stack(stack, i).text, err));
+        TRY(stored_link(files->fds[i], draft, stored_name_in_stack(stack, i).text, err));
     return 0;
 }
 
-static int fill_draft(const struct snapshot *snapshot, json_t *history, int draft,
-                      struct error *err)
+int manifest_write(json_t *document, int draft, const char *name, struct error *err)
 {
-    AUTO_JSON *manifest = stored_describe(snapshot, history, err);
+    AUTO_FREE char *text = json_dumps(document, JSON_COMPACT);
+    AUTO_CLOSE int fd = openat(draft, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (!text || fd < 0 || io_write(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
+        fsync(draft) < 0)
+        return error_errno(err, "cannot store %s", name);
+    return 0;
+}
+
+static int fill_draft(const struct stored_contents *contents, int draft, struct error *err)
+{
+    const struct snapshot *snapshot = contents->snapshot;
+    AUTO_JSON *manifest = stored_describe(snapshot, contents->history, err);
 
     if (!manifest)
         return -1;
-    TRY(store_file(snapshot->state, draft, "state", err));
+    TRY(stored_link(snapshot->state, draft, "state", err));
     TRY(store_stack(&snapshot->memory, draft, "memory", err));
     TRY(store_stack(&snapshot->disk, draft, "disk", err));
-
-    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
-    AUTO_CLOSE int fd = openat(draft, STORED_MANIFEST, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (!text || fd < 0 || io_write(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
-        fsync(draft) < 0)
-        return error_errno(err, "cannot store " STORED_MANIFEST);
-    return 0;
+    if (contents->record) {
+        record_copy_logs(contents->logs, draft);
+        TRY(manifest_write(contents->record, draft, ENTRY_RECORD, err));
+    }
+    return manifest_write(manifest, draft, STORED_MANIFEST, err);
 }
 
 int stored_move_in(int disks, const char *draft, int store, const char *name, struct error *err)
@@ -240,8 +271,8 @@ int stored_move_in(int disks, const char *draft, int store, const char *name, st
     return -1;
 }
 
-int stored_publish(const struct snapshot *snapshot, json_t *history, int disks, int store,
-                   const char *name, struct error *err)
+int stored_publish(const struct stored_contents *contents, int disks, int store, const char *name,
+                   struct error *err)
 {
     struct sandbox_id place;
 
@@ -249,7 +280,7 @@ int stored_publish(const struct snapshot *snapshot, json_t *history, int disks, 
 
     AUTO_CLOSE int draft = registry_add(disks, place.text, err);
     TRY(draft);
-    if (fill_draft(snapshot, history, draft, err) == 0 &&
+    if (fill_draft(contents, draft, err) == 0 &&
         stored_move_in(disks, place.text, store, name, err) == 0)
         return 0;
     registry_remove(disks, place.text, draft);
@@ -268,4 +299,15 @@ int stored_remove(int disks, int store, const char *name, struct error *err)
     if (errno == ENOSPC || errno == EDQUOT)
         return folder_remove(store, name, err);
     return error_errno(err, "cannot remove %s", name);
+}
+
+int stored_discard(enum home_folder store, const char *id, struct error *err)
+{
+    AUTO_CLOSE int dir = home_find(store);
+
+    if (faccessat(dir, id, F_OK, 0) < 0)
+        return 0;
+
+    AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
+    return disks < 0 ? -1 : stored_remove(disks, dir, id, err);
 }

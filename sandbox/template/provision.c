@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/agent.h"
+#include "sandbox/template/boot_settings.h"
 
 #define BOOT_PATIENCE_MS 300000
 #define SETUP_TIMEOUT_MS 3600000
@@ -17,6 +18,8 @@
 #define REPORTING_MS 4500
 
 #define START_LOG "/var/log/dayfly-start.log"
+/* Each executable in it is run after a cold boot, before the template's start command. */
+#define BOOT_HOOKS BOOT_SETTINGS_FOLDER "/boot.d"
 
 static void sleep_ms(int64_t ms)
 {
@@ -41,19 +44,11 @@ static int await_agent(dayfly_sandbox *guest, struct error *err)
     return agent_wake(guest, WAKE_FRESH, err);
 }
 
-static int set_environment(dayfly_sandbox *guest, json_t *variables, struct error *err)
+static int set_environment(dayfly_sandbox *guest, const struct boot_settings *settings,
+                           struct error *err)
 {
-    AUTO_FREE char *strings = malloc(FRAME_MAX);
-    size_t size = 0;
-
-    for (size_t i = 0; i < json_array_size(variables); i++) {
-        const char *variable = json_string_value(json_array_get(variables, i));
-
-        if (!strings || size == FRAME_MAX || !text_copy(strings + size, FRAME_MAX - size, variable))
-            return error_set(err, E2BIG, "the environment is too large");
-        size += strlen(variable) + 1;
-    }
-    return agent_request(guest, FRAME_ENVIRONMENT, strings, size, AGENT_PATIENCE_MS, err);
+    return agent_request(guest, FRAME_ENVIRONMENT, settings->environment.data,
+                         settings->environment.size, AGENT_PATIENCE_MS, err);
 }
 
 static int copy_files(dayfly_sandbox *guest, const struct template *template, struct error *err)
@@ -143,6 +138,16 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
         check, status, READY_PATIENCE_MS / 1000, unseen.line[0] ? ": " : "", unseen.line);
 }
 
+static int start_programs(dayfly_sandbox *guest, const struct boot_settings *settings,
+                          const struct progress *progress, struct error *err)
+{
+    if (settings->start.size > 0)
+        TRY(start_service(guest, (const char *)settings->start.data, progress));
+    if (settings->ready.size > 0)
+        TRY(await_ready(guest, (const char *)settings->ready.data, progress, err));
+    return 0;
+}
+
 /* Linux keeps thousands of scattered free pages for each processor, and hands those out first.
  * Given back and compacted, they leave a fork's layer a third fewer runs. An image may lack the
  * shell. */
@@ -177,17 +182,53 @@ static int warm_up(dayfly_sandbox *guest, struct error *err)
 int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err)
 {
+    AUTO(boot_settings_free) struct boot_settings settings = {0};
+
+    TRY(boot_settings_from_template(&settings, template, err));
     TRY(await_agent(guest, err));
 
     int64_t reported = deadline_in_ms(REPORTING_MS);
-    TRY(set_environment(guest, template->environment, err));
+    TRY(set_environment(guest, &settings, err));
     TRY(copy_files(guest, template, err));
     TRY(run_setup(guest, template->setup, progress, err));
-    if (template->start)
-        TRY(start_service(guest, template->start, progress));
-    if (template->ready)
-        TRY(await_ready(guest, template->ready, progress, err));
+    TRY(boot_settings_write(&settings, guest, err));
+    TRY(start_programs(guest, &settings, progress, err));
     TRY(gather_free_memory(guest));
     sleep_ms(MAX(0, reported - clock_now()) / NS_PER_MS);
     return warm_up(guest, err);
+}
+
+static int run_boot_hooks(dayfly_sandbox *guest, const struct progress *progress)
+{
+    static const char script[] =
+        "for hook in " BOOT_HOOKS "/*; do [ ! -x \"$hook\" ] || \"$hook\" || :; done";
+
+    return run_shell(guest, script, AGENT_LONG_PATIENCE_MS, &(struct progress_lines){progress});
+}
+
+/* Passes a failure on only if the guest has gone. */
+static int tolerate(int result, const struct progress *progress, const struct error *err)
+{
+    if (result >= 0 || err->code == ESRCH)
+        return result;
+    progress_say(progress, "its template's programs may not be running: %s", err->message);
+    return 0;
+}
+
+/* The seal connects the agent to the template's wake hook, which then hears of a fresh sandbox. */
+int provision_again(dayfly_sandbox *guest, const struct template *template,
+                    const struct progress *progress, struct error *err)
+{
+    AUTO(boot_settings_free) struct boot_settings settings = {0};
+
+    TRY(await_agent(guest, err));
+    if (boot_settings_read(&settings, guest, err) < 0)
+        TRY(tolerate(template ? boot_settings_from_template(&settings, template, err) : -1,
+                     progress, err));
+    TRY(tolerate(set_environment(guest, &settings, err), progress, err));
+    TRY(tolerate(run_boot_hooks(guest, progress), progress, err));
+    TRY(tolerate(start_programs(guest, &settings, progress, err), progress, err));
+    TRY(tolerate(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err), progress,
+                 err));
+    return tolerate(agent_wake(guest, WAKE_FRESH, err), progress, err);
 }

@@ -7,3 +7,9 @@
 /* Waits for the agent, carries out the recipe, and leaves the guest warm and quiet. */
 int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err);
+
+/* After a cold boot, waits for the agent, and gives the guest the environment and the programs that
+ * its bake gave it. `template` may be NULL; it speaks for a disk that has no note of those. A step
+ * that fails is reported as progress, since the sandbox's files must stay within reach. */
+int provision_again(dayfly_sandbox *guest, const struct template *template,
+                    const struct progress *progress, struct error *err);

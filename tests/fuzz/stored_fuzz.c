@@ -1,8 +1,11 @@
-/* A stored snapshot's manifest. What is accepted can be opened and tailored, or is refused. */
+/* The manifests of a stored snapshot and of a persistent sandbox, and a record.
+ * What is accepted can be opened and tailored, or is refused. */
 #include <fcntl.h>
 
 #include "base/folder.h"
-#include "sandbox/snapshot/stored.h"
+#include "sandbox/record.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/snapshot/persistent.h"
 #include "sandbox/wishes.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -17,6 +20,7 @@ void fuzz_start(void)
 
     folder = folder_open(AT_FDCWD, scratch_folder());
     text = file_behind_link(folder, STORED_MANIFEST);
+    MUST(linkat(folder, STORED_MANIFEST, folder, PERSISTENT_MANIFEST, 0) == 0);
     for (size_t i = 0; i < ARRAY_LEN(files); i++)
         MUST(file_replace(folder, files[i], "", 0, &err) == 0);
 
@@ -24,7 +28,28 @@ void fuzz_start(void)
                    "'labels':{'a':'b'},'egress':{'mode':'allow','allow':['c.test']},'created':1,"
                    "'source':'00000000-0000-0000-0000-000000000000','taken':2,'ttl_ms':0,"
                    "'layer_bytes':0,'state':" EMPTY ",'memory':[" EMPTY "],'disk':[" EMPTY "," EMPTY
-                   "]}");
+                   "],'disk_files':2,'id':'00000000-0000-0000-0000-000000000000'}");
+}
+
+static int accept_info(void *context, const struct dayfly_info *info)
+{
+    (void)context;
+    MUST(info->cause && info->console);
+    return 0;
+}
+
+static void read_as_the_others(struct input input)
+{
+    AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    AUTO_JSON *record = record_parse(input.data, input.size);
+    struct error err;
+
+    if (record)
+        sandbox_report(record, accept_info, NULL, &err);
+    if (persistent_read_manifest(&manifest, folder, &err) == 0 &&
+        persistent_recover(&snapshot, &manifest, folder, "fuzz", &err) == 0)
+        MUST(snapshot.disk.count == 2);
 }
 
 void fuzz_one(struct input input)
@@ -35,6 +60,7 @@ void fuzz_one(struct input input)
 
     MUST(ftruncate(text, 0) == 0);
     patch(text, 0, input.data, input.size);
+    read_as_the_others(input);
     if (manifest_read(&manifest, folder, &err) < 0 ||
         stored_open(&snapshot, &manifest, folder, "fuzz", &err) < 0)
         return;

@@ -22,7 +22,7 @@ READ = "echo 3 >/proc/sys/vm/drop_caches; cmp /dev/shm/log log && cat log"
 
 
 def stored_files():
-    folders = ("snapshots", "hibernated", "disks")
+    folders = ("snapshots", "hibernated", "persistent", "disks")
     return [path for folder in folders for path in home().glob(f"{folder}/*")]
 
 
@@ -152,7 +152,7 @@ def test_hibernation_frees_everything_and_waking_brings_it_back(internet):
 
         (listed,) = json.loads(dayfly("ls", "--json", "--label", "a=1").stdout)
         assert listed == box.inspect() and listed["state"] == "hibernated"
-        for verb in (["exec", box.id[:8], "true"], ["fork", box.id], ["logs", box.id]):
+        for verb in (["exec", box.id[:8], "true"], ["fork", box.id]):
             assert f'run "dayfly wake {box.id}"' in refusal(*verb)
         dayfly("hibernate", box.id)
 
@@ -199,7 +199,6 @@ def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, store
     delay = f"delay_{'exit' if stored else 'enter'}={PATIENCE}s"
     with tampering(keeper, "renameat2", delay), start("hibernate", box.id) as command:
         wait_until(lambda: list(home().glob(f"{'hibernated' if stored else 'disks'}/*/*.json")))
-        assert "is being hibernated" in refusal("egress", "set", box.id, "--egress", "none")
         (job,) = jobs(keeper)
         os.kill(keeper, signal.SIGKILL)
         command.communicate()

@@ -44,6 +44,7 @@ def test_the_package_runs_a_guest_on_a_system_that_never_had_the_checkout(tmp_pa
     assert root.run(FIRST_RUN, prefix=rig).splitlines().count("HELLO") == 1
 
     root.run("apt-get install systemd man-db; systemd-analyze verify dayflyd.service")
+    root.run("systemd-analyze verify dayfly-shutdown.service")
     root.run("apt-get purge dayfly")
     assert not list(root.folder.glob("usr/*/dayfly*"))
     assert (root.folder / "var/lib/dayfly/templates/base").exists()

@@ -38,6 +38,7 @@ OWNED = {
     "get_snapshot": {},
     "remove_snapshot": {},
     "kill": {},
+    "record": {},
 }
 FOR_ADMINS = ["doctor", "build_template", "remove_template"]
 

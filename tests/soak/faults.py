@@ -6,15 +6,20 @@ import os
 import select
 import signal
 import subprocess
+import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from cli import PATIENCE, dayfly
+from cli import PATIENCE, dayfly, wait_until
+from host import is_alive
 
 PORT = 7878
-KINDS = ["keeper", "vmm", "gateway", "service", "disk"]
+KINDS = ["keeper", "vmm", "sigterm", "gateway", "service", "disk"]
+SPELLS = {"gateway": "gateway", "sigterm": "stop"}
+# Writes wait for room, so the clients could not end a full disk by getting on with their work.
+FULL_DISK_SECONDS = 15
 
 
 class Faults:
@@ -22,8 +27,7 @@ class Faults:
         self.store, self.random = store, random
         self.counts = Counter()
         self.spells = defaultdict(list)
-        self.victims = set()
-        self.filler = None
+        self.filler = self.mender = None
         self.most_descriptors = self.last = 0
         self.start_service()
 
@@ -35,6 +39,9 @@ class Faults:
 
     def since(self, kind, start):
         return any(end >= start for _, end in self.spells[kind])
+
+    def has_struck(self, id, start):
+        return self.since(f"crash of {id}", start) or self.since(f"stop of {id}", start)
 
     def start_service(self):
         command = ["dayflyd", "--listen", f"127.0.0.1:{PORT}", "--prepare", "none", "--idle", "1d"]
@@ -54,7 +61,7 @@ class Faults:
         self.counts["service"] += 1
 
     def processes(self, program):
-        """Yields the id of each sandbox, and the pid of that program of its."""
+        """Yields the id of each sandbox, the pid of that program of its, and its keeper's."""
         for info in json.loads(dayfly("ls", "--json").stdout):
             if program == "gateway":
                 shown = dayfly("egress", "show", "--json", info["id"], status=None).stdout
@@ -63,31 +70,35 @@ class Faults:
                 held = len(os.listdir(f"/proc/{info.get('keeper_pid')}/fd"))
                 self.most_descriptors = max(self.most_descriptors, held)
             if pid := info.get(f"{program}_pid"):
-                yield info["id"], pid
+                yield info["id"], pid, info["keeper_pid"]
                 if program == "gateway":
                     return
 
-    def kill(self, program):
+    def kill(self, kind):
         """A sandbox outlives its gateway, but has no network until its policy is next set."""
+        program = "keeper" if kind == "sigterm" else kind
         if not (candidates := list(self.processes(program))):
             return
-        id, pid = self.random.choice(candidates)
+        id, pid, keeper = self.random.choice(candidates)
         with (
             suppress(FileNotFoundError, ProcessLookupError),
             open(os.pidfd_open(pid), "rb") as process,
         ):
             if Path(os.readlink(f"/proc/{pid}/exe")).name != f"dayfly-{program}":
                 return
-            spell = f"gateway of {id}" if program == "gateway" else "kill"
-            if program != "gateway":
-                self.victims.add(id)
-            self.begin(spell)
+            spells = [f"{SPELLS.get(kind, 'crash')} of {id}"] + ["kill"] * (kind != "gateway")
+            for spell in spells:
+                self.begin(spell)
             try:
-                signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                number = signal.SIGTERM if kind == "sigterm" else signal.SIGKILL
+                signal.pidfd_send_signal(process.fileno(), number)
                 assert select.select([process], [], [], PATIENCE)[0]
-                self.counts[program] += 1
+                if kind == "vmm":
+                    wait_until(lambda: not is_alive(keeper))
+                self.counts[kind] += 1
             finally:
-                self.end(spell)
+                for spell in spells:
+                    self.end(spell)
 
     def fill_disk(self):
         self.begin("disk")
@@ -98,12 +109,18 @@ class Faults:
         # It takes what there is, if others have taken some meanwhile.
         subprocess.run(["fallocate", "-l", str(size), self.filler], stderr=subprocess.DEVNULL)
         self.counts["disk"] += 1
+        self.mender = threading.Timer(FULL_DISK_SECONDS, self.make_room)
+        self.mender.start()
+
+    def make_room(self):
+        self.filler.unlink()
+        # A sandbox says that the disk is full until it has tried its writes again.
+        wait_until(lambda: b"disk_full" not in dayfly("ls").stdout)
+        self.end("disk")
 
     def mend(self):
-        if self.filler:
-            self.filler.unlink()
-            self.filler = None
-            self.end("disk")
+        if self.mender:
+            self.mender.join()
 
     def strike(self, kind):
         self.mend()

@@ -2,18 +2,14 @@
 
 import hashlib
 import math
-import re
 import time
 from collections import Counter
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 from cli import PATIENCE, dayfly, wait_until
 from faces import Failed, Service
 
 TEMPLATE = "soak"
-# A guest whose disk has failed still has this.
-SPARE_TOOLS = "/dev/shm/busybox"
 SANDBOXES_MAX, SNAPSHOTS_MAX = 3, 2
 PATHS = [f"{folder}/{name}" for folder in ("/dev/shm", "/workspace") for name in "abc"]
 SIZE_MAX = 70_000
@@ -38,9 +34,12 @@ class Contents:
 
     files: dict = field(default_factory=dict)
     allowed: list | None = field(default_factory=list)
-    # Since then its guest may have met a full disk.
-    born: float = field(default_factory=time.monotonic)
+    # A crash since then is not yet allowed for.
+    reviewed: float = field(default_factory=time.monotonic)
     may_sleep: bool = False
+
+    def lose_memory(self):
+        self.files = {path: data for path, data in self.files.items() if "/dev/shm" not in path}
 
 
 class Client:
@@ -50,8 +49,10 @@ class Client:
         self.done, self.excused = Counter(), Counter()
         self.wrongs = []
         self.began = math.inf
+        self.copies = []  # of a sandbox, that the present step has made
 
     def step(self):
+        start = self.began = time.monotonic()
         operation = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
         if not self.sandboxes and operation != "restore":
             operation = "create"
@@ -60,9 +61,11 @@ class Client:
         if operation == "restore" and not self.snapshots:
             operation = "create"
         id = None if operation in ("create", "restore") else self.random.choice([*self.sandboxes])
+        self.copies = []
+        if id:
+            self.review(id)
         if operation == "copy_out" and not self.sandboxes[id].files:
             operation = "copy_in"
-        start = self.began = time.monotonic()
         try:
             if id and operation != "kill":
                 self.awaken(id)
@@ -74,35 +77,40 @@ class Client:
                 self.excused[excuse] += 1
             else:
                 self.wrongs.append(f"{self.name}: {operation} of {id}: {failure}")
-            if excuse in (False, None, "its end", "its disk") and self.sandboxes.pop(id, None):
+            if not excuse and self.sandboxes.pop(id, None):
                 dayfly("kill", id, status=None)
+        if id in self.sandboxes:
+            self.review(id)
         self.began = math.inf
+
+    def review(self, id):
+        """A crash costs a sandbox its memory, and nothing else. An orderly stop costs nothing.
+
+        The service boots a stopped sandbox by itself, so a copy may be from after the crash.
+        """
+        contents, now = self.sandboxes[id], time.monotonic()
+        if self.faults.since(f"crash of {id}", contents.reviewed):
+            for one in (contents, *self.copies):
+                one.lose_memory()
+        contents.may_sleep |= self.faults.has_struck(id, contents.reviewed)
+        contents.reviewed = now
 
     def find_excuse(self, operation, id, start):
         """Nothing excuses a hang. A new sandbox can be killed before its id is known."""
         if time.monotonic() - start >= PATIENCE:
             return None
-        if id in self.faults.victims:
-            return "its end"
+        if id and self.faults.has_struck(id, start):
+            return "its stop"
         if operation in ("create", "restore", "fork") and self.faults.since("kill", start):
             return "a kill"
         if operation == "change_policy" and self.faults.since(f"gateway of {id}", start):
             return "its gateway"
         if isinstance(self.face, Service) and self.faults.since("service", start):
             return "the service's end"
-        if id in self.sandboxes and self.has_lost_its_disk(id):
-            return "its disk"
         return "a full disk" if self.faults.since("disk", start) else None
 
-    def has_lost_its_disk(self, id):
-        """Linux gives a file system up once a write to it has failed. No read may have."""
-        log = dayfly("exec", "--cwd", "/", id, "--", SPARE_TOOLS, "dmesg", status=None).stdout
-        failed = set(re.findall(rb"I/O error, dev vda, .*?\((\w+)\)", log))
-        return (
-            failed and b"READ" not in failed and self.faults.since("disk", self.sandboxes[id].born)
-        )
-
     def awaken(self, id):
+        self.review(id)
         if self.sandboxes[id].may_sleep:
             self.face.wake(id)
             self.sandboxes[id].may_sleep = False
@@ -119,7 +127,12 @@ class Client:
         self.adopt(self.face.fork(id), self.sandboxes[id])
 
     def adopt(self, id, contents):
-        self.sandboxes[id] = deepcopy(contents)
+        self.sandboxes[id] = self.copy(contents)
+
+    def copy(self, contents):
+        """Its sandbox may be struck before its id is known, so it counts from the step's start."""
+        self.copies.append(Contents(dict(contents.files), contents.allowed, self.began))
+        return self.copies[-1]
 
     def begin_write(self, id):
         """A path, what it held, and new bytes."""
@@ -141,6 +154,8 @@ class Client:
         self.sandboxes[id].files[path] = data
 
     def copy_out(self, id):
+        if not self.sandboxes[id].files:
+            raise Failed("a crash has just taken its last file")
         path, data = self.random.choice([*self.sandboxes[id].files.items()])
         is_right = self.face.get(id, path) == data
         assert is_right, f"{path} of {id} has a wrong byte"
@@ -161,7 +176,7 @@ class Client:
             self.face.remove(oldest)
             del self.doubtful_snapshots[oldest]
         name = f"{self.name}-{self.random.getrandbits(32):x}"
-        self.doubtful_snapshots[name] = deepcopy(self.sandboxes[id])
+        self.doubtful_snapshots[name] = self.copy(self.sandboxes[id])
         self.face.snapshot(id, name)
         self.snapshots[name] = self.doubtful_snapshots.pop(name)
 
@@ -182,6 +197,8 @@ class Client:
     def is_denied(self, id, name):
         if self.faults.since(f"gateway of {id}", self.began):
             raise Failed("it has no gateway to ask")
+        if self.faults.has_struck(id, self.began):
+            raise Failed("it has been stopped")
         return name in self.face.denied(id)
 
     def kill(self, id):
@@ -189,18 +206,13 @@ class Client:
         self.face.kill(id)
 
     def check_all(self, id):
-        try:
-            self.exec_check(id)
-        except Failed:
-            if not self.has_lost_its_disk(id):
-                raise
-            for path, data in self.sandboxes[id].files.items():
-                assert not path.startswith("/dev/shm") or self.face.get(id, path) == data, id
+        self.exec_check(id)
         self.check_policy(id)
 
     def audit(self):
         """Once the faults are over. A snapshot that was not acknowledged is whole or absent."""
-        for id in [id for id in self.sandboxes if id not in self.faults.victims]:
+        self.copies = []
+        for id in self.sandboxes:
             self.awaken(id)
             self.check_all(id)
         listed = self.face.snapshots()

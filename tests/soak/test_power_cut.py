@@ -31,11 +31,11 @@ def said(lines, word):
     return [rest for first, *rest in lines if first == word]
 
 
-def test_after_a_power_cut_each_snapshot_is_whole_and_none_that_was_stored_is_lost(
+def test_after_a_power_cut_each_snapshot_is_whole_and_nothing_stored_or_synced_is_lost(
     tmp_path, request
 ):
     random = Random(request.config.option.seed)
-    stored, interrupted = [], 0
+    stored, synced, interrupted = [], [], 0
     for round in [*range(CUTS), "last"]:
         with start(tmp_path / "home.ext4", round) as rig:
             if round == "last":
@@ -47,6 +47,8 @@ def test_after_a_power_cut_each_snapshot_is_whole_and_none_that_was_stored_is_lo
         assert held == [[name, name] for name, *_ in held]
         assert {name for (name,) in stored} <= {name for name, _ in held}
         assert said(lines, "left") == []
-        stored = said(lines, "stored")
+        assert said(lines, "found") == ["stopped its host went down".split()] * bool(synced)
+        assert said(lines, "kept")[: len(synced)] == synced
+        stored, synced = said(lines, "stored"), said(lines, "begins")
         interrupted += len(said(lines, "begins")) > len(stored)
     assert interrupted > 0

@@ -22,7 +22,7 @@ from faults import KINDS, PORT, Faults
 from host import traces
 from internet import tool
 from loop_store import Store
-from model import SPARE_TOOLS, TEMPLATE, WEIGHTS, Client
+from model import TEMPLATE, WEIGHTS, Client
 
 CLIENTS = 8
 FAULT_EVERY = 25
@@ -37,9 +37,7 @@ def store(tmp_path, monkeypatch):
     tool("mount", "-t", "tmpfs", "run", tmp_path / "run")
     monkeypatch.setenv("DAYFLY_HOME", str(tmp_path))
     (tmp_path / "rootfs.tar").write_bytes(busybox())
-    recipe = (
-        f"rootfs = rootfs.tar\nmemory = 128M\ndisk = 64M\nsetup = cp /bin/busybox {SPARE_TOOLS}"
-    )
+    recipe = "rootfs = rootfs.tar\nmemory = 128M\ndisk = 64M"
     (tmp_path / f"{TEMPLATE}.recipe").write_text(recipe)
     dayfly("template", "build", TEMPLATE, cwd=tmp_path)
     yield made
@@ -65,6 +63,8 @@ def holdings(store, service):
     """All that could leak. The service's front has another pid after each start."""
     files = {path for path in store.folder.rglob("*") if not path.is_dir()}
     files |= {path for path in store.folder.glob("*/*") if path.parent.name != "run"}
+    # The records of ended sandboxes are meant to stay, and have their own bounds.
+    files = {path for path in files if path.parent.name != "ended" and path.name != "audited.1"}
     others = {one for one in traces() if not str(one).startswith("dayfly-front")}
     with open(f"/proc/{service.pid}/task/{service.pid}/children") as children:
         pids = [service.pid, *children.read().split()]
@@ -114,7 +114,9 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     with ThreadPoolExecutor(CLIENTS) as pool:
         working = [pool.submit(work, client) for client in clients]
         try:
-            kinds = (one for _ in itertools.count() for one in faults.random.sample(KINDS, 5))
+            kinds = (
+                one for _ in itertools.count() for one in faults.random.sample(KINDS, len(KINDS))
+            )
             for due, kind in zip(range(FAULT_EVERY, total, FAULT_EVERY), kinds, strict=False):
                 wait_until(lambda due=due: progress[0] >= due)
                 if progress[0] < total:

@@ -29,3 +29,10 @@ def build(records, version=2):
         RECORD.pack(tag.encode(), len(data)) + data + bytes(-len(data) % 8) for tag, data in records
     )
     return HEADER.pack(b"DAYFLYST", version, len(body), xxhash.xxh3_64_intdigest(body)) + body
+
+
+def digest(data):
+    """A file's digest, as a stored snapshot's manifest has it."""
+    pages = {at: data[at : at + 4096].ljust(4096, b"\0") for at in range(0, len(data), 4096)}
+    sums = (xxhash.xxh3_64_intdigest(page, at) for at, page in pages.items() if any(page))
+    return f"{(len(data) + sum(sums)) % (1 << 64):016x}"

@@ -1,3 +1,5 @@
+#include "sandbox/sandbox.h"
+
 #include "sandbox/service/broker/call.h"
 
 int call_send_data(void *call, const void *data, size_t size)
@@ -16,4 +18,9 @@ int call_send_item(struct call *call, json_t *item)
 void call_send_progress(void *call, const char *line)
 {
     call_send_item(call, json_pack("{ss}", "line", line));
+}
+
+bool call_is_awake(const struct call *call)
+{
+    return !call->sandbox->dormant && sandbox_settle(call->sandbox);
 }

@@ -12,6 +12,7 @@ struct call {
     struct key key;
     struct sandbox_id id;    /* that it is about; may be empty */
     dayfly_sandbox *sandbox; /* open, if there is an id */
+    json_t *ended;           /* in its place, the description of one that has ended */
     json_t *body;
     json_t *result; /* may stay NULL */
 
@@ -19,6 +20,7 @@ struct call {
     bool uploads, ends_with_caller; /* as a node that passes it on must know */
     bool is_patient;                /* other nodes may take as long as they need */
     bool from_node;
+    bool wakes_cold;    /* a hibernated sandbox is to boot from its disk */
     const char *source; /* the URL of the snapshot that such a node has lent; or NULL */
     int tunnel;         /* to the guest, for such a node; or -1 */
 };
@@ -34,6 +36,9 @@ void worker_serve(int fd, bool from_node);
 int call_end_with_caller(struct call *call);
 
 /* In call.c. */
+
+/* Waits for a wake or a hibernation that is under way, and says whether the handle can be used. */
+bool call_is_awake(const struct call *call);
 
 /* A dayfly_data_fn, whose context is the call. */
 int call_send_data(void *call, const void *data, size_t size);
@@ -54,7 +59,17 @@ int call_read_fork(struct call *call, uint64_t most, struct wish *wish);
 int call_take_children(struct call *call, dayfly_sandbox **children, size_t count, json_t *made);
 /* `node` is empty on a host that is on its own. */
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node);
+json_t *describe_usage(const struct dayfly_info *info);
 json_t *describe_time(uint64_t seconds_since_1970);
+
+/* In ended.c. */
+call_handler call_record, call_list_ended, call_locate_ended;
+
+/* Sets `ended` if a sandbox of the call's key had that id, and has ended on this host. */
+bool call_find_ended(struct call *call, const char *id);
+/* Gives the audit log a line for each of the service's sandboxes that has ended since the last
+ * call, even if that was before a restart. Only one process may call it. */
+void ended_audit(void);
 
 /* In running.c. */
 call_handler call_exec, call_run, call_doctor;
@@ -105,6 +120,7 @@ struct record {
     const char *key, *sandbox; /* ids; may be empty */
     int fault;                 /* 0 for success */
     int64_t start;
+    const struct dayfly_info *ended; /* if it is about a sandbox's end, and not about a call */
 };
 
 void records_count(const struct record *record);

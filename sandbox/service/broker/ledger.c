@@ -385,7 +385,7 @@ int ledger_note_info(void *context, const struct dayfly_info *info)
 {
     (void)context;
     ledger_note(info->id, ledger_owner_of(info),
-                !same(info->state, "hibernated") && !same(info->state, "damaged"));
+                info->keeper_pid != 0 || same(info->state, "unresponsive"));
     return 0;
 }
 

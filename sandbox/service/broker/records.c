@@ -82,7 +82,14 @@ void records_audit(const struct record *record)
                   record->sandbox, strnlen(record->sandbox, LOGGED_ID_LENGTH), "result",
                   record->fault ? fault_name(record->fault) : "ok", "duration_ms",
                   (json_int_t)((clock_now() - record->start) / NS_PER_MS));
-    char text[KIB];
+    const struct dayfly_info *ended = record->ended;
+    char text[2 * KIB];
+
+    if (ended)
+        json_object_update_new(line, json_pack("{so si ss so}", "time", describe_time(ended->ended),
+                                               "duration_ms", 0, "cause", ended->cause, "usage",
+                                               describe_usage(ended)));
+
     size_t size = json_dumpb(line, text, sizeof text - 1, JSON_COMPACT);
 
     size = MIN(size, sizeof text - 1);

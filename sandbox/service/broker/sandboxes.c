@@ -33,20 +33,29 @@ static json_t *describe_labels(const char *const *labels)
     return metadata;
 }
 
+json_t *describe_usage(const struct dayfly_info *info)
+{
+    return json_pack("{sI sI sI sI sI sI sI}", "cpu_ms", (json_int_t)info->cpu_used_ms,
+                     "memory_bytes", (json_int_t)info->memory_used_bytes, "shared_memory_bytes",
+                     (json_int_t)info->memory_shared_bytes, "peak_memory_bytes",
+                     (json_int_t)info->memory_peak_bytes, "disk_bytes",
+                     (json_int_t)info->disk_used_bytes, "sent_bytes", (json_int_t)info->sent_bytes,
+                     "received_bytes", (json_int_t)info->received_bytes);
+}
+
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
 {
     bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
 
     return json_pack(
-        "{ss ss ss sI sI sI so so sb so s{sI sI sI sI} so ss*}", "id", info->id, "template",
+        "{ss ss ss sI sI sI so so sb so so sI so? ss? so ss*}", "id", info->id, "template",
         info->template_name, "status", info->state, "cpu", (json_int_t)info->cpus, "memory_mb",
         (json_int_t)info->memory_mib, "disk_mb", (json_int_t)info->disk_mib, "created_at",
         describe_time(info->created), "metadata", describe_labels(info->labels), "persistent",
         persistent, "ttl_seconds",
         persistent ? json_null() : json_integer((json_int_t)howmany(info->ttl_left_ms, 1000)),
-        "usage", "cpu_ms", (json_int_t)info->cpu_used_ms, "memory_bytes",
-        (json_int_t)info->memory_used_bytes, "shared_memory_bytes",
-        (json_int_t)info->memory_shared_bytes, "disk_bytes", (json_int_t)info->disk_used_bytes,
+        "usage", describe_usage(info), "cold_boots", (json_int_t)info->cold_boots, "ended_at",
+        info->ended ? describe_time(info->ended) : NULL, "cause", info->ended ? info->cause : NULL,
         "preview_url",
         settings.preview_authority[0] ? json_sprintf("%s://{port}-%s.%s", settings.preview_scheme,
                                                      info->id, settings.preview_authority)
@@ -93,6 +102,9 @@ int call_launch(struct call *call, json_t *body, uint64_t flags)
     struct stored_name stored;
 
     TRY(wish_read(&wish, body, WISH_CREATE, call->key.id, api_error()));
+
+    if (wish.cold)
+        flags |= DAYFLY_CREATE_COLD;
 
     struct dayfly_create_options options = {sizeof options, flags, .ttl_ms = wish.ttl_ms,
                                             .labels = wish.labels, .egress = &wish.egress};
@@ -218,5 +230,10 @@ int call_logs(struct call *call)
     if (follow && strcmp(follow, "false") != 0 && strcmp(follow, "0") != 0)
         return error_set(api_error(), ENOTSUP,
                          "this is not supported: the console cannot be followed");
+    if (call->ended) {
+        json_t *console = json_object_get(call->ended, "console");
+
+        return call_send_data(call, json_string_value(console), json_string_length(console));
+    }
     return dayfly_read_log(call->sandbox, call_send_data, call);
 }

@@ -12,6 +12,8 @@
 /* Between two looks for idle sandboxes. */
 #define SHORTEST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 60000
+/* Between two looks for sandboxes that have ended. */
+#define AUDIT_PAUSE_MS 1000
 
 /* The proxy's password is not shown, so the proxy is named only if it must change. */
 static int tighten(void *sandbox, const struct dayfly_egress_info *info)
@@ -36,7 +38,7 @@ static int enforce(void *context, const struct dayfly_info *info)
     if (strcmp(info->state, "unresponsive") == 0)
         log_warning("sandbox %.*s does not answer, so the egress ceiling is not applied to it",
                     LOGGED_ID_LENGTH, info->id);
-    if (!ledger_owner_of(info).id[0] || strcmp(info->state, "hibernated") == 0)
+    if (!ledger_owner_of(info).id[0] || info->keeper_pid == 0)
         return 0;
 
     AUTO_SANDBOX *sandbox = dayfly_open(info->id);
@@ -93,10 +95,14 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 void upkeep_hibernate_idle(void)
 {
     uint64_t pause_ms = MIN(SHORTEST_PAUSE_MS + settings.idle_ms / 4, LONGEST_PAUSE_MS);
-    struct timespec pause = clock_timespec((int64_t)pause_ms * NS_PER_MS);
+    struct timespec pause = clock_timespec((int64_t)MIN(pause_ms, AUDIT_PAUSE_MS) * NS_PER_MS);
 
-    for (;;) {
+    for (int64_t due = deadline_in_ms(pause_ms);;) {
         nanosleep(&pause, NULL);
+        ended_audit();
+        if (clock_now() < due)
+            continue;
+        due = deadline_in_ms(pause_ms);
         if (settings.nomad_url && !cluster_is_in_touch())
             continue; /* none could be woken */
 

@@ -24,6 +24,7 @@ static const char *const modes[] = {"public", "none", "allow", NULL};
 static const struct field fields[] = {
     {"template", FIELD_STRING, IN_ASKED(wish.template_name), false, 1, KIB},
     {"from_snapshot", FIELD_STRING, IN_ASKED(wish.snapshot), false, 1, KIB},
+    {"cold", FIELD_BOOL, IN_ASKED(wish.cold)},
     {"volumes", FIELD_LEFT_OUT, .feature = "volumes"},
     {"cpu", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
     {"memory_mb", FIELD_LEFT_OUT, .feature = "size apart from the template's"},

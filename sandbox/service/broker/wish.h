@@ -7,6 +7,7 @@
 /* A zeroed one can be freed. Text is borrowed from the body. */
 struct wish {
     const char *template_name, *snapshot;
+    bool cold; /* it boots from the snapshot's disk alone */
     uint64_t count, ttl_ms;
     const char **labels;
     struct dayfly_egress egress;

@@ -12,7 +12,9 @@
 #include "sandbox/sandbox.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/peers.h"
-#include "sandbox/snapshot/hibernation.h"
+#include "sandbox/snapshot/dormant.h"
+
+#define WAKES_MAX 8
 
 enum {
     ON_SANDBOX = 1 << 0,
@@ -27,17 +29,12 @@ enum {
     UPLOADS = 1 << 9,
     ENDS_WITH_CALLER = 1 << 10,
     FOR_NODES = 1 << 11, /* a part of some other call */
+    OR_ENDED = 1 << 12,  /* its sandbox may have ended */
 };
 
 static int call_me(struct call *call)
 {
     call->result = key_describe(&call->key);
-    return 0;
-}
-
-static int call_nothing(struct call *call)
-{
-    (void)call;
     return 0;
 }
 
@@ -47,7 +44,7 @@ static int call_health(struct call *call)
     return 0;
 }
 
-static call_handler call_locate;
+static call_handler call_locate, call_wake;
 
 static const struct operation {
     const char *name;
@@ -68,10 +65,12 @@ static const struct operation {
     {"pause", call_pause, WAKES},
     {"resume", call_resume, WAKES},
     {"hibernate", call_hibernate, ON_SANDBOX},
-    {"wake", call_nothing, WAKES},
+    {"wake", call_wake, ON_SANDBOX},
     {"fork", call_fork, WAKES, cluster_fork},
     {"fork_tree", call_fork_tree, WAKES, cluster_fork_tree},
-    {"logs", call_logs, WAKES},
+    {"logs", call_logs, ON_SANDBOX | OR_ENDED},
+    {"record", call_record, GLANCE | OR_ENDED},
+    {"list_ended", call_list_ended, 0, cluster_list_ended},
     {"exec", call_exec, IN_GUEST | ENDS_WITH_CALLER},
     {"read_file", call_read_file, IN_GUEST},
     {"write_file", call_write_file, IN_GUEST | UPLOADS},
@@ -94,6 +93,7 @@ static const struct operation {
     {"build_template", call_build_template, ADMIN, cluster_build_template},
     {"remove_template", call_remove_template, ADMIN, cluster_remove_template},
     {"locate", call_locate, FOR_NODES | KEYLESS},
+    {"locate_ended", call_locate_ended, FOR_NODES},
     {"usage", call_usage, FOR_NODES},
     {"adopt", call_adopt, FOR_NODES},
     {"own_snapshots", call_own_snapshots, FOR_NODES},
@@ -151,19 +151,31 @@ int call_end_with_caller(struct call *call)
     return errno ? error_errno(api_error(), "cannot watch the caller") : 0;
 }
 
-/* One that another call is waking has a keeper already, and is waited for. */
 static int wake(struct call *call)
 {
-    hibernation_await(call->sandbox);
-    if (call->sandbox->hibernated)
-        TRY(ledger_reserve(NULL, 1, api_error()));
-    else if (!hibernation_is_stored(call->id.text))
-        return 0;
+    struct dayfly_wake_options options = {sizeof options, call->wakes_cold ? DAYFLY_WAKE_COLD : 0};
+
+    TRY(ledger_reserve(NULL, 1, api_error()));
     dayfly_close(call->sandbox);
-    if ((call->sandbox = dayfly_wake(call->id.text)))
+    if ((call->sandbox = dayfly_wake_with(call->id.text, &options)))
         ledger_note(call->id.text, (struct owner){0}, true);
     ledger_release();
     return call->sandbox ? 0 : -1;
+}
+
+static int make_awake(struct call *call)
+{
+    if (call_is_awake(call))
+        return 0;
+    return settings.nomad_url ? cluster_wake(call, wake) : wake(call);
+}
+
+static int call_wake(struct call *call)
+{
+    static const struct field fields[] = {{"cold", FIELD_BOOL}, {0}};
+
+    TRY(json_read_fields(call->body, fields, &call->wakes_cold, api_error()));
+    return make_awake(call);
 }
 
 /* Another node has seen the secret, and may know of a key before this one does. */
@@ -191,7 +203,7 @@ static int authenticate(struct call *call, const struct opening *opening, struct
 static struct owner find_owner(const char *id)
 {
     if (!ledger_find(id).id[0]) {
-        AUTO_SANDBOX *sandbox = dayfly_open(id);
+        AUTO_SANDBOX *sandbox = sandbox_find(id, api_error());
 
         if (sandbox)
             dayfly_inspect(sandbox, ledger_note_info, NULL);
@@ -241,11 +253,29 @@ static int find_sandbox(struct call *call, const char *shown, call_handler **els
                        : has(GLANCE) ? USE_GLANCE
                                      : USE_CALL,
                        err));
-        if ((call->sandbox = dayfly_open(id.text)) || err->code != ENOENT)
+        if ((call->sandbox = sandbox_find(id.text, err)) || err->code != ENOENT)
             return call->sandbox ? 0 : -1;
         ledger_forget(id.text);
     }
     return error_set(err, FAULT_NOT_FOUND, "there is no such sandbox");
+}
+
+/* A preview has no key, and is told nothing of a sandbox that has ended. */
+static int find_sandbox_or_record(struct call *call, const char *shown, call_handler **elsewhere,
+                                  struct error *err)
+{
+    if (find_sandbox(call, shown, elsewhere, err) == 0)
+        return 0;
+
+    struct error absent = *err;
+    if (absent.code != FAULT_NOT_FOUND || has(TUNNEL) || !call_find_ended(call, shown)) {
+        *err = absent;
+        return -1;
+    }
+    if (has(OR_ENDED))
+        return 0;
+    return error_set(err, FAULT_NOT_FOUND, "there is no such sandbox; it has ended: %s",
+                     json_string_value(json_object_get(call->ended, "cause")));
 }
 
 static int read_opening(struct call *call, json_t *message, struct opening *opening,
@@ -272,7 +302,7 @@ static int let_in(struct call *call, json_t *message, call_handler **elsewhere, 
     if (!has(KEYLESS) && !has(TUNNEL))
         TRY(authenticate(call, &opening, err));
     if (has(ON_SANDBOX))
-        TRY(find_sandbox(call, opening.id, elsewhere, err));
+        TRY(find_sandbox_or_record(call, opening.id, elsewhere, err));
     TRY(opening.berths ? cluster_take_berths(opening.berths) : 0);
     return link_send(&call->link, LINK_ACCEPT, NULL, 0, err);
 }
@@ -289,6 +319,27 @@ static int read_body(struct call *call, struct error *err)
     return (call->body = link_receive_json(&call->link, LINK_BODY, LINK_JSON_MAX, err)) ? 0 : -1;
 }
 
+static int run_operation(struct call *call)
+{
+    if (settings.nomad_url && operation->in_cluster && berths_count() == 0)
+        return operation->in_cluster(call);
+    return operation->run(call);
+}
+
+/* A hibernation can begin at any moment. A call that it has kept from the guest is made again. */
+static int run_awake(struct call *call, struct error *err)
+{
+    for (int tries = 1;; tries++) {
+        TRY(make_awake(call));
+        call->sandbox->reached_guest = false;
+        if (run_operation(call) == 0)
+            return 0;
+        if (err->code != ESRCH || call->sandbox->reached_guest || tries == WAKES_MAX ||
+            dormant_check(call->id.text) == NOT_DORMANT)
+            return -1;
+    }
+}
+
 static int perform(struct call *call, struct error *err)
 {
     json_t *opening = link_receive_json(&call->link, LINK_CALL,
@@ -299,11 +350,17 @@ static int perform(struct call *call, struct error *err)
         return -1;
     if (elsewhere)
         return elsewhere(call);
-    if (has(WAKES))
-        TRY(settings.nomad_url ? cluster_wake(call, wake) : wake(call));
-    if (settings.nomad_url && operation->in_cluster && berths_count() == 0)
-        return operation->in_cluster(call);
-    return operation->run(call);
+    return has(WAKES) ? run_awake(call, err) : run_operation(call);
+}
+
+/* The library's hints speak of the command line. */
+static void reword_hint(struct error *err)
+{
+    if (strstr(err->hint, "--cold"))
+        error_record_hint(err, "with \"cold\": true, a wake or a create boots it from its disk "
+                               "alone, with its files but without its processes");
+    else if (err->code != EINVAL)
+        err->hint[0] = '\0';
 }
 
 /* The process ends with this, so nothing is freed. */
@@ -321,11 +378,10 @@ void worker_serve(int fd, bool from_node)
     ledger_release();
     if (disposes)
         ledger_promise_room();
-    if (failed && err->code == ESRCH && hibernation_is_stored(call.id.text))
+    if (failed && err->code == ESRCH && call.id.text[0] && dormant_check(call.id.text))
         err->code = FAULT_CONFLICT;
     if (failed && err->code < FAULT_INVALID) {
-        if (err->code != EINVAL)
-            err->hint[0] = '\0'; /* it would speak of the command line */
+        reword_hint(err);
         err->code = fault_for(err->code, has(IN_GUEST));
     }
     finish(failed ? err->code : 0);

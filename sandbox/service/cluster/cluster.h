@@ -20,7 +20,7 @@ _Noreturn void cluster_share_keys(void);
 /* Leads a call about a sandbox that is not here to the node that has it, and has it let in there.
  * `kind` is that of a browser's token, or NULL for an id. Returns the handler for the rest. */
 call_handler *cluster_route(struct call *call, const char *kind, const char *shown);
-call_handler cluster_list;
+call_handler cluster_list, cluster_list_ended;
 
 /* In placement.c. */
 

@@ -15,9 +15,10 @@
 #include "sandbox/service/cluster/peers.h"
 #include "sandbox/service/cluster/quota.h"
 #include "sandbox/service/cluster/routing.h"
+#include "sandbox/snapshot/dormant.h"
 #include "sandbox/snapshot/fork.h"
-#include "sandbox/snapshot/hibernation.h"
 #include "sandbox/snapshot/named.h"
+#include "sandbox/snapshot/persistent.h"
 #include "sandbox/template/store.h"
 #include "sandbox/transfer/location.h"
 #include "sandbox/transfer/snapshots.h"
@@ -394,22 +395,36 @@ int cluster_kill(struct call *call)
     return 0;
 }
 
-/* Of two calls that would wake it, the second must not take the first's job away. */
-static int wake_in_berth(struct call *call, call_handler *wake)
+/* Returns 1 if the sandbox is awake, and else 0. The handle may be from before it stopped. */
+static int reopen(struct call *call)
 {
-    AUTO_CLOSE int store = home_find(HOME_HIBERNATED);
-    AUTO_CLOSE int folder = folder_open(store, call->id.text);
-    AUTO_CLOSE int manifest = openat(folder, STORED_MANIFEST, O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int present = -1;
+    dayfly_close(call->sandbox);
+    return (call->sandbox = dayfly_open(call->id.text)) ? call_is_awake(call) : -1;
+}
+
+/* The lock on the manifest makes calls take turns, so that none takes another's job away. */
+static int take_turn(const char *id)
+{
+    AUTO_CLOSE int folder = dormant_find(id);
+    int manifest = openat(folder, STORED_MANIFEST, O_RDONLY | O_CLOEXEC);
+
+    if (manifest < 0)
+        manifest = openat(folder, PERSISTENT_MANIFEST, O_RDONLY | O_CLOEXEC);
+    TEMP_FAILURE_RETRY(flock(manifest, LOCK_EX));
+    return manifest;
+}
+
+int cluster_wake(struct call *call, call_handler *wake)
+{
+    AUTO_CLOSE int turn = take_turn(call->id.text);
     struct seat seat = {call->id};
     struct order order;
+    int awake;
 
-    TEMP_FAILURE_RETRY(flock(manifest, LOCK_EX));
-    if ((present = openat(folder, STORED_MANIFEST, O_RDONLY | O_CLOEXEC)) < 0)
-        return wake(call);
-    dayfly_close(call->sandbox); /* it may be of the time before the hibernation */
-    if (!(call->sandbox = dayfly_open(call->id.text)))
-        return -1;
+    while ((awake = reopen(call)) == 0 && !call->sandbox->dormant)
+        usleep(SANDBOX_RETRY_US);
+    if (awake != 0)
+        return MIN(awake, 0);
     TRY(dayfly_inspect(call->sandbox, order_like, &order));
     order.owner = call->key.id;
     order.nearness = ONLY_HERE;
@@ -423,11 +438,4 @@ static int wake_in_berth(struct call *call, call_handler *wake)
         job_remove(seat.id.text);
     *api_error() = cause;
     return woken ? 0 : -1;
-}
-
-int cluster_wake(struct call *call, call_handler *wake)
-{
-    bool is_asleep = call->sandbox->hibernated || hibernation_is_stored(call->id.text);
-
-    return is_asleep ? wake_in_berth(call, wake) : 0;
 }

@@ -85,6 +85,9 @@ static int enter_by_asking(struct call *call, const char *kind, const char *show
 
     TRY(peers_ask(call, "locate", json_pack("{ss* ss}", "kind", kind, "shown", shown), keep_holder,
                   &found));
+    if (!found.up && call->key.id[0])
+        TRY(peers_ask(call, "locate_ended", json_pack("{ss}", "shown", shown), keep_holder,
+                      &found));
     return found.up ? enter(call, &found, shown) : no_such_sandbox();
 }
 
@@ -189,4 +192,11 @@ int cluster_list(struct call *call)
 {
     TRY(call_list(call));
     return call->from_node ? 0 : peers_ask(call, "list", json_object(), list_if_silent, call);
+}
+
+/* The records of a node that does not answer are left out. */
+int cluster_list_ended(struct call *call)
+{
+    TRY(call_list_ended(call));
+    return call->from_node ? 0 : peers_ask(call, "list_ended", json_object(), NULL, NULL);
 }

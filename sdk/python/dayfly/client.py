@@ -21,7 +21,7 @@ from ._calls import (
 from ._events import Events
 from ._methods import IO, Resource, calls, streams
 from ._transport import Async, Blocking
-from .models import Key, Result, Snapshot, Template
+from .models import Key, Result, SandboxInfo, Snapshot, Template
 from .options import CreateOptions, ExecOptions
 
 if TYPE_CHECKING:
@@ -65,6 +65,17 @@ class _Client(Resource[IO]):
         """Runs a command in a fresh sandbox, then destroys it."""
         body = {"sandbox": sandbox, "command": command_json(command, options)}
         return Call(Request("POST", "/v1/run", body), one(Result), wait_seconds)
+
+    @calls
+    def ended(self) -> Call[list[SandboxInfo]]:
+        """The records of the sandboxes that have ended in the last day."""
+        return Call(Request("GET", "/v1/ended"), many(SandboxInfo, "items"))
+
+    @calls
+    def record(self, sandbox_id: str) -> Call[SandboxInfo]:
+        """Why a sandbox ended, what it used, and its console's last lines."""
+        request = Request("GET", f"/v1/sandboxes/{segment(sandbox_id)}/record")
+        return Call(request, one(SandboxInfo))
 
     @calls
     def snapshots(self, sandbox_id: str | None = None) -> Call[list[Snapshot]]:

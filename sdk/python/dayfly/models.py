@@ -28,6 +28,9 @@ class Usage(Model):
     memory_bytes: int = 0
     shared_memory_bytes: int = 0
     disk_bytes: int = 0
+    peak_memory_bytes: int = 0
+    sent_bytes: int = 0
+    received_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class SandboxInfo(Model):
     usage: Usage
     preview_url: str | None
     node: str | None = None
+    cold_boots: int = 0
+    """How often it has been booted from its disk, and so has lost its processes."""
+    ended_at: str | None = None
+    cause: str | None = None
+    """Why it was last hibernated or stopped, or why it ended."""
+    console: str | None = None
+    """Only in the record of one that has ended: the console's last lines."""
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> SandboxInfo:

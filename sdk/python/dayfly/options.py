@@ -22,6 +22,7 @@ class ForkOptions(EgressOptions, total=False):
 class CreateOptions(ForkOptions, total=False):
     template: str | None
     from_snapshot: str | None
+    cold: bool | None
 
 
 class ExecOptions(TypedDict, total=False):

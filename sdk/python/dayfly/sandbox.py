@@ -121,8 +121,9 @@ class _Sandbox(Resource[IO]):
         return Call(self._request("POST", "/hibernate"), nothing)
 
     @calls
-    def wake(self) -> Call[None]:
-        return Call(self._request("POST", "/wake"), nothing)
+    def wake(self, *, cold: bool = False) -> Call[None]:
+        """With `cold`, a hibernated sandbox boots from its disk, as a stopped one always does."""
+        return Call(self._request("POST", "/wake", {"cold": True} if cold else None), nothing)
 
     @calls
     def kill(self) -> Call[None]:

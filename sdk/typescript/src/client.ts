@@ -7,6 +7,7 @@ import type {
   Key,
   Result,
   RunOptions,
+  SandboxInfo,
   Snapshot,
   Template,
 } from "./types.js";
@@ -48,6 +49,16 @@ export class Client {
     const { sandbox, waitSeconds, signal, ...rest } = options;
     const request = { json: { sandbox, command: commandJson(command, rest) }, waitSeconds, signal };
     return toResult(await this.transport.whenReady<ResultJson>("/v1/run", request));
+  }
+
+  /** The records of the sandboxes that have ended in the last day. */
+  async ended(): Promise<SandboxInfo[]> {
+    return (await this.transport.json<{ items: SandboxInfo[] }>("GET", "/v1/ended")).items;
+  }
+
+  /** Why a sandbox ended, what it used, and its console's last lines. */
+  async record(sandboxId: string): Promise<SandboxInfo> {
+    return await this.transport.json("GET", `/v1/sandboxes/${segment(sandboxId)}/record`);
   }
 
   async snapshots(sandboxId?: string): Promise<Snapshot[]> {

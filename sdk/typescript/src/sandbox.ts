@@ -135,8 +135,9 @@ export class Sandbox {
     return this.#send("POST", "/hibernate");
   }
 
-  wake(): Promise<void> {
-    return this.#send("POST", "/wake");
+  /** With `cold`, a hibernated sandbox boots from its disk, as a stopped one always does. */
+  async wake({ cold }: { cold?: boolean } = {}): Promise<void> {
+    await this.#transport.bytes("POST", `${this.#route}/wake`, cold ? { json: { cold } } : {});
   }
 
   kill(): Promise<void> {

@@ -41,6 +41,8 @@ export interface ForkOptions extends EgressOptions {
 export interface CreateOptions extends ForkOptions {
   template?: string;
   fromSnapshot?: string;
+  /** Boots from that snapshot's disk alone, without its processes. */
+  cold?: boolean;
 }
 
 /** A string goes to a shell, and an array does not. */
@@ -75,7 +77,10 @@ export interface Usage {
   cpuMs?: number;
   memoryBytes?: number;
   sharedMemoryBytes?: number;
+  peakMemoryBytes?: number;
   diskBytes?: number;
+  sentBytes?: number;
+  receivedBytes?: number;
 }
 
 export interface SandboxInfo {
@@ -99,6 +104,13 @@ export interface SandboxInfo {
   ttlSeconds: number | null;
   usage: Usage;
   previewUrl: string | null;
+  /** How often it has been booted from its disk, and so has lost its processes. */
+  coldBoots: number;
+  endedAt: string | null;
+  /** Why it was last hibernated or stopped, or why it ended. */
+  cause: string | null;
+  /** Only in the record of one that has ended: the console's last lines. */
+  console?: string;
   /** Only in a cluster. */
   node?: string;
 }

@@ -109,11 +109,15 @@ void test("copies have the files, and their scope kills all but a persistent one
     ids.push(fork.id, restored.id);
   }
   await assert.rejects(Sandbox.get(ids[1]!), NotFoundError);
+  const record = await client.record(ids[1]!);
+  assert.deepEqual([record.status, record.cause], ["ended", "it was killed"]);
+  assert.deepEqual((await client.ended()).find((one) => one.id === record.id), record);
   await using kept = await Sandbox.get(ids[0]!);
   await kept.setPersistent(false);
   await kept.hibernate();
   assert.equal((await kept.refresh()).status, "hibernated");
-  await kept.wake();
+  await kept.wake({ cold: true });
+  assert.equal((await kept.refresh()).coldBoots, 1);
   assert.deepEqual(await kept.filesystem.read("note"), Buffer.from("kept"));
 
   assert.deepEqual(await client.snapshots(box.id), [await client.getSnapshot(snapshot.id)]);
