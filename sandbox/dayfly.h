@@ -501,6 +501,17 @@ int dayfly_template_export(const char *name, int fd, const struct dayfly_transfe
 int dayfly_template_import(int fd, const char *name, const struct dayfly_transfer_options *options,
                            struct dayfly_transfer_result *result);
 
+struct dayfly_prune_result {
+    size_t size;
+    uint64_t objects_removed, bytes_removed;
+    uint64_t objects_kept;
+};
+
+/* Removes the chunks and indexes that no snapshot or template in the store's folder uses. It is
+ * safe while other hosts push to that folder. `result` may be NULL. */
+int dayfly_store_prune(const char *url, const struct dayfly_transfer_options *options,
+                       struct dayfly_prune_result *result);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus
