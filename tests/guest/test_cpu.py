@@ -19,8 +19,10 @@ from vmm_process import Launcher
 FLAGS = "grep -m1 ^flags /proc/cpuinfo"
 CPUID_LEAF = struct.Struct("<7I12x")
 AVX512ER = 1 << 27  # only the Xeon Phi has it
+DEBUG_STORE, IBPB_RET = 1 << 21, 1 << 30
+EBX, EDX = 4, 6  # in CPUID_LEAF
 XCRS = 464  # in the REGS record
-ARCH_CAPABILITIES, SMBASE, LSTAR = 0x10A, 0x9E, 0xC000_0082
+ARCH_CAPABILITIES, SMBASE, LSTAR, LAST_BRANCH_FROM = 0x10A, 0x9E, 0xC000_0082, 0x1DB
 
 
 def host_cpu(field):
@@ -44,11 +46,19 @@ def edit_state(folder, tag, change):
     (folder / "snapshot.json").write_text(json.dumps(manifest | {"state": digest(state)}))
 
 
-def add_avx512er(leaves):
-    for at in range(0, len(leaves), CPUID_LEAF.size):
-        function, index, flags, eax, ebx, ecx, edx = CPUID_LEAF.unpack_from(leaves, at)
-        if (function, index) == (7, 0):
-            CPUID_LEAF.pack_into(leaves, at, function, index, flags, eax, ebx | AVX512ER, ecx, edx)
+def adding(leaf, register, bits):
+    def add(leaves):
+        for at in range(0, len(leaves), CPUID_LEAF.size):
+            fields = list(CPUID_LEAF.unpack_from(leaves, at))
+            if fields[:2] == [leaf, 0]:
+                fields[register] |= bits
+                CPUID_LEAF.pack_into(leaves, at, *fields)
+
+    return add
+
+
+def add_last_branch(msrs):
+    msrs[:0] = struct.pack("<I4xQ", LAST_BRANCH_FROM, 0x1000)
 
 
 def add_xcr0(registers):
@@ -99,8 +109,18 @@ def test_a_host_below_the_level_refuses_the_bake():
 
 def test_a_snapshot_that_needs_a_feature_is_refused_with_its_name(box):
     with snapshot(box) as folder:
-        edit_state(folder, "CPID", add_avx512er)
+        edit_state(folder, "CPID", adding(7, EBX, AVX512ER))
         message = refusal("create", "--from", "test")
     assert 'snapshot "test"' in message
     assert "it needs CPU feature avx512er, which this host lacks" in message
     assert dayfly("ls", "-q").stdout.decode().split() == [box.id]
+
+
+def test_a_snapshot_with_harmless_bits_of_another_kernel_starts(box):
+    with snapshot(box) as folder:
+        edit_state(folder, "CPID", adding(1, EDX, DEBUG_STORE))
+        edit_state(folder, "CPID", adding(0x8000_0008, EBX, IBPB_RET))
+        edit_state(folder, "MSRS", add_last_branch)
+        shown = set(run_shell(FLAGS, "--from", "test").split())
+    assert "sse2" in shown
+    assert not shown & {"flush_l1d", "ibt", "dts", "dtes64"}

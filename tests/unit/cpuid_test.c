@@ -2,7 +2,9 @@
 
 #include <cpuid.h>
 
+#include "tests/unit/processors.h"
 #include "tests/unit/test.h"
+#include "vmm/x86/msr.h"
 
 #define CACHE(level) ((level) << 5 | 3)
 
@@ -66,6 +68,7 @@ TEST_EACH(a_host_may_have_more_features_than_the_guest_saw_but_not_fewer, featur
     struct cpuid richer = sample;
 
     *leaf(&richer, features[row].leaf.function, features[row].leaf.index) = features[row].leaf;
+    leaf(&richer, 1, 0)->eax++; /* another model */
     assert_ok(cpuid_check_fit(&sample, &richer, &err));
     assert_fails(cpuid_check_fit(&richer, &sample, &err), EBADMSG, features[row].message);
     assert_contains(err.hint, "same CPU model");
@@ -160,4 +163,177 @@ TEST(a_full_table_does_not_overflow)
     cpuid.count = CPUID_LEAVES_MAX;
     cpuid_set_topology(&cpuid, 0, 2, 1);
     ck_assert_uint_eq(cpuid.count, CPUID_LEAVES_MAX);
+}
+
+enum kernel {
+    LINUX_6_1,
+    LINUX_6_18
+};
+
+static void put_leaves(struct cpuid *cpuid, const struct kvm_cpuid_entry2 *leaves, size_t count)
+{
+    for (const struct kvm_cpuid_entry2 *one = leaves; one < leaves + count; one++) {
+        if (one->function || one->eax)
+            *(cpuid_edit(cpuid, one->function, one->index) ?: &cpuid->leaves[cpuid->count++]) =
+                *one;
+    }
+}
+
+/* All that the host offers. A snapshot may also hold a guest that was shown all of it. */
+static struct cpuid host_of(int number, enum kernel kernel)
+{
+    const struct processor *processor = &processors[number];
+    struct cpuid cpuid = {0};
+
+    put_leaves(&cpuid, processor->on_6_1, ARRAY_LEN(processor->on_6_1));
+    if (kernel == LINUX_6_18)
+        put_leaves(&cpuid, processor->changed_on_6_18, ARRAY_LEN(processor->changed_on_6_18));
+    cpuid_choose_features(&cpuid, true);
+    return cpuid;
+}
+
+static struct cpuid booted_on(struct cpuid host)
+{
+    cpuid_hide_at_boot(&host);
+    return host;
+}
+
+TEST_EACH(a_guest_that_saw_all_of_linux_6_1_fits_6_18, processors)
+{
+    struct cpuid guest = host_of(row, LINUX_6_1), host = host_of(row, LINUX_6_18);
+
+    assert_ok(cpuid_check_fit(&guest, &host, &err));
+}
+
+TEST_EACH(a_new_guest_moves_both_ways_between_kernels, processors)
+{
+    struct cpuid older = host_of(row, LINUX_6_1), newer = host_of(row, LINUX_6_18);
+    struct cpuid up = booted_on(older), down = booted_on(newer);
+
+    assert_ok(cpuid_check_fit(&up, &newer, &err));
+    assert_ok(cpuid_check_fit(&down, &older, &err));
+    /* With these, the guest could set bits in the XSS register that Linux 6.1 refuses. */
+    ck_assert_uint_eq(cpuid_find(&down, 0xd, 1).ecx, 0);
+}
+
+/* Each is an MSR or a control bit that faults under Linux 6.1. */
+static const char *const first_unusable[] = {
+    [MILAN] = "feature sbpb,",
+    [GENOA] = "feature flush_l1d,",
+    [CASCADE_LAKE] = "feature flush_l1d,",
+    [ICE_LAKE] = "feature flush_l1d,",
+    [SAPPHIRE_RAPIDS] = "feature ibt,",
+    [GRANITE_RAPIDS] = "feature ibt,",
+};
+
+TEST_EACH(a_guest_that_saw_all_of_linux_6_18_is_refused_only_for_what_would_fault, processors)
+{
+    struct cpuid guest = host_of(row, LINUX_6_18), host = host_of(row, LINUX_6_1);
+    struct kvm_cpuid_entry2 *amd = cpuid_edit(&guest, 0x80000021, 0);
+
+    assert_fails(cpuid_check_fit(&guest, &host, &err), EBADMSG, first_unusable[row]);
+    leaf(&guest, 7, 0)->edx &= ~(BIT(20) | BIT(28));
+    if (row == GENOA)
+        assert_fails(cpuid_check_fit(&guest, &host, &err), EBADMSG, "feature autoibrs,");
+    if (amd)
+        amd->eax &= ~(BIT(8) | BIT(27) | BIT(28));
+    assert_ok(cpuid_check_fit(&guest, &host, &err));
+}
+
+TEST_EACH(a_new_guest_keeps_the_mitigations_of_linux_6_1, processors)
+{
+    struct cpuid host = host_of(row, LINUX_6_1), guest = booted_on(host_of(row, LINUX_6_18));
+    /* On AMD, IBRS and IBPB are in the second of these. */
+    uint32_t repeated = row == MILAN || row == GENOA ? BIT(26) : 0;
+
+    ck_assert_uint_eq(leaf(&host, 7, 0)->edx & ~leaf(&guest, 7, 0)->edx, repeated);
+    ck_assert_uint_eq(leaf(&host, 0x80000008, 0)->ebx & ~leaf(&guest, 0x80000008, 0)->ebx, 0);
+    ck_assert_uint_eq(cpuid_find(&host, 7, 2).edx, cpuid_find(&guest, 7, 2).edx);
+    ck_assert_uint_eq(cpuid_find(&host, 0x80000021, 0).eax & ~cpuid_find(&guest, 0x80000021, 0).eax,
+                      0);
+}
+
+static const uint32_t amd_ibpb_and_ibrs[] = {BIT(12), BIT(14)};
+
+TEST_EACH(spec_ctrl_stands_only_for_both_ibpb_and_ibrs, amd_ibpb_and_ibrs)
+{
+    struct cpuid older = host_of(MILAN, LINUX_6_1), newer = host_of(MILAN, LINUX_6_18);
+
+    leaf(&older, 0x80000008, 0)->ebx &= ~amd_ibpb_and_ibrs[row];
+    leaf(&newer, 0x80000008, 0)->ebx &= ~amd_ibpb_and_ibrs[row];
+
+    struct cpuid guest = booted_on(older);
+    assert_fails(cpuid_check_fit(&guest, &newer, &err), EBADMSG, "feature spec_ctrl,");
+}
+
+TEST(either_makers_bits_for_the_controls_of_speculation_will_do)
+{
+    struct cpuid guest = host_of(ICE_LAKE, LINUX_6_1), intel = guest, amd = guest;
+
+    leaf(&intel, 0x80000008, 0)->ebx &= ~(BIT(12) | BIT(14) | BIT(15) | BIT(24));
+    leaf(&amd, 7, 0)->edx &= ~(BIT(26) | BIT(27) | BIT(31));
+    assert_ok(cpuid_check_fit(&guest, &intel, &err));
+    assert_ok(cpuid_check_fit(&guest, &amd, &err));
+    leaf(&intel, 7, 0)->edx &= ~BIT(31);
+    assert_fails(cpuid_check_fit(&guest, &intel, &err), EBADMSG, "feature spec_ctrl_ssbd,");
+}
+
+TEST(a_claim_about_the_processor_holds_only_on_the_same_model)
+{
+    struct cpuid host = host_of(GENOA, LINUX_6_1), guest = host;
+
+    leaf(&guest, 0x80000008, 0)->ebx |= BIT(30);
+    assert_ok(cpuid_check_fit(&guest, &host, &err));
+    leaf(&host, 1, 0)->eax++;
+    assert_fails(cpuid_check_fit(&guest, &host, &err), EBADMSG, "feature amd_ibpb_ret,");
+}
+
+TEST(only_a_family_that_has_tsa_loses_the_claim_to_be_free_of_it)
+{
+    struct cpuid host = host_of(MILAN, LINUX_6_18), guest = booted_on(host);
+
+    ck_assert_uint_eq(leaf(&guest, 0x80000021, 0)->ecx, 0);
+    leaf(&host, 1, 0)->eax = 0x830f10; /* Rome */
+    guest = booted_on(host);
+    ck_assert_uint_eq(leaf(&guest, 0x80000021, 0)->ecx, 6);
+}
+
+TEST(the_second_version_of_avx10_is_more_than_avx_512)
+{
+    struct cpuid guest = booted_on(host_of(GRANITE_RAPIDS, LINUX_6_18));
+    struct cpuid host = host_of(GRANITE_RAPIDS, LINUX_6_1);
+
+    leaf(&guest, 0x24, 0)->ebx++;
+    assert_fails(cpuid_check_fit(&guest, &host, &err), EBADMSG, "feature avx10,");
+}
+
+static const struct {
+    int from, to;
+} downgrades[] = {{GENOA, MILAN}, {ICE_LAKE, CASCADE_LAKE}, {SAPPHIRE_RAPIDS, ICE_LAKE}};
+
+TEST_EACH(a_new_guest_is_still_refused_by_an_older_processor, downgrades)
+{
+    struct cpuid guest = booted_on(host_of(downgrades[row].from, LINUX_6_18));
+    struct cpuid host = host_of(downgrades[row].to, LINUX_6_18);
+
+    assert_fails(cpuid_check_fit(&guest, &host, &err), EBADMSG, "which this host lacks");
+}
+
+/* Stands in for a KVM that takes no MSR at all, and says so with a count of zero. */
+int ioctl(int fd, unsigned long request, ...)
+{
+    (void)fd;
+    ck_assert(request == KVM_SET_MSRS || request == KVM_GET_MSRS);
+    return 0;
+}
+
+TEST(an_msr_that_the_host_lacks_matters_only_if_the_guest_depends_on_its_value)
+{
+    const struct kvm_msr_entry unused[] = {{0x122}, {0x6a0}, {0xda0}};
+    const struct kvm_msr_entry last_branch[] = {{0x1db, .data = 1}, {0x1de, .data = 1}};
+    const struct kvm_msr_entry used[] = {{0x1db, .data = 1}, {0x6a2, .data = 4}};
+
+    assert_ok(msrs_write(-1, unused, ARRAY_LEN(unused), &err));
+    assert_ok(msrs_write(-1, last_branch, ARRAY_LEN(last_branch), &err));
+    assert_fails(msrs_write(-1, used, ARRAY_LEN(used), &err), EBADMSG, "0x4 for MSR 0x6a2");
 }

@@ -14,6 +14,8 @@
 #define MORE_1_EAX_AMX BIT(21)
 #define MORE_1_EDX_AMX BIT(8)
 #define XSAVE_EAX_AMX (BIT(17) | BIT(18))
+#define XSAVE_1_ECX_CET (BIT(11) | BIT(12))
+#define AMD_FAMILY_ZEN_3_AND_4 0x19
 #define AMD_ECX_SVM BIT(2)
 #define AMD_ECX_PERFORMANCE BIT(23)
 
@@ -189,14 +191,58 @@ static bool is_emulated(void)
     return memcmp(name, "TCGTCGTCGTCG", sizeof name) == 0;
 }
 
-/* UMWAIT and TPAUSE would let any program of the guest idle the host's core. */
+/* KVM in Linux 6.1 offers none of these, so each would tie a guest to a newer host kernel. Without
+ * them, a guest protects itself as it does on a 6.1 host. */
+static const char *const tied_to_kernel[] = {
+    /* Linux uses retpolines instead. */
+    "autoibrs",
+    /* Linux issues the full IBPB, of which this is a weaker form. */
+    "sbpb",
+    /* Without these claims, Linux assumes the worst of IBPB and IBRS. */
+    "ibpb_brtype",
+    "amd_ibpb_ret",
+    "amd_ibrs_same_mode",
+    /* Linux flushes only for its own guests, or if it is booted with l1d_flush=on. */
+    "flush_l1d",
+    /* The other half of CET, beside the shadow stacks that no guest is shown. */
+    "ibt",
+    /* These are of no use without performance counters. */
+    "ds",
+    "dtes64",
+};
+
+static unsigned family_of(const struct cpuid *cpuid)
+{
+    uint32_t signature = cpuid_find(cpuid, LEAF_FEATURES, 0).eax;
+
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+}
+
+static void hide_kernel_differences(struct cpuid *cpuid)
+{
+    struct kvm_cpuid_entry2 *xsave = cpuid_edit(cpuid, LEAF_XSAVE, 1);
+
+    for (size_t i = 0; i < ARRAY_LEN(tied_to_kernel); i++)
+        cpuid_hide(cpuid, tied_to_kernel[i]);
+    if (xsave)
+        xsave->ecx &= ~XSAVE_1_ECX_CET;
+    if (cpuid_find(cpuid, LEAF_VENDOR, 0).ebx != signature_AMD_ebx)
+        return;
+    /* Only some kernels repeat AMD's two bits in Intel's one. */
+    if (cpuid_has(cpuid, "amd_ibrs") && cpuid_has(cpuid, "amd_ibpb"))
+        cpuid_hide(cpuid, "spec_ctrl");
+    /* This family has the TSA flaws, though Linux 6.18 can report it as free of them. */
+    if (family_of(cpuid) == AMD_FAMILY_ZEN_3_AND_4) {
+        cpuid_hide(cpuid, "tsa_sq_no");
+        cpuid_hide(cpuid, "tsa_l1_no");
+    }
+}
+
 void cpuid_hide_at_boot(struct cpuid *cpuid)
 {
-    for (struct kvm_cpuid_entry2 *leaf = cpuid->leaves; leaf < cpuid->leaves + cpuid->count;
-         leaf++) {
-        if (leaf->function == KVM_CPUID_FEATURES && is_emulated())
-            leaf->eax &= ~BIT(KVM_FEATURE_PV_EOI);
-        if (leaf->function == LEAF_MORE_FEATURES && leaf->index == 0)
-            leaf->ecx &= ~bit_WAITPKG;
-    }
+    if (is_emulated())
+        cpuid_hide(cpuid, "kvm_pv_eoi");
+    /* UMWAIT and TPAUSE would let any program of the guest idle the host's core. */
+    cpuid_hide(cpuid, "waitpkg");
+    hide_kernel_differences(cpuid);
 }

@@ -19,6 +19,7 @@
 #define LEAF_AMX_TILES 0x1d
 #define LEAF_AMX_MULTIPLIER 0x1e
 #define LEAF_TOPOLOGY_V2 0x1f
+#define LEAF_AVX10 0x24
 #define LEAF_AMD_VENDOR 0x80000000
 #define LEAF_AMD_FEATURES 0x80000001
 #define LEAF_AMD_FIRST_CACHE 0x80000005
@@ -63,6 +64,9 @@ void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, uns
 bool cpuid_copy_feature(struct cpuid *guest, const struct cpuid *host, const char *name,
                         size_t length);
 
-/* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks. So do
- * wider addresses, and another layout of the XSAVE area. */
+bool cpuid_has(const struct cpuid *cpuid, const char *name);
+void cpuid_hide(struct cpuid *cpuid, const char *name);
+
+/* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks and has no
+ * equivalent of. So do wider addresses, and another layout of the XSAVE area. */
 int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err);

@@ -14,10 +14,10 @@ static const struct feature_word {
     const char *names;
 } feature_words[] = {
     {1, 0, REGISTER(ecx),
-     "sse3 pclmulqdq - - - - - - - ssse3 - - fma cx16 - - - pcid - sse4_1 sse4_2 x2apic movbe "
+     "sse3 pclmulqdq dtes64 - - - - - - ssse3 - - fma cx16 - - - pcid - sse4_1 sse4_2 x2apic movbe "
      "popcnt tsc_deadline aes xsave - avx f16c rdrand hypervisor"},
     {1, 0, REGISTER(edx),
-     "fpu vme de pse tsc msr pae mce cx8 apic - sep mtrr pge mca cmov pat pse36 - clflush - - - "
+     "fpu vme de pse tsc msr pae mce cx8 apic - sep mtrr pge mca cmov pat pse36 - clflush - ds - "
      "mmx fxsr sse sse2 ss ht"},
     {7, 0, REGISTER(ebx),
      "fsgsbase tsc_adjust sgx bmi1 hle avx2 - smep bmi2 erms invpcid rtm - - mpx - avx512f "
@@ -27,10 +27,11 @@ static const struct feature_word {
      "- avx512vbmi umip pku - waitpkg avx512_vbmi2 shstk gfni vaes vpclmulqdq avx512_vnni "
      "avx512_bitalg - avx512_vpopcntdq - la57 - - - - - rdpid"},
     {7, 0, REGISTER(edx),
-     "- - - - fsrm - - - avx512_vp2intersect - md_clear - - - serialize - tsxldtrk - - - - - - "
+     "- - - - fsrm - - - avx512_vp2intersect - md_clear - - - serialize - tsxldtrk - - - ibt - - "
      "avx512_fp16 - - spec_ctrl intel_stibp flush_l1d arch_capabilities - spec_ctrl_ssbd"},
-    {7, 1, REGISTER(eax), "- - - - avx_vnni avx512_bf16"},
-    {7, 1, REGISTER(edx), "- - - - avx_vnni_int8 avx_ne_convert"},
+    {7, 1, REGISTER(eax), "- - - - avx_vnni avx512_bf16 - - - - fzrm fsrs fsrc"},
+    {7, 1, REGISTER(edx),
+     "- - - - avx_vnni_int8 avx_ne_convert - - - - - - - - prefetchiti - - - - avx10"},
     {7, 2, REGISTER(edx), "intel_psfd ipred_ctrl rrsba_ctrl ddpd_u bhi_ctrl mcdt_no"},
     {0xd, 0, REGISTER(eax),
      "xsave_x87 xsave_sse xsave_avx - - xsave_opmask xsave_zmm_hi256 xsave_hi16_zmm - xsave_pkru"},
@@ -40,10 +41,11 @@ static const struct feature_word {
      "- - - - - - - - - - - syscall - - - - - - - - nx - mmxext - - fxsr_opt pdpe1gb rdtscp - lm"},
     {LEAF_AMD_POWER, 0, REGISTER(edx), "- - - - - - - - invtsc"},
     {LEAF_AMD_SIZES, 0, REGISTER(ebx),
-     "clzero - xsaveerptr - - - - - - wbnoinvd - - amd_ibpb - amd_ibrs amd_stibp - - - - - - - - "
-     "amd_ssbd virt_ssbd amd_ssb_no"},
+     "clzero - xsaveerptr - - - - - - wbnoinvd - - amd_ibpb - amd_ibrs amd_stibp - - - "
+     "amd_ibrs_same_mode - - - - amd_ssbd virt_ssbd amd_ssb_no - - - amd_ibpb_ret"},
     {LEAF_AMD_MORE_FEATURES, 0, REGISTER(eax),
-     "- - lfence_rdtsc - - verw_clear null_sel_clr_base - autoibrs"},
+     "- wrmsr_xx_base_ns lfence_rdtsc - - verw_clear null_sel_clr_base - autoibrs no_smm_ctl_msr - "
+     "- - - - - - - - - - - - - - - - sbpb ibpb_brtype srso_no srso_user_kernel_no"},
     {LEAF_AMD_MORE_FEATURES, 0, REGISTER(ecx), "- tsa_sq_no tsa_l1_no"},
     {KVM_CPUID_FEATURES, 0, REGISTER(eax),
      "kvmclock kvm_nop_io_delay - kvmclock2 - kvm_steal_time kvm_pv_eoi kvm_pv_unhalt - "
@@ -72,24 +74,121 @@ static const char *name_of(const struct feature_word *word, int bit)
     return name;
 }
 
+/* Returns the word that has the feature whose name is `length` bytes at `name`, or NULL. */
+static const struct feature_word *find_feature(const char *name, size_t length, uint32_t *mask)
+{
+    for (size_t i = 0; i < ARRAY_LEN(feature_words); i++) {
+        const char *known = feature_words[i].names;
+
+        for (*mask = 1; *known; *mask <<= 1) {
+            size_t known_length = strcspn(known, " ");
+
+            if (known_length == length && memcmp(known, name, length) == 0)
+                return &feature_words[i];
+            known += known_length + (known[known_length] == ' ');
+        }
+    }
+    return NULL;
+}
+
+/* False if the leaf is absent. */
+static bool write_word(struct cpuid *cpuid, const struct feature_word *word, uint32_t value)
+{
+    struct kvm_cpuid_entry2 *leaf = cpuid_edit(cpuid, word->leaf, word->subleaf);
+
+    if (leaf)
+        memcpy((char *)leaf + word->offset, &value, sizeof value);
+    return leaf != NULL;
+}
+
 bool cpuid_copy_feature(struct cpuid *guest, const struct cpuid *host, const char *name,
                         size_t length)
 {
-    for (size_t i = 0; i < ARRAY_LEN(feature_words); i++) {
-        const struct feature_word *word = &feature_words[i];
-        struct kvm_cpuid_entry2 *leaf = cpuid_edit(guest, word->leaf, word->subleaf);
+    uint32_t mask;
+    const struct feature_word *word = find_feature(name, length, &mask);
 
-        for (int bit = 0; leaf && bit < 32; bit++) {
-            const char *known = name_of(word, bit);
+    return word && read_word(host, word) & mask &&
+           write_word(guest, word, read_word(guest, word) | mask);
+}
 
-            if (strcspn(known, " ") != length || memcmp(known, name, length) != 0)
-                continue;
+bool cpuid_has(const struct cpuid *cpuid, const char *name)
+{
+    uint32_t mask;
+    const struct feature_word *word = find_feature(name, strlen(name), &mask);
 
-            uint32_t offered = read_word(host, word) & BIT(bit);
-            memcpy((char *)leaf + word->offset, &(uint32_t){read_word(guest, word) | offered},
-                   sizeof offered);
-            return offered != 0;
-        }
+    return word && read_word(cpuid, word) & mask;
+}
+
+void cpuid_hide(struct cpuid *cpuid, const char *name)
+{
+    uint32_t mask;
+    const struct feature_word *word = find_feature(name, strlen(name), &mask);
+
+    if (word)
+        write_word(cpuid, word, read_word(cpuid, word) & ~mask);
+}
+
+static bool is_same_model(const struct cpuid *guest, const struct cpuid *host)
+{
+    return cpuid_find(guest, LEAF_FEATURES, 0).eax == cpuid_find(host, LEAF_FEATURES, 0).eax;
+}
+
+/* The first version of AVX10 is another name for the AVX-512 features, which have their own bits.
+ */
+static bool is_first_avx10(const struct cpuid *guest, const struct cpuid *host)
+{
+    (void)host;
+    return (cpuid_find(guest, LEAF_AVX10, 0).ebx & 0xff) == 1;
+}
+
+/* Which bits KVM reports depends on the host's kernel as well as on its CPU. A guest that saw one
+ * of these runs the same on a host that does not report it, provided that the host has the features
+ * in `instead` and that `condition` holds.
+ *
+ * A bit is not listed if the guest would fault on using it, or if it depends on microcode. */
+static const struct equivalent {
+    const char *name, *instead[2];
+    bool (*condition)(const struct cpuid *guest, const struct cpuid *host);
+} equivalents[] = {
+    /* Intel and AMD report the same controls of speculation in different leaves, and KVM gives the
+     * guest those MSRs for either bit. */
+    {"spec_ctrl", {"amd_ibrs", "amd_ibpb"}},
+    {"intel_stibp", {"amd_stibp"}},
+    {"spec_ctrl_ssbd", {"amd_ssbd"}},
+    {"amd_ibrs", {"spec_ctrl"}},
+    {"amd_ibpb", {"spec_ctrl"}},
+    {"amd_stibp", {"intel_stibp"}},
+    {"amd_ssbd", {"spec_ctrl_ssbd"}},
+    {"avx10", {"avx512_fp16"}, is_first_avx10},
+    /* These only say what is fast. Where PREFETCHIT0 and PREFETCHIT1 are missing, they are NOPs. */
+    {"fzrm"},
+    {"fsrs"},
+    {"fsrc"},
+    {"prefetchiti"},
+    /* These tell the guest what it must not rely on. */
+    {"wrmsr_xx_base_ns"},
+    {"no_smm_ctl_msr"},
+    /* The debug store serves the performance counters, which no guest is shown. */
+    {"ds"},
+    {"dtes64"},
+    /* These describe the silicon, so a guest is as safe on the same model as it was before. */
+    {"amd_ibrs_same_mode", .condition = is_same_model},
+    {"amd_ibpb_ret", .condition = is_same_model},
+    {"srso_user_kernel_no", .condition = is_same_model},
+    {"tsa_sq_no", .condition = is_same_model},
+    {"tsa_l1_no", .condition = is_same_model},
+};
+
+static bool has_equivalent(const struct cpuid *guest, const struct cpuid *host, const char *name)
+{
+    size_t length = strcspn(name, " ");
+
+    for (const struct equivalent *one = equivalents; one < equivalents + ARRAY_LEN(equivalents);
+         one++) {
+        if (strlen(one->name) == length && memcmp(one->name, name, length) == 0)
+            return (!one->instead[0] || cpuid_has(host, one->instead[0])) &&
+                   (!one->instead[1] || cpuid_has(host, one->instead[1])) &&
+                   (!one->condition || one->condition(guest, host));
     }
     return false;
 }
@@ -132,12 +231,14 @@ static int compare(const struct cpuid *guest, const struct cpuid *host, struct e
     if (cpuid_find(guest, LEAF_VENDOR, 0).ebx != cpuid_find(host, LEAF_VENDOR, 0).ebx)
         return error_set(err, EBADMSG, "it was taken on another maker's CPU");
     for (size_t i = 0; i < ARRAY_LEN(feature_words); i++) {
-        uint32_t missing =
-            read_word(guest, &feature_words[i]) & ~read_word(host, &feature_words[i]);
+        const struct feature_word *word = &feature_words[i];
 
-        if (missing) {
-            name_missing(&feature_words[i], __builtin_ctz(missing), err);
-            return -1;
+        for (uint32_t missing = read_word(guest, word) & ~read_word(host, word); missing;
+             missing &= missing - 1) {
+            if (!has_equivalent(guest, host, name_of(word, __builtin_ctz(missing)))) {
+                name_missing(word, __builtin_ctz(missing), err);
+                return -1;
+            }
         }
     }
     if (cpuid_physical_bits(guest) > cpuid_physical_bits(host))

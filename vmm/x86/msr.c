@@ -67,6 +67,10 @@ static const struct range in_baseline[] = {
     {0xc0010015, 0xc0010015}, /* AMD's hardware configuration */
 };
 
+/* The addresses of the last branch and interrupt, which are only a trace for debuggers. Newer
+ * kernels list them, and older ones let nobody write them. */
+static const struct range expendable[] = {{0x1db, 0x1de}};
+
 static bool is_among(uint32_t index, const struct range *ranges, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -158,7 +162,7 @@ int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
 }
 
 /* KVM stops at the first MSR that it refuses. That is harmless if the MSR has the value already,
- * or if this host lacks it and it held zero. */
+ * if this host lacks it and it held zero, or if it is expendable. */
 int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err)
 {
     for (size_t done = 0; done < count; done++) {
@@ -175,7 +179,8 @@ int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, stru
 
         struct kvm_msr_entry present = {.index = entries[done].index};
         read_one(vcpu, &present);
-        if (present.data != entries[done].data)
+        if (present.data != entries[done].data &&
+            !is_among(present.index, expendable, ARRAY_LEN(expendable)))
             return error_set(err, EBADMSG, "this host refuses the value %#llx for MSR %#x",
                              entries[done].data, entries[done].index);
     }
