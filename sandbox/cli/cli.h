@@ -58,7 +58,7 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_browse,
     verb_serve, verb_key_create, verb_key_ls, verb_key_revoke, verb_snapshot_push,
     verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import, verb_template_push,
-    verb_template_pull, verb_template_export, verb_template_import;
+    verb_template_pull, verb_template_export, verb_template_import, verb_store_prune;
 
 /* Parses the arguments that follow the verb's name, and runs it. */
 int verb_invoke(const struct verb *verb, char **arguments);

@@ -44,6 +44,7 @@ static const struct verb *const verbs[] = {
     &verb_template_pull,
     &verb_template_export,
     &verb_template_import,
+    &verb_store_prune,
     &verb_serve,
     &verb_key_create,
     &verb_key_ls,
@@ -76,7 +77,7 @@ static bool asks_for_help(const char *word)
 /* Some verbs have two words. Returns the first and a space, or nothing. */
 static const char *find_group(const char *word)
 {
-    static const char *const groups[] = {"egress ", "key ", "snapshot ", "template "};
+    static const char *const groups[] = {"egress ", "key ", "snapshot ", "store ", "template "};
 
     for (size_t i = 0; word && i < ARRAY_LEN(groups); i++) {
         const char *rest = text_after(groups[i], word);

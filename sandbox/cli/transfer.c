@@ -1,4 +1,4 @@
-/* The verbs that move snapshots and templates between hosts. */
+/* The verbs that move snapshots and templates between hosts, and the one that prunes a store. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -60,7 +60,7 @@ static const struct flag push_flags[] = {
     "AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN, AWS_REGION and AWS_ENDPOINT_URL."
 
 #define ABOUT_PUSHES \
-    "It replaces what the store has at URL. A URL that ends in '/' gets NAME added.\n"
+    "It replaces one of the same kind at URL. A URL that ends in '/' gets NAME added.\n"
 
 static int push_snapshot(char **operands)
 {
@@ -206,4 +206,39 @@ const struct verb verb_template_import = {
     "dayfly template import <agent.dayfly",
     name_flag,
     .run = import_template,
+};
+
+static int prune_store(char **operands)
+{
+    struct dayfly_prune_result pruned = DAYFLY_OPTIONS(dayfly_prune_result);
+
+    if (dayfly_store_prune(operands[0], &options, &pruned) < 0)
+        return fail_with_library_error();
+    if (wants_json)
+        print_json(json_pack("{sI sI sI}", "objects_removed", (json_int_t)pruned.objects_removed,
+                             "bytes_removed", (json_int_t)pruned.bytes_removed, "objects_kept",
+                             (json_int_t)pruned.objects_kept));
+    else
+        log_info("removed %s in %" PRIu64 " objects, and kept %" PRIu64,
+                 brief_bytes(pruned.bytes_removed).text, pruned.objects_removed,
+                 pruned.objects_kept);
+    return EXIT_SUCCESS;
+}
+
+static const struct flag prune_flags[] = {
+    {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+    {0},
+};
+
+const struct verb verb_store_prune = {
+    "store prune",
+    "Remove what no snapshot or template in a store uses",
+    "URL",
+    "URL is s3://BUCKET/FOLDER or file:///FOLDER. It waits for running pushes, and they for it.\n"
+    "It removes nothing if a manifest or an index cannot be read.",
+    "dayfly store prune s3://bucket/fleet",
+    prune_flags,
+    .least = 1,
+    .most = 1,
+    .run = prune_store,
 };

@@ -30,9 +30,10 @@ int courier_start(struct courier *courier, struct route route, bool sends, struc
     close(ends[1]);
     TRY(courier->pid);
 
-    AUTO_JSON *answer = courier_ask(
-        courier, json_pack("{ss ss* sb}", "op", "open", "url", route.url, "sends", sends),
-        &(struct fd_list){{route.stream}, !route.url}, err);
+    AUTO_JSON *answer = courier_ask(courier,
+                                    json_pack("{ss ss* sb sb}", "op", "open", "url", route.url,
+                                              "sends", sends, "impatient", route.is_impatient),
+                                    &(struct fd_list){{route.stream}, !route.url}, err);
     return answer ? 0 : -1;
 }
 

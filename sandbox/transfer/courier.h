@@ -3,7 +3,8 @@
  *
  *     to send:     "open", then "send" with the parcel and its files
  *     to receive:  "open", then "manifest", then "fill" with the files that this host lacks
- *     to remove a manifest:  "open", then "remove"
+ *     to compare:  "open", then "manifest", "digest" with a file, and "date" for the manifest's
+ * time to remove:   "open", then "remove_template" or "prune"
  *
  * Lines of progress can come ahead of an answer. */
 #pragma once
@@ -19,6 +20,7 @@
 struct route {
     const char *url; /* whole; NULL for a stream */
     int stream;
+    bool is_impatient; /* it gives up within seconds on a store that does not answer */
 };
 
 struct courier {

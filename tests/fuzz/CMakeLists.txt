@@ -74,6 +74,7 @@ fuzz_target(recipe    sandbox)
 fuzz_target(stored    sandbox)
 
 fuzz_target(import    transfer)
+fuzz_target(listing   transfer)
 fuzz_target(location  sandbox)
 fuzz_target(parcel    sandbox)
 

@@ -26,6 +26,15 @@ class Request:
     def moves_chunk(self):
         return self.method != "HEAD" and ".chunks/" in self.path
 
+    @property
+    def stores(self):
+        """Whether it writes a part of a parcel."""
+        return self.method == "PUT" and "/.locks/" not in self.path
+
+    @property
+    def lists(self):
+        return "list-type=" in self.path
+
 
 def after(count, fault):
     """Lets so many chunks through. `fault` is called for each later one."""
@@ -90,6 +99,8 @@ class Proxy:
     def __init__(self, seaweed, tls=None, address="127.0.0.1"):
         self.seaweed, self.tls, self.address = seaweed, tls, address
         self.rule = lambda request: None
+        # May change the body of the store's answer.
+        self.edit = lambda request, body: body
         # Requests as they came, and as the store finished with them.
         self.asked, self.served = [], []
         self.port = 0
@@ -121,7 +132,12 @@ class Proxy:
             response = connection.getresponse()
             body = response.read()
         self.served.append(request)
-        return response.status, {"Content-Length": len(body)} | dict(response.getheaders()), body
+        headers = dict(response.getheaders())
+        if request.method != "HEAD":
+            body = self.edit(request, body)
+            headers.pop("Transfer-Encoding", None)
+            headers.pop("Content-Length", None)
+        return response.status, {"Content-Length": len(body)} | headers, body
 
     def chunks_asked(self):
         """The path of each request that would move a chunk, since the last call."""

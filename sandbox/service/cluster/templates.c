@@ -73,7 +73,7 @@ static int remove_from_store(const char *name)
 
     TRY(courier_start(&courier, (struct route){url_of(name).text}, true, api_error()));
 
-    AUTO_JSON *answer = courier_ask(&courier, json_pack("{ss}", "op", "remove"), NULL, api_error());
+    AUTO_JSON *answer = courier_ask(&courier, json_pack("{ss}", "op", "remove_template"), NULL, api_error());
     return answer ? 0 : -1;
 }
 

@@ -40,6 +40,15 @@ int cargo_pack_index(struct worker *worker, struct cargo *cargo, struct error *e
     return codec_pack(&worker->codec, encoded.data, encoded.size, err);
 }
 
+int cargo_digest(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    TRY(codec_reserve(&worker->codec, CHUNK_SIZE_MAX, err));
+    TRY(cargo_plan(worker, cargo, err));
+    for (size_t i = 0; i < cargo->index.count; i++)
+        TRY(cargo_read_chunk(worker, cargo, &cargo->index.chunks[i], err));
+    return cargo_pack_index(worker, cargo, err);
+}
+
 int cargo_expect_index(struct worker *worker, const struct cargo *cargo, struct error *err)
 {
     return codec_reserve(&worker->codec, chunks_encoded_max(cargo->file->contents.pages), err);

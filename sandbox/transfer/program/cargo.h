@@ -10,6 +10,8 @@ int cargo_read_chunk(struct worker *worker, struct cargo *cargo, struct chunk *c
                      struct error *err);
 /* Once each chunk has a digest: puts the index into `packed`, and its digest into the parcel. */
 int cargo_pack_index(struct worker *worker, struct cargo *cargo, struct error *err);
+/* Works out the digest of the file's index, in one thread. */
+int cargo_digest(struct worker *worker, struct cargo *cargo, struct error *err);
 
 /* Makes room in `packed` for the file's index. */
 int cargo_expect_index(struct worker *worker, const struct cargo *cargo, struct error *err);

@@ -14,5 +14,8 @@ struct carrier {
 /* In objects.c and stream.c. */
 extern const struct carrier carrier_of_objects, carrier_of_stream;
 
+/* Fetches and checks the index of each file that moves. */
+int objects_read_indexes(struct job *job, struct error *err);
+
 /* Removes the manifest and the private objects that a send may have left, as far as it can. */
 void objects_withdraw(struct job *job);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <search.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -9,15 +11,17 @@
 
 #define REPORT_EVERY_MS 1000
 
-/* One pass over the files or the chunks. */
+/* One pass over the files, the chunks or some numbers. */
 static struct {
     pthread_mutex_t lock;
     file_step *for_file;
     chunk_step *for_chunk;
+    number_step *for_number;
+    void *context;
+    size_t numbers;
     const char *doing;
-    size_t file, chunk; /* that come next */
+    size_t file, chunk, number; /* that come next */
     uint64_t pages_done, pages;
-    int64_t next_report;
     void *keys; /* a tree of those that steps have asked with */
     struct error *err;
     bool failed;
@@ -26,6 +30,7 @@ static struct {
 void job_init(struct job *job)
 {
     *job = (struct job){.stream = -1, .stream_lock = PTHREAD_MUTEX_INITIALIZER};
+    job->next_report = deadline_in_ms(REPORT_EVERY_MS);
     for (size_t i = 0; i < PARCEL_FILES_MAX; i++)
         job->cargo[i] = (struct cargo){&job->parcel.files[i], -1, -1};
     for (size_t i = 0; i < JOB_WORKERS; i++)
@@ -42,56 +47,81 @@ void job_free(struct job *job)
         codec_free(&job->workers[i].codec);
 }
 
-/* These two are called with the lock held. */
-
-static struct cargo *take_next(struct job *job, struct chunk **chunk)
+int job_report(struct job *job, struct error *err, const char *format, ...)
 {
-    for (; !pass.failed && pass.file < job->parcel.count; pass.file++, pass.chunk = 0) {
-        struct cargo *cargo = &job->cargo[pass.file];
+    int64_t due = job->next_report;
+    char line[160];
+    va_list arguments;
 
-        if (pass.for_file)
-            return &job->cargo[pass.file++];
-        if (cargo->moves && pass.chunk < cargo->index.count) {
-            *chunk = &cargo->index.chunks[pass.chunk++];
-            return cargo;
-        }
-    }
-    return NULL;
-}
-
-static int count_done(const struct job *job, const struct chunk *chunk, struct error *err)
-{
-    char line[96];
-
-    pass.pages_done += chunk ? chunk->pages : 0;
-    if (!job->report || !pass.doing || clock_now() < pass.next_report)
+    if (!job->report || clock_now() < due ||
+        !atomic_compare_exchange_strong(&job->next_report, &due, deadline_in_ms(REPORT_EVERY_MS)))
         return 0;
-    pass.next_report = deadline_in_ms(REPORT_EVERY_MS);
-    text_format(line, sizeof line, "%s: %" PRIu64 " of %" PRIu64 " MiB", pass.doing,
-                pass.pages_done * PAGE_BYTES / MIB, howmany(pass.pages * PAGE_BYTES, MIB));
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
     return job->report(line, err);
 }
 
-static int take_step(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
-                     struct error *err)
+/* What one step works on: a number, a file, or a chunk of a file. */
+struct task {
+    size_t number;
+    struct cargo *cargo;
+    struct chunk *chunk;
+};
+
+/* These two are called with the lock held. */
+
+static bool take_next(struct job *job, struct task *task)
 {
+    if (pass.for_number) {
+        task->number = pass.number++;
+        return !pass.failed && task->number < pass.numbers;
+    }
+    for (; !pass.failed && pass.file < job->parcel.count; pass.file++, pass.chunk = 0) {
+        task->cargo = &job->cargo[pass.file];
+        if (pass.for_file) {
+            pass.file++;
+            return true;
+        }
+        if (task->cargo->moves && pass.chunk < task->cargo->index.count) {
+            task->chunk = &task->cargo->index.chunks[pass.chunk++];
+            return true;
+        }
+    }
+    return false;
+}
+
+static int count_done(struct job *job, const struct chunk *chunk, struct error *err)
+{
+    if (!chunk || !pass.doing)
+        return 0;
+    pass.pages_done += chunk->pages;
+    return job_report(job, err, "%s: %" PRIu64 " of %" PRIu64 " MiB", pass.doing,
+                      pass.pages_done * PAGE_BYTES / MIB, howmany(pass.pages * PAGE_BYTES, MIB));
+}
+
+static int take_step(struct worker *worker, struct task task, struct error *err)
+{
+    if (pass.for_number)
+        return pass.for_number(worker, task.number, pass.context, err);
     TRY(codec_reserve(&worker->codec, CHUNK_SIZE_MAX, err));
-    return chunk ? pass.for_chunk(worker, cargo, chunk, err) : pass.for_file(worker, cargo, err);
+    return task.chunk ? pass.for_chunk(worker, task.cargo, task.chunk, err)
+                      : pass.for_file(worker, task.cargo, err);
 }
 
 static void *work(void *context)
 {
     struct worker *worker = context;
-    struct chunk *chunk = NULL;
+    struct task task = {0};
     struct error err;
 
     pthread_mutex_lock(&pass.lock);
-    for (struct cargo *cargo; (cargo = take_next(worker->job, &chunk));) {
+    while (take_next(worker->job, &task)) {
         pthread_mutex_unlock(&pass.lock);
 
-        int result = take_step(worker, cargo, chunk, &err);
+        int result = take_step(worker, task, &err);
         pthread_mutex_lock(&pass.lock);
-        if ((result < 0 || count_done(worker->job, chunk, &err) < 0) && !pass.failed) {
+        if ((result < 0 || count_done(worker->job, task.chunk, &err) < 0) && !pass.failed) {
             pass.failed = true;
             *pass.err = err;
         }
@@ -105,8 +135,7 @@ static int run(struct job *job, size_t steps, struct error *err)
 {
     size_t started = 1;
 
-    pass.file = pass.chunk = pass.pages_done = 0;
-    pass.next_report = deadline_in_ms(REPORT_EVERY_MS);
+    pass.file = pass.chunk = pass.number = pass.pages_done = 0;
     pass.err = err;
     pass.failed = false;
     while (started < MIN(steps, JOB_WORKERS) &&
@@ -117,13 +146,13 @@ static int run(struct job *job, size_t steps, struct error *err)
         pthread_join(job->workers[started].thread, NULL);
     tdestroy(pass.keys, free);
     pass.keys = NULL;
+    pass.for_number = NULL;
     return pass.failed ? -1 : 0;
 }
 
 int job_each_file(struct job *job, file_step *step, struct error *err)
 {
     pass.for_file = step;
-    pass.doing = NULL;
     return run(job, job->parcel.count, err);
 }
 
@@ -140,6 +169,15 @@ int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct 
         pass.pages += cargo->moves ? cargo->file->contents.pages : 0;
     }
     return run(job, steps, err);
+}
+
+int job_each_number(struct job *job, size_t count, number_step *step, void *context,
+                    struct error *err)
+{
+    pass.for_number = step;
+    pass.context = context;
+    pass.numbers = count;
+    return run(job, count, err);
 }
 
 struct key key_of_manifest(const struct job *job)

@@ -31,6 +31,8 @@ struct worker {
 typedef int file_step(struct worker *worker, struct cargo *cargo, struct error *err);
 typedef int chunk_step(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
                        struct error *err);
+/* A step for each number below a count. */
+typedef int number_step(struct worker *worker, size_t number, void *context, struct error *err);
 
 struct job {
     struct parcel parcel;
@@ -39,9 +41,11 @@ struct job {
     struct location location;
     int stream;
     bool repair;
+    bool doubts_indexes; /* an index in the store is no proof that its chunks are there */
 
     /* Is told how it goes, about once a second. Failure stops the work. May be NULL. */
     int (*report)(const char *line, struct error *err);
+    _Atomic int64_t next_report;
     _Atomic uint64_t bytes_moved, chunks_moved, chunks_skipped;
     pthread_mutex_t stream_lock;
     bool stream_broken;
@@ -55,6 +59,11 @@ void job_free(struct job *job);
  * of progress. */
 int job_each_file(struct job *job, file_step *step, struct error *err);
 int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct error *err);
+int job_each_number(struct job *job, size_t count, number_step *step, void *context,
+                    struct error *err);
+
+/* Passes a line of progress on, unless the last one was less than a second ago. */
+int job_report(struct job *job, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* The names of objects, in the store's folder. */
 struct key {

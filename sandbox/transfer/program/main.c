@@ -1,4 +1,5 @@
-/* dayfly-transfer: moves one parcel for libdayfly. sandbox/transfer/courier.h has the protocol. */
+/* dayfly-transfer: moves one parcel, or prunes one store, for libdayfly.
+ * sandbox/transfer/courier.h has the protocol. */
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -10,7 +11,10 @@
 #include "base/text.h"
 #include "jailer/confine.h"
 #include "sandbox/transfer/courier.h"
+#include "sandbox/transfer/program/cargo.h"
 #include "sandbox/transfer/program/carriers.h"
+#include "sandbox/transfer/program/catalog.h"
+#include "sandbox/transfer/program/prune.h"
 
 /* Only the indexes of a hostile parcel could come near it. */
 #define MEMORY_MAX (2 * GIB)
@@ -18,6 +22,7 @@
 static struct job job;
 static const struct carrier *carrier;
 static bool must_withdraw;
+static json_t *findings; /* what the answer to this request holds beyond the usual */
 
 static int report(const char *line, struct error *err)
 {
@@ -36,7 +41,10 @@ static int do_open(json_t *request, const struct fd_list *fds, struct error *err
     }
     TRY(location_parse(&job.location, url, NULL, err));
     job.store = job.location.bucket[0] ? &store_in_s3 : &store_in_folder;
-    return job.store->open(&job.location, json_is_true(json_object_get(request, "sends")), err);
+    return job.store->open(&job.location,
+                           (struct store_use){json_is_true(json_object_get(request, "sends")),
+                                              json_is_true(json_object_get(request, "impatient"))},
+                           err);
 }
 
 static int do_send(json_t *request, const struct fd_list *fds, struct error *err)
@@ -82,11 +90,55 @@ static int do_fill(json_t *request, const struct fd_list *fds, struct error *err
     return carrier->fill(&job, err);
 }
 
-static int do_remove(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_remove_template(json_t *request, const struct fd_list *fds, struct error *err)
 {
     (void)request;
     (void)fds;
-    return job.store ? job.store->remove(&job.workers->line, key_of_manifest(&job).text, err) : 0;
+    if (catalog_check_kind(&job, PARCEL_TEMPLATE, err) < 0)
+        return err->code == EEXIST ? 0 : -1;
+    return job.store->remove(&job.workers->line, key_of_manifest(&job).text, err);
+}
+
+static int do_digest(json_t *request, const struct fd_list *fds, struct error *err)
+{
+    struct parcel_file file = {"the file"};
+    struct cargo cargo = {&file, fds->count ? fds->fds[0] : -1};
+    int result = cargo_digest(job.workers, &cargo, err);
+
+    (void)request;
+    chunks_free(&cargo.index);
+    findings = json_pack("{ss}", "index", file.contents.index);
+    return result;
+}
+
+static int do_date(json_t *request, const struct fd_list *fds, struct error *err)
+{
+    int64_t written;
+
+    (void)request;
+    (void)fds;
+    TRY(catalog_find_time(&job, &written, err));
+    findings = json_pack("{sI}", "written", (json_int_t)written);
+    return 0;
+}
+
+/* A lock that is left behind holds every push up for minutes. So this process outlives an
+ * interrupted caller, and stops in good order when it next fails to report its progress. */
+static int do_prune(json_t *request, const struct fd_list *fds, struct error *err)
+{
+    struct dayfly_prune_result result;
+
+    (void)request;
+    (void)fds;
+    prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
+    signal(SIGINT, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    TRY(prune_store(&job, &result, err));
+    findings = json_pack("{sI sI sI}", "objects_removed", (json_int_t)result.objects_removed,
+                         "bytes_removed", (json_int_t)result.bytes_removed, "objects_kept",
+                         (json_int_t)result.objects_kept);
+    return 0;
 }
 
 static int perform(json_t *request, const struct fd_list *fds, struct error *err)
@@ -94,15 +146,20 @@ static int perform(json_t *request, const struct fd_list *fds, struct error *err
     static const struct {
         const char *name;
         int (*run)(json_t *request, const struct fd_list *fds, struct error *err);
+        bool needs_store;
     } operations[] = {{"open", do_open},
                       {"send", do_send},
                       {"manifest", do_manifest},
                       {"fill", do_fill},
-                      {"remove", do_remove}};
+                      {"digest", do_digest},
+                      {"date", do_date, true},
+                      {"remove_template", do_remove_template, true},
+                      {"prune", do_prune, true}};
     const char *name = json_string_value(json_object_get(request, "op")) ?: "";
 
     for (size_t i = 0; i < ARRAY_LEN(operations); i++) {
-        if (strcmp(operations[i].name, name) == 0 && (i == 0) == !carrier)
+        if (strcmp(operations[i].name, name) == 0 && (i == 0) == !carrier &&
+            (job.store || !operations[i].needs_store))
             return operations[i].run(request, fds, err);
     }
     return error_set(err, EPROTO, "dayfly-transfer and the library are of different releases");
@@ -118,12 +175,14 @@ static int serve_request(struct error *err)
         return -1;
     if (!must_withdraw)
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0); /* a change of user clears it */
-    return message_send(COURIER_FD,
-                        json_pack("{so sI sI sI}", "parcel", parcel_describe(&job.parcel),
-                                  "bytes_moved", (json_int_t)job.bytes_moved, "chunks_moved",
-                                  (json_int_t)job.chunks_moved, "chunks_skipped",
-                                  (json_int_t)job.chunks_skipped),
-                        NULL, err);
+
+    json_t *answer =
+        json_pack("{so sI sI sI}", "parcel", parcel_describe(&job.parcel), "bytes_moved",
+                  (json_int_t)job.bytes_moved, "chunks_moved", (json_int_t)job.chunks_moved,
+                  "chunks_skipped", (json_int_t)job.chunks_skipped);
+    json_object_update_new(answer, findings);
+    findings = NULL;
+    return message_send(COURIER_FD, answer, NULL, err);
 }
 
 int main(void)

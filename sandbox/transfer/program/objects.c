@@ -5,6 +5,11 @@
 
 #include "sandbox/transfer/program/cargo.h"
 #include "sandbox/transfer/program/carriers.h"
+#include "sandbox/transfer/program/catalog.h"
+#include "sandbox/transfer/program/lease.h"
+
+#define PUSH_ATTEMPTS 3
+#define PRUNE_POLL_MS 500
 
 static int store_lacks(struct worker *worker, const struct cargo *cargo, struct key key,
                        struct error *err)
@@ -32,7 +37,7 @@ static int put_packed(struct worker *worker, struct key key, struct error *err)
 /* A file whose index the store has need not even be read. */
 static int plan_if_lacked(struct worker *worker, struct cargo *cargo, struct error *err)
 {
-    int lacks = cargo->file->contents.index[0]
+    int lacks = cargo->file->contents.index[0] && !worker->job->doubts_indexes
                     ? store_lacks(worker, cargo, key_of_index(worker->job, cargo), err)
                     : 1;
 
@@ -67,17 +72,66 @@ static int push_index(struct worker *worker, struct cargo *cargo, struct error *
     return job_is_first_with(key) ? put_packed(worker, key, err) : 0;
 }
 
-static int push(struct job *job, struct error *err)
+static int push_manifest(struct job *job, struct error *err)
 {
-    TRY(job_each_file(job, plan_if_lacked, err));
-    TRY(job_each_chunk(job, "pushing", push_chunk, err));
-    TRY(job_each_file(job, push_index, err));
-
     AUTO_JSON *manifest = parcel_describe(&job->parcel);
     AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
+
     if (!text)
         return error_set(err, ENOMEM, "out of memory");
     return put(job->workers, key_of_manifest(job), text, strlen(text), err);
+}
+
+static int wait_for_prunes(struct lease *lease, struct survey *survey, struct error *err)
+{
+    for (;;) {
+        TRY(lease_survey(lease, survey, err));
+        if (survey->prunes == 0)
+            return 0;
+        usleep(PRUNE_POLL_MS * 1000);
+        TRY(job_report(lease->job, err, "waiting for a prune to end, or for its lock to expire"));
+    }
+}
+
+/* Returns 1 if the lock was held throughout. Otherwise a prune may have removed any part. */
+static int push_under_lock(struct job *job, struct lease *lease, struct error *err)
+{
+    struct survey survey;
+
+    TRY(lease_take(lease, job, false, err));
+    TRY(wait_for_prunes(lease, &survey, err));
+    if (!survey.is_held)
+        return 0;
+    if (survey.name_is_contested)
+        return error_set(err, EEXIST, "a %s is being pushed to that name",
+                         parcel_kinds[!job->parcel.kind]);
+    TRY(catalog_check_kind(job, job->parcel.kind, err));
+    TRY(job_each_file(job, plan_if_lacked, err));
+    TRY(job_each_chunk(job, "pushing", push_chunk, err));
+    TRY(lease_survey(lease, &survey, err));
+    if (!survey.is_held)
+        return 0;
+    TRY(job_each_file(job, push_index, err));
+    TRY(push_manifest(job, err));
+    TRY(lease_survey(lease, &survey, err));
+    return survey.is_held;
+}
+
+static int push(struct job *job, struct error *err)
+{
+    for (int attempts = 0; attempts < PUSH_ATTEMPTS; attempts++) {
+        struct lease lease = {0};
+        int whole = push_under_lock(job, &lease, err);
+
+        lease_release(&lease, whole < 0 ? err : NULL);
+        if (whole != 0)
+            return whole < 0 ? -1 : 0;
+        job->doubts_indexes = true;
+        for (size_t i = 0; i < job->parcel.count; i++)
+            chunks_free(&job->cargo[i].index);
+    }
+    error_record(err, EIO, "its lock in the store was lost %d times", PUSH_ATTEMPTS);
+    return error_hint(err, "the store must list an object as soon as it has been written");
 }
 
 static int get(struct worker *worker, struct key key, struct error *err)
@@ -89,14 +143,8 @@ static int get(struct worker *worker, struct key key, struct error *err)
 
 static int read_manifest(struct job *job, struct error *err)
 {
-    struct codec *codec = &job->workers->codec;
-
-    TRY(codec_reserve(codec, PARCEL_SIZE_MAX, err));
-    if (get(job->workers, key_of_manifest(job), err) == 0)
-        return parcel_parse(&job->parcel, codec->packed.data, codec->packed.size, err);
-    if (err->code == EBADMSG)
-        return error_wrap(err, "its manifest is refused, as it must be a file of at most %d KiB",
-                          (int)(PARCEL_SIZE_MAX / KIB));
+    if (catalog_read(job, key_of_manifest(job), err) == 0)
+        return 0;
     if (err->code != ENOENT)
         return -1;
     error_record(err, ENOENT, "the store has nothing of that name");
@@ -144,9 +192,14 @@ static int pull_chunk(struct worker *worker, struct cargo *cargo, struct chunk *
     return 0;
 }
 
+int objects_read_indexes(struct job *job, struct error *err)
+{
+    return job_each_file(job, pull_index, err);
+}
+
 static int pull(struct job *job, struct error *err)
 {
-    TRY(job_each_file(job, pull_index, err));
+    TRY(objects_read_indexes(job, err));
     return job_each_chunk(job, "pulling", pull_chunk, err);
 }
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "jailer/confine.h"
 #include "sandbox/transfer/program/codec.h"
+#include "sandbox/transfer/program/listing.h"
 
 #define ATTEMPTS_DEFAULT 6
 #define ATTEMPTS_MAX 100
@@ -17,14 +18,19 @@
 #define LONGEST_PAUSE_MS 10000
 #define CONNECT_PATIENCE_SECONDS 10L
 #define SILENCE_SECONDS 60L
+#define IMPATIENT_SECONDS 5L
 #define TOKEN_MAX (8 * KIB)
+#define QUERY_MAX (16 * KIB)
+#define PAGES_MAX 65536 /* of one listing */
 
 static struct {
     char base[2 * KIB]; /* the URL of the folder */
+    int bucket_length;  /* of the part of `base` that is the bucket's URL, with its slash */
     char signing[96];
     const char *access_key, *secret_key, *token;
     struct blob authorities;
     uint64_t attempts;
+    bool is_impatient;
 } s3;
 
 struct request {
@@ -32,6 +38,7 @@ struct request {
     const void *body;
     size_t size;
     struct buffer *into; /* may be NULL */
+    const char *query;   /* for the bucket, in place of a key */
 
     CURL *curl;
     long status;
@@ -76,6 +83,7 @@ static int settle_address(const struct location *location, struct error *err)
         text_format(s3.base, sizeof s3.base, "https://%s.s3.%s.%s", location->bucket, region,
                     domain_of(region));
     }
+    s3.bucket_length = (int)strlen(s3.base) + 1;
     text_append(s3.base, sizeof s3.base, "%s", location->folder);
     return 0;
 }
@@ -95,16 +103,17 @@ static int settle_credentials(struct error *err)
     return 0;
 }
 
-static int open_bucket(const struct location *location, bool writes, struct error *err)
+static int open_bucket(const struct location *location, struct store_use use, struct error *err)
 {
     const char *attempts = variable("AWS_MAX_ATTEMPTS"), *bundle = variable("AWS_CA_BUNDLE");
 
-    (void)writes;
     TRY(settle_address(location, err));
     TRY(settle_credentials(err));
     s3.attempts = ATTEMPTS_DEFAULT;
     if (attempts && (!text_to_number(attempts, ATTEMPTS_MAX, &s3.attempts) || s3.attempts == 0))
         return error_set(err, EINVAL, "AWS_MAX_ATTEMPTS must be from 1 to %d", ATTEMPTS_MAX);
+    if ((s3.is_impatient = use.is_impatient))
+        s3.attempts = 1;
     if (bundle && file_read(AT_FDCWD, bundle, 4 * MIB, &s3.authorities, err) < 0) {
         err->code = EINVAL;
         return error_wrap(err, "AWS_CA_BUNDLE");
@@ -157,10 +166,13 @@ static struct curl_slist *make_headers(const struct request *request)
 static void prepare(struct request *request, const struct curl_slist *headers)
 {
     CURL *curl = request->curl;
-    char url[sizeof s3.base + 256];
+    char url[sizeof s3.base + QUERY_MAX];
 
     curl_easy_reset(curl);
-    text_format(url, sizeof url, "%s%s", s3.base, request->key);
+    if (request->query)
+        text_format(url, sizeof url, "%.*s?%s", s3.bucket_length, s3.base, request->query);
+    else
+        text_format(url, sizeof url, "%s%s", s3.base, request->key);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_PATIENCE_SECONDS);
@@ -219,8 +231,9 @@ static int explain_status(const struct request *request, struct error *err)
 }
 
 /* EAGAIN if another attempt might do better. */
-static int attempt(struct request *request, struct error *err)
+static int attempt(const struct line *line, struct request *request, struct error *err)
 {
+    TRY(line_check_deadline(line, err));
     request->complaint[0] = '\0';
     if (request->into)
         request->into->size = 0;
@@ -263,7 +276,11 @@ static int perform(struct line *line, struct request *request, struct error *err
     int result;
 
     prepare(request, headers);
-    while ((result = attempt(request, err)) < 0 && err->code == EAGAIN && ++failures < s3.attempts)
+    if (s3.is_impatient || line->deadline)
+        curl_easy_setopt(request->curl, CURLOPT_TIMEOUT,
+                         s3.is_impatient ? IMPATIENT_SECONDS : (long)STORE_REQUEST_SECONDS);
+    while ((result = attempt(line, request, err)) < 0 && err->code == EAGAIN &&
+           ++failures < s3.attempts)
         back_off(failures);
     curl_slist_free_all(headers);
     if (result == 0 || err->code != EAGAIN)
@@ -298,4 +315,67 @@ static int remove_object(struct line *line, const char *key, struct error *err)
                                                                                             : -1;
 }
 
-const struct store store_in_s3 = {open_bucket, has, get, put, remove_object};
+/* libcurl 7.88 signs a query as it stands, so its parameters must be sorted and escaped. */
+static int make_query(char query[QUERY_MAX], const char *prefix, const char *token,
+                      struct error *err)
+{
+    char *escaped_prefix = curl_easy_escape(NULL, prefix, 0);
+    char *escaped_token = curl_easy_escape(NULL, token, 0);
+    bool made = escaped_prefix && escaped_token &&
+                text_format(query, QUERY_MAX, "%s%s%sdelimiter=%%2F&list-type=2%s%s",
+                            token[0] ? "continuation-token=" : "", escaped_token,
+                            token[0] ? "&" : "", prefix[0] ? "&prefix=" : "", escaped_prefix);
+
+    curl_free(escaped_prefix);
+    curl_free(escaped_token);
+    return made ? 0 : error_set(err, ENOMEM, "out of memory");
+}
+
+struct listing {
+    char prefix[LISTING_TEXT_MAX]; /* from the top of the bucket */
+    object_visitor *visit;
+    void *context;
+};
+
+static int visit_in_folder(void *context, const struct object *object, struct error *err)
+{
+    const struct listing *listing = context;
+    struct object inside = *object;
+
+    if (!text_after(object->key, listing->prefix))
+        return error_set(err, EBADMSG, "the store has listed a key that was not asked for");
+    inside.key += strlen(s3.base + s3.bucket_length);
+    return listing->visit(listing->context, &inside, err);
+}
+
+static int list(struct line *line, const char *prefix, object_visitor *visit, void *context,
+                struct error *err)
+{
+    AUTO_FREE uint8_t *memory = malloc(LISTING_SIZE_MAX);
+    struct buffer page = {memory, 0, LISTING_SIZE_MAX};
+    struct listing listing = {"", visit, context};
+    char query[QUERY_MAX], token[LISTING_TEXT_MAX + 1] = "";
+
+    if (!memory)
+        return error_set(err, ENOMEM, "out of memory");
+    text_format(listing.prefix, sizeof listing.prefix, "%s%s", s3.base + s3.bucket_length, prefix);
+    for (int pages = 0; pages < PAGES_MAX; pages++) {
+        TRY(make_query(query, listing.prefix, token, err));
+        if (perform(line, &(struct request){"GET", .into = &page, .query = query}, err) < 0) {
+            err->code = err->code == ENOENT ? EIO : err->code;
+            return -1;
+        }
+        TRY(listing_parse(page.data, page.size, visit_in_folder, &listing, token, err));
+        if (!token[0])
+            return 0;
+    }
+    return error_set(err, EFBIG, "the store's listing has more than %d pages", PAGES_MAX);
+}
+
+static void hang_up(struct line *line)
+{
+    curl_easy_cleanup(line->connection);
+    line->connection = NULL;
+}
+
+const struct store store_in_s3 = {open_bucket, has, get, put, remove_object, list, hang_up};

@@ -196,7 +196,7 @@ def test_chunks_and_files_that_are_alike_are_pushed_once(here, there, bucket, pr
     source = here.template("mine", disk={0: text(CHUNK_PAGES, 1) * 4}).folder
     (source / "bzImage").write_bytes((source / "kernel").read_bytes())
     here.run("template", "push", "mine", bucket.url, "--repair")
-    assert len(proxy.asked) == len(bucket.sizes())
+    assert sum(request.stores for request in proxy.asked) == len(bucket.sizes())
     there.run("template", "pull", bucket.url + "mine")
     assert contents(there.stored("template", "mine")) == contents(source)
 
@@ -220,8 +220,8 @@ def test_several_chunks_move_at_a_time(here, there, bucket, proxy):
 
 def test_chunks_are_stored_before_their_indexes_and_the_manifest_last(here, bucket, proxy):
     def note(request):
-        if request.method == "PUT":
-            stored = {one.path for one in proxy.served if one.method == "PUT"}
+        if request.stores:
+            stored = {one.path for one in proxy.served if one.stores}
             stored_before[request.path.partition(bucket.prefix)[2]] = len(stored)
 
     stored_before = {}

@@ -63,6 +63,7 @@ def test_a_request_that_fails_once_is_made_again(here, there, bucket, proxy, fau
     source = here.snapshot()
     proxy.rule = once_each(fault)
     here.run("snapshot", "push", "login", bucket.url)
+    proxy.rule, proxy.asked = once_each(fault), []
     assert_pulls(there, bucket.url + "login", source)
     gets = Counter(request.path for request in proxy.asked if request.method == "GET")
     assert set(gets.values()) == {2}

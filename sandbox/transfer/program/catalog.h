@@ -1,0 +1,14 @@
+/* The manifests in a store. Snapshots and templates share one set of names. */
+#pragma once
+
+#include "sandbox/transfer/program/job.h"
+
+/* Reads the manifest at `key` into the job's parcel. ENOENT if there is none. */
+int catalog_read(struct job *job, struct key key, struct error *err);
+
+/* Fails with EEXIST if the job's name holds a parcel of another kind than `kind`. A manifest that
+ * is too damaged to tell counts as none. */
+int catalog_check_kind(struct job *job, enum parcel_kind kind, struct error *err);
+
+/* When the job's manifest was written, in seconds by the store's clock. 0 if there is none. */
+int catalog_find_time(struct job *job, int64_t *written, struct error *err);
