@@ -1,4 +1,6 @@
 /* Templates to and from other hosts, with their bakes. */
+#include "sandbox/transfer/templates.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -131,18 +133,106 @@ static int fill_draft(const struct parcel *parcel, struct courier *courier,
     return file_replace(draft, TEMPLATE_FOREIGN, "", 0, err);
 }
 
+static int replace(const struct parcel *parcel, struct courier *courier,
+                   const struct template_lock *lock, struct error *err)
+{
+    int result = fill_draft(parcel, courier, lock, err) < 0
+                     ? -1
+                     : store_publish(lock->store, lock->draft, lock->name, err);
+
+    template_discard_drafts(lock, &(struct error){0});
+    return result;
+}
+
 static int receive(const struct parcel *parcel, struct courier *courier, const char *name,
                    struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
 
     TRY(template_lock(&lock, name, &courier->progress, err));
-
-    int result = fill_draft(parcel, courier, &lock, err) < 0
-                     ? -1
-                     : store_publish(lock.store, lock.draft, name, err);
-    template_discard_drafts(&lock, &(struct error){0});
-    return result;
+    return replace(parcel, courier, &lock, err);
 }
 
 const struct kind kind_of_templates = {PARCEL_TEMPLATE, pack, receive};
+
+/* Returns 1 if the store has a template there, and 0 if it has nothing or a snapshot. */
+static int find_in_store(struct parcel *parcel, struct courier *courier, struct route route,
+                         struct error *err)
+{
+    parcel->kind = PARCEL_TEMPLATE;
+    if (arrival_open(parcel, PARCEL_TEMPLATE, courier, route, err) == 0)
+        return 1;
+    return err->code == ENOENT || parcel->kind != PARCEL_TEMPLATE ? 0 : -1;
+}
+
+/* template.json has the time of the build, so it tells builds apart. The bake is left out of the
+ * comparison, since a host may have had to make its own. */
+static int is_same_build(const struct template *template, const struct parcel *parcel,
+                         struct courier *courier, struct error *err)
+{
+    AUTO_CLOSE int fd = template_open_file(template, TEMPLATE_MANIFEST, err);
+
+    TRY(fd);
+
+    AUTO_JSON *answer =
+        courier_ask(courier, json_pack("{ss}", "op", "digest"), &(struct fd_list){{fd}, 1}, err);
+    if (!answer)
+        return -1;
+
+    const char *ours = json_string_value(json_object_get(answer, "index")) ?: "";
+    for (const struct parcel_file *file = parcel->files; file < parcel->files + parcel->count;
+         file++) {
+        if (strcmp(file->name, TEMPLATE_MANIFEST) == 0)
+            return strcmp(file->contents.index, ours) == 0;
+    }
+    return 0;
+}
+
+static int is_superseded(const char *name, const struct parcel *parcel, struct courier *courier,
+                         struct error *err)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
+
+    if (faccessat(store, name, F_OK, 0) < 0)
+        return 1;
+    TRY(template_open(&template, store, name, name, err));
+
+    int same = is_same_build(&template, parcel, courier, err);
+    if (same != 0)
+        return same < 0 ? -1 : 0;
+    if (faccessat(template.folder, TEMPLATE_FOREIGN, F_OK, 0) == 0)
+        return 1;
+
+    AUTO_JSON *answer = courier_ask(courier, json_pack("{ss}", "op", "date"), NULL, err);
+    if (!answer)
+        return -1;
+    return json_integer_value(json_object_get(answer, "written")) > (json_int_t) template.built;
+}
+
+int template_is_stale(const char *name, const char *url, struct error *err)
+{
+    AUTO(courier_close) struct courier courier = COURIER_INIT;
+    struct parcel parcel;
+    int found = find_in_store(&parcel, &courier, (struct route){url, .is_impatient = true}, err);
+
+    return found > 0 ? is_superseded(name, &parcel, &courier, err) : found;
+}
+
+int template_pull_if_needed(const char *name, const char *url, const struct progress *progress,
+                            struct error *err)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    AUTO(courier_close) struct courier courier = COURIER_INIT;
+    struct parcel parcel;
+
+    courier.progress = *progress;
+    TRY(template_lock(&lock, name, progress, err));
+
+    int needed = find_in_store(&parcel, &courier, (struct route){url}, err);
+    if (needed > 0)
+        needed = is_superseded(name, &parcel, &courier, err);
+    if (needed < 0 || (needed && replace(&parcel, &courier, &lock, err) < 0))
+        return error_wrap(err, "cannot pull %s", url);
+    return 0;
+}

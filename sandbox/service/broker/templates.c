@@ -9,6 +9,7 @@
 #include "sandbox/home.h"
 #include "sandbox/service/broker/shared.h"
 #include "sandbox/service/cluster/cluster.h"
+#include "sandbox/service/cluster/templates.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/store.h"
@@ -40,6 +41,7 @@ int templates_open(struct error *err)
 
     while (settings.prepare[count])
         TRY(home_check_name(settings.prepare[count++], "template", err));
+    TRY(cluster_open_templates(err));
     return (board = shared_create(sizeof *board + count * sizeof *board->each, err)) ? 0 : -1;
 }
 
@@ -152,7 +154,9 @@ const char *templates_resolve(const char *asked)
     struct error *err = api_error();
     bool usable = state.stage == STAGE_DONE;
 
-    if (usable && cluster_fetch_template(name, &(struct progress){0}, err) < 0)
+    /* One that is still being prepared may be here already, in an older build. */
+    if ((usable || find_built(name, NULL, err) == 0) &&
+        cluster_fetch_template(name, &(struct progress){0}, err) < 0)
         return NULL;
 
     /* One that waits its turn may have been baked all along. */
