@@ -113,6 +113,15 @@ static bool has_private_files(const struct parcel *parcel)
     return false;
 }
 
+/* Always -1. */
+static int blame(struct key manifest, struct error *err)
+{
+    if (err->code == ENOENT || err->code == EBADMSG || err->code == EUCLEAN)
+        error_record_hint(err, "push it again with --repair, or delete its manifest; nothing is "
+                               "removed while a manifest or an index cannot be read");
+    return error_wrap(err, "%s", manifest.text);
+}
+
 /* A loan's private objects are kept or removed together with its manifest. */
 static int mark_parcel(struct search *search, json_t *listed, struct error *err)
 {
@@ -123,12 +132,12 @@ static int mark_parcel(struct search *search, json_t *listed, struct error *err)
     text_copy(key.text, sizeof key.text, json_string_value(json_array_get(listed, 0)));
     TRY(job_report(search->job, err, "reading %s", key.text));
     if (catalog_read(search->job, key, err) < 0)
-        return error_wrap(err, "%s", key.text);
+        return blame(key, err);
     if (has_private_files(&search->job->parcel) && text_after(key.text, LOAN_PREFIX) &&
         written < search->now - LOAN_ABANDONED_SECONDS)
         return discard(search, GARBAGE_MANIFESTS, key.text, (uint64_t)size, err);
     if (mark_shared_files(search, err) < 0)
-        return error_wrap(err, "%s", key.text);
+        return blame(key, err);
     search->garbage->objects_kept++;
     return mark(search, key.text, err);
 }

@@ -68,12 +68,8 @@ static int sweep(struct prune *prune, struct error *err)
 static int find_garbage(struct prune *prune, int64_t now, struct error *err)
 {
     for (int searches = 1; garbage_find(&prune->garbage, prune->job, now, err) < 0; searches++) {
-        if (err->code == ENOENT && searches < SEARCHES_MAX)
-            continue;
-        if (err->code == ENOENT || err->code == EBADMSG || err->code == EUCLEAN)
-            error_record_hint(err, "push it again with --repair, or delete its manifest; nothing "
-                                   "is removed while a manifest or an index cannot be read");
-        return -1;
+        if (err->code != ENOENT || searches == SEARCHES_MAX)
+            return -1;
     }
     return 0;
 }
