@@ -7,8 +7,7 @@
 #include "sandbox/home.h"
 #include "sandbox/service/keys.h"
 
-static struct key key = {.sandboxes_max = KEY_SANDBOXES_DEFAULT,
-                         .snapshots_max = KEY_SNAPSHOTS_DEFAULT};
+static struct key key = {KEY_DEFAULT_QUOTAS};
 static bool wants_json;
 
 /* The word before the arguments was the verb. */
@@ -37,6 +36,7 @@ static int create(char **operands)
     if (home_check_name(operands[0], "key", api_error()) < 0)
         return fail_with_library_error();
     text_copy(key.name, sizeof key.name, operands[0]);
+    key.storage_bytes_max = MIN(key.storage_bytes_max, INT64_MAX); /* "none" must fit in JSON */
     if (keys_create(&key, text, api_error()) < 0)
         return fail_with_library_error();
     puts(text);
@@ -53,6 +53,10 @@ const struct verb verb_key_create = {
         {"max-sandboxes", FLAG_COUNT, &key.sandboxes_max, "N",
          "with the hibernated ones (default 100)"},
         {"max-snapshots", FLAG_COUNT, &key.snapshots_max, "N", "(default 100)"},
+        {"max-memory", FLAG_SIZE, &key.memory_mib_max, "SIZE",
+         "of its awake sandboxes together (default 64G)"},
+        {"max-storage", FLAG_BYTES, &key.storage_bytes_max, "BYTES",
+         "that its sandboxes and snapshots take, or none (default 100G)"},
         {"admin", FLAG_SWITCH, &key.admin, NULL,
          "it may build templates, and so read any file of the host"},
         {0},
@@ -61,6 +65,21 @@ const struct verb verb_key_create = {
     .most = 1,
     .run = create,
 };
+
+static void print_key(json_t *one)
+{
+    uint64_t memory_mib = (uint64_t)json_integer_value(json_object_get(one, "max_memory_mb"));
+    uint64_t storage = (uint64_t)json_integer_value(json_object_get(one, "max_storage_bytes"));
+
+    printf("%-20s %-9s %9lld %9lld  %-5s %8s %8s\n",
+           json_string_value(json_object_get(one, "name")),
+           json_string_value(json_object_get(one, "id")),
+           json_integer_value(json_object_get(one, "max_sandboxes")),
+           json_integer_value(json_object_get(one, "max_snapshots")),
+           json_is_true(json_object_get(one, "admin")) ? "yes" : "no",
+           brief_bytes(memory_mib * MIB).text,
+           storage == INT64_MAX ? "none" : brief_bytes(storage).text);
+}
 
 static int list(char **operands)
 {
@@ -75,13 +94,10 @@ static int list(char **operands)
         print_json(json_incref(keys));
         return EXIT_SUCCESS;
     }
-    printf("%-20s %-9s %9s %9s  %s\n", "NAME", "ID", "SANDBOXES", "SNAPSHOTS", "ADMIN");
+    printf("%-20s %-9s %9s %9s  %-5s %8s %8s\n", "NAME", "ID", "SANDBOXES", "SNAPSHOTS", "ADMIN",
+           "MEMORY", "STORAGE");
     json_array_foreach (keys, index, one)
-        printf("%-20s %-9s %9lld %9lld  %s\n", json_string_value(json_object_get(one, "name")),
-               json_string_value(json_object_get(one, "id")),
-               json_integer_value(json_object_get(one, "max_sandboxes")),
-               json_integer_value(json_object_get(one, "max_snapshots")),
-               json_is_true(json_object_get(one, "admin")) ? "yes" : "no");
+        print_key(one);
     return EXIT_SUCCESS;
 }
 

@@ -35,13 +35,15 @@ static const struct field fields[] = {
     {"created", FIELD_NUMBER, IN_STORED(key.created), true, 0, INT64_MAX},
     {"max_sandboxes", FIELD_NUMBER, IN_STORED(key.sandboxes_max), true, 0, UINT32_MAX},
     {"max_snapshots", FIELD_NUMBER, IN_STORED(key.snapshots_max), true, 0, UINT32_MAX},
+    {"max_memory_mb", FIELD_NUMBER, IN_STORED(key.memory_mib_max), false, 0, UINT32_MAX},
+    {"max_storage_bytes", FIELD_NUMBER, IN_STORED(key.storage_bytes_max), false, 0, INT64_MAX},
     {"admin", FIELD_BOOL, IN_STORED(key.admin)},
     {0},
 };
 
 int key_read(struct key *key, json_t *document, struct error *err)
 {
-    struct stored_key stored = {0};
+    struct stored_key stored = {.key = {KEY_DEFAULT_QUOTAS}};
 
     TRY(json_read_known(document, fields, &stored, err));
     *key = stored.key;
@@ -60,9 +62,11 @@ int key_parse(struct key *key, const void *text, size_t size, struct error *err)
 
 json_t *key_describe(const struct key *key)
 {
-    return json_pack("{ss ss sb sI sI sI}", "id", key->id, "name", key->name, "admin", key->admin,
-                     "max_sandboxes", (json_int_t)key->sandboxes_max, "max_snapshots",
-                     (json_int_t)key->snapshots_max, "created", (json_int_t)key->created);
+    return json_pack("{ss ss sb sI sI sI sI sI}", "id", key->id, "name", key->name, "admin",
+                     key->admin, "max_sandboxes", (json_int_t)key->sandboxes_max, "max_snapshots",
+                     (json_int_t)key->snapshots_max, "max_memory_mb",
+                     (json_int_t)key->memory_mib_max, "max_storage_bytes",
+                     (json_int_t)key->storage_bytes_max, "created", (json_int_t)key->created);
 }
 
 json_t *key_document(const struct key *key)

@@ -13,6 +13,7 @@
 #include "sandbox/service/broker/broker.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/credentials.h"
+#include "sandbox/service/broker/storage.h"
 #include "sandbox/service/broker/upkeep.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/listener.h"
@@ -148,6 +149,7 @@ static int start(const struct dayfly_egress *egress, struct error *err)
     TRY(settle_urls(url, err));
     TRY(records_open(err));
     TRY(ledger_open(err));
+    TRY(storage_open(err));
     TRY(upkeep_enforce_ceiling(err));
     TRY(credentials_load_secret(settings.secret, err));
     /* In a cluster a first key would be printed into Nomad's logs. */

@@ -723,11 +723,14 @@ components:
         disk_mb: {type: integer}
     Key:
       type: object
-      required: [id, name, admin, max_sandboxes, max_snapshots, created]
+      required:
+        [id, name, admin, max_sandboxes, max_snapshots, max_memory_mb, max_storage_bytes, created]
       properties:
         id: {type: string}
         name: {type: string}
         admin: {type: boolean}
         max_sandboxes: {type: integer}
         max_snapshots: {type: integer}
+        max_memory_mb: {type: integer, description: For the sizes of its awake sandboxes together.}
+        max_storage_bytes: {type: integer, description: For its sandboxes and snapshots together.}
         created: {type: integer, description: Seconds since 1970.}

@@ -24,6 +24,7 @@ void fuzz_start(void)
         "{'cmd':'a','timeout_seconds':0.5,'env':{'A':'b'},'stdin_base64':'YQ==','tty':true}");
     fuzz_seed_text(
         "{'version':1,'id':'01234567','name':'a','created':1,'max_sandboxes':1,'max_snapshots':1,"
+        "'max_memory_mb':1,'max_storage_bytes':1,"
         "'sha256':'0123456789012345678901234567890123456789012345678901234567890123'}");
 }
 

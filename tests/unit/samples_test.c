@@ -106,6 +106,7 @@ TEST(key_1)
     setenv("DAYFLY_HOME", SAMPLES "/key-1", 1);
     assert_ok(keys_authenticate(text, &key, &err));
     ck_assert(key.admin && key.sandboxes_max == 2 && key.snapshots_max == 3);
+    ck_assert(key.memory_mib_max * MIB == 64 * GIB && key.storage_bytes_max == 100 * GIB);
     text[strlen(text) - 1] = '1';
     assert_fails(keys_authenticate(text, &key, &err), ENOENT, "no such key");
 }

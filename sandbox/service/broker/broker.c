@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "sandbox/service/broker/overrun.h"
 #include "sandbox/service/broker/upkeep.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/envoy_process.h"
@@ -18,7 +19,7 @@
 struct broker {
     int listener, signals;
     int calls; /* on which the front sends a socket for each call */
-    pid_t front, idler, sharer;
+    pid_t front, idler, meter, sharer;
     int64_t last_start;
 };
 
@@ -77,7 +78,8 @@ static void take_call(struct broker *broker, bool from_node)
 static bool take_signal(struct broker *broker)
 {
     struct signalfd_siginfo info = {.ssi_signo = SIGCHLD};
-    pid_t *lasting[] = {&broker->front, &broker->idler, &broker->sharer, &envoy.pid};
+    pid_t *lasting[] = {&broker->front, &broker->idler, &broker->meter, &broker->sharer,
+                        &envoy.pid};
     int status;
 
     if (read(broker->signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
@@ -101,7 +103,7 @@ static int64_t revive(struct broker *broker)
     int64_t earliest = broker->last_start + RESTART_PAUSE_MS * NS_PER_MS;
     struct error err;
 
-    if (broker->front > 0 && broker->idler > 0 &&
+    if (broker->front > 0 && broker->idler > 0 && broker->meter > 0 &&
         (!settings.nomad_url || (broker->sharer > 0 && envoy.pid > 0)))
         return NEVER;
     if (clock_now() < earliest)
@@ -111,6 +113,8 @@ static int64_t revive(struct broker *broker)
         log_failure(&err);
     if (broker->idler <= 0 && (broker->idler = fork_worker(broker)) == 0)
         upkeep_hibernate_idle();
+    if (broker->meter <= 0 && (broker->meter = fork_worker(broker)) == 0)
+        overrun_watch();
     if (settings.nomad_url && envoy.pid <= 0 && envoy_start(&err) < 0)
         log_failure(&err);
     if (settings.nomad_url && broker->sharer <= 0 && (broker->sharer = fork_worker(broker)) == 0)

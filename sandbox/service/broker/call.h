@@ -51,12 +51,12 @@ void call_send_progress(void *call, const char *line);
 call_handler call_create, call_list, call_inspect, call_kill, call_set_lifecycle, call_pause,
     call_resume, call_hibernate, call_fork, call_fork_tree, call_logs;
 
-/* Makes the call's sandbox from a body as for a create. */
+/* Makes the call's sandbox from a body as for a create, and describes it in the result. */
 int call_launch(struct call *call, json_t *body, uint64_t flags);
 struct wish;
 int call_read_fork(struct call *call, uint64_t most, struct wish *wish);
 /* Enters the children into the ledger, and adds their descriptions to `made`. */
-int call_take_children(struct call *call, dayfly_sandbox **children, size_t count, json_t *made);
+int call_take_children(dayfly_sandbox **children, size_t count, json_t *made);
 /* `node` is empty on a host that is on its own. */
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node);
 json_t *describe_usage(const struct dayfly_info *info);

@@ -63,9 +63,7 @@ static int save_for_clients(const char *url, const char *key, struct error *err)
 
 int credentials_make_first_key(const char *url, struct error *err)
 {
-    struct key key = {.name = "default",
-                      .sandboxes_max = KEY_SANDBOXES_DEFAULT,
-                      .snapshots_max = KEY_SNAPSHOTS_DEFAULT};
+    struct key key = {.name = "default", KEY_DEFAULT_QUOTAS};
     char text[KEY_TEXT_SIZE];
 
     if (keys_were_made())

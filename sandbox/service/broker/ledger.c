@@ -1,7 +1,6 @@
 #include "sandbox/service/broker/ledger.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,6 +9,7 @@
 #include "sandbox/api.h"
 #include "sandbox/service/broker/settings.h"
 #include "sandbox/service/broker/shared.h"
+#include "sandbox/service/broker/storage.h"
 #include "sandbox/service/fault.h"
 
 #define RETRY_US 10000
@@ -19,6 +19,8 @@ struct entry {
     struct sandbox_id id;
     struct owner owner;
     bool awake;
+    uint64_t memory_mib;
+    struct growth growth;
     int64_t last_used, last_seen;
 };
 
@@ -26,8 +28,8 @@ struct slot {
     pid_t pid; /* 0 if it is free */
     struct owner owner;
     struct sandbox_id id;
-    unsigned reserved; /* here */
-    unsigned claimed;  /* on any node */
+    unsigned reserved;  /* here */
+    struct claim claim; /* on any node */
     enum use use;
     struct owner holder; /* whose sandbox that is */
     bool seized, takes_snapshot, frees_room;
@@ -191,7 +193,8 @@ void ledger_release(void)
     if (own->seized)
         own->id = (struct sandbox_id){0};
     own->seized = own->takes_snapshot = false;
-    own->reserved = own->claimed = 0;
+    own->reserved = 0;
+    own->claim = (struct claim){0};
 }
 
 static int check_memory(struct error *err)
@@ -207,33 +210,22 @@ static int check_memory(struct error *err)
     return 0;
 }
 
-int ledger_refuse_quota(const struct key *key, uint64_t owned, struct error *err)
-{
-    error_record(err, FAULT_QUOTA, "this key may have %" PRIu64 " sandboxes, and has %" PRIu64,
-                 key->sandboxes_max, owned);
-    return error_hint(err, "kill one; those that are hibernated count too");
-}
-
-static int try_to_reserve(const struct key *key, unsigned count, struct error *err)
+static int try_to_reserve(unsigned count, bool are_new, struct error *err)
 {
     LOCKED(&ledger->lock);
-    uint64_t owned = 0, awake = 0, all = ledger->entry_count;
+    uint64_t awake = 0, all = ledger->entry_count;
 
     own->reserved = 0;
     EACH_ENTRY(entry)
     {
-        owned += key && same(entry->owner.id, key->id);
         awake += entry->awake;
     }
     EACH_SLOT(slot)
     {
-        owned += key && same(slot->owner.id, key->id) ? slot->reserved : 0;
         awake += slot->reserved;
         all += slot->reserved;
     }
-    if (key && owned + count > key->sandboxes_max)
-        return ledger_refuse_quota(key, owned, err);
-    if (awake + count > settings.sandboxes_max || (key && all + count > LEDGER_SANDBOXES_MAX))
+    if (awake + count > settings.sandboxes_max || (are_new && all + count > LEDGER_SANDBOXES_MAX))
         return error_set(err, FAULT_HOST_FULL, "the host has no room for more sandboxes");
     own->reserved = count;
     return 0;
@@ -259,43 +251,87 @@ static bool room_is_promised(void)
 }
 
 /* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
-static int catch_up(struct error *err)
+int ledger_catch_up(struct error *err)
 {
     for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
         usleep(RETRY_US);
     return ledger_refresh(err);
 }
 
-int ledger_reserve(const struct key *key, unsigned count, struct error *err)
+int ledger_reserve(unsigned count, bool are_new, struct error *err)
 {
     TRY(check_memory(err));
-    if (try_to_reserve(key, count, err) == 0)
+    if (try_to_reserve(count, are_new, err) == 0)
         return 0;
-    TRY(catch_up(err));
-    return try_to_reserve(key, count, err);
+    TRY(ledger_catch_up(err));
+    return try_to_reserve(count, are_new, err);
 }
 
-void ledger_claim(unsigned count)
+void amounts_add(struct amounts *sum, struct amounts more)
+{
+    sum->sandboxes += more.sandboxes;
+    sum->memory_mib += more.memory_mib;
+    sum->storage_bytes += more.storage_bytes;
+}
+
+void ledger_claim(const struct claim *claim)
 {
     LOCKED(&ledger->lock);
 
-    own->claimed = count;
+    own->claim = *claim;
 }
 
-int ledger_count_usage(const struct key *key, bool exact, struct usage *usage, struct error *err)
+/* Many calls can wake one sandbox at once, and its memory must count only once. */
+static bool wake_is_counted(const struct slot *waker)
 {
-    TRY(exact ? catch_up(err) : 0);
+    const char *id = waker->claim.woken.text;
+    const struct entry *entry = find(id);
+    const struct slot *first = ledger->slots;
 
-    LOCKED(&ledger->lock);
-    *usage = (struct usage){0};
+    while (!same(first->claim.woken.text, id))
+        first++;
+    return first != waker || (entry && entry->awake);
+}
+
+/* A worker charges its bytes to the storage before it drops its claim, which takes our lock. So
+ * they are never missing from both. */
+static struct usage count_usage(const struct claim *claim)
+{
+    struct usage usage = {.owned.storage_bytes = storage_used(claim->owner)};
+
     EACH_ENTRY(entry)
     {
-        usage->owned += same(entry->owner.id, key->id);
+        if (!same(entry->owner.id, claim->owner.id))
+            continue;
+        usage.owned.sandboxes++;
+        if (entry->awake && !same(entry->id.text, claim->woken.text))
+            usage.owned.memory_mib += entry->memory_mib;
     }
     EACH_SLOT(slot)
     {
-        usage->claimed += same(slot->owner.id, key->id) ? slot->claimed : 0;
+        const char *woken = slot->claim.woken.text;
+
+        if (slot != own && same(slot->claim.owner.id, claim->owner.id) &&
+            !(woken[0] && (same(woken, claim->woken.text) || wake_is_counted(slot))))
+            amounts_add(&usage.claimed, slot->claim.amounts);
     }
+    return usage;
+}
+
+struct usage ledger_count_usage(const struct claim *claim)
+{
+    LOCKED(&ledger->lock);
+
+    return count_usage(claim);
+}
+
+int ledger_claim_if(const struct claim *claim, usage_judge *judge, const void *context)
+{
+    LOCKED(&ledger->lock);
+    struct usage usage = count_usage(claim);
+
+    TRY(judge(&usage, context));
+    own->claim = *claim;
     return 0;
 }
 
@@ -312,6 +348,14 @@ unsigned ledger_reserve_snapshot(void)
     return count;
 }
 
+struct owner owner_of_key(const struct key *key)
+{
+    struct owner owner;
+
+    text_copy(owner.id, sizeof owner.id, key->id);
+    return owner;
+}
+
 struct owner ledger_owner_of(const struct dayfly_info *info)
 {
     struct owner owner = {0};
@@ -325,7 +369,8 @@ struct owner ledger_owner_of(const struct dayfly_info *info)
     return owner;
 }
 
-void ledger_note(const char *id, struct owner owner, bool awake)
+/* A size of 0 leaves the one that is known. */
+static void note(const char *id, struct owner owner, bool awake, uint64_t memory_mib)
 {
     LOCKED(&ledger->lock);
     struct entry *entry = find(id);
@@ -338,9 +383,15 @@ void ledger_note(const char *id, struct owner owner, bool awake)
     }
     if (entry) {
         entry->owner = owner.id[0] ? owner : entry->owner;
+        entry->memory_mib = memory_mib ?: entry->memory_mib;
         entry->awake = awake;
         entry->last_seen = clock_now();
     }
+}
+
+void ledger_note(const char *id, struct owner owner, bool awake)
+{
+    note(id, owner, awake, 0);
 }
 
 static void drop(struct entry *entry)
@@ -366,6 +417,14 @@ struct owner ledger_find(const char *id)
     return entry ? entry->owner : (struct owner){0};
 }
 
+uint64_t ledger_memory_mib(const char *id)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    return entry ? entry->memory_mib : 0;
+}
+
 bool ledger_search(bool (*fits)(const char *id, const void *context), const void *context,
                    struct sandbox_id *found)
 {
@@ -384,9 +443,39 @@ bool ledger_search(bool (*fits)(const char *id, const void *context), const void
 int ledger_note_info(void *context, const struct dayfly_info *info)
 {
     (void)context;
-    ledger_note(info->id, ledger_owner_of(info),
-                info->keeper_pid != 0 || same(info->state, "unresponsive"));
+    note(info->id, ledger_owner_of(info),
+         info->keeper_pid != 0 || same(info->state, "unresponsive"), info->memory_mib);
     return 0;
+}
+
+struct growth ledger_growth(const char *id)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    return entry ? entry->growth : (struct growth){0};
+}
+
+void ledger_set_growth(const char *id, struct growth growth)
+{
+    LOCKED(&ledger->lock);
+    struct entry *entry = find(id);
+
+    if (entry)
+        entry->growth = growth;
+}
+
+uint64_t ledger_largest_overrun(struct owner owner)
+{
+    LOCKED(&ledger->lock);
+    uint64_t largest = 0;
+
+    EACH_ENTRY(entry)
+    {
+        if (entry->growth.overran && same(entry->owner.id, owner.id))
+            largest = MAX(largest, entry->growth.bytes);
+    }
+    return largest;
 }
 
 int ledger_refresh(struct error *err)

@@ -3,10 +3,15 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/folder.h"
 #include "base/text.h"
 #include "sandbox/berth.h"
 #include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/overrun.h"
+#include "sandbox/service/broker/quota.h"
 #include "sandbox/service/broker/wish.h"
+#include "sandbox/snapshot/stored.h"
+#include "sandbox/template/store.h"
 
 #define DEFAULT_TTL_MS 3600000
 
@@ -87,12 +92,27 @@ int call_list(struct call *call)
     return dayfly_list(send_if_owned, call);
 }
 
-static void adopt(const struct call *call, dayfly_sandbox *sandbox)
+/* As keep_description, and enters a new sandbox into the ledger. */
+static int adopt(void *result, const struct dayfly_info *info)
 {
-    struct owner owner;
+    ledger_note_info(NULL, info);
+    return keep_description(result, info);
+}
 
-    text_copy(owner.id, sizeof owner.id, call->key.id);
-    ledger_note(dayfly_id(sandbox), owner, true);
+/* It is 0 for a source that cannot be read, whose create then fails and says why. */
+static uint64_t memory_mib_of(const struct dayfly_create_options *options)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    AUTO_CLOSE int store = home_find(options->snapshot ? HOME_SNAPSHOTS : HOME_TEMPLATES);
+    const char *name = options->template_name;
+    struct error ignored;
+
+    if (!options->snapshot)
+        return template_open(&template, store, name, name, &ignored) < 0 ? 0 : template.memory_mib;
+
+    AUTO_CLOSE int folder = folder_open(store, options->snapshot);
+    return manifest_read(&manifest, folder, &ignored) < 0 ? 0 : manifest.memory_mib;
 }
 
 /* With a berth, the node that has placed it has seen to the quota. */
@@ -114,11 +134,13 @@ int call_launch(struct call *call, json_t *body, uint64_t flags)
     } else if (!(options.template_name = templates_resolve(wish.template_name))) {
         return -1;
     }
-    TRY(ledger_reserve(berths_count() > 0 ? NULL : &call->key, 1, api_error()));
+    if (berths_count() == 0)
+        TRY(quota_claim(call, (struct amounts){1, memory_mib_of(&options)}));
+    TRY(ledger_reserve(1, berths_count() == 0, api_error()));
     if (!(call->sandbox = dayfly_create(&options)))
         return wish.snapshot && !call->source ? snapshot_explain(wish.snapshot) : -1;
     text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
-    adopt(call, call->sandbox);
+    TRY(dayfly_inspect(call->sandbox, adopt, &call->result));
     berths_close();
     ledger_release();
     return 0;
@@ -126,8 +148,7 @@ int call_launch(struct call *call, json_t *body, uint64_t flags)
 
 int call_create(struct call *call)
 {
-    TRY(call_launch(call, call->body, 0));
-    return call_inspect(call);
+    return call_launch(call, call->body, 0);
 }
 
 int call_read_fork(struct call *call, uint64_t most, struct wish *wish)
@@ -138,19 +159,15 @@ int call_read_fork(struct call *call, uint64_t most, struct wish *wish)
     return 0;
 }
 
-int call_take_children(struct call *call, dayfly_sandbox **children, size_t count, json_t *made)
+int call_take_children(dayfly_sandbox **children, size_t count, json_t *made)
 {
-    for (size_t i = 0; i < count; i++)
-        adopt(call, children[i]);
-    berths_close();
-    if (!settings.nomad_url)
-        ledger_release(); /* a cluster's claim is also for those on other nodes */
     for (size_t i = 0; i < count; i++) {
         json_t *child;
 
-        TRY(dayfly_inspect(children[i], keep_description, &child));
+        TRY(dayfly_inspect(children[i], adopt, &child));
         json_array_append_new(made, child);
     }
+    berths_close();
     return 0;
 }
 
@@ -158,14 +175,18 @@ static int make_children(struct call *call, uint64_t most, json_t *made)
 {
     AUTO(wish_free) struct wish wish = {0};
     dayfly_sandbox *children[DAYFLY_FORK_MAX];
+    struct amounts price;
 
     TRY(call_read_fork(call, most, &wish));
 
     struct dayfly_fork_options options = {sizeof options, 0, wish.ttl_ms, wish.labels,
                                           &wish.egress};
-    TRY(ledger_reserve(&call->key, (unsigned)wish.count, api_error()));
+    TRY(quota_price_copy(call, wish.count, &price));
+    TRY(quota_claim(call, price));
+    TRY(ledger_reserve((unsigned)wish.count, true, api_error()));
     TRY(dayfly_fork(call->sandbox, &options, children, wish.count));
-    return call_take_children(call, children, wish.count, made);
+    quota_charge(call, price);
+    return call_take_children(children, wish.count, made);
 }
 
 int call_fork(struct call *call)
@@ -208,11 +229,14 @@ int call_set_lifecycle(struct call *call)
 
 int call_pause(struct call *call)
 {
-    return dayfly_pause(call->sandbox);
+    TRY(dayfly_pause(call->sandbox));
+    overrun_leave_paused(call->id.text);
+    return 0;
 }
 
 int call_resume(struct call *call)
 {
+    TRY(overrun_admit(call, NEEDS_START));
     return dayfly_resume(call->sandbox);
 }
 

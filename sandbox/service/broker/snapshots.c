@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/home.h"
+#include "sandbox/service/broker/quota.h"
 #include "sandbox/service/cluster/cluster.h"
 
 #define OWN_NAME_MAX (HOME_NAME_MAX - KEY_ID_LENGTH - 1)
@@ -126,6 +127,7 @@ int call_create_snapshot(struct call *call)
     struct stored_name stored;
     char invented[32];
     const char *name = invented;
+    struct amounts price;
     uint64_t random;
 
     if (io_random(&random, sizeof random) < 0)
@@ -134,8 +136,11 @@ int call_create_snapshot(struct call *call)
     TRY(read_text(call, "name", &name));
     TRY(snapshot_stored_name(&call->key, name, &stored));
     TRY(check_room(call, name));
+    TRY(quota_price_copy(call, 0, &price));
+    TRY(quota_claim(call, price));
     if (dayfly_snapshot_create(call->sandbox, stored.text) < 0)
         return snapshot_explain(name);
+    quota_charge(call, price);
     return answer_with(call, name);
 }
 

@@ -73,7 +73,7 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 
     if (!may_hibernate(info))
         return 0;
-    ledger_note(info->id, ledger_owner_of(info), true);
+    ledger_note_info(NULL, info);
 
     /* Any call since the listing began may have outdated `info`, and so counts as use. */
     if (!ledger_seize_idle(info->id, listed - (int64_t)settings.idle_ms * NS_PER_MS))

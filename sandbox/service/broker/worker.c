@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "sandbox/berth.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/service/broker/overrun.h"
+#include "sandbox/service/broker/quota.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/peers.h"
 #include "sandbox/snapshot/dormant.h"
@@ -155,7 +157,7 @@ static int wake(struct call *call)
 {
     struct dayfly_wake_options options = {sizeof options, call->wakes_cold ? DAYFLY_WAKE_COLD : 0};
 
-    TRY(ledger_reserve(NULL, 1, api_error()));
+    TRY(quota_admit_wake(call));
     dayfly_close(call->sandbox);
     if ((call->sandbox = dayfly_wake_with(call->id.text, &options)))
         ledger_note(call->id.text, (struct owner){0}, true);
@@ -350,6 +352,8 @@ static int perform(struct call *call, struct error *err)
         return -1;
     if (elsewhere)
         return elsewhere(call);
+    if (has(IN_GUEST))
+        TRY(overrun_admit(call, NEEDS_GUEST));
     return has(WAKES) ? run_awake(call, err) : run_operation(call);
 }
 

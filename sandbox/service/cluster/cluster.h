@@ -4,7 +4,7 @@
  * a node is passed on again only to be placed, and one that brings its berths never. */
 #pragma once
 
-#include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/quota.h"
 
 /* In membership.c, for the broker. */
 
@@ -33,7 +33,11 @@ int cluster_wake(struct call *call, call_handler *wake);
 /* For other nodes. */
 call_handler call_adopt;
 
-/* In quota.c, for other nodes. */
+/* In usage.c. */
+
+/* Adds what the call's key has on the other nodes that answer. */
+int cluster_add_usage(struct call *call, struct freshness fresh, struct usage *usage);
+/* For other nodes. */
 call_handler call_usage;
 
 /* In snapshots.c. */

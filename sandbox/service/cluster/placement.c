@@ -9,11 +9,11 @@
 #include "base/text.h"
 #include "sandbox/berth.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/service/broker/quota.h"
 #include "sandbox/service/broker/wish.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/jobs.h"
 #include "sandbox/service/cluster/peers.h"
-#include "sandbox/service/cluster/quota.h"
 #include "sandbox/service/cluster/routing.h"
 #include "sandbox/snapshot/dormant.h"
 #include "sandbox/snapshot/fork.h"
@@ -31,6 +31,7 @@ struct placing {
     struct wish wish;
     struct order order;
     size_t count;
+    struct amounts price;
     /* Makes them in their seats. */
     int (*make)(struct placing *placing);
     call_handler *make_here; /* for one that the call's own handler can make */
@@ -70,7 +71,7 @@ static bool is_first_on_its_node(const struct placing *placing, const struct sea
 
 int cluster_take_berths(json_t *ids)
 {
-    TRY(ledger_reserve(NULL, (unsigned)json_array_size(ids), api_error()));
+    TRY(ledger_reserve((unsigned)json_array_size(ids), false, api_error()));
     for (size_t i = 0; i < json_array_size(ids); i++)
         TRY(job_enter_berth(json_string_value(json_array_get(ids, i))));
     return 0;
@@ -156,8 +157,7 @@ static int make_one(struct placing *placing)
 }
 
 /* Starts a child in each of this process's berths, and adds their descriptions to `made`. */
-static int start_children(struct call *call, const struct wish *wish, struct snapshot *from,
-                          json_t *made)
+static int start_children(const struct wish *wish, struct snapshot *from, json_t *made)
 {
     struct dayfly_fork_options options = {sizeof options, 0, wish->ttl_ms, wish->labels,
                                           &wish->egress};
@@ -165,7 +165,7 @@ static int start_children(struct call *call, const struct wish *wish, struct sna
     size_t count = berths_count();
 
     TRY(fork_from(from, &options, children, count, api_error()));
-    return call_take_children(call, children, count, made);
+    return call_take_children(children, count, made);
 }
 
 int call_adopt(struct call *call)
@@ -175,7 +175,7 @@ int call_adopt(struct call *call)
 
     TRY(wish_read(&wish, call->body, WISH_FORK, call->key.id, api_error()));
     TRY(visitor_pull(&visitor, call->source, &(struct progress){0}, api_error()));
-    return start_children(call, &wish, &visitor.snapshot, call->result = json_array());
+    return start_children(&wish, &visitor.snapshot, call->result = json_array());
 }
 
 static int send_to_peers(struct placing *placing)
@@ -196,10 +196,10 @@ static int make_children(struct placing *placing)
     TRY(take_seats(placing, "adopt"));
     snapshot_close(&placing->from);
     TRY(fork_freeze(call->sandbox, &placing->from, api_error()));
+    quota_charge(call, placing->price);
     TRY(placing->peer_count > 0 ? send_to_peers(placing) : 0);
 
-    int result =
-        berths_count() > 0 ? start_children(call, &placing->wish, &placing->from, made) : 0;
+    int result = berths_count() > 0 ? start_children(&placing->wish, &placing->from, made) : 0;
     struct error cause = *api_error();
     for (size_t i = 0; i < placing->peer_count; i++) {
         AUTO_JSON *theirs = NULL;
@@ -252,7 +252,7 @@ static int attempt(struct placing *placing)
         placing->seats[i] = (struct seat){0};
         TRY(sandbox_id_make(&placing->seats[i].id, api_error()));
     }
-    TRY(quota_claim(placing->call, (unsigned)placing->count));
+    TRY(quota_claim(placing->call, placing->price));
 
     int result = jobs_place(&placing->order, placing->seats, placing->count) < 0
                      ? -1
@@ -341,6 +341,7 @@ static int create(struct call *call, json_t *body, call_handler *make_here)
         TRY(order_template(&placing->order, wish->template_name));
     else if (order_snapshot(placing) < 0)
         return cluster_ask_snapshots_node(call, wish->snapshot);
+    placing->price = (struct amounts){1, placing->order.memory_mib};
     return place(placing);
 }
 
@@ -369,6 +370,7 @@ static int fork_up_to(struct call *call, uint64_t most)
 
     TRY(call_read_fork(call, most, &placing->wish));
     TRY(dayfly_inspect(call->sandbox, order_like, &placing->order));
+    TRY(quota_price_copy(call, placing->wish.count, &placing->price));
     placing->call = call;
     placing->count = placing->wish.count;
     placing->make = make_children;

@@ -182,3 +182,5 @@ class Key(Model):
     max_sandboxes: int
     max_snapshots: int
     created: int
+    max_memory_mb: int | None = None
+    max_storage_bytes: int | None = None

@@ -201,6 +201,8 @@ export interface Key {
   admin: boolean;
   maxSandboxes: number;
   maxSnapshots: number;
+  maxMemoryMb: number;
+  maxStorageBytes: number;
   /** Seconds since 1970. */
   created: number;
 }
