@@ -41,6 +41,12 @@ def test_the_commands(project):
     assert (project / "results/answer").read_text() == "42"
 
 
+def test_persistence(tmp_path):
+    lines = shell(example("docs/persistence.md", "dayfly wake"), tmp_path).splitlines()
+    assert "state      stopped" in lines and "work" in lines
+    assert lines[-1].endswith("it was killed")
+
+
 def test_the_network(tmp_path, internet):
     stand_ins = {
         "job.py": "-c 'print(42)'",
