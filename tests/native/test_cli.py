@@ -12,6 +12,7 @@ FAILED = 125
 VERBS = [
     *"run create exec cp ls inspect logs ttl pause resume kill port doctor".split(),
     *"fork hibernate wake screenshot browse serve".split(),
+    "store prune",
     *(f"egress {verb}" for verb in ("set", "show", "log")),
     *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
     *(f"key {verb}" for verb in ("create", "ls", "revoke")),

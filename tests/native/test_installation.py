@@ -157,7 +157,7 @@ def complete_in_zsh(prefix, words, env):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("s", "screenshot snapshot serve"),
+        ("s", "screenshot snapshot store serve"),
         ("key ''", "create ls revoke"),
         ("exec --t", "--timeout --tty --time"),
         ("serve --no", "--no-previews --nomad"),
