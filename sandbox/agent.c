@@ -7,10 +7,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/disk_space.h"
 #include "sandbox/vsock.h"
 
 /* A VMM's sockets close a little before its keeper learns why. */
 #define ENDING_DELAY_MS 3000
+#define DISK_CHECK_MS 1000
 
 static bool is_paused(void *context)
 {
@@ -19,8 +21,22 @@ static bool is_paused(void *context)
     return faccessat(sandbox->folder, ENTRY_PAUSED, F_OK, 0) == 0;
 }
 
+static bool is_paused_or_waits_for_room(void *context)
+{
+    const dayfly_sandbox *sandbox = context;
+
+    return is_paused(context) || disk_full_is_marked(sandbox->folder);
+}
+
+void agent_stop_at_full_disk(struct channel *channel)
+{
+    channel->excuse = is_paused;
+}
+
 int agent_explain(dayfly_sandbox *sandbox, struct error *err)
 {
+    if (err->code == ETIMEDOUT)
+        disk_full_check(sandbox->folder, err);
     if (err->code == ECONNRESET)
         message_peek_ending(sandbox->keeper, deadline_in_ms(ENDING_DELAY_MS), err);
     return -1;
@@ -74,10 +90,20 @@ static int connect_by(dayfly_sandbox *sandbox, struct channel *channel, int64_t 
     return fresh ? greet(channel, err) : 0;
 }
 
-int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+/* Requests that do not touch the guest's disk come straight here, so a full disk does not stop
+ * them. */
+static int open_channel(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
 {
     TRY(connect_by(sandbox, channel, NEVER, err));
     sandbox->reached_guest = true;
+    return 0;
+}
+
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+{
+    TRY(disk_full_check(sandbox->folder, err));
+    TRY(open_channel(sandbox, channel, err));
+    channel->excuse = is_paused_or_waits_for_room;
     return 0;
 }
 
@@ -91,24 +117,58 @@ static int await_done(dayfly_sandbox *sandbox, struct channel *channel, struct e
     return 0;
 }
 
+/* A long wait for an answer, which looks at the disk every DISK_CHECK_MS. */
+struct long_wait {
+    dayfly_sandbox *sandbox;
+    uint64_t patience_ms;
+    int64_t deadline;
+};
+
+static bool goes_on_waiting(void *context)
+{
+    struct long_wait *wait = context;
+
+    if (is_paused(wait->sandbox)) {
+        wait->deadline = deadline_in_ms(wait->patience_ms);
+        return true;
+    }
+    return clock_now() < wait->deadline && !disk_full_is_marked(wait->sandbox->folder);
+}
+
+static void start_long_wait(struct long_wait *wait, struct channel *channel)
+{
+    wait->deadline = deadline_in_ms(wait->patience_ms);
+    channel->patience_ms = MIN(wait->patience_ms, DISK_CHECK_MS);
+    channel->excuse = goes_on_waiting;
+    channel->context = wait;
+}
+
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
                   uint64_t patience_ms, struct error *err)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct long_wait wait = {sandbox, patience_ms};
 
     TRY(agent_connect(sandbox, &channel, err));
-    channel.patience_ms = patience_ms;
-    TRY(channel_send(&channel, type, payload, size, NULL, 0, err));
-    return await_done(sandbox, &channel, err);
+    start_long_wait(&wait, &channel);
+    if (channel_send(&channel, type, payload, size, NULL, 0, err) == 0 &&
+        await_done(sandbox, &channel, err) == 0)
+        return 0;
+    return err->code == ETIMEDOUT ? agent_explain(sandbox, err) : -1;
 }
 
 void agent_sync(dayfly_sandbox *sandbox, uint64_t patience_ms)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct long_wait wait = {sandbox, patience_ms};
     struct error ignored;
 
-    if (connect_by(sandbox, &channel, deadline_in_ms(patience_ms), &ignored) == 0 &&
-        channel_send_empty(&channel, FRAME_SYNC, &ignored) == 0)
+    /* A sync cannot finish while the guest's writes wait for room. */
+    if (disk_full_is_marked(sandbox->folder) ||
+        connect_by(sandbox, &channel, deadline_in_ms(patience_ms), &ignored) < 0)
+        return;
+    start_long_wait(&wait, &channel);
+    if (channel_send_empty(&channel, FRAME_SYNC, &ignored) == 0)
         await_done(sandbox, &channel, &ignored);
 }
 
@@ -125,7 +185,7 @@ static int wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
     if (io_random(&random, sizeof random) < 0)
         return error_errno(err, "cannot gather entropy");
     text_format(name, sizeof name, "dayfly-%08x", random.name);
-    TRY(agent_connect(sandbox, &channel, err));
+    TRY(open_channel(sandbox, &channel, err));
 
     channel.deadline = deadline_in_ms(AGENT_PATIENCE_MS);
     random.wake.time_ns = clock_ns(CLOCK_REALTIME);
@@ -148,7 +208,7 @@ int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port)
     struct error *err = api_error();
     struct frame answer;
 
-    if (agent_connect(sandbox, &channel, err) < 0 ||
+    if (open_channel(sandbox, &channel, err) < 0 ||
         channel_send(&channel, FRAME_CONNECT, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
         channel_expect(&channel, FRAME_DONE, &answer, err) < 0)
         return agent_explain(sandbox, err);

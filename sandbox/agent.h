@@ -10,10 +10,17 @@
 #define AGENT_LONG_PATIENCE_MS 600000
 
 /* Fails with EBUSY if the sandbox is paused. A pause that comes later is waited out. So is a wake
- * or a hibernation that is under way, after which this fails with ESRCH unless the guest runs. */
+ * or a hibernation that is under way, after which this fails with ESRCH unless the guest runs.
+ * Fails with ENOSPC if the guest's writes wait for room on the host's disk. A full disk that comes
+ * later is waited out. */
 int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
 
-/* Sends a request whose answer is FRAME_DONE. */
+/* For a call that is better ended than left waiting for room: a full disk no longer excuses the
+ * guest's silence, and agent_explain names it as the cause. */
+void agent_stop_at_full_disk(struct channel *channel);
+
+/* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after the guest's writes start
+ * to wait for room. */
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
                   uint64_t patience_ms, struct error *err);
 
@@ -29,5 +36,6 @@ enum waking {
 /* Gives the guest the time and fresh entropy. */
 int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err);
 
-/* Always -1. If the connection was lost because the sandbox ended, `err` becomes that cause. */
+/* Always -1. If the connection was lost because the sandbox ended, `err` becomes that cause.
+ * A time-out while the host's disk is full becomes ENOSPC. */
 int agent_explain(dayfly_sandbox *sandbox, struct error *err);

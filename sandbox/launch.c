@@ -7,6 +7,7 @@
 #include "base/folder.h"
 #include "base/text.h"
 #include "sandbox/berth.h"
+#include "sandbox/disk_space.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
 #include "sandbox/nameless.h"
@@ -55,21 +56,35 @@ int launch_keeper(const char *id, int keepers_end, struct error *err)
     return 0;
 }
 
+/* The reserve is for the sandboxes that exist, so one that is being woken is let through. */
+static int add_disk_reserve(json_t *request, const struct launch *launch, int disks,
+                            struct error *err)
+{
+    uint64_t reserve;
+
+    TRY(disk_reserve_find(disks, &reserve, err));
+    if (!launch->id)
+        TRY(disk_reserve_check(disks, reserve, err));
+    json_object_set_new(request, "disk_reserve", json_integer((json_int_t)reserve));
+    return 0;
+}
+
 /* The request waits in the socket, so the keeper need not wait for us. */
 static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch,
                         const struct berth *berth, struct error *err)
 {
     AUTO(fd_list_close) struct fd_list files = {0};
+    AUTO_JSON *request = describe(sandbox, launch, berth != NULL);
     int ends[2];
 
     TRY(open_start_files(&files, launch, err));
+    TRY(add_disk_reserve(request, launch, files.fds[START_DISKS], err));
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket for the keeper");
     sandbox->keeper = ends[0];
 
     AUTO_CLOSE int theirs = ends[1];
-    TRY(snapshot_send(launch->from, sandbox->keeper, describe(sandbox, launch, berth != NULL),
-                      files, err));
+    TRY(snapshot_send(launch->from, sandbox->keeper, json_incref(request), files, err));
     return berth ? berth_start_keeper(berth, theirs, err)
                  : launch_keeper(sandbox->id.text, theirs, err);
 }

@@ -1,6 +1,7 @@
 #include "snapshot/stack.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -210,6 +211,27 @@ void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end)
     bitmap_set(&stack->top, first, last);
     if (top_map_is_open(&stack->map))
         top_map_note(&stack->map, first, last);
+}
+
+/* To the map this is a write of zeros, so no bit is ever cleared. */
+int stack_discard(struct stack *stack, uint64_t start, uint64_t end)
+{
+    int top = stack->files[stack->file_count - 1];
+    struct stat info;
+
+    start = ALIGN_UP(start, PAGE_BYTES);
+    end = ALIGN_DOWN(end, PAGE_BYTES);
+    if (start >= end)
+        return 0;
+
+    /* A read past the file's end would fail. The whole size is safe beside writes in flight. */
+    TRY(fstat(top, &info));
+    if ((uint64_t)info.st_size < end)
+        TRY(ftruncate(top, (off_t)stack->size));
+    TRY(fallocate(top, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
+                  (off_t)(end - start)));
+    stack_commit_write(stack, start, end);
+    return 0;
 }
 
 /* A top that has a map is made durable too, and its map then lists the same pages as the index. */

@@ -45,6 +45,11 @@ bool stack_must_copy(const struct stack *stack, uint64_t start, uint64_t end);
 int stack_prepare_write(struct stack *stack, uint64_t start, uint64_t end);
 void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end);
 
+/* Frees the top's whole pages in [start, end), which then read as zeros. They count as written, so
+ * they hide the same pages of the layers, and flattening frees those. Needs a top. Returns -1 with
+ * errno set. */
+int stack_discard(struct stack *stack, uint64_t start, uint64_t end);
+
 /* Writes the top's index, which makes it a layer until its next write. No top, nothing to do. */
 int stack_seal_top(struct stack *stack, struct error *err);
 

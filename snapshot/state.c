@@ -22,6 +22,12 @@ struct record_header {
     uint32_t size;
 };
 
+/* From version 3 the checksum covers the version, which one flipped bit could turn into another. */
+static uint64_t checksum(const uint8_t *records, size_t size, uint32_t version)
+{
+    return XXH3_64bits_withSeed(records, size, version < 3 ? 0 : version);
+}
+
 void state_put(struct state_writer *writer, const char *tag, const void *data, size_t size)
 {
     struct record_header header = {.size = (uint32_t)size};
@@ -52,7 +58,7 @@ int state_write(const struct state_writer *writer, int fd, struct error *err)
         .magic = STATE_MAGIC,
         .version = STATE_VERSION,
         .size = (uint32_t)writer->size,
-        .checksum = XXH3_64bits(writer->data, writer->size),
+        .checksum = checksum(writer->data, writer->size, STATE_VERSION),
     };
 
     if (writer->failed || sizeof header + writer->size > STATE_SIZE_MAX)
@@ -97,7 +103,7 @@ static int check_file(struct state_reader *reader, struct error *err)
         return error_set(err, EBADMSG, "it is cut short: it has %zu of its %zu bytes", file->size,
                          sizeof header + header.size);
     if (header.version == 0 || size != header.size ||
-        XXH3_64bits(file->data + sizeof header, size) != header.checksum)
+        checksum(file->data + sizeof header, size, header.version) != header.checksum)
         return error_set(err, EBADMSG, "it is corrupt: its checksum does not match");
 
     reader->version = header.version;

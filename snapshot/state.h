@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-#define STATE_VERSION 2
+#define STATE_VERSION 3
 #define STATE_SIZE_MAX (4 * MIB)
 
 /* Collects records. Running out of memory is reported once, by state_write. */

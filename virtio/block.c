@@ -6,7 +6,9 @@
 #include <sys/queue.h>
 
 #include "base/log.h"
+#include "virtio/backlog.h"
 #include "virtio/flusher.h"
+#include "virtio/reserve.h"
 
 #define SEGMENTS_MAX 126
 #define SEGMENT_SIZE_MAX (256 * KIB)
@@ -19,6 +21,8 @@ struct request {
     struct operation operation;
     struct buffers *data; /* what is left to move */
     uint64_t start, position;
+    uint64_t admitted; /* the bytes of a write that count in the block's `bytes_in_flight` */
+    bool retried;      /* it came from the backlog */
     uint8_t *status;
     STAILQ_ENTRY(request) link;
     struct chain chain;
@@ -36,13 +40,18 @@ struct block {
     char id[VIRTIO_BLK_ID_BYTES + 1];
     struct request *spare[ENGINE_DEPTH]; /* allocated on first need */
     unsigned spare_count;
-    unsigned unanswered; /* requests */
+    unsigned active;     /* requests that are neither answered nor in the backlog */
     unsigned in_flight;  /* operations */
+    uint64_t turn_bytes; /* handled in this call of block_serve */
 
     /* A top with a map has one flush under way at a time. All requests that come meanwhile share
      * the next one. */
     struct flusher flusher;
     struct request_list flushing, next_to_flush;
+
+    struct reserve reserve;
+    uint64_t bytes_in_flight;
+    struct backlog backlog;
 };
 
 static struct block *block_of(struct device *device)
@@ -55,6 +64,20 @@ static bool offers(const struct block *block, unsigned feature)
     return block->device.offered & FEATURE(feature);
 }
 
+static bool has_top(const struct block *block)
+{
+    return block->stack.top.words != NULL;
+}
+
+static void release(struct block *block, struct request *request)
+{
+    if (request->retried)
+        backlog_end_retry(&block->backlog);
+    block->bytes_in_flight -= request->admitted;
+    block->spare[block->spare_count++] = request;
+    block->active--;
+}
+
 static void finish(struct block *block, struct request *request, uint8_t status, uint64_t written)
 {
     block->device.counts[BLOCK_FAILURES] += status == VIRTIO_BLK_S_IOERR;
@@ -63,8 +86,24 @@ static void finish(struct block *block, struct request *request, uint8_t status,
         *request->status = status;
     queue_push(&block->device.queues[0], request->chain.head,
                request->status ? (uint32_t)written + 1 : 0);
-    block->spare[block->spare_count++] = request;
-    block->unanswered--;
+    release(block, request);
+}
+
+static bool is_lack_of_room(int code)
+{
+    return code == ENOSPC || code == EDQUOT;
+}
+
+/* An I/O error would cost the guest its file system. Only a drive with no top passes a lack of room
+ * on to the guest, as Firecracker does. */
+static void fail_or_wait(struct block *block, struct request *request, int code)
+{
+    if (has_top(block) && is_lack_of_room(code)) {
+        backlog_add(&block->backlog, request->chain.head);
+        release(block, request);
+    } else {
+        finish(block, request, VIRTIO_BLK_S_IOERR, 0);
+    }
 }
 
 static void start_operation(struct block *block, struct operation *operation)
@@ -114,8 +153,12 @@ static void advance_map_flush(struct block *block)
         start_operation(block, &block->flusher.operation);
         return;
     }
-    for (struct request *request; (request = take_first(&block->flushing));)
-        finish(block, request, result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK, 0);
+    for (struct request *request; (request = take_first(&block->flushing));) {
+        if (result < 0)
+            fail_or_wait(block, request, -result);
+        else
+            finish(block, request, VIRTIO_BLK_S_OK, 0);
+    }
     start_map_flush(block);
 }
 
@@ -125,7 +168,7 @@ static void launch_flush(struct block *block, struct request *request)
     if (top_map_is_open(&block->stack.map)) {
         STAILQ_INSERT_TAIL(&block->next_to_flush, request, link);
         start_map_flush(block);
-    } else if (block->stack.top.words) {
+    } else if (has_top(block)) {
         finish(block, request, VIRTIO_BLK_S_OK, 0);
     } else {
         request->operation.kind = OPERATION_FLUSH;
@@ -172,9 +215,11 @@ static void complete(struct block *block, struct operation *operation)
 {
     struct request *request = CONTAINER_OF(operation, struct request, operation);
 
-    if (operation->kind == OPERATION_FLUSH) {
-        finish(block, request, operation->result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK, 0);
-    } else if (operation->result <= 0) {
+    if (operation->result < 0) {
+        fail_or_wait(block, request, (int)-operation->result);
+    } else if (operation->kind == OPERATION_FLUSH) {
+        finish(block, request, VIRTIO_BLK_S_OK, 0);
+    } else if (operation->result == 0) {
         finish(block, request, VIRTIO_BLK_S_IOERR, 0);
     } else {
         buffers_skip(request->data, (size_t)operation->result);
@@ -196,31 +241,69 @@ static void collect(struct block *block, bool wait)
     }
 }
 
-static bool prepare_write(struct block *block, uint64_t start, uint64_t end)
+/* Returns -1 with errno set. */
+static int prepare_write(struct block *block, struct request *request)
 {
-    if (offers(block, VIRTIO_BLK_F_RO))
-        return false;
-    if (stack_must_copy(&block->stack, start, end))
+    struct stack *stack = &block->stack;
+    uint64_t size = request->data->size, end = request->start + size;
+
+    if (has_top(block) && !reserve_admits(&block->reserve, stack->files[stack->file_count - 1],
+                                          size, block->bytes_in_flight)) {
+        errno = ENOSPC;
+        return -1;
+    }
+    request->admitted = size;
+    block->bytes_in_flight += size;
+    if (stack_must_copy(stack, request->start, end))
         collect(block, true);
-    return stack_prepare_write(&block->stack, start, end) == 0;
+    return stack_prepare_write(stack, request->start, end);
+}
+
+static bool lies_inside(const struct block *block, uint64_t sector, uint64_t count)
+{
+    uint64_t sectors = block->stack.size / BLOCK_SECTOR_SIZE;
+
+    return sector <= sectors && count <= sectors - sector;
 }
 
 static void begin_transfer(struct block *block, struct request *request, bool reading,
                            uint64_t sector)
 {
-    uint64_t sectors = block->stack.size / BLOCK_SECTOR_SIZE;
-
     request->operation.kind = reading ? OPERATION_READ : OPERATION_WRITE;
     request->data = reading ? &request->chain.writable : &request->chain.readable;
     request->start = request->position = sector * BLOCK_SECTOR_SIZE;
 
     uint64_t size = request->data->size;
-    if (size % BLOCK_SECTOR_SIZE != 0 || size > BLOCK_REQUEST_MAX || sector > sectors ||
-        size / BLOCK_SECTOR_SIZE > sectors - sector ||
-        (!reading && !prepare_write(block, request->start, request->start + size)))
+    if (size % BLOCK_SECTOR_SIZE != 0 || size > BLOCK_REQUEST_MAX ||
+        !lies_inside(block, sector, size / BLOCK_SECTOR_SIZE) ||
+        (!reading && offers(block, VIRTIO_BLK_F_RO)))
         finish(block, request, VIRTIO_BLK_S_IOERR, 0);
+    else if (!reading && prepare_write(block, request) < 0)
+        fail_or_wait(block, request, errno);
     else
         advance(block, request);
+}
+
+/* A discard is only advice, so it succeeds where the host cannot punch the hole. It does not go on
+ * the ring, where seccomp could not keep fallocate from allocating space. */
+static uint8_t discard(struct block *block, struct buffers *ranges)
+{
+    struct virtio_blk_discard_write_zeroes range;
+
+    if (ranges->size != sizeof range || !buffers_read(ranges, &range, sizeof range))
+        return VIRTIO_BLK_S_IOERR;
+    if (range.flags != 0)
+        return VIRTIO_BLK_S_UNSUPP;
+
+    uint64_t start = range.sector * BLOCK_SECTOR_SIZE;
+    uint64_t size = (uint64_t)range.num_sectors * BLOCK_SECTOR_SIZE;
+    if (size > BLOCK_DISCARD_MAX || !lies_inside(block, range.sector, range.num_sectors))
+        return VIRTIO_BLK_S_IOERR;
+    block->turn_bytes += size;
+    if (stack_discard(&block->stack, start, start + size) == 0 || errno == EOPNOTSUPP ||
+        is_lack_of_room(errno))
+        return VIRTIO_BLK_S_OK;
+    return VIRTIO_BLK_S_IOERR;
 }
 
 /* The status is the chain's last byte, however the guest has split its buffers. */
@@ -247,6 +330,8 @@ static void begin(struct block *block, struct request *request)
     } else if (header.type == VIRTIO_BLK_T_FLUSH && offers(block, VIRTIO_BLK_F_FLUSH)) {
         block->device.counts[BLOCK_FLUSHES]++;
         launch_flush(block, request);
+    } else if (header.type == VIRTIO_BLK_T_DISCARD && offers(block, VIRTIO_BLK_F_DISCARD)) {
+        finish(block, request, discard(block, &chain->readable), 0);
     } else if (header.type == VIRTIO_BLK_T_GET_ID) {
         size_t size = MIN(chain->writable.size, VIRTIO_BLK_ID_BYTES);
 
@@ -257,6 +342,7 @@ static void begin(struct block *block, struct request *request)
     }
 }
 
+/* A guest can offer one chain many times, so the size of its queue does not bound the backlog. */
 static struct request *pop_request(struct block *block)
 {
     if (block->spare_count == 0) {
@@ -265,24 +351,28 @@ static struct request *pop_request(struct block *block)
             return NULL;
         block->spare_count = 1;
     }
-    if (!device_pop(&block->device, 0, &block->spare[block->spare_count - 1]->chain))
+
+    struct request *request = block->spare[block->spare_count - 1];
+    request->admitted = 0;
+    request->retried = backlog_take(&block->backlog, &block->device.queues[0], &request->chain);
+    if (!request->retried && (block->active + block->backlog.count == QUEUE_SIZE_MAX ||
+                              !device_pop(&block->device, 0, &request->chain)))
         return NULL;
-    block->unanswered++;
-    return block->spare[--block->spare_count];
+    block->spare_count--;
+    block->active++;
+    return request;
 }
 
-static void block_serve(struct device *device)
+static void take_requests(struct block *block)
 {
-    struct block *block = block_of(device);
-    uint64_t bytes = 0;
-
+    block->turn_bytes = 0;
     for (unsigned chains = 0;; chains++) {
-        if (block->unanswered == ENGINE_DEPTH)
+        if (block->active == ENGINE_DEPTH)
             collect(block, false);
-        if (block->unanswered == ENGINE_DEPTH)
+        if (block->active == ENGINE_DEPTH)
             return; /* a completion brings us back */
-        if (chains == DEVICE_TURN_CHAINS || bytes >= DEVICE_TURN_BYTES) {
-            device_serve_later(device);
+        if (chains == DEVICE_TURN_CHAINS || block->turn_bytes >= DEVICE_TURN_BYTES) {
+            device_serve_later(&block->device);
             break;
         }
 
@@ -290,12 +380,20 @@ static void block_serve(struct device *device)
         if (!request)
             break;
 
+        /* The limiter does not count the header and the status. */
         uint64_t size = request->chain.readable.size + request->chain.writable.size;
-        bytes += size;
-        device_charge(device, 0, ALIGN_DOWN(size, BLOCK_SECTOR_SIZE)); /* less header and status */
+        block->turn_bytes += size;
+        if (!request->retried)
+            device_charge(&block->device, 0, ALIGN_DOWN(size, BLOCK_SECTOR_SIZE));
         begin(block, request);
     }
     collect(block, false);
+}
+
+static void block_serve(struct device *device)
+{
+    take_requests(block_of(device));
+    backlog_review(&block_of(device)->backlog, device);
 }
 
 static void on_completion(struct watch *watch, uint32_t events)
@@ -316,6 +414,11 @@ static void block_read_config(struct device *device, void *space)
     config->capacity = block_of(device)->stack.size / BLOCK_SECTOR_SIZE;
     config->size_max = SEGMENT_SIZE_MAX;
     config->seg_max = SEGMENTS_MAX;
+    if (offers(block_of(device), VIRTIO_BLK_F_DISCARD)) {
+        config->max_discard_sectors = BLOCK_DISCARD_MAX / BLOCK_SECTOR_SIZE;
+        config->max_discard_seg = 1;
+        config->discard_sector_alignment = PAGE_BYTES / BLOCK_SECTOR_SIZE;
+    }
 }
 
 static void block_quiesce(struct device *device)
@@ -323,10 +426,26 @@ static void block_quiesce(struct device *device)
     collect(block_of(device), true);
 }
 
+static void block_reset(struct device *device)
+{
+    backlog_clear(&block_of(device)->backlog);
+}
+
+static void block_save(struct device *device, struct state_writer *writer)
+{
+    backlog_save(&block_of(device)->backlog, writer);
+}
+
+static int block_restore(struct device *device, struct state_reader *reader, struct error *err)
+{
+    return backlog_restore(&block_of(device)->backlog, &device->queues[0], reader, err);
+}
+
 static void block_destroy(struct device *device)
 {
     struct block *block = block_of(device);
 
+    backlog_clear(&block->backlog);
     loop_watch(device->loop, &block->completions, 0);
     engine_close(&block->engine);
     stack_close(&block->stack);
@@ -342,6 +461,9 @@ static const struct device_ops block_ops = {
     .read_config = block_read_config,
     .serve = block_serve,
     .quiesce = block_quiesce,
+    .reset = block_reset,
+    .save = block_save,
+    .restore = block_restore,
     .destroy = block_destroy,
 };
 
@@ -379,9 +501,11 @@ static int start_ring(struct block *block, struct error *err)
 int block_create(const struct device_host *host, struct stack *stack,
                  const struct block_options *options, struct device **created, struct error *err)
 {
-    uint64_t features = FEATURE(VIRTIO_BLK_F_SEG_MAX) | FEATURE(VIRTIO_BLK_F_SIZE_MAX) |
-                        (options->read_only ? FEATURE(VIRTIO_BLK_F_RO) : 0) |
-                        (options->flush ? FEATURE(VIRTIO_BLK_F_FLUSH) : 0);
+    bool discards = stack->top.words && !options->read_only;
+    uint64_t features =
+        FEATURE(VIRTIO_BLK_F_SEG_MAX) | (discards ? FEATURE(VIRTIO_BLK_F_DISCARD) : 0) |
+        FEATURE(VIRTIO_BLK_F_SIZE_MAX) | (options->read_only ? FEATURE(VIRTIO_BLK_F_RO) : 0) |
+        (options->flush ? FEATURE(VIRTIO_BLK_F_FLUSH) : 0);
     struct block *block = calloc(1, sizeof *block);
 
     if (!block) {
@@ -391,6 +515,8 @@ int block_create(const struct device_host *host, struct stack *stack,
     block->stack = *stack;
     *stack = (struct stack){0};
     memcpy(block->id, options->id, strnlen(options->id, VIRTIO_BLK_ID_BYTES));
+    block->reserve.bytes = options->space.reserve;
+    block->backlog.event = options->space.full_event ? *options->space.full_event : -1;
     STAILQ_INIT(&block->flushing);
     STAILQ_INIT(&block->next_to_flush);
     list_files(block);
@@ -438,6 +564,7 @@ int block_set_map(struct device *device, int map, struct error *err)
 int block_push_top(struct device *device, int reader, int top, int map, struct error *err)
 {
     TRY(stack_push_top(hold_still(device), reader, top, map, err));
+    block_of(device)->reserve.top_bytes = 0;
     update_ring(block_of(device));
     return 0;
 }

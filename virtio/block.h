@@ -18,11 +18,22 @@ enum {
     BLOCK_UNSUPPORTED,
 };
 
+/* A larger discard fails too. It runs on the event loop, so it must be short. */
+#define BLOCK_DISCARD_MAX DEVICE_TURN_BYTES
+
+/* On a drive with a top, a write that finds no room on the host's disk waits until there is some.
+ */
+struct space_options {
+    uint64_t reserve;      /* in bytes; see reserve.h */
+    const int *full_event; /* borrowed, or NULL; see backlog.h */
+};
+
 struct block_options {
     const char *id; /* the disk's serial number in the guest, up to 20 bytes of it */
     bool read_only;
     bool flush;    /* offer flushes, and make them reach the host's disk */
     bool io_uring; /* falls back, with a warning, where the host forbids it */
+    struct space_options space;
 };
 
 /* Takes `*stack` over and leaves it closed, even if it fails. */

@@ -45,7 +45,7 @@ struct device_ops {
     void (*write_config)(struct device *device, uint64_t offset, uint32_t value);
     /* Works on the queues: after a notification, an activation or a resume. */
     void (*serve)(struct device *device);
-    /* Finishes and pushes every chain that it has popped. */
+    /* Finishes and pushes every chain that it has popped, except those that `save` records. */
     void (*quiesce)(struct device *device);
     /* Forgets the driver. The device is quiet by then. */
     void (*reset)(struct device *device);

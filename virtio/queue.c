@@ -169,6 +169,17 @@ void queue_unpop(struct queue *queue)
     queue->next_available--;
 }
 
+bool queue_read_again(struct queue *queue, uint16_t head, struct chain *chain)
+{
+    chain->head = head;
+    return queue->size > 0 && !queue->fault && walk_chain(queue, chain);
+}
+
+void queue_skip(struct queue *queue, uint16_t count)
+{
+    queue->next_available += count;
+}
+
 void queue_push(struct queue *queue, uint16_t head, uint32_t written)
 {
     volatile struct vring_used_elem *entry = &queue->used->ring[queue->next_used % queue->size];

@@ -48,6 +48,12 @@ bool queue_pop(struct queue *queue, struct chain *chain);
 /* Puts back the chain that was popped last. */
 void queue_unpop(struct queue *queue);
 
+/* Reads a chain that was popped earlier, and has not been pushed. */
+bool queue_read_again(struct queue *queue, uint16_t head, struct chain *chain);
+
+/* For a restored queue: passes over `count` chains that were popped and not pushed at the save. */
+void queue_skip(struct queue *queue, uint16_t count);
+
 /* Returns a chain to the guest, with `written` bytes in it. */
 void queue_push(struct queue *queue, uint16_t head, uint32_t written);
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "virtio/block.h"
 #include "virtio/mmio.h"
 #include "virtio/net.h"
 #include "virtio/rng.h"
@@ -37,6 +36,7 @@ static int add_drive(struct devices *devices, const struct device_sources *from,
         .read_only = drive->read_only,
         .flush = drive->cache_type == CACHE_WRITEBACK,
         .io_uring = drive->io_engine == ENGINE_ASYNC,
+        .space = from->space,
     };
 
     if (stacks_open_drive(&stack, drive, err) < 0 ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "virtio/balloon.h"
+#include "virtio/block.h"
 #include "vmm/claims.h"
 #include "vmm/mmds/mmds.h"
 #include "vmm/vm.h"
@@ -19,6 +20,7 @@ struct device_sources {
     struct device_host host;
     struct claims *claims;
     struct mmds *mmds;
+    struct space_options space;
 };
 
 int devices_create(struct devices *devices, const struct device_sources *from, const struct vm *vm,

@@ -40,6 +40,7 @@ static const struct call main_thread[] = {
     /* Disks, taps, entropy, and the devices' interrupts. */
     ANY(io_uring_enter), ANY(preadv), ANY(preadv2), ANY(pwritev), ANY(pread64), ANY(pwrite64),
     ANY(fdatasync), ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), IOCTL(KVM_IRQ_LINE),
+    ANY(fstatfs), WITH(fallocate, 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE),
 
     /* vsock and the API. */
     WITH(socket, 0, AF_UNIX), ANY(connect), ANY(accept4), ANY(shutdown), ANY(readv), ANY(recvfrom),

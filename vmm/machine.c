@@ -96,7 +96,8 @@ int machine_assemble(struct machine *machine, const struct stack *memory, struct
     struct device_sources sources = {config,
                                      {&machine->memory, &machine->loop, {pulse, &machine->vm}},
                                      &machine->claims,
-                                     &machine->mmds};
+                                     &machine->mmds,
+                                     machine->options.space};
 
     if (machine->kvm < 0)
         TRY(machine->kvm = kvm_open(machine->options.kvm_path, err));

@@ -38,6 +38,7 @@ struct machine_options {
     bool boot_timer;
     int serial_fd; /* borrowed, if it is stdout */
     struct limiter_options serial_limiter;
+    struct space_options space;
 };
 
 /* Runs from the request to boot until the guest says that it is up. */

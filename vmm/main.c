@@ -1,4 +1,5 @@
 /* dayfly-vmm: runs one virtual machine. */
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/log.h"
@@ -89,6 +90,20 @@ static int print_snapshot_version(const char *path)
     return EXIT_SUCCESS;
 }
 
+static int read_space_options(struct space_options *space, const struct options *options,
+                              struct error *err)
+{
+    static int event;
+
+    space->reserve = options->disk_reserve;
+    if (!options->disk_full_event)
+        return 0;
+    if ((event = path_open(options->disk_full_event, O_RDWR, err)) < 0)
+        return error_wrap(err, "--disk-full-event");
+    space->full_event = &event;
+    return 0;
+}
+
 static int run_machine(const struct options *options)
 {
     /* vCPU threads use the machine until the process has ended. */
@@ -104,7 +119,8 @@ static int run_machine(const struct options *options)
     logger_init(options->id, options->as_firecracker ? STDOUT_FILENO : STDERR_FILENO);
     control.api = (struct api){&machine, options->id, METRICS_INIT,
                                options->as_firecracker ? FIRECRACKER_VERSION : DAYFLY_VERSION};
-    if (machine_init(&machine, &machine_options, &err) < 0 ||
+    if (read_space_options(&machine_options.space, options, &err) < 0 ||
+        machine_init(&machine, &machine_options, &err) < 0 ||
         setup_from_flags(&control.api, options, &err) < 0)
         return fail(&err, EXIT_FAILURE);
     log_debug("started");

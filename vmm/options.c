@@ -9,8 +9,10 @@
 #include "base/text.h"
 #include "vmm/api/http.h"
 #include "vmm/config.h"
+#include "vmm/paths.h"
 
 #define SIZE_LIMIT_MAX GIB
+#define DISK_RESERVE_MAX (UINT64_C(1) << 60)
 #define MICROSECONDS_MAX (UINT64_C(1) << 60)
 
 #define IN_OPTIONS(member) offsetof(struct options, member)
@@ -33,6 +35,10 @@ static const struct flag {
     {"no-seccomp", NULL, "install no seccomp filters, which is unsafe", IN_OPTIONS(no_seccomp)},
     {"boot-timer", NULL, "log when the guest says that it has booted", IN_OPTIONS(boot_timer)},
     {"kvm", "PATH", "the KVM device (default /dev/kvm)", IN_OPTIONS(kvm)},
+    {"disk-reserve", "BYTES", "free space that drives with a top leave on the host",
+     IN_OPTIONS(disk_reserve), DISK_RESERVE_MAX},
+    {"disk-full-event", "fd:N", "an eventfd that counts the drives that wait for room",
+     IN_OPTIONS(disk_full_event)},
     {"log-path", "PATH", "a file or FIFO for the log", IN_OPTIONS(log_path)},
     {"level", "LEVEL", "Off, Error, Warning, Info (the default) or Debug", IN_OPTIONS(level)},
     {"module", "FOLDER", "log only what comes from this part of the source", IN_OPTIONS(module)},
@@ -138,6 +144,8 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
         return 0;
     if (options->no_api && !options->config_file)
         return error_set(err, EINVAL, "--no-api needs --config-file");
+    if (options->disk_full_event && !path_is_descriptor(options->disk_full_event))
+        return error_set(err, EINVAL, "--disk-full-event takes a descriptor, such as fd:5");
     if (!text_is_name(options->id, ID_MAX, "-"))
         return error_set(err, EINVAL, "an id has 1 to 64 letters, digits and hyphens");
     if (options->metadata_max == OPTION_ABSENT)

@@ -10,9 +10,10 @@ struct options {
     bool as_firecracker; /* the program's name starts so; docs/firecracker.md has the effects */
     const char *api_socket, *config_file, *metadata_file, *id, *kvm;
     const char *log_path, *level, *module, *metrics_path, *snapshot_to_describe;
+    const char *disk_full_event;
     bool no_api, no_seccomp, boot_timer, show_level, show_origin;
     bool help, version, snapshot_version;
-    uint64_t body_max, metadata_max;
+    uint64_t body_max, metadata_max, disk_reserve;
     uint64_t start_us, start_cpu_us; /* OPTION_ABSENT if they were not given */
     uint64_t parent_cpu_us;
 };

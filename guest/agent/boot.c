@@ -23,8 +23,9 @@ struct mount_point {
 
 static const struct mount_point early_mounts[] = {
     {"dev", "/dev", "devtmpfs", MS_NOSUID},
-    /* Without noatime, reading a file would write to the sandbox's layer. */
-    {ROOT_DISK, NEW_ROOT, "ext4", MS_NOATIME},
+    /* Without noatime, reading a file would write to the sandbox's layer. With discard, a deleted
+     * file gives its space back to the host. */
+    {ROOT_DISK, NEW_ROOT, "ext4", MS_NOATIME, "discard"},
 };
 
 static const struct mount_point mounts[] = {

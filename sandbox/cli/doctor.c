@@ -15,6 +15,7 @@
 #include "net/diagnosis.h"
 #include "sandbox/cli/cli.h"
 #include "sandbox/cli/doctor.h"
+#include "sandbox/disk_space.h"
 #include "sandbox/hardware.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
@@ -131,7 +132,10 @@ static int check_store(struct error *err)
     AUTO_CLOSE int file = nameless_make(disks, err);
     TRY(file);
     struct statvfs space;
+    uint64_t reserve;
 
+    TRY(disk_reserve_find(disks, &reserve, err));
+    TRY(disk_reserve_check(disks, reserve, err));
     if (fstatvfs(disks, &space) < 0 || space.f_bavail * space.f_frsize >= FREE_SPACE_MIN)
         return 0;
     error_record(err, ENOSPC, "only %s are free for templates and disks",

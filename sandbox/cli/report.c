@@ -162,6 +162,8 @@ static int show(void *context, const struct dayfly_info *info)
     }
     printf("id         %s\ntemplate   %s\nstate      %s\ncreated    %s\ntime left  %s\n", info->id,
            info->template_name, info->state, brief_date(info->created).text, time_left(info).text);
+    if (strcmp(info->state, "disk_full") == 0)
+        puts("waits for  room on the host's disk, which is full");
     printf("cpu        %.2f s used, on %" PRIu64 " vCPU%s\n", (double)info->cpu_used_ms / 1000,
            info->cpus, info->cpus == 1 ? "" : "s");
     printf("memory     %s of %s, and %s shared with its snapshot\n",

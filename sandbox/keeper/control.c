@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "sandbox/disk_space.h"
 #include "sandbox/keeper/persistence.h"
 #include "sandbox/keeper/ports.h"
 #include "sandbox/keeper/vmm.h"
@@ -71,8 +72,12 @@ static int capture(struct request *request, enum purpose purpose, const char *na
                          name, err);
 }
 
+/* Its children would be refused too, but only after the parent's layers had used up more space. */
 static int do_fork(struct request *request, struct error *err)
 {
+    const struct spec *spec = &request->keeper->spec;
+
+    TRY(disk_reserve_check(spec->fds.fds[START_DISKS], spec->disk_reserve, err));
     return capture(request, FOR_FORK, "", err);
 }
 
@@ -136,6 +141,13 @@ static void set_number(json_t *object, const char *key, int64_t value)
     json_object_set_new(object, key, json_integer(value));
 }
 
+static const char *state_of(const struct keeper *keeper)
+{
+    if (keeper->paused)
+        return "paused";
+    return keeper->disk_watch.full ? "disk_full" : "running";
+}
+
 static int do_inspect(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
@@ -143,7 +155,7 @@ static int do_inspect(struct request *request, struct error *err)
 
     (void)err;
     json_object_update_new(answer, usage_describe(keeper));
-    json_object_set_new(answer, "state", json_string(keeper->paused ? "paused" : "running"));
+    json_object_set_new(answer, "state", json_string(state_of(keeper)));
     set_number(answer, "keeper_pid", getpid());
     set_number(answer, "vmm_pid", keeper->vmm.pid);
     if (keeper->expiry != NEVER)

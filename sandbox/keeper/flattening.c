@@ -11,6 +11,7 @@
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/nameless.h"
 #include "snapshot/flatten.h"
+#include "snapshot/layer.h"
 
 #define LAYERS_LEFT_MAX 4
 #define URGENT_FILE_COUNT (SNAPSHOT_STACK_MAX - 4)
@@ -25,17 +26,29 @@ static uint64_t blocks_of(int fd)
     return fstat(fd, &info) < 0 ? 0 : (uint64_t)info.st_blocks;
 }
 
-/* A layer that is much larger than all above it is left alone, and stays shared. */
+/* A discarded page takes no blocks, but merging it frees the same page in the layers below. */
+static uint64_t blocks_covered_by(int fd)
+{
+    AUTO(layer_index_free) struct layer_index index = {0};
+
+    if (layer_read_index(fd, &index, &(struct error){0}) < 0)
+        return blocks_of(fd);
+    return MAX(blocks_of(fd), layer_index_data_pages(&index) * (PAGE_BYTES / S_BLKSIZE));
+}
+
+/* A layer that is much larger than all above it is left alone, and stays shared. But one that
+ * has mostly discarded pages is merged, since that is how the layers below it shrink. */
 static size_t lowest_to_merge(const struct fd_list *stack, size_t end)
 {
     size_t first = end;
 
     for (uint64_t above = 0; first > 1; first--) {
         uint64_t blocks = blocks_of(stack->fds[first - 1]);
+        uint64_t covered = blocks_covered_by(stack->fds[first - 1]);
 
-        if (first <= LAYERS_LEFT_MAX && blocks > 2 * above)
+        if (first <= LAYERS_LEFT_MAX && blocks > 2 * above && covered <= 2 * blocks)
             break;
-        above += blocks;
+        above += covered;
     }
     return first;
 }

@@ -7,6 +7,7 @@
 #include "base/loop.h"
 #include "jailer/jail.h"
 #include "sandbox/keeper/capture.h"
+#include "sandbox/keeper/disk_watch.h"
 #include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/flattening.h"
 #include "sandbox/keeper/logs.h"
@@ -28,6 +29,7 @@ struct spec {
     bool cold;          /* a sandbox that boots from its disk */
     bool for_bake, in_callers_cgroup;
     struct fd_list fds;
+    uint64_t disk_reserve; /* in bytes */
 };
 
 struct client {
@@ -55,6 +57,7 @@ struct keeper {
     int api; /* the VMM's control socket */
     struct egress egress;
     struct logs logs;
+    struct disk_watch disk_watch;
 
     /* What it started from, and the layers that it has frozen since. The disk's are the VMM's. */
     struct snapshot frozen;

@@ -24,6 +24,7 @@ static const struct field spec_fields[] = {
     {"cold", FIELD_BOOL, IN_SPEC(cold), true},
     {"for_bake", FIELD_BOOL, IN_SPEC(for_bake), true},
     {"in_callers_cgroup", FIELD_BOOL, IN_SPEC(in_callers_cgroup), true},
+    {"disk_reserve", FIELD_NUMBER, IN_SPEC(disk_reserve), .max = INT64_MAX},
     {0},
 };
 

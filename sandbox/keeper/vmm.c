@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -34,6 +35,7 @@ enum {
     FD_LOG,
     FD_API,
     FD_KVM,
+    FD_DISK_FULL,
     FD_VSOCK,
     FD_TAP,
     FD_TOP,
@@ -75,7 +77,7 @@ static int call(struct keeper *keeper, const char *route, json_t *body, const st
     if (err->code == EPIPE &&
         io_wait(keeper->vmm.pidfd, POLLIN, deadline_in_ms(EXIT_PATIENCE_MS)) > 0)
         vmm_reap(keeper);
-    if (err->code != EINVAL && err->code != EBADMSG) {
+    if (err->code != EINVAL && err->code != EBADMSG && err->code != ENOSPC) {
         keeper_end(keeper, false, "%s", err->message);
         error_record(err, ESRCH, "the sandbox has %s: %s", keeper->persistent ? "stopped" : "ended",
                      keeper->cause);
@@ -172,7 +174,7 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
 {
     int ends[2];
 
-    *own = (struct fd_list){{-1, -1, -1, -1, -1, -1, -1}, FD_MEMORY};
+    *own = (struct fd_list){{[0 ... FD_STATE] = -1}, FD_MEMORY};
     own->fds[FD_TOP] = fd_take(&keeper->spec.fds.fds[START_TOP_LAYER]);
     own->fds[FD_STATE] = fd_take(&keeper->frozen.state);
     /* The keeper holds the tap too, so that its counters outlast the VMM. */
@@ -195,15 +197,19 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
 
 static int spawn(struct keeper *keeper, struct error *err)
 {
-    static char *const arguments[] = {"dayfly-vmm", "--api-sock", "fd:3", "--kvm", "fd:4", NULL};
+    char reserve[24];
+    char *const arguments[] = {"dayfly-vmm",        "--api-sock", "fd:3",           "--kvm", "fd:4",
+                               "--disk-full-event", "fd:5",       "--disk-reserve", reserve, NULL};
     const struct spec *spec = &keeper->spec;
     AUTO(fd_list_close) struct fd_list own = {0};
 
-    _Static_assert(FD_API == 3 && FD_KVM == 4, "the arguments name them");
+    _Static_assert(FD_API == 3 && FD_KVM == 4 && FD_DISK_FULL == 5, "the arguments name them");
+    text_format(reserve, sizeof reserve, "%" PRIu64, spec->disk_reserve);
     TRY(open_vmm_ends(keeper, &own, err));
 
     struct fd_list all = own;
     all.fds[FD_NULL] = STDIN_FILENO;
+    TRY(all.fds[FD_DISK_FULL] = disk_watch_open(keeper, err));
     fd_list_extend(&all, &keeper->frozen.memory);
     fd_list_extend(&all, &keeper->frozen.disk);
 

@@ -34,6 +34,13 @@ int vmm_send(int api, const char *route, json_t *body, const struct fd_list *fds
     return 0;
 }
 
+static int code_of(const char *kind)
+{
+    if (strcmp(kind, "disk_full") == 0)
+        return ENOSPC;
+    return strcmp(kind, "unusable_snapshot") == 0 ? EBADMSG : EINVAL;
+}
+
 static int read_fault(const char *body, size_t size, struct error *err)
 {
     AUTO_JSON *answer = json_parse(body, size, err);
@@ -41,8 +48,7 @@ static int read_fault(const char *body, size_t size, struct error *err)
 
     if (!answer || json_read_known(answer, fault_fields, &fault, err) < 0)
         return error_set(err, EPROTO, "the VMM's answer makes no sense");
-    error_record(err, strcmp(fault.kind, "unusable_snapshot") == 0 ? EBADMSG : EINVAL, "%s",
-                 fault.message);
+    error_record(err, code_of(fault.kind), "%s", fault.message);
     return error_hint(err, "%s", fault.hint);
 }
 

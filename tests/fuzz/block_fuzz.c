@@ -44,11 +44,14 @@ static void add_request(struct driver *guest, struct input *input)
     header.sector = input_number(input, 1);
 
     uint32_t size = input_number(input, 1) * BLOCK_SECTOR_SIZE;
+    struct virtio_blk_discard_write_zeroes range = {header.sector, size / BLOCK_SECTOR_SIZE};
     struct vring_desc parts[3] = {
         READABLE(script_place(guest, &header, sizeof header), sizeof header)};
 
     parts[1] = (struct vring_desc){script_place(guest, NULL, size), size,
                                    header.type == VIRTIO_BLK_T_OUT ? 0 : VRING_DESC_F_WRITE};
+    if (header.type == VIRTIO_BLK_T_DISCARD)
+        parts[1] = READABLE(script_place(guest, &range, sizeof range), sizeof range);
     parts[2] = WRITABLE(script_place(guest, NULL, 1), 1);
     driver_add(guest, 0, parts, ARRAY_LEN(parts));
     if (input_number(input, 1) % 2) {
@@ -60,7 +63,7 @@ static void add_request(struct driver *guest, struct input *input)
 void fuzz_start(void)
 {
     static const uint8_t types[] = {VIRTIO_BLK_T_IN, VIRTIO_BLK_T_OUT, VIRTIO_BLK_T_FLUSH,
-                                    VIRTIO_BLK_T_GET_ID};
+                                    VIRTIO_BLK_T_GET_ID, VIRTIO_BLK_T_DISCARD};
     struct layer_run runs[] = {{1, 1, RUN_DATA}, {2, 1, RUN_ZERO}};
 
     memset(original, 'i', sizeof original);

@@ -36,7 +36,8 @@ static void try_as_answer(struct input input)
         MUST(input.size > 12 && memcmp(input.data, "HTTP/1.1 204", 12) == 0);
         return;
     }
-    MUST(err.code == EINVAL || err.code == EBADMSG || err.code == EPROTO || err.code == EPIPE);
+    MUST(err.code == EINVAL || err.code == EBADMSG || err.code == ENOSPC || err.code == EPROTO ||
+         err.code == EPIPE);
     check_printable(err.message);
     check_printable(err.hint);
 }

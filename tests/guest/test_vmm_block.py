@@ -9,8 +9,9 @@ import struct
 
 import pytest
 
+from internet import tool
 from vmm_linux import Linux
-from vmm_process import Launcher
+from vmm_process import Launcher, wait_until
 
 pytestmark = pytest.mark.long
 
@@ -165,3 +166,44 @@ def test_save_amid_disk_reads_loses_no_request(launch, snapshot):
     clone = launch().load(guest.save())
     clone.run("touch /stop; until [ -e /done ]; do sleep 0.1; done")
     assert clone.run("sort -u /sums").split() == [digest(ORIGINAL), "-"]
+
+
+def test_only_a_drive_with_a_top_offers_discards(parent):
+    limits = [parent.run(f"cat /sys/block/{disk}/queue/discard_max_bytes") for disk in DRIVES]
+    assert [int(limit) > 0 for limit in limits] == ["top" in drive for drive in DRIVES.values()]
+
+
+def test_a_mapped_top_has_each_write_of_a_guest_that_cannot_flush(launch, snapshot):
+    model = bytearray(ORIGINAL)
+    guest = launch().load(snapshot)
+    fill(guest, "vdd", model, "a", 0, 8)
+    guest.put("/layers/map", {"drive_id": "vdd", "map": "map"})
+    fill(guest, "vdd", model, "b", 17, 8)
+    guest.close()
+
+    pages = int.from_bytes((guest.folder / "map").read_bytes()[4096:], "little")
+    top = (guest.folder / "top").read_bytes()
+    assert pages == 0b1101
+    assert (top[:4096], top[8192:16384]) == (model[:4096], model[8192:16384])
+
+
+def test_a_raw_drive_passes_a_full_host_disk_on_to_the_guest(launch, snapshot, tmp_path):
+    """Firecracker does so. The same write to a top waits, and then succeeds."""
+    write = "dd if=/dev/zero of=/dev/{} bs=1M count=2 oflag=direct"
+    tool("mount", "-t", "tmpfs", "-o", "size=1M", "small", tmp_path)
+    try:
+        tool("truncate", "-s", str(DISK_BYTES), tmp_path / "raw")
+        overrides = [
+            {"drive_id": "vda", "path_on_host": tmp_path / "raw"},
+            {"drive_id": "vdd", "top": tmp_path / "top"},
+        ]
+        guest = launch().load(snapshot, drive_overrides=overrides)
+        status, output = guest.attempt(write.format("vda"))
+        assert status != 0 and "Input/output error" in output
+
+        guest.run(f"({write.format('vdd')}; echo $? >/status) 2>/dev/null &")
+        wait_until(lambda: "the host's disk is full" in guest.log)
+        tool("mount", "-o", "remount,size=8M", tmp_path)
+        assert guest.run("until [ -s /status ]; do sleep 0.1; done; cat /status") == "0"
+    finally:
+        tool("umount", "--lazy", tmp_path)

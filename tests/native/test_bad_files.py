@@ -53,8 +53,8 @@ STATE_DAMAGE = {
     "foreign": (lambda data: b"#!/bin/sh\n" * 9, "it is not a Dayfly state file"),
     "huge": (lambda data: data + bytes(4 * MIB), "it is not a Dayfly state file: it is too large"),
     "newer": (
-        lambda data: state_file.build(state_file.parse(data), version=3),
-        "it has version 3, newer than this build's 2",
+        lambda data: state_file.build(state_file.parse(data), version=4),
+        "it has version 4, newer than this build's 3",
     ),
     "record-missing": (edited(lambda all: all.pop(-2)), "its UART record is missing"),
     "record-extra": (edited(lambda all: all.append(("MORE", b""))), "it has records to spare"),

@@ -24,11 +24,12 @@ def find(records, tag):
     return next(body for name, body in records if name == tag)
 
 
-def build(records, version=2):
+def build(records, version=3):
     body = b"".join(
         RECORD.pack(tag.encode(), len(data)) + data + bytes(-len(data) % 8) for tag, data in records
     )
-    return HEADER.pack(b"DAYFLYST", version, len(body), xxhash.xxh3_64_intdigest(body)) + body
+    checksum = xxhash.xxh3_64_intdigest(body, seed=0 if version < 3 else version)
+    return HEADER.pack(b"DAYFLYST", version, len(body), checksum) + body
 
 
 def digest(data):

@@ -5,14 +5,20 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/virtio_blk.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "snapshot/flatten.h"
 #include "tests/unit/fakes/driver.h"
 #include "tests/unit/test.h"
+#include "virtio/backlog.h"
 #include "virtio/engine.h"
 
 #define TEST_ENGINES(name) TEST_ROWS(name, 2)
@@ -28,6 +34,7 @@ static struct driver guest;
 static uint8_t original[DISK_SIZE]; /* the image */
 static uint8_t expected[DISK_SIZE]; /* what the guest should see */
 static int image, top;
+static int tops_own; /* the descriptor by which the stack writes to the top */
 
 struct request {
     uint8_t *data, *status;
@@ -81,7 +88,7 @@ static void start_stack(struct block_options options)
 
     int layer = layer_holding(expected, &(struct layer_index){DISK_SIZE, runs, ARRAY_LEN(runs)});
     assert_ok(stack_add_layer(&stack, layer, &err));
-    assert_ok(stack_add_top(&stack, dup(top), &err));
+    assert_ok(stack_add_top(&stack, tops_own = dup(top), &err));
     start(&stack, options);
 }
 
@@ -89,7 +96,8 @@ static void start_stack(struct block_options options)
 static struct request add(uint32_t type, uint64_t sector, uint32_t size)
 {
     struct virtio_blk_outhdr header = {.type = type, .sector = sector};
-    uint16_t flags = VRING_DESC_F_NEXT | (type == VIRTIO_BLK_T_OUT ? 0 : VRING_DESC_F_WRITE);
+    bool sends = type == VIRTIO_BLK_T_OUT || type == VIRTIO_BLK_T_DISCARD;
+    uint16_t flags = VRING_DESC_F_NEXT | (sends ? 0 : VRING_DESC_F_WRITE);
     uint64_t data = driver_allocate(&guest, NULL, size);
     uint64_t status = driver_allocate(&guest, &(uint8_t){UNANSWERED}, 1);
     struct vring_desc table[] = {
@@ -507,6 +515,228 @@ TEST_ENGINES(a_push_completes_the_old_map_and_starts_the_new_one)
     ck_assert_uint_eq(pages_after_a_crash(map), 3);
     top = next;
     ck_assert_uint_eq(pages_after_a_crash(next_map), 1);
+}
+
+static int full_event;
+
+static struct block_options with_event(int row)
+{
+    struct block_options options = ON_ENGINE(row);
+
+    full_event = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK);
+    options.space.full_event = &full_event;
+    return options;
+}
+
+static bool says_full(void)
+{
+    return poll(&(struct pollfd){full_event, POLLIN}, 1, 0) > 0;
+}
+
+static void await_full(void)
+{
+    driver_kick(&guest, 0);
+    while (!says_full())
+        loop_turn(&guest.loop, NEVER);
+}
+
+/* Setting the map makes the ring take up the new file. */
+static void put_top_on(int file)
+{
+    MUST(dup2(file, tops_own) >= 0);
+    assert_ok(block_set_map(guest.device, -1, &err));
+}
+
+static int full_disk(void)
+{
+    return open("/dev/full", O_RDWR);
+}
+
+/* One write is large enough for the ring, and one needs a page copied up. */
+TEST_ENGINES(writes_that_find_no_room_wait_for_it_while_reads_go_on)
+{
+    struct request requests[200];
+
+    start_stack(with_event(row));
+    put_top_on(full_disk());
+    requests[0] = add_write(1700, 128 * KIB);
+    requests[1] = add_write(9, SECTOR);
+    for (uint64_t i = 2; i < ARRAY_LEN(requests); i++)
+        requests[i] = add_write(8 * i, PAGE_BYTES);
+    await_full();
+    assert_reads_as_expected(0, PAGE_BYTES);
+    for (int64_t until = deadline_in_ms(3 * BACKLOG_RETRY_MS); clock_now() < until;) {
+        loop_turn(&guest.loop, until);
+        ck_assert(says_full() && !driver_take(&guest, 0));
+    }
+
+    put_top_on(top);
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        driver_await(&guest, 0);
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        ck_assert_uint_eq(*requests[i].status, VIRTIO_BLK_S_OK);
+    ck_assert(!says_full());
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST_ENGINES(a_drive_with_no_top_passes_a_full_disk_on_to_the_guest)
+{
+    struct stack stack = open_image();
+    struct block_options options = with_event(row);
+
+    options.space.reserve = UINT64_C(1) << 60;
+    MUST(dup2(full_disk(), stack.files[0]) >= 0);
+    start(&stack, options);
+    ck_assert_uint_eq(status_of(add_write(0, PAGE_BYTES)), VIRTIO_BLK_S_IOERR);
+    ck_assert(!says_full() && !(guest.device->offered & FEATURE(VIRTIO_BLK_F_DISCARD)));
+}
+
+TEST(a_flush_waits_for_room_for_the_map)
+{
+    int map = file_holding("", 0), maps_own = dup(map);
+
+    start_stack(with_event(false));
+    assert_ok(block_set_map(guest.device, maps_own, &err));
+    status_of(add_write(0, PAGE_BYTES));
+    MUST(dup2(full_disk(), maps_own) >= 0);
+
+    struct request request = add(VIRTIO_BLK_T_FLUSH, 0, 0);
+    await_full();
+    ck_assert_uint_eq(*request.status, UNANSWERED);
+    MUST(dup2(map, maps_own) >= 0);
+    ck_assert_uint_eq(status_of(request), VIRTIO_BLK_S_OK);
+    ck_assert_uint_eq(pages_after_a_crash(map), 1);
+}
+
+/* A later read has overtaken the writes, and another write has not been looked at yet. */
+TEST_ENGINES(waiting_writes_are_saved_and_done_once_after_a_restore)
+{
+    struct stack stack = open_image();
+
+    assert_ok(stack_add_top(&stack, tops_own = file_holding("", 0), &err));
+    start(&stack, with_event(row));
+    put_top_on(full_disk());
+    add_write(8, PAGE_BYTES);
+    add_write(17, SECTOR);
+    await_full();
+    assert_reads_as_expected(0, PAGE_BYTES);
+    add_write(80, PAGE_BYTES);
+
+    struct state_reader saved = driver_save(&guest);
+    assert_ok(stack_open(&stack, dup(image), &err));
+    assert_ok(stack_add_top(&stack, file_holding("", 0), &err));
+    plug(&stack, ON_ENGINE(row));
+    assert_ok(driver_restore(&guest, &saved, &err));
+    for (int i = 0; i < 3; i++)
+        driver_await(&guest, 0);
+    assert_reads_as_expected(0, DISK_SIZE);
+    ck_assert_uint_eq(guest.queues[0].ring.used->idx, 5);
+}
+
+TEST(a_reset_drops_the_waiting_writes)
+{
+    start_stack(with_event(false));
+    put_top_on(full_disk());
+    add(VIRTIO_BLK_T_OUT, 0, PAGE_BYTES);
+    await_full();
+    driver_start(&guest, guest.device->offered);
+    ck_assert(!says_full());
+    put_top_on(top);
+    loop_turn(&guest.loop, deadline_in_ms(2 * BACKLOG_RETRY_MS));
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST(a_chain_that_is_offered_again_and_again_does_not_grow_the_backlog_past_its_limit)
+{
+    start_stack(with_event(false));
+    put_top_on(full_disk());
+    add_write(0, PAGE_BYTES);
+    for (int i = 0; i < QUEUE_SIZE_MAX + 50; i++) {
+        driver_offer(&guest, 0, 0);
+        device_serve(guest.device);
+    }
+    ck_assert_uint_eq(guest.device->queues[0].next_available, QUEUE_SIZE_MAX);
+}
+
+static uint8_t status_of_discard(struct virtio_blk_discard_write_zeroes range)
+{
+    struct request request = add(VIRTIO_BLK_T_DISCARD, 0, sizeof range);
+
+    memcpy(request.data, &range, sizeof range);
+    return status_of(request);
+}
+
+static void discard_pages(uint64_t first, uint32_t count)
+{
+    ck_assert_uint_eq(
+        status_of_discard((struct virtio_blk_discard_write_zeroes){8 * first, 8 * count}),
+        VIRTIO_BLK_S_OK);
+    memset(expected + first * PAGE_BYTES, 0, count * PAGE_BYTES);
+}
+
+static uint64_t pages_used_by(int fd)
+{
+    struct stat info;
+
+    MUST(fstat(fd, &info) == 0);
+    return (uint64_t)info.st_blocks * S_BLKSIZE / PAGE_BYTES;
+}
+
+TEST_ENGINES(a_discard_frees_whole_pages_and_leaves_parts_of_pages)
+{
+    start_stack(ON_ENGINE(row));
+    status_of(add_write(0, 100 * PAGE_BYTES));
+    ck_assert_uint_eq(status_of_discard((struct virtio_blk_discard_write_zeroes){7, 8 * 90 + 2}),
+                      VIRTIO_BLK_S_OK);
+    memset(expected + PAGE_BYTES, 0, 90 * PAGE_BYTES);
+    ck_assert_uint_eq(pages_used_by(top), 10);
+    discard_pages(200, 5);
+    status_of(add_write(8 * 201 + 1, SECTOR));
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST(a_discard_outside_the_disk_or_with_flags_is_refused)
+{
+    static const struct virtio_blk_discard_write_zeroes outside[] = {
+        {SECTORS - 8, 16}, {UINT64_MAX - 7, 16}, {UINT64_C(1) << 55, 8}, {0, UINT32_MAX}};
+
+    start_stack(ON_ENGINE(false));
+    for (size_t i = 0; i < ARRAY_LEN(outside); i++)
+        ck_assert_uint_eq(status_of_discard(outside[i]), VIRTIO_BLK_S_IOERR);
+    ck_assert_uint_eq(status_of_discard((struct virtio_blk_discard_write_zeroes){0, 8, 1}),
+                      VIRTIO_BLK_S_UNSUPP);
+    ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_DISCARD, 0, 32)), VIRTIO_BLK_S_IOERR);
+    assert_reads_as_expected(0, DISK_SIZE);
+}
+
+TEST_ENGINES(a_page_that_is_discarded_and_written_again_outlives_a_crash)
+{
+    start_stack(ON_ENGINE(row));
+
+    int map = attach_map();
+    status_of(add_write(0, 3 * PAGE_BYTES));
+    flush();
+    discard_pages(1, 4);
+    ck_assert_uint_eq(pages_after_a_crash(map), 3);
+    status_of(add_write(8, PAGE_BYTES));
+    flush();
+    ck_assert_uint_eq(pages_after_a_crash(map), 5);
+}
+
+TEST(flattening_frees_the_pages_that_a_higher_layer_has_discarded)
+{
+    int next = file_holding("", 0), merged = file_holding("", 0);
+
+    start_stack(ON_ENGINE(false));
+    status_of(add_write(0, 200 * PAGE_BYTES));
+    assert_ok(block_push_top(guest.device, dup(top), dup(next), -1, &err));
+    discard_pages(5, 190);
+    status_of(add_write(800, PAGE_BYTES));
+    assert_ok(block_push_top(guest.device, dup(next), file_holding("", 0), -1, &err));
+    assert_ok(layers_flatten((int[]){top, next}, 2, DISK_SIZE, merged, &err));
+    assert_ok(block_merge(guest.device, 1, 2, dup(merged), &err));
+    ck_assert_uint_lt(pages_used_by(merged), 20);
+    assert_reads_as_expected(0, DISK_SIZE);
 }
 
 static void forbid_system_call(uint32_t number)

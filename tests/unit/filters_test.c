@@ -26,6 +26,7 @@ struct call {
 /* Each has arguments that make it fail or do nothing, since the control really makes it. */
 static const struct call forbidden[] = {
     {&filter_main, SYS_execve},
+    {&filter_main, SYS_fallocate, {-1, FALLOC_FL_KEEP_SIZE}},
     {&filter_main, SYS_clone3},
     {&filter_main, SYS_clone, {CLONE_NEWUSER | CLONE_FS | SIGCHLD}},
     {&filter_main, SYS_madvise, {0, 0, MADV_REMOVE}},
@@ -69,6 +70,7 @@ static const struct call forbidden[] = {
 };
 
 static const struct call allowed[] = {
+    {&filter_main, SYS_fallocate, {-1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE}},
     {&filter_main, SYS_mmap, {0, 0, PROT_READ | PROT_WRITE}},
     {&filter_main, SYS_socket, {AF_UNIX, -1}},
     {&filter_main, SYS_ioctl, {-1, KVM_GET_REGS}},

@@ -9,6 +9,7 @@
 #include "snapshot/mapping.h"
 #include "snapshot/stack.h"
 #include "tests/unit/test.h"
+#include "virtio/backlog.h"
 
 static struct manifest manifest;
 static struct snapshot snapshot = SNAPSHOT_INIT;
@@ -72,7 +73,7 @@ TEST(map_1)
     ck_assert_int_eq(top_recover(top, map, MIB, &err), 1);
     assert_ok(layer_read_index(top, &index, &err));
     ck_assert_uint_eq(index.count, ARRAY_LEN(runs));
-    ck_assert_mem_eq(index.runs, runs, sizeof runs);
+    ck_assert(memcmp(index.runs, runs, sizeof runs) == 0);
 }
 
 TEST(state_file_1)
@@ -82,6 +83,20 @@ TEST(state_file_1)
     open_snapshot(SAMPLES "/snapshot-1");
     assert_ok(state_read(&reader, snapshot.state, &err));
     ck_assert(reader.version == 1 && state_next_is(&reader, "CONF"));
+}
+
+TEST(state_file_3)
+{
+    AUTO(state_reader_free) struct state_reader reader = {0};
+    AUTO_CLOSE int file = open(SAMPLES "/state-3", O_RDONLY);
+    struct backlog backlog = {0};
+    struct queue queue = {0};
+
+    assert_ok(state_read(&reader, file, &err));
+    assert_ok(backlog_restore(&backlog, &queue, &reader, &err));
+    assert_ok(state_expect_end(&reader, &err));
+    ck_assert(reader.version == 3 && queue.next_available == 2);
+    ck_assert(backlog.count == 2 && backlog.heads[0] == 7 && backlog.heads[1] == 3);
 }
 
 TEST(template_1)

@@ -173,11 +173,17 @@ static int serve(struct call *call, struct error *err)
     return result;
 }
 
+static const char *fault_kind(int code)
+{
+    if (code == ENOSPC || code == EDQUOT)
+        return "disk_full";
+    return code == EBADMSG ? "unusable_snapshot" : NULL;
+}
+
 static json_t *describe_fault(const struct error *err)
 {
     return json_pack("{ss ss* ss*}", "fault_message", err->message, "fault_hint",
-                     err->hint[0] ? err->hint : NULL, "fault_kind",
-                     err->code == EBADMSG ? "unusable_snapshot" : NULL);
+                     err->hint[0] ? err->hint : NULL, "fault_kind", fault_kind(err->code));
 }
 
 struct http_response api_handle(void *context, struct http_request *request)
