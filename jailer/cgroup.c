@@ -100,9 +100,10 @@ static int append_callers_path(struct cgroup_place *place, struct error *err)
 
 /* A hierarchy that limits nothing still matters to a service manager, which finds its processes
  * there. */
-static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
-                bool limits_only, struct error *err)
+static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent, bool is_refuge,
+                struct error *err)
 {
+    char separator = parent == CGROUP_UNDER_CALLER || is_refuge ? '-' : '/';
     unsigned unplaced = ALL_CONTROLLERS;
 
     cgroup->count = 0;
@@ -110,7 +111,7 @@ static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
          one++) {
         struct cgroup_place *place = &cgroup->places[cgroup->count];
 
-        if ((limits_only && !(one->controllers & unplaced)) || !is_mounted(one))
+        if ((!is_refuge && !(one->controllers & unplaced)) || !is_mounted(one))
             continue;
         place->hierarchy = one;
         place->controllers = one->controllers & unplaced;
@@ -118,8 +119,7 @@ static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
         text_copy(place->path, sizeof place->path, one->mount);
         if (parent == CGROUP_UNDER_CALLER)
             TRY(append_callers_path(place, err));
-        if (!text_append(place->path, sizeof place->path, "/dayfly%c%s",
-                         parent == CGROUP_UNDER_CALLER ? '-' : '/', name))
+        if (!text_append(place->path, sizeof place->path, "/dayfly%c%s", separator, name))
             return error_set(err, ENAMETOOLONG, "the caller's cgroup has too long a path");
         cgroup->count++;
         if (one == hierarchies)
@@ -134,7 +134,7 @@ static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
 int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
                 struct error *err)
 {
-    return plan(cgroup, name, parent, true, err);
+    return plan(cgroup, name, parent, false, err);
 }
 
 static int apply(int dir, const struct setting *setting, const struct cgroup_limits *limits,
@@ -228,7 +228,7 @@ int cgroup_remove(const char *path, struct error *err)
 
 int cgroup_open_refuge(struct cgroup *cgroup, struct error *err)
 {
-    TRY(plan(cgroup, "helpers", CGROUP_UNDER_DAYFLY, false, err));
+    TRY(plan(cgroup, "helpers", CGROUP_UNDER_DAYFLY, true, err));
     for (unsigned i = 0; i < cgroup->count; i++) {
         AUTO_CLOSE int dir = folder_make(AT_FDCWD, cgroup->places[i].path, 0755, err);
 

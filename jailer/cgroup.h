@@ -30,7 +30,8 @@ enum cgroup_parent {
     CGROUP_UNDER_CALLER,
 };
 
-/* Works out the paths and makes nothing, so that they can be recorded first. */
+/* Works out the paths and makes nothing, so that they can be recorded first. Under Dayfly, an
+ * empty name stands for the parent of all sandboxes there. */
 int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
                 struct error *err);
 int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limits,
@@ -42,7 +43,9 @@ int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct erro
 /* Removes one directory of a plan, and waits a little for its processes to finish dying. */
 int cgroup_remove(const char *path, struct error *err);
 
-/* The lasting cgroup, with no limits, in which helpers outlive their caller's service. */
+/* The lasting cgroup, with no limits, in which helpers outlive their caller's service. It is
+ * beside the parent of the sandboxes, so that their cap on memory never stalls or kills a keeper.
+ */
 int cgroup_open_refuge(struct cgroup *cgroup, struct error *err);
 
 /* fork() with clone `flags`, and with the child in `cgroup` by the time that it returns.

@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "jailer/usage.h"
+#include "jailer/accounting.h"
+#include "jailer/oom.h"
+#include "sandbox/keeper/pressure.h"
 #include "sandbox/registry.h"
 
 /* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
@@ -35,6 +37,7 @@ int confinement_open(struct keeper *keeper, struct error *err)
     const struct spec *spec = &keeper->spec;
     struct cgroup_limits limits = limits_for(spec);
 
+    TRY(pressure_open(keeper, limits.cpu_percent, err));
     TRY(cgroup_plan(&keeper->cgroup, spec->id,
                     spec->in_callers_cgroup ? CGROUP_UNDER_CALLER : CGROUP_UNDER_DAYFLY, err));
     TRY(registry_note_cgroup(keeper->folder, &keeper->cgroup, err));
@@ -45,6 +48,8 @@ int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *er
 {
     uint64_t usual = limits_for(&keeper->spec).memory_bytes;
 
+    if (allowed)
+        pressure_unthrottle();
     return cgroup_limit_memory(&keeper->cgroup, allowed ? 2 * usual - SPARE_MEMORY : usual, err);
 }
 
@@ -54,18 +59,20 @@ int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *ja
     jail->uid = FIRST_UID + inmate * PID_LIMIT + (uid_t)getpid();
     jail->cgroup = &keeper->cgroup;
     jail->tasks_max = limits_for(&keeper->spec).tasks;
+    jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
     return jail_spawn(jail, prisoner, err);
 }
 
 bool confinement_was_out_of_memory(struct keeper *keeper)
 {
-    return usage_saw_oom_kill(&keeper->cgroup);
+    return accounting_saw_oom_kill(&keeper->cgroup);
 }
 
 int prisoner_reap(struct prisoner *prisoner)
 {
     int status = 0;
 
+    pressure_unthrottle();
     TEMP_FAILURE_RETRY(waitpid(prisoner->pid, &status, 0));
     prisoner->pid = 0;
     return status;

@@ -28,6 +28,12 @@ def status(pid):
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
+def meminfo(key):
+    """In bytes."""
+    fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
+    return int(fields[key].split()[0]) << 10
+
+
 def is_alive(pid):
     """A first thread can be a zombie while others still end, and until then no parent is told."""
     try:

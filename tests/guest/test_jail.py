@@ -140,6 +140,22 @@ def test_the_vmm_inherits_nothing_of_its_caller(baked, tmp_path):
                 assert Path(f"/proc/{pid}/environ").read_bytes() == b""
 
 
+def oom_score(pid):
+    return int(Path(f"/proc/{pid}/oom_score_adj").read_text())
+
+
+def test_the_oom_killer_would_take_a_disposable_vmm_first_and_a_keeper_last(baked):
+    with Sandbox() as disposable, Sandbox("--persistent") as persistent:
+        infos = [one.inspect() for one in (disposable, persistent)]
+        wait_until(lambda: [oom_score(info["keeper_pid"]) for info in infos] == [-900, -900])
+        assert [oom_score(info["vmm_pid"]) for info in infos] == [1000, 0]
+
+
+def test_a_keeper_is_outside_the_cap_on_all_sandboxes(shared_box):
+    keeper, vmm = (shared_box.inspect()[name] for name in ("keeper_pid", "vmm_pid"))
+    assert not cgroup_of(keeper, "memory").is_relative_to(cgroup_of(vmm, "memory").parent)
+
+
 def test_the_vmm_is_free_of_its_callers_limits_and_privileges(baked):
     def restrict():
         Path("/proc/self/oom_score_adj").write_text("-1000")
@@ -147,8 +163,7 @@ def test_the_vmm_is_free_of_its_callers_limits_and_privileges(baked):
 
     with Sandbox(preexec_fn=restrict) as box:
         keeper, vmm = (box.inspect()[name] for name in ("keeper_pid", "vmm_pid"))
-        assert Path(f"/proc/{keeper}/oom_score_adj").read_text() == "-1000\n"
-        assert Path(f"/proc/{vmm}/oom_score_adj").read_text() == "0\n"
+        assert (oom_score(keeper), oom_score(vmm)) == (-1000, 1000)
         assert resource.prlimit(vmm, resource.RLIMIT_CPU)[1] == resource.RLIM_INFINITY
 
 

@@ -1,4 +1,4 @@
-#include "jailer/usage.h"
+#include "jailer/accounting.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +65,7 @@ static uint64_t find_total(const char *account, const char *key)
 
 /* All figures come from one file. Taking the cache from memory.current would show a large use
  * whenever the cache shrinks between the two reads. */
-struct cgroup_usage usage_of_cgroup(const struct cgroup *cgroup)
+struct cgroup_usage accounting_read_cgroup(const struct cgroup *cgroup)
 {
     AUTO_FREE char *stat = read_cgroup_account(cgroup, "memory.stat");
     uint64_t kernel = find_total(stat, "kernel");
@@ -80,7 +80,7 @@ struct cgroup_usage usage_of_cgroup(const struct cgroup *cgroup)
     };
 }
 
-struct host_usage usage_of_host(void)
+struct host_usage accounting_read_host(void)
 {
     AUTO_FREE char *memory = read_account(AT_FDCWD, "/proc/meminfo");
     AUTO_FREE char *pressure = read_account(AT_FDCWD, "/proc/pressure/memory");
@@ -97,7 +97,7 @@ struct host_usage usage_of_host(void)
 }
 
 /* Unlike most of a process's files, statm can be read while the process is stuck in a fault. */
-struct process_usage usage_of_process(pid_t pid)
+struct process_usage accounting_read_process(pid_t pid)
 {
     char path[32], *rest;
 
@@ -113,7 +113,7 @@ struct process_usage usage_of_process(pid_t pid)
                                   (resident - MIN(resident, shared)) * PAGE_BYTES};
 }
 
-bool usage_saw_oom_kill(const struct cgroup *cgroup)
+bool accounting_saw_oom_kill(const struct cgroup *cgroup)
 {
     AUTO_FREE char *events = read_cgroup_account(cgroup, "memory.events")
                                  ?: read_cgroup_account(cgroup, "memory.oom_control");
@@ -130,8 +130,8 @@ static int set_number(int dir, const char *file, uint64_t value, struct error *e
     return present && strtoull(present, NULL, 10) == value ? 0 : file_set(dir, file, text, err);
 }
 
-int usage_cap_memory(const struct cgroup *cgroup, uint64_t high_bytes, uint64_t max_bytes,
-                     struct error *err)
+int accounting_cap_memory(const struct cgroup *cgroup, uint64_t high_bytes, uint64_t max_bytes,
+                          struct error *err)
 {
     AUTO_CLOSE int dir = open_place_with(cgroup, "memory.stat");
 
@@ -143,7 +143,7 @@ int usage_cap_memory(const struct cgroup *cgroup, uint64_t high_bytes, uint64_t 
     return set_number(dir, "memory.max", max_bytes, err);
 }
 
-int usage_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err)
+int accounting_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err)
 {
     uint64_t quota_us = percent * CGROUP_CPU_PERIOD_US / 100;
     AUTO_CLOSE int version_2 = open_place_with(cgroup, "cpu.max");

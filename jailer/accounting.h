@@ -26,17 +26,17 @@ struct process_usage {
 };
 
 /* Includes the cgroup's descendants. */
-struct cgroup_usage usage_of_cgroup(const struct cgroup *cgroup);
-struct host_usage usage_of_host(void);
-struct process_usage usage_of_process(pid_t pid);
+struct cgroup_usage accounting_read_cgroup(const struct cgroup *cgroup);
+struct host_usage accounting_read_host(void);
+struct process_usage accounting_read_process(pid_t pid);
 
 /* True if the OOM killer has ended a process of the cgroup, for any limit or for the host. */
-bool usage_saw_oom_kill(const struct cgroup *cgroup);
+bool accounting_saw_oom_kill(const struct cgroup *cgroup);
 
 /* Sets the hard limit on memory, unless it has that value already. Version 2 also reclaims and
  * slows allocations from `high_bytes` on. */
-int usage_cap_memory(const struct cgroup *cgroup, uint64_t high_bytes, uint64_t max_bytes,
-                     struct error *err);
+int accounting_cap_memory(const struct cgroup *cgroup, uint64_t high_bytes, uint64_t max_bytes,
+                          struct error *err);
 
 /* Changes the CPU quota. 100 percent is one whole processor. */
-int usage_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err);
+int accounting_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err);
