@@ -51,6 +51,15 @@ static int open_snapshot(struct visitor *visitor, const struct dayfly_create_opt
         &visitor->snapshot, &manifest, options->snapshot, err);
 }
 
+static dayfly_sandbox *boot(struct launch launch, const struct progress *progress,
+                            struct error *err)
+{
+    dayfly_sandbox *sandbox = cold_boot(launch, progress, err);
+
+    launch.bare = true;
+    return sandbox || !cold_boot_was_undone(err) ? sandbox : cold_boot(launch, progress, err);
+}
+
 static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options,
                                      const struct wishes *wishes, struct error *err)
 {
@@ -62,7 +71,7 @@ static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options
 
     if (open_snapshot(&visitor, options, err) == 0 &&
         wishes_apply(wishes, &visitor.snapshot, err) == 0 &&
-        !(sandbox = cold ? cold_boot(launch, &progress, err) : launch_run(&launch, err)))
+        !(sandbox = cold ? boot(launch, &progress, err) : launch_run(&launch, err)))
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
     if (!sandbox && !cold && err->code == EBADMSG)
         error_record_hint(err, "with --cold it boots from its disk alone, with its files but "

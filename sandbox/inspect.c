@@ -28,7 +28,7 @@ struct answer {
 static const struct field answer_fields[] = {
     TEXT("id", id),
     TEXT("template", template_name),
-    TEXT("state", state),
+    {"state", FIELD_STRING, offsetof(struct answer, info.state), .max = 256},
     {"labels", FIELD_OBJECT, offsetof(struct answer, labels)},
     NUMBER(created),
     NUMBER(ttl_left_ms),
@@ -51,9 +51,17 @@ static const struct field answer_fields[] = {
     {0},
 };
 
+bool sandbox_can_report(json_t *record)
+{
+    struct answer answer;
+
+    return json_read_known(record, answer_fields, &answer, &(struct error){0}) == 0;
+}
+
 int sandbox_report(json_t *message, dayfly_info_fn *report, void *context, struct error *err)
 {
-    struct answer answer = {.info = {.ttl_left_ms = DAYFLY_TTL_NONE, .cause = "", .console = ""}};
+    struct answer answer = {
+        .info = {.state = "", .ttl_left_ms = DAYFLY_TTL_NONE, .cause = "", .console = ""}};
 
     TRY(json_read_known(message, answer_fields, &answer, err));
 
@@ -167,7 +175,7 @@ int dayfly_list(dayfly_info_fn *report, void *context)
 
             int count = list_stored(run, id, report, context, err);
             if (count < 0)
-                return error_wrap(err, "cannot inspect sandbox %s", id);
+                return error_wrap(err, "cannot inspect sandbox %.13s", id);
             if (count > 0)
                 json_object_set_new(reported, id, json_true());
         }

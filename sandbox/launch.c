@@ -145,25 +145,35 @@ dayfly_sandbox *launch_run(const struct launch *launch, struct error *err)
     return launch_await(sandbox, err) < 0 ? NULL : sandbox_take(&sandbox);
 }
 
-/* Only a release that stores or removes something can fail, so only that one waits for an answer.
- */
-static int release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
+/* The keeper knows its creator by this connection. */
+static int tell_keeper(dayfly_sandbox *sandbox, const char *operation, bool is_answered,
+                       struct error *err)
 {
-    bool stores = launch->ttl_ms > INT64_MAX || launch->created != 0;
-
-    if (message_send(sandbox->keeper, json_pack("{ss}", "op", stores ? "take_over" : "release"),
-                     NULL, err) < 0) {
+    if (message_send(sandbox->keeper, json_pack("{ss}", "op", operation), NULL, err) < 0) {
         message_peek_ending(sandbox->keeper, 0, err);
         return -1;
     }
 
-    AUTO_JSON *answer = stores ? message_receive(sandbox->keeper, NEVER, NULL, err) : json_null();
+    AUTO_JSON *answer =
+        is_answered ? message_receive(sandbox->keeper, NEVER, NULL, err) : json_null();
     return answer ? 0 : -1;
 }
 
+int launch_store(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
+{
+    bool is_due = launch->ttl_ms > INT64_MAX && launch->created != 0;
+
+    return is_due ? tell_keeper(sandbox, "store", true, err) : 0;
+}
+
+/* Only a release that stores or removes something can fail, so only that one waits for an answer.
+ */
 int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
 {
-    TRY(launch->flags & DAYFLY_CREATE_ATTACHED ? 0 : release(sandbox, launch, err));
+    bool stores = launch->ttl_ms > INT64_MAX || launch->created != 0;
+
+    if (!(launch->flags & DAYFLY_CREATE_ATTACHED))
+        TRY(tell_keeper(sandbox, stores ? "take_over" : "release", stores, err));
     sandbox->launching = false;
     return 0;
 }

@@ -18,6 +18,7 @@ struct launch {
      * and its memory an initrd. */
     const int *boot_top;
     bool cold;     /* boots too, but with a disk that has been in use, and a top of its own */
+    bool bare;     /* a cold boot that starts none of the template's programs */
     bool for_bake; /* and so takes no berth, and leaves no record */
 };
 
@@ -33,6 +34,10 @@ int launch_await(dayfly_sandbox *sandbox, struct error *err);
 
 /* Both of those. */
 dayfly_sandbox *launch_run(const struct launch *launch, struct error *err);
+
+/* Has a persistent sandbox that is being woken take its stored form's place ahead of its release.
+ * If this process then dies, the sandbox is stopped. It does nothing for any other. */
+int launch_store(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err);
 
 /* Lets it live on, unless it is attached. A persistent one is in the store on return, and one that
  * was woken has taken its stored form's place. */

@@ -9,7 +9,8 @@
 #include "base/folder.h"
 #include "sandbox/ended.h"
 #include "sandbox/home.h"
-#include "sandbox/registry.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/snapshot/dormant.h"
 
 json_t *record_parse(const void *text, size_t size)
 {
@@ -17,7 +18,7 @@ json_t *record_parse(const void *text, size_t size)
     const char *id = json_string_value(json_object_get(record, "id"));
 
     if (json_integer_value(json_object_get(record, "version")) != RECORD_VERSION || !id ||
-        !sandbox_id_is_valid(id))
+        !sandbox_id_is_valid(id) || !sandbox_can_report(record))
         return NULL;
     return json_incref(record);
 }
@@ -68,17 +69,18 @@ void record_copy_logs(int from, int to)
 
 void record_file(json_t *record, const char *id, int folder)
 {
-    AUTO_CLOSE int hibernated = home_find_entry(HOME_HIBERNATED, id);
-    AUTO_CLOSE int persistent = home_find_entry(HOME_PERSISTENT, id);
+    enum dormancy dormancy = dormant_check(id);
 
     unlinkat(folder, ENTRY_RECORD, 0);
-    if (hibernated >= 0)
+    if (dormancy == DORMANT_HIBERNATED)
         return;
-    if (persistent < 0) {
+    if (dormancy == NOT_DORMANT) {
         ended_take_console(record, folder);
         ended_add(record);
         return;
     }
+
+    AUTO_CLOSE int persistent = home_find_entry(HOME_PERSISTENT, id);
     record_write(persistent, record, &(struct error){0});
     record_copy_logs(folder, persistent);
 }

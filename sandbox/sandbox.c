@@ -206,10 +206,12 @@ static int order(dayfly_sandbox *sandbox, json_t *request)
     return answer ? 0 : -1;
 }
 
-/* A paused guest cannot sync for a snapshot or a hibernation, so it does that now. */
+/* A paused guest cannot sync for a snapshot or a hibernation, so it does that now, unless that
+ * would mean waiting for a wake. */
 int dayfly_pause(dayfly_sandbox *sandbox)
 {
-    agent_sync(sandbox, PAUSE_SYNC_MS);
+    if (faccessat(sandbox->folder, ENTRY_UNSETTLED, F_OK, 0) < 0)
+        agent_sync(sandbox, PAUSE_SYNC_MS);
     return order(sandbox, json_pack("{ss}", "op", "pause"));
 }
 
@@ -286,7 +288,8 @@ int dayfly_kill(dayfly_sandbox *sandbox)
 
     if (!sandbox->dormant)
         TRY(kill_live(sandbox, err));
-    for (;; usleep(SANDBOX_RETRY_US)) {
+    for (int64_t deadline = deadline_in_ms(KEEPER_PATIENCE_MS); clock_now() < deadline;
+         usleep(SANDBOX_RETRY_US)) {
         AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
         bool is_stored = dormant_check(id) != NOT_DORMANT;
         AUTO_SANDBOX *woken = sandbox_open(run, id, &(struct error){0});
@@ -298,6 +301,7 @@ int dayfly_kill(dayfly_sandbox *sandbox)
         else if (dormant_try_lock(&lock, id))
             return dormant_discard(&lock, id, err);
     }
+    return error_set(err, EBUSY, "another process is waking the sandbox, and does not get on");
 }
 
 int dayfly_wait(dayfly_sandbox *sandbox)

@@ -15,8 +15,9 @@ struct dayfly_sandbox {
     struct sandbox_id id;
     bool dormant;   /* hibernated or stopped when it was opened; it then has no descriptors */
     bool launching; /* from launch_begin to launch_release, while nobody else may use it */
-    atomic_bool
-        reached_guest; /* a request may have got to the agent; whoever asks clears it first */
+    /* Set once a request may have got to the agent, or a fork has copied the guest. A call that
+     * failed before that can be made again. */
+    atomic_bool reached_guest;
     int folder;
     int keeper; /* on which its ending arrives; an attached sandbox dies when this closes */
     atomic_int spare_connection; /* to the agent, for the next request; or -1 */
@@ -55,6 +56,9 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
 
 /* Hands a keeper's answer to "inspect", or a record, to the callback. */
 int sandbox_report(json_t *message, dayfly_info_fn *report, void *context, struct error *err);
+
+/* True if the record has all that sandbox_report needs, and each value is of the right kind. */
+bool sandbox_can_report(json_t *record);
 
 /* Ends an attached sandbox after a failure, and waits until nothing of it is left. */
 void sandbox_abandon(dayfly_sandbox *sandbox);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/seccomp.h"
 #include "base/socket.h"
+#include "base/text.h"
 #include "net/gateway/dns.h"
 #include "net/gateway/filter.h"
 #include "net/gateway/flows.h"
@@ -71,14 +72,16 @@ static int start(const char *resolvers, struct error *err)
 int main(int argc, char **argv)
 {
     struct error err;
+    uint64_t spent; /* of its quota, before the sandbox was last woken */
 
     log_init("dayfly-gateway", LOG_INFO);
-    if (argc != 2) {
+    if (argc != 3 || !text_to_number(argv[2], INT64_MAX, &spent)) {
         log_error("the gateway is started by a keeper, not by hand");
         return EXIT_FAILURE;
     }
     if (start(argv[1], &err) < 0)
         die(&err);
+    gateway.bytes_used = spent;
     for (;;) {
         int64_t lookups_due = resolver_tick();
         int64_t flows_due = flows_tick();

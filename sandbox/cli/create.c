@@ -12,20 +12,24 @@ static struct list labels;
 static const char *berth;
 static bool persistent, foreground, cold, wants_json;
 
-static int note_persistence(void *is_persistent, const struct dayfly_info *info)
+static int note_persistent_keeper(void *keeper, const struct dayfly_info *info)
 {
-    *(bool *)is_persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
+    *(pid_t *)keeper = info->ttl_left_ms == DAYFLY_TTL_NONE ? (pid_t)info->keeper_pid : 0;
     return 0;
 }
 
-/* A sandbox that cannot be asked may be persistent, so it is not killed. */
-static int stop(dayfly_sandbox *sandbox)
+/* A persistent sandbox's keeper gets the signal, and hibernates or stops it. A sandbox that cannot
+ * be asked may be persistent, so it is not killed. */
+static int pass_stop_on(dayfly_sandbox *sandbox)
 {
-    bool is_persistent = false;
+    pid_t keeper = 0;
 
     if (!(options.flags & DAYFLY_CREATE_ATTACHED))
-        TRY(dayfly_inspect(sandbox, note_persistence, &is_persistent));
-    return is_persistent ? dayfly_hibernate(sandbox) : dayfly_kill(sandbox);
+        TRY(dayfly_inspect(sandbox, note_persistent_keeper, &keeper));
+    if (keeper == 0)
+        return dayfly_kill(sandbox);
+    kill(keeper, SIGTERM);
+    return dayfly_wait(sandbox);
 }
 
 /* One that has been hibernated is not ours to stop any more. */
@@ -36,7 +40,7 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
     while (poll(waits, ARRAY_LEN(waits), -1) <= 0)
         continue;
     if (!waits[1].revents)
-        return stop(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+        return pass_stop_on(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
     if (dayfly_wait(sandbox) < 0)
         return fail_with_library_error();
     log_info("%s", dayfly_error_message());

@@ -107,9 +107,9 @@ static int do_hibernate(struct request *request, struct error *err)
     return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
 }
 
-/* The release of a sandbox that is persistent or has been woken. Once its hibernated form has left
- * the store, there is no way back to that. */
-static int do_take_over(struct request *request, struct error *err)
+/* A persistent sandbox that boots cold gets this before any of its programs run, so that what they
+ * sync is kept. Once its hibernated form has left the store, there is no way back to that. */
+static int do_store(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
     const char *id = keeper->spec.id;
@@ -118,12 +118,22 @@ static int do_take_over(struct request *request, struct error *err)
     if (keeper->waking && stored_discard(HOME_HIBERNATED, id, err) < 0 &&
         dormant_check(id) == DORMANT_HIBERNATED)
         return -1;
+    return 0;
+}
+
+/* The release of a sandbox that is persistent or has been woken. */
+static int do_take_over(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+
+    TRY(do_store(request, err));
     request->client->owns_sandbox = keeper->waking = false;
     keeper_set_ttl(keeper, keeper->spec.ttl_ms);
     usage_checkpoint(keeper);
     return keeper_set_mark(keeper, ENTRY_UNSETTLED, false, err);
 }
 
+/* The old TTL stands still meanwhile, since storing a large disk can outlast it. */
 static int do_ttl(struct request *request, struct error *err)
 {
     static const struct field fields[] = {{"ttl_ms", FIELD_NUMBER, 0, true, .max = INT64_MAX}, {0}};
@@ -131,9 +141,13 @@ static int do_ttl(struct request *request, struct error *err)
     uint64_t ttl_ms;
 
     TRY(json_read_known(request->body, fields, &ttl_ms, err));
-    TRY(persistence_set(keeper, ttl_ms == 0 && !is_attached(keeper), err));
-    keeper_set_ttl(keeper, ttl_ms);
-    return 0;
+
+    uint64_t left_ms = keeper_ttl_left(keeper);
+    keeper_set_ttl(keeper, 0);
+
+    int result = persistence_set(keeper, ttl_ms == 0 && !is_attached(keeper), err);
+    keeper_set_ttl(keeper, result < 0 ? left_ms : ttl_ms);
+    return result;
 }
 
 static void set_number(json_t *object, const char *key, int64_t value)
@@ -172,11 +186,14 @@ static int do_set_egress(struct request *request, struct error *err)
 {
     AUTO_JSON *change = policy_unpack(first_fd(request), err);
 
-    if (!change || egress_change(request->keeper, change, err) < 0)
+    if (!change)
         return -1;
-    if (persistence_save(request->keeper, err) < 0)
-        return error_wrap(err, "the policy is in force, but would not outlast a crash");
-    return 0;
+
+    /* A policy that could not be enforced is still the one that a cold boot must get. */
+    bool enforced = egress_change(request->keeper, change, err) == 0;
+    if (persistence_save(request->keeper, enforced ? err : &(struct error){0}) < 0 && enforced)
+        return error_wrap(err, "the policy is in force, but would not yet outlast a crash");
+    return enforced ? 0 : -1;
 }
 
 static int do_show_egress(struct request *request, struct error *err)
@@ -221,38 +238,46 @@ static int do_close_port(struct request *request, struct error *err)
     return ports_close((uint16_t)pair.guest, err);
 }
 
+/* What an operation must wait for if it is under way, because its effect would be lost. */
+enum {
+    HIBERNATION = 1 << 0,
+    WAKE = 1 << 1,
+};
+
 static const struct {
     const char *name;
     int (*run)(struct request *request, struct error *err);
-    bool changes_sandbox; /* and so must wait for a wake or a hibernation that is under way */
+    unsigned waits_for;
 } operations[] = {
     {"release", do_release},
+    {"store", do_store},
     {"take_over", do_take_over},
     {"kill", do_kill},
-    {"pause", do_pause, true},
-    {"resume", do_resume, true},
-    {"save", do_save, true},
+    {"pause", do_pause, HIBERNATION},
+    {"resume", do_resume, HIBERNATION},
+    {"save", do_save, HIBERNATION | WAKE},
     {"fork", do_fork},
     {"snapshot", do_snapshot},
-    {"hibernate", do_hibernate, true},
-    {"ttl", do_ttl, true},
+    {"hibernate", do_hibernate, HIBERNATION | WAKE},
+    {"ttl", do_ttl, HIBERNATION | WAKE},
     {"inspect", do_inspect},
-    {"set_egress", do_set_egress, true},
+    {"set_egress", do_set_egress, HIBERNATION | WAKE},
     {"show_egress", do_show_egress},
     {"flush_egress", do_flush_egress},
-    {"open_port", do_open_port, true},
+    {"open_port", do_open_port, HIBERNATION | WAKE},
     {"close_port", do_close_port},
 };
 
 static int dispatch(struct request *request, struct error *err)
 {
     const char *name = json_string_value(json_object_get(request->body, "op"));
+    unsigned under_way = (request->keeper->waking ? WAKE : 0) |
+                         (capture_is_hibernating(&request->keeper->capture) ? HIBERNATION : 0);
 
     for (size_t i = 0; name && i < ARRAY_LEN(operations); i++) {
         if (strcmp(name, operations[i].name) != 0)
             continue;
-        if (operations[i].changes_sandbox &&
-            (request->keeper->waking || capture_is_hibernating(&request->keeper->capture)))
+        if (operations[i].waits_for & under_way)
             return error_set(err, EINPROGRESS, "the sandbox is being woken or hibernated");
         return operations[i].run(request, err);
     }

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <string.h>
 
@@ -95,7 +96,7 @@ static void on_gateway_exit(struct watch *watch, uint32_t events)
 static int spawn_gateway(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
-    char resolvers[RESOLVERS_MAX * (INET6_ADDRSTRLEN + 1)];
+    char resolvers[RESOLVERS_MAX * (INET6_ADDRSTRLEN + 1)], spent[24];
     int ends[2];
 
     AUTO_CLOSE int log = logs_open_pipe(&keeper->logs, LOG_OF_GATEWAY, err);
@@ -108,10 +109,11 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
     int fds[GATEWAY_FD_COUNT] = {STDIN_FILENO, log, log, control};
     memcpy(fds + GATEWAY_FD_SOCKETS, egress->network.sockets, sizeof egress->network.sockets);
     list_resolvers(keeper->spec.resolv_conf, resolvers, sizeof resolvers);
+    text_format(spent, sizeof spent, "%" PRIu64, usage_quota_spent(&keeper->usage));
 
     struct jail jail = {
         .program = keeper->spec.fds.fds[START_GATEWAY],
-        .arguments = (char *[]){"dayfly-gateway", resolvers, NULL},
+        .arguments = (char *[]){"dayfly-gateway", resolvers, spent, NULL},
         .fds = fds,
         .fd_count = GATEWAY_FD_COUNT,
         .open_files_max = GATEWAY_OPEN_FILES,
@@ -185,8 +187,11 @@ static int enforce(struct keeper *keeper, struct error *err)
 int egress_change(struct keeper *keeper, json_t *change, struct error *err)
 {
     AUTO_JSON *document = policy_amend(keeper->egress.policy.document, change);
+    bool had_quota = keeper->egress.policy.quota != 0;
 
     TRY(policy_load(&keeper->egress.policy, document, err));
+    if (!had_quota && keeper->egress.policy.quota)
+        usage_begin_quota(keeper);
     if (enforce(keeper, err) == 0)
         return 0;
     cut_off(keeper, err->message);

@@ -30,7 +30,7 @@ static void try_to_retire(struct alarm *alarm)
     struct keeper *keeper = CONTAINER_OF(alarm, struct keeper, retirement);
     struct error err;
 
-    if (!keeper->persistent || keeper->ending) {
+    if (!keeper->persistent || keeper->waking || keeper->ending) {
         keeper_end(keeper, true, "%s", keeper->retiring_for);
         return;
     }
@@ -55,7 +55,8 @@ void keeper_retire(struct keeper *keeper, const char *cause)
 
 bool keeper_has_record(const struct keeper *keeper)
 {
-    return !keeper->spec.for_bake && !keeper->waking && keeper->created != 0;
+    return !keeper->spec.for_bake && (!keeper->waking || keeper->persistent) &&
+           keeper->created != 0;
 }
 
 int keeper_set_mark(struct keeper *keeper, const char *name, bool marked, struct error *err)

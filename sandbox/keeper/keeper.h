@@ -62,9 +62,10 @@ struct keeper {
     /* What it started from, and the layers that it has frozen since. The disk's are the VMM's. */
     struct snapshot frozen;
     int top;
-    int links;  /* see links.h; or -1 */
-    int map;    /* of the top, while it is persistent; or -1 */
-    int stored; /* its folder in HOME_PERSISTENT then, which this locks; or -1 */
+    int links;    /* see links.h; or -1 */
+    int map;      /* of the top, while it is persistent; or -1 */
+    int stored;   /* its folder in HOME_PERSISTENT then, which this locks; or -1 */
+    bool unsaved; /* that folder is out of date */
     struct usage usage;
     struct capture capture;
     struct flattening flattening;
@@ -82,7 +83,8 @@ void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...) PR
  * the background, or stopped if that fails. Any other ends. `cause` must last. */
 void keeper_retire(struct keeper *keeper, const char *cause);
 
-/* False for a bake, and until a create or a wake has got far enough to count. */
+/* False for a bake, and while a failure would leave the store as it was before the create or the
+ * wake. */
 bool keeper_has_record(const struct keeper *keeper);
 
 /* Makes or removes an empty file in the sandbox's folder, which tells callers of its state. */

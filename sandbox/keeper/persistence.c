@@ -34,11 +34,9 @@ static int publish(struct keeper *keeper, int next_top, int next_map, struct err
     struct snapshot snapshot = {keeper->frozen.facts, keeper->egress.policy.document, .disk = disk};
     fd_list_extend(&snapshot.disk, &(struct fd_list){{keeper->top, next_top}, tops});
 
-    struct persistent_state state = {keeper->spec.id,
-                                     (uint64_t)keeper->created,
-                                     &snapshot,
-                                     {{keeper->map, next_map}, tops},
-                                     record};
+    struct persistent_state state = {
+        keeper->spec.id, (uint64_t)keeper->created,       keeper->usage.cold_boots,
+        &snapshot,       {{keeper->map, next_map}, tops}, record};
     return persistent_publish(&state, keeper->spec.fds.fds[START_DISKS], &keeper->stored, err);
 }
 
@@ -55,8 +53,12 @@ static void drop_map(struct keeper *keeper)
     fd_close(&keeper->map);
 }
 
+/* A disposable top has never been synced. The VMM could take so long over that as to count as dead.
+ */
 static int begin(struct keeper *keeper, struct error *err)
 {
+    if (fdatasync(keeper->top) < 0)
+        return error_errno(err, "cannot store its disk");
     TRY(keeper->map = vmm_hand_new_file(keeper, "map", err));
     TRY(attach_map(keeper, "fd:map", err));
     return publish(keeper, -1, -1, err);
@@ -82,7 +84,8 @@ int persistence_set(struct keeper *keeper, bool persistent, struct error *err)
 
 int persistence_save(struct keeper *keeper, struct error *err)
 {
-    return keeper->persistent ? publish(keeper, -1, -1, err) : 0;
+    keeper->unsaved = keeper->persistent && publish(keeper, -1, -1, err) < 0;
+    return keeper->unsaved ? -1 : 0;
 }
 
 int persistence_begin_push(struct keeper *keeper, int top, int *map, struct error *err)

@@ -9,7 +9,8 @@ int persistence_set(struct keeper *keeper, bool persistent, struct error *err);
 
 /* Each of the rest does nothing for a disposable sandbox. */
 
-/* Call it after the policy or the disk's layers have changed. */
+/* Call it after the policy or the disk's layers have changed. After a failure, each checkpoint
+ * tries again. */
 int persistence_save(struct keeper *keeper, struct error *err);
 
 /* Call it before the VMM moves on to the top `top`. It stores that top too, and hands the VMM its

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "sandbox/keeper/keeper.h"
+#include "sandbox/keeper/persistence.h"
 #include "sandbox/record.h"
 #include "sandbox/snapshot/dormant.h"
 
@@ -20,7 +20,7 @@
 
 struct inherited {
     struct usage_totals totals;
-    uint64_t cold_boots, ended;
+    uint64_t cold_boots, quota_from, ended;
     const char *cause;
 };
 
@@ -34,6 +34,7 @@ static const struct field inherited_fields[] = {
     NUMBER("sent_bytes", totals.sent_bytes),
     NUMBER("received_bytes", totals.received_bytes),
     NUMBER("cold_boots", cold_boots),
+    NUMBER("quota_from", quota_from),
     NUMBER("ended_at", ended),
     {"cause", FIELD_STRING, offsetof(struct inherited, cause), .max = RECORD_SIZE_MAX},
     {0},
@@ -43,12 +44,13 @@ void usage_inherit(struct keeper *keeper)
 {
     struct usage *usage = &keeper->usage;
     AUTO_CLOSE int stored = dormant_find(keeper->spec.id);
-    AUTO_JSON *record = record_read(stored);
+    AUTO_JSON *record = dormant_describe(keeper->spec.id, &(struct error){0});
     struct inherited inherited = {.cause = ""};
 
     json_read_known(record, inherited_fields, &inherited, &(struct error){0});
     usage->earlier = inherited.totals;
     usage->cold_boots = inherited.cold_boots + keeper->spec.cold;
+    usage->quota_from = inherited.quota_from;
     usage->last_ended = inherited.ended;
     text_copy(usage->last_cause, sizeof usage->last_cause, inherited.cause);
     record_copy_logs(stored, keeper->folder);
@@ -116,6 +118,22 @@ void usage_note_exit(struct keeper *keeper)
     own->memory_peak_bytes = MAX(own->memory_peak_bytes, (uint64_t)used.ru_maxrss * KIB);
 }
 
+static uint64_t traffic(const struct usage_totals *totals)
+{
+    return totals->sent_bytes + totals->received_bytes;
+}
+
+void usage_begin_quota(struct keeper *keeper)
+{
+    measure(keeper);
+    keeper->usage.quota_from = traffic(&keeper->usage.earlier) + traffic(&keeper->usage.own);
+}
+
+uint64_t usage_quota_spent(const struct usage *usage)
+{
+    return traffic(&usage->earlier) - MIN(traffic(&usage->earlier), usage->quota_from);
+}
+
 static void set_number(json_t *object, const char *key, uint64_t value)
 {
     json_object_set_new(object, key, json_integer((json_int_t)value));
@@ -156,6 +174,7 @@ json_t *usage_make_record(struct keeper *keeper, const char *cause)
 
     json_t *record = describe_life(keeper);
     set_number(record, "version", RECORD_VERSION);
+    set_number(record, "quota_from", keeper->usage.quota_from);
     record_set_cause(record, cause);
     return record;
 }
@@ -184,6 +203,8 @@ void usage_checkpoint(struct keeper *keeper)
     struct error ignored;
 
     record_write(keeper->folder, record, &ignored);
+    if (keeper->unsaved)
+        persistence_save(keeper, &ignored);
     if (keeper->persistent)
         record_write(keeper->stored, record, &ignored);
     schedule(keeper, CHECKPOINT_MS);

@@ -18,6 +18,7 @@ struct usage {
     struct usage_totals earlier; /* under earlier keepers */
     struct usage_totals own;     /* when they were last measured */
     uint64_t cold_boots;
+    uint64_t quota_from;  /* the traffic that it had had when its egress quota was set */
     char last_cause[400]; /* of the last hibernation or stop */
     uint64_t last_ended;  /* its time, in seconds since 1970 */
     struct alarm checkpoint;
@@ -25,6 +26,12 @@ struct usage {
 
 /* For a wake, takes the record and the logs over from the store. Call it before the logs start. */
 void usage_inherit(struct keeper *keeper);
+
+/* Call it when a sandbox that had no egress quota gets one. */
+void usage_begin_quota(struct keeper *keeper);
+
+/* The traffic under earlier keepers that counts toward the egress quota. */
+uint64_t usage_quota_spent(const struct usage *usage);
 
 /* The answer to "inspect". */
 json_t *usage_describe(struct keeper *keeper);

@@ -16,16 +16,16 @@ static enum home_folder store_of(enum dormancy dormancy)
 }
 
 /* It looks for the hibernated form twice, so that a change of form in either direction cannot hide
- * the sandbox. */
+ * the sandbox. One that has lost its manifest was being removed, and gives way to the other. */
 static int find(const char *id, enum dormancy *dormancy)
 {
     static const enum dormancy order[] = {DORMANT_HIBERNATED, DORMANT_STOPPED, DORMANT_HIBERNATED};
 
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
-        int folder = home_find_entry(store_of(*dormancy = order[i]), id);
+        AUTO_CLOSE int folder = home_find_entry(store_of(*dormancy = order[i]), id);
 
-        if (folder >= 0)
-            return folder;
+        if (folder >= 0 && (i > 0 || faccessat(folder, STORED_MANIFEST, F_OK, 0) == 0))
+            return fd_take(&folder);
     }
     *dormancy = NOT_DORMANT;
     return -1;
@@ -74,6 +74,8 @@ static json_t *describe(const char *id, int folder, enum dormancy dormancy, stru
                   "labels", manifest.labels, "created", (json_int_t)manifest.created, "cpus",
                   (json_int_t)manifest.cpus, "memory_mib", (json_int_t)manifest.memory_mib,
                   "disk_mib", (json_int_t)manifest.disk_mib, "disk_used_bytes", (json_int_t)bytes));
+    if (!hibernated)
+        json_object_set_new(answer, "cold_boots", json_integer((json_int_t)manifest.cold_boots));
     if (manifest.ttl_ms)
         json_object_set_new(answer, "ttl_left_ms", json_integer((json_int_t)manifest.ttl_ms));
     return answer;
@@ -131,14 +133,13 @@ int dormant_open(struct snapshot *snapshot, struct manifest *manifest,
  * form goes first, so that a crash cannot bring it back. */
 int dormant_discard(const struct dormant_lock *lock, const char *id, struct error *err)
 {
-    AUTO_JSON *record = describe(id, lock->folder, lock->dormancy, err);
+    AUTO_JSON *record = describe(id, lock->folder, lock->dormancy, err) ?: record_read(lock->folder) ?:
+        json_pack("{si ss ss}", "version", RECORD_VERSION, "id", id, "template", "?");
 
     ended_take_console(record, lock->folder);
     TRY(stored_discard(HOME_PERSISTENT, id, err));
     TRY(stored_discard(HOME_HIBERNATED, id, err));
-    if (record) {
-        record_set_cause(record, "it was killed");
-        ended_add(record);
-    }
+    record_set_cause(record, "it was killed");
+    ended_add(record);
     return 0;
 }

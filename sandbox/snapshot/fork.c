@@ -29,6 +29,7 @@ int64_t fork_freeze(dayfly_sandbox *parent, struct snapshot *snapshot, struct er
 
     if (!answer || snapshot_receive(snapshot, answer, &files, err) < 0)
         return -1;
+    parent->reached_guest = true;
     return json_integer_value(json_object_get(answer, "pause_ns"));
 }
 

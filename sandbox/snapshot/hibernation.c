@@ -50,7 +50,8 @@ static dayfly_sandbox *restore(const struct launch *launch, struct error *err)
 
 /* The stored form stays as it is until the new keeper takes over, so a failure loses nothing. */
 static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *id,
-                                   const struct dayfly_wake_options *options, struct error *err)
+                                   const struct dayfly_wake_options *options, bool bare,
+                                   struct error *err)
 {
     AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
@@ -62,7 +63,7 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
         return NULL;
 
     struct launch launch = {&from, .ttl_ms = manifest.ttl_ms ?: DAYFLY_TTL_NONE, .id = id,
-                            .created = manifest.created};
+                            .created = manifest.created, .bare = bare};
     AUTO_LAUNCHED *sandbox =
         cold ? cold_boot(launch, &(struct progress){options->progress, options->context}, err)
              : restore(&launch, err);
@@ -75,7 +76,7 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
 static dayfly_sandbox *wake(const char *prefix, const struct dayfly_wake_options *options,
                             struct error *err)
 {
-    for (;; usleep(SANDBOX_RETRY_US)) {
+    for (bool bare = false;; usleep(SANDBOX_RETRY_US)) {
         AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
         AUTO_SANDBOX *found = dayfly_open(prefix);
 
@@ -84,9 +85,11 @@ static dayfly_sandbox *wake(const char *prefix, const struct dayfly_wake_options
         if (!dormant_try_lock(&lock, found->id.text))
             continue;
 
-        dayfly_sandbox *woken = wake_locked(&lock, found->id.text, options, err);
+        dayfly_sandbox *woken = wake_locked(&lock, found->id.text, options, bare, err);
         if (woken)
             return woken;
+        if (!bare && (bare = cold_boot_was_undone(err)))
+            continue;
         if (err->code == EBADMSG && lock.dormancy == DORMANT_HIBERNATED && !options->flags)
             error_record_hint(err,
                               "\"dayfly wake --cold %s\" boots it from its disk alone, with its "

@@ -24,8 +24,10 @@ static int fill_draft(const struct persistent_state *state, int draft, struct er
     size_t first_top = disk->count - state->maps.count;
     AUTO_JSON *manifest = manifest_describe(state->snapshot);
 
-    if (json_object_update_new(manifest, json_pack("{sI sI}", "created", (json_int_t)state->created,
-                                                   "disk_files", (json_int_t)disk->count)) < 0)
+    if (json_object_update_new(manifest,
+                               json_pack("{sI sI sI}", "created", (json_int_t)state->created,
+                                         "cold_boots", (json_int_t)state->cold_boots, "disk_files",
+                                         (json_int_t)disk->count)) < 0)
         return error_set(err, ENOMEM, "out of memory");
     for (size_t i = 0; i < disk->count; i++) {
         /* The VMM syncs a top and its map, in the order that a recovery relies on. */
@@ -85,6 +87,7 @@ int persistent_read_manifest(struct manifest *manifest, int folder, struct error
     static const struct field fields[] = {
         {"disk_files", FIELD_NUMBER, offsetof(struct manifest, disk_files), true, 2,
          SNAPSHOT_STACK_MAX + TOPS_MAX},
+        {"cold_boots", FIELD_NUMBER, offsetof(struct manifest, cold_boots), true, 0, INT64_MAX},
         {0},
     };
 

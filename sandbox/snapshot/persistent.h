@@ -12,7 +12,7 @@
 /* It only borrows. Every file must be one that can be linked into the store. */
 struct persistent_state {
     const char *id;
-    uint64_t created;
+    uint64_t created, cold_boots;
     /* Its facts, its policy and its disk, whose last files are the tops. */
     const struct snapshot *snapshot;
     /* One for each top. There are two while the VMM changes from one top to the next. */

@@ -287,6 +287,17 @@ int stored_publish(const struct stored_contents *contents, int disks, int store,
     return -1;
 }
 
+/* The manifest goes first, so that what a crash leaves is not taken for a snapshot. */
+static int remove_in_place(int store, const char *name, struct error *err)
+{
+    AUTO_CLOSE int folder = folder_open(store, name);
+
+    if (unlinkat(folder, STORED_MANIFEST, 0) == 0)
+        fsync(folder);
+    TRY(folder_remove(store, name, err));
+    return fsync(store) < 0 ? error_errno(err, "cannot remove %s", name) : 0;
+}
+
 /* A full disk may have no room for the name in HOME_DISKS, and removing is what makes room. */
 int stored_remove(int disks, int store, const char *name, struct error *err)
 {
@@ -297,7 +308,7 @@ int stored_remove(int disks, int store, const char *name, struct error *err)
         return fsync(store) < 0 ? error_errno(err, "cannot remove %s", name)
                                 : folder_remove(disks, place.text, err);
     if (errno == ENOSPC || errno == EDQUOT)
-        return folder_remove(store, name, err);
+        return remove_in_place(store, name, err);
     return error_errno(err, "cannot remove %s", name);
 }
 

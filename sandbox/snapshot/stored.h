@@ -21,9 +21,9 @@ struct manifest {
     uint64_t created, taken; /* that sandbox and this snapshot, in seconds since 1970 */
     uint64_t ttl_ms;         /* that it had left; 0 for no limit */
     uint64_t layer_bytes;
-    const char *state;     /* a digest */
-    json_t *memory, *disk; /* a digest for each file */
-    uint64_t disk_files;   /* in a persistent sandbox's, which has no digests */
+    const char *state;               /* a digest */
+    json_t *memory, *disk;           /* a digest for each file */
+    uint64_t disk_files, cold_boots; /* in a persistent sandbox's, which has no digests */
 };
 
 int manifest_read(struct manifest *manifest, int folder, struct error *err);

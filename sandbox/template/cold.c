@@ -63,13 +63,25 @@ static int boot(struct launch launch, dayfly_sandbox **guest, const struct progr
     launch.cold = true;
     if (!(*guest = launch_run(&launch, err)))
         return -1;
-    return provision_again(*guest, is_own ? &template : NULL, progress, err);
+    TRY(provision_await_agent(*guest, err));
+    TRY(launch_store(*guest, &launch, err));
+    return provision_again(*guest, is_own ? &template : NULL, launch.bare, progress, err);
 }
 
 dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress, struct error *err)
 {
     AUTO_LAUNCHED *guest = NULL;
 
-    progress_say(progress, "booting it from its disk; the processes that it had are gone");
+    progress_say(
+        progress, "%s",
+        launch.bare
+            ? "the guest stopped as it started, so booting it again without its template's programs"
+            : "booting it from its disk; the processes that it had are gone");
     return boot(launch, &guest, progress, err) < 0 ? NULL : sandbox_take(&guest);
+}
+
+/* Every cause that is the guest's own doing starts so. */
+bool cold_boot_was_undone(const struct error *err)
+{
+    return err->code == ESRCH && strstr(err->message, ": the guest") != NULL;
 }

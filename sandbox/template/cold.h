@@ -7,3 +7,7 @@
  * of its template, or of another if that has been removed. Returns once the template's programs
  * have been started again. */
 dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress, struct error *err);
+
+/* True if that failed because the guest rebooted, powered off or panicked. One of its programs may
+ * do so at every boot, so the caller should try once more with `bare`. */
+bool cold_boot_was_undone(const struct error *err);

@@ -30,7 +30,7 @@ static void sleep_ms(int64_t ms)
 }
 
 /* The guest refuses connections between loading its driver and starting its agent. */
-static int await_agent(dayfly_sandbox *guest, struct error *err)
+int provision_await_agent(dayfly_sandbox *guest, struct error *err)
 {
     int64_t deadline = deadline_in_ms(BOOT_PATIENCE_MS);
 
@@ -185,7 +185,7 @@ int provision(dayfly_sandbox *guest, const struct template *template,
     AUTO(boot_settings_free) struct boot_settings settings = {0};
 
     TRY(boot_settings_from_template(&settings, template, err));
-    TRY(await_agent(guest, err));
+    TRY(provision_await_agent(guest, err));
 
     int64_t reported = deadline_in_ms(REPORTING_MS);
     TRY(set_environment(guest, &settings, err));
@@ -216,16 +216,17 @@ static int tolerate(int result, const struct progress *progress, const struct er
 }
 
 /* The seal connects the agent to the template's wake hook, which then hears of a fresh sandbox. */
-int provision_again(dayfly_sandbox *guest, const struct template *template,
+int provision_again(dayfly_sandbox *guest, const struct template *template, bool bare,
                     const struct progress *progress, struct error *err)
 {
     AUTO(boot_settings_free) struct boot_settings settings = {0};
 
-    TRY(await_agent(guest, err));
     if (boot_settings_read(&settings, guest, err) < 0)
         TRY(tolerate(template ? boot_settings_from_template(&settings, template, err) : -1,
                      progress, err));
     TRY(tolerate(set_environment(guest, &settings, err), progress, err));
+    if (bare)
+        return 0;
     TRY(tolerate(run_boot_hooks(guest, progress), progress, err));
     TRY(tolerate(start_programs(guest, &settings, progress, err), progress, err));
     TRY(tolerate(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err), progress,

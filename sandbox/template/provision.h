@@ -8,8 +8,11 @@
 int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err);
 
-/* After a cold boot, waits for the agent, and gives the guest the environment and the programs that
- * its bake gave it. `template` may be NULL; it speaks for a disk that has no note of those. A step
- * that fails is reported as progress, since the sandbox's files must stay within reach. */
-int provision_again(dayfly_sandbox *guest, const struct template *template,
+/* Waits for the agent of a guest that is booting, and gives it the time and a host name. */
+int provision_await_agent(dayfly_sandbox *guest, struct error *err);
+
+/* Gives a guest that has booted cold the environment that its bake gave it, and the programs too
+ * unless it is `bare`. `template` may be NULL; it speaks for a disk that has no note of those. A
+ * step that fails is reported as progress, since the sandbox's files must stay within reach. */
+int provision_again(dayfly_sandbox *guest, const struct template *template, bool bare,
                     const struct progress *progress, struct error *err);

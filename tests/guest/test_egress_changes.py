@@ -10,7 +10,7 @@ import pytest
 from cli import Sandbox, dayfly, refusal, start, wait_until
 from host import is_alive
 from internet import ECHO, HTTP_PROXY, OTHER, PROXY, SILENT, WEB
-from networked import NXDOMAIN, REFUSED, UNKNOWN_NAME, Guest, allowing
+from networked import NXDOMAIN, REFUSED, UNKNOWN_NAME, Guest, Probe, allowing
 from servers import BANNER, digest_of
 from templates import template
 
@@ -206,6 +206,19 @@ def test_the_quota_bounds_both_directions_together(internet):
         assert guest.probe.download(WEB, 900 * KIB)[0] == 900 * KIB
         # The cut is a reset, which drops what was counted but is still on its way.
         assert guest.probe.download(WEB, 4 * MIB)[0] <= MIB - 900 * KIB
+
+
+def test_the_quota_counts_on_after_a_wake_from_when_it_was_set(internet):
+    with Guest() as guest:
+        assert guest.probe.download(WEB, MIB)[0] == MIB
+        guest.set("--egress-quota", "1M")
+        assert guest.probe.download(WEB, 600 * KIB)[0] == 600 * KIB
+        dayfly("hibernate", guest.id)
+        dayfly("wake", guest.id)
+        probe = Probe(guest.id)
+        assert probe.download(WEB, 200 * KIB)[0] == 200 * KIB
+        assert probe.download(WEB, 4 * MIB)[0] <= MIB - 800 * KIB
+    probe.process.communicate()
 
 
 def test_the_log_tells_what_was_looked_up_allowed_and_denied(internet):

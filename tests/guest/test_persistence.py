@@ -148,11 +148,11 @@ def test_a_disposable_sandbox_names_no_file_and_ends_with_its_keeper(small):
 def test_killing_a_stopped_sandbox_leaves_nothing(small):
     dayfly("ls")
     before = traces()
-    box = Sandbox(*small, "--persistent")
-    kill_process(box)
-    assert state(box) == "stopped"
-    dayfly("kill", box.id[:8])
-    assert not leftovers() and not traces() - before
+    with Sandbox(*small, "--persistent") as box:
+        kill_process(box)
+        assert state(box) == "stopped"
+        dayfly("kill", box.id[:8])
+        assert not leftovers() and not traces() - before
     assert "it has ended: it was killed" in refusal("wake", box.id)
 
 
@@ -262,3 +262,13 @@ def test_it_comes_back_from_a_deep_stack_and_a_fork_cut_short(kept):
 
 def test_cold_needs_a_snapshot():
     assert "starts from a snapshot's disk" in refusal("create", "--cold")
+
+
+@pytest.mark.long
+def test_a_program_that_reboots_at_every_boot_cannot_strand_it(kept):
+    hook = "/etc/dayfly/boot.d/hook"
+    script = f"#!/bin/sh\n{WRITE.format('hook')}; echo b >/proc/sysrq-trigger; sleep 99"
+    kept.shell(f"mkdir -p $(dirname {hook}); echo '{script}' >{hook}; chmod +x {hook}; sync")
+    kill_process(kept)
+    assert b"without its template's programs" in dayfly("wake", kept.id).stderr
+    assert kept.shell(f"{READ}; echo $COLOUR").split() == ["first", "hook", "teal"]

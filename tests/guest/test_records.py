@@ -66,7 +66,7 @@ def test_usage_and_logs_go_on_across_a_hibernation_and_into_the_record(internet)
     with Guest() as box:
         box.shell("echo before >/dev/console")
         assert box.probe.greeting(WEB, ECHO) == BANNER
-        wait_until(lambda: box.logged(name=WEB) and b"before" in dayfly("logs", box.id).stdout)
+        wait_until(lambda: box.logged(address=WEB) and b"before" in dayfly("logs", box.id).stdout)
         was, events = box.inspect(), box.log()
         dayfly("hibernate", box.id)
         assert box.id not in [one["id"] for one in ended()]

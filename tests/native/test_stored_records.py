@@ -65,13 +65,23 @@ def test_a_wake_names_a_missing_file_or_a_damaged_map_and_loses_nothing(home):
 
 def test_a_stopped_sandbox_needs_its_manifest_but_not_its_record(home):
     folder = home / "persistent" / STOPPED
-    (folder / "record.json").write_bytes(b"\0" * 100)
-    assert json.loads(dayfly("inspect", "--json", STOPPED).stdout)["state"] == "stopped"
+    record = (folder / "record.json").read_text()
+    for damaged in ("\0" * 100, record.replace("1500", "-1")):
+        (folder / "record.json").write_text(damaged)
+        (info,) = json.loads(dayfly("ls", "--json").stdout)
+        assert (info["state"], info["cold_boots"]) == ("stopped", 2)
     (folder / "sandbox.json").write_text('{"version": 2}')
     assert "damaged" in dayfly("ls").stdout
     assert "version 2, newer than" in dayfly("wake", STOPPED, status=125).stderr
     dayfly("kill", STOPPED)
-    assert not folder.exists()
+    assert not folder.exists() and ended() == [STOPPED]
+
+
+def test_a_hibernation_that_was_half_removed_does_not_hide_the_disk(home):
+    (home / "hibernated" / STOPPED).mkdir(parents=True)
+    assert json.loads(dayfly("inspect", "--json", STOPPED).stdout)["state"] == "stopped"
+    dayfly("kill", STOPPED)
+    assert not [*home.glob("hibernated/*"), *home.glob("persistent/*")]
 
 
 def test_the_ended_sample_is_shown_for_a_day(home):

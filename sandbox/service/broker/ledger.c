@@ -210,6 +210,18 @@ static int check_memory(struct error *err)
     return 0;
 }
 
+/* Many calls can wake one sandbox at once, and it must count only once. */
+static bool wake_is_counted(const struct slot *waker)
+{
+    const char *id = waker->claim.woken.text;
+    const struct entry *entry = find(id);
+    const struct slot *first = ledger->slots;
+
+    while (!same(first->claim.woken.text, id))
+        first++;
+    return first != waker || (entry && entry->awake);
+}
+
 static int try_to_reserve(unsigned count, bool are_new, struct error *err)
 {
     LOCKED(&ledger->lock);
@@ -222,6 +234,10 @@ static int try_to_reserve(unsigned count, bool are_new, struct error *err)
     }
     EACH_SLOT(slot)
     {
+        const char *woken = slot->claim.woken.text;
+
+        if (woken[0] && (same(woken, own->claim.woken.text) || wake_is_counted(slot)))
+            continue;
         awake += slot->reserved;
         all += slot->reserved;
     }
@@ -279,18 +295,6 @@ void ledger_claim(const struct claim *claim)
     LOCKED(&ledger->lock);
 
     own->claim = *claim;
-}
-
-/* Many calls can wake one sandbox at once, and its memory must count only once. */
-static bool wake_is_counted(const struct slot *waker)
-{
-    const char *id = waker->claim.woken.text;
-    const struct entry *entry = find(id);
-    const struct slot *first = ledger->slots;
-
-    while (!same(first->claim.woken.text, id))
-        first++;
-    return first != waker || (entry && entry->awake);
 }
 
 /* A worker charges its bytes to the storage before it drops its claim, which takes our lock. So

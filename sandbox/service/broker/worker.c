@@ -337,7 +337,7 @@ static int run_awake(struct call *call, struct error *err)
         if (run_operation(call) == 0)
             return 0;
         if (err->code != ESRCH || call->sandbox->reached_guest || tries == WAKES_MAX ||
-            dormant_check(call->id.text) == NOT_DORMANT)
+            call_is_awake(call) || dormant_check(call->id.text) == NOT_DORMANT)
             return -1;
     }
 }

@@ -50,7 +50,7 @@ call_handler cluster_remove_snapshot;
 
 /* In templates.c. */
 
-/* Fetches the template from the store if this node lacks it. That the store does too is no error.
- */
+/* Pulls the template from the store if this node lacks it or its copy is stale. It is no error if
+ * the store has none, or if it cannot be asked about a template that is here. */
 int cluster_fetch_template(const char *name, const struct progress *progress, struct error *err);
 call_handler cluster_build_template, cluster_remove_template, call_pull_template;
