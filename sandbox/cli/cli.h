@@ -56,7 +56,7 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_template_update, verb_template_bake, verb_template_ls, verb_template_rm, verb_egress_set,
     verb_egress_show, verb_egress_log, verb_port, verb_doctor, verb_fork, verb_hibernate, verb_wake,
     verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_browse,
-    verb_serve, verb_key_create, verb_key_ls, verb_key_revoke, verb_snapshot_push,
+    verb_serve, verb_key_create, verb_key_update, verb_key_ls, verb_key_revoke, verb_snapshot_push,
     verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import, verb_template_push,
     verb_template_pull, verb_template_export, verb_template_import, verb_store_prune;
 

@@ -47,6 +47,7 @@ static const struct verb *const verbs[] = {
     &verb_store_prune,
     &verb_serve,
     &verb_key_create,
+    &verb_key_update,
     &verb_key_ls,
     &verb_key_revoke,
     &verb_doctor,

@@ -66,6 +66,38 @@ const struct verb verb_key_create = {
     .run = create,
 };
 
+static struct key quotas;
+
+static int update(char **operands)
+{
+    if (!quotas.sandboxes_max && !quotas.snapshots_max && !quotas.memory_mib_max &&
+        !quotas.storage_bytes_max)
+        return fail_with_usage(&verb_key_update, "name a quota to change");
+    quotas.storage_bytes_max = MIN(quotas.storage_bytes_max, INT64_MAX);
+    return keys_set_quotas(operands[0], &quotas, api_error()) < 0 ? fail_with_library_error()
+                                                                  : EXIT_SUCCESS;
+}
+
+const struct verb verb_key_update = {
+    "key update",
+    "Change the quotas of a key",
+    "NAME",
+    "The others stay as they are. In a cluster, run it on each node.",
+    "dayfly key update ci --max-storage 500G",
+    (const struct flag[]){
+        {"max-sandboxes", FLAG_COUNT, &quotas.sandboxes_max, "N", "with the hibernated ones"},
+        {"max-snapshots", FLAG_COUNT, &quotas.snapshots_max, "N", "how many it may keep"},
+        {"max-memory", FLAG_SIZE, &quotas.memory_mib_max, "SIZE",
+         "of its awake sandboxes together"},
+        {"max-storage", FLAG_BYTES, &quotas.storage_bytes_max, "BYTES",
+         "that its sandboxes and snapshots take, or none"},
+        {0},
+    },
+    .least = 1,
+    .most = 1,
+    .run = update,
+};
+
 static void print_key(json_t *one)
 {
     uint64_t memory_mib = (uint64_t)json_integer_value(json_object_get(one, "max_memory_mb"));

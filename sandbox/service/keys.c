@@ -245,24 +245,49 @@ int keys_revoke_id(const char *id, struct error *err)
     AUTO_CLOSE int folder = find_folder();
 
     fsync(marks);
+    flock(folder, LOCK_EX); /* or a change of its quotas could bring the key back */
     if (folder >= 0 && ((unlinkat(folder, id, 0) < 0 && errno != ENOENT) || fsync(folder) < 0))
         return error_errno(err, "cannot revoke the key");
     return 0;
 }
 
-int keys_revoke(const char *name_or_id, struct error *err)
+/* By its id, even a key whose file is damaged is found. */
+static int resolve(const char *name_or_id, char id[KEY_ID_LENGTH + 1], struct error *err)
 {
-    char id[KEY_ID_LENGTH + 1] = "";
-
-    /* By its id, even a key whose file is damaged can be revoked. */
+    id[0] = '\0';
     if (text_is_name(name_or_id, KEY_ID_LENGTH, ""))
-        text_copy(id, sizeof id, name_or_id);
+        text_copy(id, KEY_ID_LENGTH + 1, name_or_id);
 
     AUTO_CLOSE int folder = find_folder();
     if (faccessat(folder, id, F_OK, 0) < 0)
         TRY(find_by_name(name_or_id, id, err));
     if (!id[0])
         return error_set(err, ENOENT, "there is no key \"%.64s\"", name_or_id);
+    return 0;
+}
+
+int keys_set_quotas(const char *name_or_id, const struct key *quotas, struct error *err)
+{
+    char id[KEY_ID_LENGTH + 1];
+    struct key key;
+
+    TRY(resolve(name_or_id, id, err));
+
+    AUTO_CLOSE int folder = open_locked(err);
+    TRY(folder);
+    TRY(keys_find(id, &key, err));
+    key.sandboxes_max = quotas->sandboxes_max ?: key.sandboxes_max;
+    key.snapshots_max = quotas->snapshots_max ?: key.snapshots_max;
+    key.memory_mib_max = quotas->memory_mib_max ?: key.memory_mib_max;
+    key.storage_bytes_max = quotas->storage_bytes_max ?: key.storage_bytes_max;
+    return store(folder, &key, err);
+}
+
+int keys_revoke(const char *name_or_id, struct error *err)
+{
+    char id[KEY_ID_LENGTH + 1];
+
+    TRY(resolve(name_or_id, id, err));
 
     /* Two nodes of a cluster may each have made a key of that name. */
     do

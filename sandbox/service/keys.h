@@ -29,6 +29,9 @@ struct key {
 int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err);
 int keys_revoke(const char *name_or_id, struct error *err);
 
+/* Gives the key of that name or id each quota of `quotas` that is not zero. */
+int keys_set_quotas(const char *name_or_id, const struct key *quotas, struct error *err);
+
 /* For what another node has done. */
 int keys_add(const struct key *key, struct error *err);
 int keys_revoke_id(const char *id, struct error *err);

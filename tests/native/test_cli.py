@@ -15,7 +15,7 @@ VERBS = [
     "store prune",
     *(f"egress {verb}" for verb in ("set", "show", "log")),
     *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
-    *(f"key {verb}" for verb in ("create", "ls", "revoke")),
+    *(f"key {verb}" for verb in ("create", "update", "ls", "revoke")),
     *(f"template {verb}" for verb in ("build", "update", "bake", "ls", "rm")),
     *(f"snapshot {verb}" for verb in ("push", "pull", "export", "import")),
     *(f"template {verb}" for verb in ("push", "pull", "export", "import")),

@@ -158,7 +158,7 @@ def complete_in_zsh(prefix, words, env):
     ("line", "expected"),
     [
         ("s", "screenshot snapshot store serve"),
-        ("key ''", "create ls revoke"),
+        ("key ''", "create update ls revoke"),
         ("exec --t", "--timeout --tty --time"),
         ("serve --no", "--no-previews --nomad"),
         ("run --template ''", "base"),

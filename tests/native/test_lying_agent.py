@@ -42,7 +42,7 @@ FILE = entry(b"file") + frame(DATA, b"text") + frame(END)
 CALLS = {
     "exec": (["dayfly", "exec", ID, "true"], frame(EXIT, bytes(4))),
     "detach": (["dayfly", "exec", "-d", ID, "true"], frame(DETACHED, b"\7\0\0\0")),
-    "copy in": (["dayfly", "cp", __file__, f"{ID}:/path"], frame(DONE)),
+    "copy in": (["dayfly", "cp", __file__, f"{ID}:/path"], frame(DONE) * 2),
     "copy out": (["dayfly", "cp", f"{ID}:/path", "copy"], FILE + frame(DONE)),
     "read": ([*LIBRARY, "read_file"], FILE + frame(DONE)),
     "stat": ([*LIBRARY, "stat"], entry(b"file") + frame(DONE)),
