@@ -35,6 +35,7 @@ static int job_start(struct job *job, enum frame_type type, const char *path)
 {
     TRY(check_path(path, job->err));
     TRY(agent_connect(job->sandbox, &job->channel, job->err));
+    agent_stop_at_full_disk(&job->channel);
     return channel_send(&job->channel, type, path, strlen(path), NULL, 0, job->err);
 }
 
@@ -155,6 +156,7 @@ static int request_write(struct job *job, const char *path, const char *user, bo
 
     char *end = stpcpy(stpcpy(strings, user ?: "") + 1, path) + 1;
     TRY(agent_connect(job->sandbox, &job->channel, job->err));
+    agent_stop_at_full_disk(&job->channel);
     TRY(channel_send(&job->channel, FRAME_WRITE, &request, sizeof request, strings,
                      (size_t)(end - strings), job->err));
     return channel_expect(&job->channel, FRAME_DONE, &answer, job->err);

@@ -111,14 +111,16 @@ int top_map_flush(struct top_map *map, int top, const struct bitmap *pages, stru
 {
     uint64_t offset = 0;
 
+    if (map->sync_failed)
+        return error_set(err, EIO, "the host's disk has failed to store some of the top");
     top_map_stage(map, pages);
-    if (fdatasync(top) < 0)
+    if ((map->sync_failed = fdatasync(top) < 0))
         return error_errno(err, "cannot store the top");
     for (struct iovec piece; top_map_next_piece(map, &offset, &piece); offset += piece.iov_len) {
         if (io_pwrite(map->fd, piece.iov_base, piece.iov_len, offset) < 0)
             return error_errno(err, "cannot write the top's map");
     }
-    if (offset > 0 && fdatasync(map->fd) < 0)
+    if (offset > 0 && (map->sync_failed = fdatasync(map->fd) < 0))
         return error_errno(err, "cannot store the top's map");
     top_map_settle(map);
     return 0;

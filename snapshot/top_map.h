@@ -17,6 +17,9 @@ struct top_map {
     struct bitmap changed; /* blocks that have gained bits since they were last staged */
     struct bitmap pending; /* blocks that are staged and not yet durable */
     struct bitmap staged;  /* the top's pages, as they were when each block was staged */
+    /* Linux reports lost writes to one sync only, so after a failed one no later sync proves
+     * anything. The map then stays as it is, and every flush fails. */
+    bool sync_failed;
 };
 
 /* A zeroed struct is a map that is not open. */
@@ -34,7 +37,8 @@ void top_map_note(struct top_map *map, uint64_t first, uint64_t end);
 
 /* A flush has these steps, so that the caller can do the I/O in its own way: top_map_stage, sync
  * the top, write each piece that top_map_next_piece gives, sync the map if there was a piece, and
- * top_map_settle. After a failure, the next flush starts again from the first step. */
+ * top_map_settle. After a failed write, the next flush starts again from the first step. After a
+ * failed sync, set `sync_failed`. */
 void top_map_stage(struct top_map *map, const struct bitmap *pages);
 /* Finds the first staged bytes at or after `*offset` in the file. False if none are left. */
 bool top_map_next_piece(const struct top_map *map, uint64_t *offset, struct iovec *piece);

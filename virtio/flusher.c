@@ -14,6 +14,9 @@ int flusher_advance(struct flusher *flusher, struct stack *stack)
     bool wrote = operation->kind == OPERATION_WRITE;
     bool synced_map = !wrote && operation->file == FLUSHER_MAP_FILE;
 
+    stack->map.sync_failed |= !wrote && operation->result < 0;
+    if (stack->map.sync_failed)
+        return -EIO;
     if (operation->result < 0)
         return (int)operation->result;
     if (wrote && operation->result == 0)

@@ -169,6 +169,14 @@ def test_a_command_is_not_cut_off_for_silence_while_the_disk_is_full(store):
         assert writer.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
+def test_a_copy_that_cannot_go_on_says_that_the_disk_is_full(store, tmp_path):
+    with open(tmp_path / "big", "wb") as big:
+        big.write(b"x" * (200 * MB))
+    with Sandbox() as box, filled(store, 20 * MB):
+        assert FULL in refusal("cp", tmp_path / "big", f"{box.id}:")
+
+
 def test_a_reserve_that_is_no_number_is_refused(store, monkeypatch):
     monkeypatch.setenv("DAYFLY_DISK_RESERVE_MIB", "1G")
     assert 'DAYFLY_DISK_RESERVE_MIB is "1G", which is not a number' in refusal("create")

@@ -1,5 +1,6 @@
 /* virtio-blk. Most tests run once on plain system calls and once on io_uring. */
 #include "virtio/block.h"
+#include "virtio/flusher.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -806,4 +807,19 @@ TEST_ENGINES(a_swap_leaves_the_old_file_whole_and_tells_the_guest_the_new_size)
     memcpy(expected, original + SECTOR, 2 * SECTOR);
     assert_reads_as_expected(0, 2 * SECTOR);
     ck_assert_uint_eq(status_of(add(VIRTIO_BLK_T_IN, 2, SECTOR)), VIRTIO_BLK_S_IOERR);
+}
+
+TEST_ROWS(a_flush_after_a_failed_sync_fails_though_its_own_sync_succeeds, 2)
+{
+    AUTO(stack_close) struct stack stack = {0};
+    struct flusher flusher;
+
+    assert_ok(stack_open_blank(&stack, MIB, &err));
+    assert_ok(stack_add_top(&stack, file_holding("", 0), &err));
+    assert_ok(top_map_open(&stack.map, file_holding("", 0), MIB, &err));
+    flusher_begin(&flusher, &stack);
+    flusher.operation.result = row ? -ENOSPC : 0;
+    ck_assert_int_eq(flusher_advance(&flusher, &stack), row ? -EIO : 0);
+    flusher_begin(&flusher, &stack);
+    ck_assert_int_eq(flusher_advance(&flusher, &stack), row ? -EIO : 0);
 }

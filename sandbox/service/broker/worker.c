@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/berth.h"
+#include "sandbox/disk_space.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/service/broker/overrun.h"
 #include "sandbox/service/broker/quota.h"
@@ -384,6 +385,9 @@ void worker_serve(int fd, bool from_node)
         ledger_promise_room();
     if (failed && err->code == ESRCH && call.id.text[0] && dormant_check(call.id.text))
         err->code = FAULT_CONFLICT;
+    if (failed && err->code == ENOSPC && call.sandbox && disk_full_is_marked(call.sandbox->folder))
+        error_record(err, FAULT_HOST_FULL,
+                     "the host's disk is full, and the sandbox's writes wait for room");
     if (failed && err->code < FAULT_INVALID) {
         reword_hint(err);
         err->code = fault_for(err->code, has(IN_GUEST));
