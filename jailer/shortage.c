@@ -7,7 +7,7 @@
 #define THRASHING_AFTER_NS (5 * NS_PER_SECOND)
 #define STALL_PERCENT 30
 /* Major faults a second. Without PSI, their number alone must show that guests mostly wait. */
-#define FAULT_RATE_WITH_PSI 20
+#define FAULT_RATE_WITH_PSI 5
 #define FAULT_RATE_WITHOUT_PSI 300
 
 static uint64_t excess(uint64_t value, uint64_t base)

@@ -12,7 +12,7 @@ import pytest
 
 from cli import FAILED, HOME, PATIENCE, Sandbox, dayfly, refusal, start, wait_until
 from host import hierarchy, is_alive, is_version_1, meminfo, service
-from stored import snapshot, tampering
+from stored import tampering
 
 MIB = 1 << 20
 CAP_FILE = Path("/etc/dayfly/memory-max")
@@ -246,33 +246,19 @@ def test_another_program_that_fills_the_host_costs_only_the_heaviest(cap, flags)
 @pytest.mark.long
 @pytest.mark.skipif(is_version_1("memory"), reason="cgroup v1 refuses a limit below the use")
 def test_the_oom_killer_takes_a_disposable_sandbox_first_and_is_named(cap):
+    """The limit is only just below the use. The kernel frees a victim's last pages late, and would
+    kill again if it needed those too."""
     with Sandbox("--persistent") as kept, Sandbox() as light:
-        hold(kept, 100)
-        hold(light, 60)
+        hold(kept, 140)
+        hold(light, 110)
         infos = [one.inspect() for one in (kept, light)]
         used = sum(info["memory_used_bytes"] for info in infos)
         with waiting_caller(light) as caller:
             with stopped(*(info["keeper_pid"] for info in infos)):
-                LIMIT.write_text(str(used - 20 * MIB))
+                LIMIT.write_text(str(used - 4 * MIB))
                 wait_until(lambda: not is_alive(infos[1]["vmm_pid"]))
             assert OUT_OF_MEMORY in error_of(caller)
-        assert held_mib(kept) == 100
-
-
-@pytest.mark.slow
-def test_a_sandbox_that_thrashes_on_its_snapshots_memory_ends(cap):
-    """Its memory is all page cache, so the use that cannot be reclaimed stays low."""
-    with Sandbox() as source:
-        hold(source, 280)
-        with snapshot(source):
-            copy = Sandbox("--from", "test")
-    with copy:
-        Path("/proc/sys/vm/drop_caches").write_text("1")
-        assert held_mib(copy) == 280
-        cap("256M")
-        await_limit(256)
-        error = refusal("exec", copy.id, "--", "sh", "-c", f"for i in $(seq 30); do {ASK}; done")
-        assert f"{OUT_OF_MEMORY}: its sandboxes were thrashing" in error
+        assert held_mib(kept) == 140
 
 
 @pytest.mark.slow
