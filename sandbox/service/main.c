@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "jailer/oom.h"
 #include "sandbox/cli/egress.h"
 #include "sandbox/egress.h"
 #include "sandbox/home.h"
@@ -213,5 +214,6 @@ int main(int argc, char **argv)
 {
     log_init("dayflyd", LOG_INFO);
     json_seed();
+    oom_protect_self();
     return verb_invoke(&verb_daemon, argv + (argc > 0));
 }

@@ -42,6 +42,11 @@ def test_the_front_has_no_privilege_and_is_replaced_if_it_dies(service, api, sha
     assert shared_box.shell("echo alive") == "alive"
 
 
+def test_the_oom_killer_takes_the_service_last(service):
+    scores = (f"/proc/{pid}/oom_score_adj" for pid in (service.pid, front(service), "self"))
+    assert service.run("cat", *scores).stdout.split() == ["-900", "-900", "0"]
+
+
 def test_a_restart_loses_no_sandbox(service, api, shared_box):
     def described():
         listed = api.ok("GET", "/v1/sandboxes")["items"]

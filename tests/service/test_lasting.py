@@ -60,7 +60,7 @@ def test_an_end_leaves_a_record_for_its_key_alone(service, api, client):
         record in client.ended() and box.ok("GET", "/record") in api.ok("GET", "/v1/ended")["items"]
     )
 
-    with Api(service.new_key("stranger")) as stranger:
+    with Api(service.new_key("outsider")) as stranger:
         assert stranger.ok("GET", "/v1/ended")["items"] == []
         for tail in ("", "/record", "/logs"):
             assert stranger.get(box.path + tail).json()["error"] == "there is no such sandbox"

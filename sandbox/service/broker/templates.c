@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "jailer/oom.h"
 #include "sandbox/home.h"
 #include "sandbox/service/broker/shared.h"
 #include "sandbox/service/cluster/cluster.h"
@@ -84,8 +85,16 @@ static int fetch_patiently(const char *name, const struct progress *progress, st
     return 0;
 }
 
+/* A build runs programs that can take much memory, and they must not inherit the service's
+ * protection from the OOM killer. */
+static void drop_oom_protection(void)
+{
+    oom_set_score(0, OOM_SCORE_USUAL, &(struct error){0});
+}
+
 void templates_prepare(void)
 {
+    drop_oom_protection();
     for (size_t i = 0; settings.prepare[i]; i++) {
         AUTO(template_close) struct template template = TEMPLATE_INIT;
         AUTO(fd_list_close) struct fd_list bake = {0};
@@ -223,6 +232,7 @@ int call_build_template(struct call *call)
     char path[48];
 
     TRY(json_read_fields(call->body, fields, &asked, api_error()));
+    drop_oom_protection();
     if (asked.recipe) {
         if (io_write(file, asked.recipe, strlen(asked.recipe)) < 0)
             return error_errno(api_error(), "cannot hold the recipe");
