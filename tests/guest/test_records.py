@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import uuid
 from datetime import datetime
 
 import pytest
@@ -27,14 +28,15 @@ def ended(*flags):
 
 
 def test_a_panic_leaves_its_cause_its_console_and_its_usage(internet):
-    with Guest("--label", "job=panic") as box:
+    label = f"job={uuid.uuid4()}"
+    with Guest("--label", label) as box:
         box.shell("head -c 16M /dev/zero >/dev/shm/file; head -c 4M /dev/urandom >file; sync")
         assert box.probe.greeting(WEB, ECHO) == BANNER
         was = box.inspect()
         refusal("exec", box.id, "sh", "-c", "echo c >/proc/sysrq-trigger; sleep 99")
 
         assert "it has ended: the guest's kernel panicked" in refusal("exec", box.id[:8], "true")
-        (last,) = ended("--label", "job=panic")
+        (last,) = ended("--label", label)
         assert (last["id"], last["state"], last["created"]) == (box.id, "ended", was["created"])
         assert datetime.fromisoformat(last["ended"]) >= datetime.fromisoformat(last["created"])
         for key in ("cpu_used_ms", "disk_used_bytes", "sent_bytes", "received_bytes"):
