@@ -36,6 +36,7 @@ struct dayfly_command {
     uint64_t frames, late_bytes;
     bool wants_input; /* until the input has ended or the guest has stopped listening */
     uint64_t credit;
+    bool was_refused; /* by the agent, ahead of any other frame */
 };
 
 static int add_strings(FILE *stream, const char *const *strings, uint32_t *count)
@@ -203,11 +204,14 @@ static int deliver(dayfly_command *command, const struct frame *frame, struct er
 /* Returns 1 when `result` is filled. */
 static int take_frame(dayfly_command *command, struct dayfly_exec_result *result, struct error *err)
 {
-    struct frame frame;
+    struct frame frame = {0};
     struct exit exit;
     uint32_t number;
 
-    TRY(channel_receive(&command->channel, &frame, err));
+    if (channel_receive(&command->channel, &frame, err) < 0) {
+        command->was_refused = frame.type == FRAME_FAILED && command->frames == 0;
+        return -1;
+    }
     command->last_heard = clock_now();
     if (++command->frames > DETACHED_FRAMES_MAX && command->options.flags & DAYFLY_EXEC_DETACH)
         return frame_refuse(&frame, err);
@@ -265,6 +269,17 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
     return 0;
 }
 
+/* Only a refusal from the agent shows that the command did not start. */
+static int explain_failure(dayfly_command *command, struct error *err)
+{
+    agent_explain(command->sandbox, err);
+    if (command->was_refused)
+        return error_wrap(err, "cannot run the command");
+    if (sandbox_was_hibernated(command->sandbox, err))
+        error_record_hint(err, "do not run it again: it goes on, detached, after a wake");
+    return error_wrap(err, "the command had started, and was cut off");
+}
+
 int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *result)
 {
     struct error *err = api_error();
@@ -284,12 +299,8 @@ int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *resu
     ours.timed_out |= state < 0 && clock_now() >= command->channel.deadline;
     channel_close(&command->channel);
 
-    if (state < 0 && !ours.timed_out) {
-        agent_explain(command->sandbox, err);
-        if (sandbox_was_hibernated(command->sandbox, err))
-            error_record_hint(err, "do not run it again: it goes on, detached, after a wake");
-        return error_wrap(err, "the command had started, and was cut off");
-    }
+    if (state < 0 && !ours.timed_out)
+        return explain_failure(command, err);
     if (ours.timed_out)
         ours.status = STATUS_TIMED_OUT;
     ours.duration_us = (uint64_t)(clock_now() - command->started) / 1000;

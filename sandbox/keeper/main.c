@@ -1,4 +1,5 @@
-/* dayfly-keeper: started by libdayfly, once for each sandbox. Its argument, the id, is for ps. */
+/* dayfly-keeper: started by libdayfly, once for each sandbox. Its arguments are the id, which is
+ * only for ps, and its DAYFLY_HOME. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -183,11 +184,12 @@ static void file_record(void)
     record_file(record, keeper.spec.id, keeper.folder);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct error err;
 
-    if (getsockopt(KEEPER_FD, SOL_SOCKET, SO_TYPE, &(int){0}, &(socklen_t){sizeof(int)}) < 0) {
+    if (argc != 3 || setenv(HOME_VARIABLE, argv[2], 1) < 0 ||
+        getsockopt(KEEPER_FD, SOL_SOCKET, SO_TYPE, &(int){0}, &(socklen_t){sizeof(int)}) < 0) {
         log_error("the keeper is started by libdayfly, not by hand");
         return EXIT_FAILURE;
     }

@@ -95,7 +95,8 @@ void fuzz_one(struct input input)
     MUST(write(ends[1], input.data, input.size) == (ssize_t)input.size);
     MUST(shutdown(ends[1], SHUT_WR) == 0);
 
-    dayfly_sandbox sandbox = {.folder = -1, .keeper = ended_keeper, .spare_connection = ends[0]};
+    dayfly_sandbox sandbox = {
+        .launching = true, .folder = -1, .keeper = ended_keeper, .spare_connection = ends[0]};
     if (make_call(&sandbox, call, input.size) < 0) {
         text_copy(err.message, sizeof err.message, dayfly_error_message());
         text_make_printable(err.message, strlen(err.message));
