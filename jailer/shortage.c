@@ -77,6 +77,13 @@ static bool is_thrashing(struct paging_history *history, const struct memory_rea
                2 * to->sandboxes.cache_bytes;
 }
 
+/* A sandbox can also page against its own limit, and ending another would not help it. */
+static bool cache_cannot_grow(const struct memory_reading *reading)
+{
+    return shortage_headroom(reading) <
+           reading->sandboxes.cache_bytes + shortage_margin(reading->cap_bytes);
+}
+
 enum shortage shortage_judge(struct paging_history *history, const struct memory_reading *reading)
 {
     bool thrashing = is_thrashing(history, reading);
@@ -85,5 +92,5 @@ enum shortage shortage_judge(struct paging_history *history, const struct memory
         return SHORTAGE_AT_CAP;
     if (headroom_on_host(reading) == 0)
         return SHORTAGE_ON_HOST;
-    return thrashing ? SHORTAGE_THRASHING : SHORTAGE_NONE;
+    return thrashing && cache_cannot_grow(reading) ? SHORTAGE_THRASHING : SHORTAGE_NONE;
 }

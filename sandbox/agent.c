@@ -90,9 +90,7 @@ static int connect_by(dayfly_sandbox *sandbox, struct channel *channel, int64_t 
     return fresh ? greet(channel, err) : 0;
 }
 
-/* Requests that do not touch the guest's disk come straight here, so a full disk does not stop
- * them. */
-static int open_channel(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
 {
     TRY(connect_by(sandbox, channel, NEVER, err));
     sandbox->reached_guest = true;
@@ -102,7 +100,7 @@ static int open_channel(dayfly_sandbox *sandbox, struct channel *channel, struct
 int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
 {
     TRY(disk_full_check(sandbox->folder, err));
-    TRY(open_channel(sandbox, channel, err));
+    TRY(agent_connect_to_read(sandbox, channel, err));
     channel->excuse = is_paused_or_waits_for_room;
     return 0;
 }
@@ -185,7 +183,7 @@ static int wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
     if (io_random(&random, sizeof random) < 0)
         return error_errno(err, "cannot gather entropy");
     text_format(name, sizeof name, "dayfly-%08x", random.name);
-    TRY(open_channel(sandbox, &channel, err));
+    TRY(agent_connect_to_read(sandbox, &channel, err));
 
     channel.deadline = deadline_in_ms(AGENT_PATIENCE_MS);
     random.wake.time_ns = clock_ns(CLOCK_REALTIME);
@@ -208,7 +206,7 @@ int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port)
     struct error *err = api_error();
     struct frame answer;
 
-    if (open_channel(sandbox, &channel, err) < 0 ||
+    if (agent_connect_to_read(sandbox, &channel, err) < 0 ||
         channel_send(&channel, FRAME_CONNECT, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
         channel_expect(&channel, FRAME_DONE, &answer, err) < 0)
         return agent_explain(sandbox, err);

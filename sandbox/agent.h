@@ -19,6 +19,9 @@ int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error
  * guest's silence, and agent_explain names it as the cause. */
 void agent_stop_at_full_disk(struct channel *channel);
 
+/* As agent_connect, for a request that writes nothing, and which a full disk so does not stop. */
+int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
+
 /* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after the guest's writes start
  * to wait for room. */
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,

@@ -33,8 +33,10 @@ static int check_path(const char *path, struct error *err)
 
 static int job_start(struct job *job, enum frame_type type, const char *path)
 {
+    bool reads = type == FRAME_GET || type == FRAME_STAT || type == FRAME_LIST;
+
     TRY(check_path(path, job->err));
-    TRY(agent_connect(job->sandbox, &job->channel, job->err));
+    TRY((reads ? agent_connect_to_read : agent_connect)(job->sandbox, &job->channel, job->err));
     agent_stop_at_full_disk(&job->channel);
     return channel_send(&job->channel, type, path, strlen(path), NULL, 0, job->err);
 }

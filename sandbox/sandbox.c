@@ -206,13 +206,18 @@ static int order(dayfly_sandbox *sandbox, json_t *request)
     return answer ? 0 : -1;
 }
 
+int sandbox_pause_at_once(dayfly_sandbox *sandbox)
+{
+    return order(sandbox, json_pack("{ss}", "op", "pause"));
+}
+
 /* A paused guest cannot sync for a snapshot or a hibernation, so it does that now, unless that
  * would mean waiting for a wake. */
 int dayfly_pause(dayfly_sandbox *sandbox)
 {
     if (faccessat(sandbox->folder, ENTRY_UNSETTLED, F_OK, 0) < 0)
         agent_sync(sandbox, PAUSE_SYNC_MS);
-    return order(sandbox, json_pack("{ss}", "op", "pause"));
+    return sandbox_pause_at_once(sandbox);
 }
 
 int dayfly_resume(dayfly_sandbox *sandbox)

@@ -60,6 +60,9 @@ int sandbox_report(json_t *message, dayfly_info_fn *report, void *context, struc
 /* True if the record has all that sandbox_report needs, and each value is of the right kind. */
 bool sandbox_can_report(json_t *record);
 
+/* As dayfly_pause, but does not let the guest sync first. */
+int sandbox_pause_at_once(dayfly_sandbox *sandbox);
+
 /* Ends an attached sandbox after a failure, and waits until nothing of it is left. */
 void sandbox_abandon(dayfly_sandbox *sandbox);
 

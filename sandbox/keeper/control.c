@@ -72,12 +72,15 @@ static int capture(struct request *request, enum purpose purpose, const char *na
                          name, err);
 }
 
-/* Its children would be refused too, but only after the parent's layers had used up more space. */
+/* The reserve is for hibernations, and for the writes of the sandboxes that exist. */
+static int check_reserve(const struct keeper *keeper, struct error *err)
+{
+    return disk_reserve_check(keeper->spec.fds.fds[START_DISKS], keeper->spec.disk_reserve, err);
+}
+
 static int do_fork(struct request *request, struct error *err)
 {
-    const struct spec *spec = &request->keeper->spec;
-
-    TRY(disk_reserve_check(spec->fds.fds[START_DISKS], spec->disk_reserve, err));
+    TRY(check_reserve(request->keeper, err));
     return capture(request, FOR_FORK, "", err);
 }
 
@@ -86,6 +89,7 @@ static int do_snapshot(struct request *request, struct error *err)
     const char *name = json_string_value(json_object_get(request->body, "name"));
 
     TRY(home_check_name(name, "snapshot", err));
+    TRY(check_reserve(request->keeper, err));
     return capture(request, FOR_SNAPSHOT, name, err);
 }
 

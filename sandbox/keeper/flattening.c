@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "sandbox/disk_space.h"
 #include "sandbox/keeper/links.h"
 #include "sandbox/keeper/persistence.h"
 #include "sandbox/keeper/vmm.h"
@@ -18,6 +19,7 @@
 /* The children of the fork that called for it start first, and a short life needs none. */
 #define DELAY_US 250000
 #define NICENESS 19
+#define WORTH_FREEING (16 * MIB)
 
 static uint64_t blocks_of(int fd)
 {
@@ -128,18 +130,54 @@ static struct fd_list *deeper_stack(struct keeper *keeper)
     return frozen->disk.count > frozen->memory.count ? &frozen->disk : &frozen->memory;
 }
 
+/* True if the guest has discarded so much that merging all the disk's layers is likely to halve
+ * them. The lowest layer has nothing under it to free. */
+static bool has_much_to_free(const struct fd_list *disk)
+{
+    uint64_t taken = 0, discarded = 0;
+
+    for (size_t i = 1; i < disk->count; i++) {
+        uint64_t blocks = blocks_of(disk->fds[i]);
+
+        taken += blocks;
+        discarded += i > 1 ? blocks_covered_by(disk->fds[i]) - blocks : 0;
+    }
+    return discarded >= MAX(taken / 2, WORTH_FREEING / S_BLKSIZE);
+}
+
+/* A merge copies the layers before it frees them, and may use the reserve only if it is urgent. */
+static bool has_room(const struct keeper *keeper, const struct fd_list *stack, size_t first,
+                     size_t end)
+{
+    uint64_t needed = keeper->spec.disk_reserve;
+
+    for (size_t i = first; i < end; i++)
+        needed += blocks_of(stack->fds[i]) * S_BLKSIZE;
+    return stack->count >= URGENT_FILE_COUNT ||
+           disk_reserve_check(keeper->spec.fds.fds[START_DISKS], needed, &(struct error){0}) == 0;
+}
+
 void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
 {
     struct flattening *flattening = &keeper->flattening;
     struct fd_list *stack = deeper_stack(keeper);
+    /* A child's layers are its parent's, so it would free nothing. */
+    bool is_child = depth == FLATTEN_AT_START && keeper->spec.created == 0;
+    size_t first = 1, end = keeper->frozen.disk.count;
 
-    if (flattening->job.pid > 0 || keeper->capture.job.pid > 0 || keeper->ending ||
-        stack->count <= depth)
+    if (flattening->job.pid > 0 || keeper->capture.job.pid > 0 || keeper->ending)
         return;
-
-    /* The newest layer of a child is the one that its fork froze, and stays shared. */
-    size_t end = stack->count - (depth == FLATTEN_AT_START);
-    size_t first = lowest_to_merge(stack, end);
+    if (stack->count > depth) {
+        /* The newest layer of a child is the one that its fork froze, and stays shared. */
+        end = stack->count - (depth == FLATTEN_AT_START);
+        first = lowest_to_merge(stack, end);
+    } else if (!is_child && has_much_to_free(&keeper->frozen.disk)) {
+        stack = &keeper->frozen.disk;
+    } else {
+        return;
+    }
+    if (!has_room(keeper, stack, first, end))
+        return;
     *flattening = (struct flattening){
         {.keeper = keeper, .work = work, .done = done}, depth, stack, first, end - first};
     flattening->merged = nameless_make(keeper->spec.fds.fds[START_DISKS], &flattening->failure);

@@ -19,7 +19,8 @@ struct flattening {
     struct error failure; /* of the last job; its code is 0 if there was none */
 };
 
-/* Starts the job if a stack is that deep, and no job runs. */
+/* Starts the job if a stack is that deep or the guest has deleted much of what its layers hold, and
+ * if no job runs and the store has room. */
 void flattening_consider(struct keeper *keeper, enum flatten_depth depth);
 
 /* Fails if a stack cannot take another layer: with EINPROGRESS while that is being put right. */

@@ -113,14 +113,24 @@ static void weigh(void *context, const struct member *member)
     }
 }
 
+/* Where other programs have filled the host, ending tiny sandboxes one by one would gain nothing.
+ */
+static bool is_worth_it(const struct survey *survey, uint64_t host_bytes)
+{
+    if (survey->watch->shortage == SHORTAGE_ON_HOST && survey->total_bytes < host_bytes / 4)
+        return survey->heaviest_bytes >= WORTH_RETIRING;
+    return survey->total_bytes >= WORTH_RETIRING;
+}
+
 /* Returns true if it has chosen one. */
-static bool choose_victim(struct memory_watch *watch, const struct roster *roster)
+static bool choose_victim(struct memory_watch *watch, const struct roster *roster,
+                          uint64_t host_bytes)
 {
     struct survey survey = {watch};
 
     roster_visit(roster, false, weigh, &survey);
     roster_visit(roster, true, weigh, &survey);
-    if (survey.total_bytes < WORTH_RETIRING) {
+    if (!is_worth_it(&survey, host_bytes)) {
         watch->shortage = SHORTAGE_NONE;
         return false;
     }
@@ -150,7 +160,7 @@ bool memory_watch_check(struct memory_watch *watch, const struct roster *roster)
     if (watch->victim.member.keeper)
         follow_victim(watch, roster);
     else if (watch->shortage != SHORTAGE_NONE)
-        chosen = choose_victim(watch, roster);
+        chosen = choose_victim(watch, roster, reading.host_bytes);
 
     bool is_short = watch->shortage != SHORTAGE_NONE;
     if (!is_short)

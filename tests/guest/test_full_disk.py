@@ -9,7 +9,7 @@ import pytest
 
 from cli import PATIENCE, Sandbox, dayfly, refusal, run_shell, start, wait_until
 from loop_store import Store
-from stored import jobs, snapshot
+from stored import snapshot
 
 pytestmark = pytest.mark.long
 
@@ -82,7 +82,7 @@ def start_neighbour(box):
 
 
 @pytest.mark.parametrize("megabytes", [20, pytest.param(150, marks=pytest.mark.slow)])
-def test_a_heavy_writer_waits_and_leaves_the_reserve_to_the_others(store, megabytes):
+def test_a_heavy_writer_waits_and_leaves_the_reserve_to_the_others(store, megabytes, tmp_path):
     with Sandbox() as heavy, Sandbox() as neighbour, Sandbox() as sleeper:
         finish_neighbour = start_neighbour(neighbour)
         with filled(store, 60 * MB):
@@ -90,6 +90,7 @@ def test_a_heavy_writer_waits_and_leaves_the_reserve_to_the_others(store, megaby
             assert free_space(store) > 45 * MB
             assert f"{heavy.id}  base          disk_full" in dayfly("ls").stdout.decode()
             assert FULL in refusal("exec", heavy.id, "--", "true")
+            dayfly("cp", f"{heavy.id}:/etc/debian_version", tmp_path)
             assert FULL in refusal("create") and FULL in refusal("fork", neighbour.id)
 
             goal = int(neighbour.shell("wc -c <log")) + 60000
@@ -127,21 +128,19 @@ def test_with_no_reserve_and_no_byte_left_every_writer_waits(store, monkeypatch)
             run_shell(check_big(30), "--from", "test")
 
 
-def test_waiting_writes_are_carried_through_a_snapshot_and_a_hibernation(store, monkeypatch):
+def test_waiting_writes_are_carried_through_a_hibernation(store, monkeypatch):
     monkeypatch.setenv("DAYFLY_DISK_RESERVE_MIB", "400")
     with Sandbox() as box:
         with filled(store, 300 * MB):
             script = f"{DATA.format(40)} >big && sync big && touch /dev/shm/written"
             box.exec("sh", "-c", script, flags=["--detach"])
             wait_until(lambda: box.inspect()["state"] == "disk_full", 0.5)
-            dayfly("snapshot", "create", box.id, "waiting")
-            assert b"WAIT" in (store.folder / "snapshots/waiting/state").read_bytes()
+            assert FULL in refusal("snapshot", "create", box.id, "waiting")
             dayfly("hibernate", box.id)
+            assert b"WAIT" in (store.folder / "hibernated" / box.id / "state").read_bytes()
             dayfly("wake", box.id)
         await_running(box)
         box.shell(check_big(40))
-    run_shell(check_big(40), "--from", "waiting")
-    dayfly("snapshot", "rm", "waiting")
 
 
 def test_a_persistent_sandbox_that_is_killed_while_it_waits_keeps_its_synced_files(store):
@@ -196,17 +195,23 @@ def test_a_deleted_file_gives_its_space_back(store):
         assert box.shell(f"{INTACT} && cat small") == "kept"
 
 
-def test_a_file_that_is_deleted_after_a_fork_gives_its_space_back_when_flattened(store):
-    with Sandbox() as box:
-        before, keeper = used(box), box.inspect()["keeper_pid"]
+@pytest.mark.parametrize("copy", ["fork", "hibernation"])
+def test_a_file_that_is_in_a_layer_gives_its_space_back_after_the_next_copy(store, copy):
+    def make_a_layer():
+        if copy == "fork":
+            dayfly("kill", box.fork().id)
+        else:
+            dayfly("hibernate", box.id)
+            dayfly("wake", box.id)
+
+    with Sandbox("--persistent") as box:
+        before = used(box)
         box.shell("echo kept >small; dd if=/dev/zero of=big bs=1M count=30 conv=fsync")
-        with box.fork():
-            box.shell("rm big; sync")
+        make_a_layer()
+        # The guest discards the blocks a moment after its journal has freed them.
+        box.shell("rm big; sync")
+        wait_until(lambda: int(box.shell("cat /sys/block/vda/stat").split()[13]) * 512 > 29 * MB)
         assert used(box) > before + 29 * MB
-        for _ in range(12):
-            with box.fork():
-                wait_until(lambda: not jobs(keeper))
-            if used(box) < before + 10 * MB:
-                break
-        assert used(box) < before + 10 * MB
+        make_a_layer()
+        wait_until(lambda: used(box) < before + 10 * MB, 0.5)
         assert box.shell(f"{INTACT} && cat small") == "kept"

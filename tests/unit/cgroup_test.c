@@ -184,22 +184,25 @@ static const struct {
     uint64_t faults, refault_mib;
     int stall_percent, seconds;
     enum shortage expected;
+    uint64_t spare_mib; /* for more cache */
 } pagings[] = {
-    {100, 300, 60, 5, SHORTAGE_THRASHING}, {100, 300, 60, 4, SHORTAGE_NONE}, /* too brief */
+    {100, 300, 60, 5, SHORTAGE_THRASHING},  {100, 300, 60, 4, SHORTAGE_NONE}, /* too brief */
     {100, 300, 10, 60, SHORTAGE_NONE}, /* hardly slows anything */
     {0, 300, 60, 60, SHORTAGE_NONE},   /* a guest reads its disk over and over */
     {900, 50, 60, 10, SHORTAGE_NONE},  /* a guest reads its memory back once */
     {900, 0, 60, 60, SHORTAGE_NONE},   /* another program stalls while guests wake */
-    {900, 300, -1, 5, SHORTAGE_THRASHING}, {100, 300, -1, 60, SHORTAGE_NONE},
+    {900, 300, -1, 5, SHORTAGE_THRASHING},  {100, 300, -1, 60, SHORTAGE_NONE},
+    {100, 300, 60, 60, SHORTAGE_NONE, 300}, /* a sandbox pages against its own limit */
 };
 
 TEST_EACH(only_lasting_paging_of_the_same_memory_is_thrashing, pagings)
 {
-    struct memory_reading reading = {NS_PER_SECOND,
-                                     4 * GIB,
-                                     GIB,
-                                     {.cache_bytes = 500 * MIB},
-                                     {2 * GIB, pagings[row].stall_percent >= 0}};
+    struct memory_reading reading = {
+        NS_PER_SECOND,
+        4 * GIB,
+        GIB,
+        {.used_bytes = (400 - pagings[row].spare_mib) * MIB, .cache_bytes = 500 * MIB},
+        {2 * GIB, pagings[row].stall_percent >= 0}};
     struct paging_history history = {0};
     enum shortage found = shortage_judge(&history, &reading);
 

@@ -34,7 +34,7 @@ static void hold(const char *id, const char *key, struct growth growth)
         return;
     growth.is_held = true;
     ledger_set_growth(id, growth);
-    if (dayfly_pause(sandbox) < 0) {
+    if (sandbox_pause_at_once(sandbox) < 0) {
         log_failure(api_error());
         record.fault = FAULT_INTERNAL;
     }

@@ -30,7 +30,7 @@ int quota_refuse_storage(const struct key *key, uint64_t used, uint64_t wanted)
                  in_mib(key->storage_bytes_max), in_mib(used));
     if (wanted > 0)
         error_record_context(err, "the copy needs up to %.1f MiB", in_mib(wanted));
-    return error_hint(err, "kill a sandbox, remove a snapshot, or delete files in a sandbox");
+    return error_hint(err, "kill a sandbox, remove a snapshot, or delete new files in a sandbox");
 }
 
 static struct amounts total_of(const struct usage *usage)
