@@ -12,6 +12,8 @@
 
 /* A VMM's sockets close a little before its keeper learns why. */
 #define ENDING_DELAY_MS 3000
+/* A sandbox takes a moment to find that there is room again, also after a wake. */
+#define ROOM_PATIENCE_MS 2000
 #define DISK_CHECK_MS 1000
 
 static bool is_paused(void *context)
@@ -99,7 +101,13 @@ int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, stru
 
 int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
 {
-    TRY(disk_full_check(sandbox->folder, err));
+    int64_t deadline = deadline_in_ms(ROOM_PATIENCE_MS);
+
+    while (disk_full_check(sandbox->folder, err) < 0) {
+        if (clock_now() > deadline)
+            return -1;
+        usleep(SANDBOX_RETRY_US);
+    }
     TRY(agent_connect_to_read(sandbox, channel, err));
     channel->excuse = is_paused_or_waits_for_room;
     return 0;

@@ -44,10 +44,14 @@ static void try_to_retire(struct alarm *alarm)
         capture_fail_retirement(keeper, &err);
 }
 
-void keeper_retire(struct keeper *keeper, const char *cause)
+void keeper_retire(struct keeper *keeper, bool orderly, const char *cause)
 {
     if (keeper->retiring_for)
         return;
+    if (!keeper->persistent) {
+        keeper_end(keeper, orderly, "%s", cause);
+        return;
+    }
     keeper->retiring_for = cause;
     keeper->retirement.ring = try_to_retire;
     try_to_retire(&keeper->retirement);

@@ -80,8 +80,8 @@ struct keeper {
 void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Frees the host of the sandbox and loses as little as it can. A persistent one is hibernated in
- * the background, or stopped if that fails. Any other ends. `cause` must last. */
-void keeper_retire(struct keeper *keeper, const char *cause);
+ * the background, or stopped if that fails. Any other ends, as by keeper_end. `cause` must last. */
+void keeper_retire(struct keeper *keeper, bool orderly, const char *cause);
 
 /* False for a bake, and while a failure would leave the store as it was before the create or the
  * wake. */

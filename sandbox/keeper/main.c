@@ -97,7 +97,7 @@ static void on_signal(struct watch *watch, uint32_t events)
 {
     (void)events;
     loop_watch(&keeper.loop, watch, 0);
-    keeper_retire(&keeper, "its keeper was told to stop");
+    keeper_retire(&keeper, true, "its keeper was told to stop");
 }
 
 static void on_vmm_exit(struct watch *watch, uint32_t events)

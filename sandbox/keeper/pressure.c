@@ -83,7 +83,7 @@ static void retire(const struct memory_watch *watch)
                 watch->victim.bytes / MIB);
     pressure.allowed_bytes = watch->victim.bytes + VICTIM_GROWTH_ALLOWED;
     pressure_unthrottle();
-    keeper_retire(pressure.keeper, cause);
+    keeper_retire(pressure.keeper, false, cause);
 }
 
 static bool is_asked_to_leave(const struct memory_watch *watch)

@@ -139,6 +139,8 @@ def test_waiting_writes_are_carried_through_a_hibernation(store, monkeypatch):
             dayfly("hibernate", box.id)
             assert b"WAIT" in (store.folder / "hibernated" / box.id / "state").read_bytes()
             dayfly("wake", box.id)
+            dayfly("hibernate", box.id)
+        dayfly("wake", box.id)
         await_running(box)
         box.shell(check_big(40))
 

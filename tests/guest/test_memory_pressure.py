@@ -231,12 +231,20 @@ def test_another_program_that_fills_the_host_costs_only_the_heaviest(cap, flags)
         hold(heavy, 140)
         hold(light, 70)
         vmm = heavy.inspect()["vmm_pid"]
+
+        def has_left():
+            return not is_alive(vmm)
+
         with waiting_caller(heavy) as caller, only_available(floor + 120), hog(40):
             assert (held_mib(heavy), held_mib(light)) == (140, 70)
-            with hog(120) as program:
-                wait_until(lambda: not is_alive(vmm))
-                assert held_mib(light) == 70
-                assert program.poll() is None
+            with ExitStack() as stack:
+                programs = []
+                # The kernel's estimate of what is available is too rough for one allocation.
+                while not has_left() and len(programs) < 20:
+                    programs.append(stack.enter_context(hog(24)))
+                    wait_until(lambda: has_left() or meminfo("MemAvailable") > floor * MIB)
+                assert has_left() and held_mib(light) == 70
+                assert all(program.poll() is None for program in programs)
             assert f"{OUT_OF_MEMORY}: almost none was available" in error_of(caller)
         if flags:
             dayfly("wake", heavy.id)
@@ -246,9 +254,9 @@ def test_another_program_that_fills_the_host_costs_only_the_heaviest(cap, flags)
 @pytest.mark.long
 @pytest.mark.skipif(is_version_1("memory"), reason="cgroup v1 refuses a limit below the use")
 def test_the_oom_killer_takes_a_disposable_sandbox_first_and_is_named(cap):
-    """The limit is only just below the use. The kernel frees a victim's last pages late, and would
-    kill again if it needed those too."""
+    """The kernel frees a victim's pages late, and may go on to kill the persistent one too."""
     with Sandbox("--persistent") as kept, Sandbox() as light:
+        kept.shell("echo kept >file; sync")
         hold(kept, 140)
         hold(light, 110)
         infos = [one.inspect() for one in (kept, light)]
@@ -258,7 +266,12 @@ def test_the_oom_killer_takes_a_disposable_sandbox_first_and_is_named(cap):
                 LIMIT.write_text(str(used - 4 * MIB))
                 wait_until(lambda: not is_alive(infos[1]["vmm_pid"]))
             assert OUT_OF_MEMORY in error_of(caller)
-        assert held_mib(kept) == 140
+        log = subprocess.check_output("dmesg", text=True)
+        pids = [str(info["vmm_pid"]) for info in infos]
+        assert re.findall(f"Killed process ({'|'.join(pids)}) ", log)[0] == pids[1]
+        cap("1G")
+        dayfly("wake", kept.id)
+        assert kept.shell("cat file") == "kept"
 
 
 @pytest.mark.slow
