@@ -76,6 +76,14 @@ def test_a_peer_needs_the_shared_key(fleet, a):
     assert not shakes_hands(f"{int(key, 16) ^ 1:064x}")
 
 
+def test_nomad_is_told_no_whole_id_and_yet_leads_to_the_sandbox(fleet, a, b, resident):
+    job = job_of(resident)
+    told = json.dumps([fleet.nomad.get(f"/job/{job}{part}") for part in ("", "/allocations")])
+    assert resident.id[:18] in told
+    assert resident.id[18:] not in told
+    assert a.get(resident).id == b.get(resident).id == resident.id
+
+
 def test_the_secret_of_the_store_is_in_no_command_line_log_job_or_guest(fleet, a, b, resident):
     def of_processes(file):
         for pid in [*a.processes(), *b.processes()]:

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sodium.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "sandbox/api.h"
 #include "sandbox/berth.h"
@@ -94,13 +96,45 @@ static json_t *read_pattern(void)
     return job;
 }
 
+/* An id is a credential, and many can read a job. Yet the other nodes must be able to list the
+ * sandboxes of one that is down, so its job has the id, encrypted. */
+struct sealed_id {
+    uint8_t nonce[crypto_secretbox_NONCEBYTES];
+    uint8_t box[crypto_secretbox_MACBYTES + SANDBOX_ID_LENGTH];
+};
+
+static int seal_id(json_t *meta, const struct sandbox_id *id)
+{
+    struct sealed_id sealed;
+    char digits[2 * sizeof sealed + 1];
+
+    if (io_random(sealed.nonce, sizeof sealed.nonce) < 0)
+        return error_errno(api_error(), "cannot encrypt the sandbox's id");
+    crypto_secretbox_easy(sealed.box, (const uint8_t *)id->text, SANDBOX_ID_LENGTH, sealed.nonce,
+                          settings.id_key);
+    sodium_bin2hex(digits, sizeof digits, (const uint8_t *)&sealed, sizeof sealed);
+    return json_object_set_new(meta, "sealed_id_1", json_string(digits));
+}
+
+/* A job of release 0.1 has the id in the clear. */
+static void unseal_id(json_t *meta, struct sandbox_id *id)
+{
+    const char *digits = nomad_text(meta, "sealed_id_1");
+    struct sealed_id sealed = {0};
+
+    sodium_hex2bin((uint8_t *)&sealed, sizeof sealed, digits, strlen(digits), NULL, NULL, NULL);
+    if (crypto_secretbox_open_easy((uint8_t *)id->text, sealed.box, sizeof sealed.box, sealed.nonce,
+                                   settings.id_key) < 0)
+        text_copy(id->text, sizeof id->text, nomad_text(meta, "id"));
+}
+
 static int register_job(json_t *job, struct seat *seat)
 {
     struct berth_name name = berth_name(seat->id.text);
     json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
 
     json_object_update_new(job, json_pack("{ss ss}", "ID", name.text, "Name", name.text));
-    json_object_set_new(json_object_get(job, "Meta"), "id", json_string(seat->id.text));
+    TRY(seal_id(json_object_get(job, "Meta"), &seat->id));
     json_object_set_new(json_object_get(task, "Config"), "args",
                         json_pack("[ssss]", "create", "--foreground", "--berth", name.text));
 
@@ -251,7 +285,7 @@ int job_trace(const char *job, struct trace *trace)
             (uint64_t)(json_integer_value(json_object_get(found, "SubmitTime")) / NS_PER_SECOND),
         .ended = has_ended(allocation),
     };
-    text_copy(trace->id.text, sizeof trace->id.text, nomad_text(meta, "id"));
+    unseal_id(meta, &trace->id);
     text_copy(trace->owner, sizeof trace->owner, nomad_text(meta, "owner"));
     text_copy(trace->order.template_name, sizeof trace->order.template_name,
               nomad_text(meta, "template"));

@@ -41,7 +41,7 @@ int job_remove(const char *id);
 
 /* What Nomad remembers of a sandbox. */
 struct trace {
-    struct sandbox_id id;
+    struct sandbox_id id; /* empty if the cluster's key has changed since */
     char owner[16], node_id[NOMAD_ID_SIZE];
     struct order order; /* only its template and its size */
     uint64_t created;

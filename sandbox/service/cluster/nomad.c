@@ -1,5 +1,6 @@
 #include "sandbox/service/cluster/nomad.h"
 
+#include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -61,7 +62,16 @@ int nomad_ask_self(void)
     text_copy(settings.node_id, sizeof settings.node_id, nomad_text(self, "id"));
     text_copy(settings.node_name, sizeof settings.node_name, nomad_text(self, "name"));
     text_make_printable(settings.node_name, strlen(settings.node_name));
-    return self ? 0 : -1;
+    if (!self)
+        return -1;
+
+    const char *digits = nomad_text(self, "id_key");
+    size_t size = 0;
+    if (sodium_hex2bin(settings.id_key, SECRET_SIZE, digits, strlen(digits), NULL, &size, NULL) <
+            0 ||
+        size != SECRET_SIZE)
+        return error_set(api_error(), FAULT_INTERNAL, "dayfly-envoy is of another release");
+    return 0;
 }
 
 static int read_nodes(struct nodes *nodes, json_t *listed)

@@ -156,10 +156,11 @@ call_handler *cluster_route(struct call *call, const char *kind, const char *sho
             return NULL;
         routing_note(shown, &(struct node){0});
     }
-    if (!kind && job_trace(berth_name(shown).text, &trace) == 0)
-        return enter_by_trace(call, shown);
-    if (!kind && api_error()->code != FAULT_NOT_FOUND)
+    if (!kind && job_trace(berth_name(shown).text, &trace) < 0 &&
+        api_error()->code != FAULT_NOT_FOUND)
         return NULL;
+    if (trace.id.text[0] && trace.node_id[0])
+        return enter_by_trace(call, shown);
     return enter_by_asking(call, kind, shown) < 0 ? NULL : forward;
 }
 
@@ -181,7 +182,7 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
 
         if (job_trace(job, &one) < 0)
             TRY(api_error()->code == FAULT_NOT_FOUND ? 0 : -1);
-        else if (!one.ended && strcmp(one.owner, call->key.id) == 0 &&
+        else if (one.id.text[0] && !one.ended && strcmp(one.owner, call->key.id) == 0 &&
                  strcmp(one.node_id, node->id) == 0)
             TRY(call_send_item(call, describe_absent(&one, node)));
     }

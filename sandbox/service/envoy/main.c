@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -135,6 +136,16 @@ static bool start_errand(int fd, json_t *request)
     return started;
 }
 
+/* The broker gets a key for one purpose, and not the one that the nodes speak TLS with. */
+static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
+{
+    uint8_t derived[crypto_auth_hmacsha256_BYTES];
+    char digits[2 * sizeof derived + 1];
+
+    crypto_auth_hmacsha256(derived, (const uint8_t *)purpose, strlen(purpose), key);
+    return json_string(sodium_bin2hex(digits, sizeof digits, derived, sizeof derived));
+}
+
 /* It listens at the address by which Nomad knows this node. */
 static int join(struct error *err)
 {
@@ -152,7 +163,8 @@ static int join(struct error *err)
     TRY(tls_init(key, err));
     TRY(listener = listener_open(address, url, err));
     fcntl(listener, F_SETFL, O_NONBLOCK);
-    self = json_pack("{ss ss}", "id", id, "name", name);
+    self =
+        json_pack("{ss ss so}", "id", id, "name", name, "id_key", derive_key(key, "sandbox ids"));
     return 0;
 }
 
