@@ -73,6 +73,15 @@ static int check_amount(json_t *document, const char *key, uint64_t limit, struc
     return 0;
 }
 
+static bool contains(json_t *list, json_t *wanted)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (json_equal(json_array_get(list, i), wanted))
+            return true;
+    }
+    return false;
+}
+
 int ceiling_check(const struct ceiling *ceiling, json_t *document, struct error *err)
 {
     json_t *rule, *proxy = json_object_get(document, "proxy");
@@ -85,25 +94,21 @@ int ceiling_check(const struct ceiling *ceiling, json_t *document, struct error 
             return error_set(err, EACCES, "this host does not allow egress to %s",
                              json_string_value(rule));
     }
+    json_array_foreach (json_object_get(document, "remove_deny"), index, rule) {
+        if (contains(json_object_get(ceiling->policy.document, "deny"), rule))
+            return error_set(err, EACCES, "this host does not allow egress to %s",
+                             json_string_value(rule));
+    }
     if (proxy && !admits_proxy(ceiling, proxy))
         return error_set(err, EACCES, "this host does not allow a choice of proxy");
     TRY(check_amount(document, "rate", ceiling->policy.rate, err));
     return check_amount(document, "quota", ceiling->policy.quota, err);
 }
 
-static bool contains(json_t *list, json_t *wanted)
-{
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (json_equal(json_array_get(list, i), wanted))
-            return true;
-    }
-    return false;
-}
-
 /* Lists can be shared with other documents, so each is made anew. */
-static void clamp_rules(const struct ceiling *ceiling, json_t *document)
+static void clamp_allowed(const struct ceiling *ceiling, json_t *document)
 {
-    json_t *own = ceiling->policy.document, *rule, *allow = json_array(), *deny = json_array();
+    json_t *own = ceiling->policy.document, *rule, *allow = json_array();
     size_t index;
 
     if (!admits_mode(ceiling, document)) {
@@ -114,12 +119,19 @@ static void clamp_rules(const struct ceiling *ceiling, json_t *document)
         if (admits_rule(ceiling, rule))
             json_array_append(allow, rule);
     }
+    json_object_set_new(document, "allow", allow);
+}
+
+static void add_denials(const struct ceiling *ceiling, json_t *document)
+{
+    json_t *rule, *deny = json_array();
+    size_t index;
+
     json_array_extend(deny, json_object_get(document, "deny"));
-    json_array_foreach (json_object_get(own, "deny"), index, rule) {
+    json_array_foreach (json_object_get(ceiling->policy.document, "deny"), index, rule) {
         if (!contains(deny, rule))
             json_array_append(deny, rule);
     }
-    json_object_set_new(document, "allow", allow);
     json_object_set_new(document, "deny", deny);
 }
 
@@ -132,7 +144,8 @@ static void clamp(const struct ceiling *ceiling, json_t *document, bool whole)
     if (whole && !json_object_get(document, "mode"))
         json_object_set_new(document, "mode", json_string("public"));
     if (json_object_get(document, "mode"))
-        clamp_rules(ceiling, document);
+        clamp_allowed(ceiling, document);
+    add_denials(ceiling, document);
     if ((whole || proxy) && !admits_proxy(ceiling, proxy))
         json_object_set_new(
             document, "proxy",

@@ -16,5 +16,5 @@ int ceiling_check(const struct ceiling *ceiling, json_t *document, struct error 
 
 /* Takes out of a whole policy whatever passes the ceiling, and adds the ceiling's limits. */
 void ceiling_clamp(const struct ceiling *ceiling, json_t *document);
-/* The same for the parts that a change has. */
+/* Clamps the parts that a change has. It always adds the ceiling's denials, so none is removed. */
 void ceiling_clamp_change(const struct ceiling *ceiling, json_t *change);

@@ -165,20 +165,54 @@ void policy_free(struct policy *policy)
     *policy = (struct policy){0};
 }
 
-json_t *policy_amend(json_t *document, json_t *change)
+/* An object serves as a set that keeps its order. */
+static void add_to_set(json_t *set, json_t *rules)
 {
-    json_t *amended = json_deep_copy(document);
-    AUTO_JSON *denied = json_incref(json_object_get(amended, "deny"));
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        json_t *rule = json_array_get(rules, i);
 
-    if (json_object_get(change, "mode")) {
-        json_object_del(amended, "allow");
-        json_object_del(amended, "deny");
+        json_object_set(set, json_string_value(rule) ?: "", rule);
     }
-    json_object_update(amended, change);
-    if (!json_object_get(change, "mode") &&
-        json_array_extend(denied, json_object_get(change, "deny")) == 0)
-        json_object_set(amended, "deny", denied);
-    return amended;
+}
+
+static int amend_denials(json_t *amended, json_t *change, struct error *err)
+{
+    AUTO_JSON *set = json_object();
+    AUTO_JSON *removed = json_object();
+    AUTO_JSON *list = json_array();
+    const char *text;
+    json_t *rule;
+
+    add_to_set(set, json_object_get(amended, "deny"));
+    add_to_set(removed, json_object_get(change, "remove_deny"));
+    json_object_foreach (removed, text, rule) {
+        if (json_object_del(set, text) < 0) {
+            error_record(err, EINVAL, "the policy has no denial \"%s\" to remove", text);
+            return error_hint(err, "name the rule as the policy shows it, with its port");
+        }
+    }
+    if (json_is_true(json_object_get(change, "clear_deny")))
+        json_object_clear(set);
+    add_to_set(set, json_object_get(change, "deny"));
+    json_object_foreach (set, text, rule)
+        json_array_append(list, rule);
+    return json_object_set(amended, "deny", list) < 0 ? error_set(err, ENOMEM, "out of memory") : 0;
+}
+
+json_t *policy_amend(json_t *document, json_t *change, struct error *err)
+{
+    AUTO_JSON *amended = json_deep_copy(document);
+    AUTO_JSON *replacements = json_copy(change);
+
+    if (amend_denials(amended, change, err) < 0)
+        return NULL;
+    if (json_object_get(change, "mode"))
+        json_object_del(amended, "allow");
+    json_object_del(replacements, "deny");
+    json_object_del(replacements, "remove_deny");
+    json_object_del(replacements, "clear_deny");
+    json_object_update(amended, replacements);
+    return json_incref(amended);
 }
 
 static bool is_metered(const struct policy *policy)

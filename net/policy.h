@@ -54,9 +54,11 @@ struct policy {
 int policy_load(struct policy *policy, json_t *document, struct error *err);
 void policy_free(struct policy *policy);
 
-/* A "mode" in `change` replaces all rules. Without one, its "deny" adds to them. Other keys replace
- * their own value. The caller owns the result. */
-json_t *policy_amend(json_t *document, json_t *change);
+/* A "mode" in `change` replaces the rules that allow. Denials stay, but for those that its list
+ * "remove_deny" names, or all of them if its "clear_deny" is true; then its "deny" adds to them.
+ * Other keys replace their own value. The caller owns the result, which is NULL if a denial that is
+ * to be removed is not there. */
+json_t *policy_amend(json_t *document, json_t *change, struct error *err);
 
 /* True if it lies inside one of the ranges that only a rule of their own opens. */
 bool policy_is_private(struct range range);

@@ -352,8 +352,8 @@ enum {
 
 #define DAYFLY_UNLIMITED UINT64_MAX
 
-/* A mode replaces all of a sandbox's rules. Without one, `deny` adds to them. Whatever else is zero
- * stays as it is. The lists end with NULL. */
+/* A mode replaces the rules that allow. Denials stay until they are removed, and `deny` adds to
+ * those that are left. Whatever else is zero stays as it is. The lists end with NULL. */
 struct dayfly_egress {
     size_t size;
     uint64_t mode;
@@ -363,6 +363,9 @@ struct dayfly_egress {
     const char *proxy; /* a URL; empty for none */
     uint64_t rate;     /* bytes each second, or DAYFLY_UNLIMITED */
     uint64_t quota;    /* bytes in all, or DAYFLY_UNLIMITED */
+    /* Denials to remove. One that the policy does not have fails with EINVAL. */
+    const char *const *remove_deny;
+    uint64_t clear_deny; /* not zero to remove them all */
 };
 
 /* Returns once the policy is in force. A bad one changes nothing. */

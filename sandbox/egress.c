@@ -68,6 +68,10 @@ int egress_compose_change(json_t *change, const struct dayfly_egress *given, str
         TRY(add_rules(change, "allow", options.allow, options.allow_files, err));
     }
     TRY(add_rules(change, "deny", options.deny, NULL, err));
+    if (has_any(options.remove_deny))
+        TRY(add_rules(change, "remove_deny", options.remove_deny, NULL, err));
+    if (options.clear_deny)
+        json_object_set_new(change, "clear_deny", json_true());
     if (options.proxy && json_object_set_new(change, "proxy", json_string(options.proxy)) < 0)
         return error_set(err, EINVAL, "the proxy's URL is not UTF-8 text");
     set_limit(change, "rate", options.rate);

@@ -94,7 +94,8 @@ int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct 
 
     if (!snapshot->facts)
         snapshot->facts = json_pack("{s{}}", "labels");
-    snapshot->policy = policy_amend(inherited, wishes->policy);
+    if (!(snapshot->policy = policy_amend(inherited, wishes->policy, err)))
+        return -1;
     egress_clamp(snapshot->policy);
     settle(snapshot->policy, "pool", secure_getenv("DAYFLY_NETWORK"), DEFAULT_POOL);
     settle_resolver(snapshot->facts);

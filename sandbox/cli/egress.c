@@ -7,21 +7,31 @@
 #include "base/json.h"
 
 static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
-static struct list allowed, allow_files, denied;
+static struct list allowed, allow_files, denied, no_longer_denied;
 static const char *mode;
-static bool wants_json, follow;
+static bool clear_deny, wants_json, follow;
+
+/* clang-format off */
+#define POLICY_FLAGS                                                                            \
+    {"egress", FLAG_TEXT, &mode, "MODE",                                                        \
+     "public (the default): the internet and nothing private; or none"},                        \
+    {"allow", FLAG_LIST, &allowed, "RULE",                                                      \
+     "deny all but a name, *.name, address or CIDR, with an optional :port"},                   \
+    {"allow-file", FLAG_LIST, &allow_files, "FILE", "the same, with a rule on each line"},      \
+    {"deny", FLAG_LIST, &denied, "RULE", "deny this, whatever allows it"},                      \
+    {"proxy", FLAG_TEXT, &egress.proxy, "URL",                                                  \
+     "send all TCP through an http:// or socks5:// proxy"},                                     \
+    {"egress-rate", FLAG_BYTES, &egress.rate, "BYTES", "the most each second, such as 500K"},   \
+    {"egress-quota", FLAG_BYTES, &egress.quota, "BYTES", "the most in all, such as 2G"}
+/* clang-format on */
+
+const struct flag new_egress_flags[] = {POLICY_FLAGS, {0}};
 
 const struct flag egress_flags[] = {
-    {"egress", FLAG_TEXT, &mode, "MODE",
-     "public (the default): the internet and nothing private; or none"},
-    {"allow", FLAG_LIST, &allowed, "RULE",
-     "deny all but a name, *.name, address or CIDR, with an optional :port"},
-    {"allow-file", FLAG_LIST, &allow_files, "FILE", "the same, with a rule on each line"},
-    {"deny", FLAG_LIST, &denied, "RULE", "deny this, whatever allows it"},
-    {"proxy", FLAG_TEXT, &egress.proxy, "URL",
-     "send all TCP through an http:// or socks5:// proxy"},
-    {"egress-rate", FLAG_BYTES, &egress.rate, "BYTES", "the most each second, such as 500K"},
-    {"egress-quota", FLAG_BYTES, &egress.quota, "BYTES", "the most in all, such as 2G"},
+    POLICY_FLAGS,
+    {"remove-deny", FLAG_LIST, &no_longer_denied, "RULE",
+     "remove a denial that it has or inherits"},
+    {"clear-deny", FLAG_SWITCH, &clear_deny, NULL, "remove all such denials"},
     {0},
 };
 
@@ -38,13 +48,15 @@ const struct dayfly_egress *egress_from_flags(const struct verb *verb)
     egress.allow = allowed.items;
     egress.allow_files = allow_files.items;
     egress.deny = denied.items;
+    egress.remove_deny = no_longer_denied.items;
+    egress.clear_deny = clear_deny;
     return &egress;
 }
 
 bool egress_is_given(void)
 {
-    return mode || allowed.count + allow_files.count + denied.count > 0 || egress.proxy ||
-           egress.rate || egress.quota;
+    return mode || allowed.count + allow_files.count + denied.count + no_longer_denied.count > 0 ||
+           clear_deny || egress.proxy || egress.rate || egress.quota;
 }
 
 static int set(char **operands)
@@ -63,7 +75,8 @@ const struct verb verb_egress_set = {
     "egress set",
     "Change a sandbox's egress policy, and cut what it now denies",
     "ID",
-    "--egress, --allow and --allow-file replace all the rules. --deny alone adds to them.\n"
+    "--egress, --allow and --allow-file replace the rules that allow. --deny adds a denial, which\n"
+    "stays until --remove-deny or --clear-deny removes it.\n"
     "The proxy, the rate and the quota stay unless they are named; \"none\" clears each.",
     "dayfly egress set \"$id\" --allow example.com --allow '*.example.com:443'",
     .shared_flags = egress_flags,

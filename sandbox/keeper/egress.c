@@ -186,10 +186,11 @@ static int enforce(struct keeper *keeper, struct error *err)
 
 int egress_change(struct keeper *keeper, json_t *change, struct error *err)
 {
-    AUTO_JSON *document = policy_amend(keeper->egress.policy.document, change);
+    AUTO_JSON *document = policy_amend(keeper->egress.policy.document, change, err);
     bool had_quota = keeper->egress.policy.quota != 0;
 
-    TRY(policy_load(&keeper->egress.policy, document, err));
+    if (!document || policy_load(&keeper->egress.policy, document, err) < 0)
+        return -1;
     if (!had_quota && keeper->egress.policy.quota)
         usage_begin_quota(keeper);
     if (enforce(keeper, err) == 0)

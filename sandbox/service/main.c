@@ -206,7 +206,7 @@ static const struct verb verb_daemon = {
          "requests may name a proxy, which the host then connects to"},
         {0},
     },
-    .shared_flags = egress_flags,
+    .shared_flags = new_egress_flags,
     .run = serve,
 };
 

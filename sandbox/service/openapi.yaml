@@ -334,8 +334,9 @@ paths:
     patch:
       operationId: set_egress
       description: >-
-        "egress" or "allow" replaces all rules, and "deny" alone adds to them. Whatever else is left
-        out stays. What passes the operator's ceiling is a 403.
+        "egress" or "allow" replaces the rules that allow. "deny" adds denials, which stay until
+        "remove_deny" or "clear_deny" removes them. Whatever else is left out stays.
+        What passes the operator's ceiling is a 403.
       requestBody:
         required: true
         content:
@@ -347,6 +348,8 @@ paths:
                 egress: {$ref: "#/components/schemas/Mode"}
                 allow: {$ref: "#/components/schemas/Rules"}
                 deny: {$ref: "#/components/schemas/Rules"}
+                remove_deny: {$ref: "#/components/schemas/RemoveDeny"}
+                clear_deny: {$ref: "#/components/schemas/ClearDeny"}
                 proxy: {$ref: "#/components/schemas/Proxy"}
                 egress_rate: {$ref: "#/components/schemas/Bytes"}
                 egress_quota: {$ref: "#/components/schemas/Bytes"}
@@ -550,6 +553,16 @@ components:
       maxItems: 4096
       items: {type: string}
       description: As in docs/network.md. An empty "allow" allows nothing.
+    RemoveDeny:
+      type: array
+      nullable: true
+      maxItems: 4096
+      items: {type: string}
+      description: Denials to remove. One that the policy lacks is a 400, and one of the ceiling's a 403.
+    ClearDeny:
+      type: boolean
+      nullable: true
+      description: Removes all earlier denials but the ceiling's. Those in "deny" are then added.
     Strings: {type: object, nullable: true, additionalProperties: {type: string}}
     Create:
       type: object
@@ -570,6 +583,8 @@ components:
         egress: {$ref: "#/components/schemas/Mode"}
         allow: {$ref: "#/components/schemas/Rules"}
         deny: {$ref: "#/components/schemas/Rules"}
+        remove_deny: {$ref: "#/components/schemas/RemoveDeny"}
+        clear_deny: {$ref: "#/components/schemas/ClearDeny"}
         proxy: {$ref: "#/components/schemas/Proxy"}
         egress_rate: {$ref: "#/components/schemas/Bytes"}
         egress_quota: {$ref: "#/components/schemas/Bytes"}
@@ -585,6 +600,8 @@ components:
         egress: {$ref: "#/components/schemas/Mode"}
         allow: {$ref: "#/components/schemas/Rules"}
         deny: {$ref: "#/components/schemas/Rules"}
+        remove_deny: {$ref: "#/components/schemas/RemoveDeny"}
+        clear_deny: {$ref: "#/components/schemas/ClearDeny"}
         proxy: {$ref: "#/components/schemas/Proxy"}
         egress_rate: {$ref: "#/components/schemas/Bytes"}
         egress_quota: {$ref: "#/components/schemas/Bytes"}

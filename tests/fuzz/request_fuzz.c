@@ -19,7 +19,8 @@ void fuzz_start(void)
     egress_set_ceiling(&ceiling);
     fuzz_seed_text("{'template':'a','ttl_seconds':1,'metadata':{'dayfly':'b'},'volumes':[],"
                    "'allow':['b.a.test','10.0.0.1:80'],'deny':['c'],'proxy':'','egress_rate':9}");
-    fuzz_seed_text("{'count':2,'persistent':true,'egress':'none'}");
+    fuzz_seed_text(
+        "{'count':2,'persistent':true,'egress':'none','remove_deny':['c'],'clear_deny':true}");
     fuzz_seed_text(
         "{'cmd':'a','timeout_seconds':0.5,'env':{'A':'b'},'stdin_base64':'YQ==','tty':true}");
     fuzz_seed_text(

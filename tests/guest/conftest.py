@@ -51,7 +51,7 @@ def shared_guest(running_internet, baked):
 def guest(shared_guest, internet):
     """A sandbox with the default policy, which the test may change."""
     shared_guest.probe.release()
-    cleared = "--egress public --proxy none --egress-rate none --egress-quota none"
+    cleared = "--egress public --clear-deny --proxy none --egress-rate none --egress-quota none"
     shared_guest.set(*cleared.split())
     internet.forget()
     return shared_guest

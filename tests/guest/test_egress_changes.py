@@ -12,6 +12,7 @@ from host import is_alive
 from internet import ECHO, HTTP_PROXY, OTHER, PROXY, SILENT, WEB
 from networked import NXDOMAIN, REFUSED, UNKNOWN_NAME, Guest, Probe, allowing
 from servers import BANNER, digest_of
+from stored import snapshot
 from templates import template
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -44,9 +45,23 @@ def test_a_change_keeps_what_it_does_not_name(guest):
     guest.set("--deny", OTHER, "--egress-quota", "3G")
     assert shown() == ["allow", ["web.test"], [WEB, OTHER], proxy, 2 * MIB, 3 << 30]
     guest.set("--allow", "other.test", "--proxy", "none")
-    assert shown() == ["allow", ["other.test"], None, None, 2 * MIB, 3 << 30]
-    guest.set("--egress", "none", "--egress-rate", "none")
+    assert shown() == ["allow", ["other.test"], [WEB, OTHER], None, 2 * MIB, 3 << 30]
+    guest.set("--egress", "none", "--egress-rate", "none", "--remove-deny", f"{WEB}/32")
+    assert shown() == ["none", None, [OTHER], None, None, 3 << 30]
+    guest.set("--clear-deny")
     assert shown() == ["none", None, None, None, None, 3 << 30]
+
+
+def test_a_copy_keeps_its_sources_denials_until_they_are_removed(guest, internet):
+    guest.set("--deny", "other.test")
+    with guest.fork("--allow", "*.test") as child, snapshot(child):
+        assert child.probe.greeting("other.test", ECHO) == UNKNOWN_NAME
+        with Guest("--from", "test", "--egress", "public") as restored:
+            assert restored.probe.greeting("other.test", ECHO) == UNKNOWN_NAME
+        assert "other.test" not in internet.resolver.queries
+    with guest.fork("--allow", "*.test", "--remove-deny", "Other.Test.") as child:
+        assert child.probe.greeting("other.test", ECHO) == BANNER
+    assert 'no denial "web.test"' in refusal("fork", "--remove-deny", "web.test", guest.id)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +71,7 @@ def test_a_change_keeps_what_it_does_not_name(guest):
         ["--egress", "none", "--allow", "web.test"],
         ["--proxy", "ftp://proxy.test"],
         ["--egress-rate", "fast"],
+        ["--egress", "public", "--remove-deny", "web.test"],
         ["--allow-file", "/no/such/list"],
     ],
     ids=" ".join,
@@ -114,7 +130,7 @@ def test_nothing_more_comes_in_on_a_flow_that_was_cut(guest, internet):
     guest.set("--deny", OTHER)
     internet.echo[OTHER].sendto(b"orders", (hello.source, hello.source_port))
     assert guest.probe.ping(WEB) == "ping"
-    guest.set("--egress", "public")
+    guest.set("--remove-deny", OTHER)
     assert guest.probe.say(number, "again") == "again"
 
 

@@ -89,6 +89,9 @@ def test_a_denied_name_shows_in_the_egress_log(box):
     event = next(one for one in box.follow_egress_log() if one.name == "other.test")
     assert event.denied
     assert event in box.egress_log()
+    assert box.set_egress(allow=["web.test"], deny=["a.test"]).deny == ["other.test", "a.test"]
+    assert box.set_egress(remove_deny=["other.test"]).deny == ["a.test"]
+    assert box.set_egress(clear_deny=True).deny == []
 
 
 def test_a_paused_sandbox_refuses_commands(box):

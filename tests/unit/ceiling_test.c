@@ -87,7 +87,18 @@ TEST(a_policy_keeps_what_is_tighter_and_gains_the_ceilings_limits)
                    "'rate':5, 'proxy':'http://p.test:1'}",
                    "{'mode':'allow', 'allow':['y.a.test'], 'deny':['x.a.test'], 'rate':5, "
                    "'quota':10, 'proxy':''}");
-    assert_clamped(ceiling_clamp_change, "{'deny':['c.test']}", "{'deny':['c.test']}");
+    assert_clamped(ceiling_clamp_change, "{'clear_deny':true, 'deny':['c.test']}",
+                   "{'clear_deny':true, 'deny':['c.test', 'x.a.test']}");
     assert_clamped(ceiling_clamp_change, "{'mode':'none'}",
                    "{'mode':'none', 'allow':[], 'deny':['x.a.test']}");
+}
+
+TEST(only_a_denial_that_is_not_the_ceilings_may_be_removed)
+{
+    AUTO_JSON *own = test_json("{'remove_deny':['b.test']}");
+    AUTO_JSON *operators = test_json("{'remove_deny':['b.test', 'a.test']}");
+
+    set_ceiling("{'mode':'public', 'deny':['a.test']}", PUBLIC);
+    assert_ok(ceiling_check(&ceiling, own, &err));
+    assert_fails(ceiling_check(&ceiling, operators, &err), EACCES, "a.test");
 }

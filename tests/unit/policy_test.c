@@ -188,22 +188,33 @@ TEST(address_rules_end_at_their_limit)
 static const struct {
     const char *before, *change, *after;
 } amendments[] = {
-    {BEFORE, "{'mode':'public'}", "{'mode':'public', 'rate':5}"},
-    {BEFORE, "{'mode':'allow', 'allow':['c'], 'deny':['d']}",
-     "{'mode':'allow', 'allow':['c'], 'deny':['d'], 'rate':5}"},
+    {BEFORE, "{'mode':'public'}", "{'mode':'public', 'deny':['b'], 'rate':5}"},
+    {BEFORE, "{'mode':'allow', 'allow':['c'], 'deny':['d', 'b']}",
+     "{'mode':'allow', 'allow':['c'], 'deny':['b', 'd'], 'rate':5}"},
+    {"{'deny':['a', 'b', 'a']}", "{'remove_deny':['a', 'a']}", "{'deny':['b']}"},
+    {"{'deny':['a', 'b']}", "{'clear_deny':true, 'deny':['b', 'c']}", "{'deny':['b', 'c']}"},
+    {"{'deny':['a']}", "{'remove_deny':['a'], 'deny':['a']}", "{'deny':['a']}"},
     {BEFORE, "{'deny':['c']}", "{'mode':'allow', 'allow':['a'], 'deny':['b','c'], 'rate':5}"},
     {BEFORE, "{'deny':[], 'rate':0}", "{'mode':'allow', 'allow':['a'], 'deny':['b'], 'rate':0}"},
     {"{}", "{'deny':['c']}", "{'deny':['c']}"},
 };
 
-TEST_EACH(a_mode_replaces_the_rules_and_a_denial_alone_adds_to_them, amendments)
+TEST_EACH(a_mode_replaces_what_is_allowed_and_denials_stay_until_removed, amendments)
 {
     AUTO_JSON *document = test_json(amendments[row].before),
               *before = test_json(amendments[row].before);
     AUTO_JSON *change = test_json(amendments[row].change),
               *after = test_json(amendments[row].after);
-    AUTO_JSON *amended = policy_amend(document, change);
+    AUTO_JSON *amended = policy_amend(document, change, &err);
 
     ck_assert(json_equal(amended, after));
     ck_assert(json_equal(document, before));
+}
+
+TEST(a_denial_that_is_not_there_cannot_be_removed)
+{
+    AUTO_JSON *document = test_json("{'deny':['*.a', 'b.a:80']}");
+    AUTO_JSON *change = test_json("{'remove_deny':['b.a']}");
+
+    assert_fails(policy_amend(document, change, &err) ? 0 : -1, EINVAL, "no denial \"b.a\"");
 }

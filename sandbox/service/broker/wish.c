@@ -11,8 +11,8 @@
 struct asked {
     struct wish wish;
     uint64_t ttl_seconds;
-    bool persistent;
-    json_t *metadata, *allow, *deny;
+    bool persistent, clear_deny;
+    json_t *metadata, *allow, *deny, *remove_deny;
     unsigned mode;
 };
 
@@ -34,6 +34,8 @@ static const struct field fields[] = {
     {"egress", FIELD_CHOICE, IN_ASKED(mode), .choices = modes},
     {"allow", FIELD_STRINGS, IN_ASKED(allow), .max = POLICY_RULES_MAX},
     {"deny", FIELD_STRINGS, IN_ASKED(deny), .max = POLICY_RULES_MAX},
+    {"remove_deny", FIELD_STRINGS, IN_ASKED(remove_deny), .max = POLICY_RULES_MAX},
+    {"clear_deny", FIELD_BOOL, IN_ASKED(clear_deny)},
     {"proxy", FIELD_STRING, IN_ASKED(wish.egress.proxy), .max = 2 * KIB},
     {"egress_rate", FIELD_NUMBER, IN_ASKED(wish.egress.rate), .max = INT64_MAX},
     {"egress_quota", FIELD_NUMBER, IN_ASKED(wish.egress.quota), .max = INT64_MAX},
@@ -103,6 +105,8 @@ static void read_egress(struct dayfly_egress *egress, const struct asked *asked)
                                       : DAYFLY_EGRESS_UNCHANGED;
     egress->allow = json_borrow_strings(asked->allow);
     egress->deny = json_borrow_strings(asked->deny);
+    egress->remove_deny = json_borrow_strings(asked->remove_deny);
+    egress->clear_deny = asked->clear_deny;
     egress->rate = as_limit(egress->rate);
     egress->quota = as_limit(egress->quota);
 }
@@ -120,7 +124,7 @@ int wish_read(struct wish *wish, json_t *body, enum wish_kind kind, const char *
     wish->ttl_ms = asked.persistent ? DAYFLY_TTL_NONE : asked.ttl_seconds * 1000;
     read_egress(&wish->egress, &asked);
     TRY(read_labels(wish, asked.metadata, owner, err));
-    if (!wish->labels || !wish->egress.allow || !wish->egress.deny)
+    if (!wish->labels || !wish->egress.allow || !wish->egress.deny || !wish->egress.remove_deny)
         return error_set(err, ENOMEM, "out of memory");
     return 0;
 }
@@ -130,6 +134,7 @@ void wish_free(struct wish *wish)
     free(wish->labels);
     free((void *)wish->egress.allow);
     free((void *)wish->egress.deny);
+    free((void *)wish->egress.remove_deny);
     json_decref(wish->label_texts);
     *wish = (struct wish){0};
 }

@@ -8,6 +8,8 @@ class EgressOptions(TypedDict, total=False):
     egress: Literal["public", "none", "allow"] | None
     allow: list[str] | None
     deny: list[str] | None
+    remove_deny: list[str] | None
+    clear_deny: bool | None
     proxy: str | None
     egress_rate: int | None
     egress_quota: int | None

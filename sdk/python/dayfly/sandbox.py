@@ -145,7 +145,8 @@ class _Sandbox(Resource[IO]):
 
     @calls
     def set_egress(self, **options: Unpack[EgressOptions]) -> Call[Egress]:
-        """`egress` or `allow` replaces all rules, and `deny` alone adds to them."""
+        """`egress` or `allow` replaces the rules that allow. `deny` adds denials, which stay until
+        `remove_deny` or `clear_deny` removes them."""
         return Call(self._request("PATCH", "/egress", options), one(Egress))
 
     @calls

@@ -153,7 +153,7 @@ export class Sandbox {
     return this.#json("GET", "/egress");
   }
 
-  /** `egress` or `allow` replaces all rules, and `deny` alone adds to them. */
+  /** `egress` or `allow` replaces the rules that allow. Denials stay until they are removed. */
   setEgress(options: EgressOptions): Promise<Egress> {
     return this.#json("PATCH", "/egress", options);
   }

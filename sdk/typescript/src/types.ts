@@ -26,7 +26,11 @@ export type EgressMode = "public" | "none" | "allow";
 export interface EgressOptions {
   egress?: EgressMode;
   allow?: readonly string[];
+  /** Adds to the denials that the sandbox has or inherits. */
   deny?: readonly string[];
+  removeDeny?: readonly string[];
+  /** Removes all earlier denials. */
+  clearDeny?: boolean;
   proxy?: string;
   egressRate?: number;
   egressQuota?: number;

@@ -96,6 +96,8 @@ void test("a denied name shows in the egress log", async () => {
   for await (last of box.followEgressLog()) if (last.name === "other.test") break;
   assert.ok(last?.denied);
   assert.deepEqual((await box.egressLog()).find((event) => event.name === "other.test"), last);
+  assert.deepEqual((await box.setEgress({ deny: ["a.test"], removeDeny: ["other.test"] })).deny, ["a.test"]);
+  assert.deepEqual((await box.setEgress({ clearDeny: true })).deny, []);
 });
 
 void test("copies have the files, and their scope kills all but a persistent one", async () => {
