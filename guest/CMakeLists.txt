@@ -14,7 +14,7 @@ target_link_libraries(dayfly-init PRIVATE agent)
 dayfly_program(dayfly-probe libexec/dayfly probe/main.c probe/vectors.c)
 target_link_libraries(dayfly-probe PRIVATE base)
 
-foreach(script build-image fetch-packages import-image resize-image tether unpack-image)
+foreach(script build-image fetch-packages find-logins import-image resize-image tether unpack-image)
   dayfly_file(${script} libexec/dayfly/dayfly-${script} PERMISSIONS ${EXECUTABLE})
 endforeach()
 foreach(part confine.sh debian.sh install-npm.sh install-pip.sh)

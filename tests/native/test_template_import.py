@@ -1,17 +1,21 @@
 """Templates from tarballs and images."""
 
+import base64
 import bz2
 import gzip
+import json
 import lzma
 import random
 import re
+import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from archives import Layout, digest, docker_archive, entry, folder, symlink, tar
+from archives import OCI, Layout, digest, docker_archive, entry, folder, symlink, tar
 from template_store import FAILED, SYSTEM_PATH, need, store_fixture, tool  # noqa: F401
 
 LOWER = tar(folder("etc"), entry("etc/kept", b"lower"), entry("etc/gone"), entry("etc/new", b"old"))
@@ -210,3 +214,161 @@ def test_the_step_that_parses_has_no_privilege_and_no_network(store):
 
     assert findings("confine offline") == [b"works"]
     assert len(findings("")) == 7
+
+
+REGISTRY = "127.0.0.1:8000"
+# Serves a folder to the login that is its argument. It notes which logins the download was lent.
+SERVER = f"""
+import base64, glob, http.server, shutil, subprocess, sys
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def guess_type(self, path):
+        return "{OCI}.manifest.v1+json" if "/manifests/" in path else super().guess_type(path)
+
+    def do_GET(self):
+        for lent in glob.glob("../home/templates/.*/scratch.*/auth.json"):
+            shutil.copy(lent, "../lent.json")
+        if self.headers["Authorization"] == "Basic " + sys.argv[1]:
+            return super().do_GET()
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", 'Basic realm="test"')
+        self.end_headers()
+
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Handler)
+print(flush=True)
+server.serve_forever()
+"""
+IMAGE = f"image = docker://{REGISTRY}/team/sample:1"
+PASSWORD = 'p:a "s$s'
+RIGHT, WRONG = (
+    {"auth": base64.b64encode(f"me:{password}".encode()).decode()} for password in (PASSWORD, "old")
+)
+ELSEWHERE = {"auths": {"other.test": WRONG}}
+RUNTIME, PODMAN, DOCKER = (
+    "run/containers/auth.json",
+    ".config/containers/auth.json",
+    ".docker/config.json",
+)
+
+
+def configure(store, files):
+    for name, content in files.items():
+        path = store.folder / "operator" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def add_helper(store, name, server, user="me"):
+    """Only root can run it, and only the operator's PATH leads to it."""
+    answer = json.dumps({"ServerURL": server, "Username": user, "Secret": PASSWORD})
+    script = f"""#!/bin/sh
+        test "$1 $(cat)" = 'get {server}' && exec echo '{answer}'
+        echo credentials not found in native keychain; exit 1
+    """
+    configure(store, {f"bin/docker-credential-{name}": script})
+    (store.folder / f"operator/bin/docker-credential-{name}").chmod(0o700)
+    store.env["PATH"] += f":{store.folder}/operator/bin"
+
+
+@pytest.fixture
+def registry(store):
+    """Has IMAGE for the login RIGHT, in the namespace where the store's commands run."""
+    need("skopeo", "ip")
+    layout = Layout(store.folder / "layout")
+    manifest = layout.image([LOWER, UPPER], ENV)
+    repository = store.folder / "site/v2/team/sample"
+    for part in ("blobs", "manifests"):
+        (repository / part).mkdir(parents=True)
+    for blob in layout.blob_path("sha256").iterdir():
+        (repository / f"blobs/sha256:{blob.name}").symlink_to(blob)
+    (repository / "manifests/1").symlink_to(layout.blob_path(manifest["digest"]))
+    settings = f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n'
+    configure(store, {".config/containers/registries.conf": settings})
+    store.env["XDG_RUNTIME_DIR"] = str(store.folder / "operator/run")
+    add_helper(store, "vault", REGISTRY)
+    add_helper(store, "empty", "other.test")
+
+    command = ["unshare", "--net", sys.executable, "-c", SERVER, RIGHT["auth"]]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=store.folder / "site", env=store.env, **pipes) as server:
+        assert server.stdout.readline()
+        store.prefix = ["nsenter", f"--net=/proc/{server.pid}/ns/net"]
+        yield
+        server.kill()
+
+
+LOGINS = {
+    "a later file": {RUNTIME: ELSEWHERE, PODMAN: "", DOCKER: {"auths": {REGISTRY: RIGHT}}},
+    "the earlier file": {
+        PODMAN: "\ufeff" + json.dumps({"auths": {REGISTRY: RIGHT}}, indent=1).replace("\n", "\r\n"),
+        DOCKER: {"auths": {REGISTRY: WRONG}},
+    },
+    "the legacy file": {DOCKER: ELSEWHERE, ".dockercfg": {f"https://{REGISTRY}/v1/": RIGHT}},
+    "the closest namespace": {
+        PODMAN: {
+            "auths": {REGISTRY: WRONG, f"{REGISTRY}/team": RIGHT, f"{REGISTRY}/team/sam": WRONG}
+        }
+    },
+    "credHelpers": {
+        DOCKER: {"auths": {REGISTRY: WRONG}, "credHelpers": {REGISTRY: "vault"}, "credsStore": "x"}
+    },
+    "credsStore": {RUNTIME: ELSEWHERE, DOCKER: {"auths": {REGISTRY: {}}, "credsStore": "vault"}},
+    "past helpers that have none": {
+        RUNTIME: {"credHelpers": {REGISTRY: "empty"}},
+        DOCKER: {"auths": {REGISTRY: RIGHT}, "credsStore": "absent"},
+    },
+}
+
+
+@pytest.mark.parametrize("where", LOGINS)
+def test_the_download_gets_the_login_for_its_registry_and_no_other(store, registry, where):
+    configure(store, LOGINS[where])
+    store.build(IMAGE)
+    assert_is_the_sample(store)
+    lent = (store.folder / "lent.json").read_text()
+    assert RIGHT["auth"] in lent and WRONG["auth"] not in lent
+
+
+def test_a_mirror_gets_its_own_login(store, registry):
+    settings = f"""
+        [[registry]]
+        location = "other.test"
+        [[registry]]  # location = "other.test"
+        location = "origin.test/all"
+        [[registry.mirror]]
+        location = '{REGISTRY}/team'
+        insecure = true
+    """
+    logins = {"auths": {"other.test": WRONG, REGISTRY: RIGHT}}
+    configure(store, {".config/containers/registries.conf": settings, DOCKER: logins})
+    store.build("image = docker://origin.test/all/sample:1")
+    assert WRONG["auth"] not in (store.folder / "lent.json").read_text()
+
+
+def test_a_login_that_cannot_be_had_is_explained(store, registry):
+    configure(store, {DOCKER: ELSEWHERE | {"credsStore": "absent"}})
+    output = store.build(IMAGE, status=FAILED)
+    assert "docker-credential-absent, which is not on the PATH" in output
+    assert "unauthorized" in output.lower()
+    configure(store, {DOCKER: '{"auths": "hunter2"}'})
+    output = store.build(IMAGE, status=FAILED)
+    assert f"{DOCKER} is no file of registry logins" in output and "hunter2" not in output
+
+
+@pytest.mark.parametrize(
+    ("name", "repository"),
+    [
+        ("alpine:3", "docker.io/library/alpine"),
+        ("index.docker.io/team/app@sha256:00", "docker.io/team/app"),
+    ],
+)
+def test_docker_hub_has_the_name_that_docker_gives_it(store, name, repository):
+    add_helper(store, "hub", "https://index.docker.io/v1/", user="<token>")
+    configure(store, {"moved/config.json": {"credsStore": "hub"}})
+    store.env["DOCKER_CONFIG"] = str(store.folder / "operator/moved")
+    program = Path(shutil.which("dayfly")).parents[1] / "libexec/dayfly/dayfly-find-logins"
+    found = json.loads(subprocess.check_output([*store.prefix, program, name], env=store.env))
+    assert {key: one["identitytoken"] for key, one in found["auths"].items()} == {
+        repository: PASSWORD
+    }
