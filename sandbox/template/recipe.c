@@ -1,5 +1,6 @@
 #include "sandbox/template/recipe.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -58,6 +59,32 @@ static char *unquote(char *value)
     return value + 1;
 }
 
+/* The partner of a quote that opens at `at`, or NULL. An apostrophe in a word opens none. */
+static char *closing_quote(const char *text, char *at)
+{
+    bool opens = *at == '"' || (*at == '\'' && (at == text || !isalnum((unsigned char)at[-1])));
+
+    return opens ? strchr(at + 1, *at) : NULL;
+}
+
+/* A comment starts with a '#' outside quotes that follows a blank, a closing quote or nothing. */
+static void cut_comment(char *text)
+{
+    bool may_start = true;
+
+    for (char *at = text; *at;) {
+        char *quote = closing_quote(text, at);
+        size_t blank = lines_blank_width(at);
+
+        if (*at == '#' && may_start) {
+            *at = '\0';
+            return;
+        }
+        may_start = blank || quote;
+        at = quote ? quote + 1 : at + MAX(blank, 1);
+    }
+}
+
 static int set_once(struct parser *parser, const struct key *key, json_t *value, struct error *err)
 {
     AUTO_JSON *owned = value;
@@ -78,6 +105,15 @@ static int append(struct parser *parser, const struct key *key, json_t *value, s
     return 0;
 }
 
+static int check_path(const struct parser *parser, const char *path, struct error *err)
+{
+    if (path[0] != '/' && !parser->folder)
+        return error_set(err, EINVAL,
+                         "\"%.64s\" must be an absolute path, since this recipe is in no folder",
+                         path);
+    return 0;
+}
+
 static json_t *host_path(const struct parser *parser, const char *path)
 {
     return path[0] == '/' ? json_string(path) : json_sprintf("%s/%s", parser->folder, path);
@@ -90,7 +126,10 @@ static int read_text(struct parser *parser, const struct key *key, char *value, 
 
 static int read_path(struct parser *parser, const struct key *key, char *value, struct error *err)
 {
-    return set_once(parser, key, host_path(parser, unquote(value)), err);
+    const char *path = unquote(value);
+
+    TRY(check_path(parser, path, err));
+    return set_once(parser, key, host_path(parser, path), err);
 }
 
 /* An image is a path, unless it names a registry. */
@@ -138,6 +177,7 @@ static int read_file(struct parser *parser, const struct key *key, char *value, 
     if (!destination || !source[0] || !destination[0] || next_word(&value, ""))
         return error_set(err, EINVAL,
                          "expected \"file = SOURCE DESTINATION\"; quote a path with spaces");
+    TRY(check_path(parser, source, err));
     TRY(append(parser, key, host_path(parser, source), err));
     return append(parser, key, json_string(destination), err);
 }
@@ -227,7 +267,7 @@ static const struct key keys[] = {
     {"pip", read_downloads},
     {"npm", read_downloads},
     {"file", read_file},
-    {"env", read_variable, true},
+    {"env", read_variable},
     {"setup", read_step, true},
     {"start", read_text, true},
     {"ready", read_text, true},
@@ -262,7 +302,7 @@ static int parse_line(struct parser *parser, char *line, struct error *err)
     if (!key)
         return -1;
     if (!key->is_command)
-        lines_cut_comment(line);
+        cut_comment(line);
 
     char *value = lines_trim(line);
     if (!value[0])
@@ -308,6 +348,28 @@ json_t *recipe_parse(const char *text, size_t size, const char *folder, struct e
     return json_incref(recipe);
 }
 
+/* `name` is what an error calls the recipe. */
+static json_t *parse_named(const char *name, const char *text, size_t size, const char *folder,
+                           struct error *err)
+{
+    AUTO_JSON *recipe = recipe_parse(text, size, folder, err);
+
+    if (json_object_size(recipe) > 0)
+        return json_incref(recipe);
+    if (recipe)
+        error_record(err, EINVAL, "it sets nothing");
+    error_record_context(err, "%s", name);
+    return NULL;
+}
+
+json_t *recipe_from_text(const char *text, struct error *err)
+{
+    if (strlen(text) <= RECIPE_SIZE_MAX)
+        return parse_named("the recipe", text, strlen(text), NULL, err);
+    error_record(err, EFBIG, "the recipe is larger than %d KiB", (int)(RECIPE_SIZE_MAX / KIB));
+    return NULL;
+}
+
 json_t *recipe_read(const char *path, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
@@ -316,14 +378,7 @@ json_t *recipe_read(const char *path, struct error *err)
     if (file_read(AT_FDCWD, path, RECIPE_SIZE_MAX, &text, err) < 0)
         return NULL;
     text_copy(folder, sizeof folder, path);
-
-    AUTO_JSON *recipe = recipe_parse((char *)text.data, text.size, dirname(folder), err);
-    if (json_object_size(recipe) > 0)
-        return json_incref(recipe);
-    if (recipe)
-        error_record(err, EINVAL, "it sets nothing");
-    error_record_context(err, "%s", path);
-    return NULL;
+    return parse_named(path, (char *)text.data, text.size, dirname(folder), err);
 }
 
 int recipe_merge(json_t *base, json_t *recipe, struct error *err)

@@ -13,11 +13,15 @@
 #define RECIPE_DISK_MIB_MIN 16
 #define RECIPE_DISK_MIB_MAX (1024 * KIB)
 
-/* Relative paths start at `folder`. An error names its line. NULL on failure. */
+/* Relative paths start at `folder`, and are refused if that is NULL. An error names its line.
+ * NULL on failure. */
 json_t *recipe_parse(const char *text, size_t size, const char *folder, struct error *err);
 
 /* A file that sets nothing is taken for a mistake. */
 json_t *recipe_read(const char *path, struct error *err);
+
+/* Reads a recipe that has no file, and so no folder. It too must set something. */
+json_t *recipe_from_text(const char *text, struct error *err);
 
 /* Adds `recipe` to `base`: lists grow, and other values are replaced. */
 int recipe_merge(json_t *base, json_t *recipe, struct error *err);

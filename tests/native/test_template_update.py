@@ -78,6 +78,17 @@ def test_an_update_renews_the_packages_and_needs_neither_the_recipe_nor_its_file
     assert (store.templates / "base/kernel").read_text() == "kernel"
 
 
+def test_an_update_keeps_a_stored_value_that_looks_like_a_comment(store, edition):
+    """Release 0.1.0 stored the comment of an "env" line as a part of the value."""
+    store.build("env = A=b  # note")
+    manifest = store.templates / "mine/template.json"
+    assert store.manifest()["env"] == ["A=b"]
+    manifest.write_text(manifest.read_text().replace('"A=b"', '"A=b  # note"'))
+
+    update(store, "mine")
+    assert store.manifest()["env"] == ["A=b  # note"]
+
+
 def test_an_update_fetches_the_downloads_again(store, edition):
     need("pip")
     wheels = store.folder / "wheels"

@@ -23,6 +23,14 @@ static const struct {
     {"npm = @scope/a@1 b", "{'npm':['@scope/a@1','b']}"},
     {"file = \"a b\" /c\nfile = /d e", "{'file':['/here/a b','/c','/d','e']}"},
     {"env = A = \"b c\"\nenv = D=e=f#g\nenv = H=", "{'env':['A=b c','D=e=f#g','H=']}"},
+    {"env = A=b  # note\nenv = C=d\t#e\nenv = F= # none", "{'env':['A=b','C=d','F=']}"},
+    {"env = A=b\xc2\xa0# pasted\ncpus = 2\xc2\xa0# too", "{'env':['A=b'],'cpus':2}"},
+    {"env = A=#fff # white\nenv = B=c/#d", "{'env':['A=#fff','B=c/#d']}"},
+    {"env = A=\"b # c\" # \"note\"\nenv = D = ' #e' # it's", "{'env':['A=b # c','D= #e']}"},
+    {"env = A=\"b\"# note", "{'env':['A=b']}"},
+    {"env = A=-t 'b # c' # note", "{'env':['A=-t 'b # c'']}"},
+    {"env = A=it's # Bob's\nenv = B='c # d", "{'env':['A=it's','B='c']}"},
+    {"file = \"a #1\" /b # note", "{'file':['/here/a #1','/b']}"},
     {"setup = a=1 b # c\nsetup = d", "{'setup':['a=1 b # c','d']}"},
     {"start = a \\\n   b \\ \r\n c", "{'start':'a b c'}"},
     {"\\\nready = a \\\nb", "{'ready':'a b'}"},
@@ -63,6 +71,7 @@ static const struct {
     {"file = a", "SOURCE DESTINATION"},
     {"file = a b c", "quote a path with spaces"},
     {"env = A", "NAME=VALUE"},
+    {"env = A # B=c", "NAME=VALUE"},
     {"env = A B=c", "NAME=VALUE"},
     {"setup = caf\xe9", "line 1: the value is not UTF-8"},
 };
@@ -72,6 +81,17 @@ TEST_EACH(a_mistake_is_named, refused)
     ck_assert_ptr_null(parse(refused[row].text));
     assert_contains(err.message, refused[row].words);
     ck_assert_int_eq(err.code, EINVAL);
+}
+
+static const char *const with_relative_paths[] = {"file = a /b", "rootfs = a", "image = a"};
+
+TEST_EACH(a_recipe_with_no_file_takes_only_absolute_paths, with_relative_paths)
+{
+    AUTO_JSON *absolute = recipe_from_text("file = /a b\nimage = docker://c", &err);
+
+    ck_assert_msg(absolute, "%s", err.message);
+    ck_assert_ptr_null(recipe_from_text(with_relative_paths[row], &err));
+    assert_contains(err.message, "the recipe: line 1: \"a\" must be an absolute path");
 }
 
 TEST(a_number_for_cpu_points_to_cpus)
