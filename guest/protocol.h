@@ -45,6 +45,8 @@ enum frame_type {
     FRAME_WAKE_COPY = 21,   /* as FRAME_WAKE, for a guest that has served before */
     FRAME_SEAL = 22,        /* empty; the last request of a bake */
     FRAME_WRITE = 23,       /* struct write, then strings; after FRAME_DONE, a tree follows */
+    /* As FRAME_CONNECT, but never to a server that listens only on a loopback. */
+    FRAME_CONNECT_OUTWARD = 24,
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */

@@ -208,15 +208,25 @@ int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
     return 0;
 }
 
-int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port)
+static int open_tunnel(dayfly_sandbox *sandbox, enum frame_type type, uint16_t guest_port)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
     struct error *err = api_error();
     struct frame answer;
 
     if (agent_connect_to_read(sandbox, &channel, err) < 0 ||
-        channel_send(&channel, FRAME_CONNECT, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
+        channel_send(&channel, type, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
         channel_expect(&channel, FRAME_DONE, &answer, err) < 0)
         return agent_explain(sandbox, err);
     return fd_take(&channel.fd);
+}
+
+int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port)
+{
+    return open_tunnel(sandbox, FRAME_CONNECT, guest_port);
+}
+
+int agent_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port)
+{
+    return open_tunnel(sandbox, FRAME_CONNECT_OUTWARD, guest_port);
 }

@@ -122,7 +122,7 @@ static int serve_requests(struct channel *channel, struct group *group, struct e
         TRY(channel_receive(channel, &request, err));
         if (request.type == FRAME_EXEC)
             return session_run(channel, &request, group, err);
-        if (request.type == FRAME_CONNECT)
+        if (request.type == FRAME_CONNECT || request.type == FRAME_CONNECT_OUTWARD)
             return tunnel_run(channel, &request, err);
         TRY(serve_plain(channel, &request, err));
         TRY(channel_send_empty(channel, FRAME_DONE, err));

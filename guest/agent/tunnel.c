@@ -39,6 +39,19 @@ static int reach(uint16_t port, struct error *err)
     return fd;
 }
 
+/* A guest with no network has its loopback for its own address. */
+static int reach_outward(uint16_t port, struct error *err)
+{
+    struct sockaddr_in own = {AF_INET, htons(port), interfaces_own_address()};
+
+    if (own.sin_addr.s_addr == htonl(INADDR_LOOPBACK))
+        return error_set(err, ECONNREFUSED, "the guest has no outward address");
+
+    int fd = dial(&own, sizeof own);
+    return fd < 0 ? error_errno(err, "cannot reach port %u on the guest's outward address", port)
+                  : fd;
+}
+
 static void on_ready(struct relay *relay)
 {
     struct tunnel *tunnel = CONTAINER_OF(relay, struct tunnel, relay);
@@ -55,7 +68,7 @@ int tunnel_run(struct channel *channel, struct frame *request, struct error *err
 
     TRY(frame_take(request, &port, sizeof port, err));
 
-    AUTO_CLOSE int server = reach(port, err);
+    AUTO_CLOSE int server = (request->type == FRAME_CONNECT ? reach : reach_outward)(port, err);
     TRY(server);
     TRY(loop_open(&loop, err));
     TRY(channel_send_empty(channel, FRAME_DONE, err));

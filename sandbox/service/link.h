@@ -23,6 +23,11 @@
 /* In the URLs that lead there, as hexadecimal digits. */
 #define BROWSER_TOKEN_BYTES 16
 
+/* In a signed preview's host, in hexadecimal digits. With its port it fits a label of DNS. */
+#define PREVIEW_TOKEN_LENGTH 56
+/* What a visit's call has in place of an id: that token, and then the port in four such digits. */
+#define PREVIEW_TICKET_LENGTH (PREVIEW_TOKEN_LENGTH + 4)
+
 enum link_kind {
     LINK_CALL = 1, /* op, key, id, peer */
     LINK_ACCEPT,
