@@ -10,7 +10,6 @@
 #include "sandbox/home.h"
 #include "sandbox/launch.h"
 
-#define ID_SHOWN 18
 #define RETRY_US 5000
 
 static struct berth berths[DAYFLY_FORK_MAX];
@@ -20,7 +19,7 @@ struct berth_name berth_name(const char *id)
 {
     struct berth_name name;
 
-    text_format(name.text, sizeof name.text, "dayfly-%.*s", ID_SHOWN, id);
+    text_format(name.text, sizeof name.text, "dayfly-%s", sandbox_id_shorten(id).text);
     return name;
 }
 

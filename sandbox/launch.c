@@ -43,12 +43,13 @@ static int open_start_files(struct fd_list *files, const struct launch *launch, 
 
 int launch_keeper(const char *id, int keepers_end, struct error *err)
 {
+    struct short_id shown = sandbox_id_shorten(id);
     char path[PATH_MAX], home[PATH_MAX];
 
     installed_path(INSTALLED_HELPER("keeper"), path);
     home_setting(home);
 
-    char *arguments[] = {path, (char *)id, home, NULL};
+    char *arguments[] = {path, shown.text, home, NULL};
     pid_t pid = helper_start(&(struct helper){arguments, (char *[]){NULL}, -1, keepers_end}, err);
     TRY(pid);
     helper_reap(pid); /* it goes on in a child of its own */

@@ -33,6 +33,14 @@ bool sandbox_id_is_valid(const char *text)
     return strspn(text, "0123456789abcdef-") == SANDBOX_ID_LENGTH && !text[SANDBOX_ID_LENGTH];
 }
 
+struct short_id sandbox_id_shorten(const char *id)
+{
+    struct short_id start;
+
+    text_copy(start.text, sizeof start.text, id);
+    return start;
+}
+
 /* A sweep can take the folder between its making and its locking. */
 int registry_add(int run, const char *id, struct error *err)
 {

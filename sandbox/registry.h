@@ -7,6 +7,7 @@
 #include "jailer/cgroup.h"
 
 #define SANDBOX_ID_LENGTH 36
+#define SHORT_ID_LENGTH 18
 
 /* In a sandbox's folder. */
 #define ENTRY_KEEPER "keeper.sock"
@@ -26,6 +27,14 @@ struct sandbox_id {
 /* A random UUID. */
 int sandbox_id_make(struct sandbox_id *id, struct error *err);
 bool sandbox_id_is_valid(const char *text);
+
+/* A whole id is a credential, so a name that other users of the host can read has only its start.
+ * That holds 60 random bits, which keep names apart, and leaves 62 secret. */
+struct short_id {
+    char text[SHORT_ID_LENGTH + 1];
+};
+
+struct short_id sandbox_id_shorten(const char *id);
 
 /* Makes the folder, and returns the descriptor that holds its lock. */
 int registry_add(int run, const char *id, struct error *err);

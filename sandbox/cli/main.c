@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/cli/cli.h"
+#include "sandbox/registry.h"
 
 static const struct verb *const verbs[] = {
     &verb_run,
@@ -120,8 +121,28 @@ static void fill_closed_streams(void)
     }
 }
 
+static bool starts_with_id(const char *word)
+{
+    return strspn(word, "0123456789abcdefABCDEF-") == SANDBOX_ID_LENGTH &&
+           word[SHORT_ID_LENGTH] == '-';
+}
+
+/* Every user of the host can read our arguments, so we go on with a copy of each that has an id. */
+static void hide_ids(char **words)
+{
+    for (; *words; words++) {
+        char *copy = starts_with_id(*words) ? strdup(*words) : NULL;
+
+        if (copy) {
+            memset(*words + SHORT_ID_LENGTH, '*', SANDBOX_ID_LENGTH - SHORT_ID_LENGTH);
+            *words = copy;
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
+    hide_ids(argv + (argc > 0));
     fill_closed_streams();
     log_init("dayfly", LOG_INFO);
 

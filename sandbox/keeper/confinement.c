@@ -38,7 +38,7 @@ int confinement_open(struct keeper *keeper, struct error *err)
     struct cgroup_limits limits = limits_for(spec);
 
     TRY(pressure_open(keeper, limits.cpu_percent, err));
-    TRY(cgroup_plan(&keeper->cgroup, spec->id,
+    TRY(cgroup_plan(&keeper->cgroup, sandbox_id_shorten(spec->id).text,
                     spec->in_callers_cgroup ? CGROUP_UNDER_CALLER : CGROUP_UNDER_DAYFLY, err));
     TRY(registry_note_cgroup(keeper->folder, &keeper->cgroup, err));
     return cgroup_create(&keeper->cgroup, &limits, err);

@@ -1,5 +1,5 @@
-/* dayfly-keeper: started by libdayfly, once for each sandbox. Its arguments are the id, which is
- * only for ps, and its DAYFLY_HOME. */
+/* dayfly-keeper: started by libdayfly, once for each sandbox. Its arguments are the start of the
+ * id, which is only for ps, and its DAYFLY_HOME. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>

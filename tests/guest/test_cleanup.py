@@ -10,8 +10,8 @@ from itertools import count
 
 import pytest
 
-from cli import FAILED, PATIENCE, Sandbox, dayfly, start, wait_until
-from host import BUILD, is_alive, traces
+from cli import FAILED, HOME, PATIENCE, Sandbox, dayfly, start, wait_until
+from host import BUILD, LIMITING, is_alive, traces
 
 # A create that goes on after one of these has failed would have a hole in its jail or its policy.
 JAIL_STEPS = "mount pivot_root umount2 setgroups setresgid setresuid capset seccomp".split()
@@ -41,10 +41,24 @@ def test_a_live_sandbox_has_traces_and_a_killed_one_has_none(leftovers):
     with Sandbox() as box:
         info = box.inspect()
         found = " ".join(map(str, leftovers()))
-        assert f"sandboxes/{box.id}" in found and f"dayfly/{box.id}" in found
+        assert f"sandboxes/{box.id}" in found and f"dayfly/{box.id[:18]}" in found
         assert f"dayfly-keeper {info['keeper_pid']}" in found
         assert f"dayfly-vmm {info['vmm_pid']}" in found
     assert not leftovers()
+
+
+def test_a_cgroup_that_release_0_1_named_for_the_whole_id_is_swept(leftovers):
+    with Sandbox() as box:
+        old = [root / "dayfly" / box.id for root in LIMITING]
+        with (HOME / "run/sandboxes" / box.id / "cgroups").open("a") as noted:
+            for cgroup in old:
+                cgroup.mkdir()
+                print(cgroup, file=noted)
+        assert set(old) <= leftovers()
+        keeper = box.inspect()["keeper_pid"]
+        os.kill(keeper, signal.SIGKILL)
+        wait_until(lambda: not is_alive(keeper))
+        assert not leftovers()
 
 
 @pytest.mark.parametrize("victim", ["caller", "vmm_pid", "keeper_pid"])

@@ -123,7 +123,7 @@ def state(box):
 
 def cpu_percent(box):
     file = "cpu.cfs_quota_us" if is_version_1("cpu") else "cpu.max"
-    return int((hierarchy("cpu") / "dayfly" / box.id / file).read_text().split()[0]) // 1000
+    return int((hierarchy("cpu") / "dayfly" / box.id[:18] / file).read_text().split()[0]) // 1000
 
 
 def await_limit(mib):

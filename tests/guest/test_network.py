@@ -82,7 +82,7 @@ def test_the_gateway_starts_with_the_first_packet_in_a_jail_and_ends_with_its_sa
         assert status(pid)["Uid"] != status(vmm)["Uid"]
         for kind in ("mnt", "pid", "ipc", "uts"):
             assert os.readlink(f"/proc/{pid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}")
-        assert guest.id in Path(f"/proc/{pid}/cgroup").read_text()
+        assert guest.id[:18] in Path(f"/proc/{pid}/cgroup").read_text()
         assert Path(f"/proc/{pid}/environ").read_bytes() == b""
         assert not any(fd.is_dir() for fd in Path(f"/proc/{pid}/fd").iterdir())
     assert not is_alive(pid)
