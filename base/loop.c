@@ -1,11 +1,43 @@
 #include "base/loop.h"
 
+#include <errno.h>
+#include <sys/socket.h>
+
 #include "base/clock.h"
+
+#define ACCEPT_RETRY_MS 50
+
+/* Changes what epoll reports, and leaves what the watch asks for. */
+static void report(struct loop *loop, struct watch *watch, uint32_t events)
+{
+    epoll_ctl(loop->fd, EPOLL_CTL_MOD, watch->fd,
+              &(struct epoll_event){.events = events, .data.ptr = watch});
+}
+
+static void retry_listeners(struct alarm *alarm)
+{
+    struct loop *loop = CONTAINER_OF(alarm, struct loop, retry);
+
+    for (; loop->starved; loop->starved = loop->starved->next_starved)
+        report(loop, loop->starved, loop->starved->events);
+}
+
+static void forget_starved(struct loop *loop, const struct watch *watch)
+{
+    struct watch **link = &loop->starved;
+
+    while (*link && *link != watch)
+        link = &(*link)->next_starved;
+    if (*link)
+        *link = watch->next_starved;
+}
 
 int loop_open(struct loop *loop, struct error *err)
 {
     loop->batch_size = 0;
     loop->alarms = NULL;
+    loop->starved = NULL;
+    loop->retry = (struct alarm){retry_listeners};
     loop->fd = epoll_create1(EPOLL_CLOEXEC);
     return loop->fd < 0 ? error_errno(err, "cannot create an event loop") : 0;
 }
@@ -26,6 +58,7 @@ int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
         if (loop->batch[i].data.ptr == watch)
             loop->batch[i].data.ptr = NULL;
     }
+    forget_starved(loop, watch);
     TRY(epoll_ctl(loop->fd, change, watch->fd, &event));
     watch->events = events;
     return 0;
@@ -36,6 +69,23 @@ void loop_drop(struct loop *loop, struct watch *watch)
     loop_watch(loop, watch, 0);
     watch->events = 0;
     fd_close(&watch->fd);
+}
+
+int loop_accept(struct loop *loop, struct watch *listener)
+{
+    int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int cause = errno;
+
+    if (fd >= 0 || !listener->events ||
+        (cause != EMFILE && cause != ENFILE && cause != ENOBUFS && cause != ENOMEM))
+        return fd;
+    forget_starved(loop, listener);
+    listener->next_starved = loop->starved;
+    loop->starved = listener;
+    report(loop, listener, 0);
+    loop_set_alarm(loop, &loop->retry, deadline_in_ms(ACCEPT_RETRY_MS));
+    errno = cause;
+    return -1;
 }
 
 void loop_set_alarm(struct loop *loop, struct alarm *alarm, int64_t deadline)
@@ -68,6 +118,11 @@ static struct alarm *first_alarm(const struct loop *loop)
     return first;
 }
 
+int64_t loop_next_alarm(const struct loop *loop)
+{
+    return loop->alarms ? first_alarm(loop)->deadline : NEVER;
+}
+
 /* One alarm a turn: its callback may set it again, or free another. */
 static void ring_alarm(struct loop *loop)
 {
@@ -81,8 +136,7 @@ static void ring_alarm(struct loop *loop)
 
 void loop_turn(struct loop *loop, int64_t deadline)
 {
-    if (loop->alarms)
-        deadline = MIN(deadline, first_alarm(loop)->deadline);
+    deadline = MIN(deadline, loop_next_alarm(loop));
     loop->batch_size = epoll_wait(loop->fd, loop->batch, LOOP_BATCH, deadline_to_timeout(deadline));
     for (int i = 0; i < loop->batch_size; i++) {
         struct watch *watch = loop->batch[i].data.ptr;

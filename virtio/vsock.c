@@ -130,15 +130,11 @@ static struct connection *connection_open(struct vsock *vsock, int fd)
 static void on_listener(struct watch *watch, uint32_t events)
 {
     struct vsock *vsock = CONTAINER_OF(watch, struct vsock, listener);
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = loop_accept(vsock->device.loop, watch);
 
     (void)events;
-    if (fd < 0) {
-        /* Out of descriptors: listen again when a connection gives one back. */
-        if (errno == EMFILE && vsock->connection_count > 0)
-            loop_watch(vsock->device.loop, watch, 0);
+    if (fd < 0)
         return;
-    }
 
     struct connection *connection = connection_open(vsock, fd);
     if (connection)

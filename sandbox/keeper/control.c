@@ -334,7 +334,7 @@ static struct client *add_client(struct keeper *keeper, int fd)
 
 static bool accept_client(struct keeper *keeper)
 {
-    int fd = accept4(keeper->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = loop_accept(&keeper->loop, &keeper->listener);
 
     if (fd >= 0 && !add_client(keeper, fd))
         close(fd);

@@ -95,7 +95,7 @@ static int call_agent(struct tunnel *tunnel, const struct port *port)
 static void on_listener(struct watch *watch, uint32_t events)
 {
     struct port *port = CONTAINER_OF(watch, struct port, listener);
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = loop_accept(&port->keeper->loop, watch);
     struct tunnel *tunnel = fd < 0 ? NULL : calloc(1, sizeof *tunnel);
 
     (void)events;

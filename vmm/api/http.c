@@ -313,7 +313,7 @@ static int add_client(struct http_server *server, int fd)
 static void on_listener(struct watch *watch, uint32_t events)
 {
     struct http_server *server = CONTAINER_OF(watch, struct http_server, listener);
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = loop_accept(server->loop, watch);
 
     (void)events;
     if (fd >= 0)
