@@ -178,6 +178,7 @@ static int prepare_boot(struct machine *machine, struct error *err)
     TRY(machine_renew_generation(machine, err));
 
     TRY(cpuid_read_host(&host, &machine->vm, err));
+    cpuid_fill_description(&host);
     TRY(baseline_apply(&host, machine->config.cpu_level, machine->memory.size, err));
     cpuid_hide_at_boot(&host);
     for (unsigned i = 0; i < vcpus->count; i++) {

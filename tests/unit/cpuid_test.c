@@ -337,3 +337,23 @@ TEST(an_msr_that_the_host_lacks_matters_only_if_the_guest_depends_on_its_value)
     assert_ok(msrs_write(-1, last_branch, ARRAY_LEN(last_branch), &err));
     assert_fails(msrs_write(-1, used, ARRAY_LEN(used), &err), EBADMSG, "0x4 for MSR 0x6a2");
 }
+
+TEST(an_empty_brand_and_first_cache_are_filled_from_the_processor)
+{
+    struct cpuid old = {4, .leaves = {{.function = LEAF_BRAND},
+                                      {.function = LEAF_BRAND + 1},
+                                      {.function = LEAF_BRAND + 2},
+                                      {.function = LEAF_AMD_FIRST_CACHE}}};
+    struct cpuid told = {1, .leaves = {{.function = LEAF_AMD_FIRST_CACHE, .edx = 1}}};
+
+    cpuid_fill_description(&old);
+    ck_assert_uint_ne(old.leaves[0].eax, 0);
+    for (uint32_t i = 0; i < old.count; i++) {
+        unsigned own[4];
+
+        __cpuid(old.leaves[i].function, own[0], own[1], own[2], own[3]);
+        ck_assert_mem_eq(&old.leaves[i].eax, own, sizeof own);
+    }
+    cpuid_fill_description(&told);
+    ck_assert(told.leaves[0].edx == 1 && told.leaves[0].ecx == 0);
+}

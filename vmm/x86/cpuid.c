@@ -99,6 +99,16 @@ int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err)
     return 0;
 }
 
+void cpuid_fill_description(struct cpuid *cpuid)
+{
+    for (uint32_t function = LEAF_BRAND; function <= LEAF_AMD_FIRST_CACHE; function++) {
+        struct kvm_cpuid_entry2 *leaf = cpuid_edit(cpuid, function, 0);
+
+        if (leaf && !(leaf->eax | leaf->ebx | leaf->ecx | leaf->edx))
+            __get_cpuid(function, &leaf->eax, &leaf->ebx, &leaf->ecx, &leaf->edx);
+    }
+}
+
 static void set_bits(uint32_t *word, unsigned first, unsigned width, uint32_t value)
 {
     *word = (*word & ~((BIT(width) - 1) << first)) | value << first;

@@ -22,6 +22,7 @@
 #define LEAF_AVX10 0x24
 #define LEAF_AMD_VENDOR 0x80000000
 #define LEAF_AMD_FEATURES 0x80000001
+#define LEAF_BRAND 0x80000002 /* and the next two */
 #define LEAF_AMD_FIRST_CACHE 0x80000005
 #define LEAF_AMD_LATER_CACHES 0x80000006
 #define LEAF_AMD_POWER 0x80000007
@@ -51,6 +52,10 @@ void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
 
 /* All that this host offers, after cpuid_choose_features. */
 int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err);
+
+/* Takes the brand string and AMD's L1 cache from the processor where KVM has left them empty, as
+ * older kernels do. */
+void cpuid_fill_description(struct cpuid *cpuid);
 
 /* Hides what a new guest should not use, though a restored one that has seen it may. */
 void cpuid_hide_at_boot(struct cpuid *cpuid);
