@@ -3,12 +3,16 @@
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/utsname.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "sandbox/home.h"
 
 #define BUILD_ID_SIZE 20
+#define MICROCODE_VERSION "/sys/devices/system/cpu/cpu0/microcode/version"
 
 /* The linker puts the note that holds a program's hash right after the program headers. */
 static int add_program(struct stamp *stamp, const char *label, const char *program,
@@ -47,6 +51,26 @@ static void add_cpu(struct stamp *stamp)
                 features[0], features[1], features[2], features[3]);
 }
 
+/* A guest chooses its mitigations as it boots, from what the microcode and KVM offer then. A host
+ * that is itself a guest has no microcode file, and shows an update only in these leaves. */
+static void add_mitigations(struct stamp *stamp)
+{
+    unsigned intel[2] = {0}, amd[3] = {0}, unused;
+    AUTO(blob_free) struct blob microcode = {0};
+    struct utsname host;
+    struct error absent;
+
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &intel[0]);
+    __get_cpuid_count(7, 2, &unused, &unused, &unused, &intel[1]);
+    __get_cpuid(0x80000008, &unused, &amd[0], &unused, &unused);
+    __get_cpuid(0x80000021, &amd[1], &unused, &amd[2], &unused);
+    uname(&host);
+    text_append(stamp->text, sizeof stamp->text, "speculation %08x %08x %08x %08x %08x\nlinux %s\n",
+                intel[0], intel[1], amd[0], amd[1], amd[2], host.release);
+    if (file_read(AT_FDCWD, MICROCODE_VERSION, PAGE_BYTES, &microcode, &absent) == 0)
+        text_append(stamp->text, sizeof stamp->text, "microcode %s", (char *)microcode.data);
+}
+
 static void add_baseline(struct stamp *stamp, enum cpu_level level)
 {
     unsigned maker[3], unused;
@@ -62,9 +86,11 @@ int stamp_make(struct stamp *stamp, enum cpu_level level, struct error *err)
     TRY(add_program(stamp, "vmm", INSTALLED_VMM, err));
     TRY(add_program(stamp, "agent", INSTALLED_HELPER("init"), err));
     TRY(add_program(stamp, "keeper", INSTALLED_HELPER("keeper"), err));
-    if (level == CPU_HOST)
+    if (level == CPU_HOST) {
         add_cpu(stamp);
-    else
+        add_mitigations(stamp);
+    } else {
         add_baseline(stamp, level);
+    }
     return 0;
 }

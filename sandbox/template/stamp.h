@@ -1,12 +1,12 @@
-/* A bake fits only the programs that made it, and only their CPU or its baseline. Its stamp names
- * them. */
+/* A bake fits only the programs that made it, and only their CPU, microcode and host kernel, or
+ * else its baseline. Its stamp names them. */
 #pragma once
 
 #include "base/error.h"
 #include "snapshot/cpu_level.h"
 
 struct stamp {
-    char text[384];
+    char text[512];
 };
 
 /* The stamp that a bake made now would get. */

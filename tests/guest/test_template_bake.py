@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 import xxhash
@@ -27,8 +28,8 @@ def bake_id():
     return run_shell("cat /bake-id", "--template", NAME)
 
 
-def is_baked():
-    listing = json.loads(dayfly("template", "ls", "--json").stdout)
+def is_baked(*wrapper):
+    listing = json.loads(subprocess.check_output([*wrapper, "dayfly", "template", "ls", "--json"]))
     return next(one["baked"] for one in listing if one["name"] == NAME)
 
 
@@ -58,7 +59,7 @@ def test_ten_first_uses_at_once_bake_once(folder):
     assert leftovers() == []
 
 
-@pytest.mark.parametrize("part", ["vmm", "agent", "keeper", "cpu"])
+@pytest.mark.parametrize("part", ["vmm", "agent", "keeper", "cpu", "speculation"])
 def test_a_bake_fits_only_its_own_build_and_cpu(folder, part):
     bake_id()
     stamp = (BAKE / "stamp").read_text()
@@ -66,6 +67,20 @@ def test_a_bake_fits_only_its_own_build_and_cpu(folder, part):
     assert not is_baked()
     (BAKE / "stamp").write_text(stamp)
     assert is_baked()
+
+
+NEW_MICROCODE = """
+    cpu=/sys/devices/system/cpu/cpu0
+    mount -t tmpfs none $cpu && mkdir $cpu/microcode && echo 0xfffffffe >$cpu/microcode/version
+    exec "$@"
+"""
+
+
+def test_a_bake_does_not_fit_new_microcode_or_another_host_kernel(folder):
+    bake_id()
+    assert is_baked("unshare", "--mount", "setarch", "x86_64")
+    assert not is_baked("unshare", "--mount", "sh", "-ec", NEW_MICROCODE, "sh")
+    assert not is_baked("setarch", "x86_64", "--uname-2.6")
 
 
 def move_to_another_cpu():
