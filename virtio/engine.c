@@ -12,6 +12,8 @@
 #define SLOW_WRITE_NS NS_PER_MS
 #define SLOW_SPELL_NS NS_PER_SECOND
 
+static struct engine spare;
+
 void engine_init(struct engine *engine, const int *files)
 {
     engine->files = files;
@@ -57,7 +59,7 @@ static int prepare_ring(struct engine *engine, unsigned file_count)
     return syscall(SYS_io_uring_enter, ring->ring_fd, 0, 0, 0, NULL, 0) < 0 ? -1 : 0;
 }
 
-int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err)
+static int make_ring(struct engine *engine, unsigned file_count, struct error *err)
 {
     int result = io_uring_queue_init(ENGINE_DEPTH, &engine->ring, IORING_SETUP_R_DISABLED);
 
@@ -71,6 +73,27 @@ int engine_use_ring(struct engine *engine, unsigned file_count, struct error *er
         return -1;
     }
     engine->has_ring = true;
+    return 0;
+}
+
+void engine_make_spare_ring(void)
+{
+    struct error ignored;
+
+    make_ring(&spare, 0, &ignored);
+}
+
+int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err)
+{
+    if (!spare.has_ring)
+        return make_ring(engine, file_count, err);
+    engine->ring = spare.ring;
+    engine->has_ring = true;
+    spare.has_ring = false;
+    if (engine_update_files(engine, file_count, err) < 0) {
+        engine_close(engine);
+        return -1;
+    }
     return 0;
 }
 

@@ -42,6 +42,10 @@ void engine_init(struct engine *engine, const int *files);
  * do not pass through seccomp. After a failure the engine works as before. */
 int engine_use_ring(struct engine *engine, unsigned file_count, struct error *err);
 
+/* Makes a restricted ring for the next engine_use_ring, in a process that is about to lose the
+ * right to make any. If this fails, so does that call. */
+void engine_make_spare_ring(void);
+
 /* Tells the ring that the files have changed, with no operation in flight. After a failure it must
  * be closed. */
 int engine_update_files(struct engine *engine, unsigned file_count, struct error *err);

@@ -1,5 +1,6 @@
 #include "vmm/exits.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -147,7 +148,9 @@ static void report_failure(const struct vcpu *vcpu)
     const struct kvm_run *run = vcpu->run;
     struct error err;
 
-    if (vcpu->run_errno)
+    if (vcpu->run_errno == EAGAIN)
+        error_record(&err, 0, "KVM cannot start its worker thread; raise the limit on tasks");
+    else if (vcpu->run_errno)
         error_record(&err, 0, "KVM_RUN failed: %s", strerror(vcpu->run_errno));
     else if (run->exit_reason == KVM_EXIT_INTERNAL_ERROR)
         error_record(&err, 0, "KVM cannot emulate it (internal error %u)", run->internal.suberror);

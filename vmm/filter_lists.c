@@ -1,10 +1,10 @@
-/* From the moment before the guest first runs, a thread that makes any system call that its list
- * lacks kills the whole VMM. */
+/* A thread that makes any system call that one of its filters lacks kills the whole VMM. */
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/if_tun.h>
 #include <linux/io_uring.h>
 #include <linux/kvm.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -14,8 +14,14 @@
 
 #include "base/filter_compiler.h"
 
+/* From Linux 6.13. Newer C libraries guard a thread's stack with it. */
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
 /* clang-format off */
 #define IOCTL(request) WITH(ioctl, 1, request)
+#define IOCTLS(type) {SCMP_SYS(ioctl), 1, _IOC_TYPEMASK << _IOC_TYPESHIFT, (type) << _IOC_TYPESHIFT}
 #define FUTEX(operation) {SCMP_SYS(futex), 1, (uint32_t)FUTEX_CMD_MASK, operation}
 
 /* Locks, writing to eventfds and the console, signals, and the time. */
@@ -28,39 +34,37 @@ static const struct call vcpu_thread[] = {
     IOCTL(KVM_RUN),
 };
 
+/* What the main thread does at any time, apart from its calls to KVM and to its rings' tables. */
+#define MAIN_THREAD \
+    EVERY_THREAD, \
+    /* The event loop. */ \
+    ANY(epoll_wait), ANY(epoll_ctl), ANY(poll), ANY(read), ANY(close), ANY(exit_group), \
+    /* The heap, none of which is ever code. */ \
+    ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap), \
+    /* Disks, taps and entropy. */ \
+    ANY(io_uring_enter), ANY(preadv), ANY(preadv2), ANY(pwritev), ANY(pread64), ANY(pwrite64), \
+    ANY(fdatasync), ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), ANY(fstatfs), \
+    WITH(fallocate, 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE), \
+    /* vsock and the API. */ \
+    WITH(socket, 0, AF_UNIX), ANY(connect), ANY(accept4), ANY(shutdown), ANY(readv), \
+    ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), \
+    /* Pausing the vCPUs, and ending by a signal with the terminal as it was. */ \
+    ANY(getpid), ANY(gettid), ANY(rt_sigprocmask), ANY(tgkill), IOCTL(TCGETS), IOCTL(TCSETS), \
+    /* Writing a snapshot. */ \
+    ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), \
+    ANY(renameat), ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), \
+    WITH(fcntl, 1, F_GETFL), WITH(fcntl, 1, F_SETLEASE), ANY(fchmod), ANY(mincore), ANY(sysinfo), \
+    /* Layers: the balloon, a drive's new files, and the view, whose process keeps the filters. */ \
+    WITH(madvise, 2, MADV_DONTNEED), WITH(madvise, 2, MADV_HUGEPAGE), WITH(fcntl, 1, F_SETFL), \
+    WITH(madvise, 2, MADV_DONTFORK), WITH(madvise, 2, MADV_DOFORK), WITH(clone, 0, SIGCHLD), \
+    WITH(sched_setscheduler, 1, SCHED_BATCH), WITH(prctl, 0, PR_SET_THP_DISABLE), \
+    ANY(close_range), ANY(vmsplice)
+
 static const struct call main_thread[] = {
-    EVERY_THREAD,
-    /* The event loop. */
-    ANY(epoll_wait), ANY(epoll_ctl), ANY(poll), ANY(read), ANY(close), ANY(exit_group),
-
-    /* The heap, none of which is ever code. */
-    ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
-    WITH(madvise, 2, MADV_HUGEPAGE),
-
-    /* Disks, taps, entropy, and the devices' interrupts. */
-    ANY(io_uring_enter), ANY(preadv), ANY(preadv2), ANY(pwritev), ANY(pread64), ANY(pwrite64),
-    ANY(fdatasync), ANY(writev), IOCTL(TUNSETOFFLOAD), ANY(getrandom), IOCTL(KVM_IRQ_LINE),
-    ANY(fstatfs), WITH(fallocate, 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE),
-
-    /* vsock and the API. */
-    WITH(socket, 0, AF_UNIX), ANY(connect), ANY(accept4), ANY(shutdown), ANY(readv), ANY(recvfrom),
-    ANY(recvmsg), ANY(sendto), ANY(sendmsg),
-
-    /* Pausing the vCPUs, and ending by a signal with the terminal as it was. */
-    ANY(getpid), ANY(gettid), ANY(rt_sigprocmask), ANY(tgkill), IOCTL(TCGETS), IOCTL(TCSETS),
-    IOCTL(KVM_KVMCLOCK_CTRL),
-
-    /* Writing a snapshot. */
-    ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), ANY(renameat),
-    ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), WITH(fcntl, 1, F_GETFL),
-    WITH(fcntl, 1, F_SETLEASE), ANY(fchmod), ANY(mincore), ANY(sysinfo),
-
-    /* Layers: the balloon, a drive's new files, and the view, whose process keeps this filter. */
-    WITH(madvise, 2, MADV_DONTNEED), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),
-    WITH(fcntl, 1, F_SETFL), IOCTL(KVM_GET_DIRTY_LOG), IOCTL(KVM_CLEAR_DIRTY_LOG),
-    WITH(madvise, 2, MADV_DONTFORK), WITH(madvise, 2, MADV_DOFORK), WITH(clone, 0, SIGCHLD),
-    WITH(sched_setscheduler, 1, SCHED_BATCH), WITH(prctl, 0, PR_SET_THP_DISABLE),
-    ANY(close_range), ANY(vmsplice),
+    MAIN_THREAD,
+    WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),
+    IOCTL(KVM_IRQ_LINE), IOCTL(KVM_KVMCLOCK_CTRL), IOCTL(KVM_GET_DIRTY_LOG),
+    IOCTL(KVM_CLEAR_DIRTY_LOG),
 
     /* Reading the machine's state. */
     IOCTL(KVM_CHECK_EXTENSION), IOCTL(KVM_GET_MSR_INDEX_LIST), IOCTL(KVM_GET_MP_STATE),
@@ -70,9 +74,42 @@ static const struct call main_thread[] = {
     IOCTL(KVM_GET_CLOCK),
 };
 
+#define THREAD_FLAGS \
+    (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD | \
+     CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+
+/* This stays on under the threads' own filters, so it allows all that they do. */
+#define SETUP \
+    MAIN_THREAD, \
+    /* The machine and its memory. */ \
+    IOCTLS(KVMIO), ANY(eventfd2), WITH(madvise, 2, MADV_POPULATE_WRITE), \
+    WITH(madvise, 2, MADV_RANDOM), \
+    /* Taps, sockets and the terminal. */ \
+    IOCTL(TUNSETIFF), IOCTL(TUNGETIFF), IOCTL(TUNSETVNETHDRSZ), ANY(bind), ANY(listen), \
+    ANY(unlink), WITH(getsockopt, 2, SO_ACCEPTCONN), WITH(fcntl, 1, F_DUPFD_CLOEXEC), \
+    IOCTL(TIOCGPGRP), ANY(getpgrp), \
+    /* The vCPUs' threads. No filter can read the flags of clone3. */ \
+    ABSENT(clone3), WITH(clone, 0, THREAD_FLAGS), WITHOUT(mprotect, 2, PROT_EXEC), \
+    ANY(rt_sigaction), ANY(set_robust_list), ANY(rseq), WITH(prctl, 0, PR_SET_NAME), \
+    WITH(prctl, 0, PR_SET_NO_NEW_PRIVS), ANY(seccomp), WITH(madvise, 2, MADV_GUARD_INSTALL)
+
+static const struct call setup[] = {
+    SETUP,
+    ANY(io_uring_setup), ANY(io_uring_register), ANY(userfaultfd), IOCTLS(UFFDIO),
+};
+
+/* A new ring has no restrictions, and its operations would bypass every filter. */
+static const struct call setup_without_rings[] = {
+    SETUP,
+    ABSENT(io_uring_setup), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),
+    ABSENT(userfaultfd),
+};
+
 /* clang-format on */
 
 const struct call_list filter_lists[] = {
+    {"filter_setup", setup, ARRAY_LEN(setup)},
+    {"filter_setup_without_rings", setup_without_rings, ARRAY_LEN(setup_without_rings)},
     {"filter_main", main_thread, ARRAY_LEN(main_thread)},
     {"filter_vcpu", vcpu_thread, ARRAY_LEN(vcpu_thread)},
     {0},

@@ -3,6 +3,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/seccomp.h"
+#include "virtio/engine.h"
+#include "vmm/filters.h"
 #include "vmm/logger.h"
 #include "vmm/paths.h"
 #include "vmm/process.h"
@@ -55,13 +58,15 @@ static int run(struct machine *machine, struct control *control, struct error *e
         if (metrics->fd >= 0 && machine->state != MACHINE_NOT_STARTED &&
             (metrics->due == NEVER || metrics->due <= clock_now()))
             write_metrics(&control->api);
+
+        int64_t alarm = loop_next_alarm(&control->loop);
         if (machine->state != MACHINE_RUNNING) {
             loop_turn(&control->loop, metrics->due);
-        } else if (control->due) {
+        } else if (control->due || (alarm != NEVER && alarm <= clock_now())) {
             control->due = false;
             loop_turn(&control->loop, 0);
         } else {
-            loop_turn(&machine->loop, metrics->due);
+            loop_turn(&machine->loop, MIN(metrics->due, alarm));
         }
     }
     write_metrics(&control->api);
@@ -79,9 +84,24 @@ static int fail(const struct error *err, int status)
     return status;
 }
 
-static int print_snapshot_version(const char *path)
+/* Comes before any request, state file or kernel is read. */
+static int confine(const struct options *options, struct error *err)
 {
+    if (options->one_ring)
+        engine_make_spare_ring();
+    if (options->no_seccomp)
+        return 0;
+    return seccomp_confine(options->one_ring ? &filter_setup_without_rings : &filter_setup, err);
+}
+
+static int print_snapshot_version(const struct options *options)
+{
+    const char *path = options->snapshot_to_describe;
     struct error err;
+
+    if (confine(options, &err) < 0)
+        return fail(&err, EXIT_FAILURE);
+
     int version = path ? snapshot_version(path, &err) : STATE_VERSION;
 
     if (version < 0)
@@ -126,7 +146,8 @@ static int run_machine(const struct options *options)
     log_debug("started");
     if (logger_is_elsewhere())
         log_info("Dayfly v" DAYFLY_VERSION " runs the API of Firecracker v" FIRECRACKER_VERSION);
-    if (!options->no_api && control_open(&control, options, &err) < 0)
+    if ((!options->no_api && control_open(&control, options, &err) < 0) ||
+        confine(options, &err) < 0)
         return fail(&err, EXIT_FAILURE);
     setup_note_start(&control.api.metrics, options);
 
@@ -166,7 +187,7 @@ int main(int argc, char **argv)
     else if (options.version)
         puts("Dayfly v" DAYFLY_VERSION);
     else if (options.snapshot_version || options.snapshot_to_describe)
-        return print_snapshot_version(options.snapshot_to_describe);
+        return print_snapshot_version(&options);
     else
         return run_machine(&options);
     return EXIT_SUCCESS;

@@ -33,6 +33,8 @@ static const struct flag {
     {"metadata", "PATH", "JSON for the metadata service", IN_OPTIONS(metadata_file)},
     {"id", "NAME", "the name in the API and the log", IN_OPTIONS(id)},
     {"no-seccomp", NULL, "install no seccomp filters, which is unsafe", IN_OPTIONS(no_seccomp)},
+    {"one-ring", NULL, "make one drive's io_uring at the start, and forbid any other",
+     IN_OPTIONS(one_ring)},
     {"boot-timer", NULL, "log when the guest says that it has booted", IN_OPTIONS(boot_timer)},
     {"kvm", "PATH", "the KVM device (default /dev/kvm)", IN_OPTIONS(kvm)},
     {"disk-reserve", "BYTES", "free space that drives with a top leave on the host",

@@ -16,6 +16,8 @@
 #define KICK_SIGNAL SIGUSR1
 #define KICK_INTERVAL_MS 10
 #define STACK_SIZE (256 * KIB)
+#define REFUSAL_PAUSE_MS 10
+#define REFUSALS_MAX 300
 
 static bool is_stopped(const struct vcpu *vcpu)
 {
@@ -53,6 +55,18 @@ static void hand_to_main(struct vcpu *vcpu)
     pthread_mutex_unlock(&vcpus->lock);
 }
 
+/* KVM_RUN fails with EAGAIN once as a waiting vCPU gets its INIT. It does so every time while KVM
+ * cannot start its own worker thread, as at a limit on tasks. False if it is time to give up. */
+static bool back_off(struct vcpus *vcpus, unsigned refusals)
+{
+    struct timespec until = clock_timespec(deadline_in_ms(refusals > 1 ? REFUSAL_PAUSE_MS : 0));
+
+    pthread_mutex_lock(&vcpus->lock);
+    pthread_cond_clockwait(&vcpus->changed, &vcpus->lock, CLOCK_MONOTONIC, &until);
+    pthread_mutex_unlock(&vcpus->lock);
+    return refusals < REFUSALS_MAX;
+}
+
 /* KVM finishes an I/O exit on the next KVM_RUN, even one that returns at once. So a vCPU parks
  * only after an interrupted KVM_RUN. */
 static void *run_vcpu(void *argument)
@@ -70,9 +84,10 @@ static void *run_vcpu(void *argument)
         _exit(EXIT_FAILURE);
     }
     wait_for_resume(vcpu);
-    for (;;) {
+    for (unsigned refusals = 0;;) {
         vcpu->run_errno = ioctl(vcpu->fd, KVM_RUN, 0) < 0 ? errno : 0;
-        if (vcpu->run_errno == EINTR || vcpu->run_errno == EAGAIN)
+        refusals = vcpu->run_errno == EAGAIN ? refusals + 1 : 0;
+        if (vcpu->run_errno == EINTR || (refusals > 0 && back_off(vcpu->vcpus, refusals)))
             wait_for_resume(vcpu);
         else if (vcpu->run_errno || !handlers->try_exit(handlers->context, vcpu->run))
             hand_to_main(vcpu);

@@ -198,8 +198,9 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
 static int spawn(struct keeper *keeper, struct error *err)
 {
     char reserve[24];
-    char *const arguments[] = {"dayfly-vmm",        "--api-sock", "fd:3",           "--kvm", "fd:4",
-                               "--disk-full-event", "fd:5",       "--disk-reserve", reserve, NULL};
+    char *const arguments[] = {"dayfly-vmm", "--api-sock",        "fd:3", "--kvm",
+                               "fd:4",       "--disk-full-event", "fd:5", "--disk-reserve",
+                               reserve,      "--one-ring",        NULL};
     const struct spec *spec = &keeper->spec;
     AUTO(fd_list_close) struct fd_list own = {0};
 

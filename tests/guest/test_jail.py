@@ -49,7 +49,7 @@ def cannot_gain_privileges(pid):
 def has_a_filter_on_each_thread(pid):
     threads = [status(thread) for thread in os.listdir(f"/proc/{pid}/task")]
     return "fc_vcpu 0" in [one["Name"] for one in threads] and all(
-        int(one["Seccomp_filters"]) == int(status("self")["Seccomp_filters"]) + 1 for one in threads
+        int(one["Seccomp_filters"]) == int(status("self")["Seccomp_filters"]) + 2 for one in threads
     )
 
 
