@@ -26,6 +26,16 @@ const struct verb verb_snapshot_create = {
 
 #define ROW "%-20s  %-12s  %-6s  %-6s  %s\n"
 
+/* It waits for the first row, so that a failure prints no table. */
+static void print_heading(void)
+{
+    static bool printed;
+
+    if (!printed && !wants_json)
+        printf(ROW, "NAME", "TEMPLATE", "MEMORY", "LAYERS", "TAKEN");
+    printed = true;
+}
+
 static int list_one(void *all, const struct dayfly_snapshot_info *info)
 {
     if (wants_json)
@@ -36,6 +46,7 @@ static int list_one(void *all, const struct dayfly_snapshot_info *info)
                       brief_date(info->taken).text, "cpus", (json_int_t)info->cpus, "memory_mib",
                       (json_int_t)info->memory_mib, "disk_mib", (json_int_t)info->disk_mib,
                       "layer_bytes", (json_int_t)info->layer_bytes));
+    print_heading();
     if (info->cpus == 0)
         printf("%-20s  (damaged, or from a later Dayfly)\n", info->name);
     else
@@ -50,10 +61,9 @@ static int list(char **operands)
 
     (void)operands;
     dayfly_sweep();
-    if (!wants_json)
-        printf(ROW, "NAME", "TEMPLATE", "MEMORY", "LAYERS", "TAKEN");
     if (dayfly_snapshot_list(list_one, all) < 0)
         return fail_with_library_error();
+    print_heading();
     if (wants_json)
         print_json(json_incref(all));
     return EXIT_SUCCESS;

@@ -126,6 +126,16 @@ const struct verb verb_template_bake = {
     .run = bake,
 };
 
+/* It waits for the first row, so that a failure prints no table. */
+static void print_heading(void)
+{
+    static bool printed;
+
+    if (!printed && !wants_json)
+        printf("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED  AGE\n", "NAME", "BUILT");
+    printed = true;
+}
+
 static int list_one(void *all, const struct dayfly_template_info *info)
 {
     if (wants_json)
@@ -135,6 +145,7 @@ static int list_one(void *all, const struct dayfly_template_info *info)
                       "memory_mib", (json_int_t)info->memory_mib, "disk_mib",
                       (json_int_t)info->disk_mib, "built", brief_date(info->built).text, "baked",
                       info->baked, "age_seconds", (json_int_t)age_of(info)));
+    print_heading();
     if (info->cpus == 0)
         printf("%-20s  (damaged, or from a later Dayfly)\n", info->name);
     else
@@ -151,10 +162,9 @@ static int list(char **operands)
 
     (void)operands;
     dayfly_sweep();
-    if (!wants_json)
-        printf("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED  AGE\n", "NAME", "BUILT");
     if (dayfly_template_list(list_one, all) < 0)
         return fail_with_library_error();
+    print_heading();
     if (wants_json)
         print_json(json_incref(all));
     return EXIT_SUCCESS;

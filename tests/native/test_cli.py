@@ -149,6 +149,14 @@ def test_anyone_but_root_is_told_to_use_sudo(line):
     assert done.stderr.endswith("need root\nhint: run it with sudo\n")
 
 
+@pytest.mark.parametrize("line", ["ls", "ls --ended", "template ls", "snapshot ls", "key ls"])
+def test_a_listing_that_fails_prints_no_heading(line):
+    if os.geteuid() == 0:
+        assert re.fullmatch(r"(ID|NAME) .*\n", dayfly(line).stdout)
+    done = dayfly_without_root(line)
+    assert (done.returncode, done.stdout) == (FAILED, "")
+
+
 @pytest.mark.parametrize("line", ["--help", "run --help", "--version"])
 def test_output_that_is_lost_is_a_failure(line):
     with open("/dev/full", "w") as full:
