@@ -433,7 +433,8 @@ struct dayfly_build_options {
     uint64_t cpus, memory_mib, disk_mib;
     dayfly_progress_fn *progress;
     void *context;
-    const char *cpu; /* "host", or a baseline: "x86-64-v2", "x86-64-v3" or "x86-64-v4" */
+    const char *cpu;         /* "host", or a baseline: "x86-64-v2", "x86-64-v3" or "x86-64-v4" */
+    const char *recipe_text; /* in place of a file; its paths on the host must be absolute */
 };
 
 /* Sandboxes of a template that is replaced or removed run on. A failed build changes nothing. */

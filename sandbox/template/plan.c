@@ -109,6 +109,12 @@ static json_t *read_own_recipe(const char *name, const struct dayfly_build_optio
 {
     char path[PATH_MAX];
 
+    if (options->recipe && options->recipe_text) {
+        error_record(err, EINVAL, "a recipe is either a file or a text");
+        return NULL;
+    }
+    if (options->recipe_text)
+        return recipe_from_text(options->recipe_text, err);
     if (options->recipe)
         return recipe_read(options->recipe, err);
     if (!options->image && !options->rootfs && find_shipped(name, path))

@@ -60,6 +60,24 @@ def test_an_admin_builds_one_that_any_key_can_use(api, built):
     assert refusal(api.try_create(template="absent")) == "not_found"
 
 
+@pytest.mark.parametrize(
+    ("recipe", "words"),
+    [
+        ("\ncores = 2", 'the recipe: line 2: there is no key "cores"'),
+        ("file = app /srv", 'the recipe: line 1: "app" must be an absolute path'),
+        ("# nothing", "the recipe: it sets nothing"),
+        ("#" * 70_000, "the recipe is larger than 64 KiB"),
+    ],
+    ids=["key", "path", "empty", "large"],
+)
+def test_a_mistake_in_a_recipe_is_named_without_a_file(service, recipe, words):
+    with Api(service.admin_key) as admin:
+        response = admin.request("PUT", "/v1/templates/wrong", json={"recipe": recipe})
+    assert response.is_client_error
+    assert words in response.json()["error"]
+    assert "/proc" not in response.text
+
+
 def test_a_create_names_the_build_that_it_waits_for(service, api, built):
     name, _ = built
     try:

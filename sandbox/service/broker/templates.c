@@ -1,9 +1,7 @@
 /* The calls about templates, and the preparing of those that the operator has named. */
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
-#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "jailer/oom.h"
@@ -227,18 +225,11 @@ int call_build_template(struct call *call)
 {
     struct dayfly_build_options options = {sizeof options, .progress = call_send_progress,
                                            .context = call};
-    AUTO_CLOSE int file = memfd_create("recipe", MFD_CLOEXEC);
     struct asked asked = {0};
-    char path[48];
 
     TRY(json_read_fields(call->body, fields, &asked, api_error()));
     drop_oom_protection();
-    if (asked.recipe) {
-        if (io_write(file, asked.recipe, strlen(asked.recipe)) < 0)
-            return error_errno(api_error(), "cannot hold the recipe");
-        text_format(path, sizeof path, "/proc/self/fd/%d", file);
-        options.recipe = path;
-    }
+    options.recipe_text = asked.recipe;
     TRY(dayfly_template_build(asked.name, &options));
     call->result = json_pack("{ss}", "name", asked.name);
     return 0;
