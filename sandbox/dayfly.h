@@ -66,6 +66,8 @@ enum {
     DAYFLY_CREATE_IN_CALLERS_CGROUP = 1 << 1,
     /* Boots from the snapshot's disk alone, as when its memory does not fit this host. */
     DAYFLY_CREATE_COLD = 1 << 2,
+    /* For a snapshot at a URL, as DAYFLY_TRANSFER_TRUST. */
+    DAYFLY_CREATE_TRUST = 1 << 3,
 };
 
 struct dayfly_create_options {
@@ -79,6 +81,7 @@ struct dayfly_create_options {
     const struct dayfly_egress *egress; /* default the public internet */
     /* A snapshot's name or URL, in place of a template. `labels` and `egress` change its own. */
     const char *snapshot;
+    const char *key_file; /* for a snapshot at a URL, as in dayfly_transfer_options */
 };
 
 /* Returns once the guest has answered. A template's first use builds and bakes it. */
@@ -463,6 +466,9 @@ int dayfly_template_list(dayfly_template_fn *report, void *context);
 
 enum {
     DAYFLY_TRANSFER_REPAIR = 1 << 0, /* a push also sends what the store seems to have */
+    /* A snapshot that arrives keeps its rules for private addresses, its proxy and the service's
+     * labels. Otherwise they are dropped, and `progress` is told. */
+    DAYFLY_TRANSFER_TRUST = 1 << 1,
 };
 
 struct dayfly_transfer_options {
@@ -470,6 +476,9 @@ struct dayfly_transfer_options {
     uint64_t flags;
     dayfly_progress_fn *progress;
     void *context;
+    /* A file of 64 hexadecimal digits. What leaves is encrypted with that key, and what arrives
+     * must have been. A key that does not fit, or the lack of one, fails with EKEYREJECTED. */
+    const char *key_file;
 };
 
 struct dayfly_transfer_result {

@@ -4,6 +4,9 @@
 #include "sandbox/dayfly.h"
 #include "sandbox/snapshot/snapshot.h"
 
+/* Labels that start with this are the service's own. */
+#define LABEL_PREFIX "dayfly/"
+
 /* A zeroed one changes nothing. */
 struct wishes {
     json_t *labels, *policy;

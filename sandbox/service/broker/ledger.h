@@ -5,8 +5,8 @@
 #include "sandbox/dayfly.h"
 #include "sandbox/registry.h"
 #include "sandbox/service/keys.h"
+#include "sandbox/wishes.h"
 
-#define LABEL_PREFIX "dayfly/"
 #define OWNER_LABEL LABEL_PREFIX "owner"
 
 #define LEDGER_SANDBOXES_MAX 16384
