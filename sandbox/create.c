@@ -7,12 +7,14 @@
 #include "sandbox/template/bake.h"
 #include "sandbox/template/cold.h"
 #include "sandbox/template/prepare.h"
+#include "sandbox/template/provision.h"
 #include "sandbox/transfer/location.h"
 #include "sandbox/transfer/snapshots.h"
 #include "sandbox/wishes.h"
 
 /* A bake that the VMM cannot use is damaged, or needs what this host's KVM no longer offers. */
-static dayfly_sandbox *from_template(const struct dayfly_create_options *options,
+static dayfly_sandbox *from_template(struct template *template,
+                                     const struct dayfly_create_options *options,
                                      const struct wishes *wishes, struct error *err)
 {
     const char *name = options->template_name ? options->template_name : DEFAULT_TEMPLATE;
@@ -23,13 +25,12 @@ static dayfly_sandbox *from_template(const struct dayfly_create_options *options
     if (wishes_apply(wishes, &described, err) < 0)
         return NULL;
     for (;;) {
-        AUTO(template_close) struct template template = TEMPLATE_INIT;
         AUTO(fd_list_close) struct fd_list bake = {0};
 
-        if (template_prepare(&template, name, &bake, &refused, &progress, err) < 0)
+        if (template_prepare(template, name, &bake, &refused, &progress, err) < 0)
             return NULL;
 
-        struct snapshot from = bake_lend(&template, &bake, &described);
+        struct snapshot from = bake_lend(template, &bake, &described);
         dayfly_sandbox *sandbox =
             launch_run(&(struct launch){&from, options->flags, options->ttl_ms}, err);
         if (sandbox || err->code != EBADMSG || refused.count > 0)
@@ -83,6 +84,7 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
                   struct error *err)
 {
     AUTO(wishes_free) struct wishes wishes = {0};
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
     bool cold = options->flags & DAYFLY_CREATE_COLD;
     int64_t started = clock_now();
 
@@ -94,10 +96,12 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
     TRY(wishes_read(&wishes, options->labels, options->egress, err));
 
     AUTO_LAUNCHED *sandbox = options->snapshot ? from_snapshot(options, &wishes, err)
-                                               : from_template(options, &wishes, err);
+                                               : from_template(&template, options, &wishes, err);
     if (!sandbox)
         return -1;
     TRY(cold ? 0 : agent_wake(sandbox, options->snapshot ? WAKE_COPY : WAKE_FRESH, err));
+    TRY(provision_fresh(sandbox, &template, &(struct progress){options->progress, options->context},
+                        err));
     TRY(launch_release(sandbox, &(struct launch){NULL, options->flags, options->ttl_ms}, err));
     sandbox->timings.started = started;
     *created = sandbox_take(&sandbox);

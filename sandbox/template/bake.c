@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/text.h"
+#include "sandbox/agent.h"
 #include "sandbox/hardware.h"
 #include "sandbox/launch.h"
 #include "sandbox/nameless.h"
@@ -33,13 +35,22 @@ static int stale(const struct template *template, struct error *err)
                      template->name);
 }
 
+/* A bake of an earlier release has the start command running, and must not pass for one without. */
+static int stamp_for(const struct template *template, struct stamp *stamp, struct error *err)
+{
+    TRY(stamp_make(stamp, template->cpu_level, err));
+    if (template_defers_start(template))
+        text_append(stamp->text, sizeof stamp->text, "start deferred\n");
+    return 0;
+}
+
 int bake_open(const struct template *template, struct fd_list *files, struct error *err)
 {
     AUTO(blob_free) struct blob stored = {0};
     struct stamp now;
 
     fd_list_close(files);
-    TRY(stamp_make(&now, template->cpu_level, err));
+    TRY(stamp_for(template, &now, err));
 
     AUTO_CLOSE int folder = folder_open(template->folder, TEMPLATE_BAKE);
     if (folder < 0)
@@ -128,6 +139,28 @@ static int rehearse(const struct template *template, struct fd_list *files,
     return rehearsal_run(&from, files->fds[STATE], progress, err);
 }
 
+/* A start command that does not get ready fails the bake, and not every create after it. */
+static int try_start(const struct template *template, struct fd_list *files,
+                     const struct progress *progress, struct error *err)
+{
+    AUTO(snapshot_close) struct snapshot described = SNAPSHOT_INIT;
+
+    if (!template_defers_start(template) || !template->ready)
+        return 0;
+    progress_say(progress, "trying in a sandbox: %s", template->start);
+    TRY(describe_baker(&described, err));
+    TRY(nameless_freeze(&files->fds[STATE], file_names[STATE], deadline_in_ms(WRITERS_PATIENCE_MS),
+                        err));
+
+    struct snapshot from = bake_lend(template, files, &described);
+    AUTO_LAUNCHED *guest =
+        launch_run(&(struct launch){&from, .ttl_ms = DAYFLY_TTL_NONE, .for_bake = true}, err);
+    if (!guest)
+        return -1;
+    TRY(agent_wake(guest, WAKE_FRESH, err));
+    return provision_fresh(guest, template, progress, err);
+}
+
 static int publish(const struct template *template, struct fd_list *files,
                    const struct stamp *stamp, struct error *err)
 {
@@ -146,11 +179,12 @@ static int bake(const struct template *template, const struct progress *progress
     struct stamp stamp;
 
     TRY(hardware_check_kvm(err));
-    TRY(stamp_make(&stamp, template->cpu_level, err));
+    TRY(stamp_for(template, &stamp, err));
     while (files.count < FILE_COUNT)
         TRY(files.fds[files.count++] = nameless_make(template->folder, err));
     TRY(boot_and_save(template, &files, progress, err));
     TRY(rehearse(template, &files, progress, err));
+    TRY(try_start(template, &files, progress, err));
     return publish(template, &files, &stamp, err);
 }
 

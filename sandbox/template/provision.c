@@ -11,12 +11,14 @@
 #define BOOT_PATIENCE_MS 300000
 #define SETUP_TIMEOUT_MS 3600000
 #define READY_PATIENCE_MS 120000
+#define FIRST_RETRY_MS 5
 #define RETRY_MS 100
 #define WARM_UP_RUNS 4
 #define SETTLE_MS 300
 /* Linux reports its free memory in passes, 2 seconds apart. Each sandbox repeats what is left. */
 #define REPORTING_MS 4500
 
+#define HOOK_SOCKET "/run/dayfly/wake"
 #define START_LOG "/var/log/dayfly-start.log"
 /* Each executable in it is run after a cold boot, before the template's start command. */
 #define BOOT_HOOKS BOOT_SETTINGS_FOLDER "/boot.d"
@@ -103,8 +105,7 @@ static int run_setup(dayfly_sandbox *guest, json_t *steps, const struct progress
     return 0;
 }
 
-static int start_service(dayfly_sandbox *guest, const char *command,
-                         const struct progress *progress)
+static int start_service(dayfly_sandbox *guest, const char *command)
 {
     const char *logged = "mkdir -p /var/log; exec /bin/sh -c \"$0\" >" START_LOG " 2>&1";
     struct dayfly_exec_options options = {
@@ -113,7 +114,6 @@ static int start_service(dayfly_sandbox *guest, const char *command,
         (const char *[]){"/bin/sh", "-c", logged, command, NULL},
     };
 
-    progress_say(progress, "starting: %s", command);
     return dayfly_exec(guest, &options, NULL);
 }
 
@@ -122,12 +122,14 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
 {
     int64_t deadline = deadline_in_ms(READY_PATIENCE_MS);
     struct progress_lines unseen = {&(struct progress){0}};
+    int64_t pause_ms = FIRST_RETRY_MS;
     int status;
 
-    progress_say(progress, "waiting for: %s", check);
     while ((status = run_shell(guest, check, READY_PATIENCE_MS / 4, &unseen)) > 0 &&
-           clock_now() < deadline)
-        sleep_ms(RETRY_MS);
+           clock_now() < deadline) {
+        sleep_ms(pause_ms);
+        pause_ms = MIN(2 * pause_ms, RETRY_MS);
+    }
     if (status <= 0)
         return status;
 
@@ -141,11 +143,17 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
 static int start_programs(dayfly_sandbox *guest, const struct boot_settings *settings,
                           const struct progress *progress, struct error *err)
 {
-    if (settings->start.size > 0)
-        TRY(start_service(guest, (const char *)settings->start.data, progress));
-    if (settings->ready.size > 0)
-        TRY(await_ready(guest, (const char *)settings->ready.data, progress, err));
-    return 0;
+    const char *start = (const char *)settings->start.data;
+    const char *ready = (const char *)settings->ready.data;
+
+    if (settings->start.size > 0) {
+        progress_say(progress, "starting: %s", start);
+        TRY(start_service(guest, start));
+    }
+    if (settings->ready.size == 0)
+        return 0;
+    progress_say(progress, "waiting for: %s", ready);
+    return await_ready(guest, ready, progress, err);
 }
 
 /* Linux keeps thousands of scattered free pages for each processor, and hands those out first.
@@ -192,10 +200,37 @@ int provision(dayfly_sandbox *guest, const struct template *template,
     TRY(copy_files(guest, template, err));
     TRY(run_setup(guest, template->setup, progress, err));
     TRY(boot_settings_write(&settings, guest, err));
-    TRY(start_programs(guest, &settings, progress, err));
+    TRY(template_defers_start(template) ? 0 : start_programs(guest, &settings, progress, err));
     TRY(gather_free_memory(guest));
     sleep_ms(MAX(0, reported - clock_now()) / NS_PER_MS);
     return warm_up(guest, err);
+}
+
+static int ignore_entry(void *context, const struct dayfly_entry *entry)
+{
+    (void)context, (void)entry;
+    return 0;
+}
+
+static bool has_wake_hook(dayfly_sandbox *guest)
+{
+    return dayfly_stat(guest, HOOK_SOCKET, ignore_entry, NULL) == 0;
+}
+
+/* If the command is the template's wake hook, the agent has yet to connect to it. */
+int provision_fresh(dayfly_sandbox *guest, const struct template *template,
+                    const struct progress *progress, struct error *err)
+{
+    if (!template_defers_start(template))
+        return 0;
+
+    bool had_hook = has_wake_hook(guest);
+    TRY(start_service(guest, template->start));
+    TRY(template->ready ? await_ready(guest, template->ready, progress, err) : 0);
+    if (had_hook || !has_wake_hook(guest))
+        return 0;
+    TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
+    return agent_wake(guest, WAKE_FRESH, err);
 }
 
 static int run_boot_hooks(dayfly_sandbox *guest, const struct progress *progress)

@@ -8,6 +8,11 @@
 int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err);
 
+/* For a fresh sandbox that has been woken: runs the start command that its bake left out, if any,
+ * and waits until it is ready. `progress` hears only what explains a failure. */
+int provision_fresh(dayfly_sandbox *guest, const struct template *template,
+                    const struct progress *progress, struct error *err);
+
 /* Waits for the agent of a guest that is booting, and gives it the time and a host name. */
 int provision_await_agent(dayfly_sandbox *guest, struct error *err);
 

@@ -192,6 +192,18 @@ static int read_variable(struct parser *parser, const struct key *key, char *val
     return append(parser, key, json_sprintf("%s=%s", name, unquote(lines_trim(value))), err);
 }
 
+static int read_switch(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    static const char *const words[] = {"no", "yes", "false", "true"};
+    const char *word = unquote(value);
+
+    for (size_t i = 0; i < ARRAY_LEN(words); i++) {
+        if (strcasecmp(word, words[i]) == 0)
+            return set_once(parser, key, json_boolean(i % 2), err);
+    }
+    return error_set(err, EINVAL, "\"%s\" must be yes or no", key->name);
+}
+
 static int read_count(struct parser *parser, const struct key *key, char *value, struct error *err)
 {
     uint64_t count;
@@ -271,6 +283,7 @@ static const struct key keys[] = {
     {"setup", read_step, true},
     {"start", read_text, true},
     {"ready", read_text, true},
+    {"bake_start", read_switch},
     {"cpu", read_cpu},
     {"cpus", read_count, false, 1, RECIPE_CPUS_MAX},
     {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, RECIPE_MEMORY_MIB_MAX},

@@ -32,6 +32,7 @@ static const struct field manifest_fields[] = {
     {"setup", FIELD_STRINGS, IN_TEMPLATE(setup), .max = MANIFEST_SIZE_MAX},
     {"start", FIELD_STRING, IN_TEMPLATE(start), .max = MANIFEST_SIZE_MAX},
     {"ready", FIELD_STRING, IN_TEMPLATE(ready), .max = MANIFEST_SIZE_MAX},
+    {"bake_start", FIELD_BOOL, IN_TEMPLATE(bake_start)},
     {0},
 };
 
@@ -84,6 +85,11 @@ void template_close(struct template *template)
     fd_close(&template->root_disk);
     json_decref(template->manifest);
     *template = (struct template)TEMPLATE_INIT;
+}
+
+bool template_defers_start(const struct template *template)
+{
+    return template->start && !template->bake_start;
 }
 
 int template_open_file(const struct template *template, const char *file, struct error *err)

@@ -34,6 +34,7 @@ struct template
     json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */
     json_t *environment, *setup;
     const char *start, *ready;
+    bool bake_start;
 };
 
 #define TEMPLATE_INIT                 \
@@ -47,6 +48,9 @@ int template_check_name(const char *name, struct error *err);
 int template_open(struct template *template, int store, const char *folder, const char *name,
                   struct error *err);
 void template_close(struct template *template);
+
+/* True if each fresh sandbox runs `start` and `ready` for itself, and the bake does not. */
+bool template_defers_start(const struct template *template);
 
 int template_open_file(const struct template *template, const char *file, struct error *err);
 

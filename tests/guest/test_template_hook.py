@@ -18,10 +18,10 @@ for _ in range(int(sys.argv[1])):
 """
 
 
-def hooked(folder, answers):
+def hooked(folder, answers, more=""):
     (folder / "hook.py").write_text(HOOK)
     start = f"start = python3 -S /hook.py {answers}\nready = test -S /run/dayfly/wake"
-    return template("test-hook", folder, f"file = hook.py /hook.py\n{start}")
+    return template("test-hook", folder, f"file = hook.py /hook.py\n{start}\n{more}")
 
 
 @pytest.mark.long
@@ -35,5 +35,5 @@ def test_a_hook_hears_each_wake_and_a_copy_wakes_without_it(tmp_path):
 
 @pytest.mark.slow
 def test_no_fresh_sandbox_is_made_if_its_hook_does_not_answer(tmp_path):
-    with hooked(tmp_path, 1) as name:
+    with hooked(tmp_path, 1, "bake_start = yes") as name:
         assert "wake hook" in refusal("create", "--template", name)

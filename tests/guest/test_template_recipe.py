@@ -23,6 +23,7 @@ setup = cp /first /second
 setup = head -c 4M /dev/urandom | tee /dev/shm/noise | md5sum >/noise.md5
 start = sleep 1; echo $$ >/run/service; exec sleep 1d
 ready = test -s /run/service
+bake_start = yes
 """
 
 # Prints how many pages of the file, and of new memory, lie past 4 GiB.
