@@ -200,6 +200,8 @@ static const struct verb verb_daemon = {
          "the folder that a cluster's forks and templates go through"},
         {"peer-port", FLAG_COUNT, &settings.peer_port, "PORT",
          "on which its nodes call each other (default 7879)"},
+        {"allow-open-nomad", FLAG_SWITCH, &settings.allows_open_nomad, NULL,
+         "join even if anyone can read the cluster's key there"},
         {"allow-private", FLAG_LIST, &private_rules, "RULE",
          "private addresses that requests may allow"},
         {"allow-proxies", FLAG_SWITCH, &settings.ceiling.allows_proxies, NULL,

@@ -151,7 +151,7 @@ class Fleet(ExitStack):
         self.key = self.a.dayfly("key", "create", "tests")
         self.run_sandbox_job()
         self.nomad.call("PUT", "/var/nomad/jobs/dayfly-service", {"Items": self.secrets})
-        flags = ["--listen", f"0.0.0.0:{PORT}"]
+        flags = ["--listen", f"0.0.0.0:{PORT}", "--allow-open-nomad"]
         self.run_job("service", store=STORE, prepare="none", flags=flags, memory_mib=SERVICE_MIB)
         for node in self.nodes:
             node.client = self.enter_context(node.connect(self.key))

@@ -57,14 +57,14 @@ def start_client(host, memory_mib, mhz, **settings):
 class Nomad:
     """The server, and its API. The command takes seconds to start in the rig."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, address=HUB, prefix=(), **settings):
         # The grace must outlast the longest wait for the rig's one processor.
         server = {"enabled": True, "bootstrap_expect": 1}
         server |= {"min_heartbeat_ttl": "4s", "heartbeat_grace": "12s"}
         server["default_scheduler_config"] = {"memory_oversubscription_enabled": True}
-        command = configure("server", HUB, folder, server=server, **settings)
-        self.process = subprocess.Popen(command, **log_in(folder))
-        self.url = f"http://{HUB}:4646"
+        command = configure("server", address, folder, server=server, **settings)
+        self.process = subprocess.Popen([*prefix, *command], **log_in(folder))
+        self.url = f"http://{address}:4646"
         self.http = httpx.Client(
             base_url=f"{self.url}/v1", timeout=PATIENCE, trust_env=False, verify=False
         )

@@ -20,6 +20,7 @@ struct settings {
     const char *nomad_url; /* NULL on a host that is on its own */
     const char *store_url; /* with no slash at its end; may be NULL */
     uint64_t peer_port;
+    bool allows_open_nomad;
     char node_id[NOMAD_ID_SIZE], node_name[NODE_NAME_SIZE];
     uint8_t id_key[SECRET_SIZE]; /* encrypts the ids in Nomad's jobs; all nodes have the same */
 };

@@ -31,7 +31,8 @@ int envoy_start(struct error *err)
     installed_path(INSTALLED_HELPER("envoy"), path);
     text_format(port, sizeof port, "%" PRIu64, settings.peer_port);
 
-    char *arguments[] = {path, (char *)settings.nomad_url, port, NULL};
+    char *arguments[] = {path, (char *)settings.nomad_url, port,
+                         settings.allows_open_nomad ? "open" : "private", NULL};
     pid_t pid =
         helper_start(&(struct helper){arguments, variables, STDERR_FILENO, envoy.theirs}, err);
     envoy.pid = MAX(pid, 0);

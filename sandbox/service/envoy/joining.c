@@ -20,6 +20,26 @@ static json_t *get(const char *path, struct error *err)
                : json_parse_value(answer.data, answer.size, err);
 }
 
+/* Either gives the cluster's key away, the second since it holds the service's token. */
+int joining_check_privacy(struct error *err)
+{
+    static const char *const paths[] = {SECRET, "var/nomad/jobs/dayfly-service"};
+
+    for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
+        int is_public = nomad_is_public(paths[i], err);
+
+        TRY(is_public);
+        if (is_public) {
+            error_record(err, EINVAL,
+                         "Nomad lets anyone read its variable %s, and so act for any API key",
+                         text_after(paths[i], "var/"));
+            return error_hint(err, "turn Nomad's ACLs on, and give its anonymous policy no such "
+                                   "variable; or accept the risk with --allow-open-nomad");
+        }
+    }
+    return 0;
+}
+
 /* It is stored only if there is none, so of two nodes that start at once both take the first's. */
 static int offer_key(struct error *err)
 {

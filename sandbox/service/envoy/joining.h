@@ -6,3 +6,6 @@
 
 /* Returns Nomad's description of this node, or NULL. The first node to ask makes the key. */
 json_t *joining_ask(uint8_t key[TLS_KEY_SIZE], struct error *err);
+
+/* Fails if a caller with no token could get the cluster's key from Nomad. */
+int joining_check_privacy(struct error *err);

@@ -31,6 +31,7 @@ struct errand {
 };
 
 static const char *port;
+static bool allows_open_nomad;
 static json_t *self; /* once it has joined */
 static int listener = -1;
 static atomic_int strangers;
@@ -150,10 +151,12 @@ static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
 static int join(struct error *err)
 {
     uint8_t key[TLS_KEY_SIZE];
-    AUTO_JSON *node = joining_ask(key, err);
     const char *id, *name, *own, *colon;
     char address[URL_SIZE], url[URL_SIZE];
 
+    TRY(allows_open_nomad ? 0 : joining_check_privacy(err));
+
+    AUTO_JSON *node = joining_ask(key, err);
     if (!node)
         return -1;
     if (json_unpack(node, "{ss ss ss}", "ID", &id, "Name", &name, "HTTPAddr", &own) < 0 ||
@@ -204,11 +207,12 @@ int main(int argc, char **argv)
     struct rlimit files;
 
     log_init("dayfly-envoy", LOG_INFO);
-    if (argc != 3) {
+    if (argc != 4) {
         log_error("only dayflyd starts this program");
         return EXIT_FAILURE;
     }
     port = argv[2];
+    allows_open_nomad = strcmp(argv[3], "open") == 0;
     signal(SIGPIPE, SIG_IGN);
     json_seed();
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)

@@ -85,8 +85,9 @@ static void curl_release(CURL **curl)
     curl_easy_cleanup(*curl);
 }
 
-static int perform(const char *method, const char *path, const char *body, struct blob *answer,
-                   struct error *err)
+/* Returns the status of the answer. */
+static int perform(const char *method, const char *path, const char *body,
+                   const struct curl_slist *headers, struct blob *answer, struct error *err)
 {
     AUTO(curl_release) CURL *curl = curl_easy_init();
     char url[2 * KIB];
@@ -98,7 +99,7 @@ static int perform(const char *method, const char *path, const char *body, struc
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, nomad.headers);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
     if (body[0])
@@ -115,7 +116,7 @@ static int perform(const char *method, const char *path, const char *body, struc
         return error_set(err, FAULT_UNREACHABLE, "cannot reach Nomad at %s: %s", nomad.url,
                          curl_easy_strerror(result));
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    return status / 100 == 2 ? 0 : explain_status(status, answer, err);
+    return (int)status;
 }
 
 int nomad_request(const char *method, const char *path, const char *body, struct blob *answer,
@@ -126,7 +127,19 @@ int nomad_request(const char *method, const char *path, const char *body, struct
     if (TEMP_FAILURE_RETRY(sem_timedwait(&nomad.connections, &deadline)) < 0)
         return error_set(err, FAULT_UNREACHABLE, "too many requests wait for Nomad");
 
-    int result = perform(method, path, body, answer, err);
+    int status = perform(method, path, body, nomad.headers, answer, err);
     sem_post(&nomad.connections);
-    return result;
+    TRY(status);
+    return status / 100 == 2 ? 0 : explain_status(status, answer, err);
+}
+
+int nomad_is_public(const char *path, struct error *err)
+{
+    AUTO(blob_free) struct blob answer = {0};
+    int status = perform("GET", path, "", NULL, &answer, err);
+
+    TRY(status);
+    if (status == 401 || status == 403)
+        return 0;
+    return status / 100 == 2 || status == 404 ? 1 : explain_status(status, &answer, err);
 }

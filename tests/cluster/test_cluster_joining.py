@@ -1,0 +1,89 @@
+"""Which Nomads a service joins. No guest runs, so these run beside the store's tests."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from hosts import wait_until
+from internet import ways_out
+from manual import example
+from nomad import FINGERPRINTERS_OFF, Nomad
+
+ADDRESS = "127.0.0.1"
+# The client would otherwise make cgroups on this machine.
+WITHOUT_CGROUPS = ["unshare", "--mount", "sh", "-ec", 'umount --lazy "$0"; exec "$@"']
+WITHOUT_CGROUPS += ["/sys/fs/cgroup"]
+
+
+@contextmanager
+def lone_nomad(folder, **settings):
+    """One agent, which is both the server and a client."""
+    assert not ways_out(), "run ./dev test cluster, which seals the network"
+    client = {"enabled": True, "network_interface": "lo", "network_speed": 1000}
+    client |= {"meta": {"dayfly": "true"}, "cpu_total_compute": 1000}
+    client["options"] = {"fingerprint.denylist": FINGERPRINTERS_OFF, "driver.allowlist": "raw_exec"}
+    nomad = Nomad(folder, ADDRESS, WITHOUT_CGROUPS, client=client, **settings)
+    try:
+        nomad.wait_for_leader()
+        if "acl" in settings:
+            nomad.bootstrap_acls()
+        wait_until(nomad.nodes)
+        yield nomad
+    finally:
+        nomad.stop()
+
+
+def join(nomad, home, *flags, token=""):
+    """What the service says: that it listens, or why it does not."""
+    command = ["dayflyd", "--nomad", nomad.url, "--prepare", "none", "--listen", f"{ADDRESS}:0"]
+    environment = os.environ | {"DAYFLY_HOME": str(home), "NOMAD_TOKEN": token}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, *flags], env=environment, text=True, **pipes) as service:
+        listening = service.stdout.readline()
+        service.terminate()
+        return listening or service.stderr.read()
+
+
+def put_policy(nomad, name, rules):
+    nomad.call("POST", f"/acl/policy/{name}", {"Name": name, "Rules": rules})
+
+
+def test_a_nomad_without_acls_is_refused_unless_the_operator_accepts_it(tmp_path):
+    with lone_nomad(tmp_path) as nomad:
+        said = join(nomad, tmp_path / "home")
+        assert "anyone read its variable dayfly/secret" in said and "--allow-open-nomad" in said
+        assert nomad.get("/vars") == []
+
+        assert "listening" in join(nomad, tmp_path / "home", "--allow-open-nomad")
+        assert nomad.get("/var/dayfly/secret")["Items"]["key"]
+        assert "anyone read" in join(nomad, tmp_path / "home")
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """A Nomad with ACLs, and a token that has the manual's policy."""
+    with lone_nomad(
+        tmp_path_factory.mktemp("nomad"), acl={"enabled": True, "policy_ttl": "1ms"}
+    ) as nomad:
+        put_policy(nomad, "dayfly", example("docs/cluster.md", "submit-job"))
+        token = nomad.call("POST", "/acl/token", {"Type": "client", "Policies": ["dayfly"]})
+        yield nomad, token["SecretID"]
+
+
+@pytest.mark.parametrize(
+    ("readable", "words"),
+    [
+        (None, "listening"),
+        ("others/*", "listening"),
+        ("dayfly/*", "anyone read its variable dayfly/secret"),
+        ("nomad/jobs/*", "anyone read its variable nomad/jobs/dayfly-service"),
+    ],
+)
+def test_an_anonymous_policy_must_not_lead_to_the_key(guarded, tmp_path, readable, words):
+    nomad, token = guarded
+    if readable:
+        variables = f'variables {{ path "{readable}" {{ capabilities = ["read"] }} }}'
+        put_policy(nomad, "anonymous", f'namespace "default" {{ {variables} }}')
+    assert words in join(nomad, tmp_path, token=token)
