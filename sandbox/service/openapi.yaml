@@ -608,7 +608,7 @@ components:
     Sandbox:
       type: object
       required: [id, template, status, cpu, memory_mb, disk_mb, created_at, metadata, persistent,
-                 ttl_seconds, usage, preview_url]
+                 ttl_seconds, usage, preview_url, signed_previews]
       properties:
         id: {type: string, format: uuid}
         template: {type: string}
@@ -651,7 +651,22 @@ components:
         preview_url:
           type: string
           nullable: true
-          description: With "{port}" where the guest's port goes. Null if previews are off.
+          description: >-
+            The preview by id, with "{port}" where the guest's port goes. It opens every port on
+            the guest's outward address, so share a signed URL instead. Null if it is turned off.
+        signed_previews:
+          type: object
+          nullable: true
+          description: >-
+            What a client needs, besides its API key, to sign a preview's URL itself. None of it
+            is secret. Null if previews are off.
+          required: [url, generations]
+          properties:
+            url: {type: string, description: 'With "{port}" and "{token}" where those go.'}
+            generations:
+              type: object
+              description: Of each port that was revoked, and under "*" of all others; else 0.
+              additionalProperties: {type: integer}
     Command:
       type: object
       additionalProperties: false

@@ -44,13 +44,15 @@ def test_a_file_goes_up_and_comes_down(a, resident, tmp_path):
 
 
 def test_a_preview_reaches_its_port(b, resident):
-    def visit(port):
-        host = {"Host": httpx.URL(resident.preview_url(port)).netloc.decode()}
+    def visit(url):
+        host = {"Host": httpx.URL(url).netloc.decode()}
         return httpx.get(f"{b.url}/page", headers=host, timeout=PATIENCE, verify=False)
 
     shell(resident, "echo hello >page && httpd -p 8000")
-    assert visit(8000).text == "hello\n"
-    assert visit(8001).status_code == 502
+    url = resident.preview_url(8000)
+    assert visit(url).text == visit(resident.info.preview_url.format(port=8000)).text == "hello\n"
+    assert visit(resident.preview_url(8001)).status_code == 502
+    assert visit(url.replace("//8000-", "//8001-")).status_code == 404
 
 
 def test_run_leaves_no_job(fleet, a, b, resident):

@@ -10,6 +10,7 @@
 
 #define INPUT_MAX (64 * KIB) /* so that no write of ours blocks */
 #define SANDBOX "0123abcd-0000-4000-8000-0123456789ab"
+#define TOKEN "0123456789abcdef0000000000112233445566778899aabbccddeeff"
 #define HEAD(line, more) line " HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer k\r\n" more "\r\n"
 #define PREVIEW(line, more) line " HTTP/1.1\r\nHost: 80-" SANDBOX ".localhost\r\n" more "\r\n"
 #define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -31,8 +32,8 @@ static bool is_tunnel(json_t *call)
 {
     const char *operation = json_string_value(json_object_get(call, "op"));
 
-    return strcmp(operation, "preview") == 0 || strcmp(operation, "cdp") == 0 ||
-           strcmp(operation, "view") == 0;
+    return strcmp(operation, "preview") == 0 || strcmp(operation, "signed_preview") == 0 ||
+           strcmp(operation, "cdp") == 0 || strcmp(operation, "view") == 0;
 }
 
 /* The guest's part is what its server says, or what a command prints. */
@@ -110,6 +111,7 @@ void fuzz_start(void)
          HEAD("DELETE /v1/snapshots/a%41", "") HEAD("GET /v1/apps/a", "") HEAD("PATCH /v1/me", ""));
     seed(page, PREVIEW("POST /a",
                        "Origin: http://80-" SANDBOX ".localhost\r\nContent-Length: 1\r\n") "a");
+    seed(page, "GET / HTTP/1.1\r\nHost: 80-" TOKEN ".localhost\r\nVia: 81-" TOKEN ".a\r\n\r\n");
     seed("HTTP/1.1 101 x\r\n" UPGRADE "\r\nraw", PREVIEW("GET /", UPGRADE) "raw");
     seed("HTTP/1.1 200 x\r\n\r\n{\"webSocketDebuggerUrl\":\"ws://127.0.0.1:9222/a\"}",
          HEAD("GET /cdp/t", UPGRADE));

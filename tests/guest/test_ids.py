@@ -2,7 +2,7 @@
 
 import subprocess
 
-from cli import PATIENCE, Sandbox, start, wait_until
+from cli import PATIENCE, Sandbox, start
 from networked import Guest
 
 # All that the kernel and the file system tell a user who has no privilege.
@@ -22,14 +22,16 @@ def snoop():
 
 
 def test_another_user_finds_no_whole_id(internet):
-    with Guest() as guest, start("create", "--foreground") as supervisor:
-        with Sandbox.adopt(supervisor.stdout.readline()) as attached:
-            guest.curl("http://web.test/")
-            wait_until(lambda: guest.show()["gateway_pid"])
-            with start("exec", guest.id, "sh", "-c", "echo up; sleep 600") as command:
-                command.stdout.readline()
-                seen = snoop()
-                command.kill()
+    with (
+        Guest() as guest,
+        start("create", "--foreground") as supervisor,
+        Sandbox.adopt(supervisor.stdout.readline()) as attached,
+    ):
+        guest.curl("http://web.test/")
+        with start("exec", guest.id, "sh", "-c", "echo up; sleep 600") as command:
+            command.stdout.readline()
+            seen = snoop()
+            command.kill()
 
     assert "dayfly-gateway" in seen
     assert f"dayfly/{guest.id[:18]}" in seen and f"dayfly-{attached.id[:18]}" in seen

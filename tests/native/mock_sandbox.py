@@ -36,6 +36,7 @@ class MockSandbox(ExitStack):
         self.id = id
         self.answer = self.refrain = b""
         self.hangs_up = False
+        self.labels = {}
         folder = home / "run/sandboxes" / id
         folder.mkdir(parents=True)
         lock = os.open(folder, os.O_RDONLY)
@@ -61,7 +62,7 @@ class MockSandbox(ExitStack):
         threading.Thread(target=accept).start()
 
     def _keep(self, peer):
-        info = {"id": self.id, "template": "mock", "state": "running", "labels": {}}
+        info = {"id": self.id, "template": "mock", "state": "running", "labels": self.labels}
         info |= dict.fromkeys(("memory_mib", "disk_mib"), CAPACITY >> 21)
         while peer.recv(4096):
             peer.send(json.dumps(info).encode())

@@ -1,4 +1,6 @@
-"""A site on a guest's loopback, for previews. It imports little, since imports are slow in the rig.
+"""A site in a guest, for previews. It imports little, since imports are slow in the rig.
+
+It listens on the first port at every address, and on the second only on the loopback.
 
 /stream sends a line, and a second once /release is visited. /socket is a WebSocket that echoes one
 short message. Any other path gives back the request, head and body.
@@ -47,6 +49,11 @@ def talk(connection):
             connection.sendall(OK + b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
 
 
-listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
-while True:
-    threading.Thread(target=talk, args=[listener.accept()[0]]).start()
+def serve(listener):
+    while True:
+        threading.Thread(target=talk, args=[listener.accept()[0]]).start()
+
+
+private = socket.create_server(("127.0.0.1", int(sys.argv[2])))
+threading.Thread(target=serve, args=[private]).start()
+serve(socket.create_server(("0.0.0.0", int(sys.argv[1]))))

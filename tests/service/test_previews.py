@@ -3,13 +3,14 @@
 import random
 from pathlib import Path
 
+import dayfly
 import httpx
 import pytest
 
 from harness import PATIENCE, PORT, Service, wait_until
 from wire import Wire, exchange, head
 
-SITE_PORT = 8000
+SITE_PORT, LOOPBACK_PORT = 8000, 9222
 
 
 def host_of(sandbox_id, port=SITE_PORT):
@@ -21,12 +22,21 @@ def visit(host, path="/", method="GET", headers=None, **options):
     return httpx.request(method, Service.url + path, headers=headers, timeout=PATIENCE, **options)
 
 
+def signed(box, port):
+    with dayfly.Client(Service.url, box.api.key) as client:
+        return dayfly.Sandbox.get(box.id, client=client).preview_url(port).removeprefix("http://")
+
+
+def start_site(box):
+    source = Path(__file__).with_name("guest_site.py").read_text()
+    box.exec(argv=["python3", "-S", "-c", source, str(SITE_PORT), str(LOOPBACK_PORT)], detach=True)
+    wait_until(lambda: visit(signed(box, SITE_PORT)).status_code != 502)
+
+
 @pytest.fixture(scope="module")
 def site(api):
-    source = Path(__file__).with_name("guest_site.py").read_text()
     with api.create(egress="none") as box:
-        box.exec(argv=["python3", "-S", "-c", source, str(SITE_PORT)], detach=True)
-        wait_until(lambda: visit(host_of(box.id)).is_success)
+        start_site(box)
         yield box
 
 
@@ -37,6 +47,14 @@ def test_a_request_reaches_the_port_without_a_key(site):
     assert echo.startswith(b"POST /a%20b?c=d HTTP/1.1\n")
     assert echo.endswith(b"\n\n" + body)
     assert visit(host_of(site.id, SITE_PORT + 1)).status_code == 502
+
+
+def test_only_its_own_signed_url_reaches_a_server_on_the_loopback(site):
+    assert visit(signed(site, LOOPBACK_PORT)).is_success
+    by_id = visit(host_of(site.id, LOOPBACK_PORT))
+    assert by_id.status_code == 502 and "0.0.0.0" in by_id.json()["hint"]
+    altered = signed(site, SITE_PORT).replace(f"{SITE_PORT}-", f"{LOOPBACK_PORT}-")
+    assert visit(altered).status_code == 404
 
 
 def test_a_response_streams(site):
@@ -86,9 +104,10 @@ def test_a_preview_host_never_reaches_the_api(api, site):
 
 
 def test_a_visit_wakes_it(site):
-    site.ok("POST", "/hibernate")
-    assert visit(host_of(site.id)).is_success
-    assert site.status() == "running"
+    for host in (host_of(site.id), signed(site, SITE_PORT)):
+        site.ok("POST", "/hibernate")
+        assert visit(host).is_success
+        assert site.status() == "running"
 
 
 def test_the_operator_moves_previews_or_turns_them_off(service, site):

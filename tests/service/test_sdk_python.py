@@ -27,7 +27,7 @@ def test_a_sandbox_is_found_again(client, box):
     assert (info.template, info.status, info.metadata) == ("base", "running", {"job": "sdk"})
     assert info.usage.memory_bytes > 0
     assert box.id in [one.id for one in Sandbox.list(client=client)]
-    assert f"//8000-{box.id}." in box.preview_url(8000)
+    assert "//8000-" in box.preview_url(8000) and box.id not in box.preview_url(8000)
     assert box.set_ttl(9000).ttl_seconds > 3600
 
 

@@ -185,6 +185,32 @@ def test_a_browser_has_urls_and_previews_that_are_off_have_none(serve):
         box.preview_url(80)
 
 
+def test_a_preview_is_signed_with_no_request_and_anew_after_a_revocation(serve, monkeypatch):
+    """The values are those of tests/samples/previews-1."""
+
+    def described(generations):
+        signed = {"url": "{port}-{token}", "generations": generations}
+        sandbox = {"id": "abcdef01-0000-4000-8000-0123456789ab", "signed_previews": signed}
+        return answer(json.loads(CREATED[2]) | sandbox)
+
+    server = serve(described({"*": 1}), described({"*": 1}), described({"*": 1, "8000": 2}))
+    monkeypatch.setenv("DAYFLY_API_KEY", "dfly_5a391e00_" + "0" * 48)
+    awaited, box = asyncio.run(AsyncSandbox.create()), Sandbox.create()
+    before = box.preview_url(8000)
+    assert awaited.preview_url(8000) == before
+    box.revoke_previews(8000)
+    assert server.requests[-1][0] == f"/v1/sandboxes/{box.id}/previews/revoke"
+    after = "8000-22b51798d6b3d62a000000000fdbcd5642198b8aaf52e91ddf3731da"
+    assert before != box.preview_url(8000) == after
+
+    monkeypatch.setattr("time.time", lambda: 4e9 - 60)
+    expiring = "9000-22b51798d6b3d62aee6b280070d7f26c51a878590b05b2d6781792bd"
+    assert box.preview_url(9000, ttl_seconds=60) == expiring
+    for port, ttl_seconds in [(0, None), (65536, None), (80.5, None), ("a", None), (80, 0)]:
+        with pytest.raises(dayfly.InvalidRequestError):
+            box.preview_url(port, ttl_seconds=ttl_seconds)
+
+
 def test_a_build_yields_its_lines_and_a_name_cannot_leave_its_route(serve):
     server = serve(answer(b'event: item\ndata: {"line":"baking"}\n\nevent: exit\ndata: {}\n\n'))
     assert list(Client().build_template("../a?")) == ["baking"]

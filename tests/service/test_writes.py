@@ -6,6 +6,7 @@ import pytest
 
 from api import Box, refusal
 from harness import CHECKOUT
+from test_previews import LOOPBACK_PORT, host_of, signed, start_site, visit
 
 FIRST_RELEASE = "0efd664"
 # The template shares the images of base, and is baked by an installation that has the old agent.
@@ -54,6 +55,13 @@ def box(request) -> Box:
     found = request.getfixturevalue(request.param)
     found.shell("find . -mindepth 1 -delete")
     return found
+
+
+@pytest.mark.slow
+def test_under_the_old_agent_only_a_signed_preview_opens(old_box):
+    start_site(old_box)
+    assert visit(signed(old_box, LOOPBACK_PORT)).is_success
+    assert visit(host_of(old_box.id, LOOPBACK_PORT)).status_code == 501
 
 
 def put(box, path, **params):

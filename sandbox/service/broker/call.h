@@ -17,6 +17,7 @@ struct call {
     json_t *result; /* may stay NULL */
 
     const char *operation, *peer;
+    const char *shown;              /* the id or the token that the caller gave */
     bool uploads, ends_with_caller; /* as a node that passes it on must know */
     bool is_patient;                /* other nodes may take as long as they need */
     bool from_node;
@@ -79,7 +80,7 @@ call_handler call_read_file, call_write_file, call_remove_file, call_stat, call_
 
 /* In network.c. */
 call_handler call_get_egress, call_set_egress, call_egress_log, call_follow_egress_log,
-    call_browser, call_preview, call_cdp, call_view;
+    call_browser, call_preview, call_signed_preview, call_cdp, call_view;
 
 /* The sandbox that a browser's URL stands for. `kind` is "cdp" or "view". */
 bool browser_find(const char *kind, const char *token, struct sandbox_id *id);

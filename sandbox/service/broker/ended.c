@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/service/broker/call.h"
+#include "sandbox/service/broker/previews.h"
 
 /* Holds the serial of the last record that the audit log has. Its name ends in its version. */
 #define AUDITED "audited.1"
@@ -20,6 +20,7 @@ static json_t *describe_ended(const struct dayfly_info *info)
 
     json_object_set_new(described, "console", json_string(info->console));
     json_object_set_new(described, "preview_url", json_null());
+    json_object_set_new(described, "signed_previews", json_null());
     return described;
 }
 
@@ -74,6 +75,7 @@ static int audit_one(void *context, const struct dayfly_info *info)
     struct owner owner = ledger_owner_of(info);
 
     (void)context;
+    previews_forget(info->id);
     if (owner.id[0])
         records_audit(&(struct record){"end", "", owner.id, info->id, .ended = info});
     return 0;

@@ -1,11 +1,17 @@
 /* The calls about a sandbox's ways out and in. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "sandbox/service/broker/call.h"
+#include "sandbox/agent.h"
+#include "sandbox/service/broker/previews.h"
 #include "sandbox/service/broker/wish.h"
 #include "sandbox/service/utf8.h"
+
+#define TICKET_CHECK_SECONDS 1
 
 static int keep_policy(void *call, const struct dayfly_egress_info *info)
 {
@@ -96,9 +102,10 @@ bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
            ledger_search(token_fits, &(struct shown){kind, token}, id);
 }
 
-static int tunnel(struct call *call, uint16_t port)
+/* Takes `connected` over, which may be a failure. */
+static int tunnel(struct call *call, int connected)
 {
-    AUTO_CLOSE int socket = dayfly_connect(call->sandbox, port);
+    AUTO_CLOSE int socket = connected;
 
     TRY(socket);
     if (call->from_node) {
@@ -108,21 +115,70 @@ static int tunnel(struct call *call, uint16_t port)
     return link_send_socket(&call->link, socket, api_error());
 }
 
+/* An id opens every port, so it must not reach what the guest keeps to its loopback. */
 int call_preview(struct call *call)
 {
     static const struct field fields[] = {{"port", FIELD_NUMBER, 0, true, 1, UINT16_MAX}, {0}};
+    struct error *err = api_error();
     uint64_t port;
 
-    TRY(json_read_fields(call->body, fields, &port, api_error()));
-    return tunnel(call, (uint16_t)port);
+    TRY(json_read_fields(call->body, fields, &port, err));
+    if (tunnel(call, agent_connect_outward(call->sandbox, (uint16_t)port)) == 0)
+        return 0;
+    if (err->code == ENOTSUP) {
+        error_record(err, FAULT_UNSUPPORTED,
+                     "a preview by id needs a newer agent than this sandbox has");
+        return error_hint(err, "use a signed preview, or boot the sandbox with \"cold\": true");
+    }
+    if (err->code != ECONNREFUSED)
+        return -1;
+    err->code = FAULT_GUEST;
+    return error_hint(err, "only a signed preview reaches a server that listens on the guest's "
+                           "loopback; for this URL it must listen on 0.0.0.0");
+}
+
+struct visit {
+    const struct call *call;
+    int guest;
+};
+
+static void *end_with_ticket(void *context)
+{
+    const struct visit *visit = context;
+    const struct call *call = visit->call;
+
+    do
+        sleep(TICKET_CHECK_SECONDS);
+    while (previews_check(call->shown, call->id.text, call->key.id));
+    shutdown(visit->guest, SHUT_RDWR);
+    return NULL;
+}
+
+/* A WebSocket or a stream must not outlast its URL. This process lives as long as the visit. */
+int call_signed_preview(struct call *call)
+{
+    static struct visit visit;
+    uint16_t port = previews_check(call->shown, call->id.text, call->key.id);
+    pthread_t thread;
+
+    if (port == 0)
+        return error_set(api_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+    visit = (struct visit){call, dayfly_connect(call->sandbox, port)};
+    TRY(visit.guest);
+
+    AUTO_CLOSE int theirs = fcntl(visit.guest, F_DUPFD_CLOEXEC, 0);
+    if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &visit) != 0)
+        return error_set(api_error(), FAULT_HOST_FULL, "the service has too many connections");
+    pthread_detach(thread);
+    return tunnel(call, fd_take(&theirs));
 }
 
 int call_cdp(struct call *call)
 {
-    return tunnel(call, BROWSER_CDP_PORT);
+    return tunnel(call, dayfly_connect(call->sandbox, BROWSER_CDP_PORT));
 }
 
 int call_view(struct call *call)
 {
-    return tunnel(call, BROWSER_VIEW_PORT);
+    return tunnel(call, dayfly_connect(call->sandbox, BROWSER_VIEW_PORT));
 }

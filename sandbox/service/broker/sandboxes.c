@@ -8,6 +8,7 @@
 #include "sandbox/berth.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/overrun.h"
+#include "sandbox/service/broker/previews.h"
 #include "sandbox/service/broker/quota.h"
 #include "sandbox/service/broker/wish.h"
 #include "sandbox/snapshot/stored.h"
@@ -53,7 +54,7 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
     bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
 
     return json_pack(
-        "{ss ss ss sI sI sI so so sb so so sI so? ss? so ss*}", "id", info->id, "template",
+        "{ss ss ss sI sI sI so so sb so so sI so? ss? so so ss*}", "id", info->id, "template",
         info->template_name, "status", info->state, "cpu", (json_int_t)info->cpus, "memory_mb",
         (json_int_t)info->memory_mib, "disk_mb", (json_int_t)info->disk_mib, "created_at",
         describe_time(info->created), "metadata", describe_labels(info->labels), "persistent",
@@ -61,11 +62,8 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
         persistent ? json_null() : json_integer((json_int_t)howmany(info->ttl_left_ms, 1000)),
         "usage", describe_usage(info), "cold_boots", (json_int_t)info->cold_boots, "ended_at",
         info->ended ? describe_time(info->ended) : NULL, "cause", info->ended ? info->cause : NULL,
-        "preview_url",
-        settings.preview_authority[0] ? json_sprintf("%s://{port}-%s.%s", settings.preview_scheme,
-                                                     info->id, settings.preview_authority)
-                                      : json_null(),
-        "node", node[0] ? node : NULL);
+        "preview_url", previews_describe_by_id(info->id), "signed_previews",
+        previews_describe(info->id), "node", node[0] ? node : NULL);
 }
 
 static int keep_description(void *result, const struct dayfly_info *info)

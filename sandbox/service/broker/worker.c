@@ -12,6 +12,7 @@
 #include "sandbox/disk_space.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/service/broker/overrun.h"
+#include "sandbox/service/broker/previews.h"
 #include "sandbox/service/broker/quota.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/peers.h"
@@ -85,7 +86,10 @@ static const struct operation {
     {"egress_log", call_egress_log, WAKES},
     {"follow_egress_log", call_follow_egress_log, WAKES | ENDS_WITH_CALLER},
     {"browser", call_browser, ON_SANDBOX},
+    {"sign_preview", call_sign_preview, ON_SANDBOX},
+    {"revoke_previews", call_revoke_previews, ON_SANDBOX},
     {"preview", call_preview, TUNNEL},
+    {SIGNED_PREVIEW, call_signed_preview, BY_TOKEN},
     {"cdp", call_cdp, BY_TOKEN},
     {"view", call_view, BY_TOKEN},
     {"create_snapshot", call_create_snapshot, WAKES},
@@ -214,11 +218,13 @@ static struct owner find_owner(const char *id)
     return ledger_find(id);
 }
 
-/* `kind` is that of a browser's token, or NULL for an id. Empty unless this host has it. */
+/* `kind` is that of a token, or NULL for an id. Empty unless this host has it. */
 static struct owner identify(const char *kind, const char *shown, struct sandbox_id *id)
 {
     *id = (struct sandbox_id){0};
-    if (kind)
+    if (kind && strcmp(kind, SIGNED_PREVIEW) == 0)
+        previews_find(shown, id);
+    else if (kind)
         browser_find(kind, shown, id);
     else if (sandbox_id_is_valid(shown))
         text_copy(id->text, sizeof id->text, shown);
@@ -234,12 +240,19 @@ static int call_locate(struct call *call)
     return 0;
 }
 
+static bool is_turned_off(void)
+{
+    if (operation->run == call_preview)
+        return !settings.preview_authority[0];
+    return operation->run == call_signed_preview && !settings.preview_authority[0];
+}
+
 /* Another key's sandbox looks just like none. For one on another node, it sets `*elsewhere`. */
 static int find_sandbox(struct call *call, const char *shown, call_handler **elsewhere,
                         struct error *err)
 {
     const char *kind = has(BY_TOKEN) ? operation->name : NULL;
-    bool is_offered = kind || !has(TUNNEL) || settings.preview_authority[0];
+    bool is_offered = !is_turned_off();
     struct sandbox_id id;
     struct owner owner = identify(kind, is_offered ? shown : "", &id);
 
@@ -292,6 +305,7 @@ static int read_opening(struct call *call, json_t *message, struct opening *open
         return error_set(err, FAULT_INTERNAL, "there is no operation %s", opening->operation);
     call->operation = record.operation = operation->name;
     call->peer = record.peer = opening->peer;
+    call->shown = opening->id;
     call->uploads = has(UPLOADS);
     call->ends_with_caller = has(ENDS_WITH_CALLER);
     return 0;

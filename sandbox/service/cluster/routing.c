@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "sandbox/berth.h"
+#include "sandbox/service/broker/previews.h"
 #include "sandbox/service/broker/shared.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/jobs.h"
@@ -16,7 +17,7 @@
 static struct {
     pthread_mutex_t lock;
     struct route {
-        char shown[SANDBOX_ID_LENGTH + 1];
+        char shown[PREVIEW_TICKET_LENGTH + 1]; /* the longest */
         struct node node;
     } each[ROUTES_KEPT];
 } * routes;
@@ -30,13 +31,14 @@ int routing_open(struct error *err)
     return (routes = shared_create(sizeof *routes, err)) ? 0 : -1;
 }
 
-/* Both start with random hexadecimal digits. */
+/* All of it counts, since the tickets to one sandbox start alike. */
 static struct route *route_of(const char *shown)
 {
-    char start[5];
+    uint32_t hash = 0;
 
-    text_copy(start, sizeof start, shown);
-    return &routes->each[strtoul(start, NULL, 16) % ROUTES_KEPT];
+    while (*shown)
+        hash = hash * 31 + (uint8_t)*shown++;
+    return &routes->each[hash % ROUTES_KEPT];
 }
 
 void routing_note(const char *id, const struct node *node)
@@ -141,11 +143,19 @@ static call_handler *enter_by_trace(struct call *call, const char *id)
     return node->up || trace.ended ? NULL : answer_for_lost;
 }
 
+static bool is_well_formed(const char *kind, const char *shown)
+{
+    if (!kind)
+        return sandbox_id_is_valid(shown);
+    return strlen(shown) ==
+           (strcmp(kind, SIGNED_PREVIEW) == 0 ? PREVIEW_TICKET_LENGTH : BROWSER_TOKEN_BYTES * 2UL);
+}
+
 call_handler *cluster_route(struct call *call, const char *kind, const char *shown)
 {
     struct node known;
 
-    if (kind ? strlen(shown) != BROWSER_TOKEN_BYTES * 2UL : !sandbox_id_is_valid(shown)) {
+    if (!is_well_formed(kind, shown)) {
         no_such_sandbox();
         return NULL;
     }

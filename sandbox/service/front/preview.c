@@ -1,4 +1,4 @@
-/* Preview URLs: the host PORT-ID.SUFFIX stands for that port of that guest. */
+/* Preview URLs: the hosts PORT-TOKEN.SUFFIX and PORT-ID.SUFFIX stand for that port of a guest. */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -26,35 +26,56 @@ static bool has_suffix(const char *rest, const char *authority)
            strchr(":", rest[1 + length]);
 }
 
-static bool parse(const struct exchange *exchange, uint64_t *port, struct sandbox_id *id)
+struct preview {
+    uint64_t port;
+    char secret[PREVIEW_TOKEN_LENGTH + 1]; /* a token or an id, in lower case */
+};
+
+static bool parse(const struct exchange *exchange, struct preview *preview)
 {
-    const char *start = proxy_find_id(exchange->host);
+    const char *host = exchange->host, *dash = strchr(host, '-');
+    size_t length = dash ? proxy_measure_secret(dash + 1) : 0;
     char digits[8];
 
-    if (!start || start == exchange->host || start[-1] != '-')
+    if (length == 0)
         return false;
-    for (size_t i = 0; i < SANDBOX_ID_LENGTH; i++)
-        id->text[i] = (char)tolower((unsigned char)start[i]);
-    return text_format(digits, sizeof digits, "%.*s", (int)(start - 1 - exchange->host),
-                       exchange->host) &&
-           text_to_number(digits, UINT16_MAX, port) && *port > 0 &&
-           has_suffix(start + SANDBOX_ID_LENGTH, exchange->site->preview_authority);
+    for (size_t i = 0; i < length; i++)
+        preview->secret[i] = (char)tolower((unsigned char)dash[1 + i]);
+    return text_format(digits, sizeof digits, "%.*s", (int)(dash - host), host) &&
+           text_to_number(digits, UINT16_MAX, &preview->port) && preview->port > 0 &&
+           has_suffix(dash + 1 + length, exchange->site->preview_authority);
+}
+
+/* A token is checked with its port, before the call is let in. */
+static int open_tunnel(struct exchange *exchange, const struct preview *preview, struct error *err)
+{
+    char ticket[PREVIEW_TICKET_LENGTH + 1];
+
+    if (strlen(preview->secret) == SANDBOX_ID_LENGTH)
+        return exchange_tunnel(exchange, "preview", preview->secret,
+                               json_pack("{sI}", "port", (json_int_t)preview->port), err);
+    text_format(ticket, sizeof ticket, "%s%04x", preview->secret, (unsigned)preview->port);
+
+    int guest = exchange_tunnel(exchange, "signed_preview", ticket, json_object(), err);
+    if (guest < 0 && err->code == FAULT_NOT_FOUND)
+        error_record(err, FAULT_NOT_FOUND,
+                     "there is no such preview; it may have expired or been revoked");
+    return guest;
 }
 
 int preview_handle(struct exchange *exchange, struct error *err)
 {
-    struct sandbox_id id = {0};
+    struct preview preview = {0};
     char inner[32];
-    uint64_t port;
 
-    if (!parse(exchange, &port, &id))
+    if (!parse(exchange, &preview))
         return error_set(err, FAULT_NOT_FOUND, "there is no such preview");
-    text_format(inner, sizeof inner, "localhost:%u", (unsigned)port);
+    text_format(inner, sizeof inner, "localhost:%u", (unsigned)preview.port);
 
-    int guest = exchange_tunnel(exchange, "preview", id.text,
-                                json_pack("{sI}", "port", (json_int_t)port), err);
+    int guest = open_tunnel(exchange, &preview, err);
     TRY(guest);
     return proxy_run(
         exchange,
-        &(struct proxying){guest, exchange->request.target, inner, id.text, exchange->host}, err);
+        &(struct proxying){guest, exchange->request.target, inner, preview.secret, exchange->host},
+        err);
 }

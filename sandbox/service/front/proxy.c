@@ -19,18 +19,30 @@ struct proxy {
     struct message response;
 };
 
+static bool starts_with_id(const char *text)
+{
+    size_t i = 0;
+
+    while (ID_FORM[i] && (ID_FORM[i] == '-' ? text[i] == '-' : isxdigit((unsigned char)text[i])))
+        i++;
+    return !ID_FORM[i];
+}
+
 const char *proxy_find_id(const char *text)
 {
     for (; *text; text++) {
-        size_t i = 0;
-
-        while (ID_FORM[i] &&
-               (ID_FORM[i] == '-' ? text[i] == '-' : isxdigit((unsigned char)text[i])))
-            i++;
-        if (!ID_FORM[i])
+        if (starts_with_id(text))
             return text;
     }
     return NULL;
+}
+
+size_t proxy_measure_secret(const char *text)
+{
+    if (starts_with_id(text))
+        return strlen(ID_FORM);
+    return strspn(text, "0123456789abcdefABCDEF") == PREVIEW_TOKEN_LENGTH ? PREVIEW_TOKEN_LENGTH
+                                                                          : 0;
 }
 
 static bool is_named(const struct header *header, const char *name)
@@ -47,9 +59,11 @@ static bool is_about_connection(const struct header *header)
 /* Another preview's host would give that sandbox away. */
 static bool names_a_preview(const char *text)
 {
-    for (const char *id = text; (id = proxy_find_id(id)); id++) {
-        if (id - text >= 2 && id[-1] == '-' && isdigit((unsigned char)id[-2]) &&
-            id[strlen(ID_FORM)] == '.')
+    for (const char *dash = text; (dash = strchr(dash, '-')); dash++) {
+        size_t length = proxy_measure_secret(dash + 1);
+
+        if (dash > text && isdigit((unsigned char)dash[-1]) && length > 0 &&
+            dash[1 + length] == '.')
             return true;
     }
     return false;

@@ -7,7 +7,7 @@ struct proxying {
     int guest; /* taken over */
     const char *target;
     const char *inner; /* the authority that the guest's server is asked for */
-    const char *id;    /* that no header may bring in; may be empty */
+    const char *id;    /* or token, that no header may bring in; may be empty */
     const char *outer; /* the authority that the client has asked for */
     bool is_websocket; /* any other response is refused, and the guest is told no Origin */
 };
@@ -21,3 +21,6 @@ bool proxy_scrub(const struct proxying *proxying, const struct header *header, c
 
 /* Where a sandbox's id, or anything of that form, lies in `text`; or NULL. */
 const char *proxy_find_id(const char *text);
+
+/* The length of the id or the preview's token that `text` starts with; or 0. */
+size_t proxy_measure_secret(const char *text);

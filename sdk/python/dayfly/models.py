@@ -34,6 +34,14 @@ class Usage(Model):
 
 
 @dataclass(frozen=True)
+class SignedPreviews(Model):
+    """What `preview_url` needs besides the API key."""
+
+    url: str
+    generations: dict[str, int]
+
+
+@dataclass(frozen=True)
 class SandboxInfo(Model):
     id: str
     template: str
@@ -57,10 +65,14 @@ class SandboxInfo(Model):
     """Why it was last hibernated or stopped, or why it ended."""
     console: str | None = None
     """Only in the record of one that has ended: the console's last lines."""
+    signed_previews: SignedPreviews | None = None
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> SandboxInfo:
-        return super().from_json({**body, "usage": Usage.from_json(body["usage"])})
+        parts: dict[str, Model] = {"usage": Usage.from_json(body["usage"])}
+        if body.get("signed_previews"):
+            parts["signed_previews"] = SignedPreviews.from_json(body["signed_previews"])
+        return super().from_json(body | parts)
 
 
 @dataclass(frozen=True)

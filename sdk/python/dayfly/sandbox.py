@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from ._calls import Call, Request, Stream, command_json, many, nothing, one, segment, text
 from ._events import Events
 from ._methods import IO, Resource, calls, streams
+from ._previews import sign
 from ._transport import Async, Blocking
 from .client import TEMPLATE_WAIT_SECONDS, AsyncClient, Client
-from .errors import NotFoundError, UnsupportedError
+from .errors import NotFoundError
 from .filesystem import AsyncFilesystem, Filesystem
 from .models import Browser, Egress, EgressEvent, Exit, Output, Result, SandboxInfo, Snapshot
 from .options import CreateOptions, EgressOptions, ExecOptions, ForkOptions
@@ -38,7 +39,7 @@ def _get(id: str) -> Call[SandboxInfo]:
 
 class _Sandbox(Resource[IO]):
     info: SandboxInfo
-    """As of the creation, or the last `refresh`, `set_ttl` or `set_persistent`."""
+    """As of the creation, or the last `refresh`, `set_ttl`, `set_persistent` or revocation."""
 
     def __init__(self, transport: IO, info: SandboxInfo) -> None:
         super().__init__(transport)
@@ -69,11 +70,17 @@ class _Sandbox(Resource[IO]):
     def _browser(self) -> Call[Browser]:
         return Call(self._request("GET", "/browser"), one(Browser))
 
-    def preview_url(self, port: int) -> str:
-        """Reaches that port of the guest. It is a credential, and needs no key."""
-        if self.info.preview_url is None:
-            raise UnsupportedError("this service has previews turned off")
-        return self.info.preview_url.replace("{port}", str(port))
+    def preview_url(self, port: int, *, ttl_seconds: float | None = None) -> str:
+        """Opens that port of the guest, and no other. It is a credential, and needs no key.
+
+        It takes no request. After a revocation through another object, `refresh` this one first.
+        """
+        return sign(self.info, self._transport._key, port, ttl_seconds)
+
+    @calls
+    def revoke_previews(self, port: int | None = None) -> Call[SandboxInfo]:
+        """Ends the URLs that `preview_url` has given for that port, or for all ports."""
+        return Call(self._request("POST", "/previews/revoke", {"port": port}), self._keep)
 
     @calls
     def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> Call[Result]:

@@ -1,7 +1,8 @@
 import { Client } from "./client.js";
-import { NotFoundError, UnsupportedError } from "./errors.js";
+import { NotFoundError } from "./errors.js";
 import { readEvents } from "./events.js";
 import { Filesystem } from "./filesystem.js";
+import { signPreview } from "./previews.js";
 import type { Transport } from "./transport.js";
 import type {
   Abortable,
@@ -15,6 +16,7 @@ import type {
   ExecOptions,
   Exit,
   ForkOptions,
+  PreviewOptions,
   Result,
   SandboxInfo,
   Snapshot,
@@ -32,7 +34,7 @@ const SANDBOXES = "/v1/sandboxes";
 export class Sandbox {
   readonly id: string;
   readonly filesystem: Filesystem;
-  /** As of the creation, or the last `refresh`, `setTtl` or `setPersistent`. */
+  /** As of the creation, or the last `refresh`, `setTtl`, `setPersistent` or revocation. */
   info: SandboxInfo;
 
   readonly #transport: Transport;
@@ -171,11 +173,17 @@ export class Sandbox {
     }
   }
 
-  /** Reaches that port of the guest. It is a credential, and needs no key. */
-  previewUrl(port: number): string {
-    const pattern = this.info.previewUrl;
-    if (pattern === null) throw new UnsupportedError("this service has previews turned off");
-    return pattern.replace("{port}", String(port));
+  /**
+   * Opens that port of the guest, and no other. It is a credential, and needs no key.
+   * It takes no request. After a revocation through another object, `refresh` this one first.
+   */
+  previewUrl(port: number, options: PreviewOptions = {}): string {
+    return signPreview(this.info, this.#transport.key, port, options);
+  }
+
+  /** Ends the URLs that `previewUrl` has given for that port, or for all ports. */
+  async revokePreviews(port?: number): Promise<SandboxInfo> {
+    return (this.info = await this.#json("POST", "/previews/revoke", { port }));
   }
 
   /** Where the Chromium of a "browser" sandbox is reached. Reading a URL asks the service. */

@@ -31,6 +31,10 @@ export class Transport {
     this.#service = findService(options);
   }
 
+  get key(): string | undefined {
+    return this.#service.key;
+  }
+
   #fetch(method: string, path: string, { json, content, signal }: Request): Promise<Response> {
     const { url, key } = this.#service;
     const headers: Record<string, string> = {};

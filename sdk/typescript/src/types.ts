@@ -87,6 +87,11 @@ export interface Usage {
   receivedBytes?: number;
 }
 
+export interface PreviewOptions {
+  /** Without it the URL lasts as long as the sandbox. */
+  ttlSeconds?: number;
+}
+
 export interface SandboxInfo {
   id: string;
   template: string;
@@ -108,6 +113,8 @@ export interface SandboxInfo {
   ttlSeconds: number | null;
   usage: Usage;
   previewUrl: string | null;
+  /** What `Sandbox.previewUrl` needs besides the API key. */
+  signedPreviews: { url: string; generations: Record<string, number> } | null;
   /** How often it has been booted from its disk, and so has lost its processes. */
   coldBoots: number;
   endedAt: string | null;

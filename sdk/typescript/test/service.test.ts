@@ -18,7 +18,7 @@ void test("a sandbox is found again, with its metadata as it was written", async
   assert.deepEqual(info.metadata, { job_id: "1", runId: "2" });
   assert.ok(info.memoryMb > 0 && info.usage.memoryBytes! > 0);
   assert.ok((await Sandbox.list()).some((one) => one.id === box.id));
-  assert.ok(box.previewUrl(8000).includes(`//8000-${box.id}.`));
+  assert.match(box.previewUrl(8000), /\/\/8000-[0-9a-f]{56}\./);
   assert.ok((await box.setTtl(9000)).ttlSeconds! > 3600);
 });
 
@@ -96,7 +96,8 @@ void test("a denied name shows in the egress log", async () => {
   for await (last of box.followEgressLog()) if (last.name === "other.test") break;
   assert.ok(last?.denied);
   assert.deepEqual((await box.egressLog()).find((event) => event.name === "other.test"), last);
-  assert.deepEqual((await box.setEgress({ deny: ["a.test"], removeDeny: ["other.test"] })).deny, ["a.test"]);
+  const changed = await box.setEgress({ deny: ["a.test"], removeDeny: ["other.test"] });
+  assert.deepEqual(changed.deny, ["a.test"]);
   assert.deepEqual((await box.setEgress({ clearDeny: true })).deny, []);
 });
 

@@ -120,6 +120,29 @@ void test("a browser has URLs, and previews that are off have none", async (cont
   assert.throws(() => box.previewUrl(80), dayfly.UnsupportedError);
 });
 
+// The values are those of tests/samples/previews-1.
+void test("a preview is signed with no request, and anew after a revocation", async (context) => {
+  const id = "abcdef01-0000-4000-8000-0123456789ab";
+  const described = (generations: object) =>
+    json({ id, signed_previews: { url: "{port}-{token}", generations } });
+  const served = await serve(context, described({ "*": 1 }), described({ "*": 1, 8000: 2 }));
+  const client = new Client({ url: served.url, key: `dfly_5a391e00_${"0".repeat(48)}` });
+  const box = await Sandbox.create({ client });
+  const after = "8000-22b51798d6b3d62a000000000fdbcd5642198b8aaf52e91ddf3731da";
+  assert.notEqual(box.previewUrl(8000), after);
+  await box.revokePreviews(8000);
+  assert.equal(served.requests[1]!.url, `/v1/sandboxes/${id}/previews/revoke`);
+  assert.equal(box.previewUrl(8000), after);
+
+  context.mock.method(Date, "now", () => 4e12 - 60_000);
+  const expiring = "9000-22b51798d6b3d62aee6b280070d7f26c51a878590b05b2d6781792bd";
+  assert.equal(box.previewUrl(9000, { ttlSeconds: 60 }), expiring);
+  for (const port of [0, 65536, 80.5, NaN]) {
+    assert.throws(() => box.previewUrl(port), dayfly.InvalidRequestError);
+  }
+  assert.throws(() => box.previewUrl(80, { ttlSeconds: 0 }), dayfly.InvalidRequestError);
+});
+
 void test("a build yields its lines, and a name cannot leave its route", async (context) => {
   const events = 'event: item\ndata: {"line":"baking"}\n\nevent: exit\ndata: {}\n\n';
   const { client, requests } = await serve(context, (to) => to.end(events));
