@@ -617,8 +617,8 @@ components:
           description: >-
             A `stopped` sandbox has its disk but has lost its processes. One that is `disk_full`
             waits for room on the host's disk. Of one that has `ended`, only a record is left.
-            The last two are those of a node that does not answer, and of one that is down. Such a
-            sandbox has no metadata, usage or time left.
+            The last two are those of a node that does not answer, which may return, and of one
+            that the operator has purged from Nomad. Such a sandbox has no metadata, usage or time left.
           enum: [running, paused, disk_full, hibernated, stopped, ended, unreachable, lost]
         node: {type: string, description: Only in a cluster.}
         cpu: {type: integer}
