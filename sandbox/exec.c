@@ -1,3 +1,5 @@
+#include "sandbox/exec.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -9,6 +11,7 @@
 #include "sandbox/agent.h"
 
 #define STATUS_TIMED_OUT 124
+#define USE_A_FILE "; pass the data in a file or on stdin"
 
 /* The agent enforces a time-out, but it may be the guest's by then. So once the time is up, the
  * guest gets this much more of our waiting, and may send this much more output. */
@@ -48,6 +51,38 @@ static int add_strings(FILE *stream, const char *const *strings, uint32_t *count
     return 0;
 }
 
+static int check_sizes(const struct dayfly_exec_options *options, struct error *err)
+{
+    size_t total = 0;
+
+    for (size_t i = 0; options->argv[i]; i++) {
+        size_t length = strlen(options->argv[i]);
+
+        if (length > EXEC_STRING_MAX)
+            return error_set(err, E2BIG,
+                             "argument %zu has %zu bytes, and Linux takes at most %d" USE_A_FILE, i,
+                             length, (int)EXEC_STRING_MAX);
+        total += length + 1 + sizeof(char *);
+    }
+    for (const char *const *variable = options->env; variable && *variable; variable++) {
+        size_t length = strlen(*variable);
+
+        if (length > EXEC_STRING_MAX)
+            return error_set(err, E2BIG,
+                             "the variable %.*s has %zu bytes with its name, and Linux takes at "
+                             "most %d" USE_A_FILE,
+                             (int)MIN(strcspn(*variable, "="), 64), *variable, length,
+                             (int)EXEC_STRING_MAX);
+        total += length + 1 + sizeof(char *);
+    }
+    if (total > EXEC_TOTAL_MAX)
+        return error_set(
+            err, E2BIG,
+            "the command and its variables take %zu KiB, and the limit is %d" USE_A_FILE,
+            (size_t)((total + KIB - 1) / KIB), (int)(EXEC_TOTAL_MAX / KIB));
+    return 0;
+}
+
 static int check_options(const struct dayfly_exec_options *options, struct error *err)
 {
     uint64_t interactive = DAYFLY_EXEC_INPUT_FD | DAYFLY_EXEC_TERMINAL;
@@ -64,7 +99,7 @@ static int check_options(const struct dayfly_exec_options *options, struct error
         if (!strchr(*variable, '=') || **variable == '=')
             return error_set(err, EINVAL, "the variable \"%.64s\" is not NAME=VALUE", *variable);
     }
-    return 0;
+    return check_sizes(options, err);
 }
 
 static int send_request(dayfly_command *command, struct error *err)

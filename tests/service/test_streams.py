@@ -12,6 +12,7 @@ from harness import wait_until
 from wire import Wire, chunk, head
 
 MAX_OUTPUT = 8 << 20
+MAX_ARGUMENT = 128 << 10
 
 
 def test_a_command_takes_its_options(shared_box):
@@ -61,6 +62,35 @@ def test_output_past_the_limit_is_cut_and_says_so(shared_box):
         True,
         7,
     )
+
+
+def test_a_command_line_may_be_longer_than_an_argument(shared_box):
+    text = "é $1 \\ \"'\n" * 20_000
+    result = shared_box.exec(
+        f"sha256sum <<'END'\n{text}END\necho $# $LINENO; cat; exit 3", stdin_base64="aW4="
+    )
+    assert result["stdout"] == f"{hashlib.sha256(text.encode()).hexdigest()}  -\n0 20003\nin"
+    assert result["exit_code"] == 3
+
+
+def test_the_largest_arguments_and_variables_run_and_larger_ones_are_refused(shared_box):
+    def refused(**command):
+        response = shared_box.request("POST", "/exec", json=command)
+        assert refusal(response) == "invalid_request"
+        return response.json()["error"]
+
+    longest = "x" * (MAX_ARGUMENT - 1)
+    assert shared_box.exec(argv=["true", *[longest] * 13], env={"A": longest[2:]})["exit_code"] == 0
+    assert (
+        shared_box.exec(argv=["true", *[""] * 60_000, *[longest] * 10, longest[:115_000]])[
+            "exit_code"
+        ]
+        == 0
+    )
+    assert "argument 1 has 131072 bytes" in refused(argv=["true", longest + "x"])
+    assert "variable A has 131072 bytes" in refused(cmd="true", env={"A": longest[1:]})
+    assert "the limit is 1920" in refused(argv=["true", *[""] * 60_000, *[longest] * 11])
+    assert "the limit is 1920" in refused(cmd="#" * (2 << 20))
 
 
 def test_a_file_larger_than_any_json_body_streams_both_ways(shared_box):

@@ -4,11 +4,14 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "sandbox/exec.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/broker/wish.h"
 
 /* People write for bash, which an image may lack. */
-#define SHELL_CHOICE "[ -x /bin/bash ] && exec /bin/bash -c \"$0\"; exec /bin/sh -c \"$0\""
+#define SHELL_CHOICE \
+    "[ -x /bin/bash ] && exec /bin/bash -c \"$0\" \"$@\"; exec /bin/sh -c \"$0\" \"$@\""
 
 struct asked {
     struct dayfly_exec_options options;
@@ -46,6 +49,29 @@ static int decode_input(struct dayfly_exec_options *options, const char *text, s
     return 0;
 }
 
+/* A line that is too long for one argument goes in pieces, which the shell joins again. A piece
+ * may end inside a character. */
+static json_t *shell_words(const char *line)
+{
+    size_t length = strlen(line);
+    char script[32 + (LINK_JSON_MAX / EXEC_STRING_MAX + 1) * sizeof "${99}"] = "eval \"set --;";
+
+    if (length <= EXEC_STRING_MAX)
+        return json_pack("[ssss]", "/bin/sh", "-c", SHELL_CHOICE, line);
+
+    AUTO_JSON *pieces = json_array();
+    for (size_t done = 0; done < length; done += EXEC_STRING_MAX) {
+        if (json_array_append_new(
+                pieces, json_stringn_nocheck(line + done, MIN(length - done, EXEC_STRING_MAX))) < 0)
+            return NULL;
+        text_append(script, sizeof script, "${%zu}", json_array_size(pieces));
+    }
+    text_append(script, sizeof script, "\"");
+
+    AUTO_JSON *words = json_pack("[sssss]", "/bin/sh", "-c", SHELL_CHOICE, script, "sh");
+    return json_array_extend(words, pieces) < 0 ? NULL : json_incref(words);
+}
+
 int command_read(struct asked_command *command, json_t *body, struct error *err)
 {
     struct asked asked = {.options = DAYFLY_OPTIONS(dayfly_exec_options), .input = ""};
@@ -57,13 +83,12 @@ int command_read(struct asked_command *command, json_t *body, struct error *err)
     *options = asked.options;
     options->flags =
         (asked.terminal ? DAYFLY_EXEC_TERMINAL : 0) | (asked.detach ? DAYFLY_EXEC_DETACH : 0);
-    command->words = asked.line ? json_pack("[ssss]", "/bin/sh", "-c", SHELL_CHOICE, asked.line)
-                                : json_incref(asked.words);
+    command->words = asked.line ? shell_words(asked.line) : json_incref(asked.words);
     command->variables = json_array();
     TRY(wish_add_pairs(command->variables, asked.variables, "env", err));
     options->argv = json_borrow_strings(command->words);
     options->env = json_borrow_strings(command->variables);
-    if (!options->argv || !options->env)
+    if (!command->words || !options->argv || !options->env)
         return error_set(err, ENOMEM, "out of memory");
     return decode_input(options, asked.input, err);
 }
