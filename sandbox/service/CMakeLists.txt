@@ -15,8 +15,8 @@ dayfly_program(dayflyd bin main.c)
 target_link_libraries(dayflyd PRIVATE broker cli)
 
 add_library(front STATIC
-  front/api.c front/assets.S front/browser.c front/client.c front/exchange.c front/message.c
-  front/output.c front/pixels.c front/preview.c front/proxy.c front/replies.c)
+  front/api.c front/assets.S front/browser.c front/client.c front/exchange.c front/keep_alive.c
+  front/message.c front/output.c front/pixels.c front/preview.c front/proxy.c front/replies.c)
 target_link_libraries(front PUBLIC service_link http_parser jpeg)
 file(GLOB assets openapi.yaml front/view/*)
 set_source_files_properties(front/assets.S PROPERTIES OBJECT_DEPENDS "${assets}")

@@ -5,6 +5,9 @@ info:
   description: >-
     Linux microVMs for code that nobody reviewed. A key sees only its own sandboxes and snapshots.
     A call that needs a hibernated sandbox's guest wakes it. docs/service.md has the limits.
+    The response to a long call can begin with spaces, before its outcome is known. If the call then
+    fails, an Error follows them and the body is cut. For a request with the header
+    `Dayfly-Late-Errors: 1` that body ends properly, and a late 204 is a 200 with `{}`.
 servers:
   - url: http://127.0.0.1:7878
 security:
@@ -468,7 +471,7 @@ paths:
               type: object
               additionalProperties: false
               properties:
-                recipe: {type: string, nullable: true, description: The text of a recipe.}
+                recipe: {type: string, nullable: true, description: The text of a recipe. Its paths on the host must be absolute.}
       responses:
         "200":
           description: An event "item" with a "line" for each line of progress, then "exit" or "error".
@@ -690,8 +693,13 @@ components:
         stderr: {type: string}
         stdout_base64: {type: string, description: The exact bytes; only if they are not UTF-8.}
         stderr_base64: {type: string}
-        truncated: {type: boolean, description: "A stream passed 8 MiB, and its end was dropped."}
-        exit_code: {type: integer, description: As a shell gives it; 124 after a time-out.}
+        truncated:
+          type: boolean
+          description: A stream passed 8 MiB. It has its first and last 4 MiB, with a line between them.
+        exit_code: {type: integer, description: "As a shell gives it; 124 after a time-out, 125 with `error`."}
+        error: {type: string, description: "As in an Error, if the call failed after its response had begun."}
+        code: {type: string}
+        hint: {type: string}
         timed_out: {type: boolean}
         duration_ms: {type: integer}
         pid: {type: integer}

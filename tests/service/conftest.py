@@ -11,11 +11,15 @@ REPOSITORY = {"README.md": "# A repository to clone\n"}
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory):
-    """dayflyd, with the test internet behind its sandboxes and http://web.test/repo.git in that."""
-    # Clients that are not ours would otherwise be one default away from their vendor's cloud.
+def sealed():
+    """Clients that are not ours would otherwise be one default away from their vendor's cloud."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.fail("this network namespace is not sealed\nhint: run ./dev test service", False)
+
+
+@pytest.fixture(scope="session")
+def service(sealed, tmp_path_factory):
+    """dayflyd, with the test internet behind its sandboxes and http://web.test/repo.git in that."""
     templates = os.environ["DAYFLY_TEST_TEMPLATES"].split(",")
     with Service(templates, os.environ.get("DAYFLY_TEST_RIG_MIB")) as made:
         made.open()

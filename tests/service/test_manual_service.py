@@ -2,15 +2,14 @@
 
 import json
 import os
-import socket
 import ssl
-import subprocess
 
 import httpx
 import pytest
 
 from harness import CHECKOUT, PATIENCE, wait_until
 from manual import example, shell
+from nginx import make_certificate, nginx
 
 SDK = CHECKOUT / "sdk/typescript"
 
@@ -40,36 +39,14 @@ def test_keys(service):
 
 
 def test_nginx(service, api, tmp_path):
-    block = example("docs/service.md", "proxy_pass", {"/etc/ssl": str(tmp_path), "443": "8443"})
-    folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    (tmp_path / "nginx.conf").write_text(
-        "daemon off; master_process off; pid pid; events {}\n"
-        f"http {{ access_log off; {''.join(f'{name}_temp_path .;' for name in folders)} {block} }}"
-    )
-    shell(
-        "openssl req -x509 -nodes -newkey ed25519 -keyout dayfly.key -out dayfly.pem -subj /CN=a"
-        " -addext subjectAltName=IP:127.0.0.1",
-        tmp_path,
-    )
-
-    def listens():
-        assert nginx.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", 8443)) == 0
-
-    options = {"verify": ssl.create_default_context(cafile=tmp_path / "dayfly.pem")}
+    options = {"verify": ssl.create_default_context(cafile=make_certificate(tmp_path))}
     options |= {"headers": {"Authorization": f"Bearer {service.key}"}, "timeout": PATIENCE}
-    command = ["/usr/sbin/nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
-    with subprocess.Popen(command) as nginx, api.create() as box:
-        try:
-            wait_until(listens)
-            url = f"https://127.0.0.1:8443/v1/sandboxes/{box.id}"
-            # More than nginx takes by default.
-            httpx.put(f"{url}/fs?path=big", content=bytes(2 << 20), **options).raise_for_status()
-            answer = httpx.post(f"{url}/exec", json={"cmd": "wc -c <big"}, **options)
-            assert answer.json()["stdout"] == f"{2 << 20}\n"
-        finally:
-            nginx.terminate()
+    with nginx(tmp_path, 8443) as proxy, api.create() as box:
+        url = proxy + box.path
+        # More than nginx takes by default.
+        httpx.put(f"{url}/fs?path=big", content=bytes(2 << 20), **options).raise_for_status()
+        answer = httpx.post(f"{url}/exec", json={"cmd": "wc -c <big"}, **options)
+        assert answer.json()["stdout"] == f"{2 << 20}\n"
 
 
 def test_python(env, tmp_path):

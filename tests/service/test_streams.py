@@ -56,12 +56,10 @@ def test_a_stream_comes_as_it_is_made_and_keeps_characters_whole(api, shared_box
 
 
 def test_output_past_the_limit_is_cut_and_says_so(shared_box):
-    result = shared_box.exec(f"yes 0123456789abcde | head -c {MAX_OUTPUT + 16}; exit 7")
-    assert (len(result["stdout"]), result["truncated"], result["exit_code"]) == (
-        MAX_OUTPUT,
-        True,
-        7,
-    )
+    result = shared_box.exec(f"yes 0123456789abcde | head -c {MAX_OUTPUT + 16}; echo end; exit 7")
+    start, end = result["stdout"].split("\n[dayfly: 20 bytes of output were left out here]\n")
+    assert (len(start + end), end[-4:]) == (MAX_OUTPUT, "end\n")
+    assert (result["truncated"], result["exit_code"]) == (True, 7)
 
 
 def test_a_command_line_may_be_longer_than_an_argument(shared_box):

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/service/front/assets.h"
 #include "sandbox/service/front/handlers.h"
+#include "sandbox/service/front/keep_alive.h"
 #include "sandbox/service/front/replies.h"
 
 #define SANDBOX "/v1/sandboxes/*"
@@ -236,6 +237,24 @@ static int send_file(struct exchange *exchange, struct error *err)
     }
 }
 
+/* Finding a sandbox's node can be slow too. But a client stops sending once it is answered. */
+static int start_call(struct exchange *exchange, const struct route *route, char *part,
+                      struct error *err)
+{
+    bool holds_body_back = route->input == IN_FILE || message_header(&exchange->request, "Expect");
+
+    if (!holds_body_back)
+        keep_alive_start(exchange, route->reply);
+    TRY(exchange_call(exchange, route->operation, text_after(route->path, SANDBOX) ? part : "",
+                      err));
+    TRY(send_body(exchange, route, part, err));
+    if (route->input == IN_FILE)
+        TRY(send_file(exchange, err));
+    if (holds_body_back)
+        keep_alive_start(exchange, route->reply);
+    return 0;
+}
+
 int api_handle(struct exchange *exchange, struct error *err)
 {
     char part[PART_MAX] = "";
@@ -248,10 +267,7 @@ int api_handle(struct exchange *exchange, struct error *err)
                                 strlen(asset_openapi), err);
     if (route->input == IN_FILE && exchange->request.parser.flags & F_CONTENTLENGTH)
         TRY(check_file_size(exchange->request.parser.content_length, err));
-    TRY(exchange_call(exchange, route->operation, text_after(route->path, SANDBOX) ? part : "",
-                      err));
-    TRY(send_body(exchange, route, part, err));
-    if (route->input == IN_FILE)
-        TRY(send_file(exchange, err));
+    if (start_call(exchange, route, part, err) < 0)
+        return route->reply == reply_output ? reply_unstarted(exchange, err) : -1;
     return route->reply(exchange, route->detail, err);
 }

@@ -73,6 +73,8 @@ void client_serve(struct exchange *exchange, int fd)
         struct error err;
 
         exchange->answered = exchange->chunked = false;
+        exchange->is_streaming = exchange->has_content = false;
+        exchange->filler = NULL;
         exchange->headers = NULL;
         request->watched = -1;
 
@@ -87,5 +89,6 @@ void client_serve(struct exchange *exchange, int fd)
         exchange->note_served(exchange, false);
     }
     request->watched = -1;
-    linger(request);
+    if (exchange->chunked || !exchange->is_streaming) /* or else it must end in a reset */
+        linger(request);
 }

@@ -9,7 +9,7 @@
 static const struct call front[] = {
     /* It can neither connect nor listen. */
     ANY(accept4), WITH(socketpair, 0, AF_UNIX), ANY(shutdown), ANY(close), ANY(poll), ANY(read),
-    ANY(write), ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg),
+    ANY(write), ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), WITH(setsockopt, 2, SO_LINGER),
 
     /* Threads, and memory of which none is ever code. A filter cannot see the flags of clone3. */
     ABSENT(clone3), {SCMP_SYS(clone), 0, CLONE_THREAD | CLONE_NEWUSER, CLONE_THREAD},

@@ -2,12 +2,11 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 
 static int await_end(struct exchange *exchange, struct error *err)
 {
-    TRY(exchange_await(exchange, NEVER, err));
+    TRY(exchange_await(exchange, err));
     return exchange->link.kind == LINK_END ? 0 : link_fault(&exchange->link, err);
 }
 
@@ -32,15 +31,36 @@ int reply_created(struct exchange *exchange, const char *detail, struct error *e
     return respond_with_end(exchange, HTTP_STATUS_CREATED, err);
 }
 
+/* A length shows a cut to more clients than chunks do, and it outlasts any proxy. The head waits
+ * for the first bytes, so that a file that cannot be read gets a status. */
+static int send_sized(struct exchange *exchange, const char *type, struct error *err)
+{
+    const struct link *link = &exchange->link;
+    AUTO_JSON *item = json_parse(link->data, link->size, err);
+    uint64_t left = (uint64_t)json_integer_value(json_object_get(item, "size"));
+
+    TRY(exchange_await(exchange, err));
+    TRY(exchange_announce(exchange, type, left, err));
+    while (link->kind == LINK_DATA && link->size <= left) {
+        TRY(message_write(exchange->request.fd, link->data, link->size, err));
+        left -= link->size;
+        TRY(exchange_await(exchange, err));
+    }
+    return link->kind == LINK_END && left == 0 ? 0 : link_fault(link, err);
+}
+
 int reply_bytes(struct exchange *exchange, const char *type, struct error *err)
 {
     const struct link *link = &exchange->link;
 
-    do {
-        TRY(exchange_await(exchange, NEVER, err));
-        TRY(exchange_stream(exchange, type, link->data, link->kind == LINK_DATA ? link->size : 0,
-                            err));
-    } while (link->kind != LINK_END);
+    TRY(exchange_await(exchange, err));
+    if (link->kind == LINK_ITEM)
+        return send_sized(exchange, type, err);
+    TRY(exchange_stream(exchange, type, NULL, 0, err));
+    while (link->kind != LINK_END) {
+        TRY(exchange_stream(exchange, type, link->data, link->size, err));
+        TRY(exchange_await(exchange, err));
+    }
     return exchange_end_stream(exchange, err);
 }
 
@@ -50,12 +70,12 @@ int reply_list(struct exchange *exchange, const char *key, struct error *err)
     char start[32];
 
     text_format(start, sizeof start, "{\"%s\":[", key);
-    TRY(exchange_await(exchange, NEVER, err));
+    TRY(exchange_await(exchange, err));
     TRY(exchange_stream(exchange, TYPE_JSON, start, strlen(start), err));
     for (bool first = true; link->kind == LINK_ITEM; first = false) {
         TRY(exchange_stream(exchange, TYPE_JSON, ",", !first, err));
         TRY(exchange_stream(exchange, TYPE_JSON, link->data, link->size, err));
-        TRY(exchange_await(exchange, NEVER, err));
+        TRY(exchange_await(exchange, err));
     }
     TRY(exchange_stream(exchange, TYPE_JSON, "]}", 2, err));
     return exchange_end_stream(exchange, err);

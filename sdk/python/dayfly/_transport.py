@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import httpx
 
 from . import errors
-from ._calls import Call, Request, Stream
+from ._calls import Call, Request, Stream, parse
 from ._config import find_service
 
 T = TypeVar("T")
@@ -41,6 +41,17 @@ def _refusal(response: httpx.Response) -> errors.DayflyError:
     return error
 
 
+def _is_json(response: httpx.Response) -> bool:
+    return bool(response.headers.get("Content-Type", "").startswith("application/json"))
+
+
+def _unless_failed(body: bytes) -> bytes:
+    """A long call's answer begins with spaces before its outcome is known, and may be an error."""
+    if body.startswith(b" ") and isinstance(answer := parse(body), dict) and "error" in answer:
+        raise errors.from_json(answer)
+    return body
+
+
 def _delay(error: errors.TemplateNotReadyError, deadline: float) -> float:
     """How long to wait for the next try. Raises the error once the deadline has passed."""
     left = deadline - time.monotonic()
@@ -66,6 +77,7 @@ class Transport:
         self._open(
             # As a plain header, the key would give way to ~/.netrc.
             auth=self._authorize,
+            headers={"Dayfly-Late-Errors": "1"},
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
             limits=httpx.Limits(
                 max_connections=None,
@@ -111,6 +123,9 @@ class Blocking(Transport):
             if not response.is_success:
                 response.read()
                 raise _refusal(response)
+            if _is_json(response):
+                yield _unless_failed(response.read())
+                return
             yield from filter(None, response.iter_bytes())
 
     def call(self, call: Call[T]) -> T:
@@ -147,6 +162,9 @@ class Async(Transport):
                 if not response.is_success:
                     await response.aread()
                     raise _refusal(response)
+                if _is_json(response):
+                    yield _unless_failed(await response.aread())
+                    return
                 async for piece in response.aiter_bytes():
                     if piece:
                         yield piece

@@ -24,6 +24,13 @@ async function refusal(response: Response): Promise<DayflyError> {
   return error;
 }
 
+/** A long call's answer begins with spaces before its outcome is known, and may be an error. */
+function unlessFailed(body: Buffer): Buffer {
+  const answer = body[0] === " ".charCodeAt(0) ? decode(body.toString()) : undefined;
+  if (answer instanceof Object && "error" in answer) throw errorFromJson(answer, "the call failed");
+  return body;
+}
+
 export class Transport {
   readonly #service: Service;
 
@@ -37,7 +44,7 @@ export class Transport {
 
   #fetch(method: string, path: string, { json, content, signal }: Request): Promise<Response> {
     const { url, key } = this.#service;
-    const headers: Record<string, string> = {};
+    const headers: Record<string, string> = { "Dayfly-Late-Errors": "1" };
     if (key) headers.Authorization = `Bearer ${key}`;
     if (json) headers["Content-Type"] = "application/json";
     if (content !== undefined) headers["Content-Type"] = "application/octet-stream";
@@ -59,7 +66,11 @@ export class Transport {
     try {
       const response = await this.#fetch(method, path, request);
       if (!response.ok) throw await refusal(response);
-      if (response.body) yield* response.body as AsyncIterable<Uint8Array>;
+      if (response.headers.get("Content-Type")?.startsWith("application/json")) {
+        yield unlessFailed(Buffer.from(await response.arrayBuffer()));
+      } else if (response.body) {
+        yield* response.body as AsyncIterable<Uint8Array>;
+      }
     } catch (error) {
       request.signal?.throwIfAborted();
       if (error instanceof DayflyError) throw error;
