@@ -7,7 +7,7 @@ import pytest
 from manual import CHECKOUT
 
 # Add the commit of each release.
-EARLIER = ["32205d3203cf"]
+EARLIER = ["0efd664"]
 
 
 @pytest.mark.parametrize("commit", EARLIER)
@@ -22,4 +22,4 @@ def test_sandboxes_snapshots_and_their_agents_go_on(tmp_path, commit):
     command = ["tests/scripts/on-kvm", "tests/install/upgrade-under-guests"]
     command += [tmp_path / "build/stage", CHECKOUT / "build/stage"]
     counts = subprocess.check_output(command, cwd=CHECKOUT, text=True).split()
-    assert counts == ["1", *["2"] * 5, "3", "fresh"]
+    assert counts == ["1", *["2"] * 5, "3", *["old", "new"] * 3, "fresh"]

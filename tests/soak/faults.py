@@ -123,7 +123,6 @@ class Faults:
             self.mender.join()
 
     def strike(self, kind):
-        self.mend()
         self.last = time.monotonic()
         if kind == "disk":
             self.fill_disk()

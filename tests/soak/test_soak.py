@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import socket
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -93,6 +94,8 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     dayfly("ls")
     before = holdings(store, faults.service)
     numbers, progress, wrongs = itertools.count(), [0], []
+    # A cold boot takes as long as many operations, and the clients must not outrun the faults.
+    turns = threading.Semaphore(FAULT_EVERY + 1)
 
     def report(count):
         """It takes long, so it says what is wrong at once, and goes on."""
@@ -105,7 +108,7 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
 
     def work(client):
         try:
-            while progress[0] < total and (number := next(numbers)) < total:
+            while turns.acquire() and progress[0] < total and (number := next(numbers)) < total:
                 progress[0] = max(progress[0], number)
                 client.step()
         finally:
@@ -119,16 +122,20 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
             )
             for due, kind in zip(range(FAULT_EVERY, total, FAULT_EVERY), kinds, strict=False):
                 wait_until(lambda due=due: progress[0] >= due)
-                if progress[0] < total:
-                    report(due)
+                report(due)
+                faults.mend()
+                if kind in ("service", "gateway"):
+                    wait_for_stragglers(clients, faults.last)
+                turns.release(FAULT_EVERY)
+                wait_until(lambda due=due: progress[0] >= min(due + CLIENTS // 2, total - 1))
                 # The last service lives long enough for a leak of its own to show.
                 if progress[0] < total * (0.8 if kind == "service" else 1):
-                    if kind in ("service", "gateway"):
-                        wait_for_stragglers(clients, faults.last)
                     faults.strike(kind)
         except BaseException:
             progress[0] = total
             raise
+        finally:
+            turns.release(total + CLIENTS)
         for one in working:
             one.result()
     faults.mend()
