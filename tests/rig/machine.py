@@ -22,6 +22,8 @@ COUNTED_CLOCK = "-accel tcg,tb-size=1024 -icount shift=0,sleep=on".split()
 # QEMU's own NAT, at its usual addresses, which "supervise" knows.
 UPLINK = "-netdev user,id=uplink,ipv6=off -device virtio-net-pci,netdev=uplink,romfile=".split()
 KERNEL_ARGS = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off"
+# QEMU translates a program again for each address at which it is loaded.
+PLAIN_KERNEL_ARGS = f"{KERNEL_ARGS} norandmaps"
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ def _command(machine: Machine, initramfs_fd: int, port_fds: list[int]) -> list[s
     share = "local,security_model=none,multidevs=remap"
     argv = ["qemu-system-x86_64", *HARDWARE, *(COUNTED_CLOCK if machine.counted else PLAIN_CLOCK)]
     argv += ["-m", str(machine.memory_mib), "-serial", "stdio"]
-    argv += ["-kernel", str(machine.kernel), "-append", KERNEL_ARGS]
+    argv += ["-kernel", str(machine.kernel)]
+    argv += ["-append", KERNEL_ARGS if machine.counted else PLAIN_KERNEL_ARGS]
     argv += ["-initrd", f"/dev/fd/{initramfs_fd}"]
     argv += ["-virtfs", f"{share},mount_tag=host,path=/,readonly=on"]
     argv += ["-virtfs", f"{share},mount_tag=checkout,path={_escape(machine.checkout)}"]
