@@ -192,6 +192,8 @@ static const struct verb verb_daemon = {
          "at which a reverse proxy offers the service"},
         {"preview-url", FLAG_TEXT, &preview_url, "URL",
          "whose subdomains are previews (default: that, or localhost)"},
+        {"no-id-previews", FLAG_SWITCH, &settings.no_id_previews, NULL,
+         "serve only signed preview URLs, and not PORT-ID"},
         {"no-previews", FLAG_SWITCH, &no_previews, NULL, "serve no preview URLs"},
         {"audit-log", FLAG_TEXT, &settings.audit_path, "FILE",
          "(default /var/lib/dayfly/service/audit.log)"},

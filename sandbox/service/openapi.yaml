@@ -383,6 +383,54 @@ paths:
           description: An event "item" for each Event, until the sandbox ends.
           content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/previews:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: sign_preview
+      description: Makes a URL that opens one port of the guest. It is a credential, and needs no key.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [port]
+              properties:
+                port: {type: integer, minimum: 1, maximum: 65535}
+                ttl_seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000,
+                              description: Without it the URL lasts as long as the sandbox.}
+      responses:
+        "200":
+          description: The URL, which does not give the id away.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [url, expires_at]
+                properties:
+                  url: {type: string}
+                  expires_at: {type: string, format: date-time, nullable: true}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/previews/revoke:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: revoke_previews
+      description: Ends the signed URLs that were made so far, and their connections.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                port: {type: integer, nullable: true, minimum: 1, maximum: 65535,
+                       description: "Without it, those of all ports."}
+      responses:
+        "200":
+          description: The sandbox, with its new generations.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/browser:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:

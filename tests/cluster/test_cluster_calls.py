@@ -53,6 +53,9 @@ def test_a_preview_reaches_its_port(b, resident):
     assert visit(url).text == visit(resident.info.preview_url.format(port=8000)).text == "hello\n"
     assert visit(resident.preview_url(8001)).status_code == 502
     assert visit(url.replace("//8000-", "//8001-")).status_code == 404
+    resident.revoke_previews(8000)
+    assert visit(url).status_code == 404
+    assert visit(resident.preview_url(8000)).text == "hello\n"
 
 
 def test_run_leaves_no_job(fleet, a, b, resident):

@@ -160,7 +160,7 @@ def complete_in_zsh(prefix, words, env):
         ("s", "screenshot snapshot store serve"),
         ("key ''", "create update ls revoke"),
         ("exec --t", "--timeout --tty --time"),
-        ("serve --no", "--no-previews --nomad"),
+        ("serve --no", "--no-id-previews --no-previews --nomad"),
         ("run --template ''", "base"),
         ("template rm b", "base"),
         ("template update --older-than ''", ""),

@@ -33,6 +33,8 @@ OWNED = {
     "set_egress": {"json": {"egress": "none"}},
     "egress_log": {},
     "follow_egress_log": {},
+    "sign_preview": {"json": {"port": 8000}},
+    "revoke_previews": {},
     "browser": {},
     "create_snapshot": {},
     "get_snapshot": {},

@@ -23,8 +23,7 @@ def visit(host, path="/", method="GET", headers=None, **options):
 
 
 def signed(box, port):
-    with dayfly.Client(Service.url, box.api.key) as client:
-        return dayfly.Sandbox.get(box.id, client=client).preview_url(port).removeprefix("http://")
+    return box.ok("POST", "/previews", json={"port": port})["url"].removeprefix("http://")
 
 
 def start_site(box):
@@ -55,6 +54,34 @@ def test_only_its_own_signed_url_reaches_a_server_on_the_loopback(site):
     assert by_id.status_code == 502 and "0.0.0.0" in by_id.json()["hint"]
     altered = signed(site, SITE_PORT).replace(f"{SITE_PORT}-", f"{LOOPBACK_PORT}-")
     assert visit(altered).status_code == 404
+
+
+def test_a_fork_inherits_neither_urls_nor_revocations(service, site):
+    site.ok("POST", "/previews/revoke")
+    host = signed(site, SITE_PORT)
+    with site.fork() as child:
+        assert child.described["signed_previews"]["generations"] == {}
+        its_host = signed(child, SITE_PORT)
+        child.ok("POST", "/previews/revoke", json={"port": LOOPBACK_PORT})
+        child.ok("POST", "/pause")
+        assert (visit(host).status_code, visit(its_host).status_code) == (200, 409)
+        stored = f"{service.host_env['DAYFLY_HOME']}/service/previews/{child.id}"
+        service.run("test", "-e", stored)
+    assert (visit(host).status_code, visit(its_host).status_code) == (200, 404)
+    wait_until(lambda: service.run("test", "-e", stored, status=None).returncode == 1)
+
+
+def test_the_sdks_url_outlasts_a_hibernation_and_a_cold_boot(service, api):
+    with api.create(persistent=True) as box, dayfly.Client(service.url, api.key) as client:
+        same = dayfly.Sandbox.get(box.id, client=client)
+        revoked = httpx.URL(same.preview_url(LOOPBACK_PORT)).netloc.decode()
+        same.revoke_previews()
+        host = httpx.URL(same.preview_url(LOOPBACK_PORT, ttl_seconds=3600)).netloc.decode()
+        same.hibernate()
+        assert (visit(revoked).status_code, box.status()) == (404, "hibernated")
+        same.wake(cold=True)
+        start_site(box)
+        assert (visit(revoked).status_code, visit(host).status_code) == (404, 200)
 
 
 def test_a_response_streams(site):

@@ -184,7 +184,8 @@ json_t *previews_describe(const char *id)
 
 json_t *previews_describe_by_id(const char *id)
 {
-    return settings.preview_authority[0] ? url_of("{port}", id) : json_null();
+    return settings.preview_authority[0] && !settings.no_id_previews ? url_of("{port}", id)
+                                                                     : json_null();
 }
 
 void previews_forget(const char *id)

@@ -12,6 +12,7 @@ struct settings {
     const char *const *prepare;                     /* templates, ending with NULL */
     const char *public_url;                         /* may be empty */
     const char *preview_scheme, *preview_authority; /* the latter is empty if previews are off */
+    bool no_id_previews;
     const char *audit_path;
     uint64_t idle_ms, sandboxes_max, memory_reserve_mib;
     struct ceiling ceiling;

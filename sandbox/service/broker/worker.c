@@ -243,7 +243,7 @@ static int call_locate(struct call *call)
 static bool is_turned_off(void)
 {
     if (operation->run == call_preview)
-        return !settings.preview_authority[0];
+        return !settings.preview_authority[0] || settings.no_id_previews;
     return operation->run == call_signed_preview && !settings.preview_authority[0];
 }
 

@@ -57,6 +57,8 @@ static const struct route {
     {"PATCH", SANDBOX "/egress", "set_egress", IN_JSON, reply_result},
     {"GET", SANDBOX "/egress/log", "egress_log", IN_NOTHING, reply_list, "events"},
     {"GET", SANDBOX "/egress/log/stream", "follow_egress_log", IN_NOTHING, reply_events},
+    {"POST", SANDBOX "/previews", "sign_preview", IN_JSON, reply_result},
+    {"POST", SANDBOX "/previews/revoke", "revoke_previews", IN_JSON, reply_result},
     {"GET", SANDBOX "/browser", "browser", IN_NOTHING, reply_browser},
     {"POST", SANDBOX "/snapshots", "create_snapshot", IN_JSON, reply_created},
     {"GET", "/v1/snapshots", "list_snapshots", IN_QUERY, reply_result},
