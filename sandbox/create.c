@@ -41,13 +41,17 @@ static dayfly_sandbox *from_template(struct template *template,
 }
 
 static int open_snapshot(struct visitor *visitor, const struct dayfly_create_options *options,
-                         struct error *err)
+                         const struct wishes *wishes, struct error *err)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
 
-    if (location_is_url(options->snapshot))
+    if (location_is_url(options->snapshot)) {
+        visitor->is_trusted = options->flags & DAYFLY_CREATE_TRUST;
+        visitor->change = wishes->policy;
+        TRY(key_file_read(&visitor->key, options->key_file, err));
         return visitor_pull(visitor, options->snapshot,
                             &(struct progress){options->progress, options->context}, err);
+    }
     return (options->flags & DAYFLY_CREATE_COLD ? named_open_disk : named_open)(
         &visitor->snapshot, &manifest, options->snapshot, err);
 }
@@ -70,7 +74,7 @@ static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options
     bool cold = options->flags & DAYFLY_CREATE_COLD;
     dayfly_sandbox *sandbox = NULL;
 
-    if (open_snapshot(&visitor, options, err) == 0 &&
+    if (open_snapshot(&visitor, options, wishes, err) == 0 &&
         wishes_apply(wishes, &visitor.snapshot, err) == 0 &&
         !(sandbox = cold ? boot(launch, &progress, err) : launch_run(&launch, err)))
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
@@ -88,11 +92,16 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
     bool cold = options->flags & DAYFLY_CREATE_COLD;
     int64_t started = clock_now();
 
-    TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD, err));
+    TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD | DAYFLY_CREATE_TRUST,
+                        err));
     if (options->snapshot && options->template_name)
         return error_set(err, EINVAL, "a snapshot has its own template, so name only one of them");
     if (cold && !options->snapshot)
         return error_set(err, EINVAL, "a cold boot starts from a snapshot's disk, so name one");
+    if ((options->key_file || options->flags & DAYFLY_CREATE_TRUST) &&
+        !(options->snapshot && location_is_url(options->snapshot)))
+        return error_set(err, EINVAL,
+                         "a key file and trust are for a snapshot at a URL, so name one");
     TRY(wishes_read(&wishes, options->labels, options->egress, err));
 
     AUTO_LAUNCHED *sandbox = options->snapshot ? from_snapshot(options, &wishes, err)

@@ -8,7 +8,7 @@
 static struct dayfly_transfer_options options = {sizeof options, .progress = print_progress};
 static struct dayfly_transfer_result result = DAYFLY_OPTIONS(dayfly_transfer_result);
 static const char *new_name;
-static bool repair, wants_json;
+static bool repair, trusts, wants_json;
 
 /* Prints `answer`, which may be NULL, for a script to take. */
 static int conclude(int outcome, const char *answer)
@@ -29,9 +29,9 @@ static int conclude(int outcome, const char *answer)
     return EXIT_SUCCESS;
 }
 
-static const struct dayfly_transfer_options *push_options(void)
+static const struct dayfly_transfer_options *chosen_options(void)
 {
-    options.flags = repair ? DAYFLY_TRANSFER_REPAIR : 0;
+    options.flags = (repair ? DAYFLY_TRANSFER_REPAIR : 0) | (trusts ? DAYFLY_TRANSFER_TRUST : 0);
     return &options;
 }
 
@@ -42,9 +42,21 @@ static bool refuses_terminal(int fd)
     return isatty(fd);
 }
 
-static const struct flag name_flag[] = {
+static const struct flag trust_flag[] = {
+    {"trust", FLAG_SWITCH, &trusts, NULL, "keep its private addresses, its proxy and its owner"},
+    {0},
+};
+
+static const struct flag pull_flags[] = {
     {"name", FLAG_TEXT, &new_name, "NAME", "store it under this name"},
+    {"key-file", FLAG_TEXT, &options.key_file, "FILE", "take only what is encrypted with this key"},
     {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+    {0},
+};
+
+static const struct flag export_flags[] = {
+    {"key-file", FLAG_TEXT, &options.key_file, "FILE",
+     "encrypt it with this key of 64 hexadecimal digits"},
     {0},
 };
 
@@ -56,15 +68,15 @@ static const struct flag push_flags[] = {
 
 #define ABOUT_URLS                                                                               \
     "URL is s3://BUCKET/FOLDER/NAME or file:///FOLDER/NAME. Only what the other side lacks is\n" \
-    "moved, so a second try goes on where the first one stopped. S3 takes AWS_ACCESS_KEY_ID,\n"  \
-    "AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN, AWS_REGION and AWS_ENDPOINT_URL."
+    "moved, so a second try goes on where the first one stopped. S3 takes credentials where\n"   \
+    "the AWS tools do, such as from AWS_ACCESS_KEY_ID or AWS_PROFILE, and AWS_ENDPOINT_URL."
 
 #define ABOUT_PUSHES \
     "It replaces one of the same kind at URL. A URL that ends in '/' gets NAME added.\n"
 
 static int push_snapshot(char **operands)
 {
-    return conclude(dayfly_snapshot_push(operands[0], operands[1], push_options(), &result),
+    return conclude(dayfly_snapshot_push(operands[0], operands[1], chosen_options(), &result),
                     result.url);
 }
 
@@ -75,6 +87,7 @@ const struct verb verb_snapshot_push = {
     ABOUT_PUSHES ABOUT_URLS,
     "dayfly snapshot push login s3://bucket/fleet/",
     push_flags,
+    .shared_flags = export_flags,
     .least = 2,
     .most = 2,
     .run = push_snapshot,
@@ -82,7 +95,8 @@ const struct verb verb_snapshot_push = {
 
 static int pull_snapshot(char **operands)
 {
-    return conclude(dayfly_snapshot_pull(operands[0], new_name, &options, &result), result.name);
+    return conclude(dayfly_snapshot_pull(operands[0], new_name, chosen_options(), &result),
+                    result.name);
 }
 
 const struct verb verb_snapshot_pull = {
@@ -91,7 +105,8 @@ const struct verb verb_snapshot_pull = {
     "URL",
     ABOUT_URLS,
     "dayfly snapshot pull s3://bucket/fleet/login",
-    name_flag,
+    pull_flags,
+    .shared_flags = trust_flag,
     .least = 1,
     .most = 1,
     .run = pull_snapshot,
@@ -111,6 +126,7 @@ const struct verb verb_snapshot_export = {
     "NAME",
     NULL,
     "dayfly snapshot export login | ssh other dayfly snapshot import",
+    export_flags,
     .least = 1,
     .most = 1,
     .run = export_snapshot,
@@ -121,7 +137,7 @@ static int import_snapshot(char **operands)
     (void)operands;
     return refuses_terminal(STDIN_FILENO)
                ? EXIT_DAYFLY
-               : conclude(dayfly_snapshot_import(STDIN_FILENO, new_name, &options, &result),
+               : conclude(dayfly_snapshot_import(STDIN_FILENO, new_name, chosen_options(), &result),
                           result.name);
 }
 
@@ -131,13 +147,14 @@ const struct verb verb_snapshot_import = {
     "",
     NULL,
     "dayfly snapshot import <login.dayfly",
-    name_flag,
+    pull_flags,
+    .shared_flags = trust_flag,
     .run = import_snapshot,
 };
 
 static int push_template(char **operands)
 {
-    return conclude(dayfly_template_push(operands[0], operands[1], push_options(), &result),
+    return conclude(dayfly_template_push(operands[0], operands[1], chosen_options(), &result),
                     result.url);
 }
 
@@ -148,6 +165,7 @@ const struct verb verb_template_push = {
     ABOUT_PUSHES ABOUT_URLS,
     "dayfly template push agent s3://bucket/fleet/",
     push_flags,
+    .shared_flags = export_flags,
     .least = 2,
     .most = 2,
     .run = push_template,
@@ -164,7 +182,7 @@ const struct verb verb_template_pull = {
     "URL",
     "It replaces a template of that name.\n" ABOUT_URLS,
     "dayfly template pull s3://bucket/fleet/agent",
-    name_flag,
+    pull_flags,
     .least = 1,
     .most = 1,
     .run = pull_template,
@@ -184,6 +202,7 @@ const struct verb verb_template_export = {
     "NAME",
     NULL,
     "dayfly template export agent | ssh other dayfly template import",
+    export_flags,
     .least = 1,
     .most = 1,
     .run = export_template,
@@ -204,7 +223,7 @@ const struct verb verb_template_import = {
     "",
     "It replaces a template of that name.",
     "dayfly template import <agent.dayfly",
-    name_flag,
+    pull_flags,
     .run = import_template,
 };
 

@@ -3,8 +3,10 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "sandbox/helper.h"
 #include "sandbox/home.h"
+#include "sandbox/nameless.h"
 
 #define IN_TALLY(member) offsetof(struct dayfly_transfer_result, member)
 
@@ -15,11 +17,26 @@ static const struct field tally_fields[] = {
     {0},
 };
 
+static int credentials_cache = -1;
+
+int courier_share_credentials(struct error *err)
+{
+    return credentials_cache = nameless_make_in_memory(err);
+}
+
+/* The descriptor that goes with "open", or -1. */
+static int companion_of(struct route route)
+{
+    if (!route.url)
+        return route.stream;
+    return text_after(route.url, "s3://") ? credentials_cache : -1;
+}
+
 /* It finds the credentials in our environment, which no keeper, jail or guest inherits. */
 int courier_start(struct courier *courier, struct route route, bool sends, struct error *err)
 {
     char path[PATH_MAX];
-    int ends[2];
+    int ends[2], companion = companion_of(route);
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket for the transfer");
@@ -31,9 +48,10 @@ int courier_start(struct courier *courier, struct route route, bool sends, struc
     TRY(courier->pid);
 
     AUTO_JSON *answer = courier_ask(courier,
-                                    json_pack("{ss ss* sb sb}", "op", "open", "url", route.url,
-                                              "sends", sends, "impatient", route.is_impatient),
-                                    &(struct fd_list){{route.stream}, !route.url}, err);
+                                    json_pack("{ss ss* sb sb ss*}", "op", "open", "url", route.url,
+                                              "sends", sends, "impatient", route.is_impatient,
+                                              "key", route.key.digits[0] ? route.key.digits : NULL),
+                                    &(struct fd_list){{companion}, companion >= 0}, err);
     return answer ? 0 : -1;
 }
 

@@ -13,6 +13,7 @@
 
 #include "sandbox/api.h"
 #include "sandbox/message.h"
+#include "sandbox/transfer/key_file.h"
 
 #define COURIER_FD 3
 
@@ -21,6 +22,7 @@ struct route {
     const char *url; /* whole; NULL for a stream */
     int stream;
     bool is_impatient; /* it gives up within seconds on a store that does not answer */
+    struct parcel_key key;
 };
 
 struct courier {
@@ -34,6 +36,10 @@ struct courier {
     {                \
         .socket = -1 \
     }
+
+/* For a service, whose environment stays the same. From now on the couriers of this process and of
+ * its children keep the credentials that they look up in a file in memory, for each other. */
+int courier_share_credentials(struct error *err);
 
 int courier_start(struct courier *courier, struct route route, bool sends, struct error *err);
 

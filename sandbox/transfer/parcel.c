@@ -60,6 +60,7 @@ static const struct field file_fields[] = {
     {"pages", FIELD_NUMBER, IN_FILE(file.contents.pages), true, 0, INT64_MAX},
     {"index", FIELD_STRING, IN_FILE(index), false, DIGEST_LENGTH, DIGEST_LENGTH},
     {"private", FIELD_BOOL, IN_FILE(file.private)},
+    {"plain", FIELD_BOOL, IN_FILE(file.plain)},
     {0},
 };
 
@@ -70,10 +71,11 @@ json_t *parcel_describe(const struct parcel *parcel)
     for (const struct parcel_file *file = parcel->files; file < parcel->files + parcel->count;
          file++)
         json_array_append_new(
-            files, json_pack("{ss sI sI ss* so*}", "name", file->name, "size",
+            files, json_pack("{ss sI sI ss* so* so*}", "name", file->name, "size",
                              (json_int_t)file->size, "pages", (json_int_t)file->contents.pages,
                              "index", file->contents.index[0] ? file->contents.index : NULL,
-                             "private", file->private ? json_true() : NULL));
+                             "private", file->private ? json_true() : NULL, "plain",
+                             file->plain ? json_true() : NULL));
     return json_pack("{si ss ss ss so}", "version", PARCEL_VERSION, "kind",
                      parcel_kinds[parcel->kind], "name", parcel->name, "template",
                      parcel->template_name, "files", files);
@@ -138,14 +140,8 @@ int parcel_read(struct parcel *parcel, json_t *manifest, struct error *err)
     return 0;
 }
 
-static int parse(struct parcel *parcel, const void *text, size_t size, struct error *err)
+int parcel_read_whole(struct parcel *parcel, json_t *manifest, struct error *err)
 {
-    if (size > PARCEL_SIZE_MAX)
-        return error_set(err, EFBIG, "it is larger than %d KiB", (int)(PARCEL_SIZE_MAX / KIB));
-
-    AUTO_JSON *manifest = json_parse(text, size, err);
-    if (!manifest)
-        return -1;
     TRY(parcel_read(parcel, manifest, err));
     for (size_t i = 0; i < parcel->count; i++) {
         if (!parcel->files[i].contents.index[0])
@@ -154,10 +150,22 @@ static int parse(struct parcel *parcel, const void *text, size_t size, struct er
     return 0;
 }
 
+static int parse(struct parcel *parcel, const void *text, size_t size, struct error *err)
+{
+    if (size > PARCEL_SIZE_MAX)
+        return error_set(err, EFBIG, "it is larger than %d KiB", (int)(PARCEL_SIZE_MAX / KIB));
+
+    AUTO_JSON *manifest = json_parse(text, size, err);
+    return manifest ? parcel_read_whole(parcel, manifest, err) : -1;
+}
+
 int parcel_parse(struct parcel *parcel, const void *text, size_t size, struct error *err)
 {
-    if (parse(parcel, text, size, err) == 0)
-        return 0;
+    return parse(parcel, text, size, err) < 0 ? parcel_refuse(err) : 0;
+}
+
+int parcel_refuse(struct error *err)
+{
     err->code = EBADMSG;
     err->hint[0] = '\0';
     return error_wrap(err, "its manifest is refused");

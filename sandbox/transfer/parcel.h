@@ -32,6 +32,9 @@ struct parcel_file {
     uint64_t size;
     struct contents contents;
     bool private; /* its objects lie apart, where no other parcel comes to depend on them */
+    /* Of an encrypted parcel: this file is not encrypted, since the store had it so already. To a
+     * push it says that the file may stay so. */
+    bool plain;
 };
 
 struct parcel {
@@ -47,8 +50,14 @@ json_t *parcel_describe(const struct parcel *parcel);
 /* Each name is then one that a snapshot or a template has, and none comes twice. */
 int parcel_read(struct parcel *parcel, json_t *manifest, struct error *err);
 
-/* The same for the text of a manifest, in which all contents must be known. Fails with EBADMSG. */
+/* As parcel_read, but the contents of every file must be known. */
+int parcel_read_whole(struct parcel *parcel, json_t *manifest, struct error *err);
+
+/* As parcel_read_whole, for the text of a manifest. Fails with EBADMSG. */
 int parcel_parse(struct parcel *parcel, const void *text, size_t size, struct error *err);
+
+/* Always -1. Makes the error that of a manifest which is refused, with EBADMSG. */
+int parcel_refuse(struct error *err);
 
 /* A file of this host remembers its contents once it has been sent or received. */
 bool contents_recall(int fd, struct contents *contents);

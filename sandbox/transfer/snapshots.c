@@ -14,7 +14,10 @@
 #include "sandbox/transfer/holdings.h"
 #include "sandbox/transfer/kinds.h"
 #include "sandbox/transfer/location.h"
+#include "sandbox/transfer/sanitize.h"
 #include "sandbox/wishes.h"
+
+static struct parcel_key loan_key;
 
 static int add_stack(struct departure *departure, const char *stack, const struct fd_list *files,
                      struct error *err)
@@ -40,12 +43,14 @@ static int pack(struct departure *departure, const char *name, const struct snap
     return add_stack(departure, "disk", &snapshot->disk, err);
 }
 
-static int pack_named(struct departure *departure, const char *name, struct error *err)
+static int pack_named(struct departure *departure, const char *name,
+                      const struct progress *progress, struct error *err)
 {
     AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
 
     TRY(named_open(&snapshot, &manifest, name, err));
+    TRY(sanitize_departure(&manifest, progress, err));
     return pack(departure, name, &snapshot, manifest.document, err);
 }
 
@@ -59,6 +64,11 @@ static bool is_of_template(const struct departure *departure, size_t number)
     return (ending && strcmp(ending, ".0") == 0) || file_is_same(kin, departure->fds.fds[number]);
 }
 
+void snapshot_set_loan_key(const struct parcel_key *key)
+{
+    loan_key = *key;
+}
+
 int snapshot_lend(const struct snapshot *snapshot, const char *source, const char *url, bool repair,
                   struct courier *courier, struct error *err)
 {
@@ -70,10 +80,16 @@ int snapshot_lend(const struct snapshot *snapshot, const char *source, const cha
 
     if (!manifest)
         return -1;
+    if (!loan_key.digits[0])
+        return error_set(err, ENOKEY, "this node does not have the cluster's key");
     TRY(pack(&departure, "fork", snapshot, manifest, err));
-    for (size_t i = 0; i < departure.parcel.count; i++)
-        departure.parcel.files[i].private = !is_of_template(&departure, i);
-    return departure_send(&departure, courier, (struct route){url}, repair, err);
+    for (size_t i = 0; i < departure.parcel.count; i++) {
+        struct parcel_file *file = &departure.parcel.files[i];
+
+        file->plain = is_of_template(&departure, i);
+        file->private = !file->plain;
+    }
+    return departure_send(&departure, courier, (struct route){url, .key = loan_key}, repair, err);
 }
 
 /* What this host would not have let a sandbox have must not come in by a snapshot. */
@@ -90,13 +106,28 @@ static int check_manifest(const struct manifest *manifest, struct error *err)
     return policy_load(&policy, manifest->policy, err) < 0 ? error_wrap(err, "its policy") : 0;
 }
 
-static int check_arrival(struct visitor *visitor, const struct parcel *parcel, struct error *err)
+/* The manifest that came may be a link to another snapshot's, so it is not written in place. */
+static int sanitize(const struct visitor *visitor, struct manifest *manifest,
+                    const struct progress *progress, struct error *err)
+{
+    int changed = sanitize_arrival(manifest, visitor->change, progress, err);
+
+    if (changed <= 0)
+        return changed;
+    if (unlinkat(visitor->draft, STORED_MANIFEST, 0) < 0)
+        return error_errno(err, "cannot replace " STORED_MANIFEST);
+    return manifest_write(manifest->document, visitor->draft, STORED_MANIFEST, err);
+}
+
+static int check_arrival(struct visitor *visitor, const struct parcel *parcel,
+                         const struct progress *progress, struct error *err)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
     struct snapshot *snapshot = &visitor->snapshot;
 
     TRY(manifest_read(&manifest, visitor->draft, err));
     TRY(check_manifest(&manifest, err));
+    TRY(visitor->is_trusted ? 0 : sanitize(visitor, &manifest, progress, err));
     TRY(stored_open(snapshot, &manifest, visitor->draft, parcel->name, err));
     if (2 + snapshot->memory.count + snapshot->disk.count != parcel->count)
         return error_set(err, EINVAL, "it has files that " STORED_MANIFEST " does not list");
@@ -110,7 +141,7 @@ static int receive(struct visitor *visitor, const struct parcel *parcel, struct 
     TRY(sandbox_id_make(&visitor->place, err));
     TRY(visitor->draft = registry_add(visitor->disks, visitor->place.text, err));
     TRY(arrival_fill(parcel, courier, visitor->draft, err));
-    return check_arrival(visitor, parcel, err) < 0 ? arrival_refuse(err) : 0;
+    return check_arrival(visitor, parcel, &courier->progress, err) < 0 ? arrival_refuse(err) : 0;
 }
 
 int visitor_pull(struct visitor *visitor, const char *url, const struct progress *progress,
@@ -121,8 +152,14 @@ int visitor_pull(struct visitor *visitor, const char *url, const struct progress
     struct parcel parcel;
 
     courier.progress = *progress;
+    if (loan_key.digits[0]) {
+        visitor->key = loan_key;
+        visitor->is_trusted = true;
+    }
     TRY(location_parse(&location, url, NULL, err));
-    if (arrival_open(&parcel, PARCEL_SNAPSHOT, &courier, (struct route){location.url}, err) < 0 ||
+
+    struct route route = {location.url, .key = visitor->key};
+    if (arrival_open(&parcel, PARCEL_SNAPSHOT, &courier, route, err) < 0 ||
         receive(visitor, &parcel, &courier, err) < 0)
         return error_wrap(err, "cannot pull %s", location.url);
     return 0;
@@ -138,12 +175,13 @@ void visitor_close(struct visitor *visitor)
 }
 
 static int receive_named(const struct parcel *parcel, struct courier *courier, const char *name,
-                         struct error *err)
+                         bool is_trusted, struct error *err)
 {
     AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
     AUTO_CLOSE int store = home_open(HOME_SNAPSHOTS, err);
 
     TRY(store);
+    visitor.is_trusted = is_trusted;
     if (faccessat(store, name, F_OK, 0) < 0) {
         TRY(receive(&visitor, parcel, courier, err));
         TRY(arrival_sync(parcel, visitor.draft, err));

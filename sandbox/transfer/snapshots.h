@@ -10,6 +10,11 @@ struct visitor {
     struct snapshot snapshot;
     struct sandbox_id place;
     int disks, draft;
+
+    /* The caller may set these before the pull. */
+    bool is_trusted; /* it keeps all of its policy and its labels */
+    json_t *change;  /* borrowed: what its policy will be amended with */
+    struct parcel_key key;
 };
 
 #define VISITOR_INIT                \
@@ -21,7 +26,12 @@ int visitor_pull(struct visitor *visitor, const char *url, const struct progress
                  struct error *err);
 void visitor_close(struct visitor *visitor);
 
-/* Pushes a snapshot of the sandbox `source` that need not be stored. All of it but the template's
- * files leaves the store again when the courier is closed, or this process ends. */
+/* For a node of a cluster, whose visitors all come from other nodes. From now on this process lends
+ * snapshots under that key, and visitor_pull takes no others, and trusts them. */
+void snapshot_set_loan_key(const struct parcel_key *key);
+
+/* Pushes a snapshot of the sandbox `source` that need not be stored, encrypted and with its whole
+ * policy. All of it but the template's files leaves the store again when the courier is closed, or
+ * this process ends. */
 int snapshot_lend(const struct snapshot *snapshot, const char *source, const char *url, bool repair,
                   struct courier *courier, struct error *err);

@@ -47,12 +47,13 @@ static int add_tree(struct departure *departure, const struct template *template
 }
 
 /* The lock keeps the bake from changing while its files are opened. */
-static int pack(struct departure *departure, const char *name, struct error *err)
+static int pack(struct departure *departure, const char *name, const struct progress *progress,
+                struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     AUTO(template_close) struct template template = TEMPLATE_INIT;
 
-    TRY(template_lock(&lock, name, &(struct progress){0}, err));
+    TRY(template_lock(&lock, name, progress, err));
     TRY(template_open(&template, lock.store, name, name, err));
     departure_begin(departure, PARCEL_TEMPLATE, name, name);
     for (const char *const *file = parcel_template_files; *file; file++) {
@@ -144,11 +145,13 @@ static int replace(const struct parcel *parcel, struct courier *courier,
     return result;
 }
 
+/* A template has no policy and no labels, so trust makes no difference to it. */
 static int receive(const struct parcel *parcel, struct courier *courier, const char *name,
-                   struct error *err)
+                   bool is_trusted, struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
 
+    (void)is_trusted;
     TRY(template_lock(&lock, name, &courier->progress, err));
     return replace(parcel, courier, &lock, err);
 }

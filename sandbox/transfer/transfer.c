@@ -7,6 +7,7 @@
 #include "sandbox/transfer/arrival.h"
 #include "sandbox/transfer/kinds.h"
 #include "sandbox/transfer/location.h"
+#include "sandbox/transfer/sanitize.h"
 
 struct transfer {
     const struct kind *kind;
@@ -14,21 +15,23 @@ struct transfer {
     const char *name, *url;
     int stream;
 
-    bool repair;
+    bool repair, is_trusted;
+    struct parcel_key key;
     struct location location;
     struct courier courier;
 };
 
 static struct route route_of(const struct transfer *transfer)
 {
-    return (struct route){transfer->streams ? NULL : transfer->location.url, transfer->stream};
+    return (struct route){transfer->streams ? NULL : transfer->location.url, transfer->stream,
+                          .key = transfer->key};
 }
 
 static int send_away(struct transfer *transfer, struct error *err)
 {
     AUTO(departure_close) struct departure departure = {0};
 
-    TRY(transfer->kind->pack(&departure, transfer->name, err));
+    TRY(transfer->kind->pack(&departure, transfer->name, &transfer->courier.progress, err));
     return departure_send(&departure, &transfer->courier, route_of(transfer), transfer->repair,
                           err);
 }
@@ -42,7 +45,11 @@ static int bring_in(struct transfer *transfer, struct error *err)
     TRY(arrival_open(&parcel, transfer->kind->number, courier, route_of(transfer), err));
     text_copy(courier->tally.name, sizeof courier->tally.name,
               transfer->name ?: (transfer->streams ? parcel.name : transfer->location.name));
-    return transfer->kind->receive(&parcel, courier, courier->tally.name, err);
+    if (parcel.kind == PARCEL_SNAPSHOT && transfer->streams && !transfer->name &&
+        !transfer->is_trusted)
+        TRY(sanitize_check_name(parcel.name, err));
+    return transfer->kind->receive(&parcel, courier, courier->tally.name, transfer->is_trusted,
+                                   err);
 }
 
 static int check_arguments(struct transfer *transfer, const struct dayfly_transfer_options *given,
@@ -51,7 +58,9 @@ static int check_arguments(struct transfer *transfer, const struct dayfly_transf
     struct dayfly_transfer_options options;
 
     TRY(api_read_options(&options, sizeof options, given, err));
-    TRY(api_check_flags(options.flags, DAYFLY_TRANSFER_REPAIR, err));
+    TRY(api_check_flags(options.flags, DAYFLY_TRANSFER_REPAIR | DAYFLY_TRANSFER_TRUST, err));
+    TRY(key_file_read(&transfer->key, options.key_file, err));
+    transfer->is_trusted = options.flags & DAYFLY_TRANSFER_TRUST;
     transfer->repair = options.flags & DAYFLY_TRANSFER_REPAIR;
     transfer->courier.progress = (struct progress){options.progress, options.context};
     if (transfer->sends || transfer->name)

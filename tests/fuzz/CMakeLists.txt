@@ -73,6 +73,7 @@ fuzz_target(manifest  sandbox)
 fuzz_target(recipe    sandbox)
 fuzz_target(stored    sandbox)
 
+fuzz_target(envelope  transfer)
 fuzz_target(import    transfer)
 fuzz_target(listing   transfer)
 fuzz_target(location  sandbox)

@@ -10,6 +10,7 @@
 #include "sandbox/service/broker/settings.h"
 #include "sandbox/service/cluster/envoy_process.h"
 #include "sandbox/service/envoy/envoy.h"
+#include "sandbox/transfer/snapshots.h"
 
 /* The envoy gives up on Nomad sooner. */
 #define PATIENCE_MS 100000
@@ -66,11 +67,15 @@ int nomad_ask_self(void)
         return -1;
 
     const char *digits = nomad_text(self, "id_key");
+    const char *store_digits = nomad_text(self, "store_key");
+    struct parcel_key store_key;
     size_t size = 0;
     if (sodium_hex2bin(settings.id_key, SECRET_SIZE, digits, strlen(digits), NULL, &size, NULL) <
             0 ||
-        size != SECRET_SIZE)
+        size != SECRET_SIZE ||
+        key_file_parse(&store_key, store_digits, strlen(store_digits), api_error()) < 0)
         return error_set(api_error(), FAULT_INTERNAL, "dayfly-envoy is of another release");
+    snapshot_set_loan_key(&store_key);
     return 0;
 }
 

@@ -2,7 +2,8 @@
  *
  * On ENVOY_FD it is sent requests, each with a link:
  *
- *     {"op": "self"}                         END with this node's id and name, and the id_key
+ *     {"op": "self"}                         END with this node's id and name, an id_key and a
+ * store_key
  *     {"op": "nomad", "method", "path"}      takes a BODY; END with Nomad's answer
  *     {"op": "peer", "address"}              the link then leads to that node's broker
  *

@@ -167,7 +167,8 @@ static int join(struct error *err)
     TRY(listener = listener_open(address, url, err));
     fcntl(listener, F_SETFL, O_NONBLOCK);
     self =
-        json_pack("{ss ss so}", "id", id, "name", name, "id_key", derive_key(key, "sandbox ids"));
+        json_pack("{ss ss so so}", "id", id, "name", name, "id_key", derive_key(key, "sandbox ids"),
+                  "store_key", derive_key(key, "forks in the store"));
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "sandbox/transfer/program/references.h"
 #include "snapshot/image.h"
 
 int cargo_plan(struct worker *worker, struct cargo *cargo, struct error *err)
@@ -28,6 +29,45 @@ int cargo_read_chunk(struct worker *worker, struct cargo *cargo, struct chunk *c
     return 0;
 }
 
+int cargo_pack_chunk(struct worker *worker, const struct cargo *cargo, const struct chunk *chunk,
+                     struct error *err)
+{
+    const struct job *job = worker->job;
+    struct codec *codec = &worker->codec;
+
+    TRY(codec_pack(codec, codec->plain.data, chunk->pages * PAGE_BYTES, err));
+    if (!job_encrypts(job, cargo))
+        return 0;
+    return cipher_encrypt(&job->cipher, &codec->packed, name_of_chunk(job, cargo, chunk), err);
+}
+
+/* Makes room for an index of `size` bytes that lists so many chunks. */
+static int reserve_for_index(struct worker *worker, const struct cargo *cargo, size_t size,
+                             size_t chunks, struct error *err)
+{
+    if (job_encrypts(worker->job, cargo))
+        size += CIPHER_OVERHEAD + REFERENCES_SIZE(chunks);
+    return codec_reserve(&worker->codec, size, err);
+}
+
+static int encrypt_index(struct worker *worker, const struct cargo *cargo, struct error *err)
+{
+    const struct cipher *cipher = &worker->job->cipher;
+    struct sha256 name = name_of_index(worker->job, cargo);
+
+    TRY(cipher_encrypt(cipher, &worker->codec.packed, name, err));
+    return references_append(&worker->codec.packed, name, cipher, &cargo->index, err);
+}
+
+static int decrypt_index(struct worker *worker, const struct cargo *cargo, struct error *err)
+{
+    struct sha256 name = name_of_index(worker->job, cargo);
+    struct references unused;
+
+    TRY(references_split(&unused, &worker->codec.packed, name, err));
+    return cipher_decrypt(&worker->job->cipher, &worker->codec.packed, name, err);
+}
+
 int cargo_pack_index(struct worker *worker, struct cargo *cargo, struct error *err)
 {
     struct contents *contents = &cargo->file->contents;
@@ -36,8 +76,9 @@ int cargo_pack_index(struct worker *worker, struct cargo *cargo, struct error *e
     TRY(chunks_encode(&cargo->index, &encoded, err));
     text_copy(contents->index, sizeof contents->index,
               sha256_text(sha256_of(encoded.data, encoded.size)).text);
-    TRY(codec_reserve(&worker->codec, encoded.size, err));
-    return codec_pack(&worker->codec, encoded.data, encoded.size, err);
+    TRY(reserve_for_index(worker, cargo, encoded.size, cargo->index.count, err));
+    TRY(codec_pack(&worker->codec, encoded.data, encoded.size, err));
+    return job_encrypts(worker->job, cargo) ? encrypt_index(worker, cargo, err) : 0;
 }
 
 int cargo_digest(struct worker *worker, struct cargo *cargo, struct error *err)
@@ -51,7 +92,9 @@ int cargo_digest(struct worker *worker, struct cargo *cargo, struct error *err)
 
 int cargo_expect_index(struct worker *worker, const struct cargo *cargo, struct error *err)
 {
-    return codec_reserve(&worker->codec, chunks_encoded_max(cargo->file->contents.pages), err);
+    uint64_t pages = cargo->file->contents.pages;
+
+    return reserve_for_index(worker, cargo, chunks_encoded_max(pages), MIN(pages, CHUNKS_MAX), err);
 }
 
 int cargo_take_index(struct worker *worker, struct cargo *cargo, struct error *err)
@@ -59,6 +102,7 @@ int cargo_take_index(struct worker *worker, struct cargo *cargo, struct error *e
     const struct parcel_file *file = cargo->file;
     struct codec *codec = &worker->codec;
 
+    TRY(job_encrypts(worker->job, cargo) ? decrypt_index(worker, cargo, err) : 0);
     TRY(codec_unpack(codec, chunks_encoded_max(file->contents.pages), file->contents.index, err));
     TRY(chunks_decode(&cargo->index, codec->plain.data, codec->plain.size, err));
     if (cargo->index.data.size != file->size ||
@@ -80,8 +124,12 @@ static int write_plain(struct worker *worker, const struct cargo *cargo, const s
 int cargo_take_chunk(struct worker *worker, const struct cargo *cargo, const struct chunk *chunk,
                      struct error *err)
 {
+    const struct job *job = worker->job;
     size_t size = chunk->pages * PAGE_BYTES;
 
+    if (job_encrypts(job, cargo))
+        TRY(cipher_decrypt(&job->cipher, &worker->codec.packed, name_of_chunk(job, cargo, chunk),
+                           err));
     TRY(codec_unpack(&worker->codec, size, sha256_text(chunk->digest).text, err));
     if (worker->codec.plain.size != size)
         return error_set(err, EBADMSG, "it does not fit its index");

@@ -8,6 +8,9 @@ int cargo_plan(struct worker *worker, struct cargo *cargo, struct error *err);
 /* Reads a chunk into `plain`, and works out its digest. */
 int cargo_read_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
                      struct error *err);
+/* Makes the object in `packed` from the chunk in `plain`, whose digest is known. */
+int cargo_pack_chunk(struct worker *worker, const struct cargo *cargo, const struct chunk *chunk,
+                     struct error *err);
 /* Once each chunk has a digest: puts the index into `packed`, and its digest into the parcel. */
 int cargo_pack_index(struct worker *worker, struct cargo *cargo, struct error *err);
 /* Works out the digest of the file's index, in one thread. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/transfer/program/job.h"
+#include "sandbox/transfer/program/references.h"
 
 struct carrier {
     /* Every file is open. Fills in their contents. */
@@ -16,6 +17,11 @@ extern const struct carrier carrier_of_objects, carrier_of_stream;
 
 /* Fetches and checks the index of each file that moves. */
 int objects_read_indexes(struct job *job, struct error *err);
+
+/* Fetches the names of the chunks that an encrypted index uses. They last until the job next reads
+ * an object. */
+int objects_read_references(struct job *job, struct sha256 index, struct references *references,
+                            struct error *err);
 
 /* Removes the manifest and the private objects that a send may have left, as far as it can. */
 void objects_withdraw(struct job *job);

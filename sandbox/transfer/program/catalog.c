@@ -11,18 +11,32 @@ static int fetch(struct job *job, struct key key, struct error *err)
     return job->store->get(&worker->line, key.text, &worker->codec.packed, err);
 }
 
-int catalog_read(struct job *job, struct key key, struct error *err)
+static int fetch_to_parse(struct job *job, struct key key, struct error *err)
 {
-    const struct buffer *text = &job->workers->codec.packed;
-
     if (fetch(job, key, err) == 0) {
-        job->bytes_moved += text->size;
-        return parcel_parse(&job->parcel, text->data, text->size, err);
+        job->bytes_moved += job->workers->codec.packed.size;
+        return 0;
     }
     if (err->code != EBADMSG)
         return -1;
     return error_wrap(err, "its manifest is refused, as it must be a file of at most %d KiB",
                       (int)(PARCEL_SIZE_MAX / KIB));
+}
+
+int catalog_read(struct job *job, struct error *err)
+{
+    const struct buffer *text = &job->workers->codec.packed;
+
+    TRY(fetch_to_parse(job, key_of_manifest(job), err));
+    return envelope_read(job, text->data, text->size, err);
+}
+
+int catalog_outline(struct job *job, struct key key, struct outline *outline, struct error *err)
+{
+    const struct buffer *text = &job->workers->codec.packed;
+
+    TRY(fetch_to_parse(job, key, err));
+    return envelope_outline(outline, text->data, text->size, err);
 }
 
 /* Only the kind is read, so that a manifest of a later version is protected too. */

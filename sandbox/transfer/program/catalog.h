@@ -1,10 +1,13 @@
 /* The manifests in a store. Snapshots and templates share one set of names. */
 #pragma once
 
-#include "sandbox/transfer/program/job.h"
+#include "sandbox/transfer/program/envelope.h"
 
-/* Reads the manifest at `key` into the job's parcel. ENOENT if there is none. */
-int catalog_read(struct job *job, struct key key, struct error *err);
+/* Reads the job's manifest into its parcel. ENOENT if there is none. */
+int catalog_read(struct job *job, struct error *err);
+
+/* Reads what the manifest at `key` shows without a key. ENOENT if there is none. */
+int catalog_outline(struct job *job, struct key key, struct outline *outline, struct error *err);
 
 /* Fails with EEXIST if the job's name holds a parcel of another kind than `kind`. A manifest that
  * is too damaged to tell counts as none. */

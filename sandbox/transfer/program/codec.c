@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <openssl/sha.h>
+#include <sodium.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -25,6 +26,14 @@ struct sha256_text sha256_text(struct sha256 digest)
     for (size_t i = 0; i < sizeof digest.bytes; i++)
         text_format(out.text + 2 * i, 3, "%02x", digest.bytes[i]);
     return out;
+}
+
+bool sha256_parse(struct sha256 *digest, const char *text)
+{
+    size_t length = strspn(text, "0123456789abcdef");
+
+    return length == 2 * sizeof digest->bytes && !text[length] &&
+           sodium_hex2bin(digest->bytes, sizeof digest->bytes, text, length, NULL, NULL, NULL) == 0;
 }
 
 void codec_free(struct codec *codec)

@@ -13,6 +13,8 @@ struct sha256_text {
 
 struct sha256 sha256_of(const void *data, size_t size);
 struct sha256_text sha256_text(struct sha256 digest);
+/* The reverse. False for any other text. */
+bool sha256_parse(struct sha256 *digest, const char *text);
 
 /* Each thread's own. A zeroed one is ready for use. */
 struct codec {

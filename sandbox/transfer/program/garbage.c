@@ -83,7 +83,7 @@ static int sort_top(void *context, const struct object *object, struct error *er
 }
 
 /* An index is marked after its chunks, since a marked one is not read again. */
-static int mark_shared_files(struct search *search, struct error *err)
+static int mark_plain_files(struct search *search, struct error *err)
 {
     struct job *job = search->job;
     struct cargo *end = job->cargo + job->parcel.count;
@@ -104,13 +104,26 @@ static int mark_shared_files(struct search *search, struct error *err)
     return 0;
 }
 
-static bool has_private_files(const struct parcel *parcel)
+static int mark_encrypted_file(struct search *search, struct sha256 index, struct error *err)
 {
-    for (size_t i = 0; i < parcel->count; i++) {
-        if (parcel->files[i].private)
-            return true;
-    }
-    return false;
+    struct key key = key_of_object("", "indexes", index);
+    struct references references;
+
+    if (json_object_get(search->garbage->used, key.text))
+        return 0;
+    TRY(objects_read_references(search->job, index, &references, err));
+    for (uint32_t i = 0; i < references.count; i++)
+        TRY(mark(search, key_of_object("", "chunks", references.names[i]).text, err));
+    return mark(search, key.text, err);
+}
+
+static int mark_files(struct search *search, const struct outline *outline, struct error *err)
+{
+    search->job->parcel = outline->plain;
+    TRY(mark_plain_files(search, err));
+    for (size_t i = 0; i < outline->index_count; i++)
+        TRY(mark_encrypted_file(search, outline->indexes[i], err));
+    return 0;
 }
 
 /* Always -1. */
@@ -127,16 +140,17 @@ static int mark_parcel(struct search *search, json_t *listed, struct error *err)
 {
     json_int_t size = json_integer_value(json_array_get(listed, 1));
     json_int_t written = json_integer_value(json_array_get(listed, 2));
+    struct outline outline;
     struct key key;
 
     text_copy(key.text, sizeof key.text, json_string_value(json_array_get(listed, 0)));
     TRY(job_report(search->job, err, "reading %s", key.text));
-    if (catalog_read(search->job, key, err) < 0)
+    if (catalog_outline(search->job, key, &outline, err) < 0)
         return blame(key, err);
-    if (has_private_files(&search->job->parcel) && text_after(key.text, LOAN_PREFIX) &&
+    if (outline.has_private_files && text_after(key.text, LOAN_PREFIX) &&
         written < search->now - LOAN_ABANDONED_SECONDS)
         return discard(search, GARBAGE_MANIFESTS, key.text, (uint64_t)size, err);
-    if (mark_shared_files(search, err) < 0)
+    if (mark_files(search, &outline, err) < 0)
         return blame(key, err);
     search->garbage->objects_kept++;
     return mark(search, key.text, err);

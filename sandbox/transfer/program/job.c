@@ -188,24 +188,46 @@ struct key key_of_manifest(const struct job *job)
     return key;
 }
 
-static struct key key_in(const struct job *job, const struct cargo *cargo, const char *folder,
-                         const char *digest)
+bool job_encrypts(const struct job *job, const struct cargo *cargo)
+{
+    return job->cipher.is_on && !cargo->file->plain;
+}
+
+struct sha256 name_of_index(const struct job *job, const struct cargo *cargo)
+{
+    struct sha256 digest = {0};
+
+    sha256_parse(&digest, cargo->file->contents.index);
+    return job_encrypts(job, cargo) ? cipher_name(&job->cipher, digest) : digest;
+}
+
+struct sha256 name_of_chunk(const struct job *job, const struct cargo *cargo,
+                            const struct chunk *chunk)
+{
+    return job_encrypts(job, cargo) ? cipher_name(&job->cipher, chunk->digest) : chunk->digest;
+}
+
+struct key key_of_object(const char *owner, const char *folder, struct sha256 name)
 {
     struct key key;
 
-    text_format(key.text, sizeof key.text, "%s.%s/%s",
-                cargo->file->private ? job->location.name : "", folder, digest);
+    text_format(key.text, sizeof key.text, "%s.%s/%s", owner, folder, sha256_text(name).text);
     return key;
+}
+
+static const char *owner_of(const struct job *job, const struct cargo *cargo)
+{
+    return cargo->file->private ? job->location.name : "";
 }
 
 struct key key_of_index(const struct job *job, const struct cargo *cargo)
 {
-    return key_in(job, cargo, "indexes", cargo->file->contents.index);
+    return key_of_object(owner_of(job, cargo), "indexes", name_of_index(job, cargo));
 }
 
 struct key key_of_chunk(const struct job *job, const struct cargo *cargo, const struct chunk *chunk)
 {
-    return key_in(job, cargo, "chunks", sha256_text(chunk->digest).text);
+    return key_of_object(owner_of(job, cargo), "chunks", name_of_chunk(job, cargo, chunk));
 }
 
 static int compare_keys(const void *one, const void *other)

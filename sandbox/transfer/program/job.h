@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "sandbox/transfer/parcel.h"
-#include "sandbox/transfer/program/codec.h"
+#include "sandbox/transfer/program/cipher.h"
 
 #define JOB_WORKERS 8
 
@@ -40,6 +40,7 @@ struct job {
     const struct store *store; /* NULL for a stream */
     struct location location;
     int stream;
+    struct cipher cipher;
     bool repair;
     bool doubts_indexes; /* an index in the store is no proof that its chunks are there */
 
@@ -65,11 +66,20 @@ int job_each_number(struct job *job, size_t count, number_step *step, void *cont
 /* Passes a line of progress on, unless the last one was less than a second ago. */
 int job_report(struct job *job, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* The names of objects, in the store's folder. */
+bool job_encrypts(const struct job *job, const struct cargo *cargo);
+
+/* What an object is called: the digest of its content, unless it is encrypted. */
+struct sha256 name_of_index(const struct job *job, const struct cargo *cargo);
+struct sha256 name_of_chunk(const struct job *job, const struct cargo *cargo,
+                            const struct chunk *chunk);
+
+/* The paths of objects, in the store's folder. */
 struct key {
     char text[160];
 };
 
+/* `folder` is "indexes" or "chunks", and `owner` is empty unless the object is private. */
+struct key key_of_object(const char *owner, const char *folder, struct sha256 name);
 struct key key_of_manifest(const struct job *job);
 struct key key_of_index(const struct job *job, const struct cargo *cargo);
 struct key key_of_chunk(const struct job *job, const struct cargo *cargo,

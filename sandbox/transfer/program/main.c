@@ -32,8 +32,10 @@ static int report(const char *line, struct error *err)
 static int do_open(json_t *request, const struct fd_list *fds, struct error *err)
 {
     const char *url = json_string_value(json_object_get(request, "url"));
+    const char *key = json_string_value(json_object_get(request, "key"));
 
     sha256_of("", 0); /* OpenSSL reads its files now, while they are in reach */
+    TRY(key ? cipher_init(&job.cipher, key, err) : 0);
     carrier = url ? &carrier_of_objects : &carrier_of_stream;
     if (!url) {
         job.stream = fds->count ? fds->fds[0] : -1;
@@ -43,7 +45,8 @@ static int do_open(json_t *request, const struct fd_list *fds, struct error *err
     job.store = job.location.bucket[0] ? &store_in_s3 : &store_in_folder;
     return job.store->open(&job.location,
                            (struct store_use){json_is_true(json_object_get(request, "sends")),
-                                              json_is_true(json_object_get(request, "impatient"))},
+                                              json_is_true(json_object_get(request, "impatient")),
+                                              fds->count ? fds->fds[0] : -1},
                            err);
 }
 

@@ -6,6 +6,7 @@
 #include "sandbox/transfer/program/cargo.h"
 #include "sandbox/transfer/program/carriers.h"
 #include "sandbox/transfer/program/catalog.h"
+#include "sandbox/transfer/program/envelope.h"
 #include "sandbox/transfer/program/lease.h"
 
 #define PUSH_ATTEMPTS 3
@@ -34,20 +35,40 @@ static int put_packed(struct worker *worker, struct key key, struct error *err)
     return put(worker, key, worker->codec.packed.data, worker->codec.packed.size, err);
 }
 
+static int store_lacks_file(struct worker *worker, const struct cargo *cargo, struct error *err)
+{
+    if (!cargo->file->contents.index[0] || worker->job->doubts_indexes)
+        return 1;
+    return store_lacks(worker, cargo, key_of_index(worker->job, cargo), err);
+}
+
+/* An encrypted parcel may use a file that the store has in the clear, but adds no such file. */
+static int settle_if_plain(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    if (!cargo->file->contents.index[0]) {
+        TRY(cargo_digest(worker, cargo, err));
+        chunks_free(&cargo->index);
+        cargo->moves = false;
+    }
+
+    int lacks = store_lacks_file(worker, cargo, err);
+    cargo->file->plain = lacks == 0;
+    return lacks;
+}
+
 /* A file whose index the store has need not even be read. */
 static int plan_if_lacked(struct worker *worker, struct cargo *cargo, struct error *err)
 {
-    int lacks = cargo->file->contents.index[0] && !worker->job->doubts_indexes
-                    ? store_lacks(worker, cargo, key_of_index(worker->job, cargo), err)
-                    : 1;
+    int lacks = cargo->file->plain ? settle_if_plain(worker, cargo, err) : 1;
 
+    if (lacks > 0)
+        lacks = store_lacks_file(worker, cargo, err);
     return lacks > 0 ? cargo_plan(worker, cargo, err) : lacks;
 }
 
 static int push_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
                       struct error *err)
 {
-    struct codec *codec = &worker->codec;
     struct job *job = worker->job;
 
     TRY(cargo_read_chunk(worker, cargo, chunk, err));
@@ -58,7 +79,7 @@ static int push_chunk(struct worker *worker, struct cargo *cargo, struct chunk *
     ++*(lacks ? &job->chunks_moved : &job->chunks_skipped);
     if (!lacks)
         return 0;
-    TRY(codec_pack(codec, codec->plain.data, codec->plain.size, err));
+    TRY(cargo_pack_chunk(worker, cargo, chunk, err));
     return put_packed(worker, key, err);
 }
 
@@ -74,12 +95,9 @@ static int push_index(struct worker *worker, struct cargo *cargo, struct error *
 
 static int push_manifest(struct job *job, struct error *err)
 {
-    AUTO_JSON *manifest = parcel_describe(&job->parcel);
-    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
+    AUTO_FREE char *text = envelope_write(job, err);
 
-    if (!text)
-        return error_set(err, ENOMEM, "out of memory");
-    return put(job->workers, key_of_manifest(job), text, strlen(text), err);
+    return text ? put(job->workers, key_of_manifest(job), text, strlen(text), err) : -1;
 }
 
 static int wait_for_prunes(struct lease *lease, struct survey *survey, struct error *err)
@@ -143,7 +161,7 @@ static int get(struct worker *worker, struct key key, struct error *err)
 
 static int read_manifest(struct job *job, struct error *err)
 {
-    if (catalog_read(job, key_of_manifest(job), err) == 0)
+    if (catalog_read(job, err) == 0)
         return 0;
     if (err->code != ENOENT)
         return -1;
@@ -154,13 +172,12 @@ static int read_manifest(struct job *job, struct error *err)
 }
 
 /* Always -1. */
-static int blame(const struct cargo *cargo, struct key key, struct error *err)
+static int blame(const char *file, struct key key, struct error *err)
 {
     if (err->code == ENOENT)
-        error_record(err, EBADMSG, "%s, a part of %s, is missing from the store", key.text,
-                     cargo->file->name);
+        error_record(err, EBADMSG, "%s, a part of %s, is missing from the store", key.text, file);
     else if (err->code == EBADMSG)
-        error_record_context(err, "%s, a part of %s, is damaged", key.text, cargo->file->name);
+        error_record_context(err, "%s, a part of %s, is damaged", key.text, file);
     else
         return -1;
     err->code = EUCLEAN;
@@ -175,7 +192,7 @@ static int pull_index(struct worker *worker, struct cargo *cargo, struct error *
         return 0;
     TRY(cargo_expect_index(worker, cargo, err));
     if (get(worker, key, err) < 0 || cargo_take_index(worker, cargo, err) < 0)
-        return blame(cargo, key, err);
+        return blame(cargo->file->name, key, err);
     return 0;
 }
 
@@ -188,13 +205,28 @@ static int pull_chunk(struct worker *worker, struct cargo *cargo, struct chunk *
     if (found != 0)
         return found;
     if (get(worker, key, err) < 0 || cargo_take_chunk(worker, cargo, chunk, err) < 0)
-        return blame(cargo, key, err);
+        return blame(cargo->file->name, key, err);
     return 0;
 }
 
 int objects_read_indexes(struct job *job, struct error *err)
 {
     return job_each_file(job, pull_index, err);
+}
+
+/* Without the key, nothing says how large the index may be. */
+int objects_read_references(struct job *job, struct sha256 index, struct references *references,
+                            struct error *err)
+{
+    struct key key = key_of_object("", "indexes", index);
+    struct worker *worker = job->workers;
+    size_t most = chunks_encoded_max(UINT64_MAX) + CIPHER_OVERHEAD + REFERENCES_SIZE(CHUNKS_MAX);
+
+    TRY(codec_reserve(&worker->codec, most, err));
+    if (get(worker, key, err) < 0 ||
+        references_split(references, &worker->codec.packed, index, err) < 0)
+        return blame("an encrypted file", key, err);
+    return 0;
 }
 
 static int pull(struct job *job, struct error *err)

@@ -41,6 +41,7 @@ typedef int object_visitor(void *context, const struct object *object, struct er
 struct store_use {
     bool writes;
     bool is_impatient; /* it gives up within seconds on a store that does not answer */
+    int cache;         /* of credentials, as credentials_open takes it */
 };
 
 struct store {

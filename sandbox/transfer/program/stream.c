@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "sandbox/transfer/program/cargo.h"
 #include "sandbox/transfer/program/carriers.h"
+#include "sandbox/transfer/program/envelope.h"
 
 #define STREAM_MAGIC "DAYFLYEX"
 #define STREAM_VERSION 1
@@ -51,18 +52,17 @@ static int write_chunk(struct worker *worker, struct cargo *cargo, struct chunk 
 
     if (chunk_read(&cargo->index, chunk, cargo->fd, codec->plain.data) < 0)
         return error_errno(err, "cannot read %s", cargo->file->name);
-    TRY(codec_pack(codec, codec->plain.data, chunk->pages * PAGE_BYTES, err));
+    TRY(cargo_pack_chunk(worker, cargo, chunk, err));
     worker->job->chunks_moved++;
     return write_packed(worker, cargo, (uint32_t)(chunk - cargo->index.chunks), err);
 }
 
 static int write_start(struct job *job, struct error *err)
 {
-    AUTO_JSON *manifest = parcel_describe(&job->parcel);
-    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
+    AUTO_FREE char *text = envelope_write(job, err);
 
     if (!text)
-        return error_set(err, ENOMEM, "out of memory");
+        return -1;
 
     struct start start = {STREAM_MAGIC, STREAM_VERSION, (uint32_t)strlen(text)};
     return write_two(job, &start, sizeof start, text, start.manifest_size, err);
@@ -108,7 +108,7 @@ static int read_manifest(struct job *job, struct error *err)
         return error_set(err, EBADMSG, "the stream's manifest is too large: the limit is %d KiB",
                          (int)(PARCEL_SIZE_MAX / KIB));
     TRY(read_exactly(job, text, start.manifest_size, err));
-    return parcel_parse(&job->parcel, text, start.manifest_size, err);
+    return envelope_read(job, text, start.manifest_size, err);
 }
 
 static int damaged(const char *how, struct error *err)

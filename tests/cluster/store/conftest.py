@@ -5,7 +5,7 @@ import subprocess
 import uuid
 
 import pytest
-from homes import BucketStore, FolderStore, Home
+from homes import BucketStore, FolderStore, Home, KeyFile
 
 from fault_proxy import Proxy
 from seaweed import Seaweed
@@ -53,6 +53,16 @@ def there(tmp_path):
 @pytest.fixture
 def folder(tmp_path):
     return FolderStore(tmp_path / "store")
+
+
+@pytest.fixture
+def key(tmp_path):
+    return KeyFile(tmp_path / "key")
+
+
+@pytest.fixture
+def other_key(tmp_path):
+    return KeyFile(tmp_path / "other-key")
 
 
 @pytest.fixture

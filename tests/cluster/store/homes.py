@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import secrets
 import stat
 import subprocess
 from pathlib import Path
@@ -14,8 +15,8 @@ from synthetic import Template, digest
 PATIENCE = 120
 FAILED = 125
 CHUNK_PAGES = 512
-# With no endpoint, a request would go to Amazon.
-NO_STORE = {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+# With no endpoint a request would go to Amazon, and with no keys to an instance's metadata service.
+NO_STORE = {"AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 def noise(pages, seed):
@@ -45,6 +46,10 @@ def contents(folder):
     return {name: found[name] for name in found if name != "foreign"}
 
 
+def manifest_of(folder):
+    return json.loads((folder / "snapshot.json").read_text())
+
+
 def modes(folder):
     return {
         path.relative_to(folder): (stat.filemode(path.lstat().st_mode), path.lstat().st_mtime_ns)
@@ -52,15 +57,34 @@ def modes(folder):
     }
 
 
-def helper_of(process):
-    (pid,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+def child_of(parent):
+    (pid,) = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
     return int(pid)
+
+
+def helper_of(process):
+    return child_of(process.pid)
+
+
+def status_of(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: rest.split() for name, _, rest in (line.partition(":") for line in lines)}
+
+
+def assert_powerless(pid):
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        status = status_of(thread.name)
+        assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
+        assert {int(status[name][0], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {0}
+        assert status["NoNewPrivs"] == ["1"]
 
 
 class Home:
     def __init__(self, folder):
         self.folder = folder
         self.env = {"PATH": os.environ["PATH"], "DAYFLY_HOME": str(folder), **NO_STORE}
+        # No test reads the AWS files of whoever runs it.
+        self.env["HOME"] = str(folder.with_name(f"{folder.name}-user"))
         self.started = []
 
     def close(self):
@@ -68,9 +92,9 @@ class Home:
             with process:
                 process.kill()
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, program=("dayfly",), **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = ["dayfly", *map(str, arguments)]
+        command = [*program, *map(str, arguments)]
         self.started.append(subprocess.Popen(command, env=self.env, **pipes | options))
         return self.started[-1]
 
@@ -96,10 +120,13 @@ class Home:
         disk = disk or {0: noise(2, "disk"), 200_000: text(3, "disk")}
         return Template(self.folder, name, (64, 1024), memory, disk, **keys)
 
-    def snapshot(self, name="login", memory=None):
-        """With a template of its own."""
+    def snapshot(self, name="login", memory=None, **keys):
+        """With a template of its own. `keys` go into its manifest."""
         memory = memory or {1: noise(3, name), 700: text(2, name)}
-        return self.template(f"of-{name}").snapshot(name, memory, {5: text(1, name)})
+        folder = self.template(f"of-{name}").snapshot(name, memory, {5: text(1, name)})
+        manifest = json.dumps(manifest_of(folder) | keys, separators=(",", ":"))
+        (folder / "snapshot.json").write_text(manifest)
+        return folder
 
     def stored(self, kind, name):
         return self.folder / f"{kind}s" / name
@@ -111,6 +138,20 @@ class Home:
 
     def incoming(self):
         return list(self.folder.glob("incoming/*"))
+
+
+def lender(home, key, *arguments):
+    """Starts lender.c, which stands in for the service of a cluster's node."""
+    build = Path(os.environ["DAYFLY_BUILD"])
+    home.env["DAYFLY_PREFIX"] = str(build / "stage")
+    return home.start(key.path, *arguments, program=[build / "tests/cluster/store/lender"])
+
+
+class KeyFile:
+    def __init__(self, path):
+        self.digits = secrets.token_hex(32)
+        path.write_text(self.digits + "\n")
+        self.path, self.flag = path, f"--key-file={path}"
 
 
 class FolderStore:
@@ -150,6 +191,10 @@ class BucketStore:
     def sizes(self):
         sizes = self.seaweed.sizes(self.prefix)
         return {key.removeprefix(self.prefix): size for key, size in sizes.items()}
+
+
+def objects(store):
+    return {key: store.get(key) for key in store.sizes()}
 
 
 def chunks_in(store):

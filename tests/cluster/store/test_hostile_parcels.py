@@ -94,7 +94,7 @@ LIES = {
     "its own name leads up": (keys(name="../../escaped"), "manifest is refused"),
     "its template's name leads up": (keys(template="../snapshots"), "manifest is refused"),
     "an index that leads up": (claims(index="../" * 20 + "lock"), "is no digest"),
-    "a newer version": (keys(version=2, files="elsewhere"), "version 2, newer than"),
+    "a newer version": (keys(version=3, files="elsewhere"), "version 3, newer than"),
     "a newer index": (index(version=2), "version 2, newer than"),
     "a huge manifest": (keys(padding=" " * 100_000), "manifest is"),
     "a huge size": (claims(size=2**62), '"size"'),

@@ -126,7 +126,7 @@ def test_nothing_is_removed_if_a_manifest_or_an_index_cannot_be_read(here, store
     manifest, index = store.get("login.dayfly"), index_key(store, "login", "memory.1")
     key, body = {
         "manifest": ("login.dayfly", manifest[:-1]),
-        "version": ("login.dayfly", manifest.replace(b'"version":1', b'"version":2')),
+        "version": ("login.dayfly", manifest.replace(b'"version":1', b'"version":3')),
         "name": ("login (1).dayfly", manifest),
         "index": (index, b"damage"),
         "missing index": (index, None),

@@ -340,10 +340,11 @@ def test_what_version_1_has_written_still_arrives(there, tmp_path, kind, carrier
         with tarfile.open(SAMPLES / f"{name}.tar.xz") as archive:
             archive.extractall(tmp_path)
     sample = tmp_path / "transfer-1"
+    flags = ["--trust"] if kind == "snapshot" else []
     if carrier == "store":
-        there.run(kind, "pull", FolderStore(sample / "store").url + f"{kind}-1")
+        there.run(kind, "pull", FolderStore(sample / "store").url + f"{kind}-1", *flags)
     else:
-        there.run(kind, "import", stream=(sample / f"{kind}-1.stream").read_bytes())
+        there.run(kind, "import", *flags, stream=(sample / f"{kind}-1.stream").read_bytes())
     copy = there.stored(kind, f"{kind}-1")
     if kind == "snapshot":
         assert contents(copy) == contents(tmp_path / "snapshot-1")

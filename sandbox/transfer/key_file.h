@@ -1,0 +1,20 @@
+/* The key that a parcel is encrypted with. The library only reads it, and passes it on to
+ * dayfly-transfer. */
+#pragma once
+
+#include "base/error.h"
+
+#define KEY_FILE_DIGITS 64
+#define KEY_FILE_SIZE_MAX (4 * KIB)
+
+/* A zeroed one stands for no encryption. */
+struct parcel_key {
+    char digits[KEY_FILE_DIGITS + 1]; /* hexadecimal, in lower case */
+};
+
+/* Takes the digits in either case, with a byte order mark and white space anywhere. No error
+ * repeats any of the text. */
+int key_file_parse(struct parcel_key *key, const void *text, size_t size, struct error *err);
+
+/* A NULL `path` gives no key. Every failure is EINVAL. */
+int key_file_read(struct parcel_key *key, const char *path, struct error *err);

@@ -1,0 +1,123 @@
+#include "sandbox/transfer/sanitize.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "net/policy.h"
+#include "sandbox/wishes.h"
+
+#define PROXY_TEXT_SIZE (HOST_NAME_SIZE + sizeof "socks5://:65535")
+
+/* A token can stand in the place of the user, so that goes too. */
+static void describe_without_login(const struct proxy *proxy, char text[PROXY_TEXT_SIZE])
+{
+    struct proxy bare = *proxy;
+
+    bare.user[0] = '\0';
+    proxy_describe(&bare, text, PROXY_TEXT_SIZE);
+}
+
+int sanitize_departure(struct manifest *manifest, const struct progress *progress,
+                       struct error *err)
+{
+    const char *url = json_string_value(json_object_get(manifest->policy, "proxy"));
+    char bare[PROXY_TEXT_SIZE];
+    struct proxy proxy;
+
+    if (!url || !strchr(url, '@'))
+        return 0;
+    TRY(proxy_parse(&proxy, url, err));
+    describe_without_login(&proxy, bare);
+    if (json_object_set_new(manifest->policy, "proxy", json_string(bare)) < 0)
+        return error_set(err, ENOMEM, "out of memory");
+    progress_say(progress, "the user and the password of its proxy %s stay on this host", bare);
+    return 0;
+}
+
+/* The policy's rules are in the order of the document's. */
+static bool drop_private_rules(const struct policy *policy, const struct progress *progress)
+{
+    json_t *texts = json_object_get(policy->document, "allow");
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->allow.count; i++) {
+        const struct rule *rule = &policy->allow.each[i];
+        char text[RULE_TEXT_SIZE];
+
+        if (rule->name[0] || !policy_is_private(rule->range)) {
+            kept++;
+            continue;
+        }
+        rule_format(rule, text);
+        progress_say(progress, "dropped its rule that allows the private address %s", text);
+        json_array_remove(texts, kept);
+    }
+    return kept < policy->allow.count;
+}
+
+static int drop_proxy(const struct policy *policy, json_t *change, const struct progress *progress,
+                      struct error *err)
+{
+    bool cuts_off = !json_object_get(change, "proxy") && !json_object_get(change, "mode");
+    char bare[PROXY_TEXT_SIZE];
+
+    if (policy->proxy.kind == PROXY_NONE)
+        return 0;
+    json_object_del(policy->document, "proxy");
+    if (cuts_off) {
+        json_object_del(policy->document, "allow");
+        if (json_object_set_new(policy->document, "mode", json_string("none")) < 0)
+            return error_set(err, ENOMEM, "out of memory");
+    }
+    describe_without_login(&policy->proxy, bare);
+    progress_say(progress, "dropped its proxy %s%s", bare,
+                 cuts_off ? ", so it has no egress until it is given a policy" : "");
+    return 1;
+}
+
+static bool drop_own_labels(json_t *labels, const struct progress *progress)
+{
+    size_t before = json_object_size(labels);
+    const char *key;
+    json_t *value;
+    void *next;
+
+    json_object_foreach_safe(labels, next, key, value)
+    {
+        if (!text_after(key, LABEL_PREFIX))
+            continue;
+        progress_say(progress, "dropped its label %s, which is the service's to give", key);
+        json_object_del(labels, key);
+    }
+    return json_object_size(labels) < before;
+}
+
+int sanitize_arrival(struct manifest *manifest, json_t *change, const struct progress *progress,
+                     struct error *err)
+{
+    AUTO(policy_free) struct policy policy = {0};
+
+    TRY(policy_load(&policy, manifest->policy, err));
+
+    bool had_private_rules = drop_private_rules(&policy, progress);
+    int had_proxy = drop_proxy(&policy, change, progress, err);
+    TRY(had_proxy);
+    if (!drop_own_labels(manifest->labels, progress) && !had_private_rules && !had_proxy)
+        return 0;
+    progress_say(progress, "--trust keeps all that a snapshot brings");
+    return 1;
+}
+
+/* The service keeps a key's snapshots as "ID.NAME". */
+int sanitize_check_name(const char *name, struct error *err)
+{
+    AUTO_CLOSE int keys = home_find_entry(HOME_SERVICE, "keys");
+    char id[HOME_NAME_MAX + 1];
+
+    text_format(id, sizeof id, "%.*s", (int)strcspn(name, "."), name);
+    if (keys < 0 || !strchr(name, '.') || faccessat(keys, id, F_OK, 0) < 0)
+        return 0;
+    error_record(err, EPERM, "its name \"%s\" would give it to the API key %s", name, id);
+    return error_hint(err, "choose its name with --name");
+}

@@ -1,0 +1,2 @@
+add_executable(lender lender.c)
+target_link_libraries(lender PRIVATE sandbox)

@@ -1,0 +1,65 @@
+/* Moves a snapshot as the nodes of a cluster do, with no guest.
+ *
+ *     lender KEY_FILE URL NAME [repair]   lends it, says so, and takes it back when stdin ends
+ *     lender KEY_FILE URL                 borrows it, and prints its policy and its facts; and
+ * again for each byte of stdin */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "sandbox/snapshot/named.h"
+#include "sandbox/transfer/snapshots.h"
+
+static int lend(const char *url, const char *name, bool repair, struct error *err)
+{
+    AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    AUTO(courier_close) struct courier courier = COURIER_INIT;
+
+    TRY(named_open(&snapshot, &manifest, name, err));
+    TRY(snapshot_lend(&snapshot, manifest.source, url, repair, &courier, err));
+    puts("lent");
+    fflush(stdout);
+    while (getchar() != EOF)
+        continue;
+    return 0;
+}
+
+static int borrow(const char *url, struct error *err)
+{
+    AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
+
+    TRY(visitor_pull(&visitor, url, &(struct progress){0}, err));
+
+    AUTO_JSON *found = json_pack("[OO]", visitor.snapshot.policy, visitor.snapshot.facts);
+    json_dumpf(found, stdout, 0);
+    putchar('\n');
+    fflush(stdout);
+    return 0;
+}
+
+static int run(int argc, char **argv, struct error *err)
+{
+    struct parcel_key key;
+
+    TRY(key_file_read(&key, argv[1], err));
+    snapshot_set_loan_key(&key);
+    TRY(courier_share_credentials(err));
+    if (argc > 3)
+        return lend(argv[2], argv[3], argc > 4, err);
+    do
+        TRY(borrow(argv[2], err));
+    while (getchar() != EOF);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct error err;
+
+    if (argc < 3)
+        return EXIT_FAILURE;
+    if (run(argc, argv, &err) == 0)
+        return EXIT_SUCCESS;
+    log_failure(&err);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,80 @@
+/* What is read of an encrypted parcel before it is known to be genuine: its manifest, and the end
+ * of an index. Also a key file. Nothing passes for the parcel that was not encrypted with the key.
+ */
+#include "sandbox/transfer/key_file.h"
+#include "sandbox/transfer/program/envelope.h"
+#include "sandbox/transfer/program/references.h"
+#include "tests/fuzz/fuzz.h"
+
+#define DIGITS "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+
+static const struct parcel sent = {PARCEL_SNAPSHOT,
+                                   "a",
+                                   "b",
+                                   3,
+                                   {{"state", 1, {DIGITS, 1}, .private = true},
+                                    {"disk.0", 2, {DIGITS, 1}, .plain = true},
+                                    {"disk.1", 3, {DIGITS, 1}}}};
+static const struct sha256 index_name = {{1}};
+static struct job job;
+
+void fuzz_start(void)
+{
+    struct chunk chunks[2] = {0};
+    uint8_t index[256] = "encrypted";
+    struct buffer object = {index, strlen("encrypted"), sizeof index};
+    struct error err;
+
+    job_init(&job);
+    job.parcel = sent;
+    MUST(cipher_init(&job.cipher, DIGITS, &err) == 0);
+
+    AUTO_FREE char *text = envelope_write(&job, &err);
+    MUST(text && envelope_read(&job, text, strlen(text), &err) == 0);
+    fuzz_seed(text, strlen(text));
+    MUST(references_append(&object, index_name, &job.cipher,
+                           &(struct chunk_index){.chunks = chunks, .count = 2}, &err) == 0);
+    fuzz_seed(index, object.size);
+    fuzz_seed_text("\xef\xbb\xbf " DIGITS "\r\n");
+}
+
+static void try_manifest(struct input input)
+{
+    struct outline outline;
+    struct error err;
+
+    if (envelope_outline(&outline, input.data, input.size, &err) == 0) {
+        MUST(outline.index_count <= PARCEL_FILES_MAX);
+        for (size_t i = 0; i < outline.plain.count; i++)
+            MUST(sha256_parse(&(struct sha256){0}, outline.plain.files[i].contents.index));
+    }
+    if (envelope_read(&job, input.data, input.size, &err) < 0)
+        return;
+
+    AUTO_JSON *expected = parcel_describe(&sent);
+    AUTO_JSON *found = parcel_describe(&job.parcel);
+    MUST(json_equal(expected, found));
+}
+
+static void try_index(struct input input)
+{
+    AUTO_FREE uint8_t *copy = malloc(input.size + 1);
+    struct buffer object = {memcpy(copy, input.data, input.size), input.size, input.size};
+    struct references references;
+    struct error err;
+
+    if (references_split(&references, &object, index_name, &err) == 0)
+        MUST(object.size + REFERENCES_SIZE(references.count) == input.size);
+    MUST(cipher_decrypt(&job.cipher, &object, index_name, &err) < 0);
+}
+
+void fuzz_one(struct input input)
+{
+    struct parcel_key key;
+    struct error err;
+
+    try_manifest(input);
+    try_index(input);
+    if (key_file_parse(&key, input.data, input.size, &err) == 0)
+        MUST(sha256_parse(&(struct sha256){0}, key.digits));
+}
