@@ -69,7 +69,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # To build templates: from Debian's packages, and from images and downloads.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
   "mmdebstrap, debian-archive-keyring, ca-certificates, e2fsprogs, kmod, cpio, xz-utils, zstd")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-pip, npm")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-pip, npm, python3-botocore")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "umoci, jq, skopeo, libjansson-dev")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
   ${CMAKE_CURRENT_SOURCE_DIR}/debian/postinst ${CMAKE_CURRENT_SOURCE_DIR}/debian/prerm)

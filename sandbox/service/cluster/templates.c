@@ -42,6 +42,7 @@ static struct url url_of(const char *name)
 
 int cluster_open_templates(struct error *err)
 {
+    TRY(settings.store_url ? courier_share_credentials(err) : 0);
     return (checks = shared_create(sizeof *checks, err)) ? 0 : -1;
 }
 

@@ -1,27 +1,13 @@
 """The AWS variables, and who gets to see them."""
 
-import ssl
-import subprocess
 from pathlib import Path
 
 import pytest
-from homes import contents, helper_of
+from aws_mocks import certify
+from homes import assert_powerless, contents, helper_of
 
 from fault_proxy import Gate, Proxy, after
 from vmm_process import wait_until
-
-
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: rest.split() for name, _, rest in (line.partition(":") for line in lines)}
-
-
-def assert_powerless(pid):
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        status = status_of(thread.name)
-        assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
-        assert {int(status[name][0], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {0}
-        assert status["NoNewPrivs"] == ["1"]
 
 
 def test_the_helper_is_not_root_and_no_command_line_has_the_secret(here, bucket, proxy):
@@ -145,12 +131,7 @@ def test_the_endpoint_for_s3_comes_first(here, bucket, proxy):
 def test_https_trusts_the_bundle_for_the_right_name(
     request, here, there, bucket, tmp_path, certified, has_bundle, is_trusted
 ):
-    certificate, key = tmp_path / "certificate", tmp_path / "key"
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=store -addext".split()
-    command += [f"subjectAltName={certified}", "-out", certificate, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    certificate, tls = certify(tmp_path, certified)
     proxy = Proxy(bucket.seaweed, tls)
     request.addfinalizer(proxy.go_away)
     for home in (here, there):
