@@ -238,6 +238,8 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
             logs_drain(&keeper->logs, kind);
     }
     TRY(freeze(keeper, err));
+    json_object_set_new(keeper->frozen.facts, "quota_spent",
+                        json_integer((json_int_t)usage_quota_spent(keeper)));
     if (capture->purpose == FOR_HIBERNATION)
         capture->record = usage_make_record(keeper, cause_of_hibernation(keeper));
 

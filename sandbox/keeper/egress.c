@@ -109,7 +109,7 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
     int fds[GATEWAY_FD_COUNT] = {STDIN_FILENO, log, log, control};
     memcpy(fds + GATEWAY_FD_SOCKETS, egress->network.sockets, sizeof egress->network.sockets);
     list_resolvers(keeper->spec.resolv_conf, resolvers, sizeof resolvers);
-    text_format(spent, sizeof spent, "%" PRIu64, usage_quota_spent(&keeper->usage));
+    text_format(spent, sizeof spent, "%" PRIu64, usage_quota_spent(keeper));
 
     struct jail jail = {
         .program = keeper->spec.fds.fds[START_GATEWAY],
@@ -162,6 +162,8 @@ int egress_open(struct keeper *keeper, struct error *err)
     struct egress *egress = &keeper->egress;
 
     egress->control = egress->gateway.pidfd = -1;
+    if (!keeper->waking)
+        usage_inherit_quota(keeper);
     if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0 ||
         network_open(&egress->network, &egress->policy, err) < 0)
         return error_wrap(err, "cannot make the network");

@@ -20,7 +20,7 @@
 
 struct inherited {
     struct usage_totals totals;
-    uint64_t cold_boots, quota_from, ended;
+    uint64_t cold_boots, quota_from, quota_inherited, ended;
     const char *cause;
 };
 
@@ -35,10 +35,18 @@ static const struct field inherited_fields[] = {
     NUMBER("received_bytes", totals.received_bytes),
     NUMBER("cold_boots", cold_boots),
     NUMBER("quota_from", quota_from),
+    NUMBER("quota_inherited", quota_inherited),
     NUMBER("ended_at", ended),
     {"cause", FIELD_STRING, offsetof(struct inherited, cause), .max = RECORD_SIZE_MAX},
     {0},
 };
+
+void usage_inherit_quota(struct keeper *keeper)
+{
+    json_t *spent = json_object_get(keeper->frozen.facts, "quota_spent");
+
+    keeper->usage.quota_inherited = (uint64_t)json_integer_value(spent);
+}
 
 void usage_inherit(struct keeper *keeper)
 {
@@ -51,6 +59,10 @@ void usage_inherit(struct keeper *keeper)
     usage->earlier = inherited.totals;
     usage->cold_boots = inherited.cold_boots + keeper->spec.cold;
     usage->quota_from = inherited.quota_from;
+    if (json_object_get(record, "quota_from"))
+        usage->quota_inherited = inherited.quota_inherited;
+    else
+        usage_inherit_quota(keeper);
     usage->last_ended = inherited.ended;
     text_copy(usage->last_cause, sizeof usage->last_cause, inherited.cause);
     record_copy_logs(stored, keeper->folder);
@@ -127,11 +139,19 @@ void usage_begin_quota(struct keeper *keeper)
 {
     measure(keeper);
     keeper->usage.quota_from = traffic(&keeper->usage.earlier) + traffic(&keeper->usage.own);
+    keeper->usage.quota_inherited = 0;
 }
 
-uint64_t usage_quota_spent(const struct usage *usage)
+uint64_t usage_quota_spent(struct keeper *keeper)
 {
-    return traffic(&usage->earlier) - MIN(traffic(&usage->earlier), usage->quota_from);
+    const struct usage *usage = &keeper->usage;
+
+    if (!keeper->egress.policy.quota)
+        return 0;
+    measure(keeper);
+
+    uint64_t all = traffic(&usage->earlier) + traffic(&usage->own);
+    return MIN(usage->quota_inherited + (all - MIN(all, usage->quota_from)), (uint64_t)INT64_MAX);
 }
 
 static void set_number(json_t *object, const char *key, uint64_t value)
@@ -175,6 +195,7 @@ json_t *usage_make_record(struct keeper *keeper, const char *cause)
     json_t *record = describe_life(keeper);
     set_number(record, "version", RECORD_VERSION);
     set_number(record, "quota_from", keeper->usage.quota_from);
+    set_number(record, "quota_inherited", keeper->usage.quota_inherited);
     record_set_cause(record, cause);
     return record;
 }

@@ -19,10 +19,14 @@ struct usage {
     struct usage_totals own;     /* when they were last measured */
     uint64_t cold_boots;
     uint64_t quota_from;  /* the traffic that it had had when its egress quota was set */
+    uint64_t quota_inherited; /* what its source had spent of that quota */
     char last_cause[400]; /* of the last hibernation or stop */
     uint64_t last_ended;  /* its time, in seconds since 1970 */
     struct alarm checkpoint;
 };
+
+/* For a new sandbox, takes over what its snapshot's source had spent of the egress quota. */
+void usage_inherit_quota(struct keeper *keeper);
 
 /* For a wake, takes the record and the logs over from the store. Call it before the logs start. */
 void usage_inherit(struct keeper *keeper);
@@ -30,8 +34,9 @@ void usage_inherit(struct keeper *keeper);
 /* Call it when a sandbox that had no egress quota gets one. */
 void usage_begin_quota(struct keeper *keeper);
 
-/* The traffic under earlier keepers that counts toward the egress quota. */
-uint64_t usage_quota_spent(const struct usage *usage);
+/* How much of the egress quota the sandbox and its sources have spent; 0 if it has no quota. It is
+ * measured at the tap, which outlives any gateway, so it includes the packets' headers. */
+uint64_t usage_quota_spent(struct keeper *keeper);
 
 /* The answer to "inspect". */
 json_t *usage_describe(struct keeper *keeper);

@@ -34,6 +34,7 @@ static const struct field manifest_fields[] = {
     {"disk_mib", FIELD_NUMBER, IN_MANIFEST(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},
     {"labels", FIELD_OBJECT, IN_MANIFEST(labels), true},
     {"egress", FIELD_OBJECT, IN_MANIFEST(policy), true},
+    {"quota_spent", FIELD_NUMBER, IN_MANIFEST(quota_spent), .max = INT64_MAX},
     {"created", FIELD_NUMBER, IN_MANIFEST(created), true, 1, INT64_MAX},
     {0},
 };
@@ -151,6 +152,7 @@ json_t *manifest_describe(const struct snapshot *snapshot)
     json_t *policy = json_copy(snapshot->policy);
 
     json_object_del(policy, "pool");
+    json_object_set(manifest, "quota_spent", json_object_get(snapshot->facts, "quota_spent"));
     json_object_update_new(manifest,
                            json_pack("{si so}", "version", STORED_VERSION, "egress", policy));
     return manifest;
@@ -159,6 +161,8 @@ json_t *manifest_describe(const struct snapshot *snapshot)
 void manifest_apply(const struct manifest *manifest, struct snapshot *snapshot)
 {
     snapshot->facts = stored_lasting_facts(manifest->document);
+    json_object_set(snapshot->facts, "quota_spent",
+                    json_object_get(manifest->document, "quota_spent"));
     snapshot->policy = json_incref(manifest->policy);
     snapshot->stored = true;
 }

@@ -20,6 +20,7 @@ struct manifest {
     const char *source;      /* the id of the sandbox that it is of */
     uint64_t created, taken; /* that sandbox and this snapshot, in seconds since 1970 */
     uint64_t ttl_ms;         /* that it had left; 0 for no limit */
+    uint64_t quota_spent;    /* of its egress quota */
     uint64_t layer_bytes;
     const char *state;               /* a digest */
     json_t *memory, *disk;           /* a digest for each file */

@@ -237,6 +237,29 @@ def test_the_quota_counts_on_after_a_wake_from_when_it_was_set(internet):
     probe.process.communicate()
 
 
+def test_no_copy_and_no_new_gateway_starts_the_quota_afresh(internet):
+    def fetch(guest, size):
+        return int(guest.shell(f"curl -s http://{WEB}/bytes/{size} | wc -c"))
+
+    def has_left(guest, size):
+        """The packets' headers take a little, and a cut drops what is on its way."""
+        return fetch(guest, size // 2) == size // 2 and fetch(guest, size) <= size // 2
+
+    with Guest("--egress-quota", "400K") as parent:
+        assert fetch(parent, 200 * KIB) == 200 * KIB
+        with parent.fork() as child, snapshot(child):
+            dayfly("hibernate", child.id)
+            dayfly("wake", child.id)
+            assert has_left(child, 200 * KIB)
+            with Guest("--from", "test", "--egress-quota", "600K") as restored:
+                assert has_left(restored, 400 * KIB)
+
+        os.kill(parent.show()["gateway_pid"], signal.SIGKILL)
+        wait_until(lambda: parent.show()["cut_off"])
+        parent.set("--egress", "public")
+        assert has_left(parent, 200 * KIB)
+
+
 def test_the_log_tells_what_was_looked_up_allowed_and_denied(internet):
     with Guest("--allow", "web.test") as guest:
         assert guest.log() == []
