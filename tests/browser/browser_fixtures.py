@@ -43,4 +43,4 @@ def shared_browser(running_website):
 def browser(shared_browser):
     """A sandbox that earlier tests have used. The test may change its policy."""
     yield shared_browser
-    dayfly("egress", "set", shared_browser.id, "--egress", "public")
+    dayfly("egress", "set", shared_browser.id, "--egress", "public", "--clear-deny")
