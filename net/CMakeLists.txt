@@ -5,7 +5,7 @@ add_library(policy STATIC address.c ceiling.c policy.c proxy.c rule.c rule_list.
 target_link_libraries(policy PUBLIC base)
 
 add_library(net STATIC
-  conntrack.c diagnosis.c firewall.c links.c netlink.c network.c nft.c)
+  conntrack.c diagnosis.c firewall.c forwarding.c links.c netlink.c network.c nft.c packet_log.c)
 target_include_directories(net SYSTEM PUBLIC ${NETWORK_INCLUDE_DIRS})
 target_link_libraries(net PUBLIC policy nl-route-3 nl-3 m)
 

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "net/firewall.h"
+#include "net/forwarding.h"
 
 #define BLOCKERS_MAX 16
 
@@ -20,16 +21,20 @@
     "run: " program " -I FORWARD -i " HOST_LINK_PREFIX "+ -j ACCEPT; " program \
     " -I FORWARD -o " HOST_LINK_PREFIX "+ -j ACCEPT"
 
-/* A forward chain that drops what no rule accepts. An accept in our own table cannot undo that. */
+#define IPTABLES_OUTPUT_FIX(program) "run: " program " -I OUTPUT -o " HOST_LINK_PREFIX "+ -j ACCEPT"
+
+/* A chain that drops what no rule accepts. An accept in our own table cannot undo that. It is a
+ * forward chain, or on a host that does not route an output chain, which answers pass there. */
 struct blocker {
     uint8_t family;
     char table[64], chain[64];
-    bool mended;
+    bool is_output, mended;
 };
 
 struct blockers {
     struct blocker each[BLOCKERS_MAX];
     size_t count;
+    bool host_routes;
 };
 
 static uint8_t family_of(struct nlmsghdr *header)
@@ -45,15 +50,18 @@ static int note_chain(struct nl_msg *message, void *context)
     struct nlattr *policy = NETFILTER_FIND(header, NFTA_CHAIN_POLICY);
     struct blocker blocker = {family_of(header)};
 
-    if (!hook || !policy || ntohl(nla_get_u32(hook)) != NF_INET_FORWARD ||
+    if (!hook || !policy)
+        return NL_OK;
+    blocker.is_output = ntohl(nla_get_u32(hook)) == NF_INET_LOCAL_OUT && !blockers->host_routes;
+    if ((!blocker.is_output && ntohl(nla_get_u32(hook)) != NF_INET_FORWARD) ||
         blockers->count == BLOCKERS_MAX ||
         (blocker.family != NFPROTO_IPV4 && blocker.family != NFPROTO_INET))
         return NL_OK;
     nla_strlcpy(blocker.table, NETFILTER_FIND(header, NFTA_CHAIN_TABLE), sizeof blocker.table);
     nla_strlcpy(blocker.chain, NETFILTER_FIND(header, NFTA_CHAIN_NAME), sizeof blocker.chain);
 
-    /* firewalld ends its chain with a rule that rejects. */
-    if (ntohl(nla_get_u32(policy)) == NF_DROP || strcmp(blocker.table, "firewalld") == 0)
+    /* firewalld ends its forward chain with a rule that rejects. */
+    if (ntohl(nla_get_u32(policy)) == NF_DROP || (!blocker.is_output && strcmp(blocker.table, "firewalld") == 0))
         blockers->each[blockers->count++] = blocker;
     return NL_OK;
 }
@@ -69,26 +77,53 @@ static int note_rule(struct nl_msg *message, void *context)
     struct nlmsghdr *header = nlmsg_hdr(message);
 
     for (struct blocker *one = blockers->each; one < blockers->each + blockers->count; one++) {
-        one->mended |= one->family == family_of(header) &&
+        bool is_in_chain = nla_strcmp(NETFILTER_FIND(header, NFTA_RULE_CHAIN), one->chain) == 0;
+
+        one->mended |= (is_in_chain || !one->is_output) && one->family == family_of(header) &&
                        nla_strcmp(NETFILTER_FIND(header, NFTA_RULE_TABLE), one->table) == 0 &&
                        names_our_links(header, header->nlmsg_len);
     }
     return NL_OK;
 }
 
+static bool is_of_iptables(const struct blocker *blocker, const char *chain)
+{
+    return strcmp(blocker->chain, chain) == 0 && strcmp(blocker->table, "filter") == 0 &&
+           blocker->family == NFPROTO_IPV4;
+}
+
+static bool has_plain_names(const struct blocker *blocker)
+{
+    return text_is_name(blocker->table, 32, "_-") && text_is_name(blocker->chain, 32, "_-");
+}
+
+static int report_output(const struct blocker *blocker, const char *family, struct error *err)
+{
+    error_record(err, EPERM, "the chain %s of table \"%s %s\" drops the answers to sandboxes",
+                 blocker->chain, family, blocker->table);
+    if (is_of_iptables(blocker, "OUTPUT"))
+        return error_hint(err, IPTABLES_OUTPUT_FIX("iptables"));
+    if (!has_plain_names(blocker))
+        return error_hint(err, "have that chain accept packets to the links " HOST_LINK_PREFIX "*");
+    return error_hint(err,
+                      "run: nft 'insert rule %s %s %s oifname \"" HOST_LINK_PREFIX "*\" accept'",
+                      family, blocker->table, blocker->chain);
+}
+
 static int report(const struct blocker *blocker, struct error *err)
 {
     const char *family = blocker->family == NFPROTO_INET ? "inet" : "ip";
 
+    if (blocker->is_output)
+        return report_output(blocker, family, err);
     error_record(err, EPERM, "the chain %s of table \"%s %s\" drops forwarded packets",
                  blocker->chain, family, blocker->table);
     if (strcmp(blocker->table, "firewalld") == 0)
         return error_hint(err,
                           "run: firewall-cmd --zone=trusted --add-interface=" HOST_LINK_PREFIX "+");
-    if (strcmp(blocker->chain, "FORWARD") == 0 && strcmp(blocker->table, "filter") == 0 &&
-        blocker->family == NFPROTO_IPV4)
+    if (is_of_iptables(blocker, "FORWARD"))
         return error_hint(err, IPTABLES_FIX("iptables"));
-    if (!text_is_name(blocker->table, 32, "_-") || !text_is_name(blocker->chain, 32, "_-"))
+    if (!has_plain_names(blocker))
         return error_hint(
             err, "have that chain accept packets from and to the links " HOST_LINK_PREFIX "*");
     return error_hint(err,
@@ -98,10 +133,10 @@ static int report(const struct blocker *blocker, struct error *err)
                       blocker->chain);
 }
 
-static int diagnose_nftables(struct error *err)
+static int diagnose_nftables(bool host_routes, struct error *err)
 {
     AUTO(netlink_close) struct nl_sock *socket = netlink_open(NETLINK_NETFILTER, err);
-    struct blockers blockers = {0};
+    struct blockers blockers = {.host_routes = host_routes};
 
     if (!socket)
         return -1;
@@ -118,8 +153,18 @@ static int diagnose_nftables(struct error *err)
     return 0;
 }
 
+/* A hook's rules are followed by its policy. */
+static bool legacy_drops(const struct ipt_getinfo *info, const char *rules, int hook)
+{
+    const char *last = rules + info->underflow[hook];
+    const struct xt_standard_target *policy =
+        (const void *)(last + ((const struct ipt_entry *)last)->target_offset);
+
+    return policy->verdict == -NF_DROP - 1;
+}
+
 /* Asking for a table that is not in use would load its module. */
-static int diagnose_legacy_iptables(struct error *err)
+static int diagnose_legacy_iptables(bool host_routes, struct error *err)
 {
     AUTO(blob_free) struct blob tables = {0};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
@@ -137,13 +182,18 @@ static int diagnose_legacy_iptables(struct error *err)
     if (!entries || getsockopt(fd, SOL_IP, IPT_SO_GET_ENTRIES, entries, &size) < 0)
         return error_errno(err, "cannot read the iptables rules");
 
-    const char *last = (char *)entries->entrytable + info.underflow[NF_INET_FORWARD];
-    const struct xt_standard_target *policy =
-        (const void *)(last + ((const struct ipt_entry *)last)->target_offset);
-    if (policy->verdict != -NF_DROP - 1 || names_our_links(entries->entrytable, info.size))
+    const char *rules = (char *)entries->entrytable;
+    if (legacy_drops(&info, rules, NF_INET_FORWARD) && !names_our_links(rules, info.size)) {
+        error_record(err, EPERM, "the FORWARD chain of legacy iptables drops forwarded packets");
+        return error_hint(err, IPTABLES_FIX("iptables-legacy"));
+    }
+
+    unsigned first = info.hook_entry[NF_INET_LOCAL_OUT], last = info.underflow[NF_INET_LOCAL_OUT];
+    if (host_routes || !legacy_drops(&info, rules, NF_INET_LOCAL_OUT) ||
+        names_our_links(rules + first, last - first))
         return 0;
-    error_record(err, EPERM, "the FORWARD chain of legacy iptables drops forwarded packets");
-    return error_hint(err, IPTABLES_FIX("iptables-legacy"));
+    error_record(err, EPERM, "the OUTPUT chain of legacy iptables drops the answers to sandboxes");
+    return error_hint(err, IPTABLES_OUTPUT_FIX("iptables-legacy"));
 }
 
 int diagnose_firewall(struct error *err)
@@ -152,8 +202,11 @@ int diagnose_firewall(struct error *err)
         error_record(err, EPERM, "only root can read the firewall");
         return error_hint(err, "run it with sudo");
     }
-    TRY(diagnose_nftables(err));
-    return diagnose_legacy_iptables(err);
+
+    int host_routes = forwarding_host_routes(err);
+    TRY(host_routes);
+    TRY(diagnose_nftables(host_routes, err));
+    return diagnose_legacy_iptables(host_routes, err);
 }
 
 /* After its heading, each line has a link, then a destination in hexadecimal, and more. */

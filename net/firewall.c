@@ -5,7 +5,6 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
-#include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter_ipv4.h>
 
 #include "net/nft.h"
@@ -22,7 +21,14 @@
 #define CAP "cap"
 #define REFUSE "refuse"
 
+/* A packet crosses the veth sealed: its source is the broadcast address of its slot, and the host's
+ * table puts the sandbox's own address back. If that table is flushed, the kernel takes the packet
+ * for a martian, and neither delivers nor forwards it. */
+#define SEAL "seal"
+#define UNSEAL "unseal"
+
 static const struct nft_chain host_chains[] = {
+    {UNSEAL, "filter", NF_INET_PRE_ROUTING, NF_IP_PRI_CONNTRACK_DEFRAG + 1},
     {JUDGE, "filter", NF_INET_PRE_ROUTING, NF_IP_PRI_MANGLE},
     {FORWARD, "filter", NF_INET_FORWARD, NF_IP_PRI_MANGLE},
     {TRANSLATE, "nat", NF_INET_POST_ROUTING, NF_IP_PRI_NAT_SRC},
@@ -34,6 +40,7 @@ static const struct nft_chain sandbox_chains[] = {
     {REDIRECT, "nat", NF_INET_PRE_ROUTING, NF_IP_PRI_NAT_DST},
     {FORWARD, "filter", NF_INET_FORWARD, NF_IP_PRI_FILTER},
     {TRANSLATE, "nat", NF_INET_POST_ROUTING, NF_IP_PRI_NAT_SRC},
+    {SEAL, "filter", NF_INET_POST_ROUTING, NF_IP_PRI_NAT_SRC + 1},
     {DENY},
     {CAP},
     {REFUSE},
@@ -63,6 +70,10 @@ static void rule_to(struct nft *nft, const char *chain, const char *link)
 
 static void add_host_rules(struct nft *nft)
 {
+    rule_from(nft, UNSEAL, HOST_LINK_PREFIX);
+    nft_if_ipv4(nft, true);
+    nft_set_lowest_bit_of_source(nft, false);
+
     /* No address of the host, not even one that a container's published port would translate. */
     rule_from(nft, JUDGE, HOST_LINK_PREFIX);
     nft_if_destination_is_unicast(nft, false);
@@ -90,30 +101,17 @@ static void add_host_rules(struct nft *nft)
     nft_masquerade(nft);
 }
 
-static int note_rule(struct nl_msg *message, void *count)
+/* It asks for a rule, not for the table: one that was flushed has its chains and no rules. */
+int firewall_host_is_prepared(struct nl_sock *host, struct error *err)
 {
-    (void)message;
-    ++*(unsigned *)count;
-    return NL_OK;
+    return nft_count_rules(host, NFPROTO_INET, UNSEAL, err);
 }
 
-/* It asks for a rule, not for the table: one that was flushed has its chains and no rules. */
 int firewall_prepare_host(struct nl_sock *host, struct error *err)
 {
-    struct nl_msg *query =
-        netfilter_message(NFNL_SUBSYS_NFTABLES, NFT_MSG_GETRULE, NLM_F_DUMP, NFPROTO_INET, 0);
-    unsigned rules = 0;
     struct nft nft;
 
-    if (query) {
-        nla_put_string(query, NFTA_RULE_TABLE, NFT_TABLE);
-        nla_put_string(query, NFTA_RULE_CHAIN, JUDGE);
-    }
-    TRY(netlink_ask(host, query, note_rule, &rules, "read the host's nftables rules", err));
-    if (rules > 0)
-        return 0;
-
-    nft_begin(&nft);
+    nft_begin(&nft, NFPROTO_INET);
     add_chains(&nft, host_chains, ARRAY_LEN(host_chains));
     nft_flush_rules(&nft);
     add_host_rules(&nft);
@@ -246,12 +244,16 @@ int firewall_apply(struct nl_sock *sandbox, const struct policy *policy, bool fi
 {
     struct nft nft;
 
-    nft_begin(&nft);
+    nft_begin(&nft, NFPROTO_INET);
     if (first_time)
         add_chains(&nft, sandbox_chains, ARRAY_LEN(sandbox_chains));
     else
         nft_flush_rules(&nft);
     nft_refuse_all(&nft, REFUSE);
+
+    rule_to(&nft, SEAL, UPLINK_NAME);
+    nft_if_ipv4(&nft, true);
+    nft_set_lowest_bit_of_source(&nft, true);
 
     if (policy) {
         add_policy(&nft, policy);

@@ -21,7 +21,9 @@
 #define NEW_CONNECTIONS_EACH_SECOND 200
 #define NEW_CONNECTIONS_BURST 2048
 
-/* Makes the host's table, unless it is there. */
+/* Above 0 if the host's table is in place, 0 if it is not, or -1. */
+int firewall_host_is_prepared(struct nl_sock *host, struct error *err);
+/* Makes the host's table, or replaces its rules. */
 int firewall_prepare_host(struct nl_sock *host, struct error *err);
 
 /* Replaces the sandbox's rules in one step. Every packet is judged, not only a connection's first.

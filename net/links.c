@@ -1,6 +1,7 @@
 #include "net/links.h"
 
 #include <net/if.h>
+#include <netinet/ip.h>
 #include <sys/ioctl.h>
 
 #include <netlink/route/addr.h>
@@ -69,10 +70,13 @@ int link_raise(struct nl_sock *socket, int index, const char *mac, struct error 
     return netlink_check(rtnl_link_change(socket, link, link, 0), "bring a link up", err);
 }
 
-/* Left to itself, the kernel would make a queue for each processor that the host could have. */
-static void name_end(struct rtnl_link *end, const char *name)
+/* Left to itself, the kernel would make a queue for each processor that the host could have. Any
+ * packet fits, so one that is too large for the guest gets as far as the sandbox's namespace, which
+ * still knows its connection and can tell its sender. */
+static void describe_end(struct rtnl_link *end, const char *name)
 {
     rtnl_link_set_name(end, name);
+    rtnl_link_set_mtu(end, IP_MAXPACKET);
     rtnl_link_set_num_tx_queues(end, 1);
     rtnl_link_set_num_rx_queues(end, 1);
 }
@@ -86,8 +90,8 @@ int link_add_veth(struct nl_sock *socket, const char *name, const char *mac, int
 
     if (!peer || !address)
         return out_of_memory(err);
-    name_end(link, name);
-    name_end(peer, far_name);
+    describe_end(link, name);
+    describe_end(peer, far_name);
     rtnl_link_set_addr(link, address);
     rtnl_link_set_ns_fd(peer, far);
     return netlink_check(rtnl_link_add(socket, link, NLM_F_CREATE | NLM_F_EXCL), "make a veth pair",

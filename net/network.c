@@ -4,21 +4,18 @@
 #include <fcntl.h>
 #include <sched.h>
 
-#include <linux/netfilter/nfnetlink.h>
-#include <linux/netfilter/nfnetlink_log.h>
-
 #include "base/file.h"
 #include "base/io.h"
 #include "base/tap.h"
 #include "base/text.h"
 #include "net/conntrack.h"
 #include "net/firewall.h"
+#include "net/forwarding.h"
 #include "net/links.h"
+#include "net/packet_log.h"
 
 #define HOST_MAC "02:df:00:00:00:03"
 #define OWN_NAMESPACE "/proc/thread-self/ns/net"
-#define FORWARDING "/proc/sys/net/ipv4/ip_forward"
-#define LOGGED_BYTES 128 /* of each packet: its headers */
 
 struct link_name {
     char text[16];
@@ -53,14 +50,16 @@ static int turn_off_ipv6(const char *link, struct error *err)
     return file_set(AT_FDCWD, path, "1", err) < 0 && err->code != ENOENT ? -1 : 0;
 }
 
-static int prepare_host(struct network *network, struct error *err)
+/* A create asks only the one question, unless the host has no table yet. That table comes last, so
+ * that after a failure the next create tries again. */
+static int prepare_host(struct nl_sock *host, bool thoroughly, struct error *err)
 {
-    AUTO(blob_free) struct blob forwarding = {0};
+    int prepared = firewall_host_is_prepared(host, err);
 
-    TRY(open_netlinks(&network->host, err));
-    TRY(firewall_prepare_host(network->host.filter, err));
-    TRY(file_read(AT_FDCWD, FORWARDING, 16, &forwarding, err));
-    return forwarding.data[0] == '1' ? 0 : file_set(AT_FDCWD, FORWARDING, "1", err);
+    TRY(prepared);
+    if (!prepared || thoroughly)
+        TRY(forwarding_prepare_host(host, err));
+    return prepared ? 0 : firewall_prepare_host(host, err);
 }
 
 static int open_listener(int type, uint16_t port, struct error *err)
@@ -74,38 +73,13 @@ static int open_listener(int type, uint16_t port, struct error *err)
     return fd_take(&fd);
 }
 
-/* Each packet is passed on at once, with its connection's byte counts. */
-static int open_packet_log(struct error *err)
-{
-    AUTO(netlink_close) struct nl_sock *socket = netlink_open(NETLINK_NETFILTER, err);
-    struct nfulnl_msg_config_mode mode = {htonl(LOGGED_BYTES), NFULNL_COPY_PACKET};
-
-    if (!socket)
-        return -1;
-
-    struct nl_msg *request =
-        netfilter_message(NFNL_SUBSYS_ULOG, NFULNL_MSG_CONFIG, 0, AF_UNSPEC, PACKET_LOG_GROUP);
-    if (request) {
-        nla_put_u8(request, NFULA_CFG_CMD, NFULNL_CFG_CMD_BIND);
-        nla_put(request, NFULA_CFG_MODE, sizeof mode, &mode);
-        nla_put_u32(request, NFULA_CFG_QTHRESH, htonl(1));
-        nla_put_u16(request, NFULA_CFG_FLAGS, htons(NFULNL_CFG_F_CONNTRACK));
-    }
-    TRY(netlink_ask(socket, request, NULL, NULL, "open the packet log", err));
-
-    AUTO_CLOSE int fd = fcntl(nl_socket_get_fd(socket), F_DUPFD_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){MIB}, sizeof(int)) < 0)
-        return error_errno(err, "cannot open the packet log");
-    return fd_take(&fd);
-}
-
 /* What can be done only inside the new namespace. The rules go in before any link is up. */
 static int furnish(struct network *network, const struct policy *policy, struct error *err)
 {
     TRY(open_netlinks(&network->inside, err));
     TRY(firewall_apply(network->inside.filter, policy, true, err));
     TRY(turn_off_ipv6("default", err));
-    TRY(file_set(AT_FDCWD, FORWARDING, "1", err));
+    TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_forward", "1", err));
     /* It is inherited from the host, and would send a packet on to an address that no rule saw. */
     TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/conf/all/accept_source_route", "0", err));
     TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratemask", "0", err));
@@ -119,7 +93,7 @@ static int furnish(struct network *network, const struct policy *policy, struct 
     TRY(network->sockets[GATEWAY_DNS_UDP] = open_listener(SOCK_DGRAM, DNS_PORT, err));
     TRY(network->sockets[GATEWAY_DNS_TCP] = open_listener(SOCK_STREAM, DNS_PORT, err));
     TRY(network->sockets[GATEWAY_RELAY] = open_listener(SOCK_STREAM, RELAY_PORT, err));
-    return network->sockets[GATEWAY_PACKET_LOG] = open_packet_log(err);
+    return network->sockets[GATEWAY_PACKET_LOG] = packet_log_open(err);
 }
 
 /* A random start and an odd stride visit every slot, and find a free one soon. */
@@ -160,7 +134,8 @@ int network_open(struct network *network, const struct policy *policy, struct er
 {
     AUTO_CLOSE int outside = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
 
-    TRY(prepare_host(network, err));
+    TRY(open_netlinks(&network->host, err));
+    TRY(prepare_host(network->host.filter, false, err));
     if (unshare(CLONE_NEWNET) < 0)
         return error_errno(err, "cannot make a network namespace");
 
@@ -175,6 +150,8 @@ int network_open(struct network *network, const struct policy *policy, struct er
 /* Naming the neighbour sends the packets that were waiting to learn its MAC. */
 int network_connect(struct network *network, struct error *err)
 {
+    TRY(prepare_host(network->host.filter, true, err));
+    TRY(forwarding_open_link(host_link_name(network->address).text, err));
     TRY(conntrack_forget(network->host.filter, network->address, false, err));
     TRY(link_add_address(network->host.route, network->host_link, host_address(network), err));
     return link_add_neighbour(network->inside.route, network->uplink, host_address(network),

@@ -32,8 +32,8 @@ struct network {
 int network_open(struct network *network, const struct policy *policy, struct error *err);
 
 /* Until this is called the host's end has no address, and the guest's packets wait for it. It first
- * clears what the slot's last user left in the host's connection table, which is too slow for a
- * create. */
+ * does what is too slow for a create: it sees to the host's forwarding, and clears what the slot's
+ * last user left in the host's connection table. */
 int network_connect(struct network *network, struct error *err);
 
 /* With NULL, everything is refused. */

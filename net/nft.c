@@ -8,6 +8,7 @@
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
@@ -96,13 +97,34 @@ static void start(struct nft *nft, struct nl_msg *message)
 /* The table's name is the first attribute of a table, a chain and a rule alike. */
 static void start_command(struct nft *nft, unsigned command, int flags)
 {
-    start(nft, netfilter_message(NFNL_SUBSYS_NFTABLES, command, flags, NFPROTO_INET, 0));
+    start(nft, netfilter_message(NFNL_SUBSYS_NFTABLES, command, flags, nft->family, 0));
     put_text(nft, NFTA_TABLE_NAME, NFT_TABLE);
 }
 
-void nft_begin(struct nft *nft)
+static int note_rule(struct nl_msg *message, void *count)
 {
-    *nft = (struct nft){0};
+    (void)message;
+    ++*(int *)count;
+    return NL_OK;
+}
+
+int nft_count_rules(struct nl_sock *socket, uint8_t family, const char *chain, struct error *err)
+{
+    struct nl_msg *query =
+        netfilter_message(NFNL_SUBSYS_NFTABLES, NFT_MSG_GETRULE, NLM_F_DUMP, family, 0);
+    int count = 0;
+
+    if (query) {
+        nla_put_string(query, NFTA_RULE_TABLE, NFT_TABLE);
+        nla_put_string(query, NFTA_RULE_CHAIN, chain);
+    }
+    TRY(netlink_ask(socket, query, note_rule, &count, "read the host's nftables rules", err));
+    return count;
+}
+
+void nft_begin(struct nft *nft, uint8_t family)
+{
+    *nft = (struct nft){family};
     start(nft, netfilter_message(0, NFNL_MSG_BATCH_BEGIN, 0, AF_UNSPEC, NFNL_SUBSYS_NFTABLES));
 }
 
@@ -145,6 +167,11 @@ int nft_commit(struct nft *nft, struct nl_sock *socket, struct error *err)
 void nft_table(struct nft *nft)
 {
     start_command(nft, NFT_MSG_NEWTABLE, NLM_F_CREATE);
+}
+
+void nft_delete_table(struct nft *nft)
+{
+    start_command(nft, NFT_MSG_DELTABLE, 0);
 }
 
 void nft_flush_rules(struct nft *nft)
@@ -216,7 +243,7 @@ static void load_packet(struct nft *nft, uint32_t header, uint32_t offset, uint3
                     {NFTA_PAYLOAD_LEN, size}, {NFTA_PAYLOAD_DREG, NFT_REG_1}));
 }
 
-static void mask(struct nft *nft, const void *bits, uint32_t size)
+static void mask_and_flip(struct nft *nft, const void *bits, const void *flipped, uint32_t size)
 {
     struct expression expression =
         begin_expression(nft, "bitwise",
@@ -224,8 +251,13 @@ static void mask(struct nft *nft, const void *bits, uint32_t size)
                                  {NFTA_BITWISE_LEN, size}));
 
     put_value(nft, NFTA_BITWISE_MASK, bits, size);
-    put_value(nft, NFTA_BITWISE_XOR, &(uint32_t){0}, size);
+    put_value(nft, NFTA_BITWISE_XOR, flipped, size);
     end_expression(nft, expression);
+}
+
+static void mask(struct nft *nft, const void *bits, uint32_t size)
+{
+    mask_and_flip(nft, bits, &(uint32_t){0}, size);
 }
 
 static void compare(struct nft *nft, bool equal, const void *value, size_t size)
@@ -314,6 +346,22 @@ void nft_if_destination_is_unicast(struct nft *nft, bool is)
     compare(nft, is, &(uint32_t){RTN_UNICAST}, sizeof(uint32_t));
 }
 
+void nft_if_answer_to_masqueraded(struct nft *nft)
+{
+    express(nft, "ct", NUMBERS({NFTA_CT_KEY, NFT_CT_STATUS}, {NFTA_CT_DREG, NFT_REG_1}));
+    if_any_bit(nft, &(uint32_t){IPS_SRC_NAT}, sizeof(uint32_t));
+    express(nft, "ct", NUMBERS({NFTA_CT_KEY, NFT_CT_DIRECTION}, {NFTA_CT_DREG, NFT_REG_1}));
+    compare(nft, true, &(uint8_t){IP_CT_DIR_REPLY}, 1);
+}
+
+void nft_if_routed_to_link(struct nft *nft, const char *name_prefix)
+{
+    express(nft, "fib",
+            NUMBERS({NFTA_FIB_FLAGS, NFTA_FIB_F_DADDR}, {NFTA_FIB_RESULT, NFT_FIB_RESULT_OIFNAME},
+                    {NFTA_FIB_DREG, NFT_REG_1}));
+    compare(nft, true, name_prefix, strlen(name_prefix));
+}
+
 void nft_if_rate_above(struct nft *nft, uint64_t each_second, uint32_t burst)
 {
     struct expression expression =
@@ -400,6 +448,26 @@ void nft_fit_segments_to_route(struct nft *nft)
                                  {NFTA_EXTHDR_LEN, 2}, {NFTA_EXTHDR_SREG, NFT_REG_1}));
     put(nft, NFTA_EXTHDR_TYPE, &(uint8_t){TCPOPT_MAXSEG}, 1);
     end_expression(nft, expression);
+}
+
+void nft_set_lowest_bit_of_source(struct nft *nft, bool value)
+{
+    uint32_t offset = offsetof(struct iphdr, saddr), size = sizeof(uint32_t);
+
+    load_packet(nft, NFT_PAYLOAD_NETWORK_HEADER, offset, size);
+    mask_and_flip(nft, &(uint32_t){htonl(~1U)}, &(uint32_t){htonl(value)}, size);
+    express(nft, "payload",
+            NUMBERS({NFTA_PAYLOAD_BASE, NFT_PAYLOAD_NETWORK_HEADER}, {NFTA_PAYLOAD_OFFSET, offset},
+                    {NFTA_PAYLOAD_LEN, size}, {NFTA_PAYLOAD_SREG, NFT_REG_1},
+                    {NFTA_PAYLOAD_CSUM_TYPE, NFT_PAYLOAD_CSUM_INET},
+                    {NFTA_PAYLOAD_CSUM_OFFSET, offsetof(struct iphdr, check)},
+                    {NFTA_PAYLOAD_CSUM_FLAGS, NFT_PAYLOAD_L4CSUM_PSEUDOHDR}));
+}
+
+void nft_send_copy(struct nft *nft)
+{
+    load_packet(nft, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, daddr), sizeof(uint32_t));
+    express(nft, "dup", NUMBERS({NFTA_DUP_SREG_ADDR, NFT_REG_1}));
 }
 
 void nft_refuse_all(struct nft *nft, const char *chain)

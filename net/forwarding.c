@@ -1,0 +1,140 @@
+#include "net/forwarding.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include <linux/ethtool.h>
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter_ipv4.h>
+#include <linux/sockios.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "net/firewall.h"
+#include "net/nft.h"
+
+#define LINK_SETTINGS "/proc/sys/net/ipv4/conf"
+#define LOOSE "2"
+
+#define ANSWERS "answers"
+#define SEND "send"
+
+/* An answer is taken only after every other table has seen it come in. */
+static const struct nft_chain chains[] = {
+    {ANSWERS, "filter", NF_INET_PRE_ROUTING, NF_IP_PRI_LAST},
+    {SEND, "filter", NF_INET_LOCAL_OUT, NF_IP_PRI_MANGLE},
+};
+
+int forwarding_host_routes(struct error *err)
+{
+    AUTO(blob_free) struct blob setting = {0};
+
+    TRY(file_read(AT_FDCWD, "/proc/sys/net/ipv4/ip_forward", 16, &setting, err));
+    return setting.data[0] != '0';
+}
+
+static int set_on_link(const char *link, const char *name, const char *value, struct error *err)
+{
+    char path[128];
+
+    text_format(path, sizeof path, LINK_SETTINGS "/%s/%s", link, name);
+    return file_set(AT_FDCWD, path, value, err);
+}
+
+/* Only with a reverse path filter does the kernel drop a packet that is still sealed. */
+int forwarding_open_link(const char *link, struct error *err)
+{
+    TRY(set_on_link(link, "rp_filter", LOOSE, err));
+    return set_on_link(link, "forwarding", "1", err);
+}
+
+static int add_table(struct nl_sock *host, struct error *err)
+{
+    struct nft nft;
+
+    nft_begin(&nft, NFPROTO_IPV4);
+    nft_table(&nft);
+    for (size_t i = 0; i < ARRAY_LEN(chains); i++)
+        nft_chain(&nft, &chains[i]);
+    nft_flush_rules(&nft);
+
+    nft_rule(&nft, ANSWERS);
+    nft_if_answer_to_masqueraded(&nft);
+    nft_if_routed_to_link(&nft, HOST_LINK_PREFIX);
+    nft_send_copy(&nft);
+    nft_drop(&nft);
+
+    /* A copy does not pass the forward chain, which does this on a router. */
+    nft_rule(&nft, SEND);
+    nft_if_link(&nft, NFT_META_OIFNAME, HOST_LINK_PREFIX);
+    nft_if_tcp_flags(&nft, TH_SYN);
+    nft_fit_segments_to_route(&nft);
+
+    if (nft_commit(&nft, host, err) == 0)
+        return 0;
+    return error_hint(err, "the kernel needs nf_tables with its NAT, fib and dup modules; "
+                           "with net.ipv4.ip_forward on, it can do without dup");
+}
+
+/* It is made first, in case another keeper has just removed it. */
+static int remove_table(struct nl_sock *host, struct error *err)
+{
+    struct nft nft;
+
+    nft_begin(&nft, NFPROTO_IPV4);
+    nft_table(&nft);
+    nft_delete_table(&nft);
+    return nft_commit(&nft, host, err);
+}
+
+/* Segments that a card has merged by large receive offload cannot be sent on, which is why the
+ * kernel turns it off for any link that forwards. Most links do not have it. */
+static void turn_off_lro(int socket, const char *link)
+{
+    struct ethtool_value flags = {ETHTOOL_GFLAGS};
+    struct ifreq request = {.ifr_data = (void *)&flags};
+
+    text_copy(request.ifr_name, sizeof request.ifr_name, link);
+    if (ioctl(socket, SIOCETHTOOL, &request) == 0 && flags.data & ETH_FLAG_LRO) {
+        flags = (struct ethtool_value){ETHTOOL_SFLAGS, flags.data & ~(uint32_t)ETH_FLAG_LRO};
+        ioctl(socket, SIOCETHTOOL, &request);
+    }
+}
+
+/* Turning a host's routing off also closes the links of running sandboxes, hence `reopen`. A link
+ * may vanish at any moment, so failures are passed over. */
+static int prepare_links(int socket, bool reopen, struct error *err)
+{
+    AUTO(folder_close) DIR *links = folder_list(AT_FDCWD, LINK_SETTINGS);
+
+    if (!links)
+        return error_errno(err, "cannot list the host's links");
+    for (const char *link; (link = folder_next(links));) {
+        bool is_ours = text_after(link, HOST_LINK_PREFIX);
+
+        if (is_ours && reopen)
+            forwarding_open_link(link, &(struct error){0});
+        else if (!is_ours && strcmp(link, "all") != 0 && strcmp(link, "default") != 0)
+            turn_off_lro(socket, link);
+    }
+    return 0;
+}
+
+int forwarding_prepare_host(struct nl_sock *host, struct error *err)
+{
+    int routes = forwarding_host_routes(err);
+    TRY(routes);
+    int rules = nft_count_rules(host, NFPROTO_IPV4, ANSWERS, err);
+    TRY(rules);
+
+    if (routes)
+        return rules > 0 ? remove_table(host, err) : 0;
+    if (rules == 0)
+        TRY(add_table(host, err));
+    return prepare_links(nl_socket_get_fd(host), rules == 0, err);
+}
