@@ -4,8 +4,8 @@ target_link_libraries(protocol PUBLIC base)
 
 add_library(agent STATIC
   agent/account.c agent/boot.c agent/command.c agent/connections.c agent/files.c agent/group.c
-  agent/hook.c agent/interfaces.c agent/process.c agent/reaper.c agent/server.c agent/session.c
-  agent/tunnel.c agent/wake.c)
+  agent/hook.c agent/hosts.c agent/interfaces.c agent/process.c agent/reaper.c agent/server.c
+  agent/session.c agent/tunnel.c agent/wake.c)
 target_link_libraries(agent PUBLIC protocol)
 
 dayfly_program(dayfly-init libexec/dayfly agent/main.c)

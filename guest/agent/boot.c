@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/folder.h"
+#include "guest/agent/hosts.h"
 #include "guest/agent/interfaces.h"
 
 #define ROOT_DISK "/dev/vda"
@@ -107,5 +108,6 @@ int boot_system(struct error *err)
     TRY(enter_root(err));
     TRY(mount_all(mounts, ARRAY_LEN(mounts), err));
     TRY(furnish(err));
+    hosts_init();
     return interfaces_configure(err);
 }

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "guest/agent/hosts.h"
 
 static int random_device = -1;
 
@@ -40,7 +41,10 @@ int wake_apply(struct frame *frame, struct error *err)
     struct timespec now = clock_timespec(wake.time_ns);
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return error_errno(err, "cannot set the guest's clock");
-    if (frame->size > 0 && sethostname((char *)frame->data, frame->size) < 0)
+    if (frame->size == 0)
+        return 0;
+    if (sethostname((char *)frame->data, frame->size) < 0)
         return error_errno(err, "cannot set the guest's host name");
+    hosts_follow_name();
     return 0;
 }

@@ -66,6 +66,7 @@ unit_suite(rule           policy)
 
 unit_suite(channel        protocol)
 unit_suite(command        agent)
+unit_suite(hosts          agent)
 unit_suite(session        agent)
 target_link_options(session_test PRIVATE LINKER:--wrap=process_start)
 unit_suite(tree           protocol)

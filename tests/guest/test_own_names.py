@@ -1,0 +1,29 @@
+"""A guest finds localhost and its own name, and no resolver outside hears of either."""
+
+import pytest
+
+from networked import ADDRESS, Guest
+from stored import snapshot
+
+LIKE_A_BARE_IMAGE = "ln -sf /run/absent/hosts /etc/hosts; echo hosts: files dns >/etc/nsswitch.conf"
+
+
+def address_of(guest, name):
+    """Asked as a user who is not root."""
+    found = guest.shell(f"getent ahostsv4 {name}", flags=["--user", "nobody"])
+    return found.split()[0]
+
+
+@pytest.mark.long
+def test_an_image_without_a_hosts_file_gets_one_that_follows_its_name(internet):
+    with Guest() as source:
+        source.shell(LIKE_A_BARE_IMAGE)
+        with snapshot(source), Guest("--from", "test", "--cold") as booted:
+            booted.shell("echo 192.0.2.7 mine >>/etc/hosts")
+            with booted.fork() as child:
+                for guest in (booted, child):
+                    found = [address_of(guest, one) for one in ("localhost", "$(hostname)", "mine")]
+                    assert found == ["127.0.0.1", ADDRESS, "192.0.2.7"]
+                    assert guest.show()["gateway_pid"] == 0
+                assert booted.shell("hostname") not in child.shell("cat /etc/hosts")
+    assert internet.resolver.queries == []
