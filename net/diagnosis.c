@@ -61,7 +61,8 @@ static int note_chain(struct nl_msg *message, void *context)
     nla_strlcpy(blocker.chain, NETFILTER_FIND(header, NFTA_CHAIN_NAME), sizeof blocker.chain);
 
     /* firewalld ends its forward chain with a rule that rejects. */
-    if (ntohl(nla_get_u32(policy)) == NF_DROP || (!blocker.is_output && strcmp(blocker.table, "firewalld") == 0))
+    if (ntohl(nla_get_u32(policy)) == NF_DROP ||
+        (!blocker.is_output && strcmp(blocker.table, "firewalld") == 0))
         blockers->each[blockers->count++] = blocker;
     return NL_OK;
 }

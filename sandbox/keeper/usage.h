@@ -18,10 +18,10 @@ struct usage {
     struct usage_totals earlier; /* under earlier keepers */
     struct usage_totals own;     /* when they were last measured */
     uint64_t cold_boots;
-    uint64_t quota_from;  /* the traffic that it had had when its egress quota was set */
+    uint64_t quota_from;      /* the traffic that it had had when its egress quota was set */
     uint64_t quota_inherited; /* what its source had spent of that quota */
-    char last_cause[400]; /* of the last hibernation or stop */
-    uint64_t last_ended;  /* its time, in seconds since 1970 */
+    char last_cause[400];     /* of the last hibernation or stop */
+    uint64_t last_ended;      /* its time, in seconds since 1970 */
     struct alarm checkpoint;
 };
 

@@ -52,6 +52,7 @@ def test_a_change_keeps_what_it_does_not_name(guest):
     assert shown() == ["none", None, None, None, None, 3 << 30]
 
 
+@pytest.mark.long
 def test_a_copy_keeps_its_sources_denials_until_they_are_removed(guest, internet):
     guest.set("--deny", "other.test")
     with guest.fork("--allow", "*.test") as child, snapshot(child):
@@ -237,6 +238,7 @@ def test_the_quota_counts_on_after_a_wake_from_when_it_was_set(internet):
     probe.process.communicate()
 
 
+@pytest.mark.long
 def test_no_copy_and_no_new_gateway_starts_the_quota_afresh(internet):
     def fetch(guest, size):
         return int(guest.shell(f"curl -s http://{WEB}/bytes/{size} | wc -c"))

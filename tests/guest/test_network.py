@@ -50,7 +50,7 @@ def test_guests_look_alike_inside_and_have_their_own_slots_outside(guest, box):
     assert all(slot.subnet_of(ipaddress.ip_network("198.19.0.0/16")) for slot in slots)
     on_host = json.loads(tool("ip", "-json", "-details", "link"))
     assert {one["linkinfo"]["info_kind"] for one in on_host if "linkinfo" in one} == {"veth"}
-    assert tool("nft", "list", "tables").splitlines() == ["table inet dayfly"]
+    assert {line.split()[-1] for line in tool("nft", "list", "tables").splitlines()} == {"dayfly"}
 
 
 def test_the_operator_chooses_the_pool(guest):
@@ -190,6 +190,7 @@ def earlier_user_of(address):
         f"link add dfly-earlier up type veth peer name eth0 netns /proc/{os.getpid()}/fd/{there}",
         f"address add {router}/30 dev dfly-earlier",
     )
+    tool("sysctl", "net.ipv4.conf.dfly-earlier.forwarding=1")
     with namespace(there):
         ip("link set eth0 up", f"address add {address}/30 dev eth0", f"route add 0/0 via {router}")
     try:

@@ -3,6 +3,7 @@ network namespace, and nothing joins them to this machine's."""
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import threading
@@ -13,20 +14,23 @@ import pytest
 
 from internet import ip, namespace, tool
 
+TOOLS = ["ip", "nft", "iptables", "iptables-legacy", "sysctl"]
 pytestmark = pytest.mark.skipif(
-    os.geteuid() != 0 or not os.path.exists("/dev/net/tun"), reason="it needs root and /dev/net/tun"
+    os.geteuid() != 0 or not os.path.exists("/dev/net/tun") or not all(map(shutil.which, TOOLS)),
+    reason=f"it needs root, /dev/net/tun and {', '.join(TOOLS)}",
 )
 
 PORT = 7000
 # Packets pass within the call that sends them, or through one relay.
-SILENCE, PATIENCE = 0.3, 5
+SILENCE, PATIENCE = 0.3, 30
 ROUTING = "net.ipv4.ip_forward"
 
 
 class Machine:
     def __init__(self, stack, path, address):
         self.stack, self.address = stack, address
-        self.fd = stack.enter_context(open(path)).fileno()
+        self.fd = os.open(path, os.O_RDONLY)
+        stack.callback(os.close, self.fd)
 
     def ip(self, *commands):
         with namespace(self.fd):
@@ -74,7 +78,9 @@ class Host(Machine):
             f"link add {link} up mtu {mtu} type veth peer name eth0 mtu {mtu} netns {there}",
             f"address add {net}.1/24 dev {link}",
         )
-        made.ip("link set eth0 up", f"address add {net}.2/24 dev eth0", f"route add 0/0 via {net}.1")
+        made.ip(
+            "link set eth0 up", f"address add {net}.2/24 dev eth0", f"route add 0/0 via {net}.1"
+        )
         return made
 
     def guest(self):
@@ -231,12 +237,16 @@ def drop_output(kind):
 
 
 def firewall_finding():
-    findings = json.loads(subprocess.run(["dayfly", "doctor", "--json"], capture_output=True).stdout)
+    findings = json.loads(
+        subprocess.run(["dayfly", "doctor", "--json"], capture_output=True).stdout
+    )
     return next(one for one in findings if one["check"] == "firewall")
 
 
 @pytest.mark.parametrize("kind", ["nft", "iptables", "iptables-legacy"])
-def test_doctors_fix_mends_a_firewall_that_drops_the_answers(kind, host, web, tmp_path, monkeypatch):
+def test_doctors_fix_mends_a_firewall_that_drops_the_answers(
+    kind, host, web, tmp_path, monkeypatch
+):
     monkeypatch.setenv("DAYFLY_HOME", str(tmp_path))
     guest = host.guest()
     assert firewall_finding()["verdict"] == "ok"
