@@ -1,8 +1,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/log.h"
+#include "base/text.h"
+#include "jailer/cgroup.h"
 #include "sandbox/api.h"
 #include "sandbox/berth.h"
 #include "sandbox/cli/egress.h"
@@ -47,6 +50,28 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
     return EXIT_SUCCESS;
 }
 
+/* A guest's memory can count twice while it is being forked. Nomad gives a task its memory_max only
+ * if the whole cluster oversubscribes, so the task of Dayfly's job sets that limit itself. */
+static int raise_allocation_limit(struct error *err)
+{
+    const char *allocation = getenv("NOMAD_ALLOC_ID");
+    struct cgroup own;
+    uint64_t mib;
+
+    if (!allocation ||
+        !text_to_number(getenv("NOMAD_META_dayfly_memory_max_mib") ?: "", UINT32_MAX, &mib))
+        return 0;
+    TRY(cgroup_plan(&own, "", CGROUP_UNDER_CALLER, err));
+    for (struct cgroup_place *place = own.places; place < own.places + own.count; place++) {
+        *strrchr(place->path, '/') = '\0';
+        if (!strstr(place->path, allocation))
+            place->controllers = 0; /* some other cgroup, which is not ours to change */
+    }
+    if (cgroup_limit_memory(&own, mib * MIB, err) < 0)
+        return error_wrap(err, "cannot raise the allocation's limit on memory");
+    return 0;
+}
+
 static int create_in_berth(void)
 {
     if (!foreground || options.template_name || options.snapshot || options.ttl_ms || persistent ||
@@ -64,6 +89,8 @@ static int create_in_berth(void)
 static int create(char **operands)
 {
     (void)operands;
+    if (foreground && raise_allocation_limit(api_error()) < 0)
+        return fail_with_library_error();
     if (berth)
         return create_in_berth();
     if (persistent && options.ttl_ms)

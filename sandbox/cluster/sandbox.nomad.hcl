@@ -35,6 +35,9 @@ job "dayfly-sandbox" {
     ttl          = "1h"
     overhead_mib = var.overhead_mib
     mhz_per_vcpu = var.mhz_per_vcpu
+
+    # The task raises its limit to this, since a guest's memory can count twice during a fork.
+    dayfly_memory_max_mib = floor(var.memory_mib * 65 / 32) + var.overhead_mib
   }
 
   constraint {
@@ -54,8 +57,10 @@ job "dayfly-sandbox" {
       unlimited = false
     }
 
+    # Nomad stops an allocation that it has called lost, even if its node returns.
     disconnect {
-      replace = false
+      lost_after = "87600h"
+      replace    = false
     }
 
     ephemeral_disk {

@@ -160,7 +160,8 @@ class Fleet(ExitStack):
         self.nomad.run_job(JOBS / f"{name}.nomad.hcl", **{"dayfly": str(DAYFLY)} | variables)
 
     def run_sandbox_job(self, **variables):
-        self.run_job("sandbox", overhead_mib=OVERHEAD_MIB, mhz_per_vcpu=MHZ_PER_VCPU, **variables)
+        sizes = {"overhead_mib": OVERHEAD_MIB, "mhz_per_vcpu": MHZ_PER_VCPU}
+        self.run_job("sandbox", **sizes | variables)
 
     def set_eligible(self, node, eligible):
         path = f"/node/{self.nomad.nodes()[node.name]['ID']}/eligibility"
@@ -196,6 +197,18 @@ class Fleet(ExitStack):
 
     def wait_for_jobs(self, *boxes):
         wait_until(lambda: self.jobs() == set(map(job_of, boxes)))
+
+    def wait_for_service(self, node):
+        """Until the one that Nomad wants there is the only one, and answers."""
+
+        def is_settled():
+            found = self.nomad.get("/job/dayfly-service/allocations")
+            here = [one for one in found if one["NodeName"] == node.name]
+            live = [one for one in here if one["TaskStates"] and one["DesiredStatus"] == "run"]
+            return [one["ClientStatus"] for one in live] == ["running"]
+
+        wait_until(is_settled)
+        wait_until(lambda: succeeds(node.client.me))
 
     def mend_store(self):
         self.proxy.rule = lambda request: None

@@ -10,6 +10,7 @@ from cli import PATIENCE
 from hosts import HUB, wait_until
 from manual import example
 
+RPC_PORT = 4647
 FINGERPRINTERS_OFF = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault,plugins_cni,bridge"
 
 
@@ -61,7 +62,6 @@ class Nomad:
         # The grace must outlast the longest wait for the rig's one processor.
         server = {"enabled": True, "bootstrap_expect": 1}
         server |= {"min_heartbeat_ttl": "4s", "heartbeat_grace": "12s"}
-        server["default_scheduler_config"] = {"memory_oversubscription_enabled": True}
         command = configure("server", address, folder, server=server, **settings)
         self.process = subprocess.Popen([*prefix, *command], **log_in(folder))
         self.url = f"http://{address}:4646"

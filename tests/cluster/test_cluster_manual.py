@@ -86,8 +86,7 @@ def test_a_cluster(own_hub, request):
     secrets = {"Items": store.environment | {"NOMAD_TOKEN": token["SecretID"]}}
     (host.folder / "secrets.json").write_text(json.dumps(secrets))
     shutil.copytree(JOBS, host.folder, dirs_exist_ok=True)
-    script = example("docs/cluster.md", "oversubscription")
-    script += example("docs/cluster.md", "var put") + example("docs/cluster.md", "job run", BUCKET)
+    script = example("docs/cluster.md", "var put") + example("docs/cluster.md", "job run", BUCKET)
     key = follow(host, script, NOMAD_TOKEN=operator, NOMAD_VAR_dayfly=str(DAYFLY)).split()[-1]
 
     with Client(f"http://{host.address}:{PORT}", key) as client:

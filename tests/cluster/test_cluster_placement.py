@@ -1,13 +1,14 @@
 """Sandboxes as Nomad's allocations, and nodes that fail."""
 
 import os
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 from dayfly import DayflyError, NotFoundError, Sandbox
 
-from fleet import GUEST_MIB, MHZ_PER_VCPU, OVERHEAD_MIB, PEER_PORT, TEMPLATE, job_of, shell
+from fleet import GUEST_MIB, MHZ_PER_VCPU, OVERHEAD_MIB, PEER_PORT, TEMPLATE, Counter, job_of, shell
 from hosts import wait_until
+from nomad import RPC_PORT
 
 
 def programs_of(node, allocation):
@@ -32,7 +33,6 @@ def test_a_sandbox_counts_against_its_allocation_and_ends_with_it(fleet, a, b):
     resources = fleet.nomad.get(f"/allocation/{allocation['ID']}")["AllocatedResources"]
     (task,) = resources["Tasks"].values()
     assert task["Memory"]["MemoryMB"] == GUEST_MIB + OVERHEAD_MIB
-    assert task["Memory"]["MemoryMaxMB"] == 2 * GUEST_MIB + OVERHEAD_MIB
     assert task["Cpu"]["CpuShares"] == MHZ_PER_VCPU
     assert {"dayfly-vmm", "dayfly-keeper"} <= programs_of(b, allocation)
 
@@ -41,6 +41,28 @@ def test_a_sandbox_counts_against_its_allocation_and_ends_with_it(fleet, a, b):
     assert programs_of(b, allocation) == b.residents() == set()
     with pytest.raises(NotFoundError):
         box.refresh()
+
+
+def test_a_full_guest_that_forks_may_pass_what_its_allocation_declares(fleet, a):
+    assert not fleet.nomad.get("/operator/scheduler/configuration")["SchedulerConfig"][
+        "MemoryOversubscriptionEnabled"
+    ]
+    fleet.run_sandbox_job(overhead_mib=16)
+    try:
+        box = fleet.create(on=a)
+    finally:
+        fleet.run_sandbox_job()
+    (allocation,) = fleet.allocations(job_of(box))
+    (cgroup,) = a.cgroup.rglob(f"{allocation['ID']}*.scope")
+
+    fill = "dd if=/dev/zero of=/dev/shm/fill bs=1M count=32 conv=notrunc"
+    shell(box, f"dd if=/dev/zero of=fill bs=1M count=32 && {fill}")
+    box.exec(f"while :; do {fill}; sleep 1; done", detach=True)
+    with fleet.only(a):
+        box.fork().kill()
+    assert shell(box, "echo alive") == "alive"
+    peak, limit = (int((cgroup / f"memory.{name}").read_text()) >> 20 for name in ("peak", "max"))
+    assert GUEST_MIB + 16 < peak <= limit == 2 * GUEST_MIB + GUEST_MIB // 32 + 16
 
 
 @pytest.mark.slow
@@ -101,25 +123,73 @@ def test_a_node_that_refuses_a_sandbox_is_passed_over(fleet, a, b):
         berths.unlink()
 
 
-def test_the_sandboxes_of_a_dead_node_are_lost_and_new_ones_land_on_the_other(fleet, a, doomed):
+@contextmanager
+def cut_off(node, ports):
+    rule = f"tcp dport {{ {ports} }} reject with tcp reset;"
+    chains = [
+        f"chain {hook} {{ type filter hook {hook} priority 0; {rule} }};"
+        for hook in ("input", "output")
+    ]
+    node.run("nft", f"table inet test {{ {' '.join(chains)} }}")
+    try:
+        yield
+    finally:
+        node.run("nft", "delete table inet test")
+
+
+@pytest.mark.slow
+def test_a_node_that_returns_has_its_sandboxes_but_for_those_that_were_killed(fleet, a, b):
+    def state_of_node():
+        return fleet.nomad.nodes()["b"]["Status"]
+
+    kept = fleet.create(on=b, through=a)
+    killed, asleep = (
+        fleet.create(on=b, through=a, template=TEMPLATE, persistent=True) for _ in range(2)
+    )
+    counter = Counter(kept)
+    asleep.hibernate()
+    # Nomad would forget the job by itself in some hours.
+    fleet.nomad.call("DELETE", f"/job/{job_of(asleep)}", purge="true")
+
+    with cut_off(b, f"{PEER_PORT}, {RPC_PORT}"):
+        wait_until(lambda: state_of_node() != "ready")
+        wait_until(lambda: not fleet.allocations(job_of(kept)))
+        fleet.nomad.call("POST", f"/job/{job_of(kept)}/evaluate")
+        assert kept.refresh().status == "unreachable"
+        assert {info.status for info in a.listed().values()} == {"unreachable"}
+        for call in (lambda: kept.exec("true"), kept.fork, asleep.refresh):
+            assert refusal(call) == (503, "node_unreachable")
+        killed.kill()
+        assert refusal(killed.refresh) == (404, "not_found")
+        assert set(a.listed()) == {kept.id}
+
+    # Nomad replaces the node's service, so a call can be cut until the new one has started.
+    wait_until(lambda: state_of_node() == "ready" and fleet.allocations(job_of(kept)))
+    wait_until(lambda: b.residents() == {kept.id, asleep.id})
+    fleet.wait_for_service(b)
+    assert counter.next_in(kept) == 2
+    assert asleep.refresh().status == "hibernated"
+    wait_until(lambda: not fleet.nomad.get("/vars", prefix="dayfly/kills/"))
+
+
+def test_the_sandboxes_of_a_dead_node_are_lost_once_it_is_purged(fleet, a, doomed):
     box = fleet.create(on=doomed, through=a)
 
-    # While Nomad hears from the node, its silence toward its peers loses nothing.
-    rule = f"type filter hook input priority 0; tcp dport {PEER_PORT} reject with tcp reset;"
-    doomed.run("nft", f"table inet test {{ chain input {{ {rule} }}; }}")
-    assert refusal(lambda: box.exec("true")) == (503, "node_unreachable")
-    doomed.run("nft", "delete table inet test")
+    with cut_off(doomed, PEER_PORT):
+        assert refusal(lambda: box.exec("true")) == (503, "node_unreachable")
+        assert box.refresh().status == "unreachable"
     assert shell(box, "echo back") == "back"
 
     doomed.die()
-    wait_until(lambda: fleet.nomad.nodes()[doomed.name]["Status"] == "down")
-    wait_until(lambda: [info.status for info in a.listed().values()] == ["lost"])
-    assert (box.refresh().status, box.info.node) == ("lost", doomed.name)
-    assert refusal(lambda: box.exec("true")) == refusal(box.fork) == (410, "lost")
-
+    wait_until(lambda: fleet.nomad.nodes()[doomed.name]["Status"] != "ready")
+    assert (box.refresh().status, box.info.node) == ("unreachable", doomed.name)
     new = Sandbox.create(template=TEMPLATE, client=a.client)
     assert shell(new, "echo hello") == "hello"
     assert a.residents() == {new.id}
+
+    fleet.nomad.call("POST", f"/node/{fleet.nomad.nodes()[doomed.name]['ID']}/purge")
+    assert box.refresh().status == "lost"
+    assert refusal(lambda: box.exec("true")) == refusal(box.fork) == (410, "lost")
     box.kill()
     assert set(a.listed()) == {new.id}
     assert refusal(box.refresh) == (404, "not_found")

@@ -57,13 +57,15 @@ static void add_rules(json_t *job, const struct order *order)
         add_rule(job, "Constraints", "!=", json_string_value(json_array_get(order->shunned, i)), 0);
 }
 
-/* A guest's memory can count twice while it is being forked. */
+/* A guest's memory can count twice while it is being forked, and so can its page tables, which
+ * take up to 1/64 of that. The task reads its peak from the Meta, as Nomad may ignore MemoryMaxMB.
+ */
 static int fit_pattern(json_t *job, const struct order *order)
 {
     json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
     uint64_t mhz = order->cpus * meta_number(job, "mhz_per_vcpu");
     uint64_t memory = order->memory_mib + meta_number(job, "overhead_mib");
-    uint64_t peak = memory + order->memory_mib;
+    uint64_t peak = memory + order->memory_mib + order->memory_mib / 32;
 
     if (mhz == 0 ||
         json_object_update_new(json_object_get(task, "Resources"),
@@ -78,6 +80,8 @@ static int fit_pattern(json_t *job, const struct order *order)
                                      json_sprintf("%" PRIu64, order->cpus), "memory_mib",
                                      json_sprintf("%" PRIu64, order->memory_mib), "disk_mib",
                                      json_sprintf("%" PRIu64, order->disk_mib)));
+    json_object_set_new(json_object_get(job, "Meta"), "dayfly_memory_max_mib",
+                        json_sprintf("%" PRIu64, peak));
     json_object_del(json_object_get(job, "Meta"), "ttl");
     add_rules(job, order);
     return 0;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/envoy_process.h"
+#include "sandbox/service/cluster/kills.h"
 #include "sandbox/service/cluster/nomad.h"
 #include "sandbox/service/cluster/routing.h"
 
@@ -99,6 +100,7 @@ static int share(void)
         return -1;
 
     int failed = for_each_new(revoked, revoked_here, NULL, revoke_here);
+    failed |= kills_carry_out(variables);
     failed |= for_each_new(revoked_here, revoked, NULL, revoke_there);
     json_object_update(revoked, revoked_here);
     failed |= for_each_new(theirs, ours, revoked, take_in);
@@ -128,7 +130,7 @@ void cluster_share_keys(void)
         bool failed = share() < 0;
 
         if (failed && !failing)
-            log_warning("cannot share the API keys: %s", dayfly_error_message());
+            log_warning("cannot share the API keys and kills: %s", dayfly_error_message());
         failing = failed;
     }
 }

@@ -9,6 +9,7 @@
 #include "sandbox/service/broker/shared.h"
 #include "sandbox/service/cluster/cluster.h"
 #include "sandbox/service/cluster/jobs.h"
+#include "sandbox/service/cluster/kills.h"
 #include "sandbox/service/cluster/peers.h"
 
 #define ROUTES_KEPT 4096
@@ -73,32 +74,52 @@ static int enter(struct call *call, const struct node *node, const char *shown)
     return 0;
 }
 
-static int keep_holder(void *found, const struct node *node, json_t *result)
+struct search {
+    struct node found, silent;
+};
+
+static int keep_holder(void *context, const struct node *node, json_t *result)
 {
+    struct search *search = context;
+
     if (json_is_true(json_object_get(result, "here")))
-        *(struct node *)found = *node;
+        search->found = *node;
+    if (!result && api_error()->code == FAULT_UNREACHABLE)
+        search->silent = *node;
     return 0;
+}
+
+/* Always -1. No node that answers has the sandbox, but one that does not may have it hibernated. */
+static int explain_absence(struct call *call, const char *id, const struct node *silent)
+{
+    if (!silent->id[0] || !call->key.id[0] || call_find_ended(call, id) ||
+        kills_is_deferred(id) > 0)
+        return no_such_sandbox();
+    return error_set(api_error(), FAULT_UNREACHABLE,
+                     "node %s does not answer, and no other has the sandbox", silent->name);
 }
 
 /* Nomad knows of no token, and in time forgets a sandbox that is hibernated. */
 static int enter_by_asking(struct call *call, const char *kind, const char *shown)
 {
-    struct node found = {0};
+    struct search search = {0};
 
     TRY(peers_ask(call, "locate", json_pack("{ss* ss}", "kind", kind, "shown", shown), keep_holder,
-                  &found));
-    if (!found.up && call->key.id[0])
+                  &search));
+    if (!search.found.up && call->key.id[0])
         TRY(peers_ask(call, "locate_ended", json_pack("{ss}", "shown", shown), keep_holder,
-                      &found));
-    return found.up ? enter(call, &found, shown) : no_such_sandbox();
+                      &search));
+    return search.found.up ? enter(call, &search.found, shown)
+                           : explain_absence(call, shown, &search.silent);
 }
 
+/* A node that is down may return. One that the operator has purged from Nomad has no id here. */
 static json_t *describe_absent(const struct trace *absent, const struct node *node)
 {
     const struct order *order = &absent->order;
 
     return describe_sandbox(&(struct dayfly_info){absent->id.text, order->template_name,
-                                                  node->up ? "unreachable" : "lost",
+                                                  node->id[0] ? "unreachable" : "lost",
                                                   (const char *[]){NULL}, absent->created, 0,
                                                   order->cpus, order->memory_mib, order->disk_mib},
                             node->name);
@@ -112,16 +133,25 @@ static int forward(struct call *call)
     return result;
 }
 
-static int answer_for_lost(struct call *call)
+static int inspect_absent(struct call *call)
 {
-    if (strcmp(call->operation, "inspect") == 0) {
-        call->result = describe_absent(&trace, &holder.node);
-        return 0;
-    }
+    call->result = describe_absent(&trace, &holder.node);
+    return 0;
+}
+
+static int kill_absent(struct call *call)
+{
+    (void)call;
+    return kills_defer(trace.id.text, trace.node_id);
+}
+
+/* NULL for a call that needs the sandbox's node. Once an allocation has ended, Nomad cannot say
+ * whether its sandbox has too. */
+static call_handler *handler_for_absent(const struct call *call)
+{
     if (strcmp(call->operation, "kill") == 0)
-        return job_remove(trace.id.text);
-    return error_set(api_error(), FAULT_LOST, "the sandbox was lost with its node, %s",
-                     holder.node.name);
+        return kill_absent;
+    return strcmp(call->operation, "inspect") == 0 && !trace.ended ? inspect_absent : NULL;
 }
 
 /* A tunnel has no key, since the whole id is its credential. */
@@ -133,14 +163,22 @@ static call_handler *enter_by_trace(struct call *call, const char *id)
         return NULL;
 
     const struct node *node = nodes_find(&nodes, trace.node_id);
-    if (!node || node_is_self(node) || sodium_memcmp(trace.id.text, id, sizeof trace.id) != 0 ||
+    if ((node ? node_is_self(node) : trace.ended) ||
+        sodium_memcmp(trace.id.text, id, sizeof trace.id) != 0 ||
         (call->key.id[0] && strcmp(trace.owner, call->key.id) != 0)) {
         no_such_sandbox();
         return NULL;
     }
+    if (!node) {
+        holder.node = (struct node){0};
+        text_format(holder.node.name, sizeof holder.node.name, "%.8s", trace.node_id);
+        error_record(api_error(), FAULT_LOST, "the sandbox's node, %s, has been purged from Nomad",
+                     holder.node.name);
+        return handler_for_absent(call);
+    }
     if (enter(call, node, id) == 0)
         return forward;
-    return node->up || trace.ended ? NULL : answer_for_lost;
+    return api_error()->code == FAULT_UNREACHABLE ? handler_for_absent(call) : NULL;
 }
 
 static bool is_well_formed(const char *kind, const char *shown)
