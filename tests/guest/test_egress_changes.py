@@ -20,6 +20,7 @@ CONNECTIONS_MAX = 1024
 
 CHATTER = f"""
 start = bash -c 'while :; do for to in {OTHER} {WEB}; do echo >/dev/udp/$to/{ECHO}; done; done' 2>&-
+bake_start = yes
 """
 
 
