@@ -1,6 +1,7 @@
 #include "base/relay.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 
 static struct relay_end *other(struct relay_end *end)
@@ -59,9 +60,14 @@ int relay_fill(struct relay_end *end, uint64_t *allowance)
     return 0;
 }
 
+static size_t writable(const struct relay_end *end)
+{
+    return end->end - end->held - end->start;
+}
+
 int relay_preview(struct relay_end *end, uint64_t *allowance)
 {
-    size_t size = MIN(end->end - end->start, *allowance);
+    size_t size = MIN(writable(end), *allowance);
 
     if (size == 0)
         return 0;
@@ -78,9 +84,13 @@ int relay_preview(struct relay_end *end, uint64_t *allowance)
 int relay_flush(struct relay_end *end)
 {
     TRY(relay_preview(end, &(uint64_t){RELAY_BUFFER_SIZE}));
-    if (end->start < end->end)
+    if (writable(end) > 0)
         return 0;
-    end->start = end->end = 0;
+    memmove(end->buffer, end->buffer + end->start, end->held);
+    end->start = 0;
+    end->end = end->held;
+    if (end->held > 0)
+        return 0;
     if (end->ended && !end->ending_passed)
         shutdown(other(end)->socket.fd, SHUT_WR);
     end->ending_passed = end->ended;
@@ -95,14 +105,14 @@ int relay_await(struct relay *relay, uint32_t events_0, uint32_t events_1)
 
 static uint32_t wanted_events(struct relay_end *end, bool may_read)
 {
-    return (may_read && has_room(end) ? EPOLLIN : 0) | (other(end)->end > 0 ? EPOLLOUT : 0);
+    return (may_read && has_room(end) ? EPOLLIN : 0) | (writable(other(end)) > 0 ? EPOLLOUT : 0);
 }
 
 /* A peer that answers and closes without reading has still answered, so its words go on. */
 static void flush_or_discard(struct relay_end *end)
 {
     if (relay_flush(end) < 0) {
-        end->start = end->end = 0;
+        end->start = end->end = end->held = 0;
         end->ended = end->ending_passed = end->cut = true;
     }
 }
@@ -112,11 +122,18 @@ enum relay_state relay_step(struct relay *relay, uint64_t *allowance)
     struct relay_end *ends = relay->ends;
 
     for (struct relay_end *end = ends; end < ends + 2; end++) {
+        size_t before = end->end;
+
         /* What an end sent before it broke is passed on, and then the break is. */
         if (relay_fill(end, allowance) < 0)
             end->broken = true;
+        if (relay->inspect) {
+            end->held += end->end - before;
+            if (!relay->inspect(relay))
+                return RELAY_REFUSED;
+        }
         flush_or_discard(end);
-        if (end->broken && end->end == 0)
+        if (end->broken && writable(end) == 0)
             return RELAY_BROKEN;
     }
     if (ends[0].ending_passed && ends[1].ending_passed)

@@ -13,6 +13,7 @@ struct relay_end {
     struct relay *relay;
     uint8_t *buffer;
     size_t start, end;
+    size_t held; /* bytes before `end` that may not be written yet */
     bool ended, ending_passed;
     bool broken; /* reading failed */
     bool cut;    /* the other end took no more */
@@ -23,6 +24,9 @@ struct relay {
     struct loop *loop;
     struct relay_end ends[2];
     void (*ready)(struct relay *relay); /* either socket has an event */
+    /* If it is set, relay_step holds what it reads, and this lowers `held` by what may pass. It
+     * returns false to refuse the stream. */
+    bool (*inspect)(struct relay *relay);
 };
 
 /* Takes `fd` over as end 0, even if it fails. The owner puts the other in `ends[1].socket.fd`. */
@@ -42,7 +46,8 @@ int relay_preview(struct relay_end *end, uint64_t *allowance);
 int relay_flush(struct relay_end *end);
 
 enum relay_state {
-    RELAY_BROKEN = -1,
+    RELAY_REFUSED = -2, /* by `inspect` */
+    RELAY_BROKEN,
     RELAY_OPEN,
     RELAY_FINISHED,
 };

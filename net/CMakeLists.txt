@@ -20,9 +20,10 @@ endif()
 
 dayfly_filters(gateway_filter gateway/filter_list.c)
 add_library(gateway STATIC ${gateway_filter}
-  gateway/dns.c gateway/flows.c gateway/gateway.c gateway/hello.c gateway/packets.c
-  gateway/question.c gateway/resolver.c gateway/verdict.c)
-target_link_libraries(gateway PUBLIC net cares)
+  gateway/dns.c gateway/flows.c gateway/gateway.c gateway/head.c gateway/hello.c gateway/names.c
+  gateway/packets.c gateway/question.c gateway/reply.c gateway/requests.c gateway/resolver.c
+  gateway/verdict.c gateway/zone.c)
+target_link_libraries(gateway PUBLIC net cares http_parser resolv)
 # Debian 12's c-ares lacks the successors of the calls that later ones deprecate.
 target_compile_definitions(gateway PRIVATE CARES_NO_DEPRECATED)
 

@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "net/gateway/names.h"
+#include "net/gateway/question.h"
 #include "net/gateway/resolver.h"
+#include "net/gateway/zone.h"
 
-#define TYPE_SVCB 64
-#define TYPE_HTTPS 65
 #define LENGTH_SIZE 2
 #define QUERY_MAX (2 * KIB)
 
@@ -23,6 +24,13 @@ struct exchange {
     struct sockaddr_in peer;
     struct client *client; /* NULL for UDP */
     uint64_t serial;
+};
+
+/* An exchange whose reply waits until its zone has been judged. */
+struct pending {
+    struct exchange exchange;
+    struct found found;
+    uint8_t message[];
 };
 
 static struct gateway *gateway;
@@ -61,35 +69,34 @@ static void deny(const struct exchange *exchange, int code, const char *denial)
     answer_with(exchange, &(struct found){code});
 }
 
-/* The policy may have changed while the resolver thought. */
-static void on_found(void *context, struct found *found)
+static void log_lookup(const struct exchange *exchange, const struct found *found)
 {
-    static uint8_t framed[LENGTH_SIZE + NS_MAXMSG];
-    AUTO_FREE struct exchange *exchange = context;
-    const struct question *question = &exchange->question;
-
-    gateway_spend(gateway, found->size);
-    if (!policy_allows_name(&gateway->policy, question->name, 0)) {
-        deny(exchange, ns_r_nxdomain, "the policy changed");
-        return;
-    }
-
-    const char *denial = resolver_screen(found, question->name, 0);
-    if (denial && found->count == 0) {
-        deny(exchange, ns_r_nxdomain, denial);
-        return;
-    }
-    gateway_log(&(struct event){"lookup", .name = question->name,
+    gateway_log(&(struct event){"lookup", .name = exchange->question.name,
                                 .address = found->count ? found->addresses[0] : 0,
                                 .remark = found->code == ns_r_nxdomain ? "no such name"
                                           : found->code                ? "the resolver failed"
                                                                        : NULL});
-    if (question->type == ns_t_a || !found->message)
-        answer_with(exchange, found);
-    else
-        send_answer(exchange, framed,
-                    question_adopt(question, found->message, found->size, framed + LENGTH_SIZE,
-                                   exchange->client ? NS_MAXMSG : NS_PACKETSZ));
+}
+
+/* The answer is written anew, so nothing else that the resolver said reaches the guest. */
+static void answer_with_records(const struct exchange *exchange, const struct found *found)
+{
+    static uint8_t framed[LENGTH_SIZE + NS_MAXMSG];
+    const struct question *question = &exchange->question;
+    uint8_t *answer = framed + LENGTH_SIZE;
+    size_t size = question_answer(question, ns_r_noerror, NULL, 0, 0, answer);
+    struct reply_cursor cursor = {0};
+    struct record record;
+
+    while (question->type != ns_t_a && reply_next(found, &cursor, &record)) {
+        if (record.target[0] && name_why_closed(gateway, record.target, 0))
+            continue;
+        if (!question_add_record(question, &record, answer, &size,
+                                 exchange->client ? NS_MAXMSG : NS_PACKETSZ))
+            break;
+    }
+    log_lookup(exchange, found);
+    send_answer(exchange, framed, size);
 }
 
 static const char *why_denied(const char *name)
@@ -98,17 +105,75 @@ static const char *why_denied(const char *name)
 
     if (policy->reach == REACH_NONE)
         return "egress is off";
-    if (policy_denies_name(policy, name, 0))
-        return "a rule denies it";
-    if (!policy_allows_name(policy, name, 0))
-        return "no rule allows it";
-    return gateway_is_over_quota(gateway) ? "the quota is used up" : NULL;
+    return name_why_closed(gateway, name, 0)
+               ?: policy_allows_name(policy, name, 0) ? NULL
+                                                      : "no rule allows it";
 }
 
-/* There is no IPv6, and the other types would carry addresses and keys that nobody has checked. */
-static bool has_no_records(uint16_t type)
+/* The policy may have changed while the resolver thought. A denied name looks like one that does
+ * not exist. */
+static bool is_still_allowed(const struct exchange *exchange, struct found *found)
 {
-    return type == ns_t_aaaa || type == TYPE_SVCB || type == TYPE_HTTPS || type >= ns_t_tkey;
+    const char *name = exchange->question.name;
+
+    if (why_denied(name)) {
+        deny(exchange, ns_r_nxdomain, "the policy changed");
+        return false;
+    }
+
+    const char *denial = resolver_screen(found, name, 0);
+    if (denial && found->count == 0)
+        deny(exchange, ns_r_nxdomain, denial);
+    return !denial || found->count > 0;
+}
+
+static void on_zone(void *context, enum zone zone)
+{
+    AUTO_FREE struct pending *pending = context;
+    const struct exchange *exchange = &pending->exchange;
+
+    if (zone == ZONE_PRIVATE)
+        deny(exchange, ns_r_nxdomain, "its zone is not public");
+    else if (zone == ZONE_UNKNOWN)
+        deny(exchange, ns_r_servfail, "the resolver cannot tell whether its zone is public");
+    else if (is_still_allowed(exchange, &pending->found))
+        answer_with_records(exchange, &pending->found);
+}
+
+static void await_zone(const struct exchange *exchange, const struct found *found)
+{
+    struct pending *pending = malloc(sizeof *pending + found->size);
+
+    if (!pending) {
+        deny(exchange, ns_r_servfail, "out of memory");
+        return;
+    }
+    pending->exchange = *exchange;
+    pending->found = *found;
+    pending->found.message = memcpy(pending->message, found->message, found->size);
+    zone_judge(gateway, found->owner, on_zone, pending);
+}
+
+/* An address is judged by itself. Any other record, and even that a name exists without one, is
+ * told only of a zone that is open to the guest. */
+static void on_found(void *context, struct found *found)
+{
+    AUTO_FREE struct exchange *exchange = context;
+
+    gateway_spend(gateway, found->size);
+    if (!is_still_allowed(exchange, found))
+        return;
+    if (found->code == ns_r_noerror && found->count == 0) {
+        await_zone(exchange, found);
+    } else {
+        log_lookup(exchange, found);
+        answer_with(exchange, found);
+    }
+}
+
+static void on_localhost(void *exchange, struct found *found)
+{
+    answer_with(exchange, found);
 }
 
 static void serve(struct exchange exchange, const uint8_t *data, size_t size)
@@ -122,12 +187,19 @@ static void serve(struct exchange exchange, const uint8_t *data, size_t size)
             deny(&exchange, code, "it asks for no host name");
         return;
     }
+    if (name_is_within(question->name, "localhost")) {
+        resolver_ask(question->name, question->type, on_localhost, &exchange);
+        return;
+    }
+
+    const char *denial = why_denied(question->name);
+    if (!denial && gateway_is_over_quota(gateway))
+        denial = "the quota is used up";
 
     /* Programs ask for both kinds of address at once, and one line says it. */
-    const char *denial = why_denied(question->name);
     if (denial && question->type != ns_t_aaaa) {
         deny(&exchange, ns_r_nxdomain, denial);
-    } else if (denial || has_no_records(question->type)) {
+    } else if (denial || !reply_knows_type(question->type)) {
         answer_with(&exchange, &(struct found){denial ? ns_r_nxdomain : ns_r_noerror});
     } else if (!gateway_borrow(gateway, question->size) || !(kept = malloc(sizeof *kept))) {
         deny(&exchange, ns_r_servfail, "the rate is used up");

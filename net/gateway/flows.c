@@ -11,6 +11,7 @@
 #include "base/relay.h"
 #include "base/text.h"
 #include "net/gateway/hello.h"
+#include "net/gateway/requests.h"
 #include "net/gateway/resolver.h"
 #include "net/gateway/verdict.h"
 
@@ -41,6 +42,9 @@ struct flow {
     bool starved;  /* by the rate */
     int64_t deadline;
     struct handshake handshake;
+    struct requests requests;
+    char latest_name[HOST_NAME_SIZE]; /* that a request has named */
+    const char *denial;               /* of a request */
 };
 
 static struct gateway *gateway;
@@ -128,16 +132,27 @@ static void look_up(struct flow *flow, const char *name, found_fn *report)
     resolver_ask(name, ns_t_a, report, flow);
 }
 
+/* A connection keeps its address and its first name, whatever a later request names. */
+static const char *judge_name(const struct flow *flow, const char *name)
+{
+    struct target target = flow->target;
+
+    text_copy(target.name, sizeof target.name, name);
+    return name[0] ? verdict_on_name(gateway, &target) : verdict_on_address(gateway, &target);
+}
+
 /* Why the policy now denies a flow that it once allowed, or NULL. While a lookup lasts, the name
  * need not own the address, so whoever ends the lookup asks again. */
 static const char *review(struct flow *flow)
 {
     struct target *target = &flow->target;
+    const char *denial = flow->latest_name[0] ? judge_name(flow, flow->latest_name) : NULL;
 
+    if (denial)
+        return denial;
     if (!target->name[0])
         return verdict_on_address(gateway, target);
-
-    const char *denial = verdict_on_name(gateway, target);
+    denial = verdict_on_name(gateway, target);
     if (denial || flow->stage == RESOLVING || verdict_trusts_address(gateway, target))
         return denial;
     return "no rule allows it";
@@ -203,6 +218,29 @@ static void on_target_found(void *context, struct found *found)
         connect_target(flow);
 }
 
+/* The log then shows the name that was denied. */
+static const char *judge_request(struct requests *requests, const char *name)
+{
+    struct flow *flow = CONTAINER_OF(requests, struct flow, requests);
+    const char *denial = judge_name(flow, name);
+
+    text_copy(denial ? flow->target.name : flow->latest_name, HOST_NAME_SIZE, name);
+    return denial;
+}
+
+static bool inspect(struct relay *relay)
+{
+    struct flow *flow = CONTAINER_OF(relay, struct flow, relay);
+    struct relay_end *guest = &relay->ends[GUEST], *remote = &relay->ends[REMOTE];
+
+    requests_hear(&flow->requests, remote->buffer + remote->end - remote->held, remote->held,
+                  remote->ended);
+    remote->held = 0;
+    guest->held -= requests_pass(&flow->requests, guest->buffer + guest->end - guest->held,
+                                 guest->held, guest->ended || guest->broken, &flow->denial);
+    return !flow->denial;
+}
+
 /* Reads the guest's first bytes, and judges them once they are all there. Returns why they are
  * denied, or NULL. */
 static const char *screen(struct flow *flow)
@@ -227,6 +265,9 @@ static const char *screen(struct flow *flow)
     if (!gateway_borrow(gateway, unsent))
         return "the rate is used up";
     flow->screened = true;
+    requests_open(&flow->requests, judge_request);
+    flow->relay.inspect = inspect;
+    guest->held = guest->end;
     if (hello != HELLO_NAMED)
         return verdict_on_address(gateway, &flow->target);
     text_copy(flow->target.name, sizeof flow->target.name, name);
@@ -278,7 +319,9 @@ static void relay_bytes(struct flow *flow)
     flow->starved = allowance == 0;
     if (flow->starved)
         next_tick = MIN(next_tick, deadline_in_ms(TICK_MS));
-    if (state != RELAY_OPEN)
+    if (state == RELAY_REFUSED)
+        deny(flow, flow->denial);
+    else if (state != RELAY_OPEN)
         finish(flow, NULL, state == RELAY_BROKEN ? "the connection was reset" : NULL);
 }
 
@@ -412,6 +455,8 @@ void flows_review(bool proxy_changed)
         const char *denial = review(flow);
         if (denial || proxy_changed)
             deny(flow, denial ? denial : "the proxy changed");
+        else if (gateway->policy.has_names && flow->screened && !flow->relay.inspect)
+            deny(flow, "it began before the policy had a name rule");
     }
     next_tick = 0;
 }

@@ -14,3 +14,6 @@ enum hello {
 };
 
 enum hello hello_read(const uint8_t *data, size_t size, char name[HOST_NAME_SIZE]);
+
+/* Copies the host that a client has named, and says whether it is a name, an address or neither. */
+enum hello hello_take_name(char name[HOST_NAME_SIZE], const void *text, size_t length);

@@ -97,10 +97,11 @@ static void log_packet(struct nlmsghdr *message)
     if (!is_news(sighting))
         return;
 
+    const struct resolution *known = resolver_next(sighting.address, &(size_t){0});
     struct event event = {
         .kind = strcmp(prefix, LOGGED_CLOSED) == 0 ? "close" : "connect",
         .protocol = name_protocol(sighting.protocol),
-        .name = resolver_next_name(sighting.address, &(size_t){0}),
+        .name = known ? known->name : NULL,
         .address = sighting.address,
         .port = ntohs(sighting.ports[1]),
         .sent = read_bytes(message, CTA_COUNTERS_ORIG),

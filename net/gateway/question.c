@@ -61,37 +61,39 @@ int question_read(struct question *question, const uint8_t *data, size_t size)
 size_t question_answer(const struct question *question, int code, const uint32_t *addresses,
                        size_t count, uint32_t ttl, uint8_t answer[NS_PACKETSZ])
 {
-    static const uint8_t record[] = {NS_CMPRSFLGS, NS_HFIXEDSZ, 0, ns_t_a, 0, ns_c_in};
-    uint8_t *at = mempcpy(answer, question->message, question->size);
+    size_t size = question->size;
 
-    count = MIN(count, ANSWER_ADDRESSES_MAX);
+    memcpy(answer, question->message, size);
     answer[2] = IS_ANSWER | (answer[2] & (OPERATION | RECURSION_WANTED));
     answer[3] = RECURSION_OFFERED | (uint8_t)code;
     memset(answer + QUESTION_COUNT, 0, NS_HFIXEDSZ - QUESTION_COUNT);
     answer[QUESTION_COUNT + 1] = question->size > NS_HFIXEDSZ;
-    answer[ANSWER_COUNT + 1] = (uint8_t)count;
 
-    for (size_t i = 0; i < count; i++) {
-        at = mempcpy(at, record, sizeof record);
-        at = mempcpy(at, &(uint32_t){htonl(ttl)}, NS_INT32SZ);
-        at = mempcpy(at, (uint8_t[]){0, NS_INADDRSZ}, NS_INT16SZ);
-        at = mempcpy(at, &(uint32_t){htonl(addresses[i])}, NS_INADDRSZ);
+    for (size_t i = 0; i < MIN(count, ANSWER_ADDRESSES_MAX); i++) {
+        uint32_t address = htonl(addresses[i]);
+
+        question_add_record(question, &(struct record){ttl, (uint8_t *)&address, sizeof address},
+                            answer, &size, NS_PACKETSZ);
     }
-    return (size_t)(at - answer);
+    return size;
 }
 
-size_t question_adopt(const struct question *question, const uint8_t *given, size_t size,
-                      uint8_t *answer, size_t room)
+bool question_add_record(const struct question *question, const struct record *record,
+                         uint8_t *answer, size_t *size, size_t room)
 {
-    if (size < question->size)
-        return question_answer(question, ns_r_servfail, NULL, 0, 0, answer);
-    if (size > room) {
-        size = question_answer(question, ns_r_noerror, NULL, 0, 0, answer);
+    uint8_t *at = answer + *size;
+
+    if (*size + NS_INT16SZ + NS_RRFIXEDSZ + record->size > room) {
+        *size = question_answer(question, ns_r_noerror, NULL, 0, 0, answer);
         answer[2] |= TRUNCATED;
-        return size;
+        return false;
     }
-    memcpy(answer, given, size);
-    memcpy(answer, question->message, NS_INT16SZ);
-    memcpy(answer + NS_HFIXEDSZ, question->message + NS_HFIXEDSZ, question->size - NS_HFIXEDSZ);
-    return size;
+    NS_PUT16(NS_CMPRSFLGS << 8 | NS_HFIXEDSZ, at);
+    NS_PUT16(question->type, at);
+    NS_PUT16(ns_c_in, at);
+    NS_PUT32(record->ttl, at);
+    NS_PUT16(record->size, at);
+    *size = (size_t)((uint8_t *)mempcpy(at, record->data, record->size) - answer);
+    ns_put16(read_16(answer + ANSWER_COUNT) + 1U, answer + ANSWER_COUNT);
+    return true;
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "net/gateway/names.h"
 
 /* From 1.31 on, c-ares keeps answers unless it is given a time of 0, and a guest could fill the
  * gateway's memory with them. */
@@ -18,11 +19,13 @@
 #define TRIES 2
 #define SOCKETS_MAX 16
 #define REMEMBERED_MAX 4096
+#define LOCALHOST_TTL 3600
 
 struct lookup {
     uint16_t type;
     found_fn *report;
     void *context;
+    char name[HOST_NAME_SIZE];
 };
 
 static struct gateway *gateway;
@@ -32,7 +35,7 @@ static unsigned lookups;
 
 /* A ring. Programs keep addresses far longer than a TTL says, so only age in it ends an entry. */
 static uint32_t remembered_addresses[REMEMBERED_MAX];
-static char remembered_names[REMEMBERED_MAX][HOST_NAME_SIZE];
+static struct resolution *remembered[REMEMBERED_MAX];
 static size_t remembered_count;
 
 static void on_socket(struct watch *watch, uint32_t events)
@@ -78,19 +81,6 @@ int resolver_open(struct gateway *owner, const char *servers, struct error *err)
     return 0;
 }
 
-static void read_addresses(struct found *found)
-{
-    struct ares_addrttl records[ANSWER_ADDRESSES_MAX];
-    int count = ANSWER_ADDRESSES_MAX;
-
-    if (ares_parse_a_reply(found->message, (int)found->size, NULL, records, &count) != ARES_SUCCESS)
-        return;
-    for (found->ttl = INT32_MAX; found->count < (size_t)count; found->count++) {
-        found->addresses[found->count] = ntohl(records[found->count].ipaddr.s_addr);
-        found->ttl = MIN(found->ttl, (uint32_t)records[found->count].ttl);
-    }
-}
-
 /* NOLINTNEXTLINE(readability-non-const-parameter): c-ares fixes the signature. */
 static void on_answer(void *context, int status, int timeouts, unsigned char *message, int size)
 {
@@ -98,16 +88,14 @@ static void on_answer(void *context, int status, int timeouts, unsigned char *me
     struct found found = {ns_r_servfail};
 
     (void)timeouts;
-    if (status == ARES_SUCCESS && size >= NS_HFIXEDSZ)
-        found = (struct found){message[3] & 0x0f, message, (size_t)size};
-    if (found.message && lookup->type == ns_t_a)
-        read_addresses(&found);
+    if (status == ARES_SUCCESS)
+        reply_read(&found, lookup->name, lookup->type, message, (size_t)size);
     lookups--;
     lookup->report(lookup->context, &found);
 }
 
 /* The id is our own, since c-ares seeds its ids from /dev/urandom, which the jail lacks. */
-void resolver_ask(const char *name, uint16_t type, found_fn *report, void *context)
+static void forward(const char *name, uint16_t type, found_fn *report, void *context)
 {
     struct lookup *lookup = malloc(sizeof *lookup);
     unsigned char *query;
@@ -121,9 +109,20 @@ void resolver_ask(const char *name, uint16_t type, found_fn *report, void *conte
         return;
     }
     *lookup = (struct lookup){type, report, context};
+    text_copy(lookup->name, sizeof lookup->name, name);
     lookups++;
     ares_send(channel, query, size, on_answer, lookup);
     ares_free_string(query);
+}
+
+void resolver_ask(const char *name, uint16_t type, found_fn *report, void *context)
+{
+    if (name_is_within(name, "localhost"))
+        report(context, &(struct found){.addresses = {INADDR_LOOPBACK},
+                                        .count = type == ns_t_a,
+                                        .ttl = LOCALHOST_TTL});
+    else
+        forward(name, type, report, context);
 }
 
 int64_t resolver_tick(void)
@@ -137,43 +136,62 @@ int64_t resolver_tick(void)
     return clock_now() + left.tv_sec * NS_PER_SECOND + left.tv_usec * 1000;
 }
 
-const char *resolver_next_name(uint32_t address, size_t *position)
+const struct resolution *resolver_next(uint32_t address, size_t *position)
 {
     for (; *position < MIN(remembered_count, REMEMBERED_MAX); ++*position) {
         if (remembered_addresses[*position] == address)
-            return remembered_names[(*position)++];
+            return remembered[(*position)++];
     }
     return NULL;
 }
 
-static void remember(uint32_t address, const char *name)
+/* The place that has the name already, or else the oldest. */
+static size_t place_for(uint32_t address, const char *name)
 {
     size_t position = 0;
 
-    for (const char *known; (known = resolver_next_name(address, &position));) {
-        if (strcmp(known, name) == 0)
-            return;
+    for (const struct resolution *known; (known = resolver_next(address, &position));) {
+        if (strcmp(known->name, name) == 0)
+            return position - 1;
     }
-    position = remembered_count++ % REMEMBERED_MAX;
-    remembered_addresses[position] = address;
-    text_copy(remembered_names[position], HOST_NAME_SIZE, name);
+    return remembered_count++ % REMEMBERED_MAX;
+}
+
+static bool remember(uint32_t address, const char *name, const char *aliases)
+{
+    size_t length = 0;
+
+    while (aliases[length])
+        length += strlen(aliases + length) + 1;
+
+    struct resolution *resolution = malloc(sizeof *resolution + length + 1);
+    if (!resolution)
+        return false;
+    text_copy(resolution->name, sizeof resolution->name, name);
+    memcpy(resolution->aliases, aliases, length + 1);
+
+    size_t place = place_for(address, name);
+    free(remembered[place]);
+    remembered[place] = resolution;
+    remembered_addresses[place] = address;
+    return true;
 }
 
 const char *resolver_screen(struct found *found, const char *name, uint16_t port)
 {
-    const char *denial = NULL;
-    size_t kept = 0;
+    const char *denial = aliases_why_closed(gateway, found->aliases, port);
+    size_t count = denial ? 0 : found->count;
 
-    for (size_t i = 0; i < found->count; i++) {
+    found->count = 0;
+    for (size_t i = 0; i < count; i++) {
         const struct address_step *step = gateway_judge(gateway, found->addresses[i], port);
 
-        if (step->standing == STANDING_DENIED) {
+        if (step->standing == STANDING_DENIED)
             denial = step->reason;
-        } else {
-            remember(found->addresses[i], name);
-            found->addresses[kept++] = found->addresses[i];
-        }
+        else if (!remember(found->addresses[i], name, found->aliases))
+            denial = "out of memory";
+        else
+            found->addresses[found->count++] = found->addresses[i];
     }
-    found->count = kept;
     return denial;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "net/gateway/names.h"
 #include "net/gateway/resolver.h"
 
 #define HTTP_PORT 80
@@ -27,18 +28,32 @@ const char *verdict_on_address(struct gateway *gateway, struct target *target)
 
     if (step->standing == STANDING_DENIED)
         return step->reason;
-    for (const char *name; (name = resolver_next_name(target->address, &position));) {
-        bool denies = policy_denies_name(&gateway->policy, name, target->port);
+    for (const struct resolution *known; (known = resolver_next(target->address, &position));) {
+        const char *denial = policy_denies_name(&gateway->policy, known->name, target->port)
+                                 ? "a rule denies it"
+                                 : aliases_why_closed(gateway, known->aliases, target->port);
         bool allows = !verdict_needs_hello(gateway, target) &&
-                      policy_allows_name(&gateway->policy, name, target->port);
+                      policy_allows_name(&gateway->policy, known->name, target->port);
 
-        if (denies || allows)
-            text_copy(target->name, sizeof target->name, name);
-        if (denies)
-            return "a rule denies it";
+        if (denial || allows)
+            text_copy(target->name, sizeof target->name, known->name);
+        if (denial)
+            return denial;
         allowed |= allows;
     }
     return allowed ? NULL : "no rule allows it";
+}
+
+/* How we resolved the target's name to its address, or NULL if we did not. */
+static const struct resolution *resolution_of(const struct target *target)
+{
+    const struct resolution *known;
+    size_t position = 0;
+
+    do
+        known = resolver_next(target->address, &position);
+    while (known && strcmp(known->name, target->name) != 0);
+    return known;
 }
 
 const char *verdict_on_name(struct gateway *gateway, const struct target *target)
@@ -49,18 +64,16 @@ const char *verdict_on_name(struct gateway *gateway, const struct target *target
         return step->reason;
     if (policy_denies_name(&gateway->policy, target->name, target->port))
         return "a rule denies it";
-    if (is_open_in_itself(step) || policy_allows_name(&gateway->policy, target->name, target->port))
-        return NULL;
-    return "no rule allows it";
+    if (!is_open_in_itself(step) &&
+        !policy_allows_name(&gateway->policy, target->name, target->port))
+        return "no rule allows it";
+
+    const struct resolution *known = resolution_of(target);
+    return known ? aliases_why_closed(gateway, known->aliases, target->port) : NULL;
 }
 
 bool verdict_trusts_address(struct gateway *gateway, const struct target *target)
 {
-    size_t position = 0;
-
-    for (const char *name; (name = resolver_next_name(target->address, &position));) {
-        if (strcmp(name, target->name) == 0)
-            return true;
-    }
-    return is_open_in_itself(gateway_judge(gateway, target->address, target->port));
+    return resolution_of(target) ||
+           is_open_in_itself(gateway_judge(gateway, target->address, target->port));
 }

@@ -23,5 +23,9 @@ void fuzz_one(struct input input)
     MUST(question_answer(&question, code, addresses, ARRAY_LEN(addresses), 0, answer) <=
          sizeof answer);
     MUST(memcmp(answer, input.data, NS_INT16SZ) == 0);
-    MUST(question_adopt(&question, input.data, input.size, answer, sizeof answer) <= sizeof answer);
+
+    size_t size = question_answer(&question, code, NULL, 0, 0, answer);
+    question_add_record(&question, &(struct record){0, input.data, input.size}, answer, &size,
+                        sizeof answer);
+    MUST(size <= sizeof answer);
 }

@@ -91,9 +91,14 @@ def digest_of(size):
     return hashlib.sha256((PATTERN * (size // len(PATTERN) + 1))[:size]).hexdigest()
 
 
+def dns_name(name):
+    return b"".join(bytes([len(one)]) + one.encode() for one in [*name.split("."), ""])
+
+
 class Resolver:
     """Answers from a zone, which maps a name to its addresses, or to the name that it stands for.
-    A name that is not listed has the records of its parent."""
+    Beside the addresses may be other records, each as its type and its data. A name that is not
+    listed has the records of its parent."""
 
     A, CNAME, AAAA = 1, 5, 28
     NXDOMAIN = 3
@@ -131,15 +136,17 @@ class Resolver:
             return owner + struct.pack("!HHIH", kind, 1, 60, len(data)) + data
 
         if isinstance(entry, str):
-            target = b"".join(bytes([len(one)]) + one.encode() for one in [*entry.split("."), ""])
+            target = dns_name(entry)
             yield record(self.CNAME, target)
             yield from self.records(target, self.zone[entry], wanted)
             return
-        for address in entry:
-            family = socket.AF_INET6 if ":" in address else socket.AF_INET
-            kind = self.AAAA if ":" in address else self.A
+        for kind, data in (self.address(one) if isinstance(one, str) else one for one in entry):
             if kind == wanted:
-                yield record(kind, socket.inet_pton(family, address))
+                yield record(kind, data)
+
+    def address(self, text):
+        kind, family = (self.AAAA, socket.AF_INET6) if ":" in text else (self.A, socket.AF_INET)
+        return kind, socket.inet_pton(family, text)
 
 
 class Web:

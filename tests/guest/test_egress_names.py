@@ -16,10 +16,10 @@ from internet import (
     WEB,
 )
 from networked import NOERROR, NXDOMAIN, REFUSED, ROUTER, UNKNOWN_NAME, allowing
-from servers import BANNER, Proxy, Tunnel, digest_of
+from servers import BANNER, Proxy, Tunnel, digest_of, dns_name
 
 MIB = 1 << 20
-A, NULL, TXT, AAAA = 1, 10, 16, 28
+A, NS, SOA, NULL, PTR, TXT, AAAA = 1, 2, 6, 10, 12, 16, 28
 PROXIES = {"http": HTTP_PROXY, "socks5": SOCKS_PROXY}
 
 
@@ -62,6 +62,26 @@ def test_a_denied_name_is_denied_under_public_too(guest, internet):
     assert guest.probe.https("web.test", "web.test") == WEB
     assert internet.arrivals() == {("tcp", WEB, 443)}
     assert "other.test" not in internet.resolver.queries
+
+
+def test_an_alias_does_not_lead_to_a_denied_name(guest, internet):
+    guest.set("--allow", "alias.test", "--deny", "web.test")
+    assert guest.probe.resolve("alias.test") == UNKNOWN_NAME
+    assert guest.probe.http(OTHER, request_for("alias.test")) == REFUSED
+    assert internet.arrivals() == set()
+
+
+def test_the_hosts_private_names_stay_hidden_under_public(guest, internet, monkeypatch):
+    for zone, server in (("shop.test", "other.test"), ("office.test", "database.test")):
+        records = [(SOA, dns_name(server) * 2 + bytes(20)), (NS, dns_name(server)), (TXT, b"\2hi")]
+        monkeypatch.setitem(internet.resolver.zone, zone, records)
+    guest.set("--egress", "public")
+    assert guest.probe.ask("5.0.1.10.in-addr.arpa", PTR) == NXDOMAIN
+    assert guest.probe.resolve("wiki.internal") == UNKNOWN_NAME
+    assert guest.probe.resolve("app.localhost") == ["127.0.0.1"]
+    assert internet.resolver.queries == []
+    assert guest.probe.ask("shop.test", TXT) == NOERROR
+    assert guest.probe.ask("office.test", TXT) == NXDOMAIN
 
 
 def test_a_denied_address_wins_over_an_allowed_name(guest, internet):
@@ -159,6 +179,15 @@ def test_on_another_port_the_end_of_a_request_for_a_denied_name_never_arrives(gu
     assert guest.probe.say(number, "GET") == "GET"
     assert guest.probe.say(number, " / HTTP/1.1\r\nHost: other.test\r\n\r\n") == REFUSED
     assert internet.has_seen("GET") and not internet.has_seen("other.test")
+
+
+def test_every_request_on_a_connection_is_judged(guest, internet):
+    guest.set("--allow", "web.test")
+    number = guest.probe.hold("web.test", ECHO)
+    for _ in range(2):
+        assert guest.probe.say(number, request_for("web.test")) == request_for("web.test")
+    assert guest.probe.say(number, request_for("other.test")) == REFUSED
+    assert internet.has_seen("Host: web.test") and not internet.has_seen("other.test")
 
 
 def test_beside_names_only_an_address_rule_passes_udp_and_icmp(guest, internet):

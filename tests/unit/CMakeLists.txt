@@ -57,6 +57,12 @@ unit_suite(placement      jailer_program)
 unit_suite(flows          gateway)
 target_link_options(flows_test PRIVATE
   LINKER:--wrap=connect,--wrap=getsockopt,--wrap=gateway_judge,--wrap=resolver_ask)
+foreach(name lookups requests)
+  unit_suite(${name} gateway)
+  target_sources(${name}_test PRIVATE fakes/world.c)
+  target_link_options(${name}_test PRIVATE
+    LINKER:--wrap=connect,--wrap=getsockopt,--wrap=gateway_judge,--wrap=ares_send)
+endforeach()
 unit_suite(ceiling        policy)
 unit_suite(hello          gateway)
 unit_suite(policy         policy)

@@ -107,16 +107,16 @@ TEST_EACH(a_client_that_announces_too_long_a_query_is_hung_up_on, claims)
     ck_assert_int_eq(at_end(client), claims[row].refused);
 }
 
-TEST(a_resolvers_answer_gets_the_guests_id_or_says_that_it_is_too_large)
+TEST(a_record_that_does_not_fit_leaves_an_answer_that_says_so)
 {
-    static const uint8_t given[NS_PACKETSZ + 1] =
-        "no\x81\x80\0\1\0\1\0\0\0\0\1x\4test\0\0\1\0\1record";
+    const struct record record = {7, BYTES("data")};
 
     question_read(&question, BYTES(HEADER ASKS_ADDRESS));
-    assert_answer(question_adopt(&question, given, question.size + 6, answer, sizeof answer),
-                  BYTES("id\x81\x80\0\1\0\1\0\0\0\0" ASKS_ADDRESS "record"));
-    assert_answer(question_adopt(&question, given, sizeof given, answer, sizeof answer),
-                  BYTES("id\x83\x80\0\1\0\0\0\0\0\0" ASKS_ADDRESS));
-    assert_answer(question_adopt(&question, given, NS_HFIXEDSZ, answer, sizeof answer),
-                  BYTES("id\x81\x82\0\1\0\0\0\0\0\0" ASKS_ADDRESS));
+
+    size_t size = question_answer(&question, ns_r_noerror, NULL, 0, 0, answer), room = size + 16;
+    ck_assert(question_add_record(&question, &record, answer, &size, room));
+    assert_answer(
+        size, BYTES("id\x81\x80\0\1\0\1\0\0\0\0" ASKS_ADDRESS "\xc0\14\0\1\0\1\0\0\0\7\0\4data"));
+    ck_assert(!question_add_record(&question, &record, answer, &size, room + 15));
+    assert_answer(size, BYTES("id\x83\x80\0\1\0\0\0\0\0\0" ASKS_ADDRESS));
 }

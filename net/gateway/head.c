@@ -1,0 +1,236 @@
+#include "net/gateway/head.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define METHOD_MAX 24
+#define LENGTH_DIGITS_MAX 18
+
+struct reader {
+    const uint8_t *start;
+    struct cursor rest;
+    struct head *head;
+    enum hello host;
+    bool is_old; /* HTTP/1.0 */
+    bool has_bare_line_feed;
+};
+
+struct field {
+    struct cursor name, value;
+};
+
+/* False while the line has not ended. */
+static bool take_line(struct reader *reader, struct cursor *line)
+{
+    const uint8_t *end = memchr(reader->rest.at, '\n', reader->rest.left);
+
+    if (!end)
+        return false;
+    *line = take(&reader->rest, (size_t)(end + 1 - reader->rest.at));
+
+    bool has_return = line->left > 1 && end[-1] == '\r';
+    line->left -= has_return ? 2 : 1;
+    reader->has_bare_line_feed |= !has_return;
+    return true;
+}
+
+static bool is_blank(uint8_t byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+static bool is_made_of(uint8_t byte, const char *extra)
+{
+    return text_is_name((char[]){(char)byte, 0}, 1, extra);
+}
+
+static bool has_control(struct cursor text)
+{
+    for (size_t i = 0; i < text.left; i++) {
+        if (text.at[i] < ' ' && text.at[i] != '\t')
+            return true;
+    }
+    return false;
+}
+
+static bool equals(struct cursor text, const char *word)
+{
+    return text.left == strlen(word) && strncasecmp((const char *)text.at, word, text.left) == 0;
+}
+
+static bool contains(struct cursor text, const char *word)
+{
+    for (size_t length = strlen(word); text.left >= length; take(&text, 1)) {
+        if (equals((struct cursor){text.at, length}, word))
+            return true;
+    }
+    return false;
+}
+
+static bool split_field(struct cursor line, struct field *field)
+{
+    size_t length = 0;
+
+    while (length < line.left && is_made_of(line.at[length], "!#$%&'*+-.^_`|~"))
+        length++;
+    if (length == 0 || length == line.left || line.at[length] != ':' || has_control(line))
+        return false;
+    field->name = take(&line, length);
+    take(&line, 1);
+    while (line.left > 0 && is_blank(line.at[0]))
+        take(&line, 1);
+    while (line.left > 0 && is_blank(line.at[line.left - 1]))
+        line.left--;
+    field->value = line;
+    return true;
+}
+
+/* A host, perhaps with a port. */
+static bool read_host(struct reader *reader, const struct field *field)
+{
+    struct cursor text = field->value;
+    size_t length = text.left;
+
+    while (length > 0 && text.at[length - 1] >= '0' && text.at[length - 1] <= '9')
+        length--;
+    length = length > 0 && text.at[length - 1] == ':' ? length - 1 : text.left;
+    reader->host = hello_take_name(reader->head->name, text.at, length);
+    return reader->host != HELLO_BAD;
+}
+
+static bool read_length(struct reader *reader, const struct field *field)
+{
+    char digits[LENGTH_DIGITS_MAX + 1];
+
+    return text_format(digits, sizeof digits, "%.*s", (int)field->value.left, field->value.at) &&
+           text_to_number(digits, INT64_MAX, &reader->head->length);
+}
+
+static bool read_coding(struct reader *reader, const struct field *field)
+{
+    reader->head->chunked = true;
+    return !reader->is_old && equals(field->value, "chunked");
+}
+
+static bool read_upgrade(struct reader *reader, const struct field *field)
+{
+    static const char *const carriers[] = {"h2", "http", "spdy", "tls"};
+
+    reader->head->upgrade = (size_t)(field->name.at - reader->start);
+    for (size_t i = 0; i < ARRAY_LEN(carriers); i++)
+        reader->head->upgrades_to_http |= contains(field->value, carriers[i]);
+    return true;
+}
+
+/* A head has at most one field of each kind. */
+enum kind {
+    KIND_HOST,
+    KIND_FRAMING,
+    KIND_UPGRADE,
+    KIND_COUNT,
+};
+
+static const struct meaning {
+    const char *name;
+    enum kind kind;
+    bool (*read)(struct reader *reader, const struct field *field);
+} meanings[] = {
+    {"host", KIND_HOST, read_host},
+    {"content-length", KIND_FRAMING, read_length},
+    {"transfer-encoding", KIND_FRAMING, read_coding},
+    {"upgrade", KIND_UPGRADE, read_upgrade},
+};
+
+static const struct meaning *meaning_of(const struct field *field)
+{
+    for (size_t i = 0; i < ARRAY_LEN(meanings); i++) {
+        if (equals(field->name, meanings[i].name))
+            return &meanings[i];
+    }
+    return NULL;
+}
+
+bool head_is_trailer(struct cursor line)
+{
+    struct field field;
+
+    return split_field(line, &field) && !meaning_of(&field);
+}
+
+/* Some servers end a line at a bare line feed and some do not, so one can hide a field. */
+static enum hello finish(struct reader *reader)
+{
+    struct head *head = reader->head;
+
+    if (reader->has_bare_line_feed && (head->chunked || head->length > 0 || head->upgrade))
+        return HELLO_BAD;
+    head->size = (size_t)(reader->rest.at - reader->start);
+    if (reader->host != HELLO_NAMED)
+        head->name[0] = '\0';
+    return reader->host;
+}
+
+static enum hello read_fields(struct reader *reader)
+{
+    bool seen[KIND_COUNT] = {false};
+    struct field field;
+
+    for (struct cursor line; take_line(reader, &line);) {
+        if (line.left == 0)
+            return finish(reader);
+        if (!split_field(line, &field))
+            return HELLO_BAD;
+
+        const struct meaning *meaning = meaning_of(&field);
+        if (!meaning)
+            continue;
+        if (seen[meaning->kind] || !meaning->read(reader, &field))
+            return HELLO_BAD;
+        seen[meaning->kind] = true;
+    }
+    return HELLO_INCOMPLETE;
+}
+
+static bool ends_with(struct cursor text, const char *end)
+{
+    size_t length = strlen(end);
+
+    return text.left >= length && memcmp(text.at + text.left - length, end, length) == 0;
+}
+
+/* A server takes the host from a target that is a whole URL, whatever Host says. */
+static enum hello read_request(struct reader *reader)
+{
+    struct cursor *text = &reader->rest, line;
+    size_t method = 0;
+
+    while (text->left > 0 && (text->at[0] == '\r' || text->at[0] == '\n'))
+        take(text, 1);
+    while (method < MIN(text->left, METHOD_MAX) && is_made_of(text->at[method], "-_"))
+        method++;
+    if (method < text->left && (method == 0 || !is_blank(text->at[method])))
+        return HELLO_NAMELESS;
+    if (!take_line(reader, &line))
+        return HELLO_INCOMPLETE;
+    if (!memmem(line.at, line.left, "HTTP/1", 6))
+        return HELLO_NAMELESS;
+
+    reader->is_old = ends_with(line, " HTTP/1.0");
+    reader->head->wants_no_body = method == 4 && memcmp(line.at, "HEAD", 4) == 0;
+    if (has_control(line) || !(reader->is_old || ends_with(line, " HTTP/1.1")) ||
+        (line.at[method + 1] != '/' && line.at[method + 1] != '*'))
+        return HELLO_BAD;
+    return read_fields(reader);
+}
+
+enum hello head_read(const uint8_t *data, size_t size, struct head *head)
+{
+    struct reader reader = {data, {data, MIN(size, HELLO_SIZE_MAX)}, head, HELLO_NAMELESS};
+
+    *head = (struct head){0};
+
+    enum hello result = read_request(&reader);
+    return result == HELLO_INCOMPLETE && size >= HELLO_SIZE_MAX ? HELLO_BAD : result;
+}

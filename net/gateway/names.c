@@ -1,0 +1,85 @@
+#include "net/gateway/names.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define REVERSE_DOMAIN "in-addr.arpa"
+
+/* clang-format off */
+static const char *const private_domains[] = {
+    /* Reserved for use outside the internet's DNS. */
+    "alt", "home.arpa", "internal", "invalid", "local", "localhost", "onion",
+    /* Not delegated, and in common private use. */
+    "consul", "corp", "home", "intranet", "lan", "localdomain", "private",
+    /* Route 53 names these as the servers of every private zone. */
+    "ns-0.awsdns-00.com", "ns-512.awsdns-00.net", "ns-1024.awsdns-00.org",
+    "ns-1536.awsdns-00.co.uk",
+    /* Google's Cloud DNS names this one. */
+    "ns-gcp-private.googledomains.com",
+};
+/* clang-format on */
+
+bool name_is_within(const char *name, const char *domain)
+{
+    size_t length = strlen(name), own = strlen(domain);
+
+    return length >= own && strcmp(name + length - own, domain) == 0 &&
+           (length == own || name[length - own - 1] == '.');
+}
+
+bool name_is_private(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(private_domains); i++) {
+        if (name_is_within(name, private_domains[i]))
+            return true;
+    }
+    return !strchr(name, '.');
+}
+
+/* The first address of the range that a reverse name stands for. Its numbers may stop early, as in
+ * a zone's own name or in a classless delegation (RFC 2317). */
+static uint32_t reversed_address(const char *name)
+{
+    char labels[HOST_NAME_SIZE + 1];
+    uint32_t address = 0;
+    uint64_t number;
+
+    text_format(labels, sizeof labels, ".%.*s", (int)(strlen(name) - strlen(REVERSE_DOMAIN)), name);
+    *strrchr(labels, '.') = '\0';
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        char *dot = strrchr(labels, '.');
+
+        if (!dot || !text_to_number(dot + 1, UINT8_MAX, &number))
+            break;
+        address |= (uint32_t)number << shift;
+        *dot = '\0';
+    }
+    return address;
+}
+
+/* Under an allowlist a private name can be of use, since a rule can open a private address. */
+const char *name_why_closed(struct gateway *gateway, const char *name, uint16_t port)
+{
+    if (policy_denies_name(&gateway->policy, name, port))
+        return "a rule denies it";
+    if (name_is_within(name, "ip6.arpa"))
+        return "there is no IPv6";
+    if (name_is_within(name, REVERSE_DOMAIN)) {
+        const struct address_step *step = gateway_judge(gateway, reversed_address(name), 0);
+
+        return step->standing == STANDING_DENIED ? step->reason : NULL;
+    }
+    return gateway->policy.reach == REACH_PUBLIC && name_is_private(name) ? "a private name" : NULL;
+}
+
+const char *aliases_why_closed(struct gateway *gateway, const char *aliases, uint16_t port)
+{
+    for (const char *alias = aliases; *alias; alias += strlen(alias) + 1) {
+        if (policy_denies_name(&gateway->policy, alias, port))
+            return "it is an alias of a name that a rule denies";
+        if (name_why_closed(gateway, alias, port))
+            return "it is an alias of a private name";
+    }
+    return NULL;
+}

@@ -1,0 +1,18 @@
+/* What the spelling of a name says about it. Names are in lower case, with no final dot. */
+#pragma once
+
+#include "net/gateway/gateway.h"
+
+/* True for `domain` itself, and for every name below it. */
+bool name_is_within(const char *name, const char *domain);
+
+/* True if only a private resolver could know it: it has one label, or a domain such as "internal".
+ */
+bool name_is_private(const char *name);
+
+/* Why a guest may neither ask for the name nor be led to it by a record, or NULL. No rule need
+ * allow it. A `port` of 0 asks whether it is closed on all ports. */
+const char *name_why_closed(struct gateway *gateway, const char *name, uint16_t port);
+
+/* Why the first closed name in a `struct found`'s aliases is closed, or NULL. */
+const char *aliases_why_closed(struct gateway *gateway, const char *aliases, uint16_t port);
