@@ -1,5 +1,6 @@
 # Both ends of the agent's protocol.
-add_library(protocol STATIC attributes.c channel.c destination.c tree_receive.c tree_send.c)
+add_library(protocol STATIC
+  attributes.c channel.c destination.c links.c tree_receive.c tree_send.c)
 target_link_libraries(protocol PUBLIC base)
 
 add_library(agent STATIC

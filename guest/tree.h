@@ -29,6 +29,22 @@ int tree_send(struct channel *channel, const char *path, struct error *err);
 int tree_receive(struct channel *channel, const char *destination, const char *name,
                  uint64_t budget, struct error *err);
 
+/* So many links can wait for a directory that comes later. Any more are left out. */
+#define WAITING_LINKS_MAX 1024
+
+/* What a guest may not choose about a tree on the host. */
+struct tree_guard {
+    mode_t umask;
+    /* Is told of each link that is left out, because it could lead out of the tree. With NULL,
+     * every link is made. */
+    void (*leave_out)(void *context, const char *path, const char *target);
+    void *context;
+};
+
+/* As tree_receive, for a tree that programs on the host will use. */
+int tree_receive_guarded(struct channel *channel, const char *destination, const char *name,
+                         uint64_t budget, const struct tree_guard *guard, struct error *err);
+
 /* Stores a tree from the host in the guest, under the sender's name and with no budget. Unlike
  * tree_receive, it writes a single file through a link that is in its place. */
 int tree_write(struct channel *channel, const char *destination,

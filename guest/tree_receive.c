@@ -10,11 +10,20 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "guest/destination.h"
+#include "guest/links.h"
 
 /* What a frame costs of the budget besides its payload, so that empty ones use it up too. An entry
  * can take a whole block of the disk. */
 #define FRAME_COST 64
 #define ENTRY_COST (4 * KIB)
+
+/* A link that is judged once the whole tree is there. */
+struct waiting_link {
+    struct waiting_link *next;
+    struct entry entry;
+    const char *target; /* behind `path` */
+    char path[];
+};
 
 struct receiver {
     struct channel *channel;
@@ -24,6 +33,12 @@ struct receiver {
     unsigned depth;
     char path[PATH_MAX]; /* of the current entry, for messages */
     struct draft draft;
+
+    struct tree_guard guard;
+    int top;           /* the tree's own directory */
+    size_t top_length; /* of its part of `path` */
+    struct waiting_link *waiting;
+    unsigned waiting_count;
 };
 
 static int receive_entry(struct receiver *receiver, int dir, const char *name,
@@ -74,11 +89,16 @@ static struct times times_of(const struct entry *entry)
     return (struct times){{{.tv_nsec = UTIME_OMIT}, clock_timespec(MAX(entry->modified_ns, 0))}};
 }
 
-static int set_attributes(int fd, const struct entry *entry)
+static mode_t mode_of(const struct receiver *receiver, const struct entry *entry)
+{
+    return entry->mode & ACCESSPERMS & ~receiver->guard.umask;
+}
+
+static int set_attributes(const struct receiver *receiver, int fd, const struct entry *entry)
 {
     struct times times = times_of(entry);
 
-    return fchmod(fd, entry->mode & ACCESSPERMS) < 0 ? -1 : futimens(fd, times.pair);
+    return fchmod(fd, mode_of(receiver, entry)) < 0 ? -1 : futimens(fd, times.pair);
 }
 
 /* A file or a link gives way to its like. A directory or a device never does. */
@@ -147,19 +167,63 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
             return cannot_write(receiver, err);
     }
     TRY(more);
-    if (attributes_settle(draft->fd, dir, name, entry->mode, &receiver->choices) < 0 ||
+    if (attributes_settle(draft->fd, dir, name, mode_of(receiver, entry), &receiver->choices) < 0 ||
         futimens(draft->fd, times.pair) < 0)
         return cannot_write(receiver, err);
     return publish_draft(receiver, dir, name, err);
 }
 
+static int make_link(struct receiver *receiver, int dir, const char *name,
+                     const struct entry *entry, const char *target, struct error *err)
+{
+    struct times times = times_of(entry);
+
+    TRY(check_replaceable(receiver, dir, name, err));
+    unlinkat(dir, name, 0);
+    if (symlinkat(target, dir, name) < 0 ||
+        attributes_give(dir, name, receiver->choices.owner) < 0 ||
+        utimensat(dir, name, times.pair, AT_SYMLINK_NOFOLLOW) < 0)
+        return cannot_write(receiver, err);
+    return 0;
+}
+
+static const char *path_in_tree(const struct receiver *receiver)
+{
+    return receiver->path + receiver->top_length + 1;
+}
+
+/* A path that fills its buffer may have been cut, and then says nothing of where the link is. */
+static enum link_reach judge_link(const struct receiver *receiver, const char *target)
+{
+    if (!receiver->guard.leave_out)
+        return LINK_INSIDE;
+    if (strlen(receiver->path) == sizeof receiver->path - 1)
+        return LINK_OUTSIDE;
+    return link_judge(receiver->top, path_in_tree(receiver), target);
+}
+
+static bool postpone_link(struct receiver *receiver, const struct entry *entry, const char *target)
+{
+    if (receiver->waiting_count == WAITING_LINKS_MAX)
+        return false;
+
+    struct waiting_link *link = malloc(sizeof *link + strlen(receiver->path) + strlen(target) + 2);
+    if (!link)
+        return false;
+    *link = (struct waiting_link){receiver->waiting, *entry};
+
+    char *end = stpcpy(link->path, receiver->path) + 1;
+    link->target = memcpy(end, target, strlen(target) + 1);
+    receiver->waiting = link;
+    receiver->waiting_count++;
+    return true;
+}
+
 static int receive_link(struct receiver *receiver, int dir, const char *name,
                         const struct entry *entry, struct error *err)
 {
-    struct times times = times_of(entry);
     struct frame frame;
 
-    TRY(check_replaceable(receiver, dir, name, err));
     TRY(next_frame(receiver, FRAME_DATA, &frame, err));
     if (frame.type != FRAME_DATA || frame.size == 0)
         return error_set(err, EPROTO, "the link %s has no target", receiver->path);
@@ -167,12 +231,33 @@ static int receive_link(struct receiver *receiver, int dir, const char *name,
     const char *target = frame_text(&frame, PATH_MAX - 1, err);
     if (!target)
         return -1;
-    unlinkat(dir, name, 0);
-    if (symlinkat(target, dir, name) < 0 ||
-        attributes_give(dir, name, receiver->choices.owner) < 0 ||
-        utimensat(dir, name, times.pair, AT_SYMLINK_NOFOLLOW) < 0)
-        return cannot_write(receiver, err);
+
+    enum link_reach reach = judge_link(receiver, target);
+    if (reach == LINK_INSIDE)
+        TRY(make_link(receiver, dir, name, entry, target, err));
+    else if (reach == LINK_OUTSIDE || !postpone_link(receiver, entry, target))
+        receiver->guard.leave_out(receiver->guard.context, receiver->path, target);
     return channel_expect(receiver->channel, FRAME_END, &frame, err);
+}
+
+/* Its directory is finished, and keeps the time that it was given. */
+static int settle_link(struct receiver *receiver, const struct waiting_link *link,
+                       struct error *err)
+{
+    struct stat info;
+
+    text_copy(receiver->path, sizeof receiver->path, link->path);
+    if (judge_link(receiver, link->target) != LINK_INSIDE) {
+        receiver->guard.leave_out(receiver->guard.context, link->path, link->target);
+        return 0;
+    }
+
+    AUTO_CLOSE int dir = link_open_parent(receiver->top, path_in_tree(receiver));
+    if (dir < 0 || fstat(dir, &info) < 0)
+        return cannot_write(receiver, err);
+    TRY(make_link(receiver, dir, strrchr(link->path, '/') + 1, &link->entry, link->target, err));
+    futimens(dir, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, info.st_mtim});
+    return 0;
 }
 
 static int receive_children(struct receiver *receiver, int dir, struct error *err)
@@ -196,6 +281,23 @@ static int receive_children(struct receiver *receiver, int dir, struct error *er
     return more;
 }
 
+static int receive_all(struct receiver *receiver, int top, struct error *err)
+{
+    receiver->top = top;
+    receiver->top_length = strlen(receiver->path);
+
+    int result = receive_children(receiver, top, err);
+    while (receiver->waiting) {
+        AUTO_FREE struct waiting_link *link = receiver->waiting;
+
+        receiver->waiting = link->next;
+        if (result == 0)
+            result = settle_link(receiver, link, err);
+    }
+    receiver->path[receiver->top_length] = '\0';
+    return result;
+}
+
 /* A directory that was there already keeps its own permissions. */
 static int receive_directory(struct receiver *receiver, int dir, const char *name,
                              const struct entry *entry, struct error *err)
@@ -210,9 +312,9 @@ static int receive_directory(struct receiver *receiver, int dir, const char *nam
     AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return cannot_write(receiver, err);
-    TRY(receive_children(receiver, fd, err));
+    TRY((receiver->depth == 1 ? receive_all : receive_children)(receiver, fd, err));
     receiver->depth--;
-    return made && set_attributes(fd, entry) < 0 ? cannot_write(receiver, err) : 0;
+    return made && set_attributes(receiver, fd, entry) < 0 ? cannot_write(receiver, err) : 0;
 }
 
 static int receive_entry(struct receiver *receiver, int dir, const char *name,
@@ -253,7 +355,13 @@ static int receive_top(struct receiver *receiver, const char *path, const char *
 int tree_receive(struct channel *channel, const char *destination, const char *name,
                  uint64_t budget, struct error *err)
 {
-    struct receiver receiver = {channel, budget, .draft = DRAFT_INIT};
+    return tree_receive_guarded(channel, destination, name, budget, &(struct tree_guard){0}, err);
+}
+
+int tree_receive_guarded(struct channel *channel, const char *destination, const char *name,
+                         uint64_t budget, const struct tree_guard *guard, struct error *err)
+{
+    struct receiver receiver = {channel, budget, .draft = DRAFT_INIT, .guard = *guard};
 
     return receive_top(&receiver, destination, name, err);
 }

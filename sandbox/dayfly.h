@@ -286,9 +286,24 @@ void dayfly_command_close(dayfly_command *command);
  * A copy in of a single file is written through a link that is in its place.
  * A copy out writes nothing outside its destination, and stops with EFBIG once it has taken more
  * than the sandbox's disk and memory could hold. It refuses a destination that is itself a link,
- * unless that ends in a slash. */
+ * unless that ends in a slash. It applies the caller's umask, and leaves out every link that could
+ * lead out of the copied tree. */
 int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path);
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path);
+
+enum {
+    DAYFLY_COPY_ALL_LINKS = 1 << 0, /* makes every link, wherever the guest has pointed it */
+};
+
+struct dayfly_copy_options {
+    size_t size;
+    uint64_t flags;
+    dayfly_progress_fn *progress; /* is told of each link that is left out */
+    void *context;
+};
+
+int dayfly_copy_out_with(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path,
+                         const struct dayfly_copy_options *options);
 
 /* Points `*data` at the next piece, which must last until the next call, and returns its size: 0 at
  * the end, or negative to stop the work. */

@@ -1,14 +1,18 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "guest/tree.h"
 #include "sandbox/agent.h"
 #include "sandbox/old_agent.h"
 
 #define LISTING_MAX (UINT64_C(1) << 20)
 #define NEW_FILE_MODE 0644
+#define STATUS_FILE "/proc/thread-self/status"
+#define UMASK_FIELD "\nUmask:"
 
 /* One request about one path. */
 struct job {
@@ -70,18 +74,55 @@ static int check_destination(const char *path, struct error *err)
     return error_hint(err, "name its target, or end it with a slash to copy into that directory");
 }
 
-int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path)
+/* umask() cannot read it without changing it, which the caller's other threads would see. */
+static int read_umask(mode_t *mask, struct error *err)
+{
+    AUTO(blob_free) struct blob status = {0};
+
+    TRY(file_read(AT_FDCWD, STATUS_FILE, MIB, &status, err));
+
+    const char *field = strstr((const char *)status.data, UMASK_FIELD);
+    if (!field)
+        return error_set(err, ENOSYS, STATUS_FILE " does not give the umask");
+    *mask = (mode_t)strtoul(field + strlen(UMASK_FIELD), NULL, 8);
+    return 0;
+}
+
+static void report_link(void *progress, const char *path, const char *target)
+{
+    progress_say(progress, "left out a link that could lead out of the copy: %s -> %s", path,
+                 target);
+}
+
+int dayfly_copy_out_with(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path,
+                         const struct dayfly_copy_options *options)
 {
     JOB(job, sandbox);
+    struct dayfly_copy_options known;
     char name[NAME_MAX + 1];
     uint64_t capacity;
 
+    TRY(api_read_options(&known, sizeof known, options, job.err));
+    TRY(api_check_flags(known.flags, DAYFLY_COPY_ALL_LINKS, job.err));
+
+    struct progress progress = {known.progress, known.context};
+    struct tree_guard guard = {
+        .leave_out = known.flags & DAYFLY_COPY_ALL_LINKS ? NULL : report_link,
+        .context = &progress,
+    };
+    TRY(read_umask(&guard.umask, job.err));
     TRY(check_destination(host_path, job.err));
     TRY(dayfly_inspect(sandbox, note_capacity, &capacity));
     if (job_start(&job, FRAME_GET, guest_path) < 0)
         return job_finish(&job, -1);
     tree_name(guest_path, name);
-    return job_finish(&job, tree_receive(&job.channel, host_path, name, capacity, job.err));
+    return job_finish(
+        &job, tree_receive_guarded(&job.channel, host_path, name, capacity, &guard, job.err));
+}
+
+int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path)
+{
+    return dayfly_copy_out_with(sandbox, guest_path, host_path, NULL);
 }
 
 /* What goes into the guest: a path of the host, or else the contents in `options`. */

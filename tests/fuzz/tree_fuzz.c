@@ -1,7 +1,11 @@
-/* A tree from a guest. It is received twice, so that it meets its own links, and nothing beside the
- * destination may change. Landlock keeps a broken guard from reaching past the scratch folder. */
+/* A tree from a guest. At first it is guarded, and no link may lead out of it. Then it comes twice
+ * with all its links, so that it meets them. Nothing beside the destination may change. Landlock
+ * keeps a broken guard from reaching past the scratch folder. */
+#include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <linux/landlock.h>
+#include <linux/openat2.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/inotify.h>
@@ -61,22 +65,51 @@ void fuzz_start(void)
     make_seed("a", "..");
     make_seed("b", "../..");
     make_seed("canary", "../../canary");
+    make_seed("a", "b/..");
+}
+
+static void ignore_link(void *context, const char *path, const char *target)
+{
+    (void)context;
+    (void)path;
+    (void)target;
+}
+
+static int check_link(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    struct open_how how = {O_PATH, .resolve = RESOLVE_BENEATH};
+    AUTO_CLOSE int top = folder_open(yard, "destination");
+
+    (void)info;
+    (void)place;
+    if (kind == FTW_SL) {
+        AUTO_CLOSE int fd =
+            (int)syscall(SYS_openat2, top, path + strlen(destination) + 1, &how, sizeof how);
+
+        MUST(fd >= 0 || errno != EXDEV);
+    }
+    return 0;
 }
 
 /* Landlock binds only the thread that asks for it. */
 static void *receive_confined(void *argument)
 {
     const struct input *input = argument;
+    struct tree_guard guard = {.leave_out = ignore_link};
     struct error err;
 
     MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     MUST(syscall(SYS_landlock_restrict_self, rules, 0) == 0);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 3; i++) {
         AUTO(channel_close) struct channel channel = CHANNEL_INIT;
         int fd = socket_holding(SOCK_STREAM, input->data, input->size);
 
         MUST(channel_open(&channel, fd, FRAME_MAX, &err) == 0);
-        tree_receive(&channel, destination, NULL, MIB, &err);
+        tree_receive_guarded(&channel, destination, NULL, MIB, &guard, &err);
+        if (i == 0) {
+            nftw(destination, check_link, 16, FTW_PHYS);
+            guard.leave_out = NULL;
+        }
     }
     return NULL;
 }

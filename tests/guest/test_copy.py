@@ -45,7 +45,7 @@ def test_a_tree_comes_back_as_it_went(box):
 
     dayfly("cp", tree, f"{box.id}:there")
     assert box.shell("cd there; cat 'a b'; stat -c ' %a %s' deep/65535") == "a b 755 65535"
-    dayfly("cp", f"{box.id[:8]}:/workspace/there", "back")
+    dayfly("cp", "--all-links", f"{box.id[:8]}:/workspace/there", "back", umask=0)
     assert len(describe(tree)) == 18
     assert describe(Path("back")) == describe(tree)
 
@@ -77,6 +77,13 @@ def test_set_id_bits_owners_and_special_files_stay_behind(box):
     dayfly("cp", f"{box.id}:d", "d")
     info = os.stat("d/f")
     assert (os.listdir("d"), info.st_mode & 0o7777, info.st_uid) == (["f"], 0o755, os.getuid())
+
+
+def test_a_copy_out_plants_no_link_that_leads_outside_and_no_open_mode(box):
+    box.shell("mkdir d; cd d; touch f; chmod 777 . f; ln -s f in; ln -s /etc/hostname out")
+    said = dayfly("cp", f"{box.id}:d", "d", umask=0o027).stderr.decode()
+    assert sorted(os.listdir("d")) == ["f", "in"] and "d/out -> /etc/hostname" in said
+    assert [os.stat(path).st_mode & 0o777 for path in ("d", "d/f")] == [0o750] * 2
 
 
 def test_a_file_is_replaced_and_not_rewritten(box):
@@ -128,7 +135,7 @@ def test_links_from_an_earlier_copy_lead_nowhere(box, tmp_path):
     (outside / "canary").write_text("safe")
     before = describe(outside)
     box.shell(f"mkdir d; ln -s {outside} d/folder; ln -s {outside}/canary d/file")
-    dayfly("cp", f"{box.id}:d", "d")
+    dayfly("cp", "--all-links", f"{box.id}:d", "d")
     assert Path("d/folder/canary").read_text() == "safe"
 
     box.shell("cd d; rm folder file; mkdir folder; printf guest | tee file >folder/canary")

@@ -205,3 +205,66 @@ def test_a_prefix_must_fit_one_sandbox(agent, tmp_path):
         ]:
             status, said = run(["dayfly", "exec", prefix, "true"])
             assert (status, said.splitlines()[0]) == (125, f"dayfly: {message}")
+
+
+def link(name, target):
+    return entry(name.encode(), stat.S_IFLNK) + frame(DATA, target.encode()) + frame(END)
+
+
+def directory(name, *children):
+    return entry(name.encode(), stat.S_IFDIR) + b"".join(children) + frame(END)
+
+
+def copy_out(agent, *children, flags=()):
+    """The links that arrive, and what is said."""
+    agent.answer = directory("top", *children) + frame(DONE)
+    status, said = run(["dayfly", "cp", *flags, f"{ID}:/path/.", "copy"])
+    assert status == 0, said
+    found = (Path(top, name) for top, dirs, files in os.walk("copy") for name in dirs + files)
+    return {str(one)[5:]: os.readlink(one) for one in found if one.is_symlink()}, said
+
+
+def test_a_copy_out_keeps_only_the_links_that_stay_inside_it(agent):
+    inside = {"a": ".", "b": "a/file", "c": "deep/../file", "d": "absent", "e": "e", "f": "..x/y"}
+    outside = {"g": "/etc/hostname", "h": "../../../etc", "i": "a/..", "j": "z/..", "k": "../copy"}
+    outside |= {"l": "deep/../..", "m": "absent/../file", "n": "deep/up/..", "o": "..//\x1b[2J"}
+    links = [link(*one) for one in (inside | outside).items()]
+    deep = directory("deep", link("up", ".."), link("far", "../.."), link("late", "../last/.."))
+    same = directory(".", link("p", ".."))
+    tree = [*links, deep, same, FILE, link("z", "."), directory("last")]
+
+    kept, said = copy_out(agent, *tree)
+    assert kept == inside | {"z": ".", "deep/up": "..", "deep/late": "../last/.."}
+    assert Path("copy/c").read_text() == "text" and os.stat("copy/deep").st_mtime == 0
+    assert said.count("left out") == len(outside) + 2 and "\x1b" not in said
+    assert "/g -> /etc/hostname\n" in said and "--all-links" in said
+
+    kept, said = copy_out(agent, *tree, flags=["--all-links"])
+    assert outside.items() <= kept.items() and said == ""
+
+
+def test_a_link_cannot_leave_by_a_link_of_the_hosts_or_remove_a_file(agent):
+    os.mkdir("copy")
+    os.symlink("..", "copy/own")
+    Path("copy/file").write_text("old")
+    kept, _ = copy_out(agent, link("a", "own/secret"), link("file", "/etc/hostname"))
+    assert kept == {"own": ".."} and Path("copy/file").read_text() == "old"
+
+
+def test_only_so_many_links_wait_for_a_directory(agent, monkeypatch):
+    monkeypatch.setattr("mock_sandbox.CAPACITY", 16 << 20)
+    links = [link(str(number), "last/..") for number in range(1025)]
+    kept, said = copy_out(agent, *links, directory("last"))
+    assert len(kept) == 1024 and "/1024 -> last/.." in said
+
+
+@pytest.mark.parametrize("umask", [0, 0o022, 0o077])
+def test_a_copy_out_applies_the_umask(agent, umask):
+    def open_to_all(name, kind):
+        return entry(name, kind | 0o6777)
+
+    file = open_to_all(b"file", stat.S_IFREG) + frame(END)
+    agent.answer = open_to_all(b"top", stat.S_IFDIR) + file * 2 + frame(END) + frame(DONE)
+    subprocess.run([*AS_ROOT, *CALLS["copy out"][0]], umask=umask, check=True)
+    modes = [stat.S_IMODE(os.stat(path).st_mode) for path in ("copy", "copy/file")]
+    assert modes == [0o777 & ~umask] * 2
