@@ -5,7 +5,7 @@ target_compile_definitions(sandbox PRIVATE DAYFLY_PREFIX="${CMAKE_INSTALL_PREFIX
 target_link_libraries(sandbox PUBLIC protocol policy jailer snapshot)
 
 # What dayfly and dayflyd share.
-set(shared cli/arguments.c cli/egress.c cli/output.c)
+set(shared cli/arguments.c cli/colours.c cli/egress.c cli/output.c)
 add_library(cli STATIC ${shared})
 target_link_libraries(cli PUBLIC sandbox)
 

@@ -10,10 +10,20 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "sandbox/cli/colours.h"
 
 /* After a signal, a reader that takes nothing for this long cannot keep us alive. */
 #define STALL_SECONDS 2
 
+#define FILTERED_PIECE_SIZE (16 * KIB)
+
+struct stream {
+    int fd;
+    bool is_filtered;
+    struct colours colours;
+};
+
+static struct stream streams[] = {{STDOUT_FILENO}, {STDERR_FILENO}};
 static dayfly_command *volatile running;
 static volatile sig_atomic_t forwarded, writing, terminal_is_raw;
 static struct termios terminal_before;
@@ -29,16 +39,44 @@ int attach_write(int fd, const void *data, size_t size)
     return output_errno;
 }
 
+static int write_stream(struct stream *stream, const uint8_t *data, size_t size)
+{
+    char safe[FILTERED_PIECE_SIZE + COLOURS_SLACK];
+    int failure = 0;
+
+    if (!stream->is_filtered)
+        return attach_write(stream->fd, data, size);
+    for (size_t done = 0; done < size && !failure; done += FILTERED_PIECE_SIZE) {
+        size_t piece = MIN(size - done, FILTERED_PIECE_SIZE);
+
+        failure = attach_write(stream->fd, safe,
+                               colours_filter(&stream->colours, data + done, piece, safe));
+    }
+    return failure;
+}
+
+static void finish_streams(void)
+{
+    char last[COLOURS_SLACK];
+
+    for (struct stream *one = streams; one < streams + ARRAY_LEN(streams) && !output_errno; one++) {
+        size_t size = colours_finish(&one->colours, last);
+
+        if (size > 0)
+            attach_write(one->fd, last, size);
+    }
+}
+
 static int write_stdout(void *context, const void *data, size_t size)
 {
     (void)context;
-    return attach_write(STDOUT_FILENO, data, size);
+    return write_stream(&streams[0], data, size);
 }
 
 static int write_stderr(void *context, const void *data, size_t size)
 {
     (void)context;
-    return attach_write(STDERR_FILENO, data, size);
+    return write_stream(&streams[1], data, size);
 }
 
 static void handle(int number, void (*handler)(int))
@@ -143,6 +181,8 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
     if (!options->on_stdout) {
         options->on_stdout = write_stdout;
         options->on_stderr = write_stderr;
+        for (size_t i = 0; i < ARRAY_LEN(streams); i++)
+            streams[i].is_filtered = !terminal && isatty(streams[i].fd);
     }
     if (terminal) {
         struct winsize size = window_size();
@@ -161,6 +201,7 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
 
     int outcome = dayfly_command_wait(command, result);
     running = NULL;
+    finish_streams();
     restore_terminal();
     dayfly_command_close(command);
     if (outcome < 0)

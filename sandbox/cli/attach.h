@@ -4,7 +4,8 @@
 #include "sandbox/cli/cli.h"
 
 /* Connects the command to this process's signals and terminal, and to its stdout and stderr
- * unless `options` has callbacks. Returns -1 after reporting Dayfly's own failure. */
+ * unless `options` has callbacks. Of a command that has no terminal of its own, only text and
+ * colours reach ours. Returns -1 after reporting Dayfly's own failure. */
 int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
                    struct dayfly_exec_result *result);
 

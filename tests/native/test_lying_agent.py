@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import time
+import tty
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -268,3 +269,27 @@ def test_a_copy_out_applies_the_umask(agent, umask):
     subprocess.run([*AS_ROOT, *CALLS["copy out"][0]], umask=umask, check=True)
     modes = [stat.S_IMODE(os.stat(path).st_mode) for path in ("copy", "copy/file")]
     assert modes == [0o777 & ~umask] * 2
+
+
+ESCAPES = "\x1b]52;c;aGk=\aé\x1b[2J\x1b[31mred\n".encode()
+COLOURS = "é\x1b[31mred\n\x1b[0m".encode()
+
+
+@pytest.mark.parametrize(
+    ("terminal", "flags", "shown"),
+    [("stdout", [], COLOURS), ("stderr", [], COLOURS), ("stdout", ["-t"], ESCAPES)],
+    ids=["stdout", "stderr", "-t"],
+)
+def test_only_colours_reach_a_terminal_and_a_pipe_gets_every_byte(agent, terminal, flags, shown):
+    pieces = (frame(stream, bytes([byte])) for byte in ESCAPES for stream in (STDOUT, STDERR))
+    agent.answer = b"".join(pieces) + CALLS["exec"][1]
+    screen, theirs = os.openpty()
+    tty.setraw(theirs)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, terminal: theirs}
+    done = subprocess.run([*AS_ROOT, "dayfly", "exec", *flags, ID, "true"], **streams, check=True)
+    os.close(theirs)
+    seen = b""
+    with open(screen, "rb", buffering=0) as reader, suppress(OSError):
+        while data := reader.read(4096):
+            seen += data
+    assert (seen, done.stdout or done.stderr) == (shown, ESCAPES)

@@ -91,6 +91,7 @@ unit_suite(mmds_tcp       vmm)
 unit_suite(mp_table       vmm)
 unit_suite(serial         vmm)
 
+unit_suite(colours        cli)
 unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)
 unit_suite(registry       sandbox)
