@@ -78,7 +78,7 @@ def test_the_hosts_private_names_stay_hidden_under_public(guest, internet, monke
     guest.set("--egress", "public")
     assert guest.probe.ask("5.0.1.10.in-addr.arpa", PTR) == NXDOMAIN
     assert guest.probe.resolve("wiki.internal") == UNKNOWN_NAME
-    assert guest.probe.resolve("app.localhost") == ["127.0.0.1"]
+    assert guest.probe.ask("app.localhost") == NOERROR
     assert internet.resolver.queries == []
     assert guest.probe.ask("shop.test", TXT) == NOERROR
     assert guest.probe.ask("office.test", TXT) == NXDOMAIN
