@@ -5,13 +5,15 @@ Every address and name here is a mock's, inside the sealed network that conftest
 
 import contextlib
 import json
+import os
+import socket
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from aws_mocks import Amazon, Issuer, certify, complaint, in_seconds
-from homes import assert_powerless, child_of, contents, helper_of, lender
+from homes import PATIENCE, assert_powerless, child_of, contents, helper_of, lender
 
 from fault_proxy import Gate, after
 from vmm_process import wait_until
@@ -307,6 +309,21 @@ def test_a_source_that_fails_is_named_and_nothing_is_sent(here, bucket, amazon, 
     here.env["AWS_PROFILE"] = "fleet"
     assert words in refusal(here, bucket)
     assert amazon.asked == []
+
+
+def test_a_source_that_hangs_is_ended(here):
+    """The helper is asked directly, since a transfer would wait for a minute."""
+    write(here, "config", "[default]\ncredential_process = sleep 600\n")
+    helper = Path(os.environ["DAYFLY_BUILD"], "stage/libexec/dayfly/dayfly-credentials")
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours, theirs:
+        process = here.start(program=["sh", "-c", 'exec "$0" 3<&0', helper], stdin=theirs)
+        ours.settimeout(PATIENCE)
+        ours.send(b'{"anew": true, "seconds": 2}')
+        assert "did not answer in 2 seconds" in json.loads(ours.recv(4096))["error"]
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        wait_until(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in children))
+    here.finish(process)
 
 
 def test_without_botocore_keys_and_public_buckets_still_work(here, bucket, amazon):

@@ -117,8 +117,6 @@ def test_the_login_of_a_proxy_does_not_leave_the_host(here, there, folder, login
     before = contents(source)
     stream = here.run("snapshot", "export", "login")
     here.run("snapshot", "push", "login", folder.url)
-    assert "password of its proxy socks5://proxy.test:1080 stay on this host" in here.stderr
-    assert "hunter2" not in here.stderr
     assert contents(source) == before
 
     stored = [folder.get(key) for key in folder.sizes() if key != "login.dayfly"]
@@ -126,6 +124,8 @@ def test_the_login_of_a_proxy_does_not_leave_the_host(here, there, folder, login
         plain = subprocess.check_output(["zstd", "-d"], input=b"".join(frames))
         assert b"proxy.test" in plain
         assert b"hunter2" not in plain
+    assert "password of its proxy socks5://proxy.test:1080 stay on this host" in here.stderr
+    assert "hunter2" not in here.stderr
     there.run("snapshot", "import", "--trust", stream=stream)
     policy = manifest_of(there.stored("snapshot", "login"))["egress"]
     assert policy == {"proxy": "socks5://proxy.test:1080"}
