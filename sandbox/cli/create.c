@@ -13,7 +13,7 @@
 static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
 static struct list labels;
 static const char *berth;
-static bool persistent, foreground, cold, wants_json;
+static bool persistent, foreground, cold, trusts, wants_json;
 
 static int note_persistent_keeper(void *keeper, const struct dayfly_info *info)
 {
@@ -75,7 +75,7 @@ static int raise_allocation_limit(struct error *err)
 static int create_in_berth(void)
 {
     if (!foreground || options.template_name || options.snapshot || options.ttl_ms || persistent ||
-        cold || labels.count || wants_json || egress_is_given())
+        cold || trusts || options.key_file || labels.count || wants_json || egress_is_given())
         return fail_with_usage(&verb_create, "--berth goes with --foreground, and nothing else");
 
     AUTO_CLOSE int signals = catch_stop_signals();
@@ -101,6 +101,8 @@ static int create(char **operands)
         options.flags = DAYFLY_CREATE_IN_CALLERS_CGROUP | (persistent ? 0 : DAYFLY_CREATE_ATTACHED);
     if (cold)
         options.flags |= DAYFLY_CREATE_COLD;
+    if (trusts)
+        options.flags |= DAYFLY_CREATE_TRUST;
     options.labels = labels.items;
     if (!(options.egress = egress_from_flags(&verb_create)))
         return EXIT_DAYFLY;
@@ -135,6 +137,9 @@ const struct verb verb_create = {
         {"from", FLAG_TEXT, &options.snapshot, "NAME",
          "a snapshot or its URL, in place of a template"},
         {"cold", FLAG_SWITCH, &cold, NULL, "boot from that snapshot's disk alone"},
+        {"key-file", FLAG_TEXT, &options.key_file, "FILE", "the key of the snapshot at that URL"},
+        {"trust", FLAG_SWITCH, &trusts, NULL,
+         "let it keep its private addresses, its proxy and its owner"},
         {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy it after S seconds (default 1h)"},
         {"persistent", FLAG_SWITCH, &persistent, NULL,
          "keep it until it is killed, through any crash"},

@@ -10,7 +10,7 @@ static struct dayfly_create_options creation = {
 static struct dayfly_exec_options command = {sizeof command, DAYFLY_EXEC_INPUT_FD,
                                              .input_fd = STDIN_FILENO};
 static struct list variables;
-static bool cold, wants_timings;
+static bool cold, trusts, wants_timings;
 
 static void print_timings(const struct dayfly_timings *timings)
 {
@@ -32,6 +32,8 @@ static int run(char **operands)
         return EXIT_DAYFLY;
     if (cold)
         creation.flags |= DAYFLY_CREATE_COLD;
+    if (trusts)
+        creation.flags |= DAYFLY_CREATE_TRUST;
     sandbox = dayfly_create(&creation);
     if (!sandbox)
         return fail_with_library_error();
@@ -57,6 +59,9 @@ const struct verb verb_run = {
         {"from", FLAG_TEXT, &creation.snapshot, "NAME",
          "a snapshot or its URL, in place of a template"},
         {"cold", FLAG_SWITCH, &cold, NULL, "boot from that snapshot's disk alone"},
+        {"key-file", FLAG_TEXT, &creation.key_file, "FILE", "the key of the snapshot at that URL"},
+        {"trust", FLAG_SWITCH, &trusts, NULL,
+         "let it keep its private addresses, its proxy and its owner"},
         {"timeout", FLAG_DURATION, &command.timeout_ms, "S", "kill the command after S seconds"},
         {"env", FLAG_LIST, &variables, "K=V", "set a variable; may be repeated", 'e'},
         {"timings", FLAG_SWITCH, &wants_timings, NULL,

@@ -114,6 +114,19 @@ def test_only_the_key_that_it_was_sent_with_fits(
     there.run(*arguments, *right, stream=stream)
 
 
+@pytest.mark.parametrize("verb", [["create"], ["run", "true"]], ids=["create", "run"])
+def test_a_sandbox_starts_from_a_url_only_with_its_key(here, there, folder, key, other_key, verb):
+    def refusal(*flags):
+        return there.refusal(verb[0], *flags, *verb[1:])
+
+    here.snapshot()
+    here.run("snapshot", "push", "login", folder.url, key.flag)
+    assert "hint: give its key" in refusal("--from", folder.url + "login")
+    assert "another key" in refusal("--from", folder.url + "login", other_key.flag)
+    for flag in (key.flag, "--trust"):
+        assert "are for a snapshot at a URL" in refusal("--from", "login", flag)
+
+
 def test_a_change_to_any_object_is_found(here, there, folder, key):
     here.snapshot()
     here.run("snapshot", "push", "login", folder.url, key.flag)
