@@ -1,3 +1,5 @@
+#include "sandbox/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -259,7 +261,8 @@ int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *dat
     return dayfly_write(sandbox, path, &options);
 }
 
-static int receive_file(struct job *job, const char *path, dayfly_data_fn *take, void *context)
+static int receive_file(struct job *job, const char *path, file_size_fn *note_size,
+                        dayfly_data_fn *take, void *context)
 {
     struct entry entry;
     struct frame frame;
@@ -272,6 +275,8 @@ static int receive_file(struct job *job, const char *path, dayfly_data_fn *take,
         return -1;
     if (!S_ISREG(entry.mode))
         return error_set(job->err, EISDIR, "cannot read %s: it is a directory", path);
+    if (note_size)
+        TRY(api_check_callback(note_size(context, entry.size), job->err));
 
     for (uint64_t taken = 0; taken <= capacity; taken += frame.size) {
         TRY(channel_receive(&job->channel, &frame, job->err));
@@ -284,11 +289,17 @@ static int receive_file(struct job *job, const char *path, dayfly_data_fn *take,
     return error_set(job->err, EFBIG, "%s is larger than the sandbox could hold", path);
 }
 
-int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take, void *context)
+int files_read(dayfly_sandbox *sandbox, const char *path, file_size_fn *note_size,
+               dayfly_data_fn *take, void *context)
 {
     JOB(job, sandbox);
 
-    return job_finish(&job, receive_file(&job, path, take, context));
+    return job_finish(&job, receive_file(&job, path, note_size, take, context));
+}
+
+int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take, void *context)
+{
+    return files_read(sandbox, path, NULL, take, context);
 }
 
 static int report_entry(struct job *job, struct frame *frame, dayfly_entry_fn *report,

@@ -260,14 +260,28 @@ def test_a_download_that_breaks_off_fails_without_chunks(urls):
     assert "reset" in curl(urls["direct"], "download", "cut", ["--http1.0"]).error
 
 
-def test_a_download_fails_when_its_sandbox_is_killed(service, api):
+@pytest.mark.parametrize("mishap", ["kill", "shrink"])
+def test_a_download_fails_when_its_file_goes(service, api, mishap):
     with api.create() as box, dayfly.Client(service.url, service.key) as client:
         box.shell("truncate -s 1G large")
         pieces = dayfly.Sandbox.get(box.id, client=client).filesystem.read_stream("large")
         next(pieces)
-        box.ok("DELETE")
+        if mishap == "kill":
+            box.ok("DELETE")
+        else:
+            box.shell(": >large")
         with pytest.raises(dayfly.TransportError):
             sum(map(len, pieces))
+
+
+def test_a_large_file_has_a_length_even_as_it_grows_and_the_kernels_files_are_whole(api):
+    with api.create() as box:
+        box.shell("head -c 1000001 /dev/zero >log")
+        box.exec("while :; do echo more; done >>log", detach=True)
+        response = box.request("GET", "/fs", params={"path": "log"})
+        assert int(response.headers["Content-Length"]) == len(response.content) >= 1_000_001
+        for path in ("/proc/version", "/sys/class/net/lo/mtu"):
+            assert box.read(path).decode() == box.exec(argv=["cat", path])["stdout"]
 
 
 def line(left_out):

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "sandbox/files.h"
 #include "sandbox/service/broker/call.h"
 #include "sandbox/service/utf8.h"
 
@@ -27,12 +28,46 @@ static int read_query(struct call *call, struct asked *asked)
     return json_read_known(call->body, fields, asked, api_error());
 }
 
+struct download {
+    struct call *call;
+    bool is_sized, has_grown;
+    uint64_t left; /* of the size */
+};
+
+/* The small sizes that /proc and /sys report say nothing about their files' bytes. */
+static int announce_size(void *context, uint64_t size)
+{
+    struct download *download = context;
+
+    download->is_sized = size > LINK_DATA_MAX && size <= INT64_MAX;
+    download->left = download->is_sized ? size : UINT64_MAX;
+    if (!download->is_sized)
+        return 0;
+    return call_send_item(download->call, json_pack("{sI}", "size", (json_int_t)size));
+}
+
+static int send_piece(void *context, const void *data, size_t size)
+{
+    struct download *download = context;
+    size_t wanted = MIN(size, download->left);
+
+    TRY(call_send_data(download->call, data, wanted));
+    download->left -= wanted;
+    download->has_grown = wanted < size;
+    return download->has_grown;
+}
+
 int call_read_file(struct call *call)
 {
+    struct download download = {call};
     struct asked asked;
 
     TRY(read_query(call, &asked));
-    return dayfly_read_file(call->sandbox, asked.path, call_send_data, call);
+    if (files_read(call->sandbox, asked.path, announce_size, send_piece, &download) < 0)
+        return download.has_grown ? 0 : -1;
+    if (download.is_sized && download.left > 0)
+        return error_set(api_error(), FAULT_CONFLICT, "%s shrank while it was read", asked.path);
+    return 0;
 }
 
 struct upload {
