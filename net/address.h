@@ -15,6 +15,8 @@
 #define LINK_PREFIX 30
 #define ROUTER_MAC "02:df:00:00:00:01"
 #define GUEST_MAC "02:df:00:00:00:02"
+/* A guest's host name is this, and eight hexadecimal digits that are chosen for each. */
+#define GUEST_NAME_PREFIX "dayfly-"
 
 #define DNS_PORT 53
 /* Relayed connections are redirected here. */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "net/address.h"
 #include "sandbox/disk_space.h"
 #include "sandbox/vsock.h"
 
@@ -190,7 +191,7 @@ static int wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
 
     if (io_random(&random, sizeof random) < 0)
         return error_errno(err, "cannot gather entropy");
-    text_format(name, sizeof name, "dayfly-%08x", random.name);
+    text_format(name, sizeof name, GUEST_NAME_PREFIX "%08x", random.name);
     TRY(agent_connect_to_read(sandbox, &channel, err));
 
     channel.deadline = deadline_in_ms(AGENT_PATIENCE_MS);

@@ -187,6 +187,11 @@ static void serve(struct exchange exchange, const uint8_t *data, size_t size)
             deny(&exchange, code, "it asks for no host name");
         return;
     }
+    if (name_is_a_guests(question->name)) {
+        answer_with(&exchange, &(struct found){ns_r_noerror, .addresses = {GUEST_ADDRESS},
+                                               .count = question->type == ns_t_a});
+        return;
+    }
     if (name_is_within(question->name, "localhost")) {
         resolver_ask(question->name, question->type, on_localhost, &exchange);
         return;

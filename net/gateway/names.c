@@ -28,6 +28,13 @@ bool name_is_within(const char *name, const char *domain)
            (length == own || name[length - own - 1] == '.');
 }
 
+bool name_is_a_guests(const char *name)
+{
+    const char *digits = text_after(name, GUEST_NAME_PREFIX);
+
+    return digits && strlen(digits) == 8 && strspn(digits, "0123456789abcdef") == 8;
+}
+
 bool name_is_private(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LEN(private_domains); i++) {

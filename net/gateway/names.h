@@ -6,6 +6,9 @@
 /* True for `domain` itself, and for every name below it. */
 bool name_is_within(const char *name, const char *domain);
 
+/* True for any name that a guest may be given. Each guest has the same address. */
+bool name_is_a_guests(const char *name);
+
 /* True if only a private resolver could know it: it has one label, or a domain such as "internal".
  */
 bool name_is_private(const char *name);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from networked import ADDRESS, Guest
+from networked import ADDRESS, NOERROR, Guest
 from stored import snapshot
 
 LIKE_A_BARE_IMAGE = "ln -sf /run/absent/hosts /etc/hosts; echo hosts: files dns >/etc/nsswitch.conf"
@@ -26,4 +26,14 @@ def test_an_image_without_a_hosts_file_gets_one_that_follows_its_name(internet):
                     assert found == ["127.0.0.1", ADDRESS, "192.0.2.7"]
                     assert guest.show()["gateway_pid"] == 0
                 assert booted.shell("hostname") not in child.shell("cat /etc/hosts")
+    assert internet.resolver.queries == []
+
+
+@pytest.mark.parametrize("mode", ["public", "none"])
+def test_a_resolver_that_skips_the_hosts_file_finds_both(mode, internet):
+    with Guest("--egress", mode) as guest:
+        guest.shell("echo hosts: dns >/etc/nsswitch.conf")
+        found = [address_of(guest, one) for one in ("localhost", "$(hostname)")]
+        assert found == ["127.0.0.1", ADDRESS]
+        assert guest.probe.ask(guest.shell("hostname"), 28) == NOERROR
     assert internet.resolver.queries == []
