@@ -9,6 +9,9 @@
 #define RECORD_VERSION 1
 #define RECORD_SIZE_MAX (64 * KIB)
 
+/* What a record in the store says while its sandbox runs. Any other way of stopping replaces it. */
+#define CAUSE_HOST_DOWN "its host went down"
+
 /* NULL if the text is no record that this build can read. */
 json_t *record_parse(const void *text, size_t size);
 

@@ -6,6 +6,7 @@
 #include "sandbox/keeper/links.h"
 #include "sandbox/keeper/usage.h"
 #include "sandbox/keeper/vmm.h"
+#include "sandbox/record.h"
 #include "sandbox/snapshot/persistent.h"
 
 /* Appends a descriptor by which the file can be linked into the store. */

@@ -5,9 +5,6 @@
 #include "base/json.h"
 #include "base/loop.h"
 
-/* What a record in the store says while its sandbox runs. Any other way of stopping replaces it. */
-#define CAUSE_HOST_DOWN "its host went down"
-
 struct keeper;
 
 struct usage_totals {

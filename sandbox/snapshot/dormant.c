@@ -54,7 +54,8 @@ static int read_manifest(struct manifest *manifest, int folder, enum dormancy do
     return -1;
 }
 
-/* The manifest is synced and the record is not, so the manifest has the last word. */
+/* The manifest is synced and the record is not, so the manifest has the last word, and a power cut
+ * can leave no record at all. */
 static json_t *describe(const char *id, int folder, enum dormancy dormancy, struct error *err)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
@@ -65,7 +66,9 @@ static json_t *describe(const char *id, int folder, enum dormancy dormancy, stru
         return NULL;
     }
 
-    json_t *answer = record_read(folder) ?: json_pack("{si}", "version", RECORD_VERSION);
+    json_t *answer = record_read(folder)
+                         ?: json_pack("{si ss*}", "version", RECORD_VERSION, "cause",
+                                      hibernated ? NULL : CAUSE_HOST_DOWN);
     uint64_t bytes = hibernated ? manifest.layer_bytes : persistent_measure(&manifest, folder);
     json_object_update_new(
         answer,

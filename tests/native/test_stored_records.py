@@ -70,6 +70,7 @@ def test_a_stopped_sandbox_needs_its_manifest_but_not_its_record(home):
         (folder / "record.json").write_text(damaged)
         (info,) = json.loads(dayfly("ls", "--json").stdout)
         assert (info["state"], info["cold_boots"]) == ("stopped", 2)
+        assert info["cause"] == "its host went down"
     (folder / "sandbox.json").write_text('{"version": 2}')
     assert "damaged" in dayfly("ls").stdout
     assert "version 2, newer than" in dayfly("wake", STOPPED, status=125).stderr
