@@ -254,7 +254,7 @@ static void on_client(struct watch *watch, uint32_t events)
 
 static void on_listener(struct watch *watch, uint32_t events)
 {
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = loop_accept(&gateway->loop, watch);
     struct client *client = &clients[client_count % DNS_CLIENTS_MAX];
 
     (void)events;

@@ -411,7 +411,7 @@ static const char *admit(struct flow *flow)
 
 static void on_listener(struct watch *watch, uint32_t events)
 {
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = loop_accept(&gateway->loop, watch);
     struct flow *flow = fd < 0 ? NULL : calloc(1, sizeof *flow);
 
     (void)events;
