@@ -94,6 +94,8 @@ def test_private_addresses_are_cut_from_answers(guest, internet):
     ids=["public", "by-address", "by-name", "relayed"],
 )
 def test_no_rule_opens_the_host(rules, guest, internet):
+    # The host gets its address on a slot only with the guest's first packet.
+    assert guest.probe.ping(WEB) == "ping"
     guest.set(*rules)
     words = tool("ip", "-4", "-oneline", "address").split()
     own = [words[i + 1].partition("/")[0] for i, word in enumerate(words) if word == "inet"]
