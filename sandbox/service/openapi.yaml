@@ -6,7 +6,8 @@ info:
     Linux microVMs for code that nobody reviewed. A key sees only its own sandboxes and snapshots.
     A call that needs a hibernated sandbox's guest wakes it. docs/service.md has the limits.
     The response to a long call can begin with spaces, before its outcome is known. If the call then
-    fails, an Error follows them and the body is cut. For a request with the header
+    fails, an Error with its `http_status` follows them, and the body is cut.
+    For a request with the header
     `Dayfly-Late-Errors: 1` that body ends properly, and a late 204 is a 200 with `{}`.
 servers:
   - url: http://127.0.0.1:7878
@@ -748,6 +749,7 @@ components:
         error: {type: string, description: "As in an Error, if the call failed after its response had begun."}
         code: {type: string}
         hint: {type: string}
+        http_status: {type: integer, description: The status that this error usually has.}
         timed_out: {type: boolean}
         duration_ms: {type: integer}
         pid: {type: integer}

@@ -210,7 +210,9 @@ def test_a_late_failure_is_no_result_to_a_client_that_misses_the_cut(begun):
     assert begun["closing"].result()["create", "late"].error
 
 
-def test_a_late_failure_has_its_class_in_the_sdk(begun):
+def test_a_late_failure_has_its_class_and_its_status_in_the_sdks(begun):
+    for client, call in product(["python", "typescript"], ["exec", "create", "wake"]):
+        assert begun[client, "nginx"].result()[call, "late"].status == 409, (client, call)
     with pytest.raises(dayfly.ConflictError, match=CAUSE):
         begun["asyncio"].result()
 

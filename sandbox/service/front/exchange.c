@@ -174,7 +174,7 @@ static int end_with_fault(struct exchange *exchange, const struct error *why, st
     if (strcmp(type, TYPE_JSON) != 0 || exchange->has_content)
         return 0;
 
-    AUTO_JSON *fault = fault_describe(why);
+    AUTO_JSON *fault = keep_alive_describe(why);
     AUTO_FREE char *text = json_dumps(fault, JSON_COMPACT);
     if (!text)
         return error_set(err, FAULT_HOST_FULL, "out of memory");

@@ -22,6 +22,14 @@ static const struct {
     {reply_result, {HTTP_STATUS_OK, TYPE_JSON, " "}},
 };
 
+json_t *keep_alive_describe(const struct error *why)
+{
+    json_t *fault = fault_describe(why);
+
+    json_object_set_new(fault, "http_status", json_integer(fault_status(why->code)));
+    return fault;
+}
+
 bool keep_alive_is_asked_for(const struct message *request)
 {
     return message_header(request, "Dayfly-Late-Errors") != NULL;

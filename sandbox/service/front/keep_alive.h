@@ -11,6 +11,9 @@
 /* From now on the exchange sends the filler that suits `reply`, if any does. */
 void keep_alive_start(struct exchange *exchange, reply_fn *reply);
 
+/* An Error for a body that has begun, with the status that it would have had. */
+json_t *keep_alive_describe(const struct error *why);
+
 /* Whether the client has said that it looks for an error in the body of any response. */
 bool keep_alive_is_asked_for(const struct message *request);
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/service/front/keep_alive.h"
 #include "sandbox/service/front/replies.h"
 #include "sandbox/service/utf8.h"
 
@@ -137,7 +138,7 @@ static json_t *collect(struct exchange *exchange, struct streams *streams, struc
  * since some clients look at nothing else. */
 static json_t *describe_failure(struct stream *errors, int64_t start, struct error *err)
 {
-    AUTO_JSON *result = fault_describe(err);
+    AUTO_JSON *result = keep_alive_describe(err);
     bool is_in_line = errors->size > 0 && errors->data[place_of(errors->size - 1)] != '\n';
     char line[sizeof err->message + 16];
 

@@ -48,7 +48,9 @@ def _is_json(response: httpx.Response) -> bool:
 def _unless_failed(body: bytes) -> bytes:
     """A long call's answer begins with spaces before its outcome is known, and may be an error."""
     if body.startswith(b" ") and isinstance(answer := parse(body), dict) and "error" in answer:
-        raise errors.from_json(answer)
+        error = errors.from_json(answer)
+        error.status = answer.get("http_status")
+        raise error
     return body
 
 

@@ -27,8 +27,10 @@ async function refusal(response: Response): Promise<DayflyError> {
 /** A long call's answer begins with spaces before its outcome is known, and may be an error. */
 function unlessFailed(body: Buffer): Buffer {
   const answer = body[0] === " ".charCodeAt(0) ? decode(body.toString()) : undefined;
-  if (answer instanceof Object && "error" in answer) throw errorFromJson(answer, "the call failed");
-  return body;
+  if (!(answer instanceof Object && "error" in answer)) return body;
+  const error = errorFromJson(answer, "the call failed");
+  error.status = (answer as { httpStatus?: number }).httpStatus;
+  throw error;
 }
 
 export class Transport {
