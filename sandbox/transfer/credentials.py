@@ -26,7 +26,7 @@ ERROR_MAX = 400
 FIRST_STRANGER_UID = 0x70C00000
 PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
 # The pauses after which dayfly-transfer may ask again, in seconds.
-PAUSES = (300, 60, 15, 4)
+PAUSES = (300, 60, 15)
 # Files that tell an EC2 instance, and how each starts there.
 EC2_SIGNS = {
     "/sys/class/dmi/id/sys_vendor": "amazon",

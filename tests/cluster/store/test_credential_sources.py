@@ -185,7 +185,7 @@ def test_a_role_whose_credentials_expire_gets_new_ones(here, there, bucket, amaz
     assert contents(there.stored("snapshot", "login")) == contents(here.stored("snapshot", "login"))
 
 
-@pytest.mark.parametrize(("lifetime", "is_refreshed"), [(7, True), (3600, False)])
+@pytest.mark.parametrize(("lifetime", "is_refreshed"), [(29, True), (3600, False)])
 def test_credentials_are_refreshed_before_they_expire(here, bucket, amazon, lifetime, is_refreshed):
     use_process(here, bucket, "old", lifetime)
     amazon.rule = after(0, gate := Gate())
@@ -209,7 +209,7 @@ def test_a_service_keeps_credentials_between_transfers_while_they_last(here, buc
 
     use_process(here, bucket, "pushing")
     here.run("snapshot", "push", "login", bucket.url, key.flag)
-    use_process(here, bucket, "short", 7)
+    use_process(here, bucket, "short", 29)
     service = lender(here, key, bucket.url + "login")
     assert service.stdout.readline()
     use_process(here, bucket, "long")
