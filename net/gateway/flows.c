@@ -11,6 +11,7 @@
 #include "base/relay.h"
 #include "base/text.h"
 #include "net/gateway/hello.h"
+#include "net/gateway/names.h"
 #include "net/gateway/requests.h"
 #include "net/gateway/resolver.h"
 #include "net/gateway/verdict.h"
@@ -39,12 +40,16 @@ struct flow {
     enum stage stage;
     struct target target;
     bool screened; /* the guest's first bytes may be passed on */
-    bool starved;  /* by the rate */
+    bool starved;  /* by the rate or by a lookup, and so due at the next tick */
     int64_t deadline;
     struct handshake handshake;
     struct requests requests;
     char latest_name[HOST_NAME_SIZE]; /* that a request has named */
     const char *denial;               /* of a request */
+    /* The guest's bytes are held back while a name that it claims is searched for denied aliases.
+     */
+    char checked_name[HOST_NAME_SIZE];
+    bool checking, first_name_checked;
 };
 
 static struct gateway *gateway;
@@ -70,7 +75,7 @@ static void finish(struct flow *flow, const char *denial, const char *failure)
     relay_close(&flow->relay, denial || failure);
     TAILQ_REMOVE(&flows, flow, link);
     flow_count--;
-    if (flow->stage == RESOLVING)
+    if (flow->stage == RESOLVING || flow->checking)
         flow->stage = CLOSED;
     else
         free(flow);
@@ -218,12 +223,47 @@ static void on_target_found(void *context, struct found *found)
         connect_target(flow);
 }
 
+/* It may be called from within the relay's step, so it leaves the rest to the next tick. */
+static void on_aliases_found(void *context, struct found *found)
+{
+    struct flow *flow = context;
+
+    if (flow->stage == CLOSED) {
+        free(flow);
+        return;
+    }
+    flow->checking = false;
+    flow->denial = found->code == ns_r_servfail
+                       ? "its aliases cannot be looked up"
+                       : aliases_why_closed(gateway, found->aliases, flow->target.port);
+    if (flow->denial)
+        text_copy(flow->target.name, sizeof flow->target.name, flow->checked_name);
+    flow->starved = true;
+    next_tick = 0;
+}
+
+/* Returns true if it has begun a lookup. */
+static bool check_aliases(struct flow *flow, const char *name)
+{
+    struct target target = flow->target;
+
+    text_copy(target.name, sizeof target.name, name);
+    if (strcmp(name, flow->checked_name) == 0 || !verdict_needs_aliases(gateway, &target))
+        return false;
+    text_copy(flow->checked_name, sizeof flow->checked_name, name);
+    flow->checking = true;
+    resolver_ask(name, ns_t_a, on_aliases_found, flow);
+    return true;
+}
+
 /* The log then shows the name that was denied. */
 static const char *judge_request(struct requests *requests, const char *name)
 {
     struct flow *flow = CONTAINER_OF(requests, struct flow, requests);
     const char *denial = judge_name(flow, name);
 
+    if (!denial && check_aliases(flow, name))
+        return requests_undecided;
     text_copy(denial ? flow->target.name : flow->latest_name, HOST_NAME_SIZE, name);
     return denial;
 }
@@ -236,8 +276,16 @@ static bool inspect(struct relay *relay)
     requests_hear(&flow->requests, remote->buffer + remote->end - remote->held, remote->held,
                   remote->ended);
     remote->held = 0;
+    if (!flow->first_name_checked)
+        check_aliases(flow, flow->target.name);
+    flow->first_name_checked = true;
+    if (flow->checking || flow->denial)
+        return !flow->denial;
+
+    const char *denial;
     guest->held -= requests_pass(&flow->requests, guest->buffer + guest->end - guest->held,
-                                 guest->held, guest->ended || guest->broken, &flow->denial);
+                                 guest->held, guest->ended || guest->broken, &denial);
+    flow->denial = denial ?: flow->denial;
     return !flow->denial;
 }
 

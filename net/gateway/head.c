@@ -1,5 +1,6 @@
 #include "net/gateway/head.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -200,6 +201,22 @@ static bool ends_with(struct cursor text, const char *end)
     return text.left >= length && memcmp(text.at + text.left - length, end, length) == 0;
 }
 
+/* Node's server takes such a line for a request with any version or none, and reads its Host. */
+static bool looks_like_request(struct cursor line, size_t method)
+{
+    for (size_t i = 0; i < method; i++) {
+        if (islower(line.at[i]))
+            return false;
+    }
+    if (equals(line, "PRI * HTTP/2.0"))
+        return false;
+    take(&line, method);
+    while (line.left > 0 && is_blank(line.at[0]))
+        take(&line, 1);
+    return line.left > 0 && (line.at[0] == '/' || line.at[0] == '*' ||
+                             (contains(line, "://") && !contains(line, "rtsp://")));
+}
+
 /* A server takes the host from a target that is a whole URL, whatever Host says. */
 static enum hello read_request(struct reader *reader)
 {
@@ -215,7 +232,7 @@ static enum hello read_request(struct reader *reader)
     if (!take_line(reader, &line))
         return HELLO_INCOMPLETE;
     if (!memmem(line.at, line.left, "HTTP/1", 6))
-        return HELLO_NAMELESS;
+        return looks_like_request(line, method) ? HELLO_BAD : HELLO_NAMELESS;
 
     reader->is_old = ends_with(line, " HTTP/1.0");
     reader->head->wants_no_body = method == 4 && memcmp(line.at, "HEAD", 4) == 0;

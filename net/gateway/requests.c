@@ -13,6 +13,8 @@
 /* As long as "Upgrade". A server ignores it, and goes on with HTTP/1.1. */
 #define DISARMED_UPGRADE "X-Unmet"
 
+const char requests_undecided[] = "undecided";
+
 struct bytes {
     uint8_t *data;
     size_t size;
@@ -67,8 +69,12 @@ static size_t read_head(struct requests *requests, struct bytes bytes)
         return await_more(requests, bytes);
     if (hello == HELLO_BAD || head.size == 0)
         return refuse(requests);
-    if ((requests->denial = requests->judge(requests, head.name)))
+
+    const char *denial = requests->judge(requests, head.name);
+    if (denial) {
+        requests->denial = denial == requests_undecided ? NULL : denial;
         return 0;
+    }
 
     if (head.upgrades_to_http)
         memcpy(bytes.data + head.upgrade, DISARMED_UPGRADE, sizeof DISARMED_UPGRADE - 1);

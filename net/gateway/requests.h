@@ -15,6 +15,9 @@
 
 struct requests;
 
+/* A judge's answer while it cannot tell yet. It is asked again at the next requests_pass. */
+extern const char requests_undecided[];
+
 /* Returns why a request for that host is denied, or NULL. The name is empty if it has none. */
 typedef const char *requests_judge_fn(struct requests *requests, const char *name);
 

@@ -72,6 +72,14 @@ const char *verdict_on_name(struct gateway *gateway, const struct target *target
     return known ? aliases_why_closed(gateway, known->aliases, target->port) : NULL;
 }
 
+/* A name that the guest could not look up is not looked up for it either. */
+bool verdict_needs_aliases(struct gateway *gateway, const struct target *target)
+{
+    return target->name[0] && gateway->policy.deny.count > 0 && !resolution_of(target) &&
+           policy_allows_name(&gateway->policy, target->name, target->port) &&
+           !name_why_closed(gateway, target->name, target->port);
+}
+
 bool verdict_trusts_address(struct gateway *gateway, const struct target *target)
 {
     return resolution_of(target) ||

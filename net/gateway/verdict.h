@@ -19,5 +19,8 @@ const char *verdict_on_address(struct gateway *gateway, struct target *target);
 /* For a target with its name, which is only a claim until verdict_trusts_address holds. */
 const char *verdict_on_name(struct gateway *gateway, const struct target *target);
 
+/* True if the name may be an alias of a denied one, and only a lookup can tell. */
+bool verdict_needs_aliases(struct gateway *gateway, const struct target *target);
+
 /* True if the address is allowed in itself, or is one that we resolved the name to. */
 bool verdict_trusts_address(struct gateway *gateway, const struct target *target);

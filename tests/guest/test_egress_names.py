@@ -71,6 +71,12 @@ def test_an_alias_does_not_lead_to_a_denied_name(guest, internet):
     assert internet.arrivals() == set()
 
 
+def test_a_name_that_the_guest_never_looked_up_is_searched_for_aliases(guest):
+    guest.set("--egress", "public", "--deny", "web.test")
+    assert guest.probe.http(OTHER, request_for("alias.test")) == REFUSED
+    assert guest.probe.http(OTHER, request_for("no-such-name.test")) == OTHER
+
+
 def test_the_hosts_private_names_stay_hidden_under_public(guest, internet, monkeypatch):
     for zone, server in (("shop.test", "other.test"), ("office.test", "database.test")):
         records = [(SOA, dns_name(server) * 2 + bytes(20)), (NS, dns_name(server)), (TXT, b"\2hi")]

@@ -237,6 +237,42 @@ TEST_ROWS(the_gateways_own_lookup_does_not_follow_an_alias_to_a_denied_name, 3)
     assert_contains(world_log(), row == 0 ? "allowed" : "an alias of a name that a rule denies");
 }
 
+#define DENIES_EDGE(mode) "{'mode': " mode ", 'deny': ['edge.shop.example']}"
+#define ALLOWS_SHOP "'allow', 'allow': ['shop.example', '*.shop.example']"
+
+static const struct {
+    const char *policy;
+    uint16_t port;
+    bool comes_second;
+} claims[] = {
+    {DENIES_EDGE("'public'"), 80},
+    {DENIES_EDGE(ALLOWS_SHOP), 8080},
+    {DENIES_EDGE(ALLOWS_SHOP), 80, true},
+};
+
+/* The even rows are the controls: that name has another address, and no alias. */
+TEST_ROWS(an_alias_that_the_guest_never_looked_up_is_denied_too, 2 * ARRAY_LEN(claims))
+{
+    const char *name = row % 2 ? "www.shop.example" : "ns.shop.example";
+    bool comes_second = claims[row / 2].comes_second;
+    char text[128];
+
+    world_start(claims[row / 2].policy, records);
+    ask("shop.example", ns_t_a);
+
+    struct connection *connection =
+        request(SHOP, claims[row / 2].port, comes_second ? "shop.example" : name);
+    text_format(text, sizeof text, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", name);
+    if (comes_second)
+        send_text(connection->guest, text);
+    world_settle();
+
+    char arrived[256] = "";
+    recv(connection->server, arrived, sizeof arrived - 1, MSG_DONTWAIT);
+    ck_assert_int_eq(strstr(arrived, name) == NULL, row % 2);
+    ck_assert_int_eq(strstr(world_log(), "an alias of a name that a rule denies") != NULL, row % 2);
+}
+
 TEST(a_denial_on_one_port_holds_for_an_alias)
 {
     world_start(ALLOWS_ALIAS("'shop.example:80', 'shop.example:22'"), records);

@@ -270,8 +270,13 @@ TEST(an_offer_of_http2_is_withdrawn_and_http1_goes_on)
 }
 
 static const char *const other_protocols[] = {
-    "SSH-2.0-client\r\n" DENIED,        "EHLO a.example\r\nDATA\r\n" DENIED, "*1\r\n$4\r\nPING\r\n",
-    "{\"line\": \"GET / HTTP/1.1\"}\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+    "SSH-2.0-client\r\n" DENIED,
+    "EHLO a.example\r\nDATA\r\n" DENIED,
+    "*1\r\n$4\r\nPING\r\n",
+    "{\"line\": \"GET / HTTP/1.1\"}\n",
+    "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+    "get /key\r\n",
+    "OPTIONS rtsp://a.example/ RTSP/1.0\r\n",
 };
 
 TEST_ROWS(another_protocol_passes_on_another_port, 2 * ARRAY_LEN(other_protocols))
@@ -283,8 +288,9 @@ TEST_ROWS(another_protocol_passes_on_another_port, 2 * ARRAY_LEN(other_protocols
     assert_passed(other_protocols[row / 2]);
 }
 
-static const char *const odd_first_lines[] = {" GET / HTTP/1.1\r\n", "G.T / HTTP/1.1\r\n",
-                                              "GET / HTTP/2.0\r\n", "GET / http/1.1 \n"};
+static const char *const odd_first_lines[] = {
+    " GET / HTTP/1.1\r\n", "G.T / HTTP/1.1\r\n", "GET / HTTP/2.0\r\n", "GET / http/1.1 \n",
+    "GET /\r\n",           "GET  /\r\n",         "GET / RTSP/1.0\r\n", "GET http://a.example/\r\n"};
 
 TEST_EACH(a_request_cannot_pass_for_another_protocol, odd_first_lines)
 {
