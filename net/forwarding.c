@@ -30,12 +30,17 @@ static const struct nft_chain chains[] = {
     {SEND, "filter", NF_INET_LOCAL_OUT, NF_IP_PRI_MANGLE},
 };
 
-int forwarding_host_routes(struct error *err)
+static int is_on(const char *path, struct error *err)
 {
     AUTO(blob_free) struct blob setting = {0};
 
-    TRY(file_read(AT_FDCWD, "/proc/sys/net/ipv4/ip_forward", 16, &setting, err));
+    TRY(file_read(AT_FDCWD, path, 16, &setting, err));
     return setting.data[0] != '0';
+}
+
+int forwarding_host_routes(struct error *err)
+{
+    return is_on("/proc/sys/net/ipv4/ip_forward", err);
 }
 
 static int set_on_link(const char *link, const char *name, const char *value, struct error *err)
@@ -136,5 +141,10 @@ int forwarding_prepare_host(struct nl_sock *host, struct error *err)
         return rules > 0 ? remove_table(host, err) : 0;
     if (rules == 0)
         TRY(add_table(host, err));
-    return prepare_links(nl_socket_get_fd(host), rules == 0, err);
+
+    /* Nothing is ever forwarded from the loopback, so its setting serves as a mark. It is cleared
+     * along with those of our links, and costs one read however many they are. */
+    bool reopen = rules == 0 || is_on(LINK_SETTINGS "/lo/forwarding", err) != 1;
+    TRY(reopen ? set_on_link("lo", "forwarding", "1", err) : 0);
+    return prepare_links(nl_socket_get_fd(host), reopen, err);
 }

@@ -124,7 +124,7 @@ on_both_hosts = pytest.mark.parametrize("routes", [False, True], ids=["plain", "
 
 def settings():
     lines = tool("sysctl", "net.ipv4.conf", ROUTING).splitlines()
-    return [line for line in lines if ".dfly" not in line]
+    return [line for line in lines if ".dfly" not in line and ".lo.forwarding" not in line]
 
 
 @on_both_hosts
@@ -153,6 +153,13 @@ def test_software_that_turns_routing_on_later_gets_it_and_can_turn_it_off(host, 
     route(False)
     assert all(one.talks_with(web) for one in (host.guest(), first, second))
     assert lan.is_kept_from(web)
+
+
+def test_a_new_sandbox_mends_the_links_that_a_spell_of_routing_has_closed(host, web):
+    first = host.guest()
+    route(True)
+    route(False)
+    assert host.guest().talks_with(web) and first.talks_with(web)
 
 
 @on_both_hosts
