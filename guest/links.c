@@ -64,9 +64,10 @@ enum link_reach link_judge(int top, const char *path, const char *target)
     if (failure && failure != ENOENT && failure != ENOTDIR && failure != ELOOP)
         return LINK_OUTSIDE;
 
+    enum link_reach inside = failure ? LINK_DANGLING : LINK_INSIDE;
     route[climb_length(route)] = '\0';
     failure = route[0] ? probe(top, route, RESOLVE_NO_SYMLINKS) : 0;
-    return failure == 0 ? LINK_INSIDE : failure == ENOENT ? LINK_UNDECIDED : LINK_OUTSIDE;
+    return failure == 0 ? inside : failure == ENOENT ? LINK_UNDECIDED : LINK_OUTSIDE;
 }
 
 int link_open_parent(int top, const char *path)

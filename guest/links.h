@@ -3,6 +3,7 @@
 
 enum link_reach {
     LINK_INSIDE,
+    LINK_DANGLING, /* a later link could lead it on through one that the host had there before */
     LINK_OUTSIDE,
     LINK_UNDECIDED, /* it climbs out of a directory that is not there yet */
 };

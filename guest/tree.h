@@ -31,6 +31,8 @@ int tree_receive(struct channel *channel, const char *destination, const char *n
 
 /* So many links can wait for a directory that comes later. Any more are left out. */
 #define WAITING_LINKS_MAX 1024
+/* So many can dangle as they arrive in a directory that was there before. Any more are left out. */
+#define DANGLING_LINKS_MAX 16384
 
 /* What a guest may not choose about a tree on the host. */
 struct tree_guard {

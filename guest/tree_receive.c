@@ -25,6 +25,11 @@ struct waiting_link {
     char path[];
 };
 
+struct link_list {
+    struct waiting_link *first;
+    unsigned count, max;
+};
+
 struct receiver {
     struct channel *channel;
     uint64_t budget, taken;
@@ -37,8 +42,8 @@ struct receiver {
     struct tree_guard guard;
     int top;           /* the tree's own directory */
     size_t top_length; /* of its part of `path` */
-    struct waiting_link *waiting;
-    unsigned waiting_count;
+    bool top_is_new;   /* and so holds no link of the host's */
+    struct link_list waiting, dangling;
 };
 
 static int receive_entry(struct receiver *receiver, int dir, const char *name,
@@ -202,21 +207,31 @@ static enum link_reach judge_link(const struct receiver *receiver, const char *t
     return link_judge(receiver->top, path_in_tree(receiver), target);
 }
 
-static bool postpone_link(struct receiver *receiver, const struct entry *entry, const char *target)
+static bool note_link(const struct receiver *receiver, struct link_list *list,
+                      const struct entry *entry, const char *target)
 {
-    if (receiver->waiting_count == WAITING_LINKS_MAX)
+    if (list->count == list->max)
         return false;
 
     struct waiting_link *link = malloc(sizeof *link + strlen(receiver->path) + strlen(target) + 2);
     if (!link)
         return false;
-    *link = (struct waiting_link){receiver->waiting, *entry};
+    *link = (struct waiting_link){list->first, *entry};
 
     char *end = stpcpy(link->path, receiver->path) + 1;
     link->target = memcpy(end, target, strlen(target) + 1);
-    receiver->waiting = link;
-    receiver->waiting_count++;
+    list->first = link;
+    list->count++;
     return true;
+}
+
+/* One that dangles is made at once, and looked at again when the tree is whole. */
+static bool may_make(struct receiver *receiver, enum link_reach reach, const struct entry *entry,
+                     const char *target)
+{
+    if (reach != LINK_DANGLING)
+        return reach == LINK_INSIDE;
+    return receiver->top_is_new || note_link(receiver, &receiver->dangling, entry, target);
 }
 
 static int receive_link(struct receiver *receiver, int dir, const char *name,
@@ -233,9 +248,9 @@ static int receive_link(struct receiver *receiver, int dir, const char *name,
         return -1;
 
     enum link_reach reach = judge_link(receiver, target);
-    if (reach == LINK_INSIDE)
+    if (may_make(receiver, reach, entry, target))
         TRY(make_link(receiver, dir, name, entry, target, err));
-    else if (reach == LINK_OUTSIDE || !postpone_link(receiver, entry, target))
+    else if (reach != LINK_UNDECIDED || !note_link(receiver, &receiver->waiting, entry, target))
         receiver->guard.leave_out(receiver->guard.context, receiver->path, target);
     return channel_expect(receiver->channel, FRAME_END, &frame, err);
 }
@@ -247,7 +262,7 @@ static int settle_link(struct receiver *receiver, const struct waiting_link *lin
     struct stat info;
 
     text_copy(receiver->path, sizeof receiver->path, link->path);
-    if (judge_link(receiver, link->target) != LINK_INSIDE) {
+    if (!may_make(receiver, judge_link(receiver, link->target), &link->entry, link->target)) {
         receiver->guard.leave_out(receiver->guard.context, link->path, link->target);
         return 0;
     }
@@ -258,6 +273,21 @@ static int settle_link(struct receiver *receiver, const struct waiting_link *lin
     TRY(make_link(receiver, dir, strrchr(link->path, '/') + 1, &link->entry, link->target, err));
     futimens(dir, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, info.st_mtim});
     return 0;
+}
+
+static void remove_if_outside(struct receiver *receiver, const struct waiting_link *link)
+{
+    const char *name = strrchr(link->path, '/') + 1;
+    struct stat info;
+
+    text_copy(receiver->path, sizeof receiver->path, link->path);
+    if (judge_link(receiver, link->target) != LINK_OUTSIDE)
+        return;
+
+    AUTO_CLOSE int dir = link_open_parent(receiver->top, path_in_tree(receiver));
+    if (fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(info.st_mode) &&
+        unlinkat(dir, name, 0) == 0)
+        receiver->guard.leave_out(receiver->guard.context, link->path, link->target);
 }
 
 static int receive_children(struct receiver *receiver, int dir, struct error *err)
@@ -285,14 +315,22 @@ static int receive_all(struct receiver *receiver, int top, struct error *err)
 {
     receiver->top = top;
     receiver->top_length = strlen(receiver->path);
+    receiver->waiting.max = WAITING_LINKS_MAX;
+    receiver->dangling.max = DANGLING_LINKS_MAX;
 
     int result = receive_children(receiver, top, err);
-    while (receiver->waiting) {
-        AUTO_FREE struct waiting_link *link = receiver->waiting;
+    while (receiver->waiting.first) {
+        AUTO_FREE struct waiting_link *link = receiver->waiting.first;
 
-        receiver->waiting = link->next;
+        receiver->waiting.first = link->next;
         if (result == 0)
             result = settle_link(receiver, link, err);
+    }
+    while (receiver->dangling.first) {
+        AUTO_FREE struct waiting_link *link = receiver->dangling.first;
+
+        receiver->dangling.first = link->next;
+        remove_if_outside(receiver, link);
     }
     receiver->path[receiver->top_length] = '\0';
     return result;
@@ -312,6 +350,7 @@ static int receive_directory(struct receiver *receiver, int dir, const char *nam
     AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return cannot_write(receiver, err);
+    receiver->top_is_new |= made && receiver->depth == 1;
     TRY((receiver->depth == 1 ? receive_all : receive_children)(receiver, fd, err));
     receiver->depth--;
     return made && set_attributes(receiver, fd, entry) < 0 ? cannot_write(receiver, err) : 0;

@@ -252,6 +252,13 @@ def test_a_link_cannot_leave_by_a_link_of_the_hosts_or_remove_a_file(agent):
     assert kept == {"own": ".."} and Path("copy/file").read_text() == "old"
 
 
+def test_a_later_link_cannot_lead_an_earlier_one_through_a_link_of_the_hosts(agent):
+    os.mkdir("copy")
+    os.symlink("..", "copy/own")
+    kept, said = copy_out(agent, link("a", "z/own/secret"), link("b", "z/none"), link("z", "."))
+    assert kept == {"own": "..", "b": "z/none", "z": "."} and "z/own/secret" in said
+
+
 def test_only_so_many_links_wait_for_a_directory(agent, monkeypatch):
     monkeypatch.setattr("mock_sandbox.CAPACITY", 16 << 20)
     links = [link(str(number), "last/..") for number in range(1025)]
