@@ -244,3 +244,15 @@ def test_the_operator_turns_off_previews_by_id_or_all(service):
     assert statuses(*hosts) == [404, 404]
     assert call("GET")["signed_previews"] is None
     call("POST", "/previews", port=8000, status=501)
+
+
+def test_a_visitor_is_not_told_why_a_wake_failed(tmp_path):
+    shutil.copytree(SAMPLES / "sandboxes-1/persistent", tmp_path / "persistent")
+    (folder,) = (tmp_path / "persistent").iterdir()
+    manifest = json.loads((folder / "sandbox.json").read_text())
+    manifest["labels"] = {"dayfly/owner": KEY_ID}
+    (folder / "sandbox.json").write_text(json.dumps(manifest))
+
+    status, text = visit(sign(8000, id=folder.name))
+    assert folder.name in call("POST", "/wake", id=folder.name, status=500)["error"]
+    assert status == 409 and "cannot be reached" in text and folder.name[:8] not in text

@@ -128,7 +128,8 @@ int call_preview(struct call *call)
     if (err->code == ENOTSUP) {
         error_record(err, FAULT_UNSUPPORTED,
                      "a preview by id needs a newer agent than this sandbox has");
-        return error_hint(err, "use a signed preview, or boot the sandbox with \"cold\": true");
+        return error_hint(err, "use a signed preview, or hibernate the sandbox and wake it with "
+                               "\"cold\": true, which ends its processes");
     }
     if (err->code != ECONNREFUSED)
         return -1;

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "sandbox/berth.h"
 #include "sandbox/disk_space.h"
@@ -382,6 +383,16 @@ static void reword_hint(struct error *err)
         err->hint[0] = '\0';
 }
 
+/* Whoever has only a token must not learn the id, a path of the host or the owner's quota. A fault
+ * of the guest names none of them. */
+static void keep_cause_from_visitor(struct error *err)
+{
+    if (err->code == FAULT_GUEST)
+        return;
+    log_failure(err);
+    error_record(err, err->code, "the sandbox cannot be reached; the service's log has the cause");
+}
+
 /* The process ends with this, so nothing is freed. */
 void worker_serve(int fd, bool from_node)
 {
@@ -406,6 +417,8 @@ void worker_serve(int fd, bool from_node)
         reword_hint(err);
         err->code = fault_for(err->code, has(IN_GUEST));
     }
+    if (failed && has(BY_TOKEN) && call.id.text[0])
+        keep_cause_from_visitor(err);
     finish(failed ? err->code : 0);
     if (call.tunnel >= 0) {
         if (link_send(&call.link, LINK_SOCKET, NULL, 0, err) == 0)
