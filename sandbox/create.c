@@ -84,6 +84,20 @@ static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options
     return sandbox;
 }
 
+/* The time that the command takes to get ready is not taken from the caller's TTL. */
+static int run_start(dayfly_sandbox *sandbox, const struct template *template,
+                     const struct dayfly_create_options *options, struct error *err)
+{
+    bool has_ttl = options->ttl_ms <= INT64_MAX;
+
+    if (!template_defers_start(template))
+        return 0;
+    TRY(has_ttl ? dayfly_set_ttl(sandbox, DEFAULT_TTL_MS) : 0);
+    TRY(provision_fresh(sandbox, template, &(struct progress){options->progress, options->context},
+                        err));
+    return has_ttl ? dayfly_set_ttl(sandbox, options->ttl_ms ?: DEFAULT_TTL_MS) : 0;
+}
+
 static int create(const struct dayfly_create_options *options, dayfly_sandbox **created,
                   struct error *err)
 {
@@ -109,8 +123,7 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
     if (!sandbox)
         return -1;
     TRY(cold ? 0 : agent_wake(sandbox, options->snapshot ? WAKE_COPY : WAKE_FRESH, err));
-    TRY(provision_fresh(sandbox, &template, &(struct progress){options->progress, options->context},
-                        err));
+    TRY(run_start(sandbox, &template, options, err));
     TRY(launch_release(sandbox, &(struct launch){NULL, options->flags, options->ttl_ms}, err));
     sandbox->timings.started = started;
     *created = sandbox_take(&sandbox);

@@ -13,8 +13,6 @@
 #include "sandbox/nameless.h"
 #include "sandbox/registry.h"
 
-#define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
-
 static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *launch, bool in_berth)
 {
     uint64_t ttl_ms = launch->ttl_ms ? launch->ttl_ms : DEFAULT_TTL_MS;

@@ -5,6 +5,7 @@
 #include "sandbox/snapshot/snapshot.h"
 
 #define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
+#define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
 
 /* It only borrows. */
 struct launch {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -15,6 +16,8 @@
 #define SEAL_PATIENCE_MS 120000
 
 static int hook = -1;
+/* There was no hook at the seal. A start command may have become one since. */
+static bool may_come_late;
 
 static int exchange(char event, struct error *err)
 {
@@ -27,8 +30,18 @@ static int exchange(char event, struct error *err)
     return answer == HOOK_DONE ? 0 : error_set(err, EIO, "the template's wake hook failed");
 }
 
+static int adopt(struct error *err)
+{
+    may_come_late = access(HOOK_SOCKET, F_OK) < 0;
+    if (may_come_late)
+        return 0;
+    return hook = socket_connect(AT_FDCWD, HOOK_SOCKET, SOCK_STREAM, err);
+}
+
 int hook_notify(enum hook_event event, struct error *err)
 {
+    if (event == HOOK_COPY && may_come_late)
+        TRY(adopt(err));
     if (hook < 0 || exchange((char)event, err) == 0)
         return 0;
     /* A late answer would pass for that of the next wake. */
@@ -38,8 +51,6 @@ int hook_notify(enum hook_event event, struct error *err)
 
 int hook_seal(struct error *err)
 {
-    if (access(HOOK_SOCKET, F_OK) < 0)
-        return 0;
-    TRY(hook = socket_connect(AT_FDCWD, HOOK_SOCKET, SOCK_STREAM, err));
+    TRY(adopt(err));
     return hook_notify(HOOK_SEAL, err);
 }

@@ -12,5 +12,5 @@ enum hook_event {
 /* Takes a FRAME_SEAL: adopts the program that listens for wakes, if there is one. */
 int hook_seal(struct error *err);
 
-/* Tells it, and waits for its answer. With no hook, this makes no system call. */
+/* Tells it, and waits for its answer. With no hook, a fresh wake makes no system call. */
 int hook_notify(enum hook_event event, struct error *err);

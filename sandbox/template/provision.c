@@ -133,11 +133,12 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
     if (status <= 0)
         return status;
 
-    run_shell(guest, "[ ! -s " START_LOG " ] || tail -n 20 " START_LOG, AGENT_PATIENCE_MS,
-              &(struct progress_lines){progress});
-    return error_set(
-        err, ETIMEDOUT, "the readiness check \"%.100s\" still had status %d after %d seconds%s%s",
-        check, status, READY_PATIENCE_MS / 1000, unseen.line[0] ? ": " : "", unseen.line);
+    struct progress_lines log = {progress};
+    run_shell(guest, "[ ! -s " START_LOG " ] || tail -n 20 " START_LOG, AGENT_PATIENCE_MS, &log);
+    return error_set(err, ETIMEDOUT,
+                     "the readiness check \"%.100s\" still had status %d after %d seconds%s%s%s%s",
+                     check, status, READY_PATIENCE_MS / 1000, unseen.line[0] ? ": " : "",
+                     unseen.line, log.line[0] ? "; the start command last said: " : "", log.line);
 }
 
 static int start_programs(dayfly_sandbox *guest, const struct boot_settings *settings,
@@ -221,10 +222,8 @@ static bool has_wake_hook(dayfly_sandbox *guest)
 int provision_fresh(dayfly_sandbox *guest, const struct template *template,
                     const struct progress *progress, struct error *err)
 {
-    if (!template_defers_start(template))
-        return 0;
-
     bool had_hook = has_wake_hook(guest);
+
     TRY(start_service(guest, template->start));
     TRY(template->ready ? await_ready(guest, template->ready, progress, err) : 0);
     if (had_hook || !has_wake_hook(guest))

@@ -8,7 +8,7 @@
 int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err);
 
-/* For a fresh sandbox that has been woken: runs the start command that its bake left out, if any,
+/* For a fresh sandbox that has been woken: runs the start command that its bake left out,
  * and waits until it is ready. `progress` hears only what explains a failure. */
 int provision_fresh(dayfly_sandbox *guest, const struct template *template,
                     const struct progress *progress, struct error *err);

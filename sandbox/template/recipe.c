@@ -59,12 +59,18 @@ static char *unquote(char *value)
     return value + 1;
 }
 
-/* The partner of a quote that opens at `at`, or NULL. An apostrophe in a word opens none. */
+/* The partner of a quote that opens at `at`, or NULL. An apostrophe in a word opens none, and a
+ * double quote after a backslash closes none. */
 static char *closing_quote(const char *text, char *at)
 {
     bool opens = *at == '"' || (*at == '\'' && (at == text || !isalnum((unsigned char)at[-1])));
 
-    return opens ? strchr(at + 1, *at) : NULL;
+    for (char *end = at + 1; opens && *end; end++) {
+        if (*end == *at)
+            return end;
+        end += *at == '"' && end[0] == '\\' && end[1] == '"';
+    }
+    return NULL;
 }
 
 /* A comment starts with a '#' outside quotes that follows a blank, a closing quote or nothing. */

@@ -34,6 +34,24 @@ def test_a_hook_hears_each_wake_and_a_copy_wakes_without_it(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_start_costs_no_ttl_and_one_that_listens_late_hears_of_a_copy(tmp_path):
+    (tmp_path / "hook.py").write_text(HOOK)
+    recipe = """
+        file = hook.py /hook.py
+        start = until [ -e /go ]; do sleep 0.1; done; python3 -S /hook.py 9
+        ready = [ -e /waited ] || { sleep 21; touch /waited; }
+    """
+    with (
+        template("test-hook", tmp_path, recipe) as name,
+        Sandbox("--template", name, "--ttl", "20") as box,
+    ):
+        dayfly("ttl", box.id, "10m")
+        box.shell("touch /go; until [ -S /run/dayfly/wake ]; do sleep 0.1; done")
+        with box.fork() as child:
+            assert child.shell("cat /run/events") == "C"
+
+
+@pytest.mark.slow
 def test_no_fresh_sandbox_is_made_if_its_hook_does_not_answer(tmp_path):
     with hooked(tmp_path, 1, "bake_start = yes") as name:
         assert "wake hook" in refusal("create", "--template", name)

@@ -27,6 +27,7 @@ static const struct {
     {"env = A=b\xc2\xa0# pasted\ncpus = 2\xc2\xa0# too", "{'env':['A=b'],'cpus':2}"},
     {"env = A=#fff # white\nenv = B=c/#d", "{'env':['A=#fff','B=c/#d']}"},
     {"env = A=\"b # c\" # \"note\"\nenv = D = ' #e' # it's", "{'env':['A=b # c','D= #e']}"},
+    {"env = A=x\"5\\\" #b\" # note", "{'env':['A=x\\'5\\\\\\' #b\\'']}"},
     {"env = A=\"b\"# note", "{'env':['A=b']}"},
     {"env = A=-t 'b # c' # note", "{'env':['A=-t 'b # c'']}"},
     {"env = A=it's # Bob's\nenv = B='c # d", "{'env':['A=it's','B='c']}"},
