@@ -372,3 +372,28 @@ def test_docker_hub_has_the_name_that_docker_gives_it(store, name, repository):
     assert {key: one["identitytoken"] for key, one in found["auths"].items()} == {
         repository: PASSWORD
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "location", "is_lent"),
+    [
+        ("app:1", "app:1", "copy:2", True),
+        ("app", "app:latest", "copy:2", True),
+        ("app@sha256:00", "app@sha256:00", "copy@sha256:00", True),
+        ("app:1", "app:1", "copy", True),
+        ("app:12", "app:1", "copy:2", False),
+    ],
+)
+def test_a_mirror_of_one_tag_or_digest_gets_its_login(store, name, prefix, location, is_lent):
+    settings = store.folder / "registries.conf"
+    settings.write_text(f"""
+        [[registry]]
+        location = "origin.test/{prefix}"
+        [[registry.mirror]]
+        location = "mirror.test:5000/{location}"
+    """)
+    configure(store, {DOCKER: {"auths": {"mirror.test:5000": RIGHT}}})
+    program = Path(shutil.which("dayfly")).parents[1] / "libexec/dayfly/dayfly-find-logins"
+    command = [*store.prefix, program, f"origin.test/{name}", settings]
+    found = json.loads(subprocess.check_output(command, env=store.env))
+    assert list(found["auths"]) == ["mirror.test:5000/copy"] * is_lent
