@@ -9,7 +9,7 @@ import pytest
 from hosts import wait_until
 from internet import ways_out
 from manual import example
-from nomad import FINGERPRINTERS_OFF, Nomad
+from nomad import FINGERPRINTERS_OFF, Nomad, configure, log_in
 
 ADDRESS = "127.0.0.1"
 # The client would otherwise make cgroups on this machine.
@@ -17,14 +17,18 @@ WITHOUT_CGROUPS = ["unshare", "--mount", "sh", "-ec", 'umount --lazy "$0"; exec 
 WITHOUT_CGROUPS += ["/sys/fs/cgroup"]
 
 
+def client_settings():
+    client = {"enabled": True, "network_interface": "lo", "network_speed": 1000}
+    client |= {"meta": {"dayfly": "true"}, "cpu_total_compute": 1000}
+    client["options"] = {"fingerprint.denylist": FINGERPRINTERS_OFF, "driver.allowlist": "raw_exec"}
+    return client
+
+
 @contextmanager
 def lone_nomad(folder, **settings):
     """One agent, which is both the server and a client."""
     assert not ways_out(), "run ./dev test cluster, which seals the network"
-    client = {"enabled": True, "network_interface": "lo", "network_speed": 1000}
-    client |= {"meta": {"dayfly": "true"}, "cpu_total_compute": 1000}
-    client["options"] = {"fingerprint.denylist": FINGERPRINTERS_OFF, "driver.allowlist": "raw_exec"}
-    nomad = Nomad(folder, ADDRESS, WITHOUT_CGROUPS, client=client, **settings)
+    nomad = Nomad(folder, ADDRESS, WITHOUT_CGROUPS, client=client_settings(), **settings)
     try:
         nomad.wait_for_leader()
         if "acl" in settings:
@@ -59,6 +63,30 @@ def test_a_nomad_without_acls_is_refused_unless_the_operator_accepts_it(tmp_path
         assert "listening" in join(nomad, tmp_path / "home", "--allow-open-nomad")
         assert nomad.get("/var/dayfly/secret")["Items"]["key"]
         assert "anyone read" in join(nomad, tmp_path / "home")
+
+
+def test_a_kill_waits_for_a_node_only_while_nomad_has_that_node(tmp_path):
+    def kills_after_joining():
+        assert "listening" in join(nomad, tmp_path / "home", "--allow-open-nomad")
+        return [one["Path"] for one in nomad.get("/vars", prefix="dayfly/kills/")]
+
+    folder = tmp_path / "other"
+    folder.mkdir()
+    client = client_settings() | {"servers": [ADDRESS]}
+    command = configure("other", "127.0.0.2", folder, client=client)
+    with lone_nomad(tmp_path) as nomad:
+        with subprocess.Popen([*WITHOUT_CGROUPS, *command], **log_in(folder)) as other:
+            try:
+                wait_until(lambda: "other" in nomad.nodes())
+            finally:
+                other.kill()
+        node = nomad.nodes()["other"]["ID"]
+        kill = f"dayfly/kills/dayfly-5a3b1e00-0000-4000/{node}"
+        nomad.call("PUT", f"/var/{kill}", {"Items": {"version": "1"}})
+        assert kills_after_joining() == [kill]
+
+        nomad.call("POST", f"/node/{node}/purge")
+        assert kills_after_joining() == []
 
 
 @pytest.fixture(scope="module")

@@ -192,4 +192,5 @@ def test_the_sandboxes_of_a_dead_node_are_lost_once_it_is_purged(fleet, a, doome
     assert refusal(lambda: box.exec("true")) == refusal(box.fork) == (410, "lost")
     box.kill()
     assert set(a.listed()) == {new.id}
+    wait_until(lambda: not fleet.nomad.get("/vars", prefix="dayfly/kills/"))
     assert refusal(box.refresh) == (404, "not_found")

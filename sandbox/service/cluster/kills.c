@@ -57,6 +57,25 @@ static int carry_out(const char *path)
     return nomad_done(nomad_call("DELETE", NULL, "var/%s", path));
 }
 
+/* The variables were listed before the nodes, so a node that is missing is not merely new. */
+static int drop_those_of_purged_nodes(json_t *variables)
+{
+    AUTO(nodes_free) struct nodes nodes = {0};
+
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        const char *path = nomad_text(json_array_get(variables, i), "Path");
+        const char *node_id = text_after(path, KILLS) ? strrchr(path, '/') + 1 : NULL;
+
+        if (!node_id || strcmp(node_id, settings.node_id) == 0)
+            continue;
+        if (nodes.count == 0)
+            TRY(nodes_list(&nodes));
+        if (!nodes_find(&nodes, node_id))
+            TRY(nomad_done(nomad_call("DELETE", NULL, "var/%s", path)));
+    }
+    return 0;
+}
+
 int kills_carry_out(json_t *variables)
 {
     struct error first = {0};
@@ -67,5 +86,5 @@ int kills_carry_out(json_t *variables)
     }
     if (first.code)
         *api_error() = first;
-    return first.code ? -1 : 0;
+    return first.code ? -1 : drop_those_of_purged_nodes(variables);
 }

@@ -10,5 +10,6 @@ int kills_defer(const char *id, const char *node_id);
 /* Returns 1 if a kill of that sandbox still waits, and else 0. */
 int kills_is_deferred(const char *id);
 
-/* Carries out this node's. `variables` is a listing of Nomad's. One that fails stays. */
+/* Carries out this node's, and drops those for nodes that Nomad no longer has. `variables` is a
+ * listing of Nomad's. One that fails stays. */
 int kills_carry_out(json_t *variables);
