@@ -172,12 +172,16 @@ def readable_copy(path: str) -> str:
     return f"/proc/self/fd/{copy}"
 
 
-def describe(session: Session) -> dict[str, object]:
-    answer = {
+def describe_profile(session: Session) -> dict[str, object]:
+    return {
         "region": session.get_config_variable("region"),
         "endpoint": session.endpoint_of("s3"),
         "ca_bundle": session.get_config_variable("ca_bundle"),
     }
+
+
+def describe(session: Session) -> dict[str, object]:
+    answer = describe_profile(session)
     if not (credentials := session.get_credentials()):
         return answer
     frozen = credentials.get_frozen_credentials()
@@ -216,6 +220,8 @@ def run_out_of_time(*_: object) -> NoReturn:
 def serve(chain: Chain, request: dict[str, Any]) -> dict[str, object]:
     try:
         signal.alarm(request["seconds"])
+        if request.get("profile_only"):
+            return describe_profile(Session()) | {"pause": PAUSES[0]}
         return chain.find(request["anew"])
     except OutOfTime:
         end_children()
@@ -224,8 +230,11 @@ def serve(chain: Chain, request: dict[str, Any]) -> dict[str, object]:
         text = f"an answer lacks {error}" if isinstance(error, KeyError) else str(error)
     finally:
         signal.alarm(0)
-    printable = "".join(one if one.isprintable() else " " for one in text[:ERROR_MAX])
-    return {"error": printable.strip() or "no cause is given", "code": errno.EKEYREJECTED}
+    printable = "".join(one if one.isprintable() else " " for one in text[:ERROR_MAX]).strip()
+    # botocore ends its sentence with what a credential_process has printed, which may be nothing.
+    if not printable or printable.endswith(":"):
+        printable += " it failed, and gave no cause"
+    return {"error": printable.strip(), "code": errno.EKEYREJECTED}
 
 
 def adapt_botocore() -> None:

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <pthread.h>
+#include <pwd.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -16,6 +18,7 @@
 #define IMPATIENT_SECONDS 5
 #define START_SECONDS 10 /* for Python and botocore to load */
 #define RETRY_SECONDS 5
+#define NO_SIGN "AWS_NO_SIGN_REQUEST"
 #define BOTOCORE_HINT "profiles and roles need the package python3-botocore"
 
 static struct {
@@ -27,8 +30,9 @@ static struct {
     int64_t next_refresh;
 
     int patience_seconds;
-    bool lacks_botocore;
-    char source[64]; /* botocore's name for where it first found them */
+    bool lacks_botocore, is_unsigned;
+    bool profile_only; /* the credentials are settled, so botocore must look for none */
+    char source[64];   /* botocore's name for where it first found them */
 } chain = {PTHREAD_MUTEX_INITIALIZER, .asking = PTHREAD_MUTEX_INITIALIZER, .socket = -1};
 
 struct answer {
@@ -82,7 +86,9 @@ static bool adopt(const char *access_key, const char *secret_key, const char *to
 static json_t *ask(bool anew, struct error *err)
 {
     message_send(chain.socket,
-                 json_pack("{sb si}", "anew", anew, "seconds", chain.patience_seconds), NULL, err);
+                 json_pack("{sb sb si}", "anew", anew, "profile_only", chain.profile_only,
+                           "seconds", chain.patience_seconds),
+                 NULL, err);
 
     json_t *answer = message_receive(
         chain.socket, deadline_in_ms((uint64_t)(chain.patience_seconds + START_SECONDS) * 1000),
@@ -225,7 +231,47 @@ static int open_chain(struct profile *profile, int cache, struct error *err)
     if (chain.lacks_botocore)
         error_record(err, ENOPKG, BOTOCORE_HINT);
     err->code = EKEYREJECTED;
+    error_record_hint(err, "mend the profile or log in again; for a public bucket, set " NO_SIGN
+                           "=true");
     return error_wrap(err, "cannot get AWS credentials");
+}
+
+static bool may_have_config_file(void)
+{
+    const char *home = aws_variable("HOME");
+    const struct passwd *user = home ? NULL : getpwuid(getuid());
+    char path[PATH_MAX];
+
+    text_format(path, sizeof path, "%s/.aws/config", user ? user->pw_dir : home ?: "");
+    return aws_variable("AWS_CONFIG_FILE") || access(path, F_OK) == 0;
+}
+
+/* Unless a variable names the store, the profile may. So one that cannot be read is an error, or
+ * else its requests would go to Amazon. */
+static int read_profile_only(struct profile *profile, int cache, struct error *err)
+{
+    if (aws_variable("AWS_ENDPOINT_URL_S3") || aws_variable("AWS_ENDPOINT_URL") ||
+        !may_have_config_file())
+        return 0;
+    chain.profile_only = true;
+
+    bool failed = start_helper(err) < 0 || find_first(profile, cache, err) < 0;
+    fd_close(&chain.socket);
+    if (!failed || err->code == ENOPKG)
+        return 0;
+    err->code = EINVAL;
+    error_record_hint(err, "mend the profile, or set AWS_CONFIG_FILE=/dev/null and no AWS_PROFILE");
+    return error_wrap(err, "cannot read the AWS profile");
+}
+
+static int read_no_sign(struct error *err)
+{
+    const char *value = aws_variable(NO_SIGN) ?: "false";
+
+    chain.is_unsigned = strcasecmp(value, "true") == 0 || strcasecmp(value, "yes") == 0;
+    if (!chain.is_unsigned && strcasecmp(value, "false") != 0 && strcasecmp(value, "no") != 0)
+        return error_set(err, EINVAL, NO_SIGN " must be true or false");
+    return 0;
 }
 
 int credentials_open(struct profile *profile, bool is_impatient, int cache, struct error *err)
@@ -237,6 +283,9 @@ int credentials_open(struct profile *profile, bool is_impatient, int cache, stru
 
     *profile = (struct profile){0};
     chain.patience_seconds = is_impatient ? IMPATIENT_SECONDS : PATIENCE_SECONDS;
+    TRY(read_no_sign(err));
+    if (chain.is_unsigned)
+        return read_profile_only(profile, owned, err);
     if (token[0] && !is_token(token))
         return error_set(err, EINVAL, "AWS_SESSION_TOKEN is too long, or has a stray character");
     if (!access_key && !secret_key)
@@ -247,7 +296,7 @@ int credentials_open(struct profile *profile, bool is_impatient, int cache, stru
         return error_set(
             err, EINVAL,
             "AWS_ACCESS_KEY_ID or AWS_SECRET_ACCESS_KEY is too long, or has a stray character");
-    return 0;
+    return read_profile_only(profile, owned, err);
 }
 
 static bool is_current(const struct credentials *credentials)
@@ -288,7 +337,9 @@ int credentials_replace(const struct credentials *refused, struct error *err)
 
 void credentials_hint(struct error *err)
 {
-    if (chain.source[0])
+    if (chain.is_unsigned)
+        error_record_hint(err, "the request was not signed, since " NO_SIGN " is set");
+    else if (chain.source[0])
         error_record_hint(
             err, "check the credentials from %s, and what they may do, s3:ListBucket included",
             chain.source);

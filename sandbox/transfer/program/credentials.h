@@ -1,9 +1,10 @@
 /* The credentials for S3. Keys in the environment are taken as they are. Without them,
  * dayfly-credentials looks wherever the AWS tools do, and stays to refresh what it has found.
  *
- * It is sent {"anew", "seconds"}: whether to forget what it has, and how long it may take. It
- * answers with an error, or with the members of the two structs below, the "source" of the
- * credentials, and the "pause" in seconds after which it wants to be asked again. */
+ * It is sent {"anew", "profile_only", "seconds"}: whether to forget what it has, whether to look
+ * for no credentials, and how long it may take. It answers with an error, or with the members of
+ * the two structs below, the "source" of the credentials, and the "pause" in seconds after which it
+ * wants to be asked again. */
 #pragma once
 
 #include <limits.h>

@@ -131,6 +131,53 @@ def test_keys_in_the_environment_come_first_and_start_no_helper(here, bucket, am
     here.finish(pushing)
 
 
+@pytest.fixture
+def local_amazon(bucket, tmp_path):
+    """Runs dayfly so that a request which misses the profile's endpoint goes to the loopback."""
+    hosts = [
+        f"{bucket.seaweed.bucket}.s3.{one}.amazonaws.com" for one in ("us-east-1", "eu-west-3")
+    ]
+    (tmp_path / "hosts").write_text(f"127.0.0.1 {' '.join(hosts)}\n")
+    return after_mounts(f"mount --bind {tmp_path}/hosts /etc/hosts")
+
+
+def test_keys_in_the_environment_leave_the_profile_its_settings(
+    here, bucket, amazon, local_amazon, tmp_path
+):
+    certificate, amazon.tls = certify(tmp_path, "IP:127.0.0.1")
+    amazon.go_away()
+    amazon.region = "eu-west-3"
+    amazon.come_back()
+    del here.env["AWS_ENDPOINT_URL"]
+    here.env["AWS_ACCESS_KEY_ID"] = bucket.seaweed.key
+    here.env["AWS_SECRET_ACCESS_KEY"] = bucket.seaweed.secret
+    settings = f"endpoint_url = https://127.0.0.1:{amazon.port}\nca_bundle = {certificate}\n"
+    write(here, "config", f"[default]\n{settings}region = eu-west-3\ncredential_process = false\n")
+    assert_pushes(here, bucket, program=local_amazon)
+    assert len(amazon.asked) == len(amazon.served)
+
+    write(here, "config", "[default")
+    assert "cannot read the AWS profile" in refusal(here, bucket, program=local_amazon)
+
+
+def test_a_broken_profile_says_how_to_go_unsigned(here, bucket, amazon, local_amazon):
+    url = here.env.pop("AWS_ENDPOINT_URL")
+    write(here, "config", f"[default]\nendpoint_url = {url}\ncredential_process = false\n")
+    error = refusal(here, bucket, program=local_amazon)
+    assert "custom-process: it failed, and gave no cause" in error
+    assert "AWS_NO_SIGN_REQUEST=true" in error
+    here.env["AWS_NO_SIGN_REQUEST"] = "perhaps"
+    assert "must be true or false" in refusal(here, bucket, program=local_amazon)
+    assert amazon.asked == []
+
+    here.env["AWS_NO_SIGN_REQUEST"] = "True"
+    for keys in ({}, {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}):
+        here.env |= keys
+        here.finish(here.start("snapshot", "pull", bucket.url + "it", program=local_amazon), 125)
+        assert "was not signed" in here.stderr
+        assert "authorization" not in amazon.asked.pop().headers
+
+
 def use_process(home, bucket, token, lifetime=3600):
     seaweed = bucket.seaweed
     answer = {"Version": 1, "AccessKeyId": seaweed.key, "SecretAccessKey": seaweed.secret}
@@ -356,7 +403,11 @@ def test_a_store_cannot_send_requests_elsewhere(here, bucket, amazon, keys, issu
     assert (len(amazon.asked), issuer.asked) == (1, [])
 
 
-def test_at_amazon_another_region_is_another_host(here, bucket, amazon, keys, tmp_path):
+@pytest.mark.parametrize("has_botocore", [True, False])
+def test_at_amazon_another_region_is_another_host(
+    here, bucket, amazon, keys, tmp_path, has_botocore
+):
+    """Without botocore, keys in the environment work beside a config file that cannot be read."""
     hosts = [
         f"{bucket.seaweed.bucket}.s3.{one}.amazonaws.com" for one in ("us-east-1", "eu-west-3")
     ]
@@ -367,5 +418,11 @@ def test_at_amazon_another_region_is_another_host(here, bucket, amazon, keys, tm
     write(here, "config", f"[default]\n{keys}ca_bundle = {certificate}\n")
     del here.env["AWS_ENDPOINT_URL"]
     (tmp_path / "hosts").write_text(f"127.0.0.1 {' '.join(hosts)}\n")
-    assert_pushes(here, bucket, program=after_mounts(f"mount --bind {tmp_path}/hosts /etc/hosts"))
+    mounts = f"mount --bind {tmp_path}/hosts /etc/hosts"
+    if not has_botocore:
+        mounts += "; mount -t tmpfs none /usr/lib/python3/dist-packages"
+        here.env["AWS_ACCESS_KEY_ID"] = bucket.seaweed.key
+        here.env["AWS_SECRET_ACCESS_KEY"] = bucket.seaweed.secret
+        here.env["AWS_CA_BUNDLE"] = str(certificate)
+    assert_pushes(here, bucket, program=after_mounts(mounts))
     assert list(dict.fromkeys(one.headers["host"] for one in amazon.asked)) == hosts
