@@ -39,21 +39,47 @@ int catalog_outline(struct job *job, struct key key, struct outline *outline, st
     return envelope_outline(outline, text->data, text->size, err);
 }
 
-/* Only the kind is read, so that a manifest of a later version is protected too. */
-int catalog_check_kind(struct job *job, enum parcel_kind kind, struct error *err)
+/* Only single keys are looked at, so that a manifest of a later version is protected too. */
+static int peek(struct job *job, json_t **manifest, struct error *err)
 {
     const struct buffer *text = &job->workers->codec.packed;
 
     if (fetch(job, key_of_manifest(job), err) < 0)
         return err->code == ENOENT || err->code == EBADMSG ? 0 : -1;
+    *manifest = json_parse(text->data, text->size, err);
+    return 0;
+}
 
-    AUTO_JSON *manifest = json_parse(text->data, text->size, err);
+static int check_kind(struct job *job, json_t *manifest, enum parcel_kind kind, struct error *err)
+{
     const char *found = json_string_value(json_object_get(manifest, "kind"));
+
     if (!found || strcmp(found, parcel_kinds[kind]) == 0)
         return 0;
     error_record(err, EEXIST, "the store has a %.32s of that name, which a %s may not replace",
                  found, parcel_kinds[kind]);
     return error_hint(err, "choose another name or folder, or delete %s from the store",
+                      key_of_manifest(job).text);
+}
+
+int catalog_check_kind(struct job *job, enum parcel_kind kind, struct error *err)
+{
+    AUTO_JSON *manifest = NULL;
+
+    TRY(peek(job, &manifest, err));
+    return check_kind(job, manifest, kind, err);
+}
+
+int catalog_check_replacement(struct job *job, struct error *err)
+{
+    AUTO_JSON *manifest = NULL;
+
+    TRY(peek(job, &manifest, err));
+    TRY(check_kind(job, manifest, job->parcel.kind, err));
+    if (job->cipher.is_on || !json_object_get(manifest, "encrypted"))
+        return 0;
+    error_record(err, EEXIST, "what the store has of that name is encrypted, and this push is not");
+    return error_hint(err, "give --key-file, or delete %s from the store to push without a key",
                       key_of_manifest(job).text);
 }
 

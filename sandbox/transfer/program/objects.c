@@ -123,7 +123,7 @@ static int push_under_lock(struct job *job, struct lease *lease, struct error *e
     if (survey.name_is_contested)
         return error_set(err, EEXIST, "a %s is being pushed to that name",
                          parcel_kinds[!job->parcel.kind]);
-    TRY(catalog_check_kind(job, job->parcel.kind, err));
+    TRY(catalog_check_replacement(job, err));
     TRY(job_each_file(job, plan_if_lacked, err));
     TRY(job_each_chunk(job, "pushing", push_chunk, err));
     TRY(lease_survey(lease, &survey, err));

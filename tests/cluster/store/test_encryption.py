@@ -240,6 +240,21 @@ def test_nothing_is_pruned_if_an_encrypted_index_cannot_be_read(here, folder, ke
     assert here.tally("store", "prune", folder.url)["objects_removed"] == 1
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_push_without_a_key_does_not_replace_what_is_encrypted(here, folder, key, kind):
+    getattr(here, kind)("login")
+    here.run(kind, "push", "login", folder.url, key.flag)
+    before = objects(folder)
+    error = here.refusal(kind, "push", "login", folder.url)
+    assert "is encrypted" in error and "--key-file" in error
+    assert objects(folder) == before
+
+    folder.delete("login.dayfly")
+    here.run(kind, "push", "login", folder.url)
+    here.run(kind, "push", "login", folder.url, key.flag)
+    assert "encrypted" in json.loads(folder.get("login.dayfly"))
+
+
 def unpack_samples(folder):
     for name in ("snapshot-1", "transfer-2"):
         with tarfile.open(SAMPLES / f"{name}.tar.xz") as archive:
