@@ -1,7 +1,7 @@
 pkg_check_modules(NETWORK REQUIRED libnl-route-3.0 libcares)
 
 # What a policy says. It has no part in the kernel, so the library uses it too.
-add_library(policy STATIC address.c ceiling.c policy.c proxy.c rule.c rule_list.c)
+add_library(policy STATIC address.c ceiling.c domains.c policy.c proxy.c rule.c rule_list.c)
 target_link_libraries(policy PUBLIC base)
 
 add_library(net STATIC

@@ -6,42 +6,11 @@
 
 #define REVERSE_DOMAIN "in-addr.arpa"
 
-/* clang-format off */
-static const char *const private_domains[] = {
-    /* Reserved for use outside the internet's DNS. */
-    "alt", "home.arpa", "internal", "invalid", "local", "localhost", "onion",
-    /* Not delegated, and in common private use. */
-    "consul", "corp", "home", "intranet", "lan", "localdomain", "private",
-    /* Route 53 names these as the servers of every private zone. */
-    "ns-0.awsdns-00.com", "ns-512.awsdns-00.net", "ns-1024.awsdns-00.org",
-    "ns-1536.awsdns-00.co.uk",
-    /* Google's Cloud DNS names this one. */
-    "ns-gcp-private.googledomains.com",
-};
-/* clang-format on */
-
-bool name_is_within(const char *name, const char *domain)
-{
-    size_t length = strlen(name), own = strlen(domain);
-
-    return length >= own && strcmp(name + length - own, domain) == 0 &&
-           (length == own || name[length - own - 1] == '.');
-}
-
 bool name_is_a_guests(const char *name)
 {
     const char *digits = text_after(name, GUEST_NAME_PREFIX);
 
     return digits && strlen(digits) == 8 && strspn(digits, "0123456789abcdef") == 8;
-}
-
-bool name_is_private(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_LEN(private_domains); i++) {
-        if (name_is_within(name, private_domains[i]))
-            return true;
-    }
-    return !strchr(name, '.');
 }
 
 /* The first address of the range that a reverse name stands for. Its numbers may stop early, as in

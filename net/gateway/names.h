@@ -1,17 +1,11 @@
 /* What the spelling of a name says about it. Names are in lower case, with no final dot. */
 #pragma once
 
+#include "net/domains.h"
 #include "net/gateway/gateway.h"
-
-/* True for `domain` itself, and for every name below it. */
-bool name_is_within(const char *name, const char *domain);
 
 /* True for any name that a guest may be given. Each guest has the same address. */
 bool name_is_a_guests(const char *name);
-
-/* True if only a private resolver could know it: it has one label, or a domain such as "internal".
- */
-bool name_is_private(const char *name);
 
 /* Why a guest may neither ask for the name nor be led to it by a record, or NULL. No rule need
  * allow it. A `port` of 0 asks whether it is closed on all ports. */

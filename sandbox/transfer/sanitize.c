@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "net/domains.h"
 #include "net/policy.h"
+#include "sandbox/registry.h"
 #include "sandbox/wishes.h"
 
 #define PROXY_TEXT_SIZE (HOST_NAME_SIZE + sizeof "socks5://:65535")
@@ -18,8 +20,7 @@ static void describe_without_login(const struct proxy *proxy, char text[PROXY_TE
     proxy_describe(&bare, text, PROXY_TEXT_SIZE);
 }
 
-int sanitize_departure(struct manifest *manifest, const struct progress *progress,
-                       struct error *err)
+static int drop_login(struct manifest *manifest, const struct progress *progress, struct error *err)
 {
     const char *url = json_string_value(json_object_get(manifest->policy, "proxy"));
     char bare[PROXY_TEXT_SIZE];
@@ -35,6 +36,32 @@ int sanitize_departure(struct manifest *manifest, const struct progress *progres
     return 0;
 }
 
+/* It keeps the form of an id, which is what every release expects there. */
+static int shorten_source(struct manifest *manifest, struct error *err)
+{
+    char id[] = "00000000-0000-0000-0000-000000000000";
+
+    memcpy(id, manifest->source, SHORT_ID_LENGTH);
+    if (json_object_set_new(manifest->document, "source", json_string(id)) < 0)
+        return error_set(err, ENOMEM, "out of memory");
+    manifest->source = json_string_value(json_object_get(manifest->document, "source"));
+    return 0;
+}
+
+int sanitize_departure(struct manifest *manifest, const struct progress *progress,
+                       struct error *err)
+{
+    TRY(shorten_source(manifest, err));
+    return drop_login(manifest, progress, err);
+}
+
+static bool is_private(const struct rule *rule)
+{
+    if (!rule->name[0])
+        return policy_is_private(rule->range);
+    return rule->subdomains ? subdomains_can_be_private(rule->name) : name_is_private(rule->name);
+}
+
 /* The policy's rules are in the order of the document's. */
 static bool drop_private_rules(const struct policy *policy, const struct progress *progress)
 {
@@ -45,15 +72,29 @@ static bool drop_private_rules(const struct policy *policy, const struct progres
         const struct rule *rule = &policy->allow.each[i];
         char text[RULE_TEXT_SIZE];
 
-        if (rule->name[0] || !policy_is_private(rule->range)) {
+        if (!is_private(rule)) {
             kept++;
             continue;
         }
         rule_format(rule, text);
-        progress_say(progress, "dropped its rule that allows the private address %s", text);
+        progress_say(progress, "dropped its rule that allows the private %s %s",
+                     rule->name[0] ? "name" : "address", text);
         json_array_remove(texts, kept);
     }
     return kept < policy->allow.count;
+}
+
+/* The private ones have been named already. */
+static void name_public_rules(const struct policy *policy, const struct progress *progress)
+{
+    for (size_t i = 0; i < policy->allow.count; i++) {
+        char text[RULE_TEXT_SIZE];
+
+        if (is_private(&policy->allow.each[i]))
+            continue;
+        rule_format(&policy->allow.each[i], text);
+        progress_say(progress, "dropped its rule that allows %s, along with its proxy", text);
+    }
 }
 
 static int drop_proxy(const struct policy *policy, json_t *change, const struct progress *progress,
@@ -66,13 +107,16 @@ static int drop_proxy(const struct policy *policy, json_t *change, const struct 
         return 0;
     json_object_del(policy->document, "proxy");
     if (cuts_off) {
+        name_public_rules(policy, progress);
         json_object_del(policy->document, "allow");
         if (json_object_set_new(policy->document, "mode", json_string("none")) < 0)
             return error_set(err, ENOMEM, "out of memory");
     }
     describe_without_login(&policy->proxy, bare);
-    progress_say(progress, "dropped its proxy %s%s", bare,
-                 cuts_off ? ", so it has no egress until it is given a policy" : "");
+    progress_say(
+        progress, "dropped its proxy %s%s", bare,
+        cuts_off ? ", so it has no egress: give a sandbox --proxy together with --allow or --egress"
+                 : "");
     return 1;
 }
 

@@ -45,9 +45,8 @@ static int bring_in(struct transfer *transfer, struct error *err)
     TRY(arrival_open(&parcel, transfer->kind->number, courier, route_of(transfer), err));
     text_copy(courier->tally.name, sizeof courier->tally.name,
               transfer->name ?: (transfer->streams ? parcel.name : transfer->location.name));
-    if (parcel.kind == PARCEL_SNAPSHOT && transfer->streams && !transfer->name &&
-        !transfer->is_trusted)
-        TRY(sanitize_check_name(parcel.name, err));
+    if (parcel.kind == PARCEL_SNAPSHOT && !transfer->name && !transfer->is_trusted)
+        TRY(sanitize_check_name(courier->tally.name, err));
     return transfer->kind->receive(&parcel, courier, courier->tally.name, transfer->is_trusted,
                                    err);
 }

@@ -100,6 +100,8 @@ class Template:
             "memory_mib": self.memory_mib,
             "disk_mib": self.disk_mib,
             "labels": {"name": name},
+            # A push zeroes the digits at the end, so this one arrives as it is.
+            "source": "5a3b1e00-0000-4000-0000-000000000000",
             "egress": {"mode": "none"},
             "state": digests["state"],
             "memory": [digests[f"memory.{number}"] for number in range(2)],

@@ -43,6 +43,16 @@ def test_rules_for_private_addresses_are_dropped_and_named(here, there, move):
     assert "dropped" not in there.stderr
 
 
+def test_rules_for_private_names_are_dropped_and_named(here, there, move):
+    private = ["*.internal", "*.service.consul:8500", "db.corp", "vault", "*.arpa"]
+    public = ["*.web.test", "internal.web.test", "*.notinternal.test", "*.googledomains.com"]
+    source = here.snapshot(egress={"mode": "allow", "allow": private[:2] + public + private[2:]})
+
+    assert move("plain")["egress"] == {"mode": "allow", "allow": public}
+    assert [rule for rule in private + public if f"name {rule}\n" in there.stderr] == private
+    assert move("trusted", "--trust") == manifest_of(source)
+
+
 def test_with_only_private_rules_it_may_reach_nothing(here, move):
     here.snapshot(egress={"mode": "allow", "allow": ["10.0.0.0/8"]})
     assert move("plain")["egress"] == {"mode": "allow", "allow": []}
@@ -56,6 +66,9 @@ def test_without_its_proxy_it_has_no_egress(here, there, move, rules):
     here.snapshot(egress=policy)
     assert move("plain")["egress"] == {"mode": "none", "deny": ["ads.test"]}
     assert f"dropped its proxy {PROXY}, so it has no egress" in there.stderr
+    assert "--proxy together with --allow or --egress" in there.stderr
+    for rule in rules.get("allow", []):
+        assert there.stderr.count(f" {rule}") == 1
     assert move("trusted", "--trust")["egress"] == policy
 
 
@@ -103,6 +116,19 @@ def test_a_stream_cannot_name_itself_into_the_snapshots_of_an_api_key(here, ther
     assert there.published() == ["20260101.nightly", f"{OWNER}.chosen", f"{OWNER}.login"]
 
 
+def test_a_url_cannot_name_a_snapshot_into_those_of_an_api_key(here, there, folder):
+    shutil.copytree(SAMPLES / "key-1", there.folder)
+    here.snapshot()
+    url = f"{folder.url}{OWNER}.login"
+    here.run("snapshot", "push", "login", url)
+    assert f"would give it to the API key {OWNER}" in there.refusal("snapshot", "pull", url)
+    assert there.published() == []
+
+    there.run("snapshot", "pull", url, "--name", f"{OWNER}.chosen")
+    there.run("snapshot", "pull", url, "--trust")
+    assert there.published() == [f"{OWNER}.chosen", f"{OWNER}.login"]
+
+
 def frames_in(stream):
     at = START.size + START.unpack_from(stream)[2]
     while at < len(stream):
@@ -129,3 +155,11 @@ def test_the_login_of_a_proxy_does_not_leave_the_host(here, there, folder, login
     there.run("snapshot", "import", "--trust", stream=stream)
     policy = manifest_of(there.stored("snapshot", "login"))["egress"]
     assert policy == {"proxy": "socks5://proxy.test:1080"}
+
+
+def test_the_whole_id_of_its_source_does_not_leave_the_host(here, move):
+    """That id opens the previews of the sandbox, which may still be running."""
+    whole = "5a3b1e00-1234-4567-89ab-cdef01234567"
+    source = here.snapshot(source=whole)
+    assert move("trusted", "--trust")["source"] == "5a3b1e00-1234-4567-0000-000000000000"
+    assert manifest_of(source)["source"] == whole
