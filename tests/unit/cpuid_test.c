@@ -352,7 +352,8 @@ TEST(an_empty_brand_and_first_cache_are_filled_from_the_processor)
         unsigned own[4];
 
         __cpuid(old.leaves[i].function, own[0], own[1], own[2], own[3]);
-        ck_assert_mem_eq(&old.leaves[i].eax, own, sizeof own);
+        ck_assert(old.leaves[i].eax == own[0] && old.leaves[i].ebx == own[1] &&
+                  old.leaves[i].ecx == own[2] && old.leaves[i].edx == own[3]);
     }
     cpuid_fill_description(&told);
     ck_assert(told.leaves[0].edx == 1 && told.leaves[0].ecx == 0);
