@@ -88,8 +88,10 @@ int link_receive(struct link *link, size_t size_max, struct error *err)
     AUTO(fd_list_close) struct fd_list sent = {0};
     struct header header;
 
-    /* A header is written in one piece, and so is read in one. */
-    if (socket_receive(link->fd, &header, sizeof header, &sent) != sizeof header)
+    /* A descriptor comes with the first byte. Between nodes, TLS can split a header anywhere. */
+    ssize_t first = socket_receive(link->fd, &header, sizeof header, &sent);
+    size_t rest = sizeof header - (size_t)first;
+    if (first <= 0 || io_read(link->fd, (char *)&header + first, rest) != (ssize_t)rest)
         return gone(err);
     if (header.size > size_max)
         return error_set(err, FAULT_TOO_LARGE, "a frame of %u bytes is too large", header.size);

@@ -103,7 +103,14 @@ int call_write_file(struct call *call)
         if (asked.mode[strspn(asked.mode, "01234567")] || options.mode > ACCESSPERMS)
             return error_set(api_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
     }
-    TRY(dayfly_write(call->sandbox, asked.path, &options));
+    if (dayfly_write(call->sandbox, asked.path, &options) < 0) {
+        if (api_error()->code == ECANCELED)
+            error_record(api_error(), ECANCELED,
+                         "the upload broke off after %" JSON_INTEGER_FORMAT
+                         " bytes, and %s is unchanged; send it again",
+                         upload.size, asked.path);
+        return -1;
+    }
     call->result = json_pack("{ss sI}", "path", asked.path, "bytes", upload.size);
     return 0;
 }
