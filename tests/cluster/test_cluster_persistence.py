@@ -7,12 +7,12 @@ import signal
 import pytest
 from dayfly import NotFoundError
 
-from fleet import job_of, shell
+from fleet import TEMPLATE, job_of, shell
 from hosts import wait_until
 
 
 def test_a_persistent_sandbox_outlives_its_allocation_and_its_keeper(fleet, a, b):
-    box = fleet.create(on=b, through=a, persistent=True)
+    box = fleet.create(on=b, through=a, template=TEMPLATE, persistent=True)
     shell(box, "echo memory >/dev/shm/mark; echo disk >file; sync")
     fleet.nomad.call("DELETE", f"/job/{job_of(box)}")
     wait_until(lambda: not fleet.allocations(job_of(box)))
