@@ -17,6 +17,7 @@
 #include "sandbox/registry.h"
 
 #define CALL_PATIENCE_MS 30000
+#define BOOT_PATIENCE_MS 120000 /* to load a kernel on a slow host */
 #define SAVE_PATIENCE_MS 600000
 #define EXIT_PATIENCE_MS 5000
 
@@ -152,7 +153,8 @@ static int boot(struct keeper *keeper, struct error *err)
                 json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", false,
                           "free_page_reporting", true),
                 err));
-    return vmm_put(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), err);
+    return call(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), NULL,
+                BOOT_PATIENCE_MS, err);
 }
 
 static int restore(struct keeper *keeper, struct error *err)
