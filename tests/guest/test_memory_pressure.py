@@ -52,7 +52,7 @@ pytestmark = pytest.mark.uninstrumented
 @pytest.fixture
 def cap(baked):
     """Sets the operator's cap for the length of the test."""
-    ours = {path.name for path in HOME.glob("run/sandboxes/*")}
+    ours = {path.name[:18] for path in HOME.glob("run/sandboxes/*")}
     if CAP_FILE.exists() or {path.name for path in PARENT.glob("*-*-*")} - ours:
         pytest.skip("the cap is the whole host's, and this host has its own or has other sandboxes")
     CAP_FILE.parent.mkdir(exist_ok=True)
