@@ -55,15 +55,17 @@ static void add_cpu(struct stamp *stamp)
  * that is itself a guest has no microcode file, and shows an update only in these leaves. */
 static void add_mitigations(struct stamp *stamp)
 {
-    unsigned intel[2] = {0}, amd[3] = {0}, unused;
+    unsigned intel[2], amd[3] = {0}, unused[3];
     AUTO(blob_free) struct blob microcode = {0};
     struct utsname host;
     struct error absent;
 
-    __get_cpuid_count(7, 0, &unused, &unused, &unused, &intel[0]);
-    __get_cpuid_count(7, 2, &unused, &unused, &unused, &intel[1]);
-    __get_cpuid(0x80000008, &unused, &amd[0], &unused, &unused);
-    __get_cpuid(0x80000021, &amd[1], &unused, &amd[2], &unused);
+    /* The checked form costs a second trap on a nested host, and only the last leaf can be absent.
+     */
+    __cpuid_count(7, 0, unused[0], unused[1], unused[2], intel[0]);
+    __cpuid_count(7, 2, unused[0], unused[1], unused[2], intel[1]);
+    __cpuid(0x80000008, unused[0], amd[0], unused[1], unused[2]);
+    __get_cpuid(0x80000021, &amd[1], &unused[0], &amd[2], &unused[1]);
     uname(&host);
     text_append(stamp->text, sizeof stamp->text, "speculation %08x %08x %08x %08x %08x\nlinux %s\n",
                 intel[0], intel[1], amd[0], amd[1], amd[2], host.release);
