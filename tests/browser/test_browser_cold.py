@@ -8,7 +8,8 @@ from cli import dayfly
 
 @pytest.mark.slow
 def test_a_cold_boot_starts_the_browser_again(website):
-    with Browser("--persistent") as browser:
+    with Browser() as browser:
+        dayfly("ttl", browser.id, "none")
         dayfly("hibernate", browser.id)
         assert b"may not be running" not in dayfly("wake", "--cold", browser.id).stderr
         assert browser.log_in(website, "ada").cookie == "user=ada"
