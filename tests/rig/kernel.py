@@ -1,4 +1,4 @@
-"""The rig's kernel: Debian's generic one, unpacked into the cache and never installed."""
+"""The rig's kernel, which is one of Debian's generic ones."""
 
 import lzma
 import re
@@ -6,13 +6,20 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from errors import run_tool, say
+import debian
+from errors import run_tool
 
-PACKAGE = "linux-image-6.12-amd64"
-DOWNLOAD = Path(__file__).resolve().parents[2] / "guest/download-package"
+PACKAGES = {
+    "6.1": debian.Package("bookworm", "linux-image-amd64"),
+    "6.12": debian.Package("trixie", "linux-image-amd64"),
+    "newest": debian.Package("trixie-backports", "linux-image-amd64"),
+}
+DEFAULT = "6.12"
 
-# The rest load on demand. ext4 asks for crc32c only when it mounts, which would cost a modprobe.
-BOOT_MODULES = "9pnet_virtio 9p overlay virtio_blk crc32c_generic ext4 kvm_amd tun".split()
+# The rest load on demand.
+BOOT_MODULES = "virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_blk ext4 kvm_amd tun".split()
+# Where ext4 needs this one, it asks only when it mounts, which would cost a modprobe.
+CHECKSUM_MODULE = "crc32c_generic"
 
 # Indexing drivers for hardware that the rig lacks would take most of the first start.
 KEPT_DRIVERS = {"block", "char", "crypto", "md", "net", "vhost", "virtio"}
@@ -24,7 +31,7 @@ class Kernel:
 
     @property
     def image(self) -> Path:
-        return next(self.tree.glob("boot/vmlinuz-*"))
+        return self.tree / "vmlinuz"
 
     @property
     def modules(self) -> Path:
@@ -36,25 +43,29 @@ class Kernel:
         return self.tree / "boot-modules"
 
 
-def fetch(tree: Path) -> Kernel:
-    """Returns the kernel in tree, downloading it first if need be. The caller holds the lock."""
-    if not tree.exists():
-        say(f"downloading {PACKAGE} into {tree}")
-        partial = tree.with_suffix(".part")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        _download(partial)
-        _index(Kernel(partial))
-        _unpack_boot_modules(Kernel(partial))
-        partial.rename(tree)
+def fetch(name: str, folder: Path) -> Kernel:
+    """Returns that kernel, downloading it into folder first if need be."""
+    tree = folder / f"linux-{name}"
+    debian.unpack(PACKAGES[name], tree, _finish)
     return Kernel(tree)
 
 
-def _download(tree: Path) -> None:
-    run_tool(DOWNLOAD, PACKAGE, cwd=tree)
-    archive = next(tree.glob("*.deb"))
-    run_tool("dpkg-deb", "-x", archive, tree)
-    archive.unlink()
+def _finish(tree: Path) -> None:
+    _keep_only_kernel(tree)
+    _index(Kernel(tree))
+    _unpack_boot_modules(Kernel(tree))
+
+
+def _keep_only_kernel(tree: Path) -> None:
+    """Debian has moved the modules into /usr, and then the image in among them."""
+    unpacked = tree.with_name(f"{tree.name}.all")
+    shutil.rmtree(unpacked, ignore_errors=True)
+    tree.rename(unpacked)
+    modules = next(unpacked.glob("**/lib/modules/*"))
+    (tree / "lib/modules").mkdir(parents=True)
+    next(iter([*unpacked.glob("boot/vmlinuz-*"), modules / "vmlinuz"])).rename(tree / "vmlinuz")
+    modules.rename(tree / "lib/modules" / modules.name)
+    shutil.rmtree(unpacked)
 
 
 def _index(kernel: Kernel) -> None:
@@ -67,11 +78,11 @@ def _index(kernel: Kernel) -> None:
 
 def _unpack_boot_modules(kernel: Kernel) -> None:
     where = ["-C", "/dev/null", "-d", str(kernel.tree), "-S", kernel.modules.name]
-    plan = run_tool("modprobe", *where, "--show-depends", "-a", *BOOT_MODULES).decode()
-    paths = dict.fromkeys(re.findall(r"^insmod (.*\.ko\.xz)", plan, re.MULTILINE))
+    checksum = [CHECKSUM_MODULE] if any(kernel.modules.glob(f"*/*/{CHECKSUM_MODULE}.*")) else []
+    plan = run_tool("modprobe", *where, "--show-depends", "-a", *checksum, *BOOT_MODULES).decode()
+    paths = dict.fromkeys(re.findall(r"^insmod (.*\.ko(?:\.xz)?)", plan, re.MULTILINE))
     kernel.boot_modules.mkdir()
     for number, path in enumerate(map(Path, paths)):
-        # This one needs an instruction that the rig's CPU lacks.
-        if not path.name.startswith("crc32c-intel"):
-            module = lzma.decompress(path.read_bytes())
-            (kernel.boot_modules / f"{number:02}-{path.stem}").write_bytes(module)
+        packed = path.read_bytes()
+        module = lzma.decompress(packed) if path.suffix == ".xz" else packed
+        (kernel.boot_modules / f"{number:02}-{path.name.removesuffix('.xz')}").write_bytes(module)

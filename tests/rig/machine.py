@@ -10,15 +10,16 @@ from pathlib import Path
 
 from relay import Ports
 
-# A second CPU or XSAVE makes nested guests unstable. ERMS and FSRM would make the counted clock
-# charge for each byte that is copied.
-HARDWARE = """
-    -M q35 -smp 1 -cpu qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt
-    -nodefaults -nic none -display none -no-reboot
+# The features of x86-64-v3, with AES. ERMS and FSRM would make the counted clock charge for each
+# byte that is copied.
+FEATURES = """
+    svm npt ssse3 sse4.1 sse4.2 popcnt
+    xsave xsaveopt avx avx2 fma bmi1 bmi2 f16c movbe abm aes pclmulqdq
 """.split()
-PLAIN_CLOCK = "-accel tcg,thread=multi,tb-size=1024".split()
+HARDWARE = "-M q35 -nodefaults -nic none -display none -no-reboot".split()
+PLAIN_CLOCK = "-smp 2 -accel tcg,thread=multi,tb-size=1024".split()
 # With sleep=off the clock would leap whenever the rig waits for I/O.
-COUNTED_CLOCK = "-accel tcg,tb-size=1024 -icount shift=0,sleep=on".split()
+COUNTED_CLOCK = "-smp 1 -accel tcg,tb-size=1024 -icount shift=0,sleep=on".split()
 # QEMU's own NAT, at its usual addresses, which "supervise" knows.
 UPLINK = "-netdev user,id=uplink,ipv6=off -device virtio-net-pci,netdev=uplink,romfile=".split()
 KERNEL_ARGS = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off"
@@ -28,6 +29,7 @@ PLAIN_KERNEL_ARGS = f"{KERNEL_ARGS} norandmaps"
 
 @dataclass(frozen=True)
 class Machine:
+    qemu: list[str]
     kernel: Path
     initramfs: bytes
     disk: Path
@@ -54,7 +56,7 @@ def running(machine: Machine, lock_fd: int) -> Iterator[Ports]:
             stdout=console,
             stderr=console,
             pass_fds=[lock_fd, initramfs.fileno(), *port_fds],
-            start_new_session=True,
+            process_group=0,
         )
     try:
         yield Ports(*ours)
@@ -65,7 +67,8 @@ def running(machine: Machine, lock_fd: int) -> Iterator[Ports]:
 
 def _command(machine: Machine, initramfs_fd: int, port_fds: list[int]) -> list[str]:
     share = "local,security_model=none,multidevs=remap"
-    argv = ["qemu-system-x86_64", *HARDWARE, *(COUNTED_CLOCK if machine.counted else PLAIN_CLOCK)]
+    argv = [*machine.qemu, *HARDWARE, *(COUNTED_CLOCK if machine.counted else PLAIN_CLOCK)]
+    argv += ["-cpu", ",+".join(["qemu64", *FEATURES])]
     argv += ["-m", str(machine.memory_mib), "-serial", "stdio"]
     argv += ["-kernel", str(machine.kernel)]
     argv += ["-append", KERNEL_ARGS if machine.counted else PLAIN_KERNEL_ARGS]

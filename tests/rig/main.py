@@ -19,6 +19,7 @@ import home
 import initramfs
 import kernel
 import machine
+import qemu
 import relay
 import terminal
 from errors import EXIT_FAILURE, RigError, say
@@ -28,6 +29,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve
 CONSOLE = CACHE / "rig/console.log"
 CONSOLE_TAIL_LINES = 50
 DEFAULT_TIMEOUT = 600
+KERNEL_HELP = f"DAYFLY_RIG_KERNEL, or else {kernel.DEFAULT}, unless given"
 
 
 class Parser(argparse.ArgumentParser):
@@ -37,8 +39,10 @@ class Parser(argparse.ArgumentParser):
 
 def parse_arguments() -> argparse.Namespace:
     parser = Parser(prog="./dev rig", usage="%(prog)s [OPTION...] [-- CMD...]", description=__doc__)
+    default_kernel = os.environ.get("DAYFLY_RIG_KERNEL") or kernel.DEFAULT
     add = parser.add_argument
     add("--counted", action="store_true", help="advance the clock 1 ns for each instruction")
+    add("--kernel", default=default_kernel, help=f"{', '.join(kernel.PACKAGES)}; {KERNEL_HELP}")
     add("--timeout", type=float, metavar="S", help=f"wall time; {DEFAULT_TIMEOUT}, or 0 for none")
     add("--memory", type=int, metavar="MiB", default=6144, help="%(default)s unless given")
     add("--stage", type=Path, metavar="DIR", default=CHECKOUT / "build/stage", help="Dayfly's tree")
@@ -56,6 +60,8 @@ def parse_arguments() -> argparse.Namespace:
         args.timeout = 0 if args.interactive else DEFAULT_TIMEOUT
     if not args.timeout >= 0 or args.memory <= 0:
         parser.error("--timeout and --memory must be positive")
+    if args.kernel not in kernel.PACKAGES:
+        parser.error(f'there is no kernel "{args.kernel}"; choose from: {" ".join(kernel.PACKAGES)}')
     if args.forward is not None and not 0 < args.forward < 1 << 16:
         parser.error("--forward takes a port from 1 to 65535")
     if not args.stage.is_dir():
@@ -104,11 +110,12 @@ def console_tail() -> str:
 def run(args: argparse.Namespace) -> int:
     listener = forward.listen(args.forward) if args.forward else None
     lock_fd = take_lock(CACHE / "rig/lock")
-    linux = kernel.fetch(CACHE / "rig/kernel")
-    # The two clocks' TSCs run at different rates, so each keeps its own bakes.
-    disk = (args.disk or CACHE / f"rig/{args.clock}.ext4").resolve()
+    linux = kernel.fetch(args.kernel, CACHE / "rig")
+    # Each clock and each kernel keeps its own bakes, as hosts that differ so would.
+    disk = (args.disk or CACHE / f"rig/{args.clock}-{args.kernel}.ext4").resolve()
     home.prepare(disk, args.templates)
     host = machine.Machine(
+        qemu=qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tests/rig/vmrun.so"),
         kernel=linux.image,
         initramfs=initramfs.pack(linux, describe_job(args)),
         disk=disk,
@@ -121,8 +128,6 @@ def run(args: argparse.Namespace) -> int:
     mode = terminal.raw_mode() if args.interactive else nullcontext()
     try:
         with machine.running(host, lock_fd) as ports, mode:
-            if not args.counted:
-                relay.start_pulse(ports)
             if listener:
                 forward.start(listener, ports.forward)
             return relay.run(ports, args.timeout or None)

@@ -4,7 +4,6 @@ import os
 import select
 import socket
 import threading
-import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from errors import EXIT_TIMEOUT, RigError
 
 FRAME_BYTES = 1 << 20
 GATHER_SECONDS = 0.002
-PULSE_SECONDS = 1
 
 
 class Ports(NamedTuple):
@@ -21,7 +19,6 @@ class Ports(NamedTuple):
     stdout: socket.socket
     stderr: socket.socket
     report: socket.socket
-    pulse: socket.socket
     forward: socket.socket
 
 
@@ -47,18 +44,6 @@ def run(ports: Ports, timeout: float | None) -> int:
     if isinstance(result, Exception):
         raise result
     return result
-
-
-def start_pulse(ports: Ports) -> None:
-    """Interrupts the rig now and then, which delivers any interrupt that QEMU has overlooked."""
-
-    def beat() -> None:
-        with suppress(OSError):
-            while True:
-                time.sleep(PULSE_SECONDS)
-                ports.pulse.send(b".")
-
-    threading.Thread(target=beat, daemon=True).start()
 
 
 def _copy_input(port: socket.socket) -> None:

@@ -2,7 +2,6 @@
 
 #include <asm/kvm_para.h>
 #include <cpuid.h>
-#include <string.h>
 
 #define ECX_VMX BIT(5)
 #define ECX_PERFORMANCE BIT(15)
@@ -190,17 +189,6 @@ void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, uns
         add_levels(cpuid, LEAF_TOPOLOGY_V2, index, count, threads);
 }
 
-/* QEMU's emulator can deliver an injected interrupt again, at any time before the next exit and
- * even with interrupts off. An end-of-interrupt that exits comes before the handler takes a
- * lock. */
-static bool is_emulated(void)
-{
-    uint32_t highest, name[3];
-
-    __cpuid(KVM_CPUID_SIGNATURE, highest, name[0], name[1], name[2]);
-    return memcmp(name, "TCGTCGTCGTCG", sizeof name) == 0;
-}
-
 /* KVM in Linux 6.1 offers none of these, so each would tie a guest to a newer host kernel. Without
  * them, a guest protects itself as it does on a 6.1 host. */
 static const char *const tied_to_kernel[] = {
@@ -250,8 +238,6 @@ static void hide_kernel_differences(struct cpuid *cpuid)
 
 void cpuid_hide_at_boot(struct cpuid *cpuid)
 {
-    if (is_emulated())
-        cpuid_hide(cpuid, "kvm_pv_eoi");
     /* UMWAIT and TPAUSE would let any program of the guest idle the host's core. */
     cpuid_hide(cpuid, "waitpkg");
     hide_kernel_differences(cpuid);

@@ -1,0 +1,32 @@
+"""Debian's packages for the rig, which are unpacked into the cache and never installed."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from errors import run_tool, say
+
+UNPACK = Path(__file__).resolve().with_name("unpack-package")
+
+
+class Package(NamedTuple):
+    suite: str
+    name: str
+
+
+def unpack(package: Package, tree: Path, finish: Callable[[Path], None] | None = None) -> None:
+    """Makes tree, unless it exists. It appears only once finish has run on its contents.
+
+    The caller holds the rig's lock.
+    """
+    if tree.exists():
+        return
+    say(f"downloading {package.name} of Debian {package.suite} into {tree}")
+    partial = tree.with_name(f"{tree.name}.part")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    run_tool(UNPACK, *package, partial)
+    if finish:
+        finish(partial)
+    partial.rename(tree)

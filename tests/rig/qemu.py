@@ -1,0 +1,39 @@
+"""Finds the rig's QEMU. Before version 10, it cannot run nested guests with XSAVE or two CPUs."""
+
+import re
+import shutil
+from pathlib import Path
+
+import debian
+from errors import RigError, run_tool
+
+PROGRAM = "qemu-system-x86_64"
+OLDEST_VERSION = 10
+PACKAGE = debian.Package("trixie", "qemu-system-x86")
+
+
+def command(tree: Path, mends: Path) -> list[str]:
+    """Returns the words that start QEMU with the library of mends, which vmrun.c describes.
+
+    It is the system's QEMU if that is new enough, and else Debian 13's, unpacked into tree.
+    """
+    if not mends.exists():
+        raise RigError(f"{mends} does not exist\nhint: run ./dev build")
+    # The loader splits a list of libraries at spaces, but not a list of folders.
+    if _installed_version() >= OLDEST_VERSION:
+        return ["env", f"LD_LIBRARY_PATH={mends.parent}", f"LD_PRELOAD={mends.name}", PROGRAM]
+    debian.unpack(PACKAGE, tree)
+    libraries = tree / "usr/lib/x86_64-linux-gnu"
+    return [
+        *("env", f"QEMU_MODULE_DIR={libraries}/qemu", f"{libraries}/ld-linux-x86-64.so.2"),
+        *("--library-path", f"{libraries}:{mends.parent}", "--preload", mends.name),
+        *(f"{tree}/usr/bin/{PROGRAM}", "-L", f"{tree}/usr/share/qemu"),
+        *("-L", f"{tree}/usr/share/seabios"),
+    ]
+
+
+def _installed_version() -> int:
+    if not shutil.which(PROGRAM):
+        return 0
+    found = re.search(rb"version (\d+)", run_tool(PROGRAM, "--version"))
+    return int(found[1]) if found else 0
