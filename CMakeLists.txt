@@ -84,7 +84,6 @@ add_subdirectory(sandbox)
 add_subdirectory(packaging)
 
 if(BUILD_TESTING)
-  enable_testing()
   add_subdirectory(tests/samples)
   add_subdirectory(tests/unit)
   add_subdirectory(tests/fuzz)

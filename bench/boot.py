@@ -1,12 +1,10 @@
 """From spawning the VMM to the first byte from init, with the slim kernel and no device."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from peer import RIG_CPU
 from programs import built, installed, peer_vmm
 from report import Measurement
 from setting import Setting
@@ -30,16 +28,14 @@ def measure(setting: Setting) -> list[Measurement]:
     boot = {"kernel_image_path": kernel, "initrd_path": make_initrd(folder), "boot_args": BOOT_ARGS}
     size = {"vcpu_count": 1, "mem_size_mib": 128}
     machine = {"boot-source": boot, "drives": [], "machine-config": size}
+    config = folder / "config.json"
+    config.write_text(json.dumps(machine, default=str))
 
-    def booting(vmm: Path, more: dict[str, object]) -> list[str | Path]:
-        config = folder / f"{vmm.name}.json"
-        config.write_text(json.dumps({**machine, **more}, default=str))
-        return [vmm, "--no-api", "--level", "Off", "--config-file", config]
-
-    commands = [booting(installed("dayfly-vmm"), {})]
+    programs = [installed("dayfly-vmm")]
     if peer := peer_vmm():
-        cpu: dict[str, object] = {"cpu-config": RIG_CPU} if "DAYFLY_RIG" in os.environ else {}
-        commands.append(booting(Path(shutil.copy(peer, folder)), cpu))
+        programs.append(Path(shutil.copy(peer, folder)))
+    flags: list[str | Path] = ["--no-api", "--level", "Off", "--config-file", config]
+    commands = [[program, *flags] for program in programs]
     ours, *theirs = time_in_turn(min(setting.runs, RUNS_MAX), "", *commands)
     booted = Measurement("cold boot to init", setting.clock, [run.total for run in ours])
     return [booted.beside([run.total for runs in theirs for run in runs], 1)]

@@ -7,7 +7,6 @@ guests would need: they all share one.
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -20,7 +19,6 @@ from tempfile import TemporaryDirectory
 
 from api import PAUSE, RESUME, START, Call, create_snapshot, load_snapshot, make_calls
 from programs import built, peer_vmm, prefix
-from watchdog import HungError
 
 USER = 65000
 # As the keeper has them.
@@ -31,14 +29,6 @@ BOOT_ARGS = (
 )
 TAP, GUEST_MAC = "guest", "02:df:00:00:00:02"
 
-# Linux's paravirtual end of interrupt can hang a guest in the rig, so dayfly-vmm hides it there.
-HIDE_PV_EOI = {"register": "eax", "bitmap": "0b" + "x" * 25 + "0" + "x" * 6}
-RIG_CPU: dict[str, object] = {
-    "cpuid_modifiers": [
-        {"leaf": "0x40000001", "subleaf": "0x0", "flags": 0, "modifiers": [HIDE_PV_EOI]}
-    ]
-}
-
 
 def describe_machine(mib: int, engine: str) -> list[Call]:
     boot = {"kernel_image_path": "kernel", "initrd_path": "initrd", "boot_args": BOOT_ARGS}
@@ -47,7 +37,6 @@ def describe_machine(mib: int, engine: str) -> list[Call]:
     balloon = {"amount_mib": 0, "deflate_on_oom": False, "free_page_reporting": True}
     return [
         ("PUT /machine-config", {"vcpu_count": 1, "mem_size_mib": mib}),
-        *[("PUT /cpu-config", RIG_CPU)] * ("DAYFLY_RIG" in os.environ),
         ("PUT /boot-source", {**boot}),
         ("PUT /drives/root", {**drive, "io_engine": engine}),
         ("PUT /vsock", {"guest_cid": 3, "uds_path": "vsock.sock"}),
@@ -128,11 +117,7 @@ class Peer:
             env=self.environment,
         ) as launcher:
             try:
-                guest = PeerGuest(launcher, self.scratch / "jails/firecracker" / name / "root")
-                yield guest
-            except HungError:
-                os.kill(guest.vmm_pid, signal.SIGKILL)
-                raise
+                yield PeerGuest(launcher, self.scratch / "jails/firecracker" / name / "root")
             finally:
                 launcher.communicate()
 

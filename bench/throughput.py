@@ -10,7 +10,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -20,7 +20,6 @@ from peer import Peer, PeerGuest
 from report import Measurement, percentile
 from setting import Setting
 from timing import OurGuest
-from watchdog import HungError, watchdog
 
 Guest = OurGuest | PeerGuest
 Loads = dict[str, Callable[[Guest], list[float]]]
@@ -28,7 +27,6 @@ Loads = dict[str, Callable[[Guest], list[float]]]
 DISK_TARGET = 1 / 1.2
 TRANSFER_MIB = 32
 TRANSFER_RUNS = 3
-ATTEMPTS = 6
 RANDOM_REQUESTS = 1000
 PORT = 5001
 
@@ -150,19 +148,10 @@ ALL_LOADS = DISK_LOADS | TCP_LOADS | VSOCK_LOADS
 def time_loads(
     start: Callable[[], AbstractContextManager[Guest]], loads: Loads
 ) -> dict[str, list[float]]:
-    """If the rig hangs a guest, a new one takes the loads that are left."""
-    times: dict[str, list[float]] = {}
-    for _ in range(ATTEMPTS):
-        with suppress(HungError), start() as guest:
-            with watchdog():
-                guest.shell(f"yes | head -c {TRANSFER_MIB}M >data; sync")
-                guest.shell(f"python3 -Sc {shlex.quote(SERVE_VSOCK)} >/dev/null 2>&1")
-            for name in list(loads)[len(times) :]:
-                with watchdog():
-                    times[name] = loads[name](guest)
-            return times
-        print(f"bench: a guest hung at {list(loads)[len(times)]}; trying another", file=sys.stderr)
-    sys.exit(f"bench: none of {ATTEMPTS} guests got through")
+    with start() as guest:
+        guest.shell(f"yes | head -c {TRANSFER_MIB}M >data; sync")
+        guest.shell(f"python3 -Sc {shlex.quote(SERVE_VSOCK)} >/dev/null 2>&1")
+        return {name: load(guest) for name, load in loads.items()}
 
 
 def restore_peer(peer: Peer, engine: str, pci: bool) -> AbstractContextManager[Guest]:

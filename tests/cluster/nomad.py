@@ -59,7 +59,7 @@ class Nomad:
     """The server, and its API. The command takes seconds to start in the rig."""
 
     def __init__(self, folder, address=HUB, prefix=(), **settings):
-        # The grace must outlast the longest wait for the rig's one processor.
+        # The grace must outlast the longest wait for the rig's processors.
         server = {"enabled": True, "bootstrap_expect": 1}
         server |= {"min_heartbeat_ttl": "4s", "heartbeat_grace": "12s"}
         command = configure("server", address, folder, server=server, **settings)

@@ -16,7 +16,7 @@ import pytest
 from vmm_process import wait_until
 
 BUILD = Path(os.environ["DAYFLY_BUILD"]).resolve()
-JAILER = BUILD / "stage/bin/dayfly-jailer"
+JAILER = Path(os.environ.get("DAYFLY_INSTRUMENTED", BUILD), "stage/bin/dayfly-jailer")
 INMATE = BUILD / "tests/tools/inmate"
 UID, GID = 61234, 61235
 MODES = ["", "--daemonize", "--new-pid-ns", "--daemonize --new-pid-ns"]
@@ -461,6 +461,7 @@ def test_cgroup_v1_is_entered_in_each_hierarchy_that_has_a_setting(jail):
     assert not unused.exists()
 
 
+@pytest.mark.hybrid
 def test_cgroup_v1_cpuset_inherits_what_is_not_given(jail):
     top = version_1(jail, "cpuset")
     pid = jail.start(f"--parent-cgroup {top.name}/a --cgroup cpuset.cpus=0")

@@ -1,10 +1,8 @@
 # Every build compiles the targets, so that they are linted and cannot rot. Only a build with
 # DAYFLY_FUZZ links and runs them.
-set(FUZZ_SECONDS 3 CACHE STRING "How long ctest runs each fuzz target")
-
 add_library(fuzz_support OBJECT fuzz.c no_paths.c script.c)
 
-# Builds NAME_fuzz.c, linked to the libraries that follow, as the test fuzz.NAME.
+# Builds NAME_fuzz.c, linked to the libraries that follow. test_targets.py runs it.
 function(fuzz_target name)
   add_library(${name}_fuzz_object OBJECT ${name}_fuzz.c)
   if(DAYFLY_FUZZ)
@@ -13,11 +11,6 @@ function(fuzz_target name)
     target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer
       LINKER:--wrap=path_open,--wrap=path_listen,--wrap=path_create
       LINKER:--wrap=path_open_output,--wrap=path_open_tap,--wrap=path_connect)
-    # By default a finding exits with 77, which would read as a skip.
-    add_test(NAME fuzz.${name}
-      COMMAND ${name}_fuzz -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=60 -verbosity=0
-        -error_exitcode=1)
-    set_tests_properties(fuzz.${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endfunction()
 

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import state_file
 from cli import PATIENCE, dayfly, wait_until
 from host import status
 
@@ -23,6 +24,20 @@ def snapshot(sandbox, name="test"):
         yield home() / "snapshots" / name
     finally:
         dayfly("snapshot", "rm", name, status=None)
+
+
+def edit_state(folder, tag, change):
+    """Changes each record with that tag, as if the snapshot had been stored so."""
+    records = state_file.parse((folder / "state").read_bytes())
+    for body in (body for name, body in records if name == tag):
+        change(body)
+    state = state_file.build(records)
+    (folder / "state").unlink()
+    (folder / "state").write_bytes(state)
+    manifest = json.loads((folder / "snapshot.json").read_text())
+    (folder / "snapshot.json").write_text(
+        json.dumps(manifest | {"state": state_file.digest(state)})
+    )
 
 
 def snapshot_names():

@@ -1,18 +1,15 @@
 """Baseline CPUs, and snapshots that do not fit this host's."""
 
-import json
 import re
 import struct
 from pathlib import Path
 
 import pytest
-import xxhash
 
 import state_file
 from bare import PROBE, Probe
 from cli import Sandbox, dayfly, refusal, run_shell
-from layer_file import PAGE
-from stored import snapshot
+from stored import edit_state, snapshot
 from templates import STORE, template
 from vmm_process import Launcher
 
@@ -21,29 +18,11 @@ CPUID_LEAF = struct.Struct("<7I12x")
 AVX512ER = 1 << 27  # only the Xeon Phi has it
 DEBUG_STORE, IBPB_RET = 1 << 21, 1 << 30
 EBX, EDX = 4, 6  # in CPUID_LEAF
-XCRS = 464  # in the REGS record
 ARCH_CAPABILITIES, SMBASE, LSTAR, LAST_BRANCH_FROM = 0x10A, 0x9E, 0xC000_0082, 0x1DB
 
 
 def host_cpu(field):
     return re.search(rf"^{field}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[1]
-
-
-def digest(data):
-    pages = {at: data[at : at + PAGE].ljust(PAGE, b"\0") for at in range(0, len(data), PAGE)}
-    sums = (xxhash.xxh3_64_intdigest(page, at) for at, page in pages.items() if any(page))
-    return f"{(len(data) + sum(sums)) % 2**64:016x}"
-
-
-def edit_state(folder, tag, change):
-    """Makes a stored snapshot what another host would have written."""
-    records = state_file.parse((folder / "state").read_bytes())
-    change(state_file.find(records, tag))
-    state = state_file.build(records)
-    (folder / "state").unlink()
-    (folder / "state").write_bytes(state)
-    manifest = json.loads((folder / "snapshot.json").read_text())
-    (folder / "snapshot.json").write_text(json.dumps(manifest | {"state": digest(state)}))
 
 
 def adding(leaf, register, bits):
@@ -61,22 +40,24 @@ def add_last_branch(msrs):
     msrs[:0] = struct.pack("<I4xQ", LAST_BRANCH_FROM, 0x1000)
 
 
-def add_xcr0(registers):
-    """As any host with XSAVE saves it."""
-    struct.pack_into("<IIIIQ", registers, XCRS, 1, 0, 0, 0, 1)
+LEVELS = {
+    "x86-64-v2": ({"sse4_2", "popcnt", "cx16", "x2apic"}, {"avx", "xsave"}),
+    "x86-64-v3": ({"avx2", "fma", "bmi2", "xsave", "aes"}, {"avx512f"}),
+}
 
 
 @pytest.mark.long
-def test_a_baseline_template_shows_less_and_is_not_tied_to_the_model(baked, tmp_path):
-    with template("test-v2", tmp_path, "cpu = x86-64-v2\nmemory = 128M") as name:
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_baseline_template_shows_less_and_is_not_tied_to_the_model(baked, tmp_path, level):
+    with template("test-level", tmp_path, f"cpu = {level}\nmemory = 128M") as name:
         stamp = (STORE / name / "bake/stamp").read_text()
-        assert stamp.splitlines()[-1] == f"cpu x86-64-v2 {host_cpu('vendor_id')}"
-        with Sandbox("--template", name) as box, snapshot(box) as folder:
-            edit_state(folder, "REGS", add_xcr0)
+        assert stamp.splitlines()[-1] == f"cpu {level} {host_cpu('vendor_id')}"
+        with Sandbox("--template", name) as box, snapshot(box):
             shown = set(run_shell(FLAGS, "--from", "test").split())
 
-    assert {"sse4_2", "popcnt", "cx16", "x2apic"} <= shown
-    assert not shown & {"avx", "xsave", "arch_capabilities"}
+    present, absent = LEVELS[level]
+    assert present <= shown
+    assert not shown & {*absent, "arch_capabilities"}
     # KVM offers this one on any CPU.
     assert "tsc_adjust" in set(run_shell(FLAGS).split()) - shown
 

@@ -11,6 +11,7 @@ from host import is_alive
 from networked import Guest
 
 
+@pytest.mark.instrumented
 @pytest.mark.skipif("DAYFLY_REPORTS" not in os.environ, reason="the programs have no sanitizer")
 @pytest.mark.parametrize("victim", ["gateway_pid", "vmm_pid", "keeper_pid"])
 def test_a_fault_is_reported_from_each_jail(victim, internet):

@@ -213,6 +213,7 @@ def test_in_the_foreground_it_stays_under_the_callers_cgroup_until_sigterm(baked
         bystander.wait()
 
 
+@pytest.mark.unified
 @pytest.mark.skipif(is_version_1("cpu"), reason="only cgroup v2 hands controllers down")
 def test_a_sandbox_that_ends_beside_a_new_one_cannot_take_its_limits_away(baked):
     """The test plays the one that ends: it has locked the parent, and seen no other sandbox."""

@@ -6,34 +6,14 @@ import subprocess
 import pytest
 
 from manual import CHECKOUT, example
-from roots import Root
+from packages import host_with_package
 
-TOOLS = example("docs/install.md", "liburing-dev")
-BUILD = example("docs/install.md", "--target package")
-INSTALL = example("docs/install.md", ".deb")
 FIRST_RUN = example("docs/install.md", "--selftest")
-AGREE = "echo 'APT::Get::Assume-Yes true; APT::Install-Recommends false;' >/etc/apt/apt.conf.d/yes"
-OFFLINE = ["unshare", "--net"]
-
-
-def build(folder, suite):
-    root = Root(folder, suite)
-    root.clone()
-    root.run(f"{AGREE}; {TOOLS}")
-    assert "warning" not in root.run(f"cd /dayfly; {BUILD}", prefix=OFFLINE).lower()
-    (package,) = root.folder.glob("dayfly/build/*.deb")
-    return package
 
 
 @pytest.mark.parametrize("suite", ["bookworm", "trixie"])
 def test_the_package_runs_a_guest_on_a_system_that_never_had_the_checkout(tmp_path, suite):
-    package = build(tmp_path / "builder", suite)
-    root = Root(tmp_path / "host", suite)
-    (root.folder / "build").mkdir()
-    shutil.copy(package, root.folder / "build")
-    shutil.rmtree(tmp_path / "builder")
-
-    root.run(f"{AGREE}; {INSTALL}")
+    root = host_with_package(tmp_path / "host", suite)
     assert "run it with sudo" in root.run("dayfly ls", user="nobody", status=125)
     root.run("dayfly template build base --no-bake")
     mirror = "DAYFLY_MIRROR=$(grep -om1 '[a-z]*://[^ ]*' /etc/apt/sources.list)"

@@ -164,13 +164,14 @@ def test_output_that_is_lost_is_a_failure(line):
     assert (done.returncode, done.stderr) == (FAILED, "dayfly: cannot write the output\n")
 
 
-def test_doctor_knows_a_cpu_that_cannot_virtualize():
+def test_doctor_knows_whether_this_cpu_can_virtualize():
     with open("/proc/cpuinfo") as cpus:
         capable = re.search(r"^flags.* (vmx|svm)\b", cpus.read(), re.MULTILINE)
-    if capable:
-        pytest.skip("this CPU has hardware virtualization")
     done = dayfly("doctor --kvm --json")
     (finding,) = json.loads(done.stdout)
+    if capable and os.access("/dev/kvm", os.R_OK | os.W_OK):
+        assert (done.returncode, finding["verdict"]) == (0, "ok")
+        return
     assert (done.returncode, finding["check"], finding["verdict"]) == (1, "kvm", "failed")
     assert re.search("cannot run stock Linux|cannot open /dev/kvm", finding["message"])
     assert dayfly("doctor --kvm").stdout == (

@@ -21,6 +21,7 @@ class Job:
     stage: Path
     forwarded: bool
     online: bool
+    is_init: bool
 
 
 def pack(kernel: Kernel, job: Job) -> bytes:
@@ -30,6 +31,7 @@ def pack(kernel: Kernel, job: Job) -> bytes:
         "modules": kernel.modules,
         "forwarded": str(job.forwarded).lower(),
         "online": str(job.online).lower(),
+        "is_init": str(job.is_init).lower(),
     }
     files = {
         "init": (HERE / "init").read_bytes(),

@@ -17,7 +17,9 @@ PACKAGES = {
 DEFAULT = "6.12"
 
 # The rest load on demand.
-BOOT_MODULES = "virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_blk ext4 kvm_amd tun".split()
+BOOT_MODULES = """
+    virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_blk ext4 kvm_amd tun
+""".split()
 # Where ext4 needs this one, it asks only when it mounts, which would cost a modprobe.
 CHECKSUM_MODULE = "crc32c_generic"
 

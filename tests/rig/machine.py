@@ -10,11 +10,11 @@ from pathlib import Path
 
 from relay import Ports
 
-# The features of x86-64-v3, with AES. ERMS and FSRM would make the counted clock charge for each
-# byte that is copied.
+# Those of the baseline x86-64-v3. ERMS and FSRM would make the counted clock charge for each byte
+# that is copied.
 FEATURES = """
     svm npt ssse3 sse4.1 sse4.2 popcnt
-    xsave xsaveopt avx avx2 fma bmi1 bmi2 f16c movbe abm aes pclmulqdq
+    xsave xsaveopt avx avx2 fma bmi1 bmi2 f16c movbe abm aes pclmulqdq fsgsbase smep rdtscp
 """.split()
 HARDWARE = "-M q35 -nodefaults -nic none -display none -no-reboot".split()
 PLAIN_CLOCK = "-smp 2 -accel tcg,thread=multi,tb-size=1024".split()

@@ -28,6 +28,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "dayfly"
 CONSOLE = CACHE / "rig/console.log"
 CONSOLE_TAIL_LINES = 50
+REBOOTED = b"reboot: Restarting system"
 DEFAULT_TIMEOUT = 600
 KERNEL_HELP = f"DAYFLY_RIG_KERNEL, or else {kernel.DEFAULT}, unless given"
 
@@ -50,6 +51,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--disk", type=Path, metavar="FILE", help="holds DAYFLY_HOME; made if it is missing")
     add("--forward", type=int, metavar="PORT", help="of 127.0.0.1, to the same port in the rig")
     add("--online", action="store_true", help="give it a way out, through NAT; no test does")
+    add("--as-init", action="store_true", help="CMD is process 1; the rig ends when it reboots")
+    add("--prepare", action="store_true", help="only download what it needs")
     add("command", nargs=argparse.REMAINDER, metavar="CMD", help="a shell unless given")
     args = parser.parse_args()
     if args.command[:1] == ["--"]:
@@ -61,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     if not args.timeout >= 0 or args.memory <= 0:
         parser.error("--timeout and --memory must be positive")
     if args.kernel not in kernel.PACKAGES:
-        parser.error(f'there is no kernel "{args.kernel}"; choose from: {" ".join(kernel.PACKAGES)}')
+        parser.error(f'there is no kernel "{args.kernel}"; choose {" or ".join(kernel.PACKAGES)}')
     if args.forward is not None and not 0 < args.forward < 1 << 16:
         parser.error("--forward takes a port from 1 to 65535")
     if not args.stage.is_dir():
@@ -88,6 +91,7 @@ def describe_job(args: argparse.Namespace) -> initramfs.Job:
         stage=args.stage.resolve(),
         forwarded=args.forward is not None,
         online=args.online,
+        is_init=args.as_init,
     )
 
 
@@ -111,11 +115,14 @@ def run(args: argparse.Namespace) -> int:
     listener = forward.listen(args.forward) if args.forward else None
     lock_fd = take_lock(CACHE / "rig/lock")
     linux = kernel.fetch(args.kernel, CACHE / "rig")
+    emulator = qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tests/rig/vmrun.so")
+    if args.prepare:
+        return 0
     # Each clock and each kernel keeps its own bakes, as hosts that differ so would.
     disk = (args.disk or CACHE / f"rig/{args.clock}-{args.kernel}.ext4").resolve()
     home.prepare(disk, args.templates)
     host = machine.Machine(
-        qemu=qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tests/rig/vmrun.so"),
+        qemu=emulator,
         kernel=linux.image,
         initramfs=initramfs.pack(linux, describe_job(args)),
         disk=disk,
@@ -132,6 +139,8 @@ def run(args: argparse.Namespace) -> int:
                 forward.start(listener, ports.forward)
             return relay.run(ports, args.timeout or None)
     except RigError as error:
+        if args.as_init and REBOOTED in CONSOLE.read_bytes():
+            return 0
         raise RigError(f"{error}; {console_tail()}", error.status) from error
 
 

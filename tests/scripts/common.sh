@@ -4,7 +4,11 @@
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/dayfly
 # Debian's own, which sees Debian's modules whichever python3 comes first on PATH.
 readonly PYTHON=/usr/bin/python3
-readonly PYTEST_FOUND_NOTHING=5
+# fetch-cluster-tools puts Nomad and SeaweedFS here.
+readonly CLUSTER_TOOLS=$CACHE/cluster-tools
+PATH=$CLUSTER_TOOLS:$PATH
+# Words that run a command with the instrumented programs that DAYFLY_INSTRUMENT names, if any.
+readonly INSTRUMENTED=(${DAYFLY_INSTRUMENT:+tests/instrumented/watch "build/$DAYFLY_INSTRUMENT"})
 
 say() {
     echo "dev: $*" >&2
@@ -40,6 +44,20 @@ with_dayfly_as_root() {
 
 has_hardware_kvm() {
     with_dayfly_as_root dayfly doctor --kvm &>/dev/null
+}
+
+# Says where the tests' guests will run. Whoever names a kernel for the rig wants the rig.
+uses_hardware_kvm() {
+    if [[ -n ${DAYFLY_RIG_KERNEL:-} ]]; then
+        say "using the rig, an emulated host, with Linux $DAYFLY_RIG_KERNEL"
+    elif has_hardware_kvm; then
+        say "using hardware KVM"
+        return 0
+    else
+        say "KVM here cannot run stock Linux; using the rig, an emulated host"
+    fi
+    tests/scripts/install rig || exit
+    return 1
 }
 
 # Waits for the lock NAME, and holds it until the calling script ends.

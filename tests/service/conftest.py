@@ -1,4 +1,3 @@
-import os
 import socket
 
 import pytest
@@ -20,8 +19,7 @@ def sealed():
 @pytest.fixture(scope="session")
 def service(sealed, tmp_path_factory):
     """dayflyd, with the test internet behind its sandboxes and http://web.test/repo.git in that."""
-    templates = os.environ["DAYFLY_TEST_TEMPLATES"].split(",")
-    with Service(templates, os.environ.get("DAYFLY_TEST_RIG_MIB")) as made:
+    with Service(["base", "agent"]) as made:
         made.open()
         made.publish("repo.git", bare_repository(tmp_path_factory.mktemp("git"), REPOSITORY))
         yield made

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -29,12 +30,13 @@ def wait_until(condition, patience=PATIENCE):
     return result
 
 
-def steward_command(rig_mib):
+def steward_command():
+    """DAYFLY_TEST_IN_RIG holds the words that go before the command there."""
     command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/steward.py"]
-    if rig_mib is None:
+    if "DAYFLY_TEST_IN_RIG" not in os.environ:
         return command
-    rig = ["tests/rig/main.py", "--memory", rig_mib]
-    return [*rig, "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT), "--", *command]
+    rig = ["tests/rig/main.py", "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT)]
+    return [*rig, "--", *os.environ["DAYFLY_TEST_IN_RIG"].split(), *command]
 
 
 class Service:
@@ -42,11 +44,11 @@ class Service:
 
     url = f"http://127.0.0.1:{PORT}"
 
-    def __init__(self, templates, rig_mib=None):
+    def __init__(self, templates):
         self.templates = templates
         self.calling = threading.Lock()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.steward = subprocess.Popen(steward_command(rig_mib), cwd=CHECKOUT, text=True, **pipes)
+        self.steward = subprocess.Popen(steward_command(), cwd=CHECKOUT, text=True, **pipes)
 
     def __enter__(self):
         return self

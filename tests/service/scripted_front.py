@@ -74,7 +74,9 @@ def scripted_front(scripts):
                 threading.Thread(target=work, args=fds, daemon=True).start()
 
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    program = BUILD / "stage/libexec/dayfly/dayfly-front"
+    program = Path(
+        os.environ.get("DAYFLY_INSTRUMENTED", BUILD), "stage/libexec/dayfly/dayfly-front"
+    )
     command = ["sh", "-c", 'exec "$0" "" "" 3<&0 4>&1', program]
     with theirs, socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
         port = listener.getsockname()[1]

@@ -11,12 +11,10 @@ target_link_libraries(test_runner PUBLIC fakes PkgConfig::CHECK)
 string(COMPARE NOTEQUAL "${DAYFLY_SANITIZE}" "" sanitized)
 target_compile_definitions(test_runner PRIVATE SANITIZED=${sanitized})
 
-# Builds NAME_test.c, linked to the libraries that follow, as the test unit.NAME.
+# Builds NAME_test.c, linked to the libraries that follow. test_programs.py runs it.
 function(unit_suite name)
   add_executable(${name}_test ${name}_test.c)
   target_link_libraries(${name}_test PRIVATE test_runner ${ARGN})
-  add_test(NAME unit.${name} COMMAND ${name}_test)
-  set_tests_properties(unit.${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
 unit_suite(bitmap         base)

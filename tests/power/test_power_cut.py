@@ -10,7 +10,7 @@ CUTS = 5
 
 
 def start(disk, round):
-    command = [RIG, "--disk", disk, "--", "tests/soak/snapshot-for-ever", str(round)]
+    command = [RIG, "--disk", disk, "--", "tests/power/snapshot-for-ever", str(round)]
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
 
 
