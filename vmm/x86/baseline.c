@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define ALL UINT32_MAX
-#define XSAVE_LEGACY_SIZE 576 /* the FXSAVE area and the header */
 #define PHYSICAL_BITS_MIN 36
 #define VIRTUAL_BITS 48
 
@@ -92,23 +91,15 @@ static int copy_features(struct cpuid *guest, const struct cpuid *host, const ch
 /* The CPU itself lays the area out, so each part stays where the host has it. */
 static void describe_xsave(struct cpuid *guest, const struct cpuid *host)
 {
-    uint32_t parts = cpuid_find(guest, LEAF_XSAVE, 0).eax;
-    uint32_t size = XSAVE_LEGACY_SIZE;
-
-    if (!parts)
-        return;
     for (uint32_t part = XSAVE_FIRST_MOVABLE; part < 32; part++) {
         struct kvm_cpuid_entry2 *leaf = cpuid_edit(guest, LEAF_XSAVE, part);
 
-        if (leaf && parts >> part & 1) {
+        if (leaf) {
             leaf->eax = cpuid_find(host, LEAF_XSAVE, part).eax;
             leaf->ebx = cpuid_find(host, LEAF_XSAVE, part).ebx;
-            size = MAX(size, leaf->ebx + leaf->eax);
         }
     }
-
-    struct kvm_cpuid_entry2 *whole = cpuid_edit(guest, LEAF_XSAVE, 0);
-    whole->ebx = whole->ecx = size;
+    cpuid_trim_xsave(guest);
 }
 
 /* As few bits as will do. Linux's defence against L1TF needs the upper half to hold no memory. */

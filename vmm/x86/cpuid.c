@@ -14,6 +14,7 @@
 #define MORE_1_EDX_AMX BIT(8)
 #define XSAVE_EAX_AMX (BIT(17) | BIT(18))
 #define XSAVE_1_ECX_CET (BIT(11) | BIT(12))
+#define XSAVE_LEGACY_SIZE 576 /* the FXSAVE area and the header */
 #define AMD_FAMILY_ZEN_3_AND_4 0x19
 #define AMD_ECX_SVM BIT(2)
 #define AMD_ECX_PERFORMANCE BIT(23)
@@ -131,8 +132,10 @@ static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned c
         break;
     case LEAF_INTEL_CACHES:
     case LEAF_AMD_CACHES:
+        if (leaf->eax == 0) /* the end of the list */
+            break;
         set_bits(&leaf->eax, 14, 12, last_level_cache ? count - 1 : threads - 1);
-        if (leaf->function == LEAF_INTEL_CACHES && leaf->eax != 0)
+        if (leaf->function == LEAF_INTEL_CACHES)
             set_bits(&leaf->eax, 26, 6, count / threads - 1);
         break;
     case LEAF_AMD_SIZES:
@@ -236,9 +239,37 @@ static void hide_kernel_differences(struct cpuid *cpuid)
     }
 }
 
+void cpuid_trim_xsave(struct cpuid *cpuid)
+{
+    struct kvm_cpuid_entry2 *whole = cpuid_edit(cpuid, LEAF_XSAVE, 0);
+    struct kvm_cpuid_entry2 more = cpuid_find(cpuid, LEAF_XSAVE, 1);
+    uint32_t size = XSAVE_LEGACY_SIZE;
+
+    if (!whole)
+        return;
+
+    uint64_t user = (uint64_t)whole->edx << 32 | whole->eax;
+    uint64_t supervisor = (uint64_t)more.edx << 32 | more.ecx;
+    for (struct kvm_cpuid_entry2 *leaf = cpuid->leaves; leaf < cpuid->leaves + cpuid->count;
+         leaf++) {
+        if (leaf->function != LEAF_XSAVE || leaf->index < XSAVE_FIRST_MOVABLE || leaf->index >= 64)
+            continue;
+        if (user >> leaf->index & 1)
+            size = MAX(size, leaf->ebx + leaf->eax);
+        else if (!(supervisor >> leaf->index & 1))
+            leaf->eax = leaf->ebx = leaf->ecx = leaf->edx = 0;
+    }
+    whole->ebx = whole->ecx = user ? size : 0;
+}
+
 void cpuid_hide_at_boot(struct cpuid *cpuid)
 {
     /* UMWAIT and TPAUSE would let any program of the guest idle the host's core. */
     cpuid_hide(cpuid, "waitpkg");
+    /* Linux and GCC have dropped MPX, and it would tie a guest to CPUs before Ice Lake. */
+    cpuid_hide(cpuid, "mpx");
+    cpuid_hide(cpuid, "xsave_bndregs");
+    cpuid_hide(cpuid, "xsave_bndcsr");
     hide_kernel_differences(cpuid);
+    cpuid_trim_xsave(cpuid);
 }

@@ -57,6 +57,9 @@ int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err)
  * older kernels do. */
 void cpuid_fill_description(struct cpuid *cpuid);
 
+/* After parts of the XSAVE area have been hidden, empties their leaves and corrects its size. */
+void cpuid_trim_xsave(struct cpuid *cpuid);
+
 /* Hides what a new guest should not use, though a restored one that has seen it may. */
 void cpuid_hide_at_boot(struct cpuid *cpuid);
 
@@ -73,5 +76,5 @@ bool cpuid_has(const struct cpuid *cpuid, const char *name);
 void cpuid_hide(struct cpuid *cpuid, const char *name);
 
 /* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks and has no
- * equivalent of. So do wider addresses, and another layout of the XSAVE area. */
+ * equivalent of. So do wider addresses, a later AVX10, and another layout of the XSAVE area. */
 int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err);

@@ -20,12 +20,14 @@ static const struct feature_word {
      "fpu vme de pse tsc msr pae mce cx8 apic - sep mtrr pge mca cmov pat pse36 - clflush - ds - "
      "mmx fxsr sse sse2 ss ht"},
     {7, 0, REGISTER(ebx),
-     "fsgsbase tsc_adjust sgx bmi1 hle avx2 - smep bmi2 erms invpcid rtm - - mpx - avx512f "
-     "avx512dq rdseed adx smap avx512ifma - clflushopt clwb - avx512pf avx512er avx512cd sha_ni "
+     "fsgsbase tsc_adjust sgx bmi1 hle avx2 fdp_excptn_only smep bmi2 erms invpcid rtm - "
+     "zero_fcs_fds mpx - avx512f avx512dq rdseed adx smap avx512ifma - clflushopt clwb - avx512pf "
+     "avx512er avx512cd sha_ni "
      "avx512bw avx512vl"},
     {7, 0, REGISTER(ecx),
      "- avx512vbmi umip pku - waitpkg avx512_vbmi2 shstk gfni vaes vpclmulqdq avx512_vnni "
-     "avx512_bitalg - avx512_vpopcntdq - la57 - - - - - rdpid"},
+     "avx512_bitalg - avx512_vpopcntdq - la57 - - - - - rdpid - bus_lock_detect cldemote - movdiri "
+     "movdir64b"},
     {7, 0, REGISTER(edx),
      "- - - - fsrm - - - avx512_vp2intersect - md_clear - - - serialize - tsxldtrk - - - ibt - - "
      "avx512_fp16 - - spec_ctrl intel_stibp flush_l1d arch_capabilities - spec_ctrl_ssbd"},
@@ -34,18 +36,25 @@ static const struct feature_word {
      "- - - - avx_vnni_int8 avx_ne_convert - - - - - - - - prefetchiti - - - - avx10"},
     {7, 2, REGISTER(edx), "intel_psfd ipred_ctrl rrsba_ctrl ddpd_u bhi_ctrl mcdt_no"},
     {0xd, 0, REGISTER(eax),
-     "xsave_x87 xsave_sse xsave_avx - - xsave_opmask xsave_zmm_hi256 xsave_hi16_zmm - xsave_pkru"},
-    {0xd, 1, REGISTER(eax), "xsaveopt xsavec xgetbv1 xsaves"},
-    {LEAF_AMD_FEATURES, 0, REGISTER(ecx), "lahf_lm - - - - abm sse4a misalignsse 3dnowprefetch"},
+     "xsave_x87 xsave_sse xsave_avx xsave_bndregs xsave_bndcsr xsave_opmask xsave_zmm_hi256 "
+     "xsave_hi16_zmm - xsave_pkru"},
+    {0xd, 1, REGISTER(eax), "xsaveopt xsavec xgetbv1 xsaves xfd"},
+    {LEAF_AMD_FEATURES, 0, REGISTER(ecx),
+     "lahf_lm cmp_legacy - - cr8_legacy abm sse4a misalignsse 3dnowprefetch osvw - - - - - - - - - "
+     "- - - topoext"},
+    /* AMD repeats much of leaf 1 here. A search by name finds the bit in leaf 1. */
     {LEAF_AMD_FEATURES, 0, REGISTER(edx),
-     "- - - - - - - - - - - syscall - - - - - - - - nx - mmxext - - fxsr_opt pdpe1gb rdtscp - lm"},
+     "fpu vme de pse tsc msr pae mce cx8 apic - syscall mtrr pge mca cmov pat pse36 - - nx - "
+     "mmxext mmx fxsr fxsr_opt pdpe1gb rdtscp - lm"},
     {LEAF_AMD_POWER, 0, REGISTER(edx), "- - - - - - - - invtsc"},
     {LEAF_AMD_SIZES, 0, REGISTER(ebx),
-     "clzero - xsaveerptr - - - - - - wbnoinvd - - amd_ibpb - amd_ibrs amd_stibp - - - "
-     "amd_ibrs_same_mode - - - - amd_ssbd virt_ssbd amd_ssb_no - - - amd_ibpb_ret"},
+     "clzero - xsaveerptr - - - - - - wbnoinvd - - amd_ibpb - amd_ibrs amd_stibp - "
+     "amd_stibp_always_on - amd_ibrs_same_mode - - - - amd_ssbd virt_ssbd amd_ssb_no - amd_psfd - "
+     "amd_ibpb_ret"},
     {LEAF_AMD_MORE_FEATURES, 0, REGISTER(eax),
-     "- wrmsr_xx_base_ns lfence_rdtsc - - verw_clear null_sel_clr_base - autoibrs no_smm_ctl_msr - "
-     "- - - - - - - - - - - - - - - - sbpb ibpb_brtype srso_no srso_user_kernel_no"},
+     "no_nested_data_bp wrmsr_xx_base_ns lfence_rdtsc - - verw_clear null_sel_clr_base - autoibrs "
+     "no_smm_ctl_msr - - - - - - - - - - - - - - - - - sbpb ibpb_brtype srso_no "
+     "srso_user_kernel_no"},
     {LEAF_AMD_MORE_FEATURES, 0, REGISTER(ecx), "- tsa_sq_no tsa_l1_no"},
     {KVM_CPUID_FEATURES, 0, REGISTER(eax),
      "kvmclock kvm_nop_io_delay - kvmclock2 - kvm_steal_time kvm_pv_eoi kvm_pv_unhalt - "
@@ -133,12 +142,17 @@ static bool is_same_model(const struct cpuid *guest, const struct cpuid *host)
     return cpuid_find(guest, LEAF_FEATURES, 0).eax == cpuid_find(host, LEAF_FEATURES, 0).eax;
 }
 
+static unsigned avx10_version(const struct cpuid *cpuid)
+{
+    return cpuid_find(cpuid, LEAF_AVX10, 0).ebx & 0xff;
+}
+
 /* The first version of AVX10 is another name for the AVX-512 features, which have their own bits.
  */
 static bool is_first_avx10(const struct cpuid *guest, const struct cpuid *host)
 {
     (void)host;
-    return (cpuid_find(guest, LEAF_AVX10, 0).ebx & 0xff) == 1;
+    return avx10_version(guest) == 1;
 }
 
 /* Which bits KVM reports depends on the host's kernel as well as on its CPU. A guest that saw one
@@ -241,6 +255,9 @@ static int compare(const struct cpuid *guest, const struct cpuid *host, struct e
             }
         }
     }
+    if (avx10_version(guest) > MAX(avx10_version(host), 1))
+        return error_set(err, EBADMSG, "it needs version %u of AVX10, and this host has version %u",
+                         avx10_version(guest), avx10_version(host));
     if (cpuid_physical_bits(guest) > cpuid_physical_bits(host))
         return error_set(err, EBADMSG, "it needs %u bits of physical address, and this host has %u",
                          cpuid_physical_bits(guest), cpuid_physical_bits(host));
