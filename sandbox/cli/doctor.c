@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -25,8 +24,6 @@
 #include "sandbox/template/store.h"
 #include "sandbox/wishes.h"
 
-#define KERNEL_MAJOR_MIN 5
-#define KERNEL_MINOR_MIN 15
 #define FREE_SPACE_MIN (2 * GIB)
 
 static bool only_kvm, selftest, wants_json;
@@ -36,50 +33,6 @@ static int check_root(struct error *err)
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
 
     return run;
-}
-
-#define RELEASE(major, minor) ((major)*1000L + (minor))
-
-static long kernel_release(void)
-{
-    struct utsname system;
-    char *rest;
-
-    uname(&system);
-
-    long major = strtol(system.release, &rest, 10);
-    return RELEASE(major, *rest ? strtol(rest + 1, NULL, 10) : 0);
-}
-
-static int check_kernel(struct error *err)
-{
-    long release = kernel_release();
-
-    if (release >= RELEASE(KERNEL_MAJOR_MIN, KERNEL_MINOR_MIN))
-        return 0;
-    error_record(err, ENOTSUP, "Linux %ld.%ld is too old", release / 1000, release % 1000);
-    return error_hint(err, "install Linux %d.%d or later", KERNEL_MAJOR_MIN, KERNEL_MINOR_MIN);
-}
-
-static bool mentions(const char *path, const char *word)
-{
-    AUTO(blob_free) struct blob text = {0};
-
-    return file_read(AT_FDCWD, path, 16 * MIB, &text, &(struct error){0}) == 0 &&
-           strstr((const char *)text.data, word);
-}
-
-/* KVM moves a thread of its own into the cgroup of each new VM. From Linux 6.0 such a move waits
- * for a grace period, and from 6.12 on KVM does without it. */
-static int check_create_latency(struct error *err)
-{
-    if (kernel_release() < RELEASE(6, 0) || kernel_release() >= RELEASE(6, 12) ||
-        mentions("/sys/module/kvm/parameters/nx_huge_pages", "never") ||
-        mentions("/proc/mounts", "favordynmods"))
-        return 0;
-    error_record(err, ENOTSUP, "on this kernel each create waits for a lock of the cgroups");
-    return error_hint(err, "run \"mount -o remount,favordynmods /sys/fs/cgroup\", or install "
-                           "Linux 6.12 or later");
 }
 
 static int check_installation(struct error *err)
@@ -208,6 +161,7 @@ static const struct check host_checks[] = {
     {"store", check_store, CHECK_REQUIRED},
     {"network", check_network, CHECK_REQUIRED},
     {"firewall", diagnose_firewall, CHECK_REQUIRED},
+    {"kernel age", check_kernel_age, CHECK_ADVISES},
     {"io_uring", check_io_uring, CHECK_ADVISES},
     {"create latency", check_create_latency, CHECK_ADVISES},
     {"image tools", check_image_tools, CHECK_ADVISES},

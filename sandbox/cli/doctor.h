@@ -16,6 +16,12 @@ struct check {
     const char *finding; /* that it has written if it has passed; may be NULL */
 };
 
+/* In doctor_kernel.c. The first fails for a kernel that Dayfly does not support, and the second for
+ * one that is older than those it is tested on. */
+int check_kernel(struct error *err);
+int check_kernel_age(struct error *err);
+int check_create_latency(struct error *err);
+
 /* In selftest.c. They end with one that has no name. */
 extern const struct check selftest_checks[];
 void selftest_clean_up(void);

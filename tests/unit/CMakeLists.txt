@@ -93,6 +93,8 @@ endforeach()
 unit_suite(serial         vmm)
 
 unit_suite(colours        cli)
+unit_suite(doctor_kernel  base)
+target_sources(doctor_kernel_test PRIVATE ${PROJECT_SOURCE_DIR}/sandbox/cli/doctor_kernel.c)
 unit_suite(nameless       sandbox)
 unit_suite(recipe         sandbox)
 unit_suite(registry       sandbox)
