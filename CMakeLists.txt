@@ -46,8 +46,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPENDENCIES REQUIRED liburing jansson libseccomp libsodium libxxhash)
+include(requirements.cmake)
 
 # The build lays its programs out as an installation does, so they find each other in both.
 set(STAGE ${PROJECT_BINARY_DIR}/stage)

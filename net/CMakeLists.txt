@@ -1,4 +1,4 @@
-pkg_check_modules(NETWORK REQUIRED libnl-route-3.0 libcares)
+pkg_check_modules(NETWORK REQUIRED libnl-route-3.0)
 
 # What a policy says. It has no part in the kernel, so the library uses it too.
 add_library(policy STATIC address.c ceiling.c domains.c policy.c proxy.c rule.c rule_list.c)

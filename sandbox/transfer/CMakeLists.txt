@@ -1,6 +1,3 @@
-# An older libcurl leaves a session token out of the signature.
-pkg_check_modules(TRANSFER REQUIRED libcurl>=7.88 libcrypto libzstd expat)
-
 add_library(transfer STATIC
   program/cargo.c program/catalog.c program/cipher.c program/codec.c program/credentials.c
   program/envelope.c program/folder.c program/garbage.c program/job.c program/lease.c
