@@ -14,10 +14,11 @@
 #define FIRST_UID 0x70000000
 #define PID_LIMIT 0x400000
 
-/* Beyond the guest's own: the VMM and the gateway with all their buffers full; half a processor
- * for them; their main threads, KVM's threads and io_uring's workers. */
+/* Beyond the guest's own: the VMM and the gateway with all their buffers full; a processor for
+ * them, since half of one throttles a guest under I/O; their main threads, KVM's threads and
+ * io_uring's workers. */
 #define SPARE_MEMORY (256 * MIB)
-#define SPARE_CPU_PERCENT 50
+#define SPARE_CPU_PERCENT 100
 #define SPARE_TASKS 32
 
 /* Page tables, the host's and KVM's, take a share. A bake also writes all its memory to a file. */

@@ -177,7 +177,7 @@ def test_the_limits_follow_from_the_size(shared_box):
     limits = {
         one: int((cgroup_of(pid, one) / file).read_text().split()[0]) for one, file in files.items()
     }
-    assert limits == {"cpu": 150_000, "memory": (512 + 8 + 256) * MIB, "pids": 33}
+    assert limits == {"cpu": 200_000, "memory": (512 + 8 + 256) * MIB, "pids": 33}
 
 
 def test_a_sandbox_outlives_its_callers_service(baked):

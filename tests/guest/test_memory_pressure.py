@@ -191,10 +191,10 @@ def test_at_the_cap_a_persistent_sandbox_hibernates_and_keeps_its_processes(cap)
             with tampering(kept.inspect()["keeper_pid"], "splice", f"delay_enter={PATIENCE}s"):
                 light.shell("echo >/tmp/go")
                 wait_until(lambda: cpu_percent(light) == 1)
-                assert cpu_percent(idle) == 150
+                assert cpu_percent(idle) == 200
             assert OUT_OF_MEMORY in error_of(caller)
         wait_until(lambda: state(kept) == "hibernated")
-        assert (held_mib(light), cpu_percent(light)) == (120, 150)
+        assert (held_mib(light), cpu_percent(light)) == (120, 200)
         cap("1G")
         dayfly("wake", kept.id)
         assert held_mib(kept) == 140

@@ -22,14 +22,17 @@ AVX_HALVES = slice(576, 832)  # of an XSAVE area
 WRITERS = [f"{kind}{cpu}" for kind in ("memory", "disk") for cpu in range(CPUS)]
 START = """
     for cpu in $(seq 0 $(($(nproc) - 1))); do
-        write="taskset -c $cpu ./vector_writer"
-        nice -n 19 $write /dev/shm/memory$cpu >memory$cpu.out 2>&1 &
+        write="taskset $((1 << cpu)) ./vector_writer"
+        $write /dev/shm/memory$cpu >memory$cpu.out 2>&1 &
+        renice 10 $!
         $write /dev/shm/disk$cpu disk$cpu >disk$cpu.out 2>&1 &
     done
     wait
 """
 # The last page is zero until a writer has run a lap.
-AWAIT_LAP = "until tail -c 8 /dev/shm/{0} | tr -d '\\0' | grep -q .; do sleep 0.1; done"
+AWAIT_LAP = """until tail -c 8 /dev/shm/{0} | tr -d '\\0' | grep -q .; do
+    ! grep . {0}.out || exit; sleep 0.1
+done"""
 STOP = "killall vector_writer; while pidof vector_writer >/dev/null; do sleep 0.1; done"
 
 pytestmark = pytest.mark.long

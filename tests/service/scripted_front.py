@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import CHECKOUT
 
 CALL, ACCEPT, BODY, DATA, STDERR, ITEM, SOCKET, END, FAULT = range(1, 10)
-BUILD = Path(os.environ.get("DAYFLY_BUILD", CHECKOUT / "build"))
+BUILD = Path(os.environ.get("DAYFLY_INSTRUMENTED", CHECKOUT / "build"))
 ID = "0123abcd-0000-4000-8000-0123456789ab"
 SANDBOX = {"id": ID, "template": "base", "status": "running", "cpu": 1, "memory_mb": 1}
 SANDBOX |= {"disk_mb": 1, "created_at": "2030-01-01T00:00:00Z", "metadata": {}, "usage": {}}
@@ -74,9 +74,7 @@ def scripted_front(scripts):
                 threading.Thread(target=work, args=fds, daemon=True).start()
 
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    program = Path(
-        os.environ.get("DAYFLY_INSTRUMENTED", BUILD), "stage/libexec/dayfly/dayfly-front"
-    )
+    program = BUILD / "stage/libexec/dayfly/dayfly-front"
     command = ["sh", "-c", 'exec "$0" "" "" 3<&0 4>&1', program]
     with theirs, socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
         port = listener.getsockname()[1]
