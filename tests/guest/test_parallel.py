@@ -14,18 +14,19 @@ from stored import edit_state, snapshot
 from templates import template
 
 CPUS = 2
-PAGES, PAGE_WORDS = 256, 512
+PAGES = {"memory": 512, "disk": 16}
+PAGE_WORDS = 512
 STEPS = [(2 * word + 1) * 0x9E3779B97F4A7C15 for word in range(64)]
 AVX_HALVES = slice(576, 832)  # of an XSAVE area
 
 # Each vCPU has a writer that waits for the disk, and one that never leaves it idle.
-WRITERS = [f"{kind}{cpu}" for kind in ("memory", "disk") for cpu in range(CPUS)]
-START = """
+WRITERS = {f"{kind}{cpu}": pages for kind, pages in PAGES.items() for cpu in range(CPUS)}
+START = f"""
     for cpu in $(seq 0 $(($(nproc) - 1))); do
         write="taskset $((1 << cpu)) ./vector_writer"
-        $write /dev/shm/memory$cpu >memory$cpu.out 2>&1 &
+        $write {PAGES["memory"]} /dev/shm/memory$cpu >memory$cpu.out 2>&1 &
         renice 10 $!
-        $write /dev/shm/disk$cpu disk$cpu >disk$cpu.out 2>&1 &
+        $write {PAGES["disk"]} /dev/shm/disk$cpu disk$cpu >disk$cpu.out 2>&1 &
     done
     wait
 """
@@ -57,13 +58,13 @@ def busy(pair):
         yield box
 
 
-def checksum_after(rounds):
+def checksum_after(rounds, pages):
     def page(number):
-        latest = rounds - (rounds - 1 - number) % PAGES
+        latest = rounds - (rounds - 1 - number) % pages
         words = [latest * step % 2**64 for step in STEPS] * (PAGE_WORDS // len(STEPS))
         return struct.pack(f"<{PAGE_WORDS}Q", *words)
 
-    return hashlib.sha256(b"".join(map(page, range(PAGES)))).hexdigest()
+    return hashlib.sha256(b"".join(map(page, range(pages)))).hexdigest()
 
 
 def stop_writers(box):
@@ -77,7 +78,9 @@ def check(box):
     printed = stop_writers(box)
     assert all(line.isdigit() for line in printed.values()), printed
     rounds = {name: int(line) for name, line in printed.items()}
-    expected = {f"/dev/shm/{name}": checksum_after(count) for name, count in rounds.items()}
+    expected = {
+        f"/dev/shm/{name}": checksum_after(rounds[name], pages) for name, pages in WRITERS.items()
+    }
     expected |= {name: expected[f"/dev/shm/{name}"] for name in WRITERS if "disk" in name}
     lines = box.shell(f"sha256sum {' '.join(expected)}").splitlines()
     assert {path: found for found, path in map(str.split, lines)} == expected

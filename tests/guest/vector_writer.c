@@ -1,4 +1,4 @@
-/* usage: vector_writer MEMORY_FILE [DISK_FILE]
+/* usage: vector_writer PAGES MEMORY_FILE [DISK_FILE]
  *
  * Runs in a guest. Its only state is in the sixteen AVX registers, which each round advances and
  * stores into the next page of MEMORY_FILE, and from there into DISK_FILE. It checks each page as
@@ -14,7 +14,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PAGES 256
 #define PAGE_WORDS 512
 #define REGISTER_WORDS 64
 #define EACH_REGISTER(instruction) \
@@ -24,6 +23,7 @@ struct page {
     _Alignas(4096) uint64_t words[PAGE_WORDS];
 };
 
+static uint64_t lap; /* the pages of each file */
 static uint64_t steps[REGISTER_WORDS];
 static volatile sig_atomic_t is_stopping;
 
@@ -62,12 +62,12 @@ static void check(const struct page *page, uint64_t round, const char *place)
 static void replace_on_disk(int disk, const struct page *page, uint64_t round)
 {
     static struct page former;
-    off_t offset = (off_t)(round % PAGES * sizeof *page);
+    off_t offset = (off_t)(round % lap * sizeof *page);
 
-    if (round >= PAGES) {
+    if (round >= lap) {
         if (pread(disk, &former, sizeof former, offset) != sizeof former)
             err(EXIT_FAILURE, "cannot read the disk");
-        check(&former, round - PAGES, "the disk");
+        check(&former, round - lap, "the disk");
     }
     if (pwrite(disk, page, sizeof *page, offset) != sizeof *page)
         err(EXIT_FAILURE, "cannot write the disk");
@@ -77,30 +77,31 @@ static int open_file(const char *path, int flags)
 {
     int fd = open(path, O_RDWR | O_CREAT | flags, 0600);
 
-    if (fd < 0 || ftruncate(fd, PAGES * sizeof(struct page)) < 0)
+    if (fd < 0 || ftruncate(fd, (off_t)(lap * sizeof(struct page))) < 0)
         err(EXIT_FAILURE, "cannot make %s", path);
     return fd;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 2)
-        errx(EXIT_FAILURE, "usage: vector_writer MEMORY_FILE [DISK_FILE]");
+    if (argc < 3)
+        errx(EXIT_FAILURE, "usage: vector_writer PAGES MEMORY_FILE [DISK_FILE]");
+    lap = strtoull(argv[1], NULL, 10);
 
-    int disk = argc > 2 ? open_file(argv[2], O_DIRECT) : -1;
-    struct page *pages = mmap(NULL, PAGES * sizeof *pages, PROT_READ | PROT_WRITE, MAP_SHARED,
-                              open_file(argv[1], 0), 0);
+    int disk = argc > 3 ? open_file(argv[3], O_DIRECT) : -1;
+    struct page *pages = mmap(NULL, lap * sizeof *pages, PROT_READ | PROT_WRITE, MAP_SHARED,
+                              open_file(argv[2], 0), 0);
     uint64_t round = 0;
 
     if (pages == MAP_FAILED)
-        err(EXIT_FAILURE, "cannot map %s", argv[1]);
+        err(EXIT_FAILURE, "cannot map %s", argv[2]);
     signal(SIGTERM, stop);
     start_registers();
-    for (unsigned left = PAGES; left > 0; left -= is_stopping, round++) {
-        struct page *page = &pages[round % PAGES];
+    for (uint64_t left = lap; left > 0; left -= is_stopping, round++) {
+        struct page *page = &pages[round % lap];
 
-        if (round >= PAGES)
-            check(page, round - PAGES, "memory");
+        if (round >= lap)
+            check(page, round - lap, "memory");
         advance_into(page);
         check(page, round, "the registers");
         if (disk >= 0)
