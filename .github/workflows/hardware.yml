@@ -20,13 +20,8 @@ jobs:
       matrix:
         command:
           - test
-          - test long
-          - test slow
-          - test firecracker
-          - test service
-          - test browser
-          - test hybrid
-          - test rig
+          - test integration
+          - test tests/guest -m slow
           - bench
     env:
       DAYFLY_WERROR: "ON"

@@ -51,7 +51,7 @@ def open_hub():
     if found := ways_out():
         raise RuntimeError(
             f"this network namespace has a way out, through {', '.join(found)}\n"
-            "hint: run ./dev test cluster, which seals it"
+            "hint: run ./dev test tests/cluster, which seals it"
         )
     remove_cgroup(OUR_CGROUP)
     OUR_CGROUP.mkdir()

@@ -27,7 +27,7 @@ def client_settings():
 @contextmanager
 def lone_nomad(folder, **settings):
     """One agent, which is both the server and a client."""
-    assert not ways_out(), "run ./dev test cluster, which seals the network"
+    assert not ways_out(), "run ./dev test tests/cluster, which seals the network"
     nomad = Nomad(folder, ADDRESS, WITHOUT_CGROUPS, client=client_settings(), **settings)
     try:
         nomad.wait_for_leader()

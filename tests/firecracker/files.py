@@ -12,7 +12,7 @@ JAILER = os.environ.get("DAYFLY_CONFORMANCE_JAILER") or "dayfly-jailer"
 
 def built(name):
     path = Path(os.environ["DAYFLY_BUILD"]) / "tests/firecracker" / name
-    assert path.exists(), f"{path} is missing; ./dev test firecracker builds it"
+    assert path.exists(), f"{path} is missing; ./dev test tests/firecracker builds it"
     return path
 
 

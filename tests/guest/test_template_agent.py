@@ -36,7 +36,7 @@ echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list
 @pytest.fixture(scope="module")
 def agent():
     if not (STORE / "agent").exists():
-        pytest.skip('the agent template is not built: "./dev test slow" builds it')
+        pytest.skip('the agent template is not built: "./dev test tests/guest" builds it')
     if not shutil.which("npm") or not shutil.which("pip"):
         pytest.skip("npm or pip is not installed")
     # Not in pytest's own folder, which the unprivileged downloads could not enter.

@@ -13,7 +13,9 @@ REPOSITORY = {"README.md": "# A repository to clone\n"}
 def sealed():
     """Clients that are not ours would otherwise be one default away from their vendor's cloud."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.fail("this network namespace is not sealed\nhint: run ./dev test service", False)
+        pytest.fail(
+            "this network namespace is not sealed\nhint: run ./dev test tests/service", False
+        )
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,6 @@ from loop_store import Store
 from model import TEMPLATE, WEIGHTS, Client
 
 CLIENTS = 8
-FAULT_EVERY = 25
 # Two stacks of 32 files, and what a keeper has besides.
 KEEPER_DESCRIPTORS_MAX = 100
 
@@ -82,6 +81,7 @@ def wait_for_stragglers(clients, since):
 
 def test_soak(store, faults, request, tmp_path_factory, capsys):
     seed, total = request.config.option.seed, request.config.option.operations
+    interval = request.config.option.fault_every
     key = dayfly("key", "create", "soak").stdout.decode().strip()
     connections = [Connection(f"http://127.0.0.1:{PORT}", key) for _ in range(CLIENTS // 2)]
     faces = [CommandLine(tmp_path_factory.mktemp("client")) for _ in range(CLIENTS // 2)]
@@ -95,7 +95,7 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     before = holdings(store, faults.service)
     numbers, progress, wrongs = itertools.count(), [0], []
     # A cold boot takes as long as many operations, and the clients must not outrun the faults.
-    turns = threading.Semaphore(FAULT_EVERY + 1)
+    turns = threading.Semaphore(interval + 1)
 
     def report(count):
         """It takes long, so it says what is wrong at once, and goes on."""
@@ -120,13 +120,13 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
             kinds = (
                 one for _ in itertools.count() for one in faults.random.sample(KINDS, len(KINDS))
             )
-            for due, kind in zip(range(FAULT_EVERY, total, FAULT_EVERY), kinds, strict=False):
+            for due, kind in zip(range(interval, total, interval), kinds, strict=False):
                 wait_until(lambda due=due: progress[0] >= due)
                 report(due)
                 faults.mend()
                 if kind in ("service", "gateway"):
                     wait_for_stragglers(clients, faults.last)
-                turns.release(FAULT_EVERY)
+                turns.release(interval)
                 wait_until(lambda due=due: progress[0] >= min(due + CLIENTS // 2, total - 1))
                 # The last service lives long enough for a leak of its own to show.
                 if progress[0] < total * (0.8 if kind == "service" else 1):

@@ -1,4 +1,4 @@
-// Against the service that DAYFLY_API_URL and DAYFLY_API_KEY name. ./dev test service runs it.
+// Against the service that DAYFLY_API_URL and DAYFLY_API_KEY name. tests/service runs it.
 
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";

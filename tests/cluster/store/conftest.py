@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def starting_seaweed(request, tmp_path_factory):
     if os.geteuid() != 0 or [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.exit("these tests run as root in a sealed network; use ./dev test cluster", 1)
+        pytest.exit("these tests run as root in a sealed network; use ./dev test tests/cluster", 1)
     seaweed = Seaweed(tmp_path_factory.mktemp("seaweed"))
     if any(map(needs_bucket, request.session.items)):
         seaweed.launch()
