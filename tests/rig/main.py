@@ -27,7 +27,7 @@ from errors import EXIT_FAILURE, RigError, say
 CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "dayfly"
 CONSOLE = CACHE / "rig/console.log"
-CONSOLE_TAIL_LINES = 50
+CONSOLE_TAIL_LINES = 100
 REBOOTED = b"reboot: Restarting system"
 DEFAULT_TIMEOUT = 600
 KERNEL_HELP = f"DAYFLY_RIG_KERNEL, or else {kernel.DEFAULT}, unless given"
