@@ -42,7 +42,12 @@ def pack(kernel: Kernel, job: Job) -> bytes:
         "rig/job": _job_script(job),
         **{f"modules/{path.name}": path.read_bytes() for path in kernel.boot_modules.iterdir()},
     }
-    entries = [_cpio_entry(name, stat.S_IFDIR, b"") for name in ("rig", "modules")]
+    return archive(["rig", "modules"], files)
+
+
+def archive(folders: list[str], files: dict[str, bytes]) -> bytes:
+    """Returns an initramfs in which every file is executable."""
+    entries = [_cpio_entry(name, stat.S_IFDIR, b"") for name in folders]
     entries += [_cpio_entry(name, stat.S_IFREG, data) for name, data in files.items()]
     return b"".join([*entries, _cpio_entry("TRAILER!!!", 0, b"")])
 

@@ -28,6 +28,17 @@ KEPT_DRIVERS = {"block", "char", "crypto", "md", "net", "vhost", "virtio"}
 
 
 @dataclass(frozen=True)
+class Drivers:
+    """What a machine needs: the folders of drivers to keep, and the modules that it boots with."""
+
+    kept: set[str]
+    boot: list[str]
+
+
+RIG_DRIVERS = Drivers(KEPT_DRIVERS, BOOT_MODULES)
+
+
+@dataclass(frozen=True)
 class Kernel:
     tree: Path
 
@@ -45,17 +56,17 @@ class Kernel:
         return self.tree / "boot-modules"
 
 
-def fetch(name: str, folder: Path) -> Kernel:
-    """Returns that kernel, downloading it into folder first if need be."""
+def fetch(name: str, folder: Path, drivers: Drivers = RIG_DRIVERS) -> Kernel:
+    """Returns that kernel, downloading it first if need be. Other drivers need another folder."""
     tree = folder / f"linux-{name}"
-    debian.unpack(PACKAGES[name], tree, _finish)
+    debian.unpack(PACKAGES[name], tree, lambda partial: _finish(partial, drivers))
     return Kernel(tree)
 
 
-def _finish(tree: Path) -> None:
+def _finish(tree: Path, drivers: Drivers) -> None:
     _keep_only_kernel(tree)
-    _index(Kernel(tree))
-    _unpack_boot_modules(Kernel(tree))
+    _index(Kernel(tree), drivers.kept)
+    _unpack_boot_modules(Kernel(tree), drivers.boot)
 
 
 def _keep_only_kernel(tree: Path) -> None:
@@ -70,18 +81,18 @@ def _keep_only_kernel(tree: Path) -> None:
     shutil.rmtree(unpacked)
 
 
-def _index(kernel: Kernel) -> None:
+def _index(kernel: Kernel, kept: set[str]) -> None:
     drivers = kernel.modules / "kernel/drivers"
-    unused = [path for path in drivers.iterdir() if path.name not in KEPT_DRIVERS]
+    unused = [path for path in drivers.iterdir() if path.name not in kept]
     for folder in [*unused, *drivers.glob("net/*/"), kernel.modules / "kernel/sound"]:
         shutil.rmtree(folder)
     run_tool("depmod", "-b", kernel.tree, kernel.modules.name)
 
 
-def _unpack_boot_modules(kernel: Kernel) -> None:
+def _unpack_boot_modules(kernel: Kernel, names: list[str]) -> None:
     where = ["-C", "/dev/null", "-d", str(kernel.tree), "-S", kernel.modules.name]
     checksum = [CHECKSUM_MODULE] if any(kernel.modules.glob(f"*/*/{CHECKSUM_MODULE}.*")) else []
-    plan = run_tool("modprobe", *where, "--show-depends", "-a", *checksum, *BOOT_MODULES).decode()
+    plan = run_tool("modprobe", *where, "--show-depends", "-a", *checksum, *names).decode()
     paths = dict.fromkeys(re.findall(r"^insmod (.*\.ko(?:\.xz)?)", plan, re.MULTILINE))
     kernel.boot_modules.mkdir()
     for number, path in enumerate(map(Path, paths)):
