@@ -26,9 +26,17 @@ def refusal(*arguments, **options):
     return dayfly(*arguments, status=FAILED, **options).stderr.decode()
 
 
+class Process(subprocess.Popen):
+    def __exit__(self, kind, *exception):
+        """A test that has failed would otherwise wait for it for ever."""
+        if kind:
+            self.kill()
+        super().__exit__(kind, *exception)
+
+
 def start(*arguments, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(["dayfly", *map(str, arguments)], **(pipes | options))
+    return Process(["dayfly", *map(str, arguments)], **(pipes | options))
 
 
 def run_shell(script, *flags, **options):

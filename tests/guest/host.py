@@ -8,6 +8,7 @@ from cli import HOME, wait_until
 
 BUILD = Path(os.environ["DAYFLY_BUILD"])
 CGROUPS = Path("/sys/fs/cgroup")
+KTHREADD = "2"
 
 
 def is_version_1(controller):
@@ -41,6 +42,12 @@ def is_alive(pid):
     except (FileNotFoundError, ProcessLookupError):
         return False
     return found["State"][0] not in "ZX" or int(found["Threads"]) > 1
+
+
+def is_program(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return status(pid)["PPid"] != KTHREADD
+    return False
 
 
 def cgroup_of(pid, controller):
@@ -77,8 +84,9 @@ class Service:
             (folder / "cgroup.procs").write_text("0")
 
     def members(self):
+        """Without the thread that older kernels start in a VM's cgroup."""
         files = self.folders[0].rglob("cgroup.procs")
-        return {int(pid) for file in files for pid in file.read_text().split()}
+        return {int(pid) for one in files for pid in one.read_text().split() if is_program(pid)}
 
     def children(self):
         return [path for folder in self.folders for path in folder.iterdir() if path.is_dir()]
