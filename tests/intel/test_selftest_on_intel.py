@@ -16,8 +16,9 @@ BASE = CACHE / "home/templates/base"
 PATIENCE = 2400
 TAIL_LINES = 30
 
-# Bochs 3.0 wants the posted-interrupt descriptor aligned to a page, where Intel's processors ask
-# for 64 bytes. So with APICv it refuses to enter any guest of KVM's.
+# Bochs 3.0 has two faults in APICv. It wants the posted-interrupt descriptor aligned to a page, not
+# to 64 bytes, and so refuses to enter KVM's guests. And if an EPT violation interrupts the delivery
+# of a virtual interrupt, as is usual after a restore, it has KVM deliver an older event instead.
 JOB = """
 modprobe kvm_intel enable_apicv=0 dump_invalid_vmcs=1
 echo "ept $(cat /sys/module/kvm_intel/parameters/ept)"
