@@ -1,4 +1,4 @@
 if(NOT DAYFLY_SANITIZE)
-  add_library(vmrun MODULE vmrun.c)
-  set_target_properties(vmrun PROPERTIES PREFIX "")
+  add_library(mends MODULE mends.c)
+  set_target_properties(mends PROPERTIES PREFIX "")
 endif()

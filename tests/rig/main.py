@@ -115,7 +115,7 @@ def run(args: argparse.Namespace) -> int:
     listener = forward.listen(args.forward) if args.forward else None
     lock_fd = take_lock(CACHE / "rig/lock")
     linux = kernel.fetch(args.kernel, CACHE / "rig")
-    emulator = qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tests/rig/vmrun.so")
+    emulator = qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tests/rig/mends.so")
     if args.prepare:
         return 0
     # Each clock and each kernel keeps its own bakes, as hosts that differ so would.

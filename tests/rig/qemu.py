@@ -1,4 +1,4 @@
-"""Finds the rig's QEMU. Before version 10, it cannot run nested guests with XSAVE or two CPUs."""
+"""Finds the rig's QEMU. The library of mends needs the insides of version 10."""
 
 import re
 import shutil
@@ -8,19 +8,19 @@ import debian
 from errors import RigError, run_tool
 
 PROGRAM = "qemu-system-x86_64"
-OLDEST_VERSION = 10
+VERSION = 10
 PACKAGE = debian.Package("trixie", "qemu-system-x86")
 
 
 def command(tree: Path, mends: Path) -> list[str]:
-    """Returns the words that start QEMU with the library of mends, which vmrun.c describes.
+    """Returns the words that start QEMU with the library of mends, which mends.c describes.
 
-    It is the system's QEMU if that is new enough, and else Debian 13's, unpacked into tree.
+    It is the system's QEMU if that has the right version, and else Debian 13's, unpacked into tree.
     """
     if not mends.exists():
         raise RigError(f"{mends} does not exist\nhint: run ./dev build")
     # The loader splits a list of libraries at spaces, but not a list of folders.
-    if _installed_version() >= OLDEST_VERSION:
+    if _installed_version() == VERSION:
         return ["env", f"LD_LIBRARY_PATH={mends.parent}", f"LD_PRELOAD={mends.name}", PROGRAM]
     debian.unpack(PACKAGE, tree)
     libraries = tree / "usr/lib/x86_64-linux-gnu"

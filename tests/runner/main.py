@@ -120,15 +120,15 @@ def run_lane(parts: list[Part], arguments: list[str], log: IO[str]) -> list[str]
 
 
 def run(parts: list[Part], arguments: list[str]) -> list[str]:
-    """The parts without guests run beside the others, and their output follows."""
-    with_guests = [part for part in parts if part.has_guests]
-    without = [part for part in parts if not part.has_guests]
-    if not with_guests or not without:
+    """The parts without a rig run beside the others, and their output follows."""
+    with_rig = [part for part in parts if part.uses_rig]
+    without = [part for part in parts if not part.uses_rig]
+    if not with_rig or not without:
         return run_lane(parts, arguments, sys.stdout)
     beside = RESULTS / "beside.log"
     with beside.open("w") as log, ThreadPoolExecutor() as pool:
         others = pool.submit(run_lane, without, arguments, log)
-        failed = run_lane(with_guests, arguments, sys.stdout) + others.result()
+        failed = run_lane(with_rig, arguments, sys.stdout) + others.result()
     sys.stdout.buffer.write(beside.read_bytes())
     sys.stdout.flush()
     return failed

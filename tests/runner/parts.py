@@ -22,8 +22,8 @@ class Part:
     packages: str
     # Commands in tests/scripts that build what it needs.
     builds: tuple[str, ...] = ()
-    # Only one rig runs at a time, so the other parts run beside these.
-    has_guests: bool = True
+    # Only one rig runs at a time, so the parts that never start one run beside the others.
+    uses_rig: bool = True
     marks: str = "not slow and not hybrid"
     options: tuple[str, ...] = ()
     pytest: tuple[str, ...] = PYTEST
@@ -34,7 +34,7 @@ class Part:
 
 
 def _native(name: str, packages: str = "", builds: tuple[str, ...] = ()) -> Part:
-    return Part(name, (f"tests/{name}",), HERE, packages, builds, has_guests=False)
+    return Part(name, (f"tests/{name}",), HERE, packages, builds, uses_rig=False)
 
 
 def _with_guests(name: str, packages: str = "", builds: tuple[str, ...] = ()) -> Part:
@@ -85,7 +85,7 @@ HYBRID = Part(
 RIG = _with_own_rig("rig")
 SOAK = _with_guests("soak", "sdk")
 POWER = _with_own_rig("power", builds=("build-base",))
-INTEL = _with_own_rig("intel", builds=("build-base",))
+INTEL = _native("intel", "image rig", ("build-base",))
 INSTALL = replace(_with_own_rig("install", "sanitize venv sdk"), marks="")
 
 SHORT = replace(GUEST, marks="not long and not slow")
