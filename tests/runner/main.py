@@ -70,11 +70,14 @@ def parse_arguments(words: list[str]) -> tuple[list[Part], list[str]]:
     )
     parser.add_argument("--kernel", help="use the rig, with this kernel; see ./dev rig --help")
     parser.add_argument("--instrument", choices=["address", "thread", "coverage"])
+    parser.add_argument("-m", dest="marks", help="pytest's marks, in place of the suite's")
     flags = next((at for at, word in enumerate(words) if word.startswith("-")), len(words))
     options, arguments = parser.parse_known_args(words[flags:])
     parts = [
         replace(
             part,
+            marks=part.marks if options.marks is None else options.marks,
+            is_filtered=bool(arguments or options.marks),
             kernel=part.kernel or options.kernel,
             instrument=part.instrument or options.instrument,
         )
@@ -89,7 +92,7 @@ def report_of(part: Part) -> Path:
 
 def command_of(part: Part, arguments: list[str]) -> list[str]:
     other_build = "uninstrumented" if part.instrument else "instrumented"
-    marks = " and ".join(filter(None, [part.marks, f"not {other_build}"]))
+    marks = f"({part.marks}) and not {other_build}" if part.marks else f"not {other_build}"
     return [
         "env",
         *[f"DAYFLY_RIG_KERNEL={part.kernel}"] * bool(part.kernel),
@@ -101,7 +104,7 @@ def command_of(part: Part, arguments: list[str]) -> list[str]:
     ]
 
 
-def run_part(part: Part, arguments: list[str], log: IO[str]) -> int:
+def run_part(part: Part, arguments: list[str], log: IO[str]) -> bool:
     say(f"testing: {part.name}", log)
     began = time.monotonic()
     builds = [shlex.split(f"tests/scripts/{build}") for build in part.builds]
@@ -110,13 +113,12 @@ def run_part(part: Part, arguments: list[str], log: IO[str]) -> int:
         if status != 0:
             break
     say(f"{part.name} took {time.monotonic() - began:.0f} s", log)
-    return status
+    return status == 0 or (status == PYTEST_FOUND_NOTHING and part.is_filtered)
 
 
 def run_lane(parts: list[Part], arguments: list[str], log: IO[str]) -> list[str]:
-    """Returns the names of the parts that failed. A filter need not match in every part."""
-    tolerated = (0, PYTEST_FOUND_NOTHING) if arguments else (0,)
-    return [part.name for part in parts if run_part(part, arguments, log) not in tolerated]
+    """Returns the names of the parts that failed."""
+    return [part.name for part in parts if not run_part(part, arguments, log)]
 
 
 def run(parts: list[Part], arguments: list[str]) -> list[str]:

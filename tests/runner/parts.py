@@ -31,6 +31,8 @@ class Part:
     kernel: str | None = None
     # A build of tests/scripts/build whose programs take the place of the usual ones.
     instrument: str | None = None
+    # The caller's filter need not match in every part.
+    is_filtered: bool = False
 
 
 def _native(name: str, packages: str = "", builds: tuple[str, ...] = ()) -> Part:
