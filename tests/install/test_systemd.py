@@ -28,16 +28,16 @@ CLIENT = r"""
 """
 # The count is only in the memory of a process.
 FIRST_BOOT = rf"""
-    systemctl enable --now dayflyd 2>/dev/null
+    systemctl enable --now dayflyd
     until [ -s /root/.config/dayfly/client.json ]; do sleep 1; done
     {CLIENT}
-    dayfly run -- true 2>/dev/null
+    dayfly run -- true
     id=$(call sandboxes '{{"persistent": true}}' | jq -r .id)
     echo "$id" >/root/id
     run 'mkfifo ask answer'
     dayfly exec -d "$id" -- sh -c 'while read _ <ask; do echo $((n += 1)) >answer; done' >/dev/null
     count
-    dpkg -i /build/*.deb >/dev/null
+    dpkg -i /build/*.deb >&2
     count
 """
 LATER_BOOT = rf"""
@@ -67,6 +67,6 @@ def boot(tmp_path):
 def test_a_persistent_sandbox_keeps_its_process_through_an_upgrade_and_a_reboot(boot):
     assert boot(FIRST_BOOT) == ["1", "2"]
     assert boot(f"{LATER_BOOT} count; state") == ["active", "active", "hibernated", "3", "running"]
-    assert boot(f"{LATER_BOOT} dpkg -r dayfly >/dev/null 2>&1; systemctl is-active dayflyd") == [
+    assert boot(f"{LATER_BOOT} dpkg -r dayfly >&2; systemctl is-active dayflyd") == [
         *("active", "active", "hibernated", "inactive")
     ]
