@@ -44,7 +44,9 @@ class Store:
         self.mount()
 
     def fill(self, spare):
+        """The sync settles the room that earlier files hold or have given up."""
         filler = self.folder / "filler"
+        tool("sync", "-f", self.folder)
         space = os.statvfs(self.folder)
         tool("fallocate", "-l", str(space.f_bavail * space.f_frsize - spare), filler)
         return filler
