@@ -63,6 +63,7 @@ def run_client(**flags):
     return json.loads(output)
 
 
+@pytest.mark.uninstrumented
 def test_the_sdk_boots_uses_saves_and_loads_a_jailed_guest(folder, jail_id, new_tap):
     tap = new_tap(owner=JAILED_ID)
     seen = run_client(

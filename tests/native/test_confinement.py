@@ -18,6 +18,7 @@ def status(pid, key):
     return re.search(rf"^{key}:\s+(\S+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
 
 
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize(
     ("flags", "added"), [((), 1), (("--one-ring",), 1), (("--no-seccomp",), 0)]
 )
@@ -29,6 +30,7 @@ def test_a_filter_is_on_before_the_state_file_is_read(launch, snapshot, flags, a
     assert vmm.load(snapshot).state == "Running"
 
 
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize(("flags", "rings"), [((), 2), (("--one-ring",), 1)])
 def test_a_state_file_gets_no_more_than_the_one_ring(launch, tmp_path, flags, rings):
     (tmp_path / "disk").write_bytes(bytes(4096))
@@ -73,6 +75,7 @@ def test_a_vcpu_that_kvm_keeps_refusing_sleeps_and_then_names_the_cause(launch):
     assert "raise the limit on tasks" in vmm.log
 
 
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize("running", [False, True])
 def test_the_api_sleeps_while_it_has_no_descriptor_and_then_answers(launch, running):
     vmm = launch("--api-sock", "api")

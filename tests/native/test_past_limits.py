@@ -213,6 +213,7 @@ TEMPLATES = json_file(4 * MIB, "packages") | {
 }
 
 
+@pytest.mark.uninstrumented
 @cases(TEMPLATES)
 def test_manifest_of_a_template(template, change, words):
     change(template.folder / "template.json")
