@@ -31,6 +31,8 @@ jobs:
         run: |
           sudo chmod a+rw /dev/kvm
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - if: matrix.command == 'test integration' || matrix.command == 'bench'
+        uses: mamba-org/setup-micromamba@v2
       - run: ./dev build
       # Without this, ./dev would fall back to the rig and pass.
       - run: sudo build/stage/bin/dayfly doctor --kvm

@@ -26,7 +26,7 @@ def test_it_has_no_finding(name, pytestconfig):
     command += [f"-max_total_time={pytestconfig.option.fuzz_seconds}", "-error_exitcode=1"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode == SKIPPED:
-        pytest.skip(done.stderr.splitlines()[-1])
+        pytest.skip(done.stdout.strip())
     assert done.returncode == 0, done.stderr[-4000:]
 
     inputs = int(re.search(r"number_of_executed_units: *(\d+)", done.stderr)[1])

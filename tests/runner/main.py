@@ -12,6 +12,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -20,10 +21,12 @@ from parts import BY_PATH, SUITES, USUAL_SUITES, Part
 
 RESULTS = Path("build/results")
 PYTEST_FOUND_NOTHING = 5
+TAKE_A_NAME = ("-k", "--deselect", "--ignore")
+KERNELS = ("6.1", "6.12", "newest")
 
 
-def say(message: str, log: IO[str] = sys.stderr) -> None:
-    print(f"dev: {message}", file=log, flush=True)
+def say(message: str, log: IO[str] | None = None) -> None:
+    print(f"dev: {message}", file=log or sys.stderr, flush=True)
 
 
 def die(message: str) -> NoReturn:
@@ -51,6 +54,8 @@ def parts_at(target: str) -> list[Part]:
 
 def choose_parts(targets: list[str]) -> list[Part]:
     """Paths of one part share its run, and so its rig."""
+    if {target in SUITES for target in targets} == {True, False}:
+        die("name either suites or paths")
     chosen: dict[str, Part] = {}
     for target in targets:
         for part in SUITES.get(target) or parts_at(target):
@@ -63,21 +68,24 @@ def parse_arguments(words: list[str]) -> tuple[list[Part], list[str]]:
     """Returns the parts to run, and pytest's arguments."""
     parser = argparse.ArgumentParser(
         prog="./dev test",
-        usage="%(prog)s [SUITE | PATH]... [OPTION...] [ARG...]",
+        usage="%(prog)s [SUITE... | PATH...] [OPTION...] [ARG...]",
         description=__doc__,
         epilog=f"The suites are {', '.join(SUITES)}. The default is {' '.join(USUAL_SUITES)}.",
         allow_abbrev=False,
     )
-    parser.add_argument("--kernel", help="use the rig, with this kernel; see ./dev rig --help")
+    parser.add_argument("--kernel", choices=KERNELS, help="run guests in the rig, on this kernel")
     parser.add_argument("--instrument", choices=["address", "thread", "coverage"])
     parser.add_argument("-m", dest="marks", help="pytest's marks, in place of the suite's")
     flags = next((at for at, word in enumerate(words) if word.startswith("-")), len(words))
     options, arguments = parser.parse_known_args(words[flags:])
+    for before, word in pairwise(["--", *arguments]):
+        if before not in TAKE_A_NAME and (word in SUITES or word.startswith("tests/")):
+            die(f'"{word}" must come before the options')
     parts = [
         replace(
             part,
             marks=part.marks if options.marks is None else options.marks,
-            is_filtered=bool(arguments or options.marks),
+            is_filtered=bool(arguments or options.marks or options.instrument),
             kernel=part.kernel or options.kernel,
             instrument=part.instrument or options.instrument,
         )

@@ -76,7 +76,7 @@ HYBRID = Part(
     (
         "tests/guest/test_jail.py",
         "tests/guest/test_cleanup.py",
-        "tests/unit/test_programs.py::test_plain[cgroup]",
+        "tests/unit/test_programs.py::test_cgroup",
         "tests/firecracker/test_jailer.py::test_cgroup_v1_cpuset_inherits_what_is_not_given",
     ),
     (*ON_KVM, "tests/guest/on-hybrid-cgroups"),

@@ -1,6 +1,5 @@
 """What ./dev test chooses to run, and what CI makes of the results."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -29,10 +28,10 @@ def skip(reason):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_every_part_of_every_suite_gets_the_arguments(suite):
-    parts, arguments = parse_arguments([suite, "-k", "two words", "--kernel", "newest", "-x"])
+    parts, arguments = parse_arguments([suite, "-k", "guest", "--kernel", "newest", "-x"])
     assert len(parts) == len(SUITES[suite])
     for part in parts:
-        assert command_of(part, arguments)[-3:] == ["-k", "two words", "-x"]
+        assert command_of(part, arguments)[-3:] == ["-k", "guest", "-x"]
         assert part.kernel in ("newest", "6.1")
 
 
@@ -53,10 +52,20 @@ def test_paths_find_their_parts():
     assert len(chosen("tests")) == len(BY_PATH)
 
 
-@pytest.mark.parametrize(("word", "words"), [("slow", "suites are: unit"), ("docs", "no tests")])
-def test_a_wrong_name_is_refused(word, words):
-    done = subprocess.run([TESTS / "runner/main.py", word], capture_output=True, text=True)
-    assert done.returncode == 1 and words in done.stderr
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("slow", "the suites are: unit"),
+        ("docs", "holds no tests"),
+        ("--kernel 6.1 guest", "must come before the options"),
+        ("-x tests/guest", "must come before the options"),
+        ("guest tests/guest", "either suites or paths"),
+    ],
+)
+def test_a_wrong_line_is_refused(line, words, capsys):
+    with pytest.raises(SystemExit):
+        chosen(line)
+    assert words in capsys.readouterr().err
 
 
 def test_only_a_missing_kvm_excuses_a_skip(tmp_path):

@@ -8,12 +8,10 @@ import pytest
 
 BUILD = Path(os.environ["DAYFLY_BUILD"])
 SKIPPED = 77
-MARKS = {"cgroup": pytest.mark.hybrid}
 NAMES = sorted(path.name.removesuffix("_test.c") for path in Path(__file__).parent.glob("*_test.c"))
+NAMES.remove("cgroup")
 
-each_program = pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=MARKS.get(name, ())) for name in NAMES]
-)
+each_program = pytest.mark.parametrize("name", NAMES)
 
 
 def run(build, name):
@@ -32,3 +30,8 @@ def test_plain(name):
 @each_program
 def test_sanitized(name):
     run(BUILD / "sanitize", name)
+
+
+@pytest.mark.hybrid
+def test_cgroup():
+    run(BUILD, "cgroup")
