@@ -154,7 +154,8 @@ void test("a build yields its lines, and a name cannot leave its route", async (
 });
 
 void test("fetch's own time-out does not cut a call", async (context) => {
-  const late: Answer = (to) => void setTimeout(HEALTHY, 2000, to);
+  // No answer comes until the control, a plain fetch, has been cut.
+  const late: Answer = (to) => void plain.then(() => setTimeout(HEALTHY, 1000, to));
   const { url, client } = await serve(context, HEALTHY, late, late);
   await client.health();
   const shared = globalThis as Record<symbol, object>;
@@ -165,5 +166,5 @@ void test("fetch's own time-out does not cut a call", async (context) => {
   context.after(() => (shared[symbol] = usual));
   const plain = fetch(url).catch(() => "cut");
   assert.equal(await client.health(), "ok");
-  if ((await plain) !== "cut") context.skip("this fetch did not time out either");
+  assert.equal(await plain, "cut");
 });
