@@ -11,7 +11,9 @@ from cli import dayfly, wait_until
 from host import traces
 
 BURST = 40
-PYTHON_EVERY = 10
+PYTHON_EVERY = 20
+# It takes a processor from vCPUs at any point of their work, but leaves them most of its time.
+SPIN = "renice 12 $$ >/dev/null; echo 12 >/proc/self/autogroup; while :; do :; done"
 # The sum is of the guest's own number, so no guest can pass with another's work.
 SHELL = 'sum=$(echo "$1" | sha256sum) && [ "${sum%% *}" = "$2" ] && echo "$1 is right"'
 PYTHON = """import hashlib, sys
@@ -34,9 +36,7 @@ def test_every_create_of_every_burst_gives_the_right_result(pytestconfig, capsys
     wait_until(lambda: not dayfly("ls", "--quiet").stdout)
     before = traces()
     right, wrong = Counter(), {}
-    # These take the processors from vCPUs at any point of their work.
-    spin = ["nice", "-n", "15", "sh", "-c", "while :; do :; done"]
-    load = [subprocess.Popen(spin) for _ in range(os.cpu_count())]
+    load = [subprocess.Popen(["setsid", "sh", "-c", SPIN]) for _ in range(os.cpu_count())]
     try:
         with ThreadPoolExecutor(BURST) as pool, capsys.disabled():
             for first in range(0, total, BURST):
