@@ -13,7 +13,6 @@ import debian
 PACKAGES = debian.Package(
     "trixie", "bochs,bochs-term,bochsbios,vgabios,isolinux,syslinux-common,genisoimage"
 )
-LIBRARIES = "usr/lib/x86_64-linux-gnu"
 MEMORY_MIB = 2048
 # The clock counts instructions, so no time-out inside depends on how busy this machine is. A faster
 # one makes a spinning vCPU cost more wall time, and a slower one brings Dayfly's time-outs nearer.
@@ -40,9 +39,7 @@ class Bochs:
 
     def command(self, program: str) -> list[str | Path]:
         """Returns the words that start a program of the tree with the tree's libraries."""
-        libraries = self.tree / LIBRARIES
-        loader = libraries / "ld-linux-x86-64.so.2"
-        return [loader, "--library-path", libraries, self.tree / "usr/bin" / program]
+        return [*debian.loader(self.tree), self.tree / "usr/bin" / program]
 
     def run(self, model: str, media: Media, folder: Path, timeout: float) -> Outcome:
         """Runs until the machine switches off or resets, and leaves its logs in folder."""
@@ -53,7 +50,7 @@ class Bochs:
         env = {
             "PATH": os.environ["PATH"],
             "TERM": "vt100",
-            "LTDL_LIBRARY_PATH": str(self.tree / LIBRARIES / "bochs/plugins"),
+            "LTDL_LIBRARY_PATH": str(self.tree / debian.LIBRARIES / "bochs/plugins"),
         }
         argv = ["setpriv", "--pdeathsig", "KILL", *self.command("bochs-bin"), "-q", "-f", "bochsrc"]
         timed_out = True

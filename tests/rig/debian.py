@@ -8,6 +8,7 @@ from typing import NamedTuple
 from errors import run_tool, say
 
 UNPACK = Path(__file__).resolve().with_name("unpack-package")
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
 class Package(NamedTuple):
@@ -30,3 +31,9 @@ def unpack(package: Package, tree: Path, finish: Callable[[Path], None] | None =
     if finish:
         finish(partial)
     partial.rename(tree)
+
+
+def loader(tree: Path, *more_libraries: Path) -> list[str]:
+    """Returns the words that start a program with the tree's libraries, and not the system's."""
+    folders = ":".join(map(str, [tree / LIBRARIES, *more_libraries]))
+    return [f"{tree / LIBRARIES}/ld-linux-x86-64.so.2", "--library-path", folders]

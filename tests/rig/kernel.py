@@ -76,7 +76,7 @@ def _keep_only_kernel(tree: Path) -> None:
     tree.rename(unpacked)
     modules = next(unpacked.glob("**/lib/modules/*"))
     (tree / "lib/modules").mkdir(parents=True)
-    next(iter([*unpacked.glob("boot/vmlinuz-*"), modules / "vmlinuz"])).rename(tree / "vmlinuz")
+    next(unpacked.glob("boot/vmlinuz-*"), modules / "vmlinuz").rename(tree / "vmlinuz")
     modules.rename(tree / "lib/modules" / modules.name)
     shutil.rmtree(unpacked)
 

@@ -23,10 +23,9 @@ def command(tree: Path, mends: Path) -> list[str]:
     if _installed_version() == VERSION:
         return ["env", f"LD_LIBRARY_PATH={mends.parent}", f"LD_PRELOAD={mends.name}", PROGRAM]
     debian.unpack(PACKAGE, tree)
-    libraries = tree / "usr/lib/x86_64-linux-gnu"
     return [
-        *("env", f"QEMU_MODULE_DIR={libraries}/qemu", f"{libraries}/ld-linux-x86-64.so.2"),
-        *("--library-path", f"{libraries}:{mends.parent}", "--preload", mends.name),
+        *("env", f"QEMU_MODULE_DIR={tree / debian.LIBRARIES}/qemu"),
+        *(*debian.loader(tree, mends.parent), "--preload", mends.name),
         *(f"{tree}/usr/bin/{PROGRAM}", "-L", f"{tree}/usr/share/qemu"),
         *("-L", f"{tree}/usr/share/seabios"),
     ]
