@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "sandbox/keeper/links.h"
+#include "sandbox/keeper/pressure.h"
 #include "sandbox/keeper/usage.h"
 #include "sandbox/keeper/vmm.h"
 #include "sandbox/record.h"
@@ -72,6 +73,7 @@ int persistence_set(struct keeper *keeper, bool persistent, struct error *err)
     if (!persistent) {
         TRY(persistence_discard(keeper, err));
         drop_map(keeper);
+        pressure_update_oom_score(keeper);
         return 0;
     }
 
@@ -80,6 +82,7 @@ int persistence_set(struct keeper *keeper, bool persistent, struct error *err)
     keeper->persistent = keeper->stored >= 0;
     if (!keeper->persistent)
         drop_map(keeper);
+    pressure_update_oom_score(keeper);
     return result < 0 ? error_wrap(err, "cannot make the sandbox persistent") : 0;
 }
 

@@ -28,13 +28,18 @@ static struct {
     struct watch signals;
     uint64_t cpu_percent;
     uint64_t allowed_bytes; /* beyond which the VMM is throttled during a shortage */
-    int oom_score;
     bool throttled;
 } pressure = {.roster.fd = -1, .signals.fd = -1};
 
 int pressure_oom_score(const struct keeper *keeper)
 {
     return keeper->persistent ? OOM_SCORE_USUAL : OOM_SCORE_FIRST;
+}
+
+void pressure_update_oom_score(const struct keeper *keeper)
+{
+    if (keeper->vmm.pid > 0)
+        oom_set_score(keeper->vmm.pid, pressure_oom_score(keeper), &(struct error){0});
 }
 
 static void set_throttled(bool throttled)
@@ -139,15 +144,6 @@ static int join(struct keeper *keeper)
     return 0;
 }
 
-static void follow_persistence(const struct keeper *keeper)
-{
-    int score = pressure_oom_score(keeper);
-
-    if (score != pressure.oom_score &&
-        oom_set_score(keeper->vmm.pid, score, &(struct error){0}) == 0)
-        pressure.oom_score = score;
-}
-
 static void take_turn(struct alarm *alarm)
 {
     struct keeper *keeper = pressure.keeper;
@@ -156,7 +152,6 @@ static void take_turn(struct alarm *alarm)
     if (keeper->ending || keeper->vmm.pid <= 0)
         return;
     loop_set_alarm(&keeper->loop, alarm, deadline_in_ms(STANDBY_MS));
-    follow_persistence(keeper);
     if (pressure.roster.fd < 0 && join(keeper) < 0)
         return;
     if (take_part(&watch))
@@ -172,7 +167,6 @@ int pressure_open(struct keeper *keeper, uint64_t cpu_percent, struct error *err
     TRY(memory_cap_read(&(struct memory_cap){0}, err));
     pressure.keeper = keeper;
     pressure.cpu_percent = cpu_percent;
-    pressure.oom_score = pressure_oom_score(keeper);
     pressure.alarm.ring = take_turn;
     loop_set_alarm(&keeper->loop, &pressure.alarm, deadline_in_ms(FIRST_TURN_MS));
     return 0;

@@ -12,6 +12,9 @@ int pressure_open(struct keeper *keeper, uint64_t cpu_percent, struct error *err
 /* The oom_score_adj for the VMM of such a sandbox. */
 int pressure_oom_score(const struct keeper *keeper);
 
+/* Gives the running VMM that score. Call it when the sandbox becomes persistent or disposable. */
+void pressure_update_oom_score(const struct keeper *keeper);
+
 /* Gives a slowed sandbox its usual CPU quota back. Call it before waiting for the VMM to do
  * something long, such as to exit. */
 void pressure_unthrottle(void);

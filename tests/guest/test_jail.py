@@ -147,8 +147,11 @@ def oom_score(pid):
 def test_the_oom_killer_would_take_a_disposable_vmm_first_and_a_keeper_last(baked):
     with Sandbox() as disposable, Sandbox("--persistent") as persistent:
         infos = [one.inspect() for one in (disposable, persistent)]
-        wait_until(lambda: [oom_score(info["keeper_pid"]) for info in infos] == [-900, -900])
         assert [oom_score(info["vmm_pid"]) for info in infos] == [1000, 0]
+        wait_until(lambda: [oom_score(info["keeper_pid"]) for info in infos] == [-900, -900])
+        for ttl, score in [("none", 0), ("1h", 1000)] * 2:
+            dayfly("ttl", disposable.id, ttl)
+            assert oom_score(infos[0]["vmm_pid"]) == score
 
 
 def test_a_keeper_is_outside_the_cap_on_all_sandboxes(shared_box):
