@@ -27,14 +27,16 @@ def make_root(tmp_path):
 @pytest.mark.parametrize(
     ("suite", "user"), [("bookworm", "root"), ("bookworm", "user"), ("trixie", "root")]
 )
-@pytest.mark.parametrize(
-    ("command", "words"),
-    [(DEMO, ANSWER), pytest.param(TEST, "dev: passed", marks=pytest.mark.slow)],
-    ids=["demo", "test"],
-)
-def test_it_works_as_written(make_root, suite, user, command, words):
+def test_the_demo_works_as_written(make_root, suite, user):
     root = make_root(user, suite, ["sudo"] if user == "user" else [])
-    assert words in root.run(f"cd /dayfly; {command}", user)
+    assert ANSWER in root.run(f"cd /dayfly; {DEMO}", user)
+
+
+@pytest.mark.slow
+def test_the_tests_pass_as_written(make_root):
+    """CI runs the same command as root on Debian 12, so this differs from it in both."""
+    root = make_root("user", "trixie", ["sudo"])
+    assert "dev: passed" in root.run(f"cd /dayfly; {TEST}", "user")
 
 
 def test_whoever_cannot_go_on_is_told_why(make_root):
