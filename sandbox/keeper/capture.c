@@ -270,6 +270,7 @@ static void after_sync(struct keeper *keeper, const struct error *failure)
     struct error err;
 
     (void)failure;
+    links_prune(keeper);
     if (freeze_and_write(keeper, &err) < 0) {
         fail(keeper, &err);
         clean_up(keeper);

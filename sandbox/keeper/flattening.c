@@ -104,8 +104,8 @@ static int adopt(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-/* A capture's job may be about to use the links of the old layers. Until those are pruned no file
- * is made, since it could get the inode that one of them is named for. */
+/* A capture's job may be about to use the links of the old layers, so the capture prunes those
+ * after each of its jobs. */
 static void done(struct keeper *keeper, const struct error *failure)
 {
     struct flattening *flattening = &keeper->flattening;

@@ -15,7 +15,8 @@ int links_secure(int links, int *fd, struct error *err);
 /* Gives a top a link, so that it can go into the store more than once. */
 int links_add_top(struct keeper *keeper, int top, struct error *err);
 
-/* Drops the links of layers that have been flattened. */
+/* Drops the links of layers that have been flattened. It must come before the next top or layer is
+ * made, which could get the inode that one of those links is named for. */
 void links_prune(struct keeper *keeper);
 
 void links_close(struct keeper *keeper);

@@ -41,6 +41,11 @@ def is_reflinked(path):
     return bool(struct.unpack_from("I", request, 32 + 40)[0] & SHARED)
 
 
+def links_to_other_files(store, sandbox, keeper):
+    held = {info.st_ino for size in (512, 8192) for _, info in layers(keeper, size)}
+    return {link.inode() for link in os.scandir(store.folder / "disks" / sandbox.id)} - held
+
+
 def test_a_deep_stack_is_flattened_under_a_running_guest(store):
     with Sandbox() as box:
         keeper, vmm = (box.inspect()[key] for key in ("keeper_pid", "vmm_pid"))
@@ -50,37 +55,43 @@ def test_a_deep_stack_is_flattened_under_a_running_guest(store):
                 write(box, 1000)
                 with snapshot(box):
                     pass
-            wait_until(lambda: not jobs(keeper) and len(layers(keeper, 512)) < 8)
-            assert len(layers(keeper, 8192)) == len(layers(vmm, 8192)) < 8
+            wait_until(lambda: len(layers(keeper, 512)) < 8)
+            wait_until(lambda: len(layers(keeper, 8192)) == len(layers(vmm, 8192)) < 8)
             reflinked = any(is_reflinked(path) for path, _ in layers(keeper, 512))
             assert reflinked == (store.kind == "xfs")
 
-        held = {info.st_ino for size in (512, 8192) for _, info in layers(keeper, size)}
-        links = [path.stat() for path in (store.folder / "disks" / box.id).iterdir()]
-        assert len({info.st_ino for info in links} - held) == 2, "only the two images"
+        # Those are the two images.
+        wait_until(lambda: len(links_to_other_files(store, box, keeper)) == 2)
         with box.fork() as child:
             assert [int(one.shell(CHECK)) for one in (box, child)] == [(1 << 20) + 8000] * 2
 
 
-@pytest.mark.slow
-def test_layers_that_are_flattened_during_a_snapshot_leave_no_stale_link(store):
+@pytest.mark.parametrize(
+    ("call", "delay"),
+    [pytest.param("fsync", "300ms", marks=pytest.mark.slow), ("connect", "4s")],
+    ids=["while_it_is_stored", "while_the_guest_syncs"],
+)
+def test_layers_that_are_flattened_during_a_snapshot_leave_no_stale_link(store, call, delay):
     """The links of this sandbox are copies, so nothing else holds its layers' inodes."""
     box = Sandbox()
     for depth in range(8):
         with box as parent:
+            write(parent, 1000)
             box = parent.fork()
-            if depth == 3:
+            if depth == 6:
                 with snapshot(parent):
                     pass
     with box:
         keeper = box.inspect()["keeper_pid"]
-        with tampering(keeper, "fsync", "delay_enter=300ms"):
+        with tampering(keeper, call, f"delay_enter={delay}"):
             for one in [start("snapshot", "create", box.id, name) for name in "ab"]:
                 assert one.communicate()[1] == b""
         wait_until(lambda: not jobs(keeper))
+        assert [int(run_shell(CHECK, "--from", name)) for name in "ab"] == [8000] * 2
         dayfly("snapshot", "rm", "a", "b")
+        write(box, 1000)
         with snapshot(box):
-            assert run_shell("echo up", "--from", "test") == "up"
+            assert int(run_shell(CHECK, "--from", "test")) == 9000
 
 
 def test_on_a_full_disk_the_parent_runs_on_and_a_later_snapshot_is_whole(store):
