@@ -147,11 +147,13 @@ class Client:
         self.sandboxes[id].files[path] = data + held[len(data) :]
 
     def copy_in(self, id):
+        """After a crash between the two calls, the service boots a guest with nothing to sync."""
         path, _, data = self.begin_write(id)
         self.face.put(id, path, data)
         if path.startswith("/workspace"):
             self.face.shell(id, f"sync {path} /workspace")
-        self.sandboxes[id].files[path] = data
+        if not self.faults.since(f"crash of {id}", self.began):
+            self.sandboxes[id].files[path] = data
 
     def copy_out(self, id):
         if not self.sandboxes[id].files:

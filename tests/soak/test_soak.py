@@ -100,7 +100,7 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     def report(count):
         """It takes long, so it says what is wrong at once, and goes on."""
         with capsys.disabled():
-            print(count if count % 100 == 0 else ".", end="", flush=True)
+            print(f" {count} " if count % 100 == 0 else ".", end="", flush=True)
             for client in clients:
                 while client.wrongs:
                     wrongs.append(client.wrongs.pop(0))
