@@ -40,7 +40,8 @@ jobs:
         run: |
           tests/scripts/install guests
           tests/scripts/on-kvm dayfly doctor --selftest
-      - run: ./dev ${{ matrix.command }}
+      # As root, since many tests would otherwise be skipped.
+      - run: sudo --preserve-env env PATH="$PATH" ./dev ${{ matrix.command }}
       - if: matrix.command == 'bench'
         uses: actions/upload-artifact@v4
         with:

@@ -183,6 +183,24 @@ def test_the_limits_follow_from_the_size(shared_box):
     assert limits == {"cpu": 200_000, "memory": (512 + 8 + 256) * MIB, "pids": 33}
 
 
+def throttled_share(box):
+    """Of the quota's periods during small disk requests, the share in which it was throttled."""
+    stat = cgroup_of(box.inspect()["vmm_pid"], "cpu") / "cpu.stat"
+    before = dict(map(str.split, stat.read_text().splitlines()))
+    box.shell("timeout 3 dd if=/dev/zero of=file bs=4k oflag=direct; rm file")
+    after = dict(map(str.split, stat.read_text().splitlines()))
+    throttled, periods = (int(after[k]) - int(before[k]) for k in ("nr_throttled", "nr_periods"))
+    return throttled / periods
+
+
+@pytest.mark.unified
+def test_the_cpu_quota_does_not_throttle_a_guest_under_io(baked):
+    with Sandbox() as box:
+        assert throttled_share(box) < 0.1
+        (cgroup_of(box.inspect()["vmm_pid"], "cpu") / "cpu.max").write_text("50000")
+        assert throttled_share(box) > 0.1
+
+
 def test_a_sandbox_outlives_its_callers_service(baked):
     with service() as unit:
         bystander = subprocess.Popen(["sleep", "600"], preexec_fn=unit.enter)

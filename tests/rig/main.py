@@ -115,6 +115,8 @@ def run(args: argparse.Namespace) -> int:
     listener = forward.listen(args.forward) if args.forward else None
     lock_fd = take_lock(CACHE / "rig/lock")
     linux = kernel.fetch(args.kernel, CACHE / "rig")
+    if args.kernel == "newest":
+        say(f"the newest kernel is {linux.modules.name}; remove {linux.tree} to fetch a later one")
     emulator = qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tests/rig/mends.so")
     if args.prepare:
         return 0

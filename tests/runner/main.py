@@ -19,6 +19,7 @@ from typing import IO, NoReturn
 import tally
 from parts import BY_PATH, SUITES, USUAL_SUITES, Part
 
+TESTS = Path("tests").resolve()
 RESULTS = Path("build/results")
 PYTEST_FOUND_NOTHING = 5
 TAKE_A_NAME = ("-k", "--deselect", "--ignore")
@@ -54,14 +55,20 @@ def parts_at(target: str) -> list[Part]:
 
 def choose_parts(targets: list[str]) -> list[Part]:
     """Paths of one part share its run, and so its rig."""
-    if {target in SUITES for target in targets} == {True, False}:
-        die("name either suites or paths")
     chosen: dict[str, Part] = {}
     for target in targets:
         for part in SUITES.get(target) or parts_at(target):
             earlier = chosen.get(part.name, part)
             chosen[part.name] = replace(part, paths=(*dict.fromkeys(earlier.paths + part.paths),))
+    if {target in SUITES for target in targets} == {True, False}:
+        die("name either suites or paths")
     return [*chosen.values()]
+
+
+def is_target(word: str) -> bool:
+    """True for a suite, for a path under tests, and for the bare name of a folder there."""
+    path = Path(word.partition("::")[0]).resolve()
+    return word in SUITES or word in os.listdir(TESTS) or path.is_relative_to(TESTS)
 
 
 def parse_arguments(words: list[str]) -> tuple[list[Part], list[str]]:
@@ -74,12 +81,16 @@ def parse_arguments(words: list[str]) -> tuple[list[Part], list[str]]:
         allow_abbrev=False,
     )
     parser.add_argument("--kernel", choices=KERNELS, help="run guests in the rig, on this kernel")
-    parser.add_argument("--instrument", choices=["address", "thread", "coverage"])
+    parser.add_argument(
+        "--instrument",
+        choices=["address", "thread", "coverage"],
+        help="run the host's programs under that sanitizer, or with line counters",
+    )
     parser.add_argument("-m", dest="marks", help="pytest's marks, in place of the suite's")
     flags = next((at for at, word in enumerate(words) if word.startswith("-")), len(words))
     options, arguments = parser.parse_known_args(words[flags:])
     for before, word in pairwise(["--", *arguments]):
-        if before not in TAKE_A_NAME and (word in SUITES or word.startswith("tests/")):
+        if before not in TAKE_A_NAME and is_target(word):
             die(f'"{word}" must come before the options')
     parts = [
         replace(
@@ -157,11 +168,22 @@ def prepare(parts: list[Part]) -> None:
         report_of(part).unlink(missing_ok=True)
 
 
+def has_skipped_wrongly(part: Part) -> bool:
+    if part.allowed_skips is None or not report_of(part).exists():
+        return False
+    skips = tally.forbidden_skips(tally.count([report_of(part)]), os.path.exists(tally.KVM))
+    wrong = set(skips) - set(part.allowed_skips)
+    for reason in wrong:
+        say(f"{part.name} may not skip a test for this: {reason}")
+    return bool(wrong)
+
+
 def main() -> int:
     parts, arguments = parse_arguments(sys.argv[1:])
     prepare(parts)
     failed = run(parts, arguments)
     counted = tally.count(filter(Path.exists, map(report_of, parts)))
+    failed += [part.name for part in parts if part.name not in failed and has_skipped_wrongly(part)]
     if failed:
         say(f"failed: {' '.join(failed)}")
     elif not counted.total():

@@ -33,6 +33,8 @@ class Part:
     instrument: str | None = None
     # The caller's filter need not match in every part.
     is_filtered: bool = False
+    # If this is set, a skip for any other reason fails the part.
+    allowed_skips: tuple[str, ...] | None = None
 
 
 def _native(name: str, packages: str = "", builds: tuple[str, ...] = ()) -> Part:
@@ -94,24 +96,28 @@ SHORT = replace(GUEST, marks="not long and not slow")
 LONG = replace(GUEST, name="guest-long", marks="long and not slow")
 SLOW = replace(GUEST, name="guest-slow", marks="slow", builds=("build-base agent",))
 
+NO_PREFAULT = "KVM maps pages ahead from Linux 6.11 on"
+RELEASE = [
+    replace(FUZZ, name="fuzz-long", options=("--fuzz-seconds=20",)),
+    SLOW,
+    replace(SERVICE, name="service-slow", marks="slow"),
+    replace(BROWSER, name="browser-slow", marks="slow"),
+    replace(CLUSTER, name="cluster-whole", marks=""),
+    replace(SHORT, name="guest-6.1", kernel="6.1", allowed_skips=(NO_PREFAULT,)),
+    replace(SHORT, name="guest-newest", kernel="newest"),
+    *(replace(SHORT, name=f"guest-{name}", instrument=name) for name in ("address", "thread")),
+    SOAK,
+    POWER,
+    INTEL,
+    INSTALL,
+]
+
 SUITES = {
     "unit": [UNIT, FUZZ],
     "native": [NATIVE, RUNNER],
     "guest": [SHORT],
     "integration": [CONFORMANCE, STORE, LONG, HYBRID, RIG, SERVICE, CLUSTER, BROWSER, FIRECRACKER],
-    "release": [
-        replace(FUZZ, name="fuzz-long", options=("--fuzz-seconds=20",)),
-        SLOW,
-        replace(SERVICE, name="service-slow", marks="slow"),
-        replace(BROWSER, name="browser-slow", marks="slow"),
-        replace(CLUSTER, name="cluster-whole", marks=""),
-        *(replace(SHORT, name=f"guest-{name}", kernel=name) for name in ("6.1", "newest")),
-        *(replace(SHORT, name=f"guest-{name}", instrument=name) for name in ("address", "thread")),
-        SOAK,
-        POWER,
-        INTEL,
-        INSTALL,
-    ],
+    "release": [replace(part, allowed_skips=part.allowed_skips or ()) for part in RELEASE],
 }
 USUAL_SUITES = ["unit", "native", "guest"]
 

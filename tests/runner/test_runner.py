@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+import main
 import tally
 from main import command_of, parse_arguments
-from parts import BY_PATH, SUITES
+from parts import BY_PATH, NO_PREFAULT, SUITES
 
 TESTS = Path(__file__).parents[1]
 NO_KVM = "/dev/kvm is missing, or this user may not open it"
@@ -59,6 +60,9 @@ def test_paths_find_their_parts():
         ("docs", "holds no tests"),
         ("--kernel 6.1 guest", "must come before the options"),
         ("-x tests/guest", "must come before the options"),
+        ("-x ./tests/guest", "must come before the options"),
+        ("-x cluster", "must come before the options"),
+        ("unit bogus", 'no suite or path "bogus"'),
         ("guest tests/guest", "either suites or paths"),
     ],
 )
@@ -72,6 +76,23 @@ def test_only_a_missing_kvm_excuses_a_skip(tmp_path):
     counted = tally.count([write_report(tmp_path, "", skip(NO_KVM), skip("it needs root"))])
     assert tally.forbidden_skips(counted, has_kvm=False) == ["it needs root"]
     assert tally.forbidden_skips(counted, has_kvm=True) == [NO_KVM, "it needs root"]
+
+
+@pytest.mark.parametrize(
+    ("suite", "name", "reason", "fails"),
+    [
+        ("release", "install", "a clean system needs root", True),
+        ("release", "guest-newest", NO_PREFAULT, True),
+        ("release", "guest-6.1", NO_PREFAULT, False),
+        ("native", "native", "it needs root", False),
+    ],
+)
+def test_release_fails_on_a_skip_that_it_does_not_expect(
+    tmp_path, monkeypatch, suite, name, reason, fails
+):
+    monkeypatch.setattr(main, "report_of", lambda _: write_report(tmp_path, "", skip(reason)))
+    [part] = [part for part in SUITES[suite] if part.name == name]
+    assert main.has_skipped_wrongly(part) == fails
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ class Client:
         self.face.put(id, path, data)
         if path.startswith("/workspace"):
             self.face.shell(id, f"sync {path} /workspace")
-        if not self.faults.since(f"crash of {id}", self.began):
+        if not (isinstance(self.face, Service) and self.faults.since(f"crash of {id}", self.began)):
             self.sandboxes[id].files[path] = data
 
     def copy_out(self, id):
