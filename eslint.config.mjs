@@ -6,7 +6,7 @@ const require = createRequire(new URL("sdk/typescript/", import.meta.url));
 const { defineConfig } = require("eslint/config");
 const globals = require("globals");
 
-const VIEW = "sandbox/service/front/view/**";
+const VIEW = "service/front/view/**";
 
 export default defineConfig(
   require("@eslint/js").configs.recommended,

@@ -21,5 +21,5 @@ bench_program(bench-forker forker.c)
 bench_program(bench-launcher launcher.c)
 
 # Keepers in which the first file takes the place of one of the parts.
-bench_program(unjailed-keeper no_jail.c ${PROJECT_SOURCE_DIR}/sandbox/keeper/main.c)
-bench_program(offline-keeper no_network.c ${PROJECT_SOURCE_DIR}/sandbox/keeper/main.c)
+bench_program(unjailed-keeper no_jail.c ${PROJECT_SOURCE_DIR}/keeper/main.c)
+bench_program(offline-keeper no_network.c ${PROJECT_SOURCE_DIR}/keeper/main.c)

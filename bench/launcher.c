@@ -27,9 +27,9 @@
 #include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "keeper/vmm_client.h"
 #include "net/network.h"
 #include "sandbox/agent.h"
-#include "sandbox/keeper/vmm_client.h"
 #include "sandbox/template/initrd.h"
 #include "sandbox/template/provision.h"
 

@@ -184,7 +184,7 @@ def summarize(clock: str, mib: int, moves: list[Move]) -> list[Measurement]:
 
 def measure(setting: Setting) -> list[Measurement]:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("bench: transfer runs only under tests/scripts/sealed")
+        sys.exit("bench: transfer runs only under tools/sealed")
     folder, runs = setting.scratch / "transfer", min(setting.runs, RUNS_MAX)
     measured = []
     with Seaweed(folder / "store") as store, counting(store.port):

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "keeper/vsock.h"
 #include "net/address.h"
-#include "sandbox/disk_space.h"
-#include "sandbox/vsock.h"
+#include "store/disk_space.h"
 
 /* A VMM's sockets close a little before its keeper learns why. */
 #define ENDING_DELAY_MS 3000

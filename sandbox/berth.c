@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/home.h"
 #include "sandbox/launch.h"
+#include "store/home.h"
 
 #define RETRY_US 5000
 

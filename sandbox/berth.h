@@ -4,7 +4,7 @@
 #pragma once
 
 #include "sandbox/dayfly.h"
-#include "sandbox/registry.h"
+#include "store/registry.h"
 
 /* Of each side for the other. */
 #define BERTH_PATIENCE_MS 90000

@@ -3,14 +3,14 @@
 #include "base/clock.h"
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
-#include "sandbox/snapshot/named.h"
+#include "sandbox/overrides.h"
+#include "sandbox/snapshots.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/cold.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/provision.h"
-#include "sandbox/transfer/location.h"
 #include "sandbox/transfer/snapshots.h"
-#include "sandbox/wishes.h"
+#include "store/location.h"
 
 /* A bake that the VMM cannot use is damaged, or needs what this host's KVM no longer offers. */
 static dayfly_sandbox *from_template(struct template *template,

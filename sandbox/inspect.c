@@ -6,10 +6,10 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
-#include "sandbox/ended.h"
-#include "sandbox/home.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/snapshot/dormant.h"
+#include "store/dormant.h"
+#include "store/ended.h"
+#include "store/home.h"
 
 #define LOG_SIZE_MAX (4 * MIB)
 #define SETTLE_MS 5000

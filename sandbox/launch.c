@@ -5,13 +5,13 @@
 
 #include "base/clock.h"
 #include "base/folder.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "sandbox/berth.h"
-#include "sandbox/disk_space.h"
-#include "sandbox/helper.h"
-#include "sandbox/home.h"
-#include "sandbox/nameless.h"
-#include "sandbox/registry.h"
+#include "store/disk_space.h"
+#include "store/home.h"
+#include "store/nameless.h"
+#include "store/registry.h"
 
 static json_t *describe(const dayfly_sandbox *sandbox, const struct launch *launch, bool in_berth)
 {

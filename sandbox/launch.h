@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/sandbox.h"
-#include "sandbox/snapshot/snapshot.h"
+#include "store/snapshot.h"
 
 #define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
 #define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)

@@ -11,9 +11,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/agent.h"
-#include "sandbox/ended.h"
-#include "sandbox/home.h"
-#include "sandbox/snapshot/dormant.h"
+#include "store/dormant.h"
+#include "store/ended.h"
+#include "store/home.h"
 
 /* A keeper stops listening a little before it says why. */
 #define REFUSAL_DELAY_MS 3000

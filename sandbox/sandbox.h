@@ -3,9 +3,9 @@
 
 #include <stdatomic.h>
 
+#include "base/message.h"
 #include "sandbox/api.h"
-#include "sandbox/message.h"
-#include "sandbox/registry.h"
+#include "store/registry.h"
 
 #define KEEPER_PATIENCE_MS 60000
 /* Between two looks at a sandbox that another process is changing. */

@@ -6,9 +6,9 @@
 #include "snapshot/image.h"
 #include "vmm/pages.h"
 #include "vmm/paths.h"
+#include "vmm/shadow.h"
 #include "vmm/snapshot.h"
 #include "vmm/targets.h"
-#include "vmm/view.h"
 #include "vmm/x86/cpu_state.h"
 #include "vmm/x86/kvmclock.h"
 

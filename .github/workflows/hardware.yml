@@ -38,8 +38,8 @@ jobs:
       - run: sudo build/stage/bin/dayfly doctor --kvm
       - if: matrix.command == 'test'
         run: |
-          tests/scripts/install guests
-          tests/scripts/on-kvm dayfly doctor --selftest
+          tools/install guests
+          tools/on-kvm dayfly doctor --selftest
       # As root, since many tests would otherwise be skipped.
       - run: sudo --preserve-env env PATH="$PATH" ./dev ${{ matrix.command }}
       - if: matrix.command == 'bench'

@@ -11,12 +11,12 @@
 #include "sandbox/agent.h"
 #include "sandbox/hardware.h"
 #include "sandbox/launch.h"
-#include "sandbox/nameless.h"
+#include "sandbox/overrides.h"
 #include "sandbox/template/initrd.h"
 #include "sandbox/template/provision.h"
 #include "sandbox/template/rehearsal.h"
-#include "sandbox/template/stamp.h"
-#include "sandbox/wishes.h"
+#include "store/nameless.h"
+#include "store/stamp.h"
 
 #define STAMP "stamp"
 

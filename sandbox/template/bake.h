@@ -3,8 +3,8 @@
 
 #include "base/socket.h"
 #include "sandbox/api.h"
-#include "sandbox/snapshot/snapshot.h"
-#include "sandbox/template/store.h"
+#include "store/snapshot.h"
+#include "store/template.h"
 
 /* Opens the state, the memory and the disk layer. Fails with ESTALE if there is no bake for this
  * CPU and this build. */

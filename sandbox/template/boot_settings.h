@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "sandbox/dayfly.h"
-#include "sandbox/template/store.h"
+#include "store/template.h"
 
 #define BOOT_SETTINGS_FOLDER "/etc/dayfly"
 

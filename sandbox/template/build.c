@@ -8,14 +8,14 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "guest/tree.h"
 #include "sandbox/hardware.h"
-#include "sandbox/helper.h"
-#include "sandbox/home.h"
-#include "sandbox/registry.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/plan.h"
+#include "store/home.h"
+#include "store/registry.h"
 
 /* An image's own variables, each ending in a NUL, as dayfly-import-image leaves them. */
 #define IMAGE_ENVIRONMENT "environment"

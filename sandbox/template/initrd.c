@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/io.h"
-#include "sandbox/home.h"
+#include "store/home.h"
 
 static int pad(int out)
 {

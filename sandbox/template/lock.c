@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/text.h"
-#include "sandbox/home.h"
+#include "store/home.h"
 
 /* For the programs of a killed build to end. */
 #define ORPHAN_PATIENCE_MS 10000

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sandbox/api.h"
-#include "sandbox/template/store.h"
+#include "store/template.h"
 
 struct template_lock {
     int store; /* the folder of all templates */

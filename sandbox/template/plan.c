@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "sandbox/home.h"
 #include "sandbox/template/recipe.h"
-#include "sandbox/template/store.h"
+#include "store/home.h"
+#include "store/template.h"
 
 #define ORIGIN "debian" /* the "from" that inherits nothing */
 #define INHERITANCE_MAX 8

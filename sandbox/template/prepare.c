@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "sandbox/home.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
 #include "sandbox/template/plan.h"
+#include "store/home.h"
 
 static bool is_refused(const struct fd_list *bake, const struct fd_list *refused)
 {

@@ -2,7 +2,7 @@
 
 #include "base/socket.h"
 #include "sandbox/api.h"
-#include "sandbox/template/store.h"
+#include "store/template.h"
 
 #define DEFAULT_TEMPLATE "base"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/sandbox.h"
-#include "sandbox/template/store.h"
+#include "store/template.h"
 
 /* Waits for the agent, carries out the recipe, and leaves the guest warm and quiet. */
 int provision(dayfly_sandbox *guest, const struct template *template,

@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 
 #include "sandbox/agent.h"
+#include "sandbox/fork.h"
 #include "sandbox/launch.h"
-#include "sandbox/nameless.h"
-#include "sandbox/snapshot/fork.h"
 #include "snapshot/working_set.h"
+#include "store/nameless.h"
 
 /* The bake's memory, of which the page cache tells what has been read. */
 struct image {

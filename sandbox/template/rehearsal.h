@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/api.h"
-#include "sandbox/snapshot/snapshot.h"
+#include "store/snapshot.h"
 
 /* Writes the bake's state into the empty file `state`, with the working set if there is one to be
  * had. A store that is all in memory cannot show what was read. */

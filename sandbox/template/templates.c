@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/folder.h"
-#include "sandbox/home.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
+#include "store/home.h"
 
 int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
 {

@@ -1,7 +1,7 @@
 /* What differs between moving a snapshot and moving a template. */
 #pragma once
 
-#include "sandbox/transfer/departure.h"
+#include "sandbox/transfer/upload.h"
 
 struct kind {
     enum parcel_kind number;

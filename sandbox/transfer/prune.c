@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "sandbox/transfer/courier.h"
-#include "sandbox/transfer/location.h"
+#include "sandbox/transfer/client.h"
+#include "store/location.h"
 
 #define IN_RESULT(member) offsetof(struct dayfly_prune_result, member)
 

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "net/domains.h"
 #include "net/policy.h"
-#include "sandbox/registry.h"
-#include "sandbox/wishes.h"
+#include "sandbox/overrides.h"
+#include "store/registry.h"
 
 #define PROXY_TEXT_SIZE (HOST_NAME_SIZE + sizeof "socks5://:65535")
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sandbox/api.h"
-#include "sandbox/snapshot/stored.h"
+#include "store/stored.h"
 
 /* Takes the user and the password out of the proxy's URL. It also zeroes the secret digits of the
  * source's id, which it does for every snapshot and so does not mention. */

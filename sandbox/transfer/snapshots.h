@@ -1,9 +1,9 @@
 /* Snapshots to and from other hosts. */
 #pragma once
 
-#include "sandbox/registry.h"
-#include "sandbox/snapshot/snapshot.h"
-#include "sandbox/transfer/courier.h"
+#include "sandbox/transfer/client.h"
+#include "store/registry.h"
+#include "store/snapshot.h"
 
 /* One that has arrived in a draft, under no name. The draft goes when this is closed. */
 struct visitor {

@@ -11,11 +11,11 @@
 #include "base/folder.h"
 #include "base/text.h"
 #include "guest/tree.h"
-#include "sandbox/nameless.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/lock.h"
-#include "sandbox/transfer/arrival.h"
+#include "sandbox/transfer/download.h"
 #include "sandbox/transfer/kinds.h"
+#include "store/nameless.h"
 
 #define TREE_BUDGET (64 * GIB)
 #define SOURCE_LENGTH_MAX KIB

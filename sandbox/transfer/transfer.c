@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "sandbox/transfer/arrival.h"
+#include "sandbox/transfer/download.h"
 #include "sandbox/transfer/kinds.h"
-#include "sandbox/transfer/location.h"
 #include "sandbox/transfer/sanitize.h"
+#include "store/location.h"
 
 struct transfer {
     const struct kind *kind;

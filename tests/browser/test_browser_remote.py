@@ -135,7 +135,7 @@ def test_the_view_url_gives_our_page_and_the_guests_pixels(box, website):
     url = box.browser.view_url
     page = fetch(url)
     assert page.headers["Content-Security-Policy"].startswith("default-src 'none'")
-    assert page.text == (SDK.parent / "sandbox/service/front/view/page.html").read_text()
+    assert page.text == (SDK.parent / "service/front/view/page.html").read_text()
     assert box.id not in url
 
     assert fetch(url + "input", json=[{"type": "navigate", "url": f"{SITE}/seen"}]).is_success

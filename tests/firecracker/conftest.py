@@ -27,7 +27,7 @@ def kit(tmp_path_factory):
 @pytest.fixture(scope="session")
 def new_tap():
     if not is_sealed():
-        pytest.fail("network tests need the rig, or tests/scripts/sealed")
+        pytest.fail("network tests need the rig, or tools/sealed")
     with Taps() as taps:
         yield taps
 

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "sandbox/api.h"
-#include "sandbox/service/cluster/jobs.h"
-#include "sandbox/service/cluster/peers.h"
+#include "service/nomad/jobs.h"
+#include "service/nomad/peers.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NODES "[{'ID':'b','Name':'b','Address':'10.0.0.2','Status':'ready'}]\n"

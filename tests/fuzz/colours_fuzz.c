@@ -1,6 +1,6 @@
 /* A guest's output. What passes is printable text and whole colour sequences, it fits its stated
  * room, and where the bytes are cut changes nothing. */
-#include "sandbox/cli/colours.h"
+#include "cli/colours.h"
 
 #include "base/text.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,10 +1,10 @@
 /* What is read of an encrypted parcel before it is known to be genuine: its manifest, and the end
  * of an index. Also a key file. Nothing passes for the parcel that was not encrypted with the key.
  */
-#include "sandbox/transfer/key_file.h"
-#include "sandbox/transfer/program/envelope.h"
-#include "sandbox/transfer/program/references.h"
 #include "tests/fuzz/fuzz.h"
+#include "transfer/envelope.h"
+#include "transfer/key_file.h"
+#include "transfer/references.h"
 
 #define DIGITS "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

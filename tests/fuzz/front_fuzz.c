@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "base/io.h"
-#include "sandbox/service/front/handlers.h"
+#include "service/front/handlers.h"
 #include "tests/fuzz/fuzz.h"
 
 #define INPUT_MAX (64 * KIB) /* so that no write of ours blocks */

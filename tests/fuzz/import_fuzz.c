@@ -1,7 +1,7 @@
 /* Exported streams. Once one has been taken, each chunk of each file has its digest. */
-#include "sandbox/transfer/program/cargo.h"
-#include "sandbox/transfer/program/carriers.h"
 #include "tests/fuzz/fuzz.h"
+#include "transfer/payload.h"
+#include "transfer/transport.h"
 
 static struct job job;
 

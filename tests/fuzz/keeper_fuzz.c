@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/text.h"
-#include "sandbox/keeper/vmm_client.h"
-#include "sandbox/message.h"
+#include "keeper/vmm_client.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/frames.h"
 

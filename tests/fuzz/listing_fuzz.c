@@ -1,7 +1,7 @@
 /* A page of an S3 listing. Each entry that is passed on is whole, and a page that is accepted does
  * not pass for the last one unless it says so. */
-#include "sandbox/transfer/program/listing.h"
 #include "tests/fuzz/fuzz.h"
+#include "transfer/listing.h"
 
 void fuzz_start(void)
 {

@@ -1,6 +1,6 @@
 /* URLs of stores. One that is accepted makes keys that need no escaping, and reads the same again.
  */
-#include "sandbox/transfer/location.h"
+#include "store/location.h"
 #include "tests/fuzz/fuzz.h"
 
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

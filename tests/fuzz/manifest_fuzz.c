@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "sandbox/template/recipe.h"
-#include "sandbox/template/store.h"
+#include "store/template.h"
 #include "tests/fuzz/fuzz.h"
 
 static int folder, manifest;

@@ -1,5 +1,5 @@
 /* A guest's picture. What comes out of the laundry must pass through it again. */
-#include "sandbox/service/front/pixels.h"
+#include "service/front/pixels.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/pictures.h"
 

@@ -2,9 +2,9 @@
  */
 #include "base/text.h"
 #include "sandbox/egress.h"
-#include "sandbox/service/broker/command.h"
-#include "sandbox/service/broker/ledger.h"
-#include "sandbox/service/broker/wish.h"
+#include "service/broker/command.h"
+#include "service/broker/create_request.h"
+#include "service/broker/usage_table.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct ceiling ceiling;

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 
 #include "base/folder.h"
-#include "sandbox/record.h"
+#include "sandbox/overrides.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/snapshot/persistent.h"
-#include "sandbox/wishes.h"
+#include "store/persistent.h"
+#include "store/record.h"
 #include "tests/fuzz/fuzz.h"
 
 #define EMPTY "'0000000000000000'"

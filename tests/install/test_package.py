@@ -19,7 +19,7 @@ def test_the_package_runs_a_guest_on_a_system_that_never_had_the_checkout(tmp_pa
     mirror = "DAYFLY_MIRROR=$(grep -om1 '[a-z]*://[^ ]*' /etc/apt/sources.list)"
     root.run(f"{mirror} dayfly template update base --no-bake")
 
-    rig = [CHECKOUT / "tests/rig/main.py", "--disk", tmp_path / "home.ext4"]
+    rig = [CHECKOUT / "tools/rig/main.py", "--disk", tmp_path / "home.ext4"]
     rig += ["--templates", root.folder / "var/lib/dayfly/templates", "--"]
     assert root.run(FIRST_RUN, prefix=rig).splitlines().count("HELLO") == 1
 

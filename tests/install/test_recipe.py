@@ -30,7 +30,7 @@ def test_a_recipe_builds_and_serves(tmp_path):
     env = {"DAYFLY_HOME": str(tmp_path), "PATH": f"{CHECKOUT}/build/stage/bin:{os.environ['PATH']}"}
     shell("\n".join(builds), tmp_path, env=os.environ | env)
 
-    rig = [CHECKOUT / "tests/rig/main.py", "--disk", tmp_path / "home.ext4"]
+    rig = [CHECKOUT / "tools/rig/main.py", "--disk", tmp_path / "home.ext4"]
     rig += ["--templates", tmp_path / "templates", "--"]
     printed = shell("\n".join(lines[len(builds) :]), CHECKOUT, prefix=rig).split()
     assert printed[0] == "stored"

@@ -32,7 +32,7 @@ def test_they_install_and_run(tmp_path):
         f". bin/activate; echo {{}} >package.json; {INSTALL}",
         project,
     )
-    sealed = f'{CHECKOUT}/tests/scripts/sealed "$0" "$@"'
+    sealed = f'{CHECKOUT}/tools/sealed "$0" "$@"'
     assert shell(sealed, project, "bin/python", "-c", PYTHON).startswith(str(project))
     assert shell(sealed, project, "node", "--input-type=module", "-e", NODE) == "true\n"
     assert (project / "node_modules/dayfly/dist/index.d.ts").exists()

@@ -54,7 +54,7 @@ def boot(tmp_path):
     root.run("dayfly template build base --no-bake")
     disk = tmp_path / "system.ext4"
     subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root.folder, disk, "32G"], check=True)
-    rig = [CHECKOUT / "tests/rig/main.py", "--disk", disk, "--templates", tmp_path / "none"]
+    rig = [CHECKOUT / "tools/rig/main.py", "--disk", disk, "--templates", tmp_path / "none"]
 
     def run(script):
         command = [*rig, "--as-init", "--", START, script]

@@ -19,7 +19,7 @@ def test_sandboxes_snapshots_and_their_agents_go_on(tmp_path, commit):
     subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script, CHECKOUT, commit], cwd=tmp_path, check=True
     )
-    command = ["tests/scripts/on-kvm", "tests/install/upgrade-under-guests"]
+    command = ["tools/on-kvm", "tests/install/upgrade-under-guests"]
     command += [tmp_path / "build/stage", CHECKOUT / "build/stage"]
     counts = subprocess.check_output(command, cwd=CHECKOUT, text=True).split()
     assert counts == ["1", *["2"] * 5, "3", *["old", "new"] * 3, "fresh"]

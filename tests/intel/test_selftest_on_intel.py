@@ -44,7 +44,7 @@ CHECKS = [
 def tools(monkeypatch):
     """Bochs and the kernel. The lock guards their downloads, and lets one Bochs run at a time."""
     assert STAGE.is_dir(), "run ./dev build"
-    assert BASE.is_dir(), "run tests/scripts/build-base"
+    assert BASE.is_dir(), "run tools/build-base"
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin:/sbin")
     folder = CACHE / "intel"
     with open(take_lock(folder / "lock")):

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from random import Random
 
-RIG = Path(__file__).parents[1] / "rig/main.py"
+RIG = Path(__file__).parents[2] / "tools/rig/main.py"
 CUTS = 5
 
 

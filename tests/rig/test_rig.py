@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-MAIN = Path(__file__).with_name("main.py")
-CHECKOUT = MAIN.resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[2]
+MAIN = CHECKOUT / "tools/rig/main.py"
 # Only a hang takes this long. A counted boot can take over a minute on a slow, busy machine.
 PATIENCE = 300
 

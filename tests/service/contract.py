@@ -8,7 +8,7 @@ import yaml
 
 from harness import CHECKOUT
 
-FILE = CHECKOUT / "sandbox/service/openapi.yaml"
+FILE = CHECKOUT / "service/openapi.yaml"
 DOCUMENT = yaml.safe_load(FILE.read_text())
 STATUSES = [400, 401, 403, 404, 405, 408, 409, 413, 429, 500, 501, 502, 503, 503, 410, 502, 503]
 

@@ -35,7 +35,7 @@ def steward_command():
     command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/steward.py"]
     if "DAYFLY_TEST_IN_RIG" not in os.environ:
         return command
-    rig = ["tests/rig/main.py", "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT)]
+    rig = ["tools/rig/main.py", "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT)]
     return [*rig, "--", *os.environ["DAYFLY_TEST_IN_RIG"].split(), *command]
 
 

@@ -99,7 +99,7 @@ def test_loopback_is_reached_without_the_proxy(serve, monkeypatch):
 
 
 def test_each_code_of_the_api_has_its_own_error(serve):
-    described = yaml.safe_load((CHECKOUT / "sandbox/service/openapi.yaml").read_text())
+    described = yaml.safe_load((CHECKOUT / "service/openapi.yaml").read_text())
     codes = described["components"]["schemas"]["Error"]["properties"]["code"]["enum"]
     serve(*(answer({"error": "no", "code": code, "hint": "do"}, 400) for code in codes))
     for code in codes:

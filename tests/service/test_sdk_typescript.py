@@ -1,4 +1,4 @@
-"""Runs sdk/typescript/test, which tests/scripts/typescript has compiled."""
+"""Runs sdk/typescript/test, which tools/typescript has compiled."""
 
 import os
 import subprocess

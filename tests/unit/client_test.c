@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "sandbox/service/front/handlers.h"
+#include "service/front/handlers.h"
 #include "tests/unit/test.h"
 
 #define GET "GET /openapi.yaml HTTP/1.1\r\nHost: a\r\n"

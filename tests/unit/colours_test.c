@@ -1,4 +1,4 @@
-#include "sandbox/cli/colours.h"
+#include "cli/colours.h"
 
 #include "base/text.h"
 #include "tests/unit/test.h"

@@ -1,6 +1,6 @@
 #include <sys/utsname.h>
 
-#include "sandbox/cli/doctor.h"
+#include "cli/doctor.h"
 #include "tests/unit/test.h"
 
 static const char *release;

@@ -1,7 +1,7 @@
 /* What Nomad is told of a sandbox's id. A stand-in for it keeps the one job that is registered. */
 #include "base/text.h"
-#include "sandbox/service/broker/settings.h"
-#include "sandbox/service/cluster/jobs.h"
+#include "service/broker/settings.h"
+#include "service/nomad/jobs.h"
 #include "tests/unit/test.h"
 
 #define ID "0123abcd-0000-4000-8000-0123456789ab"

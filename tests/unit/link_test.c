@@ -1,4 +1,4 @@
-#include "sandbox/service/link.h"
+#include "service/wire/link.h"
 
 #include "tests/unit/test.h"
 

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "sandbox/nameless.h"
+#include "store/nameless.h"
 #include "tests/unit/test.h"
 
 TEST(a_file_with_no_writer_left_gets_its_name)

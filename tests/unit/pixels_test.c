@@ -1,6 +1,6 @@
-#include "sandbox/service/front/pixels.h"
+#include "service/front/pixels.h"
 
-#include "sandbox/service/link.h"
+#include "service/wire/link.h"
 #include "tests/unit/fakes/pictures.h"
 #include "tests/unit/test.h"
 

@@ -1,6 +1,6 @@
 /* Which hosts are previews', and what of a request's headers a guest sees. */
-#include "sandbox/service/front/handlers.h"
-#include "sandbox/service/front/proxy.h"
+#include "service/front/handlers.h"
+#include "service/front/proxy.h"
 #include "tests/unit/test.h"
 
 #define ID "0123abcd-0000-4000-8000-0123456789ab"

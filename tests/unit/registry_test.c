@@ -1,4 +1,4 @@
-#include "sandbox/registry.h"
+#include "store/registry.h"
 
 #include <fcntl.h>
 

@@ -3,11 +3,11 @@
 
 #include "base/folder.h"
 #include "net/policy.h"
-#include "sandbox/service/keys.h"
-#include "sandbox/snapshot/stored.h"
-#include "sandbox/template/store.h"
 #include "snapshot/mapping.h"
 #include "snapshot/stack.h"
+#include "store/keys.h"
+#include "store/stored.h"
+#include "store/template.h"
 #include "tests/unit/test.h"
 #include "virtio/backlog.h"
 

@@ -1,4 +1,4 @@
-#include "sandbox/service/utf8.h"
+#include "service/wire/utf8.h"
 
 #include "tests/unit/test.h"
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "sandbox/snapshot/named.h"
+#include "sandbox/snapshots.h"
 #include "sandbox/transfer/snapshots.h"
 
 static int lend(const char *url, const char *name, bool repair, struct error *err)

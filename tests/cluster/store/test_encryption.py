@@ -6,9 +6,9 @@ import os
 import tarfile
 
 import pytest
-from encrypted_parcel import Key, split_references
+from bundle_file import LABEL, START
+from encrypted_bundle import Key, split_references
 from homes import CHUNK_PAGES, FolderStore, chunks_in, contents, noise, objects, whole_chunks
-from parcel_file import LABEL, START
 
 from manual import example, shell
 from synthetic import SAMPLES

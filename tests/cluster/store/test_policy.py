@@ -4,8 +4,8 @@ import shutil
 import subprocess
 
 import pytest
+from bundle_file import LABEL, START
 from homes import contents, manifest_of
-from parcel_file import LABEL, START
 
 from synthetic import SAMPLES
 

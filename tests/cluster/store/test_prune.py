@@ -8,8 +8,8 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from bundle_file import index_key, sha256
 from homes import FAILED, chunks_in, contents, helper_of, noise
-from parcel_file import index_key, sha256
 
 from fault_proxy import Gate, after
 from synthetic import SAMPLES

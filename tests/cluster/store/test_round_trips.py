@@ -9,6 +9,7 @@ import tarfile
 import threading
 
 import pytest
+from bundle_file import sha256
 from homes import (
     CHUNK_PAGES,
     FAILED,
@@ -21,7 +22,6 @@ from homes import (
     text,
     whole_chunks,
 )
-from parcel_file import sha256
 
 from layer_file import PAGE
 from synthetic import MIB, SAMPLES

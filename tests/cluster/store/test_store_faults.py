@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from bundle_file import index_key, packed, sha256
 from homes import FAILED, PATIENCE, chunks_in, contents, helper_of, noise, whole_chunks
-from parcel_file import index_key, packed, sha256
 
 from fault_proxy import CODES, CUT_BODY, HANG_UP, LOSE_ANSWER, Gate, after
 from synthetic import MIB

@@ -1,0 +1,92 @@
+#include "base/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#define EXTRA_FD 3
+
+/* Both sources are first copied out of the way, since a caller may have closed its stdio. */
+static int plan_descriptors(posix_spawn_file_actions_t *actions, const struct helper *helper)
+{
+    int spare = MAX(MAX(helper->output, helper->extra), EXTRA_FD) + 1;
+    int failed = 0;
+
+    if (helper->output >= 0)
+        failed |= posix_spawn_file_actions_adddup2(actions, helper->output, spare);
+    if (helper->extra >= 0)
+        failed |= posix_spawn_file_actions_adddup2(actions, helper->extra, EXTRA_FD);
+    failed |= posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        failed |= posix_spawn_file_actions_adddup2(actions, helper->output >= 0 ? spare : 0, fd);
+    return failed |
+           posix_spawn_file_actions_addclosefrom_np(actions, EXTRA_FD + (helper->extra >= 0));
+}
+
+pid_t helper_start(const struct helper *helper, struct error *err)
+{
+    AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+    AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
+    sigset_t none, all;
+    pid_t pid = -1;
+
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    errno = plan_descriptors(&actions, helper);
+    if (errno == 0)
+        errno = posix_spawnp(&pid, helper->arguments[0], &actions, &attributes, helper->arguments,
+                             helper->environment);
+    return errno ? error_errno(err, "cannot start %s", helper->arguments[0]) : pid;
+}
+
+int helper_reap(pid_t pid)
+{
+    int status = 0;
+
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    return status;
+}
+
+/* The shell reports the status through the pipe as well, since a caller that ignores SIGCHLD or
+ * reaps every child would leave us none. */
+int helper_run(char *const *arguments, int lock, const struct progress *progress, struct error *err)
+{
+    struct progress_lines lines = {progress};
+    size_t count = 0;
+    int ends[2];
+
+    while (arguments[count])
+        count++;
+
+    AUTO_FREE char **wrapped = calloc(count + 4, sizeof *wrapped);
+    if (!wrapped || pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot start %s", arguments[0]);
+    wrapped[0] = "/bin/sh";
+    wrapped[1] = "-c";
+    wrapped[2] = "\"$0\" \"$@\" && printf '\\n\\0'";
+    for (size_t i = 0; i < count; i++)
+        wrapped[3 + i] = arguments[i];
+
+    AUTO_CLOSE int output = ends[0];
+    pid_t pid = helper_start(&(struct helper){wrapped, environ, ends[1], lock}, err);
+    close(ends[1]);
+    TRY(pid);
+
+    char data[4 * KIB];
+    bool succeeded = false;
+    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(output, data, sizeof data))) > 0;) {
+        succeeded = data[size - 1] == '\0';
+        progress_take(&lines, data, (size_t)size - succeeded);
+    }
+    if (helper_reap(pid) != 0 || !succeeded)
+        return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a helper failed in silence");
+    return 0;
+}

@@ -1,0 +1,233 @@
+#include "cli/attach.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <termios.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "cli/colours.h"
+
+/* After a signal, a reader that takes nothing for this long cannot keep us alive. */
+#define STALL_SECONDS 2
+
+#define FILTERED_PIECE_SIZE (16 * KIB)
+
+struct stream {
+    int fd;
+    bool is_filtered;
+    struct colours colours;
+};
+
+static struct stream streams[] = {{STDOUT_FILENO}, {STDERR_FILENO}};
+static dayfly_command *volatile running;
+static volatile sig_atomic_t forwarded, writing, terminal_is_raw;
+static struct termios terminal_before;
+static int output_errno;
+
+int attach_write(int fd, const void *data, size_t size)
+{
+    if (forwarded)
+        alarm(STALL_SECONDS);
+    writing = true;
+    output_errno = io_write(fd, data, size) < 0 ? errno : 0;
+    writing = false;
+    return output_errno;
+}
+
+static int write_stream(struct stream *stream, const uint8_t *data, size_t size)
+{
+    char safe[FILTERED_PIECE_SIZE + COLOURS_SLACK];
+    int failure = 0;
+
+    if (!stream->is_filtered)
+        return attach_write(stream->fd, data, size);
+    for (size_t done = 0; done < size && !failure; done += FILTERED_PIECE_SIZE) {
+        size_t piece = MIN(size - done, FILTERED_PIECE_SIZE);
+
+        failure = attach_write(stream->fd, safe,
+                               colours_filter(&stream->colours, data + done, piece, safe));
+    }
+    return failure;
+}
+
+static void finish_streams(void)
+{
+    char last[COLOURS_SLACK];
+
+    for (struct stream *one = streams; one < streams + ARRAY_LEN(streams) && !output_errno; one++) {
+        size_t size = colours_finish(&one->colours, last);
+
+        if (size > 0)
+            attach_write(one->fd, last, size);
+    }
+}
+
+static int write_stdout(void *context, const void *data, size_t size)
+{
+    (void)context;
+    return write_stream(&streams[0], data, size);
+}
+
+static int write_stderr(void *context, const void *data, size_t size)
+{
+    (void)context;
+    return write_stream(&streams[1], data, size);
+}
+
+static void handle(int number, void (*handler)(int))
+{
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+}
+
+static void restore_terminal(void)
+{
+    if (terminal_is_raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal_before);
+    terminal_is_raw = false;
+}
+
+/* Keys such as Ctrl-C then go to the guest's terminal as they are. */
+static void make_terminal_raw(void)
+{
+    if (tcgetattr(STDIN_FILENO, &terminal_before) == 0) {
+        struct termios raw = terminal_before;
+
+        cfmakeraw(&raw);
+        terminal_is_raw = true;
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+    }
+}
+
+static struct winsize window_size(void)
+{
+    struct winsize size = {0};
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && ioctl(fd, TIOCGWINSZ, &size) < 0;)
+        fd++;
+    return size;
+}
+
+static void on_resize(int number)
+{
+    int saved = errno;
+    struct winsize size = window_size();
+
+    (void)number;
+    if (running)
+        dayfly_command_resize(running, size.ws_row, size.ws_col);
+    errno = saved;
+}
+
+static void die_of(int number)
+{
+    restore_terminal();
+    handle(number, SIG_DFL);
+    raise(number);
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    if (writing)
+        die_of(forwarded);
+}
+
+/* The first signal is the command's. A guest can ignore it, so the second ends this process,
+ * and with it the command. */
+static void on_signal(int number)
+{
+    if (!running || number == SIGPIPE || forwarded) {
+        die_of(number);
+        return;
+    }
+    forwarded = number;
+    dayfly_command_signal(running, number);
+    handle(SIGALRM, on_alarm);
+    alarm(STALL_SECONDS);
+}
+
+/* A signal that our caller had us ignore, as nohup does, stays ignored. */
+static void take_signals(void)
+{
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
+
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        struct sigaction before;
+
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            handle(numbers[i], on_signal);
+    }
+}
+
+static int report_failure(void)
+{
+    if (output_errno)
+        log_error("cannot write the command's output: %s", strerror(output_errno));
+    else
+        fail_with_library_error();
+    return -1;
+}
+
+int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
+                   struct dayfly_exec_result *result)
+{
+    bool terminal = options->flags & DAYFLY_EXEC_TERMINAL;
+
+    if (!options->on_stdout) {
+        options->on_stdout = write_stdout;
+        options->on_stderr = write_stderr;
+        for (size_t i = 0; i < ARRAY_LEN(streams); i++)
+            streams[i].is_filtered = !terminal && isatty(streams[i].fd);
+    }
+    if (terminal) {
+        struct winsize size = window_size();
+
+        options->rows = size.ws_row;
+        options->columns = size.ws_col;
+        handle(SIGWINCH, on_resize);
+    }
+    take_signals();
+
+    dayfly_command *command = running = dayfly_command_start(sandbox, options);
+    if (!command)
+        return report_failure();
+    if (terminal && options->flags & DAYFLY_EXEC_INPUT_FD)
+        make_terminal_raw();
+
+    int outcome = dayfly_command_wait(command, result);
+    running = NULL;
+    finish_streams();
+    restore_terminal();
+    dayfly_command_close(command);
+    if (outcome < 0)
+        return report_failure();
+    if (result->timed_out)
+        log_error("the command ran out of time, and was killed");
+    return 0;
+}
+
+/* A shell leaves its loop on Ctrl-C only if the signal killed its child. */
+int attach_finish(const struct dayfly_exec_result *result)
+{
+    if (forwarded == SIGINT && result->signal == SIGINT) {
+        fflush(stdout);
+        die_of(SIGINT);
+    }
+    return result->status;
+}
+
+int catch_stop_signals(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_CLOEXEC);
+}

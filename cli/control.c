@@ -1,0 +1,96 @@
+/* The verbs that change a sandbox's life: ttl, pause, resume and kill. */
+#include <string.h>
+
+#include "cli/cli.h"
+
+/* One that fails does not keep the others from their turn. */
+static int for_each(char **ids, dayfly_sandbox *(*find)(const char *id),
+                    int (*action)(dayfly_sandbox *sandbox))
+{
+    int status = EXIT_SUCCESS;
+
+    for (; *ids; ids++) {
+        AUTO_HANDLE *sandbox = find(*ids);
+
+        if (!sandbox || action(sandbox) < 0)
+            status = fail_with_library_error();
+    }
+    return status;
+}
+
+int do_each(char **names, int (*act)(const char *name))
+{
+    int status = EXIT_SUCCESS;
+
+    dayfly_sweep();
+    for (; *names; names++) {
+        if (act(*names) < 0)
+            status = fail_with_library_error();
+    }
+    return status;
+}
+
+static int set_ttl(char **operands)
+{
+    uint64_t ttl_ms = DAYFLY_TTL_NONE;
+
+    if (strcmp(operands[1], "none") != 0 && !parse_duration(operands[1], &ttl_ms))
+        return fail_with_usage(&verb_ttl,
+                               "\"%s\" is neither \"none\" nor a time above zero, such as 30 or 2h",
+                               operands[1]);
+
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
+    return !sandbox || dayfly_set_ttl(sandbox, ttl_ms) < 0 ? fail_with_library_error()
+                                                           : EXIT_SUCCESS;
+}
+
+static int pause_each(char **ids)
+{
+    return for_each(ids, dayfly_open_for_use, dayfly_pause);
+}
+
+static int resume_each(char **ids)
+{
+    return for_each(ids, dayfly_open_for_use, dayfly_resume);
+}
+
+static int kill_each(char **ids)
+{
+    return for_each(ids, dayfly_open, dayfly_kill);
+}
+
+const struct verb verb_ttl = {
+    "ttl",
+    "Give a sandbox S seconds to live, from now",
+    "ID S",
+    "S may also be such as 10m or 2h, or \"none\" to make the sandbox persistent.",
+    "dayfly ttl \"$id\" 600",
+    .least = 2,
+    .most = 2,
+    .run = set_ttl,
+};
+
+const struct verb verb_pause = {
+    "pause",
+    "Stop a sandbox's vCPUs and devices",
+    "ID...",
+    "Its clocks, its TTL and its commands' time-outs run on.",
+    "dayfly pause \"$id\"",
+    .least = 1,
+    .run = pause_each,
+};
+
+const struct verb verb_resume = {
+    "resume",   "Let a paused sandbox go on", "ID...", NULL, "dayfly resume \"$id\"",
+    .least = 1, .run = resume_each,
+};
+
+const struct verb verb_kill = {
+    "kill",
+    "Destroy sandboxes, with all that is in them",
+    "ID...",
+    NULL,
+    "dayfly kill \"$id\"",
+    .least = 1,
+    .run = kill_each,
+};

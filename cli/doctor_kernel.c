@@ -1,0 +1,67 @@
+/* The checks that go by the release of the host's kernel. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "cli/doctor.h"
+
+#define RELEASE(major, minor) ((major)*1000L + (minor))
+/* It has every call that Dayfly cannot do without. docs/install.md lists them. */
+#define OLDEST_ACCEPTED RELEASE(5, 15)
+#define OLDEST_TESTED RELEASE(6, 1)
+
+static long kernel_release(void)
+{
+    struct utsname system;
+    char *rest;
+
+    uname(&system);
+
+    long major = strtol(system.release, &rest, 10);
+    return RELEASE(major, *rest ? strtol(rest + 1, NULL, 10) : 0);
+}
+
+static int compare_release(long minimum, const char *verdict, struct error *err)
+{
+    long release = kernel_release();
+
+    if (release >= minimum)
+        return 0;
+    error_record(err, ENOTSUP, "Linux %ld.%ld %s", release / 1000, release % 1000, verdict);
+    return error_hint(err, "install Linux %ld.%ld or later", OLDEST_TESTED / 1000,
+                      OLDEST_TESTED % 1000);
+}
+
+int check_kernel(struct error *err)
+{
+    return compare_release(OLDEST_ACCEPTED, "is too old", err);
+}
+
+int check_kernel_age(struct error *err)
+{
+    return compare_release(OLDEST_TESTED, "is older than any that Dayfly is tested on", err);
+}
+
+static bool mentions(const char *path, const char *word)
+{
+    AUTO(blob_free) struct blob text = {0};
+
+    return file_read(AT_FDCWD, path, 16 * MIB, &text, &(struct error){0}) == 0 &&
+           strstr((const char *)text.data, word);
+}
+
+/* KVM moves a thread of its own into the cgroup of each new VM. From Linux 6.0 such a move waits
+ * for a grace period, and from 6.12 on KVM does without it. */
+int check_create_latency(struct error *err)
+{
+    if (kernel_release() < RELEASE(6, 0) || kernel_release() >= RELEASE(6, 12) ||
+        mentions("/sys/module/kvm/parameters/nx_huge_pages", "never") ||
+        mentions("/proc/mounts", "favordynmods"))
+        return 0;
+    error_record(err, ENOTSUP, "on this kernel each create waits for a lock of the cgroups");
+    return error_hint(err, "run \"mount -o remount,favordynmods /sys/fs/cgroup\", or install "
+                           "Linux 6.12 or later");
+}

@@ -1,0 +1,76 @@
+#include <signal.h>
+#include <stdio.h>
+
+#include "cli/egress.h"
+
+static struct dayfly_fork_options options = DAYFLY_OPTIONS(dayfly_fork_options);
+static struct list labels;
+static uint64_t count = 1;
+static bool persistent, wants_json;
+
+static void print_children(dayfly_sandbox *const *children)
+{
+    json_auto_t *ids = json_array();
+    const struct dayfly_timings *timings = dayfly_timings(children[0]);
+
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(ids, json_string(dayfly_id(children[i])));
+        if (!wants_json)
+            puts(dayfly_id(children[i]));
+    }
+    if (wants_json)
+        print_json(json_pack("{sO sI}", "ids", ids, "parent_paused_us",
+                             (json_int_t)timings->parent_paused_for / 1000));
+}
+
+static int fork_sandbox(char **operands)
+{
+    dayfly_sandbox *children[DAYFLY_FORK_MAX];
+
+    if (persistent && options.ttl_ms)
+        return fail_with_usage(&verb_fork, "--ttl and --persistent exclude one another");
+    if (count > DAYFLY_FORK_MAX)
+        return fail_with_usage(&verb_fork, "--count takes at most %d", DAYFLY_FORK_MAX);
+    if (persistent)
+        options.ttl_ms = DAYFLY_TTL_NONE;
+    options.labels = labels.items;
+    if (!(options.egress = egress_from_flags(&verb_fork)))
+        return EXIT_DAYFLY;
+
+    AUTO_HANDLE *parent = dayfly_open_for_use(operands[0]);
+    if (!parent || dayfly_fork(parent, &options, children, count) < 0)
+        return fail_with_library_error();
+    signal(SIGPIPE, SIG_IGN);
+    print_children(children);
+
+    /* Children whose ids nobody got are of no use. */
+    bool told = fflush(stdout) == 0 && !ferror(stdout);
+    for (size_t i = 0; i < count; i++) {
+        if (!told)
+            dayfly_kill(children[i]);
+        dayfly_close(children[i]);
+    }
+    return told ? EXIT_SUCCESS : EXIT_DAYFLY;
+}
+
+const struct verb verb_fork = {
+    "fork",
+    "Copy a running sandbox, and print the ids of the copies",
+    "ID",
+    "Each child has the parent's processes, memory and disk from one instant. It has the parent's\n"
+    "labels and egress policy too, which options change as \"egress set\" would. The parent runs "
+    "on.",
+    "for child in $(dayfly fork --count 3 \"$id\"); do dayfly exec \"$child\" -- hostname; done",
+    (const struct flag[]){
+        {"count", FLAG_COUNT, &count, "N", "how many (default 1)", 'n'},
+        {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy each after S seconds (default 1h)"},
+        {"persistent", FLAG_SWITCH, &persistent, NULL, "keep each until it is killed"},
+        {"label", FLAG_LIST, &labels, "K=V", "add or replace a label; may be repeated"},
+        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+        {0},
+    },
+    .shared_flags = egress_flags,
+    .least = 1,
+    .most = 1,
+    .run = fork_sandbox,
+};

@@ -1,0 +1,285 @@
+/* The verbs that show sandboxes: ls, inspect and logs. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "sandbox/api.h"
+
+static bool wants_json, quiet, wants_ended;
+static struct list wanted_labels;
+
+#define JSON_FLAG                                            \
+    {                                                        \
+        "json", FLAG_SWITCH, &wants_json, NULL, "print JSON" \
+    }
+
+static json_t *describe(const struct dayfly_info *info)
+{
+    json_t *labels = json_object();
+
+    for (const char *const *label = info->labels; *label; label++) {
+        size_t length = strcspn(*label, "=");
+
+        json_object_setn_new(labels, *label, length, json_string(*label + length + 1));
+    }
+
+    json_t *described = json_pack(
+        "{ss ss ss so ss so sI sI sI sI sI sI sI sI sI}", "id", info->id, "template",
+        info->template_name, "state", info->state, "labels", labels, "created",
+        brief_date(info->created).text, "ttl_left_ms",
+        info->ttl_left_ms == DAYFLY_TTL_NONE ? json_null()
+                                             : json_integer((json_int_t)info->ttl_left_ms),
+        "cpus", (json_int_t)info->cpus, "memory_mib", (json_int_t)info->memory_mib, "disk_mib",
+        (json_int_t)info->disk_mib, "cpu_used_ms", (json_int_t)info->cpu_used_ms,
+        "memory_used_bytes", (json_int_t)info->memory_used_bytes, "memory_shared_bytes",
+        (json_int_t)info->memory_shared_bytes, "disk_used_bytes", (json_int_t)info->disk_used_bytes,
+        "keeper_pid", (json_int_t)info->keeper_pid, "vmm_pid", (json_int_t)info->vmm_pid);
+    json_object_update_new(described, json_pack("{sI sI sI sI ss? ss? ss*}", "memory_peak_bytes",
+                                                (json_int_t)info->memory_peak_bytes, "sent_bytes",
+                                                (json_int_t)info->sent_bytes, "received_bytes",
+                                                (json_int_t)info->received_bytes, "cold_boots",
+                                                (json_int_t)info->cold_boots, "ended",
+                                                info->ended ? brief_date(info->ended).text : NULL,
+                                                "cause", info->cause[0] ? info->cause : NULL,
+                                                "console", wants_ended ? info->console : NULL));
+    return described;
+}
+
+static struct brief time_left(const struct dayfly_info *info)
+{
+    return info->ttl_left_ms == DAYFLY_TTL_NONE ? (struct brief){"no limit"}
+                                                : brief_seconds(info->ttl_left_ms / 1000);
+}
+
+static void print_labels(const struct dayfly_info *info)
+{
+    for (const char *const *label = info->labels; *label; label++)
+        printf(" %s", *label);
+    putchar('\n');
+}
+
+static bool has_wanted_labels(const struct dayfly_info *info)
+{
+    for (size_t i = 0; i < wanted_labels.count; i++) {
+        const char *const *label = info->labels;
+
+        while (*label && strcmp(*label, wanted_labels.items[i]) != 0)
+            label++;
+        if (!*label)
+            return false;
+    }
+    return true;
+}
+
+#define ROW "%-36s  %-12s  %-10s  %-9s "
+#define ENDED_ROW "%-36s  %-12s  %-20s  %-8s  %-8s  %s\n"
+
+/* It waits for the first row, so that a failure prints no table. */
+static void print_heading(void)
+{
+    static bool printed;
+
+    if (printed || wants_json || quiet)
+        return;
+    if (wants_ended)
+        printf(ENDED_ROW, "ID", "TEMPLATE", "ENDED", "CPU", "MEMORY", "CAUSE");
+    else
+        printf(ROW " LABELS\n", "ID", "TEMPLATE", "STATE", "TIME LEFT");
+    printed = true;
+}
+
+static struct brief cpu_used(const struct dayfly_info *info)
+{
+    struct brief brief;
+
+    text_format(brief.text, sizeof brief.text, "%.2fs", (double)info->cpu_used_ms / 1000);
+    return brief;
+}
+
+static int list_one(void *all, const struct dayfly_info *info)
+{
+    if (!has_wanted_labels(info))
+        return 0;
+    if (wants_json)
+        return json_array_append_new(all, describe(info));
+    if (quiet)
+        return puts(info->id) < 0;
+    print_heading();
+    if (wants_ended)
+        return printf(ENDED_ROW, info->id, info->template_name, brief_date(info->ended).text,
+                      cpu_used(info).text, brief_bytes(info->memory_peak_bytes).text,
+                      info->cause) < 0;
+    printf(ROW, info->id, info->template_name, info->state, time_left(info).text);
+    print_labels(info);
+    return 0;
+}
+
+static int list(char **operands)
+{
+    json_auto_t *all = json_array();
+
+    (void)operands;
+    for (size_t i = 0; i < wanted_labels.count; i++) {
+        if (!strchr(wanted_labels.items[i], '='))
+            return fail_with_usage(&verb_ls, "the label \"%s\" is not KEY=VALUE",
+                                   wanted_labels.items[i]);
+    }
+    if ((wants_ended ? dayfly_list_ended : dayfly_list)(list_one, all) < 0)
+        return fail_with_library_error();
+    print_heading();
+    if (wants_json)
+        print_json(json_incref(all));
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_ls = {
+    "ls",
+    "List the sandboxes",
+    "",
+    NULL,
+    "dayfly kill $(dayfly ls -q --label job=42)",
+    (const struct flag[]){
+        {"label", FLAG_LIST, &wanted_labels, "K=V", "only those with this label; may be repeated"},
+        {"ended", FLAG_SWITCH, &wants_ended, NULL,
+         "those that have ended in the last day, and why"},
+        {"quiet", FLAG_SWITCH, &quiet, NULL, "print only the ids", 'q'},
+        JSON_FLAG,
+        {0},
+    },
+    .run = list,
+};
+
+static int show(void *context, const struct dayfly_info *info)
+{
+    (void)context;
+    if (wants_json) {
+        print_json(describe(info));
+        return 0;
+    }
+    printf("id         %s\ntemplate   %s\nstate      %s\ncreated    %s\ntime left  %s\n", info->id,
+           info->template_name, info->state, brief_date(info->created).text, time_left(info).text);
+    if (strcmp(info->state, "disk_full") == 0)
+        puts("waits for  room on the host's disk, which is full");
+    printf("cpu        %.2f s used, on %" PRIu64 " vCPU%s\n", (double)info->cpu_used_ms / 1000,
+           info->cpus, info->cpus == 1 ? "" : "s");
+    printf("memory     %s of %s, and %s shared with its snapshot\n",
+           brief_bytes(info->memory_used_bytes).text, brief_bytes(info->memory_mib * MIB).text,
+           brief_bytes(info->memory_shared_bytes).text);
+    printf("disk       %s written, of %s\n", brief_bytes(info->disk_used_bytes).text,
+           brief_bytes(info->disk_mib * MIB).text);
+    printf("network    %s sent, %s received\n", brief_bytes(info->sent_bytes).text,
+           brief_bytes(info->received_bytes).text);
+    if (info->cause[0])
+        printf("last stop  %s, %s\n", brief_date(info->ended).text, info->cause);
+    printf("cold boots %" PRIu64 "\n", info->cold_boots);
+    printf("processes  keeper %" PRIu64 ", VMM %" PRIu64 "\nlabels    ", info->keeper_pid,
+           info->vmm_pid);
+    print_labels(info);
+    return 0;
+}
+
+static int inspect(char **operands)
+{
+    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+
+    return !sandbox || dayfly_inspect(sandbox, show, NULL) < 0 ? fail_with_library_error()
+                                                               : EXIT_SUCCESS;
+}
+
+const struct verb verb_inspect = {
+    "inspect",
+    "Show a sandbox's state, its time left, and what it uses",
+    "ID",
+    NULL,
+    "dayfly inspect --json \"$id\"",
+    (const struct flag[]){JSON_FLAG, {0}},
+    .least = 1,
+    .most = 1,
+    .run = inspect,
+};
+
+static int gather(void *stream, const void *data, size_t size)
+{
+    return fwrite(data, 1, size, stream) != size;
+}
+
+/* The guest chose these bytes, so they reach a terminal only as plain text. */
+static void print_lines(char *text, size_t size)
+{
+    json_auto_t *lines = json_array();
+
+    for (char *line = text, *end; line < text + size; line = end + 1) {
+        end = memchr(line, '\n', size - (size_t)(line - text)) ?: text + size;
+
+        size_t length = (size_t)(end - line) - (end > line && end[-1] == '\r');
+        text_make_printable(line, length);
+        if (wants_json)
+            json_array_append_new(lines, json_stringn(line, length));
+        else
+            printf("%.*s\n", (int)length, line);
+    }
+    if (wants_json)
+        print_json(json_incref(lines));
+}
+
+static int show_last_lines(void *context, const struct dayfly_info *info)
+{
+    AUTO_FREE char *text = strdup(info->console);
+
+    (void)context;
+    if (!text)
+        return -1;
+    print_lines(text, strlen(text));
+    fflush(stdout);
+    log_info("the sandbox ended at %s: %s", brief_date(info->ended).text, info->cause);
+    return 0;
+}
+
+/* Without a record, the error to report is that of the open. */
+static int logs_of_ended(const char *id)
+{
+    struct error absent = *api_error();
+
+    if (absent.code == ENOENT && dayfly_inspect_ended(id, show_last_lines, NULL) == 0)
+        return EXIT_SUCCESS;
+    *api_error() = absent;
+    return fail_with_library_error();
+}
+
+static int logs(char **operands)
+{
+    AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+
+    if (!sandbox)
+        return logs_of_ended(operands[0]);
+
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        return EXIT_DAYFLY;
+
+    int result = dayfly_read_log(sandbox, gather, stream);
+    fclose(stream);
+    if (result < 0)
+        return fail_with_library_error();
+    print_lines(text, size);
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_logs = {
+    "logs",
+    "Show the latest output of a sandbox's console and VMM",
+    "ID",
+    "The guest's kernel writes there, and so can a command: to /dev/console.\n"
+    "Of a sandbox that has ended in the last day, it shows the last lines and the cause.",
+    "dayfly logs \"$id\"",
+    (const struct flag[]){JSON_FLAG, {0}},
+    .least = 1,
+    .most = 1,
+    .run = logs,
+};

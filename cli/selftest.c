@@ -1,0 +1,246 @@
+/* Takes a guest with several vCPUs through all that depends on the host's processor. No packet
+ * leaves the host, unless the base template's packages must be fetched. */
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/doctor.h"
+#include "guest/probe/probe.h"
+#include "sandbox/api.h"
+#include "store/home.h"
+
+#define NAME "dayfly-selftest" /* of its template and its snapshot */
+#define PROBE(verb) "./dayfly-probe " verb " /tmp/probe"
+#define MEMORY_MIB 256
+#define PATIENCE_MS 120000
+#define DATE_TOLERANCE_MS 250
+#define ALLOWED "192.0.2.1"
+#define DENIED "192.0.2.2"
+
+/* The parent is last, so that whatever the others have leaked into it shows. All are paused unless
+ * they are being examined, as their vCPUs spin. */
+enum {
+    CHILD,
+    RESTORED,
+    PARENT,
+};
+
+static const char *const roles[] = {"the fork", "the snapshot's sandbox", "the parent"};
+static dayfly_sandbox *guests[ARRAY_LEN(roles)];
+static uint64_t cpus;
+static char output[256], vectors_found[64];
+
+static int blame_library(struct error *err)
+{
+    *err = *api_error();
+    return -1;
+}
+
+static int keep_output(void *context, const void *data, size_t size)
+{
+    (void)context;
+    text_append(output, sizeof output, "%.*s", (int)size, (const char *)data);
+    return 0;
+}
+
+/* Leaves the first line of what it printed in `output`. */
+static int shell(dayfly_sandbox *guest, const char *script, struct error *err)
+{
+    struct dayfly_exec_options command = {
+        sizeof command, .argv = (const char *[]){"bash", "-ec", script, NULL},
+        .timeout_ms = PATIENCE_MS, .on_stdout = keep_output, .on_stderr = keep_output};
+    struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
+
+    output[0] = '\0';
+    if (dayfly_exec(guest, &command, &result) < 0)
+        return blame_library(err);
+    output[strcspn(output, "\n")] = '\0';
+    text_make_printable(output, strlen(output));
+    if (result.timed_out)
+        return error_set(err, EIO, "it hangs");
+    if (result.status != 0 && !output[0])
+        return error_set(err, EIO, "a command ended with status %d", result.status);
+    return result.status != 0 ? error_set(err, EIO, "%s", output) : 0;
+}
+
+static int boot(struct error *err)
+{
+    cpus = (uint64_t)MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 2), 4);
+
+    struct dayfly_build_options options = {sizeof options, .cpus = cpus, .memory_mib = MEMORY_MIB,
+                                           .progress = print_progress};
+    return dayfly_template_build(NAME, &options) < 0 ? blame_library(err) : 0;
+}
+
+static int restore(struct error *err)
+{
+    struct dayfly_create_options options = {
+        sizeof options, DAYFLY_CREATE_ATTACHED, NAME,
+        .egress = &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE}};
+    char probe[PATH_MAX];
+
+    installed_path(INSTALLED_HELPER("probe"), probe);
+    if (!(guests[PARENT] = dayfly_create(&options)) ||
+        dayfly_copy_in(guests[PARENT], probe, "./") < 0)
+        return blame_library(err);
+    return shell(guests[PARENT],
+                 "head -c 4M /dev/urandom >data; sha256sum data >sum; sync; " PROBE("hold"), err);
+}
+
+static int fork_parent(struct error *err)
+{
+    struct dayfly_fork_options options = {sizeof options, DAYFLY_CREATE_ATTACHED};
+
+    if (dayfly_fork(guests[PARENT], &options, &guests[CHILD], 1) < 0 ||
+        dayfly_pause(guests[CHILD]) < 0)
+        return blame_library(err);
+    return 0;
+}
+
+static int snapshot_parent(struct error *err)
+{
+    struct dayfly_create_options options = {sizeof options, DAYFLY_CREATE_ATTACHED,
+                                            .snapshot = NAME};
+
+    dayfly_snapshot_remove(NAME);
+    if (dayfly_snapshot_create(guests[PARENT], NAME) < 0 || dayfly_pause(guests[PARENT]) < 0 ||
+        !(guests[RESTORED] = dayfly_create(&options)) || dayfly_pause(guests[RESTORED]) < 0)
+        return blame_library(err);
+    return 0;
+}
+
+static int in_each(int (*examine)(dayfly_sandbox *guest, struct error *err), struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(guests); i++) {
+        int result = dayfly_resume(guests[i]) < 0 ? blame_library(err) : examine(guests[i], err);
+
+        dayfly_pause(guests[i]);
+        if (result < 0)
+            return error_wrap(err, "in %s", roles[i]);
+    }
+    return 0;
+}
+
+static int examine_vectors(dayfly_sandbox *guest, struct error *err)
+{
+    TRY(shell(guest, PROBE("vectors"), err));
+    if (strtoull(output, NULL, 10) != cpus)
+        return error_set(err, EIO, "it has %s, and was given %" PRIu64, output, cpus);
+    text_copy(vectors_found, sizeof vectors_found, output);
+    return 0;
+}
+
+static int examine_clocks(dayfly_sandbox *guest, struct error *err)
+{
+    int64_t start = clock_ns(CLOCK_REALTIME);
+    char *rest;
+
+    TRY(shell(guest, PROBE("clocks"), err));
+
+    int64_t end = clock_ns(CLOCK_REALTIME);
+    int64_t before = strtoll(output, &rest, 10), after = strtoll(rest, NULL, 10);
+    if (before < start - DATE_TOLERANCE_MS * NS_PER_MS)
+        return error_set(err, EIO, "the date is behind the host's");
+    if (after > end + DATE_TOLERANCE_MS * NS_PER_MS)
+        return error_set(err, EIO, "the date is ahead of the host's");
+    if (end - start < PROBE_SLEEP_MS * NS_PER_MS)
+        return error_set(err, EIO, "a sleep has ended early");
+    return 0;
+}
+
+static int examine_disk(dayfly_sandbox *guest, struct error *err)
+{
+    return shell(guest,
+                 "check() { sync; echo 3 >/proc/sys/vm/drop_caches; sha256sum --quiet -c $1; }; "
+                 "check sum; head -c 4M /dev/urandom 1<>data; sha256sum data >own; check own",
+                 err);
+}
+
+static int listen_as_proxy(char url[static 32], struct error *err)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (bind(listener, &address, sizeof address) < 0 || listen(listener, 2) < 0 ||
+        getsockname(listener, &address, &(socklen_t){sizeof address}) < 0)
+        return error_errno(err, "cannot listen on the loopback");
+    text_format(url, 32, "http://127.0.0.1:%u", ntohs(address.sin_port));
+    return fd_take(&listener);
+}
+
+/* This process is the proxy, and so sees whatever would have left. The denied connection is over
+ * before the allowed one starts, so it would come first. */
+static int examine_policy(dayfly_sandbox *guest, struct error *err)
+{
+    char url[32], asked[64] = "";
+    AUTO_CLOSE int listener = listen_as_proxy(url, err);
+    struct dayfly_egress policy = {sizeof policy, DAYFLY_EGRESS_ALLOWED,
+                                   (const char *[]){ALLOWED, NULL}, .proxy = url};
+    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+
+    TRY(listener);
+    if (dayfly_egress_set(guest, &policy) < 0)
+        return blame_library(err);
+    TRY(shell(guest,
+              "call() { curl -s -m 20 http://$1:9; }; call " DENIED " || true; "
+              "call " ALLOWED " &>/dev/null &",
+              err));
+
+    AUTO_CLOSE int call =
+        io_wait(listener, POLLIN, deadline) > 0 ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (call < 0 || io_wait(call, POLLIN, deadline) <= 0 ||
+        read(call, asked, sizeof asked - 1) <= 0)
+        return error_set(err, EIO, "an allowed connection does not get out");
+    if (!text_after(asked, "CONNECT " ALLOWED ":"))
+        return error_set(err, EIO, "a denied connection gets out");
+    return 0;
+}
+
+static int check_vectors(struct error *err)
+{
+    return in_each(examine_vectors, err);
+}
+
+static int check_clocks(struct error *err)
+{
+    return in_each(examine_clocks, err);
+}
+
+static int check_disk(struct error *err)
+{
+    return in_each(examine_disk, err);
+}
+
+static int check_policy(struct error *err)
+{
+    return in_each(examine_policy, err);
+}
+
+const struct check selftest_checks[] = {
+    {"boot", boot, CHECK_PREPARES},
+    {"restore", restore, CHECK_PREPARES},
+    {"fork", fork_parent, CHECK_PREPARES},
+    {"snapshot", snapshot_parent, CHECK_PREPARES},
+    {"vector registers", check_vectors, CHECK_REQUIRED, vectors_found},
+    {"clocks", check_clocks, CHECK_REQUIRED},
+    {"disk", check_disk, CHECK_REQUIRED},
+    {"policy", check_policy, CHECK_REQUIRED},
+    {0},
+};
+
+void selftest_clean_up(void)
+{
+    for (size_t i = 0; i < ARRAY_LEN(guests); i++) {
+        if (guests[i])
+            dayfly_kill(guests[i]);
+        dayfly_close(guests[i]);
+    }
+    dayfly_snapshot_remove(NAME);
+    dayfly_template_remove(NAME);
+}

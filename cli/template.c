@@ -1,0 +1,196 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "sandbox/template/plan.h"
+
+static struct dayfly_build_options options = {sizeof options, .progress = print_progress};
+static bool no_bake, refresh, wants_json;
+static uint64_t older_than_ms;
+
+static int build(char **operands)
+{
+    const char *name = operands[0];
+    bool described = options.recipe || options.image || options.rootfs || plan_is_shipped(name);
+    char nearby[128];
+
+    dayfly_sweep();
+    if (!described && text_format(nearby, sizeof nearby, "%s.recipe", name) &&
+        access(nearby, F_OK) == 0)
+        options.recipe = nearby;
+    else if (!described && !options.cpus && !options.memory_mib && !options.disk_mib &&
+             !options.cpu)
+        return fail_with_usage(&verb_template_build,
+                               "there is no %s here, and no --recipe, --image or --rootfs", nearby);
+
+    options.flags = (no_bake ? DAYFLY_BUILD_NO_BAKE : 0) | (refresh ? DAYFLY_BUILD_REFRESH : 0);
+    if (dayfly_template_build(name, &options) < 0)
+        return fail_with_library_error();
+    log_info("template \"%s\" is ready", name);
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_template_build = {
+    "template build",
+    "Build a template, or replace one",
+    "NAME",
+    "Without --recipe, base, agent and browser have Dayfly's own recipes, and another name has\n"
+    "./NAME.recipe. With no recipe at all it is base, in the size that the options give.\n"
+    "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
+    "file, env, setup, start, ready, cpu, cpus, memory, disk.",
+    "dayfly template build big --cpus 4 --memory 4G",
+    (const struct flag[]){
+        {"recipe", FLAG_TEXT, &options.recipe, "FILE", "the recipe", 'f'},
+        {"image", FLAG_TEXT, &options.image, "IMAGE",
+         "start from an OCI image: a layout, an archive or docker://NAME"},
+        {"rootfs", FLAG_TEXT, &options.rootfs, "TARBALL", "start from a root file system"},
+        {"cpu", FLAG_TEXT, &options.cpu, "LEVEL",
+         "host, or a baseline for a mixed fleet: x86-64-v2, -v3 or -v4"},
+        {"cpus", FLAG_COUNT, &options.cpus, "N", "vCPUs"},
+        {"memory", FLAG_SIZE, &options.memory_mib, "SIZE", "memory, such as 512M or 2G"},
+        {"disk", FLAG_SIZE, &options.disk_mib, "SIZE", "the disk's size"},
+        {"refresh", FLAG_SWITCH, &refresh, NULL,
+         "fetch the packages, even if a template has them already"},
+        {"no-bake", FLAG_SWITCH, &no_bake, NULL,
+         "leave the bake, which needs KVM, to the first use"},
+        {0},
+    },
+    .least = 1,
+    .most = 1,
+    .run = build,
+};
+
+static uint64_t age_of(const struct dayfly_template_info *info)
+{
+    uint64_t now = (uint64_t)time(NULL);
+
+    return now - MIN(info->fetched, now);
+}
+
+static int stop_if_fresh(void *name, const struct dayfly_template_info *info)
+{
+    return strcmp(info->name, name) == 0 && age_of(info) < older_than_ms / 1000;
+}
+
+/* A listing that was stopped has found the template young enough. */
+static int update_one(const char *name)
+{
+    if (dayfly_template_list(stop_if_fresh, (char *)name) < 0)
+        return dayfly_error_code() == ECANCELED ? 0 : -1;
+    TRY(dayfly_template_update(name, no_bake ? DAYFLY_BUILD_NO_BAKE : 0, print_progress, NULL));
+    log_info("template \"%s\" is up to date", name);
+    return 0;
+}
+
+static int update(char **names)
+{
+    return do_each(names, update_one);
+}
+
+const struct verb verb_template_update = {
+    "template update",
+    "Build templates again, with today's packages",
+    "NAME...",
+    "Each keeps its size, files and commands. It is replaced at once when it is ready, and not at\n"
+    "all if that fails. Its sandboxes and snapshots keep what they have.",
+    "dayfly template update --older-than 7d base browser",
+    (const struct flag[]){
+        {"older-than", FLAG_DURATION, &older_than_ms, "S", "leave those alone that are younger"},
+        {"no-bake", FLAG_SWITCH, &no_bake, NULL,
+         "leave the bake, which needs KVM, to the first use"},
+        {0},
+    },
+    .least = 1,
+    .run = update,
+};
+
+static int bake(char **operands)
+{
+    return dayfly_template_bake(operands[0], print_progress, NULL) < 0 ? fail_with_library_error()
+                                                                       : EXIT_SUCCESS;
+}
+
+const struct verb verb_template_bake = {
+    "template bake",
+    "Boot a template and take its snapshot anew",
+    "NAME",
+    "A template's first use does this unasked.",
+    "dayfly template bake base",
+    .least = 1,
+    .most = 1,
+    .run = bake,
+};
+
+/* It waits for the first row, so that a failure prints no table. */
+static void print_heading(void)
+{
+    static bool printed;
+
+    if (!printed && !wants_json)
+        printf("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED  AGE\n", "NAME", "BUILT");
+    printed = true;
+}
+
+static int list_one(void *all, const struct dayfly_template_info *info)
+{
+    if (wants_json)
+        return json_array_append_new(
+            all,
+            json_pack("{ss sI sI sI ss sb sI}", "name", info->name, "cpus", (json_int_t)info->cpus,
+                      "memory_mib", (json_int_t)info->memory_mib, "disk_mib",
+                      (json_int_t)info->disk_mib, "built", brief_date(info->built).text, "baked",
+                      info->baked, "age_seconds", (json_int_t)age_of(info)));
+    print_heading();
+    if (info->cpus == 0)
+        printf("%-20s  (damaged, or from a later Dayfly)\n", info->name);
+    else
+        printf("%-20s  %-4" PRIu64 "  %-6s  %-6s  %-20s  %-5s  %s\n", info->name, info->cpus,
+               brief_bytes(info->memory_mib * MIB).text, brief_bytes(info->disk_mib * MIB).text,
+               brief_date(info->built).text, info->baked ? "yes" : "no",
+               brief_seconds(age_of(info)).text);
+    return 0;
+}
+
+static int list(char **operands)
+{
+    json_auto_t *all = json_array();
+
+    (void)operands;
+    dayfly_sweep();
+    if (dayfly_template_list(list_one, all) < 0)
+        return fail_with_library_error();
+    print_heading();
+    if (wants_json)
+        print_json(json_incref(all));
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_template_ls = {
+    "template ls",
+    "List the templates",
+    "",
+    "The age is that of a template's packages, which it may have borrowed from an older one.",
+    "dayfly template ls --json",
+    (const struct flag[]){{"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"}, {0}},
+    .run = list,
+};
+
+static int remove_templates(char **names)
+{
+    return do_each(names, dayfly_template_remove);
+}
+
+const struct verb verb_template_rm = {
+    "template rm",
+    "Remove templates; their sandboxes run on",
+    "NAME...",
+    NULL,
+    "dayfly template rm big",
+    .least = 1,
+    .run = remove_templates,
+};

@@ -1,0 +1,334 @@
+#include "keeper/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "keeper/confinement.h"
+#include "keeper/links.h"
+#include "keeper/persistence.h"
+#include "keeper/vmm.h"
+#include "sandbox/agent.h"
+#include "store/nameless.h"
+#include "store/stored.h"
+
+#define STREAM_PATIENCE_MS 60000
+/* A guest that does not sync in time is stored as it is, with its cached files in its memory. */
+#define SYNC_PATIENCE_MS 20000
+#define RETIREMENT_SYNC_PATIENCE_MS 5000
+#define PIPE_SIZE MIB
+/* A fork's layer below this size stays in memory, which takes it in at half a file system's cost.
+ * A larger one goes to the disk, where the host can drop it from its cache. */
+#define SMALL_LAYER_BELOW (32 * MIB)
+
+/* The snapshot so far, with the policy of this moment. It only borrows. */
+static struct snapshot present(const struct keeper *keeper)
+{
+    struct snapshot snapshot = keeper->frozen;
+
+    snapshot.policy = keeper->egress.policy.document;
+    return snapshot;
+}
+
+/* Returns a descriptor that can only read the layer of memory, once it is whole. */
+static int take_layer(struct landing *landing, struct error *err)
+{
+    AUTO_CLOSE int file = fd_take(&landing->file);
+    AUTO_CLOSE int small = fd_take(&landing->small);
+    uint64_t size;
+
+    TRY(file_size(file, &size, err));
+    return file_reopen(size > 0 ? file : small, err);
+}
+
+static int put_in_store(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+    struct snapshot snapshot = present(keeper);
+    AUTO_JSON *history =
+        json_pack("{ss sI sI}", "source", keeper->spec.id, "created", (json_int_t)keeper->created,
+                  "ttl_ms", (json_int_t)capture->ttl_ms);
+
+    TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
+    for (size_t i = 0; i < snapshot.memory.count; i++)
+        TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
+    for (size_t i = 0; i < snapshot.disk.count; i++)
+        TRY(links_secure(keeper->links, &snapshot.disk.fds[i], err));
+    return stored_publish(
+        &(struct stored_contents){&snapshot, history, capture->record, capture->folder},
+        keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, err);
+}
+
+static int work(struct keeper *keeper, struct error *err)
+{
+    const struct capture *capture = &keeper->capture;
+    const struct snapshot *frozen = &keeper->frozen;
+
+    TRY(stream_receive(capture->pipe, capture->landing, keeper->spec.memory_mib * MIB,
+                       STREAM_PATIENCE_MS, err));
+
+    int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
+    TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
+    for (size_t i = 1; i < frozen->disk.count; i++)
+        TRY(nameless_await_frozen(frozen->disk.fds[i], "a layer of the disk", deadline, err));
+    return capture->purpose == FOR_FORK ? 0 : put_in_store(keeper, err);
+}
+
+static void clean_up(struct keeper *keeper)
+{
+    struct capture *capture = &keeper->capture;
+    int *fds[] = {&capture->client,     &capture->store,        &capture->pipe,
+                  &capture->folder,     &capture->landing.file, &capture->landing.small,
+                  &keeper->frozen.state};
+
+    for (size_t i = 0; i < ARRAY_LEN(fds); i++)
+        fd_close(fds[i]);
+    json_decref(capture->record);
+    capture->record = NULL;
+    /* Only a whole stream shows that the view has gone. */
+    if (!capture->layer_lost)
+        confinement_allow_view(keeper, false, &(struct error){0});
+    links_prune(keeper);
+    flattening_consider(keeper, FLATTEN_AFTER_CAPTURE);
+}
+
+static const char *cause_of_hibernation(const struct keeper *keeper)
+{
+    return keeper->retiring_for ?: "it was hibernated";
+}
+
+/* A job that was killed may have got as far as storing the sandbox. If that cannot be undone, the
+ * guest must not go on, since a later wake would take it back to this moment. */
+static void give_up(struct keeper *keeper)
+{
+    struct capture *capture = &keeper->capture;
+    struct error ignored;
+
+    if (capture->purpose != FOR_HIBERNATION || keeper->ending)
+        return;
+    stored_remove(keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, &ignored);
+    if (faccessat(capture->store, capture->name, F_OK, 0) == 0) {
+        keeper_end(keeper, true, "%s", cause_of_hibernation(keeper));
+        return;
+    }
+    vmm_set_paused(keeper, capture->was_paused, &ignored);
+    keeper_set_ttl(keeper, capture->ttl_ms);
+    keeper_set_mark(keeper, ENTRY_UNSETTLED, false, &ignored);
+}
+
+void capture_fail_retirement(struct keeper *keeper, const struct error *failure)
+{
+    keeper_end(keeper, false, "%s, and it could not be hibernated: %s", keeper->retiring_for,
+               failure->message);
+}
+
+static void fail(struct keeper *keeper, const struct error *failure)
+{
+    if (keeper->capture.client < 0)
+        capture_fail_retirement(keeper, failure);
+    give_up(keeper);
+    message_send_error(keeper->capture.client, failure);
+}
+
+static void succeed(struct keeper *keeper, int layer)
+{
+    struct capture *capture = &keeper->capture;
+    struct fd_list *memory = &keeper->frozen.memory;
+    json_t *answer = json_pack("{sI}", "pause_ns", (json_int_t)capture->pause_ns);
+    struct error err;
+
+    memory->fds[memory->count++] = layer;
+    capture->layer_lost = false;
+
+    struct snapshot snapshot = present(keeper);
+    if (capture->purpose != FOR_FORK)
+        message_send(capture->client, answer, NULL, &err);
+    else if (snapshot_send(&snapshot, capture->client, answer, (struct fd_list){0}, &err) < 0)
+        message_send_error(capture->client, &err);
+    if (capture->purpose == FOR_HIBERNATION) {
+        persistence_discard(keeper, &err);
+        keeper_end(keeper, true, "%s", cause_of_hibernation(keeper));
+    }
+}
+
+static void done(struct keeper *keeper, const struct error *failure)
+{
+    struct error err;
+    int layer = failure ? -1 : take_layer(&keeper->capture.landing, &err);
+
+    if (layer < 0)
+        fail(keeper, failure ?: &err);
+    else
+        succeed(keeper, layer);
+    clean_up(keeper);
+}
+
+static int open_stream(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+    int ends[2];
+
+    TRY(capture->landing.file = nameless_make(keeper->spec.fds.fds[START_DISKS], err));
+    TRY(capture->landing.small = nameless_make_in_memory(err));
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    capture->pipe = ends[0];
+
+    AUTO_CLOSE int theirs = ends[1];
+    fcntl(theirs, F_SETPIPE_SZ, PIPE_SIZE);
+    return vmm_hand(keeper, "memory", theirs, err);
+}
+
+/* From its first step on the disk has one more layer, whatever becomes of the rest. */
+static int freeze_paused(struct keeper *keeper, int *top, int *map, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+    struct fd_list *disk = &keeper->frozen.disk;
+
+    TRY(vmm_put(keeper, "PUT /layers/push",
+                json_pack("{ss ss ss ss*}", "drive_id", VMM_DRIVE, "layer", "fd:layer", "top",
+                          "fd:top", "map", *map < 0 ? NULL : "fd:map"),
+                err));
+    disk->fds[disk->count++] = keeper->top;
+    keeper->top = fd_take(top);
+    TRY(persistence_finish_push(keeper, map, err));
+
+    TRY(vmm_put(keeper, "PUT /snapshot/stream",
+                json_pack("{ss ss sb sb}", "snapshot_path", "fd:state", "mem_pipe_path",
+                          "fd:memory", "redo", capture->layer_lost, "resume_vm", !keeper->paused),
+                err));
+    capture->layer_lost = true;
+    return 0;
+}
+
+/* This pause is not marked: commands that come meanwhile wait it out. */
+static int freeze(struct keeper *keeper, struct error *err)
+{
+    AUTO_CLOSE int top = vmm_hand_new_file(keeper, "top", err);
+    AUTO_CLOSE int map = -1;
+
+    TRY(top);
+    TRY(keeper->frozen.state = vmm_hand_new_file(keeper, "state", err));
+    TRY(vmm_hand(keeper, "layer", keeper->top, err));
+    TRY(open_stream(keeper, err));
+    TRY(persistence_begin_push(keeper, top, &map, err));
+    TRY(confinement_allow_view(keeper, true, err));
+
+    int64_t start = clock_now();
+    TRY(vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Paused"), err));
+    if (freeze_paused(keeper, &top, &map, err) < 0) {
+        if (!keeper->paused && !keeper->ending)
+            vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Resumed"), &(struct error){0});
+        return -1;
+    }
+    keeper->capture.pause_ns = clock_now() - start;
+    return 0;
+}
+
+static int freeze_and_write(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    if (capture->purpose == FOR_HIBERNATION) {
+        TRY(vmm_set_paused(keeper, true, err));
+        for (enum log_kind kind = 0; kind < LOG_KIND_COUNT; kind++)
+            logs_drain(&keeper->logs, kind);
+    }
+    TRY(freeze(keeper, err));
+    json_object_set_new(keeper->frozen.facts, "quota_spent",
+                        json_integer((json_int_t)usage_quota_spent(keeper)));
+    if (capture->purpose == FOR_HIBERNATION)
+        capture->record = usage_make_record(keeper, cause_of_hibernation(keeper));
+
+    struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
+                              capture->store, capture->folder, keeper->links,
+                              keeper->spec.fds.fds[START_DISKS], keeper->frozen.state},
+                             8};
+    fd_list_extend(&needed, &keeper->frozen.memory);
+    fd_list_extend(&needed, &keeper->frozen.disk);
+    capture->job = (struct job){.keeper = keeper, .work = work, .done = done};
+    TRY(job_start(&capture->job, needed, err));
+    fd_close(&capture->pipe);
+    return 0;
+}
+
+static int sync_guest(struct keeper *keeper, struct error *err)
+{
+    dayfly_sandbox guest = {
+        .launching = true, .folder = keeper->capture.folder, .keeper = -1, .spare_connection = -1};
+
+    (void)err;
+    agent_sync(&guest, keeper->retiring_for ? RETIREMENT_SYNC_PATIENCE_MS : SYNC_PATIENCE_MS);
+    return 0;
+}
+
+static void after_sync(struct keeper *keeper, const struct error *failure)
+{
+    struct error err;
+
+    (void)failure;
+    links_prune(keeper);
+    if (freeze_and_write(keeper, &err) < 0) {
+        fail(keeper, &err);
+        clean_up(keeper);
+    }
+}
+
+/* From the mark on, new calls wait. Those that came before it reach the guest ahead of the sync. */
+static int begin(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    if (capture->purpose == FOR_FORK)
+        return freeze_and_write(keeper, err);
+    if (capture->store < 0 || (capture->folder = folder_open(keeper->folder, ".")) < 0)
+        return error_errno(err, "cannot hold the request");
+    TRY(links_open(keeper, err));
+    if (capture->purpose == FOR_HIBERNATION) {
+        keeper_set_ttl(keeper, 0);
+        TRY(keeper_set_mark(keeper, ENTRY_UNSETTLED, true, err));
+    }
+    capture->job = (struct job){.keeper = keeper, .work = sync_guest, .done = after_sync};
+    return job_start(&capture->job, (struct fd_list){{capture->folder}, 1}, err);
+}
+
+int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
+                  const char *name, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    if (keeper->spec.boot || keeper->waking)
+        return error_set(err, keeper->waking ? EINPROGRESS : EBUSY, "it is still being made");
+    if (capture->job.pid > 0)
+        return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
+    TRY(flattening_make_room(keeper, err));
+
+    int held = client < 0 ? -1 : fcntl(client, F_DUPFD_CLOEXEC, 0);
+    if (client >= 0 && held < 0)
+        return error_errno(err, "cannot hold the request");
+    *capture = (struct capture){
+        .purpose = purpose,
+        .client = held,
+        .store = purpose == FOR_FORK ? -1 : fcntl(store, F_DUPFD_CLOEXEC, 0),
+        .pipe = -1,
+        .folder = -1,
+        .landing = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
+        .was_paused = keeper->paused,
+        .ttl_ms = keeper_ttl_left(keeper),
+        .layer_lost = capture->layer_lost,
+    };
+    text_copy(capture->name, sizeof capture->name, name);
+    if (begin(keeper, err) == 0)
+        return 0;
+    give_up(keeper);
+    clean_up(keeper);
+    return -1;
+}
+
+bool capture_is_hibernating(const struct capture *capture)
+{
+    return capture->job.pid > 0 && capture->purpose == FOR_HIBERNATION;
+}

@@ -1,0 +1,88 @@
+#include "keeper/confinement.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "jailer/accounting.h"
+#include "jailer/oom.h"
+#include "keeper/pressure.h"
+#include "store/registry.h"
+
+/* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
+ * has. The ranges lie above those that distributions give to users and to containers. */
+#define FIRST_UID 0x70000000
+#define PID_LIMIT 0x400000
+
+/* Beyond the guest's own: the VMM and the gateway with all their buffers full; a processor for
+ * them, since half of one throttles a guest under I/O; their main threads, KVM's threads and
+ * io_uring's workers. */
+#define SPARE_MEMORY (256 * MIB)
+#define SPARE_CPU_PERCENT 100
+#define SPARE_TASKS 32
+
+/* Page tables, the host's and KVM's, take a share. A bake also writes all its memory to a file. */
+static struct cgroup_limits limits_for(const struct spec *spec)
+{
+    uint64_t memory = spec->memory_mib * MIB;
+
+    return (struct cgroup_limits){
+        .cpu_percent = 100 * spec->cpus + SPARE_CPU_PERCENT,
+        .memory_bytes = memory * (spec->boot ? 2 : 1) + memory / 64 + SPARE_MEMORY,
+        .tasks = spec->cpus + SPARE_TASKS,
+    };
+}
+
+int confinement_open(struct keeper *keeper, struct error *err)
+{
+    const struct spec *spec = &keeper->spec;
+    struct cgroup_limits limits = limits_for(spec);
+
+    TRY(pressure_open(keeper, limits.cpu_percent, err));
+    TRY(cgroup_plan(&keeper->cgroup, sandbox_id_shorten(spec->id).text,
+                    spec->in_callers_cgroup ? CGROUP_UNDER_CALLER : CGROUP_UNDER_DAYFLY, err));
+    TRY(registry_note_cgroup(keeper->folder, &keeper->cgroup, err));
+    return cgroup_create(&keeper->cgroup, &limits, err);
+}
+
+int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *err)
+{
+    uint64_t usual = limits_for(&keeper->spec).memory_bytes;
+
+    if (allowed)
+        pressure_unthrottle();
+    return cgroup_limit_memory(&keeper->cgroup, allowed ? 2 * usual - SPARE_MEMORY : usual, err);
+}
+
+int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+                      struct prisoner *prisoner, struct error *err)
+{
+    jail->uid = FIRST_UID + inmate * PID_LIMIT + (uid_t)getpid();
+    jail->cgroup = &keeper->cgroup;
+    jail->tasks_max = limits_for(&keeper->spec).tasks;
+    jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
+    return jail_spawn(jail, prisoner, err);
+}
+
+bool confinement_was_out_of_memory(struct keeper *keeper)
+{
+    return accounting_saw_oom_kill(&keeper->cgroup);
+}
+
+int prisoner_reap(struct prisoner *prisoner)
+{
+    int status = 0;
+
+    pressure_unthrottle();
+    TEMP_FAILURE_RETRY(waitpid(prisoner->pid, &status, 0));
+    prisoner->pid = 0;
+    return status;
+}
+
+void prisoner_kill(struct prisoner *prisoner)
+{
+    if (prisoner->pid > 0) {
+        kill(prisoner->pid, SIGKILL);
+        prisoner_reap(prisoner);
+    }
+}

@@ -1,0 +1,29 @@
+/* The sandbox's cgroup and users, which its VMM and its gateway are jailed in. */
+#pragma once
+
+#include "keeper/keeper.h"
+
+enum inmate {
+    INMATE_VMM,
+    INMATE_GATEWAY,
+};
+
+/* Makes the cgroup, with limits that follow from the sandbox's size. */
+int confinement_open(struct keeper *keeper, struct error *err);
+
+/* While a view of memory lives, each page that the guest writes is there twice. */
+int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *err);
+
+/* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
+int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+                      struct prisoner *prisoner, struct error *err);
+
+/* True if the kernel's OOM killer has ended one of the sandbox's processes. Ask when the VMM has
+ * died of SIGKILL. */
+bool confinement_was_out_of_memory(struct keeper *keeper);
+
+/* Waits for it, and returns its wait status. Its pid is then 0. */
+int prisoner_reap(struct prisoner *prisoner);
+
+/* Kills and reaps it, if there is one. */
+void prisoner_kill(struct prisoner *prisoner);

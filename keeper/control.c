@@ -1,0 +1,377 @@
+#include "keeper/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "keeper/persistence.h"
+#include "keeper/ports.h"
+#include "keeper/vmm.h"
+#include "store/disk_space.h"
+#include "store/dormant.h"
+#include "store/registry.h"
+
+struct request {
+    struct client *client;
+    struct keeper *keeper;
+    json_t *body;
+    struct fd_list fds;
+    json_t *answer; /* NULL for none */
+    struct fd_list answer_fds;
+};
+
+static void answer_nothing(struct request *request)
+{
+    json_decref(request->answer);
+    request->answer = NULL;
+}
+
+static int first_fd(const struct request *request)
+{
+    return request->fds.count ? request->fds.fds[0] : -1;
+}
+
+static int do_release(struct request *request, struct error *err)
+{
+    (void)err;
+    request->client->owns_sandbox = false;
+    usage_checkpoint(request->keeper);
+    answer_nothing(request);
+    return 0;
+}
+
+/* If its folder cannot be removed, the caller finds the sandbox stopped and tries again. */
+static int do_kill(struct request *request, struct error *err)
+{
+    persistence_discard(request->keeper, err);
+    keeper_end(request->keeper, true, "it was killed");
+    return 0;
+}
+
+static int do_pause(struct request *request, struct error *err)
+{
+    return vmm_set_paused(request->keeper, true, err);
+}
+
+static int do_resume(struct request *request, struct error *err)
+{
+    return vmm_set_paused(request->keeper, false, err);
+}
+
+static int do_save(struct request *request, struct error *err)
+{
+    return vmm_save(request->keeper, &request->fds, err);
+}
+
+static int capture(struct request *request, enum purpose purpose, const char *name,
+                   struct error *err)
+{
+    answer_nothing(request);
+    return capture_start(request->keeper, purpose, request->client->socket.fd, first_fd(request),
+                         name, err);
+}
+
+/* The reserve is for hibernations, and for the writes of the sandboxes that exist. */
+static int check_reserve(const struct keeper *keeper, struct error *err)
+{
+    return disk_reserve_check(keeper->spec.fds.fds[START_DISKS], keeper->spec.disk_reserve, err);
+}
+
+static int do_fork(struct request *request, struct error *err)
+{
+    TRY(check_reserve(request->keeper, err));
+    return capture(request, FOR_FORK, "", err);
+}
+
+static int do_snapshot(struct request *request, struct error *err)
+{
+    const char *name = json_string_value(json_object_get(request->body, "name"));
+
+    TRY(home_check_name(name, "snapshot", err));
+    TRY(check_reserve(request->keeper, err));
+    return capture(request, FOR_SNAPSHOT, name, err);
+}
+
+static bool is_attached(const struct keeper *keeper)
+{
+    const struct client *client;
+
+    LIST_FOREACH (client, &keeper->clients, link) {
+        if (client->owns_sandbox)
+            return true;
+    }
+    return false;
+}
+
+static int do_hibernate(struct request *request, struct error *err)
+{
+    if (is_attached(request->keeper))
+        return error_set(err, EBUSY, "it must end with the process that made it");
+    return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
+}
+
+/* A persistent sandbox that boots cold gets this before any of its programs run, so that what they
+ * sync is kept. Once its hibernated form has left the store, there is no way back to that. */
+static int do_store(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+    const char *id = keeper->spec.id;
+
+    TRY(persistence_set(keeper, keeper->spec.ttl_ms == 0, err));
+    if (keeper->waking && stored_discard(HOME_HIBERNATED, id, err) < 0 &&
+        dormant_check(id) == DORMANT_HIBERNATED)
+        return -1;
+    return 0;
+}
+
+/* The release of a sandbox that is persistent or has been woken. */
+static int do_take_over(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+
+    TRY(do_store(request, err));
+    request->client->owns_sandbox = keeper->waking = false;
+    keeper_set_ttl(keeper, keeper->spec.ttl_ms);
+    usage_checkpoint(keeper);
+    return keeper_set_mark(keeper, ENTRY_UNSETTLED, false, err);
+}
+
+/* The old TTL stands still meanwhile, since storing a large disk can outlast it. */
+static int do_ttl(struct request *request, struct error *err)
+{
+    static const struct field fields[] = {{"ttl_ms", FIELD_NUMBER, 0, true, .max = INT64_MAX}, {0}};
+    struct keeper *keeper = request->keeper;
+    uint64_t ttl_ms;
+
+    TRY(json_read_known(request->body, fields, &ttl_ms, err));
+
+    uint64_t left_ms = keeper_ttl_left(keeper);
+    keeper_set_ttl(keeper, 0);
+
+    int result = persistence_set(keeper, ttl_ms == 0 && !is_attached(keeper), err);
+    keeper_set_ttl(keeper, result < 0 ? left_ms : ttl_ms);
+    return result;
+}
+
+static void set_number(json_t *object, const char *key, int64_t value)
+{
+    json_object_set_new(object, key, json_integer(value));
+}
+
+static const char *state_of(const struct keeper *keeper)
+{
+    if (keeper->paused)
+        return "paused";
+    return keeper->disk_watch.full ? "disk_full" : "running";
+}
+
+static int do_inspect(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+    json_t *answer = request->answer;
+
+    (void)err;
+    json_object_update_new(answer, usage_describe(keeper));
+    json_object_set_new(answer, "state", json_string(state_of(keeper)));
+    set_number(answer, "keeper_pid", getpid());
+    set_number(answer, "vmm_pid", keeper->vmm.pid);
+    if (keeper->expiry != NEVER)
+        set_number(answer, "ttl_left_ms", MAX(keeper->expiry - clock_now(), 0) / NS_PER_MS);
+    else if (keeper->waking && keeper->spec.ttl_ms)
+        set_number(answer, "ttl_left_ms", (int64_t)keeper->spec.ttl_ms);
+    else if (capture_is_hibernating(&keeper->capture) && keeper->capture.ttl_ms)
+        set_number(answer, "ttl_left_ms", (int64_t)keeper->capture.ttl_ms);
+    return 0;
+}
+
+/* The policy is enforced first, so that a full disk cannot keep a sandbox from being cut off. */
+static int do_set_egress(struct request *request, struct error *err)
+{
+    AUTO_JSON *change = policy_unpack(first_fd(request), err);
+
+    if (!change)
+        return -1;
+
+    /* A policy that could not be enforced is still the one that a cold boot must get. */
+    bool enforced = egress_change(request->keeper, change, err) == 0;
+    if (persistence_save(request->keeper, enforced ? err : &(struct error){0}) < 0 && enforced)
+        return error_wrap(err, "the policy is in force, but would not yet outlast a crash");
+    return enforced ? 0 : -1;
+}
+
+static int do_show_egress(struct request *request, struct error *err)
+{
+    request->answer_fds.count = 1;
+    return request->answer_fds.fds[0] = egress_describe(request->keeper, request->answer, err);
+}
+
+static int do_flush_egress(struct request *request, struct error *err)
+{
+    (void)err;
+    logs_drain(&request->keeper->logs, LOG_OF_GATEWAY);
+    return 0;
+}
+
+struct port_pair {
+    uint64_t guest, host;
+};
+
+static const struct field port_fields[] = {
+    {"guest_port", FIELD_NUMBER, offsetof(struct port_pair, guest), true, 1, UINT16_MAX},
+    {"host_port", FIELD_NUMBER, offsetof(struct port_pair, host), true, 0, UINT16_MAX},
+    {0},
+};
+
+static int do_open_port(struct request *request, struct error *err)
+{
+    struct port_pair pair;
+
+    TRY(json_read_known(request->body, port_fields, &pair, err));
+
+    int port = ports_open(request->keeper, (uint16_t)pair.guest, (uint16_t)pair.host, err);
+    set_number(request->answer, "host_port", port);
+    return port;
+}
+
+static int do_close_port(struct request *request, struct error *err)
+{
+    struct port_pair pair;
+
+    TRY(json_read_known(request->body, port_fields, &pair, err));
+    return ports_close((uint16_t)pair.guest, err);
+}
+
+/* What an operation must wait for if it is under way, because its effect would be lost. */
+enum {
+    HIBERNATION = 1 << 0,
+    WAKE = 1 << 1,
+};
+
+static const struct {
+    const char *name;
+    int (*run)(struct request *request, struct error *err);
+    unsigned waits_for;
+} operations[] = {
+    {"release", do_release},
+    {"store", do_store},
+    {"take_over", do_take_over},
+    {"kill", do_kill},
+    {"pause", do_pause, HIBERNATION},
+    {"resume", do_resume, HIBERNATION},
+    {"save", do_save, HIBERNATION | WAKE},
+    {"fork", do_fork},
+    {"snapshot", do_snapshot},
+    {"hibernate", do_hibernate, HIBERNATION | WAKE},
+    {"ttl", do_ttl, HIBERNATION | WAKE},
+    {"inspect", do_inspect},
+    {"set_egress", do_set_egress, HIBERNATION | WAKE},
+    {"show_egress", do_show_egress},
+    {"flush_egress", do_flush_egress},
+    {"open_port", do_open_port, HIBERNATION | WAKE},
+    {"close_port", do_close_port},
+};
+
+static int dispatch(struct request *request, struct error *err)
+{
+    const char *name = json_string_value(json_object_get(request->body, "op"));
+    unsigned under_way = (request->keeper->waking ? WAKE : 0) |
+                         (capture_is_hibernating(&request->keeper->capture) ? HIBERNATION : 0);
+
+    for (size_t i = 0; name && i < ARRAY_LEN(operations); i++) {
+        if (strcmp(name, operations[i].name) != 0)
+            continue;
+        if (operations[i].waits_for & under_way)
+            return error_set(err, EINPROGRESS, "the sandbox is being woken or hibernated");
+        return operations[i].run(request, err);
+    }
+    return error_set(err, ENOTSUP, "the sandbox was made by Dayfly %s, which cannot do that",
+                     DAYFLY_VERSION);
+}
+
+static void on_client(struct watch *watch, uint32_t events)
+{
+    struct client *client = CONTAINER_OF(watch, struct client, socket);
+    struct request request = {client, client->keeper};
+    struct error err;
+
+    (void)events;
+    if (client->keeper->ending)
+        return;
+
+    AUTO_JSON *body = request.body = message_receive(watch->fd, 0, &request.fds, &err);
+    if (body) {
+        request.answer = json_object();
+        if (dispatch(&request, &err) < 0)
+            message_send_error(watch->fd, &err);
+        else if (request.answer)
+            message_send(watch->fd, json_incref(request.answer), &request.answer_fds, &err);
+        json_decref(request.answer);
+    } else if (client->owns_sandbox) {
+        keeper_end(client->keeper, true, "its creator has gone");
+    } else {
+        LIST_REMOVE(client, link);
+        loop_drop(&client->keeper->loop, watch);
+        free(client);
+    }
+    fd_list_close(&request.fds);
+    fd_list_close(&request.answer_fds);
+}
+
+static struct client *add_client(struct keeper *keeper, int fd)
+{
+    struct client *client = calloc(1, sizeof *client);
+
+    if (client)
+        *client = (struct client){keeper, {fd, on_client}};
+    if (!client || loop_watch(&keeper->loop, &client->socket, EPOLLIN) < 0) {
+        free(client);
+        return NULL;
+    }
+    LIST_INSERT_HEAD(&keeper->clients, client, link);
+    return client;
+}
+
+static bool accept_client(struct keeper *keeper)
+{
+    int fd = loop_accept(&keeper->loop, &keeper->listener);
+
+    if (fd >= 0 && !add_client(keeper, fd))
+        close(fd);
+    return fd >= 0;
+}
+
+static void on_listener(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    accept_client(CONTAINER_OF(watch, struct keeper, listener));
+}
+
+int control_open(struct keeper *keeper, int creator, struct error *err)
+{
+    struct client *owner = add_client(keeper, creator);
+
+    if (!owner)
+        return error_errno(err, "cannot watch the creator");
+    owner->owns_sandbox = true;
+
+    keeper->listener = (struct watch){
+        socket_listen(keeper->folder, ENTRY_KEEPER, SOCK_SEQPACKET | SOCK_NONBLOCK, err),
+        on_listener};
+    TRY(keeper->listener.fd);
+    if (loop_watch(&keeper->loop, &keeper->listener, EPOLLIN) < 0)
+        return error_errno(err, "cannot watch the keeper's socket");
+    return 0;
+}
+
+void control_announce_ending(struct keeper *keeper)
+{
+    bool kept = keeper->folder >= 0 && dormant_check(keeper->spec.id) != NOT_DORMANT;
+    struct client *client;
+
+    shutdown(keeper->listener.fd, SHUT_RD);
+    while (accept_client(keeper))
+        continue;
+    LIST_FOREACH (client, &keeper->clients, link)
+        message_send_ending(client->socket.fd, keeper->cause, keeper->orderly, kept);
+}

@@ -1,0 +1,11 @@
+/* The keeper's side of its connections with the library. */
+#pragma once
+
+#include "keeper/keeper.h"
+
+/* Opens the socket in the sandbox's folder, and takes the creator's connection as its owner. */
+int control_open(struct keeper *keeper, int creator, struct error *err);
+
+/* Stops listening, and tells everyone who is connected or waiting why the sandbox ends. Their
+ * connections close when the keeper exits. */
+void control_announce_ending(struct keeper *keeper);

@@ -1,0 +1,229 @@
+#include "keeper/egress.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/lines.h"
+#include "base/text.h"
+#include "keeper/confinement.h"
+#include "net/gateway/gateway.h"
+
+#define GATEWAY_PATIENCE_MS 20000
+#define DRAIN_INTERVAL_MS 10
+#define RESOLVERS_MAX 3
+
+/* As libc reads the file: the first few servers, or else this host. */
+static void list_resolvers(const char *path, char *list, size_t size)
+{
+    AUTO(blob_free) struct blob file = {0};
+    struct error ignored;
+    unsigned count = 0;
+
+    list[0] = '\0';
+    file_read(AT_FDCWD, path, 64 * KIB, &file, &ignored);
+    for (char *rest = file.size ? (char *)file.data : NULL; rest && count < RESOLVERS_MAX;) {
+        char *words;
+        const char *key = strtok_r(lines_next(&rest), " \t", &words);
+        const char *server = key ? strtok_r(NULL, " \t#;", &words) : NULL;
+        struct in6_addr address;
+
+        if (server && strcmp(key, "nameserver") == 0 &&
+            (inet_pton(AF_INET, server, &address) == 1 ||
+             inet_pton(AF_INET6, server, &address) == 1))
+            text_append(list, size, "%s%s", count++ ? "," : "", server);
+    }
+    if (count == 0)
+        text_copy(list, size, "127.0.0.1");
+}
+
+/* The gateway may have many cut connections to log before it answers. */
+static int tell_gateway(struct keeper *keeper, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+    int64_t deadline = MIN(keeper->expiry, deadline_in_ms(GATEWAY_PATIENCE_MS));
+    AUTO_CLOSE int policy = policy_pack(egress->policy.document, err);
+
+    TRY(policy);
+    socket_send(egress->control, "", 1, &(struct fd_list){{policy}, 1});
+    while (io_wait(egress->control, POLLIN, deadline_in_ms(DRAIN_INTERVAL_MS)) < 0 &&
+           clock_now() < deadline)
+        logs_drain(&keeper->logs, LOG_OF_GATEWAY);
+    if (recv(egress->control, &(char){0}, 1, MSG_DONTWAIT) != 1)
+        return error_set(err, EIO, "the gateway does not answer");
+    return 0;
+}
+
+static void stop_gateway(struct keeper *keeper)
+{
+    struct egress *egress = &keeper->egress;
+
+    prisoner_kill(&egress->gateway);
+    loop_watch(&keeper->loop, &egress->gateway_exit, 0);
+    fd_close(&egress->gateway.pidfd);
+    fd_close(&egress->control);
+    logs_drain(&keeper->logs, LOG_OF_GATEWAY);
+}
+
+/* A network that cannot be shut takes the sandbox with it. */
+static void cut_off(struct keeper *keeper, const char *cause)
+{
+    const char *last_words = keeper->logs.sources[LOG_OF_GATEWAY].notable;
+    char notice[1024];
+    struct error err;
+
+    keeper->egress.cut_off = true;
+    if (network_apply(&keeper->egress.network, NULL, &err) < 0)
+        keeper_end(keeper, false, "%s", err.message);
+    stop_gateway(keeper);
+    text_format(notice, sizeof notice, "%s%s%s; all is refused until a policy is set", cause,
+                last_words[0] ? ": " : "", last_words);
+    logs_add_notice(&keeper->logs, notice);
+}
+
+static void on_gateway_exit(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    cut_off(CONTAINER_OF(watch, struct keeper, egress.gateway_exit), "the gateway has ended");
+}
+
+static int spawn_gateway(struct keeper *keeper, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+    char resolvers[RESOLVERS_MAX * (INET6_ADDRSTRLEN + 1)], spent[24];
+    int ends[2];
+
+    AUTO_CLOSE int log = logs_open_pipe(&keeper->logs, LOG_OF_GATEWAY, err);
+    TRY(log);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make the gateway's socket");
+    egress->control = ends[0];
+
+    AUTO_CLOSE int control = ends[1];
+    int fds[GATEWAY_FD_COUNT] = {STDIN_FILENO, log, log, control};
+    memcpy(fds + GATEWAY_FD_SOCKETS, egress->network.sockets, sizeof egress->network.sockets);
+    list_resolvers(keeper->spec.resolv_conf, resolvers, sizeof resolvers);
+    text_format(spent, sizeof spent, "%" PRIu64, usage_quota_spent(keeper));
+
+    struct jail jail = {
+        .program = keeper->spec.fds.fds[START_GATEWAY],
+        .arguments = (char *[]){"dayfly-gateway", resolvers, spent, NULL},
+        .fds = fds,
+        .fd_count = GATEWAY_FD_COUNT,
+        .open_files_max = GATEWAY_OPEN_FILES,
+        .keeps_network = true,
+    };
+    TRY(confinement_spawn(keeper, INMATE_GATEWAY, &jail, &egress->gateway, err));
+    egress->gateway_exit = (struct watch){egress->gateway.pidfd, on_gateway_exit};
+    if (loop_watch(&keeper->loop, &egress->gateway_exit, EPOLLIN) < 0)
+        return error_errno(err, "cannot watch the gateway");
+    return tell_gateway(keeper, err);
+}
+
+static int watch_doorbells(struct keeper *keeper, uint32_t events, struct error *err)
+{
+    for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++) {
+        if (loop_watch(&keeper->loop, &keeper->egress.doorbells[i].socket, events) < 0)
+            return error_errno(err, "cannot watch the network");
+    }
+    return 0;
+}
+
+static int start_gateway(struct keeper *keeper, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+
+    TRY(watch_doorbells(keeper, 0, err));
+    TRY(spawn_gateway(keeper, err));
+    if (!egress->connected)
+        TRY(network_connect(&egress->network, err));
+    egress->connected = true;
+    return 0;
+}
+
+static void on_doorbell(struct watch *watch, uint32_t events)
+{
+    struct keeper *keeper = CONTAINER_OF(watch, struct doorbell, socket)->keeper;
+    struct error err;
+
+    (void)events;
+    if (start_gateway(keeper, &err) < 0)
+        cut_off(keeper, err.message);
+}
+
+int egress_open(struct keeper *keeper, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+
+    egress->control = egress->gateway.pidfd = -1;
+    if (!keeper->waking)
+        usage_inherit_quota(keeper);
+    if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0 ||
+        network_open(&egress->network, &egress->policy, err) < 0)
+        return error_wrap(err, "cannot make the network");
+    for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++)
+        egress->doorbells[i] = (struct doorbell){{egress->network.sockets[i], on_doorbell}, keeper};
+    return watch_doorbells(keeper, EPOLLIN, err);
+}
+
+/* Each of the two refuses what its own policy denies, so between the steps nothing passes that
+ * both policies deny. */
+static int enforce(struct keeper *keeper, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+
+    if (egress->cut_off)
+        TRY(start_gateway(keeper, err));
+    else if (egress->gateway.pid > 0)
+        TRY(tell_gateway(keeper, err));
+    egress->cut_off = false;
+    return network_apply(&egress->network, &egress->policy, err);
+}
+
+int egress_change(struct keeper *keeper, json_t *change, struct error *err)
+{
+    AUTO_JSON *document = policy_amend(keeper->egress.policy.document, change, err);
+    bool had_quota = keeper->egress.policy.quota != 0;
+
+    if (!document || policy_load(&keeper->egress.policy, document, err) < 0)
+        return -1;
+    if (!had_quota && keeper->egress.policy.quota)
+        usage_begin_quota(keeper);
+    if (enforce(keeper, err) == 0)
+        return 0;
+    cut_off(keeper, err->message);
+    return error_hint(err, "the sandbox has no network until a policy is set");
+}
+
+int egress_describe(struct keeper *keeper, json_t *answer, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+    AUTO_JSON *shown = json_copy(egress->policy.document);
+    uint64_t sent, received;
+    char proxy[KIB];
+
+    TRY(network_count_bytes(&egress->network, &sent, &received, err));
+    sent += keeper->usage.earlier.sent_bytes;
+    received += keeper->usage.earlier.received_bytes;
+    json_object_update_new(answer, json_pack("{ss sI sI si sb}", "address",
+                                             address_format(egress->network.address).text,
+                                             "sent_bytes", (json_int_t)sent, "received_bytes",
+                                             (json_int_t)received, "gateway_pid",
+                                             egress->gateway.pid, "cut_off", egress->cut_off));
+    proxy_describe(&egress->policy.proxy, proxy, sizeof proxy);
+    json_object_set_new(shown, "proxy",
+                        json_string(egress->policy.proxy.kind == PROXY_NONE ? "" : proxy));
+    return policy_pack(shown, err);
+}
+
+void egress_close(struct keeper *keeper)
+{
+    prisoner_kill(&keeper->egress.gateway);
+    network_release(&keeper->egress.network);
+}

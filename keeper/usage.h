@@ -1,0 +1,52 @@
+/* What the sandbox has used in its whole life, under this keeper and earlier ones, and the record
+ * that carries those totals on. See store/record.h. */
+#pragma once
+
+#include "base/json.h"
+#include "base/loop.h"
+
+struct keeper;
+
+struct usage_totals {
+    uint64_t cpu_used_ms, memory_peak_bytes, sent_bytes, received_bytes;
+};
+
+struct usage {
+    struct usage_totals earlier; /* under earlier keepers */
+    struct usage_totals own;     /* when they were last measured */
+    uint64_t cold_boots;
+    uint64_t quota_from;      /* the traffic that it had had when its egress quota was set */
+    uint64_t quota_inherited; /* what its source had spent of that quota */
+    char last_cause[400];     /* of the last hibernation or stop */
+    uint64_t last_ended;      /* its time, in seconds since 1970 */
+    struct alarm checkpoint;
+};
+
+/* For a new sandbox, takes over what its snapshot's source had spent of the egress quota. */
+void usage_inherit_quota(struct keeper *keeper);
+
+/* For a wake, takes the record and the logs over from the store. Call it before the logs start. */
+void usage_inherit(struct keeper *keeper);
+
+/* Call it when a sandbox that had no egress quota gets one. */
+void usage_begin_quota(struct keeper *keeper);
+
+/* How much of the egress quota the sandbox and its sources have spent; 0 if it has no quota. It is
+ * measured at the tap, which outlives any gateway, so it includes the packets' headers. */
+uint64_t usage_quota_spent(struct keeper *keeper);
+
+/* The answer to "inspect". */
+json_t *usage_describe(struct keeper *keeper);
+
+/* The record as it would be if the machine stopped now, for that cause. */
+json_t *usage_make_record(struct keeper *keeper, const char *cause);
+
+/* Writes the record where it is found if this keeper or the host dies, and does so again every
+ * minute. */
+void usage_checkpoint(struct keeper *keeper);
+
+/* Has the first checkpoint follow shortly, so that the briefest sandboxes do not pay for one. */
+void usage_schedule_checkpoint(struct keeper *keeper);
+
+/* Call it just before the VMM is reaped, since its accounts go with it. */
+void usage_note_exit(struct keeper *keeper);

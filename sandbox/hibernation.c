@@ -1,0 +1,126 @@
+/* Hibernating a sandbox, and waking one that is hibernated or stopped. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "sandbox/agent.h"
+#include "sandbox/launch.h"
+#include "sandbox/overrides.h"
+#include "sandbox/template/cold.h"
+#include "store/dormant.h"
+
+int dayfly_hibernate(dayfly_sandbox *sandbox)
+{
+    struct error *err = api_error();
+
+    if (sandbox->dormant)
+        return 0;
+
+    AUTO_CLOSE int store = home_open(HOME_HIBERNATED, err);
+    TRY(store);
+    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "hibernate"),
+                                    &(struct fd_list){{store}, 1}, NULL, NEVER, err);
+
+    /* The ending can come in place of the answer, as when another caller was first. */
+    if (!answer && !sandbox_was_hibernated(sandbox, err))
+        return error_wrap(err, "cannot hibernate the sandbox");
+    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+}
+
+/* Its last keeper, or that of a wake which failed, may still be ending. */
+static int await_vacancy(const char *id, struct error *err)
+{
+    AUTO_CLOSE int run = home_find(HOME_RUN);
+    int64_t deadline = deadline_in_ms(KEEPER_PATIENCE_MS);
+
+    for (sandbox_sweep(run); faccessat(run, id, F_OK, 0) == 0; sandbox_sweep(run)) {
+        if (clock_now() > deadline)
+            return error_set(err, ETIMEDOUT, "the sandbox's last keeper does not finish");
+        usleep(SANDBOX_RETRY_US);
+    }
+    return 0;
+}
+
+static dayfly_sandbox *restore(const struct launch *launch, struct error *err)
+{
+    AUTO_LAUNCHED *sandbox = launch_run(launch, err);
+
+    return !sandbox || agent_wake(sandbox, WAKE_AGAIN, err) < 0 ? NULL : sandbox_take(&sandbox);
+}
+
+/* The stored form stays as it is until the new keeper takes over, so a failure loses nothing. */
+static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *id,
+                                   const struct dayfly_wake_options *options, bool bare,
+                                   struct error *err)
+{
+    AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    bool cold = options->flags & DAYFLY_WAKE_COLD || lock->dormancy == DORMANT_STOPPED;
+    int64_t started = clock_now();
+
+    if (await_vacancy(id, err) < 0 || dormant_open(&from, &manifest, lock, id, cold, err) < 0 ||
+        wishes_apply(&(struct wishes){0}, &from, err) < 0)
+        return NULL;
+
+    struct launch launch = {&from, .ttl_ms = manifest.ttl_ms ?: DAYFLY_TTL_NONE, .id = id,
+                            .created = manifest.created, .bare = bare};
+    AUTO_LAUNCHED *sandbox =
+        cold ? cold_boot(launch, &(struct progress){options->progress, options->context}, err)
+             : restore(&launch, err);
+    if (!sandbox || launch_release(sandbox, &launch, err) < 0)
+        return NULL;
+    sandbox->timings.started = started;
+    return sandbox_take(&sandbox);
+}
+
+static dayfly_sandbox *wake(const char *prefix, const struct dayfly_wake_options *options,
+                            struct error *err)
+{
+    for (bool bare = false;; usleep(SANDBOX_RETRY_US)) {
+        AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
+        AUTO_SANDBOX *found = dayfly_open(prefix);
+
+        if (!found || (!found->dormant && sandbox_settle(found)))
+            return sandbox_take(&found);
+        if (!dormant_try_lock(&lock, found->id.text))
+            continue;
+
+        dayfly_sandbox *woken = wake_locked(&lock, found->id.text, options, bare, err);
+        if (woken)
+            return woken;
+        if (!bare && (bare = cold_boot_was_undone(err)))
+            continue;
+        if (err->code == EBADMSG && lock.dormancy == DORMANT_HIBERNATED && !options->flags)
+            error_record_hint(err,
+                              "\"dayfly wake --cold %s\" boots it from its disk alone, with its "
+                              "files but without its processes",
+                              found->id.text);
+        error_record_context(err, "cannot wake the sandbox");
+        return NULL;
+    }
+}
+
+dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options)
+{
+    struct error *err = api_error();
+    struct dayfly_wake_options known;
+
+    if (api_read_options(&known, sizeof known, options, err) < 0 ||
+        api_check_flags(known.flags, DAYFLY_WAKE_COLD, err) < 0)
+        return NULL;
+    return wake(id, &known, err);
+}
+
+dayfly_sandbox *dayfly_wake(const char *id)
+{
+    return dayfly_wake_with(id, NULL);
+}
+
+dayfly_sandbox *dayfly_open_for_use(const char *id)
+{
+    AUTO_SANDBOX *found = dayfly_open(id);
+
+    if (!found || found->dormant || sandbox_settle(found))
+        return sandbox_take(&found);
+    return dayfly_wake(found->id.text);
+}

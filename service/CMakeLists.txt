@@ -1,0 +1,28 @@
+# Builds the library `name` from the files of that folder, but for a program's own.
+function(service_library name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c ${name}/*.S)
+  list(FILTER sources EXCLUDE REGEX "/(main|filter_list)\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+service_library(wire base)
+service_library(front wire http_parser jpeg)
+service_library(broker wire sandbox nomad)
+service_library(nomad broker)
+
+dayfly_program(dayflyd bin main.c)
+target_link_libraries(dayflyd PRIVATE nomad cli)
+
+file(GLOB assets openapi.yaml front/view/*)
+set_source_files_properties(front/assets.S PROPERTIES OBJECT_DEPENDS "${assets}")
+dayfly_filters(front_filter front/filter_list.c)
+dayfly_program(dayfly-front libexec/dayfly front/main.c ${front_filter})
+target_link_libraries(dayfly-front PRIVATE front)
+
+file(GLOB sources CONFIGURE_DEPENDS nomad/sidecar/*.c)
+dayfly_dynamic_program(dayfly-envoy libexec/dayfly ${sources})
+target_link_libraries(dayfly-envoy PRIVATE wire jailer curl ssl crypto sodium)
+foreach(job sandbox service)
+  dayfly_file(nomad/${job}.nomad.hcl share/dayfly/nomad/${job}.nomad.hcl)
+endforeach()

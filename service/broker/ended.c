@@ -1,0 +1,114 @@
+/* The calls about sandboxes that have ended, and their lines in the audit log. */
+#include "store/ended.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/sandbox.h"
+#include "service/broker/previews.h"
+
+/* Holds the serial of the last record that the audit log has. Its name ends in its version. */
+#define AUDITED "audited.1"
+
+static json_t *describe_ended(const struct dayfly_info *info)
+{
+    json_t *described = describe_sandbox(info, settings.node_name);
+
+    json_object_set_new(described, "console", json_string(info->console));
+    json_object_set_new(described, "preview_url", json_null());
+    json_object_set_new(described, "signed_previews", json_null());
+    return described;
+}
+
+static bool is_owned(const struct call *call, const struct dayfly_info *info)
+{
+    return call->key.id[0] && strcmp(ledger_owner_of(info).id, call->key.id) == 0;
+}
+
+static int keep_if_owned(void *context, const struct dayfly_info *info)
+{
+    struct call *call = context;
+
+    call->ended = is_owned(call, info) ? describe_ended(info) : NULL;
+    return 0;
+}
+
+bool call_find_ended(struct call *call, const char *id)
+{
+    if (call->key.id[0] && sandbox_id_is_valid(id))
+        dayfly_inspect_ended(id, keep_if_owned, call);
+    return call->ended != NULL;
+}
+
+int call_locate_ended(struct call *call)
+{
+    const char *id = json_string_value(json_object_get(call->body, "shown"));
+
+    call->result = json_pack("{sb}", "here", id && call_find_ended(call, id));
+    return 0;
+}
+
+int call_record(struct call *call)
+{
+    if (!call->ended)
+        return error_set(api_error(), FAULT_CONFLICT, "the sandbox has not ended");
+    call->result = json_incref(call->ended);
+    return 0;
+}
+
+static int send_if_owned(void *context, const struct dayfly_info *info)
+{
+    return is_owned(context, info) ? call_send_item(context, describe_ended(info)) : 0;
+}
+
+int call_list_ended(struct call *call)
+{
+    return dayfly_list_ended(send_if_owned, call);
+}
+
+static int audit_one(void *context, const struct dayfly_info *info)
+{
+    struct owner owner = ledger_owner_of(info);
+
+    (void)context;
+    previews_forget(info->id);
+    if (owner.id[0])
+        records_audit(&(struct record){"end", "", owner.id, info->id, .ended = info});
+    return 0;
+}
+
+static int audit_record(void *last, json_t *record, struct error *err)
+{
+    *(uint64_t *)last = (uint64_t)json_integer_value(json_object_get(record, "serial"));
+    sandbox_report(record, audit_one, NULL, err);
+    return 0;
+}
+
+static uint64_t read_audited(int folder)
+{
+    AUTO(blob_free) struct blob text = {0};
+    uint64_t serial = 0;
+
+    if (file_read(folder, AUDITED, KIB, &text, &(struct error){0}) == 0)
+        text_to_number((const char *)text.data, INT64_MAX, &serial);
+    return serial;
+}
+
+void ended_audit(void)
+{
+    static uint64_t last; /* in case the file cannot be written */
+    AUTO_CLOSE int folder = home_find(HOME_SERVICE);
+    uint64_t before = last = last ?: read_audited(folder);
+    struct error err;
+    char text[32];
+
+    if (ended_visit((int64_t)last, "", audit_record, &last, &err) < 0)
+        log_failure(&err);
+    text_format(text, sizeof text, "%" PRIu64, last);
+    if (last != before && file_replace(folder, AUDITED, text, strlen(text), &err) < 0)
+        log_failure(&err);
+}

@@ -1,0 +1,185 @@
+/* The calls about a sandbox's ways out and in. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/agent.h"
+#include "service/broker/create_request.h"
+#include "service/broker/previews.h"
+#include "service/wire/utf8.h"
+
+#define TICKET_CHECK_SECONDS 1
+
+static int keep_policy(void *call, const struct dayfly_egress_info *info)
+{
+    json_t *policy = json_pack(
+        "{ss so so ss sI sI sI sI}", "egress", info->mode, "allow", json_from_strings(info->allow),
+        "deny", json_from_strings(info->deny), "proxy", info->proxy, "egress_rate",
+        (json_int_t)info->rate, "egress_quota", (json_int_t)info->quota, "sent_bytes",
+        (json_int_t)info->sent_bytes, "received_bytes", (json_int_t)info->received_bytes);
+
+    return (((struct call *)call)->result = policy) == NULL;
+}
+
+int call_get_egress(struct call *call)
+{
+    return dayfly_egress_inspect(call->sandbox, keep_policy, call);
+}
+
+int call_set_egress(struct call *call)
+{
+    AUTO(wish_free) struct wish wish = {0};
+
+    TRY(wish_read(&wish, call->body, WISH_EGRESS, call->key.id, api_error()));
+    TRY(dayfly_egress_set(call->sandbox, &wish.egress));
+    return call_get_egress(call);
+}
+
+static int send_event(void *call, const struct dayfly_event *event)
+{
+    return call_send_item(
+        call, json_pack("{sI so so so so sI sb so sI sI}", "time_ms", (json_int_t)event->time_ms,
+                        "kind", utf8_string(event->kind), "protocol", utf8_string(event->protocol),
+                        "name", utf8_string(event->name), "address", utf8_string(event->address),
+                        "port", (json_int_t)event->port, "denied", event->denied, "reason",
+                        utf8_string(event->reason), "sent", (json_int_t)event->sent, "received",
+                        (json_int_t)event->received));
+}
+
+int call_egress_log(struct call *call)
+{
+    return dayfly_egress_log(call->sandbox, 0, send_event, call);
+}
+
+int call_follow_egress_log(struct call *call)
+{
+    TRY(call_end_with_caller(call));
+    TRY(link_send(&call->link, LINK_DATA, NULL, 0, api_error()));
+    return dayfly_egress_log(call->sandbox, DAYFLY_LOG_FOLLOW, send_event, call);
+}
+
+struct token {
+    char text[2 * BROWSER_TOKEN_BYTES + 1];
+};
+
+/* It does not give the id away, so someone who may only watch gets no further. */
+static struct token token_for(const char *kind, const char *id)
+{
+    uint8_t code[crypto_auth_hmacsha256_BYTES];
+    struct token token;
+    char text[64];
+
+    text_format(text, sizeof text, "%s %s", kind, id);
+    crypto_auth_hmacsha256(code, (const uint8_t *)text, strlen(text), settings.secret);
+    sodium_bin2hex(token.text, sizeof token.text, code, BROWSER_TOKEN_BYTES);
+    return token;
+}
+
+int call_browser(struct call *call)
+{
+    call->result = json_pack("{ss ss}", "cdp", token_for("cdp", call->id.text).text, "view",
+                             token_for("view", call->id.text).text);
+    return 0;
+}
+
+struct shown {
+    const char *kind, *token;
+};
+
+static bool token_fits(const char *id, const void *context)
+{
+    const struct shown *shown = context;
+
+    return sodium_memcmp(token_for(shown->kind, id).text, shown->token, sizeof(struct token)) == 0;
+}
+
+bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
+{
+    return strlen(token) == sizeof(struct token) - 1 &&
+           ledger_search(token_fits, &(struct shown){kind, token}, id);
+}
+
+/* Takes `connected` over, which may be a failure. */
+static int tunnel(struct call *call, int connected)
+{
+    AUTO_CLOSE int socket = connected;
+
+    TRY(socket);
+    if (call->from_node) {
+        call->tunnel = fd_take(&socket);
+        return 0;
+    }
+    return link_send_socket(&call->link, socket, api_error());
+}
+
+/* An id opens every port, so it must not reach what the guest keeps to its loopback. */
+int call_preview(struct call *call)
+{
+    static const struct field fields[] = {{"port", FIELD_NUMBER, 0, true, 1, UINT16_MAX}, {0}};
+    struct error *err = api_error();
+    uint64_t port;
+
+    TRY(json_read_fields(call->body, fields, &port, err));
+    if (tunnel(call, agent_connect_outward(call->sandbox, (uint16_t)port)) == 0)
+        return 0;
+    if (err->code == ENOTSUP) {
+        error_record(err, FAULT_UNSUPPORTED,
+                     "a preview by id needs a newer agent than this sandbox has");
+        return error_hint(err, "use a signed preview, or hibernate the sandbox and wake it with "
+                               "\"cold\": true, which ends its processes");
+    }
+    if (err->code != ECONNREFUSED)
+        return -1;
+    err->code = FAULT_GUEST;
+    return error_hint(err, "only a signed preview reaches a server that listens on the guest's "
+                           "loopback; for this URL it must listen on 0.0.0.0");
+}
+
+struct visit {
+    const struct call *call;
+    int guest;
+};
+
+static void *end_with_ticket(void *context)
+{
+    const struct visit *visit = context;
+    const struct call *call = visit->call;
+
+    do
+        sleep(TICKET_CHECK_SECONDS);
+    while (previews_check(call->shown, call->id.text, call->key.id));
+    shutdown(visit->guest, SHUT_RDWR);
+    return NULL;
+}
+
+/* A WebSocket or a stream must not outlast its URL. This process lives as long as the visit. */
+int call_signed_preview(struct call *call)
+{
+    static struct visit visit;
+    uint16_t port = previews_check(call->shown, call->id.text, call->key.id);
+    pthread_t thread;
+
+    if (port == 0)
+        return error_set(api_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+    visit = (struct visit){call, dayfly_connect(call->sandbox, port)};
+    TRY(visit.guest);
+
+    AUTO_CLOSE int theirs = fcntl(visit.guest, F_DUPFD_CLOEXEC, 0);
+    if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &visit) != 0)
+        return error_set(api_error(), FAULT_HOST_FULL, "the service has too many connections");
+    pthread_detach(thread);
+    return tunnel(call, fd_take(&theirs));
+}
+
+int call_cdp(struct call *call)
+{
+    return tunnel(call, dayfly_connect(call->sandbox, BROWSER_CDP_PORT));
+}
+
+int call_view(struct call *call)
+{
+    return tunnel(call, dayfly_connect(call->sandbox, BROWSER_VIEW_PORT));
+}

@@ -1,0 +1,189 @@
+#include "service/broker/overrun.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/sandbox.h"
+#include "service/broker/quota.h"
+#include "service/broker/storage.h"
+
+/* Enough for the journal and the logs of a guest that writes nothing else. */
+#define ALLOWANCE_BYTES (16 * MIB)
+
+/* Between two measurements. On a crowded host they take no more than a tenth of the time. */
+#define SHORTEST_PAUSE_MS 2000
+#define LONGEST_PAUSE_MS 30000
+#define PAUSE_PER_WORK 10
+
+static int note_running(void *is_running, const struct dayfly_info *info)
+{
+    *(bool *)is_running = info->keeper_pid != 0 && strcmp(info->state, "paused") != 0;
+    return 0;
+}
+
+/* The mark comes first, so that no call finds it paused without the reason. */
+static void hold(const char *id, const char *key, struct growth growth)
+{
+    struct record record = {"pause_over_quota", "", key, id, .start = clock_now()};
+    AUTO_SANDBOX *sandbox = dayfly_open(id);
+    bool is_running = false;
+
+    if (!sandbox || dayfly_inspect(sandbox, note_running, &is_running) < 0 || !is_running)
+        return;
+    growth.is_held = true;
+    ledger_set_growth(id, growth);
+    if (sandbox_pause_at_once(sandbox) < 0) {
+        log_failure(api_error());
+        record.fault = FAULT_INTERNAL;
+    }
+    records_count(&record);
+    records_audit(&record);
+}
+
+/* For a sandbox whose key is within its quota. */
+static void pardon(const char *id, struct growth growth)
+{
+    if (growth.is_held) {
+        AUTO_SANDBOX *sandbox = dayfly_open(id);
+
+        if (sandbox && !sandbox->dormant && dayfly_resume(sandbox) < 0)
+            log_failure(api_error());
+    }
+    ledger_set_growth(id, (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes});
+}
+
+/* A sandbox that the command line has forked may not be in the ledger yet. */
+static void restrain(const char *id, const char *key, struct growth growth)
+{
+    if (!growth.is_known) {
+        AUTO_SANDBOX *sandbox = dayfly_open(id);
+
+        if (sandbox)
+            dayfly_inspect(sandbox, ledger_note_info, NULL);
+        growth = (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes};
+    }
+
+    bool is_past = growth.bytes > growth.baseline + ALLOWANCE_BYTES;
+    growth.baseline = MIN(growth.baseline, growth.bytes);
+    growth.overran |= is_past;
+    ledger_set_growth(id, growth);
+    if (is_past)
+        hold(id, key, growth);
+}
+
+/* If not, the key's total changes nothing here, and the other nodes need not be asked for it. */
+static bool any_has_grown(json_t *disks)
+{
+    const char *id;
+    json_t *bytes;
+
+    json_object_foreach (disks, id, bytes) {
+        struct growth growth = ledger_growth(id);
+
+        if (!growth.is_known || growth.overran ||
+            (uint64_t)json_integer_value(bytes) != growth.bytes)
+            return true;
+    }
+    return false;
+}
+
+/* A revoked key has no quota any more, so its sandboxes are held to the default. */
+static int watch_key(const char *key, json_t *disks)
+{
+    struct call call = {.link = LINK_INIT, .peer = "", .tunnel = -1};
+    uint64_t used;
+    const char *id;
+    json_t *bytes;
+
+    if (!any_has_grown(disks))
+        return 0;
+
+    bool is_revoked = keys_find(key, &call.key, api_error()) < 0;
+    if (is_revoked) {
+        call.key = (struct key){KEY_DEFAULT_QUOTAS};
+        text_copy(call.key.id, sizeof call.key.id, key);
+    }
+    used = storage_used(owner_of_key(&call.key));
+
+    /* While the cluster is out of reach, what this host has can still put the key over. */
+    if (!is_revoked && quota_count_storage(&call, false, &used) < 0 &&
+        used <= call.key.storage_bytes_max)
+        return -1;
+    json_object_foreach (disks, id, bytes) {
+        struct growth growth = ledger_growth(id);
+
+        growth.bytes = (uint64_t)json_integer_value(bytes);
+        if (used > call.key.storage_bytes_max)
+            restrain(id, key, growth);
+        else
+            pardon(id, growth);
+    }
+    return 0;
+}
+
+static int watch_once(void)
+{
+    AUTO_JSON *disks = json_object();
+    const char *key;
+    json_t *of_key;
+    int result = 0;
+
+    TRY(storage_measure(disks, api_error()));
+    json_object_foreach (disks, key, of_key)
+        result |= watch_key(key, of_key);
+    return result;
+}
+
+void overrun_watch(void)
+{
+    for (bool failing = false;;) {
+        int64_t start = clock_now();
+        bool failed = watch_once() < 0;
+        int64_t pause_ms = PAUSE_PER_WORK * (clock_now() - start) / NS_PER_MS;
+        struct timespec pause =
+            clock_timespec(MIN(MAX(pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS) * NS_PER_MS);
+
+        if (failed && !failing)
+            log_warning("cannot hold the keys to their storage quotas: %s", dayfly_error_message());
+        failing = failed;
+        nanosleep(&pause, NULL);
+    }
+}
+
+int overrun_admit(struct call *call, enum overrun_need need)
+{
+    struct growth growth = ledger_growth(call->id.text);
+    struct error *err = api_error();
+    uint64_t used;
+
+    if (need == NEEDS_START ? !growth.overran : !growth.is_held || call->sandbox->dormant)
+        return 0;
+    TRY(quota_count_storage(call, true, &used));
+    if (used <= call->key.storage_bytes_max) {
+        pardon(call->id.text, growth);
+        return 0;
+    }
+
+    bool is_largest = growth.bytes >= ledger_largest_overrun(owner_of_key(&call->key));
+    if (need == NEEDS_START && is_largest) {
+        growth.baseline = growth.bytes;
+        growth.is_held = false;
+        ledger_set_growth(call->id.text, growth);
+        return 0;
+    }
+    quota_refuse_storage(&call->key, used, 0);
+    error_record_context(err, "the sandbox may not run, because it wrote past the storage quota");
+    return error_hint(err,
+                      "kill a sandbox or remove a snapshot; or resume %s, and delete files there",
+                      is_largest ? "this one" : "the largest one that is paused");
+}
+
+void overrun_leave_paused(const char *id)
+{
+    struct growth growth = ledger_growth(id);
+
+    growth.is_held = false;
+    ledger_set_growth(id, growth);
+}

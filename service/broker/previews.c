@@ -1,0 +1,287 @@
+#include "service/broker/previews.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define FOLDER "previews"
+#define FILE_VERSION 1
+#define FILE_SIZE_MAX (16 * KIB)
+#define ALL_PORTS "*"
+
+/* The parts of a token, in hexadecimal digits. */
+#define HANDLE_LENGTH 16
+#define EXPIRY_LENGTH 8
+#define SIGNATURE_LENGTH (PREVIEW_TOKEN_LENGTH - HANDLE_LENGTH - EXPIRY_LENGTH)
+
+struct grant {
+    const char *id;
+    uint64_t port;
+    uint64_t expires; /* in seconds since 1970, or 0 for never */
+};
+
+struct preview_token {
+    char text[PREVIEW_TOKEN_LENGTH + 1];
+};
+
+struct port_name {
+    char text[8];
+};
+
+static struct port_name port_name(uint64_t port)
+{
+    struct port_name name;
+
+    text_format(name.text, sizeof name.text, "%" PRIu64, port);
+    return name;
+}
+
+static uint64_t seconds_now(void)
+{
+    return (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
+}
+
+static void path_of(const char *id, char path[PATH_MAX])
+{
+    home_path(HOME_SERVICE, path);
+    text_append(path, PATH_MAX, "/" FOLDER "/%s", id);
+}
+
+static bool are_generations(json_t *generations)
+{
+    const char *port;
+    json_t *generation;
+
+    json_object_foreach (generations, port, generation) {
+        if (json_integer_value(generation) <= 0 || json_integer_value(generation) >= INT32_MAX)
+            return false;
+    }
+    return json_is_object(generations);
+}
+
+/* Empty if nothing was ever revoked. NULL on failure, since no revocation may be overlooked. */
+static json_t *read_generations(const char *id, struct error *err)
+{
+    AUTO(blob_free) struct blob text = {0};
+    char path[PATH_MAX];
+
+    path_of(id, path);
+    if (file_read(AT_FDCWD, path, FILE_SIZE_MAX, &text, err) < 0 && err->code == ENOENT)
+        return json_object();
+
+    AUTO_JSON *file = text.data ? json_parse(text.data, text.size, err) : NULL;
+    json_t *generations = json_object_get(file, "generations");
+    if (json_integer_value(json_object_get(file, "version")) == FILE_VERSION &&
+        are_generations(generations))
+        return json_incref(generations);
+    error_record(err, FAULT_INTERNAL, "cannot read which of the sandbox's previews are revoked");
+    return NULL;
+}
+
+/* It finds the sandbox, and tells nothing of its id. */
+static void write_handle(const char *id, char handle[HANDLE_LENGTH + 1])
+{
+    uint8_t hash[crypto_hash_sha256_BYTES];
+
+    crypto_hash_sha256(hash, (const uint8_t *)id, strlen(id));
+    sodium_bin2hex(handle, HANDLE_LENGTH + 1, hash, HANDLE_LENGTH / 2);
+}
+
+static int sign(const struct grant *grant, const struct key *key, struct preview_token *token,
+                struct error *err)
+{
+    AUTO_JSON *generations = read_generations(grant->id, err);
+    json_t *generation = json_object_get(generations, port_name(grant->port).text)
+                             ?: json_object_get(generations, ALL_PORTS);
+    uint8_t secret[crypto_auth_hmacsha256_KEYBYTES], code[crypto_auth_hmacsha256_BYTES];
+    char text[128], handle[HANDLE_LENGTH + 1], signature[SIGNATURE_LENGTH + 1];
+    size_t size = 0;
+
+    if (!generations)
+        return -1;
+    if (sodium_hex2bin(secret, sizeof secret, key->hash, strlen(key->hash), NULL, &size, NULL) <
+            0 ||
+        size != sizeof secret)
+        return error_set(err, FAULT_INTERNAL, "the key's file is damaged");
+    text_format(text, sizeof text, "preview %s %" PRIu64 " %" PRIu64 " %lld", grant->id,
+                grant->port, grant->expires, json_integer_value(generation));
+    crypto_auth_hmacsha256(code, (const uint8_t *)text, strlen(text), secret);
+    sodium_bin2hex(signature, sizeof signature, code, SIGNATURE_LENGTH / 2);
+    write_handle(grant->id, handle);
+    text_format(token->text, sizeof token->text, "%s%0*" PRIx64 "%s", handle, EXPIRY_LENGTH,
+                grant->expires, signature);
+    return 0;
+}
+
+static bool is_ticket(const char *text)
+{
+    return strspn(text, "0123456789abcdef") == PREVIEW_TICKET_LENGTH &&
+           !text[PREVIEW_TICKET_LENGTH];
+}
+
+uint16_t previews_check(const char *ticket, const char *id, const char *key_id)
+{
+    char expiry[EXPIRY_LENGTH + 1];
+    struct preview_token token;
+    struct error ignored;
+    struct key key;
+
+    if (!is_ticket(ticket))
+        return 0;
+    text_copy(expiry, sizeof expiry, ticket + HANDLE_LENGTH);
+
+    struct grant grant = {id, strtoul(ticket + PREVIEW_TOKEN_LENGTH, NULL, 16),
+                          strtoul(expiry, NULL, 16)};
+    if ((grant.expires && grant.expires <= seconds_now()) ||
+        keys_find(key_id, &key, &ignored) < 0 || sign(&grant, &key, &token, &ignored) < 0 ||
+        sodium_memcmp(token.text, ticket, PREVIEW_TOKEN_LENGTH) != 0)
+        return 0;
+    return (uint16_t)grant.port;
+}
+
+static bool handle_fits(const char *id, const void *ticket)
+{
+    char handle[HANDLE_LENGTH + 1];
+
+    write_handle(id, handle);
+    return text_after(ticket, handle) != NULL;
+}
+
+bool previews_find(const char *ticket, struct sandbox_id *id)
+{
+    struct sandbox_id found;
+
+    if (!is_ticket(ticket) || !ledger_search(handle_fits, ticket, &found) ||
+        previews_check(ticket, found.text, ledger_find(found.text).id) == 0)
+        return false;
+    *id = found;
+    return true;
+}
+
+static json_t *url_of(const char *port, const char *token)
+{
+    return json_sprintf("%s://%s-%s.%s", settings.preview_scheme, port, token,
+                        settings.preview_authority);
+}
+
+json_t *previews_describe(const char *id)
+{
+    json_t *generations =
+        settings.preview_authority[0] ? read_generations(id, &(struct error){0}) : NULL;
+
+    if (!generations)
+        return json_null();
+    return json_pack("{so so}", "url", url_of("{port}", "{token}"), "generations", generations);
+}
+
+json_t *previews_describe_by_id(const char *id)
+{
+    return settings.preview_authority[0] && !settings.no_id_previews ? url_of("{port}", id)
+                                                                     : json_null();
+}
+
+void previews_forget(const char *id)
+{
+    char path[PATH_MAX];
+
+    path_of(id, path);
+    if (sandbox_id_is_valid(id))
+        unlink(path);
+}
+
+int call_sign_preview(struct call *call)
+{
+    struct asked {
+        uint64_t port, ttl_seconds;
+    } asked = {0};
+    static const struct field fields[] = {
+        {"port", FIELD_NUMBER, offsetof(struct asked, port), true, 1, UINT16_MAX},
+        {"ttl_seconds", FIELD_NUMBER, offsetof(struct asked, ttl_seconds), false, 1, SECONDS_MAX},
+        {0},
+    };
+    struct preview_token token;
+
+    TRY(json_read_fields(call->body, fields, &asked, api_error()));
+    if (!settings.preview_authority[0])
+        return error_set(api_error(), FAULT_UNSUPPORTED, "this service has previews turned off");
+
+    /* The second that has begun does not count. */
+    struct grant grant = {call->id.text, asked.port,
+                          asked.ttl_seconds ? seconds_now() + 1 + asked.ttl_seconds : 0};
+    TRY(sign(&grant, &call->key, &token, api_error()));
+    call->result = json_pack("{so so?}", "url", url_of(port_name(asked.port).text, token.text),
+                             "expires_at", grant.expires ? describe_time(grant.expires) : NULL);
+    return 0;
+}
+
+/* The new generation is above all others, so no port returns to one that it has had. */
+static int advance(json_t *generations, uint64_t port, struct error *err)
+{
+    json_int_t latest = 0;
+    json_t *generation;
+    const char *name;
+
+    json_object_foreach (generations, name, generation)
+        latest = MAX(latest, json_integer_value(generation));
+    if (port == 0)
+        json_object_clear(generations);
+    json_object_set_new(generations, port ? port_name(port).text : ALL_PORTS,
+                        json_integer(latest + 1));
+    if (json_object_size(generations) - !!json_object_get(generations, ALL_PORTS) >
+        REVOKED_PORTS_MAX)
+        return error_set(err, FAULT_CONFLICT,
+                         "%d ports have been revoked one by one; revoke all ports at once",
+                         REVOKED_PORTS_MAX);
+    return 0;
+}
+
+/* A revocation must outlast a crash of the host, as a persistent sandbox does. */
+static int write_generations(int home, int folder, const char *id, json_t *generations,
+                             struct error *err)
+{
+    AUTO(draft_close) struct draft draft = DRAFT_INIT;
+    AUTO_JSON *file = json_pack("{si sO}", "version", FILE_VERSION, "generations", generations);
+    AUTO_FREE char *text = json_dumps(file, JSON_COMPACT);
+
+    TRY(draft_open(&draft, folder, id, err));
+    if (!text || io_write(draft.fd, text, strlen(text)) < 0 || fsync(draft.fd) < 0)
+        return error_errno(err, "cannot store the revocation");
+    TRY(draft_publish(&draft, err));
+    return fsync(folder) < 0 || fsync(home) < 0 ? error_errno(err, "cannot store the revocation")
+                                                : 0;
+}
+
+static int revoke_previews(const char *id, uint64_t port, struct error *err)
+{
+    AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
+    TRY(home);
+
+    AUTO_CLOSE int folder = folder_make(home, FOLDER, 0700, err);
+    TRY(folder);
+    if (TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0)
+        return error_errno(err, "cannot lock the revocations");
+
+    AUTO_JSON *generations = read_generations(id, err);
+    if (!generations)
+        return -1;
+    TRY(advance(generations, port, err));
+    return write_generations(home, folder, id, generations, err);
+}
+
+int call_revoke_previews(struct call *call)
+{
+    static const struct field fields[] = {{"port", FIELD_NUMBER, 0, false, 1, UINT16_MAX}, {0}};
+    uint64_t port = 0;
+
+    TRY(json_read_fields(call->body, fields, &port, api_error()));
+    TRY(revoke_previews(call->id.text, port, api_error()));
+    return call_inspect(call);
+}

@@ -1,0 +1,178 @@
+#include "service/broker/quota.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+
+#include "base/clock.h"
+#include "service/broker/overrun.h"
+#include "service/broker/storage.h"
+#include "service/nomad/cluster.h"
+
+#define RIVALS_PATIENCE_MS 20000
+#define FIRST_PAUSE_US 50000
+#define LONGEST_PAUSE_US 2000000
+
+struct request {
+    const struct key *key;
+    struct claim claim;
+};
+
+static double in_mib(uint64_t bytes)
+{
+    return (double)bytes / (double)MIB;
+}
+
+int quota_refuse_storage(const struct key *key, uint64_t used, uint64_t wanted)
+{
+    struct error *err = api_error();
+
+    error_record(err, FAULT_QUOTA, "this key may store %.1f MiB, and has %.1f MiB",
+                 in_mib(key->storage_bytes_max), in_mib(used));
+    if (wanted > 0)
+        error_record_context(err, "the copy needs up to %.1f MiB", in_mib(wanted));
+    return error_hint(err, "kill a sandbox, remove a snapshot, or delete new files in a sandbox");
+}
+
+static struct amounts total_of(const struct usage *usage)
+{
+    struct amounts total = usage->owned;
+
+    amounts_add(&total, usage->claimed);
+    return total;
+}
+
+/* A wake is exempt, because the owner must be able to fetch and delete files. See overrun.h. */
+static bool lacks_storage(const struct request *request, uint64_t used)
+{
+    return !request->claim.woken.text[0] &&
+           used + request->claim.amounts.storage_bytes > request->key->storage_bytes_max;
+}
+
+static int judge(const struct usage *usage, const void *context)
+{
+    const struct request *request = context;
+    const struct key *key = request->key;
+    struct amounts used = total_of(usage), wanted = request->claim.amounts;
+    bool wakes_alone = request->claim.woken.text[0] && used.memory_mib == 0;
+    struct error *err = api_error();
+
+    if (wanted.sandboxes > 0 && used.sandboxes + wanted.sandboxes > key->sandboxes_max) {
+        error_record(err, FAULT_QUOTA, "this key may have %" PRIu64 " sandboxes, and has %" PRIu64,
+                     key->sandboxes_max, used.sandboxes);
+        return error_hint(err, "kill one; those that are hibernated count too");
+    }
+    if (wanted.memory_mib > 0 && !wakes_alone &&
+        used.memory_mib + wanted.memory_mib > key->memory_mib_max) {
+        error_record(err, FAULT_QUOTA,
+                     "this key may have %" PRIu64 " MiB of memory awake, has %" PRIu64
+                     " MiB, and needs %" PRIu64 " MiB more",
+                     key->memory_mib_max, used.memory_mib, wanted.memory_mib);
+        return error_hint(err, "hibernate or kill a sandbox, or use a smaller template");
+    }
+    if (lacks_storage(request, used.storage_bytes))
+        return quota_refuse_storage(key, used.storage_bytes, wanted.storage_bytes);
+    return 0;
+}
+
+int quota_refresh(struct freshness fresh)
+{
+    TRY(fresh.sandboxes ? ledger_catch_up(api_error()) : 0);
+    return fresh.storage ? storage_measure(NULL, api_error()) : 0;
+}
+
+static int count_everywhere(struct call *call, const struct claim *claim, struct freshness fresh,
+                            struct usage *usage)
+{
+    TRY(quota_refresh(fresh));
+    *usage = ledger_count_usage(claim);
+    return settings.nomad_url ? cluster_add_usage(call, fresh, usage) : 0;
+}
+
+int quota_count_storage(struct call *call, bool fresh, uint64_t *bytes)
+{
+    struct usage usage;
+
+    TRY(count_everywhere(call, &(struct claim){owner_of_key(&call->key)},
+                         (struct freshness){.storage = fresh}, &usage));
+    *bytes = usage.owned.storage_bytes;
+    return 0;
+}
+
+static struct freshness after_refusal(const struct request *request, const struct usage *usage)
+{
+    return (struct freshness){true, lacks_storage(request, total_of(usage).storage_bytes)};
+}
+
+static int claim_here(const struct request *request)
+{
+    if (ledger_claim_if(&request->claim, judge, request) == 0)
+        return 0;
+
+    struct usage usage = ledger_count_usage(&request->claim);
+    TRY(quota_refresh(after_refusal(request, &usage)));
+    return ledger_claim_if(&request->claim, judge, request);
+}
+
+/* The claim comes before the count, so of two that are made at once one sees the other. Where each
+ * sees the other, both stand back for a random while. */
+static int claim_in_cluster(struct call *call, const struct request *request)
+{
+    int64_t deadline = deadline_in_ms(RIVALS_PATIENCE_MS);
+    struct freshness fresh = {0};
+
+    for (unsigned pause = FIRST_PAUSE_US;; pause = MIN(2 * pause, LONGEST_PAUSE_US)) {
+        struct usage usage;
+
+        ledger_claim(&request->claim);
+        TRY(count_everywhere(call, &request->claim, fresh, &usage));
+        if (judge(&usage, request) == 0)
+            return 0;
+        ledger_claim(&(struct claim){0});
+        if (fresh.sandboxes &&
+            (judge(&(struct usage){usage.owned}, request) < 0 || clock_now() > deadline))
+            return -1;
+        fresh = after_refusal(request, &usage);
+        usleep(randombytes_uniform(pause));
+    }
+}
+
+static int make_claim(struct call *call, struct amounts price, struct sandbox_id woken)
+{
+    struct request request = {&call->key, {owner_of_key(&call->key), price, woken}};
+
+    return settings.nomad_url ? claim_in_cluster(call, &request) : claim_here(&request);
+}
+
+int quota_claim(struct call *call, struct amounts price)
+{
+    return make_claim(call, price, (struct sandbox_id){0});
+}
+
+void quota_charge(const struct call *call, struct amounts price)
+{
+    storage_charge(owner_of_key(&call->key), price.storage_bytes);
+}
+
+/* A copy's new layer holds no more than the pages that the sandbox has to itself. */
+static int price_one_child(void *price, const struct dayfly_info *info)
+{
+    *(struct amounts *)price = (struct amounts){1, info->memory_mib, info->memory_used_bytes};
+    return 0;
+}
+
+int quota_price_copy(struct call *call, uint64_t children, struct amounts *price)
+{
+    TRY(dayfly_inspect(call->sandbox, price_one_child, price));
+    price->sandboxes *= children;
+    price->memory_mib *= children;
+    return 0;
+}
+
+int quota_admit_wake(struct call *call)
+{
+    struct amounts price = {.memory_mib = ledger_memory_mib(call->id.text)};
+
+    TRY(make_claim(call, price, call->id));
+    TRY(overrun_admit(call, NEEDS_START));
+    return ledger_reserve(1, false, api_error());
+}

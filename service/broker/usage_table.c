@@ -1,0 +1,516 @@
+#include "service/broker/usage_table.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "sandbox/api.h"
+#include "service/broker/settings.h"
+#include "service/broker/shared.h"
+#include "service/broker/storage.h"
+#include "service/wire/fault.h"
+
+#define RETRY_US 10000
+#define ROOM_PATIENCE_MS 5000
+
+struct entry {
+    struct sandbox_id id;
+    struct owner owner;
+    bool awake;
+    uint64_t memory_mib;
+    struct growth growth;
+    int64_t last_used, last_seen;
+};
+
+struct slot {
+    pid_t pid; /* 0 if it is free */
+    struct owner owner;
+    struct sandbox_id id;
+    unsigned reserved;  /* here */
+    struct claim claim; /* on any node */
+    enum use use;
+    struct owner holder; /* whose sandbox that is */
+    bool seized, takes_snapshot, frees_room;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    size_t entry_count, slot_count; /* none beyond these is in use */
+    struct slot slots[LEDGER_SLOTS];
+    struct entry entries[LEDGER_SANDBOXES_MAX];
+} * ledger;
+
+static struct slot *own;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared. */
+#define EACH_ENTRY(name)                                                                       \
+    for (struct entry *name = ledger->entries; (name) < ledger->entries + ledger->entry_count; \
+         (name)++)
+#define EACH_SLOT(name) \
+    for (struct slot *name = ledger->slots; (name) < ledger->slots + ledger->slot_count; (name)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+int ledger_open(struct error *err)
+{
+    return (ledger = shared_create(sizeof *ledger, err)) ? ledger_refresh(err) : -1;
+}
+
+static bool same(const char *one, const char *other)
+{
+    return strcmp(one, other) == 0;
+}
+
+static struct entry *find(const char *id)
+{
+    EACH_ENTRY(entry)
+    {
+        if (same(entry->id.text, id))
+            return entry;
+    }
+    return NULL;
+}
+
+static void touch(const struct slot *slot)
+{
+    struct entry *entry = slot->id.text[0] && slot->use != USE_GLANCE ? find(slot->id.text) : NULL;
+
+    if (entry)
+        entry->last_used = clock_now();
+}
+
+int ledger_take_slot(void)
+{
+    LOCKED(&ledger->lock);
+    size_t number = 0;
+
+    while (number < LEDGER_SLOTS && ledger->slots[number].pid)
+        number++;
+    if (number == LEDGER_SLOTS)
+        return -1;
+    ledger->slot_count = MAX(ledger->slot_count, number + 1);
+    return (int)number;
+}
+
+void ledger_set_worker(int slot, pid_t pid)
+{
+    LOCKED(&ledger->lock);
+
+    ledger->slots[slot].pid = pid;
+}
+
+void ledger_end_worker(pid_t pid)
+{
+    LOCKED(&ledger->lock);
+
+    EACH_SLOT(slot)
+    {
+        if (slot->pid == pid) {
+            touch(slot);
+            *slot = (struct slot){0};
+        }
+    }
+}
+
+void ledger_enter(int slot)
+{
+    own = &ledger->slots[slot];
+}
+
+int ledger_begin_call(const struct key *key, struct error *err)
+{
+    LOCKED(&ledger->lock);
+    unsigned calls = 0;
+
+    EACH_SLOT(slot)
+    {
+        calls += same(slot->owner.id, key->id);
+    }
+    if (calls >= LEDGER_SLOTS / 4)
+        return error_set(err, FAULT_QUOTA, "this key has %u calls under way", calls);
+    text_copy(own->owner.id, sizeof own->owner.id, key->id);
+    return 0;
+}
+
+/* Returns 1 if it must wait. */
+static int try_to_use(const char *id, struct owner owner, enum use use, struct error *err)
+{
+    LOCKED(&ledger->lock);
+    unsigned tunnels = 0, of_sandbox = 0, of_key = 0;
+
+    EACH_SLOT(slot)
+    {
+        if (slot->seized && same(slot->id.text, id))
+            return 1;
+        tunnels += slot->use == USE_TUNNEL;
+        of_key += slot->use == USE_TUNNEL && same(slot->holder.id, owner.id);
+        of_sandbox += slot->use == USE_TUNNEL && same(slot->id.text, id);
+    }
+    if (use == USE_TUNNEL && of_sandbox >= SANDBOX_TUNNELS_MAX)
+        return error_set(err, FAULT_QUOTA, "the sandbox has %u connections", of_sandbox);
+    if (use == USE_TUNNEL && owner.id[0] && of_key >= LEDGER_SLOTS / 4)
+        return error_set(err, FAULT_QUOTA, "its key's sandboxes have %u connections", of_key);
+    if (use == USE_TUNNEL && tunnels >= LEDGER_SLOTS / 2)
+        return error_set(err, FAULT_HOST_FULL, "the host has too many connections to sandboxes");
+    text_copy(own->id.text, sizeof own->id.text, id);
+    own->use = use;
+    own->holder = owner;
+    return 0;
+}
+
+int ledger_use(const char *id, struct owner owner, enum use use, struct error *err)
+{
+    int result;
+
+    while ((result = try_to_use(id, owner, use, err)) > 0)
+        usleep(RETRY_US);
+    return result;
+}
+
+bool ledger_seize_idle(const char *id, int64_t since)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    EACH_SLOT(slot)
+    {
+        if (same(slot->id.text, id))
+            return false;
+    }
+    if (!entry || entry->last_used > since)
+        return false;
+    own->id = entry->id;
+    own->seized = true;
+    return true;
+}
+
+void ledger_release(void)
+{
+    LOCKED(&ledger->lock);
+
+    touch(own);
+    if (own->seized)
+        own->id = (struct sandbox_id){0};
+    own->seized = own->takes_snapshot = false;
+    own->reserved = 0;
+    own->claim = (struct claim){0};
+}
+
+static int check_memory(struct error *err)
+{
+    static const char label[] = "MemAvailable:";
+    AUTO(blob_free) struct blob text = {0};
+
+    TRY(file_read(AT_FDCWD, "/proc/meminfo", 64 * KIB, &text, err));
+
+    const char *line = strstr((const char *)text.data, label);
+    if (line && strtoull(line + strlen(label), NULL, 10) / KIB < settings.memory_reserve_mib)
+        return error_set(err, FAULT_HOST_FULL, "the host is short of memory");
+    return 0;
+}
+
+/* Many calls can wake one sandbox at once, and it must count only once. */
+static bool wake_is_counted(const struct slot *waker)
+{
+    const char *id = waker->claim.woken.text;
+    const struct entry *entry = find(id);
+    const struct slot *first = ledger->slots;
+
+    while (!same(first->claim.woken.text, id))
+        first++;
+    return first != waker || (entry && entry->awake);
+}
+
+static int try_to_reserve(unsigned count, bool are_new, struct error *err)
+{
+    LOCKED(&ledger->lock);
+    uint64_t awake = 0, all = ledger->entry_count;
+
+    own->reserved = 0;
+    EACH_ENTRY(entry)
+    {
+        awake += entry->awake;
+    }
+    EACH_SLOT(slot)
+    {
+        const char *woken = slot->claim.woken.text;
+
+        if (woken[0] && (same(woken, own->claim.woken.text) || wake_is_counted(slot)))
+            continue;
+        awake += slot->reserved;
+        all += slot->reserved;
+    }
+    if (awake + count > settings.sandboxes_max || (are_new && all + count > LEDGER_SANDBOXES_MAX))
+        return error_set(err, FAULT_HOST_FULL, "the host has no room for more sandboxes");
+    own->reserved = count;
+    return 0;
+}
+
+void ledger_promise_room(void)
+{
+    LOCKED(&ledger->lock);
+
+    own->frees_room = true;
+}
+
+static bool room_is_promised(void)
+{
+    LOCKED(&ledger->lock);
+    bool promised = false;
+
+    EACH_SLOT(slot)
+    {
+        promised |= slot->frees_room;
+    }
+    return promised;
+}
+
+/* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
+int ledger_catch_up(struct error *err)
+{
+    for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
+        usleep(RETRY_US);
+    return ledger_refresh(err);
+}
+
+int ledger_reserve(unsigned count, bool are_new, struct error *err)
+{
+    TRY(check_memory(err));
+    if (try_to_reserve(count, are_new, err) == 0)
+        return 0;
+    TRY(ledger_catch_up(err));
+    return try_to_reserve(count, are_new, err);
+}
+
+void amounts_add(struct amounts *sum, struct amounts more)
+{
+    sum->sandboxes += more.sandboxes;
+    sum->memory_mib += more.memory_mib;
+    sum->storage_bytes += more.storage_bytes;
+}
+
+void ledger_claim(const struct claim *claim)
+{
+    LOCKED(&ledger->lock);
+
+    own->claim = *claim;
+}
+
+/* A worker charges its bytes to the storage before it drops its claim, which takes our lock. So
+ * they are never missing from both. */
+static struct usage count_usage(const struct claim *claim)
+{
+    struct usage usage = {.owned.storage_bytes = storage_used(claim->owner)};
+
+    EACH_ENTRY(entry)
+    {
+        if (!same(entry->owner.id, claim->owner.id))
+            continue;
+        usage.owned.sandboxes++;
+        if (entry->awake && !same(entry->id.text, claim->woken.text))
+            usage.owned.memory_mib += entry->memory_mib;
+    }
+    EACH_SLOT(slot)
+    {
+        const char *woken = slot->claim.woken.text;
+
+        if (slot != own && same(slot->claim.owner.id, claim->owner.id) &&
+            !(woken[0] && (same(woken, claim->woken.text) || wake_is_counted(slot))))
+            amounts_add(&usage.claimed, slot->claim.amounts);
+    }
+    return usage;
+}
+
+struct usage ledger_count_usage(const struct claim *claim)
+{
+    LOCKED(&ledger->lock);
+
+    return count_usage(claim);
+}
+
+int ledger_claim_if(const struct claim *claim, usage_judge *judge, const void *context)
+{
+    LOCKED(&ledger->lock);
+    struct usage usage = count_usage(claim);
+
+    TRY(judge(&usage, context));
+    own->claim = *claim;
+    return 0;
+}
+
+unsigned ledger_reserve_snapshot(void)
+{
+    LOCKED(&ledger->lock);
+    unsigned count = 0;
+
+    own->takes_snapshot = true;
+    EACH_SLOT(slot)
+    {
+        count += slot->takes_snapshot && same(slot->owner.id, own->owner.id);
+    }
+    return count;
+}
+
+struct owner owner_of_key(const struct key *key)
+{
+    struct owner owner;
+
+    text_copy(owner.id, sizeof owner.id, key->id);
+    return owner;
+}
+
+struct owner ledger_owner_of(const struct dayfly_info *info)
+{
+    struct owner owner = {0};
+
+    for (const char *const *label = info->labels; *label; label++) {
+        const char *id = text_after(*label, OWNER_LABEL "=");
+
+        if (id && strlen(id) == KEY_ID_LENGTH)
+            text_copy(owner.id, sizeof owner.id, id);
+    }
+    return owner;
+}
+
+/* A size of 0 leaves the one that is known. */
+static void note(const char *id, struct owner owner, bool awake, uint64_t memory_mib)
+{
+    LOCKED(&ledger->lock);
+    struct entry *entry = find(id);
+
+    if (!entry && ledger->entry_count < LEDGER_SANDBOXES_MAX) {
+        entry = &ledger->entries[ledger->entry_count];
+        *entry = (struct entry){.last_used = clock_now()};
+        text_copy(entry->id.text, sizeof entry->id.text, id);
+        ledger->entry_count++;
+    }
+    if (entry) {
+        entry->owner = owner.id[0] ? owner : entry->owner;
+        entry->memory_mib = memory_mib ?: entry->memory_mib;
+        entry->awake = awake;
+        entry->last_seen = clock_now();
+    }
+}
+
+void ledger_note(const char *id, struct owner owner, bool awake)
+{
+    note(id, owner, awake, 0);
+}
+
+static void drop(struct entry *entry)
+{
+    *entry = ledger->entries[ledger->entry_count - 1];
+    ledger->entry_count--;
+}
+
+void ledger_forget(const char *id)
+{
+    LOCKED(&ledger->lock);
+    struct entry *entry = find(id);
+
+    if (entry)
+        drop(entry);
+}
+
+struct owner ledger_find(const char *id)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    return entry ? entry->owner : (struct owner){0};
+}
+
+uint64_t ledger_memory_mib(const char *id)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    return entry ? entry->memory_mib : 0;
+}
+
+bool ledger_search(bool (*fits)(const char *id, const void *context), const void *context,
+                   struct sandbox_id *found)
+{
+    LOCKED(&ledger->lock);
+
+    EACH_ENTRY(entry)
+    {
+        if (entry->owner.id[0] && fits(entry->id.text, context)) {
+            *found = entry->id;
+            return true;
+        }
+    }
+    return false;
+}
+
+int ledger_note_info(void *context, const struct dayfly_info *info)
+{
+    (void)context;
+    note(info->id, ledger_owner_of(info),
+         info->keeper_pid != 0 || same(info->state, "unresponsive"), info->memory_mib);
+    return 0;
+}
+
+struct growth ledger_growth(const char *id)
+{
+    LOCKED(&ledger->lock);
+    const struct entry *entry = find(id);
+
+    return entry ? entry->growth : (struct growth){0};
+}
+
+void ledger_set_growth(const char *id, struct growth growth)
+{
+    LOCKED(&ledger->lock);
+    struct entry *entry = find(id);
+
+    if (entry)
+        entry->growth = growth;
+}
+
+uint64_t ledger_largest_overrun(struct owner owner)
+{
+    LOCKED(&ledger->lock);
+    uint64_t largest = 0;
+
+    EACH_ENTRY(entry)
+    {
+        if (entry->growth.overran && same(entry->owner.id, owner.id))
+            largest = MAX(largest, entry->growth.bytes);
+    }
+    return largest;
+}
+
+int ledger_refresh(struct error *err)
+{
+    int64_t start = clock_now();
+
+    if (dayfly_list(ledger_note_info, NULL) < 0) {
+        *err = *api_error();
+        return -1;
+    }
+
+    LOCKED(&ledger->lock);
+    for (size_t i = ledger->entry_count; i-- > 0;) {
+        if (ledger->entries[i].last_seen < start)
+            drop(&ledger->entries[i]);
+    }
+    return 0;
+}
+
+struct ledger_totals ledger_totals(void)
+{
+    LOCKED(&ledger->lock);
+    struct ledger_totals totals = {0};
+
+    EACH_ENTRY(entry)
+    {
+        ++*(entry->awake ? &totals.awake : &totals.hibernated);
+    }
+    EACH_SLOT(slot)
+    {
+        totals.calls += slot->owner.id[0] || slot->use == USE_TUNNEL;
+    }
+    return totals;
+}

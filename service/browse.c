@@ -1,0 +1,154 @@
+/* Shows one sandbox's browser with no service: we stand in for the broker, with its one call that
+ * the view page makes. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "cli/egress.h"
+#include "sandbox/api.h"
+#include "service/broker/front_process.h"
+#include "service/wire/link.h"
+#include "service/wire/listener.h"
+
+#define NAVIGATION_PATIENCE_MS 120000
+#define CALL_PATIENCE_SECONDS 5
+#define ACCEPTED "HTTP/1.1 204"
+
+static struct dayfly_create_options creation = {
+    sizeof creation, DAYFLY_CREATE_ATTACHED, .ttl_ms = DAYFLY_TTL_NONE, .progress = print_progress};
+static const char *address = "127.0.0.1:0";
+static char token[2 * BROWSER_TOKEN_BYTES + 1];
+
+static int make_token(struct error *err)
+{
+    uint8_t bytes[BROWSER_TOKEN_BYTES];
+
+    if (io_random(bytes, sizeof bytes) < 0)
+        return error_errno(err, "cannot make a token");
+    sodium_bin2hex(token, sizeof token, bytes, sizeof bytes);
+    return 0;
+}
+
+/* Of the guest's answer, only the status is read. */
+static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
+{
+    AUTO_JSON *events = json_pack("[{ss ss}]", "type", "navigate", "url", url);
+    AUTO_FREE char *body = json_dumps(events, JSON_COMPACT);
+    char status[sizeof ACCEPTED] = "";
+
+    if (!body)
+        return error_set(err, EINVAL, "the URL is not UTF-8");
+
+    AUTO_CLOSE int viewer = dayfly_connect(sandbox, BROWSER_VIEW_PORT);
+    if (viewer < 0)
+        return error_hint(err, "only the template \"browser\", and what comes from it, has one");
+    if (dprintf(viewer, "POST /input HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s", strlen(body),
+                body) < 0 ||
+        io_wait(viewer, POLLIN, deadline_in_ms(NAVIGATION_PATIENCE_MS)) < 0 ||
+        read(viewer, status, sizeof status - 1) < 0 || strcmp(status, ACCEPTED) != 0)
+        return error_set(err, EIO, "the browser does not take that URL");
+    return 0;
+}
+
+static int let_in(struct link *link, struct error *err)
+{
+    AUTO_JSON *call = link_receive_json(link, LINK_CALL, LINK_CALL_MAX, err);
+    const char *operation, *shown;
+
+    if (json_unpack(call, "{ss ss}", "op", &operation, "id", &shown) < 0 ||
+        strcmp(operation, "view") != 0 || strlen(shown) != strlen(token) ||
+        sodium_memcmp(shown, token, sizeof token) != 0)
+        return error_set(err, FAULT_NOT_FOUND, "there is no such page");
+    TRY(link_send(link, LINK_ACCEPT, NULL, 0, err));
+    return link_receive(link, LINK_CALL_MAX, err);
+}
+
+static void answer(dayfly_sandbox *sandbox, int fd)
+{
+    AUTO(link_close) struct link link = {fd, .socket = -1};
+    struct timeval patience = {CALL_PATIENCE_SECONDS};
+    struct error *err = api_error();
+
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+
+    AUTO_CLOSE int viewer =
+        let_in(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
+    if (viewer < 0 || link_send_socket(&link, viewer, err) < 0)
+        link_refuse(fd, err);
+}
+
+static int show(dayfly_sandbox *sandbox, int listener, const char *site, struct error *err)
+{
+    AUTO_CLOSE int calls = front_start(listener, "", "", &(pid_t){0}, err);
+    TRY(calls);
+
+    AUTO_CLOSE int signals = catch_stop_signals();
+    printf("%s/view/%s/\n", site, token);
+    if (signals < 0 || fflush(stdout) != 0)
+        return error_errno(err, "cannot print the page's URL");
+    while (calls >= 0) {
+        struct pollfd waits[] = {
+            {signals, POLLIN}, {dayfly_wait_fd(sandbox), POLLIN}, {calls, POLLIN}};
+
+        poll(waits, ARRAY_LEN(waits), -1);
+        if (waits[0].revents)
+            return dayfly_kill(sandbox);
+        if (waits[1].revents)
+            return dayfly_wait(sandbox);
+
+        int link = waits[2].revents ? front_take_call(&calls) : -1;
+        if (link >= 0)
+            answer(sandbox, link);
+    }
+    return error_set(err, EIO, "the page's server has ended");
+}
+
+static int browse(const char *url, struct error *err)
+{
+    char site[URL_SIZE];
+    AUTO_CLOSE int listener = listener_open(address, site, err);
+
+    TRY(listener);
+    TRY(make_token(err));
+
+    AUTO_HANDLE *sandbox = dayfly_create(&creation);
+    if (!sandbox || (url && navigate(sandbox, url, err) < 0))
+        return -1;
+    return show(sandbox, listener, site, err);
+}
+
+static int run(char **operands)
+{
+    if (operands[0] && !is_web_url(operands[0]))
+        return fail_with_usage(&verb_browse, "the URL must start with http:// or https://");
+    if (!creation.template_name && !creation.snapshot)
+        creation.template_name = "browser";
+    if (!(creation.egress = egress_from_flags(&verb_browse)))
+        return EXIT_DAYFLY;
+    signal(SIGPIPE, SIG_IGN);
+    return browse(operands[0], api_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+}
+
+const struct verb verb_browse = {
+    "browse",
+    "Watch and drive a browser in a fresh sandbox",
+    "[URL]",
+    "It prints the address of a page to open in your own browser, which gets only pixels. Whoever\n"
+    "has that address drives the browser. Ctrl-C destroys the sandbox.",
+    "dayfly browse https://example.com",
+    (const struct flag[]){
+        {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default: a free port of 127.0.0.1)"},
+        {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default browser)"},
+        {"from", FLAG_TEXT, &creation.snapshot, "NAME", "a snapshot, in place of a template"},
+        {"ttl", FLAG_DURATION, &creation.ttl_ms, "S", "destroy it after S seconds"},
+        {0},
+    },
+    .shared_flags = egress_flags,
+    .most = 1,
+    .run = run,
+};

@@ -1,0 +1,55 @@
+#include "service/front/keep_alive.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+/* `first_ms` is for a client of which nothing is known, and 0 if that gets no filler.
+ *
+ * A command's result and a stream can carry a failure to any client. Other bodies cannot, so they
+ * begin as late as the usual proxy's minute allows. A client may never read the body of a call that
+ * returns nothing, as PandaStack's TypeScript client does not, and would take its status for the
+ * outcome. A file has no bytes that mean nothing. */
+static const struct {
+    reply_fn *reply;
+    struct filler filler;
+    uint64_t first_ms;
+} kinds[] = {
+    {reply_events, {HTTP_STATUS_OK, TYPE_EVENTS, ":\n\n"}, KEEP_ALIVE_MS},
+    {reply_output, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_ALIVE_MS},
+    {reply_created, {HTTP_STATUS_CREATED, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    {reply_list, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    {reply_browser, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    {reply_result, {HTTP_STATUS_OK, TYPE_JSON, " "}},
+};
+
+json_t *keep_alive_describe(const struct error *why)
+{
+    json_t *fault = fault_describe(why);
+
+    json_object_set_new(fault, "http_status", json_integer(fault_status(why->code)));
+    return fault;
+}
+
+bool keep_alive_is_asked_for(const struct message *request)
+{
+    return message_header(request, "Dayfly-Late-Errors") != NULL;
+}
+
+bool keep_alive_is_for_pandastack(const struct message *request)
+{
+    return text_after(message_header(request, "User-Agent") ?: "", "pandastack-py/") != NULL;
+}
+
+void keep_alive_start(struct exchange *exchange, reply_fn *reply)
+{
+    bool reads_every_body = keep_alive_is_asked_for(&exchange->request) ||
+                            keep_alive_is_for_pandastack(&exchange->request);
+
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+        if (kinds[i].reply == reply && (reads_every_body || kinds[i].first_ms)) {
+            exchange->filler = &kinds[i].filler;
+            exchange->filler_due =
+                deadline_in_ms(reads_every_body ? KEEP_ALIVE_MS : kinds[i].first_ms);
+        }
+    }
+}

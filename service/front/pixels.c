@@ -1,0 +1,81 @@
+#include "service/front/pixels.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jpeglib.h>
+
+#include "service/wire/fault.h"
+
+#define QUALITY 88
+#define COLOURS 3
+
+/* The library leaves by longjmp, so all that must be freed is here. */
+struct laundry {
+    struct jpeg_error_mgr errors;
+    jmp_buf escape;
+    struct jpeg_decompress_struct in;
+    struct jpeg_compress_struct out;
+    JSAMPLE row[PIXELS_SIDE_MAX * COLOURS];
+};
+
+static _Noreturn void escape(j_common_ptr common)
+{
+    longjmp(CONTAINER_OF(common->err, struct laundry, errors)->escape, 1);
+}
+
+static void keep_quiet(j_common_ptr common)
+{
+    (void)common;
+}
+
+/* A file with many scans would need all its coefficients in memory, and time without bound. */
+static bool copy_pixels(struct laundry *laundry, const void *jpeg, size_t size, FILE *file)
+{
+    struct jpeg_decompress_struct *in = &laundry->in;
+    struct jpeg_compress_struct *out = &laundry->out;
+
+    if (setjmp(laundry->escape))
+        return false;
+    jpeg_create_decompress(in);
+    jpeg_create_compress(out);
+    jpeg_mem_src(in, jpeg, size);
+    jpeg_read_header(in, TRUE);
+    if (MAX(in->image_width, in->image_height) > PIXELS_SIDE_MAX || jpeg_has_multiple_scans(in))
+        return false;
+    in->out_color_space = out->in_color_space = JCS_RGB;
+    jpeg_start_decompress(in);
+
+    out->image_width = in->output_width;
+    out->image_height = in->output_height;
+    out->input_components = COLOURS;
+    jpeg_stdio_dest(out, file);
+    jpeg_set_defaults(out);
+    jpeg_set_quality(out, QUALITY, TRUE);
+    jpeg_start_compress(out, TRUE);
+    while (jpeg_read_scanlines(in, (JSAMPROW[]){laundry->row}, 1) == 1 &&
+           jpeg_write_scanlines(out, (JSAMPROW[]){laundry->row}, 1) == 1 &&
+           in->output_scanline < in->output_height)
+        continue;
+    jpeg_finish_compress(out);
+    return true;
+}
+
+int pixels_launder(const void *jpeg, size_t size, struct blob *clean, struct error *err)
+{
+    struct laundry laundry = {0};
+    FILE *file = open_memstream((char **)&clean->data, &clean->size);
+
+    if (!file)
+        return error_set(err, FAULT_HOST_FULL, "out of memory");
+    laundry.in.err = laundry.out.err = jpeg_std_error(&laundry.errors);
+    laundry.errors.error_exit = escape;
+    laundry.errors.output_message = keep_quiet;
+
+    bool copied = copy_pixels(&laundry, jpeg, size, file);
+    jpeg_destroy_decompress(&laundry.in);
+    jpeg_destroy_compress(&laundry.out);
+    if (fclose(file) != 0 || !copied)
+        return error_set(err, FAULT_GUEST, "the guest sent no usable picture");
+    return 0;
+}

@@ -1,0 +1,208 @@
+#include "service/nomad/peers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "service/nomad/sidecar_process.h"
+
+/* To be let in, which can take a berth's start; and for all the answers to a question. */
+#define ENTRY_PATIENCE_MS 120000
+#define QUESTION_PATIENCE_MS 15000
+/* For a node whose turn has come after that. */
+#define LATE_PATIENCE_MS 200
+
+int peer_open(struct peer *peer, const struct node *node, const struct call *call,
+              const char *operation, const char *id, json_t *berths)
+{
+    AUTO_JSON *opening =
+        json_pack("{ss ss ss ss so* so*}", "op", operation, "key", "", "id", id, "peer", call->peer,
+                  "caller", call->key.id[0] ? key_document(&call->key) : NULL, "berths", berths);
+    struct error *err = api_error();
+
+    peer->node = *node;
+    peer->has_berths = json_object_get(opening, "berths") != NULL;
+    link_close(&peer->link);
+    if (!node->up)
+        return 0;
+    TRY(envoy_ask(&peer->link, json_pack("{ss ss}", "op", "peer", "address", node->address),
+                  ENTRY_PATIENCE_MS, err));
+    link_send_json(&peer->link, LINK_CALL, json_incref(opening), err); /* the answer tells */
+    return 0;
+}
+
+void peer_close(struct peer *peer)
+{
+    link_close(&peer->link);
+}
+
+static int receive(struct peer *peer)
+{
+    struct error *err = api_error();
+
+    if (!peer->node.up)
+        return error_set(err, FAULT_UNREACHABLE, "node %s is down", peer->node.name);
+    if (link_receive(&peer->link, LINK_JSON_MAX, err) < 0)
+        return error_set(err, FAULT_UNREACHABLE, "node %s has stopped answering", peer->node.name);
+    return peer->link.kind == LINK_FAULT ? link_fault(&peer->link, err) : 0;
+}
+
+int peer_await_entry(struct peer *peer)
+{
+    if (receive(peer) == 0)
+        return peer->link.kind == LINK_ACCEPT ? 0 : link_fault(&peer->link, api_error());
+    if (peer->link.kind == LINK_FAULT && api_error()->code == FAULT_UNREACHABLE)
+        error_record_context(api_error(), "cannot reach node %s", peer->node.name);
+    return -1;
+}
+
+/* A node that stops listening has sent its reason, which the relay finds. */
+int peer_send_body(struct peer *peer, json_t *body, const char *source)
+{
+    struct error ignored;
+
+    envoy_set_patience(&peer->link, 0);
+    if (peer->has_berths)
+        link_send_json(&peer->link, LINK_ITEM, json_pack("{ss*}", "source", source), &ignored);
+    if (link_send_json(&peer->link, LINK_BODY, json_incref(body), api_error()) < 0 &&
+        api_error()->code != ECANCELED)
+        return -1;
+    return 0;
+}
+
+int peer_relay(struct peer *peer, struct call *call, json_t **result)
+{
+    struct link *link = &peer->link;
+    struct error *err = api_error();
+
+    for (;;) {
+        TRY(receive(peer));
+        if (link->kind == LINK_END)
+            return link->size && !(*result = json_parse_value(link->data, link->size, err)) ? -1
+                                                                                            : 0;
+        if (link->kind == LINK_SOCKET) {
+            fcntl(link->fd, F_SETFL, O_NONBLOCK);
+            return link_send_socket(&call->link, link->fd, err);
+        }
+        if (peer->has_berths)
+            ledger_release(); /* its output has begun, so the sandbox counts over there */
+        TRY(link_send(&call->link, link->kind, link->data, link->size, err));
+    }
+}
+
+static int pass_upload(struct peer *peer, struct link *from)
+{
+    struct error ignored;
+
+    do
+        TRY(link_receive(from, LINK_DATA_MAX, api_error()));
+    while (link_send(&peer->link, from->kind, from->data, from->size, &ignored) == 0 &&
+           from->kind == LINK_DATA);
+    return 0;
+}
+
+/* When this process ends, so does the link, and with that a command over there. */
+int peer_forward(struct peer *peer, struct call *call, const char *source)
+{
+    TRY(peer_send_body(peer, call->body, source));
+    if (call->uploads)
+        TRY(pass_upload(peer, &call->link));
+    if (call->ends_with_caller)
+        TRY(call_end_with_caller(call));
+    return peer_relay(peer, call, &call->result);
+}
+
+struct survey {
+    struct peer *peers;
+    size_t count;
+};
+
+static void survey_close(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++)
+        peer_close(&survey->peers[i]);
+    free(survey->peers);
+}
+
+static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
+{
+    json_t *result = NULL;
+
+    if (!call->is_patient)
+        envoy_set_patience(&peer->link,
+                           (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
+    if (peer_await_entry(peer) < 0 || peer_relay(peer, call, &result) < 0)
+        return NULL;
+    return result ?: json_null();
+}
+
+/* Each body is small, and is sent ahead, so that the nodes work at the same time. */
+int peers_ask(struct call *call, const char *operation, json_t *body, peer_answer_fn *take,
+              void *context)
+{
+    AUTO(survey_close) struct survey survey = {0};
+    AUTO(nodes_free) struct nodes nodes = {0};
+    AUTO_JSON *owned = body;
+
+    TRY(nodes_list(&nodes));
+    if (!(survey.peers = calloc(nodes.count + 1, sizeof *survey.peers)))
+        return error_errno(api_error(), "cannot ask the other nodes");
+    for (const struct node *node = nodes.each; node < nodes.each + nodes.count; node++) {
+        if (node_is_self(node))
+            continue;
+
+        struct peer *peer = &survey.peers[survey.count++];
+        *peer = (struct peer)PEER_INIT;
+        TRY(peer_open(peer, node, call, operation, "", NULL));
+        TRY(peer_send_body(peer, owned, NULL));
+    }
+
+    int64_t deadline = deadline_in_ms(QUESTION_PATIENCE_MS);
+    for (struct peer *peer = survey.peers; peer < survey.peers + survey.count; peer++) {
+        AUTO_JSON *result = hear(peer, call, deadline);
+
+        if (!result && api_error()->code == ECANCELED)
+            return -1;
+        TRY(take ? take(context, &peer->node, result) : 0);
+    }
+    return 0;
+}
+
+static void copy(int from, int to)
+{
+    char data[LINK_DATA_MAX];
+
+    while (io_wait(from, POLLIN, NEVER) > 0) {
+        ssize_t size = read(from, data, sizeof data);
+
+        if ((size < 0 && errno != EAGAIN) || size == 0 ||
+            io_write(to, data, (size_t)MAX(size, 0)) < 0)
+            break;
+    }
+    shutdown(to, SHUT_WR);
+}
+
+static void *carry_out(void *context)
+{
+    const int *ends = context;
+
+    copy(ends[1], ends[0]);
+    return NULL;
+}
+
+/* The link hangs up once both its directions have ended. The process ends after this. */
+void peer_carry_tunnel(int link, int guest)
+{
+    static int ends[2];
+    pthread_t thread;
+
+    ends[0] = link;
+    ends[1] = guest;
+    if (pthread_create(&thread, NULL, carry_out, ends) != 0)
+        return;
+    copy(link, guest);
+    io_wait(link, 0, NEVER);
+}

@@ -1,0 +1,239 @@
+/* dayfly-envoy, with a thread for each request and each call of a peer. See envoy.h. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "jailer/confine.h"
+#include "service/nomad/sidecar/joining.h"
+#include "service/nomad/sidecar/nomad.h"
+#include "service/nomad/sidecar/protocol.h"
+#include "service/wire/listener.h"
+
+#define STACK_SIZE (512 * KIB)
+/* Connections that have not yet shown the key. More wait in the kernel. */
+#define STRANGERS_MAX 256
+#define CROWDED_RETRY_MS 10
+
+struct errand {
+    struct link link;
+    json_t *request; /* NULL for a peer's connection, which is then the link's descriptor */
+};
+
+static const char *port;
+static bool allows_open_nomad;
+static json_t *self; /* once it has joined */
+static int listener = -1;
+static atomic_int strangers;
+
+static const char *text_of(const struct errand *errand, const char *key)
+{
+    return json_string_value(json_object_get(errand->request, key)) ?: "";
+}
+
+static int serve_nomad(struct errand *errand, struct error *err)
+{
+    AUTO(blob_free) struct blob answer = {0};
+
+    TRY(link_receive(&errand->link, LINK_JSON_MAX, err));
+    TRY(nomad_request(text_of(errand, "method"), text_of(errand, "path"), errand->link.data,
+                      &answer, err));
+    return link_send(&errand->link, LINK_END, answer.data, answer.size, err);
+}
+
+static int call_peer(struct errand *errand, struct error *err)
+{
+    const char *host = text_of(errand, "address");
+    char address[URL_SIZE];
+
+    text_format(address, sizeof address, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+
+    AUTO_CLOSE int fd = listener_dial(address, err);
+    AUTO(tls_free) SSL *tls = fd < 0 ? NULL : tls_shake_hands(fd, true, err);
+    if (!tls) {
+        err->code = FAULT_UNREACHABLE;
+        return -1;
+    }
+    tls_pump(tls, errand->link.fd);
+    return 0;
+}
+
+static void answer_peer(int fd)
+{
+    struct error err;
+    AUTO(tls_free) SSL *tls = tls_shake_hands(fd, false, &err);
+    int ends[2];
+
+    strangers--;
+    if (!tls || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+
+    AUTO_CLOSE int ours = ends[0];
+    bool taken = socket_send(ENVOY_FD, "", 1, &(struct fd_list){{ends[1]}, 1}) == 1;
+    close(ends[1]);
+    if (taken)
+        tls_pump(tls, ours);
+}
+
+static int serve_request(struct errand *errand, struct error *err)
+{
+    const char *operation = text_of(errand, "op");
+
+    if (strcmp(operation, "nomad") == 0)
+        return serve_nomad(errand, err);
+    if (strcmp(operation, "peer") == 0)
+        return call_peer(errand, err);
+    return link_send_json(&errand->link, LINK_END, json_deep_copy(self), err);
+}
+
+static void errand_free(struct errand *errand)
+{
+    link_close(&errand->link);
+    json_decref(errand->request);
+    free(errand);
+}
+
+static void *run_errand(void *context)
+{
+    struct errand *errand = context;
+    struct error err;
+
+    if (!errand->request)
+        answer_peer(errand->link.fd);
+    else if (serve_request(errand, &err) < 0)
+        link_refuse(errand->link.fd, &err);
+    errand_free(errand);
+    return NULL;
+}
+
+/* Takes both over. */
+static bool start_errand(int fd, json_t *request)
+{
+    struct errand *errand = malloc(sizeof *errand);
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    if (!errand)
+        abort();
+    *errand = (struct errand){{fd, .socket = -1}, request};
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+
+    bool started = pthread_create(&thread, &attributes, run_errand, errand) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!started)
+        errand_free(errand);
+    return started;
+}
+
+/* The broker gets a key for one purpose, and not the one that the nodes speak TLS with. */
+static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
+{
+    uint8_t derived[crypto_auth_hmacsha256_BYTES];
+    char digits[2 * sizeof derived + 1];
+
+    crypto_auth_hmacsha256(derived, (const uint8_t *)purpose, strlen(purpose), key);
+    return json_string(sodium_bin2hex(digits, sizeof digits, derived, sizeof derived));
+}
+
+/* It listens at the address by which Nomad knows this node. */
+static int join(struct error *err)
+{
+    uint8_t key[TLS_KEY_SIZE];
+    const char *id, *name, *own, *colon;
+    char address[URL_SIZE], url[URL_SIZE];
+
+    TRY(allows_open_nomad ? 0 : joining_check_privacy(err));
+
+    AUTO_JSON *node = joining_ask(key, err);
+    if (!node)
+        return -1;
+    if (json_unpack(node, "{ss ss ss}", "ID", &id, "Name", &name, "HTTPAddr", &own) < 0 ||
+        !(colon = strrchr(own, ':')))
+        return error_set(err, EINVAL, "Nomad has no address for this node");
+    text_format(address, sizeof address, "%.*s:%s", (int)(colon - own), own, port);
+    TRY(tls_init(key, err));
+    TRY(listener = listener_open(address, url, err));
+    fcntl(listener, F_SETFL, O_NONBLOCK);
+    self =
+        json_pack("{ss ss so so}", "id", id, "name", name, "id_key", derive_key(key, "sandbox ids"),
+                  "store_key", derive_key(key, "forks in the store"));
+    return 0;
+}
+
+/* Until it has joined, each request is another try. */
+static void take_request(const struct error *unfit)
+{
+    AUTO(fd_list_close) struct fd_list sent = {0};
+    struct error err = *unfit;
+    AUTO_JSON *request = message_receive(ENVOY_FD, NEVER, &sent, &err);
+
+    if (!request && err.code == ESRCH)
+        exit(EXIT_SUCCESS);
+    if (!request || sent.count != 1)
+        return;
+    if (unfit->code || (!self && join(&err) < 0))
+        link_refuse(sent.fds[0], &err);
+    else
+        start_errand(fd_take(&sent.fds[0]), json_incref(request));
+}
+
+static void take_peer(void)
+{
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+    if (fd < 0) {
+        usleep(CROWDED_RETRY_MS * 1000);
+        return;
+    }
+    strangers++;
+    if (!start_errand(fd, NULL))
+        strangers--;
+}
+
+int main(int argc, char **argv)
+{
+    struct error unfit = {0}, err;
+    struct rlimit files;
+
+    log_init("dayfly-envoy", LOG_INFO);
+    if (argc != 4) {
+        log_error("only dayflyd starts this program");
+        return EXIT_FAILURE;
+    }
+    port = argv[2];
+    allows_open_nomad = strcmp(argv[3], "open") == 0;
+    signal(SIGPIPE, SIG_IGN);
+    json_seed();
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (nomad_init(argv[1], &err) < 0)
+        unfit = err;
+    if (confine_as_stranger(&err) < 0) {
+        log_failure(&err);
+        return EXIT_FAILURE;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+
+    for (;;) {
+        bool crowded = strangers >= STRANGERS_MAX;
+        struct pollfd waits[] = {{ENVOY_FD, POLLIN}, {crowded ? -1 : listener, POLLIN}};
+
+        poll(waits, ARRAY_LEN(waits), crowded ? CROWDED_RETRY_MS : -1);
+        if (waits[0].revents)
+            take_request(&unfit);
+        if (waits[1].revents)
+            take_peer();
+    }
+}

@@ -1,0 +1,164 @@
+/* A cluster's templates lie in its store, each under its name. */
+#include "service/nomad/templates.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/transfer/client.h"
+#include "sandbox/transfer/templates.h"
+#include "service/broker/shared.h"
+#include "service/nomad/cluster.h"
+#include "service/nomad/peers.h"
+#include "store/location.h"
+
+/* A burst of creates asks the store once, and a store that is down delays few of them. */
+#define RECHECK_AFTER_MS 5000
+#define RETRY_AFTER_MS 30000
+#define CHECKS_MAX 64
+
+/* When each template is next compared with the store's. One that is not listed is due. */
+static struct {
+    pthread_mutex_t lock;
+    struct check {
+        char name[HOME_NAME_MAX + 1];
+        int64_t due;
+    } each[CHECKS_MAX];
+} * checks;
+
+struct url {
+    char text[LOCATION_URL_MAX + 1];
+};
+
+static struct url url_of(const char *name)
+{
+    struct url url;
+
+    text_format(url.text, sizeof url.text, "%s/%s", settings.store_url, name);
+    return url;
+}
+
+int cluster_open_templates(struct error *err)
+{
+    TRY(settings.store_url ? courier_share_credentials(err) : 0);
+    return (checks = shared_create(sizeof *checks, err)) ? 0 : -1;
+}
+
+/* Returns the template's entry, or else the one that is due first. Call it with the lock held. */
+static struct check *find_check(const char *name)
+{
+    struct check *first = checks->each;
+
+    for (struct check *check = checks->each; check < checks->each + CHECKS_MAX; check++) {
+        if (strcmp(check->name, name) == 0)
+            return check;
+        first = check->due < first->due ? check : first;
+    }
+    return first;
+}
+
+static bool is_check_due(const char *name)
+{
+    LOCKED(&checks->lock);
+    const struct check *check = find_check(name);
+
+    return strcmp(check->name, name) != 0 || clock_now() >= check->due;
+}
+
+static void schedule_check(const char *name, int64_t due)
+{
+    LOCKED(&checks->lock);
+    struct check *check = find_check(name);
+
+    text_copy(check->name, sizeof check->name, name);
+    check->due = due;
+}
+
+/* A node can miss the news of a build, and gets none of a push from the command line. So it asks
+ * the store, but goes on with what it has if the store does not answer. */
+int cluster_fetch_template(const char *name, const struct progress *progress, struct error *err)
+{
+    if (!settings.store_url)
+        return 0;
+    TRY(home_check_name(name, "template", err));
+
+    AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
+    bool is_here = faccessat(store, name, F_OK, 0) == 0;
+    if (is_here && !is_check_due(name))
+        return 0;
+
+    int stale = template_is_stale(name, url_of(name).text, err);
+    if (stale < 0 && is_here)
+        log_warning("cannot compare template \"%s\" with the store's: %s", name, err->message);
+    else if (stale != 0)
+        TRY(template_pull_if_needed(name, url_of(name).text, progress, err));
+    if (is_here)
+        schedule_check(name, deadline_in_ms(stale < 0 ? RETRY_AFTER_MS : RECHECK_AFTER_MS));
+    return 0;
+}
+
+int call_pull_template(struct call *call)
+{
+    const char *name = nomad_text(call->body, "name");
+
+    if (!settings.store_url)
+        return error_set(api_error(), FAULT_STORE, "it has no store");
+    TRY(home_check_name(name, "template", api_error()));
+    schedule_check(name, 0); /* in case this pull fails */
+    return dayfly_template_pull(url_of(name).text, name, NULL, NULL);
+}
+
+static int report_node(void *call, const struct node *node, json_t *result)
+{
+    return call_send_item(call, json_pack("{so}", "line",
+                                          result ? json_sprintf("node %s has it", node->name)
+                                                 : json_sprintf("node %s keeps what it had: %s",
+                                                                node->name, api_error()->message)));
+}
+
+int cluster_build_template(struct call *call)
+{
+    struct dayfly_transfer_options options = {sizeof options, 0, call_send_progress, call};
+    const char *name = nomad_text(call->body, "name");
+
+    TRY(call_build_template(call));
+    if (!settings.store_url)
+        return 0;
+    TRY(dayfly_template_push(name, url_of(name).text, &options, NULL));
+    call->is_patient = true;
+    return peers_ask(call, "pull_template", json_pack("{ss}", "name", name), report_node, call);
+}
+
+static int remove_from_store(const char *name)
+{
+    AUTO(courier_close) struct courier courier = COURIER_INIT;
+
+    TRY(courier_start(&courier, (struct route){url_of(name).text}, true, api_error()));
+
+    AUTO_JSON *answer =
+        courier_ask(&courier, json_pack("{ss}", "op", "remove_template"), NULL, api_error());
+    return answer ? 0 : -1;
+}
+
+static int count_removal(void *removed, const struct node *node, json_t *result)
+{
+    (void)node;
+    *(bool *)removed |= result != NULL;
+    return 0;
+}
+
+/* The store comes first, or a node could fetch it again. */
+int cluster_remove_template(struct call *call)
+{
+    const char *name = nomad_text(call->body, "name");
+    bool removed = false;
+
+    if (call->from_node)
+        return call_remove_template(call);
+    TRY(home_check_name(name, "template", api_error()));
+    TRY(settings.store_url ? remove_from_store(name) : 0);
+    TRY(peers_ask(call, call->operation, json_incref(call->body), count_removal, &removed));
+    return call_remove_template(call) == 0 || (removed && dayfly_error_code() == ENOENT) ? 0 : -1;
+}

@@ -1,0 +1,67 @@
+#include "service/wire/utf8.h"
+
+#include <string.h>
+
+#include "base/macros.h"
+
+#define REPLACEMENT "\xef\xbf\xbd"
+
+/* Of a character that starts with this byte; 0 if none does. */
+static size_t length_from(unsigned char first)
+{
+    return first < 0x80   ? 1
+           : first < 0xc2 ? 0
+           : first < 0xe0 ? 2
+           : first < 0xf0 ? 3
+           : first < 0xf5 ? 4
+                          : 0;
+}
+
+/* The second byte's range rules out long forms, surrogates and what lies past U+10FFFF. */
+static size_t whole_length(const unsigned char *data, size_t size)
+{
+    size_t length = length_from(data[0]);
+    unsigned low = data[0] == 0xe0 ? 0xa0 : data[0] == 0xf0 ? 0x90 : 0x80;
+    unsigned high = data[0] == 0xed ? 0x9f : data[0] == 0xf4 ? 0x8f : 0xbf;
+
+    for (size_t i = 1; i < length; i++, low = 0x80, high = 0xbf) {
+        if (i == size || data[i] < low || data[i] > high)
+            return 0;
+    }
+    return length;
+}
+
+json_t *utf8_from_bytes(const char *data, size_t size, bool *exact)
+{
+    json_t *string = json_stringn(size ? data : "", size);
+
+    *exact = string != NULL;
+    if (string)
+        return string;
+
+    AUTO_FREE char *mended = malloc(strlen(REPLACEMENT) * size + 1);
+    char *out = mended;
+    for (size_t at = 0; mended && at < size;) {
+        size_t length = whole_length((const unsigned char *)data + at, size - at);
+
+        out = length ? mempcpy(out, data + at, length) : stpcpy(out, REPLACEMENT);
+        at += MAX(length, 1);
+    }
+    return json_stringn(mended, (size_t)(out - mended));
+}
+
+json_t *utf8_string(const char *text)
+{
+    return utf8_from_bytes(text, strlen(text), &(bool){false});
+}
+
+size_t utf8_unfinished(const char *data, size_t size)
+{
+    for (size_t back = 1; back <= MIN(size, 3); back++) {
+        unsigned char byte = (unsigned char)data[size - back];
+
+        if ((byte & 0xc0) != 0x80)
+            return length_from(byte) > back ? back : 0;
+    }
+    return 0;
+}

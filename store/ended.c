@@ -1,0 +1,215 @@
+#include "store/ended.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/socket.h"
+#include "base/text.h"
+#include "store/home.h"
+#include "store/record.h"
+#include "store/registry.h"
+
+/* The segment that is being written. The others are named for a time, and so sort before it. */
+#define LATEST "latest"
+/* A segment is removed whole, so it must span only a small part of the time that it is kept. */
+#define SEGMENT_SECONDS 3600
+#define SEGMENT_READ_MAX (ENDED_SEGMENT_SIZE + 2 * RECORD_SIZE_MAX)
+
+_Static_assert(ENDED_SEGMENTS_MAX <= SOCKET_FDS_MAX, "a reader holds them all in one list");
+
+static bool has_expired(int64_t seconds)
+{
+    return seconds < clock_ns(CLOCK_REALTIME) / NS_PER_SECOND - ENDED_KEPT_SECONDS;
+}
+
+/* Removes the segments that are too old or too many, and opens the others if `kept` is given. */
+static int prune(int store, int most, struct fd_list *kept, struct error *err)
+{
+    AUTO(home_listing_free) struct home_listing listing = {0};
+    struct stat info;
+
+    TRY(home_list(&listing, store, "ended sandboxes", err));
+    for (int i = 0; i < listing.count; i++) {
+        const char *name = listing.entries[i]->d_name;
+
+        if (fstatat(store, name, &info, 0) < 0)
+            continue;
+        if (listing.count - i > most || has_expired(info.st_mtime))
+            unlinkat(store, name, 0);
+        else if (kept && (kept->fds[kept->count++] = openat(store, name, O_RDONLY | O_CLOEXEC)) < 0)
+            return error_errno(err, "cannot read the ended sandboxes");
+    }
+    return 0;
+}
+
+static void rotate(int store, int64_t now_ns)
+{
+    struct stat info;
+    char name[32];
+
+    if (fstatat(store, LATEST, &info, 0) < 0 ||
+        ((uint64_t)info.st_size < ENDED_SEGMENT_SIZE &&
+         info.st_mtime / SEGMENT_SECONDS == now_ns / NS_PER_SECOND / SEGMENT_SECONDS))
+        return;
+    text_format(name, sizeof name, "%020" PRId64, now_ns);
+    renameat(store, LATEST, store, name);
+    prune(store, ENDED_SEGMENTS_MAX - 1, NULL, &(struct error){0});
+}
+
+/* Fills the end of `text` with the end of a log, and returns how many bytes that is. */
+static size_t read_tail(int folder, const char *name, char *text, size_t room)
+{
+    AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    uint64_t length;
+
+    if (fd < 0 || file_size(fd, &length, &(struct error){0}) < 0)
+        return 0;
+
+    size_t size = MIN(length, room);
+    return io_pread(fd, text + room - size, size, length - size) < 0 ? 0 : size;
+}
+
+/* The guest chose these bytes, so each line is made plain text. */
+void ended_take_console(json_t *record, int folder)
+{
+    char raw[ENDED_CONSOLE_MAX], text[ENDED_CONSOLE_MAX];
+    size_t size = read_tail(folder, ENTRY_LOG, raw, sizeof raw);
+    size_t length = 0, line = 0;
+
+    size += read_tail(folder, ENTRY_OLD_LOG, raw, sizeof raw - size);
+    for (const char *at = raw + sizeof raw - size; at < raw + sizeof raw; at++) {
+        if (*at == '\n') {
+            text_make_printable(text + line, length - line);
+            line = length + 1;
+        }
+        if (*at != '\r')
+            text[length++] = *at;
+    }
+    text_make_printable(text + line, length - line);
+    json_object_set_new(record, "console", json_stringn(text, length));
+}
+
+/* A line starts with its line break, in case a full disk has cut the one before it short. */
+void ended_add(json_t *record)
+{
+    AUTO_CLOSE int store = home_open(HOME_ENDED, &(struct error){0});
+
+    if (store < 0 || TEMP_FAILURE_RETRY(flock(store, LOCK_EX)) < 0)
+        return;
+
+    int64_t now = clock_ns(CLOCK_REALTIME);
+    json_object_update_new(record, json_pack("{ss si sI}", "state", "ended", "ttl_left_ms", 0,
+                                             "serial", (json_int_t)now));
+    rotate(store, now);
+
+    AUTO_FREE char *line = json_dumps(record, JSON_COMPACT);
+    AUTO_CLOSE int fd = openat(store, LATEST, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (line && fd >= 0)
+        dprintf(fd, "\n%s", line);
+}
+
+struct search {
+    int64_t after;
+    char prefix[SANDBOX_ID_LENGTH + 2];
+    ended_visitor *visit;
+    void *context;
+};
+
+static int visit_line(const struct search *search, const char *line, struct error *err)
+{
+    /* Most lines are ruled out without parsing them. */
+    AUTO_JSON *record = strstr(line, search->prefix) ? record_parse(line, strlen(line)) : NULL;
+
+    if (!record || !text_after(json_string_value(json_object_get(record, "id")), search->prefix))
+        return 0;
+
+    int64_t serial = json_integer_value(json_object_get(record, "serial"));
+    if (serial <= search->after || has_expired(serial / NS_PER_SECOND))
+        return 0;
+    return search->visit(search->context, record, err);
+}
+
+/* A file's time comes from a coarser clock than a serial, and can lag behind it. */
+static int visit_segment(const struct search *search, int fd, struct error *err)
+{
+    AUTO(blob_free) struct blob text = {0};
+    struct stat info;
+
+    if (fstat(fd, &info) == 0 && info.st_mtime + 1 < search->after / NS_PER_SECOND)
+        return 0;
+    TRY(file_read_fd(fd, SEGMENT_READ_MAX, &text, err));
+    for (size_t at = 0; at < text.size; at++)
+        text.data[at] = text.data[at] == '\n' ? '\0' : text.data[at];
+    for (size_t at = 0; at < text.size; at += strlen((char *)text.data + at) + 1)
+        TRY(visit_line(search, (char *)text.data + at, err));
+    return 0;
+}
+
+/* The lock keeps a rotation from hiding a segment, and is not held while the caller works. */
+static int open_segments(struct fd_list *segments, struct error *err)
+{
+    AUTO_CLOSE int store = home_find(HOME_ENDED);
+
+    if (store < 0 && errno == ENOENT)
+        return 0;
+    if (store < 0 || TEMP_FAILURE_RETRY(flock(store, LOCK_EX)) < 0)
+        return error_errno(err, "cannot read the ended sandboxes");
+    return prune(store, ENDED_SEGMENTS_MAX, segments, err);
+}
+
+int ended_visit(int64_t after, const char *prefix, ended_visitor *visit, void *context,
+                struct error *err)
+{
+    AUTO(fd_list_close) struct fd_list segments = {0};
+    struct search search = {after, "", visit, context};
+
+    text_copy(search.prefix, sizeof search.prefix, prefix);
+    for (char *letter = search.prefix; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    TRY(open_segments(&segments, err));
+    for (size_t i = 0; i < segments.count; i++)
+        TRY(visit_segment(&search, segments.fds[i], err));
+    return 0;
+}
+
+static int keep_only_match(void *context, json_t *record, struct error *err)
+{
+    json_t **found = context;
+
+    if (*found && !json_equal(json_object_get(*found, "id"), json_object_get(record, "id")))
+        return error_set(err, EINVAL, "several ended sandboxes have an id that starts so");
+    json_decref(*found);
+    *found = json_incref(record);
+    return 0;
+}
+
+json_t *ended_find(const char *prefix, struct error *err)
+{
+    AUTO_JSON *found = NULL;
+
+    if (prefix[0] && ended_visit(0, prefix, keep_only_match, &found, err) < 0)
+        return NULL;
+    if (!found)
+        error_record(err, ENOENT, "no sandbox \"%.64s\" has ended in the last day", prefix);
+    return json_incref(found);
+}
+
+void ended_explain(const char *prefix, struct error *err)
+{
+    AUTO_JSON *record = ended_find(prefix, &(struct error){0});
+    const char *cause = json_string_value(json_object_get(record, "cause"));
+
+    if (!cause)
+        return;
+    text_append(err->message, sizeof err->message, "; it has ended: %s", cause);
+    error_record_hint(err, "\"dayfly ls --ended\" and \"dayfly logs\" show what is known of it");
+}

@@ -1,0 +1,297 @@
+#include "store/keys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "store/home.h"
+
+#define FOLDER "keys"
+#define REVOKED "revoked"
+#define PREFIX "dfly_"
+#define FILE_SIZE_MAX (4 * KIB)
+
+struct stored_key {
+    uint64_t version;
+    const char *id, *name, *hash;
+    struct key key;
+};
+
+#define IN_STORED(member) offsetof(struct stored_key, member)
+
+static const struct field fields[] = {
+    {"version", FIELD_NUMBER, IN_STORED(version), true, 1, KEY_VERSION},
+    {"id", FIELD_STRING, IN_STORED(id), true, KEY_ID_LENGTH, KEY_ID_LENGTH},
+    {"name", FIELD_STRING, IN_STORED(name), true, 1, KEY_NAME_MAX},
+    {"sha256", FIELD_STRING, IN_STORED(hash), true, 64, 64},
+    {"created", FIELD_NUMBER, IN_STORED(key.created), true, 0, INT64_MAX},
+    {"max_sandboxes", FIELD_NUMBER, IN_STORED(key.sandboxes_max), true, 0, UINT32_MAX},
+    {"max_snapshots", FIELD_NUMBER, IN_STORED(key.snapshots_max), true, 0, UINT32_MAX},
+    {"max_memory_mb", FIELD_NUMBER, IN_STORED(key.memory_mib_max), false, 0, UINT32_MAX},
+    {"max_storage_bytes", FIELD_NUMBER, IN_STORED(key.storage_bytes_max), false, 0, INT64_MAX},
+    {"admin", FIELD_BOOL, IN_STORED(key.admin)},
+    {0},
+};
+
+int key_read(struct key *key, json_t *document, struct error *err)
+{
+    struct stored_key stored = {.key = {KEY_DEFAULT_QUOTAS}};
+
+    TRY(json_read_known(document, fields, &stored, err));
+    *key = stored.key;
+    text_copy(key->id, sizeof key->id, stored.id);
+    text_copy(key->name, sizeof key->name, stored.name);
+    text_copy(key->hash, sizeof key->hash, stored.hash);
+    return 0;
+}
+
+int key_parse(struct key *key, const void *text, size_t size, struct error *err)
+{
+    AUTO_JSON *document = json_parse(text, size, err);
+
+    return document ? key_read(key, document, err) : -1;
+}
+
+json_t *key_describe(const struct key *key)
+{
+    return json_pack("{ss ss sb sI sI sI sI sI}", "id", key->id, "name", key->name, "admin",
+                     key->admin, "max_sandboxes", (json_int_t)key->sandboxes_max, "max_snapshots",
+                     (json_int_t)key->snapshots_max, "max_memory_mb",
+                     (json_int_t)key->memory_mib_max, "max_storage_bytes",
+                     (json_int_t)key->storage_bytes_max, "created", (json_int_t)key->created);
+}
+
+json_t *key_document(const struct key *key)
+{
+    json_t *document = key_describe(key);
+
+    json_object_update_new(document,
+                           json_pack("{si ss}", "version", KEY_VERSION, "sha256", key->hash));
+    return document;
+}
+
+/* Returns -1 if no key has ever been made. */
+static int find_folder(void)
+{
+    AUTO_CLOSE int home = home_find(HOME_SERVICE);
+
+    return folder_open(home, FOLDER);
+}
+
+bool keys_were_made(void)
+{
+    AUTO_CLOSE int folder = find_folder();
+
+    return folder >= 0;
+}
+
+int keys_find(const char *id, struct key *key, struct error *err)
+{
+    AUTO(blob_free) struct blob text = {0};
+    AUTO_CLOSE int folder = find_folder();
+
+    if (folder < 0 || !text_is_name(id, KEY_ID_LENGTH, ""))
+        return error_set(err, ENOENT, "there is no such key");
+    TRY(file_read(folder, id, FILE_SIZE_MAX, &text, err));
+    return key_parse(key, text.data, text.size, err) < 0 ? error_wrap(err, "key %s", id) : 0;
+}
+
+static void hash_text(const char *text, struct key *key)
+{
+    uint8_t hash[crypto_hash_sha256_BYTES];
+
+    crypto_hash_sha256(hash, (const uint8_t *)text, strlen(text));
+    sodium_bin2hex(key->hash, sizeof key->hash, hash, sizeof hash);
+}
+
+int keys_authenticate(const char *text, struct key *key, struct error *err)
+{
+    struct key shown;
+
+    text_copy(shown.id, sizeof shown.id, text_after(text, PREFIX) ?: "");
+    hash_text(text, &shown);
+    TRY(keys_find(shown.id, key, err));
+    if (sodium_memcmp(shown.hash, key->hash, sizeof key->hash) != 0)
+        return error_set(err, ENOENT, "there is no such key");
+    return 0;
+}
+
+static const char *field_of(json_t *described, const char *name)
+{
+    return json_string_value(json_object_get(described, name));
+}
+
+json_t *keys_list(struct error *err)
+{
+    AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
+    AUTO(folder_close) DIR *listing = home < 0 ? NULL : folder_list(home, FOLDER);
+    AUTO_JSON *list = home < 0 ? NULL : json_array();
+
+    for (const char *id; listing && (id = folder_next(listing));) {
+        struct key key;
+        size_t place = 0;
+
+        if (keys_find(id, &key, err) < 0) {
+            if (err->code != ENOENT)
+                return NULL;
+            continue;
+        }
+        while (place < json_array_size(list) &&
+               strcmp(field_of(json_array_get(list, place), "name"), key.name) < 0)
+            place++;
+        json_array_insert_new(list, place, key_describe(&key));
+    }
+    return json_incref(list);
+}
+
+/* Fills `id`, or leaves it empty if no key has that name. */
+static int find_by_name(const char *name, char id[KEY_ID_LENGTH + 1], struct error *err)
+{
+    AUTO_JSON *list = keys_list(err);
+
+    id[0] = '\0';
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (strcmp(field_of(json_array_get(list, i), "name"), name) == 0)
+            text_copy(id, KEY_ID_LENGTH + 1, field_of(json_array_get(list, i), "id"));
+    }
+    return list ? 0 : -1;
+}
+
+static int open_locked(struct error *err)
+{
+    AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
+    TRY(home);
+    AUTO_CLOSE int folder = folder_make(home, FOLDER, 0700, err);
+    TRY(folder);
+
+    if (TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0)
+        return error_errno(err, "cannot lock the keys");
+    return fd_take(&folder);
+}
+
+static int store(int folder, const struct key *key, struct error *err)
+{
+    AUTO(draft_close) struct draft draft = DRAFT_INIT;
+    AUTO_JSON *document = key_document(key);
+
+    TRY(draft_open(&draft, folder, key->id, err));
+    if (json_dumpfd(document, draft.fd, JSON_INDENT(2)) < 0 || fsync(draft.fd) < 0)
+        return error_errno(err, "cannot store the key");
+    TRY(draft_publish(&draft, err));
+    return fsync(folder) < 0 ? error_errno(err, "cannot store the key") : 0;
+}
+
+int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err)
+{
+    struct {
+        uint32_t id;
+        uint64_t secret[3];
+    } random;
+
+    TRY(home_check_name(key->name, "key", err));
+
+    AUTO_CLOSE int folder = open_locked(err);
+    TRY(folder);
+    TRY(find_by_name(key->name, key->id, err));
+    if (key->id[0])
+        return error_set(err, EEXIST, "there is a key \"%s\" already", key->name);
+    do {
+        if (io_random(&random, sizeof random) < 0)
+            return error_errno(err, "cannot make a key");
+        text_format(key->id, sizeof key->id, "%08x", random.id);
+    } while (faccessat(folder, key->id, F_OK, 0) == 0);
+
+    text_format(text, KEY_TEXT_SIZE, PREFIX "%s_%016" PRIx64 "%016" PRIx64 "%016" PRIx64, key->id,
+                random.secret[0], random.secret[1], random.secret[2]);
+    hash_text(text, key);
+    key->created = (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
+    return store(folder, key, err);
+}
+
+int keys_add(const struct key *key, struct error *err)
+{
+    AUTO_CLOSE int folder = open_locked(err);
+
+    return folder < 0 ? -1 : store(folder, key, err);
+}
+
+json_t *keys_ids(bool revoked)
+{
+    AUTO_CLOSE int home = home_find(HOME_SERVICE);
+    AUTO(folder_close) DIR *listing = folder_list(home, revoked ? REVOKED : FOLDER);
+    json_t *ids = json_object();
+
+    for (const char *id; listing && (id = folder_next(listing));) {
+        if (text_is_name(id, KEY_ID_LENGTH, ""))
+            json_object_set_new(ids, id, json_true());
+    }
+    return ids;
+}
+
+/* The mark keeps a cluster from bringing it back. On a full disk the key still goes. */
+int keys_revoke_id(const char *id, struct error *err)
+{
+    AUTO_CLOSE int home = home_find(HOME_SERVICE);
+    AUTO_CLOSE int marks = folder_make(home, REVOKED, 0700, err);
+    AUTO_CLOSE int mark = openat(marks, id, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    AUTO_CLOSE int folder = find_folder();
+
+    fsync(marks);
+    flock(folder, LOCK_EX); /* or a change of its quotas could bring the key back */
+    if (folder >= 0 && ((unlinkat(folder, id, 0) < 0 && errno != ENOENT) || fsync(folder) < 0))
+        return error_errno(err, "cannot revoke the key");
+    return 0;
+}
+
+/* By its id, even a key whose file is damaged is found. */
+static int resolve(const char *name_or_id, char id[KEY_ID_LENGTH + 1], struct error *err)
+{
+    id[0] = '\0';
+    if (text_is_name(name_or_id, KEY_ID_LENGTH, ""))
+        text_copy(id, KEY_ID_LENGTH + 1, name_or_id);
+
+    AUTO_CLOSE int folder = find_folder();
+    if (faccessat(folder, id, F_OK, 0) < 0)
+        TRY(find_by_name(name_or_id, id, err));
+    if (!id[0])
+        return error_set(err, ENOENT, "there is no key \"%.64s\"", name_or_id);
+    return 0;
+}
+
+int keys_set_quotas(const char *name_or_id, const struct key *quotas, struct error *err)
+{
+    char id[KEY_ID_LENGTH + 1];
+    struct key key;
+
+    TRY(resolve(name_or_id, id, err));
+
+    AUTO_CLOSE int folder = open_locked(err);
+    TRY(folder);
+    TRY(keys_find(id, &key, err));
+    key.sandboxes_max = quotas->sandboxes_max ?: key.sandboxes_max;
+    key.snapshots_max = quotas->snapshots_max ?: key.snapshots_max;
+    key.memory_mib_max = quotas->memory_mib_max ?: key.memory_mib_max;
+    key.storage_bytes_max = quotas->storage_bytes_max ?: key.storage_bytes_max;
+    return store(folder, &key, err);
+}
+
+int keys_revoke(const char *name_or_id, struct error *err)
+{
+    char id[KEY_ID_LENGTH + 1];
+
+    TRY(resolve(name_or_id, id, err));
+
+    /* Two nodes of a cluster may each have made a key of that name. */
+    do
+        TRY(keys_revoke_id(id, err));
+    while (find_by_name(name_or_id, id, err) == 0 && id[0]);
+    return 0;
+}

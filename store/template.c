@@ -1,0 +1,111 @@
+#include "store/template.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/document.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "sandbox/template/recipe.h"
+
+#define MANIFEST_SIZE_MAX (4 * MIB)
+#define IN_TEMPLATE(member) offsetof(struct template, member)
+
+static const struct field version_field[] = {
+    {"version", FIELD_NUMBER, IN_TEMPLATE(version), true, 1, INT64_MAX},
+    {0},
+};
+
+static const struct field manifest_fields[] = {
+    {"built", FIELD_NUMBER, IN_TEMPLATE(built), true, 0, INT64_MAX},
+    {"fetched", FIELD_NUMBER, IN_TEMPLATE(fetched), .max = INT64_MAX},
+    {"cpu", FIELD_CHOICE, IN_TEMPLATE(cpu_level), .choices = cpu_level_names},
+    {"cpus", FIELD_NUMBER, IN_TEMPLATE(cpus), true, 1, RECIPE_CPUS_MAX},
+    {"memory", FIELD_NUMBER, IN_TEMPLATE(memory_mib), true, 1, RECIPE_MEMORY_MIB_MAX},
+    {"disk", FIELD_NUMBER, IN_TEMPLATE(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},
+    {"packages", FIELD_STRINGS, IN_TEMPLATE(packages), .max = MANIFEST_SIZE_MAX},
+    {"file", FIELD_STRINGS, IN_TEMPLATE(files), .max = MANIFEST_SIZE_MAX},
+    {"env", FIELD_STRINGS, IN_TEMPLATE(environment), .max = MANIFEST_SIZE_MAX},
+    {"setup", FIELD_STRINGS, IN_TEMPLATE(setup), .max = MANIFEST_SIZE_MAX},
+    {"start", FIELD_STRING, IN_TEMPLATE(start), .max = MANIFEST_SIZE_MAX},
+    {"ready", FIELD_STRING, IN_TEMPLATE(ready), .max = MANIFEST_SIZE_MAX},
+    {"bake_start", FIELD_BOOL, IN_TEMPLATE(bake_start)},
+    {0},
+};
+
+int template_check_name(const char *name, struct error *err)
+{
+    return home_check_name(name, "template", err);
+}
+
+static int read_manifest(struct template *template, struct error *err)
+{
+    AUTO(blob_free) struct blob text = {0};
+
+    TRY(file_read(template->folder, TEMPLATE_MANIFEST, MANIFEST_SIZE_MAX, &text, err));
+    template->manifest = document_parse(text.data, text.size, err);
+    if (!template->manifest ||
+        json_read_known(template->manifest, version_field, template, err) < 0)
+        return error_wrap(err, TEMPLATE_MANIFEST);
+    if (template->version > TEMPLATE_VERSION)
+        return error_set(err, ENOTSUP, "it has version %" PRIu64 ", newer than this build's %d",
+                         template->version, TEMPLATE_VERSION);
+    if (json_read_known(template->manifest, manifest_fields, template, err) < 0)
+        return error_wrap(err, TEMPLATE_MANIFEST);
+    template->fetched = template->fetched ?: template->built;
+    return template->root_disk = template_open_file(template, TEMPLATE_ROOT_DISK, err);
+}
+
+int template_open(struct template *template, int store, const char *folder, const char *name,
+                  struct error *err)
+{
+    template_close(template);
+    text_copy(template->name, sizeof template->name, name);
+    template->folder = folder_open(store, folder);
+    if (template->folder < 0 && errno == ENOENT) {
+        error_record(err, ENOENT, "there is no template \"%s\"", name);
+        return error_hint(
+            err, "\"dayfly template ls\" lists them, and \"dayfly template build\" makes one");
+    }
+    if (template->folder < 0)
+        return error_errno(err, "cannot open template \"%s\"", name);
+    if (read_manifest(template, err) < 0) {
+        error_record_context(err, "cannot open template \"%s\"", name);
+        return error_hint(err, "build it again, or remove it");
+    }
+    return 0;
+}
+
+void template_close(struct template *template)
+{
+    fd_close(&template->folder);
+    fd_close(&template->root_disk);
+    json_decref(template->manifest);
+    *template = (struct template)TEMPLATE_INIT;
+}
+
+bool template_defers_start(const struct template *template)
+{
+    return template->start && !template->bake_start;
+}
+
+int template_open_file(const struct template *template, const char *file, struct error *err)
+{
+    int fd = openat(template->folder, file, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? error_errno(err, "cannot open %s of template \"%s\"", file, template->name)
+                  : fd;
+}
+
+int store_publish(int dir, const char *draft, const char *name, struct error *err)
+{
+    if (syncfs(dir) < 0 ||
+        (renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0 &&
+         (errno != ENOENT || renameat(dir, draft, dir, name) < 0)) ||
+        fsync(dir) < 0)
+        return error_errno(err, "cannot store %s", name);
+    return folder_remove(dir, draft, err);
+}

@@ -1,0 +1,58 @@
+/* Templates on disk. docs/formats.md describes a template's folder.
+ *
+ * A folder is replaced whole, by one rename, and no file in it is ever rewritten. So readers take
+ * no lock, and whoever has opened its files keeps them. */
+#pragma once
+
+#include "base/json.h"
+#include "snapshot/cpu_level.h"
+#include "store/home.h"
+
+#define TEMPLATE_VERSION 1
+#define TEMPLATE_NAME_MAX HOME_NAME_MAX
+
+#define TEMPLATE_MANIFEST "template.json"
+#define TEMPLATE_KERNEL "kernel"
+#define TEMPLATE_BZIMAGE "bzImage" /* the kernel as Debian ships it; not needed to boot */
+#define TEMPLATE_MODULES "modules.cpio"
+#define TEMPLATE_ROOT_DISK "root.ext4"
+#define TEMPLATE_FILES "files"
+#define TEMPLATE_FOREIGN "foreign" /* there if it came from another host */
+#define TEMPLATE_BAKE "bake"
+#define TEMPLATE_BAKE_DRAFT "bake.new"
+
+/* Its pointers borrow from `manifest`, and are NULL for what the recipe left out. */
+struct template
+{
+    char name[TEMPLATE_NAME_MAX + 1];
+    int folder, root_disk;
+    json_t *manifest;
+    uint64_t version, built, cpus, memory_mib, disk_mib;
+    uint64_t fetched; /* when its oldest packages were, which another template may have lent it */
+    unsigned cpu_level;
+    json_t *packages; /* NULL if the disk is not from Debian's packages */
+    json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */
+    json_t *environment, *setup;
+    const char *start, *ready;
+    bool bake_start;
+};
+
+#define TEMPLATE_INIT                 \
+    {                                 \
+        .folder = -1, .root_disk = -1 \
+    }
+
+int template_check_name(const char *name, struct error *err);
+
+/* `folder` is the template's name, or that of a draft of it. ENOENT if there is none. */
+int template_open(struct template *template, int store, const char *folder, const char *name,
+                  struct error *err);
+void template_close(struct template *template);
+
+/* True if each fresh sandbox runs `start` and `ready` for itself, and the bake does not. */
+bool template_defers_start(const struct template *template);
+
+int template_open_file(const struct template *template, const char *file, struct error *err);
+
+/* Puts the folder `draft` in the place of `name`, durably, and removes what was there. */
+int store_publish(int dir, const char *draft, const char *name, struct error *err);

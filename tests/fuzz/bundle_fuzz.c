@@ -1,0 +1,48 @@
+/* The manifest in a store or a stream. What is accepted names no file outside its folder, and none
+ * twice, and is written out as it was read. */
+#include "tests/fuzz/fuzz.h"
+#include "transfer/bundle.h"
+
+#define INDEX "'index':'0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef'"
+
+void fuzz_start(void)
+{
+    fuzz_seed_text("{'version':1,'kind':'snapshot','name':'a','template':'b','files':["
+                   "{'name':'state','size':1,'pages':1,'private':true," INDEX "},"
+                   "{'name':'disk.31','size':8193,'pages':3," INDEX "}]}");
+    fuzz_seed_text("{'version':1,'kind':'template','name':'a','template':'a','files':["
+                   "{'name':'bake/disk','size':0,'pages':0," INDEX "}]}");
+}
+
+static bool is_plain(const char *name)
+{
+    return name[0] && name[0] != '.' && !strchr(name, '/');
+}
+
+void fuzz_one(struct input input)
+{
+    struct parcel parcel, again;
+    struct error err;
+
+    if (parcel_parse(&parcel, input.data, input.size, &err) < 0)
+        return;
+    MUST(is_plain(parcel.name) && is_plain(parcel.template_name));
+    MUST(parcel.count <= PARCEL_FILES_MAX);
+    for (const struct parcel_file *file = parcel.files; file < parcel.files + parcel.count;
+         file++) {
+        bool baked = parcel.kind == PARCEL_TEMPLATE && strncmp(file->name, "bake/", 5) == 0;
+
+        MUST(is_plain(file->name + (baked ? 5 : 0)));
+        MUST(strspn(file->contents.index, "0123456789abcdef") == sizeof file->contents.index - 1);
+        MUST(file->size <= PARCEL_FILE_SIZE_MAX);
+        MUST(file->contents.pages <= howmany(file->size, PAGE_BYTES));
+        for (const struct parcel_file *earlier = parcel.files; earlier < file; earlier++)
+            MUST(strcmp(earlier->name, file->name) != 0);
+    }
+
+    AUTO_JSON *written = parcel_describe(&parcel);
+    MUST(parcel_read(&again, written, &err) == 0);
+
+    AUTO_JSON *rewritten = parcel_describe(&again);
+    MUST(again.count == parcel.count && json_equal(written, rewritten));
+}

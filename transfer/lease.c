@@ -1,0 +1,193 @@
+#include "transfer/lease.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define LOCKS ".locks/"
+#define ROLE_PRUNE "prune"
+#define ROLE_HEARTBEAT "alive"
+
+#define RENEW_EVERY_MS 30000
+#define SAFE_FOR_SECONDS 120
+#define EXPIRY_SECONDS 300
+_Static_assert(SAFE_FOR_SECONDS + 2 * STORE_REQUEST_SECONDS < EXPIRY_SECONDS, "with a margin");
+
+static int64_t safe_from_now(void)
+{
+    return clock_ns(CLOCK_BOOTTIME) + SAFE_FOR_SECONDS * NS_PER_SECOND;
+}
+
+/* After a gap the lock may have expired meanwhile, so a late renewal does not make it safe again.
+ */
+static void *renew(void *context)
+{
+    struct lease *lease = context;
+    struct line line = {0};
+    struct error err;
+
+    while (poll(&(struct pollfd){lease->stop, POLLIN}, 1, RENEW_EVERY_MS) <= 0) {
+        int64_t until = safe_from_now();
+
+        lease->has_heartbeat = true;
+        if (lease->job->store->put(&line, lease->heartbeat.text, "", 0, &err) == 0 &&
+            clock_ns(CLOCK_BOOTTIME) < lease->safe_until)
+            lease->safe_until = until;
+    }
+    lease->job->store->hang_up(&line);
+    return NULL;
+}
+
+static int name_objects(struct lease *lease, struct error *err)
+{
+    const struct job *job = lease->job;
+    struct sha256 chance;
+
+    if (io_random(&chance, sizeof chance) < 0)
+        return error_errno(err, "cannot name a lock");
+    text_copy(lease->id, sizeof lease->id, sha256_text(chance).text);
+    text_format(lease->heartbeat.text, sizeof lease->heartbeat.text, LOCKS "%s." ROLE_HEARTBEAT,
+                lease->id);
+    if (lease->prunes)
+        text_format(lease->lock.text, sizeof lease->lock.text, LOCKS "%s." ROLE_PRUNE, lease->id);
+    else
+        text_format(lease->lock.text, sizeof lease->lock.text, LOCKS "%s.%s.%s", lease->id,
+                    parcel_kinds[job->parcel.kind], job->location.name);
+    return 0;
+}
+
+/* A lock is empty, so that a full disk can still be pruned. */
+int lease_take(struct lease *lease, struct job *job, bool prunes, struct error *err)
+{
+    AUTO_CLOSE int stop = eventfd(0, EFD_CLOEXEC);
+
+    *lease = (struct lease){job, prunes, .safe_until = safe_from_now(), .stop = stop};
+    if (stop < 0)
+        return error_errno(err, "cannot make a lock");
+    TRY(name_objects(lease, err));
+    TRY(job->store->put(&job->workers->line, lease->lock.text, "", 0, err));
+    if ((errno = pthread_create(&lease->renewer, NULL, renew, lease)))
+        return error_errno(err, "cannot start to renew a lock");
+    fd_take(&stop);
+    lease->is_taken = true;
+    return 0;
+}
+
+/* An object among the locks: ID.ROLE, or a draft of one. */
+struct holder {
+    char id[LEASE_ID_LENGTH + 1];
+    const char *role;
+};
+
+static struct holder holder_of(const char *key)
+{
+    const char *name = key + strlen(LOCKS);
+    struct holder holder = {.role = ""};
+
+    text_copy(holder.id, sizeof holder.id, name);
+    if (strcspn(name, ".") == LEASE_ID_LENGTH && name[LEASE_ID_LENGTH])
+        holder.role = name + LEASE_ID_LENGTH + 1;
+    return holder;
+}
+
+struct locks {
+    json_t *released; /* for each key, whether its holder has marked it so */
+    json_t *renewed;  /* for each id, the time of its latest object */
+};
+
+static int note_lock(void *context, const struct object *object, struct error *err)
+{
+    struct locks *locks = context;
+
+    if (!text_is_name(object->key + strlen(LOCKS), sizeof(struct key) - sizeof LOCKS, "._-"))
+        return 0;
+
+    struct holder holder = holder_of(object->key);
+    json_int_t latest = json_integer_value(json_object_get(locks->renewed, holder.id));
+    if (json_object_set_new(locks->released, object->key, json_boolean(object->size > 0)) < 0 ||
+        json_object_set_new(locks->renewed, holder.id, json_integer(MAX(latest, object->written))) <
+            0)
+        return error_set(err, ENOMEM, "out of memory");
+    return 0;
+}
+
+static void count_holder(const struct job *job, const char *role, struct survey *survey)
+{
+    const char *name = strchr(role, '.');
+
+    if (strcmp(role, ROLE_PRUNE) == 0)
+        survey->prunes++;
+    else if (role[0] && strcmp(role, ROLE_HEARTBEAT) != 0)
+        survey->pushes++;
+    if (name && strcmp(name + 1, job->location.name) == 0 &&
+        !text_after(role, parcel_kinds[job->parcel.kind]))
+        survey->name_is_contested = true;
+}
+
+/* A push learns that it was taken for dead only from the loss of its lock, so a prune must remove
+ * that. A prune also watches its own clock, so a push that may not delete can go on regardless. */
+static int remove_expired(const struct lease *lease, const char *key, struct error *err)
+{
+    struct job *job = lease->job;
+
+    if (lease->prunes)
+        return job->store->remove(&job->workers->line, key, err);
+    if (strcmp(holder_of(key).role, ROLE_PRUNE) == 0)
+        job->store->remove(&job->workers->line, key, err);
+    return 0;
+}
+
+int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
+{
+    AUTO_JSON *released = json_object();
+    AUTO_JSON *renewed = json_object();
+    struct job *job = lease->job;
+    const char *key;
+    json_t *is_released;
+
+    TRY(job->store->list(&job->workers->line, LOCKS, note_lock, &(struct locks){released, renewed},
+                         err));
+    *survey = (struct survey){json_object_get(released, lease->lock.text) != NULL,
+                              .now = json_integer_value(json_object_get(renewed, lease->id))};
+    if (!survey->is_held)
+        return 0;
+    json_object_foreach (released, key, is_released) {
+        struct holder holder = holder_of(key);
+
+        if (strcmp(holder.id, lease->id) == 0)
+            continue;
+        if (json_is_true(is_released) ||
+            json_integer_value(json_object_get(renewed, holder.id)) < survey->now - EXPIRY_SECONDS)
+            TRY(remove_expired(lease, key, err));
+        else
+            count_holder(job, holder.role, survey);
+    }
+    return 0;
+}
+
+void lease_release(struct lease *lease, const struct error *failure)
+{
+    struct error err;
+
+    if (!lease->is_taken)
+        return;
+    lease->is_taken = false;
+    eventfd_write(lease->stop, 1);
+    pthread_join(lease->renewer, NULL);
+    close(lease->stop);
+    if (failure && failure->code == EREMOTEIO)
+        return;
+
+    const struct store *store = lease->job->store;
+    struct line *line = &lease->job->workers->line;
+    /* A push need not have the right to delete. */
+    if (store->remove(line, lease->lock.text, &err) < 0)
+        store->put(line, lease->lock.text, "released", strlen("released"), &err);
+    else if (lease->has_heartbeat)
+        store->remove(line, lease->heartbeat.text, &err);
+}

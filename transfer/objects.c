@@ -1,0 +1,270 @@
+/* A parcel as objects in a store. Chunks are written before their index, and indexes before the
+ * manifest, so whatever can be found is whole. */
+#include <errno.h>
+#include <string.h>
+
+#include "transfer/catalog.h"
+#include "transfer/envelope.h"
+#include "transfer/lease.h"
+#include "transfer/payload.h"
+#include "transfer/transport.h"
+
+#define PUSH_ATTEMPTS 3
+#define PRUNE_POLL_MS 500
+
+static int store_lacks(struct worker *worker, const struct cargo *cargo, struct key key,
+                       struct error *err)
+{
+    const struct job *job = worker->job;
+    int has =
+        job->repair || cargo->file->private ? 0 : job->store->has(&worker->line, key.text, err);
+
+    return has < 0 ? -1 : !has;
+}
+
+static int put(struct worker *worker, struct key key, const void *data, size_t size,
+               struct error *err)
+{
+    TRY(worker->job->store->put(&worker->line, key.text, data, size, err));
+    worker->job->bytes_moved += size;
+    return 0;
+}
+
+static int put_packed(struct worker *worker, struct key key, struct error *err)
+{
+    return put(worker, key, worker->codec.packed.data, worker->codec.packed.size, err);
+}
+
+static int store_lacks_file(struct worker *worker, const struct cargo *cargo, struct error *err)
+{
+    if (!cargo->file->contents.index[0] || worker->job->doubts_indexes)
+        return 1;
+    return store_lacks(worker, cargo, key_of_index(worker->job, cargo), err);
+}
+
+/* An encrypted parcel may use a file that the store has in the clear, but adds no such file. */
+static int settle_if_plain(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    if (!cargo->file->contents.index[0]) {
+        TRY(cargo_digest(worker, cargo, err));
+        chunks_free(&cargo->index);
+        cargo->moves = false;
+    }
+
+    int lacks = store_lacks_file(worker, cargo, err);
+    cargo->file->plain = lacks == 0;
+    return lacks;
+}
+
+/* A file whose index the store has need not even be read. */
+static int plan_if_lacked(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    int lacks = cargo->file->plain ? settle_if_plain(worker, cargo, err) : 1;
+
+    if (lacks > 0)
+        lacks = store_lacks_file(worker, cargo, err);
+    return lacks > 0 ? cargo_plan(worker, cargo, err) : lacks;
+}
+
+static int push_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                      struct error *err)
+{
+    struct job *job = worker->job;
+
+    TRY(cargo_read_chunk(worker, cargo, chunk, err));
+
+    struct key key = key_of_chunk(job, cargo, chunk);
+    int lacks = job_is_first_with(key) ? store_lacks(worker, cargo, key, err) : 0;
+    TRY(lacks);
+    ++*(lacks ? &job->chunks_moved : &job->chunks_skipped);
+    if (!lacks)
+        return 0;
+    TRY(cargo_pack_chunk(worker, cargo, chunk, err));
+    return put_packed(worker, key, err);
+}
+
+static int push_index(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    if (!cargo->moves)
+        return 0;
+    TRY(cargo_pack_index(worker, cargo, err));
+
+    struct key key = key_of_index(worker->job, cargo);
+    return job_is_first_with(key) ? put_packed(worker, key, err) : 0;
+}
+
+static int push_manifest(struct job *job, struct error *err)
+{
+    AUTO_FREE char *text = envelope_write(job, err);
+
+    return text ? put(job->workers, key_of_manifest(job), text, strlen(text), err) : -1;
+}
+
+static int wait_for_prunes(struct lease *lease, struct survey *survey, struct error *err)
+{
+    for (;;) {
+        TRY(lease_survey(lease, survey, err));
+        if (survey->prunes == 0)
+            return 0;
+        usleep(PRUNE_POLL_MS * 1000);
+        TRY(job_report(lease->job, err, "waiting for a prune to end, or for its lock to expire"));
+    }
+}
+
+/* Returns 1 if the lock was held throughout. Otherwise a prune may have removed any part. */
+static int push_under_lock(struct job *job, struct lease *lease, struct error *err)
+{
+    struct survey survey;
+
+    TRY(lease_take(lease, job, false, err));
+    TRY(wait_for_prunes(lease, &survey, err));
+    if (!survey.is_held)
+        return 0;
+    if (survey.name_is_contested)
+        return error_set(err, EEXIST, "a %s is being pushed to that name",
+                         parcel_kinds[!job->parcel.kind]);
+    TRY(catalog_check_replacement(job, err));
+    TRY(job_each_file(job, plan_if_lacked, err));
+    TRY(job_each_chunk(job, "pushing", push_chunk, err));
+    TRY(lease_survey(lease, &survey, err));
+    if (!survey.is_held)
+        return 0;
+    TRY(job_each_file(job, push_index, err));
+    TRY(push_manifest(job, err));
+    TRY(lease_survey(lease, &survey, err));
+    return survey.is_held;
+}
+
+static int push(struct job *job, struct error *err)
+{
+    for (int attempts = 0; attempts < PUSH_ATTEMPTS; attempts++) {
+        struct lease lease = {0};
+        int whole = push_under_lock(job, &lease, err);
+
+        lease_release(&lease, whole < 0 ? err : NULL);
+        if (whole != 0)
+            return whole < 0 ? -1 : 0;
+        job->doubts_indexes = true;
+        for (size_t i = 0; i < job->parcel.count; i++)
+            chunks_free(&job->cargo[i].index);
+    }
+    error_record(err, EIO, "its lock in the store was lost %d times", PUSH_ATTEMPTS);
+    return error_hint(err, "the store must list an object as soon as it has been written");
+}
+
+static int get(struct worker *worker, struct key key, struct error *err)
+{
+    TRY(worker->job->store->get(&worker->line, key.text, &worker->codec.packed, err));
+    worker->job->bytes_moved += worker->codec.packed.size;
+    return 0;
+}
+
+static int read_manifest(struct job *job, struct error *err)
+{
+    if (catalog_read(job, err) == 0)
+        return 0;
+    if (err->code != ENOENT)
+        return -1;
+    error_record(err, ENOENT, "the store has nothing of that name");
+    if (strcmp(strrchr(job->location.name, '.') ?: "", LOCATION_ENDING) == 0)
+        error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");
+    return -1;
+}
+
+/* Always -1. */
+static int blame(const char *file, struct key key, struct error *err)
+{
+    if (err->code == ENOENT)
+        error_record(err, EBADMSG, "%s, a part of %s, is missing from the store", key.text, file);
+    else if (err->code == EBADMSG)
+        error_record_context(err, "%s, a part of %s, is damaged", key.text, file);
+    else
+        return -1;
+    err->code = EUCLEAN;
+    return error_hint(err, "push it again with --repair, from a host that has it");
+}
+
+static int pull_index(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    struct key key = key_of_index(worker->job, cargo);
+
+    if (!cargo->moves)
+        return 0;
+    TRY(cargo_expect_index(worker, cargo, err));
+    if (get(worker, key, err) < 0 || cargo_take_index(worker, cargo, err) < 0)
+        return blame(cargo->file->name, key, err);
+    return 0;
+}
+
+static int pull_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                      struct error *err)
+{
+    struct key key = key_of_chunk(worker->job, cargo, chunk);
+    int found = cargo_find_chunk(worker, cargo, chunk, err);
+
+    if (found != 0)
+        return found;
+    if (get(worker, key, err) < 0 || cargo_take_chunk(worker, cargo, chunk, err) < 0)
+        return blame(cargo->file->name, key, err);
+    return 0;
+}
+
+int objects_read_indexes(struct job *job, struct error *err)
+{
+    return job_each_file(job, pull_index, err);
+}
+
+/* Without the key, nothing says how large the index may be. */
+int objects_read_references(struct job *job, struct sha256 index, struct references *references,
+                            struct error *err)
+{
+    struct key key = key_of_object("", "indexes", index);
+    struct worker *worker = job->workers;
+    size_t most = chunks_encoded_max(UINT64_MAX) + CIPHER_OVERHEAD + REFERENCES_SIZE(CHUNKS_MAX);
+
+    TRY(codec_reserve(&worker->codec, most, err));
+    if (get(worker, key, err) < 0 ||
+        references_split(references, &worker->codec.packed, index, err) < 0)
+        return blame("an encrypted file", key, err);
+    return 0;
+}
+
+static int pull(struct job *job, struct error *err)
+{
+    TRY(objects_read_indexes(job, err));
+    return job_each_chunk(job, "pulling", pull_chunk, err);
+}
+
+const struct carrier carrier_of_objects = {push, read_manifest, pull};
+
+static int remove_once(struct worker *worker, struct key key, struct error *err)
+{
+    return job_is_first_with(key) ? worker->job->store->remove(&worker->line, key.text, err) : 0;
+}
+
+static int remove_index(struct worker *worker, struct cargo *cargo, struct error *err)
+{
+    cargo->moves &= cargo->file->private;
+    if (!cargo->moves || !cargo->file->contents.index[0])
+        return 0;
+    return remove_once(worker, key_of_index(worker->job, cargo), err);
+}
+
+static int remove_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                        struct error *err)
+{
+    static const struct sha256 never_read;
+
+    if (memcmp(&chunk->digest, &never_read, sizeof never_read) == 0)
+        return 0;
+    return remove_once(worker, key_of_chunk(worker->job, cargo, chunk), err);
+}
+
+void objects_withdraw(struct job *job)
+{
+    struct error err;
+
+    if (job->store->remove(&job->workers->line, key_of_manifest(job).text, &err) == 0 &&
+        job_each_file(job, remove_index, &err) == 0)
+        job_each_chunk(job, NULL, remove_chunk, &err);
+}

@@ -1,0 +1,90 @@
+/* One parcel's transfer, and the threads that share its work. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "transfer/bundle.h"
+#include "transfer/cipher.h"
+
+#define JOB_WORKERS 8
+
+/* Goes with the parcel's file of the same number. */
+struct cargo {
+    struct parcel_file *file;
+    int fd;
+    int kin;      /* a file that may have some of its chunks, in the same places; or -1 */
+    bool moves;   /* the other side lacks it */
+    bool resumes; /* an earlier try has written some of it */
+    struct chunk_index index;
+    bool *arrived; /* from a stream, for each chunk */
+};
+
+struct worker {
+    struct job *job;
+    struct codec codec;
+    struct line line;
+    pthread_t thread;
+};
+
+/* A step of the work, for each file, or for each chunk of those that move. */
+typedef int file_step(struct worker *worker, struct cargo *cargo, struct error *err);
+typedef int chunk_step(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+                       struct error *err);
+/* A step for each number below a count. */
+typedef int number_step(struct worker *worker, size_t number, void *context, struct error *err);
+
+struct job {
+    struct parcel parcel;
+    struct cargo cargo[PARCEL_FILES_MAX];
+    const struct store *store; /* NULL for a stream */
+    struct location location;
+    int stream;
+    struct cipher cipher;
+    bool repair;
+    bool doubts_indexes; /* an index in the store is no proof that its chunks are there */
+
+    /* Is told how it goes, about once a second. Failure stops the work. May be NULL. */
+    int (*report)(const char *line, struct error *err);
+    _Atomic int64_t next_report;
+    _Atomic uint64_t bytes_moved, chunks_moved, chunks_skipped;
+    pthread_mutex_t stream_lock;
+    bool stream_broken;
+    struct worker workers[JOB_WORKERS];
+};
+
+void job_init(struct job *job);
+void job_free(struct job *job);
+
+/* Each takes several steps at a time, and stops at the first that fails. `doing` starts the lines
+ * of progress. */
+int job_each_file(struct job *job, file_step *step, struct error *err);
+int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct error *err);
+int job_each_number(struct job *job, size_t count, number_step *step, void *context,
+                    struct error *err);
+
+/* Passes a line of progress on, unless the last one was less than a second ago. */
+int job_report(struct job *job, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
+
+bool job_encrypts(const struct job *job, const struct cargo *cargo);
+
+/* What an object is called: the digest of its content, unless it is encrypted. */
+struct sha256 name_of_index(const struct job *job, const struct cargo *cargo);
+struct sha256 name_of_chunk(const struct job *job, const struct cargo *cargo,
+                            const struct chunk *chunk);
+
+/* The paths of objects, in the store's folder. */
+struct key {
+    char text[160];
+};
+
+/* `folder` is "indexes" or "chunks", and `owner` is empty unless the object is private. */
+struct key key_of_object(const char *owner, const char *folder, struct sha256 name);
+struct key key_of_manifest(const struct job *job);
+struct key key_of_index(const struct job *job, const struct cargo *cargo);
+struct key key_of_chunk(const struct job *job, const struct cargo *cargo,
+                        const struct chunk *chunk);
+
+/* For a step: false if another of this pass has asked with that key. Chunks and files can be alike,
+ * and a store may take seconds over two writes of one object at once. */
+bool job_is_first_with(struct key key);

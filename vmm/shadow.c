@@ -1,0 +1,56 @@
+#include "vmm/shadow.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/socket.h"
+#include "snapshot/changes.h"
+#include "snapshot/stream.h"
+
+/* Each stretch that is left out splits a mapping, so only long ones are. */
+#define STRETCH_PAGES_MIN 512
+#define STRETCHES_MAX 512
+_Static_assert(STRETCH_PAGES_MIN > CHANGES_GAP_MAX, "the view must have the gaps that it fills");
+
+/* A fork copies the page tables of all that the guest has ever written, and makes it fault on all
+ * that again, unless it is told what the child can do without. */
+static void leave_out_unwritten(uint8_t *memory, const struct bitmap *written)
+{
+    uint64_t shortest = MAX(STRETCH_PAGES_MIN, written->bits / STRETCHES_MAX);
+
+    for (uint64_t page = 0, end; page < written->bits; page = end) {
+        end = bitmap_run_end(written, page, written->bits);
+        if (end - page >= shortest && !bitmap_test(written, page))
+            madvise(memory + page * PAGE_BYTES, (end - page) * PAGE_BYTES, MADV_DONTFORK);
+    }
+}
+
+static _Noreturn void send_layer(const uint8_t *memory, const struct bitmap *written,
+                                 const struct bitmap *freed, int pipe)
+{
+    struct layer_index index;
+    struct error err;
+
+    /* Otherwise it takes the processor from its reader for each page that the pipe has free. */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    fd_list_close_others(&(struct fd_list){{pipe}, 1});
+    _exit(changes_plan(written, freed, &index, &err) < 0 ||
+          stream_send(pipe, &index, memory, &err) < 0);
+}
+
+/* The parked vCPU threads hold none of libc's locks, so the bare system call is safe. */
+int view_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed, int pipe,
+               struct error *err)
+{
+    leave_out_unwritten(memory, written);
+
+    long pid = syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid == 0)
+        send_layer(memory, written, freed, pipe);
+    if (pid < 0)
+        error_record_errno(err, "cannot take a view of memory");
+    madvise(memory, written->bits * PAGE_BYTES, MADV_DOFORK);
+    return pid < 0 ? -1 : 0;
+}
