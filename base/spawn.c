@@ -9,23 +9,23 @@
 #define EXTRA_FD 3
 
 /* Both sources are first copied out of the way, since a caller may have closed its stdio. */
-static int plan_descriptors(posix_spawn_file_actions_t *actions, const struct helper *helper)
+static int plan_descriptors(posix_spawn_file_actions_t *actions, const struct spawn *spawn)
 {
-    int spare = MAX(MAX(helper->output, helper->extra), EXTRA_FD) + 1;
+    int spare = MAX(MAX(spawn->output, spawn->extra), EXTRA_FD) + 1;
     int failed = 0;
 
-    if (helper->output >= 0)
-        failed |= posix_spawn_file_actions_adddup2(actions, helper->output, spare);
-    if (helper->extra >= 0)
-        failed |= posix_spawn_file_actions_adddup2(actions, helper->extra, EXTRA_FD);
+    if (spawn->output >= 0)
+        failed |= posix_spawn_file_actions_adddup2(actions, spawn->output, spare);
+    if (spawn->extra >= 0)
+        failed |= posix_spawn_file_actions_adddup2(actions, spawn->extra, EXTRA_FD);
     failed |= posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        failed |= posix_spawn_file_actions_adddup2(actions, helper->output >= 0 ? spare : 0, fd);
+        failed |= posix_spawn_file_actions_adddup2(actions, spawn->output >= 0 ? spare : 0, fd);
     return failed |
-           posix_spawn_file_actions_addclosefrom_np(actions, EXTRA_FD + (helper->extra >= 0));
+           posix_spawn_file_actions_addclosefrom_np(actions, EXTRA_FD + (spawn->extra >= 0));
 }
 
-pid_t helper_start(const struct helper *helper, struct error *err)
+pid_t spawn_start(const struct spawn *spawn, struct error *err)
 {
     AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
     AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
@@ -40,14 +40,14 @@ pid_t helper_start(const struct helper *helper, struct error *err)
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-    errno = plan_descriptors(&actions, helper);
+    errno = plan_descriptors(&actions, spawn);
     if (errno == 0)
-        errno = posix_spawnp(&pid, helper->arguments[0], &actions, &attributes, helper->arguments,
-                             helper->environment);
-    return errno ? error_errno(err, "cannot start %s", helper->arguments[0]) : pid;
+        errno = posix_spawnp(&pid, spawn->arguments[0], &actions, &attributes, spawn->arguments,
+                             spawn->environment);
+    return errno ? error_errno(err, "cannot start %s", spawn->arguments[0]) : pid;
 }
 
-int helper_reap(pid_t pid)
+int spawn_reap(pid_t pid)
 {
     int status = 0;
 
@@ -76,7 +76,7 @@ int helper_run(char *const *arguments, int lock, const struct progress *progress
         wrapped[3 + i] = arguments[i];
 
     AUTO_CLOSE int output = ends[0];
-    pid_t pid = helper_start(&(struct helper){wrapped, environ, ends[1], lock}, err);
+    pid_t pid = spawn_start(&(struct spawn){wrapped, environ, ends[1], lock}, err);
     close(ends[1]);
     TRY(pid);
 
@@ -86,7 +86,7 @@ int helper_run(char *const *arguments, int lock, const struct progress *progress
         succeeded = data[size - 1] == '\0';
         progress_take(&lines, data, (size_t)size - succeeded);
     }
-    if (helper_reap(pid) != 0 || !succeeded)
-        return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a helper failed in silence");
+    if (spawn_reap(pid) != 0 || !succeeded)
+        return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a spawn failed in silence");
     return 0;
 }

@@ -5,7 +5,7 @@
 
 #include "sandbox/api.h"
 
-struct helper {
+struct spawn {
     char *const *arguments; /* the first is a path, or a name on the PATH */
     char *const *environment;
     int output; /* its stdout and stderr; -1 for none */
@@ -13,10 +13,10 @@ struct helper {
 };
 
 /* It inherits no other descriptor, no blocked signal and no ignored one. */
-pid_t helper_start(const struct helper *helper, struct error *err);
+pid_t spawn_start(const struct spawn *spawn, struct error *err);
 
 /* Returns its wait status; 0 if the caller's own handling of children has taken that. */
-int helper_reap(pid_t pid);
+int spawn_reap(pid_t pid);
 
 /* Runs it to its end, with its output as progress. It holds `lock` for as long as it lives. */
 int helper_run(char *const *arguments, int lock, const struct progress *progress,

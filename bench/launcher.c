@@ -266,7 +266,7 @@ int main(int argc, char **argv)
     marks = json_object();
     signal(SIGPIPE, SIG_IGN);
 
-    int result = launch(api_error());
+    int result = launch(last_error());
     if (vmm > 0 && kill(vmm, SIGKILL) == 0)
         waitpid(vmm, NULL, 0);
     network_release(&network);

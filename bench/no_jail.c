@@ -53,13 +53,13 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool 
     return pid < 0 ? error_errno(err, "cannot start a process") : pid;
 }
 
-int jail_spawn(const struct jail *jail, struct prisoner *prisoner, struct error *err)
+int jail_spawn(const struct jail *jail, struct jailed_process *process, struct error *err)
 {
     char *arguments[ARGUMENTS_MAX] = {jail->arguments[0], "--no-seccomp"};
     int fds[JAIL_FDS_MAX];
     bool is_child;
 
-    TRY(prisoner->pid = cgroup_fork(NULL, 0, &prisoner->pidfd, &is_child, err));
+    TRY(process->pid = cgroup_fork(NULL, 0, &process->pidfd, &is_child, err));
     if (!is_child)
         return 0;
 

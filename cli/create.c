@@ -82,14 +82,14 @@ static int create_in_berth(void)
     if (signals < 0)
         return EXIT_DAYFLY;
 
-    AUTO_HANDLE *sandbox = berth_serve(berth, signals, api_error());
+    AUTO_HANDLE *sandbox = berth_serve(berth, signals, last_error());
     return sandbox ? supervise(sandbox, signals) : fail_with_library_error();
 }
 
 static int create(char **operands)
 {
     (void)operands;
-    if (foreground && raise_allocation_limit(api_error()) < 0)
+    if (foreground && raise_allocation_limit(last_error()) < 0)
         return fail_with_library_error();
     if (berth)
         return create_in_berth();

@@ -57,7 +57,7 @@ static int check_jail(struct error *err)
                           &is_child, err);
     if (is_child)
         _exit(pid == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
-    if (pid > 0 && helper_reap(pid) != 0)
+    if (pid > 0 && spawn_reap(pid) != 0)
         pid = error_set(err, EPERM, "a process cannot enter a cgroup");
     for (unsigned i = 0; i < cgroup.count; i++)
         cgroup_remove(cgroup.places[i].path, &ignored);
@@ -140,7 +140,7 @@ static int check_network(struct error *err)
     AUTO(snapshot_close) struct snapshot usual = SNAPSHOT_INIT;
     struct range pool;
 
-    if (wishes_apply(&(struct wishes){0}, &usual, err) < 0 ||
+    if (overrides_apply(&(struct overrides){0}, &usual, err) < 0 ||
         !range_parse(json_string_value(json_object_get(usual.policy, "pool")), &pool))
         return -1;
     if (access("/dev/net/tun", F_OK) < 0) {

@@ -242,11 +242,11 @@ static int show_last_lines(void *context, const struct dayfly_info *info)
 /* Without a record, the error to report is that of the open. */
 static int logs_of_ended(const char *id)
 {
-    struct error absent = *api_error();
+    struct error absent = *last_error();
 
     if (absent.code == ENOENT && dayfly_inspect_ended(id, show_last_lines, NULL) == 0)
         return EXIT_SUCCESS;
-    *api_error() = absent;
+    *last_error() = absent;
     return fail_with_library_error();
 }
 

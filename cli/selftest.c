@@ -38,7 +38,7 @@ static char output[256], vectors_found[64];
 
 static int blame_library(struct error *err)
 {
-    *err = *api_error();
+    *err = *last_error();
     return -1;
 }
 

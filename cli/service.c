@@ -18,7 +18,7 @@ static int serve(char **arguments)
     installed_path("bin/dayflyd", path);
     arguments[-1] = path;
     execv(path, arguments - 1);
-    error_record_errno(api_error(), "cannot start %s", path);
+    error_record_errno(last_error(), "cannot start %s", path);
     return fail_with_library_error();
 }
 
@@ -33,11 +33,11 @@ static int create(char **operands)
 {
     char text[KEY_TEXT_SIZE];
 
-    if (home_check_name(operands[0], "key", api_error()) < 0)
+    if (home_check_name(operands[0], "key", last_error()) < 0)
         return fail_with_library_error();
     text_copy(key.name, sizeof key.name, operands[0]);
     key.storage_bytes_max = MIN(key.storage_bytes_max, INT64_MAX); /* "none" must fit in JSON */
-    if (keys_create(&key, text, api_error()) < 0)
+    if (keys_create(&key, text, last_error()) < 0)
         return fail_with_library_error();
     puts(text);
     return EXIT_SUCCESS;
@@ -74,8 +74,8 @@ static int update(char **operands)
         !quotas.storage_bytes_max)
         return fail_with_usage(&verb_key_update, "name a quota to change");
     quotas.storage_bytes_max = MIN(quotas.storage_bytes_max, INT64_MAX);
-    return keys_set_quotas(operands[0], &quotas, api_error()) < 0 ? fail_with_library_error()
-                                                                  : EXIT_SUCCESS;
+    return keys_set_quotas(operands[0], &quotas, last_error()) < 0 ? fail_with_library_error()
+                                                                   : EXIT_SUCCESS;
 }
 
 const struct verb verb_key_update = {
@@ -115,7 +115,7 @@ static void print_key(json_t *one)
 
 static int list(char **operands)
 {
-    AUTO_JSON *keys = keys_list(api_error());
+    AUTO_JSON *keys = keys_list(last_error());
     size_t index;
     json_t *one;
 
@@ -144,7 +144,7 @@ const struct verb verb_key_ls = {
 
 static int revoke_one(const char *name)
 {
-    return keys_revoke(name, api_error());
+    return keys_revoke(name, last_error());
 }
 
 static int revoke_each(char **operands)

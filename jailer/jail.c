@@ -97,7 +97,7 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
     return error_errno(err, "cannot execute %s", jail->arguments[0]);
 }
 
-int jail_spawn(const struct jail *jail, struct prisoner *prisoner, struct error *err)
+int jail_spawn(const struct jail *jail, struct jailed_process *process, struct error *err)
 {
     int ends[2];
     bool is_child;
@@ -109,18 +109,18 @@ int jail_spawn(const struct jail *jail, struct prisoner *prisoner, struct error 
 
     AUTO_CLOSE int reports = ends[0];
     AUTO_CLOSE int report = ends[1];
-    prisoner->pid = cgroup_fork(jail->cgroup, NAMESPACES | (jail->keeps_network ? 0 : CLONE_NEWNET),
-                                &prisoner->pidfd, &is_child, err);
+    process->pid = cgroup_fork(jail->cgroup, NAMESPACES | (jail->keeps_network ? 0 : CLONE_NEWNET),
+                               &process->pidfd, &is_child, err);
     if (is_child) {
         fd_close(&reports);
-        if (prisoner->pid == 0)
+        if (process->pid == 0)
             confine_and_execute(jail, &report, err);
         io_write(report, err, sizeof *err);
         _exit(EXIT_FAILURE);
     }
 
     fd_close(&report);
-    if (prisoner->pid < 0 || io_read(reports, err, sizeof *err) == sizeof *err)
+    if (process->pid < 0 || io_read(reports, err, sizeof *err) == sizeof *err)
         return error_wrap(err, "cannot make the jail");
     return 0;
 }

@@ -20,11 +20,11 @@ struct jail {
     int oom_score;      /* see oom.h; a jail with an empty `cgroup` keeps its caller's instead */
 };
 
-struct prisoner {
+struct jailed_process {
     pid_t pid;
     int pidfd; /* -1 if there is none; otherwise the caller must reap it, even after a failure */
 };
 
 /* Returns once the program has been executed. It dies with the calling thread, which must be the
  * only one of its process. */
-int jail_spawn(const struct jail *jail, struct prisoner *prisoner, struct error *err);
+int jail_spawn(const struct jail *jail, struct jailed_process *process, struct error *err);

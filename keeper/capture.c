@@ -88,9 +88,9 @@ static void clean_up(struct keeper *keeper)
         fd_close(fds[i]);
     json_decref(capture->record);
     capture->record = NULL;
-    /* Only a whole stream shows that the view has gone. */
+    /* Only a whole stream shows that the shadow has gone. */
     if (!capture->layer_lost)
-        confinement_allow_view(keeper, false, &(struct error){0});
+        confinement_allow_shadow(keeper, false, &(struct error){0});
     links_prune(keeper);
     flattening_consider(keeper, FLATTEN_AFTER_CAPTURE);
 }
@@ -100,7 +100,7 @@ static const char *cause_of_hibernation(const struct keeper *keeper)
     return keeper->retiring_for ?: "it was hibernated";
 }
 
-/* A job that was killed may have got as far as storing the sandbox. If that cannot be undone, the
+/* A task that was killed may have got as far as storing the sandbox. If that cannot be undone, the
  * guest must not go on, since a later wake would take it back to this moment. */
 static void give_up(struct keeper *keeper)
 {
@@ -215,7 +215,7 @@ static int freeze(struct keeper *keeper, struct error *err)
     TRY(vmm_hand(keeper, "layer", keeper->top, err));
     TRY(open_stream(keeper, err));
     TRY(persistence_begin_push(keeper, top, &map, err));
-    TRY(confinement_allow_view(keeper, true, err));
+    TRY(confinement_allow_shadow(keeper, true, err));
 
     int64_t start = clock_now();
     TRY(vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Paused"), err));
@@ -249,8 +249,8 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
                              8};
     fd_list_extend(&needed, &keeper->frozen.memory);
     fd_list_extend(&needed, &keeper->frozen.disk);
-    capture->job = (struct job){.keeper = keeper, .work = work, .done = done};
-    TRY(job_start(&capture->job, needed, err));
+    capture->task = (struct task){.keeper = keeper, .work = work, .done = done};
+    TRY(task_start(&capture->task, needed, err));
     fd_close(&capture->pipe);
     return 0;
 }
@@ -291,8 +291,8 @@ static int begin(struct keeper *keeper, struct error *err)
         keeper_set_ttl(keeper, 0);
         TRY(keeper_set_mark(keeper, ENTRY_UNSETTLED, true, err));
     }
-    capture->job = (struct job){.keeper = keeper, .work = sync_guest, .done = after_sync};
-    return job_start(&capture->job, (struct fd_list){{capture->folder}, 1}, err);
+    capture->task = (struct task){.keeper = keeper, .work = sync_guest, .done = after_sync};
+    return task_start(&capture->task, (struct fd_list){{capture->folder}, 1}, err);
 }
 
 int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
@@ -302,7 +302,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
 
     if (keeper->spec.boot || keeper->waking)
         return error_set(err, keeper->waking ? EINPROGRESS : EBUSY, "it is still being made");
-    if (capture->job.pid > 0)
+    if (capture->task.pid > 0)
         return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
     TRY(flattening_make_room(keeper, err));
 
@@ -330,5 +330,5 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
 
 bool capture_is_hibernating(const struct capture *capture)
 {
-    return capture->job.pid > 0 && capture->purpose == FOR_HIBERNATION;
+    return capture->task.pid > 0 && capture->purpose == FOR_HIBERNATION;
 }

@@ -1,6 +1,6 @@
 /* Taking a snapshot of the running sandbox. The guest is paused only while the VMM saves its state,
- * changes the disk's top and takes a view of memory. A job then writes the layer of memory, and
- * perhaps stores it all. If it is to be stored, an earlier job has the guest sync its files. */
+ * changes the disk's top and takes a shadow of memory. A task then writes the layer of memory, and
+ * perhaps stores it all. If it is to be stored, an earlier task has the guest sync its files. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,12 +17,12 @@ enum purpose {
 };
 
 struct capture {
-    struct job job;
+    struct task task;
     enum purpose purpose;
     char name[HOME_NAME_MAX + 1];
     int client; /* -1 for a hibernation that the keeper itself has begun */
     int store, pipe;
-    int folder;             /* the sandbox's, opened anew so that a job does not hold its lock */
+    int folder;             /* the sandbox's, opened anew so that a task does not hold its lock */
     json_t *record;         /* of a sandbox that is being hibernated */
     struct landing landing; /* for the layer of memory */
     bool was_paused;

@@ -45,7 +45,7 @@ int confinement_open(struct keeper *keeper, struct error *err)
     return cgroup_create(&keeper->cgroup, &limits, err);
 }
 
-int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *err)
+int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *err)
 {
     uint64_t usual = limits_for(&keeper->spec).memory_bytes;
 
@@ -55,13 +55,13 @@ int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *er
 }
 
 int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
-                      struct prisoner *prisoner, struct error *err)
+                      struct jailed_process *process, struct error *err)
 {
     jail->uid = FIRST_UID + inmate * PID_LIMIT + (uid_t)getpid();
     jail->cgroup = &keeper->cgroup;
     jail->tasks_max = limits_for(&keeper->spec).tasks;
     jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
-    return jail_spawn(jail, prisoner, err);
+    return jail_spawn(jail, process, err);
 }
 
 bool confinement_was_out_of_memory(struct keeper *keeper)
@@ -69,20 +69,20 @@ bool confinement_was_out_of_memory(struct keeper *keeper)
     return accounting_saw_oom_kill(&keeper->cgroup);
 }
 
-int prisoner_reap(struct prisoner *prisoner)
+int jailed_process_reap(struct jailed_process *process)
 {
     int status = 0;
 
     pressure_unthrottle();
-    TEMP_FAILURE_RETRY(waitpid(prisoner->pid, &status, 0));
-    prisoner->pid = 0;
+    TEMP_FAILURE_RETRY(waitpid(process->pid, &status, 0));
+    process->pid = 0;
     return status;
 }
 
-void prisoner_kill(struct prisoner *prisoner)
+void jailed_process_kill(struct jailed_process *process)
 {
-    if (prisoner->pid > 0) {
-        kill(prisoner->pid, SIGKILL);
-        prisoner_reap(prisoner);
+    if (process->pid > 0) {
+        kill(process->pid, SIGKILL);
+        jailed_process_reap(process);
     }
 }

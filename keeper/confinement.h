@@ -11,19 +11,19 @@ enum inmate {
 /* Makes the cgroup, with limits that follow from the sandbox's size. */
 int confinement_open(struct keeper *keeper, struct error *err);
 
-/* While a view of memory lives, each page that the guest writes is there twice. */
-int confinement_allow_view(struct keeper *keeper, bool allowed, struct error *err);
+/* While a shadow of memory lives, each page that the guest writes is there twice. */
+int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *err);
 
 /* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
 int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
-                      struct prisoner *prisoner, struct error *err);
+                      struct jailed_process *process, struct error *err);
 
 /* True if the kernel's OOM killer has ended one of the sandbox's processes. Ask when the VMM has
  * died of SIGKILL. */
 bool confinement_was_out_of_memory(struct keeper *keeper);
 
 /* Waits for it, and returns its wait status. Its pid is then 0. */
-int prisoner_reap(struct prisoner *prisoner);
+int jailed_process_reap(struct jailed_process *process);
 
 /* Kills and reaps it, if there is one. */
-void prisoner_kill(struct prisoner *prisoner);
+void jailed_process_kill(struct jailed_process *process);

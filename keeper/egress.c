@@ -64,7 +64,7 @@ static void stop_gateway(struct keeper *keeper)
 {
     struct egress *egress = &keeper->egress;
 
-    prisoner_kill(&egress->gateway);
+    jailed_process_kill(&egress->gateway);
     loop_watch(&keeper->loop, &egress->gateway_exit, 0);
     fd_close(&egress->gateway.pidfd);
     fd_close(&egress->control);
@@ -224,6 +224,6 @@ int egress_describe(struct keeper *keeper, json_t *answer, struct error *err)
 
 void egress_close(struct keeper *keeper)
 {
-    prisoner_kill(&keeper->egress.gateway);
+    jailed_process_kill(&keeper->egress.gateway);
     network_release(&keeper->egress.network);
 }

@@ -19,7 +19,7 @@ struct egress {
         struct keeper *keeper;
     } doorbells[GATEWAY_SOCKET_COUNT];
 
-    struct prisoner gateway;
+    struct jailed_process gateway;
     struct watch gateway_exit;
     int control;
 };

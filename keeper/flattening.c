@@ -104,8 +104,8 @@ static int adopt(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-/* A capture's job may be about to use the links of the old layers, so the capture prunes those
- * after each of its jobs. */
+/* A capture's task may be about to use the links of the old layers, so the capture prunes those
+ * after each of its tasks. */
 static void done(struct keeper *keeper, const struct error *failure)
 {
     struct flattening *flattening = &keeper->flattening;
@@ -117,7 +117,7 @@ static void done(struct keeper *keeper, const struct error *failure)
         /* If this fails the store keeps the old layers, which show the same disk. */
         if (flattening->stack == &keeper->frozen.disk)
             persistence_save(keeper, &(struct error){0});
-        if (keeper->capture.job.pid == 0)
+        if (keeper->capture.task.pid == 0)
             links_prune(keeper);
         flattening_consider(keeper, flattening->depth);
     }
@@ -165,7 +165,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     bool is_child = depth == FLATTEN_AT_START && keeper->spec.created == 0;
     size_t first = 1, end = keeper->frozen.disk.count;
 
-    if (flattening->job.pid > 0 || keeper->capture.job.pid > 0 || keeper->ending)
+    if (flattening->task.pid > 0 || keeper->capture.task.pid > 0 || keeper->ending)
         return;
     if (stack->count > depth) {
         /* The newest layer of a child is the one that its fork froze, and stays shared. */
@@ -184,7 +184,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
 
     struct fd_list needed = *stack;
     needed.fds[needed.count++] = flattening->merged;
-    if (flattening->merged >= 0 && job_start(&flattening->job, needed, &flattening->failure) < 0)
+    if (flattening->merged >= 0 && task_start(&flattening->task, needed, &flattening->failure) < 0)
         fd_close(&flattening->merged);
 }
 

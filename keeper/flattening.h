@@ -1,4 +1,4 @@
-/* Keeps a sandbox's stacks shallow, by a job that no caller waits for. */
+/* Keeps a sandbox's stacks shallow, by a task that no caller waits for. */
 #pragma once
 
 #include "keeper/task.h"
@@ -11,16 +11,16 @@ enum flatten_depth {
 };
 
 struct flattening {
-    struct job job;
+    struct task task;
     enum flatten_depth depth;
-    struct fd_list *stack; /* the one that the job works on */
+    struct fd_list *stack; /* the one that the task works on */
     size_t first, count;   /* of its files */
     int merged;
-    struct error failure; /* of the last job; its code is 0 if there was none */
+    struct error failure; /* of the last task; its code is 0 if there was none */
 };
 
-/* Starts the job if a stack is that deep or the guest has deleted much of what its layers hold, and
- * if no job runs and the store has room. */
+/* Starts the task if a stack is that deep or the guest has deleted much of what its layers hold,
+ * and if no task runs and the store has room. */
 void flattening_consider(struct keeper *keeper, enum flatten_depth depth);
 
 /* Fails if a stack cannot take another layer: with EINPROGRESS while that is being put right. */

@@ -53,7 +53,7 @@ struct keeper {
     LIST_HEAD(, client) clients;
 
     struct cgroup cgroup;
-    struct prisoner vmm;
+    struct jailed_process vmm;
     int api; /* the VMM's control socket */
     struct egress egress;
     struct logs logs;

@@ -72,7 +72,7 @@ int links_secure(int links, int *fd, struct error *err)
     if (faccessat(links, name.text, F_OK, 0) < 0 && file_link(*fd, links, name.text, err) < 0) {
         if (err->code == ENOENT || err->code == EXDEV || err->code == EMLINK)
             link_copy(links, *fd, name.text, err);
-        /* The keeper and its job may both be at it. */
+        /* The keeper and its task may both be at it. */
         TRY(faccessat(links, name.text, F_OK, 0));
     }
     fd_close(fd);
@@ -104,7 +104,7 @@ void links_prune(struct keeper *keeper)
     }
 }
 
-/* The sweep takes the folder, and with it the draft of a job that was cancelled. */
+/* The sweep takes the folder, and with it the draft of a task that was cancelled. */
 void links_close(struct keeper *keeper)
 {
     if (keeper->links < 0)

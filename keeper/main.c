@@ -200,11 +200,11 @@ int main(int argc, char **argv)
         keeper_end(&keeper, false, "%s", err.message);
     }
 
-    job_cancel(&keeper.capture.job);
-    job_cancel(&keeper.flattening.job);
+    task_cancel(&keeper.capture.task);
+    task_cancel(&keeper.flattening.task);
     file_record();
     control_announce_ending(&keeper);
-    prisoner_kill(&keeper.vmm);
+    jailed_process_kill(&keeper.vmm);
     egress_close(&keeper);
     links_close(&keeper);
     if (keeper.folder >= 0)

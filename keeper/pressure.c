@@ -62,7 +62,7 @@ static void throttle_if_growing(bool is_short)
 {
     const struct keeper *keeper = pressure.keeper;
     uint64_t bytes = accounting_read_process(keeper->vmm.pid).private_bytes;
-    bool is_copying = keeper->capture.job.pid > 0 && !capture_is_hibernating(&keeper->capture);
+    bool is_copying = keeper->capture.task.pid > 0 && !capture_is_hibernating(&keeper->capture);
     bool exempt = keeper->spec.boot || keeper->paused || is_copying;
 
     if (!is_short || pressure.allowed_bytes == 0)

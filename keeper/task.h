@@ -7,18 +7,18 @@
 struct keeper;
 
 /* A zeroed one is idle. */
-struct job {
+struct task {
     struct keeper *keeper;
     pid_t pid;
     struct watch report;
-    /* In the child, which has only the descriptors that job_start was given. */
+    /* In the child, which has only the descriptors that task_start was given. */
     int (*work)(struct keeper *keeper, struct error *err);
     /* In the keeper, afterwards. `failure` is NULL for success. */
     void (*done)(struct keeper *keeper, const struct error *failure);
 };
 
 /* `keeper`, `work` and `done` must be set. The child dies with the keeper. */
-int job_start(struct job *job, struct fd_list needed, struct error *err);
+int task_start(struct task *task, struct fd_list needed, struct error *err);
 
 /* Kills it, if it runs. `done` is not called. */
-void job_cancel(struct job *job);
+void task_cancel(struct task *task);

@@ -282,7 +282,7 @@ void vmm_reap(struct keeper *keeper)
 
     usage_note_exit(keeper);
 
-    int status = prisoner_reap(&keeper->vmm);
+    int status = jailed_process_reap(&keeper->vmm);
     logs_drain(&keeper->logs, LOG_OF_CONSOLE);
     logs_drain(&keeper->logs, LOG_OF_VMM);
     if (WIFSIGNALED(status) && confinement_was_out_of_memory(keeper))

@@ -212,7 +212,7 @@ int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
 static int open_tunnel(dayfly_sandbox *sandbox, enum frame_type type, uint16_t guest_port)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct frame answer;
 
     if (agent_connect_to_read(sandbox, &channel, err) < 0 ||

@@ -7,11 +7,11 @@
 
 #include "base/text.h"
 
-static _Thread_local struct error last_error;
+static _Thread_local struct error latest;
 
-struct error *api_error(void)
+struct error *last_error(void)
 {
-    return &last_error;
+    return &latest;
 }
 
 const char *dayfly_version(void)
@@ -21,17 +21,17 @@ const char *dayfly_version(void)
 
 int dayfly_error_code(void)
 {
-    return last_error.code;
+    return latest.code;
 }
 
 const char *dayfly_error_message(void)
 {
-    return last_error.message;
+    return latest.message;
 }
 
 const char *dayfly_error_hint(void)
 {
-    return last_error.hint;
+    return latest.hint;
 }
 
 int api_read_options(void *ours, size_t size, const void *given, struct error *err)

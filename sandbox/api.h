@@ -7,7 +7,7 @@
 #include "sandbox/dayfly.h"
 
 /* The calling thread's error. */
-struct error *api_error(void);
+struct error *last_error(void);
 
 /* Copies a caller's struct, of an older or a newer size, into ours. `given` may be NULL. */
 int api_read_options(void *ours, size_t size, const void *given, struct error *err);

@@ -15,14 +15,14 @@
 /* A bake that the VMM cannot use is damaged, or needs what this host's KVM no longer offers. */
 static dayfly_sandbox *from_template(struct template *template,
                                      const struct dayfly_create_options *options,
-                                     const struct wishes *wishes, struct error *err)
+                                     const struct overrides *overrides, struct error *err)
 {
     const char *name = options->template_name ? options->template_name : DEFAULT_TEMPLATE;
     struct progress progress = {options->progress, options->context};
     AUTO(snapshot_close) struct snapshot described = SNAPSHOT_INIT;
     AUTO(fd_list_close) struct fd_list refused = {0};
 
-    if (wishes_apply(wishes, &described, err) < 0)
+    if (overrides_apply(overrides, &described, err) < 0)
         return NULL;
     for (;;) {
         AUTO(fd_list_close) struct fd_list bake = {0};
@@ -40,20 +40,21 @@ static dayfly_sandbox *from_template(struct template *template,
     }
 }
 
-static int open_snapshot(struct visitor *visitor, const struct dayfly_create_options *options,
-                         const struct wishes *wishes, struct error *err)
+static int open_snapshot(struct pulled_snapshot *pulled,
+                         const struct dayfly_create_options *options,
+                         const struct overrides *overrides, struct error *err)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
 
     if (location_is_url(options->snapshot)) {
-        visitor->is_trusted = options->flags & DAYFLY_CREATE_TRUST;
-        visitor->change = wishes->policy;
-        TRY(key_file_read(&visitor->key, options->key_file, err));
-        return visitor_pull(visitor, options->snapshot,
-                            &(struct progress){options->progress, options->context}, err);
+        pulled->is_trusted = options->flags & DAYFLY_CREATE_TRUST;
+        pulled->change = overrides->policy;
+        TRY(key_file_read(&pulled->key, options->key_file, err));
+        return snapshot_pull(pulled, options->snapshot,
+                             &(struct progress){options->progress, options->context}, err);
     }
     return (options->flags & DAYFLY_CREATE_COLD ? named_open_disk : named_open)(
-        &visitor->snapshot, &manifest, options->snapshot, err);
+        &pulled->snapshot, &manifest, options->snapshot, err);
 }
 
 static dayfly_sandbox *boot(struct launch launch, const struct progress *progress,
@@ -66,16 +67,16 @@ static dayfly_sandbox *boot(struct launch launch, const struct progress *progres
 }
 
 static dayfly_sandbox *from_snapshot(const struct dayfly_create_options *options,
-                                     const struct wishes *wishes, struct error *err)
+                                     const struct overrides *overrides, struct error *err)
 {
-    AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
-    struct launch launch = {&visitor.snapshot, options->flags, options->ttl_ms};
+    AUTO(pulled_snapshot_close) struct pulled_snapshot pulled = PULLED_SNAPSHOT_INIT;
+    struct launch launch = {&pulled.snapshot, options->flags, options->ttl_ms};
     struct progress progress = {options->progress, options->context};
     bool cold = options->flags & DAYFLY_CREATE_COLD;
     dayfly_sandbox *sandbox = NULL;
 
-    if (open_snapshot(&visitor, options, wishes, err) == 0 &&
-        wishes_apply(wishes, &visitor.snapshot, err) == 0 &&
+    if (open_snapshot(&pulled, options, overrides, err) == 0 &&
+        overrides_apply(overrides, &pulled.snapshot, err) == 0 &&
         !(sandbox = cold ? boot(launch, &progress, err) : launch_run(&launch, err)))
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
     if (!sandbox && !cold && err->code == EBADMSG)
@@ -101,7 +102,7 @@ static int run_start(dayfly_sandbox *sandbox, const struct template *template,
 static int create(const struct dayfly_create_options *options, dayfly_sandbox **created,
                   struct error *err)
 {
-    AUTO(wishes_free) struct wishes wishes = {0};
+    AUTO(overrides_free) struct overrides overrides = {0};
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     bool cold = options->flags & DAYFLY_CREATE_COLD;
     int64_t started = clock_now();
@@ -116,10 +117,10 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
         !(options->snapshot && location_is_url(options->snapshot)))
         return error_set(err, EINVAL,
                          "a key file and trust are for a snapshot at a URL, so name one");
-    TRY(wishes_read(&wishes, options->labels, options->egress, err));
+    TRY(overrides_read(&overrides, options->labels, options->egress, err));
 
-    AUTO_LAUNCHED *sandbox = options->snapshot ? from_snapshot(options, &wishes, err)
-                                               : from_template(&template, options, &wishes, err);
+    AUTO_LAUNCHED *sandbox = options->snapshot ? from_snapshot(options, &overrides, err)
+                                               : from_template(&template, options, &overrides, err);
     if (!sandbox)
         return -1;
     TRY(cold ? 0 : agent_wake(sandbox, options->snapshot ? WAKE_COPY : WAKE_FRESH, err));
@@ -132,7 +133,7 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
 
 dayfly_sandbox *dayfly_create(const struct dayfly_create_options *options)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct dayfly_create_options known;
     dayfly_sandbox *sandbox = NULL;
 

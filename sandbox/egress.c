@@ -91,7 +91,7 @@ int egress_send_change(dayfly_sandbox *sandbox, json_t *change, struct error *er
 
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_JSON *change = json_object();
 
     TRY(egress_compose_change(change, egress, err));
@@ -125,7 +125,7 @@ static const struct field shown_fields[] = {
 
 int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO(fd_list_close) struct fd_list sent = {0};
     AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "show_egress"), NULL, &sent,
                                     deadline_in_ms(KEEPER_PATIENCE_MS), err);

@@ -39,7 +39,7 @@ static int catch_up(dayfly_sandbox *sandbox, struct event_reader *reader, int *c
 int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *report,
                       void *context)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct event_reader reader = {report, context};
     AUTO_CLOSE int current = -1;
 

@@ -158,7 +158,7 @@ dayfly_command *dayfly_command_start(dayfly_sandbox *sandbox,
                                      const struct dayfly_exec_options *options)
 {
     dayfly_command *command = malloc(sizeof *command);
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     if (!command) {
         error_record_errno(err, "cannot run the command");
@@ -317,7 +317,7 @@ static int explain_failure(dayfly_command *command, struct error *err)
 
 int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *result)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct dayfly_exec_result ours = {result ? result->size : sizeof ours};
     int state = 0;
 

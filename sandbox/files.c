@@ -17,18 +17,19 @@
 #define UMASK_FIELD "\nUmask:"
 
 /* One request about one path. */
-struct job {
+struct file_request {
     dayfly_sandbox *sandbox;
     struct channel channel;
     struct error *err;
 };
 
-static void job_close(struct job *job)
+static void request_close(struct file_request *request)
 {
-    channel_close(&job->channel);
+    channel_close(&request->channel);
 }
 
-#define JOB(name, handle) AUTO(job_close) struct job name = {handle, CHANNEL_INIT, api_error()}
+#define REQUEST(name, handle) \
+    AUTO(request_close) struct file_request name = {handle, CHANNEL_INIT, last_error()}
 
 static int check_path(const char *path, struct error *err)
 {
@@ -37,25 +38,26 @@ static int check_path(const char *path, struct error *err)
     return 0;
 }
 
-static int job_start(struct job *job, enum frame_type type, const char *path)
+static int request_start(struct file_request *request, enum frame_type type, const char *path)
 {
     bool reads = type == FRAME_GET || type == FRAME_STAT || type == FRAME_LIST;
 
-    TRY(check_path(path, job->err));
-    TRY((reads ? agent_connect_to_read : agent_connect)(job->sandbox, &job->channel, job->err));
-    agent_stop_at_full_disk(&job->channel);
-    return channel_send(&job->channel, type, path, strlen(path), NULL, 0, job->err);
+    TRY(check_path(path, request->err));
+    TRY((reads ? agent_connect_to_read : agent_connect)(request->sandbox, &request->channel,
+                                                        request->err));
+    agent_stop_at_full_disk(&request->channel);
+    return channel_send(&request->channel, type, path, strlen(path), NULL, 0, request->err);
 }
 
 /* An agent that fails while we are sending says why before it closes. */
-static int job_finish(struct job *job, int result)
+static int request_finish(struct file_request *request, int result)
 {
     struct frame frame;
 
-    if (result < 0 && (job->err->code != ECONNRESET || job->channel.fd < 0))
-        return agent_explain(job->sandbox, job->err);
-    if (channel_expect(&job->channel, FRAME_DONE, &frame, job->err) < 0 || result < 0)
-        return agent_explain(job->sandbox, job->err);
+    if (result < 0 && (request->err->code != ECONNRESET || request->channel.fd < 0))
+        return agent_explain(request->sandbox, request->err);
+    if (channel_expect(&request->channel, FRAME_DONE, &frame, request->err) < 0 || result < 0)
+        return agent_explain(request->sandbox, request->err);
     return 0;
 }
 
@@ -99,27 +101,27 @@ static void report_link(void *progress, const char *path, const char *target)
 int dayfly_copy_out_with(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path,
                          const struct dayfly_copy_options *options)
 {
-    JOB(job, sandbox);
+    REQUEST(request, sandbox);
     struct dayfly_copy_options known;
     char name[NAME_MAX + 1];
     uint64_t capacity;
 
-    TRY(api_read_options(&known, sizeof known, options, job.err));
-    TRY(api_check_flags(known.flags, DAYFLY_COPY_ALL_LINKS, job.err));
+    TRY(api_read_options(&known, sizeof known, options, request.err));
+    TRY(api_check_flags(known.flags, DAYFLY_COPY_ALL_LINKS, request.err));
 
     struct progress progress = {known.progress, known.context};
     struct tree_guard guard = {
         .leave_out = known.flags & DAYFLY_COPY_ALL_LINKS ? NULL : report_link,
         .context = &progress,
     };
-    TRY(read_umask(&guard.umask, job.err));
-    TRY(check_destination(host_path, job.err));
+    TRY(read_umask(&guard.umask, request.err));
+    TRY(check_destination(host_path, request.err));
     TRY(dayfly_inspect(sandbox, note_capacity, &capacity));
-    if (job_start(&job, FRAME_GET, guest_path) < 0)
-        return job_finish(&job, -1);
+    if (request_start(&request, FRAME_GET, guest_path) < 0)
+        return request_finish(&request, -1);
     tree_name(guest_path, name);
-    return job_finish(
-        &job, tree_receive_guarded(&job.channel, host_path, name, capacity, &guard, job.err));
+    return request_finish(&request, tree_receive_guarded(&request.channel, host_path, name,
+                                                         capacity, &guard, request.err));
 }
 
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path)
@@ -134,15 +136,15 @@ struct upload {
     struct dayfly_write_options options;
 };
 
-static int send_data(struct job *job, const void *data, size_t size)
+static int send_data(struct file_request *request, const void *data, size_t size)
 {
     for (size_t done = 0; done < size; done += FRAME_MAX)
-        TRY(channel_send(&job->channel, FRAME_DATA, (const char *)data + done,
-                         MIN(size - done, FRAME_MAX), NULL, 0, job->err));
+        TRY(channel_send(&request->channel, FRAME_DATA, (const char *)data + done,
+                         MIN(size - done, FRAME_MAX), NULL, 0, request->err));
     return 0;
 }
 
-static int send_upload(struct job *job, const struct upload *upload, uint32_t mode)
+static int send_upload(struct file_request *request, const struct upload *upload, uint32_t mode)
 {
     const struct dayfly_write_options *options = &upload->options;
     struct stat info = {.st_mode = S_IFREG | (mode & ACCESSPERMS),
@@ -151,24 +153,24 @@ static int send_upload(struct job *job, const struct upload *upload, uint32_t mo
     int64_t size = 0;
 
     if (upload->host_path)
-        return tree_send(&job->channel, upload->host_path, job->err);
+        return tree_send(&request->channel, upload->host_path, request->err);
 
     /* Should the path be a directory, this name makes the write fail. */
-    TRY(entry_send(&job->channel, ".", &info, job->err));
-    TRY(send_data(job, options->data, options->data_size));
+    TRY(entry_send(&request->channel, ".", &info, request->err));
+    TRY(send_data(request, options->data, options->data_size));
     while (options->next && (size = options->next(options->context, &data)) > 0)
-        TRY(send_data(job, data, (size_t)size));
-    TRY(api_check_callback(size < 0, job->err));
-    return channel_send_empty(&job->channel, FRAME_END, job->err);
+        TRY(send_data(request, data, (size_t)size));
+    TRY(api_check_callback(size < 0, request->err));
+    return channel_send_empty(&request->channel, FRAME_END, request->err);
 }
 
 static int put_upload(void *context, const char *path, uint32_t mode)
 {
     const struct upload *upload = context;
-    JOB(job, upload->sandbox);
-    int result = job_start(&job, FRAME_PUT, path);
+    REQUEST(request, upload->sandbox);
+    int result = request_start(&request, FRAME_PUT, path);
 
-    return job_finish(&job, result < 0 ? -1 : send_upload(&job, upload, mode));
+    return request_finish(&request, result < 0 ? -1 : send_upload(&request, upload, mode));
 }
 
 static int upload_to_old_agent(struct upload *upload, const char *path, uint32_t mode,
@@ -183,47 +185,48 @@ static int upload_to_old_agent(struct upload *upload, const char *path, uint32_t
     if (!upload->host_path)
         return old_agent_write_file(&write);
     if (stat(upload->host_path, &info) < 0)
-        return error_errno(api_error(), "cannot read %s", upload->host_path);
+        return error_errno(last_error(), "cannot read %s", upload->host_path);
     tree_name(upload->host_path, name);
     write.mode = info.st_mode & ACCESSPERMS;
     return S_ISDIR(info.st_mode) ? old_agent_write_tree(&write) : old_agent_write_file(&write);
 }
 
-static int request_write(struct job *job, const char *path, const char *user, bool keeps_mode)
+static int request_write(struct file_request *request, const char *path, const char *user,
+                         bool keeps_mode)
 {
-    struct write request = {keeps_mode ? WRITE_KEEP_MODE : 0};
+    struct write header = {keeps_mode ? WRITE_KEEP_MODE : 0};
     char strings[LOGIN_NAME_MAX + PATH_MAX];
     struct frame answer;
 
-    TRY(check_path(path, job->err));
+    TRY(check_path(path, request->err));
     if (user && (!user[0] || strlen(user) >= LOGIN_NAME_MAX))
-        return error_set(job->err, EINVAL, "the user's name is empty or too long");
+        return error_set(request->err, EINVAL, "the user's name is empty or too long");
 
     char *end = stpcpy(stpcpy(strings, user ?: "") + 1, path) + 1;
-    TRY(agent_connect(job->sandbox, &job->channel, job->err));
-    agent_stop_at_full_disk(&job->channel);
-    TRY(channel_send(&job->channel, FRAME_WRITE, &request, sizeof request, strings,
-                     (size_t)(end - strings), job->err));
-    return channel_expect(&job->channel, FRAME_DONE, &answer, job->err);
+    TRY(agent_connect(request->sandbox, &request->channel, request->err));
+    agent_stop_at_full_disk(&request->channel);
+    TRY(channel_send(&request->channel, FRAME_WRITE, &header, sizeof header, strings,
+                     (size_t)(end - strings), request->err));
+    return channel_expect(&request->channel, FRAME_DONE, &answer, request->err);
 }
 
 static int write_upload(struct upload *upload, const char *path)
 {
-    JOB(job, upload->sandbox);
+    REQUEST(request, upload->sandbox);
     bool has_mode = upload->options.flags & DAYFLY_WRITE_MODE;
     bool keeps_mode = !has_mode && !upload->host_path;
     uint32_t mode = has_mode ? upload->options.mode & ACCESSPERMS : NEW_FILE_MODE;
 
-    if (request_write(&job, path, upload->options.user, keeps_mode) == 0)
-        return job_finish(&job, send_upload(&job, upload, mode));
-    return job.err->code == ENOTSUP ? upload_to_old_agent(upload, path, mode, keeps_mode)
-                                    : job_finish(&job, -1);
+    if (request_write(&request, path, upload->options.user, keeps_mode) == 0)
+        return request_finish(&request, send_upload(&request, upload, mode));
+    return request.err->code == ENOTSUP ? upload_to_old_agent(upload, path, mode, keeps_mode)
+                                        : request_finish(&request, -1);
 }
 
 int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path)
 {
     if (!host_path)
-        return error_set(api_error(), EINVAL, "the host's path is missing");
+        return error_set(last_error(), EINVAL, "the host's path is missing");
     return write_upload(&(struct upload){sandbox, host_path}, guest_path);
 }
 
@@ -232,7 +235,7 @@ int dayfly_write(dayfly_sandbox *sandbox, const char *path,
 {
     struct upload upload = {sandbox};
     const struct dayfly_write_options *known = &upload.options;
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     TRY(api_read_options(&upload.options, sizeof upload.options, options, err));
     TRY(api_check_flags(known->flags, DAYFLY_WRITE_MODE, err));
@@ -261,40 +264,40 @@ int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *dat
     return dayfly_write(sandbox, path, &options);
 }
 
-static int receive_file(struct job *job, const char *path, file_size_fn *note_size,
+static int receive_file(struct file_request *request, const char *path, file_size_fn *note_size,
                         dayfly_data_fn *take, void *context)
 {
     struct entry entry;
     struct frame frame;
     uint64_t capacity;
 
-    TRY(dayfly_inspect(job->sandbox, note_capacity, &capacity));
-    TRY(job_start(job, FRAME_GET, path));
-    TRY(channel_receive(&job->channel, &frame, job->err));
-    if (!entry_read(&frame, &entry, job->err))
+    TRY(dayfly_inspect(request->sandbox, note_capacity, &capacity));
+    TRY(request_start(request, FRAME_GET, path));
+    TRY(channel_receive(&request->channel, &frame, request->err));
+    if (!entry_read(&frame, &entry, request->err))
         return -1;
     if (!S_ISREG(entry.mode))
-        return error_set(job->err, EISDIR, "cannot read %s: it is a directory", path);
+        return error_set(request->err, EISDIR, "cannot read %s: it is a directory", path);
     if (note_size)
-        TRY(api_check_callback(note_size(context, entry.size), job->err));
+        TRY(api_check_callback(note_size(context, entry.size), request->err));
 
     for (uint64_t taken = 0; taken <= capacity; taken += frame.size) {
-        TRY(channel_receive(&job->channel, &frame, job->err));
+        TRY(channel_receive(&request->channel, &frame, request->err));
         if (frame.type == FRAME_END)
             return 0;
         if (frame.type != FRAME_DATA || frame.size == 0)
-            return frame_refuse(&frame, job->err);
-        TRY(api_check_callback(take(context, frame.data, frame.size), job->err));
+            return frame_refuse(&frame, request->err);
+        TRY(api_check_callback(take(context, frame.data, frame.size), request->err));
     }
-    return error_set(job->err, EFBIG, "%s is larger than the sandbox could hold", path);
+    return error_set(request->err, EFBIG, "%s is larger than the sandbox could hold", path);
 }
 
 int files_read(dayfly_sandbox *sandbox, const char *path, file_size_fn *note_size,
                dayfly_data_fn *take, void *context)
 {
-    JOB(job, sandbox);
+    REQUEST(request, sandbox);
 
-    return job_finish(&job, receive_file(&job, path, note_size, take, context));
+    return request_finish(&request, receive_file(&request, path, note_size, take, context));
 }
 
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take, void *context)
@@ -302,61 +305,65 @@ int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *
     return files_read(sandbox, path, NULL, take, context);
 }
 
-static int report_entry(struct job *job, struct frame *frame, dayfly_entry_fn *report,
+static int report_entry(struct file_request *request, struct frame *frame, dayfly_entry_fn *report,
                         void *context)
 {
     struct entry entry;
-    const char *name = entry_read(frame, &entry, job->err);
+    const char *name = entry_read(frame, &entry, request->err);
 
     if (!name)
         return -1;
 
     struct dayfly_entry public = {name, entry.size, entry.modified_ns, entry.mode};
-    return api_check_callback(report(context, &public), job->err);
+    return api_check_callback(report(context, &public), request->err);
 }
 
 int dayfly_stat(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report, void *context)
 {
-    JOB(job, sandbox);
+    REQUEST(request, sandbox);
     struct frame frame;
 
-    if (job_start(&job, FRAME_STAT, path) < 0 || channel_receive(&job.channel, &frame, job.err) < 0)
-        return job_finish(&job, -1);
-    return job_finish(&job, report_entry(&job, &frame, report, context));
+    if (request_start(&request, FRAME_STAT, path) < 0 ||
+        channel_receive(&request.channel, &frame, request.err) < 0)
+        return request_finish(&request, -1);
+    return request_finish(&request, report_entry(&request, &frame, report, context));
 }
 
-static int receive_listing(struct job *job, const char *path, dayfly_entry_fn *report,
+static int receive_listing(struct file_request *request, const char *path, dayfly_entry_fn *report,
                            void *context)
 {
     struct frame frame;
 
-    TRY(job_start(job, FRAME_LIST, path));
+    TRY(request_start(request, FRAME_LIST, path));
     for (uint64_t count = 0;; count++) {
-        TRY(channel_receive(&job->channel, &frame, job->err));
+        TRY(channel_receive(&request->channel, &frame, request->err));
         if (frame.type == FRAME_DONE)
             return 0;
         if (count == LISTING_MAX)
-            return error_set(job->err, EFBIG, "%s has more than %" PRIu64 " entries", path, count);
-        TRY(report_entry(job, &frame, report, context));
+            return error_set(request->err, EFBIG, "%s has more than %" PRIu64 " entries", path,
+                             count);
+        TRY(report_entry(request, &frame, report, context));
     }
 }
 
 int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
                           void *context)
 {
-    JOB(job, sandbox);
+    REQUEST(request, sandbox);
 
-    return receive_listing(&job, path, report, context) < 0 ? agent_explain(sandbox, job.err) : 0;
+    return receive_listing(&request, path, report, context) < 0
+               ? agent_explain(sandbox, request.err)
+               : 0;
 }
 
 int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
 {
-    JOB(job, sandbox);
+    REQUEST(request, sandbox);
 
-    TRY(api_check_flags(flags, DAYFLY_REMOVE_RECURSIVE, job.err));
+    TRY(api_check_flags(flags, DAYFLY_REMOVE_RECURSIVE, request.err));
 
-    int result = job_start(&job, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
+    int result = request_start(&request, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
     if (flags)
-        job.channel.patience_ms = AGENT_LONG_PATIENCE_MS;
-    return job_finish(&job, result);
+        request.channel.patience_ms = AGENT_LONG_PATIENCE_MS;
+    return request_finish(&request, result);
 }

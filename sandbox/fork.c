@@ -65,11 +65,11 @@ static void destroy_children(dayfly_sandbox **children, size_t count, struct err
     *err = cause;
 }
 
-static int start_all(struct snapshot *from, const struct wishes *wishes,
+static int start_all(struct snapshot *from, const struct overrides *overrides,
                      const struct dayfly_fork_options *options, dayfly_sandbox **children,
                      size_t count, struct error *err)
 {
-    TRY(wishes_apply(wishes, from, err));
+    TRY(overrides_apply(overrides, from, err));
     if (start_children(from, options, children, count, err) == 0)
         return 0;
     destroy_children(children, count, err);
@@ -79,25 +79,25 @@ static int start_all(struct snapshot *from, const struct wishes *wishes,
 int fork_from(struct snapshot *from, const struct dayfly_fork_options *options,
               dayfly_sandbox **children, size_t count, struct error *err)
 {
-    AUTO(wishes_free) struct wishes wishes = {0};
+    AUTO(overrides_free) struct overrides overrides = {0};
 
-    TRY(wishes_read(&wishes, options->labels, options->egress, err));
-    return start_all(from, &wishes, options, children, count, err);
+    TRY(overrides_read(&overrides, options->labels, options->egress, err));
+    return start_all(from, &overrides, options, children, count, err);
 }
 
 static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
                      dayfly_sandbox **children, size_t count, struct error *err)
 {
     AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
-    AUTO(wishes_free) struct wishes wishes = {0};
+    AUTO(overrides_free) struct overrides overrides = {0};
     int64_t started = clock_now();
 
     TRY(api_check_flags(options->flags, LAUNCH_FLAGS, err));
-    TRY(wishes_read(&wishes, options->labels, options->egress, err));
+    TRY(overrides_read(&overrides, options->labels, options->egress, err));
 
     int64_t paused_for = fork_freeze(parent, &from, err);
     TRY(paused_for);
-    TRY(start_all(&from, &wishes, options, children, count, err));
+    TRY(start_all(&from, &overrides, options, children, count, err));
     for (size_t i = 0; i < count && children[i]; i++) {
         children[i]->timings.started = started;
         children[i]->timings.parent_paused_for = paused_for;
@@ -108,7 +108,7 @@ static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *o
 int dayfly_fork(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
                 dayfly_sandbox **children, size_t count)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct dayfly_fork_options known;
 
     if (!children || count == 0 || count > DAYFLY_FORK_MAX)

@@ -11,7 +11,7 @@
 
 int dayfly_hibernate(dayfly_sandbox *sandbox)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     if (sandbox->dormant)
         return 0;
@@ -59,7 +59,7 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
     int64_t started = clock_now();
 
     if (await_vacancy(id, err) < 0 || dormant_open(&from, &manifest, lock, id, cold, err) < 0 ||
-        wishes_apply(&(struct wishes){0}, &from, err) < 0)
+        overrides_apply(&(struct overrides){0}, &from, err) < 0)
         return NULL;
 
     struct launch launch = {&from, .ttl_ms = manifest.ttl_ms ?: DAYFLY_TTL_NONE, .id = id,
@@ -102,7 +102,7 @@ static dayfly_sandbox *wake(const char *prefix, const struct dayfly_wake_options
 
 dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct dayfly_wake_options known;
 
     if (api_read_options(&known, sizeof known, options, err) < 0 ||

@@ -94,7 +94,7 @@ static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, dayfly_info_fn
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context)
 {
-    return inspect(sandbox, KEEPER_PATIENCE_MS, report, context, api_error());
+    return inspect(sandbox, KEEPER_PATIENCE_MS, report, context, last_error());
 }
 
 /* A sandbox that cannot be inspected must not hide all the others. */
@@ -157,7 +157,7 @@ static int list_stored(int run, const char *id, dayfly_info_fn *report, void *co
 int dayfly_list(dayfly_info_fn *report, void *context)
 {
     static const enum home_folder stores[] = {HOME_RUN, HOME_PERSISTENT, HOME_HIBERNATED};
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
     AUTO_JSON *reported = json_object();
 
@@ -197,7 +197,7 @@ static int report_ended(void *context, json_t *record, struct error *err)
 
 int dayfly_list_ended(dayfly_info_fn *report, void *context)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
 
     TRY(run);
@@ -207,7 +207,7 @@ int dayfly_list_ended(dayfly_info_fn *report, void *context)
 
 int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int run = home_open(HOME_RUN, err);
 
     TRY(run);
@@ -220,7 +220,7 @@ int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context)
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context)
 {
     static const char *const parts[] = {ENTRY_OLD_LOG, ENTRY_LOG};
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int stored = sandbox->dormant ? dormant_find(sandbox->id.text) : -1;
 
     if (sandbox->dormant && stored < 0)

@@ -48,9 +48,9 @@ int launch_keeper(const char *id, int keepers_end, struct error *err)
     home_setting(home);
 
     char *arguments[] = {path, shown.text, home, NULL};
-    pid_t pid = helper_start(&(struct helper){arguments, (char *[]){NULL}, -1, keepers_end}, err);
+    pid_t pid = spawn_start(&(struct spawn){arguments, (char *[]){NULL}, -1, keepers_end}, err);
     TRY(pid);
-    helper_reap(pid); /* it goes on in a child of its own */
+    spawn_reap(pid); /* it goes on in a child of its own */
     return 0;
 }
 

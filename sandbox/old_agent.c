@@ -37,8 +37,8 @@ struct text {
 
 int old_agent_refuse(const char *what)
 {
-    error_record(api_error(), ENOTSUP, "%s needs a newer agent than this sandbox has", what);
-    return error_hint(api_error(), "it comes from an old snapshot; start one from a template");
+    error_record(last_error(), ENOTSUP, "%s needs a newer agent than this sandbox has", what);
+    return error_hint(last_error(), "it comes from an old snapshot; start one from a template");
 }
 
 static int gather(void *output, const void *data, size_t size)
@@ -82,13 +82,13 @@ static int find_mode(dayfly_sandbox *sandbox, const char *path, uint32_t *mode)
     if (dayfly_stat(sandbox, path, keep_mode, mode) == 0)
         return 0;
 
-    int code = api_error()->code;
+    int code = last_error()->code;
     return code == ENOENT || code == ENOTDIR ? 0 : -1;
 }
 
 static int too_long(void)
 {
-    return error_set(api_error(), ENAMETOOLONG, "the guest's path is too long");
+    return error_set(last_error(), ENAMETOOLONG, "the guest's path is too long");
 }
 
 /* Puts `name` in the place of the last part of the absolute `path`, unless it is absolute too. */
@@ -106,7 +106,7 @@ static int name_scratch_file(struct text *beside)
     uint64_t nonce;
 
     if (io_random(&nonce, sizeof nonce) < 0)
-        return error_errno(api_error(), "cannot name a temporary file");
+        return error_errno(last_error(), "cannot name a temporary file");
     text_format(name, sizeof name, ".dayfly-%016" PRIx64, nonce);
     return replace_name(beside, name);
 }
@@ -119,7 +119,7 @@ static int find_top(const struct old_write *write, struct text *top)
 
     if (!text_format(top->data, sizeof top->data, "%s%s/", start, write->path))
         return too_long();
-    if (find_mode(write->sandbox, top->data, &mode) < 0 && api_error()->code != ELOOP)
+    if (find_mode(write->sandbox, top->data, &mode) < 0 && last_error()->code != ELOOP)
         return -1;
     if (S_ISDIR(mode))
         return replace_name(top, write->name);
@@ -136,7 +136,7 @@ static int follow_links(const struct old_write *write, struct text *path, uint32
         if (!S_ISLNK(*mode))
             return 0;
         if (followed == LINK_CHAIN_MAX)
-            return error_set(api_error(), ELOOP,
+            return error_set(last_error(), ELOOP,
                              "cannot write %s: its symbolic links form a loop, or are more than %d",
                              write->path, LINK_CHAIN_MAX);
 
@@ -163,7 +163,7 @@ static int replace(const struct old_write *write, const struct text *path, uint3
     if (status <= 0)
         return status;
     dayfly_remove(write->sandbox, draft.data, 0);
-    return error_set(api_error(), EIO, "cannot replace %s: %s", write->path, output.data);
+    return error_set(last_error(), EIO, "cannot replace %s: %s", write->path, output.data);
 }
 
 int old_agent_write_file(const struct old_write *write)
@@ -174,7 +174,7 @@ int old_agent_write_file(const struct old_write *write)
     TRY(find_top(write, &path));
     TRY(follow_links(write, &path, &old));
     if (old && !S_ISREG(old))
-        return error_set(api_error(), EEXIST, "cannot replace %s: it is not a file", write->path);
+        return error_set(last_error(), EEXIST, "cannot replace %s: it is not a file", write->path);
     if (!old)
         return write->put(write->context, path.data, write->mode);
 
@@ -194,9 +194,9 @@ int old_agent_write_tree(const struct old_write *write)
     TRY(run(write->sandbox, note_owners, (const char *[3]){list.data, top.data}, &output));
 
     int result = write->put(write->context, write->path, 0);
-    struct error cause = *api_error();
+    struct error cause = *last_error();
     int status = run(write->sandbox, restore_owners, (const char *[3]){list.data}, &output);
     if (result < 0)
-        *api_error() = cause;
+        *last_error() = cause;
     return result < 0 || status < 0 ? -1 : 0;
 }

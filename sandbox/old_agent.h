@@ -21,7 +21,7 @@ struct old_write {
     void *context;
 };
 
-/* Their errors are the library's: api_error(). */
+/* Their errors are the library's: last_error(). */
 int old_agent_write_file(const struct old_write *write);
 int old_agent_write_tree(const struct old_write *write);
 

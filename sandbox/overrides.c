@@ -29,7 +29,7 @@ static int check_count(json_t *labels, struct error *err)
     return 0;
 }
 
-int wishes_check_labels(json_t *labels, struct error *err)
+int labels_check(json_t *labels, struct error *err)
 {
     const char *key;
     json_t *value;
@@ -53,20 +53,20 @@ static int read_label(json_t *labels, const char *label, struct error *err)
     return 0;
 }
 
-int wishes_read(struct wishes *wishes, const char *const *labels,
-                const struct dayfly_egress *egress, struct error *err)
+int overrides_read(struct overrides *overrides, const char *const *labels,
+                   const struct dayfly_egress *egress, struct error *err)
 {
-    *wishes = (struct wishes){json_object(), json_object()};
+    *overrides = (struct overrides){json_object(), json_object()};
     for (; labels && *labels; labels++)
-        TRY(read_label(wishes->labels, *labels, err));
-    return egress_compose_change(wishes->policy, egress, err);
+        TRY(read_label(overrides->labels, *labels, err));
+    return egress_compose_change(overrides->policy, egress, err);
 }
 
-void wishes_free(struct wishes *wishes)
+void overrides_free(struct overrides *overrides)
 {
-    json_decref(wishes->labels);
-    json_decref(wishes->policy);
-    *wishes = (struct wishes){0};
+    json_decref(overrides->labels);
+    json_decref(overrides->policy);
+    *overrides = (struct overrides){0};
 }
 
 static void settle(json_t *object, const char *key, const char *chosen, const char *otherwise)
@@ -86,7 +86,7 @@ static void settle_resolver(json_t *facts)
     settle(facts, "resolv_conf", whole ? whole : chosen, "/etc/resolv.conf");
 }
 
-int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct error *err)
+int overrides_apply(const struct overrides *overrides, struct snapshot *snapshot, struct error *err)
 {
     AUTO_JSON *inherited =
         snapshot->policy ? snapshot->policy : json_pack("{ss}", "mode", "public");
@@ -94,14 +94,14 @@ int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct 
 
     if (!snapshot->facts)
         snapshot->facts = json_pack("{s{}}", "labels");
-    if (!(snapshot->policy = policy_amend(inherited, wishes->policy, err)))
+    if (!(snapshot->policy = policy_amend(inherited, overrides->policy, err)))
         return -1;
     egress_clamp(snapshot->policy);
     settle(snapshot->policy, "pool", secure_getenv("DAYFLY_NETWORK"), DEFAULT_POOL);
     settle_resolver(snapshot->facts);
 
     json_t *labels = json_object_get(snapshot->facts, "labels");
-    json_object_update(labels, wishes->labels);
+    json_object_update(labels, overrides->labels);
     TRY(check_count(labels, err));
     return policy_load(&checked, snapshot->policy, err);
 }

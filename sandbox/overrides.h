@@ -8,18 +8,19 @@
 #define LABEL_PREFIX "dayfly/"
 
 /* A zeroed one changes nothing. */
-struct wishes {
+struct overrides {
     json_t *labels, *policy;
 };
 
 /* Both may be NULL. */
-int wishes_read(struct wishes *wishes, const char *const *labels,
-                const struct dayfly_egress *egress, struct error *err);
-void wishes_free(struct wishes *wishes);
+int overrides_read(struct overrides *overrides, const char *const *labels,
+                   const struct dayfly_egress *egress, struct error *err);
+void overrides_free(struct overrides *overrides);
 
 /* Also adds the host's pool and resolver: from the environment, or the snapshot's own, or else the
  * defaults. A snapshot with no facts or policy yet gets those of a new sandbox. */
-int wishes_apply(const struct wishes *wishes, struct snapshot *snapshot, struct error *err);
+int overrides_apply(const struct overrides *overrides, struct snapshot *snapshot,
+                    struct error *err);
 
 /* `labels` is an object of strings. */
-int wishes_check_labels(json_t *labels, struct error *err);
+int labels_check(json_t *labels, struct error *err);

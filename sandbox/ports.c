@@ -8,7 +8,7 @@ static int ask_for_port(dayfly_sandbox *sandbox, const char *operation, uint16_t
     AUTO_JSON *answer = sandbox_ask(
         sandbox,
         json_pack("{ss si si}", "op", operation, "guest_port", guest_port, "host_port", host_port),
-        NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), api_error());
+        NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), last_error());
 
     return answer ? (int)json_integer_value(json_object_get(answer, "host_port")) : -1;
 }

@@ -101,7 +101,7 @@ dayfly_sandbox *sandbox_find(const char *prefix, struct error *err)
 
 dayfly_sandbox *dayfly_open(const char *id)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     dayfly_sandbox *sandbox = sandbox_find(id ?: "", err);
 
     if (!sandbox && err->code == ENOENT)
@@ -201,7 +201,7 @@ json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_li
 static int order(dayfly_sandbox *sandbox, json_t *request)
 {
     AUTO_JSON *answer =
-        sandbox_ask(sandbox, request, NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), api_error());
+        sandbox_ask(sandbox, request, NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), last_error());
 
     return answer ? 0 : -1;
 }
@@ -228,7 +228,7 @@ int dayfly_resume(dayfly_sandbox *sandbox)
 int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
 {
     if (ttl_ms == 0)
-        return error_set(api_error(), EINVAL, "a TTL must be above zero");
+        return error_set(last_error(), EINVAL, "a TTL must be above zero");
     return order(sandbox, json_pack("{ss sI}", "op", "ttl", "ttl_ms",
                                     (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms)));
 }
@@ -287,7 +287,7 @@ static int kill_live(dayfly_sandbox *sandbox, struct error *err)
  */
 int dayfly_kill(dayfly_sandbox *sandbox)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     const char *id = sandbox->id.text;
     AUTO_CLOSE int run = home_find(HOME_RUN);
 
@@ -311,7 +311,7 @@ int dayfly_kill(dayfly_sandbox *sandbox)
 
 int dayfly_wait(dayfly_sandbox *sandbox)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     TRY(sandbox_check_awake(sandbox, err));
     TRY(sandbox_await_removal(sandbox, NEVER, err));

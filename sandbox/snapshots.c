@@ -59,7 +59,7 @@ int named_open_disk(struct snapshot *snapshot, struct manifest *manifest, const 
 
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int store = open_store(name, err);
     AUTO_JSON *answer = NULL;
 
@@ -76,7 +76,7 @@ int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
 
 int dayfly_snapshot_remove(const char *name)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int store = open_store(name, err);
     TRY(store);
     AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
@@ -102,7 +102,7 @@ static int report_one(int store, const char *name, dayfly_snapshot_fn *report, v
 
 int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int store = home_open(HOME_SNAPSHOTS, err);
     AUTO(home_listing_free) struct home_listing listing = {0};
 

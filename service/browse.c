@@ -72,7 +72,7 @@ static void answer(dayfly_sandbox *sandbox, int fd)
 {
     AUTO(link_close) struct link link = {fd, .socket = -1};
     struct timeval patience = {CALL_PATIENCE_SECONDS};
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 
@@ -131,7 +131,7 @@ static int run(char **operands)
     if (!(creation.egress = egress_from_flags(&verb_browse)))
         return EXIT_DAYFLY;
     signal(SIGPIPE, SIG_IGN);
-    return browse(operands[0], api_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+    return browse(operands[0], last_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
 }
 
 const struct verb verb_browse = {

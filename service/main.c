@@ -149,7 +149,7 @@ static int start(const struct dayfly_egress *egress, struct error *err)
     TRY(listener);
     TRY(settle_urls(url, err));
     TRY(records_open(err));
-    TRY(ledger_open(err));
+    TRY(usage_open(err));
     TRY(storage_open(err));
     TRY(upkeep_enforce_ceiling(err));
     TRY(credentials_load_secret(settings.secret, err));
@@ -167,7 +167,7 @@ static int serve(char **operands)
     (void)operands;
     if (!egress)
         return EXIT_DAYFLY;
-    return start(egress, api_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+    return start(egress, last_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
 }
 
 static const struct verb verb_daemon = {

@@ -32,7 +32,7 @@ int image_write_sparse(int fd, const uint8_t *data, uint64_t size, struct error 
     return 0;
 }
 
-int image_visit_pages(int fd, uint64_t size, page_visitor *visit, void *context, struct error *err)
+int image_visit_pages(int fd, uint64_t size, page_fn *visit, void *context, struct error *err)
 {
     AUTO_FREE uint8_t *piece = malloc(PIECE_SIZE);
 

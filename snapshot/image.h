@@ -11,7 +11,7 @@ bool page_is_zero(const uint8_t *page);
 /* Writes whole pages into an empty file, and leaves a hole for each page of zeros. */
 int image_write_sparse(int fd, const uint8_t *data, uint64_t size, struct error *err);
 
-typedef int page_visitor(void *context, const uint8_t *page, uint64_t offset, struct error *err);
+typedef int page_fn(void *context, const uint8_t *page, uint64_t offset, struct error *err);
 
 /* Visits each page that is not all zeros, in order. The last is filled up with zeros. */
-int image_visit_pages(int fd, uint64_t size, page_visitor *visit, void *context, struct error *err);
+int image_visit_pages(int fd, uint64_t size, page_fn *visit, void *context, struct error *err);

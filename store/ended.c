@@ -120,7 +120,7 @@ void ended_add(json_t *record)
 struct search {
     int64_t after;
     char prefix[SANDBOX_ID_LENGTH + 2];
-    ended_visitor *visit;
+    ended_record_fn *visit;
     void *context;
 };
 
@@ -166,7 +166,7 @@ static int open_segments(struct fd_list *segments, struct error *err)
     return prune(store, ENDED_SEGMENTS_MAX, segments, err);
 }
 
-int ended_visit(int64_t after, const char *prefix, ended_visitor *visit, void *context,
+int ended_visit(int64_t after, const char *prefix, ended_record_fn *visit, void *context,
                 struct error *err)
 {
     AUTO(fd_list_close) struct fd_list segments = {0};

@@ -17,12 +17,12 @@ void ended_take_console(json_t *record, int folder);
 /* On a disk with no room at all, the record is lost. */
 void ended_add(json_t *record);
 
-typedef int ended_visitor(void *context, json_t *record, struct error *err);
+typedef int ended_record_fn(void *context, json_t *record, struct error *err);
 
 /* Visits the records of the last day, oldest first. Each has a "serial", which grows from one to
  * the next, and those up to `after` are skipped. So are those whose id does not start with
  * `prefix`. */
-int ended_visit(int64_t after, const char *prefix, ended_visitor *visit, void *context,
+int ended_visit(int64_t after, const char *prefix, ended_record_fn *visit, void *context,
                 struct error *err);
 
 /* The record of the one sandbox whose id starts with `prefix`. NULL, with ENOENT, if there is none.

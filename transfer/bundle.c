@@ -12,14 +12,14 @@
 #define ATTRIBUTE "user.dayfly.chunks"
 #define DIGEST_LENGTH 64
 
-const char *const parcel_kinds[] = {"snapshot", "template", NULL};
+const char *const bundle_kinds[] = {"snapshot", "template", NULL};
 
-const char *const parcel_template_files[] = {TEMPLATE_MANIFEST,
+const char *const bundle_template_files[] = {TEMPLATE_MANIFEST,
                                              TEMPLATE_KERNEL,
                                              TEMPLATE_BZIMAGE,
                                              TEMPLATE_MODULES,
                                              TEMPLATE_ROOT_DISK,
-                                             PARCEL_TREE,
+                                             BUNDLE_TREE,
                                              TEMPLATE_BAKE "/stamp",
                                              TEMPLATE_BAKE "/state",
                                              TEMPLATE_BAKE "/memory",
@@ -35,7 +35,7 @@ struct listed {
 
 struct listed_file {
     const char *name, *index;
-    struct parcel_file file;
+    struct bundle_file file;
 };
 
 #define IN_LISTED(member) offsetof(struct listed, member)
@@ -46,17 +46,17 @@ static const struct field version_field[] = {
     {0},
 };
 
-static const struct field parcel_fields[] = {
-    {"kind", FIELD_CHOICE, IN_LISTED(kind), true, .choices = parcel_kinds},
+static const struct field bundle_fields[] = {
+    {"kind", FIELD_CHOICE, IN_LISTED(kind), true, .choices = bundle_kinds},
     {"name", FIELD_STRING, IN_LISTED(name), true, 1, HOME_NAME_MAX},
     {"template", FIELD_STRING, IN_LISTED(template_name), true, 1, HOME_NAME_MAX},
-    {"files", FIELD_ARRAY, IN_LISTED(files), true, .max = PARCEL_FILES_MAX},
+    {"files", FIELD_ARRAY, IN_LISTED(files), true, .max = BUNDLE_FILES_MAX},
     {0},
 };
 
 static const struct field file_fields[] = {
     {"name", FIELD_STRING, IN_FILE(name), true, 1, PATH_MAX},
-    {"size", FIELD_NUMBER, IN_FILE(file.size), true, 0, PARCEL_FILE_SIZE_MAX},
+    {"size", FIELD_NUMBER, IN_FILE(file.size), true, 0, BUNDLE_FILE_SIZE_MAX},
     {"pages", FIELD_NUMBER, IN_FILE(file.contents.pages), true, 0, INT64_MAX},
     {"index", FIELD_STRING, IN_FILE(index), false, DIGEST_LENGTH, DIGEST_LENGTH},
     {"private", FIELD_BOOL, IN_FILE(file.private)},
@@ -64,11 +64,11 @@ static const struct field file_fields[] = {
     {0},
 };
 
-json_t *parcel_describe(const struct parcel *parcel)
+json_t *bundle_describe(const struct bundle *bundle)
 {
     json_t *files = json_array();
 
-    for (const struct parcel_file *file = parcel->files; file < parcel->files + parcel->count;
+    for (const struct bundle_file *file = bundle->files; file < bundle->files + bundle->count;
          file++)
         json_array_append_new(
             files, json_pack("{ss sI sI ss* so* so*}", "name", file->name, "size",
@@ -76,39 +76,39 @@ json_t *parcel_describe(const struct parcel *parcel)
                              "index", file->contents.index[0] ? file->contents.index : NULL,
                              "private", file->private ? json_true() : NULL, "plain",
                              file->plain ? json_true() : NULL));
-    return json_pack("{si ss ss ss so}", "version", PARCEL_VERSION, "kind",
-                     parcel_kinds[parcel->kind], "name", parcel->name, "template",
-                     parcel->template_name, "files", files);
+    return json_pack("{si ss ss ss so}", "version", BUNDLE_VERSION, "kind",
+                     bundle_kinds[bundle->kind], "name", bundle->name, "template",
+                     bundle->template_name, "files", files);
 }
 
 static bool may_have(unsigned kind, const char *name)
 {
     const char *number = text_after(name, "memory.") ?: text_after(name, "disk.");
 
-    if (kind == PARCEL_SNAPSHOT)
+    if (kind == BUNDLE_SNAPSHOT)
         return strcmp(name, STORED_MANIFEST) == 0 || strcmp(name, "state") == 0 ||
                (number && text_to_number(number, SNAPSHOT_STACK_MAX - 1, &(uint64_t){0}) &&
                 (number[0] != '0' || !number[1]));
-    for (const char *const *known = parcel_template_files; *known; known++) {
+    for (const char *const *known = bundle_template_files; *known; known++) {
         if (strcmp(*known, name) == 0)
             return true;
     }
     return false;
 }
 
-static int add_file(struct parcel *parcel, json_t *entry, struct error *err)
+static int add_file(struct bundle *bundle, json_t *entry, struct error *err)
 {
     struct listed_file listed = {.index = ""};
-    struct parcel_file *file = &listed.file;
+    struct bundle_file *file = &listed.file;
 
     if (!json_is_object(entry))
         return error_set(err, EINVAL, "\"files\" must hold objects");
     TRY(json_read_known(entry, file_fields, &listed, err));
-    if (!may_have(parcel->kind, listed.name))
-        return error_set(err, EINVAL, "a %s has no file \"%.64s\"", parcel_kinds[parcel->kind],
+    if (!may_have(bundle->kind, listed.name))
+        return error_set(err, EINVAL, "a %s has no file \"%.64s\"", bundle_kinds[bundle->kind],
                          listed.name);
-    for (size_t i = 0; i < parcel->count; i++) {
-        if (strcmp(parcel->files[i].name, listed.name) == 0)
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (strcmp(bundle->files[i].name, listed.name) == 0)
             return error_set(err, EINVAL, "it lists %s twice", listed.name);
     }
     if (listed.index[strspn(listed.index, "0123456789abcdef")])
@@ -117,54 +117,54 @@ static int add_file(struct parcel *parcel, json_t *entry, struct error *err)
         return error_set(err, EINVAL, "%s has more pages than its size allows", listed.name);
     text_copy(file->name, sizeof file->name, listed.name);
     text_copy(file->contents.index, sizeof file->contents.index, listed.index);
-    parcel->files[parcel->count++] = *file;
+    bundle->files[bundle->count++] = *file;
     return 0;
 }
 
-int parcel_read(struct parcel *parcel, json_t *manifest, struct error *err)
+int bundle_read(struct bundle *bundle, json_t *manifest, struct error *err)
 {
     struct listed listed;
 
     TRY(json_read_known(manifest, version_field, &listed, err));
-    if (listed.version > PARCEL_VERSION)
+    if (listed.version > BUNDLE_VERSION)
         return error_set(err, ENOTSUP, "it has version %" PRIu64 ", newer than this build's %d",
-                         listed.version, PARCEL_VERSION);
-    TRY(json_read_known(manifest, parcel_fields, &listed, err));
-    TRY(home_check_name(listed.name, parcel_kinds[listed.kind], err));
+                         listed.version, BUNDLE_VERSION);
+    TRY(json_read_known(manifest, bundle_fields, &listed, err));
+    TRY(home_check_name(listed.name, bundle_kinds[listed.kind], err));
     TRY(home_check_name(listed.template_name, "template", err));
-    *parcel = (struct parcel){listed.kind};
-    text_copy(parcel->name, sizeof parcel->name, listed.name);
-    text_copy(parcel->template_name, sizeof parcel->template_name, listed.template_name);
+    *bundle = (struct bundle){listed.kind};
+    text_copy(bundle->name, sizeof bundle->name, listed.name);
+    text_copy(bundle->template_name, sizeof bundle->template_name, listed.template_name);
     for (size_t i = 0; i < json_array_size(listed.files); i++)
-        TRY(add_file(parcel, json_array_get(listed.files, i), err));
+        TRY(add_file(bundle, json_array_get(listed.files, i), err));
     return 0;
 }
 
-int parcel_read_whole(struct parcel *parcel, json_t *manifest, struct error *err)
+int bundle_read_whole(struct bundle *bundle, json_t *manifest, struct error *err)
 {
-    TRY(parcel_read(parcel, manifest, err));
-    for (size_t i = 0; i < parcel->count; i++) {
-        if (!parcel->files[i].contents.index[0])
-            return error_set(err, EINVAL, "%s has no index", parcel->files[i].name);
+    TRY(bundle_read(bundle, manifest, err));
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (!bundle->files[i].contents.index[0])
+            return error_set(err, EINVAL, "%s has no index", bundle->files[i].name);
     }
     return 0;
 }
 
-static int parse(struct parcel *parcel, const void *text, size_t size, struct error *err)
+static int parse(struct bundle *bundle, const void *text, size_t size, struct error *err)
 {
-    if (size > PARCEL_SIZE_MAX)
-        return error_set(err, EFBIG, "it is larger than %d KiB", (int)(PARCEL_SIZE_MAX / KIB));
+    if (size > BUNDLE_SIZE_MAX)
+        return error_set(err, EFBIG, "it is larger than %d KiB", (int)(BUNDLE_SIZE_MAX / KIB));
 
     AUTO_JSON *manifest = json_parse(text, size, err);
-    return manifest ? parcel_read_whole(parcel, manifest, err) : -1;
+    return manifest ? bundle_read_whole(bundle, manifest, err) : -1;
 }
 
-int parcel_parse(struct parcel *parcel, const void *text, size_t size, struct error *err)
+int bundle_parse(struct bundle *bundle, const void *text, size_t size, struct error *err)
 {
-    return parse(parcel, text, size, err) < 0 ? parcel_refuse(err) : 0;
+    return parse(bundle, text, size, err) < 0 ? bundle_refuse(err) : 0;
 }
 
-int parcel_refuse(struct error *err)
+int bundle_refuse(struct error *err)
 {
     err->code = EBADMSG;
     err->hint[0] = '\0';

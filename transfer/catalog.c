@@ -3,84 +3,86 @@
 #include <errno.h>
 #include <string.h>
 
-static int fetch(struct job *job, struct key key, struct error *err)
+static int fetch(struct session *session, struct key key, struct error *err)
 {
-    struct worker *worker = job->workers;
+    struct worker *worker = session->workers;
 
-    TRY(codec_reserve(&worker->codec, PARCEL_SIZE_MAX, err));
-    return job->store->get(&worker->line, key.text, &worker->codec.packed, err);
+    TRY(codec_reserve(&worker->codec, BUNDLE_SIZE_MAX, err));
+    return session->store->get(&worker->line, key.text, &worker->codec.packed, err);
 }
 
-static int fetch_to_parse(struct job *job, struct key key, struct error *err)
+static int fetch_to_parse(struct session *session, struct key key, struct error *err)
 {
-    if (fetch(job, key, err) == 0) {
-        job->bytes_moved += job->workers->codec.packed.size;
+    if (fetch(session, key, err) == 0) {
+        session->bytes_moved += session->workers->codec.packed.size;
         return 0;
     }
     if (err->code != EBADMSG)
         return -1;
     return error_wrap(err, "its manifest is refused, as it must be a file of at most %d KiB",
-                      (int)(PARCEL_SIZE_MAX / KIB));
+                      (int)(BUNDLE_SIZE_MAX / KIB));
 }
 
-int catalog_read(struct job *job, struct error *err)
+int catalog_read(struct session *session, struct error *err)
 {
-    const struct buffer *text = &job->workers->codec.packed;
+    const struct buffer *text = &session->workers->codec.packed;
 
-    TRY(fetch_to_parse(job, key_of_manifest(job), err));
-    return envelope_read(job, text->data, text->size, err);
+    TRY(fetch_to_parse(session, key_of_manifest(session), err));
+    return envelope_read(session, text->data, text->size, err);
 }
 
-int catalog_outline(struct job *job, struct key key, struct outline *outline, struct error *err)
+int catalog_outline(struct session *session, struct key key, struct outline *outline,
+                    struct error *err)
 {
-    const struct buffer *text = &job->workers->codec.packed;
+    const struct buffer *text = &session->workers->codec.packed;
 
-    TRY(fetch_to_parse(job, key, err));
+    TRY(fetch_to_parse(session, key, err));
     return envelope_outline(outline, text->data, text->size, err);
 }
 
 /* Only single keys are looked at, so that a manifest of a later version is protected too. */
-static int peek(struct job *job, json_t **manifest, struct error *err)
+static int peek(struct session *session, json_t **manifest, struct error *err)
 {
-    const struct buffer *text = &job->workers->codec.packed;
+    const struct buffer *text = &session->workers->codec.packed;
 
-    if (fetch(job, key_of_manifest(job), err) < 0)
+    if (fetch(session, key_of_manifest(session), err) < 0)
         return err->code == ENOENT || err->code == EBADMSG ? 0 : -1;
     *manifest = json_parse(text->data, text->size, err);
     return 0;
 }
 
-static int check_kind(struct job *job, json_t *manifest, enum parcel_kind kind, struct error *err)
+static int check_kind(struct session *session, json_t *manifest, enum bundle_kind kind,
+                      struct error *err)
 {
     const char *found = json_string_value(json_object_get(manifest, "kind"));
 
-    if (!found || strcmp(found, parcel_kinds[kind]) == 0)
+    if (!found || strcmp(found, bundle_kinds[kind]) == 0)
         return 0;
     error_record(err, EEXIST, "the store has a %.32s of that name, which a %s may not replace",
-                 found, parcel_kinds[kind]);
+                 found, bundle_kinds[kind]);
     return error_hint(err, "choose another name or folder, or delete %s from the store",
-                      key_of_manifest(job).text);
+                      key_of_manifest(session).text);
 }
 
-int catalog_check_kind(struct job *job, enum parcel_kind kind, struct error *err)
+int catalog_check_kind(struct session *session, enum bundle_kind kind, struct error *err)
 {
     AUTO_JSON *manifest = NULL;
 
-    TRY(peek(job, &manifest, err));
-    return check_kind(job, manifest, kind, err);
+    TRY(peek(session, &manifest, err));
+    return check_kind(session, manifest, kind, err);
 }
 
-int catalog_check_replacement(struct job *job, struct error *err)
+int catalog_check_replacement(struct session *session, struct error *err)
 {
     AUTO_JSON *manifest = NULL;
 
-    TRY(peek(job, &manifest, err));
-    TRY(check_kind(job, manifest, job->parcel.kind, err));
-    if (job->cipher.is_on || !json_object_get(manifest, "encrypted"))
+    TRY(peek(session, &manifest, err));
+    TRY(check_kind(session, manifest, session->bundle.kind, err));
+    if (session->cipher.is_on || !json_object_get(manifest, "encrypted"))
         return 0;
     error_record(err, EEXIST, "what the store has of that name is encrypted, and this push is not");
     return error_hint(err, "give --key-file, or delete %s from the store to push without a key",
-                      key_of_manifest(job).text);
+                      key_of_manifest(session).text);
 }
 
 struct search {
@@ -98,11 +100,11 @@ static int note_time(void *context, const struct object *object, struct error *e
     return 0;
 }
 
-int catalog_find_time(struct job *job, int64_t *written, struct error *err)
+int catalog_find_time(struct session *session, int64_t *written, struct error *err)
 {
-    struct search search = {key_of_manifest(job)};
+    struct search search = {key_of_manifest(session)};
 
-    TRY(job->store->list(&job->workers->line, search.key.text, note_time, &search, err));
+    TRY(session->store->list(&session->workers->line, search.key.text, note_time, &search, err));
     *written = search.written;
     return 0;
 }

@@ -26,6 +26,7 @@ int cipher_init(struct cipher *cipher, const char *digits, struct error *err)
     if (sodium_hex2bin(key, sizeof key, digits, strlen(digits), NULL, &size, NULL) < 0 ||
         size != sizeof key)
         return error_set(err, EINVAL, "the key does not have %zu bytes", sizeof key);
+    /* These labels are part of the stored format. */
     derive(cipher->naming_key, key, "dayfly parcel names");
     derive(cipher->content_key, key, "dayfly parcel contents");
     derive(id.bytes, key, "dayfly parcel key id");

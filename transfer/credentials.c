@@ -193,7 +193,7 @@ static int start_helper(struct error *err)
         return error_errno(err, "cannot make a socket");
     chain.socket = ends[0];
 
-    pid_t pid = helper_start(&(struct helper){(char *[]){path, NULL}, environ, -1, ends[1]}, err);
+    pid_t pid = spawn_start(&(struct spawn){(char *[]){path, NULL}, environ, -1, ends[1]}, err);
     close(ends[1]);
     if (pid < 0 && err->code == ENOENT)
         err->code = ENOPKG; /* the host has no Python */

@@ -18,8 +18,8 @@ struct envelope {
 
 static const struct field envelope_fields[] = {
     {"key_id", FIELD_STRING, IN_ENVELOPE(key_id), true, CIPHER_ID_DIGITS, CIPHER_ID_DIGITS},
-    {"encrypted", FIELD_STRING, IN_ENVELOPE(encrypted), true, 1, PARCEL_SIZE_MAX},
-    {"indexes", FIELD_STRINGS, IN_ENVELOPE(indexes), true, .max = PARCEL_FILES_MAX},
+    {"encrypted", FIELD_STRING, IN_ENVELOPE(encrypted), true, 1, BUNDLE_SIZE_MAX},
+    {"indexes", FIELD_STRINGS, IN_ENVELOPE(indexes), true, .max = BUNDLE_FILES_MAX},
     {"plain", FIELD_OBJECT, IN_ENVELOPE(plain)},
     {"private", FIELD_BOOL, IN_ENVELOPE(private), true},
     {0},
@@ -34,47 +34,48 @@ static void envelope_close(struct envelope *envelope)
 }
 
 /* The name in the store is encrypted with it, so that the store cannot answer with another. */
-static json_t *encrypt_description(const struct job *job, struct error *err)
+static json_t *encrypt_description(const struct session *session, struct error *err)
 {
-    AUTO_JSON *description = parcel_describe(&job->parcel);
-    uint8_t text[PARCEL_SIZE_MAX];
+    AUTO_JSON *description = bundle_describe(&session->bundle);
+    uint8_t text[BUNDLE_SIZE_MAX];
     char encoded[BASE64_SIZE(sizeof text)];
     struct buffer object = {text, 0, sizeof text};
 
-    json_object_set_new(description, "stored_as", json_string(job->location.name));
+    json_object_set_new(description, "stored_as", json_string(session->location.name));
     object.size = json_dumpb(description, (char *)text, sizeof text, JSON_COMPACT);
     if (object.size == 0 || object.size > sizeof text ||
-        cipher_encrypt(&job->cipher, &object, manifest_context, err) < 0)
+        cipher_encrypt(&session->cipher, &object, manifest_context, err) < 0)
         return NULL;
     text_base64(encoded, text, object.size);
     return json_string(encoded);
 }
 
-static json_t *describe_envelope(const struct job *job, struct error *err)
+static json_t *describe_envelope(const struct session *session, struct error *err)
 {
-    struct parcel plain = job->parcel;
+    struct bundle plain = session->bundle;
     json_t *indexes = json_array();
     bool private = false;
 
     plain.count = 0;
-    for (const struct cargo *cargo = job->cargo; cargo < job->cargo + job->parcel.count; cargo++) {
-        private |= cargo->file->private;
-        if (!job_encrypts(job, cargo))
-            plain.files[plain.count++] = *cargo->file;
-        else if (!cargo->file->private)
+    for (const struct payload *payload = session->payload;
+         payload < session->payload + session->bundle.count; payload++) {
+        private |= payload->file->private;
+        if (!session_encrypts(session, payload))
+            plain.files[plain.count++] = *payload->file;
+        else if (!payload->file->private)
             json_array_append_new(indexes,
-                                  json_string(sha256_text(name_of_index(job, cargo)).text));
+                                  json_string(sha256_text(name_of_index(session, payload)).text));
     }
     return json_pack("{si ss ss so so* sb so}", "version", ENVELOPE_VERSION, "kind",
-                     parcel_kinds[plain.kind], "key_id", job->cipher.id, "indexes", indexes,
-                     "plain", plain.count ? parcel_describe(&plain) : NULL, "private", private,
-                     "encrypted", encrypt_description(job, err));
+                     bundle_kinds[plain.kind], "key_id", session->cipher.id, "indexes", indexes,
+                     "plain", plain.count ? bundle_describe(&plain) : NULL, "private", private,
+                     "encrypted", encrypt_description(session, err));
 }
 
-char *envelope_write(const struct job *job, struct error *err)
+char *envelope_write(const struct session *session, struct error *err)
 {
     AUTO_JSON *manifest =
-        job->cipher.is_on ? describe_envelope(job, err) : parcel_describe(&job->parcel);
+        session->cipher.is_on ? describe_envelope(session, err) : bundle_describe(&session->bundle);
     char *text = json_dumps(manifest, JSON_COMPACT);
 
     if (!text)
@@ -82,14 +83,14 @@ char *envelope_write(const struct job *job, struct error *err)
     return text;
 }
 
-/* Whatever is not of a later version than a plain manifest is left for parcel_parse to judge. */
+/* Whatever is not of a later version than a plain manifest is left for bundle_parse to judge. */
 static int envelope_open(struct envelope *envelope, const void *text, size_t size,
                          struct error *err)
 {
-    AUTO_JSON *document = size <= PARCEL_SIZE_MAX ? json_parse(text, size, err) : NULL;
+    AUTO_JSON *document = size <= BUNDLE_SIZE_MAX ? json_parse(text, size, err) : NULL;
     int64_t version = json_integer_value(json_object_get(document, "version"));
 
-    if (version <= PARCEL_VERSION)
+    if (version <= BUNDLE_VERSION)
         return 0;
     envelope->document = json_incref(document);
     if (version > ENVELOPE_VERSION)
@@ -97,7 +98,7 @@ static int envelope_open(struct envelope *envelope, const void *text, size_t siz
                      version, ENVELOPE_VERSION);
     else if (json_read_known(document, envelope_fields, envelope, err) == 0)
         return 0;
-    return parcel_refuse(err);
+    return bundle_refuse(err);
 }
 
 static int check_key(const struct cipher *cipher, const struct envelope *envelope,
@@ -116,38 +117,38 @@ static int check_key(const struct cipher *cipher, const struct envelope *envelop
     return 0;
 }
 
-static int decrypt_description(const struct job *job, const char *encoded, struct buffer *into,
-                               struct error *err)
+static int decrypt_description(const struct session *session, const char *encoded,
+                               struct buffer *into, struct error *err)
 {
     if (sodium_base642bin(into->data, into->capacity, encoded, strlen(encoded), NULL, &into->size,
                           NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
         return error_set(err, EBADMSG, "\"encrypted\" is not base64");
-    TRY(cipher_decrypt(&job->cipher, into, manifest_context, err));
+    TRY(cipher_decrypt(&session->cipher, into, manifest_context, err));
 
     AUTO_JSON *description = json_parse(into->data, into->size, err);
     if (!description)
         return -1;
 
     const char *stored_as = json_string_value(json_object_get(description, "stored_as")) ?: "";
-    if (strcmp(stored_as, job->location.name) == 0)
+    if (strcmp(stored_as, session->location.name) == 0)
         return 0;
     return stored_as[0] ? error_set(err, EBADMSG, "it was pushed as \"%.64s\"", stored_as)
                         : error_set(err, EBADMSG, "it was exported, and not pushed");
 }
 
-int envelope_read(struct job *job, const void *text, size_t size, struct error *err)
+int envelope_read(struct session *session, const void *text, size_t size, struct error *err)
 {
     AUTO(envelope_close) struct envelope envelope = {0};
-    uint8_t decrypted[PARCEL_SIZE_MAX];
+    uint8_t decrypted[BUNDLE_SIZE_MAX];
     struct buffer description = {decrypted, 0, sizeof decrypted};
 
     TRY(envelope_open(&envelope, text, size, err));
-    TRY(check_key(&job->cipher, &envelope, err));
+    TRY(check_key(&session->cipher, &envelope, err));
     if (!envelope.document)
-        return parcel_parse(&job->parcel, text, size, err);
-    if (decrypt_description(job, envelope.encrypted, &description, err) < 0)
-        return parcel_refuse(err);
-    return parcel_parse(&job->parcel, description.data, description.size, err);
+        return bundle_parse(&session->bundle, text, size, err);
+    if (decrypt_description(session, envelope.encrypted, &description, err) < 0)
+        return bundle_refuse(err);
+    return bundle_parse(&session->bundle, description.data, description.size, err);
 }
 
 static int outline_envelope(struct outline *outline, const struct envelope *envelope,
@@ -160,7 +161,7 @@ static int outline_envelope(struct outline *outline, const struct envelope *enve
         if (!sha256_parse(&outline->indexes[outline->index_count], json_string_value(name)))
             return error_set(err, EINVAL, "\"indexes\" must hold names of objects");
     }
-    return envelope->plain ? parcel_read_whole(&outline->plain, envelope->plain, err) : 0;
+    return envelope->plain ? bundle_read_whole(&outline->plain, envelope->plain, err) : 0;
 }
 
 int envelope_outline(struct outline *outline, const void *text, size_t size, struct error *err)
@@ -170,8 +171,8 @@ int envelope_outline(struct outline *outline, const void *text, size_t size, str
     *outline = (struct outline){0};
     TRY(envelope_open(&envelope, text, size, err));
     if (envelope.document)
-        return outline_envelope(outline, &envelope, err) < 0 ? parcel_refuse(err) : 0;
-    TRY(parcel_parse(&outline->plain, text, size, err));
+        return outline_envelope(outline, &envelope, err) < 0 ? bundle_refuse(err) : 0;
+    TRY(bundle_parse(&outline->plain, text, size, err));
     for (size_t i = 0; i < outline->plain.count; i++)
         outline->has_private_files |= outline->plain.files[i].private;
     return 0;

@@ -27,7 +27,7 @@ static int open_folder(const struct location *location, struct store_use use, st
 }
 
 /* An NFS client asks its server when a file is opened, but may answer access() from its cache. */
-static int has(struct line *line, const char *key, struct error *err)
+static int has(struct connection *line, const char *key, struct error *err)
 {
     AUTO_CLOSE int fd = open(key, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
@@ -37,7 +37,7 @@ static int has(struct line *line, const char *key, struct error *err)
     return errno == ENOENT ? 0 : error_errno(err, "cannot look for %s", key);
 }
 
-static int get(struct line *line, const char *key, struct buffer *into, struct error *err)
+static int get(struct connection *line, const char *key, struct buffer *into, struct error *err)
 {
     AUTO_CLOSE int fd = open(key, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat info;
@@ -52,7 +52,8 @@ static int get(struct line *line, const char *key, struct buffer *into, struct e
                                                        : 0;
 }
 
-static int put(struct line *line, const char *key, const void *data, size_t size, struct error *err)
+static int put(struct connection *line, const char *key, const void *data, size_t size,
+               struct error *err)
 {
     AUTO(draft_close) struct draft draft = DRAFT_INIT;
     char parent[PATH_MAX];
@@ -72,11 +73,11 @@ static int put(struct line *line, const char *key, const void *data, size_t size
 /* The removal of a manifest or an index is made durable, since the chunks that it names may go
  * next. A folder of private objects goes with the last of them. The shared ones stay, as another
  * process may be about to write into them. */
-static int remove_object(struct line *line, const char *key, struct error *err)
+static int remove_object(struct connection *line, const char *key, struct error *err)
 {
     char path[PATH_MAX];
 
-    TRY(line_check_deadline(line, err));
+    TRY(connection_check_deadline(line, err));
     if (unlink(key) < 0 && errno != ENOENT)
         return error_errno(err, "cannot remove %s", key);
     text_copy(path, sizeof path, key);
@@ -93,7 +94,7 @@ static int remove_object(struct line *line, const char *key, struct error *err)
     return 0;
 }
 
-static int visit_entry(const char *key, object_visitor *visit, void *context, struct error *err)
+static int visit_entry(const char *key, object_fn *visit, void *context, struct error *err)
 {
     char folder[PATH_MAX];
     struct stat info;
@@ -106,7 +107,7 @@ static int visit_entry(const char *key, object_visitor *visit, void *context, st
     return visit(context, &(struct object){folder}, err);
 }
 
-static int list(struct line *line, const char *prefix, object_visitor *visit, void *context,
+static int list(struct connection *line, const char *prefix, object_fn *visit, void *context,
                 struct error *err)
 {
     const char *slash = strrchr(prefix, '/');
@@ -127,7 +128,7 @@ static int list(struct line *line, const char *prefix, object_visitor *visit, vo
     return errno ? error_errno(err, "cannot list %s", folder) : 0;
 }
 
-static void hang_up(struct line *line)
+static void hang_up(struct connection *line)
 {
     (void)line;
 }

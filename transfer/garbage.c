@@ -16,7 +16,7 @@
 
 struct search {
     struct garbage *garbage;
-    struct job *job;
+    struct session *session;
     int64_t now;
     json_t *manifests; /* [key, size, time] */
     json_t *folders;   /* of indexes and chunks */
@@ -85,21 +85,22 @@ static int sort_top(void *context, const struct object *object, struct error *er
 /* An index is marked after its chunks, since a marked one is not read again. */
 static int mark_plain_files(struct search *search, struct error *err)
 {
-    struct job *job = search->job;
-    struct cargo *end = job->cargo + job->parcel.count;
+    struct session *session = search->session;
+    struct payload *end = session->payload + session->bundle.count;
 
-    for (struct cargo *cargo = job->cargo; cargo < end; cargo++) {
-        chunks_free(&cargo->index);
-        cargo->moves = !cargo->file->private &&
-                       !json_object_get(search->garbage->used, key_of_index(job, cargo).text);
+    for (struct payload *payload = session->payload; payload < end; payload++) {
+        chunks_free(&payload->index);
+        payload->moves =
+            !payload->file->private &&
+            !json_object_get(search->garbage->used, key_of_index(session, payload).text);
     }
-    TRY(objects_read_indexes(job, err));
-    for (const struct cargo *cargo = job->cargo; cargo < end; cargo++) {
-        if (!cargo->moves)
+    TRY(objects_read_indexes(session, err));
+    for (const struct payload *payload = session->payload; payload < end; payload++) {
+        if (!payload->moves)
             continue;
-        for (size_t i = 0; i < cargo->index.count; i++)
-            TRY(mark(search, key_of_chunk(job, cargo, &cargo->index.chunks[i]).text, err));
-        TRY(mark(search, key_of_index(job, cargo).text, err));
+        for (size_t i = 0; i < payload->index.count; i++)
+            TRY(mark(search, key_of_chunk(session, payload, &payload->index.chunks[i]).text, err));
+        TRY(mark(search, key_of_index(session, payload).text, err));
     }
     return 0;
 }
@@ -111,7 +112,7 @@ static int mark_encrypted_file(struct search *search, struct sha256 index, struc
 
     if (json_object_get(search->garbage->used, key.text))
         return 0;
-    TRY(objects_read_references(search->job, index, &references, err));
+    TRY(objects_read_references(search->session, index, &references, err));
     for (uint32_t i = 0; i < references.count; i++)
         TRY(mark(search, key_of_object("", "chunks", references.names[i]).text, err));
     return mark(search, key.text, err);
@@ -119,7 +120,7 @@ static int mark_encrypted_file(struct search *search, struct sha256 index, struc
 
 static int mark_files(struct search *search, const struct outline *outline, struct error *err)
 {
-    search->job->parcel = outline->plain;
+    search->session->bundle = outline->plain;
     TRY(mark_plain_files(search, err));
     for (size_t i = 0; i < outline->index_count; i++)
         TRY(mark_encrypted_file(search, outline->indexes[i], err));
@@ -136,7 +137,7 @@ static int blame(struct key manifest, struct error *err)
 }
 
 /* A loan's private objects are kept or removed together with its manifest. */
-static int mark_parcel(struct search *search, json_t *listed, struct error *err)
+static int mark_bundle(struct search *search, json_t *listed, struct error *err)
 {
     json_int_t size = json_integer_value(json_array_get(listed, 1));
     json_int_t written = json_integer_value(json_array_get(listed, 2));
@@ -144,8 +145,8 @@ static int mark_parcel(struct search *search, json_t *listed, struct error *err)
     struct key key;
 
     text_copy(key.text, sizeof key.text, json_string_value(json_array_get(listed, 0)));
-    TRY(job_report(search->job, err, "reading %s", key.text));
-    if (catalog_outline(search->job, key, &outline, err) < 0)
+    TRY(session_report(search->session, err, "reading %s", key.text));
+    if (catalog_outline(search->session, key, &outline, err) < 0)
         return blame(key, err);
     if (outline.has_private_files && text_after(key.text, LOAN_PREFIX) &&
         written < search->now - LOAN_ABANDONED_SECONDS)
@@ -172,7 +173,7 @@ static int sort_object(void *context, const struct object *object, struct error 
     struct search *search = context;
     const char *key = object->key, *name = strchr(key, '/') + 1;
 
-    TRY(job_report(search->job, err, "listing %.*s", (int)(name - key), key));
+    TRY(session_report(search->session, err, "listing %.*s", (int)(name - key), key));
     if (is_draft(name))
         return discard(search, GARBAGE_CHUNKS, key, object->size, err);
     if (!is_hexadecimal(name, DIGEST_DIGITS))
@@ -184,12 +185,12 @@ static int sort_object(void *context, const struct object *object, struct error 
     return 0;
 }
 
-int garbage_find(struct garbage *garbage, struct job *job, int64_t now, struct error *err)
+int garbage_find(struct garbage *garbage, struct session *session, int64_t now, struct error *err)
 {
     AUTO_JSON *manifests = json_array();
     AUTO_JSON *folders = json_array();
-    struct search search = {garbage, job, now, manifests, folders};
-    struct line *line = &job->workers->line;
+    struct search search = {garbage, session, now, manifests, folders};
+    struct connection *line = &session->workers->line;
 
     garbage->used = garbage->used ?: json_object();
     garbage->objects_kept = 0;
@@ -197,12 +198,12 @@ int garbage_find(struct garbage *garbage, struct job *job, int64_t now, struct e
         json_decref(garbage->stages[i]);
         garbage->stages[i] = json_array();
     }
-    TRY(job->store->list(line, "", sort_top, &search, err));
+    TRY(session->store->list(line, "", sort_top, &search, err));
     for (size_t i = 0; i < json_array_size(manifests); i++)
-        TRY(mark_parcel(&search, json_array_get(manifests, i), err));
+        TRY(mark_bundle(&search, json_array_get(manifests, i), err));
     for (size_t i = 0; i < json_array_size(folders); i++)
-        TRY(job->store->list(line, json_string_value(json_array_get(folders, i)), sort_object,
-                             &search, err));
+        TRY(session->store->list(line, json_string_value(json_array_get(folders, i)), sort_object,
+                                 &search, err));
     return 0;
 }
 

@@ -23,5 +23,5 @@ struct garbage {
 
 /* The caller must keep pushes out. `now` is by the store's clock. It fails if any manifest or index
  * cannot be read, with ENOENT if a manifest has gone since it was listed. */
-int garbage_find(struct garbage *garbage, struct job *job, int64_t now, struct error *err);
+int garbage_find(struct garbage *garbage, struct session *session, int64_t now, struct error *err);
 void garbage_free(struct garbage *garbage);

@@ -8,10 +8,10 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-int key_file_parse(struct parcel_key *key, const void *text, size_t size, struct error *err)
+int key_file_parse(struct bundle_key *key, const void *text, size_t size, struct error *err)
 {
     const char *at = text, *end = at + size;
-    struct parcel_key found = {""};
+    struct bundle_key found = {""};
     size_t count = 0;
 
     if (size >= strlen(BYTE_ORDER_MARK) &&
@@ -31,11 +31,11 @@ int key_file_parse(struct parcel_key *key, const void *text, size_t size, struct
     return 0;
 }
 
-int key_file_read(struct parcel_key *key, const char *path, struct error *err)
+int key_file_read(struct bundle_key *key, const char *path, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
 
-    *key = (struct parcel_key){""};
+    *key = (struct bundle_key){""};
     if (!path || (file_read(AT_FDCWD, path, KEY_FILE_SIZE_MAX, &text, err) == 0 &&
                   key_file_parse(key, text.data, text.size, err) == 0))
         return 0;

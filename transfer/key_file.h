@@ -1,4 +1,4 @@
-/* The key that a parcel is encrypted with. The library only reads it, and passes it on to
+/* The key that a bundle is encrypted with. The library only reads it, and passes it on to
  * dayfly-transfer. */
 #pragma once
 
@@ -8,13 +8,13 @@
 #define KEY_FILE_SIZE_MAX (4 * KIB)
 
 /* A zeroed one stands for no encryption. */
-struct parcel_key {
+struct bundle_key {
     char digits[KEY_FILE_DIGITS + 1]; /* hexadecimal, in lower case */
 };
 
 /* Takes the digits in either case, with a byte order mark and white space anywhere. No error
  * repeats any of the text. */
-int key_file_parse(struct parcel_key *key, const void *text, size_t size, struct error *err);
+int key_file_parse(struct bundle_key *key, const void *text, size_t size, struct error *err);
 
 /* A NULL `path` gives no key. Every failure is EINVAL. */
-int key_file_read(struct parcel_key *key, const char *path, struct error *err);
+int key_file_read(struct bundle_key *key, const char *path, struct error *err);

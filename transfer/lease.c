@@ -28,24 +28,24 @@ static int64_t safe_from_now(void)
 static void *renew(void *context)
 {
     struct lease *lease = context;
-    struct line line = {0};
+    struct connection line = {0};
     struct error err;
 
     while (poll(&(struct pollfd){lease->stop, POLLIN}, 1, RENEW_EVERY_MS) <= 0) {
         int64_t until = safe_from_now();
 
         lease->has_heartbeat = true;
-        if (lease->job->store->put(&line, lease->heartbeat.text, "", 0, &err) == 0 &&
+        if (lease->session->store->put(&line, lease->heartbeat.text, "", 0, &err) == 0 &&
             clock_ns(CLOCK_BOOTTIME) < lease->safe_until)
             lease->safe_until = until;
     }
-    lease->job->store->hang_up(&line);
+    lease->session->store->hang_up(&line);
     return NULL;
 }
 
 static int name_objects(struct lease *lease, struct error *err)
 {
-    const struct job *job = lease->job;
+    const struct session *session = lease->session;
     struct sha256 chance;
 
     if (io_random(&chance, sizeof chance) < 0)
@@ -57,20 +57,20 @@ static int name_objects(struct lease *lease, struct error *err)
         text_format(lease->lock.text, sizeof lease->lock.text, LOCKS "%s." ROLE_PRUNE, lease->id);
     else
         text_format(lease->lock.text, sizeof lease->lock.text, LOCKS "%s.%s.%s", lease->id,
-                    parcel_kinds[job->parcel.kind], job->location.name);
+                    bundle_kinds[session->bundle.kind], session->location.name);
     return 0;
 }
 
 /* A lock is empty, so that a full disk can still be pruned. */
-int lease_take(struct lease *lease, struct job *job, bool prunes, struct error *err)
+int lease_take(struct lease *lease, struct session *session, bool prunes, struct error *err)
 {
     AUTO_CLOSE int stop = eventfd(0, EFD_CLOEXEC);
 
-    *lease = (struct lease){job, prunes, .safe_until = safe_from_now(), .stop = stop};
+    *lease = (struct lease){session, prunes, .safe_until = safe_from_now(), .stop = stop};
     if (stop < 0)
         return error_errno(err, "cannot make a lock");
     TRY(name_objects(lease, err));
-    TRY(job->store->put(&job->workers->line, lease->lock.text, "", 0, err));
+    TRY(session->store->put(&session->workers->line, lease->lock.text, "", 0, err));
     if ((errno = pthread_create(&lease->renewer, NULL, renew, lease)))
         return error_errno(err, "cannot start to renew a lock");
     fd_take(&stop);
@@ -116,7 +116,7 @@ static int note_lock(void *context, const struct object *object, struct error *e
     return 0;
 }
 
-static void count_holder(const struct job *job, const char *role, struct survey *survey)
+static void count_holder(const struct session *session, const char *role, struct survey *survey)
 {
     const char *name = strchr(role, '.');
 
@@ -124,8 +124,8 @@ static void count_holder(const struct job *job, const char *role, struct survey 
         survey->prunes++;
     else if (role[0] && strcmp(role, ROLE_HEARTBEAT) != 0)
         survey->pushes++;
-    if (name && strcmp(name + 1, job->location.name) == 0 &&
-        !text_after(role, parcel_kinds[job->parcel.kind]))
+    if (name && strcmp(name + 1, session->location.name) == 0 &&
+        !text_after(role, bundle_kinds[session->bundle.kind]))
         survey->name_is_contested = true;
 }
 
@@ -133,12 +133,12 @@ static void count_holder(const struct job *job, const char *role, struct survey 
  * that. A prune also watches its own clock, so a push that may not delete can go on regardless. */
 static int remove_expired(const struct lease *lease, const char *key, struct error *err)
 {
-    struct job *job = lease->job;
+    struct session *session = lease->session;
 
     if (lease->prunes)
-        return job->store->remove(&job->workers->line, key, err);
+        return session->store->remove(&session->workers->line, key, err);
     if (strcmp(holder_of(key).role, ROLE_PRUNE) == 0)
-        job->store->remove(&job->workers->line, key, err);
+        session->store->remove(&session->workers->line, key, err);
     return 0;
 }
 
@@ -146,12 +146,12 @@ int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
 {
     AUTO_JSON *released = json_object();
     AUTO_JSON *renewed = json_object();
-    struct job *job = lease->job;
+    struct session *session = lease->session;
     const char *key;
     json_t *is_released;
 
-    TRY(job->store->list(&job->workers->line, LOCKS, note_lock, &(struct locks){released, renewed},
-                         err));
+    TRY(session->store->list(&session->workers->line, LOCKS, note_lock,
+                             &(struct locks){released, renewed}, err));
     *survey = (struct survey){json_object_get(released, lease->lock.text) != NULL,
                               .now = json_integer_value(json_object_get(renewed, lease->id))};
     if (!survey->is_held)
@@ -165,7 +165,7 @@ int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
             json_integer_value(json_object_get(renewed, holder.id)) < survey->now - EXPIRY_SECONDS)
             TRY(remove_expired(lease, key, err));
         else
-            count_holder(job, holder.role, survey);
+            count_holder(session, holder.role, survey);
     }
     return 0;
 }
@@ -183,8 +183,8 @@ void lease_release(struct lease *lease, const struct error *failure)
     if (failure && failure->code == EREMOTEIO)
         return;
 
-    const struct store *store = lease->job->store;
-    struct line *line = &lease->job->workers->line;
+    const struct store *store = lease->session->store;
+    struct connection *line = &lease->session->workers->line;
     /* A push need not have the right to delete. */
     if (store->remove(line, lease->lock.text, &err) < 0)
         store->put(line, lease->lock.text, "released", strlen("released"), &err);

@@ -11,7 +11,7 @@
 
 /* A zeroed one can be released. */
 struct lease {
-    struct job *job;
+    struct session *session;
     bool prunes, is_taken, has_heartbeat;
     char id[LEASE_ID_LENGTH + 1];
     struct key lock, heartbeat;
@@ -29,8 +29,8 @@ struct survey {
     int64_t now;            /* when ours was last renewed, by the store's clock */
 };
 
-/* Writes the lock of a prune, or else that of the job's push, and renews it from then on. */
-int lease_take(struct lease *lease, struct job *job, bool prunes, struct error *err);
+/* Writes the lock of a prune, or else that of the session's push, and renews it from then on. */
+int lease_take(struct lease *lease, struct session *session, bool prunes, struct error *err);
 
 /* Also removes the expired locks that stand in the caller's way. */
 int lease_survey(struct lease *lease, struct survey *survey, struct error *err);

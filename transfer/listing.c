@@ -11,7 +11,7 @@
 
 struct page {
     XML_Parser parser;
-    object_visitor *visit;
+    object_fn *visit;
     void *context;
     struct error *err;
     bool failed;
@@ -184,7 +184,7 @@ static int parse(struct page *page, const void *text, size_t size)
     return 0;
 }
 
-int listing_parse(const void *text, size_t size, object_visitor *visit, void *context,
+int listing_parse(const void *text, size_t size, object_fn *visit, void *context,
                   char next[LISTING_TEXT_MAX + 1], struct error *err)
 {
     struct page page = {XML_ParserCreate(NULL), visit, context, err, .next = next};

@@ -9,5 +9,5 @@
 /* Calls `visit` for each object and each folder. Afterwards `next` holds the token that asks for
  * the next page, or is empty if this was the last. A page that is malformed or incomplete fails
  * with EBADMSG, possibly after some visits. */
-int listing_parse(const void *text, size_t size, object_visitor *visit, void *context,
+int listing_parse(const void *text, size_t size, object_fn *visit, void *context,
                   char next[LISTING_TEXT_MAX + 1], struct error *err);

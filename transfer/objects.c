@@ -1,4 +1,4 @@
-/* A parcel as objects in a store. Chunks are written before their index, and indexes before the
+/* A bundle as objects in a store. Chunks are written before their index, and indexes before the
  * manifest, so whatever can be found is whole. */
 #include <errno.h>
 #include <string.h>
@@ -12,12 +12,13 @@
 #define PUSH_ATTEMPTS 3
 #define PRUNE_POLL_MS 500
 
-static int store_lacks(struct worker *worker, const struct cargo *cargo, struct key key,
+static int store_lacks(struct worker *worker, const struct payload *payload, struct key key,
                        struct error *err)
 {
-    const struct job *job = worker->job;
-    int has =
-        job->repair || cargo->file->private ? 0 : job->store->has(&worker->line, key.text, err);
+    const struct session *session = worker->session;
+    int has = session->repair || payload->file->private
+                  ? 0
+                  : session->store->has(&worker->line, key.text, err);
 
     return has < 0 ? -1 : !has;
 }
@@ -25,8 +26,8 @@ static int store_lacks(struct worker *worker, const struct cargo *cargo, struct 
 static int put(struct worker *worker, struct key key, const void *data, size_t size,
                struct error *err)
 {
-    TRY(worker->job->store->put(&worker->line, key.text, data, size, err));
-    worker->job->bytes_moved += size;
+    TRY(worker->session->store->put(&worker->line, key.text, data, size, err));
+    worker->session->bytes_moved += size;
     return 0;
 }
 
@@ -35,69 +36,69 @@ static int put_packed(struct worker *worker, struct key key, struct error *err)
     return put(worker, key, worker->codec.packed.data, worker->codec.packed.size, err);
 }
 
-static int store_lacks_file(struct worker *worker, const struct cargo *cargo, struct error *err)
+static int store_lacks_file(struct worker *worker, const struct payload *payload, struct error *err)
 {
-    if (!cargo->file->contents.index[0] || worker->job->doubts_indexes)
+    if (!payload->file->contents.index[0] || worker->session->doubts_indexes)
         return 1;
-    return store_lacks(worker, cargo, key_of_index(worker->job, cargo), err);
+    return store_lacks(worker, payload, key_of_index(worker->session, payload), err);
 }
 
-/* An encrypted parcel may use a file that the store has in the clear, but adds no such file. */
-static int settle_if_plain(struct worker *worker, struct cargo *cargo, struct error *err)
+/* An encrypted bundle may use a file that the store has in the clear, but adds no such file. */
+static int settle_if_plain(struct worker *worker, struct payload *payload, struct error *err)
 {
-    if (!cargo->file->contents.index[0]) {
-        TRY(cargo_digest(worker, cargo, err));
-        chunks_free(&cargo->index);
-        cargo->moves = false;
+    if (!payload->file->contents.index[0]) {
+        TRY(payload_digest(worker, payload, err));
+        chunks_free(&payload->index);
+        payload->moves = false;
     }
 
-    int lacks = store_lacks_file(worker, cargo, err);
-    cargo->file->plain = lacks == 0;
+    int lacks = store_lacks_file(worker, payload, err);
+    payload->file->plain = lacks == 0;
     return lacks;
 }
 
 /* A file whose index the store has need not even be read. */
-static int plan_if_lacked(struct worker *worker, struct cargo *cargo, struct error *err)
+static int plan_if_lacked(struct worker *worker, struct payload *payload, struct error *err)
 {
-    int lacks = cargo->file->plain ? settle_if_plain(worker, cargo, err) : 1;
+    int lacks = payload->file->plain ? settle_if_plain(worker, payload, err) : 1;
 
     if (lacks > 0)
-        lacks = store_lacks_file(worker, cargo, err);
-    return lacks > 0 ? cargo_plan(worker, cargo, err) : lacks;
+        lacks = store_lacks_file(worker, payload, err);
+    return lacks > 0 ? payload_plan(worker, payload, err) : lacks;
 }
 
-static int push_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+static int push_chunk(struct worker *worker, struct payload *payload, struct chunk *chunk,
                       struct error *err)
 {
-    struct job *job = worker->job;
+    struct session *session = worker->session;
 
-    TRY(cargo_read_chunk(worker, cargo, chunk, err));
+    TRY(payload_read_chunk(worker, payload, chunk, err));
 
-    struct key key = key_of_chunk(job, cargo, chunk);
-    int lacks = job_is_first_with(key) ? store_lacks(worker, cargo, key, err) : 0;
+    struct key key = key_of_chunk(session, payload, chunk);
+    int lacks = session_is_first_with(key) ? store_lacks(worker, payload, key, err) : 0;
     TRY(lacks);
-    ++*(lacks ? &job->chunks_moved : &job->chunks_skipped);
+    ++*(lacks ? &session->chunks_moved : &session->chunks_skipped);
     if (!lacks)
         return 0;
-    TRY(cargo_pack_chunk(worker, cargo, chunk, err));
+    TRY(payload_pack_chunk(worker, payload, chunk, err));
     return put_packed(worker, key, err);
 }
 
-static int push_index(struct worker *worker, struct cargo *cargo, struct error *err)
+static int push_index(struct worker *worker, struct payload *payload, struct error *err)
 {
-    if (!cargo->moves)
+    if (!payload->moves)
         return 0;
-    TRY(cargo_pack_index(worker, cargo, err));
+    TRY(payload_pack_index(worker, payload, err));
 
-    struct key key = key_of_index(worker->job, cargo);
-    return job_is_first_with(key) ? put_packed(worker, key, err) : 0;
+    struct key key = key_of_index(worker->session, payload);
+    return session_is_first_with(key) ? put_packed(worker, key, err) : 0;
 }
 
-static int push_manifest(struct job *job, struct error *err)
+static int push_manifest(struct session *session, struct error *err)
 {
-    AUTO_FREE char *text = envelope_write(job, err);
+    AUTO_FREE char *text = envelope_write(session, err);
 
-    return text ? put(job->workers, key_of_manifest(job), text, strlen(text), err) : -1;
+    return text ? put(session->workers, key_of_manifest(session), text, strlen(text), err) : -1;
 }
 
 static int wait_for_prunes(struct lease *lease, struct survey *survey, struct error *err)
@@ -107,46 +108,47 @@ static int wait_for_prunes(struct lease *lease, struct survey *survey, struct er
         if (survey->prunes == 0)
             return 0;
         usleep(PRUNE_POLL_MS * 1000);
-        TRY(job_report(lease->job, err, "waiting for a prune to end, or for its lock to expire"));
+        TRY(session_report(lease->session, err,
+                           "waiting for a prune to end, or for its lock to expire"));
     }
 }
 
 /* Returns 1 if the lock was held throughout. Otherwise a prune may have removed any part. */
-static int push_under_lock(struct job *job, struct lease *lease, struct error *err)
+static int push_under_lock(struct session *session, struct lease *lease, struct error *err)
 {
     struct survey survey;
 
-    TRY(lease_take(lease, job, false, err));
+    TRY(lease_take(lease, session, false, err));
     TRY(wait_for_prunes(lease, &survey, err));
     if (!survey.is_held)
         return 0;
     if (survey.name_is_contested)
         return error_set(err, EEXIST, "a %s is being pushed to that name",
-                         parcel_kinds[!job->parcel.kind]);
-    TRY(catalog_check_replacement(job, err));
-    TRY(job_each_file(job, plan_if_lacked, err));
-    TRY(job_each_chunk(job, "pushing", push_chunk, err));
+                         bundle_kinds[!session->bundle.kind]);
+    TRY(catalog_check_replacement(session, err));
+    TRY(session_each_file(session, plan_if_lacked, err));
+    TRY(session_each_chunk(session, "pushing", push_chunk, err));
     TRY(lease_survey(lease, &survey, err));
     if (!survey.is_held)
         return 0;
-    TRY(job_each_file(job, push_index, err));
-    TRY(push_manifest(job, err));
+    TRY(session_each_file(session, push_index, err));
+    TRY(push_manifest(session, err));
     TRY(lease_survey(lease, &survey, err));
     return survey.is_held;
 }
 
-static int push(struct job *job, struct error *err)
+static int push(struct session *session, struct error *err)
 {
     for (int attempts = 0; attempts < PUSH_ATTEMPTS; attempts++) {
         struct lease lease = {0};
-        int whole = push_under_lock(job, &lease, err);
+        int whole = push_under_lock(session, &lease, err);
 
         lease_release(&lease, whole < 0 ? err : NULL);
         if (whole != 0)
             return whole < 0 ? -1 : 0;
-        job->doubts_indexes = true;
-        for (size_t i = 0; i < job->parcel.count; i++)
-            chunks_free(&job->cargo[i].index);
+        session->doubts_indexes = true;
+        for (size_t i = 0; i < session->bundle.count; i++)
+            chunks_free(&session->payload[i].index);
     }
     error_record(err, EIO, "its lock in the store was lost %d times", PUSH_ATTEMPTS);
     return error_hint(err, "the store must list an object as soon as it has been written");
@@ -154,19 +156,19 @@ static int push(struct job *job, struct error *err)
 
 static int get(struct worker *worker, struct key key, struct error *err)
 {
-    TRY(worker->job->store->get(&worker->line, key.text, &worker->codec.packed, err));
-    worker->job->bytes_moved += worker->codec.packed.size;
+    TRY(worker->session->store->get(&worker->line, key.text, &worker->codec.packed, err));
+    worker->session->bytes_moved += worker->codec.packed.size;
     return 0;
 }
 
-static int read_manifest(struct job *job, struct error *err)
+static int read_manifest(struct session *session, struct error *err)
 {
-    if (catalog_read(job, err) == 0)
+    if (catalog_read(session, err) == 0)
         return 0;
     if (err->code != ENOENT)
         return -1;
     error_record(err, ENOENT, "the store has nothing of that name");
-    if (strcmp(strrchr(job->location.name, '.') ?: "", LOCATION_ENDING) == 0)
+    if (strcmp(strrchr(session->location.name, '.') ?: "", LOCATION_ENDING) == 0)
         error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");
     return -1;
 }
@@ -184,42 +186,42 @@ static int blame(const char *file, struct key key, struct error *err)
     return error_hint(err, "push it again with --repair, from a host that has it");
 }
 
-static int pull_index(struct worker *worker, struct cargo *cargo, struct error *err)
+static int pull_index(struct worker *worker, struct payload *payload, struct error *err)
 {
-    struct key key = key_of_index(worker->job, cargo);
+    struct key key = key_of_index(worker->session, payload);
 
-    if (!cargo->moves)
+    if (!payload->moves)
         return 0;
-    TRY(cargo_expect_index(worker, cargo, err));
-    if (get(worker, key, err) < 0 || cargo_take_index(worker, cargo, err) < 0)
-        return blame(cargo->file->name, key, err);
+    TRY(payload_expect_index(worker, payload, err));
+    if (get(worker, key, err) < 0 || payload_take_index(worker, payload, err) < 0)
+        return blame(payload->file->name, key, err);
     return 0;
 }
 
-static int pull_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+static int pull_chunk(struct worker *worker, struct payload *payload, struct chunk *chunk,
                       struct error *err)
 {
-    struct key key = key_of_chunk(worker->job, cargo, chunk);
-    int found = cargo_find_chunk(worker, cargo, chunk, err);
+    struct key key = key_of_chunk(worker->session, payload, chunk);
+    int found = payload_find_chunk(worker, payload, chunk, err);
 
     if (found != 0)
         return found;
-    if (get(worker, key, err) < 0 || cargo_take_chunk(worker, cargo, chunk, err) < 0)
-        return blame(cargo->file->name, key, err);
+    if (get(worker, key, err) < 0 || payload_take_chunk(worker, payload, chunk, err) < 0)
+        return blame(payload->file->name, key, err);
     return 0;
 }
 
-int objects_read_indexes(struct job *job, struct error *err)
+int objects_read_indexes(struct session *session, struct error *err)
 {
-    return job_each_file(job, pull_index, err);
+    return session_each_file(session, pull_index, err);
 }
 
 /* Without the key, nothing says how large the index may be. */
-int objects_read_references(struct job *job, struct sha256 index, struct references *references,
-                            struct error *err)
+int objects_read_references(struct session *session, struct sha256 index,
+                            struct references *references, struct error *err)
 {
     struct key key = key_of_object("", "indexes", index);
-    struct worker *worker = job->workers;
+    struct worker *worker = session->workers;
     size_t most = chunks_encoded_max(UINT64_MAX) + CIPHER_OVERHEAD + REFERENCES_SIZE(CHUNKS_MAX);
 
     TRY(codec_reserve(&worker->codec, most, err));
@@ -229,42 +231,43 @@ int objects_read_references(struct job *job, struct sha256 index, struct referen
     return 0;
 }
 
-static int pull(struct job *job, struct error *err)
+static int pull(struct session *session, struct error *err)
 {
-    TRY(objects_read_indexes(job, err));
-    return job_each_chunk(job, "pulling", pull_chunk, err);
+    TRY(objects_read_indexes(session, err));
+    return session_each_chunk(session, "pulling", pull_chunk, err);
 }
 
-const struct carrier carrier_of_objects = {push, read_manifest, pull};
+const struct transport object_transport = {push, read_manifest, pull};
 
 static int remove_once(struct worker *worker, struct key key, struct error *err)
 {
-    return job_is_first_with(key) ? worker->job->store->remove(&worker->line, key.text, err) : 0;
+    return session_is_first_with(key) ? worker->session->store->remove(&worker->line, key.text, err)
+                                      : 0;
 }
 
-static int remove_index(struct worker *worker, struct cargo *cargo, struct error *err)
+static int remove_index(struct worker *worker, struct payload *payload, struct error *err)
 {
-    cargo->moves &= cargo->file->private;
-    if (!cargo->moves || !cargo->file->contents.index[0])
+    payload->moves &= payload->file->private;
+    if (!payload->moves || !payload->file->contents.index[0])
         return 0;
-    return remove_once(worker, key_of_index(worker->job, cargo), err);
+    return remove_once(worker, key_of_index(worker->session, payload), err);
 }
 
-static int remove_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+static int remove_chunk(struct worker *worker, struct payload *payload, struct chunk *chunk,
                         struct error *err)
 {
     static const struct sha256 never_read;
 
     if (memcmp(&chunk->digest, &never_read, sizeof never_read) == 0)
         return 0;
-    return remove_once(worker, key_of_chunk(worker->job, cargo, chunk), err);
+    return remove_once(worker, key_of_chunk(worker->session, payload, chunk), err);
 }
 
-void objects_withdraw(struct job *job)
+void objects_withdraw(struct session *session)
 {
     struct error err;
 
-    if (job->store->remove(&job->workers->line, key_of_manifest(job).text, &err) == 0 &&
-        job_each_file(job, remove_index, &err) == 0)
-        job_each_chunk(job, NULL, remove_chunk, &err);
+    if (session->store->remove(&session->workers->line, key_of_manifest(session).text, &err) == 0 &&
+        session_each_file(session, remove_index, &err) == 0)
+        session_each_chunk(session, NULL, remove_chunk, &err);
 }

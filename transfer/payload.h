@@ -4,25 +4,25 @@
 #include "transfer/session.h"
 
 /* Cuts the file into chunks, and marks it as one that moves. */
-int cargo_plan(struct worker *worker, struct cargo *cargo, struct error *err);
+int payload_plan(struct worker *worker, struct payload *payload, struct error *err);
 /* Reads a chunk into `plain`, and works out its digest. */
-int cargo_read_chunk(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
-                     struct error *err);
+int payload_read_chunk(struct worker *worker, struct payload *payload, struct chunk *chunk,
+                       struct error *err);
 /* Makes the object in `packed` from the chunk in `plain`, whose digest is known. */
-int cargo_pack_chunk(struct worker *worker, const struct cargo *cargo, const struct chunk *chunk,
-                     struct error *err);
-/* Once each chunk has a digest: puts the index into `packed`, and its digest into the parcel. */
-int cargo_pack_index(struct worker *worker, struct cargo *cargo, struct error *err);
+int payload_pack_chunk(struct worker *worker, const struct payload *payload,
+                       const struct chunk *chunk, struct error *err);
+/* Once each chunk has a digest: puts the index into `packed`, and its digest into the bundle. */
+int payload_pack_index(struct worker *worker, struct payload *payload, struct error *err);
 /* Works out the digest of the file's index, in one thread. */
-int cargo_digest(struct worker *worker, struct cargo *cargo, struct error *err);
+int payload_digest(struct worker *worker, struct payload *payload, struct error *err);
 
 /* Makes room in `packed` for the file's index. */
-int cargo_expect_index(struct worker *worker, const struct cargo *cargo, struct error *err);
+int payload_expect_index(struct worker *worker, const struct payload *payload, struct error *err);
 /* Each checks the object in `packed`, and only then uses it. */
-int cargo_take_index(struct worker *worker, struct cargo *cargo, struct error *err);
-int cargo_take_chunk(struct worker *worker, const struct cargo *cargo, const struct chunk *chunk,
-                     struct error *err);
+int payload_take_index(struct worker *worker, struct payload *payload, struct error *err);
+int payload_take_chunk(struct worker *worker, const struct payload *payload,
+                       const struct chunk *chunk, struct error *err);
 
-/* Returns 1 if the chunk is in the file already, or could be copied from its kin. */
-int cargo_find_chunk(struct worker *worker, const struct cargo *cargo, const struct chunk *chunk,
-                     struct error *err);
+/* Returns 1 if the chunk is in the file already, or could be copied from its seed. */
+int payload_find_chunk(struct worker *worker, const struct payload *payload,
+                       const struct chunk *chunk, struct error *err);

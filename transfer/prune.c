@@ -13,7 +13,7 @@
 #define SEARCHES_MAX 4
 
 struct prune {
-    struct job *job;
+    struct session *session;
     struct lease lease;
     struct garbage garbage;
     json_t *stage;
@@ -28,13 +28,14 @@ static int remove_one(struct worker *worker, size_t number, void *context, struc
 
     worker->line.deadline = prune->lease.safe_until;
 
-    int result =
-        prune->job->store->remove(&worker->line, json_string_value(json_array_get(object, 0)), err);
+    int result = prune->session->store->remove(&worker->line,
+                                               json_string_value(json_array_get(object, 0)), err);
     worker->line.deadline = 0;
     TRY(result);
     prune->objects_removed++;
     prune->bytes_removed += (uint64_t)json_integer_value(json_array_get(object, 1));
-    return job_report(prune->job, err, "removed %ju objects", (uintmax_t)prune->objects_removed);
+    return session_report(prune->session, err, "removed %ju objects",
+                          (uintmax_t)prune->objects_removed);
 }
 
 static int survey_locks(struct prune *prune, struct survey *survey, struct error *err)
@@ -57,8 +58,8 @@ static int sweep(struct prune *prune, struct error *err)
             TRY(survey_locks(prune, &survey, err));
             if (survey.pushes > 0 && prune->objects_removed - before >= BATCH_SIZE)
                 return 0;
-            TRY(job_each_number(prune->job, MIN(count - prune->first, BATCH_SIZE), remove_one,
-                                prune, err));
+            TRY(session_each_number(prune->session, MIN(count - prune->first, BATCH_SIZE),
+                                    remove_one, prune, err));
         }
     }
     return 1;
@@ -67,7 +68,8 @@ static int sweep(struct prune *prune, struct error *err)
 /* Removing a manifest takes no lock, so one may go between the listing and its reading. */
 static int find_garbage(struct prune *prune, int64_t now, struct error *err)
 {
-    for (int searches = 1; garbage_find(&prune->garbage, prune->job, now, err) < 0; searches++) {
+    for (int searches = 1; garbage_find(&prune->garbage, prune->session, now, err) < 0;
+         searches++) {
         if (err->code != ENOENT || searches == SEARCHES_MAX)
             return -1;
     }
@@ -79,7 +81,7 @@ static int take_turn(struct prune *prune, struct error *err)
 {
     struct survey survey;
 
-    TRY(lease_take(&prune->lease, prune->job, true, err));
+    TRY(lease_take(&prune->lease, prune->session, true, err));
     TRY(survey_locks(prune, &survey, err));
     if (survey.pushes > 0)
         return 0;
@@ -87,9 +89,9 @@ static int take_turn(struct prune *prune, struct error *err)
     return sweep(prune, err);
 }
 
-int prune_store(struct job *job, struct dayfly_prune_result *result, struct error *err)
+int prune_store(struct session *session, struct dayfly_prune_result *result, struct error *err)
 {
-    struct prune prune = {job};
+    struct prune prune = {session};
     int outcome = 0;
 
     while (outcome == 0) {
@@ -97,7 +99,8 @@ int prune_store(struct job *job, struct dayfly_prune_result *result, struct erro
         lease_release(&prune.lease, outcome < 0 ? err : NULL);
         if (outcome == 0) {
             sleep(WAIT_SECONDS);
-            outcome = job_report(job, err, "waiting for a push to end, or for its lock to expire");
+            outcome = session_report(session, err,
+                                     "waiting for a push to end, or for its lock to expire");
         }
     }
     result->objects_removed = prune.objects_removed;

@@ -4,4 +4,4 @@
 #include "sandbox/dayfly.h"
 #include "transfer/session.h"
 
-int prune_store(struct job *job, struct dayfly_prune_result *result, struct error *err);
+int prune_store(struct session *session, struct dayfly_prune_result *result, struct error *err);

@@ -262,7 +262,7 @@ static int explain_status(const struct request *request, struct error *err)
 }
 
 /* EAGAIN if another attempt might do better. */
-static int attempt(const struct line *line, struct request *request, struct error *err)
+static int attempt(const struct connection *line, struct request *request, struct error *err)
 {
     credentials_get(&request->credentials);
     pthread_mutex_lock(&s3.lock);
@@ -272,7 +272,7 @@ static int attempt(const struct line *line, struct request *request, struct erro
     request->complaint[0] = '\0';
     if (request->into)
         request->into->size = 0;
-    TRY(line_check_deadline(line, err));
+    TRY(connection_check_deadline(line, err));
 
     struct curl_slist *headers = make_headers(request);
     prepare(request, headers);
@@ -333,7 +333,7 @@ static int correct_credentials(const struct request *request, struct error *err)
     return 0;
 }
 
-static int attempt_with_corrections(const struct line *line, struct request *request,
+static int attempt_with_corrections(const struct connection *line, struct request *request,
                                     struct error *err)
 {
     for (int corrections = 0; attempt(line, request, err) < 0; corrections++) {
@@ -355,7 +355,7 @@ static void back_off(uint64_t failures)
               NULL);
 }
 
-static int perform(struct line *line, struct request *request, struct error *err)
+static int perform(struct connection *line, struct request *request, struct error *err)
 {
     if (!line->connection && !(line->connection = curl_easy_init()))
         return error_set(err, ENOMEM, "cannot start libcurl");
@@ -374,7 +374,7 @@ static int perform(struct line *line, struct request *request, struct error *err
 }
 
 /* Amazon answers 403 for an absent object to whoever may not list the bucket. */
-static int has(struct line *line, const char *key, struct error *err)
+static int has(struct connection *line, const char *key, struct error *err)
 {
     struct request request = {"HEAD", key};
 
@@ -383,17 +383,18 @@ static int has(struct line *line, const char *key, struct error *err)
     return request.status / 100 == 4 && request.status != 429 ? 0 : -1;
 }
 
-static int get(struct line *line, const char *key, struct buffer *into, struct error *err)
+static int get(struct connection *line, const char *key, struct buffer *into, struct error *err)
 {
     return perform(line, &(struct request){"GET", key, .into = into}, err);
 }
 
-static int put(struct line *line, const char *key, const void *data, size_t size, struct error *err)
+static int put(struct connection *line, const char *key, const void *data, size_t size,
+               struct error *err)
 {
     return perform(line, &(struct request){"PUT", key, data, size}, err);
 }
 
-static int remove_object(struct line *line, const char *key, struct error *err)
+static int remove_object(struct connection *line, const char *key, struct error *err)
 {
     return perform(line, &(struct request){"DELETE", key}, err) == 0 || err->code == ENOENT ? 0
                                                                                             : -1;
@@ -417,7 +418,7 @@ static int make_query(char query[QUERY_MAX], const char *prefix, const char *tok
 
 struct listing {
     char prefix[LISTING_TEXT_MAX]; /* from the top of the bucket */
-    object_visitor *visit;
+    object_fn *visit;
     void *context;
 };
 
@@ -432,7 +433,7 @@ static int visit_in_folder(void *context, const struct object *object, struct er
     return listing->visit(listing->context, &inside, err);
 }
 
-static int list(struct line *line, const char *prefix, object_visitor *visit, void *context,
+static int list(struct connection *line, const char *prefix, object_fn *visit, void *context,
                 struct error *err)
 {
     AUTO_FREE uint8_t *memory = malloc(LISTING_SIZE_MAX);
@@ -456,7 +457,7 @@ static int list(struct line *line, const char *prefix, object_visitor *visit, vo
     return error_set(err, EFBIG, "the store's listing has more than %d pages", PAGES_MAX);
 }
 
-static void hang_up(struct line *line)
+static void hang_up(struct connection *line)
 {
     curl_easy_cleanup(line->connection);
     line->connection = NULL;

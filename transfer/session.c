@@ -27,77 +27,79 @@ static struct {
     bool failed;
 } pass = {PTHREAD_MUTEX_INITIALIZER};
 
-void job_init(struct job *job)
+void session_init(struct session *session)
 {
-    *job = (struct job){.stream = -1, .stream_lock = PTHREAD_MUTEX_INITIALIZER};
-    job->next_report = deadline_in_ms(REPORT_EVERY_MS);
-    for (size_t i = 0; i < PARCEL_FILES_MAX; i++)
-        job->cargo[i] = (struct cargo){&job->parcel.files[i], -1, -1};
-    for (size_t i = 0; i < JOB_WORKERS; i++)
-        job->workers[i].job = job;
+    *session = (struct session){.stream = -1, .stream_lock = PTHREAD_MUTEX_INITIALIZER};
+    session->next_report = deadline_in_ms(REPORT_EVERY_MS);
+    for (size_t i = 0; i < BUNDLE_FILES_MAX; i++)
+        session->payload[i] = (struct payload){&session->bundle.files[i], -1, -1};
+    for (size_t i = 0; i < SESSION_WORKERS; i++)
+        session->workers[i].session = session;
 }
 
-void job_free(struct job *job)
+void session_free(struct session *session)
 {
-    for (size_t i = 0; i < PARCEL_FILES_MAX; i++) {
-        chunks_free(&job->cargo[i].index);
-        free(job->cargo[i].arrived);
+    for (size_t i = 0; i < BUNDLE_FILES_MAX; i++) {
+        chunks_free(&session->payload[i].index);
+        free(session->payload[i].arrived);
     }
-    for (size_t i = 0; i < JOB_WORKERS; i++)
-        codec_free(&job->workers[i].codec);
+    for (size_t i = 0; i < SESSION_WORKERS; i++)
+        codec_free(&session->workers[i].codec);
 }
 
-int job_report(struct job *job, struct error *err, const char *format, ...)
+int session_report(struct session *session, struct error *err, const char *format, ...)
 {
-    int64_t due = job->next_report;
+    int64_t due = session->next_report;
     char line[160];
     va_list arguments;
 
-    if (!job->report || clock_now() < due ||
-        !atomic_compare_exchange_strong(&job->next_report, &due, deadline_in_ms(REPORT_EVERY_MS)))
+    if (!session->report || clock_now() < due ||
+        !atomic_compare_exchange_strong(&session->next_report, &due,
+                                        deadline_in_ms(REPORT_EVERY_MS)))
         return 0;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    return job->report(line, err);
+    return session->report(line, err);
 }
 
 /* What one step works on: a number, a file, or a chunk of a file. */
 struct task {
     size_t number;
-    struct cargo *cargo;
+    struct payload *payload;
     struct chunk *chunk;
 };
 
 /* These two are called with the lock held. */
 
-static bool take_next(struct job *job, struct task *task)
+static bool take_next(struct session *session, struct task *task)
 {
     if (pass.for_number) {
         task->number = pass.number++;
         return !pass.failed && task->number < pass.numbers;
     }
-    for (; !pass.failed && pass.file < job->parcel.count; pass.file++, pass.chunk = 0) {
-        task->cargo = &job->cargo[pass.file];
+    for (; !pass.failed && pass.file < session->bundle.count; pass.file++, pass.chunk = 0) {
+        task->payload = &session->payload[pass.file];
         if (pass.for_file) {
             pass.file++;
             return true;
         }
-        if (task->cargo->moves && pass.chunk < task->cargo->index.count) {
-            task->chunk = &task->cargo->index.chunks[pass.chunk++];
+        if (task->payload->moves && pass.chunk < task->payload->index.count) {
+            task->chunk = &task->payload->index.chunks[pass.chunk++];
             return true;
         }
     }
     return false;
 }
 
-static int count_done(struct job *job, const struct chunk *chunk, struct error *err)
+static int count_done(struct session *session, const struct chunk *chunk, struct error *err)
 {
     if (!chunk || !pass.doing)
         return 0;
     pass.pages_done += chunk->pages;
-    return job_report(job, err, "%s: %" PRIu64 " of %" PRIu64 " MiB", pass.doing,
-                      pass.pages_done * PAGE_BYTES / MIB, howmany(pass.pages * PAGE_BYTES, MIB));
+    return session_report(session, err, "%s: %" PRIu64 " of %" PRIu64 " MiB", pass.doing,
+                          pass.pages_done * PAGE_BYTES / MIB,
+                          howmany(pass.pages * PAGE_BYTES, MIB));
 }
 
 static int take_step(struct worker *worker, struct task task, struct error *err)
@@ -105,8 +107,8 @@ static int take_step(struct worker *worker, struct task task, struct error *err)
     if (pass.for_number)
         return pass.for_number(worker, task.number, pass.context, err);
     TRY(codec_reserve(&worker->codec, CHUNK_SIZE_MAX, err));
-    return task.chunk ? pass.for_chunk(worker, task.cargo, task.chunk, err)
-                      : pass.for_file(worker, task.cargo, err);
+    return task.chunk ? pass.for_chunk(worker, task.payload, task.chunk, err)
+                      : pass.for_file(worker, task.payload, err);
 }
 
 static void *work(void *context)
@@ -116,12 +118,12 @@ static void *work(void *context)
     struct error err;
 
     pthread_mutex_lock(&pass.lock);
-    while (take_next(worker->job, &task)) {
+    while (take_next(worker->session, &task)) {
         pthread_mutex_unlock(&pass.lock);
 
         int result = take_step(worker, task, &err);
         pthread_mutex_lock(&pass.lock);
-        if ((result < 0 || count_done(worker->job, task.chunk, &err) < 0) && !pass.failed) {
+        if ((result < 0 || count_done(worker->session, task.chunk, &err) < 0) && !pass.failed) {
             pass.failed = true;
             *pass.err = err;
         }
@@ -131,32 +133,34 @@ static void *work(void *context)
 }
 
 /* This thread is the first worker. If others cannot be had, it does their share. */
-static int run(struct job *job, size_t steps, struct error *err)
+static int run(struct session *session, size_t steps, struct error *err)
 {
     size_t started = 1;
 
     pass.file = pass.chunk = pass.number = pass.pages_done = 0;
     pass.err = err;
     pass.failed = false;
-    while (started < MIN(steps, JOB_WORKERS) &&
-           pthread_create(&job->workers[started].thread, NULL, work, &job->workers[started]) == 0)
+    while (started < MIN(steps, SESSION_WORKERS) &&
+           pthread_create(&session->workers[started].thread, NULL, work,
+                          &session->workers[started]) == 0)
         started++;
-    work(&job->workers[0]);
+    work(&session->workers[0]);
     while (--started > 0)
-        pthread_join(job->workers[started].thread, NULL);
+        pthread_join(session->workers[started].thread, NULL);
     tdestroy(pass.keys, free);
     pass.keys = NULL;
     pass.for_number = NULL;
     return pass.failed ? -1 : 0;
 }
 
-int job_each_file(struct job *job, file_step *step, struct error *err)
+int session_each_file(struct session *session, file_step *step, struct error *err)
 {
     pass.for_file = step;
-    return run(job, job->parcel.count, err);
+    return run(session, session->bundle.count, err);
 }
 
-int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct error *err)
+int session_each_chunk(struct session *session, const char *doing, chunk_step *step,
+                       struct error *err)
 {
     size_t steps = 0;
 
@@ -164,47 +168,49 @@ int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct 
     pass.for_chunk = step;
     pass.doing = doing;
     pass.pages = 0;
-    for (const struct cargo *cargo = job->cargo; cargo < job->cargo + job->parcel.count; cargo++) {
-        steps += cargo->moves ? cargo->index.count : 0;
-        pass.pages += cargo->moves ? cargo->file->contents.pages : 0;
+    for (const struct payload *payload = session->payload;
+         payload < session->payload + session->bundle.count; payload++) {
+        steps += payload->moves ? payload->index.count : 0;
+        pass.pages += payload->moves ? payload->file->contents.pages : 0;
     }
-    return run(job, steps, err);
+    return run(session, steps, err);
 }
 
-int job_each_number(struct job *job, size_t count, number_step *step, void *context,
-                    struct error *err)
+int session_each_number(struct session *session, size_t count, number_step *step, void *context,
+                        struct error *err)
 {
     pass.for_number = step;
     pass.context = context;
     pass.numbers = count;
-    return run(job, count, err);
+    return run(session, count, err);
 }
 
-struct key key_of_manifest(const struct job *job)
+struct key key_of_manifest(const struct session *session)
 {
     struct key key;
 
-    text_format(key.text, sizeof key.text, "%s" LOCATION_ENDING, job->location.name);
+    text_format(key.text, sizeof key.text, "%s" LOCATION_ENDING, session->location.name);
     return key;
 }
 
-bool job_encrypts(const struct job *job, const struct cargo *cargo)
+bool session_encrypts(const struct session *session, const struct payload *payload)
 {
-    return job->cipher.is_on && !cargo->file->plain;
+    return session->cipher.is_on && !payload->file->plain;
 }
 
-struct sha256 name_of_index(const struct job *job, const struct cargo *cargo)
+struct sha256 name_of_index(const struct session *session, const struct payload *payload)
 {
     struct sha256 digest = {0};
 
-    sha256_parse(&digest, cargo->file->contents.index);
-    return job_encrypts(job, cargo) ? cipher_name(&job->cipher, digest) : digest;
+    sha256_parse(&digest, payload->file->contents.index);
+    return session_encrypts(session, payload) ? cipher_name(&session->cipher, digest) : digest;
 }
 
-struct sha256 name_of_chunk(const struct job *job, const struct cargo *cargo,
+struct sha256 name_of_chunk(const struct session *session, const struct payload *payload,
                             const struct chunk *chunk)
 {
-    return job_encrypts(job, cargo) ? cipher_name(&job->cipher, chunk->digest) : chunk->digest;
+    return session_encrypts(session, payload) ? cipher_name(&session->cipher, chunk->digest)
+                                              : chunk->digest;
 }
 
 struct key key_of_object(const char *owner, const char *folder, struct sha256 name)
@@ -215,19 +221,21 @@ struct key key_of_object(const char *owner, const char *folder, struct sha256 na
     return key;
 }
 
-static const char *owner_of(const struct job *job, const struct cargo *cargo)
+static const char *owner_of(const struct session *session, const struct payload *payload)
 {
-    return cargo->file->private ? job->location.name : "";
+    return payload->file->private ? session->location.name : "";
 }
 
-struct key key_of_index(const struct job *job, const struct cargo *cargo)
+struct key key_of_index(const struct session *session, const struct payload *payload)
 {
-    return key_of_object(owner_of(job, cargo), "indexes", name_of_index(job, cargo));
+    return key_of_object(owner_of(session, payload), "indexes", name_of_index(session, payload));
 }
 
-struct key key_of_chunk(const struct job *job, const struct cargo *cargo, const struct chunk *chunk)
+struct key key_of_chunk(const struct session *session, const struct payload *payload,
+                        const struct chunk *chunk)
 {
-    return key_of_object(owner_of(job, cargo), "chunks", name_of_chunk(job, cargo, chunk));
+    return key_of_object(owner_of(session, payload), "chunks",
+                         name_of_chunk(session, payload, chunk));
 }
 
 static int compare_keys(const void *one, const void *other)
@@ -236,7 +244,7 @@ static int compare_keys(const void *one, const void *other)
 }
 
 /* With no memory to note the key in, the work is only done twice. */
-bool job_is_first_with(struct key key)
+bool session_is_first_with(struct key key)
 {
     char *copy = strdup(key.text);
 

@@ -1,4 +1,4 @@
-/* One parcel's transfer, and the threads that share its work. */
+/* One bundle's transfer, and the threads that share its work. */
 #pragma once
 
 #include <pthread.h>
@@ -7,13 +7,13 @@
 #include "transfer/bundle.h"
 #include "transfer/cipher.h"
 
-#define JOB_WORKERS 8
+#define SESSION_WORKERS 8
 
-/* Goes with the parcel's file of the same number. */
-struct cargo {
-    struct parcel_file *file;
+/* Goes with the bundle's file of the same number. */
+struct payload {
+    struct bundle_file *file;
     int fd;
-    int kin;      /* a file that may have some of its chunks, in the same places; or -1 */
+    int seed;     /* a file that may have some of its chunks, in the same places; or -1 */
     bool moves;   /* the other side lacks it */
     bool resumes; /* an earlier try has written some of it */
     struct chunk_index index;
@@ -21,22 +21,22 @@ struct cargo {
 };
 
 struct worker {
-    struct job *job;
+    struct session *session;
     struct codec codec;
-    struct line line;
+    struct connection line;
     pthread_t thread;
 };
 
 /* A step of the work, for each file, or for each chunk of those that move. */
-typedef int file_step(struct worker *worker, struct cargo *cargo, struct error *err);
-typedef int chunk_step(struct worker *worker, struct cargo *cargo, struct chunk *chunk,
+typedef int file_step(struct worker *worker, struct payload *payload, struct error *err);
+typedef int chunk_step(struct worker *worker, struct payload *payload, struct chunk *chunk,
                        struct error *err);
 /* A step for each number below a count. */
 typedef int number_step(struct worker *worker, size_t number, void *context, struct error *err);
 
-struct job {
-    struct parcel parcel;
-    struct cargo cargo[PARCEL_FILES_MAX];
+struct session {
+    struct bundle bundle;
+    struct payload payload[BUNDLE_FILES_MAX];
     const struct store *store; /* NULL for a stream */
     struct location location;
     int stream;
@@ -50,27 +50,29 @@ struct job {
     _Atomic uint64_t bytes_moved, chunks_moved, chunks_skipped;
     pthread_mutex_t stream_lock;
     bool stream_broken;
-    struct worker workers[JOB_WORKERS];
+    struct worker workers[SESSION_WORKERS];
 };
 
-void job_init(struct job *job);
-void job_free(struct job *job);
+void session_init(struct session *session);
+void session_free(struct session *session);
 
 /* Each takes several steps at a time, and stops at the first that fails. `doing` starts the lines
  * of progress. */
-int job_each_file(struct job *job, file_step *step, struct error *err);
-int job_each_chunk(struct job *job, const char *doing, chunk_step *step, struct error *err);
-int job_each_number(struct job *job, size_t count, number_step *step, void *context,
-                    struct error *err);
+int session_each_file(struct session *session, file_step *step, struct error *err);
+int session_each_chunk(struct session *session, const char *doing, chunk_step *step,
+                       struct error *err);
+int session_each_number(struct session *session, size_t count, number_step *step, void *context,
+                        struct error *err);
 
 /* Passes a line of progress on, unless the last one was less than a second ago. */
-int job_report(struct job *job, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
+int session_report(struct session *session, struct error *err, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
-bool job_encrypts(const struct job *job, const struct cargo *cargo);
+bool session_encrypts(const struct session *session, const struct payload *payload);
 
 /* What an object is called: the digest of its content, unless it is encrypted. */
-struct sha256 name_of_index(const struct job *job, const struct cargo *cargo);
-struct sha256 name_of_chunk(const struct job *job, const struct cargo *cargo,
+struct sha256 name_of_index(const struct session *session, const struct payload *payload);
+struct sha256 name_of_chunk(const struct session *session, const struct payload *payload,
                             const struct chunk *chunk);
 
 /* The paths of objects, in the store's folder. */
@@ -80,11 +82,11 @@ struct key {
 
 /* `folder` is "indexes" or "chunks", and `owner` is empty unless the object is private. */
 struct key key_of_object(const char *owner, const char *folder, struct sha256 name);
-struct key key_of_manifest(const struct job *job);
-struct key key_of_index(const struct job *job, const struct cargo *cargo);
-struct key key_of_chunk(const struct job *job, const struct cargo *cargo,
+struct key key_of_manifest(const struct session *session);
+struct key key_of_index(const struct session *session, const struct payload *payload);
+struct key key_of_chunk(const struct session *session, const struct payload *payload,
                         const struct chunk *chunk);
 
 /* For a step: false if another of this pass has asked with that key. Chunks and files can be alike,
  * and a store may take seconds over two writes of one object at once. */
-bool job_is_first_with(struct key key);
+bool session_is_first_with(struct key key);

@@ -12,7 +12,7 @@ struct buffer {
 };
 
 /* Each thread's own. A zeroed one is ready for use. */
-struct line {
+struct connection {
     void *connection;
     /* Unless it is 0, no attempt at a removal starts after this time on CLOCK_BOOTTIME, and none
      * takes longer than STORE_REQUEST_SECONDS. */
@@ -22,7 +22,7 @@ struct line {
 #define STORE_REQUEST_SECONDS 60
 #define STORE_LOCK_LOST "its lock in the store was not renewed in time"
 
-static inline int line_check_deadline(const struct line *line, struct error *err)
+static inline int connection_check_deadline(const struct connection *line, struct error *err)
 {
     if (line->deadline && clock_ns(CLOCK_BOOTTIME) >= line->deadline)
         return error_set(err, EREMOTEIO, STORE_LOCK_LOST);
@@ -36,7 +36,7 @@ struct object {
     int64_t written; /* in seconds, by the store's clock */
 };
 
-typedef int object_visitor(void *context, const struct object *object, struct error *err);
+typedef int object_fn(void *context, const struct object *object, struct error *err);
 
 struct store_use {
     bool writes;
@@ -48,18 +48,18 @@ struct store {
     /* Does whatever needs root, and then gives root up. */
     int (*open)(const struct location *location, struct store_use use, struct error *err);
     /* 1 or 0. */
-    int (*has)(struct line *line, const char *key, struct error *err);
+    int (*has)(struct connection *line, const char *key, struct error *err);
     /* ENOENT if there is no such object, and EBADMSG if it does not fit. */
-    int (*get)(struct line *line, const char *key, struct buffer *into, struct error *err);
+    int (*get)(struct connection *line, const char *key, struct buffer *into, struct error *err);
     /* The object appears whole or not at all. */
-    int (*put)(struct line *line, const char *key, const void *data, size_t size,
+    int (*put)(struct connection *line, const char *key, const void *data, size_t size,
                struct error *err);
-    int (*remove)(struct line *line, const char *key, struct error *err);
+    int (*remove)(struct connection *line, const char *key, struct error *err);
     /* Visits all whose keys start with `prefix`, without going into deeper folders. */
-    int (*list)(struct line *line, const char *prefix, object_visitor *visit, void *context,
+    int (*list)(struct connection *line, const char *prefix, object_fn *visit, void *context,
                 struct error *err);
     /* Closes the line's connection. */
-    void (*hang_up)(struct line *line);
+    void (*hang_up)(struct connection *line);
 };
 
 extern const struct store store_in_folder, store_in_s3;

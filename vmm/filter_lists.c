@@ -54,7 +54,7 @@ static const struct call vcpu_thread[] = {
     ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), \
     ANY(renameat), ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), \
     WITH(fcntl, 1, F_GETFL), WITH(fcntl, 1, F_SETLEASE), ANY(fchmod), ANY(mincore), ANY(sysinfo), \
-    /* Layers: the balloon, a drive's new files, and the view, whose process keeps the filters. */ \
+    /* Layers: the balloon, a drive's new files, and the shadow, whose process keeps the filters. */ \
     WITH(madvise, 2, MADV_DONTNEED), WITH(madvise, 2, MADV_HUGEPAGE), WITH(fcntl, 1, F_SETFL), \
     WITH(madvise, 2, MADV_DONTFORK), WITH(madvise, 2, MADV_DOFORK), WITH(clone, 0, SIGCHLD), \
     WITH(sched_setscheduler, 1, SCHED_BATCH), WITH(prctl, 0, PR_SET_THP_DISABLE), \

@@ -112,8 +112,8 @@ static int stream(struct machine *machine, const char *state_path, const char *p
     TRY(path_finish(&state, err));
 
     TRY(tracker_collect(&machine->tracker, redo, err));
-    TRY(view_start(machine->memory.host, &machine->memory.dirty, &machine->tracker.freed, pipe,
-                   err));
+    TRY(shadow_start(machine->memory.host, &machine->memory.dirty, &machine->tracker.freed, pipe,
+                     err));
     tracker_start_afresh(&machine->tracker);
     devices_mark_rings(&machine->devices);
     return 0;

@@ -12,7 +12,7 @@
 /* Each stretch that is left out splits a mapping, so only long ones are. */
 #define STRETCH_PAGES_MIN 512
 #define STRETCHES_MAX 512
-_Static_assert(STRETCH_PAGES_MIN > CHANGES_GAP_MAX, "the view must have the gaps that it fills");
+_Static_assert(STRETCH_PAGES_MIN > CHANGES_GAP_MAX, "the shadow must have the gaps that it fills");
 
 /* A fork copies the page tables of all that the guest has ever written, and makes it fault on all
  * that again, unless it is told what the child can do without. */
@@ -41,8 +41,8 @@ static _Noreturn void send_layer(const uint8_t *memory, const struct bitmap *wri
 }
 
 /* The parked vCPU threads hold none of libc's locks, so the bare system call is safe. */
-int view_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed, int pipe,
-               struct error *err)
+int shadow_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed,
+                 int pipe, struct error *err)
 {
     leave_out_unwritten(memory, written);
 
@@ -50,7 +50,7 @@ int view_start(uint8_t *memory, const struct bitmap *written, const struct bitma
     if (pid == 0)
         send_layer(memory, written, freed, pipe);
     if (pid < 0)
-        error_record_errno(err, "cannot take a view of memory");
+        error_record_errno(err, "cannot take a shadow of memory");
     madvise(memory, written->bits * PAGE_BYTES, MADV_DOFORK);
     return pid < 0 ? -1 : 0;
 }

@@ -10,7 +10,7 @@ int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memo
                             &tracker->owed_to_image};
 
     /* KVM logs small pages anyway. Before 5.18, Linux let a huge page be written in place once the
-     * view had exited, though the pipe still held it. */
+     * shadow had exited, though the pipe still held it. */
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     *tracker = (struct tracker){vm, memory};
     for (size_t i = 0; i < ARRAY_LEN(all); i++)

@@ -87,12 +87,12 @@ struct snapshot bake_lend(const struct template *template, const struct fd_list 
 
 static int describe_baker(struct snapshot *described, struct error *err)
 {
-    AUTO(wishes_free) struct wishes wishes = {0};
+    AUTO(overrides_free) struct overrides overrides = {0};
 
-    TRY(wishes_read(&wishes, (const char *[]){"dayfly/purpose=bake", NULL},
-                    &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE},
-                    err));
-    return wishes_apply(&wishes, described, err);
+    TRY(overrides_read(&overrides, (const char *[]){"dayfly/purpose=bake", NULL},
+                       &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE},
+                       err));
+    return overrides_apply(&overrides, described, err);
 }
 
 static int boot_and_save(const struct template *template, const struct fd_list *files,

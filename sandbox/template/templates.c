@@ -11,7 +11,7 @@
 int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct dayfly_build_options ours;
 
     TRY(api_read_options(&ours, sizeof ours, options, err));
@@ -26,7 +26,7 @@ int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn 
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     struct dayfly_build_options options = {
         .flags = flags | DAYFLY_BUILD_REFRESH, .progress = progress, .context = context};
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     TRY(api_check_flags(flags, DAYFLY_BUILD_NO_BAKE, err));
     TRY(template_lock(&lock, name, &(struct progress){progress, context}, err));
@@ -38,7 +38,7 @@ int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *c
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     struct progress reporter = {progress, context};
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     TRY(template_lock(&lock, name, &reporter, err));
     TRY(template_open(&template, lock.store, name, name, err));
@@ -49,7 +49,7 @@ int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *c
 int dayfly_template_remove(const char *name)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     TRY(template_lock(&lock, name, &(struct progress){0}, err));
     if (renameat(lock.store, name, lock.store, lock.draft) < 0)
@@ -61,7 +61,7 @@ int dayfly_template_remove(const char *name)
 /* One that cannot be read is listed with no sizes, so that it can be seen and removed. */
 int dayfly_template_list(dayfly_template_fn *report, void *context)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
     AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
     TRY(store);
     template_sweep(store);

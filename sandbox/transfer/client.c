@@ -19,7 +19,7 @@ static const struct field tally_fields[] = {
 
 static int credentials_cache = -1;
 
-int courier_share_credentials(struct error *err)
+int transfer_share_credentials(struct error *err)
 {
     return credentials_cache = nameless_make_in_memory(err);
 }
@@ -33,53 +33,53 @@ static int companion_of(struct route route)
 }
 
 /* It finds the credentials in our environment, which no keeper, jail or guest inherits. */
-int courier_start(struct courier *courier, struct route route, bool sends, struct error *err)
+int transfer_start(struct transfer_client *client, struct route route, bool sends,
+                   struct error *err)
 {
     char path[PATH_MAX];
     int ends[2], companion = companion_of(route);
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket for the transfer");
-    courier->socket = ends[0];
+    client->socket = ends[0];
     installed_path(INSTALLED_HELPER("transfer"), path);
-    courier->pid =
-        helper_start(&(struct helper){(char *[]){path, NULL}, environ, -1, ends[1]}, err);
+    client->pid = spawn_start(&(struct spawn){(char *[]){path, NULL}, environ, -1, ends[1]}, err);
     close(ends[1]);
-    TRY(courier->pid);
+    TRY(client->pid);
 
-    AUTO_JSON *answer = courier_ask(courier,
-                                    json_pack("{ss ss* sb sb ss*}", "op", "open", "url", route.url,
-                                              "sends", sends, "impatient", route.is_impatient,
-                                              "key", route.key.digits[0] ? route.key.digits : NULL),
-                                    &(struct fd_list){{companion}, companion >= 0}, err);
+    AUTO_JSON *answer = transfer_ask(
+        client,
+        json_pack("{ss ss* sb sb ss*}", "op", "open", "url", route.url, "sends", sends, "impatient",
+                  route.is_impatient, "key", route.key.digits[0] ? route.key.digits : NULL),
+        &(struct fd_list){{companion}, companion >= 0}, err);
     return answer ? 0 : -1;
 }
 
-json_t *courier_ask(struct courier *courier, json_t *request, const struct fd_list *fds,
-                    struct error *err)
+json_t *transfer_ask(struct transfer_client *client, json_t *request, const struct fd_list *fds,
+                     struct error *err)
 {
-    if (message_send(courier->socket, request, fds, err) < 0) {
+    if (message_send(client->socket, request, fds, err) < 0) {
         error_record(err, err->code, "cannot hand the files to dayfly-transfer");
         return NULL;
     }
     for (;;) {
-        AUTO_JSON *answer = message_receive(courier->socket, NEVER, NULL, err);
+        AUTO_JSON *answer = message_receive(client->socket, NEVER, NULL, err);
         const char *line = json_string_value(json_object_get(answer, "progress"));
 
         if (!answer && err->code == ESRCH)
             error_record(err, EIO, "dayfly-transfer ended before its work was done");
-        if (!answer || json_read_known(answer, tally_fields, &courier->tally, err) < 0)
+        if (!answer || json_read_known(answer, tally_fields, &client->tally, err) < 0)
             return NULL;
         if (!line)
             return json_incref(answer);
-        progress_say(&courier->progress, "%s", line);
+        progress_say(&client->progress, "%s", line);
     }
 }
 
-void courier_close(struct courier *courier)
+void transfer_close(struct transfer_client *client)
 {
-    fd_close(&courier->socket);
-    if (courier->pid > 0)
-        helper_reap(courier->pid);
-    courier->pid = 0;
+    fd_close(&client->socket);
+    if (client->pid > 0)
+        spawn_reap(client->pid);
+    client->pid = 0;
 }

@@ -17,34 +17,34 @@
 
 #define ABANDONED_AFTER_SECONDS 86400
 
-struct arrival {
-    const struct parcel *parcel;
+struct download {
+    const struct bundle *bundle;
     int incoming;
-    struct fd_list files;          /* one for each of the parcel's, or -1 */
-    bool lacked[PARCEL_FILES_MAX]; /* it is in HOME_INCOMING then, and locked */
+    struct fd_list files;          /* one for each of the bundle's, or -1 */
+    bool lacked[BUNDLE_FILES_MAX]; /* it is in HOME_INCOMING then, and locked */
 };
 
-static void arrival_close(struct arrival *arrival)
+static void download_close(struct download *download)
 {
-    fd_close(&arrival->incoming);
-    fd_list_close(&arrival->files);
+    fd_close(&download->incoming);
+    fd_list_close(&download->files);
 }
 
-int arrival_open(struct parcel *parcel, enum parcel_kind kind, struct courier *courier,
-                 struct route route, struct error *err)
+int download_open(struct bundle *bundle, enum bundle_kind kind, struct transfer_client *client,
+                  struct route route, struct error *err)
 {
     AUTO_CLOSE int incoming = home_open(HOME_INCOMING, err);
 
     TRY(incoming);
-    TRY(courier_start(courier, route, false, err));
+    TRY(transfer_start(client, route, false, err));
 
-    AUTO_JSON *answer = courier_ask(courier, json_pack("{ss}", "op", "manifest"), NULL, err);
+    AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "manifest"), NULL, err);
     if (!answer)
         return -1;
-    TRY(parcel_read(parcel, json_object_get(answer, "parcel"), err));
-    if (parcel->kind != kind)
-        return error_set(err, EINVAL, "it is a %s, not a %s", parcel_kinds[parcel->kind],
-                         parcel_kinds[kind]);
+    TRY(bundle_read(bundle, json_object_get(answer, "bundle"), err));
+    if (bundle->kind != kind)
+        return error_set(err, EINVAL, "it is a %s, not a %s", bundle_kinds[bundle->kind],
+                         bundle_kinds[kind]);
     return 0;
 }
 
@@ -71,102 +71,102 @@ static void sweep_drafts(void)
     template_sweep(templates);
 }
 
-static const char *digest_of(const struct arrival *arrival, size_t number)
+static const char *digest_of(const struct download *download, size_t number)
 {
-    return arrival->parcel->files[number].contents.index;
+    return download->bundle->files[number].contents.index;
 }
 
 /* Another pull may be fetching the same file. Once that is done, the host has it. */
-static int claim(struct arrival *arrival, size_t number, struct error *err)
+static int claim(struct download *download, size_t number, struct error *err)
 {
-    const char *name = digest_of(arrival, number);
+    const char *name = digest_of(download, number);
 
-    while (arrival->files.fds[number] < 0) {
-        AUTO_CLOSE int fd = openat(arrival->incoming, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    while (download->files.fds[number] < 0) {
+        AUTO_CLOSE int fd = openat(download->incoming, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
         if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
-            return error_errno(err, "cannot make %s", arrival->parcel->files[number].name);
+            return error_errno(err, "cannot make %s", download->bundle->files[number].name);
 
-        AUTO_CLOSE int present = openat(arrival->incoming, name, O_RDONLY | O_CLOEXEC);
-        if ((arrival->lacked[number] = file_is_same(fd, present)))
-            arrival->files.fds[number] = fd_take(&fd);
+        AUTO_CLOSE int present = openat(download->incoming, name, O_RDONLY | O_CLOEXEC);
+        if ((download->lacked[number] = file_is_same(fd, present)))
+            download->files.fds[number] = fd_take(&fd);
         else
-            holdings_find(arrival->parcel, arrival->files.fds);
+            local_files_find(download->bundle, download->files.fds);
     }
     return 0;
 }
 
-static int compare_digests(const void *one, const void *other, void *arrival)
+static int compare_digests(const void *one, const void *other, void *download)
 {
-    return strcmp(digest_of(arrival, *(const size_t *)one),
-                  digest_of(arrival, *(const size_t *)other));
+    return strcmp(digest_of(download, *(const size_t *)one),
+                  digest_of(download, *(const size_t *)other));
 }
 
 /* In the order of their digests, so that two pulls cannot wait for each other. */
-static int claim_all(struct arrival *arrival, struct error *err)
+static int claim_all(struct download *download, struct error *err)
 {
-    size_t order[PARCEL_FILES_MAX], count = arrival->parcel->count;
-    int *fds = arrival->files.fds;
+    size_t order[BUNDLE_FILES_MAX], count = download->bundle->count;
+    int *fds = download->files.fds;
 
     for (size_t i = 0; i < count; i++) {
         order[i] = i;
-        fds[arrival->files.count++] = -1;
+        fds[download->files.count++] = -1;
     }
-    holdings_find(arrival->parcel, fds);
-    qsort_r(order, count, sizeof *order, compare_digests, arrival);
+    local_files_find(download->bundle, fds);
+    qsort_r(order, count, sizeof *order, compare_digests, download);
     for (size_t i = 0; i < count; i++) {
-        if (fds[order[i]] < 0 && i > 0 && compare_digests(&order[i], &order[i - 1], arrival) == 0)
+        if (fds[order[i]] < 0 && i > 0 && compare_digests(&order[i], &order[i - 1], download) == 0)
             TRY(fds[order[i]] = file_reopen(fds[order[i - 1]], err));
-        TRY(claim(arrival, order[i], err));
+        TRY(claim(download, order[i], err));
     }
     return 0;
 }
 
-/* The courier has no right to the blocks that are kept for root. */
-static int check_room(const struct arrival *arrival, struct error *err)
+/* The client has no right to the blocks that are kept for root. */
+static int check_room(const struct download *download, struct error *err)
 {
     struct statvfs room;
     struct stat info;
     uint64_t needed = 0;
 
-    for (size_t i = 0; i < arrival->parcel->count; i++) {
-        uint64_t bytes = arrival->parcel->files[i].contents.pages * PAGE_BYTES;
+    for (size_t i = 0; i < download->bundle->count; i++) {
+        uint64_t bytes = download->bundle->files[i].contents.pages * PAGE_BYTES;
 
-        if (arrival->lacked[i] && fstat(arrival->files.fds[i], &info) == 0)
+        if (download->lacked[i] && fstat(download->files.fds[i], &info) == 0)
             needed += bytes - MIN(bytes, (uint64_t)info.st_blocks * S_BLKSIZE);
     }
-    if (fstatvfs(arrival->incoming, &room) == 0 && needed > room.f_bavail * room.f_frsize)
+    if (fstatvfs(download->incoming, &room) == 0 && needed > room.f_bavail * room.f_frsize)
         return error_set(err, ENOSPC, "it needs %" PRIu64 " MiB of space, and %" PRIu64 " are free",
                          howmany(needed, MIB), room.f_bavail * room.f_frsize / MIB);
     return 0;
 }
 
-/* The descriptors of the files come first, and then those of their kin. */
-static int fetch(const struct arrival *arrival, struct courier *courier, struct error *err)
+/* The descriptors of the files come first, and then those of their seed. */
+static int fetch(const struct download *download, struct transfer_client *client, struct error *err)
 {
-    const struct parcel *parcel = arrival->parcel;
-    AUTO(fd_list_close) struct fd_list kin = {0};
+    const struct bundle *bundle = download->bundle;
+    AUTO(fd_list_close) struct fd_list seed = {0};
     struct fd_list all = {0};
     json_t *wanted = json_array();
 
-    for (size_t i = 0; i < parcel->count; i++) {
-        if (!arrival->lacked[i])
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (!download->lacked[i])
             continue;
 
-        int fd = holdings_open_kin(parcel, parcel->files[i].name);
+        int fd = local_files_open_seed(bundle, bundle->files[i].name);
         if (fd >= 0)
-            kin.fds[kin.count++] = fd;
-        all.fds[all.count++] = arrival->files.fds[i];
+            seed.fds[seed.count++] = fd;
+        all.fds[all.count++] = download->files.fds[i];
         json_array_append_new(wanted, json_pack("[ib]", (int)i, fd >= 0));
     }
-    fd_list_extend(&all, &kin);
+    fd_list_extend(&all, &seed);
 
     AUTO_JSON *answer =
-        courier_ask(courier, json_pack("{ss so}", "op", "fill", "wanted", wanted), &all, err);
+        transfer_ask(client, json_pack("{ss so}", "op", "fill", "wanted", wanted), &all, err);
     return answer ? 0 : -1;
 }
 
-static int place(int fd, int draft, const struct parcel_file *file, struct error *err)
+static int place(int fd, int draft, const struct bundle_file *file, struct error *err)
 {
     if (file_link(fd, draft, file->name, err) == 0)
         return 0;
@@ -181,45 +181,46 @@ static int place(int fd, int draft, const struct parcel_file *file, struct error
 }
 
 /* A file can be found by its contents only once no pull will write it again. */
-static int place_all(const struct arrival *arrival, int draft, struct error *err)
+static int place_all(const struct download *download, int draft, struct error *err)
 {
-    const struct parcel *parcel = arrival->parcel;
+    const struct bundle *bundle = download->bundle;
 
-    for (size_t i = 0; i < parcel->count; i++)
-        TRY(place(arrival->files.fds[i], draft, &parcel->files[i], err));
-    for (size_t i = 0; i < parcel->count; i++) {
-        if (arrival->lacked[i] && unlinkat(arrival->incoming, digest_of(arrival, i), 0) == 0)
-            contents_remember(arrival->files.fds[i], &parcel->files[i].contents);
+    for (size_t i = 0; i < bundle->count; i++)
+        TRY(place(download->files.fds[i], draft, &bundle->files[i], err));
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (download->lacked[i] && unlinkat(download->incoming, digest_of(download, i), 0) == 0)
+            contents_remember(download->files.fds[i], &bundle->files[i].contents);
     }
     return 0;
 }
 
-int arrival_fill(const struct parcel *parcel, struct courier *courier, int draft, struct error *err)
+int download_fill(const struct bundle *bundle, struct transfer_client *client, int draft,
+                  struct error *err)
 {
-    AUTO(arrival_close) struct arrival arrival = {parcel, home_open(HOME_INCOMING, err)};
+    AUTO(download_close) struct download download = {bundle, home_open(HOME_INCOMING, err)};
 
-    TRY(arrival.incoming);
-    sweep(arrival.incoming);
+    TRY(download.incoming);
+    sweep(download.incoming);
     sweep_drafts();
-    TRY(claim_all(&arrival, err));
-    TRY(check_room(&arrival, err));
-    TRY(fetch(&arrival, courier, err));
-    courier_close(courier);
-    return place_all(&arrival, draft, err);
+    TRY(claim_all(&download, err));
+    TRY(check_room(&download, err));
+    TRY(fetch(&download, client, err));
+    transfer_close(client);
+    return place_all(&download, draft, err);
 }
 
-int arrival_sync(const struct parcel *parcel, int draft, struct error *err)
+int download_sync(const struct bundle *bundle, int draft, struct error *err)
 {
-    for (size_t i = 0; i < parcel->count; i++) {
-        AUTO_CLOSE int fd = openat(draft, parcel->files[i].name, O_RDONLY | O_CLOEXEC);
+    for (size_t i = 0; i < bundle->count; i++) {
+        AUTO_CLOSE int fd = openat(draft, bundle->files[i].name, O_RDONLY | O_CLOEXEC);
 
         if (fd < 0 || fsync(fd) < 0)
-            return error_errno(err, "cannot store %s", parcel->files[i].name);
+            return error_errno(err, "cannot store %s", bundle->files[i].name);
     }
     return fsync(draft) < 0 ? error_errno(err, "cannot store it") : 0;
 }
 
-int arrival_refuse(struct error *err)
+int download_refuse(struct error *err)
 {
     if (err->code == ENOSPC || err->code == EDQUOT)
         return -1;

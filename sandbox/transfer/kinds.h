@@ -4,11 +4,11 @@
 #include "sandbox/transfer/upload.h"
 
 struct kind {
-    enum parcel_kind number;
-    int (*pack)(struct departure *departure, const char *name, const struct progress *progress,
+    enum bundle_kind number;
+    int (*pack)(struct upload *upload, const char *name, const struct progress *progress,
                 struct error *err);
     /* Fetches the files, checks them, and stores them durably under `name`. */
-    int (*receive)(const struct parcel *parcel, struct courier *courier, const char *name,
+    int (*receive)(const struct bundle *bundle, struct transfer_client *client, const char *name,
                    bool is_trusted, struct error *err);
 };
 

@@ -16,7 +16,7 @@ static int open_if_same(int folder, const char *name, const struct contents *wan
                                                                                   : -1;
 }
 
-static void search_folder(int parent, const char *path, const struct parcel *parcel, int *fds)
+static void search_folder(int parent, const char *path, const struct bundle *bundle, int *fds)
 {
     AUTO(folder_close) DIR *listing = folder_list(parent, path);
     struct stat info;
@@ -25,15 +25,15 @@ static void search_folder(int parent, const char *path, const struct parcel *par
         if (fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (S_ISDIR(info.st_mode) && strcmp(name, TEMPLATE_BAKE) == 0)
-            search_folder(dirfd(listing), name, parcel, fds);
-        for (size_t i = 0; S_ISREG(info.st_mode) && i < parcel->count; i++) {
-            if (fds[i] < 0 && parcel->files[i].size == (uint64_t)info.st_size)
-                fds[i] = open_if_same(dirfd(listing), name, &parcel->files[i].contents);
+            search_folder(dirfd(listing), name, bundle, fds);
+        for (size_t i = 0; S_ISREG(info.st_mode) && i < bundle->count; i++) {
+            if (fds[i] < 0 && bundle->files[i].size == (uint64_t)info.st_size)
+                fds[i] = open_if_same(dirfd(listing), name, &bundle->files[i].contents);
         }
     }
 }
 
-void holdings_find(const struct parcel *parcel, int *fds)
+void local_files_find(const struct bundle *bundle, int *fds)
 {
     /* A draft may move on from HOME_DISKS meanwhile, so that is searched before where it goes. */
     static const enum home_folder stores[] = {HOME_TEMPLATES, HOME_DISKS, HOME_SNAPSHOTS,
@@ -44,17 +44,17 @@ void holdings_find(const struct parcel *parcel, int *fds)
         AUTO(folder_close) DIR *listing = folder_list(store, ".");
 
         for (const char *name; listing && (name = folder_next(listing));)
-            search_folder(store, name, parcel, fds);
+            search_folder(store, name, bundle, fds);
     }
 }
 
-int holdings_open_kin(const struct parcel *parcel, const char *name)
+int local_files_open_seed(const struct bundle *bundle, const char *name)
 {
     static const char *const origins[][2] = {{"disk.0", TEMPLATE_ROOT_DISK},
                                              {"disk.1", TEMPLATE_BAKE "/disk"},
                                              {"memory.0", TEMPLATE_BAKE "/memory"}};
     AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
-    AUTO_CLOSE int template = folder_open(store, parcel->template_name);
+    AUTO_CLOSE int template = folder_open(store, bundle->template_name);
 
     for (size_t i = 0; i < ARRAY_LEN(origins); i++)
         name = strcmp(name, origins[i][0]) == 0 ? origins[i][1] : name;

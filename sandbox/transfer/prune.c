@@ -27,22 +27,22 @@ static int parse_folder(struct location *location, const char *url, struct error
     return 0;
 }
 
-static int ask(struct courier *courier, const char *url, struct dayfly_prune_result *result,
+static int ask(struct transfer_client *client, const char *url, struct dayfly_prune_result *result,
                struct error *err)
 {
-    TRY(courier_start(courier, (struct route){url}, false, err));
+    TRY(transfer_start(client, (struct route){url}, false, err));
 
-    AUTO_JSON *answer = courier_ask(courier, json_pack("{ss}", "op", "prune"), NULL, err);
+    AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "prune"), NULL, err);
     return answer ? json_read_known(answer, result_fields, result, err) : -1;
 }
 
 int dayfly_store_prune(const char *url, const struct dayfly_transfer_options *options,
                        struct dayfly_prune_result *result)
 {
-    AUTO(courier_close) struct courier courier = COURIER_INIT;
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
     struct dayfly_prune_result found = {result ? result->size : sizeof found};
     struct dayfly_transfer_options ours;
-    struct error *err = api_error();
+    struct error *err = last_error();
     struct location location;
 
     if (found.size < sizeof found.size)
@@ -50,8 +50,8 @@ int dayfly_store_prune(const char *url, const struct dayfly_transfer_options *op
     TRY(api_read_options(&ours, sizeof ours, options, err));
     TRY(api_check_flags(ours.flags, 0, err));
     TRY(parse_folder(&location, url ?: "", err));
-    courier.progress = (struct progress){ours.progress, ours.context};
-    if (ask(&courier, location.url, &found, err) < 0)
+    client.progress = (struct progress){ours.progress, ours.context};
+    if (ask(&client, location.url, &found, err) < 0)
         return error_wrap(err, "cannot prune %s", url);
     if (result)
         memcpy(result, &found, MIN(found.size, sizeof found));

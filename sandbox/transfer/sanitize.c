@@ -48,8 +48,7 @@ static int shorten_source(struct manifest *manifest, struct error *err)
     return 0;
 }
 
-int sanitize_departure(struct manifest *manifest, const struct progress *progress,
-                       struct error *err)
+int sanitize_outgoing(struct manifest *manifest, const struct progress *progress, struct error *err)
 {
     TRY(shorten_source(manifest, err));
     return drop_login(manifest, progress, err);
@@ -137,8 +136,8 @@ static bool drop_own_labels(json_t *labels, const struct progress *progress)
     return json_object_size(labels) < before;
 }
 
-int sanitize_arrival(struct manifest *manifest, json_t *change, const struct progress *progress,
-                     struct error *err)
+int sanitize_incoming(struct manifest *manifest, json_t *change, const struct progress *progress,
+                      struct error *err)
 {
     AUTO(policy_free) struct policy policy = {0};
 

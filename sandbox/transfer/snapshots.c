@@ -17,17 +17,17 @@
 #include "store/nameless.h"
 #include "store/stored.h"
 
-static struct parcel_key loan_key;
+static struct bundle_key loan_key;
 
-static int add_stack(struct departure *departure, const char *stack, const struct fd_list *files,
+static int add_stack(struct upload *upload, const char *stack, const struct fd_list *files,
                      struct error *err)
 {
     for (size_t i = 0; i < files->count; i++)
-        TRY(departure_add(departure, stored_name_in_stack(stack, i).text, files->fds[i], err));
+        TRY(upload_add(upload, stored_name_in_stack(stack, i).text, files->fds[i], err));
     return 0;
 }
 
-static int pack(struct departure *departure, const char *name, const struct snapshot *snapshot,
+static int pack(struct upload *upload, const char *name, const struct snapshot *snapshot,
                 json_t *manifest, struct error *err)
 {
     AUTO_CLOSE int text = nameless_make_in_memory(err);
@@ -35,44 +35,44 @@ static int pack(struct departure *departure, const char *name, const struct snap
     TRY(text);
     if (json_dumpfd(manifest, text, JSON_COMPACT) < 0)
         return error_errno(err, "cannot write " STORED_MANIFEST);
-    departure_begin(departure, PARCEL_SNAPSHOT, name,
-                    json_string_value(json_object_get(manifest, "template")));
-    TRY(departure_add(departure, STORED_MANIFEST, text, err));
-    TRY(departure_add(departure, "state", snapshot->state, err));
-    TRY(add_stack(departure, "memory", &snapshot->memory, err));
-    return add_stack(departure, "disk", &snapshot->disk, err);
+    upload_begin(upload, BUNDLE_SNAPSHOT, name,
+                 json_string_value(json_object_get(manifest, "template")));
+    TRY(upload_add(upload, STORED_MANIFEST, text, err));
+    TRY(upload_add(upload, "state", snapshot->state, err));
+    TRY(add_stack(upload, "memory", &snapshot->memory, err));
+    return add_stack(upload, "disk", &snapshot->disk, err);
 }
 
-static int pack_named(struct departure *departure, const char *name,
-                      const struct progress *progress, struct error *err)
+static int pack_named(struct upload *upload, const char *name, const struct progress *progress,
+                      struct error *err)
 {
     AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
 
     TRY(named_open(&snapshot, &manifest, name, err));
-    TRY(sanitize_departure(&manifest, progress, err));
-    return pack(departure, name, &snapshot, manifest.document, err);
+    TRY(sanitize_outgoing(&manifest, progress, err));
+    return pack(upload, name, &snapshot, manifest.document, err);
 }
 
 /* An image is a template's even if that has been built anew since. */
-static bool is_of_template(const struct departure *departure, size_t number)
+static bool is_of_template(const struct upload *upload, size_t number)
 {
-    const char *name = departure->parcel.files[number].name;
-    AUTO_CLOSE int kin = holdings_open_kin(&departure->parcel, name);
+    const char *name = upload->bundle.files[number].name;
+    AUTO_CLOSE int seed = local_files_open_seed(&upload->bundle, name);
     const char *ending = strchr(name, '.');
 
-    return (ending && strcmp(ending, ".0") == 0) || file_is_same(kin, departure->fds.fds[number]);
+    return (ending && strcmp(ending, ".0") == 0) || file_is_same(seed, upload->fds.fds[number]);
 }
 
-void snapshot_set_loan_key(const struct parcel_key *key)
+void snapshot_set_loan_key(const struct bundle_key *key)
 {
     loan_key = *key;
 }
 
 int snapshot_lend(const struct snapshot *snapshot, const char *source, const char *url, bool repair,
-                  struct courier *courier, struct error *err)
+                  struct transfer_client *client, struct error *err)
 {
-    AUTO(departure_close) struct departure departure = {0};
+    AUTO(upload_close) struct upload upload = {0};
     AUTO_JSON *history =
         json_pack("{ss sI si}", "source", source, "created",
                   (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND), "ttl_ms", 0);
@@ -82,14 +82,14 @@ int snapshot_lend(const struct snapshot *snapshot, const char *source, const cha
         return -1;
     if (!loan_key.digits[0])
         return error_set(err, ENOKEY, "this node does not have the cluster's key");
-    TRY(pack(&departure, "fork", snapshot, manifest, err));
-    for (size_t i = 0; i < departure.parcel.count; i++) {
-        struct parcel_file *file = &departure.parcel.files[i];
+    TRY(pack(&upload, "fork", snapshot, manifest, err));
+    for (size_t i = 0; i < upload.bundle.count; i++) {
+        struct bundle_file *file = &upload.bundle.files[i];
 
-        file->plain = is_of_template(&departure, i);
+        file->plain = is_of_template(&upload, i);
         file->private = !file->plain;
     }
-    return departure_send(&departure, courier, (struct route){url, .key = loan_key}, repair, err);
+    return upload_send(&upload, client, (struct route){url, .key = loan_key}, repair, err);
 }
 
 /* What this host would not have let a sandbox have must not come in by a snapshot. */
@@ -102,91 +102,91 @@ static int check_manifest(const struct manifest *manifest, struct error *err)
         return error_set(err, EINVAL, "its source is no sandbox's id");
     if (json_object_get(manifest->policy, "pool"))
         return error_set(err, EINVAL, "its policy would choose this host's addresses");
-    TRY(wishes_check_labels(manifest->labels, err));
+    TRY(labels_check(manifest->labels, err));
     return policy_load(&policy, manifest->policy, err) < 0 ? error_wrap(err, "its policy") : 0;
 }
 
 /* The manifest that came may be a link to another snapshot's, so it is not written in place. */
-static int sanitize(const struct visitor *visitor, struct manifest *manifest,
+static int sanitize(const struct pulled_snapshot *pulled, struct manifest *manifest,
                     const struct progress *progress, struct error *err)
 {
-    int changed = sanitize_arrival(manifest, visitor->change, progress, err);
+    int changed = sanitize_incoming(manifest, pulled->change, progress, err);
 
     if (changed <= 0)
         return changed;
-    if (unlinkat(visitor->draft, STORED_MANIFEST, 0) < 0)
+    if (unlinkat(pulled->draft, STORED_MANIFEST, 0) < 0)
         return error_errno(err, "cannot replace " STORED_MANIFEST);
-    return manifest_write(manifest->document, visitor->draft, STORED_MANIFEST, err);
+    return manifest_write(manifest->document, pulled->draft, STORED_MANIFEST, err);
 }
 
-static int check_arrival(struct visitor *visitor, const struct parcel *parcel,
-                         const struct progress *progress, struct error *err)
+static int check_files(struct pulled_snapshot *pulled, const struct bundle *bundle,
+                       const struct progress *progress, struct error *err)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
-    struct snapshot *snapshot = &visitor->snapshot;
+    struct snapshot *snapshot = &pulled->snapshot;
 
-    TRY(manifest_read(&manifest, visitor->draft, err));
+    TRY(manifest_read(&manifest, pulled->draft, err));
     TRY(check_manifest(&manifest, err));
-    TRY(visitor->is_trusted ? 0 : sanitize(visitor, &manifest, progress, err));
-    TRY(stored_open(snapshot, &manifest, visitor->draft, parcel->name, err));
-    if (2 + snapshot->memory.count + snapshot->disk.count != parcel->count)
+    TRY(pulled->is_trusted ? 0 : sanitize(pulled, &manifest, progress, err));
+    TRY(stored_open(snapshot, &manifest, pulled->draft, bundle->name, err));
+    if (2 + snapshot->memory.count + snapshot->disk.count != bundle->count)
         return error_set(err, EINVAL, "it has files that " STORED_MANIFEST " does not list");
     return 0;
 }
 
-static int receive(struct visitor *visitor, const struct parcel *parcel, struct courier *courier,
-                   struct error *err)
+static int receive(struct pulled_snapshot *pulled, const struct bundle *bundle,
+                   struct transfer_client *client, struct error *err)
 {
-    TRY(visitor->disks = home_open(HOME_DISKS, err));
-    TRY(sandbox_id_make(&visitor->place, err));
-    TRY(visitor->draft = registry_add(visitor->disks, visitor->place.text, err));
-    TRY(arrival_fill(parcel, courier, visitor->draft, err));
-    return check_arrival(visitor, parcel, &courier->progress, err) < 0 ? arrival_refuse(err) : 0;
+    TRY(pulled->disks = home_open(HOME_DISKS, err));
+    TRY(sandbox_id_make(&pulled->place, err));
+    TRY(pulled->draft = registry_add(pulled->disks, pulled->place.text, err));
+    TRY(download_fill(bundle, client, pulled->draft, err));
+    return check_files(pulled, bundle, &client->progress, err) < 0 ? download_refuse(err) : 0;
 }
 
-int visitor_pull(struct visitor *visitor, const char *url, const struct progress *progress,
-                 struct error *err)
+int snapshot_pull(struct pulled_snapshot *pulled, const char *url, const struct progress *progress,
+                  struct error *err)
 {
-    AUTO(courier_close) struct courier courier = COURIER_INIT;
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
     struct location location;
-    struct parcel parcel;
+    struct bundle bundle;
 
-    courier.progress = *progress;
+    client.progress = *progress;
     if (loan_key.digits[0]) {
-        visitor->key = loan_key;
-        visitor->is_trusted = true;
+        pulled->key = loan_key;
+        pulled->is_trusted = true;
     }
     TRY(location_parse(&location, url, NULL, err));
 
-    struct route route = {location.url, .key = visitor->key};
-    if (arrival_open(&parcel, PARCEL_SNAPSHOT, &courier, route, err) < 0 ||
-        receive(visitor, &parcel, &courier, err) < 0)
+    struct route route = {location.url, .key = pulled->key};
+    if (download_open(&bundle, BUNDLE_SNAPSHOT, &client, route, err) < 0 ||
+        receive(pulled, &bundle, &client, err) < 0)
         return error_wrap(err, "cannot pull %s", location.url);
     return 0;
 }
 
-void visitor_close(struct visitor *visitor)
+void pulled_snapshot_close(struct pulled_snapshot *pulled)
 {
-    snapshot_close(&visitor->snapshot);
-    if (visitor->draft >= 0)
-        registry_remove(visitor->disks, visitor->place.text, visitor->draft);
-    fd_close(&visitor->draft);
-    fd_close(&visitor->disks);
+    snapshot_close(&pulled->snapshot);
+    if (pulled->draft >= 0)
+        registry_remove(pulled->disks, pulled->place.text, pulled->draft);
+    fd_close(&pulled->draft);
+    fd_close(&pulled->disks);
 }
 
-static int receive_named(const struct parcel *parcel, struct courier *courier, const char *name,
-                         bool is_trusted, struct error *err)
+static int receive_named(const struct bundle *bundle, struct transfer_client *client,
+                         const char *name, bool is_trusted, struct error *err)
 {
-    AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
+    AUTO(pulled_snapshot_close) struct pulled_snapshot pulled = PULLED_SNAPSHOT_INIT;
     AUTO_CLOSE int store = home_open(HOME_SNAPSHOTS, err);
 
     TRY(store);
-    visitor.is_trusted = is_trusted;
+    pulled.is_trusted = is_trusted;
     if (faccessat(store, name, F_OK, 0) < 0) {
-        TRY(receive(&visitor, parcel, courier, err));
-        TRY(arrival_sync(parcel, visitor.draft, err));
-        if (stored_move_in(visitor.disks, visitor.place.text, store, name, err) == 0) {
-            fd_close(&visitor.draft);
+        TRY(receive(&pulled, bundle, client, err));
+        TRY(download_sync(bundle, pulled.draft, err));
+        if (stored_move_in(pulled.disks, pulled.place.text, store, name, err) == 0) {
+            fd_close(&pulled.draft);
             return 0;
         }
         if (err->code != EEXIST)
@@ -196,4 +196,4 @@ static int receive_named(const struct parcel *parcel, struct courier *courier, c
     return error_hint(err, "choose another with --name, or run \"dayfly snapshot rm %s\"", name);
 }
 
-const struct kind kind_of_snapshots = {PARCEL_SNAPSHOT, pack_named, receive_named};
+const struct kind kind_of_snapshots = {BUNDLE_SNAPSHOT, pack_named, receive_named};

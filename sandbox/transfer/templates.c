@@ -32,7 +32,7 @@ static struct tree_path tree_in(int folder)
     return path;
 }
 
-static int add_tree(struct departure *departure, const struct template *template, struct error *err)
+static int add_tree(struct upload *upload, const struct template *template, struct error *err)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
 
@@ -43,11 +43,11 @@ static int add_tree(struct departure *departure, const struct template *template
     TRY(file);
     TRY(channel_open(&channel, file, FRAME_MAX, err));
     TRY(tree_send(&channel, tree_in(template->folder).text, err));
-    return departure_add(departure, PARCEL_TREE, channel.fd, err);
+    return upload_add(upload, BUNDLE_TREE, channel.fd, err);
 }
 
 /* The lock keeps the bake from changing while its files are opened. */
-static int pack(struct departure *departure, const char *name, const struct progress *progress,
+static int pack(struct upload *upload, const char *name, const struct progress *progress,
                 struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
@@ -55,30 +55,30 @@ static int pack(struct departure *departure, const char *name, const struct prog
 
     TRY(template_lock(&lock, name, progress, err));
     TRY(template_open(&template, lock.store, name, name, err));
-    departure_begin(departure, PARCEL_TEMPLATE, name, name);
-    for (const char *const *file = parcel_template_files; *file; file++) {
+    upload_begin(upload, BUNDLE_TEMPLATE, name, name);
+    for (const char *const *file = bundle_template_files; *file; file++) {
         AUTO_CLOSE int fd = template_open_file(&template, *file, err);
 
         if (fd >= 0)
-            TRY(departure_add(departure, *file, fd, err));
+            TRY(upload_add(upload, *file, fd, err));
         else if (err->code != ENOENT)
             return -1;
     }
-    return add_tree(departure, &template, err);
+    return add_tree(upload, &template, err);
 }
 
 static int unpack_tree(int draft, struct error *err)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
-    int file = openat(draft, PARCEL_TREE, O_RDONLY | O_CLOEXEC);
+    int file = openat(draft, BUNDLE_TREE, O_RDONLY | O_CLOEXEC);
 
     if (file < 0)
-        return errno == ENOENT ? 0 : error_errno(err, "cannot open " PARCEL_TREE);
+        return errno == ENOENT ? 0 : error_errno(err, "cannot open " BUNDLE_TREE);
     TRY(channel_open(&channel, file, FRAME_MAX, err));
     if (tree_receive(&channel, tree_in(draft).text, TEMPLATE_FILES, TREE_BUDGET, err) == 0)
-        return folder_remove(draft, PARCEL_TREE, err);
-    return err->code == ECONNRESET ? error_set(err, EBADMSG, PARCEL_TREE " is cut short")
-                                   : error_wrap(err, PARCEL_TREE);
+        return folder_remove(draft, BUNDLE_TREE, err);
+    return err->code == ECONNRESET ? error_set(err, EBADMSG, BUNDLE_TREE " is cut short")
+                                   : error_wrap(err, BUNDLE_TREE);
 }
 
 /* A bake copies these into its guest, as root. Each must fit into a path behind its folder's. */
@@ -97,8 +97,8 @@ static int check_sources(const struct template *template, struct error *err)
     return 0;
 }
 
-static int check_arrival(struct template *template, const struct template_lock *lock,
-                         struct error *err)
+static int check_files(struct template *template, const struct template_lock *lock,
+                       struct error *err)
 {
     TRY(template_open(template, lock->store, lock->draft, lock->name, err));
     TRY(unpack_tree(template->folder, err));
@@ -108,7 +108,7 @@ static int check_arrival(struct template *template, const struct template_lock *
     return kernel < 0 ? -1 : 0;
 }
 
-static int fill_draft(const struct parcel *parcel, struct courier *courier,
+static int fill_draft(const struct bundle *bundle, struct transfer_client *client,
                       const struct template_lock *lock, struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
@@ -118,26 +118,26 @@ static int fill_draft(const struct parcel *parcel, struct courier *courier,
     AUTO_CLOSE int bake = folder_make(draft, TEMPLATE_BAKE, 0700, err);
     TRY(bake);
 
-    /* The template that it replaces is its nearest kin, whatever it was called when it left. */
-    struct parcel renamed = *parcel;
+    /* The template that it replaces is its nearest seed, whatever it was called when it left. */
+    struct bundle renamed = *bundle;
     if (faccessat(lock->store, lock->name, F_OK, 0) == 0)
         text_copy(renamed.template_name, sizeof renamed.template_name, lock->name);
-    TRY(arrival_fill(&renamed, courier, draft, err));
+    TRY(download_fill(&renamed, client, draft, err));
     unlinkat(draft, TEMPLATE_BAKE, AT_REMOVEDIR);
-    if (check_arrival(&template, lock, err) < 0)
-        return arrival_refuse(err);
+    if (check_files(&template, lock, err) < 0)
+        return download_refuse(err);
     if (bake_open(&template, &baked, err) < 0)
         progress_say(
-            &courier->progress,
+            &client->progress,
             "template \"%s\" has no bake for this build and CPU, so its first use bakes it",
             lock->name);
     return file_replace(draft, TEMPLATE_FOREIGN, "", 0, err);
 }
 
-static int replace(const struct parcel *parcel, struct courier *courier,
+static int replace(const struct bundle *bundle, struct transfer_client *client,
                    const struct template_lock *lock, struct error *err)
 {
-    int result = fill_draft(parcel, courier, lock, err) < 0
+    int result = fill_draft(bundle, client, lock, err) < 0
                      ? -1
                      : store_publish(lock->store, lock->draft, lock->name, err);
 
@@ -146,44 +146,44 @@ static int replace(const struct parcel *parcel, struct courier *courier,
 }
 
 /* A template has no policy and no labels, so trust makes no difference to it. */
-static int receive(const struct parcel *parcel, struct courier *courier, const char *name,
+static int receive(const struct bundle *bundle, struct transfer_client *client, const char *name,
                    bool is_trusted, struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
 
     (void)is_trusted;
-    TRY(template_lock(&lock, name, &courier->progress, err));
-    return replace(parcel, courier, &lock, err);
+    TRY(template_lock(&lock, name, &client->progress, err));
+    return replace(bundle, client, &lock, err);
 }
 
-const struct kind kind_of_templates = {PARCEL_TEMPLATE, pack, receive};
+const struct kind kind_of_templates = {BUNDLE_TEMPLATE, pack, receive};
 
 /* Returns 1 if the store has a template there, and 0 if it has nothing or a snapshot. */
-static int find_in_store(struct parcel *parcel, struct courier *courier, struct route route,
+static int find_in_store(struct bundle *bundle, struct transfer_client *client, struct route route,
                          struct error *err)
 {
-    parcel->kind = PARCEL_TEMPLATE;
-    if (arrival_open(parcel, PARCEL_TEMPLATE, courier, route, err) == 0)
+    bundle->kind = BUNDLE_TEMPLATE;
+    if (download_open(bundle, BUNDLE_TEMPLATE, client, route, err) == 0)
         return 1;
-    return err->code == ENOENT || parcel->kind != PARCEL_TEMPLATE ? 0 : -1;
+    return err->code == ENOENT || bundle->kind != BUNDLE_TEMPLATE ? 0 : -1;
 }
 
 /* template.json has the time of the build, so it tells builds apart. The bake is left out of the
  * comparison, since a host may have had to make its own. */
-static int is_same_build(const struct template *template, const struct parcel *parcel,
-                         struct courier *courier, struct error *err)
+static int is_same_build(const struct template *template, const struct bundle *bundle,
+                         struct transfer_client *client, struct error *err)
 {
     AUTO_CLOSE int fd = template_open_file(template, TEMPLATE_MANIFEST, err);
 
     TRY(fd);
 
     AUTO_JSON *answer =
-        courier_ask(courier, json_pack("{ss}", "op", "digest"), &(struct fd_list){{fd}, 1}, err);
+        transfer_ask(client, json_pack("{ss}", "op", "digest"), &(struct fd_list){{fd}, 1}, err);
     if (!answer)
         return -1;
 
     const char *ours = json_string_value(json_object_get(answer, "index")) ?: "";
-    for (const struct parcel_file *file = parcel->files; file < parcel->files + parcel->count;
+    for (const struct bundle_file *file = bundle->files; file < bundle->files + bundle->count;
          file++) {
         if (strcmp(file->name, TEMPLATE_MANIFEST) == 0)
             return strcmp(file->contents.index, ours) == 0;
@@ -191,8 +191,8 @@ static int is_same_build(const struct template *template, const struct parcel *p
     return 0;
 }
 
-static int is_superseded(const char *name, const struct parcel *parcel, struct courier *courier,
-                         struct error *err)
+static int is_superseded(const char *name, const struct bundle *bundle,
+                         struct transfer_client *client, struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
@@ -201,13 +201,13 @@ static int is_superseded(const char *name, const struct parcel *parcel, struct c
         return 1;
     TRY(template_open(&template, store, name, name, err));
 
-    int same = is_same_build(&template, parcel, courier, err);
+    int same = is_same_build(&template, bundle, client, err);
     if (same != 0)
         return same < 0 ? -1 : 0;
     if (faccessat(template.folder, TEMPLATE_FOREIGN, F_OK, 0) == 0)
         return 1;
 
-    AUTO_JSON *answer = courier_ask(courier, json_pack("{ss}", "op", "date"), NULL, err);
+    AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "date"), NULL, err);
     if (!answer)
         return -1;
     return json_integer_value(json_object_get(answer, "written")) > (json_int_t) template.built;
@@ -215,27 +215,27 @@ static int is_superseded(const char *name, const struct parcel *parcel, struct c
 
 int template_is_stale(const char *name, const char *url, struct error *err)
 {
-    AUTO(courier_close) struct courier courier = COURIER_INIT;
-    struct parcel parcel;
-    int found = find_in_store(&parcel, &courier, (struct route){url, .is_impatient = true}, err);
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
+    struct bundle bundle;
+    int found = find_in_store(&bundle, &client, (struct route){url, .is_impatient = true}, err);
 
-    return found > 0 ? is_superseded(name, &parcel, &courier, err) : found;
+    return found > 0 ? is_superseded(name, &bundle, &client, err) : found;
 }
 
 int template_pull_if_needed(const char *name, const char *url, const struct progress *progress,
                             struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
-    AUTO(courier_close) struct courier courier = COURIER_INIT;
-    struct parcel parcel;
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
+    struct bundle bundle;
 
-    courier.progress = *progress;
+    client.progress = *progress;
     TRY(template_lock(&lock, name, progress, err));
 
-    int needed = find_in_store(&parcel, &courier, (struct route){url}, err);
+    int needed = find_in_store(&bundle, &client, (struct route){url}, err);
     if (needed > 0)
-        needed = is_superseded(name, &parcel, &courier, err);
-    if (needed < 0 || (needed && replace(&parcel, &courier, &lock, err) < 0))
+        needed = is_superseded(name, &bundle, &client, err);
+    if (needed < 0 || (needed && replace(&bundle, &client, &lock, err) < 0))
         return error_wrap(err, "cannot pull %s", url);
     return 0;
 }

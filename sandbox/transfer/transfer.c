@@ -16,9 +16,9 @@ struct transfer {
     int stream;
 
     bool repair, is_trusted;
-    struct parcel_key key;
+    struct bundle_key key;
     struct location location;
-    struct courier courier;
+    struct transfer_client client;
 };
 
 static struct route route_of(const struct transfer *transfer)
@@ -29,26 +29,24 @@ static struct route route_of(const struct transfer *transfer)
 
 static int send_away(struct transfer *transfer, struct error *err)
 {
-    AUTO(departure_close) struct departure departure = {0};
+    AUTO(upload_close) struct upload upload = {0};
 
-    TRY(transfer->kind->pack(&departure, transfer->name, &transfer->courier.progress, err));
-    return departure_send(&departure, &transfer->courier, route_of(transfer), transfer->repair,
-                          err);
+    TRY(transfer->kind->pack(&upload, transfer->name, &transfer->client.progress, err));
+    return upload_send(&upload, &transfer->client, route_of(transfer), transfer->repair, err);
 }
 
 /* It keeps the name that it has where it comes from. */
 static int bring_in(struct transfer *transfer, struct error *err)
 {
-    struct courier *courier = &transfer->courier;
-    struct parcel parcel;
+    struct transfer_client *client = &transfer->client;
+    struct bundle bundle;
 
-    TRY(arrival_open(&parcel, transfer->kind->number, courier, route_of(transfer), err));
-    text_copy(courier->tally.name, sizeof courier->tally.name,
-              transfer->name ?: (transfer->streams ? parcel.name : transfer->location.name));
-    if (parcel.kind == PARCEL_SNAPSHOT && !transfer->name && !transfer->is_trusted)
-        TRY(sanitize_check_name(courier->tally.name, err));
-    return transfer->kind->receive(&parcel, courier, courier->tally.name, transfer->is_trusted,
-                                   err);
+    TRY(download_open(&bundle, transfer->kind->number, client, route_of(transfer), err));
+    text_copy(client->tally.name, sizeof client->tally.name,
+              transfer->name ?: (transfer->streams ? bundle.name : transfer->location.name));
+    if (bundle.kind == BUNDLE_SNAPSHOT && !transfer->name && !transfer->is_trusted)
+        TRY(sanitize_check_name(client->tally.name, err));
+    return transfer->kind->receive(&bundle, client, client->tally.name, transfer->is_trusted, err);
 }
 
 static int check_arguments(struct transfer *transfer, const struct dayfly_transfer_options *given,
@@ -61,9 +59,9 @@ static int check_arguments(struct transfer *transfer, const struct dayfly_transf
     TRY(key_file_read(&transfer->key, options.key_file, err));
     transfer->is_trusted = options.flags & DAYFLY_TRANSFER_TRUST;
     transfer->repair = options.flags & DAYFLY_TRANSFER_REPAIR;
-    transfer->courier.progress = (struct progress){options.progress, options.context};
+    transfer->client.progress = (struct progress){options.progress, options.context};
     if (transfer->sends || transfer->name)
-        TRY(home_check_name(transfer->name, parcel_kinds[transfer->kind->number], err));
+        TRY(home_check_name(transfer->name, bundle_kinds[transfer->kind->number], err));
     if (transfer->streams)
         return fcntl(transfer->stream, F_GETFD) < 0 ? error_errno(err, "the stream") : 0;
     return location_parse(&transfer->location, transfer->url,
@@ -75,17 +73,17 @@ static int run(struct transfer transfer, const struct dayfly_transfer_options *o
 {
     static const char *const verbs[2][2] = {{"pull", "push to"},
                                             {"import the stream", "export the stream"}};
-    struct dayfly_transfer_result *tally = &transfer.courier.tally;
-    struct error *err = api_error();
+    struct dayfly_transfer_result *tally = &transfer.client.tally;
+    struct error *err = last_error();
 
-    transfer.courier = (struct courier)COURIER_INIT;
+    transfer.client = (struct transfer_client)TRANSFER_CLIENT_INIT;
     tally->size = result ? result->size : sizeof *tally;
     if (tally->size < sizeof tally->size)
         return error_set(err, EINVAL, "the result has no valid size; use DAYFLY_OPTIONS");
     TRY(check_arguments(&transfer, options, err));
 
     int outcome = (transfer.sends ? send_away : bring_in)(&transfer, err);
-    courier_close(&transfer.courier);
+    transfer_close(&transfer.client);
     if (outcome < 0)
         return error_wrap(err, "cannot %s%s%s", verbs[transfer.streams][transfer.sends],
                           transfer.streams ? "" : " ", transfer.location.url);

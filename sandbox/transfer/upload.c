@@ -3,48 +3,47 @@
 #include "base/file.h"
 #include "base/text.h"
 
-void departure_begin(struct departure *departure, enum parcel_kind kind, const char *name,
-                     const char *template_name)
+void upload_begin(struct upload *upload, enum bundle_kind kind, const char *name,
+                  const char *template_name)
 {
-    struct parcel *parcel = &departure->parcel;
+    struct bundle *bundle = &upload->bundle;
 
-    parcel->kind = kind;
-    text_copy(parcel->name, sizeof parcel->name, name);
-    text_copy(parcel->template_name, sizeof parcel->template_name, template_name);
+    bundle->kind = kind;
+    text_copy(bundle->name, sizeof bundle->name, name);
+    text_copy(bundle->template_name, sizeof bundle->template_name, template_name);
 }
 
-int departure_add(struct departure *departure, const char *name, int fd, struct error *err)
+int upload_add(struct upload *upload, const char *name, int fd, struct error *err)
 {
-    struct parcel_file *file = &departure->parcel.files[departure->parcel.count++];
+    struct bundle_file *file = &upload->bundle.files[upload->bundle.count++];
 
     text_copy(file->name, sizeof file->name, name);
     contents_recall(fd, &file->contents);
     TRY(file_size(fd, &file->size, err));
-    return departure->fds.fds[departure->fds.count++] = file_reopen(fd, err);
+    return upload->fds.fds[upload->fds.count++] = file_reopen(fd, err);
 }
 
-int departure_send(struct departure *departure, struct courier *courier, struct route route,
-                   bool repair, struct error *err)
+int upload_send(struct upload *upload, struct transfer_client *client, struct route route,
+                bool repair, struct error *err)
 {
-    struct parcel sent;
+    struct bundle sent;
 
-    text_copy(courier->tally.name, sizeof courier->tally.name, departure->parcel.name);
-    TRY(courier_start(courier, route, true, err));
+    text_copy(client->tally.name, sizeof client->tally.name, upload->bundle.name);
+    TRY(transfer_start(client, route, true, err));
 
-    AUTO_JSON *answer =
-        courier_ask(courier,
-                    json_pack("{ss so sb}", "op", "send", "parcel",
-                              parcel_describe(&departure->parcel), "repair", repair),
-                    &departure->fds, err);
+    AUTO_JSON *answer = transfer_ask(client,
+                                     json_pack("{ss so sb}", "op", "send", "bundle",
+                                               bundle_describe(&upload->bundle), "repair", repair),
+                                     &upload->fds, err);
     if (!answer)
         return -1;
-    TRY(parcel_read(&sent, json_object_get(answer, "parcel"), err));
-    for (size_t i = 0; i < MIN(sent.count, departure->fds.count); i++)
-        contents_remember(departure->fds.fds[i], &sent.files[i].contents);
+    TRY(bundle_read(&sent, json_object_get(answer, "bundle"), err));
+    for (size_t i = 0; i < MIN(sent.count, upload->fds.count); i++)
+        contents_remember(upload->fds.fds[i], &sent.files[i].contents);
     return 0;
 }
 
-void departure_close(struct departure *departure)
+void upload_close(struct upload *upload)
 {
-    fd_list_close(&departure->fds);
+    fd_list_close(&upload->fds);
 }

@@ -35,12 +35,12 @@ static int start_front(struct broker *broker, struct error *err)
 static pid_t fork_worker(struct broker *broker)
 {
     pid_t parent = getpid();
-    int slot = ledger_take_slot();
+    int slot = usage_take_slot();
     pid_t pid = slot < 0 ? -1 : fork();
     sigset_t none;
 
     if (pid > 0)
-        ledger_set_worker(slot, pid);
+        usage_set_worker(slot, pid);
     if (pid != 0)
         return pid;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
@@ -50,14 +50,14 @@ static pid_t fork_worker(struct broker *broker)
     fd_close(&broker->listener);
     fd_close(&broker->signals);
     fd_close(&broker->calls);
-    fd_close(&envoy.theirs);
-    ledger_enter(slot);
+    fd_close(&sidecar.theirs);
+    usage_enter(slot);
     return 0;
 }
 
 static void take_call(struct broker *broker, bool from_node)
 {
-    AUTO_CLOSE int link = front_take_call(from_node ? &envoy.ours : &broker->calls);
+    AUTO_CLOSE int link = front_take_call(from_node ? &sidecar.ours : &broker->calls);
     struct error err;
 
     if (link < 0)
@@ -79,16 +79,16 @@ static bool take_signal(struct broker *broker)
 {
     struct signalfd_siginfo info = {.ssi_signo = SIGCHLD};
     pid_t *lasting[] = {&broker->front, &broker->idler, &broker->meter, &broker->sharer,
-                        &envoy.pid};
+                        &sidecar.pid};
     int status;
 
     if (read(broker->signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
         return false;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        ledger_end_worker(pid);
-        if (pid == broker->front || pid == envoy.pid)
+        usage_end_worker(pid);
+        if (pid == broker->front || pid == sidecar.pid)
             log_warning("the %s ended with wait status %#x, and is started again",
-                        pid == envoy.pid ? "envoy" : "front", status);
+                        pid == sidecar.pid ? "sidecar" : "front", status);
         else if (WIFSIGNALED(status))
             log_warning("a worker was ended by signal %d", WTERMSIG(status));
         for (size_t i = 0; i < ARRAY_LEN(lasting); i++)
@@ -104,7 +104,7 @@ static int64_t revive(struct broker *broker)
     struct error err;
 
     if (broker->front > 0 && broker->idler > 0 && broker->meter > 0 &&
-        (!settings.nomad_url || (broker->sharer > 0 && envoy.pid > 0)))
+        (!settings.nomad_url || (broker->sharer > 0 && sidecar.pid > 0)))
         return NEVER;
     if (clock_now() < earliest)
         return earliest;
@@ -115,7 +115,7 @@ static int64_t revive(struct broker *broker)
         upkeep_hibernate_idle();
     if (broker->meter <= 0 && (broker->meter = fork_worker(broker)) == 0)
         overrun_watch();
-    if (settings.nomad_url && envoy.pid <= 0 && envoy_start(&err) < 0)
+    if (settings.nomad_url && sidecar.pid <= 0 && sidecar_start(&err) < 0)
         log_failure(&err);
     if (settings.nomad_url && broker->sharer <= 0 && (broker->sharer = fork_worker(broker)) == 0)
         cluster_share_keys();
@@ -145,7 +145,7 @@ int broker_run(int listener, struct error *err)
     for (;;) {
         int timeout = deadline_to_timeout(revive(&broker));
         struct pollfd waits[] = {
-            {broker.signals, POLLIN}, {broker.calls, POLLIN}, {envoy.ours, POLLIN}};
+            {broker.signals, POLLIN}, {broker.calls, POLLIN}, {sidecar.ours, POLLIN}};
 
         poll(waits, ARRAY_LEN(waits), timeout);
         if (waits[0].revents && !take_signal(&broker))

@@ -26,7 +26,7 @@ struct call {
     int tunnel;         /* to the guest, for such a node; or -1 */
 };
 
-/* Its error is the library's: api_error(). */
+/* Its error is the library's: last_error(). */
 typedef int call_handler(struct call *call);
 
 #define SECONDS_MAX 31536000
@@ -54,9 +54,9 @@ call_handler call_create, call_list, call_inspect, call_kill, call_set_lifecycle
 
 /* Makes the call's sandbox from a body as for a create, and describes it in the result. */
 int call_launch(struct call *call, json_t *body, uint64_t flags);
-struct wish;
-int call_read_fork(struct call *call, uint64_t most, struct wish *wish);
-/* Enters the children into the ledger, and adds their descriptions to `made`. */
+struct create_request;
+int call_read_fork(struct call *call, uint64_t most, struct create_request *request);
+/* Enters the children into the usage table, and adds their descriptions to `made`. */
 int call_take_children(dayfly_sandbox **children, size_t count, json_t *made);
 /* `node` is empty on a host that is on its own. */
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node);

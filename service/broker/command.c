@@ -85,7 +85,7 @@ int command_read(struct asked_command *command, json_t *body, struct error *err)
         (asked.terminal ? DAYFLY_EXEC_TERMINAL : 0) | (asked.detach ? DAYFLY_EXEC_DETACH : 0);
     command->words = asked.line ? shell_words(asked.line) : json_incref(asked.words);
     command->variables = json_array();
-    TRY(wish_add_pairs(command->variables, asked.variables, "env", err));
+    TRY(create_request_add_pairs(command->variables, asked.variables, "env", err));
     options->argv = json_borrow_strings(command->words);
     options->env = json_borrow_strings(command->variables);
     if (!command->words || !options->argv || !options->env)

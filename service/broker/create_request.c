@@ -9,7 +9,7 @@
 #define ABSENT UINT64_MAX
 
 struct asked {
-    struct wish wish;
+    struct create_request request;
     uint64_t ttl_seconds;
     bool persistent, clear_deny;
     json_t *metadata, *allow, *deny, *remove_deny;
@@ -22,9 +22,9 @@ static const char *const modes[] = {"public", "none", "allow", NULL};
 
 /* Each kind of request takes a stretch of these. */
 static const struct field fields[] = {
-    {"template", FIELD_STRING, IN_ASKED(wish.template_name), false, 1, KIB},
-    {"from_snapshot", FIELD_STRING, IN_ASKED(wish.snapshot), false, 1, KIB},
-    {"cold", FIELD_BOOL, IN_ASKED(wish.cold)},
+    {"template", FIELD_STRING, IN_ASKED(request.template_name), false, 1, KIB},
+    {"from_snapshot", FIELD_STRING, IN_ASKED(request.snapshot), false, 1, KIB},
+    {"cold", FIELD_BOOL, IN_ASKED(request.cold)},
     {"volumes", FIELD_LEFT_OUT, .feature = "volumes"},
     {"cpu", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
     {"memory_mb", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
@@ -36,22 +36,22 @@ static const struct field fields[] = {
     {"deny", FIELD_STRINGS, IN_ASKED(deny), .max = POLICY_RULES_MAX},
     {"remove_deny", FIELD_STRINGS, IN_ASKED(remove_deny), .max = POLICY_RULES_MAX},
     {"clear_deny", FIELD_BOOL, IN_ASKED(clear_deny)},
-    {"proxy", FIELD_STRING, IN_ASKED(wish.egress.proxy), .max = 2 * KIB},
-    {"egress_rate", FIELD_NUMBER, IN_ASKED(wish.egress.rate), .max = INT64_MAX},
-    {"egress_quota", FIELD_NUMBER, IN_ASKED(wish.egress.quota), .max = INT64_MAX},
-    {"count", FIELD_NUMBER, IN_ASKED(wish.count), false, 1, DAYFLY_FORK_MAX},
+    {"proxy", FIELD_STRING, IN_ASKED(request.egress.proxy), .max = 2 * KIB},
+    {"egress_rate", FIELD_NUMBER, IN_ASKED(request.egress.rate), .max = INT64_MAX},
+    {"egress_quota", FIELD_NUMBER, IN_ASKED(request.egress.quota), .max = INT64_MAX},
+    {"count", FIELD_NUMBER, IN_ASKED(request.count), false, 1, DAYFLY_FORK_MAX},
 };
 
 static const struct {
     const char *first, *last;
 } stretches[] = {
-    [WISH_CREATE] = {"template", "egress_quota"},
-    [WISH_FORK] = {"ttl_seconds", "count"},
-    [WISH_EGRESS] = {"egress", "egress_quota"},
-    [WISH_LIFECYCLE] = {"ttl_seconds", "persistent"},
+    [REQUEST_CREATE] = {"template", "egress_quota"},
+    [REQUEST_FORK] = {"ttl_seconds", "count"},
+    [REQUEST_EGRESS] = {"egress", "egress_quota"},
+    [REQUEST_LIFECYCLE] = {"ttl_seconds", "persistent"},
 };
 
-static int read_fields(json_t *body, enum wish_kind kind, struct asked *asked, struct error *err)
+static int read_fields(json_t *body, enum request_kind kind, struct asked *asked, struct error *err)
 {
     struct field chosen[ARRAY_LEN(fields) + 1] = {0};
     const struct field *from = fields;
@@ -63,7 +63,7 @@ static int read_fields(json_t *body, enum wish_kind kind, struct asked *asked, s
     return json_read_fields(body, chosen, asked, err);
 }
 
-int wish_add_pairs(json_t *list, json_t *object, const char *field, struct error *err)
+int create_request_add_pairs(json_t *list, json_t *object, const char *field, struct error *err)
 {
     const char *key;
     json_t *value;
@@ -78,16 +78,17 @@ int wish_add_pairs(json_t *list, json_t *object, const char *field, struct error
     return 0;
 }
 
-static int read_labels(struct wish *wish, json_t *metadata, const char *owner, struct error *err)
+static int read_labels(struct create_request *request, json_t *metadata, const char *owner,
+                       struct error *err)
 {
-    wish->label_texts = json_pack("[o]", json_sprintf(OWNER_LABEL "=%s", owner));
-    TRY(wish_add_pairs(wish->label_texts, metadata, "metadata", err));
-    for (size_t i = 1; i < json_array_size(wish->label_texts); i++) {
-        if (text_after(json_string_value(json_array_get(wish->label_texts, i)), LABEL_PREFIX))
+    request->label_texts = json_pack("[o]", json_sprintf(OWNER_LABEL "=%s", owner));
+    TRY(create_request_add_pairs(request->label_texts, metadata, "metadata", err));
+    for (size_t i = 1; i < json_array_size(request->label_texts); i++) {
+        if (text_after(json_string_value(json_array_get(request->label_texts, i)), LABEL_PREFIX))
             return error_set(err, EINVAL,
                              "metadata that starts with " LABEL_PREFIX " is Dayfly's own");
     }
-    wish->labels = json_borrow_strings(wish->label_texts);
+    request->labels = json_borrow_strings(request->label_texts);
     return 0;
 }
 
@@ -111,30 +112,31 @@ static void read_egress(struct dayfly_egress *egress, const struct asked *asked)
     egress->quota = as_limit(egress->quota);
 }
 
-int wish_read(struct wish *wish, json_t *body, enum wish_kind kind, const char *owner,
-              struct error *err)
+int create_request_read(struct create_request *request, json_t *body, enum request_kind kind,
+                        const char *owner, struct error *err)
 {
-    struct asked asked = {.wish = {.count = 1, .egress = {.rate = ABSENT, .quota = ABSENT}},
+    struct asked asked = {.request = {.count = 1, .egress = {.rate = ABSENT, .quota = ABSENT}},
                           .mode = ARRAY_LEN(modes) - 1};
 
     TRY(read_fields(body, kind, &asked, err));
     if (asked.persistent && asked.ttl_seconds)
         return error_set(err, EINVAL, "a persistent sandbox has no \"ttl_seconds\"");
-    *wish = asked.wish;
-    wish->ttl_ms = asked.persistent ? DAYFLY_TTL_NONE : asked.ttl_seconds * 1000;
-    read_egress(&wish->egress, &asked);
-    TRY(read_labels(wish, asked.metadata, owner, err));
-    if (!wish->labels || !wish->egress.allow || !wish->egress.deny || !wish->egress.remove_deny)
+    *request = asked.request;
+    request->ttl_ms = asked.persistent ? DAYFLY_TTL_NONE : asked.ttl_seconds * 1000;
+    read_egress(&request->egress, &asked);
+    TRY(read_labels(request, asked.metadata, owner, err));
+    if (!request->labels || !request->egress.allow || !request->egress.deny ||
+        !request->egress.remove_deny)
         return error_set(err, ENOMEM, "out of memory");
     return 0;
 }
 
-void wish_free(struct wish *wish)
+void create_request_free(struct create_request *request)
 {
-    free(wish->labels);
-    free((void *)wish->egress.allow);
-    free((void *)wish->egress.deny);
-    free((void *)wish->egress.remove_deny);
-    json_decref(wish->label_texts);
-    *wish = (struct wish){0};
+    free(request->labels);
+    free((void *)request->egress.allow);
+    free((void *)request->egress.deny);
+    free((void *)request->egress.remove_deny);
+    json_decref(request->label_texts);
+    *request = (struct create_request){0};
 }

@@ -81,7 +81,7 @@ int credentials_make_first_key(const char *url, struct error *err)
         _exit(EXIT_SUCCESS);
     }
     if (pid > 0)
-        helper_reap(pid);
+        spawn_reap(pid);
     explicit_bzero(text, sizeof text);
     return 0;
 }

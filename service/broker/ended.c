@@ -26,7 +26,7 @@ static json_t *describe_ended(const struct dayfly_info *info)
 
 static bool is_owned(const struct call *call, const struct dayfly_info *info)
 {
-    return call->key.id[0] && strcmp(ledger_owner_of(info).id, call->key.id) == 0;
+    return call->key.id[0] && strcmp(owner_of_sandbox(info).id, call->key.id) == 0;
 }
 
 static int keep_if_owned(void *context, const struct dayfly_info *info)
@@ -55,7 +55,7 @@ int call_locate_ended(struct call *call)
 int call_record(struct call *call)
 {
     if (!call->ended)
-        return error_set(api_error(), FAULT_CONFLICT, "the sandbox has not ended");
+        return error_set(last_error(), FAULT_CONFLICT, "the sandbox has not ended");
     call->result = json_incref(call->ended);
     return 0;
 }
@@ -72,7 +72,7 @@ int call_list_ended(struct call *call)
 
 static int audit_one(void *context, const struct dayfly_info *info)
 {
-    struct owner owner = ledger_owner_of(info);
+    struct owner owner = owner_of_sandbox(info);
 
     (void)context;
     previews_forget(info->id);

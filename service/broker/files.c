@@ -25,7 +25,7 @@ static int read_query(struct call *call, struct asked *asked)
     };
 
     *asked = (struct asked){0};
-    return json_read_known(call->body, fields, asked, api_error());
+    return json_read_known(call->body, fields, asked, last_error());
 }
 
 struct download {
@@ -66,7 +66,7 @@ int call_read_file(struct call *call)
     if (files_read(call->sandbox, asked.path, announce_size, send_piece, &download) < 0)
         return download.has_grown ? 0 : -1;
     if (download.is_sized && download.left > 0)
-        return error_set(api_error(), FAULT_CONFLICT, "%s shrank while it was read", asked.path);
+        return error_set(last_error(), FAULT_CONFLICT, "%s shrank while it was read", asked.path);
     return 0;
 }
 
@@ -80,7 +80,7 @@ static int64_t next_piece(void *context, const void **data)
     struct upload *upload = context;
     struct link *link = upload->link;
 
-    TRY(link_receive(link, LINK_DATA_MAX, api_error()));
+    TRY(link_receive(link, LINK_DATA_MAX, last_error()));
     *data = link->data;
     upload->size += (json_int_t)link->size;
     return link->kind == LINK_END                      ? 0
@@ -101,11 +101,11 @@ int call_write_file(struct call *call)
         options.flags = DAYFLY_WRITE_MODE;
         options.mode = strtoul(asked.mode, NULL, 8);
         if (asked.mode[strspn(asked.mode, "01234567")] || options.mode > ACCESSPERMS)
-            return error_set(api_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
+            return error_set(last_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
     }
     if (dayfly_write(call->sandbox, asked.path, &options) < 0) {
-        if (api_error()->code == ECANCELED)
-            error_record(api_error(), ECANCELED,
+        if (last_error()->code == ECANCELED)
+            error_record(last_error(), ECANCELED,
                          "the upload broke off after %" JSON_INTEGER_FORMAT
                          " bytes, and %s is unchanged; send it again",
                          upload.size, asked.path);

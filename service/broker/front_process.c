@@ -29,7 +29,7 @@ int front_start(int listener, const char *public_url, const char *preview_author
     static const struct cgroup our_own;
     AUTO_CLOSE int program = installed_open(INSTALLED_HELPER("front"), err);
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    struct prisoner front = {.pidfd = -1};
+    struct jailed_process front = {.pidfd = -1};
     int ends[2];
 
     TRY(program);

@@ -31,10 +31,10 @@ int call_get_egress(struct call *call)
 
 int call_set_egress(struct call *call)
 {
-    AUTO(wish_free) struct wish wish = {0};
+    AUTO(create_request_free) struct create_request request = {0};
 
-    TRY(wish_read(&wish, call->body, WISH_EGRESS, call->key.id, api_error()));
-    TRY(dayfly_egress_set(call->sandbox, &wish.egress));
+    TRY(create_request_read(&request, call->body, REQUEST_EGRESS, call->key.id, last_error()));
+    TRY(dayfly_egress_set(call->sandbox, &request.egress));
     return call_get_egress(call);
 }
 
@@ -57,7 +57,7 @@ int call_egress_log(struct call *call)
 int call_follow_egress_log(struct call *call)
 {
     TRY(call_end_with_caller(call));
-    TRY(link_send(&call->link, LINK_DATA, NULL, 0, api_error()));
+    TRY(link_send(&call->link, LINK_DATA, NULL, 0, last_error()));
     return dayfly_egress_log(call->sandbox, DAYFLY_LOG_FOLLOW, send_event, call);
 }
 
@@ -99,7 +99,7 @@ static bool token_fits(const char *id, const void *context)
 bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
 {
     return strlen(token) == sizeof(struct token) - 1 &&
-           ledger_search(token_fits, &(struct shown){kind, token}, id);
+           usage_search(token_fits, &(struct shown){kind, token}, id);
 }
 
 /* Takes `connected` over, which may be a failure. */
@@ -112,14 +112,14 @@ static int tunnel(struct call *call, int connected)
         call->tunnel = fd_take(&socket);
         return 0;
     }
-    return link_send_socket(&call->link, socket, api_error());
+    return link_send_socket(&call->link, socket, last_error());
 }
 
 /* An id opens every port, so it must not reach what the guest keeps to its loopback. */
 int call_preview(struct call *call)
 {
     static const struct field fields[] = {{"port", FIELD_NUMBER, 0, true, 1, UINT16_MAX}, {0}};
-    struct error *err = api_error();
+    struct error *err = last_error();
     uint64_t port;
 
     TRY(json_read_fields(call->body, fields, &port, err));
@@ -163,13 +163,13 @@ int call_signed_preview(struct call *call)
     pthread_t thread;
 
     if (port == 0)
-        return error_set(api_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+        return error_set(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
     visit = (struct visit){call, dayfly_connect(call->sandbox, port)};
     TRY(visit.guest);
 
     AUTO_CLOSE int theirs = fcntl(visit.guest, F_DUPFD_CLOEXEC, 0);
     if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &visit) != 0)
-        return error_set(api_error(), FAULT_HOST_FULL, "the service has too many connections");
+        return error_set(last_error(), FAULT_HOST_FULL, "the service has too many connections");
     pthread_detach(thread);
     return tunnel(call, fd_take(&theirs));
 }

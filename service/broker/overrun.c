@@ -33,9 +33,9 @@ static void hold(const char *id, const char *key, struct growth growth)
     if (!sandbox || dayfly_inspect(sandbox, note_running, &is_running) < 0 || !is_running)
         return;
     growth.is_held = true;
-    ledger_set_growth(id, growth);
+    usage_set_growth(id, growth);
     if (sandbox_pause_at_once(sandbox) < 0) {
-        log_failure(api_error());
+        log_failure(last_error());
         record.fault = FAULT_INTERNAL;
     }
     records_count(&record);
@@ -49,26 +49,26 @@ static void pardon(const char *id, struct growth growth)
         AUTO_SANDBOX *sandbox = dayfly_open(id);
 
         if (sandbox && !sandbox->dormant && dayfly_resume(sandbox) < 0)
-            log_failure(api_error());
+            log_failure(last_error());
     }
-    ledger_set_growth(id, (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes});
+    usage_set_growth(id, (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes});
 }
 
-/* A sandbox that the command line has forked may not be in the ledger yet. */
+/* A sandbox that the command line has forked may not be in the usage table yet. */
 static void restrain(const char *id, const char *key, struct growth growth)
 {
     if (!growth.is_known) {
         AUTO_SANDBOX *sandbox = dayfly_open(id);
 
         if (sandbox)
-            dayfly_inspect(sandbox, ledger_note_info, NULL);
+            dayfly_inspect(sandbox, usage_note_info, NULL);
         growth = (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes};
     }
 
     bool is_past = growth.bytes > growth.baseline + ALLOWANCE_BYTES;
     growth.baseline = MIN(growth.baseline, growth.bytes);
     growth.overran |= is_past;
-    ledger_set_growth(id, growth);
+    usage_set_growth(id, growth);
     if (is_past)
         hold(id, key, growth);
 }
@@ -80,7 +80,7 @@ static bool any_has_grown(json_t *disks)
     json_t *bytes;
 
     json_object_foreach (disks, id, bytes) {
-        struct growth growth = ledger_growth(id);
+        struct growth growth = usage_growth(id);
 
         if (!growth.is_known || growth.overran ||
             (uint64_t)json_integer_value(bytes) != growth.bytes)
@@ -100,7 +100,7 @@ static int watch_key(const char *key, json_t *disks)
     if (!any_has_grown(disks))
         return 0;
 
-    bool is_revoked = keys_find(key, &call.key, api_error()) < 0;
+    bool is_revoked = keys_find(key, &call.key, last_error()) < 0;
     if (is_revoked) {
         call.key = (struct key){KEY_DEFAULT_QUOTAS};
         text_copy(call.key.id, sizeof call.key.id, key);
@@ -112,7 +112,7 @@ static int watch_key(const char *key, json_t *disks)
         used <= call.key.storage_bytes_max)
         return -1;
     json_object_foreach (disks, id, bytes) {
-        struct growth growth = ledger_growth(id);
+        struct growth growth = usage_growth(id);
 
         growth.bytes = (uint64_t)json_integer_value(bytes);
         if (used > call.key.storage_bytes_max)
@@ -130,7 +130,7 @@ static int watch_once(void)
     json_t *of_key;
     int result = 0;
 
-    TRY(storage_measure(disks, api_error()));
+    TRY(storage_measure(disks, last_error()));
     json_object_foreach (disks, key, of_key)
         result |= watch_key(key, of_key);
     return result;
@@ -154,8 +154,8 @@ void overrun_watch(void)
 
 int overrun_admit(struct call *call, enum overrun_need need)
 {
-    struct growth growth = ledger_growth(call->id.text);
-    struct error *err = api_error();
+    struct growth growth = usage_growth(call->id.text);
+    struct error *err = last_error();
     uint64_t used;
 
     if (need == NEEDS_START ? !growth.overran : !growth.is_held || call->sandbox->dormant)
@@ -166,11 +166,11 @@ int overrun_admit(struct call *call, enum overrun_need need)
         return 0;
     }
 
-    bool is_largest = growth.bytes >= ledger_largest_overrun(owner_of_key(&call->key));
+    bool is_largest = growth.bytes >= usage_largest_overrun(owner_of_key(&call->key));
     if (need == NEEDS_START && is_largest) {
         growth.baseline = growth.bytes;
         growth.is_held = false;
-        ledger_set_growth(call->id.text, growth);
+        usage_set_growth(call->id.text, growth);
         return 0;
     }
     quota_refuse_storage(&call->key, used, 0);
@@ -182,8 +182,8 @@ int overrun_admit(struct call *call, enum overrun_need need)
 
 void overrun_leave_paused(const char *id)
 {
-    struct growth growth = ledger_growth(id);
+    struct growth growth = usage_growth(id);
 
     growth.is_held = false;
-    ledger_set_growth(id, growth);
+    usage_set_growth(id, growth);
 }

@@ -159,8 +159,8 @@ bool previews_find(const char *ticket, struct sandbox_id *id)
 {
     struct sandbox_id found;
 
-    if (!is_ticket(ticket) || !ledger_search(handle_fits, ticket, &found) ||
-        previews_check(ticket, found.text, ledger_find(found.text).id) == 0)
+    if (!is_ticket(ticket) || !usage_search(handle_fits, ticket, &found) ||
+        previews_check(ticket, found.text, usage_find(found.text).id) == 0)
         return false;
     *id = found;
     return true;
@@ -209,14 +209,14 @@ int call_sign_preview(struct call *call)
     };
     struct preview_token token;
 
-    TRY(json_read_fields(call->body, fields, &asked, api_error()));
+    TRY(json_read_fields(call->body, fields, &asked, last_error()));
     if (!settings.preview_authority[0])
-        return error_set(api_error(), FAULT_UNSUPPORTED, "this service has previews turned off");
+        return error_set(last_error(), FAULT_UNSUPPORTED, "this service has previews turned off");
 
     /* The second that has begun does not count. */
     struct grant grant = {call->id.text, asked.port,
                           asked.ttl_seconds ? seconds_now() + 1 + asked.ttl_seconds : 0};
-    TRY(sign(&grant, &call->key, &token, api_error()));
+    TRY(sign(&grant, &call->key, &token, last_error()));
     call->result = json_pack("{so so?}", "url", url_of(port_name(asked.port).text, token.text),
                              "expires_at", grant.expires ? describe_time(grant.expires) : NULL);
     return 0;
@@ -281,7 +281,7 @@ int call_revoke_previews(struct call *call)
     static const struct field fields[] = {{"port", FIELD_NUMBER, 0, false, 1, UINT16_MAX}, {0}};
     uint64_t port = 0;
 
-    TRY(json_read_fields(call->body, fields, &port, api_error()));
-    TRY(revoke_previews(call->id.text, port, api_error()));
+    TRY(json_read_fields(call->body, fields, &port, last_error()));
+    TRY(revoke_previews(call->id.text, port, last_error()));
     return call_inspect(call);
 }

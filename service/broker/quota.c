@@ -24,7 +24,7 @@ static double in_mib(uint64_t bytes)
 
 int quota_refuse_storage(const struct key *key, uint64_t used, uint64_t wanted)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     error_record(err, FAULT_QUOTA, "this key may store %.1f MiB, and has %.1f MiB",
                  in_mib(key->storage_bytes_max), in_mib(used));
@@ -54,7 +54,7 @@ static int judge(const struct usage *usage, const void *context)
     const struct key *key = request->key;
     struct amounts used = total_of(usage), wanted = request->claim.amounts;
     bool wakes_alone = request->claim.woken.text[0] && used.memory_mib == 0;
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     if (wanted.sandboxes > 0 && used.sandboxes + wanted.sandboxes > key->sandboxes_max) {
         error_record(err, FAULT_QUOTA, "this key may have %" PRIu64 " sandboxes, and has %" PRIu64,
@@ -76,15 +76,15 @@ static int judge(const struct usage *usage, const void *context)
 
 int quota_refresh(struct freshness fresh)
 {
-    TRY(fresh.sandboxes ? ledger_catch_up(api_error()) : 0);
-    return fresh.storage ? storage_measure(NULL, api_error()) : 0;
+    TRY(fresh.sandboxes ? usage_catch_up(last_error()) : 0);
+    return fresh.storage ? storage_measure(NULL, last_error()) : 0;
 }
 
 static int count_everywhere(struct call *call, const struct claim *claim, struct freshness fresh,
                             struct usage *usage)
 {
     TRY(quota_refresh(fresh));
-    *usage = ledger_count_usage(claim);
+    *usage = usage_count(claim);
     return settings.nomad_url ? cluster_add_usage(call, fresh, usage) : 0;
 }
 
@@ -105,12 +105,12 @@ static struct freshness after_refusal(const struct request *request, const struc
 
 static int claim_here(const struct request *request)
 {
-    if (ledger_claim_if(&request->claim, judge, request) == 0)
+    if (usage_claim_if(&request->claim, judge, request) == 0)
         return 0;
 
-    struct usage usage = ledger_count_usage(&request->claim);
+    struct usage usage = usage_count(&request->claim);
     TRY(quota_refresh(after_refusal(request, &usage)));
-    return ledger_claim_if(&request->claim, judge, request);
+    return usage_claim_if(&request->claim, judge, request);
 }
 
 /* The claim comes before the count, so of two that are made at once one sees the other. Where each
@@ -123,11 +123,11 @@ static int claim_in_cluster(struct call *call, const struct request *request)
     for (unsigned pause = FIRST_PAUSE_US;; pause = MIN(2 * pause, LONGEST_PAUSE_US)) {
         struct usage usage;
 
-        ledger_claim(&request->claim);
+        usage_claim(&request->claim);
         TRY(count_everywhere(call, &request->claim, fresh, &usage));
         if (judge(&usage, request) == 0)
             return 0;
-        ledger_claim(&(struct claim){0});
+        usage_claim(&(struct claim){0});
         if (fresh.sandboxes &&
             (judge(&(struct usage){usage.owned}, request) < 0 || clock_now() > deadline))
             return -1;
@@ -170,9 +170,9 @@ int quota_price_copy(struct call *call, uint64_t children, struct amounts *price
 
 int quota_admit_wake(struct call *call)
 {
-    struct amounts price = {.memory_mib = ledger_memory_mib(call->id.text)};
+    struct amounts price = {.memory_mib = usage_memory_mib(call->id.text)};
 
     TRY(make_claim(call, price, call->id));
     TRY(overrun_admit(call, NEEDS_START));
-    return ledger_reserve(1, false, api_error());
+    return usage_reserve(1, false, last_error());
 }

@@ -1,6 +1,6 @@
 /* A key's quotas of sandboxes, memory and storage, over all nodes that answer.
  *
- * A call claims what it is about to add, and the claim counts until ledger_release. The figures in
+ * A call claims what it is about to add, and the claim counts until usage_release. The figures in
  * shared memory decide, and the host's sandboxes are listed only before a refusal. */
 #pragma once
 

@@ -143,12 +143,12 @@ int call_metrics(struct call *call)
     AUTO_FREE char *text = NULL;
     size_t size = 0;
 
-    TRY(ledger_refresh(api_error()));
+    TRY(usage_refresh(last_error()));
 
-    struct ledger_totals totals = ledger_totals();
+    struct usage_totals totals = usage_totals();
     FILE *out = open_memstream(&text, &size);
     if (!out)
-        return error_errno(api_error(), "cannot write the metrics");
+        return error_errno(last_error(), "cannot write the metrics");
     print_head(out, "dayfly_sandboxes", "gauge", "Sandboxes on the host.");
     fprintf(out,
             "dayfly_sandboxes{state=\"awake\"} %u\ndayfly_sandboxes{state=\"hibernated\"} %u\n",

@@ -10,7 +10,7 @@
 
 static int send_stderr(void *call, const void *data, size_t size)
 {
-    return link_send(&((struct call *)call)->link, LINK_STDERR, data, size, api_error());
+    return link_send(&((struct call *)call)->link, LINK_STDERR, data, size, last_error());
 }
 
 /* A first piece of no bytes tells the front that the command has begun. */
@@ -24,7 +24,7 @@ static int execute(struct call *call, struct dayfly_exec_options options)
     TRY(call_end_with_caller(call));
 
     dayfly_command *command = dayfly_command_start(call->sandbox, &options);
-    bool ended = command && link_send(&call->link, LINK_DATA, NULL, 0, api_error()) == 0 &&
+    bool ended = command && link_send(&call->link, LINK_DATA, NULL, 0, last_error()) == 0 &&
                  dayfly_command_wait(command, &result) == 0;
     dayfly_command_close(command);
     if (!ended)
@@ -40,7 +40,7 @@ int call_exec(struct call *call)
 {
     AUTO(command_free) struct asked_command command = {0};
 
-    TRY(command_read(&command, call->body, api_error()));
+    TRY(command_read(&command, call->body, last_error()));
     return execute(call, command.options);
 }
 
@@ -53,10 +53,10 @@ int call_run(struct call *call)
     AUTO_JSON *nothing = json_object();
     json_t *parts[2] = {nothing};
 
-    TRY(json_read_fields(call->body, fields, parts, api_error()));
-    TRY(command_read(&command, parts[1], api_error()));
+    TRY(json_read_fields(call->body, fields, parts, last_error()));
+    TRY(command_read(&command, parts[1], last_error()));
     if (command.options.flags & DAYFLY_EXEC_DETACH)
-        return error_set(api_error(), EINVAL,
+        return error_set(last_error(), EINVAL,
                          "a run ends with its command, so that cannot be detached");
     TRY(call_launch(call, parts[0], DAYFLY_CREATE_ATTACHED));
     return execute(call, command.options);
@@ -65,7 +65,7 @@ int call_run(struct call *call)
 int call_doctor(struct call *call)
 {
     AUTO(blob_free) struct blob report = {0};
-    struct error *err = api_error();
+    struct error *err = last_error();
     char path[PATH_MAX];
     int ends[2];
 
@@ -74,12 +74,12 @@ int call_doctor(struct call *call)
         return error_errno(err, "cannot run %s", path);
 
     AUTO_CLOSE int output = ends[0];
-    pid_t pid = helper_start(
-        &(struct helper){(char *[]){path, "doctor", "--json", NULL}, environ, ends[1], -1}, err);
+    pid_t pid = spawn_start(
+        &(struct spawn){(char *[]){path, "doctor", "--json", NULL}, environ, ends[1], -1}, err);
     close(ends[1]);
     TRY(pid);
     TRY(file_read_fd(output, MIB, &report, err));
-    helper_reap(pid);
+    spawn_reap(pid);
     if (!(call->result =
               json_loadb((char *)report.data, report.size, JSON_DISABLE_EOF_CHECK, NULL)))
         return error_set(err, FAULT_INTERNAL, "the doctor failed: %s", report.data);

@@ -80,7 +80,7 @@ static int send_if_owned(void *context, const struct dayfly_info *info)
 {
     struct call *call = context;
 
-    return strcmp(ledger_owner_of(info).id, call->key.id) == 0
+    return strcmp(owner_of_sandbox(info).id, call->key.id) == 0
                ? call_send_item(call, describe_sandbox(info, settings.node_name))
                : 0;
 }
@@ -90,10 +90,10 @@ int call_list(struct call *call)
     return dayfly_list(send_if_owned, call);
 }
 
-/* As keep_description, and enters a new sandbox into the ledger. */
+/* As keep_description, and enters a new sandbox into the usage table. */
 static int adopt(void *result, const struct dayfly_info *info)
 {
-    ledger_note_info(NULL, info);
+    usage_note_info(NULL, info);
     return keep_description(result, info);
 }
 
@@ -116,31 +116,31 @@ static uint64_t memory_mib_of(const struct dayfly_create_options *options)
 /* With a berth, the node that has placed it has seen to the quota. */
 int call_launch(struct call *call, json_t *body, uint64_t flags)
 {
-    AUTO(wish_free) struct wish wish = {0};
+    AUTO(create_request_free) struct create_request request = {0};
     struct stored_name stored;
 
-    TRY(wish_read(&wish, body, WISH_CREATE, call->key.id, api_error()));
+    TRY(create_request_read(&request, body, REQUEST_CREATE, call->key.id, last_error()));
 
-    if (wish.cold)
+    if (request.cold)
         flags |= DAYFLY_CREATE_COLD;
 
-    struct dayfly_create_options options = {sizeof options, flags, .ttl_ms = wish.ttl_ms,
-                                            .labels = wish.labels, .egress = &wish.egress};
-    if (wish.snapshot) {
-        TRY(snapshot_stored_name(&call->key, wish.snapshot, &stored));
+    struct dayfly_create_options options = {sizeof options, flags, .ttl_ms = request.ttl_ms,
+                                            .labels = request.labels, .egress = &request.egress};
+    if (request.snapshot) {
+        TRY(snapshot_stored_name(&call->key, request.snapshot, &stored));
         options.snapshot = call->source ?: stored.text;
-    } else if (!(options.template_name = templates_resolve(wish.template_name))) {
+    } else if (!(options.template_name = templates_resolve(request.template_name))) {
         return -1;
     }
     if (berths_count() == 0)
         TRY(quota_claim(call, (struct amounts){1, memory_mib_of(&options)}));
-    TRY(ledger_reserve(1, berths_count() == 0, api_error()));
+    TRY(usage_reserve(1, berths_count() == 0, last_error()));
     if (!(call->sandbox = dayfly_create(&options)))
-        return wish.snapshot && !call->source ? snapshot_explain(wish.snapshot) : -1;
+        return request.snapshot && !call->source ? snapshot_explain(request.snapshot) : -1;
     text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
     TRY(dayfly_inspect(call->sandbox, adopt, &call->result));
     berths_close();
-    ledger_release();
+    usage_release();
     return 0;
 }
 
@@ -149,11 +149,11 @@ int call_create(struct call *call)
     return call_launch(call, call->body, 0);
 }
 
-int call_read_fork(struct call *call, uint64_t most, struct wish *wish)
+int call_read_fork(struct call *call, uint64_t most, struct create_request *request)
 {
-    TRY(wish_read(wish, call->body, WISH_FORK, call->key.id, api_error()));
-    if (wish->count > most)
-        return error_set(api_error(), EINVAL, "for more than one child, use fork-tree");
+    TRY(create_request_read(request, call->body, REQUEST_FORK, call->key.id, last_error()));
+    if (request->count > most)
+        return error_set(last_error(), EINVAL, "for more than one child, use fork-tree");
     return 0;
 }
 
@@ -171,20 +171,20 @@ int call_take_children(dayfly_sandbox **children, size_t count, json_t *made)
 
 static int make_children(struct call *call, uint64_t most, json_t *made)
 {
-    AUTO(wish_free) struct wish wish = {0};
+    AUTO(create_request_free) struct create_request request = {0};
     dayfly_sandbox *children[DAYFLY_FORK_MAX];
     struct amounts price;
 
-    TRY(call_read_fork(call, most, &wish));
+    TRY(call_read_fork(call, most, &request));
 
-    struct dayfly_fork_options options = {sizeof options, 0, wish.ttl_ms, wish.labels,
-                                          &wish.egress};
-    TRY(quota_price_copy(call, wish.count, &price));
+    struct dayfly_fork_options options = {sizeof options, 0, request.ttl_ms, request.labels,
+                                          &request.egress};
+    TRY(quota_price_copy(call, request.count, &price));
     TRY(quota_claim(call, price));
-    TRY(ledger_reserve((unsigned)wish.count, true, api_error()));
-    TRY(dayfly_fork(call->sandbox, &options, children, wish.count));
+    TRY(usage_reserve((unsigned)request.count, true, last_error()));
+    TRY(dayfly_fork(call->sandbox, &options, children, request.count));
     quota_charge(call, price);
-    return call_take_children(children, wish.count, made);
+    return call_take_children(children, request.count, made);
 }
 
 int call_fork(struct call *call)
@@ -205,23 +205,23 @@ int call_fork_tree(struct call *call)
 int call_kill(struct call *call)
 {
     TRY(dayfly_kill(call->sandbox));
-    ledger_forget(call->id.text);
+    usage_forget(call->id.text);
     return 0;
 }
 
 int call_set_lifecycle(struct call *call)
 {
-    AUTO(wish_free) struct wish wish = {0};
+    AUTO(create_request_free) struct create_request request = {0};
 
-    TRY(wish_read(&wish, call->body, WISH_LIFECYCLE, call->key.id, api_error()));
-    if (!wish.ttl_ms && !json_is_false(json_object_get(call->body, "persistent")))
-        return error_set(api_error(), EINVAL, "give \"ttl_seconds\" or \"persistent\"");
-    if (!wish.ttl_ms) {
+    TRY(create_request_read(&request, call->body, REQUEST_LIFECYCLE, call->key.id, last_error()));
+    if (!request.ttl_ms && !json_is_false(json_object_get(call->body, "persistent")))
+        return error_set(last_error(), EINVAL, "give \"ttl_seconds\" or \"persistent\"");
+    if (!request.ttl_ms) {
         TRY(call_inspect(call));
         if (json_is_false(json_object_get(call->result, "persistent")))
             return 0;
     }
-    TRY(dayfly_set_ttl(call->sandbox, wish.ttl_ms ?: DEFAULT_TTL_MS));
+    TRY(dayfly_set_ttl(call->sandbox, request.ttl_ms ?: DEFAULT_TTL_MS));
     return call_inspect(call);
 }
 
@@ -241,7 +241,7 @@ int call_resume(struct call *call)
 int call_hibernate(struct call *call)
 {
     TRY(dayfly_hibernate(call->sandbox));
-    ledger_note(call->id.text, (struct owner){0}, false);
+    usage_note(call->id.text, (struct owner){0}, false);
     return 0;
 }
 
@@ -250,7 +250,7 @@ int call_logs(struct call *call)
     const char *follow = json_string_value(json_object_get(call->body, "follow"));
 
     if (follow && strcmp(follow, "false") != 0 && strcmp(follow, "0") != 0)
-        return error_set(api_error(), ENOTSUP,
+        return error_set(last_error(), ENOTSUP,
                          "this is not supported: the console cannot be followed");
     if (call->ended) {
         json_t *console = json_object_get(call->ended, "console");

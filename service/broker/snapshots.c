@@ -15,7 +15,7 @@ int snapshot_stored_name(const struct key *key, const char *name, struct stored_
 {
     if (!text_is_name(name, OWN_NAME_MAX, "._-") || name[0] == '.')
         return error_set(
-            api_error(), EINVAL,
+            last_error(), EINVAL,
             "a snapshot's name has 1 to %d letters, digits and \"._-\", and no '.' first",
             OWN_NAME_MAX);
     text_format(stored->text, sizeof stored->text, "%s.%s", key->id, name);
@@ -24,7 +24,7 @@ int snapshot_stored_name(const struct key *key, const char *name, struct stored_
 
 int snapshot_explain(const char *name)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     if (err->code == ENOENT)
         return error_set(err, ENOENT, "there is no snapshot \"%s\"", name);
@@ -87,7 +87,7 @@ static int answer_with(struct call *call, const char *name)
     AUTO_JSON *found = find(call, name, NULL);
 
     if (found && json_array_size(found) == 0) {
-        api_error()->code = ENOENT;
+        last_error()->code = ENOENT;
         return snapshot_explain(name);
     }
     call->result = json_incref(json_array_get(found, 0));
@@ -99,23 +99,23 @@ static int read_text(struct call *call, const char *key, const char **text)
 {
     const struct field fields[] = {{key, FIELD_STRING, .max = LINK_JSON_MAX}, {0}};
 
-    return json_read_fields(call->body, fields, text, api_error());
+    return json_read_fields(call->body, fields, text, last_error());
 }
 
 /* Another node may have the name. */
 static int check_room(struct call *call, const char *name)
 {
-    unsigned under_way = ledger_reserve_snapshot();
+    unsigned under_way = usage_reserve_snapshot();
     AUTO_JSON *all = find(call, NULL, NULL);
 
     if (all && json_array_size(all) + under_way > call->key.snapshots_max)
-        return error_set(api_error(), FAULT_QUOTA, "this key may have %" PRIu64 " snapshots",
+        return error_set(last_error(), FAULT_QUOTA, "this key may have %" PRIu64 " snapshots",
                          call->key.snapshots_max);
     for (size_t i = 0; i < json_array_size(all); i++) {
         const char *taken = json_string_value(json_object_get(json_array_get(all, i), "id"));
 
         if (taken && strcmp(taken, name) == 0) {
-            api_error()->code = EEXIST;
+            last_error()->code = EEXIST;
             return snapshot_explain(name);
         }
     }
@@ -131,7 +131,7 @@ int call_create_snapshot(struct call *call)
     uint64_t random;
 
     if (io_random(&random, sizeof random) < 0)
-        return error_errno(api_error(), "cannot name the snapshot");
+        return error_errno(last_error(), "cannot name the snapshot");
     text_format(invented, sizeof invented, "snap-%016" PRIx64, random);
     TRY(read_text(call, "name", &name));
     TRY(snapshot_stored_name(&call->key, name, &stored));

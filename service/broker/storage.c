@@ -13,7 +13,7 @@
 #include "service/broker/shared.h"
 #include "store/template.h"
 
-#define ACCOUNTS_MAX LEDGER_SANDBOXES_MAX
+#define ACCOUNTS_MAX USAGE_SANDBOXES_MAX
 
 struct account {
     struct owner owner;
@@ -167,7 +167,7 @@ static void add_snapshots(const struct survey *survey)
 static int add_sandbox(void *context, const struct dayfly_info *info)
 {
     const struct survey *survey = context;
-    struct owner owner = info->labels[0] ? ledger_owner_of(info) : ledger_find(info->id);
+    struct owner owner = info->labels[0] ? owner_of_sandbox(info) : usage_find(info->id);
 
     if (!owner.id[0])
         return 0;
@@ -253,7 +253,7 @@ static int measure(json_t *disks, struct error *err)
     struct survey survey = {templates, files, disks, info.st_dev};
     begin_settling();
     if (dayfly_list(add_sandbox, &survey) < 0) {
-        *err = *api_error();
+        *err = *last_error();
         return -1;
     }
     add_snapshots(&survey);

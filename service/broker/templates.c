@@ -158,7 +158,7 @@ const char *templates_resolve(const char *asked)
 {
     const char *name = follow_alias(asked ?: DEFAULT_TEMPLATE);
     struct preparation state = look_up(name);
-    struct error *err = api_error();
+    struct error *err = last_error();
     bool usable = state.stage == STAGE_DONE;
 
     /* One that is still being prepared may be here already, in an older build. */
@@ -227,7 +227,7 @@ int call_build_template(struct call *call)
                                            .context = call};
     struct asked asked = {0};
 
-    TRY(json_read_fields(call->body, fields, &asked, api_error()));
+    TRY(json_read_fields(call->body, fields, &asked, last_error()));
     drop_oom_protection();
     options.recipe_text = asked.recipe;
     TRY(dayfly_template_build(asked.name, &options));
@@ -239,6 +239,6 @@ int call_remove_template(struct call *call)
 {
     struct asked asked;
 
-    TRY(json_read_fields(call->body, fields, &asked, api_error()));
+    TRY(json_read_fields(call->body, fields, &asked, last_error()));
     return dayfly_template_remove(asked.name);
 }

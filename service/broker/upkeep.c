@@ -29,7 +29,7 @@ static int tighten(void *sandbox, const struct dayfly_egress_info *info)
         return 0;
     if (json_equal(json_object_get(policy, "proxy"), json_object_get(clamped, "proxy")))
         json_object_del(clamped, "proxy");
-    return egress_send_change(sandbox, clamped, api_error());
+    return egress_send_change(sandbox, clamped, last_error());
 }
 
 static int enforce(void *context, const struct dayfly_info *info)
@@ -38,7 +38,7 @@ static int enforce(void *context, const struct dayfly_info *info)
     if (strcmp(info->state, "unresponsive") == 0)
         log_warning("sandbox %.*s does not answer, so the egress ceiling is not applied to it",
                     LOGGED_ID_LENGTH, info->id);
-    if (!ledger_owner_of(info).id[0] || info->keeper_pid == 0)
+    if (!owner_of_sandbox(info).id[0] || info->keeper_pid == 0)
         return 0;
 
     AUTO_SANDBOX *sandbox = dayfly_open(info->id);
@@ -56,13 +56,13 @@ int upkeep_enforce_ceiling(struct error *err)
 {
     if (dayfly_list(enforce, NULL) == 0)
         return 0;
-    *err = *api_error();
+    *err = *last_error();
     return error_wrap(err, "cannot hold the sandboxes to the egress ceiling");
 }
 
 static bool may_hibernate(const struct dayfly_info *info)
 {
-    return ledger_owner_of(info).id[0] && info->ttl_left_ms == DAYFLY_TTL_NONE &&
+    return owner_of_sandbox(info).id[0] && info->ttl_left_ms == DAYFLY_TTL_NONE &&
            strcmp(info->state, "running") == 0;
 }
 
@@ -73,20 +73,20 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 
     if (!may_hibernate(info))
         return 0;
-    ledger_note_info(NULL, info);
+    usage_note_info(NULL, info);
 
     /* Any call since the listing began may have outdated `info`, and so counts as use. */
-    if (!ledger_seize_idle(info->id, listed - (int64_t)settings.idle_ms * NS_PER_MS))
+    if (!usage_seize_idle(info->id, listed - (int64_t)settings.idle_ms * NS_PER_MS))
         return 0;
 
     AUTO_SANDBOX *sandbox = dayfly_open(info->id);
     if (sandbox && dayfly_hibernate(sandbox) == 0) {
-        ledger_note(info->id, (struct owner){0}, false);
+        usage_note(info->id, (struct owner){0}, false);
     } else {
-        log_failure(api_error());
+        log_failure(last_error());
         record.fault = FAULT_INTERNAL;
     }
-    ledger_release();
+    usage_release();
     records_count(&record);
     records_audit(&record);
     return 0;
@@ -108,6 +108,6 @@ void upkeep_hibernate_idle(void)
 
         int64_t listed = clock_now();
         if (dayfly_list(hibernate_if_idle, &listed) < 0)
-            log_failure(api_error());
+            log_failure(last_error());
     }
 }

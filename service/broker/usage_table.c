@@ -38,23 +38,23 @@ struct slot {
 static struct {
     pthread_mutex_t lock;
     size_t entry_count, slot_count; /* none beyond these is in use */
-    struct slot slots[LEDGER_SLOTS];
-    struct entry entries[LEDGER_SANDBOXES_MAX];
-} * ledger;
+    struct slot slots[WORKER_SLOTS];
+    struct entry entries[USAGE_SANDBOXES_MAX];
+} * table;
 
 static struct slot *own;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared. */
-#define EACH_ENTRY(name)                                                                       \
-    for (struct entry *name = ledger->entries; (name) < ledger->entries + ledger->entry_count; \
+#define EACH_ENTRY(name)                                                                    \
+    for (struct entry *name = table->entries; (name) < table->entries + table->entry_count; \
          (name)++)
 #define EACH_SLOT(name) \
-    for (struct slot *name = ledger->slots; (name) < ledger->slots + ledger->slot_count; (name)++)
+    for (struct slot *name = table->slots; (name) < table->slots + table->slot_count; (name)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-int ledger_open(struct error *err)
+int usage_open(struct error *err)
 {
-    return (ledger = shared_create(sizeof *ledger, err)) ? ledger_refresh(err) : -1;
+    return (table = shared_create(sizeof *table, err)) ? usage_refresh(err) : -1;
 }
 
 static bool same(const char *one, const char *other)
@@ -80,29 +80,29 @@ static void touch(const struct slot *slot)
         entry->last_used = clock_now();
 }
 
-int ledger_take_slot(void)
+int usage_take_slot(void)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     size_t number = 0;
 
-    while (number < LEDGER_SLOTS && ledger->slots[number].pid)
+    while (number < WORKER_SLOTS && table->slots[number].pid)
         number++;
-    if (number == LEDGER_SLOTS)
+    if (number == WORKER_SLOTS)
         return -1;
-    ledger->slot_count = MAX(ledger->slot_count, number + 1);
+    table->slot_count = MAX(table->slot_count, number + 1);
     return (int)number;
 }
 
-void ledger_set_worker(int slot, pid_t pid)
+void usage_set_worker(int slot, pid_t pid)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
-    ledger->slots[slot].pid = pid;
+    table->slots[slot].pid = pid;
 }
 
-void ledger_end_worker(pid_t pid)
+void usage_end_worker(pid_t pid)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
     EACH_SLOT(slot)
     {
@@ -113,21 +113,21 @@ void ledger_end_worker(pid_t pid)
     }
 }
 
-void ledger_enter(int slot)
+void usage_enter(int slot)
 {
-    own = &ledger->slots[slot];
+    own = &table->slots[slot];
 }
 
-int ledger_begin_call(const struct key *key, struct error *err)
+int usage_begin_call(const struct key *key, struct error *err)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     unsigned calls = 0;
 
     EACH_SLOT(slot)
     {
         calls += same(slot->owner.id, key->id);
     }
-    if (calls >= LEDGER_SLOTS / 4)
+    if (calls >= WORKER_SLOTS / 4)
         return error_set(err, FAULT_QUOTA, "this key has %u calls under way", calls);
     text_copy(own->owner.id, sizeof own->owner.id, key->id);
     return 0;
@@ -136,7 +136,7 @@ int ledger_begin_call(const struct key *key, struct error *err)
 /* Returns 1 if it must wait. */
 static int try_to_use(const char *id, struct owner owner, enum use use, struct error *err)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     unsigned tunnels = 0, of_sandbox = 0, of_key = 0;
 
     EACH_SLOT(slot)
@@ -149,9 +149,9 @@ static int try_to_use(const char *id, struct owner owner, enum use use, struct e
     }
     if (use == USE_TUNNEL && of_sandbox >= SANDBOX_TUNNELS_MAX)
         return error_set(err, FAULT_QUOTA, "the sandbox has %u connections", of_sandbox);
-    if (use == USE_TUNNEL && owner.id[0] && of_key >= LEDGER_SLOTS / 4)
+    if (use == USE_TUNNEL && owner.id[0] && of_key >= WORKER_SLOTS / 4)
         return error_set(err, FAULT_QUOTA, "its key's sandboxes have %u connections", of_key);
-    if (use == USE_TUNNEL && tunnels >= LEDGER_SLOTS / 2)
+    if (use == USE_TUNNEL && tunnels >= WORKER_SLOTS / 2)
         return error_set(err, FAULT_HOST_FULL, "the host has too many connections to sandboxes");
     text_copy(own->id.text, sizeof own->id.text, id);
     own->use = use;
@@ -159,7 +159,7 @@ static int try_to_use(const char *id, struct owner owner, enum use use, struct e
     return 0;
 }
 
-int ledger_use(const char *id, struct owner owner, enum use use, struct error *err)
+int usage_use(const char *id, struct owner owner, enum use use, struct error *err)
 {
     int result;
 
@@ -168,9 +168,9 @@ int ledger_use(const char *id, struct owner owner, enum use use, struct error *e
     return result;
 }
 
-bool ledger_seize_idle(const char *id, int64_t since)
+bool usage_seize_idle(const char *id, int64_t since)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     const struct entry *entry = find(id);
 
     EACH_SLOT(slot)
@@ -185,9 +185,9 @@ bool ledger_seize_idle(const char *id, int64_t since)
     return true;
 }
 
-void ledger_release(void)
+void usage_release(void)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
     touch(own);
     if (own->seized)
@@ -215,7 +215,7 @@ static bool wake_is_counted(const struct slot *waker)
 {
     const char *id = waker->claim.woken.text;
     const struct entry *entry = find(id);
-    const struct slot *first = ledger->slots;
+    const struct slot *first = table->slots;
 
     while (!same(first->claim.woken.text, id))
         first++;
@@ -224,8 +224,8 @@ static bool wake_is_counted(const struct slot *waker)
 
 static int try_to_reserve(unsigned count, bool are_new, struct error *err)
 {
-    LOCKED(&ledger->lock);
-    uint64_t awake = 0, all = ledger->entry_count;
+    LOCKED(&table->lock);
+    uint64_t awake = 0, all = table->entry_count;
 
     own->reserved = 0;
     EACH_ENTRY(entry)
@@ -241,22 +241,22 @@ static int try_to_reserve(unsigned count, bool are_new, struct error *err)
         awake += slot->reserved;
         all += slot->reserved;
     }
-    if (awake + count > settings.sandboxes_max || (are_new && all + count > LEDGER_SANDBOXES_MAX))
+    if (awake + count > settings.sandboxes_max || (are_new && all + count > USAGE_SANDBOXES_MAX))
         return error_set(err, FAULT_HOST_FULL, "the host has no room for more sandboxes");
     own->reserved = count;
     return 0;
 }
 
-void ledger_promise_room(void)
+void usage_promise_room(void)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
     own->frees_room = true;
 }
 
 static bool room_is_promised(void)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     bool promised = false;
 
     EACH_SLOT(slot)
@@ -267,19 +267,19 @@ static bool room_is_promised(void)
 }
 
 /* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
-int ledger_catch_up(struct error *err)
+int usage_catch_up(struct error *err)
 {
     for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
         usleep(RETRY_US);
-    return ledger_refresh(err);
+    return usage_refresh(err);
 }
 
-int ledger_reserve(unsigned count, bool are_new, struct error *err)
+int usage_reserve(unsigned count, bool are_new, struct error *err)
 {
     TRY(check_memory(err));
     if (try_to_reserve(count, are_new, err) == 0)
         return 0;
-    TRY(ledger_catch_up(err));
+    TRY(usage_catch_up(err));
     return try_to_reserve(count, are_new, err);
 }
 
@@ -290,9 +290,9 @@ void amounts_add(struct amounts *sum, struct amounts more)
     sum->storage_bytes += more.storage_bytes;
 }
 
-void ledger_claim(const struct claim *claim)
+void usage_claim(const struct claim *claim)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
     own->claim = *claim;
 }
@@ -322,16 +322,16 @@ static struct usage count_usage(const struct claim *claim)
     return usage;
 }
 
-struct usage ledger_count_usage(const struct claim *claim)
+struct usage usage_count(const struct claim *claim)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
     return count_usage(claim);
 }
 
-int ledger_claim_if(const struct claim *claim, usage_judge *judge, const void *context)
+int usage_claim_if(const struct claim *claim, usage_judge *judge, const void *context)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     struct usage usage = count_usage(claim);
 
     TRY(judge(&usage, context));
@@ -339,9 +339,9 @@ int ledger_claim_if(const struct claim *claim, usage_judge *judge, const void *c
     return 0;
 }
 
-unsigned ledger_reserve_snapshot(void)
+unsigned usage_reserve_snapshot(void)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     unsigned count = 0;
 
     own->takes_snapshot = true;
@@ -360,7 +360,7 @@ struct owner owner_of_key(const struct key *key)
     return owner;
 }
 
-struct owner ledger_owner_of(const struct dayfly_info *info)
+struct owner owner_of_sandbox(const struct dayfly_info *info)
 {
     struct owner owner = {0};
 
@@ -376,14 +376,14 @@ struct owner ledger_owner_of(const struct dayfly_info *info)
 /* A size of 0 leaves the one that is known. */
 static void note(const char *id, struct owner owner, bool awake, uint64_t memory_mib)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     struct entry *entry = find(id);
 
-    if (!entry && ledger->entry_count < LEDGER_SANDBOXES_MAX) {
-        entry = &ledger->entries[ledger->entry_count];
+    if (!entry && table->entry_count < USAGE_SANDBOXES_MAX) {
+        entry = &table->entries[table->entry_count];
         *entry = (struct entry){.last_used = clock_now()};
         text_copy(entry->id.text, sizeof entry->id.text, id);
-        ledger->entry_count++;
+        table->entry_count++;
     }
     if (entry) {
         entry->owner = owner.id[0] ? owner : entry->owner;
@@ -393,46 +393,46 @@ static void note(const char *id, struct owner owner, bool awake, uint64_t memory
     }
 }
 
-void ledger_note(const char *id, struct owner owner, bool awake)
+void usage_note(const char *id, struct owner owner, bool awake)
 {
     note(id, owner, awake, 0);
 }
 
 static void drop(struct entry *entry)
 {
-    *entry = ledger->entries[ledger->entry_count - 1];
-    ledger->entry_count--;
+    *entry = table->entries[table->entry_count - 1];
+    table->entry_count--;
 }
 
-void ledger_forget(const char *id)
+void usage_forget(const char *id)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     struct entry *entry = find(id);
 
     if (entry)
         drop(entry);
 }
 
-struct owner ledger_find(const char *id)
+struct owner usage_find(const char *id)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     const struct entry *entry = find(id);
 
     return entry ? entry->owner : (struct owner){0};
 }
 
-uint64_t ledger_memory_mib(const char *id)
+uint64_t usage_memory_mib(const char *id)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     const struct entry *entry = find(id);
 
     return entry ? entry->memory_mib : 0;
 }
 
-bool ledger_search(bool (*fits)(const char *id, const void *context), const void *context,
-                   struct sandbox_id *found)
+bool usage_search(bool (*fits)(const char *id, const void *context), const void *context,
+                  struct sandbox_id *found)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
 
     EACH_ENTRY(entry)
     {
@@ -444,34 +444,34 @@ bool ledger_search(bool (*fits)(const char *id, const void *context), const void
     return false;
 }
 
-int ledger_note_info(void *context, const struct dayfly_info *info)
+int usage_note_info(void *context, const struct dayfly_info *info)
 {
     (void)context;
-    note(info->id, ledger_owner_of(info),
+    note(info->id, owner_of_sandbox(info),
          info->keeper_pid != 0 || same(info->state, "unresponsive"), info->memory_mib);
     return 0;
 }
 
-struct growth ledger_growth(const char *id)
+struct growth usage_growth(const char *id)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     const struct entry *entry = find(id);
 
     return entry ? entry->growth : (struct growth){0};
 }
 
-void ledger_set_growth(const char *id, struct growth growth)
+void usage_set_growth(const char *id, struct growth growth)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     struct entry *entry = find(id);
 
     if (entry)
         entry->growth = growth;
 }
 
-uint64_t ledger_largest_overrun(struct owner owner)
+uint64_t usage_largest_overrun(struct owner owner)
 {
-    LOCKED(&ledger->lock);
+    LOCKED(&table->lock);
     uint64_t largest = 0;
 
     EACH_ENTRY(entry)
@@ -482,27 +482,27 @@ uint64_t ledger_largest_overrun(struct owner owner)
     return largest;
 }
 
-int ledger_refresh(struct error *err)
+int usage_refresh(struct error *err)
 {
     int64_t start = clock_now();
 
-    if (dayfly_list(ledger_note_info, NULL) < 0) {
-        *err = *api_error();
+    if (dayfly_list(usage_note_info, NULL) < 0) {
+        *err = *last_error();
         return -1;
     }
 
-    LOCKED(&ledger->lock);
-    for (size_t i = ledger->entry_count; i-- > 0;) {
-        if (ledger->entries[i].last_seen < start)
-            drop(&ledger->entries[i]);
+    LOCKED(&table->lock);
+    for (size_t i = table->entry_count; i-- > 0;) {
+        if (table->entries[i].last_seen < start)
+            drop(&table->entries[i]);
     }
     return 0;
 }
 
-struct ledger_totals ledger_totals(void)
+struct usage_totals usage_totals(void)
 {
-    LOCKED(&ledger->lock);
-    struct ledger_totals totals = {0};
+    LOCKED(&table->lock);
+    struct usage_totals totals = {0};
 
     EACH_ENTRY(entry)
     {

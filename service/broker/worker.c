@@ -156,7 +156,7 @@ int call_end_with_caller(struct call *call)
     pthread_t thread;
 
     errno = pthread_create(&thread, NULL, await_hangup, call);
-    return errno ? error_errno(api_error(), "cannot watch the caller") : 0;
+    return errno ? error_errno(last_error(), "cannot watch the caller") : 0;
 }
 
 static int wake(struct call *call)
@@ -166,8 +166,8 @@ static int wake(struct call *call)
     TRY(quota_admit_wake(call));
     dayfly_close(call->sandbox);
     if ((call->sandbox = dayfly_wake_with(call->id.text, &options)))
-        ledger_note(call->id.text, (struct owner){0}, true);
-    ledger_release();
+        usage_note(call->id.text, (struct owner){0}, true);
+    usage_release();
     return call->sandbox ? 0 : -1;
 }
 
@@ -182,7 +182,7 @@ static int call_wake(struct call *call)
 {
     static const struct field fields[] = {{"cold", FIELD_BOOL}, {0}};
 
-    TRY(json_read_fields(call->body, fields, &call->wakes_cold, api_error()));
+    TRY(json_read_fields(call->body, fields, &call->wakes_cold, last_error()));
     return make_awake(call);
 }
 
@@ -204,19 +204,20 @@ static int authenticate(struct call *call, const struct opening *opening, struct
     call->key = key;
     if (has(ADMIN) && !key.admin)
         return error_set(err, FAULT_FORBIDDEN, "this needs an admin key");
-    return ledger_begin_call(&key, err);
+    return usage_begin_call(&key, err);
 }
 
-/* A sandbox that the command line has forked has its parent's owner, and is not in the ledger. */
+/* A sandbox that the command line has forked has its parent's owner, and is not in the usage table.
+ */
 static struct owner find_owner(const char *id)
 {
-    if (!ledger_find(id).id[0]) {
-        AUTO_SANDBOX *sandbox = sandbox_find(id, api_error());
+    if (!usage_find(id).id[0]) {
+        AUTO_SANDBOX *sandbox = sandbox_find(id, last_error());
 
         if (sandbox)
-            dayfly_inspect(sandbox, ledger_note_info, NULL);
+            dayfly_inspect(sandbox, usage_note_info, NULL);
     }
-    return ledger_find(id);
+    return usage_find(id);
 }
 
 /* `kind` is that of a token, or NULL for an id. Empty unless this host has it. */
@@ -259,20 +260,20 @@ static int find_sandbox(struct call *call, const char *shown, call_handler **els
 
     if (!owner.id[0] && is_offered && settings.nomad_url && !call->from_node) {
         call->id = id;
-        TRY(has(TUNNEL) ? ledger_use(shown, owner, USE_TUNNEL, err) : 0);
+        TRY(has(TUNNEL) ? usage_use(shown, owner, USE_TUNNEL, err) : 0);
         return (*elsewhere = cluster_route(call, kind, shown)) ? 0 : -1;
     }
     if (has(TUNNEL) ? keys_find(owner.id, &call->key, err) == 0
                     : strcmp(owner.id, call->key.id) == 0) {
         call->id = id;
-        TRY(ledger_use(id.text, owner,
-                       has(TUNNEL)   ? USE_TUNNEL
-                       : has(GLANCE) ? USE_GLANCE
-                                     : USE_CALL,
-                       err));
+        TRY(usage_use(id.text, owner,
+                      has(TUNNEL)   ? USE_TUNNEL
+                      : has(GLANCE) ? USE_GLANCE
+                                    : USE_CALL,
+                      err));
         if ((call->sandbox = sandbox_find(id.text, err)) || err->code != ENOENT)
             return call->sandbox ? 0 : -1;
-        ledger_forget(id.text);
+        usage_forget(id.text);
     }
     return error_set(err, FAULT_NOT_FOUND, "there is no such sandbox");
 }
@@ -385,7 +386,7 @@ static void reword_hint(struct error *err)
 
 /* Whoever has only a token must not learn the id, a path of the host or the owner's quota. A fault
  * of the guest names none of them. */
-static void keep_cause_from_visitor(struct error *err)
+static void hide_cause(struct error *err)
 {
     if (err->code == FAULT_GUEST)
         return;
@@ -397,7 +398,7 @@ static void keep_cause_from_visitor(struct error *err)
 void worker_serve(int fd, bool from_node)
 {
     static struct call call = {.link = LINK_INIT, .tunnel = -1};
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     call.link.fd = fd;
     call.from_node = from_node;
@@ -405,9 +406,9 @@ void worker_serve(int fd, bool from_node)
 
     bool failed = perform(&call, err) < 0;
     bool disposes = has(DISPOSES) && call.sandbox;
-    ledger_release();
+    usage_release();
     if (disposes)
-        ledger_promise_room();
+        usage_promise_room();
     if (failed && err->code == ESRCH && call.id.text[0] && dormant_check(call.id.text))
         err->code = FAULT_CONFLICT;
     if (failed && err->code == ENOSPC && call.sandbox && disk_full_is_marked(call.sandbox->folder))
@@ -418,7 +419,7 @@ void worker_serve(int fd, bool from_node)
         err->code = fault_for(err->code, has(IN_GUEST));
     }
     if (failed && has(BY_TOKEN) && call.id.text[0])
-        keep_cause_from_visitor(err);
+        hide_cause(err);
     finish(failed ? err->code : 0);
     if (call.tunnel >= 0) {
         if (link_send(&call.link, LINK_SOCKET, NULL, 0, err) == 0)

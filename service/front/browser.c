@@ -24,7 +24,7 @@
     "Cross-Origin-Resource-Policy: same-origin\r\n"
 
 /* A request of our own to a server in the guest, and its response. */
-struct errand {
+struct guest_request {
     const char *operation, *token, *authority;
     const char *method, *target;
     const char *body; /* JSON, or NULL */
@@ -32,42 +32,42 @@ struct errand {
     struct blob content;
 };
 
-static void errand_free(struct errand *errand)
+static void guest_request_free(struct guest_request *request)
 {
-    free(errand->response);
-    blob_free(&errand->content);
+    free(request->response);
+    blob_free(&request->content);
 }
 
-static int ask(struct errand *errand, int guest, struct error *err)
+static int ask(struct guest_request *request, int guest, struct error *err)
 {
-    const char *body = errand->body ?: "";
+    const char *body = request->body ?: "";
     char head[512];
 
     text_format(head, sizeof head,
                 "%s %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\nContent-Type: " TYPE_JSON
                 "\r\nContent-Length: %zu\r\n\r\n",
-                errand->method, errand->target, errand->authority, strlen(body));
+                request->method, request->target, request->authority, strlen(body));
     TRY(message_write(guest, head, strlen(head), err));
     TRY(message_write(guest, body, strlen(body), err));
-    TRY(message_read_head(errand->response, deadline_in_ms(SILENCE_MS), err));
-    return message_read_all(errand->response, PIXELS_FILE_MAX, &errand->content, err);
+    TRY(message_read_head(request->response, deadline_in_ms(SILENCE_MS), err));
+    return message_read_all(request->response, PIXELS_FILE_MAX, &request->content, err);
 }
 
-static int run_errand(struct exchange *exchange, struct errand *errand, struct error *err)
+static int ask_guest(struct exchange *exchange, struct guest_request *request, struct error *err)
 {
     AUTO_CLOSE int guest =
-        exchange_tunnel(exchange, errand->operation, errand->token, json_object(), err);
+        exchange_tunnel(exchange, request->operation, request->token, json_object(), err);
 
     if (guest < 0)
         return err->code == FAULT_GUEST
                    ? error_hint(err, "only the template \"browser\" has a browser")
                    : -1;
-    if (!(errand->response = malloc(sizeof *errand->response)))
+    if (!(request->response = malloc(sizeof *request->response)))
         return error_set(err, FAULT_HOST_FULL, "out of memory");
-    message_init(errand->response, guest, HTTP_RESPONSE);
-    errand->response->watched = exchange->request.fd;
+    message_init(request->response, guest, HTTP_RESPONSE);
+    request->response->watched = exchange->request.fd;
 
-    int status = ask(errand, guest, err) < 0 ? 0 : errand->response->parser.status_code;
+    int status = ask(request, guest, err) < 0 ? 0 : request->response->parser.status_code;
     if (status == HTTP_STATUS_BAD_REQUEST)
         return error_set(err, FAULT_INVALID,
                          "the browser refuses that; an address must be http or https");
@@ -80,14 +80,15 @@ static int run_errand(struct exchange *exchange, struct errand *errand, struct e
  * passes, since any page of the guest's would have the API's origin. */
 int browser_handle_cdp(struct exchange *exchange, const char *token, struct error *err)
 {
-    AUTO(errand_free)
-    struct errand errand = {"cdp", token, LOCALHOST(BROWSER_CDP_PORT), "GET", "/json/version"};
+    AUTO(guest_request_free)
+    struct guest_request request = {"cdp", token, LOCALHOST(BROWSER_CDP_PORT), "GET",
+                                    "/json/version"};
 
     if (!exchange->request.parser.upgrade || !exchange->request.complete)
         return error_set(err, FAULT_INVALID, "this URL is for a WebSocket");
-    TRY(run_errand(exchange, &errand, err));
+    TRY(ask_guest(exchange, &request, err));
 
-    AUTO_JSON *version = json_parse(errand.content.data, errand.content.size, err);
+    AUTO_JSON *version = json_parse(request.content.data, request.content.size, err);
     const char *url = json_string_value(json_object_get(version, "webSocketDebuggerUrl"));
     const char *target = url ? text_after(url, "ws://" LOCALHOST(BROWSER_CDP_PORT)) : NULL;
     if (!target || !text_is_name(target, 200, "/-"))
@@ -96,7 +97,7 @@ int browser_handle_cdp(struct exchange *exchange, const char *token, struct erro
     int guest = exchange_tunnel(exchange, "cdp", token, json_object(), err);
     TRY(guest);
     return proxy_run(exchange,
-                     &(struct proxying){guest, target, errand.authority, "", exchange->host, true},
+                     &(struct proxying){guest, target, request.authority, "", exchange->host, true},
                      err);
 }
 
@@ -123,13 +124,13 @@ static int send_frame(struct exchange *exchange, const char *token, struct error
         return error_set(err, FAULT_INVALID, "\"after\" must be a number");
     text_format(target, sizeof target, "/frame?after=%llu", (unsigned long long)after);
 
-    AUTO(errand_free)
-    struct errand errand = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "GET", target};
-    TRY(run_errand(exchange, &errand, err));
-    if (errand.content.size == 0)
+    AUTO(guest_request_free)
+    struct guest_request request = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "GET", target};
+    TRY(ask_guest(exchange, &request, err));
+    if (request.content.size == 0)
         return exchange_respond(exchange, HTTP_STATUS_NO_CONTENT, NULL, NULL, 0, err);
-    TRY(pixels_launder(errand.content.data, errand.content.size, &picture, err));
-    add_frame_headers(headers, sizeof headers, errand.response);
+    TRY(pixels_launder(request.content.data, request.content.size, &picture, err));
+    add_frame_headers(headers, sizeof headers, request.response);
     exchange->headers = headers;
 
     int result =
@@ -141,13 +142,13 @@ static int send_frame(struct exchange *exchange, const char *token, struct error
 static int pass_input(struct exchange *exchange, const char *token, struct error *err)
 {
     AUTO(blob_free) struct blob events = {0};
-    AUTO(errand_free)
-    struct errand errand = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "POST", "/input"};
+    AUTO(guest_request_free)
+    struct guest_request request = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "POST", "/input"};
 
     TRY(exchange_invite_body(exchange, err));
     TRY(message_read_all(&exchange->request, INPUT_SIZE_MAX, &events, err));
-    errand.body = (const char *)events.data;
-    TRY(run_errand(exchange, &errand, err));
+    request.body = (const char *)events.data;
+    TRY(ask_guest(exchange, &request, err));
     return exchange_respond(exchange, HTTP_STATUS_NO_CONTENT, NULL, NULL, 0, err);
 }
 

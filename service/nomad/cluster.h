@@ -8,7 +8,7 @@
 
 /* In membership.c, for the broker. */
 
-/* Starts the envoy, learns which node this is, and takes the cluster's keys in. */
+/* Starts the sidecar, learns which node this is, and takes the cluster's keys in. */
 int cluster_join(struct error *err);
 /* Whether Nomad answers. */
 bool cluster_is_in_touch(void);

@@ -71,7 +71,7 @@ static int fit_pattern(json_t *job, const struct order *order)
         json_object_update_new(json_object_get(task, "Resources"),
                                json_pack("{sI sI sI}", "CPU", (json_int_t)mhz, "MemoryMB",
                                          (json_int_t)memory, "MemoryMaxMB", (json_int_t)peak)) < 0)
-        return error_set(api_error(), FAULT_INTERNAL,
+        return error_set(last_error(), FAULT_INTERNAL,
                          "Nomad's job " JOB_PATTERN " has no task, or no meta.mhz_per_vcpu");
     json_object_del(job, "ParameterizedJob");
     json_object_update_new(json_object_get(job, "Meta"),
@@ -91,10 +91,10 @@ static json_t *read_pattern(void)
 {
     json_t *job = nomad_call("GET", NULL, "job/" JOB_PATTERN);
 
-    if (job ? json_is_true(json_object_get(job, "Stop")) : api_error()->code == FAULT_NOT_FOUND) {
+    if (job ? json_is_true(json_object_get(job, "Stop")) : last_error()->code == FAULT_NOT_FOUND) {
         json_decref(job);
-        error_record(api_error(), FAULT_INTERNAL, "Nomad has no job " JOB_PATTERN);
-        error_record_hint(api_error(), "the operator runs \"nomad job run sandbox.nomad.hcl\"");
+        error_record(last_error(), FAULT_INTERNAL, "Nomad has no job " JOB_PATTERN);
+        error_record_hint(last_error(), "the operator runs \"nomad job run sandbox.nomad.hcl\"");
         return NULL;
     }
     return job;
@@ -113,7 +113,7 @@ static int seal_id(json_t *meta, const struct sandbox_id *id)
     char digits[2 * sizeof sealed + 1];
 
     if (io_random(sealed.nonce, sizeof sealed.nonce) < 0)
-        return error_errno(api_error(), "cannot encrypt the sandbox's id");
+        return error_errno(last_error(), "cannot encrypt the sandbox's id");
     crypto_secretbox_easy(sealed.box, (const uint8_t *)id->text, SANDBOX_ID_LENGTH, sealed.nonce,
                           settings.id_key);
     sodium_bin2hex(digits, sizeof digits, (const uint8_t *)&sealed, sizeof sealed);
@@ -174,7 +174,7 @@ static int is_blocked(const struct seat *seat)
 
     if (!failure)
         return evaluation ? 0 : -1;
-    error_record(api_error(), FAULT_HOST_FULL, "the cluster has no room: %s%.64s",
+    error_record(last_error(), FAULT_HOST_FULL, "the cluster has no room: %s%.64s",
                  lacked ? "the nodes lack " : "no node may take it", lacked ?: "");
     return 1;
 }
@@ -196,7 +196,7 @@ static int await_node(struct seat *seat)
         TRY(blocked);
         if (clock_now() > deadline)
             return blocked ? -1
-                           : error_set(api_error(), FAULT_UNREACHABLE,
+                           : error_set(last_error(), FAULT_UNREACHABLE,
                                        "Nomad's scheduler has not got to the sandbox");
         if (blocked)
             deadline = MIN(deadline, deadline_in_ms(ROOM_PATIENCE_MS));
@@ -220,7 +220,7 @@ int jobs_place(const struct order *order, struct seat *seats, size_t count)
 
         const struct node *node = nodes_find(&nodes, seat->node.id);
         if (!node)
-            return error_set(api_error(), FAULT_INTERNAL,
+            return error_set(last_error(), FAULT_INTERNAL,
                              "Nomad has chosen node %.8s, which is not marked as one of Dayfly's",
                              seat->node.id);
         seat->node = *node;
@@ -254,7 +254,7 @@ static int explain_end(json_t *allocation)
         if (strstr(type, "Fail") || strcmp(type, "Terminated") == 0)
             cause = nomad_text(json_array_get(events, i), "DisplayMessage");
     }
-    return error_set(api_error(), FAULT_INTERNAL, "the allocation on node %s has ended: %.200s",
+    return error_set(last_error(), FAULT_INTERNAL, "the allocation on node %s has ended: %.200s",
                      settings.node_name, cause);
 }
 
@@ -262,8 +262,8 @@ int job_enter_berth(const char *id)
 {
     int64_t deadline = deadline_in_ms(BERTH_PATIENCE_MS);
 
-    while (berths_add(id, deadline_in_ms(BERTH_CHECK_MS), api_error()) < 0) {
-        if (api_error()->code != EAGAIN || clock_now() > deadline)
+    while (berths_add(id, deadline_in_ms(BERTH_CHECK_MS), last_error()) < 0) {
+        if (last_error()->code != EAGAIN || clock_now() > deadline)
             return -1;
 
         AUTO_JSON *allocation = first_allocation(berth_name(id).text);
@@ -294,7 +294,7 @@ int job_trace(const char *job, struct trace *trace)
     text_copy(trace->order.template_name, sizeof trace->order.template_name,
               nomad_text(meta, "template"));
     text_copy(trace->node_id, sizeof trace->node_id, nomad_text(allocation, "NodeID"));
-    return trace->node_id[0] ? 0 : error_set(api_error(), FAULT_NOT_FOUND, "it has no node");
+    return trace->node_id[0] ? 0 : error_set(last_error(), FAULT_NOT_FOUND, "it has no node");
 }
 
 json_t *jobs_on_node(const struct node *node)

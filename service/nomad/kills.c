@@ -38,7 +38,7 @@ static int kill_sandbox_of(const char *job)
     if (strcmp(berth_name(dayfly_id(sandbox)).text, job) != 0)
         return 0;
     TRY(dayfly_kill(sandbox));
-    ledger_forget(dayfly_id(sandbox));
+    usage_forget(dayfly_id(sandbox));
     return 0;
 }
 
@@ -53,7 +53,7 @@ static int carry_out(const char *path)
         !text_after(name.text, JOB_PREFIX) || !text_is_name(name.text, sizeof name.text, "-"))
         return 0;
     if (kill_sandbox_of(name.text) < 0)
-        return error_wrap(api_error(), "cannot kill the sandbox of job %s", name.text);
+        return error_wrap(last_error(), "cannot kill the sandbox of job %s", name.text);
     return nomad_done(nomad_call("DELETE", NULL, "var/%s", path));
 }
 
@@ -82,9 +82,9 @@ int kills_carry_out(json_t *variables)
 
     for (size_t i = 0; i < json_array_size(variables); i++) {
         if (carry_out(nomad_text(json_array_get(variables, i), "Path")) < 0 && !first.code)
-            first = *api_error();
+            first = *last_error();
     }
     if (first.code)
-        *api_error() = first;
+        *last_error() = first;
     return first.code ? -1 : drop_those_of_purged_nodes(variables);
 }

@@ -39,7 +39,7 @@ static int publish(const char *id)
 {
     struct key key;
 
-    TRY(keys_find(id, &key, api_error()));
+    TRY(keys_find(id, &key, last_error()));
 
     AUTO_JSON *document = key_document(&key);
     AUTO_FREE char *text = json_dumps(document, JSON_COMPACT);
@@ -54,14 +54,14 @@ static int take_in(const char *id)
 
     if (!variable)
         return -1;
-    if (key_parse(&key, text, strlen(text), api_error()) < 0 || strcmp(key.id, id) != 0)
-        return error_set(api_error(), EINVAL, "Nomad's variable " KEYS "%s is no key", id);
-    return keys_add(&key, api_error());
+    if (key_parse(&key, text, strlen(text), last_error()) < 0 || strcmp(key.id, id) != 0)
+        return error_set(last_error(), EINVAL, "Nomad's variable " KEYS "%s is no key", id);
+    return keys_add(&key, last_error());
 }
 
 static int revoke_here(const char *id)
 {
-    return keys_revoke_id(id, api_error());
+    return keys_revoke_id(id, last_error());
 }
 
 static int revoke_there(const char *id)
@@ -80,10 +80,10 @@ static int for_each_new(json_t *ids, json_t *known, json_t *revoked, int (*act)(
     json_object_foreach (ids, id, unused) {
         if (!json_object_get(known, id) && !json_object_get(revoked, id) && act(id) < 0 &&
             !first.code)
-            first = *api_error();
+            first = *last_error();
     }
     if (first.code)
-        *api_error() = first;
+        *last_error() = first;
     return first.code ? -1 : 0;
 }
 
@@ -110,9 +110,9 @@ static int share(void)
 int cluster_join(struct error *err)
 {
     TRY(routing_open(err));
-    TRY(envoy_start(err));
+    TRY(sidecar_start(err));
     if (nomad_ask_self() < 0 || !cluster_is_in_touch()) {
-        *err = *api_error();
+        *err = *last_error();
         return error_wrap(err, "cannot join the cluster");
     }
     share(); /* what fails is tried again, and reported then */

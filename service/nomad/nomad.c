@@ -12,20 +12,20 @@
 #include "service/nomad/sidecar/protocol.h"
 #include "service/nomad/sidecar_process.h"
 
-/* The envoy gives up on Nomad sooner. */
+/* The sidecar gives up on Nomad sooner. */
 #define PATIENCE_MS 100000
 
 static json_t *ask(json_t *request, json_t *body)
 {
     AUTO(link_close) struct link link = LINK_INIT;
     AUTO_JSON *owned = body;
-    struct error *err = api_error();
+    struct error *err = last_error();
 
-    if (envoy_ask(&link, request, PATIENCE_MS, err) < 0)
+    if (sidecar_ask(&link, request, PATIENCE_MS, err) < 0)
         return NULL;
     link_send_json(&link, LINK_BODY, json_incref(owned), err); /* a refusal may be there first */
     if (link_receive(&link, NOMAD_ANSWER_MAX, err) < 0)
-        error_record(err, FAULT_UNREACHABLE, "dayfly-envoy does not answer");
+        error_record(err, FAULT_UNREACHABLE, "dayfly-sidecar does not answer");
     else if (link.kind != LINK_END)
         link_fault(&link, err);
     else
@@ -68,13 +68,13 @@ int nomad_ask_self(void)
 
     const char *digits = nomad_text(self, "id_key");
     const char *store_digits = nomad_text(self, "store_key");
-    struct parcel_key store_key;
+    struct bundle_key store_key;
     size_t size = 0;
     if (sodium_hex2bin(settings.id_key, SECRET_SIZE, digits, strlen(digits), NULL, &size, NULL) <
             0 ||
         size != SECRET_SIZE ||
-        key_file_parse(&store_key, store_digits, strlen(store_digits), api_error()) < 0)
-        return error_set(api_error(), FAULT_INTERNAL, "dayfly-envoy is of another release");
+        key_file_parse(&store_key, store_digits, strlen(store_digits), last_error()) < 0)
+        return error_set(last_error(), FAULT_INTERNAL, "dayfly-sidecar is of another release");
     snapshot_set_loan_key(&store_key);
     return 0;
 }
@@ -85,9 +85,9 @@ static int read_nodes(struct nodes *nodes, json_t *listed)
 
     nodes_free(nodes);
     if (count > NODES_MAX)
-        return error_set(api_error(), FAULT_INTERNAL, "a cluster has at most %d nodes", NODES_MAX);
+        return error_set(last_error(), FAULT_INTERNAL, "a cluster has at most %d nodes", NODES_MAX);
     if (!(nodes->each = calloc(count + 1, sizeof *nodes->each)))
-        return error_errno(api_error(), "cannot list the nodes");
+        return error_errno(last_error(), "cannot list the nodes");
     for (size_t i = 0; i < count; i++) {
         json_t *one = json_array_get(listed, i);
         struct node *node = &nodes->each[nodes->count];

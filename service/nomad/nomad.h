@@ -1,4 +1,5 @@
-/* Nomad, through the envoy, and the nodes that it knows. Errors are the library's: api_error(). */
+/* Nomad, through the sidecar, and the nodes that it knows. Errors are the library's: last_error().
+ */
 #pragma once
 
 #include <netinet/in.h>

@@ -21,15 +21,15 @@ int peer_open(struct peer *peer, const struct node *node, const struct call *cal
     AUTO_JSON *opening =
         json_pack("{ss ss ss ss so* so*}", "op", operation, "key", "", "id", id, "peer", call->peer,
                   "caller", call->key.id[0] ? key_document(&call->key) : NULL, "berths", berths);
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     peer->node = *node;
     peer->has_berths = json_object_get(opening, "berths") != NULL;
     link_close(&peer->link);
     if (!node->up)
         return 0;
-    TRY(envoy_ask(&peer->link, json_pack("{ss ss}", "op", "peer", "address", node->address),
-                  ENTRY_PATIENCE_MS, err));
+    TRY(sidecar_ask(&peer->link, json_pack("{ss ss}", "op", "peer", "address", node->address),
+                    ENTRY_PATIENCE_MS, err));
     link_send_json(&peer->link, LINK_CALL, json_incref(opening), err); /* the answer tells */
     return 0;
 }
@@ -41,7 +41,7 @@ void peer_close(struct peer *peer)
 
 static int receive(struct peer *peer)
 {
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     if (!peer->node.up)
         return error_set(err, FAULT_UNREACHABLE, "node %s is down", peer->node.name);
@@ -53,9 +53,9 @@ static int receive(struct peer *peer)
 int peer_await_entry(struct peer *peer)
 {
     if (receive(peer) == 0)
-        return peer->link.kind == LINK_ACCEPT ? 0 : link_fault(&peer->link, api_error());
-    if (peer->link.kind == LINK_FAULT && api_error()->code == FAULT_UNREACHABLE)
-        error_record_context(api_error(), "cannot reach node %s", peer->node.name);
+        return peer->link.kind == LINK_ACCEPT ? 0 : link_fault(&peer->link, last_error());
+    if (peer->link.kind == LINK_FAULT && last_error()->code == FAULT_UNREACHABLE)
+        error_record_context(last_error(), "cannot reach node %s", peer->node.name);
     return -1;
 }
 
@@ -64,11 +64,11 @@ int peer_send_body(struct peer *peer, json_t *body, const char *source)
 {
     struct error ignored;
 
-    envoy_set_patience(&peer->link, 0);
+    sidecar_set_patience(&peer->link, 0);
     if (peer->has_berths)
         link_send_json(&peer->link, LINK_ITEM, json_pack("{ss*}", "source", source), &ignored);
-    if (link_send_json(&peer->link, LINK_BODY, json_incref(body), api_error()) < 0 &&
-        api_error()->code != ECANCELED)
+    if (link_send_json(&peer->link, LINK_BODY, json_incref(body), last_error()) < 0 &&
+        last_error()->code != ECANCELED)
         return -1;
     return 0;
 }
@@ -76,7 +76,7 @@ int peer_send_body(struct peer *peer, json_t *body, const char *source)
 int peer_relay(struct peer *peer, struct call *call, json_t **result)
 {
     struct link *link = &peer->link;
-    struct error *err = api_error();
+    struct error *err = last_error();
 
     for (;;) {
         TRY(receive(peer));
@@ -88,7 +88,7 @@ int peer_relay(struct peer *peer, struct call *call, json_t **result)
             return link_send_socket(&call->link, link->fd, err);
         }
         if (peer->has_berths)
-            ledger_release(); /* its output has begun, so the sandbox counts over there */
+            usage_release(); /* its output has begun, so the sandbox counts over there */
         TRY(link_send(&call->link, link->kind, link->data, link->size, err));
     }
 }
@@ -98,7 +98,7 @@ static int pass_upload(struct peer *peer, struct link *from)
     struct error ignored;
 
     do
-        TRY(link_receive(from, LINK_DATA_MAX, api_error()));
+        TRY(link_receive(from, LINK_DATA_MAX, last_error()));
     while (link_send(&peer->link, from->kind, from->data, from->size, &ignored) == 0 &&
            from->kind == LINK_DATA);
     return 0;
@@ -132,8 +132,8 @@ static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
     json_t *result = NULL;
 
     if (!call->is_patient)
-        envoy_set_patience(&peer->link,
-                           (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
+        sidecar_set_patience(&peer->link,
+                             (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
     if (peer_await_entry(peer) < 0 || peer_relay(peer, call, &result) < 0)
         return NULL;
     return result ?: json_null();
@@ -149,7 +149,7 @@ int peers_ask(struct call *call, const char *operation, json_t *body, peer_answe
 
     TRY(nodes_list(&nodes));
     if (!(survey.peers = calloc(nodes.count + 1, sizeof *survey.peers)))
-        return error_errno(api_error(), "cannot ask the other nodes");
+        return error_errno(last_error(), "cannot ask the other nodes");
     for (const struct node *node = nodes.each; node < nodes.each + nodes.count; node++) {
         if (node_is_self(node))
             continue;
@@ -164,7 +164,7 @@ int peers_ask(struct call *call, const char *operation, json_t *body, peer_answe
     for (struct peer *peer = survey.peers; peer < survey.peers + survey.count; peer++) {
         AUTO_JSON *result = hear(peer, call, deadline);
 
-        if (!result && api_error()->code == ECANCELED)
+        if (!result && last_error()->code == ECANCELED)
             return -1;
         TRY(take ? take(context, &peer->node, result) : 0);
     }

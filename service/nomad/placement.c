@@ -28,7 +28,7 @@
 /* One call's new sandboxes. Either all are made or none. */
 struct placing {
     struct call *call;
-    struct wish wish;
+    struct create_request request;
     struct order order;
     size_t count;
     struct amounts price;
@@ -42,12 +42,12 @@ struct placing {
     struct seat seats[DAYFLY_FORK_MAX];
     struct peer peers[DAYFLY_FORK_MAX];
     size_t peer_count;
-    struct courier courier;
+    struct transfer_client client;
     char url[LOCATION_URL_MAX + 1];
 };
 
 /* A worker serves one call. */
-static struct placing placing_of_call = {.from = SNAPSHOT_INIT, .courier = COURIER_INIT};
+static struct placing placing_of_call = {.from = SNAPSHOT_INIT, .client = TRANSFER_CLIENT_INIT};
 
 static json_t *seats_on(const struct placing *placing, const struct node *node)
 {
@@ -71,7 +71,7 @@ static bool is_first_on_its_node(const struct placing *placing, const struct sea
 
 int cluster_take_berths(json_t *ids)
 {
-    TRY(ledger_reserve((unsigned)json_array_size(ids), false, api_error()));
+    TRY(usage_reserve((unsigned)json_array_size(ids), false, last_error()));
     for (size_t i = 0; i < json_array_size(ids); i++)
         TRY(job_enter_berth(json_string_value(json_array_get(ids, i))));
     return 0;
@@ -125,25 +125,25 @@ static int lend(struct placing *placing)
 
     text_format(placing->url, sizeof placing->url, "%s/%s", settings.store_url,
                 berth_name(first).text);
-    if (snapshot_lend(&placing->from, first, placing->url, placing->repair, &placing->courier,
-                      api_error()) == 0)
+    if (snapshot_lend(&placing->from, first, placing->url, placing->repair, &placing->client,
+                      last_error()) == 0)
         return 0;
-    api_error()->code = FAULT_STORE;
-    api_error()->hint[0] = '\0';
-    return error_wrap(api_error(), "cannot push the snapshot for another node");
+    last_error()->code = FAULT_STORE;
+    last_error()->hint[0] = '\0';
+    return error_wrap(last_error(), "cannot push the snapshot for another node");
 }
 
 /* What the store seemed to have may be damaged, so a pull that fails is worth one full push. */
 static int note_failed_pull(struct placing *placing)
 {
-    placing->may_retry = api_error()->code == FAULT_STORE && !placing->repair;
+    placing->may_retry = last_error()->code == FAULT_STORE && !placing->repair;
     placing->repair |= placing->may_retry;
     return -1;
 }
 
 static int make_one(struct placing *placing)
 {
-    bool travels = placing->wish.snapshot != NULL;
+    bool travels = placing->request.snapshot != NULL;
 
     TRY(take_seats(placing, placing->call->operation));
     if (placing->peer_count == 0)
@@ -152,30 +152,30 @@ static int make_one(struct placing *placing)
     TRY(await_entries(placing));
     if (peer_forward(placing->peers, placing->call, travels ? placing->url : NULL) == 0)
         return 0;
-    return api_error()->code == FAULT_NOT_READY ? shun(placing, &placing->peers->node)
-                                                : note_failed_pull(placing);
+    return last_error()->code == FAULT_NOT_READY ? shun(placing, &placing->peers->node)
+                                                 : note_failed_pull(placing);
 }
 
 /* Starts a child in each of this process's berths, and adds their descriptions to `made`. */
-static int start_children(const struct wish *wish, struct snapshot *from, json_t *made)
+static int start_children(const struct create_request *request, struct snapshot *from, json_t *made)
 {
-    struct dayfly_fork_options options = {sizeof options, 0, wish->ttl_ms, wish->labels,
-                                          &wish->egress};
+    struct dayfly_fork_options options = {sizeof options, 0, request->ttl_ms, request->labels,
+                                          &request->egress};
     dayfly_sandbox *children[DAYFLY_FORK_MAX] = {0};
     size_t count = berths_count();
 
-    TRY(fork_from(from, &options, children, count, api_error()));
+    TRY(fork_from(from, &options, children, count, last_error()));
     return call_take_children(children, count, made);
 }
 
 int call_adopt(struct call *call)
 {
-    AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
-    AUTO(wish_free) struct wish wish = {0};
+    AUTO(pulled_snapshot_close) struct pulled_snapshot pulled = PULLED_SNAPSHOT_INIT;
+    AUTO(create_request_free) struct create_request request = {0};
 
-    TRY(wish_read(&wish, call->body, WISH_FORK, call->key.id, api_error()));
-    TRY(visitor_pull(&visitor, call->source, &(struct progress){0}, api_error()));
-    return start_children(&wish, &visitor.snapshot, call->result = json_array());
+    TRY(create_request_read(&request, call->body, REQUEST_FORK, call->key.id, last_error()));
+    TRY(snapshot_pull(&pulled, call->source, &(struct progress){0}, last_error()));
+    return start_children(&request, &pulled.snapshot, call->result = json_array());
 }
 
 static int send_to_peers(struct placing *placing)
@@ -195,22 +195,22 @@ static int make_children(struct placing *placing)
 
     TRY(take_seats(placing, "adopt"));
     snapshot_close(&placing->from);
-    TRY(fork_freeze(call->sandbox, &placing->from, api_error()));
+    TRY(fork_freeze(call->sandbox, &placing->from, last_error()));
     quota_charge(call, placing->price);
     TRY(placing->peer_count > 0 ? send_to_peers(placing) : 0);
 
-    int result = berths_count() > 0 ? start_children(&placing->wish, &placing->from, made) : 0;
-    struct error cause = *api_error();
+    int result = berths_count() > 0 ? start_children(&placing->request, &placing->from, made) : 0;
+    struct error cause = *last_error();
     for (size_t i = 0; i < placing->peer_count; i++) {
         AUTO_JSON *theirs = NULL;
 
         if (peer_relay(&placing->peers[i], call, &theirs) < 0 && result == 0) {
             result = note_failed_pull(placing);
-            cause = *api_error();
+            cause = *last_error();
         }
         json_array_extend(made, theirs);
     }
-    *api_error() = cause;
+    *last_error() = cause;
     json_decref(call->result);
     call->result = json_pack("{sO}", "children", made);
     return result;
@@ -227,7 +227,7 @@ static void destroy(struct call *call, const struct seat *seat)
         AUTO_SANDBOX *sandbox = dayfly_open(seat->id.text);
 
         if (sandbox && dayfly_kill(sandbox) == 0)
-            ledger_forget(seat->id.text);
+            usage_forget(seat->id.text);
     } else if (peer_open(&peer, &seat->node, call, "kill", seat->id.text, NULL) == 0 &&
                peer_await_entry(&peer) == 0 && peer_send_body(&peer, nothing, NULL) == 0) {
         peer_relay(&peer, call, &result);
@@ -250,14 +250,14 @@ static int attempt(struct placing *placing)
     placing->may_retry = false;
     for (size_t i = 0; i < placing->count; i++) {
         placing->seats[i] = (struct seat){0};
-        TRY(sandbox_id_make(&placing->seats[i].id, api_error()));
+        TRY(sandbox_id_make(&placing->seats[i].id, last_error()));
     }
     TRY(quota_claim(placing->call, placing->price));
 
     int result = jobs_place(&placing->order, placing->seats, placing->count) < 0
                      ? -1
                      : placing->make(placing);
-    struct error cause = *api_error();
+    struct error cause = *last_error();
 
     berths_close();
     while (placing->peer_count > 0)
@@ -267,8 +267,8 @@ static int attempt(struct placing *placing)
             destroy(placing->call, &placing->seats[i]);
         job_remove(placing->seats[i].id.text);
     }
-    courier_close(&placing->courier);
-    *api_error() = cause;
+    transfer_close(&placing->client);
+    *last_error() = cause;
     return result;
 }
 
@@ -276,7 +276,7 @@ static int attempt(struct placing *placing)
 static int place(struct placing *placing)
 {
     AUTO_JSON *shunned = json_array();
-    struct error *err = api_error(), earlier = {0};
+    struct error *err = last_error(), earlier = {0};
 
     placing->order.owner = placing->call->key.id;
     placing->order.shunned = shunned;
@@ -307,7 +307,7 @@ static int order_template(struct order *order, const char *asked)
 
     if (!name)
         return -1;
-    TRY(template_open(&template, store, name, name, api_error()));
+    TRY(template_open(&template, store, name, name, last_error()));
     fill_order(order, name, template.cpus, template.memory_mib, template.disk_mib);
     order->nearness = ANYWHERE;
     return 0;
@@ -318,9 +318,9 @@ static int order_snapshot(struct placing *placing)
     AUTO(manifest_free) struct manifest manifest = {0};
     struct stored_name stored;
 
-    TRY(snapshot_stored_name(&placing->call->key, placing->wish.snapshot, &stored));
-    if (named_open(&placing->from, &manifest, stored.text, api_error()) < 0)
-        return snapshot_explain(placing->wish.snapshot);
+    TRY(snapshot_stored_name(&placing->call->key, placing->request.snapshot, &stored));
+    if (named_open(&placing->from, &manifest, stored.text, last_error()) < 0)
+        return snapshot_explain(placing->request.snapshot);
     fill_order(&placing->order, manifest.template_name, manifest.cpus, manifest.memory_mib,
                manifest.disk_mib);
     return 0;
@@ -330,17 +330,17 @@ static int order_snapshot(struct placing *placing)
 static int create(struct call *call, json_t *body, call_handler *make_here)
 {
     struct placing *placing = &placing_of_call;
-    const struct wish *wish = &placing->wish;
+    const struct create_request *request = &placing->request;
 
     placing->call = call;
     placing->count = 1;
     placing->make = make_one;
     placing->make_here = make_here;
-    TRY(wish_read(&placing->wish, body, WISH_CREATE, call->key.id, api_error()));
-    if (!wish->snapshot)
-        TRY(order_template(&placing->order, wish->template_name));
+    TRY(create_request_read(&placing->request, body, REQUEST_CREATE, call->key.id, last_error()));
+    if (!request->snapshot)
+        TRY(order_template(&placing->order, request->template_name));
     else if (order_snapshot(placing) < 0)
-        return cluster_ask_snapshots_node(call, wish->snapshot);
+        return cluster_ask_snapshots_node(call, request->snapshot);
     placing->price = (struct amounts){1, placing->order.memory_mib};
     return place(placing);
 }
@@ -368,11 +368,11 @@ static int fork_up_to(struct call *call, uint64_t most)
 {
     struct placing *placing = &placing_of_call;
 
-    TRY(call_read_fork(call, most, &placing->wish));
+    TRY(call_read_fork(call, most, &placing->request));
     TRY(dayfly_inspect(call->sandbox, order_like, &placing->order));
-    TRY(quota_price_copy(call, placing->wish.count, &placing->price));
+    TRY(quota_price_copy(call, placing->request.count, &placing->price));
     placing->call = call;
-    placing->count = placing->wish.count;
+    placing->count = placing->request.count;
     placing->make = make_children;
     return place(placing);
 }
@@ -434,10 +434,10 @@ int cluster_wake(struct call *call, call_handler *wake)
 
     bool woken =
         jobs_place(&order, &seat, 1) == 0 && job_enter_berth(seat.id.text) == 0 && wake(call) == 0;
-    struct error cause = *api_error();
+    struct error cause = *last_error();
     berths_close();
     if (!woken)
         job_remove(seat.id.text);
-    *api_error() = cause;
+    *last_error() = cause;
     return woken ? 0 : -1;
 }

@@ -63,7 +63,7 @@ static bool recall(const char *shown, struct node *node)
 
 static int no_such_sandbox(void)
 {
-    return error_set(api_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+    return error_set(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
 }
 
 static int enter(struct call *call, const struct node *node, const char *shown)
@@ -84,7 +84,7 @@ static int keep_holder(void *context, const struct node *node, json_t *result)
 
     if (json_is_true(json_object_get(result, "here")))
         search->found = *node;
-    if (!result && api_error()->code == FAULT_UNREACHABLE)
+    if (!result && last_error()->code == FAULT_UNREACHABLE)
         search->silent = *node;
     return 0;
 }
@@ -95,7 +95,7 @@ static int explain_absence(struct call *call, const char *id, const struct node 
     if (!silent->id[0] || !call->key.id[0] || call_find_ended(call, id) ||
         kills_is_deferred(id) > 0)
         return no_such_sandbox();
-    return error_set(api_error(), FAULT_UNREACHABLE,
+    return error_set(last_error(), FAULT_UNREACHABLE,
                      "node %s does not answer, and no other has the sandbox", silent->name);
 }
 
@@ -172,13 +172,13 @@ static call_handler *enter_by_trace(struct call *call, const char *id)
     if (!node) {
         holder.node = (struct node){0};
         text_format(holder.node.name, sizeof holder.node.name, "%.8s", trace.node_id);
-        error_record(api_error(), FAULT_LOST, "the sandbox's node, %s, has been purged from Nomad",
+        error_record(last_error(), FAULT_LOST, "the sandbox's node, %s, has been purged from Nomad",
                      holder.node.name);
         return handler_for_absent(call);
     }
     if (enter(call, node, id) == 0)
         return forward;
-    return api_error()->code == FAULT_UNREACHABLE ? handler_for_absent(call) : NULL;
+    return last_error()->code == FAULT_UNREACHABLE ? handler_for_absent(call) : NULL;
 }
 
 static bool is_well_formed(const char *kind, const char *shown)
@@ -200,12 +200,12 @@ call_handler *cluster_route(struct call *call, const char *kind, const char *sho
     if (recall(shown, &known)) {
         if (enter(call, &known, shown) == 0)
             return forward;
-        if (api_error()->code != FAULT_UNREACHABLE)
+        if (last_error()->code != FAULT_UNREACHABLE)
             return NULL;
         routing_note(shown, &(struct node){0});
     }
     if (!kind && job_trace(berth_name(shown).text, &trace) < 0 &&
-        api_error()->code != FAULT_NOT_FOUND)
+        last_error()->code != FAULT_NOT_FOUND)
         return NULL;
     if (trace.id.text[0] && trace.node_id[0])
         return enter_by_trace(call, shown);
@@ -221,7 +221,7 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
 
     if (result)
         return 0;
-    if (api_error()->code != FAULT_UNREACHABLE)
+    if (last_error()->code != FAULT_UNREACHABLE)
         return -1;
 
     AUTO_JSON *jobs = jobs_on_node(node);
@@ -229,7 +229,7 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
         struct trace one;
 
         if (job_trace(job, &one) < 0)
-            TRY(api_error()->code == FAULT_NOT_FOUND ? 0 : -1);
+            TRY(last_error()->code == FAULT_NOT_FOUND ? 0 : -1);
         else if (one.id.text[0] && !one.ended && strcmp(one.owner, call->key.id) == 0 &&
                  strcmp(one.node_id, node->id) == 0)
             TRY(call_send_item(call, describe_absent(&one, node)));

@@ -1,20 +1,20 @@
-/* The broker's hold on dayfly-envoy. The socket between them outlasts a restart of that. */
+/* The broker's hold on dayfly-sidecar. The socket between them outlasts a restart of that. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "service/wire/link.h"
 
-struct envoy {
+struct sidecar {
     pid_t pid; /* 0 while it is not running */
     int ours, theirs;
 };
 
-extern struct envoy envoy;
+extern struct sidecar sidecar;
 
-int envoy_start(struct error *err);
+int sidecar_start(struct error *err);
 
 /* Sends a request, which it takes over, and opens `link` to its answer. A wait on the link ends
  * after `patience_ms`, unless that is 0. */
-int envoy_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err);
-void envoy_set_patience(const struct link *link, uint64_t patience_ms);
+int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err);
+void sidecar_set_patience(const struct link *link, uint64_t patience_ms);

@@ -31,14 +31,14 @@ static int keep_holder(void *found, const struct node *node, json_t *result)
 int cluster_ask_snapshots_node(struct call *call, const char *name)
 {
     AUTO(peer_close) struct peer peer = PEER_INIT;
-    struct error cause = *api_error();
+    struct error cause = *last_error();
     struct node found = {0};
 
     if (cause.code != ENOENT || call->from_node)
         return -1;
     TRY(peers_ask(call, "own_snapshots", question(name, NULL), keep_holder, &found));
     if (!found.up) {
-        *api_error() = cause;
+        *last_error() = cause;
         return -1;
     }
     TRY(peer_open(&peer, &found, call, call->operation, "", NULL));

@@ -42,7 +42,7 @@ static struct url url_of(const char *name)
 
 int cluster_open_templates(struct error *err)
 {
-    TRY(settings.store_url ? courier_share_credentials(err) : 0);
+    TRY(settings.store_url ? transfer_share_credentials(err) : 0);
     return (checks = shared_create(sizeof *checks, err)) ? 0 : -1;
 }
 
@@ -104,18 +104,19 @@ int call_pull_template(struct call *call)
     const char *name = nomad_text(call->body, "name");
 
     if (!settings.store_url)
-        return error_set(api_error(), FAULT_STORE, "it has no store");
-    TRY(home_check_name(name, "template", api_error()));
+        return error_set(last_error(), FAULT_STORE, "it has no store");
+    TRY(home_check_name(name, "template", last_error()));
     schedule_check(name, 0); /* in case this pull fails */
     return dayfly_template_pull(url_of(name).text, name, NULL, NULL);
 }
 
 static int report_node(void *call, const struct node *node, json_t *result)
 {
-    return call_send_item(call, json_pack("{so}", "line",
-                                          result ? json_sprintf("node %s has it", node->name)
-                                                 : json_sprintf("node %s keeps what it had: %s",
-                                                                node->name, api_error()->message)));
+    return call_send_item(call,
+                          json_pack("{so}", "line",
+                                    result ? json_sprintf("node %s has it", node->name)
+                                           : json_sprintf("node %s keeps what it had: %s",
+                                                          node->name, last_error()->message)));
 }
 
 int cluster_build_template(struct call *call)
@@ -133,12 +134,12 @@ int cluster_build_template(struct call *call)
 
 static int remove_from_store(const char *name)
 {
-    AUTO(courier_close) struct courier courier = COURIER_INIT;
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
 
-    TRY(courier_start(&courier, (struct route){url_of(name).text}, true, api_error()));
+    TRY(transfer_start(&client, (struct route){url_of(name).text}, true, last_error()));
 
     AUTO_JSON *answer =
-        courier_ask(&courier, json_pack("{ss}", "op", "remove_template"), NULL, api_error());
+        transfer_ask(&client, json_pack("{ss}", "op", "remove_template"), NULL, last_error());
     return answer ? 0 : -1;
 }
 
@@ -157,7 +158,7 @@ int cluster_remove_template(struct call *call)
 
     if (call->from_node)
         return call_remove_template(call);
-    TRY(home_check_name(name, "template", api_error()));
+    TRY(home_check_name(name, "template", last_error()));
     TRY(settings.store_url ? remove_from_store(name) : 0);
     TRY(peers_ask(call, call->operation, json_incref(call->body), count_removal, &removed));
     return call_remove_template(call) == 0 || (removed && dayfly_error_code() == ENOENT) ? 0 : -1;

@@ -12,7 +12,7 @@ int call_usage(struct call *call)
 
     TRY(quota_refresh(fresh));
 
-    struct usage usage = ledger_count_usage(&(struct claim){owner_of_key(&call->key)});
+    struct usage usage = usage_count(&(struct claim){owner_of_key(&call->key)});
     call->result = json_pack("{sI sI sI sI sI sI}", "owned", (json_int_t)usage.owned.sandboxes,
                              "owned_memory_mib", (json_int_t)usage.owned.memory_mib,
                              "owned_storage_bytes", (json_int_t)usage.owned.storage_bytes,

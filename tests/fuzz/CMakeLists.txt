@@ -75,7 +75,7 @@ fuzz_target(listing   transfer)
 fuzz_target(location  sandbox)
 fuzz_target(bundle    sandbox)
 
-fuzz_target(cluster   nomad -Wl,--wrap=envoy_ask,--wrap=usleep)
+fuzz_target(cluster   nomad -Wl,--wrap=sidecar_ask,--wrap=usleep)
 fuzz_target(front     front -Wl,--wrap=poll)
 fuzz_target(pixels    front)
 fuzz_target(request   broker)

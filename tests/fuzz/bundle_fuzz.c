@@ -21,28 +21,28 @@ static bool is_plain(const char *name)
 
 void fuzz_one(struct input input)
 {
-    struct parcel parcel, again;
+    struct bundle bundle, again;
     struct error err;
 
-    if (parcel_parse(&parcel, input.data, input.size, &err) < 0)
+    if (bundle_parse(&bundle, input.data, input.size, &err) < 0)
         return;
-    MUST(is_plain(parcel.name) && is_plain(parcel.template_name));
-    MUST(parcel.count <= PARCEL_FILES_MAX);
-    for (const struct parcel_file *file = parcel.files; file < parcel.files + parcel.count;
+    MUST(is_plain(bundle.name) && is_plain(bundle.template_name));
+    MUST(bundle.count <= BUNDLE_FILES_MAX);
+    for (const struct bundle_file *file = bundle.files; file < bundle.files + bundle.count;
          file++) {
-        bool baked = parcel.kind == PARCEL_TEMPLATE && strncmp(file->name, "bake/", 5) == 0;
+        bool baked = bundle.kind == BUNDLE_TEMPLATE && strncmp(file->name, "bake/", 5) == 0;
 
         MUST(is_plain(file->name + (baked ? 5 : 0)));
         MUST(strspn(file->contents.index, "0123456789abcdef") == sizeof file->contents.index - 1);
-        MUST(file->size <= PARCEL_FILE_SIZE_MAX);
+        MUST(file->size <= BUNDLE_FILE_SIZE_MAX);
         MUST(file->contents.pages <= howmany(file->size, PAGE_BYTES));
-        for (const struct parcel_file *earlier = parcel.files; earlier < file; earlier++)
+        for (const struct bundle_file *earlier = bundle.files; earlier < file; earlier++)
             MUST(strcmp(earlier->name, file->name) != 0);
     }
 
-    AUTO_JSON *written = parcel_describe(&parcel);
-    MUST(parcel_read(&again, written, &err) == 0);
+    AUTO_JSON *written = bundle_describe(&bundle);
+    MUST(bundle_read(&again, written, &err) == 0);
 
-    AUTO_JSON *rewritten = parcel_describe(&again);
-    MUST(again.count == parcel.count && json_equal(written, rewritten));
+    AUTO_JSON *rewritten = bundle_describe(&again);
+    MUST(again.count == bundle.count && json_equal(written, rewritten));
 }

@@ -1,4 +1,4 @@
-/* What the broker reads as root from the envoy: Nomad's answers, and those of other nodes. The
+/* What the broker reads as root from the sidecar: Nomad's answers, and those of other nodes. The
  * input's first byte chooses a question, and each line after it answers one request. */
 #include <errno.h>
 
@@ -17,7 +17,7 @@ static struct link far_end = LINK_INIT;
 
 int skip_sleep(useconds_t pause) __asm__("__wrap_usleep");
 int answer_from_input(struct link *link, json_t *request, uint64_t patience_ms,
-                      struct error *err) __asm__("__wrap_envoy_ask");
+                      struct error *err) __asm__("__wrap_sidecar_ask");
 
 int skip_sleep(useconds_t pause)
 {

@@ -1,5 +1,5 @@
-/* What is read of an encrypted parcel before it is known to be genuine: its manifest, and the end
- * of an index. Also a key file. Nothing passes for the parcel that was not encrypted with the key.
+/* What is read of an encrypted bundle before it is known to be genuine: its manifest, and the end
+ * of an index. Also a key file. Nothing passes for the bundle that was not encrypted with the key.
  */
 #include "tests/fuzz/fuzz.h"
 #include "transfer/envelope.h"
@@ -8,7 +8,7 @@
 
 #define DIGITS "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
-static const struct parcel sent = {PARCEL_SNAPSHOT,
+static const struct bundle sent = {BUNDLE_SNAPSHOT,
                                    "a",
                                    "b",
                                    3,
@@ -16,7 +16,7 @@ static const struct parcel sent = {PARCEL_SNAPSHOT,
                                     {"disk.0", 2, {DIGITS, 1}, .plain = true},
                                     {"disk.1", 3, {DIGITS, 1}}}};
 static const struct sha256 index_name = {{1}};
-static struct job job;
+static struct session session;
 
 void fuzz_start(void)
 {
@@ -25,14 +25,14 @@ void fuzz_start(void)
     struct buffer object = {index, strlen("encrypted"), sizeof index};
     struct error err;
 
-    job_init(&job);
-    job.parcel = sent;
-    MUST(cipher_init(&job.cipher, DIGITS, &err) == 0);
+    session_init(&session);
+    session.bundle = sent;
+    MUST(cipher_init(&session.cipher, DIGITS, &err) == 0);
 
-    AUTO_FREE char *text = envelope_write(&job, &err);
-    MUST(text && envelope_read(&job, text, strlen(text), &err) == 0);
+    AUTO_FREE char *text = envelope_write(&session, &err);
+    MUST(text && envelope_read(&session, text, strlen(text), &err) == 0);
     fuzz_seed(text, strlen(text));
-    MUST(references_append(&object, index_name, &job.cipher,
+    MUST(references_append(&object, index_name, &session.cipher,
                            &(struct chunk_index){.chunks = chunks, .count = 2}, &err) == 0);
     fuzz_seed(index, object.size);
     fuzz_seed_text("\xef\xbb\xbf " DIGITS "\r\n");
@@ -44,15 +44,15 @@ static void try_manifest(struct input input)
     struct error err;
 
     if (envelope_outline(&outline, input.data, input.size, &err) == 0) {
-        MUST(outline.index_count <= PARCEL_FILES_MAX);
+        MUST(outline.index_count <= BUNDLE_FILES_MAX);
         for (size_t i = 0; i < outline.plain.count; i++)
             MUST(sha256_parse(&(struct sha256){0}, outline.plain.files[i].contents.index));
     }
-    if (envelope_read(&job, input.data, input.size, &err) < 0)
+    if (envelope_read(&session, input.data, input.size, &err) < 0)
         return;
 
-    AUTO_JSON *expected = parcel_describe(&sent);
-    AUTO_JSON *found = parcel_describe(&job.parcel);
+    AUTO_JSON *expected = bundle_describe(&sent);
+    AUTO_JSON *found = bundle_describe(&session.bundle);
     MUST(json_equal(expected, found));
 }
 
@@ -65,12 +65,12 @@ static void try_index(struct input input)
 
     if (references_split(&references, &object, index_name, &err) == 0)
         MUST(object.size + REFERENCES_SIZE(references.count) == input.size);
-    MUST(cipher_decrypt(&job.cipher, &object, index_name, &err) < 0);
+    MUST(cipher_decrypt(&session.cipher, &object, index_name, &err) < 0);
 }
 
 void fuzz_one(struct input input)
 {
-    struct parcel_key key;
+    struct bundle_key key;
     struct error err;
 
     try_manifest(input);

@@ -3,14 +3,14 @@
 #include "transfer/payload.h"
 #include "transfer/transport.h"
 
-static struct job job;
+static struct session session;
 
-static void close_job(void)
+static void close_session(void)
 {
-    for (size_t i = 0; i < PARCEL_FILES_MAX; i++)
-        fd_close(&job.cargo[i].fd);
-    fd_close(&job.stream);
-    job_free(&job);
+    for (size_t i = 0; i < BUNDLE_FILES_MAX; i++)
+        fd_close(&session.payload[i].fd);
+    fd_close(&session.stream);
+    session_free(&session);
 }
 
 /* The first file is one that the host has already. */
@@ -18,13 +18,13 @@ static int import(struct input input)
 {
     struct error err;
 
-    job_init(&job);
-    job.stream = file_holding(input.data, input.size);
-    MUST(lseek(job.stream, 0, SEEK_SET) == 0);
-    TRY(carrier_of_stream.read_manifest(&job, &err));
-    for (size_t i = 1; i < job.parcel.count; i++)
-        job.cargo[i].fd = file_holding("", 0);
-    return carrier_of_stream.fill(&job, &err);
+    session_init(&session);
+    session.stream = file_holding(input.data, input.size);
+    MUST(lseek(session.stream, 0, SEEK_SET) == 0);
+    TRY(stream_transport.read_manifest(&session, &err));
+    for (size_t i = 1; i < session.bundle.count; i++)
+        session.payload[i].fd = file_holding("", 0);
+    return stream_transport.fill(&session, &err);
 }
 
 void fuzz_start(void)
@@ -32,44 +32,44 @@ void fuzz_start(void)
     uint8_t stream[4 * KIB];
     struct error err;
 
-    job_init(&job);
-    job.parcel = (struct parcel){PARCEL_SNAPSHOT,
-                                 "a",
-                                 "b",
-                                 3,
-                                 {{"state", 1}, {"disk.0", 2}, {"disk.1", 9 * PAGE_BYTES + 1}}};
-    job.cargo[0].fd = file_holding("c", 1);
-    job.cargo[1].fd = file_holding("de", 2);
-    job.cargo[2].fd = file_holding("f", 1);
-    patch(job.cargo[2].fd, 9 * PAGE_BYTES, "g", 1);
-    job.stream = file_holding("", 0);
-    MUST(carrier_of_stream.send(&job, &err) == 0);
+    session_init(&session);
+    session.bundle = (struct bundle){BUNDLE_SNAPSHOT,
+                                     "a",
+                                     "b",
+                                     3,
+                                     {{"state", 1}, {"disk.0", 2}, {"disk.1", 9 * PAGE_BYTES + 1}}};
+    session.payload[0].fd = file_holding("c", 1);
+    session.payload[1].fd = file_holding("de", 2);
+    session.payload[2].fd = file_holding("f", 1);
+    patch(session.payload[2].fd, 9 * PAGE_BYTES, "g", 1);
+    session.stream = file_holding("", 0);
+    MUST(stream_transport.send(&session, &err) == 0);
 
-    ssize_t size = pread(job.stream, stream, sizeof stream, 0);
-    close_job();
+    ssize_t size = pread(session.stream, stream, sizeof stream, 0);
+    close_session();
     MUST(size > 0 && import((struct input){stream, (size_t)size}) == 0);
-    close_job();
+    close_session();
     fuzz_seed(stream, (size_t)size);
 }
 
-static void check_file(struct cargo *cargo)
+static void check_file(struct payload *payload)
 {
     struct error err;
 
-    MUST(length_of(cargo->fd) == cargo->file->size);
-    for (size_t i = 0; i < cargo->index.count; i++) {
-        struct chunk found = cargo->index.chunks[i];
+    MUST(length_of(payload->fd) == payload->file->size);
+    for (size_t i = 0; i < payload->index.count; i++) {
+        struct chunk found = payload->index.chunks[i];
 
-        MUST(cargo_read_chunk(job.workers, cargo, &found, &err) == 0);
-        MUST(memcmp(&found.digest, &cargo->index.chunks[i].digest, sizeof found.digest) == 0);
+        MUST(payload_read_chunk(session.workers, payload, &found, &err) == 0);
+        MUST(memcmp(&found.digest, &payload->index.chunks[i].digest, sizeof found.digest) == 0);
     }
 }
 
 void fuzz_one(struct input input)
 {
     if (import(input) == 0) {
-        for (size_t i = 1; i < job.parcel.count; i++)
-            check_file(&job.cargo[i]);
+        for (size_t i = 1; i < session.bundle.count; i++)
+            check_file(&session.payload[i]);
     }
-    close_job();
+    close_session();
 }

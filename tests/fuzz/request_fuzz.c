@@ -30,17 +30,17 @@ void fuzz_start(void)
 }
 
 /* No request names its owner, or gets a rate above the ceiling's. */
-static void check_wish(json_t *body, enum wish_kind kind)
+static void check_create(json_t *body, enum request_kind kind)
 {
-    AUTO(wish_free) struct wish wish = {0};
+    AUTO(create_request_free) struct create_request request = {0};
     AUTO_JSON *change = json_object();
     struct error err;
 
-    if (wish_read(&wish, body, kind, "01234567", &err) < 0)
+    if (create_request_read(&request, body, kind, "01234567", &err) < 0)
         return;
-    for (size_t i = 1; wish.labels[i]; i++)
-        MUST(!text_after(wish.labels[i], OWNER_LABEL));
-    if (egress_compose_change(change, &wish.egress, &err) < 0)
+    for (size_t i = 1; request.labels[i]; i++)
+        MUST(!text_after(request.labels[i], OWNER_LABEL));
+    if (egress_compose_change(change, &request.egress, &err) < 0)
         return;
     ceiling_clamp(&ceiling, change);
 
@@ -57,8 +57,8 @@ void fuzz_one(struct input input)
 
     if (!body)
         return;
-    for (enum wish_kind kind = WISH_CREATE; kind <= WISH_LIFECYCLE; kind++)
-        check_wish(body, kind);
+    for (enum request_kind kind = REQUEST_CREATE; kind <= REQUEST_LIFECYCLE; kind++)
+        check_create(body, kind);
     if (command_read(&command, body, &err) == 0)
         MUST(command.options.argv[0]);
     if (key_parse(&key, input.data, input.size, &err) == 0)

@@ -66,5 +66,5 @@ void fuzz_one(struct input input)
         return;
     MUST(manifest.version == STORED_VERSION);
     MUST(snapshot.state >= 0 && snapshot.memory.count == 1 && snapshot.disk.count >= 1);
-    wishes_apply(&(struct wishes){0}, &snapshot, &err);
+    overrides_apply(&(struct overrides){0}, &snapshot, &err);
 }

@@ -104,7 +104,7 @@ def test_every_program_is_hardened(prefix, version):
     assert len(lacks("a.out")) == 4
 
     programs = [name for name in files_in(prefix) if is_elf(prefix / name)]
-    assert {"bin/dayfly-vmm", "libexec/dayfly/dayfly-envoy", "lib/libdayfly.so"} < set(programs)
+    assert {"bin/dayfly-vmm", "libexec/dayfly/dayfly-sidecar", "lib/libdayfly.so"} < set(programs)
     assert {name: lacks(prefix / name) for name in programs} == {name: [] for name in programs}
 
 

@@ -233,8 +233,8 @@ def test_manifest_of_a_stored_snapshot(template, change, words):
 
 
 FILE = {"name": "state", "size": PAGE, "pages": 1, "index": "0" * 64}
-PARCEL = {"version": 1, "kind": "snapshot", "name": "parcel", "template": "mine", "files": [FILE]}
-PARCELS = {
+BUNDLE = {"version": 1, "kind": "snapshot", "name": "bundle", "template": "mine", "files": [FILE]}
+BUNDLES = {
     "huge": (huge, "at most 24 KiB"),
     "a byte more": (padded_to(24 * KIB + 1), "larger than 24 KiB"),
     "deep": (holding(nested(12_000)), TOO_DEEP),
@@ -243,13 +243,13 @@ PARCELS = {
 }
 
 
-@cases(PARCELS)
+@cases(BUNDLES)
 def test_manifest_in_a_store(home, tmp_path, change, words):
-    path = tmp_path / "store/parcel.dayfly"
+    path = tmp_path / "store/bundle.dayfly"
     path.parent.mkdir()
-    path.write_text(json.dumps(PARCEL))
+    path.write_text(json.dumps(BUNDLE))
     change(path)
-    check(f"snapshot pull file://{path.parent}/parcel", words)
+    check(f"snapshot pull file://{path.parent}/bundle", words)
 
 
 def start(manifest, size=None):
@@ -258,7 +258,7 @@ def start(manifest, size=None):
 
 def index(packed, size=None):
     label = struct.pack("<III", 0, 2**32 - 1, size or len(packed))
-    return start(json.dumps(PARCEL).encode()) + label + packed
+    return start(json.dumps(BUNDLE).encode()) + label + packed
 
 
 # A zstd frame of 64 KiB that holds 2 GiB of zeros.

@@ -246,7 +246,7 @@ def test_the_operator_turns_off_previews_by_id_or_all(service):
     call("POST", "/previews", port=8000, status=501)
 
 
-def test_a_visitor_is_not_told_why_a_wake_failed(tmp_path):
+def test_a_preview_does_not_tell_why_a_wake_failed(tmp_path):
     shutil.copytree(SAMPLES / "sandboxes-1/persistent", tmp_path / "persistent")
     (folder,) = (tmp_path / "persistent").iterdir()
     manifest = json.loads((folder / "sandbox.json").read_text())

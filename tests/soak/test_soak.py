@@ -59,7 +59,7 @@ def kill_all():
         dayfly("kill", id)
 
 
-def holdings(store, service):
+def resources_of(store, service):
     """All that could leak. The service's front has another pid after each start."""
     files = {path for path in store.folder.rglob("*") if not path.is_dir()}
     files |= {path for path in store.folder.glob("*/*") if path.parent.name != "run"}
@@ -92,7 +92,7 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     ]
     dayfly("run", "--template", TEMPLATE, "--", "true")
     dayfly("ls")
-    before = holdings(store, faults.service)
+    before = resources_of(store, faults.service)
     numbers, progress, wrongs = itertools.count(), [0], []
     # A cold boot takes as long as many operations, and the clients must not outrun the faults.
     turns = threading.Semaphore(interval + 1)
@@ -151,8 +151,8 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
         connection.close()
     kill_all()
     with suppress(AssertionError):
-        wait_until(lambda: holdings(store, faults.service) <= before, interval=1)
-    assert holdings(store, faults.service) - before == set()
+        wait_until(lambda: resources_of(store, faults.service) <= before, interval=1)
+    assert resources_of(store, faults.service) - before == set()
     assert faults.most_descriptors <= KEEPER_DESCRIPTORS_MAX
 
     assert wrongs == []

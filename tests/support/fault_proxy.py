@@ -28,7 +28,7 @@ class Request:
 
     @property
     def stores(self):
-        """Whether it writes a part of a parcel."""
+        """Whether it writes a part of a bundle."""
         return self.method == "PUT" and "/.locks/" not in self.path
 
     @property

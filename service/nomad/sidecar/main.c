@@ -1,4 +1,4 @@
-/* dayfly-envoy, with a thread for each request and each call of a peer. See envoy.h. */
+/* dayfly-sidecar, with a thread for each request and each call of a peer. See sidecar.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -25,7 +25,7 @@
 #define STRANGERS_MAX 256
 #define CROWDED_RETRY_MS 10
 
-struct errand {
+struct task {
     struct link link;
     json_t *request; /* NULL for a peer's connection, which is then the link's descriptor */
 };
@@ -36,24 +36,24 @@ static json_t *self; /* once it has joined */
 static int listener = -1;
 static atomic_int strangers;
 
-static const char *text_of(const struct errand *errand, const char *key)
+static const char *text_of(const struct task *task, const char *key)
 {
-    return json_string_value(json_object_get(errand->request, key)) ?: "";
+    return json_string_value(json_object_get(task->request, key)) ?: "";
 }
 
-static int serve_nomad(struct errand *errand, struct error *err)
+static int serve_nomad(struct task *task, struct error *err)
 {
     AUTO(blob_free) struct blob answer = {0};
 
-    TRY(link_receive(&errand->link, LINK_JSON_MAX, err));
-    TRY(nomad_request(text_of(errand, "method"), text_of(errand, "path"), errand->link.data,
-                      &answer, err));
-    return link_send(&errand->link, LINK_END, answer.data, answer.size, err);
+    TRY(link_receive(&task->link, LINK_JSON_MAX, err));
+    TRY(nomad_request(text_of(task, "method"), text_of(task, "path"), task->link.data, &answer,
+                      err));
+    return link_send(&task->link, LINK_END, answer.data, answer.size, err);
 }
 
-static int call_peer(struct errand *errand, struct error *err)
+static int call_peer(struct task *task, struct error *err)
 {
-    const char *host = text_of(errand, "address");
+    const char *host = text_of(task, "address");
     char address[URL_SIZE];
 
     text_format(address, sizeof address, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
@@ -64,7 +64,7 @@ static int call_peer(struct errand *errand, struct error *err)
         err->code = FAULT_UNREACHABLE;
         return -1;
     }
-    tls_pump(tls, errand->link.fd);
+    tls_pump(tls, task->link.fd);
     return 0;
 }
 
@@ -79,61 +79,61 @@ static void answer_peer(int fd)
         return;
 
     AUTO_CLOSE int ours = ends[0];
-    bool taken = socket_send(ENVOY_FD, "", 1, &(struct fd_list){{ends[1]}, 1}) == 1;
+    bool taken = socket_send(SIDECAR_FD, "", 1, &(struct fd_list){{ends[1]}, 1}) == 1;
     close(ends[1]);
     if (taken)
         tls_pump(tls, ours);
 }
 
-static int serve_request(struct errand *errand, struct error *err)
+static int serve_request(struct task *task, struct error *err)
 {
-    const char *operation = text_of(errand, "op");
+    const char *operation = text_of(task, "op");
 
     if (strcmp(operation, "nomad") == 0)
-        return serve_nomad(errand, err);
+        return serve_nomad(task, err);
     if (strcmp(operation, "peer") == 0)
-        return call_peer(errand, err);
-    return link_send_json(&errand->link, LINK_END, json_deep_copy(self), err);
+        return call_peer(task, err);
+    return link_send_json(&task->link, LINK_END, json_deep_copy(self), err);
 }
 
-static void errand_free(struct errand *errand)
+static void task_free(struct task *task)
 {
-    link_close(&errand->link);
-    json_decref(errand->request);
-    free(errand);
+    link_close(&task->link);
+    json_decref(task->request);
+    free(task);
 }
 
-static void *run_errand(void *context)
+static void *run_task(void *context)
 {
-    struct errand *errand = context;
+    struct task *task = context;
     struct error err;
 
-    if (!errand->request)
-        answer_peer(errand->link.fd);
-    else if (serve_request(errand, &err) < 0)
-        link_refuse(errand->link.fd, &err);
-    errand_free(errand);
+    if (!task->request)
+        answer_peer(task->link.fd);
+    else if (serve_request(task, &err) < 0)
+        link_refuse(task->link.fd, &err);
+    task_free(task);
     return NULL;
 }
 
 /* Takes both over. */
-static bool start_errand(int fd, json_t *request)
+static bool start_task(int fd, json_t *request)
 {
-    struct errand *errand = malloc(sizeof *errand);
+    struct task *task = malloc(sizeof *task);
     pthread_attr_t attributes;
     pthread_t thread;
 
-    if (!errand)
+    if (!task)
         abort();
-    *errand = (struct errand){{fd, .socket = -1}, request};
+    *task = (struct task){{fd, .socket = -1}, request};
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 
-    bool started = pthread_create(&thread, &attributes, run_errand, errand) == 0;
+    bool started = pthread_create(&thread, &attributes, run_task, task) == 0;
     pthread_attr_destroy(&attributes);
     if (!started)
-        errand_free(errand);
+        task_free(task);
     return started;
 }
 
@@ -177,7 +177,7 @@ static void take_request(const struct error *unfit)
 {
     AUTO(fd_list_close) struct fd_list sent = {0};
     struct error err = *unfit;
-    AUTO_JSON *request = message_receive(ENVOY_FD, NEVER, &sent, &err);
+    AUTO_JSON *request = message_receive(SIDECAR_FD, NEVER, &sent, &err);
 
     if (!request && err.code == ESRCH)
         exit(EXIT_SUCCESS);
@@ -186,7 +186,7 @@ static void take_request(const struct error *unfit)
     if (unfit->code || (!self && join(&err) < 0))
         link_refuse(sent.fds[0], &err);
     else
-        start_errand(fd_take(&sent.fds[0]), json_incref(request));
+        start_task(fd_take(&sent.fds[0]), json_incref(request));
 }
 
 static void take_peer(void)
@@ -198,7 +198,7 @@ static void take_peer(void)
         return;
     }
     strangers++;
-    if (!start_errand(fd, NULL))
+    if (!start_task(fd, NULL))
         strangers--;
 }
 
@@ -207,7 +207,7 @@ int main(int argc, char **argv)
     struct error unfit = {0}, err;
     struct rlimit files;
 
-    log_init("dayfly-envoy", LOG_INFO);
+    log_init("dayfly-sidecar", LOG_INFO);
     if (argc != 4) {
         log_error("only dayflyd starts this program");
         return EXIT_FAILURE;
@@ -228,7 +228,7 @@ int main(int argc, char **argv)
 
     for (;;) {
         bool crowded = strangers >= STRANGERS_MAX;
-        struct pollfd waits[] = {{ENVOY_FD, POLLIN}, {crowded ? -1 : listener, POLLIN}};
+        struct pollfd waits[] = {{SIDECAR_FD, POLLIN}, {crowded ? -1 : listener, POLLIN}};
 
         poll(waits, ARRAY_LEN(waits), crowded ? CROWDED_RETRY_MS : -1);
         if (waits[0].revents)

@@ -1,6 +1,6 @@
-/* dayfly-envoy: the part of dayflyd that speaks to Nomad and to other nodes, without privilege.
+/* dayfly-sidecar: the part of dayflyd that speaks to Nomad and to other nodes, without privilege.
  *
- * On ENVOY_FD it is sent requests, each with a link:
+ * On SIDECAR_FD it is sent requests, each with a link:
  *
  *     {"op": "self"}                         END with this node's id and name, an id_key and a
  * store_key
@@ -12,5 +12,5 @@
 
 #include "service/wire/link.h"
 
-#define ENVOY_FD 3
+#define SIDECAR_FD 3
 #define NOMAD_ANSWER_MAX (16 * MIB)

@@ -62,13 +62,13 @@ class File:
         return {"name": self.name, **sizes, "index": sha256(self.index)} | self.claims
 
 
-class Parcel:
+class Bundle:
     """Of a folder. A test may change any part before it is sent."""
 
     def __init__(self, kind, folder):
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
         self.files = [File(str(path.relative_to(folder)), path) for path in paths]
-        self.keys = {"version": 1, "kind": kind, "name": "parcel", "template": "mine"}
+        self.keys = {"version": 1, "kind": kind, "name": "bundle", "template": "mine"}
 
     def __getitem__(self, name):
         return next(file for file in self.files if file.name == name)
@@ -82,8 +82,8 @@ class Parcel:
             for name, _, body in file.chunks:
                 store.put(f".chunks/{name}", body)
             store.put(f".indexes/{sha256(file.index)}", file.packed_index)
-        store.put("parcel.dayfly", self.manifest)
-        return store.url + "parcel"
+        store.put("bundle.dayfly", self.manifest)
+        return store.url + "bundle"
 
     def parts(self):
         """Those of its stream."""

@@ -1,4 +1,4 @@
-"""Reads an encrypted parcel, from docs/formats.md alone."""
+"""Reads an encrypted bundle, from docs/formats.md alone."""
 
 import base64
 import ctypes

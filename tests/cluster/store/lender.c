@@ -13,10 +13,10 @@ static int lend(const char *url, const char *name, bool repair, struct error *er
 {
     AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
-    AUTO(courier_close) struct courier courier = COURIER_INIT;
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
 
     TRY(named_open(&snapshot, &manifest, name, err));
-    TRY(snapshot_lend(&snapshot, manifest.source, url, repair, &courier, err));
+    TRY(snapshot_lend(&snapshot, manifest.source, url, repair, &client, err));
     puts("lent");
     fflush(stdout);
     while (getchar() != EOF)
@@ -26,11 +26,11 @@ static int lend(const char *url, const char *name, bool repair, struct error *er
 
 static int borrow(const char *url, struct error *err)
 {
-    AUTO(visitor_close) struct visitor visitor = VISITOR_INIT;
+    AUTO(pulled_snapshot_close) struct pulled_snapshot pulled = PULLED_SNAPSHOT_INIT;
 
-    TRY(visitor_pull(&visitor, url, &(struct progress){0}, err));
+    TRY(snapshot_pull(&pulled, url, &(struct progress){0}, err));
 
-    AUTO_JSON *found = json_pack("[OO]", visitor.snapshot.policy, visitor.snapshot.facts);
+    AUTO_JSON *found = json_pack("[OO]", pulled.snapshot.policy, pulled.snapshot.facts);
     json_dumpf(found, stdout, 0);
     putchar('\n');
     fflush(stdout);
@@ -39,11 +39,11 @@ static int borrow(const char *url, struct error *err)
 
 static int run(int argc, char **argv, struct error *err)
 {
-    struct parcel_key key;
+    struct bundle_key key;
 
     TRY(key_file_read(&key, argv[1], err));
     snapshot_set_loan_key(&key);
-    TRY(courier_share_credentials(err));
+    TRY(transfer_share_credentials(err));
     if (argc > 3)
         return lend(argv[2], argv[3], argc > 4, err);
     do

@@ -1,4 +1,4 @@
-"""With a key, a store or a stream shows nothing of a parcel, and can change nothing in it."""
+"""With a key, a store or a stream shows nothing of a bundle, and can change nothing in it."""
 
 import hashlib
 import json
@@ -161,7 +161,7 @@ def test_a_change_to_a_stream_is_found(here, there, key):
     assert there.published() == []
 
 
-def test_a_store_cannot_answer_with_another_parcel_of_the_same_key(here, there, folder, key):
+def test_a_store_cannot_answer_with_another_bundle_of_the_same_key(here, there, folder, key):
     for name in ("login", "admin"):
         here.snapshot(name)
         here.run("snapshot", "push", name, folder.url, key.flag)

@@ -6,7 +6,7 @@ import stat
 import struct
 
 import pytest
-from bundle_file import LABEL, START, File, Parcel, packed, sha256
+from bundle_file import LABEL, START, File, Bundle, packed, sha256
 from homes import contents, noise
 
 from layer_file import DATA, PAGE
@@ -20,12 +20,12 @@ HOME_FOLDERS = {"disks", "incoming", "run", "snapshots", "templates"}
 
 @pytest.fixture(params=["pull", "import"])
 def offer(request, folder):
-    """Returns the arguments and the stream with which a home takes a parcel."""
+    """Returns the arguments and the stream with which a home takes a bundle."""
 
-    def arguments(parcel):
+    def arguments(bundle):
         if request.param == "pull":
-            return ["pull", parcel.put_into(folder)], None
-        return ["import"], b"".join(parcel.parts())
+            return ["pull", bundle.put_into(folder)], None
+        return ["import"], b"".join(bundle.parts())
 
     return arguments
 
@@ -45,34 +45,34 @@ def refused(there, offer, tmp_path):
 
         arguments, stream = offer(control)
         there.run(kind, *arguments, stream=stream)
-        assert there.published() == ["parcel"]
+        assert there.published() == ["bundle"]
         return error
 
     return check
 
 
 def keys(**changes):
-    return lambda parcel: parcel.keys.update(changes)
+    return lambda bundle: bundle.keys.update(changes)
 
 
 def claims(**changes):
-    return lambda parcel: parcel["memory.1"].claims.update(changes)
+    return lambda bundle: bundle["memory.1"].claims.update(changes)
 
 
 def index(**changes):
-    return lambda parcel: vars(parcel["memory.1"]).update(changes)
+    return lambda bundle: vars(bundle["memory.1"]).update(changes)
 
 
 def extra(name):
-    def add(parcel):
-        parcel.files.append(copy.copy(parcel["state"]))
-        parcel.files[-1].name = name
+    def add(bundle):
+        bundle.files.append(copy.copy(bundle["state"]))
+        bundle.files[-1].name = name
 
     return add
 
 
 def without(name):
-    return lambda parcel: parcel.files.remove(parcel[name])
+    return lambda bundle: bundle.files.remove(bundle[name])
 
 
 def one_chunk(pages, data, zero_blocks=0, first=0):
@@ -115,37 +115,37 @@ LIES = {
 def test_a_manifest_or_an_index_that_lies_is_refused(here, there, refused, small_disk, lie):
     small_disk(there.folder, 16)
     source = here.snapshot()
-    hostile = Parcel("snapshot", source)
+    hostile = Bundle("snapshot", source)
     change, words = LIES[lie]
     change(hostile)
-    assert words in refused("snapshot", hostile, Parcel("snapshot", source))
-    assert contents(there.stored("snapshot", "parcel")) == contents(source)
+    assert words in refused("snapshot", hostile, Bundle("snapshot", source))
+    assert contents(there.stored("snapshot", "bundle")) == contents(source)
 
 
 def test_keys_that_a_later_release_adds_are_skipped(here, there, offer):
-    parcel = Parcel("snapshot", here.snapshot())
-    keys(later=[1])(parcel)
-    claims(later={})(parcel)
-    arguments, stream = offer(parcel)
-    assert there.run("snapshot", *arguments, stream=stream) == b"parcel\n"
+    bundle = Bundle("snapshot", here.snapshot())
+    keys(later=[1])(bundle)
+    claims(later={})(bundle)
+    arguments, stream = offer(bundle)
+    assert there.run("snapshot", *arguments, stream=stream) == b"bundle\n"
 
 
 def test_an_error_does_not_pass_control_characters_on(here, refused):
     source = here.snapshot()
-    hostile = Parcel("snapshot", source)
+    hostile = Bundle("snapshot", source)
     extra("\x1b[2Jname")(hostile)
-    error = refused("snapshot", hostile, Parcel("snapshot", source))
+    error = refused("snapshot", hostile, Bundle("snapshot", source))
     assert "[2Jname" in error
     assert "\x1b" not in error
 
 
 def with_keys(kind, folder, **changes):
-    """A parcel whose snapshot.json or template.json has them."""
-    parcel = Parcel(kind, folder)
+    """A bundle whose snapshot.json or template.json has them."""
+    bundle = Bundle(kind, folder)
     path, changed = folder / f"{kind}.json", folder.parent / "changed.json"
     changed.write_text(json.dumps(json.loads(path.read_text()) | changes))
-    parcel.files[parcel.files.index(parcel[path.name])] = File(path.name, changed)
-    return parcel
+    bundle.files[bundle.files.index(bundle[path.name])] = File(path.name, changed)
+    return bundle
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def with_keys(kind, folder, **changes):
 def test_a_snapshot_that_this_host_would_not_have_made_is_refused(here, refused, changes, words):
     source = here.snapshot()
     error = refused(
-        "snapshot", with_keys("snapshot", source, **changes), Parcel("snapshot", source)
+        "snapshot", with_keys("snapshot", source, **changes), Bundle("snapshot", source)
     )
     assert words in error
     assert "\x1b" not in error
@@ -217,7 +217,7 @@ def a_link(name, target):
 
 def with_tree(template, tree):
     (template / "files.tree").write_bytes(tree)
-    return Parcel("template", template)
+    return Bundle("template", template)
 
 
 TREES = {
@@ -237,14 +237,14 @@ def test_a_tree_of_files_stays_inside_its_template(here, there, refused, tree):
     template = here.template().folder
     control = with_tree(template, a_folder("files", a_file("0", 0o6755)))
     assert "files.tree" in refused("template", with_tree(template, TREES[tree]), control)
-    assert (there.stored("template", "parcel") / "files/0").stat().st_mode == stat.S_IFREG | 0o755
+    assert (there.stored("template", "bundle") / "files/0").stat().st_mode == stat.S_IFREG | 0o755
 
 
 def test_a_template_with_no_kernel_is_refused(here, refused):
     template = here.template().folder
-    hostile = Parcel("template", template)
+    hostile = Bundle("template", template)
     without("kernel")(hostile)
-    assert "kernel" in refused("template", hostile, Parcel("template", template))
+    assert "kernel" in refused("template", hostile, Bundle("template", template))
 
 
 def relabelled(part, **changes):
@@ -265,7 +265,7 @@ STREAMS = {
 
 @pytest.mark.parametrize("flaw", STREAMS)
 def test_a_stream_whose_parts_do_not_add_up_is_refused(here, there, flaw):
-    parts = Parcel("snapshot", here.snapshot()).parts()
+    parts = Bundle("snapshot", here.snapshot()).parts()
     change, words = STREAMS[flaw]
     assert words in there.refusal("snapshot", "import", stream=b"".join(change(parts)))
     assert there.published() == []
