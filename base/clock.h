@@ -25,9 +25,24 @@ static inline int64_t clock_now(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
+/* The date, in seconds since 1970. */
+static inline uint64_t clock_date(void)
+{
+    return (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
+}
+
 static inline struct timespec clock_timespec(int64_t ns)
 {
     return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
+}
+
+/* Sleeps for the whole time, whatever signals arrive. */
+static inline void clock_sleep_ms(int64_t ms)
+{
+    struct timespec left = clock_timespec(MAX(ms, 0) * NS_PER_MS);
+
+    while (nanosleep(&left, &left) < 0)
+        continue;
 }
 
 static inline int64_t deadline_in_ms(uint64_t ms)

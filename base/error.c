@@ -62,3 +62,10 @@ void error_record_hint(struct error *err, const char *format, ...)
     va_end(args);
     text_make_printable(err->hint, strlen(err->hint));
 }
+
+struct error *last_error(void)
+{
+    static _Thread_local struct error error;
+
+    return &error;
+}

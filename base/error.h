@@ -30,3 +30,7 @@ void error_record(struct error *err, int code, const char *format, ...) PRINTF_L
 void error_record_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_record_context(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_record_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The calling thread's own error. libdayfly reports its failures there, so a program that is linked
+ * with it can pass them on, or add to them, like its own. */
+struct error *last_error(void);

@@ -199,3 +199,14 @@ int file_replace(int dir, const char *path, const void *data, size_t size, struc
         return error_errno(err, "cannot write %s", path);
     return draft_publish(&draft, err);
 }
+
+int file_store(int dir, const char *path, const void *data, size_t size, struct error *err)
+{
+    AUTO(draft_close) struct draft draft = DRAFT_INIT;
+
+    TRY(draft_open(&draft, dir, path, err));
+    if (io_write(draft.fd, data, size) < 0 || fsync(draft.fd) < 0)
+        return error_errno(err, "cannot write %s", path);
+    TRY(draft_publish(&draft, err));
+    return fsync(dir) < 0 ? error_errno(err, "cannot write %s", path) : 0;
+}

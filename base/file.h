@@ -59,5 +59,8 @@ int draft_publish(struct draft *draft, struct error *err);
 /* Removes the draft unless it was published. */
 void draft_close(struct draft *draft);
 
-/* Replaces `path` through a draft. */
+/* Replaces `path` through a draft, and syncs the file and `dir`, so that it outlasts a crash. */
+int file_store(int dir, const char *path, const void *data, size_t size, struct error *err);
+
+/* Replaces `path` through a draft, without syncing it. */
 int file_replace(int dir, const char *path, const void *data, size_t size, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -88,4 +89,16 @@ static int remove_at(int dir, const char *path, unsigned depth)
 int folder_remove(int dir, const char *path, struct error *err)
 {
     return remove_at(dir, path, 0) < 0 ? error_errno(err, "cannot remove %s", path) : 0;
+}
+
+int folder_swap(int from_dir, const char *from, int to_dir, const char *to)
+{
+    if (renameat2(from_dir, from, to_dir, to, RENAME_EXCHANGE) == 0)
+        return 0;
+    return errno == ENOENT ? renameat(from_dir, from, to_dir, to) : -1;
+}
+
+bool folder_has(int folder, const char *name)
+{
+    return faccessat(folder, name, F_OK, 0) == 0;
 }

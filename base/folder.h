@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -22,3 +23,10 @@ void folder_close(DIR **listing);
 
 /* Removes a file, or a folder and all in it, following no link. Nothing there is no failure. */
 int folder_remove(int dir, const char *path, struct error *err);
+
+/* Gives `from` the name `to` in one step. If `to` exists, the two change places. Returns -1 with
+ * errno set on failure. */
+int folder_swap(int from_dir, const char *from, int to_dir, const char *to);
+
+/* True if the folder has an entry of that name. */
+bool folder_has(int folder, const char *name);

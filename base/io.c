@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/signalfd.h>
 
 #include "base/clock.h"
 
@@ -105,4 +107,15 @@ void event_clear(int fd)
     eventfd_t ignored;
 
     eventfd_read(fd, &ignored);
+}
+
+int io_catch_signals(const int *numbers)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    while (*numbers)
+        sigaddset(&set, *numbers++);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_CLOEXEC);
 }

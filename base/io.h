@@ -23,3 +23,6 @@ int io_random(void *buffer, size_t size);
 /* Raises and clears an eventfd that does not block. */
 void event_raise(int fd);
 void event_clear(int fd);
+
+/* Blocks the signals in the list, which ends with 0, and returns a signalfd that reports them. */
+int io_catch_signals(const int *numbers);

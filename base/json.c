@@ -120,7 +120,7 @@ static int read_choice(json_t *value, const struct field *field, unsigned *out, 
 
     for (unsigned i = 0; field->choices[i]; i++) {
         if (json_is_string(value) && strcmp(json_string_value(value), field->choices[i]) == 0) {
-            *out = i;
+            *out = (unsigned)field->min + i;
             return 0;
         }
         text_append(list, sizeof list, "%s\"%s\"", i ? " or " : "", field->choices[i]);
@@ -146,9 +146,21 @@ static int read_field(json_t *value, const struct field *field, void *out, struc
 {
     switch (field->type) {
     case FIELD_BOOL:
+    case FIELD_BITS:
         if (!json_is_boolean(value))
             return error_set(err, EINVAL, "\"%s\" must be true or false", field->name);
-        *(bool *)out = json_is_true(value);
+        if (field->type == FIELD_BOOL)
+            *(bool *)out = json_is_true(value);
+        else
+            *(uint64_t *)out |= json_is_true(value) ? field->max : field->min;
+        return 0;
+    case FIELD_LIMIT:
+        TRY(read_number(value, field, out, err));
+        *(uint64_t *)out = *(uint64_t *)out ?: UINT64_MAX;
+        return 0;
+    case FIELD_TEXT:
+        TRY(read_string(value, field, &(const char *){NULL}, err));
+        text_copy(out, field->max + 1, json_string_value(value));
         return 0;
     case FIELD_NUMBER:
         return read_number(value, field, out, err);
@@ -184,12 +196,23 @@ int json_read_known(json_t *object, const struct field *fields, void *out, struc
     for (const struct field *field = fields; field->name; field++) {
         json_t *value = json_object_get(object, field->name);
 
-        if (value && !json_is_null(value))
+        if (field->type == FIELD_TABLE)
+            TRY(json_read_known(object, field->fields, (char *)out + field->offset, err));
+        else if (value && !json_is_null(value))
             TRY(read_field(value, field, (char *)out + field->offset, err));
         else if (field->required)
             return error_set(err, EINVAL, "\"%s\" is missing", field->name);
     }
     return 0;
+}
+
+static bool has_field(const struct field *field, const char *key)
+{
+    for (; field->name; field++) {
+        if (field->type == FIELD_TABLE ? has_field(field->fields, key) : !strcmp(field->name, key))
+            return true;
+    }
+    return false;
 }
 
 int json_read_fields(json_t *object, const struct field *fields, void *out, struct error *err)
@@ -198,14 +221,73 @@ int json_read_fields(json_t *object, const struct field *fields, void *out, stru
     json_t *value;
 
     json_object_foreach (object, key, value) {
-        const struct field *field = fields;
-
-        while (field->name && strcmp(field->name, key) != 0)
-            field++;
-        if (!field->name)
+        if (!has_field(fields, key))
             return error_set(err, EINVAL, "\"%.64s\" is not a supported field", key);
     }
     return json_read_known(object, fields, out, err);
+}
+
+static json_t *write_field(const struct field *field, const void *in)
+{
+    const uint64_t *number = in;
+
+    switch (field->type) {
+    case FIELD_BOOL:
+        return json_boolean(*(const bool *)in);
+    case FIELD_NUMBER:
+        return *number < field->min || *number > field->max ? NULL
+                                                            : json_integer((json_int_t)*number);
+    case FIELD_TEXT:
+        return *(const char *)in ? json_string(in) : NULL;
+    case FIELD_STRING:
+        return json_string(*(const char *const *)in);
+    case FIELD_CHOICE:
+        return json_string(field->choices[*(const unsigned *)in - field->min]);
+    case FIELD_NESTED:
+    case FIELD_TABLE:
+        return json_write_fields(field->fields, in);
+    case FIELD_OBJECT:
+    case FIELD_ARRAY:
+    case FIELD_STRINGS:
+        return json_incref(*(json_t *const *)in);
+    default:
+        abort(); /* the other types are for requests, which are only read */
+    }
+}
+
+json_t *json_write_fields(const struct field *fields, const void *in)
+{
+    json_t *object = json_object();
+
+    for (const struct field *field = fields; field->name; field++) {
+        json_t *value = write_field(field, (const char *)in + field->offset);
+
+        if (field->type == FIELD_TABLE)
+            json_object_update_new(object, value);
+        else if (value)
+            json_object_set_new(object, field->name, value);
+    }
+    return object;
+}
+
+const char *json_get_string(json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+json_int_t json_get_integer(json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool json_get_bool(json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+void json_set_number(json_t *object, const char *key, uint64_t number)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)number));
 }
 
 const char **json_borrow_strings(json_t *list)

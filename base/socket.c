@@ -131,3 +131,13 @@ ssize_t socket_receive(int fd, void *buffer, size_t size, struct fd_list *fds)
     }
     return count;
 }
+
+int socket_pair(int type, int *other, struct error *err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make a pair of sockets");
+    *other = ends[1];
+    return ends[0];
+}

@@ -27,6 +27,9 @@ void fd_list_close_others(const struct fd_list *list);
 int socket_listen(int dir, const char *path, int type, struct error *err);
 int socket_connect(int dir, const char *path, int type, struct error *err);
 
+/* Makes a connected pair. Returns one end, and stores the other in `*other`. */
+int socket_pair(int type, int *other, struct error *err);
+
 /* One sendmsg or recvmsg, with errno on failure. `fds` may be NULL. */
 ssize_t socket_send(int fd, const void *data, size_t size, const struct fd_list *fds);
 /* Appends to `fds`. A cut message, or more descriptors than fit, is EMSGSIZE. */

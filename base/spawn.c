@@ -54,39 +54,3 @@ int spawn_reap(pid_t pid)
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return status;
 }
-
-/* The shell reports the status through the pipe as well, since a caller that ignores SIGCHLD or
- * reaps every child would leave us none. */
-int helper_run(char *const *arguments, int lock, const struct progress *progress, struct error *err)
-{
-    struct progress_lines lines = {progress};
-    size_t count = 0;
-    int ends[2];
-
-    while (arguments[count])
-        count++;
-
-    AUTO_FREE char **wrapped = calloc(count + 4, sizeof *wrapped);
-    if (!wrapped || pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot start %s", arguments[0]);
-    wrapped[0] = "/bin/sh";
-    wrapped[1] = "-c";
-    wrapped[2] = "\"$0\" \"$@\" && printf '\\n\\0'";
-    for (size_t i = 0; i < count; i++)
-        wrapped[3 + i] = arguments[i];
-
-    AUTO_CLOSE int output = ends[0];
-    pid_t pid = spawn_start(&(struct spawn){wrapped, environ, ends[1], lock}, err);
-    close(ends[1]);
-    TRY(pid);
-
-    char data[4 * KIB];
-    bool succeeded = false;
-    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(output, data, sizeof data))) > 0;) {
-        succeeded = data[size - 1] == '\0';
-        progress_take(&lines, data, (size_t)size - succeeded);
-    }
-    if (spawn_reap(pid) != 0 || !succeeded)
-        return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a spawn failed in silence");
-    return 0;
-}

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "sandbox/api.h"
+#include "base/error.h"
 
 struct spawn {
     char *const *arguments; /* the first is a path, or a name on the PATH */
@@ -17,7 +17,3 @@ pid_t spawn_start(const struct spawn *spawn, struct error *err);
 
 /* Returns its wait status; 0 if the caller's own handling of children has taken that. */
 int spawn_reap(pid_t pid);
-
-/* Runs it to its end, with its output as progress. It holds `lock` for as long as it lives. */
-int helper_run(char *const *arguments, int lock, const struct progress *progress,
-               struct error *err);

@@ -3,6 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
+
+#include "base/lines.h"
 
 bool text_copy(char *buffer, size_t size, const char *text)
 {
@@ -148,4 +151,36 @@ void text_base64(char *out, const void *data, size_t size)
             *out++ = digits[j <= count ? group >> (18 - 6 * j) & 63 : 64];
     }
     *out = '\0';
+}
+
+bool text_to_mib(const char *text, uint64_t *mib)
+{
+    static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
+    uint64_t number = 0, divisor = 1;
+    size_t whole = strspn(text, "0123456789");
+    size_t length = whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, "0123456789") : 0);
+
+    if (whole == 0 || length > 12)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        number = i == whole ? number : number * 10 + (uint64_t)(text[i] - '0');
+        divisor *= i > whole ? 10 : 1;
+    }
+    for (text += length; lines_blank_width(text);)
+        text += lines_blank_width(text);
+    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
+        uint64_t scaled = number * (units[i][0] == 'G' ? KIB : 1);
+
+        if (strcasecmp(text, units[i]) == 0) {
+            *mib = scaled / divisor;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool text_is_web_url(const char *text)
+{
+    return strncasecmp(text, "http://", strlen("http://")) == 0 ||
+           strncasecmp(text, "https://", strlen("https://")) == 0;
 }

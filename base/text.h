@@ -21,6 +21,12 @@ const char *text_after(const char *text, const char *prefix);
 /* Reads decimal digits and nothing else. False if there are none, or the value passes `max`. */
 bool text_to_number(const char *text, uint64_t max, uint64_t *value);
 
+/* Reads a size such as "512", "512M", "2G" or "1.5 GiB". A bare number is in MiB. */
+bool text_to_mib(const char *text, uint64_t *mib);
+
+/* True if `text` is an http:// or https:// URL. */
+bool text_is_web_url(const char *text);
+
 /* True if `text` is 1 to `max` letters, digits and characters of `extra`. */
 bool text_is_name(const char *text, size_t max, const char *extra);
 

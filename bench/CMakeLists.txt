@@ -11,7 +11,7 @@ dayfly_guest(bench-init init.S)
 
 function(bench_program name)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE keeper)
+  target_link_libraries(${name} PRIVATE keeper sandbox)
   if(NOT DAYFLY_SANITIZE)
     target_link_options(${name} PRIVATE -static-pie)
   endif()

@@ -27,6 +27,7 @@
 #include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "jailer/cgroup.h"
 #include "keeper/vmm_client.h"
 #include "net/network.h"
 #include "sandbox/agent.h"
@@ -231,7 +232,7 @@ static int serve_scripts(dayfly_sandbox *guest, struct error *err)
 static int launch(struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
-    AUTO_SANDBOX *guest = sandbox_allocate(err);
+    AUTO_SANDBOX *guest = sandbox_allocate();
     bool baking = strcmp(words[MODE], "wake") != 0;
     int no_keeper[2];
 

@@ -169,7 +169,7 @@ static int report_failure(void)
     if (output_errno)
         log_error("cannot write the command's output: %s", strerror(output_errno));
     else
-        fail_with_library_error();
+        verb_report_failure();
     return -1;
 }
 
@@ -219,15 +219,4 @@ int attach_finish(const struct dayfly_exec_result *result)
         die_of(SIGINT);
     }
     return result->status;
-}
-
-int catch_stop_signals(void)
-{
-    sigset_t set;
-
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
 }

@@ -13,7 +13,7 @@ static int for_each(char **ids, dayfly_sandbox *(*find)(const char *id),
         AUTO_HANDLE *sandbox = find(*ids);
 
         if (!sandbox || action(sandbox) < 0)
-            status = fail_with_library_error();
+            status = verb_report_failure();
     }
     return status;
 }
@@ -25,7 +25,7 @@ int do_each(char **names, int (*act)(const char *name))
     dayfly_sweep();
     for (; *names; names++) {
         if (act(*names) < 0)
-            status = fail_with_library_error();
+            status = verb_report_failure();
     }
     return status;
 }
@@ -34,14 +34,12 @@ static int set_ttl(char **operands)
 {
     uint64_t ttl_ms = DAYFLY_TTL_NONE;
 
-    if (strcmp(operands[1], "none") != 0 && !parse_duration(operands[1], &ttl_ms))
-        return fail_with_usage(&verb_ttl,
-                               "\"%s\" is neither \"none\" nor a time above zero, such as 30 or 2h",
-                               operands[1]);
+    if (strcmp(operands[1], "none") != 0 && !flags_parse_duration(operands[1], &ttl_ms))
+        return verb_refuse("\"%s\" is neither \"none\" nor a time above zero, such as 30 or 2h",
+                           operands[1]);
 
     AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
-    return !sandbox || dayfly_set_ttl(sandbox, ttl_ms) < 0 ? fail_with_library_error()
-                                                           : EXIT_SUCCESS;
+    return sandbox ? dayfly_set_ttl(sandbox, ttl_ms) : -1;
 }
 
 static int pause_each(char **ids)
@@ -61,36 +59,30 @@ static int kill_each(char **ids)
 
 const struct verb verb_ttl = {
     "ttl",
-    "Give a sandbox S seconds to live, from now",
     "ID S",
-    "S may also be such as 10m or 2h, or \"none\" to make the sandbox persistent.",
+    set_ttl,
+    "Give a sandbox S seconds to live, from now",
     "dayfly ttl \"$id\" 600",
-    .least = 2,
-    .most = 2,
-    .run = set_ttl,
+    "S may also be such as 10m or 2h, or \"none\" to make the sandbox persistent.",
 };
 
 const struct verb verb_pause = {
     "pause",
-    "Stop a sandbox's vCPUs and devices",
     "ID...",
-    "Its clocks, its TTL and its commands' time-outs run on.",
+    pause_each,
+    "Stop a sandbox's vCPUs and devices",
     "dayfly pause \"$id\"",
-    .least = 1,
-    .run = pause_each,
+    "Its clocks, its TTL and its commands' time-outs run on.",
 };
 
 const struct verb verb_resume = {
-    "resume",   "Let a paused sandbox go on", "ID...", NULL, "dayfly resume \"$id\"",
-    .least = 1, .run = resume_each,
+    "resume", "ID...", resume_each, "Let a paused sandbox go on", "dayfly resume \"$id\"",
 };
 
 const struct verb verb_kill = {
     "kill",
-    "Destroy sandboxes, with all that is in them",
     "ID...",
-    NULL,
+    kill_each,
+    "Destroy sandboxes, with all that is in them",
     "dayfly kill \"$id\"",
-    .least = 1,
-    .run = kill_each,
 };

@@ -8,7 +8,7 @@ static bool all_links, has_left_out;
 static void report_left_out(void *context, const char *line)
 {
     has_left_out = true;
-    print_progress(context, line);
+    verb_print_progress(context, line);
 }
 
 /* Splits "ID:PATH" and returns the path, or NULL for a path on the host. */
@@ -28,14 +28,14 @@ static int copy(char **operands)
     const char *to = split_guest_path(operands[1]);
 
     if (!from == !to)
-        return fail_with_usage(&verb_cp, "exactly one of SRC and DST must be ID:PATH");
+        return verb_refuse("exactly one of SRC and DST must be ID:PATH");
 
     struct dayfly_copy_options options = {sizeof options, all_links ? DAYFLY_COPY_ALL_LINKS : 0,
                                           report_left_out};
     AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[from ? 0 : 1]);
     if (!sandbox || (from ? dayfly_copy_out_with(sandbox, from, operands[1], &options)
                           : dayfly_copy_in(sandbox, operands[0], to)) < 0)
-        return fail_with_library_error();
+        return -1;
     if (has_left_out)
         log_info("--all-links copies such links too");
     return EXIT_SUCCESS;
@@ -43,18 +43,16 @@ static int copy(char **operands)
 
 const struct verb verb_cp = {
     "cp",
-    "Copy a file or a tree into or out of a sandbox",
     "SRC DST",
+    copy,
+    "Copy a file or a tree into or out of a sandbox",
+    "dayfly cp ./project \"$id:/workspace/\"",
     "One of them is ID:PATH, where a relative PATH starts at /workspace. The copy goes inside DST\n"
     "if that is a directory or ends in a slash. A SRC that ends in /. copies only its contents.\n"
     "Missing parents are made. Write ./a:b for a local name that looks like ID:PATH.\n"
     "A copy out applies your umask, and leaves out links that could lead out of it.",
-    "dayfly cp ./project \"$id:/workspace/\"",
     (const struct flag[]){
         {"all-links", FLAG_SWITCH, &all_links, NULL, "copy out every link, wherever it leads"},
         {0},
     },
-    .least = 2,
-    .most = 2,
-    .run = copy,
 };

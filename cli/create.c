@@ -3,17 +3,44 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/egress.h"
+#include "cli/cli.h"
 #include "jailer/cgroup.h"
-#include "sandbox/api.h"
-#include "sandbox/berth.h"
 
-static struct dayfly_create_options options = {sizeof options, .progress = print_progress};
-static struct list labels;
+struct dayfly_create_options creation = {sizeof creation, .progress = verb_print_progress,
+                                         .egress = &egress};
+
+static struct dayfly_transfer_options transfer = DAYFLY_OPTIONS(dayfly_transfer_options);
 static const char *berth;
-static bool persistent, foreground, cold, trusts, wants_json;
+static bool persistent, foreground;
+
+const struct flag source_flags[] = {
+    {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default base)"},
+    {"from", FLAG_TEXT, &creation.snapshot, "NAME",
+     "a snapshot or its URL, in place of a template"},
+    {"cold", FLAG_BIT, &creation.flags, NULL, "boot from that snapshot's disk alone",
+     .number = DAYFLY_CREATE_COLD},
+    {"key-file", FLAG_TEXT, &transfer.key_file, "FILE", "the key of the snapshot at that URL"},
+    {"trust", FLAG_BIT, &transfer.flags, NULL,
+     "let it keep its private addresses, its proxy and its owner", .number = DAYFLY_TRANSFER_TRUST},
+    {0},
+};
+
+dayfly_sandbox *create_from_flags(void)
+{
+    creation.transfer = transfer.key_file || transfer.flags ? &transfer : NULL;
+    return dayfly_create(&creation);
+}
+
+int choose_ttl(uint64_t *ttl_ms, bool is_persistent)
+{
+    if (is_persistent && *ttl_ms)
+        return verb_refuse("--ttl and --persistent exclude one another");
+    *ttl_ms = is_persistent ? DAYFLY_TTL_NONE : *ttl_ms;
+    return 0;
+}
 
 static int note_persistent_keeper(void *keeper, const struct dayfly_info *info)
 {
@@ -27,7 +54,7 @@ static int pass_stop_on(dayfly_sandbox *sandbox)
 {
     pid_t keeper = 0;
 
-    if (!(options.flags & DAYFLY_CREATE_ATTACHED))
+    if (!(creation.flags & DAYFLY_CREATE_ATTACHED))
         TRY(dayfly_inspect(sandbox, note_persistent_keeper, &keeper));
     if (keeper == 0)
         return dayfly_kill(sandbox);
@@ -43,9 +70,8 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
     while (poll(waits, ARRAY_LEN(waits), -1) <= 0)
         continue;
     if (!waits[1].revents)
-        return pass_stop_on(sandbox) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
-    if (dayfly_wait(sandbox) < 0)
-        return fail_with_library_error();
+        return pass_stop_on(sandbox);
+    TRY(dayfly_wait(sandbox));
     log_info("%s", dayfly_error_message());
     return EXIT_SUCCESS;
 }
@@ -74,44 +100,35 @@ static int raise_allocation_limit(struct error *err)
 
 static int create_in_berth(void)
 {
-    if (!foreground || options.template_name || options.snapshot || options.ttl_ms || persistent ||
-        cold || trusts || options.key_file || labels.count || wants_json || egress_is_given())
-        return fail_with_usage(&verb_create, "--berth goes with --foreground, and nothing else");
+    if (!foreground || creation.template_name || creation.snapshot || creation.ttl_ms ||
+        persistent || creation.flags || transfer.flags || transfer.key_file || creation.labels ||
+        wants_json || egress_is_given())
+        return verb_refuse("--berth goes with --foreground, and nothing else");
 
-    AUTO_CLOSE int signals = catch_stop_signals();
+    AUTO_CLOSE int signals = io_catch_signals((int[]){SIGTERM, SIGINT, 0});
     if (signals < 0)
         return EXIT_DAYFLY;
 
-    AUTO_HANDLE *sandbox = berth_serve(berth, signals, last_error());
-    return sandbox ? supervise(sandbox, signals) : fail_with_library_error();
+    AUTO_HANDLE *sandbox = dayfly_berth_serve(berth, signals);
+    return sandbox ? supervise(sandbox, signals) : -1;
 }
 
 static int create(char **operands)
 {
     (void)operands;
-    if (foreground && raise_allocation_limit(last_error()) < 0)
-        return fail_with_library_error();
+    TRY(foreground ? raise_allocation_limit(last_error()) : 0);
     if (berth)
         return create_in_berth();
-    if (persistent && options.ttl_ms)
-        return fail_with_usage(&verb_create, "--ttl and --persistent exclude one another");
-    if (persistent)
-        options.ttl_ms = DAYFLY_TTL_NONE;
+    TRY(choose_ttl(&creation.ttl_ms, persistent));
     if (foreground)
-        options.flags = DAYFLY_CREATE_IN_CALLERS_CGROUP | (persistent ? 0 : DAYFLY_CREATE_ATTACHED);
-    if (cold)
-        options.flags |= DAYFLY_CREATE_COLD;
-    if (trusts)
-        options.flags |= DAYFLY_CREATE_TRUST;
-    options.labels = labels.items;
-    if (!(options.egress = egress_from_flags(&verb_create)))
-        return EXIT_DAYFLY;
+        creation.flags |=
+            DAYFLY_CREATE_IN_CALLERS_CGROUP | (persistent ? 0 : DAYFLY_CREATE_ATTACHED);
 
-    AUTO_HANDLE *sandbox = dayfly_create(&options);
+    AUTO_HANDLE *sandbox = create_from_flags();
     if (!sandbox)
-        return fail_with_library_error();
+        return -1;
 
-    AUTO_CLOSE int signals = foreground ? catch_stop_signals() : -1;
+    AUTO_CLOSE int signals = foreground ? io_catch_signals((int[]){SIGTERM, SIGINT, 0}) : -1;
     signal(SIGPIPE, SIG_IGN);
     if (wants_json)
         print_json(json_pack("{ss}", "id", dayfly_id(sandbox)));
@@ -128,29 +145,24 @@ static int create(char **operands)
 
 const struct verb verb_create = {
     "create",
-    "Create a sandbox that lives on, and print its id",
     "",
-    NULL,
+    create,
+    "Create a sandbox that lives on, and print its id",
     "id=$(dayfly create --ttl 10m --label job=42)",
-    (const struct flag[]){
-        {"template", FLAG_TEXT, &options.template_name, "NAME", "the template (default base)"},
-        {"from", FLAG_TEXT, &options.snapshot, "NAME",
-         "a snapshot or its URL, in place of a template"},
-        {"cold", FLAG_SWITCH, &cold, NULL, "boot from that snapshot's disk alone"},
-        {"key-file", FLAG_TEXT, &options.key_file, "FILE", "the key of the snapshot at that URL"},
-        {"trust", FLAG_SWITCH, &trusts, NULL,
-         "let it keep its private addresses, its proxy and its owner"},
-        {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy it after S seconds (default 1h)"},
-        {"persistent", FLAG_SWITCH, &persistent, NULL,
-         "keep it until it is killed, through any crash"},
-        {"label", FLAG_LIST, &labels, "K=V", "attach a label; may be repeated"},
-        {"foreground", FLAG_SWITCH, &foreground, NULL,
-         "stay attached, in this cgroup; SIGTERM destroys it, unless it is persistent"},
-        {"berth", FLAG_TEXT, &berth, "NAME",
-         "with that: let dayflyd say what to create, for Nomad"},
-        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
-        {0},
-    },
-    .shared_flags = egress_flags,
-    .run = create,
+    .flags =
+        (const struct flag[]){
+            FLAGS_OF(source_flags),
+            {"ttl", FLAG_DURATION, &creation.ttl_ms, "S",
+             "destroy it after S seconds (default 1h)"},
+            {"persistent", FLAG_SWITCH, &persistent, NULL,
+             "keep it until it is killed, through any crash"},
+            {"label", FLAG_LIST, &creation.labels, "K=V", "attach a label; may be repeated"},
+            {"foreground", FLAG_SWITCH, &foreground, NULL,
+             "stay attached, in this cgroup; SIGTERM destroys it, unless it is persistent"},
+            {"berth", FLAG_TEXT, &berth, "NAME",
+             "with that: let dayflyd say what to create, for Nomad"},
+            FLAGS_OF(json_flags),
+            FLAGS_OF(egress_flags),
+            {0},
+        },
 };

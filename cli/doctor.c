@@ -15,18 +15,22 @@
 #include "cli/doctor.h"
 #include "jailer/cgroup.h"
 #include "net/diagnosis.h"
-#include "sandbox/hardware.h"
-#include "sandbox/overrides.h"
+#include "net/policy.h"
+#include "store/bake.h"
 #include "store/disk_space.h"
 #include "store/home.h"
 #include "store/nameless.h"
 #include "store/registry.h"
-#include "store/stamp.h"
-#include "store/template.h"
 
 #define FREE_SPACE_MIN (2 * GIB)
 
-static bool only_kvm, selftest, wants_json;
+static bool only_kvm, selftest;
+
+static int check_kvm(struct error *err)
+{
+    (void)err;
+    return dayfly_check_kvm();
+}
 
 static int check_root(struct error *err)
 {
@@ -37,7 +41,7 @@ static int check_root(struct error *err)
 
 static int check_installation(struct error *err)
 {
-    return stamp_make(&(struct stamp){0}, CPU_HOST, err);
+    return stamp_make(&(struct stamp){0}, &(struct template){.cpu_level = CPU_HOST}, err);
 }
 
 /* Makes a cgroup as a sandbox would, and starts a process in it with a jail's namespaces. */
@@ -137,20 +141,19 @@ static int check_image_tools(struct error *err)
 
 static int check_network(struct error *err)
 {
-    AUTO(snapshot_close) struct snapshot usual = SNAPSHOT_INIT;
-    struct range pool;
+    AUTO(policy_free) struct policy usual = {0};
+    AUTO_JSON *document = json_object();
 
-    if (overrides_apply(&(struct overrides){0}, &usual, err) < 0 ||
-        !range_parse(json_string_value(json_object_get(usual.policy, "pool")), &pool))
-        return -1;
+    policy_choose_pool(document);
+    TRY(policy_load(&usual, document, err));
     if (access("/dev/net/tun", F_OK) < 0) {
         error_record_errno(err, "cannot find /dev/net/tun");
         return error_hint(err, "run \"modprobe tun\"; in a container, pass /dev/net/tun in");
     }
-    return diagnose_pool(pool, err);
+    return diagnose_pool(usual.pool, err);
 }
 
-static const struct check kvm_checks[] = {{"kvm", hardware_check_kvm, CHECK_REQUIRED}, {0}};
+static const struct check kvm_checks[] = {{"kvm", check_kvm, CHECK_REQUIRED}, {0}};
 
 static const struct check host_checks[] = {
     {"root", check_root, CHECK_REQUIRED},
@@ -190,10 +193,9 @@ static bool run_checks(const struct check *check, json_t *findings)
     bool is_well = true;
 
     for (; check->name; check++) {
-        struct error err;
-        bool passed = check->run(&err) >= 0;
+        bool passed = check->run(last_error()) >= 0;
 
-        report(check, passed ? NULL : &err, findings);
+        report(check, passed ? NULL : last_error(), findings);
         is_well &= passed || check->weight == CHECK_ADVISES;
         if (!passed && check->weight == CHECK_PREPARES)
             break;
@@ -207,7 +209,7 @@ static int examine(char **operands)
 
     (void)operands;
     if (only_kvm && selftest)
-        return fail_with_usage(&verb_doctor, "--kvm and --selftest exclude one another");
+        return verb_refuse("--kvm and --selftest exclude one another");
     dayfly_sweep();
 
     bool is_well = run_checks(kvm_checks, findings);
@@ -224,16 +226,16 @@ static int examine(char **operands)
 
 const struct verb verb_doctor = {
     "doctor",
-    "Say what this host lacks, and how to mend it",
     "",
-    "The exit status is 1 if sandboxes cannot run here.",
+    examine,
+    "Say what this host lacks, and how to mend it",
     "dayfly doctor",
+    "The exit status is 1 if sandboxes cannot run here.",
     (const struct flag[]){
         {"kvm", FLAG_SWITCH, &only_kvm, NULL, "check only that /dev/kvm can run stock Linux"},
         {"selftest", FLAG_SWITCH, &selftest, NULL,
          "then boot, restore and fork a guest with several vCPUs, and examine it"},
-        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+        FLAGS_OF(json_flags),
         {0},
     },
-    .run = examine,
 };

@@ -11,7 +11,7 @@ enum weight {
 
 struct check {
     const char *name;
-    int (*run)(struct error *err);
+    int (*run)(struct error *err); /* `err` is last_error() */
     enum weight weight;
     const char *finding; /* that it has written if it has passed; may be NULL */
 };

@@ -1,88 +1,40 @@
-#include "cli/egress.h"
+#include "cli/cli.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/json.h"
+#include "net/policy_flags.h"
 
-static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
-static struct list allowed, allow_files, denied, no_longer_denied;
-static const char *mode;
-static bool clear_deny, wants_json, follow;
+static uint64_t flags;
 
-/* clang-format off */
-#define POLICY_FLAGS                                                                            \
-    {"egress", FLAG_TEXT, &mode, "MODE",                                                        \
-     "public (the default): the internet and nothing private; or none"},                        \
-    {"allow", FLAG_LIST, &allowed, "RULE",                                                      \
-     "deny all but a name, *.name, address or CIDR, with an optional :port"},                   \
-    {"allow-file", FLAG_LIST, &allow_files, "FILE", "the same, with a rule on each line"},      \
-    {"deny", FLAG_LIST, &denied, "RULE", "deny this, whatever allows it"},                      \
-    {"proxy", FLAG_TEXT, &egress.proxy, "URL",                                                  \
-     "send all TCP through an http:// or socks5:// proxy"},                                     \
-    {"egress-rate", FLAG_BYTES, &egress.rate, "BYTES", "the most each second, such as 500K"},   \
-    {"egress-quota", FLAG_BYTES, &egress.quota, "BYTES", "the most in all, such as 2G"}
-/* clang-format on */
-
-const struct flag new_egress_flags[] = {POLICY_FLAGS, {0}};
-
-const struct flag egress_flags[] = {
-    POLICY_FLAGS,
-    {"remove-deny", FLAG_LIST, &no_longer_denied, "RULE",
-     "remove a denial that it has or inherits"},
-    {"clear-deny", FLAG_SWITCH, &clear_deny, NULL, "remove all such denials"},
-    {0},
-};
-
-const struct dayfly_egress *egress_from_flags(const struct verb *verb)
-{
-    if (mode && strcmp(mode, "public") != 0 && strcmp(mode, "none") != 0) {
-        fail_with_usage(verb, "--egress takes public or none, not \"%s\"", mode);
-        return NULL;
-    }
-    if (mode)
-        egress.mode = strcmp(mode, "none") == 0 ? DAYFLY_EGRESS_NONE : DAYFLY_EGRESS_PUBLIC;
-    if (egress.proxy && strcmp(egress.proxy, "none") == 0)
-        egress.proxy = "";
-    egress.allow = allowed.items;
-    egress.allow_files = allow_files.items;
-    egress.deny = denied.items;
-    egress.remove_deny = no_longer_denied.items;
-    egress.clear_deny = clear_deny;
-    return &egress;
-}
+struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
+const struct flag egress_flags[] = {POLICY_FLAGS(egress), DENIAL_FLAGS(egress), {0}};
 
 bool egress_is_given(void)
 {
-    return mode || allowed.count + allow_files.count + denied.count + no_longer_denied.count > 0 ||
-           clear_deny || egress.proxy || egress.rate || egress.quota;
+    return memcmp(&egress, &(struct dayfly_egress){sizeof egress}, sizeof egress) != 0;
 }
 
 static int set(char **operands)
 {
-    if (!egress_from_flags(&verb_egress_set))
-        return EXIT_DAYFLY;
     if (!egress_is_given())
-        return fail_with_usage(&verb_egress_set, "no option says what to change");
+        return verb_refuse("no option says what to change");
 
     AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
-    return !sandbox || dayfly_egress_set(sandbox, &egress) < 0 ? fail_with_library_error()
-                                                               : EXIT_SUCCESS;
+    return sandbox ? dayfly_egress_set(sandbox, &egress) : -1;
 }
 
 const struct verb verb_egress_set = {
     "egress set",
-    "Change a sandbox's egress policy, and cut what it now denies",
     "ID",
+    set,
+    "Change a sandbox's egress policy, and cut what it now denies",
+    "dayfly egress set \"$id\" --allow example.com --allow '*.example.com:443'",
     "--egress, --allow and --allow-file replace the rules that allow. --deny adds a denial, which\n"
     "stays until --remove-deny or --clear-deny removes it.\n"
     "The proxy, the rate and the quota stay unless they are named; \"none\" clears each.",
-    "dayfly egress set \"$id\" --allow example.com --allow '*.example.com:443'",
-    .shared_flags = egress_flags,
-    .least = 1,
-    .most = 1,
-    .run = set,
+    egress_flags,
 };
 
 static json_t *json_limit(uint64_t limit)
@@ -127,21 +79,16 @@ static int show(char **operands)
 {
     AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
 
-    return !sandbox || dayfly_egress_inspect(sandbox, show_info, NULL) < 0
-               ? fail_with_library_error()
-               : EXIT_SUCCESS;
+    return sandbox ? dayfly_egress_inspect(sandbox, show_info, NULL) : -1;
 }
 
 const struct verb verb_egress_show = {
     "egress show",
-    "Show a sandbox's egress policy and its traffic",
     "ID",
-    NULL,
+    show,
+    "Show a sandbox's egress policy and its traffic",
     "dayfly egress show \"$id\"",
-    (const struct flag[]){{"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"}, {0}},
-    .least = 1,
-    .most = 1,
-    .run = show,
+    .flags = json_flags,
 };
 
 static const char *unless_empty(const char *text)
@@ -186,31 +133,27 @@ static int print_event(void *context, const struct dayfly_event *event)
             printf(" (%s)", event->reason);
     }
     putchar('\n');
-    return follow ? fflush(stdout) : 0;
+    return flags & DAYFLY_LOG_FOLLOW ? fflush(stdout) : 0;
 }
 
 static int show_log(char **operands)
 {
     AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
 
-    if (!sandbox ||
-        dayfly_egress_log(sandbox, follow ? DAYFLY_LOG_FOLLOW : 0, print_event, NULL) < 0)
-        return fail_with_library_error();
-    return EXIT_SUCCESS;
+    return sandbox ? dayfly_egress_log(sandbox, flags, print_event, NULL) : -1;
 }
 
 const struct verb verb_egress_log = {
     "egress log",
-    "Show what a sandbox looked up, and what was allowed and denied",
     "ID",
-    NULL,
+    show_log,
+    "Show what a sandbox looked up, and what was allowed and denied",
     "dayfly egress log --follow \"$id\"",
-    (const struct flag[]){
-        {"follow", FLAG_SWITCH, &follow, NULL, "go on until the sandbox ends", 'f'},
-        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON lines"},
-        {0},
-    },
-    .least = 1,
-    .most = 1,
-    .run = show_log,
+    .flags =
+        (const struct flag[]){
+            {"follow", FLAG_BIT, &flags, NULL, "go on until the sandbox ends", 'f',
+             DAYFLY_LOG_FOLLOW},
+            {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON lines"},
+            {0},
+        },
 };

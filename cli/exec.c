@@ -7,8 +7,7 @@
 #include "guest/protocol.h"
 
 static struct dayfly_exec_options options = {sizeof options, .input_fd = STDIN_FILENO};
-static struct list variables;
-static bool interactive, terminal, detach, wants_json, wants_time;
+static bool wants_time;
 
 /* JSON has no bytes, so output travels in base64, a line for each piece as it comes. */
 static int print_piece(const char *stream, const uint8_t *data, size_t size)
@@ -52,12 +51,9 @@ static int exec(char **operands)
 {
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
 
-    if (detach && (interactive || terminal))
-        return fail_with_usage(&verb_exec, "--detach excludes -i and -t");
-    options.flags = (interactive ? DAYFLY_EXEC_INPUT_FD : 0) |
-                    (terminal ? DAYFLY_EXEC_TERMINAL : 0) | (detach ? DAYFLY_EXEC_DETACH : 0);
+    if (options.flags & DAYFLY_EXEC_DETACH && options.flags != DAYFLY_EXEC_DETACH)
+        return verb_refuse("--detach excludes -i and -t");
     options.argv = (const char *const *)operands + 1;
-    options.env = variables.items;
     if (wants_json) {
         options.on_stdout = print_stdout;
         options.on_stderr = print_stderr;
@@ -65,7 +61,7 @@ static int exec(char **operands)
 
     AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
     if (!sandbox)
-        return fail_with_library_error();
+        return -1;
     if (attach_command(sandbox, &options, &result) < 0)
         return EXIT_DAYFLY;
     report(&result);
@@ -74,28 +70,27 @@ static int exec(char **operands)
 
 const struct verb verb_exec = {
     "exec",
-    "Run a command in a sandbox",
     "ID [--] CMD [ARG]...",
+    exec,
+    "Run a command in a sandbox",
+    "dayfly exec -it \"$id\" -- bash",
     "The exit status is as for \"dayfly run\". Without -i, stdin is empty.\n"
     "With --json, each piece of output is a line, and the last line has the status and duration.",
-    "dayfly exec -it \"$id\" -- bash",
     (const struct flag[]){
         {"timeout", FLAG_DURATION, &options.timeout_ms, "S",
          "kill the command, and all that it started, after S seconds"},
-        {"env", FLAG_LIST, &variables, "K=V", "set a variable; may be repeated", 'e'},
+        {"env", FLAG_LIST, &options.env, "K=V", "set a variable; may be repeated", 'e'},
         {"cwd", FLAG_TEXT, &options.cwd, "DIR", "the directory (default /workspace)"},
         {"user", FLAG_TEXT, &options.user, "NAME", "the user, by name or number (default root)",
          'u'},
-        {"interactive", FLAG_SWITCH, &interactive, NULL, "pass stdin on", 'i'},
-        {"tty", FLAG_SWITCH, &terminal, NULL, "give it a terminal, and let it control this one",
-         't'},
-        {"detach", FLAG_SWITCH, &detach, NULL,
-         "print its process id and leave it running; its output is dropped", 'd'},
+        {"interactive", FLAG_BIT, &options.flags, NULL, "pass stdin on", 'i', DAYFLY_EXEC_INPUT_FD},
+        {"tty", FLAG_BIT, &options.flags, NULL, "give it a terminal, and let it control this one",
+         't', DAYFLY_EXEC_TERMINAL},
+        {"detach", FLAG_BIT, &options.flags, NULL,
+         "print its process id and leave it running; its output is dropped", 'd',
+         DAYFLY_EXEC_DETACH},
         {"time", FLAG_SWITCH, &wants_time, NULL, "report the duration on stderr"},
         {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON lines"},
         {0},
     },
-    .least = 2,
-    .takes_command = true,
-    .run = exec,
 };

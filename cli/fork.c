@@ -1,12 +1,11 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cli/egress.h"
+#include "cli/cli.h"
 
-static struct dayfly_fork_options options = DAYFLY_OPTIONS(dayfly_fork_options);
-static struct list labels;
+static struct dayfly_fork_options options = {sizeof options, .egress = &egress};
 static uint64_t count = 1;
-static bool persistent, wants_json;
+static bool persistent;
 
 static void print_children(dayfly_sandbox *const *children)
 {
@@ -27,19 +26,13 @@ static int fork_sandbox(char **operands)
 {
     dayfly_sandbox *children[DAYFLY_FORK_MAX];
 
-    if (persistent && options.ttl_ms)
-        return fail_with_usage(&verb_fork, "--ttl and --persistent exclude one another");
+    TRY(choose_ttl(&options.ttl_ms, persistent));
     if (count > DAYFLY_FORK_MAX)
-        return fail_with_usage(&verb_fork, "--count takes at most %d", DAYFLY_FORK_MAX);
-    if (persistent)
-        options.ttl_ms = DAYFLY_TTL_NONE;
-    options.labels = labels.items;
-    if (!(options.egress = egress_from_flags(&verb_fork)))
-        return EXIT_DAYFLY;
+        return verb_refuse("--count takes at most %d", DAYFLY_FORK_MAX);
 
     AUTO_HANDLE *parent = dayfly_open_for_use(operands[0]);
     if (!parent || dayfly_fork(parent, &options, children, count) < 0)
-        return fail_with_library_error();
+        return -1;
     signal(SIGPIPE, SIG_IGN);
     print_children(children);
 
@@ -55,22 +48,20 @@ static int fork_sandbox(char **operands)
 
 const struct verb verb_fork = {
     "fork",
-    "Copy a running sandbox, and print the ids of the copies",
     "ID",
+    fork_sandbox,
+    "Copy a running sandbox, and print the ids of the copies",
+    "for child in $(dayfly fork --count 3 \"$id\"); do dayfly exec \"$child\" -- hostname; done",
     "Each child has the parent's processes, memory and disk from one instant. It has the parent's\n"
     "labels and egress policy too, which options change as \"egress set\" would. The parent runs "
     "on.",
-    "for child in $(dayfly fork --count 3 \"$id\"); do dayfly exec \"$child\" -- hostname; done",
     (const struct flag[]){
         {"count", FLAG_COUNT, &count, "N", "how many (default 1)", 'n'},
         {"ttl", FLAG_DURATION, &options.ttl_ms, "S", "destroy each after S seconds (default 1h)"},
         {"persistent", FLAG_SWITCH, &persistent, NULL, "keep each until it is killed"},
-        {"label", FLAG_LIST, &labels, "K=V", "add or replace a label; may be repeated"},
-        {"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"},
+        {"label", FLAG_LIST, &options.labels, "K=V", "add or replace a label; may be repeated"},
+        FLAGS_OF(json_flags),
+        FLAGS_OF(egress_flags),
         {0},
     },
-    .shared_flags = egress_flags,
-    .least = 1,
-    .most = 1,
-    .run = fork_sandbox,
 };

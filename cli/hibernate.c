@@ -9,7 +9,8 @@
 /* A shutdown has limited time, and a hibernation spends most of its own waiting for the disk. */
 #define HIBERNATIONS_AT_ONCE 4
 
-static bool all_persistent, cold;
+static bool all_persistent;
+static struct dayfly_wake_options options = {sizeof options, .progress = verb_print_progress};
 
 struct batch {
     json_t *ids;
@@ -33,7 +34,7 @@ static void *hibernate_some(void *context)
         AUTO_HANDLE *sandbox = dayfly_open(json_string_value(id));
 
         if ((!sandbox || dayfly_hibernate(sandbox) < 0) && !is_passed_over())
-            batch->status = fail_with_library_error();
+            batch->status = verb_report_failure();
     }
     return NULL;
 }
@@ -53,11 +54,11 @@ static int hibernate(char **operands)
     size_t started = 0;
 
     if (all_persistent == (operands[0] != NULL))
-        return fail_with_usage(&verb_hibernate, "give either ids or --persistent");
+        return verb_refuse("give either ids or --persistent");
     for (; *operands; operands++)
         json_array_append_new(ids, json_string_nocheck(*operands));
     if (all_persistent && dayfly_list(add_if_persistent, ids) < 0)
-        batch.status = fail_with_library_error();
+        batch.status = verb_report_failure();
 
     while (started < ARRAY_LEN(helpers) && started + 1 < json_array_size(ids) &&
            pthread_create(&helpers[started], NULL, hibernate_some, &batch) == 0)
@@ -70,23 +71,21 @@ static int hibernate(char **operands)
 
 const struct verb verb_hibernate = {
     "hibernate",
-    "Store a sandbox on disk, and free its memory, processes and network",
     "[ID...]",
-    "It stays until it is woken or killed, also across a reboot. Its TTL stands still.",
+    hibernate,
+    "Store a sandbox on disk, and free its memory, processes and network",
     "dayfly hibernate \"$id\"",
+    "It stays until it is woken or killed, also across a reboot. Its TTL stands still.",
     (const struct flag[]){
         {"persistent", FLAG_SWITCH, &all_persistent, NULL,
          "every persistent sandbox of this host, as before a shutdown"},
         {0},
     },
-    .most = INT_MAX,
-    .run = hibernate,
 };
 
 static int wake_one(const char *id)
 {
-    struct dayfly_wake_options options = {sizeof options, cold ? DAYFLY_WAKE_COLD : 0,
-                                          print_progress};
+
     AUTO_HANDLE *sandbox = dayfly_wake_with(id, &options);
 
     return sandbox ? 0 : -1;
@@ -99,16 +98,16 @@ static int wake(char **ids)
 
 const struct verb verb_wake = {
     "wake",
-    "Bring a hibernated or a stopped sandbox back, under the same id and policy",
     "ID...",
+    wake,
+    "Bring a hibernated or a stopped sandbox back, under the same id and policy",
+    "dayfly wake \"$id\"",
     "In one that is hibernated, commands that were running go on detached, and connections to the\n"
     "outside are reset. One that is stopped boots from its disk, and has only its files.",
-    "dayfly wake \"$id\"",
     (const struct flag[]){
-        {"cold", FLAG_SWITCH, &cold, NULL,
-         "boot a hibernated one from its disk too, and lose its processes"},
+        {"cold", FLAG_BIT, &options.flags, NULL,
+         "boot a hibernated one from its disk too, and lose its processes",
+         .number = DAYFLY_WAKE_COLD},
         {0},
     },
-    .least = 1,
-    .run = wake,
 };

@@ -96,7 +96,7 @@ static int dispatch(char **words)
 
     words += group[0] != '\0';
     if (!words[0])
-        return fail_with_usage(NULL, "which %scommand?", group);
+        return verb_refuse("which %scommand?", group);
     if (asks_for_help(words[0]))
         return show_verbs(group);
     if (strcmp(words[0], "--version") == 0)
@@ -108,7 +108,7 @@ static int dispatch(char **words)
         if (name && strcmp(name, words[0]) == 0)
             return verb_invoke(verbs[i], words + 1);
     }
-    return fail_with_usage(NULL, "there is no command \"%s%s\"", group, words[0]);
+    return verb_refuse("there is no command \"%s%s\"", group, words[0]);
 }
 
 /* A closed stream's number would otherwise go to a socket, which would then get the stream's data.
@@ -147,6 +147,8 @@ int main(int argc, char **argv)
     log_init("dayfly", LOG_INFO);
 
     int status = dispatch(argv + (argc > 0));
+    if (status < 0)
+        status = verb_report_failure();
     if (fflush(stdout) != 0 || ferror(stdout)) {
         log_error("cannot write the output");
         return EXIT_DAYFLY;

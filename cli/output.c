@@ -3,44 +3,57 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "cli/cli.h"
 
-int fail_with_library_error(void)
-{
-    struct error err;
+bool wants_json;
+const struct flag json_flags[] = {{"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"}, {0}};
 
-    text_copy(err.message, sizeof err.message, dayfly_error_message());
-    text_copy(err.hint, sizeof err.hint, dayfly_error_hint());
-    log_failure(&err);
-    return EXIT_DAYFLY;
-}
-
-int fail_with_usage(const struct verb *verb, const char *format, ...)
-{
-    struct error err;
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(err.message, sizeof err.message, format, args);
-    va_end(args);
-    error_record_hint(&err, "see \"dayfly %s%s--help\"", verb ? verb->name : "", verb ? " " : "");
-    log_failure(&err);
-    return EXIT_DAYFLY;
-}
-
-void print_progress(void *context, const char *line)
-{
-    (void)context;
-    log_info("%s", line);
-}
+static char heading[256];
+static json_t *items;
 
 void print_json(json_t *value)
 {
     json_dumpf(value, stdout, JSON_INDENT(2));
     putchar('\n');
     json_decref(value);
+}
+
+void listing_begin(const char *heading_format, ...)
+{
+    va_list args;
+
+    va_start(args, heading_format);
+    vsnprintf(heading, sizeof heading, heading_format, args);
+    va_end(args);
+}
+
+int listing_add_row(const char *format, ...)
+{
+    va_list args;
+
+    fputs(heading, stdout);
+    heading[0] = '\0';
+    va_start(args, format);
+    int result = vprintf(format, args);
+    va_end(args);
+    return result < 0;
+}
+
+int listing_add_json(json_t *item)
+{
+    items = items ?: json_array();
+    return json_array_append_new(items, item);
+}
+
+int listing_end(int result)
+{
+    TRY(result);
+    if (wants_json)
+        print_json(items ?: json_array());
+    else
+        fputs(heading, stdout);
+    return EXIT_SUCCESS;
 }
 
 struct brief brief_bytes(uint64_t bytes)

@@ -7,15 +7,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "sandbox/api.h"
 
-static bool wants_json, quiet, wants_ended;
-static struct list wanted_labels;
-
-#define JSON_FLAG                                            \
-    {                                                        \
-        "json", FLAG_SWITCH, &wants_json, NULL, "print JSON" \
-    }
+static bool quiet, wants_ended;
+static const char *const *wanted_labels;
 
 static json_t *describe(const struct dayfly_info *info)
 {
@@ -64,10 +58,10 @@ static void print_labels(const struct dayfly_info *info)
 
 static bool has_wanted_labels(const struct dayfly_info *info)
 {
-    for (size_t i = 0; i < wanted_labels.count; i++) {
+    for (const char *const *wanted = wanted_labels; wanted && *wanted; wanted++) {
         const char *const *label = info->labels;
 
-        while (*label && strcmp(*label, wanted_labels.items[i]) != 0)
+        while (*label && strcmp(*label, *wanted) != 0)
             label++;
         if (!*label)
             return false;
@@ -78,20 +72,6 @@ static bool has_wanted_labels(const struct dayfly_info *info)
 #define ROW "%-36s  %-12s  %-10s  %-9s "
 #define ENDED_ROW "%-36s  %-12s  %-20s  %-8s  %-8s  %s\n"
 
-/* It waits for the first row, so that a failure prints no table. */
-static void print_heading(void)
-{
-    static bool printed;
-
-    if (printed || wants_json || quiet)
-        return;
-    if (wants_ended)
-        printf(ENDED_ROW, "ID", "TEMPLATE", "ENDED", "CPU", "MEMORY", "CAUSE");
-    else
-        printf(ROW " LABELS\n", "ID", "TEMPLATE", "STATE", "TIME LEFT");
-    printed = true;
-}
-
 static struct brief cpu_used(const struct dayfly_info *info)
 {
     struct brief brief;
@@ -100,57 +80,54 @@ static struct brief cpu_used(const struct dayfly_info *info)
     return brief;
 }
 
-static int list_one(void *all, const struct dayfly_info *info)
+static int list_one(void *context, const struct dayfly_info *info)
 {
+    (void)context;
     if (!has_wanted_labels(info))
         return 0;
     if (wants_json)
-        return json_array_append_new(all, describe(info));
+        return listing_add_json(describe(info));
     if (quiet)
         return puts(info->id) < 0;
-    print_heading();
     if (wants_ended)
-        return printf(ENDED_ROW, info->id, info->template_name, brief_date(info->ended).text,
-                      cpu_used(info).text, brief_bytes(info->memory_peak_bytes).text,
-                      info->cause) < 0;
-    printf(ROW, info->id, info->template_name, info->state, time_left(info).text);
+        return listing_add_row(ENDED_ROW, info->id, info->template_name,
+                               brief_date(info->ended).text, cpu_used(info).text,
+                               brief_bytes(info->memory_peak_bytes).text, info->cause);
+    listing_add_row(ROW, info->id, info->template_name, info->state, time_left(info).text);
     print_labels(info);
     return 0;
 }
 
 static int list(char **operands)
 {
-    json_auto_t *all = json_array();
-
     (void)operands;
-    for (size_t i = 0; i < wanted_labels.count; i++) {
-        if (!strchr(wanted_labels.items[i], '='))
-            return fail_with_usage(&verb_ls, "the label \"%s\" is not KEY=VALUE",
-                                   wanted_labels.items[i]);
+    for (const char *const *wanted = wanted_labels; wanted && *wanted; wanted++) {
+        if (!strchr(*wanted, '='))
+            return verb_refuse("the label \"%s\" is not KEY=VALUE", *wanted);
     }
-    if ((wants_ended ? dayfly_list_ended : dayfly_list)(list_one, all) < 0)
-        return fail_with_library_error();
-    print_heading();
-    if (wants_json)
-        print_json(json_incref(all));
-    return EXIT_SUCCESS;
+    if (!quiet && wants_ended)
+        listing_begin(ENDED_ROW, "ID", "TEMPLATE", "ENDED", "CPU", "MEMORY", "CAUSE");
+    else if (!quiet)
+        listing_begin(ROW " LABELS\n", "ID", "TEMPLATE", "STATE", "TIME LEFT");
+    return listing_end((wants_ended ? dayfly_list_ended : dayfly_list)(list_one, NULL));
 }
 
 const struct verb verb_ls = {
     "ls",
-    "List the sandboxes",
     "",
-    NULL,
+    list,
+    "List the sandboxes",
     "dayfly kill $(dayfly ls -q --label job=42)",
-    (const struct flag[]){
-        {"label", FLAG_LIST, &wanted_labels, "K=V", "only those with this label; may be repeated"},
-        {"ended", FLAG_SWITCH, &wants_ended, NULL,
-         "those that have ended in the last day, and why"},
-        {"quiet", FLAG_SWITCH, &quiet, NULL, "print only the ids", 'q'},
-        JSON_FLAG,
-        {0},
-    },
-    .run = list,
+    .flags =
+        (const struct flag[]){
+            {"label", FLAG_LIST, &wanted_labels, "K=V",
+             "only those with this label; may be repeated"},
+            {"ended", FLAG_SWITCH, &wants_ended, NULL,
+             "those that have ended in the last day, and why"},
+            {"quiet", FLAG_SWITCH, &quiet, NULL, "print only the ids", 'q'},
+            FLAGS_OF(json_flags),
+            {0},
+        },
 };
 
 static int show(void *context, const struct dayfly_info *info)
@@ -186,20 +163,16 @@ static int inspect(char **operands)
 {
     AUTO_HANDLE *sandbox = dayfly_open(operands[0]);
 
-    return !sandbox || dayfly_inspect(sandbox, show, NULL) < 0 ? fail_with_library_error()
-                                                               : EXIT_SUCCESS;
+    return sandbox ? dayfly_inspect(sandbox, show, NULL) : -1;
 }
 
 const struct verb verb_inspect = {
     "inspect",
-    "Show a sandbox's state, its time left, and what it uses",
     "ID",
-    NULL,
+    inspect,
+    "Show a sandbox's state, its time left, and what it uses",
     "dayfly inspect --json \"$id\"",
-    (const struct flag[]){JSON_FLAG, {0}},
-    .least = 1,
-    .most = 1,
-    .run = inspect,
+    .flags = json_flags,
 };
 
 static int gather(void *stream, const void *data, size_t size)
@@ -247,7 +220,7 @@ static int logs_of_ended(const char *id)
     if (absent.code == ENOENT && dayfly_inspect_ended(id, show_last_lines, NULL) == 0)
         return EXIT_SUCCESS;
     *last_error() = absent;
-    return fail_with_library_error();
+    return -1;
 }
 
 static int logs(char **operands)
@@ -265,21 +238,18 @@ static int logs(char **operands)
 
     int result = dayfly_read_log(sandbox, gather, stream);
     fclose(stream);
-    if (result < 0)
-        return fail_with_library_error();
+    TRY(result);
     print_lines(text, size);
     return EXIT_SUCCESS;
 }
 
 const struct verb verb_logs = {
     "logs",
-    "Show the latest output of a sandbox's console and VMM",
     "ID",
+    logs,
+    "Show the latest output of a sandbox's console and VMM",
+    "dayfly logs \"$id\"",
     "The guest's kernel writes there, and so can a command: to /dev/console.\n"
     "Of a sandbox that has ended in the last day, it shows the last lines and the cause.",
-    "dayfly logs \"$id\"",
-    (const struct flag[]){JSON_FLAG, {0}},
-    .least = 1,
-    .most = 1,
-    .run = logs,
+    json_flags,
 };

@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/egress.h"
+#include "cli/cli.h"
 
 #define GUEST_COMMAND "dayfly-screenshot"
 #define DEFAULT_TIMEOUT_MS 60000
@@ -34,9 +34,6 @@ struct rendering {
     char complaint[400];
 };
 
-static struct dayfly_create_options creation = {
-    sizeof creation, DAYFLY_CREATE_ATTACHED, .template_name = "browser", .ttl_ms = DAYFLY_TTL_NONE,
-    .progress = print_progress};
 static const char *output;
 static uint64_t timeout_ms = DEFAULT_TIMEOUT_MS, width, height;
 static bool full_page;
@@ -157,12 +154,6 @@ static int write_output(const struct rendering *rendering, struct error *err)
     return draft_publish(&draft, err);
 }
 
-static int fail_with(struct error *err)
-{
-    log_failure(err);
-    return EXIT_DAYFLY;
-}
-
 static int shoot(const char *url, const struct format *format)
 {
     /* The handle is left for our exit to close, so that the teardown starts no sooner. */
@@ -170,24 +161,23 @@ static int shoot(const char *url, const struct format *format)
     AUTO(rendering_free) struct rendering rendering = {0};
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
     size_t magic_size = strlen(format->magic);
-    struct error err;
 
-    if (check_writable(&err) < 0)
-        return fail_with(&err);
-    if (!(sandbox = dayfly_create(&creation)))
-        return fail_with_library_error();
+    TRY(check_writable(last_error()));
+    creation.flags = DAYFLY_CREATE_ATTACHED;
+    creation.ttl_ms = DAYFLY_TTL_NONE;
+    creation.template_name = creation.template_name ?: "browser";
+    if (!(sandbox = create_from_flags()))
+        return -1;
     if (render(sandbox, url, format, &rendering, &result) < 0) {
         if (!rendering.too_large)
-            return fail_with_library_error();
+            return -1;
         log_error("the file would be larger than %d MiB", (int)(FILE_MAX / MIB));
         return EXIT_NOT_RENDERED;
     }
     if (result.status != 0 || rendering.size < magic_size ||
         memcmp(rendering.file, format->magic, magic_size) != 0)
         return explain(&result, rendering.complaint);
-    if (write_output(&rendering, &err) < 0)
-        return fail_with(&err);
-    return EXIT_SUCCESS;
+    return write_output(&rendering, last_error());
 }
 
 static int run(char **operands)
@@ -196,23 +186,22 @@ static int run(char **operands)
     const struct format *format = output ? find_format(output) : NULL;
 
     if (!format)
-        return fail_with_usage(&verb_screenshot, "--output must name a .png or a .pdf file");
-    if (!is_web_url(url))
-        return fail_with_usage(&verb_screenshot, "the URL must start with http:// or https://");
+        return verb_refuse("--output must name a .png or a .pdf file");
+    if (!text_is_web_url(url))
+        return verb_refuse("the URL must start with http:// or https://");
     if (width > SIDE_MAX || height > SIDE_MAX)
-        return fail_with_usage(&verb_screenshot, "--width and --height may be up to %d", SIDE_MAX);
-    if (!(creation.egress = egress_from_flags(&verb_screenshot)))
-        return EXIT_DAYFLY;
+        return verb_refuse("--width and --height may be up to %d", SIDE_MAX);
     return shoot(url, format);
 }
 
 const struct verb verb_screenshot = {
     "screenshot",
-    "Render a web page to PNG or PDF in a fresh sandbox",
     "URL",
+    run,
+    "Render a web page to PNG or PDF in a fresh sandbox",
+    "dayfly screenshot https://example.com -o page.png --allow example.com",
     "The file appears whole or not at all. The exit status is 1 if the page cannot be loaded,\n"
     "124 if it ran out of time, and 125 if Dayfly failed.",
-    "dayfly screenshot https://example.com -o page.png --allow example.com",
     (const struct flag[]){
         {"output", FLAG_TEXT, &output, "FILE", "the file, ending in .png or .pdf", 'o'},
         {"width", FLAG_COUNT, &width, "N", "the viewport's width (default 1280)"},
@@ -220,10 +209,7 @@ const struct verb verb_screenshot = {
         {"full-page", FLAG_SWITCH, &full_page, NULL, "all of the page, not only the viewport"},
         {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default browser)"},
         {"timeout", FLAG_DURATION, &timeout_ms, "S", "give up after S seconds (default 60)"},
+        FLAGS_OF(egress_flags),
         {0},
     },
-    .shared_flags = egress_flags,
-    .least = 1,
-    .most = 1,
-    .run = run,
 };

@@ -12,7 +12,6 @@
 #include "cli/cli.h"
 #include "cli/doctor.h"
 #include "guest/probe/probe.h"
-#include "sandbox/api.h"
 #include "store/home.h"
 
 #define NAME "dayfly-selftest" /* of its template and its snapshot */
@@ -36,12 +35,6 @@ static dayfly_sandbox *guests[ARRAY_LEN(roles)];
 static uint64_t cpus;
 static char output[256], vectors_found[64];
 
-static int blame_library(struct error *err)
-{
-    *err = *last_error();
-    return -1;
-}
-
 static int keep_output(void *context, const void *data, size_t size)
 {
     (void)context;
@@ -58,8 +51,7 @@ static int shell(dayfly_sandbox *guest, const char *script, struct error *err)
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
 
     output[0] = '\0';
-    if (dayfly_exec(guest, &command, &result) < 0)
-        return blame_library(err);
+    TRY(dayfly_exec(guest, &command, &result));
     output[strcspn(output, "\n")] = '\0';
     text_make_printable(output, strlen(output));
     if (result.timed_out)
@@ -74,8 +66,9 @@ static int boot(struct error *err)
     cpus = (uint64_t)MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 2), 4);
 
     struct dayfly_build_options options = {sizeof options, .cpus = cpus, .memory_mib = MEMORY_MIB,
-                                           .progress = print_progress};
-    return dayfly_template_build(NAME, &options) < 0 ? blame_library(err) : 0;
+                                           .progress = verb_print_progress};
+    (void)err;
+    return dayfly_template_build(NAME, &options);
 }
 
 static int restore(struct error *err)
@@ -88,7 +81,7 @@ static int restore(struct error *err)
     installed_path(INSTALLED_HELPER("probe"), probe);
     if (!(guests[PARENT] = dayfly_create(&options)) ||
         dayfly_copy_in(guests[PARENT], probe, "./") < 0)
-        return blame_library(err);
+        return -1;
     return shell(guests[PARENT],
                  "head -c 4M /dev/urandom >data; sha256sum data >sum; sync; " PROBE("hold"), err);
 }
@@ -97,10 +90,9 @@ static int fork_parent(struct error *err)
 {
     struct dayfly_fork_options options = {sizeof options, DAYFLY_CREATE_ATTACHED};
 
-    if (dayfly_fork(guests[PARENT], &options, &guests[CHILD], 1) < 0 ||
-        dayfly_pause(guests[CHILD]) < 0)
-        return blame_library(err);
-    return 0;
+    (void)err;
+    TRY(dayfly_fork(guests[PARENT], &options, &guests[CHILD], 1));
+    return dayfly_pause(guests[CHILD]);
 }
 
 static int snapshot_parent(struct error *err)
@@ -108,19 +100,23 @@ static int snapshot_parent(struct error *err)
     struct dayfly_create_options options = {sizeof options, DAYFLY_CREATE_ATTACHED,
                                             .snapshot = NAME};
 
+    (void)err;
     dayfly_snapshot_remove(NAME);
     if (dayfly_snapshot_create(guests[PARENT], NAME) < 0 || dayfly_pause(guests[PARENT]) < 0 ||
         !(guests[RESTORED] = dayfly_create(&options)) || dayfly_pause(guests[RESTORED]) < 0)
-        return blame_library(err);
+        return -1;
     return 0;
 }
 
 static int in_each(int (*examine)(dayfly_sandbox *guest, struct error *err), struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(guests); i++) {
-        int result = dayfly_resume(guests[i]) < 0 ? blame_library(err) : examine(guests[i], err);
+        int result = dayfly_resume(guests[i]) < 0 ? -1 : examine(guests[i], err);
+
+        struct error cause = *err;
 
         dayfly_pause(guests[i]);
+        *err = cause;
         if (result < 0)
             return error_wrap(err, "in %s", roles[i]);
     }
@@ -185,8 +181,7 @@ static int examine_policy(dayfly_sandbox *guest, struct error *err)
     int64_t deadline = deadline_in_ms(PATIENCE_MS);
 
     TRY(listener);
-    if (dayfly_egress_set(guest, &policy) < 0)
-        return blame_library(err);
+    TRY(dayfly_egress_set(guest, &policy));
     TRY(shell(guest,
               "call() { curl -s -m 20 http://$1:9; }; call " DENIED " || true; "
               "call " ALLOWED " &>/dev/null &",

@@ -7,16 +7,22 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "sandbox/template/plan.h"
+#include "store/home.h"
 
-static struct dayfly_build_options options = {sizeof options, .progress = print_progress};
-static bool no_bake, refresh, wants_json;
+static struct dayfly_build_options options = {sizeof options, .progress = verb_print_progress};
 static uint64_t older_than_ms;
+
+static const struct flag no_bake_flag[] = {
+    {"no-bake", FLAG_BIT, &options.flags, NULL, "leave the bake, which needs KVM, to the first use",
+     .number = DAYFLY_BUILD_NO_BAKE},
+    {0},
+};
 
 static int build(char **operands)
 {
     const char *name = operands[0];
-    bool described = options.recipe || options.image || options.rootfs || plan_is_shipped(name);
+    bool described = options.recipe || options.image || options.rootfs ||
+                     installed_find_recipe(name, (char[PATH_MAX]){0});
     char nearby[128];
 
     dayfly_sweep();
@@ -25,25 +31,23 @@ static int build(char **operands)
         options.recipe = nearby;
     else if (!described && !options.cpus && !options.memory_mib && !options.disk_mib &&
              !options.cpu)
-        return fail_with_usage(&verb_template_build,
-                               "there is no %s here, and no --recipe, --image or --rootfs", nearby);
+        return verb_refuse("there is no %s here, and no --recipe, --image or --rootfs", nearby);
 
-    options.flags = (no_bake ? DAYFLY_BUILD_NO_BAKE : 0) | (refresh ? DAYFLY_BUILD_REFRESH : 0);
-    if (dayfly_template_build(name, &options) < 0)
-        return fail_with_library_error();
+    TRY(dayfly_template_build(name, &options));
     log_info("template \"%s\" is ready", name);
     return EXIT_SUCCESS;
 }
 
 const struct verb verb_template_build = {
     "template build",
-    "Build a template, or replace one",
     "NAME",
+    build,
+    "Build a template, or replace one",
+    "dayfly template build big --cpus 4 --memory 4G",
     "Without --recipe, base, agent and browser have Dayfly's own recipes, and another name has\n"
     "./NAME.recipe. With no recipe at all it is base, in the size that the options give.\n"
     "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
     "file, env, setup, start, ready, cpu, cpus, memory, disk.",
-    "dayfly template build big --cpus 4 --memory 4G",
     (const struct flag[]){
         {"recipe", FLAG_TEXT, &options.recipe, "FILE", "the recipe", 'f'},
         {"image", FLAG_TEXT, &options.image, "IMAGE",
@@ -54,15 +58,11 @@ const struct verb verb_template_build = {
         {"cpus", FLAG_COUNT, &options.cpus, "N", "vCPUs"},
         {"memory", FLAG_SIZE, &options.memory_mib, "SIZE", "memory, such as 512M or 2G"},
         {"disk", FLAG_SIZE, &options.disk_mib, "SIZE", "the disk's size"},
-        {"refresh", FLAG_SWITCH, &refresh, NULL,
-         "fetch the packages, even if a template has them already"},
-        {"no-bake", FLAG_SWITCH, &no_bake, NULL,
-         "leave the bake, which needs KVM, to the first use"},
+        {"refresh", FLAG_BIT, &options.flags, NULL,
+         "fetch the packages, even if a template has them already", .number = DAYFLY_BUILD_REFRESH},
+        FLAGS_OF(no_bake_flag),
         {0},
     },
-    .least = 1,
-    .most = 1,
-    .run = build,
 };
 
 static uint64_t age_of(const struct dayfly_template_info *info)
@@ -82,7 +82,7 @@ static int update_one(const char *name)
 {
     if (dayfly_template_list(stop_if_fresh, (char *)name) < 0)
         return dayfly_error_code() == ECANCELED ? 0 : -1;
-    TRY(dayfly_template_update(name, no_bake ? DAYFLY_BUILD_NO_BAKE : 0, print_progress, NULL));
+    TRY(dayfly_template_update(name, options.flags, verb_print_progress, NULL));
     log_info("template \"%s\" is up to date", name);
     return 0;
 }
@@ -94,90 +94,66 @@ static int update(char **names)
 
 const struct verb verb_template_update = {
     "template update",
-    "Build templates again, with today's packages",
     "NAME...",
+    update,
+    "Build templates again, with today's packages",
+    "dayfly template update --older-than 7d base browser",
     "Each keeps its size, files and commands. It is replaced at once when it is ready, and not at\n"
     "all if that fails. Its sandboxes and snapshots keep what they have.",
-    "dayfly template update --older-than 7d base browser",
     (const struct flag[]){
         {"older-than", FLAG_DURATION, &older_than_ms, "S", "leave those alone that are younger"},
-        {"no-bake", FLAG_SWITCH, &no_bake, NULL,
-         "leave the bake, which needs KVM, to the first use"},
+        FLAGS_OF(no_bake_flag),
         {0},
     },
-    .least = 1,
-    .run = update,
 };
 
 static int bake(char **operands)
 {
-    return dayfly_template_bake(operands[0], print_progress, NULL) < 0 ? fail_with_library_error()
-                                                                       : EXIT_SUCCESS;
+    return dayfly_template_bake(operands[0], verb_print_progress, NULL);
 }
 
 const struct verb verb_template_bake = {
     "template bake",
-    "Boot a template and take its snapshot anew",
     "NAME",
-    "A template's first use does this unasked.",
+    bake,
+    "Boot a template and take its snapshot anew",
     "dayfly template bake base",
-    .least = 1,
-    .most = 1,
-    .run = bake,
+    "A template's first use does this unasked.",
 };
 
-/* It waits for the first row, so that a failure prints no table. */
-static void print_heading(void)
+static int list_one(void *context, const struct dayfly_template_info *info)
 {
-    static bool printed;
-
-    if (!printed && !wants_json)
-        printf("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED  AGE\n", "NAME", "BUILT");
-    printed = true;
-}
-
-static int list_one(void *all, const struct dayfly_template_info *info)
-{
+    (void)context;
     if (wants_json)
-        return json_array_append_new(
-            all,
+        return listing_add_json(
             json_pack("{ss sI sI sI ss sb sI}", "name", info->name, "cpus", (json_int_t)info->cpus,
                       "memory_mib", (json_int_t)info->memory_mib, "disk_mib",
                       (json_int_t)info->disk_mib, "built", brief_date(info->built).text, "baked",
                       info->baked, "age_seconds", (json_int_t)age_of(info)));
-    print_heading();
     if (info->cpus == 0)
-        printf("%-20s  (damaged, or from a later Dayfly)\n", info->name);
-    else
-        printf("%-20s  %-4" PRIu64 "  %-6s  %-6s  %-20s  %-5s  %s\n", info->name, info->cpus,
-               brief_bytes(info->memory_mib * MIB).text, brief_bytes(info->disk_mib * MIB).text,
-               brief_date(info->built).text, info->baked ? "yes" : "no",
-               brief_seconds(age_of(info)).text);
-    return 0;
+        return listing_add_row("%-20s  (damaged, or from a later Dayfly)\n", info->name);
+    return listing_add_row("%-20s  %-4" PRIu64 "  %-6s  %-6s  %-20s  %-5s  %s\n", info->name,
+                           info->cpus, brief_bytes(info->memory_mib * MIB).text,
+                           brief_bytes(info->disk_mib * MIB).text, brief_date(info->built).text,
+                           info->baked ? "yes" : "no", brief_seconds(age_of(info)).text);
 }
 
 static int list(char **operands)
 {
-    json_auto_t *all = json_array();
-
     (void)operands;
     dayfly_sweep();
-    if (dayfly_template_list(list_one, all) < 0)
-        return fail_with_library_error();
-    print_heading();
-    if (wants_json)
-        print_json(json_incref(all));
-    return EXIT_SUCCESS;
+    listing_begin("%-20s  CPUS  MEMORY  DISK    %-20s  BAKED  AGE\n", "NAME", "BUILT");
+    return listing_end(dayfly_template_list(list_one, NULL));
 }
 
 const struct verb verb_template_ls = {
     "template ls",
-    "List the templates",
     "",
-    "The age is that of a template's packages, which it may have borrowed from an older one.",
+    list,
+    "List the templates",
     "dayfly template ls --json",
-    (const struct flag[]){{"json", FLAG_SWITCH, &wants_json, NULL, "print JSON"}, {0}},
-    .run = list,
+    "The age is that of a template's packages, which it may have borrowed from an older one.",
+    json_flags,
 };
 
 static int remove_templates(char **names)
@@ -187,10 +163,8 @@ static int remove_templates(char **names)
 
 const struct verb verb_template_rm = {
     "template rm",
-    "Remove templates; their sandboxes run on",
     "NAME...",
-    NULL,
+    remove_templates,
+    "Remove templates; their sandboxes run on",
     "dayfly template rm big",
-    .least = 1,
-    .run = remove_templates,
 };

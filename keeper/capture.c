@@ -11,7 +11,7 @@
 #include "keeper/links.h"
 #include "keeper/persistence.h"
 #include "keeper/vmm.h"
-#include "sandbox/agent.h"
+#include "keeper/vsock.h"
 #include "store/nameless.h"
 #include "store/stored.h"
 
@@ -48,18 +48,19 @@ static int put_in_store(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;
     struct snapshot snapshot = present(keeper);
-    AUTO_JSON *history =
-        json_pack("{ss sI sI}", "source", keeper->spec.id, "created", (json_int_t)keeper->created,
-                  "ttl_ms", (json_int_t)capture->ttl_ms);
+    struct stored_contents contents = {
+        &snapshot,
+        {keeper->start.id.text, (uint64_t)keeper->created, capture->ttl_ms},
+        capture->purpose == FOR_HIBERNATION ? &capture->record : NULL,
+        capture->folder};
 
     TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
     for (size_t i = 0; i < snapshot.memory.count; i++)
         TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
     for (size_t i = 0; i < snapshot.disk.count; i++)
         TRY(links_secure(keeper->links, &snapshot.disk.fds[i], err));
-    return stored_publish(
-        &(struct stored_contents){&snapshot, history, capture->record, capture->folder},
-        keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, err);
+    return stored_publish(&contents, keeper->files[START_DISKS], capture->store, capture->name,
+                          err);
 }
 
 static int work(struct keeper *keeper, struct error *err)
@@ -67,7 +68,7 @@ static int work(struct keeper *keeper, struct error *err)
     const struct capture *capture = &keeper->capture;
     const struct snapshot *frozen = &keeper->frozen;
 
-    TRY(stream_receive(capture->pipe, capture->landing, keeper->spec.memory_mib * MIB,
+    TRY(stream_receive(capture->pipe, capture->landing, keeper->frozen.spec.memory_mib * MIB,
                        STREAM_PATIENCE_MS, err));
 
     int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
@@ -86,8 +87,6 @@ static void clean_up(struct keeper *keeper)
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         fd_close(fds[i]);
-    json_decref(capture->record);
-    capture->record = NULL;
     /* Only a whole stream shows that the shadow has gone. */
     if (!capture->layer_lost)
         confinement_allow_shadow(keeper, false, &(struct error){0});
@@ -109,8 +108,8 @@ static void give_up(struct keeper *keeper)
 
     if (capture->purpose != FOR_HIBERNATION || keeper->ending)
         return;
-    stored_remove(keeper->spec.fds.fds[START_DISKS], capture->store, capture->name, &ignored);
-    if (faccessat(capture->store, capture->name, F_OK, 0) == 0) {
+    stored_remove(keeper->files[START_DISKS], capture->store, capture->name, &ignored);
+    if (folder_has(capture->store, capture->name)) {
         keeper_end(keeper, true, "%s", cause_of_hibernation(keeper));
         return;
     }
@@ -171,7 +170,7 @@ static int open_stream(struct keeper *keeper, struct error *err)
     struct capture *capture = &keeper->capture;
     int ends[2];
 
-    TRY(capture->landing.file = nameless_make(keeper->spec.fds.fds[START_DISKS], err));
+    TRY(capture->landing.file = nameless_make(keeper->files[START_DISKS], err));
     TRY(capture->landing.small = nameless_make_in_memory(err));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "cannot make a pipe");
@@ -238,14 +237,13 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
             logs_drain(&keeper->logs, kind);
     }
     TRY(freeze(keeper, err));
-    json_object_set_new(keeper->frozen.facts, "quota_spent",
-                        json_integer((json_int_t)usage_quota_spent(keeper)));
+    keeper->frozen.quota_spent = usage_quota_spent(keeper);
     if (capture->purpose == FOR_HIBERNATION)
         capture->record = usage_make_record(keeper, cause_of_hibernation(keeper));
 
     struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
                               capture->store, capture->folder, keeper->links,
-                              keeper->spec.fds.fds[START_DISKS], keeper->frozen.state},
+                              keeper->files[START_DISKS], keeper->frozen.state},
                              8};
     fd_list_extend(&needed, &keeper->frozen.memory);
     fd_list_extend(&needed, &keeper->frozen.disk);
@@ -257,11 +255,9 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
 
 static int sync_guest(struct keeper *keeper, struct error *err)
 {
-    dayfly_sandbox guest = {
-        .launching = true, .folder = keeper->capture.folder, .keeper = -1, .spare_connection = -1};
-
     (void)err;
-    agent_sync(&guest, keeper->retiring_for ? RETIREMENT_SYNC_PATIENCE_MS : SYNC_PATIENCE_MS);
+    vsock_sync_guest(keeper->capture.folder,
+                     keeper->retiring_for ? RETIREMENT_SYNC_PATIENCE_MS : SYNC_PATIENCE_MS);
     return 0;
 }
 
@@ -300,7 +296,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
 {
     struct capture *capture = &keeper->capture;
 
-    if (keeper->spec.boot || keeper->waking)
+    if (keeper->start.boot || keeper->waking)
         return error_set(err, keeper->waking ? EINPROGRESS : EBUSY, "it is still being made");
     if (capture->task.pid > 0)
         return error_set(err, EINPROGRESS, "another snapshot of it is being taken");

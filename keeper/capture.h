@@ -9,6 +9,7 @@
 #include "keeper/task.h"
 #include "snapshot/stream.h"
 #include "store/home.h"
+#include "store/record.h"
 
 enum purpose {
     FOR_FORK,        /* the answer is the snapshot */
@@ -23,7 +24,7 @@ struct capture {
     int client; /* -1 for a hibernation that the keeper itself has begun */
     int store, pipe;
     int folder;             /* the sandbox's, opened anew so that a task does not hold its lock */
-    json_t *record;         /* of a sandbox that is being hibernated */
+    struct record record;   /* of a sandbox that is being hibernated */
     struct landing landing; /* for the layer of memory */
     bool was_paused;
     uint64_t ttl_ms; /* that was left; it stands still during a hibernation */

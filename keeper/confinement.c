@@ -7,6 +7,7 @@
 #include "jailer/accounting.h"
 #include "jailer/oom.h"
 #include "keeper/pressure.h"
+#include "keeper/sweep.h"
 #include "store/registry.h"
 
 /* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
@@ -22,32 +23,33 @@
 #define SPARE_TASKS 32
 
 /* Page tables, the host's and KVM's, take a share. A bake also writes all its memory to a file. */
-static struct cgroup_limits limits_for(const struct spec *spec)
+static struct cgroup_limits limits_for(const struct keeper *keeper)
 {
+    const struct sandbox_spec *spec = &keeper->frozen.spec;
     uint64_t memory = spec->memory_mib * MIB;
 
     return (struct cgroup_limits){
         .cpu_percent = 100 * spec->cpus + SPARE_CPU_PERCENT,
-        .memory_bytes = memory * (spec->boot ? 2 : 1) + memory / 64 + SPARE_MEMORY,
+        .memory_bytes = memory * (keeper->start.boot ? 2 : 1) + memory / 64 + SPARE_MEMORY,
         .tasks = spec->cpus + SPARE_TASKS,
     };
 }
 
 int confinement_open(struct keeper *keeper, struct error *err)
 {
-    const struct spec *spec = &keeper->spec;
-    struct cgroup_limits limits = limits_for(spec);
+    struct cgroup_limits limits = limits_for(keeper);
 
     TRY(pressure_open(keeper, limits.cpu_percent, err));
-    TRY(cgroup_plan(&keeper->cgroup, sandbox_id_shorten(spec->id).text,
-                    spec->in_callers_cgroup ? CGROUP_UNDER_CALLER : CGROUP_UNDER_DAYFLY, err));
-    TRY(registry_note_cgroup(keeper->folder, &keeper->cgroup, err));
+    TRY(cgroup_plan(&keeper->cgroup, sandbox_id_shorten(keeper->start.id.text).text,
+                    keeper->start.in_callers_cgroup ? CGROUP_UNDER_CALLER : CGROUP_UNDER_DAYFLY,
+                    err));
+    TRY(sweep_note_cgroup(keeper->folder, &keeper->cgroup, err));
     return cgroup_create(&keeper->cgroup, &limits, err);
 }
 
 int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *err)
 {
-    uint64_t usual = limits_for(&keeper->spec).memory_bytes;
+    uint64_t usual = limits_for(keeper).memory_bytes;
 
     if (allowed)
         pressure_unthrottle();
@@ -59,7 +61,7 @@ int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *ja
 {
     jail->uid = FIRST_UID + inmate * PID_LIMIT + (uid_t)getpid();
     jail->cgroup = &keeper->cgroup;
-    jail->tasks_max = limits_for(&keeper->spec).tasks;
+    jail->tasks_max = limits_for(keeper).tasks;
     jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
     return jail_spawn(jail, process, err);
 }

@@ -75,7 +75,7 @@ static int capture(struct request *request, enum purpose purpose, const char *na
 /* The reserve is for hibernations, and for the writes of the sandboxes that exist. */
 static int check_reserve(const struct keeper *keeper, struct error *err)
 {
-    return disk_reserve_check(keeper->spec.fds.fds[START_DISKS], keeper->spec.disk_reserve, err);
+    return disk_reserve_check(keeper->files[START_DISKS], keeper->start.disk_reserve, err);
 }
 
 static int do_fork(struct request *request, struct error *err)
@@ -86,7 +86,7 @@ static int do_fork(struct request *request, struct error *err)
 
 static int do_snapshot(struct request *request, struct error *err)
 {
-    const char *name = json_string_value(json_object_get(request->body, "name"));
+    const char *name = json_get_string(request->body, "name");
 
     TRY(home_check_name(name, "snapshot", err));
     TRY(check_reserve(request->keeper, err));
@@ -108,7 +108,7 @@ static int do_hibernate(struct request *request, struct error *err)
 {
     if (is_attached(request->keeper))
         return error_set(err, EBUSY, "it must end with the process that made it");
-    return capture(request, FOR_HIBERNATION, request->keeper->spec.id, err);
+    return capture(request, FOR_HIBERNATION, request->keeper->start.id.text, err);
 }
 
 /* A persistent sandbox that boots cold gets this before any of its programs run, so that what they
@@ -116,9 +116,9 @@ static int do_hibernate(struct request *request, struct error *err)
 static int do_store(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
-    const char *id = keeper->spec.id;
+    const char *id = keeper->start.id.text;
 
-    TRY(persistence_set(keeper, keeper->spec.ttl_ms == 0, err));
+    TRY(persistence_set(keeper, keeper->start.ttl_ms == 0, err));
     if (keeper->waking && stored_discard(HOME_HIBERNATED, id, err) < 0 &&
         dormant_check(id) == DORMANT_HIBERNATED)
         return -1;
@@ -132,7 +132,7 @@ static int do_take_over(struct request *request, struct error *err)
 
     TRY(do_store(request, err));
     request->client->owns_sandbox = keeper->waking = false;
-    keeper_set_ttl(keeper, keeper->spec.ttl_ms);
+    keeper_set_ttl(keeper, keeper->start.ttl_ms);
     usage_checkpoint(keeper);
     return keeper_set_mark(keeper, ENTRY_UNSETTLED, false, err);
 }
@@ -154,11 +154,6 @@ static int do_ttl(struct request *request, struct error *err)
     return result;
 }
 
-static void set_number(json_t *object, const char *key, int64_t value)
-{
-    json_object_set_new(object, key, json_integer(value));
-}
-
 static const char *state_of(const struct keeper *keeper)
 {
     if (keeper->paused)
@@ -169,20 +164,19 @@ static const char *state_of(const struct keeper *keeper)
 static int do_inspect(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
-    json_t *answer = request->answer;
+    struct record record = usage_describe(keeper);
 
     (void)err;
-    json_object_update_new(answer, usage_describe(keeper));
-    json_object_set_new(answer, "state", json_string(state_of(keeper)));
-    set_number(answer, "keeper_pid", getpid());
-    set_number(answer, "vmm_pid", keeper->vmm.pid);
+    record.state = state_of(keeper);
+    record.keeper_pid = (uint64_t)getpid();
+    record.vmm_pid = (uint64_t)keeper->vmm.pid;
     if (keeper->expiry != NEVER)
-        set_number(answer, "ttl_left_ms", MAX(keeper->expiry - clock_now(), 0) / NS_PER_MS);
-    else if (keeper->waking && keeper->spec.ttl_ms)
-        set_number(answer, "ttl_left_ms", (int64_t)keeper->spec.ttl_ms);
+        record.ttl_left_ms = (uint64_t)(MAX(keeper->expiry - clock_now(), 0) / NS_PER_MS);
+    else if (keeper->waking && keeper->start.ttl_ms)
+        record.ttl_left_ms = keeper->start.ttl_ms;
     else if (capture_is_hibernating(&keeper->capture) && keeper->capture.ttl_ms)
-        set_number(answer, "ttl_left_ms", (int64_t)keeper->capture.ttl_ms);
-    return 0;
+        record.ttl_left_ms = keeper->capture.ttl_ms;
+    return json_object_update_new(request->answer, json_write_fields(record_live_fields, &record));
 }
 
 /* The policy is enforced first, so that a full disk cannot keep a sandbox from being cut off. */
@@ -230,7 +224,7 @@ static int do_open_port(struct request *request, struct error *err)
     TRY(json_read_known(request->body, port_fields, &pair, err));
 
     int port = ports_open(request->keeper, (uint16_t)pair.guest, (uint16_t)pair.host, err);
-    set_number(request->answer, "host_port", port);
+    json_set_number(request->answer, "host_port", (uint64_t)port);
     return port;
 }
 
@@ -274,7 +268,7 @@ static const struct {
 
 static int dispatch(struct request *request, struct error *err)
 {
-    const char *name = json_string_value(json_object_get(request->body, "op"));
+    const char *name = json_get_string(request->body, "op");
     unsigned under_way = (request->keeper->waking ? WAKE : 0) |
                          (capture_is_hibernating(&request->keeper->capture) ? HIBERNATION : 0);
 
@@ -366,12 +360,12 @@ int control_open(struct keeper *keeper, int creator, struct error *err)
 
 void control_announce_ending(struct keeper *keeper)
 {
-    bool kept = keeper->folder >= 0 && dormant_check(keeper->spec.id) != NOT_DORMANT;
+    bool kept = keeper->folder >= 0 && dormant_check(keeper->start.id.text) != NOT_DORMANT;
     struct client *client;
 
     shutdown(keeper->listener.fd, SHUT_RD);
     while (accept_client(keeper))
         continue;
     LIST_FOREACH (client, &keeper->clients, link)
-        message_send_ending(client->socket.fd, keeper->cause, keeper->orderly, kept);
+        keeper_send_ending(client->socket.fd, keeper->cause, keeper->orderly, kept);
 }

@@ -21,7 +21,7 @@ static void review(struct keeper *keeper)
         loop_set_alarm(&keeper->loop, &watch->recheck, deadline_in_ms(RECHECK_MS));
 
     /* A bake holds nobody's work, and its caller could not tell why it was waiting. */
-    if (watch->full && keeper->spec.for_bake)
+    if (watch->full && keeper->start.for_bake)
         keeper_end(keeper, false, "the host's disk is full");
 }
 

@@ -108,11 +108,11 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
     AUTO_CLOSE int control = ends[1];
     int fds[GATEWAY_FD_COUNT] = {STDIN_FILENO, log, log, control};
     memcpy(fds + GATEWAY_FD_SOCKETS, egress->network.sockets, sizeof egress->network.sockets);
-    list_resolvers(keeper->spec.resolv_conf, resolvers, sizeof resolvers);
+    list_resolvers(keeper->frozen.resolv_conf, resolvers, sizeof resolvers);
     text_format(spent, sizeof spent, "%" PRIu64, usage_quota_spent(keeper));
 
     struct jail jail = {
-        .program = keeper->spec.fds.fds[START_GATEWAY],
+        .program = keeper->files[START_GATEWAY],
         .arguments = (char *[]){"dayfly-gateway", resolvers, spent, NULL},
         .fds = fds,
         .fd_count = GATEWAY_FD_COUNT,

@@ -149,12 +149,12 @@ static bool has_much_to_free(const struct fd_list *disk)
 static bool has_room(const struct keeper *keeper, const struct fd_list *stack, size_t first,
                      size_t end)
 {
-    uint64_t needed = keeper->spec.disk_reserve;
+    uint64_t needed = keeper->start.disk_reserve;
 
     for (size_t i = first; i < end; i++)
         needed += blocks_of(stack->fds[i]) * S_BLKSIZE;
     return stack->count >= URGENT_FILE_COUNT ||
-           disk_reserve_check(keeper->spec.fds.fds[START_DISKS], needed, &(struct error){0}) == 0;
+           disk_reserve_check(keeper->files[START_DISKS], needed, &(struct error){0}) == 0;
 }
 
 void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
@@ -162,7 +162,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     struct flattening *flattening = &keeper->flattening;
     struct fd_list *stack = deeper_stack(keeper);
     /* A child's layers are its parent's, so it would free nothing. */
-    bool is_child = depth == FLATTEN_AT_START && keeper->spec.created == 0;
+    bool is_child = depth == FLATTEN_AT_START && keeper->start.created == 0;
     size_t first = 1, end = keeper->frozen.disk.count;
 
     if (flattening->task.pid > 0 || keeper->capture.task.pid > 0 || keeper->ending)
@@ -180,7 +180,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
         return;
     *flattening = (struct flattening){
         {.keeper = keeper, .work = work, .done = done}, depth, stack, first, end - first};
-    flattening->merged = nameless_make(keeper->spec.fds.fds[START_DISKS], &flattening->failure);
+    flattening->merged = nameless_make(keeper->files[START_DISKS], &flattening->failure);
 
     struct fd_list needed = *stack;
     needed.fds[needed.count++] = flattening->merged;

@@ -36,7 +36,8 @@ static void try_to_retire(struct alarm *alarm)
     }
 
     AUTO_CLOSE int store = home_open(HOME_HIBERNATED, &err);
-    if (store >= 0 && capture_start(keeper, FOR_HIBERNATION, -1, store, keeper->spec.id, &err) == 0)
+    if (store >= 0 &&
+        capture_start(keeper, FOR_HIBERNATION, -1, store, keeper->start.id.text, &err) == 0)
         return;
     if (err.code == EINPROGRESS)
         loop_set_alarm(&keeper->loop, alarm, deadline_in_ms(RETIREMENT_RETRY_MS));
@@ -59,7 +60,7 @@ void keeper_retire(struct keeper *keeper, bool orderly, const char *cause)
 
 bool keeper_has_record(const struct keeper *keeper)
 {
-    return !keeper->spec.for_bake && (!keeper->waking || keeper->persistent) &&
+    return !keeper->start.for_bake && (!keeper->waking || keeper->persistent) &&
            keeper->created != 0;
 }
 

@@ -5,32 +5,14 @@
 #include <sys/queue.h>
 
 #include "base/loop.h"
-#include "base/message.h"
 #include "jailer/jail.h"
 #include "keeper/capture.h"
 #include "keeper/disk_watch.h"
 #include "keeper/egress.h"
 #include "keeper/flattening.h"
 #include "keeper/logs.h"
+#include "keeper/protocol.h"
 #include "keeper/usage.h"
-#include "snapshot/cpu_level.h"
-#include "store/snapshot.h"
-
-/* The "start" request. Its strings borrow from `request`. */
-struct spec {
-    json_t *request;
-    const char *id;
-    const char *resolv_conf;
-    uint64_t cpus, memory_mib, disk_mib;
-    uint64_t ttl_ms;    /* 0 for none */
-    uint64_t created;   /* of a sandbox that is being woken; or 0 */
-    unsigned cpu_level; /* for a boot; a state has its own */
-    bool boot;          /* a template's guest, which will be saved as a bake */
-    bool cold;          /* a sandbox that boots from its disk */
-    bool for_bake, in_callers_cgroup;
-    struct fd_list fds;
-    uint64_t disk_reserve; /* in bytes */
-};
 
 struct client {
     struct keeper *keeper;
@@ -40,7 +22,8 @@ struct client {
 };
 
 struct keeper {
-    struct spec spec;
+    struct start_request start;
+    int files[START_FD_COUNT];
     int64_t created;
     int64_t expiry;
     bool paused;

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "keeper/sweep.h"
 #include "store/nameless.h"
 #include "store/registry.h"
 
@@ -43,7 +44,7 @@ int links_open(struct keeper *keeper, struct error *err)
 {
     if (keeper->links >= 0)
         return 0;
-    TRY(keeper->links = registry_add(keeper->spec.fds.fds[START_DISKS], keeper->spec.id, err));
+    TRY(keeper->links = registry_add(keeper->files[START_DISKS], keeper->start.id.text, err));
     keeper->frozen.stored = true;
 
     struct fd_list files = all_files(keeper);
@@ -69,7 +70,7 @@ int links_secure(int links, int *fd, struct error *err)
 {
     struct link_name name = name_of(*fd);
 
-    if (faccessat(links, name.text, F_OK, 0) < 0 && file_link(*fd, links, name.text, err) < 0) {
+    if (!folder_has(links, name.text) && file_link(*fd, links, name.text, err) < 0) {
         if (err->code == ENOENT || err->code == EXDEV || err->code == EMLINK)
             link_copy(links, *fd, name.text, err);
         /* The keeper and its task may both be at it. */
@@ -110,5 +111,5 @@ void links_close(struct keeper *keeper)
     if (keeper->links < 0)
         return;
     fd_close(&keeper->links);
-    registry_sweep(keeper->spec.fds.fds[START_DISKS]);
+    sweep_folder(keeper->files[START_DISKS], SWEEP_ALL);
 }

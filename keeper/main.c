@@ -2,41 +2,21 @@
  * id, which is only for ps, and its DAYFLY_HOME. */
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "keeper/confinement.h"
 #include "keeper/control.h"
 #include "keeper/links.h"
+#include "keeper/sweep.h"
 #include "keeper/vmm.h"
 #include "store/record.h"
 #include "store/registry.h"
-
-#define IN_SPEC(member) offsetof(struct spec, member)
-
-static const struct field spec_fields[] = {
-    {"id", FIELD_STRING, IN_SPEC(id), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
-    {"ttl_ms", FIELD_NUMBER, IN_SPEC(ttl_ms), true, 0, INT64_MAX},
-    {"created", FIELD_NUMBER, IN_SPEC(created), true, 0, INT64_MAX},
-    {"boot", FIELD_BOOL, IN_SPEC(boot), true},
-    {"cold", FIELD_BOOL, IN_SPEC(cold), true},
-    {"for_bake", FIELD_BOOL, IN_SPEC(for_bake), true},
-    {"in_callers_cgroup", FIELD_BOOL, IN_SPEC(in_callers_cgroup), true},
-    {"disk_reserve", FIELD_NUMBER, IN_SPEC(disk_reserve), .max = INT64_MAX},
-    {0},
-};
-
-static const struct field fact_fields[] = {
-    {"resolv_conf", FIELD_STRING, IN_SPEC(resolv_conf), true, 1, PATH_MAX},
-    {"cpu", FIELD_CHOICE, IN_SPEC(cpu_level), .choices = cpu_level_names},
-    {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, UINT16_MAX},
-    {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, UINT32_MAX},
-    {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, UINT32_MAX},
-    {0},
-};
 
 static struct keeper keeper = {.folder = -1,
                                .listener.fd = -1,
@@ -48,17 +28,19 @@ static struct keeper keeper = {.folder = -1,
                                .map = -1,
                                .stored = -1};
 
-static int read_spec(struct spec *spec, struct error *err)
+static int read_request(struct error *err)
 {
-    spec->request = message_receive(KEEPER_FD, 0, &spec->fds, err);
-    if (!spec->request)
+    struct fd_list fds = {0};
+    AUTO_JSON *request = message_receive(KEEPER_FD, 0, &fds, err);
+
+    if (!request)
         return -1;
-    TRY(json_read_known(spec->request, spec_fields, spec, err));
-    TRY(snapshot_receive(&keeper.frozen, spec->request, &spec->fds, err));
-    TRY(json_read_known(keeper.frozen.facts, fact_fields, spec, err));
-    if (!sandbox_id_is_valid(spec->id) || spec->fds.count != START_FD_COUNT)
+    TRY(json_read_known(request, start_request_fields, &keeper.start, err));
+    TRY(snapshot_receive(&keeper.frozen, request, &fds, err));
+    if (!sandbox_id_is_valid(keeper.start.id.text) || fds.count != START_FD_COUNT)
         return error_set(err, EINVAL, "the keeper and the library are of different releases");
-    keeper.waking = spec->created != 0;
+    memcpy(keeper.files, fds.fds, sizeof keeper.files);
+    keeper.waking = keeper.start.created != 0;
     return 0;
 }
 
@@ -111,14 +93,8 @@ static void on_vmm_exit(struct watch *watch, uint32_t events)
 static int watch_signals(struct error *err)
 {
     static struct watch signals = {.ready = on_signal};
-    sigset_t set;
 
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGHUP);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    signals.fd = signalfd(-1, &set, SFD_CLOEXEC);
+    signals.fd = io_catch_signals((int[]){SIGTERM, SIGINT, SIGHUP, 0});
     return signals.fd < 0 || loop_watch(&keeper.loop, &signals, EPOLLIN) < 0
                ? error_errno(err, "cannot watch for signals")
                : 0;
@@ -127,13 +103,12 @@ static int watch_signals(struct error *err)
 static int start(struct error *err)
 {
     static struct watch vmm_exit = {.ready = on_vmm_exit};
-    struct spec *spec = &keeper.spec;
 
-    TRY(read_spec(spec, err));
-    TRY(leave_caller(spec->in_callers_cgroup, err));
+    TRY(read_request(err));
+    TRY(leave_caller(keeper.start.in_callers_cgroup, err));
     TRY(loop_open(&keeper.loop, err));
     TRY(watch_signals(err));
-    TRY(keeper.folder = registry_add(spec->fds.fds[START_RUN_DIRECTORY], spec->id, err));
+    TRY(keeper.folder = registry_add(keeper.files[START_RUN_DIRECTORY], keeper.start.id.text, err));
     if (keeper.waking) {
         TRY(keeper_set_mark(&keeper, ENTRY_UNSETTLED, true, err));
         usage_inherit(&keeper);
@@ -152,8 +127,8 @@ static int start(struct error *err)
         return error_errno(err, "cannot watch the VMM");
 
     keeper.created =
-        keeper.waking ? (int64_t)spec->created : clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
-    keeper_set_ttl(&keeper, keeper.waking ? 0 : spec->ttl_ms);
+        keeper.waking ? (int64_t)keeper.start.created : clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+    keeper_set_ttl(&keeper, keeper.waking ? 0 : keeper.start.ttl_ms);
     return message_send(KEEPER_FD, json_object(), NULL, err);
 }
 
@@ -180,8 +155,8 @@ static void file_record(void)
     for (enum log_kind kind = 0; kind < LOG_KIND_COUNT; kind++)
         logs_drain(&keeper.logs, kind);
 
-    AUTO_JSON *record = usage_make_record(&keeper, keeper.cause);
-    record_file(record, keeper.spec.id, keeper.folder);
+    struct record record = usage_make_record(&keeper, keeper.cause);
+    record_file(&record, keeper.folder);
 }
 
 int main(int argc, char **argv)
@@ -208,6 +183,6 @@ int main(int argc, char **argv)
     egress_close(&keeper);
     links_close(&keeper);
     if (keeper.folder >= 0)
-        registry_remove(keeper.spec.fds.fds[START_RUN_DIRECTORY], keeper.spec.id, keeper.folder);
+        sweep_remove(keeper.files[START_RUN_DIRECTORY], keeper.start.id.text, keeper.folder);
     return keeper.orderly ? EXIT_SUCCESS : EXIT_FAILURE;
 }

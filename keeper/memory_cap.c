@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "jailer/shortage.h"
-#include "sandbox/template/recipe.h"
 
 #define FILE_SIZE_MAX 64
 
@@ -28,7 +27,7 @@ int memory_cap_read(struct memory_cap *cap, struct error *err)
     char *text = (char *)file.data;
     while (file.size > 0 && strchr(" \t\r\n", text[file.size - 1]))
         text[--file.size] = '\0';
-    if (recipe_parse_size(text, &mib) && mib >= SHORTAGE_CAP_MIN / MIB) {
+    if (text_to_mib(text, &mib) && mib >= SHORTAGE_CAP_MIN / MIB) {
         cap->cap_bytes = mib * MIB;
         return 0;
     }

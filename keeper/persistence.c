@@ -24,7 +24,7 @@ static int add_linkable(struct keeper *keeper, struct fd_list *files, int fd, st
 static int publish(struct keeper *keeper, int next_top, int next_map, struct error *err)
 {
     AUTO(fd_list_close) struct fd_list disk = {0};
-    AUTO_JSON *record = usage_make_record(keeper, CAUSE_HOST_DOWN);
+    struct record record = usage_make_record(keeper, CAUSE_HOST_DOWN);
 
     TRY(links_open(keeper, err));
     for (size_t i = 0; i < keeper->frozen.disk.count; i++)
@@ -33,13 +33,14 @@ static int publish(struct keeper *keeper, int next_top, int next_map, struct err
     TRY(next_top < 0 ? 0 : links_add_top(keeper, next_top, err));
 
     size_t tops = next_top < 0 ? 1 : 2;
-    struct snapshot snapshot = {keeper->frozen.facts, keeper->egress.policy.document, .disk = disk};
+    struct snapshot snapshot = {keeper->frozen.spec, keeper->egress.policy.document,
+                                keeper->frozen.quota_spent, .disk = disk};
     fd_list_extend(&snapshot.disk, &(struct fd_list){{keeper->top, next_top}, tops});
 
-    struct persistent_state state = {
-        keeper->spec.id, (uint64_t)keeper->created,       keeper->usage.cold_boots,
-        &snapshot,       {{keeper->map, next_map}, tops}, record};
-    return persistent_publish(&state, keeper->spec.fds.fds[START_DISKS], &keeper->stored, err);
+    struct persistent_state state = {keeper->start.id.text,           (uint64_t)keeper->created,
+                                     keeper->usage.cold_boots,        &snapshot,
+                                     {{keeper->map, next_map}, tops}, &record};
+    return persistent_publish(&state, keeper->files[START_DISKS], &keeper->stored, err);
 }
 
 /* With NULL, the VMM stops keeping a map. */
@@ -113,7 +114,7 @@ int persistence_discard(struct keeper *keeper, struct error *err)
 {
     if (!keeper->persistent)
         return 0;
-    TRY(stored_discard(HOME_PERSISTENT, keeper->spec.id, err));
+    TRY(stored_discard(HOME_PERSISTENT, keeper->start.id.text, err));
     fd_close(&keeper->stored);
     keeper->persistent = false;
     return 0;

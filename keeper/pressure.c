@@ -63,7 +63,7 @@ static void throttle_if_growing(bool is_short)
     const struct keeper *keeper = pressure.keeper;
     uint64_t bytes = accounting_read_process(keeper->vmm.pid).private_bytes;
     bool is_copying = keeper->capture.task.pid > 0 && !capture_is_hibernating(&keeper->capture);
-    bool exempt = keeper->spec.boot || keeper->paused || is_copying;
+    bool exempt = keeper->start.boot || keeper->paused || is_copying;
 
     if (!is_short || pressure.allowed_bytes == 0)
         pressure.allowed_bytes = bytes + GROWTH_ALLOWED;
@@ -134,7 +134,7 @@ static int join(struct keeper *keeper)
     sigset_t set;
 
     oom_protect_self();
-    TRY(roster_join(&pressure.roster, keeper->vmm.pid, keeper->spec.in_callers_cgroup,
+    TRY(roster_join(&pressure.roster, keeper->vmm.pid, keeper->start.in_callers_cgroup,
                     &(struct error){0}));
     sigemptyset(&set);
     sigaddset(&set, MEMORY_WATCH_SIGNAL);

@@ -18,53 +18,28 @@
 #define FIRST_CHECKPOINT_MS 1000
 #define CHECKPOINT_MS 60000
 
-struct inherited {
-    struct usage_totals totals;
-    uint64_t cold_boots, quota_from, quota_inherited, ended;
-    const char *cause;
-};
-
-/* clang-format off */
-#define NUMBER(key, member) {key, FIELD_NUMBER, offsetof(struct inherited, member), .max = INT64_MAX}
-/* clang-format on */
-
-static const struct field inherited_fields[] = {
-    NUMBER("cpu_used_ms", totals.cpu_used_ms),
-    NUMBER("memory_peak_bytes", totals.memory_peak_bytes),
-    NUMBER("sent_bytes", totals.sent_bytes),
-    NUMBER("received_bytes", totals.received_bytes),
-    NUMBER("cold_boots", cold_boots),
-    NUMBER("quota_from", quota_from),
-    NUMBER("quota_inherited", quota_inherited),
-    NUMBER("ended_at", ended),
-    {"cause", FIELD_STRING, offsetof(struct inherited, cause), .max = RECORD_SIZE_MAX},
-    {0},
-};
-
 void usage_inherit_quota(struct keeper *keeper)
 {
-    json_t *spent = json_object_get(keeper->frozen.facts, "quota_spent");
-
-    keeper->usage.quota_inherited = (uint64_t)json_integer_value(spent);
+    keeper->usage.quota_inherited = keeper->frozen.quota_spent;
 }
 
 void usage_inherit(struct keeper *keeper)
 {
     struct usage *usage = &keeper->usage;
-    AUTO_CLOSE int stored = dormant_find(keeper->spec.id);
-    AUTO_JSON *record = dormant_describe(keeper->spec.id, &(struct error){0});
-    struct inherited inherited = {.cause = ""};
+    AUTO_CLOSE int stored = dormant_find(keeper->start.id.text);
+    AUTO(record_free) struct record record = {0};
 
-    json_read_known(record, inherited_fields, &inherited, &(struct error){0});
-    usage->earlier = inherited.totals;
-    usage->cold_boots = inherited.cold_boots + keeper->spec.cold;
-    usage->quota_from = inherited.quota_from;
-    if (json_object_get(record, "quota_from"))
-        usage->quota_inherited = inherited.quota_inherited;
-    else
+    dormant_describe(&record, keeper->start.id.text, &(struct error){0});
+    usage->earlier = record.totals;
+    usage->cold_boots = record.cold_boots + keeper->start.cold;
+    if (record.quota_from == RECORD_ABSENT) {
         usage_inherit_quota(keeper);
-    usage->last_ended = inherited.ended;
-    text_copy(usage->last_cause, sizeof usage->last_cause, inherited.cause);
+    } else {
+        usage->quota_from = record.quota_from;
+        usage->quota_inherited = record.quota_inherited;
+    }
+    usage->last_ended = record.ended_at;
+    text_copy(usage->last_cause, sizeof usage->last_cause, record.cause ?: "");
     record_copy_logs(stored, keeper->folder);
 }
 
@@ -154,49 +129,38 @@ uint64_t usage_quota_spent(struct keeper *keeper)
     return MIN(usage->quota_inherited + (all - MIN(all, usage->quota_from)), (uint64_t)INT64_MAX);
 }
 
-static void set_number(json_t *object, const char *key, uint64_t value)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)value));
-}
-
-/* What a record and an answer share. */
-static json_t *describe_life(const struct keeper *keeper)
-{
-    const struct usage_totals *earlier = &keeper->usage.earlier, *own = &keeper->usage.own;
-    json_t *life = stored_lasting_facts(keeper->frozen.facts);
-
-    json_object_set_new(life, "id", json_string(keeper->spec.id));
-    set_number(life, "created", (uint64_t)keeper->created);
-    set_number(life, "cold_boots", keeper->usage.cold_boots);
-    set_number(life, "cpu_used_ms", earlier->cpu_used_ms + own->cpu_used_ms);
-    set_number(life, "memory_peak_bytes", MAX(earlier->memory_peak_bytes, own->memory_peak_bytes));
-    set_number(life, "disk_used_bytes", disk_in_use(keeper));
-    set_number(life, "sent_bytes", earlier->sent_bytes + own->sent_bytes);
-    set_number(life, "received_bytes", earlier->received_bytes + own->received_bytes);
-    return life;
-}
-
-json_t *usage_describe(struct keeper *keeper)
+struct record usage_describe(struct keeper *keeper)
 {
     struct memory_use memory = measure(keeper);
-    json_t *answer = describe_life(keeper);
+    const struct usage *usage = &keeper->usage;
+    const struct usage_totals *earlier = &usage->earlier, *own = &usage->own;
 
-    set_number(answer, "memory_used_bytes", memory.own);
-    set_number(answer, "memory_shared_bytes", memory.shared);
-    set_number(answer, "ended_at", keeper->usage.last_ended);
-    json_object_set_new(answer, "cause", json_string(keeper->usage.last_cause));
-    return answer;
+    return (struct record){
+        .version = RECORD_VERSION,
+        .id = keeper->start.id.text,
+        .spec = keeper->frozen.spec,
+        .created = (uint64_t)keeper->created,
+        .ended_at = usage->last_ended,
+        .cause = usage->last_cause,
+        .ttl_left_ms = RECORD_ABSENT,
+        .cold_boots = usage->cold_boots,
+        .disk_used_bytes = disk_in_use(keeper),
+        .totals = {earlier->cpu_used_ms + own->cpu_used_ms,
+                   MAX(earlier->memory_peak_bytes, own->memory_peak_bytes),
+                   earlier->sent_bytes + own->sent_bytes,
+                   earlier->received_bytes + own->received_bytes},
+        .quota_from = usage->quota_from,
+        .quota_inherited = usage->quota_inherited,
+        .memory_used_bytes = memory.own,
+        .memory_shared_bytes = memory.shared,
+    };
 }
 
-json_t *usage_make_record(struct keeper *keeper, const char *cause)
+struct record usage_make_record(struct keeper *keeper, const char *cause)
 {
-    measure(keeper);
+    struct record record = usage_describe(keeper);
 
-    json_t *record = describe_life(keeper);
-    set_number(record, "version", RECORD_VERSION);
-    set_number(record, "quota_from", keeper->usage.quota_from);
-    set_number(record, "quota_inherited", keeper->usage.quota_inherited);
-    record_set_cause(record, cause);
+    record_set_cause(&record, cause);
     return record;
 }
 
@@ -220,13 +184,13 @@ void usage_schedule_checkpoint(struct keeper *keeper)
 
 void usage_checkpoint(struct keeper *keeper)
 {
-    AUTO_JSON *record = usage_make_record(keeper, CAUSE_HOST_DOWN);
+    struct record record = usage_make_record(keeper, CAUSE_HOST_DOWN);
     struct error ignored;
 
-    record_write(keeper->folder, record, &ignored);
+    record_write(keeper->folder, &record, &ignored);
     if (keeper->unsaved)
         persistence_save(keeper, &ignored);
     if (keeper->persistent)
-        record_write(keeper->stored, record, &ignored);
+        record_write(keeper->stored, &record, &ignored);
     schedule(keeper, CHECKPOINT_MS);
 }

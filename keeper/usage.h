@@ -2,14 +2,10 @@
  * that carries those totals on. See store/record.h. */
 #pragma once
 
-#include "base/json.h"
 #include "base/loop.h"
+#include "store/record.h"
 
 struct keeper;
-
-struct usage_totals {
-    uint64_t cpu_used_ms, memory_peak_bytes, sent_bytes, received_bytes;
-};
 
 struct usage {
     struct usage_totals earlier; /* under earlier keepers */
@@ -35,11 +31,11 @@ void usage_begin_quota(struct keeper *keeper);
  * measured at the tap, which outlives any gateway, so it includes the packets' headers. */
 uint64_t usage_quota_spent(struct keeper *keeper);
 
-/* The answer to "inspect". */
-json_t *usage_describe(struct keeper *keeper);
+/* Measures the sandbox, and returns its record, which borrows from the keeper. */
+struct record usage_describe(struct keeper *keeper);
 
 /* The record as it would be if the machine stopped now, for that cause. */
-json_t *usage_make_record(struct keeper *keeper, const char *cause);
+struct record usage_make_record(struct keeper *keeper, const char *cause);
 
 /* Writes the record where it is found if this keeper or the host dies, and does so again every
  * minute. */

@@ -101,7 +101,7 @@ int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
 
 int vmm_hand_new_file(struct keeper *keeper, const char *name, struct error *err)
 {
-    AUTO_CLOSE int file = nameless_make(keeper->spec.fds.fds[START_DISKS], err);
+    AUTO_CLOSE int file = nameless_make(keeper->files[START_DISKS], err);
 
     TRY(file);
     TRY(vmm_hand(keeper, name, file, err));
@@ -124,13 +124,14 @@ static json_t *interface(void)
 
 static int boot(struct keeper *keeper, struct error *err)
 {
-    const struct spec *spec = &keeper->spec;
-    const char *level = spec->cpu_level == CPU_HOST ? NULL : cpu_level_names[spec->cpu_level];
+    const struct sandbox_spec *spec = &keeper->frozen.spec;
+    const char *level =
+        keeper->start.cpu_level == CPU_HOST ? NULL : cpu_level_names[keeper->start.cpu_level];
 
     TRY(vmm_put(keeper, "PUT /machine-config",
                 json_pack("{sI sI ss* sb}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
                           (json_int_t)spec->memory_mib, "cpu_level", level, "track_dirty_pages",
-                          spec->cold),
+                          keeper->start.cold),
                 err));
     TRY(vmm_put(keeper, "PUT /boot-source",
                 json_pack("{so so so}", "kernel_image_path", fd_path(FD_KERNEL), "initrd_path",
@@ -177,7 +178,7 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
     int ends[2];
 
     *own = (struct fd_list){{[0 ... FD_STATE] = -1}, FD_MEMORY};
-    own->fds[FD_TOP] = fd_take(&keeper->spec.fds.fds[START_TOP_LAYER]);
+    own->fds[FD_TOP] = fd_take(&keeper->files[START_TOP_LAYER]);
     own->fds[FD_STATE] = fd_take(&keeper->frozen.state);
     /* The keeper holds the tap too, so that its counters outlast the VMM. */
     if ((own->fds[FD_TAP] = fcntl(keeper->egress.network.tap, F_DUPFD_CLOEXEC, 0)) < 0)
@@ -203,11 +204,11 @@ static int spawn(struct keeper *keeper, struct error *err)
     char *const arguments[] = {"dayfly-vmm", "--api-sock",        "fd:3", "--kvm",
                                "fd:4",       "--disk-full-event", "fd:5", "--disk-reserve",
                                reserve,      "--one-ring",        NULL};
-    const struct spec *spec = &keeper->spec;
+    const struct sandbox_spec *spec = &keeper->frozen.spec;
     AUTO(fd_list_close) struct fd_list own = {0};
 
     _Static_assert(FD_API == 3 && FD_KVM == 4 && FD_DISK_FULL == 5, "the arguments name them");
-    text_format(reserve, sizeof reserve, "%" PRIu64, spec->disk_reserve);
+    text_format(reserve, sizeof reserve, "%" PRIu64, keeper->start.disk_reserve);
     TRY(open_vmm_ends(keeper, &own, err));
 
     struct fd_list all = own;
@@ -217,13 +218,13 @@ static int spawn(struct keeper *keeper, struct error *err)
     fd_list_extend(&all, &keeper->frozen.disk);
 
     struct jail jail = {
-        .program = spec->fds.fds[START_VMM],
+        .program = keeper->files[START_VMM],
         .arguments = arguments,
         .fds = all.fds,
         .fd_count = all.count,
         .open_files_max = OPEN_FILES_MAX,
         .file_size_max =
-            MAX(spec->disk_mib, spec->boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
+            MAX(spec->disk_mib, keeper->start.boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
     };
     return confinement_spawn(keeper, INMATE_VMM, &jail, &keeper->vmm, err);
 }
@@ -232,10 +233,10 @@ static int spawn(struct keeper *keeper, struct error *err)
  * that, which takes the initrd's place. */
 static int make_blank_memory(struct keeper *keeper, struct error *err)
 {
-    AUTO_CLOSE int image = nameless_make(keeper->spec.fds.fds[START_DISKS], err);
+    AUTO_CLOSE int image = nameless_make(keeper->files[START_DISKS], err);
 
     TRY(image);
-    if (ftruncate(image, (off_t)(keeper->spec.memory_mib * MIB)) < 0)
+    if (ftruncate(image, (off_t)(keeper->frozen.spec.memory_mib * MIB)) < 0)
         return error_errno(err, "cannot make a file in the store");
     fd_close(&keeper->frozen.memory.fds[0]);
     return keeper->frozen.memory.fds[0] = file_reopen(image, err);
@@ -244,9 +245,9 @@ static int make_blank_memory(struct keeper *keeper, struct error *err)
 int vmm_start(struct keeper *keeper, struct error *err)
 {
     TRY(spawn(keeper, err));
-    if (keeper->spec.cold)
+    if (keeper->start.cold)
         return make_blank_memory(keeper, err) < 0 ? -1 : boot(keeper, err);
-    return keeper->spec.boot ? boot(keeper, err) : restore(keeper, err);
+    return keeper->start.boot ? boot(keeper, err) : restore(keeper, err);
 }
 
 /* The mark is there for all of the time in which the guest may be silent. */

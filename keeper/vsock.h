@@ -1,10 +1,20 @@
-/* What opens a connection to the agent, on a sandbox's vsock socket. */
+/* Reaching a sandbox's agent through the vsock socket in its folder. */
 #pragma once
 
-#include "guest/protocol.h"
+#include "guest/channel.h"
 
 #define VSOCK_GREETING "CONNECT 1024\n"
 _Static_assert(AGENT_PORT == 1024, "the greeting names it");
 
 /* The VMM answers "OK <port>\n", and its ports all have ten digits. */
 #define VSOCK_CONFIRMATION_SIZE sizeof "OK 1073741824"
+
+/* Connects `channel` to the VMM. Fails with ECONNRESET if the VMM is gone. */
+int vsock_connect(struct channel *channel, int folder, struct error *err);
+
+/* Has the VMM lead that connection on to the agent. */
+int vsock_greet(struct channel *channel, struct error *err);
+
+/* Asks the guest to write its cached files to its disk, and waits for at most that long. It does
+ * not wait for a guest that is paused, or whose writes wait for room on the host's disk. */
+void vsock_sync_guest(int folder, uint64_t patience_ms);

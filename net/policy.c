@@ -281,3 +281,11 @@ json_t *policy_unpack(int fd, struct error *err)
                ? NULL
                : document_parse(text.data, text.size, err);
 }
+
+void policy_choose_pool(json_t *document)
+{
+    const char *chosen = secure_getenv("DAYFLY_NETWORK") ?: "";
+
+    if (chosen[0] || !json_object_get(document, "pool"))
+        json_object_set_new(document, "pool", json_string(chosen[0] ? chosen : DEFAULT_POOL));
+}

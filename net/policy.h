@@ -78,3 +78,7 @@ bool policy_allows_name(const struct policy *policy, const char *name, uint16_t 
 /* A document in a sealed file in memory, which is how one process gives it to another. */
 int policy_pack(json_t *document, struct error *err);
 json_t *policy_unpack(int fd, struct error *err);
+
+/* Gives the document this host's address pool: the one that DAYFLY_NETWORK names, or else the one
+ * that it has, or else the default. */
+void policy_choose_pool(json_t *document);

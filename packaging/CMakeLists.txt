@@ -54,8 +54,8 @@ manual_page(dayfly-vmm    1 $<TARGET_FILE:dayfly-vmm>)
 manual_page(libdayfly     3 ${PROJECT_SOURCE_DIR}/sandbox/dayfly.h)
 manual_page(dayflyd       8 $<TARGET_FILE:dayflyd>)
 manual_page(dayfly-jailer 8 $<TARGET_FILE:dayfly-jailer>)
-# "dayfly serve --help" runs that.
-add_dependencies(dayfly-manual dayflyd)
+# "dayfly serve --help" and "dayfly browse --help" run those.
+add_dependencies(dayfly-manual dayflyd dayfly-browse)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})

@@ -1,7 +1,7 @@
 # The library, with its inner functions still visible to the tests and the benchmarks.
 file(GLOB sources CONFIGURE_DEPENDS *.c template/*.c transfer/*.c)
 add_library(sandbox STATIC ${sources})
-set(parts bundle store protocol policy jailer snapshot base)
+set(parts keeper_protocol bundle store protocol policy jailer snapshot base)
 target_link_libraries(sandbox PUBLIC ${parts})
 
 # Both forms of libdayfly are made of one object, in which only the public names are global.

@@ -27,13 +27,6 @@ int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, stru
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
                   uint64_t patience_ms, struct error *err);
 
-/* Has the guest write its cached files to its disk, if it does so within that time. */
-void agent_sync(dayfly_sandbox *sandbox, uint64_t patience_ms);
-
-/* As dayfly_connect, with the library's error, but never to a server that listens only on the
- * guest's loopback. Fails with ENOTSUP if the agent is too old to tell them apart. */
-int agent_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port);
-
 enum waking {
     WAKE_FRESH, /* a new host name */
     WAKE_COPY,  /* that, and its connections to the outside are reset */

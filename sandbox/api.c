@@ -7,13 +7,6 @@
 
 #include "base/text.h"
 
-static _Thread_local struct error latest;
-
-struct error *last_error(void)
-{
-    return &latest;
-}
-
 const char *dayfly_version(void)
 {
     return DAYFLY_VERSION;
@@ -21,17 +14,17 @@ const char *dayfly_version(void)
 
 int dayfly_error_code(void)
 {
-    return latest.code;
+    return last_error()->code;
 }
 
 const char *dayfly_error_message(void)
 {
-    return latest.message;
+    return last_error()->message;
 }
 
 const char *dayfly_error_hint(void)
 {
-    return latest.hint;
+    return last_error()->hint;
 }
 
 int api_read_options(void *ours, size_t size, const void *given, struct error *err)
@@ -95,4 +88,28 @@ int progress_take(void *context, const void *data, size_t size)
         }
     }
     return 0;
+}
+
+int api_check_result(const void *result, struct error *err)
+{
+    if (result && *(const size_t *)result < sizeof(size_t))
+        return error_set(err, EINVAL, "the result has no valid size; use DAYFLY_OPTIONS");
+    return 0;
+}
+
+void api_write_result(void *result, const void *ours, size_t size)
+{
+    size_t *theirs = result;
+
+    if (theirs)
+        memcpy(theirs + 1, (const size_t *)ours + 1, MIN(*theirs, size) - sizeof *theirs);
+}
+
+void *api_allocate(size_t size)
+{
+    void *memory = calloc(1, size);
+
+    if (!memory)
+        error_record_errno(last_error(), "cannot allocate a handle");
+    return memory;
 }

@@ -6,11 +6,17 @@
 #include "base/error.h"
 #include "sandbox/dayfly.h"
 
-/* The calling thread's error. */
-struct error *last_error(void);
-
 /* Copies a caller's struct, of an older or a newer size, into ours. `given` may be NULL. */
 int api_read_options(void *ours, size_t size, const void *given, struct error *err);
+
+/* Checks the size of a caller's result, which may be NULL, before the work begins. */
+int api_check_result(const void *result, struct error *err);
+
+/* Copies as much of our result into the caller's as that has room for. */
+void api_write_result(void *result, const void *ours, size_t size);
+
+/* Returns zeroed memory for a handle, or NULL after setting the thread's error. */
+void *api_allocate(size_t size);
 
 /* Fails if `flags` has a bit that `known` lacks. */
 int api_check_flags(uint64_t flags, uint64_t known, struct error *err);

@@ -11,19 +11,10 @@
 #include "store/home.h"
 
 #define RETRY_US 5000
+/* How long the placeholder and the maker wait for each other. */
+#define BERTH_PATIENCE_MS 90000
 
-static struct berth berths[DAYFLY_FORK_MAX];
-static size_t count;
-
-struct berth_name berth_name(const char *id)
-{
-    struct berth_name name;
-
-    text_format(name.text, sizeof name.text, "dayfly-%s", sandbox_id_shorten(id).text);
-    return name;
-}
-
-static int await_maker(const char *name, int signals, struct error *err)
+static int await_maker(const char *name, int cancel_fd, struct error *err)
 {
     TRY(home_check_name(name, "berth", err));
 
@@ -32,7 +23,7 @@ static int await_maker(const char *name, int signals, struct error *err)
     unlinkat(folder, name, 0);
 
     AUTO_CLOSE int listener = socket_listen(folder, name, SOCK_SEQPACKET, err);
-    struct pollfd waits[] = {{listener, POLLIN}, {signals, POLLIN}};
+    struct pollfd waits[] = {{listener, POLLIN}, {cancel_fd, POLLIN}};
     TRY(listener);
     TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), BERTH_PATIENCE_MS));
     unlinkat(folder, name, 0);
@@ -45,15 +36,16 @@ static int await_maker(const char *name, int signals, struct error *err)
 }
 
 /* A maker that dies may have let its sandbox live on, so whatever is there is watched. */
-dayfly_sandbox *berth_serve(const char *name, int signals, struct error *err)
+dayfly_sandbox *dayfly_berth_serve(const char *name, int cancel_fd)
 {
-    AUTO_CLOSE int maker = await_maker(name, signals, err);
+    struct error *err = last_error();
+    AUTO_CLOSE int maker = await_maker(name, cancel_fd, err);
     struct sandbox_id id = {0};
 
     while (maker >= 0) {
         AUTO(fd_list_close) struct fd_list fds = {0};
         AUTO_JSON *request = message_receive(maker, NEVER, &fds, err);
-        const char *asked = json_string_value(json_object_get(request, "id"));
+        const char *asked = json_get_string(request, "id");
 
         if (!asked || fds.count != 1)
             break;
@@ -64,74 +56,59 @@ dayfly_sandbox *berth_serve(const char *name, int signals, struct error *err)
             message_send(maker, json_object(), NULL, err);
     }
 
-    AUTO_CLOSE int run = home_find(HOME_RUN);
-    dayfly_sandbox *sandbox = id.text[0] ? sandbox_open(run, id.text, err) : NULL;
+    dayfly_sandbox *sandbox = id.text[0] ? sandbox_open(id.text, err) : NULL;
     if (!sandbox && maker >= 0)
         error_record(err, ENOENT, "no sandbox was made in berth %s; its maker was told why", name);
     return sandbox;
 }
 
-int berths_add(const char *id, int64_t deadline, struct error *err)
+static int connect_to(const char *id, int64_t deadline, struct error *err)
 {
     AUTO_CLOSE int folder = home_open(HOME_BERTHS, err);
     struct berth_name name = berth_name(id);
-    struct berth *berth = &berths[count];
+    int fd;
 
     TRY(folder);
-    if (count == ARRAY_LEN(berths) || !sandbox_id_is_valid(id))
+    if (!sandbox_id_is_valid(id))
         return error_set(err, EINVAL, "there can be no such berth");
-    while ((berth->socket = socket_connect(folder, name.text, SOCK_SEQPACKET, err)) < 0) {
+    while ((fd = socket_connect(folder, name.text, SOCK_SEQPACKET, err)) < 0) {
         if (clock_now() > deadline)
             return error_set(err, EAGAIN, "the allocation of job %s has not started", name.text);
         usleep(RETRY_US);
     }
-    text_copy(berth->id.text, sizeof berth->id.text, id);
-    berth->taken = false;
-    count++;
-    return 0;
+    return fd;
 }
 
-size_t berths_count(void)
+dayfly_berth *dayfly_berth_open(const char *id, uint64_t timeout_ms)
 {
-    return count;
-}
+    AUTO_CLOSE int fd = connect_to(id ?: "", deadline_in_ms(timeout_ms), last_error());
+    dayfly_berth *berth = fd < 0 ? NULL : api_allocate(sizeof *berth);
 
-void berths_close(void)
-{
-    for (size_t i = 0; i < count; i++)
-        shutdown(berths[i].socket, SHUT_WR);
-    for (; count > 0; count--) {
-        if (berths[count - 1].taken)
-            io_wait(berths[count - 1].socket, POLLRDHUP, deadline_in_ms(BERTH_PATIENCE_MS));
-        fd_close(&berths[count - 1].socket);
+    if (berth) {
+        text_copy(berth->id.text, sizeof berth->id.text, id);
+        berth->socket = fd_take(&fd);
     }
+    return berth;
 }
 
-struct berth *berths_take(void)
+void dayfly_berth_close(dayfly_berth *berth)
 {
-    for (struct berth *berth = berths; berth < berths + count; berth++) {
-        if (!berth->taken) {
-            berth->taken = true;
-            return berth;
-        }
-    }
-    return NULL;
+    if (!berth)
+        return;
+    shutdown(berth->socket, SHUT_WR);
+    io_wait(berth->socket, POLLRDHUP, deadline_in_ms(BERTH_PATIENCE_MS));
+    close(berth->socket);
+    free(berth);
 }
 
-void berths_give_back(const char *id)
-{
-    for (size_t i = 0; i < count; i++)
-        berths[i].taken &= strcmp(berths[i].id.text, id) != 0;
-}
-
-int berth_start_keeper(const struct berth *berth, int keepers_end, struct error *err)
+int berth_start_keeper(const dayfly_berth *berth, int keepers_end, struct error *err)
 {
     AUTO_JSON *answer = NULL;
 
     if (message_send(berth->socket, json_pack("{ss}", "id", berth->id.text),
                      &(struct fd_list){{keepers_end}, 1}, err) == 0)
         answer = message_receive(berth->socket, deadline_in_ms(BERTH_PATIENCE_MS), NULL, err);
-    if (!answer && (err->code == EPIPE || err->code == ESRCH))
+    if (!answer && (err->code == EPIPE || err->code == ENOTCONN))
         error_record(err, EIO, "the sandbox's allocation was stopped");
     return answer ? 0 : -1;
 }

@@ -48,12 +48,17 @@ const char *dayfly_error_message(void);
 /* What the user can do about it. May be empty. */
 const char *dayfly_error_hint(void);
 
+/* Fails, with a hint, unless /dev/kvm can run a stock Linux kernel. */
+int dayfly_check_kvm(void);
+
 /* Is told, a line at a time, how building or baking a template goes. */
 typedef void dayfly_progress_fn(void *context, const char *line);
 
 /* ---- Sandboxes ---- */
 
 typedef struct dayfly_sandbox dayfly_sandbox;
+typedef struct dayfly_berth dayfly_berth;
+typedef struct dayfly_ceiling dayfly_ceiling;
 
 /* A sandbox with no TTL is persistent, unless it is attached: only dayfly_kill removes it. If its
  * machine or its host dies it is stopped, and dayfly_wake boots it from its disk. */
@@ -66,8 +71,6 @@ enum {
     DAYFLY_CREATE_IN_CALLERS_CGROUP = 1 << 1,
     /* Boots from the snapshot's disk alone, as when its memory does not fit this host. */
     DAYFLY_CREATE_COLD = 1 << 2,
-    /* For a snapshot at a URL, as DAYFLY_TRANSFER_TRUST. */
-    DAYFLY_CREATE_TRUST = 1 << 3,
 };
 
 struct dayfly_create_options {
@@ -81,7 +84,8 @@ struct dayfly_create_options {
     const struct dayfly_egress *egress; /* default the public internet */
     /* A snapshot's name or URL, in place of a template. `labels` and `egress` change its own. */
     const char *snapshot;
-    const char *key_file; /* for a snapshot at a URL, as in dayfly_transfer_options */
+    const struct dayfly_transfer_options *transfer; /* how to pull a snapshot that is at a URL */
+    dayfly_berth *berth; /* where its keeper starts; the sandbox gets the berth's id */
 };
 
 /* Returns once the guest has answered. A template's first use builds and bakes it. */
@@ -99,12 +103,27 @@ void dayfly_close(dayfly_sandbox *sandbox);
 
 const char *dayfly_id(const dayfly_sandbox *sandbox);
 
+enum {
+    DAYFLY_HANDLE_LIVE,    /* the sandbox is running or paused, and the handle can be used */
+    DAYFLY_HANDLE_DORMANT, /* the sandbox was hibernated or stopped when the handle was opened */
+    DAYFLY_HANDLE_STALE,   /* the sandbox has hibernated, stopped or ended since then */
+};
+
+/* Waits for a hibernation or a wake that is under way, and returns one of the values above. */
+int dayfly_settle(const dayfly_sandbox *sandbox);
+
+/* Counts the requests through this handle that may have reached the guest, and the forks of it. A
+ * call that has failed without raising the count had no effect, and can be made again. */
+uint64_t dayfly_guest_requests(const dayfly_sandbox *sandbox);
+
 /* Returns once nothing of the sandbox is left. A keeper that is silent for 10 s is killed. */
 int dayfly_kill(dayfly_sandbox *sandbox);
 
 /* A paused sandbox uses no CPU. Its clocks, its TTL and its commands' time-outs run on. */
 int dayfly_pause(dayfly_sandbox *sandbox);
 int dayfly_resume(dayfly_sandbox *sandbox);
+/* Pauses the sandbox without first giving its guest a moment to sync its files. */
+int dayfly_pause_at_once(dayfly_sandbox *sandbox);
 
 /* Counts from now. */
 int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms);
@@ -138,6 +157,7 @@ struct dayfly_info {
     uint64_t ended;
     const char *cause;
     const char *console; /* of one that has ended, the last lines as plain text; or else empty */
+    uint64_t serial;     /* of one that has ended; it grows from each end to the next */
 };
 
 /* Each callback's argument lasts only for that call. One that returns non-zero stops the work,
@@ -151,6 +171,8 @@ int dayfly_list(dayfly_info_fn *report, void *context);
 /* The records of sandboxes that have ended in the last day. The list has the oldest first. */
 int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context);
 int dayfly_list_ended(dayfly_info_fn *report, void *context);
+/* Lists only the records whose serial is higher. It does not sweep, so it is cheap to poll. */
+int dayfly_list_ended_after(uint64_t serial, dayfly_info_fn *report, void *context);
 
 /* The latest output of the guest's console and of its VMM. The guest chose these bytes. */
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context);
@@ -179,6 +201,7 @@ struct dayfly_fork_options {
     uint64_t ttl_ms;
     const char *const *labels;
     const struct dayfly_egress *egress;
+    dayfly_berth *const *berths; /* one for each child, or NULL */
 };
 
 /* Fills `children` with `count` handles, of copies from one instant. Either all are made or none.
@@ -223,11 +246,31 @@ struct dayfly_wake_options {
     uint64_t flags;
     dayfly_progress_fn *progress;
     void *context;
+    const dayfly_ceiling *ceiling; /* which its policy is cut down to */
+    dayfly_berth *berth;           /* which must have the sandbox's id */
 };
 
 dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options);
 
+/* ---- Berths. A scheduler runs a placeholder process in each allocation. That process starts the
+ * keeper for whoever makes the sandbox, so the sandbox counts against the allocation, while its
+ * files, its policy and its errors never pass through the scheduler. ---- */
+
+/* For the placeholder: waits for the maker, and returns a handle once the sandbox has been made.
+ * `name` is "dayfly-" and the first 18 characters of the id. Fails with ETIMEDOUT if no maker comes
+ * in 90 seconds, or if `cancel_fd` becomes readable before one does. */
+dayfly_sandbox *dayfly_berth_serve(const char *name, int cancel_fd);
+
+/* For the maker: connects to the berth for that id. Fails with EAGAIN if it does not start in time.
+ */
+dayfly_berth *dayfly_berth_open(const char *id, uint64_t timeout_ms);
+/* Returns once the placeholder watches its sandbox. If none was made, the placeholder exits. */
+void dayfly_berth_close(dayfly_berth *berth);
+
 /* ---- Commands ---- */
+
+/* The most bytes that Linux takes in one argument, or in one NAME=VALUE. */
+#define DAYFLY_ARGUMENT_MAX (128 * 1024 - 1)
 
 enum {
     DAYFLY_EXEC_INPUT_FD = 1 << 0, /* stdin comes from `input_fd` */
@@ -339,6 +382,13 @@ int dayfly_write_stream(dayfly_sandbox *sandbox, const char *path, dayfly_source
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take,
                      void *context);
 
+/* Gets the size that the guest reports for the open file. The bytes may still be more or fewer. */
+typedef int dayfly_size_fn(void *context, uint64_t size);
+
+/* Does what dayfly_read_file does, and calls `note_size` before the first bytes. */
+int dayfly_read_sized_file(dayfly_sandbox *sandbox, const char *path, dayfly_size_fn *note_size,
+                           dayfly_data_fn *take, void *context);
+
 /* The library owns this. A link is described itself, not its target. */
 struct dayfly_entry {
     const char *name;
@@ -384,7 +434,21 @@ struct dayfly_egress {
     /* Denials to remove. One that the policy does not have fails with EINVAL. */
     const char *const *remove_deny;
     uint64_t clear_deny; /* not zero to remove them all */
+    /* Asking for more than this allows fails with EACCES. What is inherited is cut down to it. */
+    const dayfly_ceiling *ceiling;
 };
+
+enum {
+    DAYFLY_CEILING_ALLOW_PROXIES = 1 << 0, /* a policy may name a proxy */
+};
+
+/* Makes a limit for other policies. `widest` is the most that they may allow, and also the default.
+ * `private_rules` ends with NULL, and has the private addresses that they may allow besides. */
+dayfly_ceiling *dayfly_ceiling_make(const struct dayfly_egress *widest,
+                                    const char *const *private_rules, uint64_t flags);
+void dayfly_ceiling_free(dayfly_ceiling *ceiling);
+/* Cuts the present policy of a live sandbox down to the ceiling. */
+int dayfly_ceiling_apply(const dayfly_ceiling *ceiling, dayfly_sandbox *sandbox);
 
 /* Returns once the policy is in force. A bad one changes nothing. */
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress);
@@ -432,6 +496,9 @@ int dayfly_port_close(dayfly_sandbox *sandbox, uint16_t guest_port);
 
 /* Returns a socket, which does not block, that is connected to a TCP port of the guest. */
 int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port);
+/* Connects only to a server that listens on the guest's outward address, and not to one on its
+ * loopback. Fails with ENOTSUP if the guest's agent is too old to tell them apart. */
+int dayfly_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port);
 
 /* ---- Templates ---- */
 
@@ -462,6 +529,9 @@ int dayfly_template_build(const char *name, const struct dayfly_build_options *o
 int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn *progress,
                            void *context);
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context);
+/* Does ahead of time what a template's first use would do: builds it if Dayfly ships it and it is
+ * missing, and bakes it unless it has a bake that fits. */
+int dayfly_template_prepare(const char *name, dayfly_progress_fn *progress, void *context);
 int dayfly_template_remove(const char *name);
 
 /* The library owns this. */
@@ -494,6 +564,9 @@ struct dayfly_transfer_options {
     /* A file of 64 hexadecimal digits. What leaves is encrypted with that key, and what arrives
      * must have been. A key that does not fit, or the lack of one, fails with EKEYREJECTED. */
     const char *key_file;
+    /* An existing file in which transfers share the S3 credentials that they have looked up. All
+     * that use it must have the same environment. It holds secrets, so a memfd suits it best. */
+    const char *credentials_cache;
 };
 
 struct dayfly_transfer_result {
@@ -529,6 +602,18 @@ int dayfly_template_export(const char *name, int fd, const struct dayfly_transfe
 int dayfly_template_import(int fd, const char *name, const struct dayfly_transfer_options *options,
                            struct dayfly_transfer_result *result);
 
+/* Returns 1 if the template at `url` should replace this host's template `name`, and 0 if it should
+ * not or there is none. A template that was pulled follows the store. One that was built here gives
+ * way only to one that was pushed later. Fails within seconds if the store does not answer. */
+int dayfly_template_is_stale(const char *url, const char *name,
+                             const struct dayfly_transfer_options *options);
+/* Pulls the template if this host lacks it or its copy is stale. That is decided under the
+ * template's lock, so a build that ends meanwhile is kept. It succeeds if the store has none. */
+int dayfly_template_pull_if_stale(const char *url, const char *name,
+                                  const struct dayfly_transfer_options *options);
+/* Removes the template's manifest from the store. dayfly_store_prune then frees its chunks. */
+int dayfly_store_remove_template(const char *url, const struct dayfly_transfer_options *options);
+
 struct dayfly_prune_result {
     size_t size;
     uint64_t objects_removed, bytes_removed;
@@ -539,6 +624,27 @@ struct dayfly_prune_result {
  * safe while other hosts push to that folder. `result` may be NULL. */
 int dayfly_store_prune(const char *url, const struct dayfly_transfer_options *options,
                        struct dayfly_prune_result *result);
+
+/* ---- A fork in steps, for children on other hosts ---- */
+
+/* A snapshot whose files are open. It need not be stored under a name. */
+typedef struct dayfly_snapshot dayfly_snapshot;
+
+/* Takes the snapshot that a fork would start its children from. */
+dayfly_snapshot *dayfly_snapshot_capture(dayfly_sandbox *sandbox);
+/* Opens a snapshot by its name, or pulls it from a URL without giving it one. */
+dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
+                                      const struct dayfly_transfer_options *options);
+/* Starts children, as dayfly_fork does. Call it once, since `options` changes the snapshot. */
+int dayfly_snapshot_start(dayfly_snapshot *snapshot, const struct dayfly_fork_options *options,
+                          dayfly_sandbox **children, size_t count);
+/* Pushes the snapshot with its whole policy, for other hosts to open. That needs a key. All but the
+ * template's files leave the store again when the snapshot is closed or this process ends. `source`
+ * is the id that its manifest gets. Call it once. */
+int dayfly_snapshot_lend(dayfly_snapshot *snapshot, const char *source, const char *url,
+                         const struct dayfly_transfer_options *options);
+/* Sandboxes that came from it run on. `snapshot` may be NULL. */
+void dayfly_snapshot_close(dayfly_snapshot *snapshot);
 
 #pragma GCC visibility pop
 

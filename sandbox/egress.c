@@ -7,19 +7,6 @@
 #include "net/rule_list.h"
 #include "sandbox/sandbox.h"
 
-static const struct ceiling *own_ceiling;
-
-void egress_set_ceiling(const struct ceiling *ceiling)
-{
-    own_ceiling = ceiling;
-}
-
-void egress_clamp(json_t *policy)
-{
-    if (own_ceiling)
-        ceiling_clamp(own_ceiling, policy);
-}
-
 static int add_rules(json_t *change, const char *key, const char *const *rules,
                      const char *const *files, struct error *err)
 {
@@ -46,7 +33,8 @@ static void set_limit(json_t *change, const char *key, uint64_t limit)
 }
 
 /* An allow file with no rule in it still means that nothing else is allowed. */
-int egress_compose_change(json_t *change, const struct dayfly_egress *given, struct error *err)
+int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
+                          const struct dayfly_egress *given, struct error *err)
 {
     static const char *const modes[] = {NULL, "public", "none", "allow"};
     struct dayfly_egress options;
@@ -76,28 +64,27 @@ int egress_compose_change(json_t *change, const struct dayfly_egress *given, str
         return error_set(err, EINVAL, "the proxy's URL is not UTF-8 text");
     set_limit(change, "rate", options.rate);
     set_limit(change, "quota", options.quota);
-    return own_ceiling ? ceiling_check(own_ceiling, change, err) : 0;
+    *ceiling = options.ceiling;
+    return options.ceiling ? ceiling_check(&options.ceiling->limits, change, err) : 0;
 }
 
-int egress_send_change(dayfly_sandbox *sandbox, json_t *change, struct error *err)
+static int send_change(dayfly_sandbox *sandbox, json_t *change, struct error *err)
 {
     AUTO_CLOSE int packed = policy_pack(change, err);
+
     TRY(packed);
-    AUTO_JSON *answer =
-        sandbox_ask(sandbox, json_pack("{ss}", "op", "set_egress"), &(struct fd_list){{packed}, 1},
-                    NULL, deadline_in_ms(KEEPER_PATIENCE_MS), err);
-    return answer ? 0 : -1;
+    return sandbox_tell(sandbox, (struct keeper_call){"set_egress", .fds = {{packed}, 1}}, err);
 }
 
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)
 {
-    struct error *err = last_error();
     AUTO_JSON *change = json_object();
+    const dayfly_ceiling *ceiling;
 
-    TRY(egress_compose_change(change, egress, err));
-    if (own_ceiling)
-        ceiling_clamp_change(own_ceiling, change);
-    return egress_send_change(sandbox, change, err);
+    TRY(egress_compose_change(change, &ceiling, egress, last_error()));
+    if (ceiling)
+        ceiling_clamp_change(&ceiling->limits, change);
+    return send_change(sandbox, change, last_error());
 }
 
 struct shown {
@@ -127,8 +114,8 @@ int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, voi
 {
     struct error *err = last_error();
     AUTO(fd_list_close) struct fd_list sent = {0};
-    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "show_egress"), NULL, &sent,
-                                    deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    AUTO_JSON *answer =
+        sandbox_ask(sandbox, (struct keeper_call){"show_egress", .answer_fds = &sent}, err);
     struct shown shown = {0};
 
     if (!answer ||
@@ -144,4 +131,65 @@ int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, voi
     shown.info.deny = deny;
     shown.info.cut_off = shown.cut_off;
     return api_check_callback(report(context, &shown.info), err);
+}
+
+static int load_policy(struct policy *policy, const struct dayfly_egress *egress)
+{
+    AUTO_JSON *document = json_pack("{ss}", "mode", "public");
+
+    TRY(egress_compose_change(document, &(const dayfly_ceiling *){NULL}, egress, last_error()));
+    return policy_load(policy, document, last_error());
+}
+
+dayfly_ceiling *dayfly_ceiling_make(const struct dayfly_egress *widest,
+                                    const char *const *private_rules, uint64_t flags)
+{
+    struct dayfly_egress private = {sizeof private, DAYFLY_EGRESS_ALLOWED, private_rules};
+    dayfly_ceiling *ceiling = api_allocate(sizeof *ceiling);
+
+    if (!ceiling || api_check_flags(flags, DAYFLY_CEILING_ALLOW_PROXIES, last_error()) < 0 ||
+        load_policy(&ceiling->limits.policy, widest) < 0 ||
+        load_policy(&ceiling->limits.private, &private) < 0) {
+        dayfly_ceiling_free(ceiling);
+        return NULL;
+    }
+    ceiling->limits.allows_proxies = flags & DAYFLY_CEILING_ALLOW_PROXIES;
+    return ceiling;
+}
+
+void dayfly_ceiling_free(dayfly_ceiling *ceiling)
+{
+    if (!ceiling)
+        return;
+    policy_free(&ceiling->limits.policy);
+    policy_free(&ceiling->limits.private);
+    free(ceiling);
+}
+
+struct tightening {
+    const dayfly_ceiling *ceiling;
+    dayfly_sandbox *sandbox;
+};
+
+/* The proxy's password is not shown, so the proxy is named only if it must change. */
+static int tighten(void *context, const struct dayfly_egress_info *info)
+{
+    const struct tightening *tightening = context;
+    AUTO_JSON *policy =
+        json_pack("{ss so so ss sI sI}", "mode", info->mode, "allow",
+                  json_from_strings(info->allow), "deny", json_from_strings(info->deny), "proxy",
+                  info->proxy, "rate", (json_int_t)info->rate, "quota", (json_int_t)info->quota);
+    AUTO_JSON *clamped = json_deep_copy(policy);
+
+    ceiling_clamp(&tightening->ceiling->limits, clamped);
+    if (json_equal(policy, clamped))
+        return 0;
+    if (json_equal(json_object_get(policy, "proxy"), json_object_get(clamped, "proxy")))
+        json_object_del(clamped, "proxy");
+    return send_change(tightening->sandbox, clamped, last_error());
+}
+
+int dayfly_ceiling_apply(const dayfly_ceiling *ceiling, dayfly_sandbox *sandbox)
+{
+    return dayfly_egress_inspect(sandbox, tighten, &(struct tightening){ceiling, sandbox});
 }

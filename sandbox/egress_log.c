@@ -46,10 +46,7 @@ int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *
     TRY(api_check_flags(flags, DAYFLY_LOG_FOLLOW, err));
 
     /* The keeper first writes out what the gateway has said so far. */
-    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "flush_egress"), NULL, NULL,
-                                    deadline_in_ms(KEEPER_PATIENCE_MS), err);
-    if (!answer)
-        return -1;
+    TRY(sandbox_tell(sandbox, (struct keeper_call){"flush_egress"}, err));
     for (bool last = !(flags & DAYFLY_LOG_FOLLOW);;
          last = io_wait(sandbox->keeper, POLLIN, deadline_in_ms(FOLLOW_INTERVAL_MS)) > 0) {
         TRY(catch_up(sandbox, &reader, &current, err));

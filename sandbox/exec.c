@@ -1,5 +1,3 @@
-#include "sandbox/exec.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -11,6 +9,9 @@
 #include "sandbox/agent.h"
 
 #define STATUS_TIMED_OUT 124
+/* The most bytes of all arguments and variables, each with its NUL and its pointer. Linux takes
+ * 2 MiB, and the rest of that is left for the variables of the template and of the agent. */
+#define EXEC_TOTAL_MAX (1920 * KIB)
 #define USE_A_FILE "; pass the data in a file or on stdin"
 
 /* The agent enforces a time-out, but it may be the guest's by then. So once the time is up, the
@@ -22,7 +23,7 @@
 #define DETACHED_FRAMES_MAX 2
 
 /* From a signal handler or another thread, through a pipe. */
-struct order {
+struct control {
     uint32_t type;
     union {
         uint32_t signal;
@@ -34,7 +35,7 @@ struct dayfly_command {
     dayfly_sandbox *sandbox;
     struct dayfly_exec_options options;
     struct channel channel;
-    int orders[2];
+    int controls[2];
     int64_t started, deadline, last_heard;
     uint64_t frames, late_bytes;
     bool wants_input; /* until the input has ended or the guest has stopped listening */
@@ -58,21 +59,21 @@ static int check_sizes(const struct dayfly_exec_options *options, struct error *
     for (size_t i = 0; options->argv[i]; i++) {
         size_t length = strlen(options->argv[i]);
 
-        if (length > EXEC_STRING_MAX)
+        if (length > DAYFLY_ARGUMENT_MAX)
             return error_set(err, E2BIG,
                              "argument %zu has %zu bytes, and Linux takes at most %d" USE_A_FILE, i,
-                             length, (int)EXEC_STRING_MAX);
+                             length, DAYFLY_ARGUMENT_MAX);
         total += length + 1 + sizeof(char *);
     }
     for (const char *const *variable = options->env; variable && *variable; variable++) {
         size_t length = strlen(*variable);
 
-        if (length > EXEC_STRING_MAX)
+        if (length > DAYFLY_ARGUMENT_MAX)
             return error_set(err, E2BIG,
                              "the variable %.*s has %zu bytes with its name, and Linux takes at "
                              "most %d" USE_A_FILE,
                              (int)MIN(strcspn(*variable, "="), 64), *variable, length,
-                             (int)EXEC_STRING_MAX);
+                             DAYFLY_ARGUMENT_MAX);
         total += length + 1 + sizeof(char *);
     }
     if (total > EXEC_TOTAL_MAX)
@@ -143,7 +144,7 @@ static int start(dayfly_command *command, const struct dayfly_exec_options *give
 
     TRY(api_read_options(&command->options, sizeof command->options, given, err));
     TRY(check_options(options, err));
-    if (pipe2(command->orders, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (pipe2(command->controls, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_errno(err, "cannot make a pipe");
     command->wants_input = options->flags & DAYFLY_EXEC_INPUT_FD || options->input_size > 0;
     command->credit = INPUT_WINDOW;
@@ -164,7 +165,7 @@ dayfly_command *dayfly_command_start(dayfly_sandbox *sandbox,
         error_record_errno(err, "cannot run the command");
         return NULL;
     }
-    *command = (dayfly_command){sandbox, .channel = CHANNEL_INIT, .orders = {-1, -1}};
+    *command = (dayfly_command){sandbox, .channel = CHANNEL_INIT, .controls = {-1, -1}};
     if (start(command, options, err) == 0)
         return command;
     dayfly_command_close(command);
@@ -208,13 +209,13 @@ static int send_input(dayfly_command *command, struct error *err)
     return send_unless_closed(command, size ? FRAME_INPUT : FRAME_INPUT_END, data, size, err);
 }
 
-static int send_order(dayfly_command *command, struct error *err)
+static int send_control(dayfly_command *command, struct error *err)
 {
-    struct order order;
+    struct control control;
 
-    if (read(command->orders[0], &order, sizeof order) != sizeof order)
+    if (read(command->controls[0], &control, sizeof control) != sizeof control)
         return 0;
-    return send_unless_closed(command, order.type, &order.signal, sizeof order.signal, err);
+    return send_unless_closed(command, control.type, &control.signal, sizeof control.signal, err);
 }
 
 /* The time that the caller takes over late output is not the guest's. */
@@ -280,7 +281,7 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
     int64_t wedged = command->last_heard + AGENT_PATIENCE_MS * NS_PER_MS;
     struct pollfd waits[] = {
         {channel->fd, POLLIN},
-        {command->orders[0], POLLIN},
+        {command->controls[0], POLLIN},
         {may_send && !from_buffer ? options->input_fd : -1, POLLIN},
     };
 
@@ -288,7 +289,7 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
              from_buffer ? 0 : deadline_to_timeout(MIN(wedged, channel->deadline))) < 0)
         return errno == EINTR ? 0 : error_errno(err, "cannot wait");
     if (waits[1].revents)
-        TRY(send_order(command, err));
+        TRY(send_control(command, err));
     if (command->wants_input && (from_buffer || waits[2].revents))
         TRY(send_input(command, err));
     if (waits[0].revents || clock_now() >= channel->deadline)
@@ -344,22 +345,22 @@ int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *resu
     return 0;
 }
 
-static void place_order(dayfly_command *command, struct order order)
+static void queue_control(dayfly_command *command, struct control control)
 {
     int saved = errno;
 
-    if (write(command->orders[1], &order, sizeof order) < 0)
+    if (write(command->controls[1], &control, sizeof control) < 0)
         errno = saved;
 }
 
 void dayfly_command_signal(dayfly_command *command, int signal)
 {
-    place_order(command, (struct order){FRAME_SIGNAL, .signal = (uint32_t)signal});
+    queue_control(command, (struct control){FRAME_SIGNAL, .signal = (uint32_t)signal});
 }
 
 void dayfly_command_resize(dayfly_command *command, uint16_t rows, uint16_t columns)
 {
-    place_order(command, (struct order){FRAME_RESIZE, .window = {rows, columns}});
+    queue_control(command, (struct control){FRAME_RESIZE, .window = {rows, columns}});
 }
 
 void dayfly_command_close(dayfly_command *command)
@@ -367,8 +368,8 @@ void dayfly_command_close(dayfly_command *command)
     if (!command)
         return;
     channel_close(&command->channel);
-    fd_close(&command->orders[0]);
-    fd_close(&command->orders[1]);
+    fd_close(&command->controls[0]);
+    fd_close(&command->controls[1]);
     free(command);
 }
 

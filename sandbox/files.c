@@ -1,5 +1,3 @@
-#include "sandbox/files.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -264,7 +262,7 @@ int dayfly_write_file(dayfly_sandbox *sandbox, const char *path, const void *dat
     return dayfly_write(sandbox, path, &options);
 }
 
-static int receive_file(struct file_request *request, const char *path, file_size_fn *note_size,
+static int receive_file(struct file_request *request, const char *path, dayfly_size_fn *note_size,
                         dayfly_data_fn *take, void *context)
 {
     struct entry entry;
@@ -292,8 +290,8 @@ static int receive_file(struct file_request *request, const char *path, file_siz
     return error_set(request->err, EFBIG, "%s is larger than the sandbox could hold", path);
 }
 
-int files_read(dayfly_sandbox *sandbox, const char *path, file_size_fn *note_size,
-               dayfly_data_fn *take, void *context)
+int dayfly_read_sized_file(dayfly_sandbox *sandbox, const char *path, dayfly_size_fn *note_size,
+                           dayfly_data_fn *take, void *context)
 {
     REQUEST(request, sandbox);
 
@@ -302,7 +300,7 @@ int files_read(dayfly_sandbox *sandbox, const char *path, file_size_fn *note_siz
 
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take, void *context)
 {
-    return files_read(sandbox, path, NULL, take, context);
+    return dayfly_read_sized_file(sandbox, path, NULL, take, context);
 }
 
 static int report_entry(struct file_request *request, struct frame *frame, dayfly_entry_fn *report,

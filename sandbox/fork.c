@@ -1,12 +1,11 @@
-#include "sandbox/fork.h"
-
+/* Forks: starting copies of a sandbox from its snapshot. */
 #include <errno.h>
 #include <sched.h>
 
-#include "base/clock.h"
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/overrides.h"
+#include "sandbox/snapshots.h"
 
 #define HEAD_START_MAX 8
 
@@ -21,18 +20,6 @@ static size_t head_start(void)
     return MIN(HEAD_START_MAX, (size_t)CPU_COUNT(&allowed));
 }
 
-int64_t fork_freeze(dayfly_sandbox *parent, struct snapshot *snapshot, struct error *err)
-{
-    AUTO(fd_list_close) struct fd_list files = {0};
-    AUTO_JSON *answer =
-        sandbox_ask(parent, json_pack("{ss}", "op", "fork"), NULL, &files, NEVER, err);
-
-    if (!answer || snapshot_receive(snapshot, answer, &files, err) < 0)
-        return -1;
-    parent->reached_guest = true;
-    return json_integer_value(json_object_get(answer, "pause_ns"));
-}
-
 static int start_children(struct snapshot *from, const struct dayfly_fork_options *options,
                           dayfly_sandbox **children, size_t count, struct error *err)
 {
@@ -42,6 +29,7 @@ static int start_children(struct snapshot *from, const struct dayfly_fork_option
     for (size_t begun = 0, awake = 0; awake < count; awake++) {
         for (; begun < MIN(count, awake + ahead); begun++) {
             TRY(snapshot_reopen(from, err));
+            launch.berth = options->berths ? options->berths[begun] : NULL;
             if (!(children[begun] = launch_begin(&launch, err)))
                 return -1;
         }
@@ -65,58 +53,55 @@ static void destroy_children(dayfly_sandbox **children, size_t count, struct err
     *err = cause;
 }
 
-static int start_all(struct snapshot *from, const struct overrides *overrides,
-                     const struct dayfly_fork_options *options, dayfly_sandbox **children,
-                     size_t count, struct error *err)
-{
-    TRY(overrides_apply(overrides, from, err));
-    if (start_children(from, options, children, count, err) == 0)
-        return 0;
-    destroy_children(children, count, err);
-    return -1;
-}
-
-int fork_from(struct snapshot *from, const struct dayfly_fork_options *options,
-              dayfly_sandbox **children, size_t count, struct error *err)
+/* Starts the children from `from`, after capturing that from `parent` unless that is NULL. */
+static int fork_from(dayfly_snapshot *from, dayfly_sandbox *parent,
+                     const struct dayfly_fork_options *given, dayfly_sandbox **children,
+                     size_t count)
 {
     AUTO(overrides_free) struct overrides overrides = {0};
-
-    TRY(overrides_read(&overrides, options->labels, options->egress, err));
-    return start_all(from, &overrides, options, children, count, err);
-}
-
-static int fork_into(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
-                     dayfly_sandbox **children, size_t count, struct error *err)
-{
-    AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
-    AUTO(overrides_free) struct overrides overrides = {0};
+    struct error *err = last_error();
+    struct dayfly_fork_options options;
     int64_t started = clock_now();
 
-    TRY(api_check_flags(options->flags, LAUNCH_FLAGS, err));
-    TRY(overrides_read(&overrides, options->labels, options->egress, err));
-
-    int64_t paused_for = fork_freeze(parent, &from, err);
-    TRY(paused_for);
-    TRY(start_all(&from, &overrides, options, children, count, err));
+    TRY(api_read_options(&options, sizeof options, given, err));
+    TRY(api_check_flags(options.flags, LAUNCH_FLAGS, err));
+    TRY(overrides_read(&overrides, options.labels, options.egress, err));
+    TRY(parent ? snapshot_capture(from, parent, err) : 0);
+    TRY(overrides_apply(&overrides, &from->files, err));
+    if (start_children(&from->files, &options, children, count, err) < 0) {
+        destroy_children(children, count, err);
+        return -1;
+    }
     for (size_t i = 0; i < count && children[i]; i++) {
         children[i]->timings.started = started;
-        children[i]->timings.parent_paused_for = paused_for;
+        children[i]->timings.parent_paused_for = from->paused_for;
     }
     return 0;
+}
+
+static int clear_children(dayfly_sandbox **children, size_t count)
+{
+    if (!children || count == 0 || count > DAYFLY_FORK_MAX)
+        return error_set(last_error(), EINVAL, "a fork has 1 to %d children", DAYFLY_FORK_MAX);
+    for (size_t i = 0; i < count; i++)
+        children[i] = NULL;
+    return 0;
+}
+
+int dayfly_snapshot_start(dayfly_snapshot *snapshot, const struct dayfly_fork_options *options,
+                          dayfly_sandbox **children, size_t count)
+{
+    TRY(clear_children(children, count));
+    return fork_from(snapshot, NULL, options, children, count);
 }
 
 int dayfly_fork(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
                 dayfly_sandbox **children, size_t count)
 {
-    struct error *err = last_error();
-    struct dayfly_fork_options known;
+    AUTO(open_snapshot_close) dayfly_snapshot from = OPEN_SNAPSHOT_INIT;
 
-    if (!children || count == 0 || count > DAYFLY_FORK_MAX)
-        return error_set(err, EINVAL, "a fork has 1 to %d children", DAYFLY_FORK_MAX);
-    for (size_t i = 0; i < count; i++)
-        children[i] = NULL;
-    if (api_read_options(&known, sizeof known, options, err) < 0 ||
-        fork_into(parent, &known, children, count, err) < 0)
-        return error_wrap(err, "cannot fork the sandbox");
+    TRY(clear_children(children, count));
+    if (fork_from(&from, parent, options, children, count) < 0)
+        return error_wrap(last_error(), "cannot fork the sandbox");
     return 0;
 }

@@ -1,11 +1,11 @@
-#include "sandbox/hardware.h"
-
 #include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <stdbool.h>
 #include <sys/ioctl.h>
+
+#include "sandbox/api.h"
 
 #define INTEL_VMX (1U << 5)
 #define AMD_SVM (1U << 2)
@@ -22,8 +22,9 @@ static bool cpu_can_virtualize(void)
     return intel & INTEL_VMX || amd & AMD_SVM;
 }
 
-int hardware_check_kvm(struct error *err)
+int dayfly_check_kvm(void)
 {
+    struct error *err = last_error();
     AUTO_CLOSE int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
 
     if (kvm < 0) {

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "base/clock.h"
+#include "base/text.h"
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/overrides.h"
@@ -18,11 +18,10 @@ int dayfly_hibernate(dayfly_sandbox *sandbox)
 
     AUTO_CLOSE int store = home_open(HOME_HIBERNATED, err);
     TRY(store);
-    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "hibernate"),
-                                    &(struct fd_list){{store}, 1}, NULL, NEVER, err);
+    struct keeper_call call = {"hibernate", .fds = {{store}, 1}, .patience_ms = UINT64_MAX};
 
     /* The ending can come in place of the answer, as when another caller was first. */
-    if (!answer && !sandbox_was_hibernated(sandbox, err))
+    if (sandbox_tell(sandbox, call, err) < 0 && !sandbox_was_hibernated(sandbox, err))
         return error_wrap(err, "cannot hibernate the sandbox");
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
 }
@@ -33,7 +32,7 @@ static int await_vacancy(const char *id, struct error *err)
     AUTO_CLOSE int run = home_find(HOME_RUN);
     int64_t deadline = deadline_in_ms(KEEPER_PATIENCE_MS);
 
-    for (sandbox_sweep(run); faccessat(run, id, F_OK, 0) == 0; sandbox_sweep(run)) {
+    for (dayfly_sweep(); folder_has(run, id); dayfly_sweep()) {
         if (clock_now() > deadline)
             return error_set(err, ETIMEDOUT, "the sandbox's last keeper does not finish");
         usleep(SANDBOX_RETRY_US);
@@ -59,11 +58,13 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
     int64_t started = clock_now();
 
     if (await_vacancy(id, err) < 0 || dormant_open(&from, &manifest, lock, id, cold, err) < 0 ||
-        overrides_apply(&(struct overrides){0}, &from, err) < 0)
+        overrides_apply(&(struct overrides){.ceiling = options->ceiling}, &from, err) < 0)
         return NULL;
 
-    struct launch launch = {&from, .ttl_ms = manifest.ttl_ms ?: DAYFLY_TTL_NONE, .id = id,
-                            .created = manifest.created, .bare = bare};
+    struct launch launch = {&from, .ttl_ms = manifest.ttl_ms ?: DAYFLY_TTL_NONE,
+                            .berth = options->berth, .start.created = manifest.created,
+                            .bare = bare};
+    text_copy(launch.start.id.text, sizeof launch.start.id, id);
     AUTO_LAUNCHED *sandbox =
         cold ? cold_boot(launch, &(struct progress){options->progress, options->context}, err)
              : restore(&launch, err);
@@ -80,7 +81,7 @@ static dayfly_sandbox *wake(const char *prefix, const struct dayfly_wake_options
         AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
         AUTO_SANDBOX *found = dayfly_open(prefix);
 
-        if (!found || (!found->dormant && sandbox_settle(found)))
+        if (!found || dayfly_settle(found) == DAYFLY_HANDLE_LIVE)
             return sandbox_take(&found);
         if (!dormant_try_lock(&lock, found->id.text))
             continue;
@@ -120,7 +121,7 @@ dayfly_sandbox *dayfly_open_for_use(const char *id)
 {
     AUTO_SANDBOX *found = dayfly_open(id);
 
-    if (!found || found->dormant || sandbox_settle(found))
+    if (!found || dayfly_settle(found) != DAYFLY_HANDLE_STALE)
         return sandbox_take(&found);
     return dayfly_wake(found->id.text);
 }

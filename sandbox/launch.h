@@ -2,25 +2,22 @@
 #pragma once
 
 #include "sandbox/sandbox.h"
-#include "store/snapshot.h"
 
 #define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
 #define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
 
-/* It only borrows. */
+/* All that it points to is borrowed. */
 struct launch {
     const struct snapshot *from;
     uint64_t flags;
     uint64_t ttl_ms; /* 0 for the default */
-    /* Those of a sandbox that is being woken. */
-    const char *id;
-    uint64_t created;
-    /* To boot instead: an empty file for the disk's writes. The snapshot's state is then a kernel,
-     * and its memory an initrd. */
-    const int *boot_top;
-    bool cold;     /* boots too, but with a disk that has been in use, and a top of its own */
-    bool bare;     /* a cold boot that starts none of the template's programs */
-    bool for_bake; /* and so takes no berth, and leaves no record */
+    const dayfly_berth *berth;
+    /* What the keeper is told. The launch fills in the TTL, the cgroup, the reserve, and the id of
+     * a new sandbox. To boot, the snapshot has a kernel as its state and an initrd as its memory.
+     */
+    struct start_request start;
+    int boot_top; /* for `start.boot`: an empty file for the disk's writes */
+    bool bare;    /* for `start.cold`: none of the template's programs are started */
 };
 
 /* Starts a keeper, and does not wait for it. Until launch_release, the sandbox dies with this

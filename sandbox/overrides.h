@@ -4,23 +4,19 @@
 #include "sandbox/dayfly.h"
 #include "store/snapshot.h"
 
-/* Labels that start with this are the service's own. */
-#define LABEL_PREFIX "dayfly/"
-
 /* A zeroed one changes nothing. */
 struct overrides {
     json_t *labels, *policy;
+    const dayfly_ceiling *ceiling;
 };
 
-/* Both may be NULL. */
+/* `labels` and `egress` may be NULL. */
 int overrides_read(struct overrides *overrides, const char *const *labels,
                    const struct dayfly_egress *egress, struct error *err);
 void overrides_free(struct overrides *overrides);
 
-/* Also adds the host's pool and resolver: from the environment, or the snapshot's own, or else the
- * defaults. A snapshot with no facts or policy yet gets those of a new sandbox. */
+/* Changes the snapshot. One that has no labels or policy yet gets those of a new sandbox. It also
+ * gets the host's address pool and resolver: those that the environment names, or else the ones
+ * that it has, or else the defaults. */
 int overrides_apply(const struct overrides *overrides, struct snapshot *snapshot,
                     struct error *err);
-
-/* `labels` is an object of strings. */
-int labels_check(json_t *labels, struct error *err);

@@ -1,16 +1,37 @@
-/* Ports of the host that lead into a guest. Its keeper listens on them. */
-#include "base/clock.h"
-#include "sandbox/sandbox.h"
+/* Ways into a guest: connections to its ports, and ports of the host on which its keeper listens.
+ */
+#include "sandbox/agent.h"
+
+static int open_tunnel(dayfly_sandbox *sandbox, enum frame_type type, uint16_t guest_port)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct error *err = last_error();
+    struct frame answer;
+
+    if (agent_connect_to_read(sandbox, &channel, err) < 0 ||
+        channel_send(&channel, type, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
+        channel_expect(&channel, FRAME_DONE, &answer, err) < 0)
+        return agent_explain(sandbox, err);
+    return fd_take(&channel.fd);
+}
+
+int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port)
+{
+    return open_tunnel(sandbox, FRAME_CONNECT, guest_port);
+}
+
+int dayfly_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port)
+{
+    return open_tunnel(sandbox, FRAME_CONNECT_OUTWARD, guest_port);
+}
 
 static int ask_for_port(dayfly_sandbox *sandbox, const char *operation, uint16_t guest_port,
                         uint16_t host_port)
 {
-    AUTO_JSON *answer = sandbox_ask(
-        sandbox,
-        json_pack("{ss si si}", "op", operation, "guest_port", guest_port, "host_port", host_port),
-        NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), last_error());
+    json_t *ports = json_pack("{si si}", "guest_port", guest_port, "host_port", host_port);
+    AUTO_JSON *answer = sandbox_ask(sandbox, (struct keeper_call){operation, ports}, last_error());
 
-    return answer ? (int)json_integer_value(json_object_get(answer, "host_port")) : -1;
+    return answer ? (int)json_get_integer(answer, "host_port") : -1;
 }
 
 int dayfly_port_open(dayfly_sandbox *sandbox, uint16_t guest_port, uint16_t host_port)

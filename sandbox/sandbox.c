@@ -6,11 +6,10 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-#include "base/clock.h"
-#include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/agent.h"
+#include "keeper/sweep.h"
+#include "keeper/vsock.h"
 #include "store/dormant.h"
 #include "store/ended.h"
 #include "store/home.h"
@@ -21,14 +20,12 @@
 /* A pause is also how one stops a guest that misbehaves, so it waits only briefly for a sync. */
 #define PAUSE_SYNC_MS 2000
 
-dayfly_sandbox *sandbox_allocate(struct error *err)
+dayfly_sandbox *sandbox_allocate(void)
 {
-    dayfly_sandbox *sandbox = malloc(sizeof *sandbox);
+    dayfly_sandbox *sandbox = api_allocate(sizeof *sandbox);
 
     if (sandbox)
         *sandbox = (dayfly_sandbox){.folder = -1, .keeper = -1, .spare_connection = -1};
-    else
-        error_record_errno(err, "cannot allocate a handle");
     return sandbox;
 }
 
@@ -49,14 +46,14 @@ void sandbox_release(dayfly_sandbox **sandbox)
     dayfly_close(sandbox_take(sandbox));
 }
 
-dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err)
+dayfly_sandbox *sandbox_open(const char *id, struct error *err)
 {
-    AUTO_SANDBOX *sandbox = sandbox_allocate(err);
+    AUTO_SANDBOX *sandbox = sandbox_allocate();
 
     if (!sandbox)
         return NULL;
     text_copy(sandbox->id.text, sizeof sandbox->id.text, id);
-    sandbox->folder = folder_open(run, id);
+    sandbox->folder = home_find_entry(HOME_RUN, id);
     if (sandbox->folder < 0)
         error_record_errno(err, "cannot open sandbox %s", id);
     else if ((sandbox->keeper =
@@ -70,9 +67,9 @@ dayfly_sandbox *sandbox_open(int run, const char *id, struct error *err)
     return NULL;
 }
 
-static dayfly_sandbox *open_dormant(const struct sandbox_id *id, struct error *err)
+static dayfly_sandbox *open_dormant(const struct sandbox_id *id)
 {
-    dayfly_sandbox *sandbox = dormant_check(id->text) ? sandbox_allocate(err) : NULL;
+    dayfly_sandbox *sandbox = dormant_check(id->text) ? sandbox_allocate() : NULL;
 
     if (sandbox) {
         sandbox->id = *id;
@@ -81,29 +78,20 @@ static dayfly_sandbox *open_dormant(const struct sandbox_id *id, struct error *e
     return sandbox;
 }
 
-dayfly_sandbox *sandbox_find(const char *prefix, struct error *err)
-{
-    AUTO_CLOSE int run = home_open(HOME_RUN, err);
-    struct sandbox_id id;
-
-    if (run < 0)
-        return NULL;
-    sandbox_sweep(run);
-    if (registry_resolve(prefix, &id, err) < 0)
-        return NULL;
-
-    dayfly_sandbox *live = sandbox_open(run, id.text, err);
-    if (live || err->code != ENOENT)
-        return live;
-    /* A wake may have finished between the first two looks. */
-    return open_dormant(&id, err) ?: sandbox_open(run, id.text, err);
-}
-
 dayfly_sandbox *dayfly_open(const char *id)
 {
     struct error *err = last_error();
-    dayfly_sandbox *sandbox = sandbox_find(id ?: "", err);
+    AUTO_CLOSE int run = home_open(HOME_RUN, err);
+    dayfly_sandbox *sandbox = NULL;
+    struct sandbox_id whole;
 
+    if (run < 0)
+        return NULL;
+    dayfly_sweep();
+    /* A wake may finish between the first two looks, so there is a third. */
+    if (registry_resolve(id ?: "", &whole, err) == 0 &&
+        !(sandbox = sandbox_open(whole.text, err)) && err->code == ENOENT)
+        sandbox = open_dormant(&whole) ?: sandbox_open(whole.text, err);
     if (!sandbox && err->code == ENOENT)
         ended_explain(id ?: "", err);
     return sandbox;
@@ -111,29 +99,35 @@ dayfly_sandbox *dayfly_open(const char *id)
 
 int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err)
 {
+    AUTO(record_free) struct record record = {0};
+
     if (!sandbox->dormant)
         return 0;
 
-    AUTO_JSON *stopped = dormant_check(sandbox->id.text) == DORMANT_STOPPED
-                             ? dormant_describe(sandbox->id.text, err)
-                             : NULL;
-    const char *cause = json_string_value(json_object_get(stopped, "cause"));
-    error_record(err, EBUSY, "the sandbox is %s%s%s", stopped ? "stopped" : "hibernated",
-                 cause ? ": " : "", cause ?: "");
+    bool is_stopped = dormant_check(sandbox->id.text) == DORMANT_STOPPED &&
+                      dormant_describe(&record, sandbox->id.text, err) == 0;
+    error_record(err, EBUSY, "the sandbox is %s%s%s", is_stopped ? "stopped" : "hibernated",
+                 record.cause ? ": " : "", record.cause ?: "");
     return error_hint(err, "run \"dayfly wake %s\"", sandbox->id.text);
 }
 
-/* The ending comes before the mark goes, so the mark is looked at first. */
-bool sandbox_settle(const dayfly_sandbox *sandbox)
+/* A keeper sends its ending before it removes the mark, so the mark is looked at first. */
+int dayfly_settle(const dayfly_sandbox *sandbox)
 {
-    for (;; usleep(SANDBOX_RETRY_US)) {
-        bool settled = faccessat(sandbox->folder, ENTRY_UNSETTLED, F_OK, 0) < 0;
+    for (; !sandbox->dormant; usleep(SANDBOX_RETRY_US)) {
+        bool settled = !folder_has(sandbox->folder, ENTRY_UNSETTLED);
 
         if (io_wait(sandbox->keeper, POLLIN, 0) >= 0)
-            return false;
+            return DAYFLY_HANDLE_STALE;
         if (settled)
-            return true;
+            return DAYFLY_HANDLE_LIVE;
     }
+    return DAYFLY_HANDLE_DORMANT;
+}
+
+uint64_t dayfly_guest_requests(const dayfly_sandbox *sandbox)
+{
+    return sandbox->guest_requests;
 }
 
 bool sandbox_was_hibernated(const dayfly_sandbox *sandbox, const struct error *err)
@@ -141,19 +135,9 @@ bool sandbox_was_hibernated(const dayfly_sandbox *sandbox, const struct error *e
     return err->code == ESRCH && dormant_check(sandbox->id.text) == DORMANT_HIBERNATED;
 }
 
-void sandbox_sweep(int run)
-{
-    AUTO_CLOSE int disks = home_find(HOME_DISKS);
-
-    registry_sweep(run);
-    registry_sweep(disks);
-}
-
 void dayfly_sweep(void)
 {
-    AUTO_CLOSE int run = home_find(HOME_RUN);
-
-    sandbox_sweep(run);
+    sweep_home(SWEEP_ALL);
 }
 
 const char *dayfly_id(const dayfly_sandbox *sandbox)
@@ -167,70 +151,65 @@ const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox)
 }
 
 /* Each request has a connection of its own, so threads need no lock. */
-static json_t *ask_once(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
-                        struct fd_list *answer_fds, int64_t deadline, struct error *err)
+static json_t *ask_once(dayfly_sandbox *sandbox, const struct keeper_call *call, struct error *err)
 {
+    int64_t deadline = deadline_in_ms(call->patience_ms ?: KEEPER_PATIENCE_MS);
     AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
     json_t *answer = NULL;
 
-    if (fd >= 0 && message_send(fd, json_incref(request), fds, err) == 0)
-        answer = message_receive(fd, deadline, answer_fds, err);
+    if (fd >= 0 && message_send(fd, json_incref(call->arguments), &call->fds, err) == 0)
+        answer = keeper_receive(fd, deadline, call->answer_fds, err);
     if (!answer)
-        message_peek_ending(sandbox->keeper,
-                            err->code == ECONNREFUSED ? deadline_in_ms(REFUSAL_DELAY_MS) : 0, err);
+        keeper_peek_ending(sandbox->keeper,
+                           err->code == ECONNREFUSED ? deadline_in_ms(REFUSAL_DELAY_MS) : 0, err);
     return answer;
 }
 
-json_t *sandbox_ask(dayfly_sandbox *sandbox, json_t *request, const struct fd_list *fds,
-                    struct fd_list *answer_fds, int64_t deadline, struct error *err)
+json_t *sandbox_ask(dayfly_sandbox *sandbox, struct keeper_call call, struct error *err)
 {
-    AUTO_JSON *owned = request;
-    int64_t patience_ns = deadline - clock_now();
+    AUTO_JSON *request = call.arguments = call.arguments ?: json_object();
     json_t *answer;
 
     if (sandbox_check_awake(sandbox, err) < 0)
         return NULL;
-    while (!(answer = ask_once(sandbox, owned, fds, answer_fds, deadline, err)) &&
-           err->code == EINPROGRESS) {
+    json_object_set_new(request, "op", json_string(call.operation));
+    while (!(answer = ask_once(sandbox, &call, err)) && err->code == EINPROGRESS)
         usleep(SANDBOX_RETRY_US);
-        deadline = deadline == NEVER ? NEVER : clock_now() + patience_ns;
-    }
     return answer;
 }
 
-static int order(dayfly_sandbox *sandbox, json_t *request)
+int sandbox_tell(dayfly_sandbox *sandbox, struct keeper_call call, struct error *err)
 {
-    AUTO_JSON *answer =
-        sandbox_ask(sandbox, request, NULL, NULL, deadline_in_ms(KEEPER_PATIENCE_MS), last_error());
+    AUTO_JSON *answer = sandbox_ask(sandbox, call, err);
 
     return answer ? 0 : -1;
 }
 
-int sandbox_pause_at_once(dayfly_sandbox *sandbox)
+int dayfly_pause_at_once(dayfly_sandbox *sandbox)
 {
-    return order(sandbox, json_pack("{ss}", "op", "pause"));
+    return sandbox_tell(sandbox, (struct keeper_call){"pause"}, last_error());
 }
 
 /* A paused guest cannot sync for a snapshot or a hibernation, so it does that now, unless that
  * would mean waiting for a wake. */
 int dayfly_pause(dayfly_sandbox *sandbox)
 {
-    if (faccessat(sandbox->folder, ENTRY_UNSETTLED, F_OK, 0) < 0)
-        agent_sync(sandbox, PAUSE_SYNC_MS);
-    return sandbox_pause_at_once(sandbox);
+    if (!folder_has(sandbox->folder, ENTRY_UNSETTLED))
+        vsock_sync_guest(sandbox->folder, PAUSE_SYNC_MS);
+    return dayfly_pause_at_once(sandbox);
 }
 
 int dayfly_resume(dayfly_sandbox *sandbox)
 {
-    return order(sandbox, json_pack("{ss}", "op", "resume"));
+    return sandbox_tell(sandbox, (struct keeper_call){"resume"}, last_error());
 }
 
 int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
 {
     if (ttl_ms == 0)
         return error_set(last_error(), EINVAL, "a TTL must be above zero");
-    return order(sandbox, json_pack("{ss sI}", "op", "ttl", "ttl_ms",
-                                    (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms)));
+    json_t *arguments = json_pack("{sI}", "ttl_ms", (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms));
+    return sandbox_tell(sandbox, (struct keeper_call){"ttl", arguments}, last_error());
 }
 
 /* A keeper that crashed has cleaned up nothing, hence the sweep. */
@@ -240,14 +219,6 @@ int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct erro
         return error_set(err, ETIMEDOUT, "the sandbox's keeper does not finish");
     dayfly_sweep();
     return 0;
-}
-
-void sandbox_abandon(dayfly_sandbox *sandbox)
-{
-    struct error ignored;
-
-    if (sandbox->keeper >= 0 && shutdown(sandbox->keeper, SHUT_WR) == 0)
-        sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), &ignored);
 }
 
 /* The VMM dies with it. While the connection stands, the pid is still the keeper's. */
@@ -273,13 +244,10 @@ static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
 
 static int kill_live(dayfly_sandbox *sandbox, struct error *err)
 {
-    AUTO_JSON *answer = sandbox_ask(sandbox, json_pack("{ss}", "op", "kill"), NULL, NULL,
-                                    deadline_in_ms(KILL_PATIENCE_MS), err);
-
-    if (!answer && err->code == ETIMEDOUT)
-        TRY(kill_keeper(sandbox, err));
-    else if (!answer && err->code != ESRCH)
-        return -1;
+    if (sandbox_tell(sandbox, (struct keeper_call){"kill", .patience_ms = KILL_PATIENCE_MS}, err) <
+            0 &&
+        err->code != ESRCH)
+        TRY(err->code == ETIMEDOUT ? kill_keeper(sandbox, err) : -1);
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
 }
 
@@ -289,7 +257,6 @@ int dayfly_kill(dayfly_sandbox *sandbox)
 {
     struct error *err = last_error();
     const char *id = sandbox->id.text;
-    AUTO_CLOSE int run = home_find(HOME_RUN);
 
     if (!sandbox->dormant)
         TRY(kill_live(sandbox, err));
@@ -297,7 +264,7 @@ int dayfly_kill(dayfly_sandbox *sandbox)
          usleep(SANDBOX_RETRY_US)) {
         AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
         bool is_stored = dormant_check(id) != NOT_DORMANT;
-        AUTO_SANDBOX *woken = sandbox_open(run, id, &(struct error){0});
+        AUTO_SANDBOX *woken = sandbox_open(id, &(struct error){0});
 
         if (woken)
             TRY(kill_live(woken, err));
@@ -315,7 +282,7 @@ int dayfly_wait(dayfly_sandbox *sandbox)
 
     TRY(sandbox_check_awake(sandbox, err));
     TRY(sandbox_await_removal(sandbox, NEVER, err));
-    return message_peek_ending(sandbox->keeper, 0, err) == 1 ? 0 : -1;
+    return keeper_peek_ending(sandbox->keeper, 0, err) == 1 ? 0 : -1;
 }
 
 int dayfly_wait_fd(const dayfly_sandbox *sandbox)

@@ -3,72 +3,24 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "base/clock.h"
 #include "base/folder.h"
-#include "base/text.h"
 #include "sandbox/sandbox.h"
-
-static int explain(const char *name, struct error *err)
-{
-    if (err->code != ENOENT)
-        return error_wrap(err, "snapshot \"%s\"", name);
-    error_record(err, ENOENT, "there is no snapshot \"%s\"", name);
-    return error_hint(err, "\"dayfly snapshot ls\" lists them");
-}
-
-static int open_store(const char *name, struct error *err)
-{
-    TRY(home_check_name(name, "snapshot", err));
-    return home_open(HOME_SNAPSHOTS, err);
-}
-
-static int open_named(struct snapshot *snapshot, struct manifest *manifest, const char *name,
-                      bool only_disk, struct error *err)
-{
-    AUTO_CLOSE int store = open_store(name, err);
-    char path[PATH_MAX];
-
-    TRY(store);
-    home_path(HOME_SNAPSHOTS, path);
-    text_append(path, sizeof path, "/%s", name);
-
-    AUTO_CLOSE int folder = folder_open(store, name);
-    if (folder < 0) {
-        error_record_errno(err, "cannot open %s", path);
-    } else if (manifest_read(manifest, folder, err) < 0) {
-        err->code = err->code == ENOENT ? EBADMSG : err->code;
-        error_record_context(err, "%s", path);
-    } else if ((only_disk ? stored_open_disk : stored_open)(snapshot, manifest, folder, path,
-                                                            err) == 0) {
-        return 0;
-    }
-    return explain(name, err);
-}
-
-int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
-               struct error *err)
-{
-    return open_named(snapshot, manifest, name, false, err);
-}
-
-int named_open_disk(struct snapshot *snapshot, struct manifest *manifest, const char *name,
-                    struct error *err)
-{
-    return open_named(snapshot, manifest, name, true, err);
-}
+#include "store/location.h"
 
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
 {
     struct error *err = last_error();
-    AUTO_CLOSE int store = open_store(name, err);
-    AUTO_JSON *answer = NULL;
+    AUTO_CLOSE int store = named_open_store(name, err);
 
     TRY(store);
-    if (faccessat(store, name, F_OK, 0) < 0) {
-        answer = sandbox_ask(sandbox, json_pack("{ss ss}", "op", "snapshot", "name", name),
-                             &(struct fd_list){{store}, 1}, NULL, NEVER, err);
-        if (answer || err->code != EEXIST)
-            return answer ? 0 : error_wrap(err, "cannot take snapshot \"%s\"", name);
+    if (!folder_has(store, name)) {
+        struct keeper_call call = {
+            "snapshot", json_pack("{ss}", "name", name), {{store}, 1}, .patience_ms = UINT64_MAX};
+
+        if (sandbox_tell(sandbox, call, err) == 0)
+            return 0;
+        if (err->code != EEXIST)
+            return error_wrap(err, "cannot take snapshot \"%s\"", name);
     }
     error_record(err, EEXIST, "there is a snapshot \"%s\" already", name);
     return error_hint(err, "choose another name, or run \"dayfly snapshot rm %s\"", name);
@@ -77,12 +29,12 @@ int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
 int dayfly_snapshot_remove(const char *name)
 {
     struct error *err = last_error();
-    AUTO_CLOSE int store = open_store(name, err);
+    AUTO_CLOSE int store = named_open_store(name, err);
     TRY(store);
     AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
     TRY(disks);
 
-    return stored_remove(disks, store, name, err) < 0 ? explain(name, err) : 0;
+    return stored_remove(disks, store, name, err) < 0 ? named_explain(name, err) : 0;
 }
 
 static int report_one(int store, const char *name, dayfly_snapshot_fn *report, void *context)
@@ -94,9 +46,9 @@ static int report_one(int store, const char *name, dayfly_snapshot_fn *report, v
     if (folder < 0)
         return 0;
     if (manifest_read(&read, folder, &(struct error){0}) == 0)
-        info = (struct dayfly_snapshot_info){name,          read.template_name, read.source,
-                                             read.taken,    read.cpus,          read.memory_mib,
-                                             read.disk_mib, read.layer_bytes};
+        info = (struct dayfly_snapshot_info){
+            name,           read.spec.template_name, read.source,        read.taken,
+            read.spec.cpus, read.spec.memory_mib,    read.spec.disk_mib, read.layer_bytes};
     return report(context, &info);
 }
 
@@ -112,4 +64,67 @@ int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context)
         TRY(api_check_callback(report_one(store, listing.entries[i]->d_name, report, context),
                                err));
     return 0;
+}
+
+void open_snapshot_close(dayfly_snapshot *snapshot)
+{
+    transfer_close(&snapshot->loan);
+    snapshot_close(&snapshot->files);
+    draft_folder_close(&snapshot->draft);
+    fd_close(&snapshot->draft.disks);
+}
+
+void dayfly_snapshot_close(dayfly_snapshot *snapshot)
+{
+    if (snapshot)
+        open_snapshot_close(snapshot);
+    free(snapshot);
+}
+
+int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct error *err)
+{
+    AUTO(fd_list_close) struct fd_list files = {0};
+    AUTO_JSON *answer = sandbox_ask(
+        sandbox, (struct keeper_call){"fork", .answer_fds = &files, .patience_ms = UINT64_MAX},
+        err);
+
+    TRY(answer ? snapshot_receive(&snapshot->files, answer, &files, err) : -1);
+    sandbox->guest_requests++;
+    snapshot->paused_for = json_get_integer(answer, "pause_ns");
+    return 0;
+}
+
+/* Moves a snapshot to the heap for the caller, or closes it if `result` is a failure. */
+static dayfly_snapshot *hand_out(dayfly_snapshot *snapshot, int result)
+{
+    dayfly_snapshot *handle = result < 0 ? NULL : api_allocate(sizeof *handle);
+
+    if (handle)
+        *handle = *snapshot;
+    else
+        open_snapshot_close(snapshot);
+    return handle;
+}
+
+dayfly_snapshot *dayfly_snapshot_capture(dayfly_sandbox *sandbox)
+{
+    dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
+
+    return hand_out(&snapshot, snapshot_capture(&snapshot, sandbox, last_error()));
+}
+
+dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
+                                      const struct dayfly_transfer_options *options)
+{
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
+    AUTO(manifest_free) struct manifest manifest = {0};
+    dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
+    struct error *err = last_error();
+
+    if (!name_or_url || !location_is_url(name_or_url))
+        return hand_out(&snapshot,
+                        named_open(&snapshot.files, &manifest, name_or_url, STORED_WHOLE, err));
+    if (transfer_configure(&client, options, err) < 0)
+        return NULL;
+    return hand_out(&snapshot, snapshot_pull(&snapshot, name_or_url, &client, NULL, err));
 }

@@ -1,11 +1,26 @@
-/* Snapshots that users have named. */
+/* The handle behind dayfly_snapshot. */
 #pragma once
 
-#include "store/stored.h"
+#include "sandbox/transfer/client.h"
+#include "store/named.h"
 
-int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
-               struct error *err);
+struct dayfly_snapshot {
+    struct snapshot files;
+    int64_t paused_for;          /* the nanoseconds for which its capture paused the sandbox */
+    struct draft_folder draft;   /* that holds its files, if it was pulled */
+    struct transfer_client loan; /* that keeps it in a store, if it is lent */
+};
 
-/* Opens only its disk, for a cold boot. */
-int named_open_disk(struct snapshot *snapshot, struct manifest *manifest, const char *name,
-                    struct error *err);
+/* clang-format off */
+#define OPEN_SNAPSHOT_INIT {SNAPSHOT_INIT, .draft = {-1, -1}, .loan = TRANSFER_CLIENT_INIT}
+/* clang-format on */
+
+/* Closes all that the handle holds, without freeing it. */
+void open_snapshot_close(dayfly_snapshot *snapshot);
+
+int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct error *err);
+
+/* Pulls a snapshot into a draft. `change` is what its policy will be amended with, and may be NULL.
+ */
+int snapshot_pull(dayfly_snapshot *snapshot, const char *url, struct transfer_client *client,
+                  json_t *change, struct error *err);

@@ -6,13 +6,16 @@ function(service_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-service_library(wire base)
+service_library(wire base sodium)
 service_library(front wire http_parser jpeg)
-service_library(broker wire sandbox nomad)
+service_library(broker wire sandbox)
 service_library(nomad broker)
 
 dayfly_program(dayflyd bin main.c)
-target_link_libraries(dayflyd PRIVATE nomad cli)
+target_link_libraries(dayflyd PRIVATE nomad)
+
+dayfly_program(dayfly-browse libexec/dayfly browse.c)
+target_link_libraries(dayfly-browse PRIVATE broker)
 
 file(GLOB assets openapi.yaml front/view/*)
 set_source_files_properties(front/assets.S PROPERTIES OBJECT_DEPENDS "${assets}")

@@ -1,5 +1,5 @@
-/* Shows one sandbox's browser with no service: we stand in for the broker, with its one call that
- * the view page makes. */
+/* dayfly-browse, which "dayfly browse" becomes. It shows one sandbox's browser with no service, by
+ * standing in for the broker in the one call that the view page makes. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -9,18 +9,22 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "cli/egress.h"
-#include "sandbox/api.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/verb.h"
+#include "net/policy_flags.h"
+#include "service/broker/call.h"
 #include "service/broker/front_process.h"
-#include "service/wire/link.h"
 #include "service/wire/listener.h"
 
 #define NAVIGATION_PATIENCE_MS 120000
 #define CALL_PATIENCE_SECONDS 5
 #define ACCEPTED "HTTP/1.1 204"
 
-static struct dayfly_create_options creation = {
-    sizeof creation, DAYFLY_CREATE_ATTACHED, .ttl_ms = DAYFLY_TTL_NONE, .progress = print_progress};
+static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
+static struct dayfly_create_options creation = {sizeof creation, DAYFLY_CREATE_ATTACHED,
+                                                .ttl_ms = DAYFLY_TTL_NONE,
+                                                .progress = verb_print_progress, .egress = &egress};
 static const char *address = "127.0.0.1:0";
 static char token[2 * BROWSER_TOKEN_BYTES + 1];
 
@@ -61,7 +65,7 @@ static int let_in(struct link *link, struct error *err)
     const char *operation, *shown;
 
     if (json_unpack(call, "{ss ss}", "op", &operation, "id", &shown) < 0 ||
-        strcmp(operation, "view") != 0 || strlen(shown) != strlen(token) ||
+        strcmp(operation, operations[OP_VIEW].name) != 0 || strlen(shown) != strlen(token) ||
         sodium_memcmp(shown, token, sizeof token) != 0)
         return error_set(err, FAULT_NOT_FOUND, "there is no such page");
     TRY(link_send(link, LINK_ACCEPT, NULL, 0, err));
@@ -87,7 +91,7 @@ static int show(dayfly_sandbox *sandbox, int listener, const char *site, struct 
     AUTO_CLOSE int calls = front_start(listener, "", "", &(pid_t){0}, err);
     TRY(calls);
 
-    AUTO_CLOSE int signals = catch_stop_signals();
+    AUTO_CLOSE int signals = io_catch_signals((int[]){SIGTERM, SIGINT, 0});
     printf("%s/view/%s/\n", site, token);
     if (signals < 0 || fflush(stdout) != 0)
         return error_errno(err, "cannot print the page's URL");
@@ -124,31 +128,35 @@ static int browse(const char *url, struct error *err)
 
 static int run(char **operands)
 {
-    if (operands[0] && !is_web_url(operands[0]))
-        return fail_with_usage(&verb_browse, "the URL must start with http:// or https://");
+    if (operands[0] && !text_is_web_url(operands[0]))
+        return verb_refuse("the URL must start with http:// or https://");
     if (!creation.template_name && !creation.snapshot)
         creation.template_name = "browser";
-    if (!(creation.egress = egress_from_flags(&verb_browse)))
-        return EXIT_DAYFLY;
     signal(SIGPIPE, SIG_IGN);
-    return browse(operands[0], last_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
+    return browse(operands[0], last_error());
 }
 
-const struct verb verb_browse = {
+static const struct verb verb_browse = {
     "browse",
-    "Watch and drive a browser in a fresh sandbox",
     "[URL]",
+    run,
+    "Watch and drive a browser in a fresh sandbox",
+    "dayfly browse https://example.com",
     "It prints the address of a page to open in your own browser, which gets only pixels. Whoever\n"
     "has that address drives the browser. Ctrl-C destroys the sandbox.",
-    "dayfly browse https://example.com",
     (const struct flag[]){
         {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default: a free port of 127.0.0.1)"},
         {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default browser)"},
         {"from", FLAG_TEXT, &creation.snapshot, "NAME", "a snapshot, in place of a template"},
         {"ttl", FLAG_DURATION, &creation.ttl_ms, "S", "destroy it after S seconds"},
+        POLICY_FLAGS(egress),
+        DENIAL_FLAGS(egress),
         {0},
     },
-    .shared_flags = egress_flags,
-    .most = 1,
-    .run = run,
 };
+
+int main(int argc, char **argv)
+{
+    log_init("dayfly", LOG_INFO);
+    return verb_invoke(&verb_browse, argv + (argc > 0));
+}

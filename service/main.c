@@ -7,70 +7,48 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/egress.h"
+#include "base/verb.h"
 #include "jailer/oom.h"
-#include "sandbox/egress.h"
+#include "net/policy_flags.h"
+#include "service/broker/audit.h"
 #include "service/broker/broker.h"
-#include "service/broker/call.h"
-#include "service/broker/credentials.h"
 #include "service/broker/storage.h"
-#include "service/broker/upkeep.h"
 #include "service/nomad/cluster.h"
 #include "service/wire/listener.h"
-#include "store/home.h"
-#include "store/location.h"
 
 static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser";
-static const char *public_url, *preview_url, *nomad_url, *store_url;
-static struct list aliases, private_rules;
+static const char *public_url, *preview_url;
+static const char *const *private_rules;
+static struct dayfly_egress widest = DAYFLY_OPTIONS(dayfly_egress);
+static uint64_t ceiling_flags;
 static bool no_previews;
 
-static const struct verb verb_daemon;
-
-static int load_policy(struct policy *policy, const struct dayfly_egress *egress, struct error *err)
+static int choose_templates(struct error *err)
 {
-    AUTO_JSON *document = json_pack("{ss}", "mode", "public");
-
-    TRY(egress_compose_change(document, egress, err));
-    return policy_load(policy, document, err);
-}
-
-static int settle_ceiling(const struct dayfly_egress *egress, struct error *err)
-{
-    struct dayfly_egress private = {sizeof private, DAYFLY_EGRESS_ALLOWED, private_rules.items};
-
-    TRY(load_policy(&settings.ceiling.policy, egress, err));
-    TRY(load_policy(&settings.ceiling.private, &private, err));
-    egress_set_ceiling(&settings.ceiling);
-    return 0;
-}
-
-static int settle_templates(struct error *err)
-{
-    static struct list names;
+    static const char *names[FLAG_REPEATS_MAX + 1];
     static char text[4 * KIB];
 
     bool fits = text_copy(text, sizeof text, strcmp(to_prepare, "none") == 0 ? "" : to_prepare);
     char *rest = text[0] ? text : NULL;
 
-    while (rest && names.count < REPEATS_MAX)
-        names.items[names.count++] = strsep(&rest, ",");
+    for (size_t i = 0; rest && i < FLAG_REPEATS_MAX; i++)
+        names[i] = strsep(&rest, ",");
     if (rest || !fits)
-        return error_set(err, E2BIG, "--prepare takes at most %d names, in 4 KiB", REPEATS_MAX);
-    settings.prepare = names.items;
+        return error_set(err, E2BIG, "--prepare takes at most %d names, in 4 KiB",
+                         FLAG_REPEATS_MAX);
+    settings.prepare = names;
 
-    for (size_t i = 0; i < aliases.count; i++) {
-        const char *target = strchr(aliases.items[i], '=');
+    for (const char *const *alias = settings.aliases; alias && *alias; alias++) {
+        const char *target = strchr(*alias, '=');
 
-        if (!target || target == aliases.items[i])
-            return error_set(err, EINVAL, "--alias takes FROM=TO, not \"%s\"", aliases.items[i]);
+        if (!target || target == *alias)
+            return error_set(err, EINVAL, "--alias takes FROM=TO, not \"%s\"", *alias);
         TRY(home_check_name(target + 1, "template", err));
     }
-    settings.aliases = aliases.items;
     return templates_open(err);
 }
 
-static int settle_urls(const char *own_url, struct error *err)
+static int choose_urls(const char *own_url, struct error *err)
 {
     static char public[URL_SIZE], preview[URL_SIZE];
 
@@ -86,35 +64,6 @@ static int settle_urls(const char *own_url, struct error *err)
     settings.public_url = public;
     settings.preview_scheme = preview;
     settings.preview_authority = no_previews ? "" : separator + strlen("://");
-    return 0;
-}
-
-static int settle_cluster(struct error *err)
-{
-    static char nomad[URL_SIZE], store[LOCATION_URL_MAX + 1];
-    struct location location;
-
-    if (!nomad_url)
-        return store_url ? error_set(err, EINVAL, "--store is for a cluster, so it needs --nomad")
-                         : 0;
-    if (strchr(nomad_url, '@'))
-        return error_set(err, EINVAL, "--nomad takes no credentials; set NOMAD_TOKEN");
-    TRY(listener_clean_url(nomad_url, nomad, err));
-    settings.nomad_url = nomad;
-    if (settings.peer_port < IPPORT_RESERVED || settings.peer_port > UINT16_MAX)
-        return error_set(err, EINVAL, "--peer-port takes a port from %d to %d", IPPORT_RESERVED,
-                         UINT16_MAX);
-    if (!store_url)
-        return 0;
-
-    size_t length = strlen(store_url);
-    if (!text_format(store, sizeof store - HOME_NAME_MAX, "%s%s", store_url,
-                     length > 0 && store_url[length - 1] == '/' ? "" : "/"))
-        return error_set(err, EINVAL, "--store is too long");
-    if (location_parse(&location, store, "any", err) < 0)
-        return error_wrap(err, "--store");
-    store[strlen(store) - 1] = '\0';
-    settings.store_url = store;
     return 0;
 }
 
@@ -136,52 +85,47 @@ static int take_home(struct error *err)
     return 0;
 }
 
-static int start(const struct dayfly_egress *egress, struct error *err)
+static int serve(char **operands)
 {
+    struct error *err = last_error();
     char url[URL_SIZE];
 
-    TRY(settle_ceiling(egress, err));
-    TRY(settle_templates(err));
-    TRY(settle_cluster(err));
+    (void)operands;
+    settings.placement = &local_placement;
+    if (!(settings.ceiling = dayfly_ceiling_make(&widest, private_rules, ceiling_flags)))
+        return -1;
+    TRY(choose_templates(err));
+    TRY(cluster_choose(err));
     TRY(take_home(err));
 
     AUTO_CLOSE int listener = listener_open(address, url, err);
     TRY(listener);
-    TRY(settle_urls(url, err));
-    TRY(records_open(err));
+    TRY(choose_urls(url, err));
+    TRY(audit_open(err));
     TRY(usage_open(err));
     TRY(storage_open(err));
     TRY(upkeep_enforce_ceiling(err));
-    TRY(credentials_load_secret(settings.secret, err));
-    /* In a cluster a first key would be printed into Nomad's logs. */
-    TRY(settings.nomad_url ? cluster_join(err) : credentials_make_first_key(url, err));
+    TRY(credentials_load_secret(err));
+    TRY(settings.placement->start(url, err));
     printf("listening on %s\n", url);
     fflush(stdout);
     return broker_run(listener, err);
 }
 
-static int serve(char **operands)
-{
-    const struct dayfly_egress *egress = egress_from_flags(&verb_daemon);
-
-    (void)operands;
-    if (!egress)
-        return EXIT_DAYFLY;
-    return start(egress, last_error()) < 0 ? fail_with_library_error() : EXIT_SUCCESS;
-}
-
 static const struct verb verb_daemon = {
     "serve",
-    "Offer sandboxes over HTTP",
     "",
+    serve,
+    "Offer sandboxes over HTTP",
+    "dayfly serve --alias ubuntu-24.04=agent --deny example.com",
     "The first start prints an API key. The flags of an egress policy set a ceiling: it is the\n"
     "default, and no request can pass it. Sandboxes outlive the service.",
-    "dayfly serve --alias ubuntu-24.04=agent --deny example.com",
     (const struct flag[]){
         {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default 127.0.0.1:7878)"},
         {"prepare", FLAG_TEXT, &to_prepare, "LIST",
          "templates to build and bake, or none (default base,agent,browser)"},
-        {"alias", FLAG_LIST, &aliases, "FROM=TO", "let requests call a template by another name"},
+        {"alias", FLAG_LIST, &settings.aliases, "FROM=TO",
+         "let requests call a template by another name"},
         {"idle", FLAG_DURATION, &settings.idle_ms, "S",
          "until a persistent sandbox with no call hibernates (default 5m)"},
         {"max-sandboxes", FLAG_COUNT, &settings.sandboxes_max, "N",
@@ -197,21 +141,15 @@ static const struct verb verb_daemon = {
         {"no-previews", FLAG_SWITCH, &no_previews, NULL, "serve no preview URLs"},
         {"audit-log", FLAG_TEXT, &settings.audit_path, "FILE",
          "(default /var/lib/dayfly/service/audit.log)"},
-        {"nomad", FLAG_TEXT, &nomad_url, "URL", "of this host's Nomad client, to join a cluster"},
-        {"store", FLAG_TEXT, &store_url, "URL",
-         "the folder that a cluster's forks and templates go through"},
-        {"peer-port", FLAG_COUNT, &settings.peer_port, "PORT",
-         "on which its nodes call each other (default 7879)"},
-        {"allow-open-nomad", FLAG_SWITCH, &settings.allows_open_nomad, NULL,
-         "join even if anyone can read the cluster's key there"},
+        FLAGS_OF(cluster_flags),
         {"allow-private", FLAG_LIST, &private_rules, "RULE",
          "private addresses that requests may allow"},
-        {"allow-proxies", FLAG_SWITCH, &settings.ceiling.allows_proxies, NULL,
-         "requests may name a proxy, which the host then connects to"},
+        {"allow-proxies", FLAG_BIT, &ceiling_flags, NULL,
+         "requests may name a proxy, which the host then connects to",
+         .number = DAYFLY_CEILING_ALLOW_PROXIES},
+        POLICY_FLAGS(widest),
         {0},
     },
-    .shared_flags = new_egress_flags,
-    .run = serve,
 };
 
 int main(int argc, char **argv)

@@ -7,6 +7,8 @@
 #include "base/error.h"
 
 #define DISK_RESERVE_VARIABLE "DAYFLY_DISK_RESERVE_MIB"
+/* How often a long wait for the guest looks whether its writes wait for room. */
+#define DISK_FULL_CHECK_MS 1000
 
 /* Finds the reserve of the file system that holds the folder `disks`, in bytes. Unless the variable
  * sets it, it is a tenth of that file system, and at most 2 GiB. */

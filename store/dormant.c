@@ -24,7 +24,7 @@ static int find(const char *id, enum dormancy *dormancy)
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
         AUTO_CLOSE int folder = home_find_entry(store_of(*dormancy = order[i]), id);
 
-        if (folder >= 0 && (i > 0 || faccessat(folder, STORED_MANIFEST, F_OK, 0) == 0))
+        if (folder >= 0 && (i > 0 || folder_has(folder, STORED_MANIFEST)))
             return fd_take(&folder);
     }
     *dormancy = NOT_DORMANT;
@@ -54,34 +54,33 @@ static int read_manifest(struct manifest *manifest, int folder, enum dormancy do
     return -1;
 }
 
-/* The manifest is synced and the record is not, so the manifest has the last word, and a power cut
- * can leave no record at all. */
-static json_t *describe(const char *id, int folder, enum dormancy dormancy, struct error *err)
+/* The manifest is synced and the record is not. So the manifest has the last word, and a power cut
+ * can leave no record at all. If the manifest is damaged, this fails but fills in what it can. */
+static int describe(struct record *record, const char *id, int folder, enum dormancy dormancy,
+                    struct error *err)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
     bool hibernated = dormancy == DORMANT_HIBERNATED;
 
+    if (!record_read(record, folder)) {
+        record->document = json_object();
+        record->spec = (struct sandbox_spec){"?"};
+        record->cause = hibernated ? NULL : CAUSE_HOST_DOWN;
+    }
+    record->id = id;
     if (read_manifest(&manifest, folder, dormancy, err) < 0) {
         err->code = EBADMSG;
-        return NULL;
+        return -1;
     }
-
-    json_t *answer = record_read(folder)
-                         ?: json_pack("{si ss*}", "version", RECORD_VERSION, "cause",
-                                      hibernated ? NULL : CAUSE_HOST_DOWN);
-    uint64_t bytes = hibernated ? manifest.layer_bytes : persistent_measure(&manifest, folder);
-    json_object_update_new(
-        answer,
-        json_pack("{ss ss ss sO sI sI sI sI sI}", "id", id, "state",
-                  hibernated ? "hibernated" : "stopped", "template", manifest.template_name,
-                  "labels", manifest.labels, "created", (json_int_t)manifest.created, "cpus",
-                  (json_int_t)manifest.cpus, "memory_mib", (json_int_t)manifest.memory_mib,
-                  "disk_mib", (json_int_t)manifest.disk_mib, "disk_used_bytes", (json_int_t)bytes));
-    if (!hibernated)
-        json_object_set_new(answer, "cold_boots", json_integer((json_int_t)manifest.cold_boots));
-    if (manifest.ttl_ms)
-        json_object_set_new(answer, "ttl_left_ms", json_integer((json_int_t)manifest.ttl_ms));
-    return answer;
+    json_object_set(record->document, "labels", manifest.spec.labels); /* to keep them alive */
+    record->spec = manifest.spec;
+    record->state = hibernated ? "hibernated" : "stopped";
+    record->created = manifest.created;
+    record->ttl_left_ms = manifest.ttl_ms ?: RECORD_ABSENT;
+    record->cold_boots = hibernated ? record->cold_boots : manifest.cold_boots;
+    record->disk_used_bytes =
+        hibernated ? manifest.layer_bytes : persistent_measure(&manifest, folder);
+    return 0;
 }
 
 static bool is_present(const char *id, int folder)
@@ -91,16 +90,18 @@ static bool is_present(const char *id, int folder)
     return file_is_same(folder, present);
 }
 
-json_t *dormant_describe(const char *id, struct error *err)
+int dormant_describe(struct record *record, const char *id, struct error *err)
 {
     enum dormancy dormancy;
     AUTO_CLOSE int folder = find(id, &dormancy);
-    json_t *answer = folder < 0 ? NULL : describe(id, folder, dormancy, err);
 
+    if (folder >= 0 && describe(record, id, folder, dormancy, err) == 0)
+        return 0;
+    record_free(record);
     /* A folder that was being removed under us is not a damaged one. */
-    if (!answer && !is_present(id, folder))
+    if (!is_present(id, folder))
         error_record(err, ENOENT, "the sandbox has just been woken or killed");
-    return answer;
+    return -1;
 }
 
 bool dormant_try_lock(struct dormant_lock *lock, const char *id)
@@ -129,20 +130,21 @@ int dormant_open(struct snapshot *snapshot, struct manifest *manifest,
         return error_wrap(err, "%s", path);
     if (lock->dormancy == DORMANT_STOPPED)
         return persistent_recover(snapshot, manifest, lock->folder, path, err);
-    return (cold ? stored_open_disk : stored_open)(snapshot, manifest, lock->folder, path, err);
+    return stored_open(snapshot, manifest, lock->folder, path, cold ? STORED_DISK : STORED_WHOLE,
+                       err);
 }
 
 /* The record is written last, since on a full disk only the removal makes room for it. The older
  * form goes first, so that a crash cannot bring it back. */
 int dormant_discard(const struct dormant_lock *lock, const char *id, struct error *err)
 {
-    AUTO_JSON *record = describe(id, lock->folder, lock->dormancy, err) ?: record_read(lock->folder) ?:
-        json_pack("{si ss ss}", "version", RECORD_VERSION, "id", id, "template", "?");
+    AUTO(record_free) struct record record = {0};
+    struct console_tail console = ended_read_console(lock->folder);
 
-    ended_take_console(record, lock->folder);
+    describe(&record, id, lock->folder, lock->dormancy, err);
     TRY(stored_discard(HOME_PERSISTENT, id, err));
     TRY(stored_discard(HOME_HIBERNATED, id, err));
-    record_set_cause(record, "it was killed");
-    ended_add(record);
+    record_set_cause(&record, "it was killed");
+    ended_add(record, console.text);
     return 0;
 }

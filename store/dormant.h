@@ -20,8 +20,9 @@ enum dormancy dormant_check(const char *id);
 /* Returns its folder, or -1 with errno set. */
 int dormant_find(const char *id);
 
-/* What a keeper would answer to "inspect". NULL on failure, with ENOENT if it is not stored. */
-json_t *dormant_describe(const char *id, struct error *err);
+/* Fills in the record that a keeper would answer "inspect" with, which borrows `id`. Fails with
+ * ENOENT if the sandbox is not stored, and with EBADMSG if it is damaged. */
+int dormant_describe(struct record *record, const char *id, struct error *err);
 
 /* Whoever wakes or kills a dormant sandbox holds this. */
 struct dormant_lock {

@@ -79,9 +79,10 @@ static size_t read_tail(int folder, const char *name, char *text, size_t room)
 }
 
 /* The guest chose these bytes, so each line is made plain text. */
-void ended_take_console(json_t *record, int folder)
+struct console_tail ended_read_console(int folder)
 {
-    char raw[ENDED_CONSOLE_MAX], text[ENDED_CONSOLE_MAX];
+    struct console_tail tail = {0};
+    char raw[RECORD_CONSOLE_MAX], *text = tail.text;
     size_t size = read_tail(folder, ENTRY_LOG, raw, sizeof raw);
     size_t length = 0, line = 0;
 
@@ -95,11 +96,11 @@ void ended_take_console(json_t *record, int folder)
             text[length++] = *at;
     }
     text_make_printable(text + line, length - line);
-    json_object_set_new(record, "console", json_stringn(text, length));
+    return tail;
 }
 
 /* A line starts with its line break, in case a full disk has cut the one before it short. */
-void ended_add(json_t *record)
+void ended_add(struct record record, const char *console)
 {
     AUTO_CLOSE int store = home_open(HOME_ENDED, &(struct error){0});
 
@@ -107,11 +108,14 @@ void ended_add(json_t *record)
         return;
 
     int64_t now = clock_ns(CLOCK_REALTIME);
-    json_object_update_new(record, json_pack("{ss si sI}", "state", "ended", "ttl_left_ms", 0,
-                                             "serial", (json_int_t)now));
+    record.state = "ended";
+    record.ttl_left_ms = 0;
+    record.serial = (uint64_t)now;
+    record.console = console;
     rotate(store, now);
 
-    AUTO_FREE char *line = json_dumps(record, JSON_COMPACT);
+    AUTO_JSON *document = json_write_fields(record_fields, &record);
+    AUTO_FREE char *line = json_dumps(document, JSON_COMPACT);
     AUTO_CLOSE int fd = openat(store, LATEST, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (line && fd >= 0)
         dprintf(fd, "\n%s", line);
@@ -126,16 +130,14 @@ struct search {
 
 static int visit_line(const struct search *search, const char *line, struct error *err)
 {
-    /* Most lines are ruled out without parsing them. */
-    AUTO_JSON *record = strstr(line, search->prefix) ? record_parse(line, strlen(line)) : NULL;
+    AUTO(record_free) struct record record = {0};
 
-    if (!record || !text_after(json_string_value(json_object_get(record, "id")), search->prefix))
+    /* The first test rules out most lines without parsing them. */
+    if (!strstr(line, search->prefix) || !record_parse(&record, line, strlen(line)) ||
+        !text_after(record.id, search->prefix) || (int64_t)record.serial <= search->after ||
+        has_expired((int64_t)record.serial / NS_PER_SECOND))
         return 0;
-
-    int64_t serial = json_integer_value(json_object_get(record, "serial"));
-    if (serial <= search->after || has_expired(serial / NS_PER_SECOND))
-        return 0;
-    return search->visit(search->context, record, err);
+    return search->visit(search->context, &record, err);
 }
 
 /* A file's time comes from a coarser clock than a serial, and can lag behind it. */
@@ -166,11 +168,11 @@ static int open_segments(struct fd_list *segments, struct error *err)
     return prune(store, ENDED_SEGMENTS_MAX, segments, err);
 }
 
-int ended_visit(int64_t after, const char *prefix, ended_record_fn *visit, void *context,
+int ended_visit(uint64_t after, const char *prefix, ended_record_fn *visit, void *context,
                 struct error *err)
 {
     AUTO(fd_list_close) struct fd_list segments = {0};
-    struct search search = {after, "", visit, context};
+    struct search search = {(int64_t)MIN(after, INT64_MAX), "", visit, context};
 
     text_copy(search.prefix, sizeof search.prefix, prefix);
     for (char *letter = search.prefix; *letter; letter++)
@@ -181,35 +183,32 @@ int ended_visit(int64_t after, const char *prefix, ended_record_fn *visit, void 
     return 0;
 }
 
-static int keep_only_match(void *context, json_t *record, struct error *err)
+static int keep_only_match(void *context, const struct record *record, struct error *err)
 {
-    json_t **found = context;
+    struct record *found = context;
 
-    if (*found && !json_equal(json_object_get(*found, "id"), json_object_get(record, "id")))
+    if (found->id && strcmp(found->id, record->id) != 0)
         return error_set(err, EINVAL, "several ended sandboxes have an id that starts so");
-    json_decref(*found);
-    *found = json_incref(record);
+    record_free(found);
+    *found = *record;
+    json_incref(found->document);
     return 0;
 }
 
-json_t *ended_find(const char *prefix, struct error *err)
+int ended_find(struct record *record, const char *prefix, struct error *err)
 {
-    AUTO_JSON *found = NULL;
-
-    if (prefix[0] && ended_visit(0, prefix, keep_only_match, &found, err) < 0)
-        return NULL;
-    if (!found)
-        error_record(err, ENOENT, "no sandbox \"%.64s\" has ended in the last day", prefix);
-    return json_incref(found);
+    TRY(prefix[0] ? ended_visit(0, prefix, keep_only_match, record, err) : 0);
+    if (!record->id)
+        return error_set(err, ENOENT, "no sandbox \"%.64s\" has ended in the last day", prefix);
+    return 0;
 }
 
 void ended_explain(const char *prefix, struct error *err)
 {
-    AUTO_JSON *record = ended_find(prefix, &(struct error){0});
-    const char *cause = json_string_value(json_object_get(record, "cause"));
+    AUTO(record_free) struct record record = {0};
 
-    if (!cause)
+    if (ended_find(&record, prefix, &(struct error){0}) < 0 || !record.cause)
         return;
-    text_append(err->message, sizeof err->message, "; it has ended: %s", cause);
+    text_append(err->message, sizeof err->message, "; it has ended: %s", record.cause);
     error_record_hint(err, "\"dayfly ls --ended\" and \"dayfly logs\" show what is known of it");
 }

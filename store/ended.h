@@ -2,32 +2,33 @@
  * age. See docs/formats.md. */
 #pragma once
 
-#include "base/json.h"
+#include "store/record.h"
 
 #define ENDED_KEPT_SECONDS 86400
 /* The log is in segments of about this size. Beyond this many, the oldest go before their time. */
 #define ENDED_SEGMENT_SIZE MIB
 #define ENDED_SEGMENTS_MAX 64
-/* How much of the console's end a record keeps. */
-#define ENDED_CONSOLE_MAX (4 * KIB)
 
-/* Puts the last lines of the console's log in `folder` into the record. */
-void ended_take_console(json_t *record, int folder);
+struct console_tail {
+    char text[RECORD_CONSOLE_MAX + 1];
+};
 
-/* On a disk with no room at all, the record is lost. */
-void ended_add(json_t *record);
+/* Returns the last lines of the console's log in `folder`, as plain text. */
+struct console_tail ended_read_console(int folder);
 
-typedef int ended_record_fn(void *context, json_t *record, struct error *err);
+/* Appends the record to the log. On a disk with no room at all, it is lost. */
+void ended_add(struct record record, const char *console);
 
-/* Visits the records of the last day, oldest first. Each has a "serial", which grows from one to
- * the next, and those up to `after` are skipped. So are those whose id does not start with
- * `prefix`. */
-int ended_visit(int64_t after, const char *prefix, ended_record_fn *visit, void *context,
+typedef int ended_record_fn(void *context, const struct record *record, struct error *err);
+
+/* Visits the records of the last day, oldest first. Their serials grow from one to the next. It
+ * skips those whose serial is not above `after`, and those whose id does not start with `prefix`.
+ */
+int ended_visit(uint64_t after, const char *prefix, ended_record_fn *visit, void *context,
                 struct error *err);
 
-/* The record of the one sandbox whose id starts with `prefix`. NULL, with ENOENT, if there is none.
- */
-json_t *ended_find(const char *prefix, struct error *err);
+/* Finds the record of the one sandbox whose id starts with `prefix`. ENOENT if there is none. */
+int ended_find(struct record *record, const char *prefix, struct error *err);
 
 /* Adds when and why the sandbox ended to an error which says that it does not exist. */
 void ended_explain(const char *prefix, struct error *err);

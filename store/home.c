@@ -147,3 +147,10 @@ int installed_open(const char *name, struct error *err)
     error_record_errno(err, "cannot open %s", path);
     return error_hint(err, "install Dayfly, or set DAYFLY_PREFIX to where it is");
 }
+
+bool installed_find_recipe(const char *name, char path[PATH_MAX])
+{
+    installed_path("share/dayfly/templates", path);
+    return text_is_name(name, HOME_NAME_MAX, "_-") &&
+           text_append(path, PATH_MAX, "/%s.recipe", name) && access(path, F_OK) == 0;
+}

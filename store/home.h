@@ -1,10 +1,10 @@
 /* Where Dayfly keeps its data, and where it finds its own files. */
 #pragma once
 
-#include <dirent.h>
 #include <limits.h>
+#include <stdbool.h>
 
-#include "base/error.h"
+#include "base/folder.h"
 
 #define HOME_VARIABLE "DAYFLY_HOME"
 
@@ -53,9 +53,11 @@ void home_listing_free(struct home_listing *listing);
 
 #define INSTALLED_VMM "bin/dayfly-vmm"
 #define INSTALLED_HELPER(name) "libexec/dayfly/dayfly-" name
-#define INSTALLED_RECIPES "share/dayfly/templates"
 
 /* The installation is DAYFLY_PREFIX, or the one that this code was loaded from, or else the one
  * that it was built for. */
 void installed_path(const char *name, char path[PATH_MAX]);
 int installed_open(const char *name, struct error *err);
+
+/* Finds the path of the recipe that Dayfly ships under that name. False if there is none. */
+bool installed_find_recipe(const char *name, char path[PATH_MAX]);

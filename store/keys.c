@@ -19,38 +19,32 @@
 #define PREFIX "dfly_"
 #define FILE_SIZE_MAX (4 * KIB)
 
-struct stored_key {
-    uint64_t version;
-    const char *id, *name, *hash;
-    struct key key;
+#define IN_KEY(member) offsetof(struct key, member)
+
+/* What the key's owner and the operator are shown. */
+static const struct field shown_fields[] = {
+    {"id", FIELD_TEXT, IN_KEY(id), true, KEY_ID_LENGTH, KEY_ID_LENGTH},
+    {"name", FIELD_TEXT, IN_KEY(name), true, 1, KEY_NAME_MAX},
+    {"admin", FIELD_BOOL, IN_KEY(admin)},
+    {"max_sandboxes", FIELD_NUMBER, IN_KEY(sandboxes_max), true, 0, UINT32_MAX},
+    {"max_snapshots", FIELD_NUMBER, IN_KEY(snapshots_max), true, 0, UINT32_MAX},
+    {"max_memory_mb", FIELD_NUMBER, IN_KEY(memory_mib_max), false, 0, INT64_MAX},
+    {"max_storage_bytes", FIELD_NUMBER, IN_KEY(storage_bytes_max), false, 0, INT64_MAX},
+    {"created", FIELD_NUMBER, IN_KEY(created), true, 0, INT64_MAX},
+    {0},
 };
 
-#define IN_STORED(member) offsetof(struct stored_key, member)
-
-static const struct field fields[] = {
-    {"version", FIELD_NUMBER, IN_STORED(version), true, 1, KEY_VERSION},
-    {"id", FIELD_STRING, IN_STORED(id), true, KEY_ID_LENGTH, KEY_ID_LENGTH},
-    {"name", FIELD_STRING, IN_STORED(name), true, 1, KEY_NAME_MAX},
-    {"sha256", FIELD_STRING, IN_STORED(hash), true, 64, 64},
-    {"created", FIELD_NUMBER, IN_STORED(key.created), true, 0, INT64_MAX},
-    {"max_sandboxes", FIELD_NUMBER, IN_STORED(key.sandboxes_max), true, 0, UINT32_MAX},
-    {"max_snapshots", FIELD_NUMBER, IN_STORED(key.snapshots_max), true, 0, UINT32_MAX},
-    {"max_memory_mb", FIELD_NUMBER, IN_STORED(key.memory_mib_max), false, 0, UINT32_MAX},
-    {"max_storage_bytes", FIELD_NUMBER, IN_STORED(key.storage_bytes_max), false, 0, INT64_MAX},
-    {"admin", FIELD_BOOL, IN_STORED(key.admin)},
+static const struct field stored_fields[] = {
+    {"version", FIELD_NUMBER, IN_KEY(version), true, 1, KEY_VERSION},
+    {"", FIELD_TABLE, .fields = shown_fields},
+    {"sha256", FIELD_TEXT, IN_KEY(hash), true, 64, 64},
     {0},
 };
 
 int key_read(struct key *key, json_t *document, struct error *err)
 {
-    struct stored_key stored = {.key = {KEY_DEFAULT_QUOTAS}};
-
-    TRY(json_read_known(document, fields, &stored, err));
-    *key = stored.key;
-    text_copy(key->id, sizeof key->id, stored.id);
-    text_copy(key->name, sizeof key->name, stored.name);
-    text_copy(key->hash, sizeof key->hash, stored.hash);
-    return 0;
+    *key = (struct key){KEY_DEFAULTS};
+    return json_read_known(document, stored_fields, key, err);
 }
 
 int key_parse(struct key *key, const void *text, size_t size, struct error *err)
@@ -62,20 +56,12 @@ int key_parse(struct key *key, const void *text, size_t size, struct error *err)
 
 json_t *key_describe(const struct key *key)
 {
-    return json_pack("{ss ss sb sI sI sI sI sI}", "id", key->id, "name", key->name, "admin",
-                     key->admin, "max_sandboxes", (json_int_t)key->sandboxes_max, "max_snapshots",
-                     (json_int_t)key->snapshots_max, "max_memory_mb",
-                     (json_int_t)key->memory_mib_max, "max_storage_bytes",
-                     (json_int_t)key->storage_bytes_max, "created", (json_int_t)key->created);
+    return json_write_fields(shown_fields, key);
 }
 
 json_t *key_document(const struct key *key)
 {
-    json_t *document = key_describe(key);
-
-    json_object_update_new(document,
-                           json_pack("{si ss}", "version", KEY_VERSION, "sha256", key->hash));
-    return document;
+    return json_write_fields(stored_fields, key);
 }
 
 /* Returns -1 if no key has ever been made. */
@@ -124,11 +110,6 @@ int keys_authenticate(const char *text, struct key *key, struct error *err)
     return 0;
 }
 
-static const char *field_of(json_t *described, const char *name)
-{
-    return json_string_value(json_object_get(described, name));
-}
-
 json_t *keys_list(struct error *err)
 {
     AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
@@ -145,7 +126,7 @@ json_t *keys_list(struct error *err)
             continue;
         }
         while (place < json_array_size(list) &&
-               strcmp(field_of(json_array_get(list, place), "name"), key.name) < 0)
+               strcmp(json_get_string(json_array_get(list, place), "name"), key.name) < 0)
             place++;
         json_array_insert_new(list, place, key_describe(&key));
     }
@@ -159,8 +140,8 @@ static int find_by_name(const char *name, char id[KEY_ID_LENGTH + 1], struct err
 
     id[0] = '\0';
     for (size_t i = 0; i < json_array_size(list); i++) {
-        if (strcmp(field_of(json_array_get(list, i), "name"), name) == 0)
-            text_copy(id, KEY_ID_LENGTH + 1, field_of(json_array_get(list, i), "id"));
+        if (strcmp(json_get_string(json_array_get(list, i), "name"), name) == 0)
+            text_copy(id, KEY_ID_LENGTH + 1, json_get_string(json_array_get(list, i), "id"));
     }
     return list ? 0 : -1;
 }
@@ -179,14 +160,12 @@ static int open_locked(struct error *err)
 
 static int store(int folder, const struct key *key, struct error *err)
 {
-    AUTO(draft_close) struct draft draft = DRAFT_INIT;
     AUTO_JSON *document = key_document(key);
+    AUTO_FREE char *text = json_dumps(document, JSON_INDENT(2));
 
-    TRY(draft_open(&draft, folder, key->id, err));
-    if (json_dumpfd(document, draft.fd, JSON_INDENT(2)) < 0 || fsync(draft.fd) < 0)
-        return error_errno(err, "cannot store the key");
-    TRY(draft_publish(&draft, err));
-    return fsync(folder) < 0 ? error_errno(err, "cannot store the key") : 0;
+    if (!text)
+        return error_set(err, ENOMEM, "out of memory");
+    return file_store(folder, key->id, text, strlen(text), err);
 }
 
 int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err)
@@ -207,12 +186,12 @@ int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err)
         if (io_random(&random, sizeof random) < 0)
             return error_errno(err, "cannot make a key");
         text_format(key->id, sizeof key->id, "%08x", random.id);
-    } while (faccessat(folder, key->id, F_OK, 0) == 0);
+    } while (folder_has(folder, key->id));
 
     text_format(text, KEY_TEXT_SIZE, PREFIX "%s_%016" PRIx64 "%016" PRIx64 "%016" PRIx64, key->id,
                 random.secret[0], random.secret[1], random.secret[2]);
     hash_text(text, key);
-    key->created = (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
+    key->created = clock_date();
     return store(folder, key, err);
 }
 
@@ -259,7 +238,7 @@ static int resolve(const char *name_or_id, char id[KEY_ID_LENGTH + 1], struct er
         text_copy(id, KEY_ID_LENGTH + 1, name_or_id);
 
     AUTO_CLOSE int folder = find_folder();
-    if (faccessat(folder, id, F_OK, 0) < 0)
+    if (!folder_has(folder, id))
         TRY(find_by_name(name_or_id, id, err));
     if (!id[0])
         return error_set(err, ENOENT, "there is no key \"%.64s\"", name_or_id);

@@ -7,21 +7,16 @@
 #define KEY_ID_LENGTH 8
 #define KEY_TEXT_SIZE (sizeof "dfly__" + KEY_ID_LENGTH + 48)
 #define KEY_NAME_MAX 63
-#define KEY_SANDBOXES_DEFAULT 100
-#define KEY_SNAPSHOTS_DEFAULT 100
-#define KEY_MEMORY_MIB_DEFAULT (64 * GIB / MIB)
-#define KEY_STORAGE_BYTES_DEFAULT (100 * GIB)
-
 /* Designated initializers for a `struct key`. */
-#define KEY_DEFAULT_QUOTAS                                                          \
-    .sandboxes_max = KEY_SANDBOXES_DEFAULT, .snapshots_max = KEY_SNAPSHOTS_DEFAULT, \
-    .memory_mib_max = KEY_MEMORY_MIB_DEFAULT, .storage_bytes_max = KEY_STORAGE_BYTES_DEFAULT
+#define KEY_DEFAULTS                                                    \
+    .version = KEY_VERSION, .sandboxes_max = 100, .snapshots_max = 100, \
+    .memory_mib_max = 64 * GIB / MIB, .storage_bytes_max = 100 * GIB
 
 struct key {
     char id[KEY_ID_LENGTH + 1];
     char name[KEY_NAME_MAX + 1];
     char hash[65]; /* SHA-256 of its text, which has too much chance in it to be guessed */
-    uint64_t created, sandboxes_max, snapshots_max, memory_mib_max, storage_bytes_max;
+    uint64_t version, created, sandboxes_max, snapshots_max, memory_mib_max, storage_bytes_max;
     bool admin;
 };
 

@@ -41,38 +41,21 @@ static int fill_draft(const struct persistent_state *state, int draft, struct er
     return manifest_write(manifest, draft, PERSISTENT_MANIFEST, err);
 }
 
-static int swap_in(int disks, const char *draft, const char *id, struct error *err)
-{
-    AUTO_CLOSE int store = home_open(HOME_PERSISTENT, err);
-
-    TRY(store);
-    if ((renameat2(disks, draft, store, id, RENAME_EXCHANGE) < 0 &&
-         (errno != ENOENT || renameat(disks, draft, store, id) < 0)) ||
-        fsync(store) < 0)
-        return error_errno(err, "cannot store the sandbox");
-    return 0;
-}
-
 int persistent_publish(const struct persistent_state *state, int disks, int *folder,
                        struct error *err)
 {
-    struct sandbox_id place;
+    AUTO(draft_folder_close) struct draft_folder draft = DRAFT_FOLDER_INIT;
 
-    TRY(sandbox_id_make(&place, err));
+    TRY(draft_folder_open(&draft, disks, err));
+    TRY(fill_draft(state, draft.fd, err));
 
-    AUTO_CLOSE int draft = registry_add(disks, place.text, err);
-    TRY(draft);
-
-    bool failed =
-        fill_draft(state, draft, err) < 0 || swap_in(disks, place.text, state->id, err) < 0;
-    AUTO_CLOSE int present = home_find_entry(HOME_PERSISTENT, state->id);
-    if (file_is_same(present, draft)) {
-        fd_close(folder);
-        *folder = fd_take(&draft);
-    }
-    /* That is the old folder, or else the draft. */
-    folder_remove(disks, place.text, &(struct error){0});
-    return failed ? -1 : 0;
+    AUTO_CLOSE int store = home_open(HOME_PERSISTENT, err);
+    TRY(store);
+    if (folder_swap(disks, draft.name.text, store, state->id) < 0)
+        return error_errno(err, "cannot store the sandbox");
+    fd_close(folder);
+    *folder = fd_take(&draft.fd);
+    return fsync(store) < 0 ? error_errno(err, "cannot store the sandbox") : 0;
 }
 
 int persistent_seal(int folder, size_t number, struct error *err)

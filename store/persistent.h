@@ -13,11 +13,11 @@
 struct persistent_state {
     const char *id;
     uint64_t created, cold_boots;
-    /* Its facts, its policy and its disk, whose last files are the tops. */
+    /* Its spec, its policy and its disk, whose last files are the tops. */
     const struct snapshot *snapshot;
     /* One for each top. There are two while the VMM changes from one top to the next. */
     struct fd_list maps;
-    json_t *record;
+    const struct record *record;
 };
 
 /* Makes the folder or replaces it, durably. `*folder` is -1 or the present one, and becomes the

@@ -1,28 +1,69 @@
 /* A sandbox's record says what it is, what it has used in its whole life, and why its machine last
- * stopped. It is a JSON object with the keys of the keeper's answer to "inspect". It lies beside
- * the logs in the sandbox's folder, and moves with them when the sandbox is stored or woken.
- * See docs/formats.md. */
+ * stopped. It lies beside the logs in the sandbox's folder, and moves with them when the sandbox is
+ * stored or woken. A keeper answers "inspect" with one too. See docs/formats.md. */
 #pragma once
 
-#include "base/json.h"
+#include "store/spec.h"
 
 #define RECORD_VERSION 1
 #define RECORD_SIZE_MAX (64 * KIB)
+/* How much of the console's end the record of an ended sandbox keeps. */
+#define RECORD_CONSOLE_MAX (4 * KIB)
+/* The value of a number that a record does not have. */
+#define RECORD_ABSENT UINT64_MAX
 
-/* What a record in the store says while its sandbox runs. Any other way of stopping replaces it. */
+/* The cause in a stored record while its sandbox runs. Any other way of stopping replaces it. */
 #define CAUSE_HOST_DOWN "its host went down"
 
-/* NULL if the text is no record that this build can read. */
-json_t *record_parse(const void *text, size_t size);
+struct usage_totals {
+    uint64_t cpu_used_ms, memory_peak_bytes, sent_bytes, received_bytes;
+};
 
-/* NULL if the folder has no readable record. A sandbox works without one. */
-json_t *record_read(int folder);
+/* A record that was read borrows its pointers from `document`. A zeroed one can be freed. */
+struct record {
+    json_t *document;
+    uint64_t version;
+    const char *id, *state;
+    struct sandbox_spec spec;
+    uint64_t created, ended_at; /* in seconds since 1970 */
+    const char *cause;          /* of the stop at `ended_at` */
+    uint64_t ttl_left_ms;       /* RECORD_ABSENT for no limit */
+    uint64_t cold_boots, disk_used_bytes;
+    struct usage_totals totals;
+    uint64_t quota_from;      /* the traffic that it had had when its egress quota was set */
+    uint64_t quota_inherited; /* what its source had spent of that quota */
+
+    /* Only a sandbox that has ended has these. */
+    uint64_t serial;
+    const char *console;
+
+    /* Only a keeper's answer has these. */
+    uint64_t memory_used_bytes, memory_shared_bytes, keeper_pid, vmm_pid;
+};
+
+/* clang-format off */
+#define RECORD_INIT {.version = RECORD_VERSION, .ttl_left_ms = RECORD_ABSENT, .quota_from = RECORD_ABSENT}
+/* clang-format on */
+
+/* The keys of a stored record, and those of a keeper's answer. */
+extern const struct field record_fields[], record_live_fields[];
+
+void record_free(struct record *record);
+
+/* Reads a keeper's answer, and releases it. It may be NULL, with `err` set. */
+int record_take_answer(struct record *record, json_t *answer, struct error *err);
+
+/* Returns false if the text is not a stored record that this build can read. */
+bool record_parse(struct record *record, const void *text, size_t size);
+
+/* Returns false if the folder has no readable record. A sandbox works without one. */
+bool record_read(struct record *record, int folder);
 
 /* Replaces the folder's record, without syncing it. */
-int record_write(int folder, json_t *record, struct error *err);
+int record_write(int folder, const struct record *record, struct error *err);
 
-/* Sets the cause, and the present time as that of the stop. */
-void record_set_cause(json_t *record, const char *cause);
+/* Sets the cause, which must last, and makes the present time that of the stop. */
+void record_set_cause(struct record *record, const char *cause);
 
 /* Copies the logs into another folder, and syncs each copy. A file that cannot be copied is left
  * out, since the logs must never keep a sandbox from being stored. */
@@ -31,4 +72,4 @@ void record_copy_logs(int from, int to);
 /* Files the record of a sandbox whose keeper ends or has died. `folder` is its folder in the run
  * directory. A persistent sandbox gets the record and the logs, a hibernated one has them already,
  * and any other is added to the ended sandboxes. */
-void record_file(json_t *record, const char *id, int folder);
+void record_file(const struct record *record, int folder);

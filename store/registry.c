@@ -7,14 +7,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/folder.h"
 #include "base/io.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "store/home.h"
-#include "store/record.h"
-
-#define ENTRY_CGROUPS "cgroups"
 
 int sandbox_id_make(struct sandbox_id *id, struct error *err)
 {
@@ -49,7 +46,7 @@ int registry_add(int run, const char *id, struct error *err)
             return error_errno(err, "cannot make the sandbox's folder");
 
         AUTO_CLOSE int folder = folder_open(run, id);
-        if (folder >= 0 && flock(folder, LOCK_EX) == 0 && faccessat(run, id, F_OK, 0) == 0)
+        if (folder >= 0 && flock(folder, LOCK_EX) == 0 && folder_has(run, id))
             return fd_take(&folder);
         if (errno != ENOENT) {
             error_record_errno(err, "cannot lock the sandbox's folder");
@@ -57,78 +54,6 @@ int registry_add(int run, const char *id, struct error *err)
             return -1;
         }
     }
-}
-
-int registry_note_cgroup(int folder, const struct cgroup *cgroup, struct error *err)
-{
-    char list[sizeof cgroup->places] = "";
-
-    for (unsigned i = 0; i < cgroup->count; i++)
-        text_append(list, sizeof list, "%s\n", cgroup->places[i].path);
-    return file_replace(folder, ENTRY_CGROUPS, list, strlen(list), err);
-}
-
-static int remove_cgroups(int folder, struct error *err)
-{
-    AUTO(blob_free) struct blob list = {0};
-
-    if (file_read(folder, ENTRY_CGROUPS, 64 * KIB, &list, err) < 0)
-        return err->code == ENOENT ? 0 : -1;
-    for (char *path, *rest = (char *)list.data; (path = strsep(&rest, "\n")) && path[0];)
-        TRY(cgroup_remove(path, err));
-    return 0;
-}
-
-void registry_remove(int run, const char *id, int folder)
-{
-    struct error ignored;
-
-    if (remove_cgroups(folder, &ignored) == 0)
-        folder_remove(run, id, &ignored);
-}
-
-/* A keeper that ends in good order has taken its record away. A draft has no keeper's socket. */
-static void file_last_checkpoint(int folder, const char *id)
-{
-    AUTO_JSON *record = faccessat(folder, ENTRY_KEEPER, F_OK, 0) < 0 ? NULL : record_read(folder);
-
-    if (record) {
-        record_set_cause(record, "its keeper was killed");
-        record_file(record, id, folder);
-    }
-}
-
-static void remove_if_dead(int run, const char *id)
-{
-    AUTO_CLOSE int folder = sandbox_id_is_valid(id) ? folder_open(run, id) : -1;
-    struct stat info;
-
-    if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 && fstat(folder, &info) == 0 &&
-        info.st_nlink > 0) {
-        file_last_checkpoint(folder, id);
-        registry_remove(run, id, folder);
-    }
-}
-
-static void sweep(int run, size_t first, char digit)
-{
-    AUTO(folder_close) DIR *listing = folder_list(run, ".");
-    size_t seen = 0;
-
-    for (const char *id; listing && (id = folder_next(listing)); seen++) {
-        if (seen < first || id[0] == digit)
-            remove_if_dead(run, id);
-    }
-}
-
-void registry_sweep(int run)
-{
-    sweep(run, SIZE_MAX, '\0');
-}
-
-void registry_sweep_some(int run, char digit)
-{
-    sweep(run, REGISTRY_FEW, digit);
 }
 
 static void add_matches(json_t *found, enum home_folder store, const char *prefix,
@@ -167,4 +92,26 @@ int registry_resolve(const char *prefix, struct sandbox_id *id, struct error *er
     else
         error_record(err, EINVAL, "%zu sandboxes have an id that starts \"%s\"", found, prefix);
     return error_hint(err, "\"dayfly ls\" lists those that are alive");
+}
+
+int draft_folder_open(struct draft_folder *draft, int disks, struct error *err)
+{
+    draft->disks = disks;
+    TRY(sandbox_id_make(&draft->name, err));
+    return draft->fd = registry_add(disks, draft->name.text, err);
+}
+
+void draft_folder_close(struct draft_folder *draft)
+{
+    if (draft->name.text[0])
+        folder_remove(draft->disks, draft->name.text, &(struct error){0});
+    fd_close(&draft->fd);
+}
+
+struct berth_name berth_name(const char *id)
+{
+    struct berth_name name;
+
+    text_format(name.text, sizeof name.text, "dayfly-%s", sandbox_id_shorten(id).text);
+    return name;
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "jailer/cgroup.h"
+#include "base/error.h"
 
 #define SANDBOX_ID_LENGTH 36
 #define SHORT_ID_LENGTH 18
@@ -39,18 +39,27 @@ struct short_id sandbox_id_shorten(const char *id);
 /* Makes the folder, and returns the descriptor that holds its lock. */
 int registry_add(int run, const char *id, struct error *err);
 
-/* So that the cgroup is removed with the folder, whoever does that. */
-int registry_note_cgroup(int folder, const struct cgroup *cgroup, struct error *err);
+/* A folder in HOME_DISKS that is being filled. Closing it removes whatever still has its name, and
+ * so does a sweep after a crash. */
+struct draft_folder {
+    int fd;
+    int disks; /* borrowed */
+    struct sandbox_id name;
+};
 
-/* The caller holds the lock. If anything cannot be removed yet, the folder stays for a sweep. */
-void registry_remove(int run, const char *id, int folder);
+/* clang-format off */
+#define DRAFT_FOLDER_INIT {.fd = -1}
+/* clang-format on */
 
-/* Removes every folder whose keeper is gone, after filing its sandbox's record. */
-void registry_sweep(int run);
-/* The same for the first few. Of the others it takes only the sixteenth whose id starts with
- * `digit`, so that a crowd hardly slows a create. */
-#define REGISTRY_FEW 32
-void registry_sweep_some(int run, char digit);
+int draft_folder_open(struct draft_folder *draft, int disks, struct error *err);
+void draft_folder_close(struct draft_folder *draft);
+
+/* The name of a sandbox's socket in HOME_BERTHS, and of its Nomad job. It has only the short id. */
+struct berth_name {
+    char text[32];
+};
+
+struct berth_name berth_name(const char *id);
 
 /* Looks among the live, the hibernated and the stopped. */
 int registry_resolve(const char *prefix, struct sandbox_id *id, struct error *err);

@@ -1,35 +1,29 @@
-/* A sandbox at one instant, as open files. Every sandbox starts from one: a template's bake, its
- * parent's fork, or a folder in the store. */
+/* A sandbox at one instant, as open files. Every sandbox starts from one: a template's bake, a fork
+ * of its parent, or a folder in the store. */
 #pragma once
 
-#include "base/json.h"
 #include "base/socket.h"
+#include "store/spec.h"
 
-/* The files of one stack, its image included. */
+/* The most files in one stack, counting its image. */
 #define SNAPSHOT_STACK_MAX 32
 
+/* A copy of the struct borrows all that it holds, and is not closed. */
 struct snapshot {
-    json_t *facts; /* at least template, cpus, memory_mib, disk_mib and labels */
+    struct sandbox_spec spec;
     json_t *policy;
+    uint64_t quota_spent;       /* of the policy's egress quota */
+    char resolv_conf[PATH_MAX]; /* the host's, which is not stored with the snapshot */
     int state;
-    struct fd_list memory, disk; /* each an image, and then its layers */
-    bool stored;                 /* some of them have had a name in the store */
+    struct fd_list memory, disk; /* each is an image, followed by its layers */
+    bool stored;                 /* some of the files have had a name in the store */
 };
 
-#define SNAPSHOT_INIT \
-    {                 \
-        .state = -1   \
-    }
+/* clang-format off */
+#define SNAPSHOT_INIT {.state = -1}
+/* clang-format on */
 
 void snapshot_close(struct snapshot *snapshot);
 
-/* Sends `message`, which it takes over, with the snapshot added. Its descriptors follow `fds`. */
-int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, struct fd_list fds,
-                  struct error *err);
-
-/* Takes the snapshot's descriptors off the end of `fds`. */
-int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list *fds,
-                     struct error *err);
-
-/* Opens each file anew: two VMMs must not share a file's position or flags. */
+/* Opens each file again, because two VMMs must not share a file's position or flags. */
 int snapshot_reopen(struct snapshot *snapshot, struct error *err);

@@ -14,7 +14,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "net/policy.h"
-#include "sandbox/template/recipe.h"
 #include "snapshot/digest.h"
 #include "store/record.h"
 #include "store/registry.h"
@@ -28,11 +27,7 @@ static const struct field version_field[] = {
 };
 
 static const struct field manifest_fields[] = {
-    {"template", FIELD_STRING, IN_MANIFEST(template_name), true, 1, HOME_NAME_MAX},
-    {"cpus", FIELD_NUMBER, IN_MANIFEST(cpus), true, 1, RECIPE_CPUS_MAX},
-    {"memory_mib", FIELD_NUMBER, IN_MANIFEST(memory_mib), true, 1, RECIPE_MEMORY_MIB_MAX},
-    {"disk_mib", FIELD_NUMBER, IN_MANIFEST(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},
-    {"labels", FIELD_OBJECT, IN_MANIFEST(labels), true},
+    {"", FIELD_TABLE, IN_MANIFEST(spec), .fields = spec_fields},
     {"egress", FIELD_OBJECT, IN_MANIFEST(policy), true},
     {"quota_spent", FIELD_NUMBER, IN_MANIFEST(quota_spent), .max = INT64_MAX},
     {"created", FIELD_NUMBER, IN_MANIFEST(created), true, 1, INT64_MAX},
@@ -62,7 +57,7 @@ static int parse_manifest(struct manifest *manifest, const struct blob *text, st
         return error_set(err, ENOTSUP, "it has version %" PRIu64 ", newer than this build's %d",
                          manifest->version, STORED_VERSION);
     TRY(json_read_known(manifest->document, manifest_fields, manifest, err));
-    json_object_foreach (manifest->labels, key, label) {
+    json_object_foreach (manifest->spec.labels, key, label) {
         if (!json_is_string(label))
             return error_set(err, EINVAL, "the label %.64s is not text", key);
     }
@@ -136,50 +131,36 @@ static int open_stack(struct fd_list *files, json_t *digests, int folder, const 
     return 0;
 }
 
-json_t *stored_lasting_facts(json_t *facts)
-{
-    static const char *const keys[] = {"template", "cpus", "memory_mib", "disk_mib", "labels"};
-    json_t *lasting = json_object();
-
-    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
-        json_object_set(lasting, keys[i], json_object_get(facts, keys[i]));
-    return lasting;
-}
-
 json_t *manifest_describe(const struct snapshot *snapshot)
 {
-    json_t *manifest = stored_lasting_facts(snapshot->facts);
+    json_t *manifest = json_write_fields(spec_fields, &snapshot->spec);
     json_t *policy = json_copy(snapshot->policy);
 
     json_object_del(policy, "pool");
-    json_object_set(manifest, "quota_spent", json_object_get(snapshot->facts, "quota_spent"));
-    json_object_update_new(manifest,
-                           json_pack("{si so}", "version", STORED_VERSION, "egress", policy));
+    json_object_set_new(manifest, "egress", policy);
+    json_set_number(manifest, "quota_spent", snapshot->quota_spent);
+    json_set_number(manifest, "version", STORED_VERSION);
     return manifest;
 }
 
 void manifest_apply(const struct manifest *manifest, struct snapshot *snapshot)
 {
-    snapshot->facts = stored_lasting_facts(manifest->document);
-    json_object_set(snapshot->facts, "quota_spent",
-                    json_object_get(manifest->document, "quota_spent"));
+    snapshot->spec = manifest->spec;
+    json_incref(snapshot->spec.labels);
     snapshot->policy = json_incref(manifest->policy);
+    snapshot->quota_spent = manifest->quota_spent;
     snapshot->stored = true;
 }
 
-int stored_open_disk(struct snapshot *snapshot, const struct manifest *manifest, int folder,
-                     const char *path, struct error *err)
+int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
+                const char *path, enum stored_part part, struct error *err)
 {
+    if (part == STORED_WHOLE) {
+        TRY(snapshot->state = open_checked(folder, path, "state", manifest->state, err));
+        TRY(open_stack(&snapshot->memory, manifest->memory, folder, path, "memory", err));
+    }
     manifest_apply(manifest, snapshot);
     return open_stack(&snapshot->disk, manifest->disk, folder, path, "disk", err);
-}
-
-int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
-                const char *path, struct error *err)
-{
-    TRY(snapshot->state = open_checked(folder, path, "state", manifest->state, err));
-    TRY(open_stack(&snapshot->memory, manifest->memory, folder, path, "memory", err));
-    return stored_open_disk(snapshot, manifest, folder, path, err);
 }
 
 static json_t *digest_of(int fd, struct error *err)
@@ -203,24 +184,20 @@ static int describe_stack(json_t *manifest, const struct fd_list *files, const c
     return 0;
 }
 
-static int describe(json_t *manifest, const struct snapshot *snapshot, json_t *history,
-                    struct error *err)
+json_t *stored_describe(const struct snapshot *snapshot, struct origin origin, struct error *err)
 {
+    AUTO_JSON *manifest =
+        json_pack("{sI si s[] s[] ss sI sI}", "taken", (json_int_t)clock_date(), "layer_bytes", 0,
+                  "memory", "disk", "source", origin.id, "created", (json_int_t)origin.created,
+                  "ttl_ms", (json_int_t)origin.ttl_ms);
+
     error_record(err, ENOMEM, "out of memory");
-    TRY(json_object_update_new(manifest, manifest_describe(snapshot)));
-    TRY(json_object_update(manifest, history));
-    TRY(json_object_set_new(manifest, "state", digest_of(snapshot->state, err)));
-    TRY(describe_stack(manifest, &snapshot->memory, "memory", err));
-    return describe_stack(manifest, &snapshot->disk, "disk", err);
-}
-
-json_t *stored_describe(const struct snapshot *snapshot, json_t *history, struct error *err)
-{
-    AUTO_JSON *manifest = json_pack("{sI si s[] s[]}", "taken",
-                                    (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND),
-                                    "layer_bytes", 0, "memory", "disk");
-
-    return describe(manifest, snapshot, history, err) < 0 ? NULL : json_incref(manifest);
+    if (json_object_update_new(manifest, manifest_describe(snapshot)) < 0 ||
+        json_object_set_new(manifest, "state", digest_of(snapshot->state, err)) < 0 ||
+        describe_stack(manifest, &snapshot->memory, "memory", err) < 0 ||
+        describe_stack(manifest, &snapshot->disk, "disk", err) < 0)
+        return NULL;
+    return json_incref(manifest);
 }
 
 int stored_link(int fd, int draft, const char *name, struct error *err)
@@ -250,7 +227,7 @@ int manifest_write(json_t *document, int draft, const char *name, struct error *
 static int fill_draft(const struct stored_contents *contents, int draft, struct error *err)
 {
     const struct snapshot *snapshot = contents->snapshot;
-    AUTO_JSON *manifest = stored_describe(snapshot, contents->history, err);
+    AUTO_JSON *manifest = stored_describe(snapshot, contents->origin, err);
 
     if (!manifest)
         return -1;
@@ -258,37 +235,33 @@ static int fill_draft(const struct stored_contents *contents, int draft, struct 
     TRY(store_stack(&snapshot->memory, draft, "memory", err));
     TRY(store_stack(&snapshot->disk, draft, "disk", err));
     if (contents->record) {
+        AUTO_JSON *record = json_write_fields(record_fields, contents->record);
+
         record_copy_logs(contents->logs, draft);
-        TRY(manifest_write(contents->record, draft, ENTRY_RECORD, err));
+        TRY(manifest_write(record, draft, ENTRY_RECORD, err));
     }
     return manifest_write(manifest, draft, STORED_MANIFEST, err);
 }
 
-int stored_move_in(int disks, const char *draft, int store, const char *name, struct error *err)
+int stored_move_in(const struct draft_folder *draft, int store, const char *name, struct error *err)
 {
-    if (renameat2(disks, draft, store, name, RENAME_NOREPLACE) < 0)
+    if (renameat2(draft->disks, draft->name.text, store, name, RENAME_NOREPLACE) < 0)
         return error_errno(err, "cannot store %s", name);
     if (fsync(store) == 0)
         return 0;
     error_record_errno(err, "cannot store %s", name);
-    renameat(store, name, disks, draft);
+    renameat(store, name, draft->disks, draft->name.text);
     return -1;
 }
 
 int stored_publish(const struct stored_contents *contents, int disks, int store, const char *name,
                    struct error *err)
 {
-    struct sandbox_id place;
+    AUTO(draft_folder_close) struct draft_folder draft = DRAFT_FOLDER_INIT;
 
-    TRY(sandbox_id_make(&place, err));
-
-    AUTO_CLOSE int draft = registry_add(disks, place.text, err);
-    TRY(draft);
-    if (fill_draft(contents, draft, err) == 0 &&
-        stored_move_in(disks, place.text, store, name, err) == 0)
-        return 0;
-    registry_remove(disks, place.text, draft);
-    return -1;
+    TRY(draft_folder_open(&draft, disks, err));
+    TRY(fill_draft(contents, draft.fd, err));
+    return stored_move_in(&draft, store, name, err);
 }
 
 /* The manifest goes first, so that what a crash leaves is not taken for a snapshot. */
@@ -320,7 +293,7 @@ int stored_discard(enum home_folder store, const char *id, struct error *err)
 {
     AUTO_CLOSE int dir = home_find(store);
 
-    if (faccessat(dir, id, F_OK, 0) < 0)
+    if (!folder_has(dir, id))
         return 0;
 
     AUTO_CLOSE int disks = home_open(HOME_DISKS, err);

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "store/home.h"
+#include "store/record.h"
+#include "store/registry.h"
 #include "store/snapshot.h"
 
 #define STORED_VERSION 1
@@ -14,9 +16,8 @@
 struct manifest {
     json_t *document;
     uint64_t version;
-    const char *template_name;
-    uint64_t cpus, memory_mib, disk_mib;
-    json_t *labels, *policy;
+    struct sandbox_spec spec;
+    json_t *policy;
     const char *source;      /* the id of the sandbox that it is of */
     uint64_t created, taken; /* that sandbox and this snapshot, in seconds since 1970 */
     uint64_t ttl_ms;         /* that it had left; 0 for no limit */
@@ -33,27 +34,25 @@ int manifest_read_as(struct manifest *manifest, int folder, const char *name,
                      const struct field *fields, struct error *err);
 void manifest_free(struct manifest *manifest);
 
-/* The version, the lasting facts and the policy, which every manifest has. */
+/* Returns the keys that every manifest has: the version, the spec and the policy. */
 json_t *manifest_describe(const struct snapshot *snapshot);
-/* Gives the snapshot those facts and that policy. */
+/* Gives the snapshot the manifest's spec and policy. */
 void manifest_apply(const struct manifest *manifest, struct snapshot *snapshot);
 
 /* Writes a new file into a draft, and syncs both. */
 int manifest_write(json_t *document, int draft, const char *name, struct error *err);
 
-/* The facts that are the sandbox's own. The others belong to the host as it is now. */
-json_t *stored_lasting_facts(json_t *facts);
-
 /* Opens a file of the folder for reading. One that is missing is EBADMSG. */
 int stored_open_file(int folder, const char *path, const char *name, struct error *err);
 
-/* Opens and checks each file. Errors call the folder `path`. */
-int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
-                const char *path, struct error *err);
+enum stored_part {
+    STORED_WHOLE,
+    STORED_DISK, /* which is all that a cold boot needs */
+};
 
-/* Opens and checks only the disk's files, for a cold boot. */
-int stored_open_disk(struct snapshot *snapshot, const struct manifest *manifest, int folder,
-                     const char *path, struct error *err);
+/* Opens that part's files, and checks them against their digests. Errors call the folder `path`. */
+int stored_open(struct snapshot *snapshot, const struct manifest *manifest, int folder,
+                const char *path, enum stored_part part, struct error *err);
 
 struct file_name {
     char text[32];
@@ -61,11 +60,19 @@ struct file_name {
 
 struct file_name stored_name_in_stack(const char *stack, size_t number);
 
-/* Returns its manifest, or NULL. `history` has that one's source, created and ttl_ms. */
-json_t *stored_describe(const struct snapshot *snapshot, json_t *history, struct error *err);
+/* The sandbox that a snapshot was taken of. */
+struct origin {
+    const char *id;
+    uint64_t created; /* in seconds since 1970 */
+    uint64_t ttl_ms;  /* that it had left; 0 for no limit */
+};
+
+/* Returns the snapshot's manifest, or NULL. */
+json_t *stored_describe(const struct snapshot *snapshot, struct origin origin, struct error *err);
 
 /* Gives a draft that has been synced its name, durably. EEXIST if the name is taken. */
-int stored_move_in(int disks, const char *draft, int store, const char *name, struct error *err);
+int stored_move_in(const struct draft_folder *draft, int store, const char *name,
+                   struct error *err);
 
 /* Links a file into a draft, and syncs the file. */
 int stored_link(int fd, int draft, const char *name, struct error *err);
@@ -73,9 +80,9 @@ int stored_link(int fd, int draft, const char *name, struct error *err);
 /* It only borrows. */
 struct stored_contents {
     const struct snapshot *snapshot;
-    json_t *history; /* as for stored_describe */
-    json_t *record;  /* of a hibernated sandbox; or NULL */
-    int logs;        /* with a record, the folder that has the sandbox's logs */
+    struct origin origin;
+    const struct record *record; /* of a hibernated sandbox; or NULL */
+    int logs;                    /* with a record, the folder that has the sandbox's logs */
 };
 
 /* Links the snapshot's files into a draft, and moves that in. */

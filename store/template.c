@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
-#include "sandbox/template/recipe.h"
 
 #define MANIFEST_SIZE_MAX (4 * MIB)
 #define IN_TEMPLATE(member) offsetof(struct template, member)
@@ -23,9 +22,9 @@ static const struct field manifest_fields[] = {
     {"built", FIELD_NUMBER, IN_TEMPLATE(built), true, 0, INT64_MAX},
     {"fetched", FIELD_NUMBER, IN_TEMPLATE(fetched), .max = INT64_MAX},
     {"cpu", FIELD_CHOICE, IN_TEMPLATE(cpu_level), .choices = cpu_level_names},
-    {"cpus", FIELD_NUMBER, IN_TEMPLATE(cpus), true, 1, RECIPE_CPUS_MAX},
-    {"memory", FIELD_NUMBER, IN_TEMPLATE(memory_mib), true, 1, RECIPE_MEMORY_MIB_MAX},
-    {"disk", FIELD_NUMBER, IN_TEMPLATE(disk_mib), true, 1, RECIPE_DISK_MIB_MAX},
+    {"cpus", FIELD_NUMBER, IN_TEMPLATE(spec.cpus), true, 1, SPEC_CPUS_MAX},
+    {"memory", FIELD_NUMBER, IN_TEMPLATE(spec.memory_mib), true, 1, SPEC_MEMORY_MIB_MAX},
+    {"disk", FIELD_NUMBER, IN_TEMPLATE(spec.disk_mib), true, 1, SPEC_DISK_MIB_MAX},
     {"packages", FIELD_STRINGS, IN_TEMPLATE(packages), .max = MANIFEST_SIZE_MAX},
     {"file", FIELD_STRINGS, IN_TEMPLATE(files), .max = MANIFEST_SIZE_MAX},
     {"env", FIELD_STRINGS, IN_TEMPLATE(environment), .max = MANIFEST_SIZE_MAX},
@@ -63,7 +62,7 @@ int template_open(struct template *template, int store, const char *folder, cons
                   struct error *err)
 {
     template_close(template);
-    text_copy(template->name, sizeof template->name, name);
+    text_copy(template->spec.template_name, sizeof template->spec.template_name, name);
     template->folder = folder_open(store, folder);
     if (template->folder < 0 && errno == ENOENT) {
         error_record(err, ENOENT, "there is no template \"%s\"", name);
@@ -96,16 +95,28 @@ int template_open_file(const struct template *template, const char *file, struct
 {
     int fd = openat(template->folder, file, O_RDONLY | O_CLOEXEC);
 
-    return fd < 0 ? error_errno(err, "cannot open %s of template \"%s\"", file, template->name)
+    return fd < 0 ? error_errno(err, "cannot open %s of template \"%s\"", file,
+                                template->spec.template_name)
                   : fd;
 }
 
 int store_publish(int dir, const char *draft, const char *name, struct error *err)
 {
-    if (syncfs(dir) < 0 ||
-        (renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0 &&
-         (errno != ENOENT || renameat(dir, draft, dir, name) < 0)) ||
-        fsync(dir) < 0)
+    if (syncfs(dir) < 0 || folder_swap(dir, draft, dir, name) < 0 || fsync(dir) < 0)
         return error_errno(err, "cannot store %s", name);
     return folder_remove(dir, draft, err);
+}
+
+int template_find(struct template *template, const char *name, struct error *err)
+{
+    TRY(template_check_name(name, err));
+
+    AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
+    TRY(store);
+    return template_open(template, store, name, name, err);
+}
+
+bool template_is_foreign(const struct template *template)
+{
+    return folder_has(template->folder, TEMPLATE_FOREIGN);
 }

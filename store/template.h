@@ -4,10 +4,11 @@
  * no lock, and whoever has opened its files keeps them. */
 #pragma once
 
-#include "base/json.h"
+#include "base/socket.h"
 #include "snapshot/cpu_level.h"
-#include "store/home.h"
+#include "store/spec.h"
 
+#define DEFAULT_TEMPLATE "base"
 #define TEMPLATE_VERSION 1
 #define TEMPLATE_NAME_MAX HOME_NAME_MAX
 
@@ -24,10 +25,10 @@
 /* Its pointers borrow from `manifest`, and are NULL for what the recipe left out. */
 struct template
 {
-    char name[TEMPLATE_NAME_MAX + 1];
+    struct sandbox_spec spec; /* of its sandboxes, without labels */
     int folder, root_disk;
     json_t *manifest;
-    uint64_t version, built, cpus, memory_mib, disk_mib;
+    uint64_t version, built;
     uint64_t fetched; /* when its oldest packages were, which another template may have lent it */
     unsigned cpu_level;
     json_t *packages; /* NULL if the disk is not from Debian's packages */
@@ -47,10 +48,17 @@ int template_check_name(const char *name, struct error *err);
 /* `folder` is the template's name, or that of a draft of it. ENOENT if there is none. */
 int template_open(struct template *template, int store, const char *folder, const char *name,
                   struct error *err);
+
+/* Checks the name, and opens the template that has it. */
+int template_find(struct template *template, const char *name, struct error *err);
+
 void template_close(struct template *template);
 
 /* True if each fresh sandbox runs `start` and `ready` for itself, and the bake does not. */
 bool template_defers_start(const struct template *template);
+
+/* True if the template came from another host, whose word for what it holds is not taken. */
+bool template_is_foreign(const struct template *template);
 
 int template_open_file(const struct template *template, const char *file, struct error *err);
 

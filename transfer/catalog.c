@@ -54,7 +54,7 @@ static int peek(struct session *session, json_t **manifest, struct error *err)
 static int check_kind(struct session *session, json_t *manifest, enum bundle_kind kind,
                       struct error *err)
 {
-    const char *found = json_string_value(json_object_get(manifest, "kind"));
+    const char *found = json_get_string(manifest, "kind");
 
     if (!found || strcmp(found, bundle_kinds[kind]) == 0)
         return 0;

@@ -93,12 +93,12 @@ static json_t *ask(bool anew, struct error *err)
     json_t *answer = message_receive(
         chain.socket, deadline_in_ms((uint64_t)(chain.patience_seconds + START_SECONDS) * 1000),
         NULL, err);
-    if (!answer && (err->code == ESRCH || err->code == ETIMEDOUT)) {
+    if (!answer && (err->code == ENOTCONN || err->code == ETIMEDOUT)) {
         error_record(err, EKEYREJECTED, "dayfly-credentials does not answer");
         fd_close(&chain.socket);
     }
 
-    json_int_t pause = json_integer_value(json_object_get(answer, "pause"));
+    json_int_t pause = json_get_integer(answer, "pause");
     chain.next_refresh = deadline_in_ms((uint64_t)(pause ?: RETRY_SECONDS) * 1000);
     return answer;
 }

@@ -88,7 +88,7 @@ static int envelope_open(struct envelope *envelope, const void *text, size_t siz
                          struct error *err)
 {
     AUTO_JSON *document = size <= BUNDLE_SIZE_MAX ? json_parse(text, size, err) : NULL;
-    int64_t version = json_integer_value(json_object_get(document, "version"));
+    int64_t version = json_get_integer(document, "version");
 
     if (version <= BUNDLE_VERSION)
         return 0;
@@ -129,7 +129,7 @@ static int decrypt_description(const struct session *session, const char *encode
     if (!description)
         return -1;
 
-    const char *stored_as = json_string_value(json_object_get(description, "stored_as")) ?: "";
+    const char *stored_as = json_get_string(description, "stored_as") ?: "";
     if (strcmp(stored_as, session->location.name) == 0)
         return 0;
     return stored_as[0] ? error_set(err, EBADMSG, "it was pushed as \"%.64s\"", stored_as)

@@ -108,7 +108,7 @@ static int note_lock(void *context, const struct object *object, struct error *e
         return 0;
 
     struct holder holder = holder_of(object->key);
-    json_int_t latest = json_integer_value(json_object_get(locks->renewed, holder.id));
+    json_int_t latest = json_get_integer(locks->renewed, holder.id);
     if (json_object_set_new(locks->released, object->key, json_boolean(object->size > 0)) < 0 ||
         json_object_set_new(locks->renewed, holder.id, json_integer(MAX(latest, object->written))) <
             0)
@@ -153,7 +153,7 @@ int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
     TRY(session->store->list(&session->workers->line, LOCKS, note_lock,
                              &(struct locks){released, renewed}, err));
     *survey = (struct survey){json_object_get(released, lease->lock.text) != NULL,
-                              .now = json_integer_value(json_object_get(renewed, lease->id))};
+                              .now = json_get_integer(renewed, lease->id)};
     if (!survey->is_held)
         return 0;
     json_object_foreach (released, key, is_released) {
@@ -162,7 +162,7 @@ int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
         if (strcmp(holder.id, lease->id) == 0)
             continue;
         if (json_is_true(is_released) ||
-            json_integer_value(json_object_get(renewed, holder.id)) < survey->now - EXPIRY_SECONDS)
+            json_get_integer(renewed, holder.id) < survey->now - EXPIRY_SECONDS)
             TRY(remove_expired(lease, key, err));
         else
             count_holder(session, holder.role, survey);

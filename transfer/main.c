@@ -1,5 +1,5 @@
 /* dayfly-transfer: moves one bundle, or prunes one store, for libdayfly.
- * sandbox/transfer/client.h has the protocol. */
+ * transfer/protocol.h has the protocol. */
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -10,9 +10,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jailer/confine.h"
-#include "sandbox/transfer/client.h"
 #include "transfer/catalog.h"
 #include "transfer/payload.h"
+#include "transfer/protocol.h"
 #include "transfer/prune.h"
 #include "transfer/transport.h"
 
@@ -31,8 +31,8 @@ static int report(const char *line, struct error *err)
 
 static int do_open(json_t *request, const struct fd_list *fds, struct error *err)
 {
-    const char *url = json_string_value(json_object_get(request, "url"));
-    const char *key = json_string_value(json_object_get(request, "key"));
+    const char *url = json_get_string(request, "url");
+    const char *key = json_get_string(request, "key");
 
     sha256_of("", 0); /* OpenSSL reads its files now, while they are in reach */
     TRY(key ? cipher_init(&session.cipher, key, err) : 0);
@@ -43,18 +43,17 @@ static int do_open(json_t *request, const struct fd_list *fds, struct error *err
     }
     TRY(location_parse(&session.location, url, NULL, err));
     session.store = session.location.bucket[0] ? &store_in_s3 : &store_in_folder;
-    return session.store->open(
-        &session.location,
-        (struct store_use){json_is_true(json_object_get(request, "sends")),
-                           json_is_true(json_object_get(request, "impatient")),
-                           fds->count ? fds->fds[0] : -1},
-        err);
+    return session.store->open(&session.location,
+                               (struct store_use){json_get_bool(request, "sends"),
+                                                  json_get_bool(request, "impatient"),
+                                                  fds->count ? fds->fds[0] : -1},
+                               err);
 }
 
 static int do_send(json_t *request, const struct fd_list *fds, struct error *err)
 {
     TRY(bundle_read(&session.bundle, json_object_get(request, "bundle"), err));
-    session.repair = json_is_true(json_object_get(request, "repair"));
+    session.repair = json_get_bool(request, "repair");
     for (size_t i = 0; i < MIN(session.bundle.count, fds->count); i++) {
         session.payload[i].fd = fds->fds[i];
         must_withdraw |= session.store && session.bundle.files[i].private;
@@ -130,7 +129,7 @@ static int do_date(json_t *request, const struct fd_list *fds, struct error *err
  * interrupted caller, and stops in good order when it next fails to report its progress. */
 static int do_prune(json_t *request, const struct fd_list *fds, struct error *err)
 {
-    struct dayfly_prune_result result;
+    struct prune_result result;
 
     (void)request;
     (void)fds;
@@ -159,7 +158,7 @@ static int perform(json_t *request, const struct fd_list *fds, struct error *err
                       {"date", do_date, true},
                       {"remove_template", do_remove_template, true},
                       {"prune", do_prune, true}};
-    const char *name = json_string_value(json_object_get(request, "op")) ?: "";
+    const char *name = json_get_string(request, "op") ?: "";
 
     for (size_t i = 0; i < ARRAY_LEN(operations); i++) {
         if (strcmp(operations[i].name, name) == 0 && (i == 0) == !transport &&

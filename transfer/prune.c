@@ -89,7 +89,7 @@ static int take_turn(struct prune *prune, struct error *err)
     return sweep(prune, err);
 }
 
-int prune_store(struct session *session, struct dayfly_prune_result *result, struct error *err)
+int prune_store(struct session *session, struct prune_result *result, struct error *err)
 {
     struct prune prune = {session};
     int outcome = 0;

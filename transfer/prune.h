@@ -1,7 +1,10 @@
 /* Removes what no manifest of a store uses. */
 #pragma once
 
-#include "sandbox/dayfly.h"
 #include "transfer/session.h"
 
-int prune_store(struct session *session, struct dayfly_prune_result *result, struct error *err);
+struct prune_result {
+    uint64_t objects_removed, bytes_removed, objects_kept;
+};
+
+int prune_store(struct session *session, struct prune_result *result, struct error *err);

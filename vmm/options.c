@@ -1,11 +1,11 @@
 #include "vmm/options.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/flags.h"
 #include "base/text.h"
 #include "vmm/api/http.h"
 #include "vmm/config.h"
@@ -15,122 +15,83 @@
 #define DISK_RESERVE_MAX (UINT64_C(1) << 60)
 #define MICROSECONDS_MAX (UINT64_C(1) << 60)
 
-#define IN_OPTIONS(member) offsetof(struct options, member)
+static struct options parsed;
 
-/* One with no `value` sets a bool; with a `max`, a uint64_t; and otherwise a string. One with no
- * `help` is refused, for want of `feature`. */
-static const struct flag {
-    const char *name, *value, *help;
-    size_t offset;
-    uint64_t max;
-    const char *feature;
-} flags[] = {
-    {"api-sock", "PATH", "the control socket (default /run/firecracker.socket)",
-     IN_OPTIONS(api_socket)},
-    {"config-file", "PATH", "boot the machine that this JSON file describes",
-     IN_OPTIONS(config_file)},
-    {"no-api", NULL, "have no control socket; needs --config-file", IN_OPTIONS(no_api)},
-    {"metadata", "PATH", "JSON for the metadata service", IN_OPTIONS(metadata_file)},
-    {"id", "NAME", "the name in the API and the log", IN_OPTIONS(id)},
-    {"no-seccomp", NULL, "install no seccomp filters, which is unsafe", IN_OPTIONS(no_seccomp)},
-    {"one-ring", NULL, "make one drive's io_uring at the start, and forbid any other",
-     IN_OPTIONS(one_ring)},
-    {"boot-timer", NULL, "log when the guest says that it has booted", IN_OPTIONS(boot_timer)},
-    {"kvm", "PATH", "the KVM device (default /dev/kvm)", IN_OPTIONS(kvm)},
-    {"disk-reserve", "BYTES", "free space that drives with a top leave on the host",
-     IN_OPTIONS(disk_reserve), DISK_RESERVE_MAX},
-    {"disk-full-event", "fd:N", "an eventfd that counts the drives that wait for room",
-     IN_OPTIONS(disk_full_event)},
-    {"log-path", "PATH", "a file or FIFO for the log", IN_OPTIONS(log_path)},
-    {"level", "LEVEL", "Off, Error, Warning, Info (the default) or Debug", IN_OPTIONS(level)},
-    {"module", "FOLDER", "log only what comes from this part of the source", IN_OPTIONS(module)},
-    {"show-level", NULL, "give each log line's level", IN_OPTIONS(show_level)},
-    {"show-log-origin", NULL, "give each log line's source file", IN_OPTIONS(show_origin)},
-    {"metrics-path", "PATH", "a file or FIFO for metrics", IN_OPTIONS(metrics_path)},
-    {"http-api-max-payload-size", "BYTES", "of a request's body (default 51200)",
-     IN_OPTIONS(body_max), SIZE_LIMIT_MAX},
-    {"mmds-size-limit", "BYTES", "of the metadata (default: as a body)", IN_OPTIONS(metadata_max),
-     SIZE_LIMIT_MAX},
-    {"start-time-us", "N", "the monotonic clock at the jailer's start", IN_OPTIONS(start_us),
-     MICROSECONDS_MAX},
-    {"start-time-cpu-us", "N", "this process's CPU time then", IN_OPTIONS(start_cpu_us),
-     MICROSECONDS_MAX},
-    {"parent-cpu-time-us", "N", "the CPU time of the jailer's other processes",
-     IN_OPTIONS(parent_cpu_us), MICROSECONDS_MAX},
-    {"describe-snapshot", "PATH", "print the version of a state file",
-     IN_OPTIONS(snapshot_to_describe)},
-    {"snapshot-version", NULL, "print the version that is written", IN_OPTIONS(snapshot_version)},
-    {"version", NULL, "print the program's version", IN_OPTIONS(version)},
-    {"help", NULL, "print this", IN_OPTIONS(help)},
-    {"enable-pci", .feature = "PCI"},
-    {"seccomp-filter", "PATH", .feature = "custom seccomp filters"},
+static const struct flag flags[] = {
+    {"api-sock", FLAG_TEXT, &parsed.api_socket, "PATH",
+     "the control socket (default /run/firecracker.socket)"},
+    {"config-file", FLAG_TEXT, &parsed.config_file, "PATH",
+     "boot the machine that this JSON file describes"},
+    {"no-api", FLAG_SWITCH, &parsed.no_api, NULL, "have no control socket; needs --config-file"},
+    {"metadata", FLAG_TEXT, &parsed.metadata_file, "PATH", "JSON for the metadata service"},
+    {"id", FLAG_TEXT, &parsed.id, "NAME", "the name in the API and the log"},
+    {"no-seccomp", FLAG_SWITCH, &parsed.no_seccomp, NULL,
+     "install no seccomp filters, which is unsafe"},
+    {"one-ring", FLAG_SWITCH, &parsed.one_ring, NULL,
+     "make one drive's io_uring at the start, and forbid any other"},
+    {"boot-timer", FLAG_SWITCH, &parsed.boot_timer, NULL,
+     "log when the guest says that it has booted"},
+    {"kvm", FLAG_TEXT, &parsed.kvm, "PATH", "the KVM device (default /dev/kvm)"},
+    {"disk-reserve", FLAG_NUMBER, &parsed.disk_reserve, "BYTES",
+     "free space that drives with a top leave on the host", .number = DISK_RESERVE_MAX},
+    {"disk-full-event", FLAG_TEXT, &parsed.disk_full_event, "fd:N",
+     "an eventfd that counts the drives that wait for room"},
+    {"log-path", FLAG_TEXT, &parsed.log_path, "PATH", "a file or FIFO for the log"},
+    {"level", FLAG_TEXT, &parsed.level, "LEVEL",
+     "Off, Error, Warning, Info (the default) or Debug"},
+    {"module", FLAG_TEXT, &parsed.module, "FOLDER",
+     "log only what comes from this part of the source"},
+    {"show-level", FLAG_SWITCH, &parsed.show_level, NULL, "give each log line's level"},
+    {"show-log-origin", FLAG_SWITCH, &parsed.show_origin, NULL, "give each log line's source file"},
+    {"metrics-path", FLAG_TEXT, &parsed.metrics_path, "PATH", "a file or FIFO for metrics"},
+    {"http-api-max-payload-size", FLAG_NUMBER, &parsed.body_max, "BYTES",
+     "of a request's body (default 51200)", .number = SIZE_LIMIT_MAX},
+    {"mmds-size-limit", FLAG_NUMBER, &parsed.metadata_max, "BYTES",
+     "of the metadata (default: as a body)", .number = SIZE_LIMIT_MAX},
+    {"start-time-us", FLAG_NUMBER, &parsed.start_us, "N",
+     "the monotonic clock at the jailer's start", .number = MICROSECONDS_MAX},
+    {"start-time-cpu-us", FLAG_NUMBER, &parsed.start_cpu_us, "N", "this process's CPU time then",
+     .number = MICROSECONDS_MAX},
+    {"parent-cpu-time-us", FLAG_NUMBER, &parsed.parent_cpu_us, "N",
+     "the CPU time of the jailer's other processes", .number = MICROSECONDS_MAX},
+    {"describe-snapshot", FLAG_TEXT, &parsed.snapshot_to_describe, "PATH",
+     "print the version of a state file"},
+    {"snapshot-version", FLAG_SWITCH, &parsed.snapshot_version, NULL,
+     "print the version that is written"},
+    {"version", FLAG_SWITCH, &parsed.version, NULL, "print the program's version"},
+    {"help", FLAG_SWITCH, &parsed.help, NULL, "print this"},
+    {"enable-pci", FLAG_UNSUPPORTED, NULL, NULL, "PCI"},
+    {"seccomp-filter", FLAG_UNSUPPORTED, NULL, "PATH", "custom seccomp filters"},
+    {0},
 };
 
 void options_print_help(void)
 {
     puts("Usage: dayfly-vmm [OPTION]...\n"
          "Runs one virtual machine. The guest's console is on stdin and stdout.\n");
-    for (const struct flag *flag = flags; flag < flags + ARRAY_LEN(flags); flag++) {
-        char usage[64];
-
-        text_format(usage, sizeof usage, "--%s %s", flag->name, flag->value ?: "");
-        if (flag->help)
-            printf("  %-34s %s\n", usage, flag->help);
-    }
+    flags_print(flags, 34);
     puts("\nAny PATH may be fd:N, for a descriptor that is inherited.\n\n"
          "Example:\n"
          "  dayfly-vmm --no-api --config-file machine.json");
 }
 
-static int take(struct options *options, const struct flag *flag, struct error *err)
+/* Words after "--" or --version are ignored, as Firecracker ignores them. */
+static int take_flags(char **words, size_t count, struct error *err)
 {
-    void *out = (char *)options + flag->offset;
+    struct flag_parser parser = {flags, words, count, .refuses_repeats = true};
+    int stop = flags_parse(&parser, err);
 
-    if (flag->feature)
-        return error_set(err, ENOTSUP, "--%s is not supported: Dayfly has no %s", flag->name,
-                         flag->feature);
-    if (!flag->value)
-        *(bool *)out = true;
-    else if (!flag->max)
-        *(const char **)out = optarg;
-    else if (!text_to_number(optarg, flag->max, out))
-        return error_set(err, EINVAL, "--%s takes a number up to %" PRIu64, flag->name, flag->max);
-    return 0;
-}
-
-/* Words after a "--" are passed over, as Firecracker does. */
-static int take_all(struct options *options, int argc, char **argv, struct error *err)
-{
-    struct option known[ARRAY_LEN(flags) + 1] = {0};
-    bool seen[ARRAY_LEN(flags)] = {0};
-
-    for (size_t i = 0; i < ARRAY_LEN(flags); i++)
-        known[i] = (struct option){flags[i].name, flags[i].value != NULL, NULL, (int)i};
-    for (int next = 1;
-         next < argc && strcmp(argv[next], "--") != 0 && !options->help && !options->version;
-         next = optind) {
-        const char *word = argv[next];
-        int found = getopt_long(argc, argv, "+:h", known, NULL);
-
-        if (found == 'h') {
-            options->help = true;
-            break;
-        }
-        if (found < 0 || (size_t)found >= ARRAY_LEN(flags) ||
-            !text_after(word + 2, flags[found].name))
-            return error_set(err, EINVAL, "%s %s", word,
-                             found == ':' ? "needs a value" : "is not an option");
-        if (seen[found])
-            return error_set(err, EINVAL, "--%s is given twice", flags[found].name);
-        seen[found] = true;
-        TRY(take(options, &flags[found], err));
-    }
-    return 0;
+    parsed.help = stop == FLAGS_HELP && !parsed.version;
+    if (parsed.version)
+        return 0;
+    if (stop == FLAGS_OPERAND || stop == FLAGS_UNKNOWN)
+        return error_set(err, EINVAL, "%s is not an option", parser.word);
+    return stop;
 }
 
 int options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
-    *options = (struct options){
+    parsed = (struct options){
         .as_firecracker = argc > 0 && text_after(basename(argv[0]), "firecracker"),
         .api_socket = "/run/firecracker.socket",
         .id = "anonymous-instance",
@@ -140,8 +101,8 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
         .start_us = OPTION_ABSENT,
         .start_cpu_us = OPTION_ABSENT,
     };
-    optind = 0;
-    TRY(take_all(options, argc, argv, err));
+    TRY(take_flags(argv + 1, (size_t)MAX(argc - 1, 0), err));
+    *options = parsed;
     if (options->help || options->version)
         return 0;
     if (options->no_api && !options->config_file)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -80,7 +81,7 @@ int main(int argc, char **argv)
     } else if (options.action != OPTIONS_RUN) {
         print_version();
         if (options.action == OPTIONS_HELP)
-            options_print_help(stdout);
+            options_print_help();
         return EXIT_SUCCESS;
     } else if (run(&options, &err) == 0) {
         /* A sanitizer's exit handler would need /proc, which the root lacks. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
 
 #include "jailer/confine.h"
 
@@ -44,4 +43,4 @@ struct options {
 /* `words` leaves out the program's name. Unless the action is OPTIONS_RUN, only it is set. */
 int options_parse(struct options *options, char *const *words, size_t count, struct error *err);
 
-void options_print_help(FILE *out);
+void options_print_help(void);

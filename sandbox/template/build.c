@@ -11,7 +11,6 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "guest/tree.h"
-#include "sandbox/hardware.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/plan.h"
 #include "store/home.h"
@@ -57,6 +56,44 @@ static json_t *disk_size(const struct build *build)
     return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(planned(build, "disk")));
 }
 
+/* Runs a program to its end, with its output as progress. It holds `lock` for as long as it lives.
+ * The shell reports the status through the pipe as well, since a caller that ignores SIGCHLD or
+ * reaps every child would leave us none. */
+static int run_with_progress(char *const *arguments, int lock, const struct progress *progress,
+                             struct error *err)
+{
+    struct progress_lines lines = {progress};
+    size_t count = 0;
+    int ends[2];
+
+    while (arguments[count])
+        count++;
+
+    AUTO_FREE char **wrapped = calloc(count + 4, sizeof *wrapped);
+    if (!wrapped || pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot start %s", arguments[0]);
+    wrapped[0] = "/bin/sh";
+    wrapped[1] = "-c";
+    wrapped[2] = "\"$0\" \"$@\" && printf '\\n\\0'";
+    for (size_t i = 0; i < count; i++)
+        wrapped[3 + i] = arguments[i];
+
+    AUTO_CLOSE int output = ends[0];
+    pid_t pid = spawn_start(&(struct spawn){wrapped, environ, ends[1], lock}, err);
+    close(ends[1]);
+    TRY(pid);
+
+    char data[4 * KIB];
+    bool succeeded = false;
+    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(output, data, sizeof data))) > 0;) {
+        succeeded = data[size - 1] == '\0';
+        progress_take(&lines, data, (size_t)size - succeeded);
+    }
+    if (spawn_reap(pid) != 0 || !succeeded)
+        return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a helper failed in silence");
+    return 0;
+}
+
 /* Runs the strings of `command`, which it takes over, followed by those of `more`. The tether ends
  * the program if this process is killed. */
 static int run(const struct build *build, json_t *command, json_t *more, struct error *err)
@@ -70,12 +107,12 @@ static int run(const struct build *build, json_t *command, json_t *more, struct 
     AUTO_FREE char **arguments = (char **)json_borrow_strings(words);
     if (!words || !arguments)
         return error_set(err, EINVAL, "a path is not UTF-8 text");
-    return helper_run(arguments, build->lock->fd, &build->progress, err);
+    return run_with_progress(arguments, build->lock->fd, &build->progress, err);
 }
 
 static bool has_planned_disk(const struct build *build, const struct template *template)
 {
-    return template->disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
+    return template->spec.disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
 }
 
 /* A disk of the right size need not be copied. After that, the fresher packages win. */
@@ -98,8 +135,7 @@ static bool find_donor(const struct build *build, json_t *packages, struct templ
         AUTO(template_close) struct template one = TEMPLATE_INIT;
 
         if (name[0] == '.' || template_open(&one, build->lock->store, name, name, &ignored) < 0 ||
-            (packages && !json_equal(one.packages, packages)) ||
-            faccessat(one.folder, TEMPLATE_FOREIGN, F_OK, 0) == 0)
+            (packages && !json_equal(one.packages, packages)) || template_is_foreign(&one))
             continue;
         if (donor->folder < 0 || is_better_donor(build, &one, donor)) {
             template_close(donor);
@@ -114,13 +150,14 @@ static int share(const struct build *build, const struct template *donor, const 
                  struct error *err)
 {
     if (linkat(donor->folder, file, build->draft, file, 0) < 0)
-        return error_errno(err, "cannot share %s of template \"%s\"", file, donor->name);
+        return error_errno(err, "cannot share %s of template \"%s\"", file,
+                           donor->spec.template_name);
     return 0;
 }
 
 static int share_kernel(const struct build *build, const struct template *donor, struct error *err)
 {
-    json_object_set_new(build->plan, "fetched", json_integer((json_int_t)donor->fetched));
+    json_set_number(build->plan, "fetched", donor->fetched);
     TRY(share(build, donor, TEMPLATE_KERNEL, err));
     TRY(share(build, donor, TEMPLATE_BZIMAGE, err));
     return share(build, donor, TEMPLATE_MODULES, err);
@@ -161,7 +198,8 @@ static int make_debian(const struct build *build, struct error *err)
     if (!find_donor(build, planned(build, "packages"), &donor))
         return bootstrap(build, disk_size(build), planned(build, "packages"), err);
 
-    progress_say(&build->progress, "using the packages of template \"%s\"", donor.name);
+    progress_say(&build->progress, "using the packages of template \"%s\"",
+                 donor.spec.template_name);
     TRY(share_kernel(build, &donor, err));
     TRY(share(build, &donor, TEMPLATE_ROOT_DISK, err));
     return has_planned_disk(build, &donor) ? 0 : resize_disk(build, err);
@@ -181,7 +219,7 @@ static int adopt_environment(const struct build *build, struct error *err)
             json_array_insert_new(planned(build, "env"), count, json_string(one)) == 0)
             count++;
     }
-    json_object_set_new(build->plan, "image_env", json_integer((json_int_t)count));
+    json_set_number(build->plan, "image_env", count);
     return folder_remove(build->draft, IMAGE_ENVIRONMENT, err);
 }
 
@@ -259,9 +297,8 @@ static int write_manifest(const struct build *build, struct error *err)
     struct sandbox_id id;
 
     TRY(sandbox_id_make(&id, err));
-    json_object_update_new(
-        build->plan, json_pack("{si ss sI}", "version", TEMPLATE_VERSION, "id", id.text, "built",
-                               (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND)));
+    json_object_update_new(build->plan, json_pack("{si ss sI}", "version", TEMPLATE_VERSION, "id",
+                                                  id.text, "built", (json_int_t)clock_date()));
 
     AUTO_FREE char *text = json_dumps(build->plan, JSON_INDENT(2) | JSON_SORT_KEYS);
     if (!text)
@@ -296,7 +333,7 @@ static int build(const struct template_lock *lock, const char *name, json_t *pla
                           owned,
                           .draft = -1};
 
-    if (!plan || (bake && hardware_check_kvm(err) < 0))
+    if (!plan || (bake && dayfly_check_kvm() < 0))
         return -1;
     progress_say(&build.progress, "building template \"%s\"", name);
 
@@ -323,7 +360,7 @@ static json_t *recall_plan(const struct template *template)
 
     json_object_update_new(plan, json_deep_copy(template->manifest));
     json_object_del(plan, "fetched");
-    for (json_int_t left = json_integer_value(json_object_get(plan, "image_env"));
+    for (json_int_t left = json_get_integer(plan, "image_env");
          left > 0 && json_array_remove(json_object_get(plan, "env"), 0) == 0;)
         left--;
     json_object_del(plan, "image_env");
@@ -338,7 +375,8 @@ static json_t *recall_plan(const struct template *template)
         AUTO_JSON *kept =
             json_sprintf(TEMPLATE_FILES "/%s", json_string_value(json_array_get(files, i)));
 
-        json_array_set_new(files, i, store_path(template->name, json_string_value(kept)));
+        json_array_set_new(files, i,
+                           store_path(template->spec.template_name, json_string_value(kept)));
     }
     return plan;
 }
@@ -348,7 +386,7 @@ static int check_updatable(const struct template *template, struct error *err)
 {
     const char *source = plan_source(template->manifest);
 
-    if (faccessat(template->folder, TEMPLATE_FOREIGN, F_OK, 0) == 0) {
+    if (template_is_foreign(template)) {
         error_record(err, EINVAL, "it was built on another host");
         return error_hint(err, "update it there, and pull it again");
     }

@@ -20,7 +20,7 @@ static bool open_any_built_here(struct template *template, int store)
         const char *name = listing.entries[i]->d_name;
 
         if (template_open(template, store, name, name, &ignored) == 0 &&
-            faccessat(template->folder, TEMPLATE_FOREIGN, F_OK, 0) < 0)
+            !template_is_foreign(template))
             return true;
     }
     return false;
@@ -45,22 +45,18 @@ static int boot(struct launch launch, dayfly_sandbox **guest, const struct progr
                 struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO(fd_list_close) struct fd_list boot_files = {0};
     struct snapshot from = *launch.from;
-    const char *name = json_string_value(json_object_get(from.facts, "template"));
 
-    TRY(open_kernel_source(&template, name, progress, err));
+    TRY(open_kernel_source(&template, from.spec.template_name, progress, err));
+    TRY(boot_files_open(&boot_files, &template, err));
 
-    AUTO_CLOSE int kernel = from.state = template_open_file(&template, TEMPLATE_KERNEL, err);
-    TRY(kernel);
-    AUTO_CLOSE int initrd = initrd_make(&template, err);
-    TRY(initrd);
-
-    bool is_own = strcmp(template.name, name) == 0;
-    json_object_set_new(from.facts, "cpu",
-                        json_string(cpu_level_names[is_own ? template.cpu_level : CPU_HOST]));
-    from.memory = (struct fd_list){{initrd}, 1};
+    bool is_own = strcmp(template.spec.template_name, from.spec.template_name) == 0;
+    from.memory = (struct fd_list){{boot_files.fds[1]}, 1};
+    from.state = boot_files.fds[0];
     launch.from = &from;
-    launch.cold = true;
+    launch.start.cold = true;
+    launch.start.cpu_level = is_own ? template.cpu_level : CPU_HOST;
     if (!(*guest = launch_run(&launch, err)))
         return -1;
     TRY(provision_await_agent(*guest, err));

@@ -52,3 +52,9 @@ int initrd_make(const struct template *template, struct error *err)
         return error_errno(err, "cannot make the initrd");
     return fd_take(&initrd);
 }
+
+int boot_files_open(struct fd_list *files, const struct template *template, struct error *err)
+{
+    TRY(files->fds[files->count++] = template_open_file(template, TEMPLATE_KERNEL, err));
+    return files->fds[files->count++] = initrd_make(template, err);
+}

@@ -12,20 +12,6 @@
 #define ORIGIN "debian" /* the "from" that inherits nothing */
 #define INHERITANCE_MAX 8
 
-static bool find_shipped(const char *name, char path[PATH_MAX])
-{
-    installed_path(INSTALLED_RECIPES, path);
-    return text_is_name(name, TEMPLATE_NAME_MAX, "_-") &&
-           text_append(path, PATH_MAX, "/%s.recipe", name) && access(path, F_OK) == 0;
-}
-
-bool plan_is_shipped(const char *name)
-{
-    char path[PATH_MAX];
-
-    return find_shipped(name, path);
-}
-
 static bool has(json_t *recipe, const char *key)
 {
     return json_object_get(recipe, key) != NULL;
@@ -39,13 +25,13 @@ static bool is_imported(json_t *recipe)
 /* Adds the ancestors of `recipe` to `plan`, then `recipe` itself. */
 static int inherit(json_t *plan, json_t *recipe, unsigned depth, struct error *err)
 {
-    const char *from = json_string_value(json_object_get(recipe, "from"));
+    const char *from = json_get_string(recipe, "from");
     char path[PATH_MAX];
 
     if (!from)
         from = is_imported(recipe) ? ORIGIN : "base";
     if (strcmp(from, ORIGIN) != 0) {
-        if (depth == INHERITANCE_MAX || !find_shipped(from, path)) {
+        if (depth == INHERITANCE_MAX || !installed_find_recipe(from, path)) {
             error_record(err, EINVAL,
                          "\"from\" names \"%.64s\", which is no recipe that Dayfly ships", from);
             return error_hint(err, "choose base, agent, browser, or " ORIGIN " for a bare system");
@@ -66,7 +52,7 @@ static int override_size(json_t *recipe, const char *key, uint64_t value, uint64
         return error_set(err, EINVAL, "%s must be from %" PRIu64 " to %" PRIu64 "%s", key, min, max,
                          unit);
     if (value != 0)
-        json_object_set_new(recipe, key, json_integer((json_int_t)value));
+        json_set_number(recipe, key, value);
     return 0;
 }
 
@@ -89,10 +75,10 @@ static int override_cpu(json_t *recipe, const char *level, struct error *err)
 static int override(json_t *recipe, const struct dayfly_build_options *options, struct error *err)
 {
     TRY(override_cpu(recipe, options->cpu, err));
-    TRY(override_size(recipe, "cpus", options->cpus, 1, RECIPE_CPUS_MAX, "", err));
+    TRY(override_size(recipe, "cpus", options->cpus, 1, SPEC_CPUS_MAX, "", err));
     TRY(override_size(recipe, "memory", options->memory_mib, RECIPE_MEMORY_MIB_MIN,
-                      RECIPE_MEMORY_MIB_MAX, " MiB", err));
-    TRY(override_size(recipe, "disk", options->disk_mib, RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX,
+                      SPEC_MEMORY_MIB_MAX, " MiB", err));
+    TRY(override_size(recipe, "disk", options->disk_mib, RECIPE_DISK_MIB_MIN, SPEC_DISK_MIB_MAX,
                       " MiB", err));
     TRY(override_source(recipe, "image", options->image, err));
     TRY(override_source(recipe, "rootfs", options->rootfs, err));
@@ -117,7 +103,7 @@ static json_t *read_own_recipe(const char *name, const struct dayfly_build_optio
         return recipe_from_text(options->recipe_text, err);
     if (options->recipe)
         return recipe_read(options->recipe, err);
-    if (!options->image && !options->rootfs && find_shipped(name, path))
+    if (!options->image && !options->rootfs && installed_find_recipe(name, path))
         return recipe_read(path, err);
     return json_object();
 }

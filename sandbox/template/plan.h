@@ -4,9 +4,6 @@
 #include "base/json.h"
 #include "sandbox/dayfly.h"
 
-/* True if Dayfly comes with a recipe of that name. */
-bool plan_is_shipped(const char *name);
-
 /* The recipe with all that it inherits and all overrides. It has every size. It has "packages"
  * unless it has "image" or "rootfs". NULL on failure. */
 json_t *plan_make(const char *name, const struct dayfly_build_options *options, struct error *err);

@@ -43,7 +43,8 @@ int template_prepare(struct template *template, const char *name, struct fd_list
                                            .context = progress->context};
     if (err->code == ESTALE)
         TRY(bake_make(template, progress, err));
-    else if (err->code == ENOENT && template->folder < 0 && plan_is_shipped(name))
+    else if (err->code == ENOENT && template->folder < 0 &&
+             installed_find_recipe(name, (char[PATH_MAX]){0}))
         TRY(build_template(&lock, name, &shipped, err));
     else
         return -1;

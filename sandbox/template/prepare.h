@@ -4,8 +4,6 @@
 #include "sandbox/api.h"
 #include "store/template.h"
 
-#define DEFAULT_TEMPLATE "base"
-
 /* Opens a template and the files of its bake. What is missing is made first, once, however many
  * ask at the same time: a template that Dayfly ships, and a bake that fits. `refused` is empty, or
  * a bake that turned out to be of no use. */

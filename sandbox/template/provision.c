@@ -23,21 +23,13 @@
 /* Each executable in it is run after a cold boot, before the template's start command. */
 #define BOOT_HOOKS BOOT_SETTINGS_FOLDER "/boot.d"
 
-static void sleep_ms(int64_t ms)
-{
-    struct timespec left = clock_timespec(ms * NS_PER_MS);
-
-    while (nanosleep(&left, &left) < 0)
-        continue;
-}
-
 /* The guest refuses connections between loading its driver and starting its agent. */
 int provision_await_agent(dayfly_sandbox *guest, struct error *err)
 {
     int64_t deadline = deadline_in_ms(BOOT_PATIENCE_MS);
 
     while (agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_PATIENCE_MS, err) < 0) {
-        if (message_peek_ending(guest->keeper, deadline_in_ms(RETRY_MS), err) >= 0 ||
+        if (keeper_peek_ending(guest->keeper, deadline_in_ms(RETRY_MS), err) >= 0 ||
             clock_now() > deadline) {
             error_record_context(err, "the guest did not boot");
             return error_hint(err, "run \"dayfly doctor\"");
@@ -127,7 +119,7 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
 
     while ((status = run_shell(guest, check, READY_PATIENCE_MS / 4, &unseen)) > 0 &&
            clock_now() < deadline) {
-        sleep_ms(pause_ms);
+        clock_sleep_ms(pause_ms);
         pause_ms = MIN(2 * pause_ms, RETRY_MS);
     }
     if (status <= 0)
@@ -183,7 +175,7 @@ static int warm_up(dayfly_sandbox *guest, struct error *err)
         TRY(dayfly_exec(guest, &options, NULL));
     }
     TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
-    sleep_ms(SETTLE_MS);
+    clock_sleep_ms(SETTLE_MS);
     return 0;
 }
 
@@ -203,7 +195,7 @@ int provision(dayfly_sandbox *guest, const struct template *template,
     TRY(boot_settings_write(&settings, guest, err));
     TRY(template_defers_start(template) ? 0 : start_programs(guest, &settings, progress, err));
     TRY(gather_free_memory(guest));
-    sleep_ms(MAX(0, reported - clock_now()) / NS_PER_MS);
+    clock_sleep_ms((reported - clock_now()) / NS_PER_MS);
     return warm_up(guest, err);
 }
 

@@ -241,37 +241,11 @@ static int read_cpu(struct parser *parser, const struct key *key, char *value, s
     return set_once(parser, key, json_string(level), err);
 }
 
-bool recipe_parse_size(const char *text, uint64_t *mib)
-{
-    static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
-    uint64_t number = 0, divisor = 1;
-    size_t whole = strspn(text, DIGITS);
-    size_t length = whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, DIGITS) : 0);
-
-    if (whole == 0 || length > 12)
-        return false;
-    for (size_t i = 0; i < length; i++) {
-        number = i == whole ? number : number * 10 + (uint64_t)(text[i] - '0');
-        divisor *= i > whole ? 10 : 1;
-    }
-    for (text += length; lines_blank_width(text);)
-        text += lines_blank_width(text);
-    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
-        uint64_t scaled = number * (units[i][0] == 'G' ? KIB : 1);
-
-        if (strcasecmp(text, units[i]) == 0) {
-            *mib = scaled / divisor;
-            return true;
-        }
-    }
-    return false;
-}
-
 static int read_size(struct parser *parser, const struct key *key, char *value, struct error *err)
 {
     uint64_t mib;
 
-    if (!recipe_parse_size(unquote(value), &mib) || mib < key->min || mib > key->max)
+    if (!text_to_mib(unquote(value), &mib) || mib < key->min || mib > key->max)
         return error_set(err, EINVAL, "\"%s\" must be a size from %" PRIu64 "M to %" PRIu64 "G",
                          key->name, key->min, key->max / KIB);
     return set_once(parser, key, json_integer((json_int_t)mib), err);
@@ -291,9 +265,9 @@ static const struct key keys[] = {
     {"ready", read_text, true},
     {"bake_start", read_switch},
     {"cpu", read_cpu},
-    {"cpus", read_count, false, 1, RECIPE_CPUS_MAX},
-    {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, RECIPE_MEMORY_MIB_MAX},
-    {"disk", read_size, false, RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX},
+    {"cpus", read_count, false, 1, SPEC_CPUS_MAX},
+    {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX},
+    {"disk", read_size, false, RECIPE_DISK_MIB_MIN, SPEC_DISK_MIB_MAX},
 };
 
 static const struct key *find_key(const char *name, struct error *err)

@@ -4,14 +4,11 @@
  * sizes are in MiB. "file" holds sources and destinations in turn. */
 #pragma once
 
-#include "base/json.h"
+#include "store/spec.h"
 
 #define RECIPE_SIZE_MAX (64 * KIB)
-#define RECIPE_CPUS_MAX 32
 #define RECIPE_MEMORY_MIB_MIN 128
-#define RECIPE_MEMORY_MIB_MAX (1024 * KIB)
 #define RECIPE_DISK_MIB_MIN 16
-#define RECIPE_DISK_MIB_MAX (1024 * KIB)
 
 /* Relative paths start at `folder`, and are refused if that is NULL. An error names its line.
  * NULL on failure. */
@@ -28,6 +25,3 @@ int recipe_merge(json_t *base, json_t *recipe, struct error *err);
 
 /* Refuses what is no value of "cpu". */
 int recipe_check_cpu(const char *text, struct error *err);
-
-/* Reads "512", "512M", "2G", "1.5 GiB" and the like. A bare number is MiB. */
-bool recipe_parse_size(const char *text, uint64_t *mib);

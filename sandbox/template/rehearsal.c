@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 
 #include "sandbox/agent.h"
-#include "sandbox/fork.h"
 #include "sandbox/launch.h"
+#include "sandbox/snapshots.h"
 #include "snapshot/working_set.h"
 #include "store/nameless.h"
 
@@ -70,10 +70,11 @@ static int list_written(dayfly_sandbox *guest, const struct image *image,
                         struct layer_index *written, struct error *err)
 {
     AUTO(layer_index_free) struct layer_index layer = {0};
-    AUTO(snapshot_close) struct snapshot after = SNAPSHOT_INIT;
+    AUTO(open_snapshot_close) dayfly_snapshot after = OPEN_SNAPSHOT_INIT;
+    const struct fd_list *memory = &after.files.memory;
 
-    TRY(fork_freeze(guest, &after, err));
-    TRY(layer_read_index(after.memory.fds[after.memory.count - 1], &layer, err));
+    TRY(snapshot_capture(&after, guest, err));
+    TRY(layer_read_index(memory->fds[memory->count - 1], &layer, err));
     for (size_t i = 0; i < layer.count && layer.size == image->size; i++) {
         if (layer.runs[i].kind == RUN_DATA)
             TRY(list_resident(image, layer.runs[i], written, err));
@@ -105,7 +106,7 @@ static int record(struct snapshot bake, const struct state_reader *plain, struct
     TRY(image_open(&image, bake.memory.fds[0], err));
 
     AUTO_LAUNCHED *guest =
-        launch_run(&(struct launch){&bake, .ttl_ms = DAYFLY_TTL_NONE, .for_bake = true}, err);
+        launch_run(&(struct launch){&bake, .ttl_ms = DAYFLY_TTL_NONE, .start.for_bake = true}, err);
     if (!guest)
         return -1;
     TRY(agent_wake(guest, WAKE_FRESH, err));

@@ -6,6 +6,7 @@
 #include "base/folder.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
+#include "sandbox/template/prepare.h"
 #include "store/home.h"
 
 int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
@@ -45,6 +46,15 @@ int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *c
     return bake_make(&template, &reporter, err);
 }
 
+int dayfly_template_prepare(const char *name, dayfly_progress_fn *progress, void *context)
+{
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO(fd_list_close) struct fd_list bake = {0};
+
+    return template_prepare(&template, name, &bake, &(struct fd_list){0},
+                            &(struct progress){progress, context}, last_error());
+}
+
 /* It first takes the name of a draft, so that it is never seen half removed. */
 int dayfly_template_remove(const char *name)
 {
@@ -79,9 +89,9 @@ int dayfly_template_list(dayfly_template_fn *report, void *context)
         if (template_open(&template, store, name, name, err) == 0)
             info = (struct dayfly_template_info){name,
                                                  template.built,
-                                                 template.cpus,
-                                                 template.memory_mib,
-                                                 template.disk_mib,
+                                                 template.spec.cpus,
+                                                 template.spec.memory_mib,
+                                                 template.spec.disk_mib,
                                                  bake_open(&template, &bake, err) == 0,
                                                  template.fetched};
         if (template.folder >= 0)

@@ -1,12 +1,12 @@
 #include "sandbox/transfer/client.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "base/clock.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "store/home.h"
-#include "store/nameless.h"
 
 #define IN_TALLY(member) offsetof(struct dayfly_transfer_result, member)
 
@@ -17,41 +17,40 @@ static const struct field tally_fields[] = {
     {0},
 };
 
-static int credentials_cache = -1;
-
-int transfer_share_credentials(struct error *err)
+int transfer_configure(struct transfer_client *client, const struct dayfly_transfer_options *given,
+                       struct error *err)
 {
-    return credentials_cache = nameless_make_in_memory(err);
+    struct dayfly_transfer_options options;
+
+    TRY(api_read_options(&options, sizeof options, given, err));
+    TRY(api_check_flags(options.flags, DAYFLY_TRANSFER_REPAIR | DAYFLY_TRANSFER_TRUST, err));
+    client->flags = options.flags;
+    client->progress = (struct progress){options.progress, options.context};
+    client->credentials_cache = options.credentials_cache;
+    return key_file_read(&client->key, options.key_file, err);
 }
 
-/* The descriptor that goes with "open", or -1. */
-static int companion_of(struct route route)
+/* The program finds the credentials in our environment, which no keeper, jail or guest inherits. */
+int transfer_start(struct transfer_client *client, bool sends, struct error *err)
 {
-    if (!route.url)
-        return route.stream;
-    return text_after(route.url, "s3://") ? credentials_cache : -1;
-}
-
-/* It finds the credentials in our environment, which no keeper, jail or guest inherits. */
-int transfer_start(struct transfer_client *client, struct route route, bool sends,
-                   struct error *err)
-{
+    AUTO_CLOSE int theirs = -1, cache = -1;
+    const char *url = client->location.url[0] ? client->location.url : NULL;
     char path[PATH_MAX];
-    int ends[2], companion = companion_of(route);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, "cannot make a socket for the transfer");
-    client->socket = ends[0];
+    if (client->credentials_cache && url && text_after(url, "s3://") &&
+        (cache = open(client->credentials_cache, O_RDWR | O_CLOEXEC)) < 0)
+        return error_errno(err, "cannot open %s", client->credentials_cache);
+    TRY(client->socket = socket_pair(SOCK_SEQPACKET, &theirs, err));
     installed_path(INSTALLED_HELPER("transfer"), path);
-    client->pid = spawn_start(&(struct spawn){(char *[]){path, NULL}, environ, -1, ends[1]}, err);
-    close(ends[1]);
-    TRY(client->pid);
+    TRY(client->pid =
+            spawn_start(&(struct spawn){(char *[]){path, NULL}, environ, -1, theirs}, err));
+    fd_close(&theirs);
 
-    AUTO_JSON *answer = transfer_ask(
-        client,
-        json_pack("{ss ss* sb sb ss*}", "op", "open", "url", route.url, "sends", sends, "impatient",
-                  route.is_impatient, "key", route.key.digits[0] ? route.key.digits : NULL),
-        &(struct fd_list){{companion}, companion >= 0}, err);
+    int fd = url ? cache : client->stream;
+    json_t *request =
+        json_pack("{ss ss* sb sb ss*}", "op", "open", "url", url, "sends", sends, "impatient",
+                  client->is_impatient, "key", client->key.digits[0] ? client->key.digits : NULL);
+    AUTO_JSON *answer = transfer_ask(client, request, &(struct fd_list){{fd}, fd >= 0}, err);
     return answer ? 0 : -1;
 }
 
@@ -64,9 +63,9 @@ json_t *transfer_ask(struct transfer_client *client, json_t *request, const stru
     }
     for (;;) {
         AUTO_JSON *answer = message_receive(client->socket, NEVER, NULL, err);
-        const char *line = json_string_value(json_object_get(answer, "progress"));
+        const char *line = json_get_string(answer, "progress");
 
-        if (!answer && err->code == ESRCH)
+        if (!answer && err->code == ENOTCONN)
             error_record(err, EIO, "dayfly-transfer ended before its work was done");
         if (!answer || json_read_known(answer, tally_fields, &client->tally, err) < 0)
             return NULL;

@@ -31,12 +31,12 @@ static void download_close(struct download *download)
 }
 
 int download_open(struct bundle *bundle, enum bundle_kind kind, struct transfer_client *client,
-                  struct route route, struct error *err)
+                  struct error *err)
 {
     AUTO_CLOSE int incoming = home_open(HOME_INCOMING, err);
 
     TRY(incoming);
-    TRY(transfer_start(client, route, false, err));
+    TRY(transfer_start(client, false, err));
 
     AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "manifest"), NULL, err);
     if (!answer)

@@ -3,11 +3,10 @@
 #pragma once
 
 #include "sandbox/transfer/client.h"
-#include "transfer/bundle.h"
 
 /* Starts the client, and reads the manifest. ENOENT if the store has none. */
 int download_open(struct bundle *bundle, enum bundle_kind kind, struct transfer_client *client,
-                  struct route route, struct error *err);
+                  struct error *err);
 
 /* Puts each file into `draft`, as a hard link if this host has it already, and closes the client.
  * Nothing is synced. */

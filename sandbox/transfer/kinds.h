@@ -9,7 +9,7 @@ struct kind {
                 struct error *err);
     /* Fetches the files, checks them, and stores them durably under `name`. */
     int (*receive)(const struct bundle *bundle, struct transfer_client *client, const char *name,
-                   bool is_trusted, struct error *err);
+                   struct error *err);
 };
 
 extern const struct kind kind_of_snapshots, kind_of_templates;

@@ -1,10 +1,9 @@
-/* The public function that prunes a store. dayfly-transfer does the work. */
+/* The public functions that remove things from a store. dayfly-transfer does the work. */
 #include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "sandbox/transfer/client.h"
-#include "store/location.h"
 
 #define IN_RESULT(member) offsetof(struct dayfly_prune_result, member)
 
@@ -27,33 +26,37 @@ static int parse_folder(struct location *location, const char *url, struct error
     return 0;
 }
 
-static int ask(struct transfer_client *client, const char *url, struct dayfly_prune_result *result,
-               struct error *err)
-{
-    TRY(transfer_start(client, (struct route){url}, false, err));
-
-    AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "prune"), NULL, err);
-    return answer ? json_read_known(answer, result_fields, result, err) : -1;
-}
-
 int dayfly_store_prune(const char *url, const struct dayfly_transfer_options *options,
                        struct dayfly_prune_result *result)
 {
     AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
-    struct dayfly_prune_result found = {result ? result->size : sizeof found};
-    struct dayfly_transfer_options ours;
+    AUTO_JSON *answer = NULL;
     struct error *err = last_error();
-    struct location location;
+    struct dayfly_prune_result found;
 
-    if (found.size < sizeof found.size)
-        return error_set(err, EINVAL, "the result has no valid size; use DAYFLY_OPTIONS");
-    TRY(api_read_options(&ours, sizeof ours, options, err));
-    TRY(api_check_flags(ours.flags, 0, err));
-    TRY(parse_folder(&location, url ?: "", err));
-    client.progress = (struct progress){ours.progress, ours.context};
-    if (ask(&client, location.url, &found, err) < 0)
+    TRY(api_check_result(result, err));
+    TRY(transfer_configure(&client, options, err));
+    TRY(api_check_flags(client.flags, 0, err));
+    TRY(parse_folder(&client.location, url ?: "", err));
+    client.key = (struct bundle_key){0}; /* a prune needs none */
+    if (transfer_start(&client, false, err) < 0 ||
+        !(answer = transfer_ask(&client, json_pack("{ss}", "op", "prune"), NULL, err)) ||
+        json_read_known(answer, result_fields, &found, err) < 0)
         return error_wrap(err, "cannot prune %s", url);
-    if (result)
-        memcpy(result, &found, MIN(found.size, sizeof found));
+    api_write_result(result, &found, sizeof found);
     return 0;
+}
+
+int dayfly_store_remove_template(const char *url, const struct dayfly_transfer_options *options)
+{
+    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
+    struct error *err = last_error();
+
+    TRY(transfer_configure(&client, options, err));
+    TRY(location_parse(&client.location, url, NULL, err));
+    TRY(transfer_start(&client, true, err));
+
+    AUTO_JSON *answer =
+        transfer_ask(&client, json_pack("{ss}", "op", "remove_template"), NULL, err);
+    return answer ? 0 : -1;
 }

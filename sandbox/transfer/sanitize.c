@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "net/domains.h"
 #include "net/policy.h"
-#include "sandbox/overrides.h"
 #include "store/registry.h"
 
 #define PROXY_TEXT_SIZE (HOST_NAME_SIZE + sizeof "socks5://:65535")
@@ -22,7 +21,7 @@ static void describe_without_login(const struct proxy *proxy, char text[PROXY_TE
 
 static int drop_login(struct manifest *manifest, const struct progress *progress, struct error *err)
 {
-    const char *url = json_string_value(json_object_get(manifest->policy, "proxy"));
+    const char *url = json_get_string(manifest->policy, "proxy");
     char bare[PROXY_TEXT_SIZE];
     struct proxy proxy;
 
@@ -44,7 +43,7 @@ static int shorten_source(struct manifest *manifest, struct error *err)
     memcpy(id, manifest->source, SHORT_ID_LENGTH);
     if (json_object_set_new(manifest->document, "source", json_string(id)) < 0)
         return error_set(err, ENOMEM, "out of memory");
-    manifest->source = json_string_value(json_object_get(manifest->document, "source"));
+    manifest->source = json_get_string(manifest->document, "source");
     return 0;
 }
 
@@ -146,7 +145,7 @@ int sanitize_incoming(struct manifest *manifest, json_t *change, const struct pr
     bool had_private_rules = drop_private_rules(&policy, progress);
     int had_proxy = drop_proxy(&policy, change, progress, err);
     TRY(had_proxy);
-    if (!drop_own_labels(manifest->labels, progress) && !had_private_rules && !had_proxy)
+    if (!drop_own_labels(manifest->spec.labels, progress) && !had_private_rules && !had_proxy)
         return 0;
     progress_say(progress, "--trust keeps all that a snapshot brings");
     return 1;
@@ -159,7 +158,7 @@ int sanitize_check_name(const char *name, struct error *err)
     char id[HOME_NAME_MAX + 1];
 
     text_format(id, sizeof id, "%.*s", (int)strcspn(name, "."), name);
-    if (keys < 0 || !strchr(name, '.') || faccessat(keys, id, F_OK, 0) < 0)
+    if (keys < 0 || !strchr(name, '.') || !folder_has(keys, id))
         return 0;
     error_record(err, EPERM, "its name \"%s\" would give it to the API key %s", name, id);
     return error_hint(err, "choose its name with --name");

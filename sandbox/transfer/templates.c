@@ -1,5 +1,4 @@
 /* Templates to and from other hosts, with their bakes. */
-#include "sandbox/transfer/templates.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,10 +10,10 @@
 #include "base/folder.h"
 #include "base/text.h"
 #include "guest/tree.h"
-#include "sandbox/template/bake.h"
 #include "sandbox/template/lock.h"
 #include "sandbox/transfer/download.h"
 #include "sandbox/transfer/kinds.h"
+#include "store/bake.h"
 #include "store/nameless.h"
 
 #define TREE_BUDGET (64 * GIB)
@@ -36,7 +35,7 @@ static int add_tree(struct upload *upload, const struct template *template, stru
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
 
-    if (faccessat(template->folder, TEMPLATE_FILES, F_OK, 0) < 0)
+    if (!folder_has(template->folder, TEMPLATE_FILES))
         return 0;
 
     int file = nameless_make(template->folder, err);
@@ -120,7 +119,7 @@ static int fill_draft(const struct bundle *bundle, struct transfer_client *clien
 
     /* The template that it replaces is its nearest seed, whatever it was called when it left. */
     struct bundle renamed = *bundle;
-    if (faccessat(lock->store, lock->name, F_OK, 0) == 0)
+    if (folder_has(lock->store, lock->name))
         text_copy(renamed.template_name, sizeof renamed.template_name, lock->name);
     TRY(download_fill(&renamed, client, draft, err));
     unlinkat(draft, TEMPLATE_BAKE, AT_REMOVEDIR);
@@ -145,13 +144,11 @@ static int replace(const struct bundle *bundle, struct transfer_client *client,
     return result;
 }
 
-/* A template has no policy and no labels, so trust makes no difference to it. */
 static int receive(const struct bundle *bundle, struct transfer_client *client, const char *name,
-                   bool is_trusted, struct error *err)
+                   struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
 
-    (void)is_trusted;
     TRY(template_lock(&lock, name, &client->progress, err));
     return replace(bundle, client, &lock, err);
 }
@@ -159,11 +156,10 @@ static int receive(const struct bundle *bundle, struct transfer_client *client, 
 const struct kind kind_of_templates = {BUNDLE_TEMPLATE, pack, receive};
 
 /* Returns 1 if the store has a template there, and 0 if it has nothing or a snapshot. */
-static int find_in_store(struct bundle *bundle, struct transfer_client *client, struct route route,
-                         struct error *err)
+static int find_in_store(struct bundle *bundle, struct transfer_client *client, struct error *err)
 {
     bundle->kind = BUNDLE_TEMPLATE;
-    if (download_open(bundle, BUNDLE_TEMPLATE, client, route, err) == 0)
+    if (download_open(bundle, BUNDLE_TEMPLATE, client, err) == 0)
         return 1;
     return err->code == ENOENT || bundle->kind != BUNDLE_TEMPLATE ? 0 : -1;
 }
@@ -182,7 +178,7 @@ static int is_same_build(const struct template *template, const struct bundle *b
     if (!answer)
         return -1;
 
-    const char *ours = json_string_value(json_object_get(answer, "index")) ?: "";
+    const char *ours = json_get_string(answer, "index") ?: "";
     for (const struct bundle_file *file = bundle->files; file < bundle->files + bundle->count;
          file++) {
         if (strcmp(file->name, TEMPLATE_MANIFEST) == 0)
@@ -197,42 +193,56 @@ static int is_superseded(const char *name, const struct bundle *bundle,
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
 
-    if (faccessat(store, name, F_OK, 0) < 0)
+    if (!folder_has(store, name))
         return 1;
     TRY(template_open(&template, store, name, name, err));
 
     int same = is_same_build(&template, bundle, client, err);
     if (same != 0)
         return same < 0 ? -1 : 0;
-    if (faccessat(template.folder, TEMPLATE_FOREIGN, F_OK, 0) == 0)
+    if (template_is_foreign(&template))
         return 1;
 
     AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "date"), NULL, err);
     if (!answer)
         return -1;
-    return json_integer_value(json_object_get(answer, "written")) > (json_int_t) template.built;
+    return json_get_integer(answer, "written") > (json_int_t) template.built;
 }
 
-int template_is_stale(const char *name, const char *url, struct error *err)
+static int aim(struct transfer_client *client, const char *url, const char *name,
+               const struct dayfly_transfer_options *options, struct error *err)
+{
+    TRY(template_check_name(name, err));
+    TRY(transfer_configure(client, options, err));
+    return location_parse(&client->location, url, NULL, err);
+}
+
+int dayfly_template_is_stale(const char *url, const char *name,
+                             const struct dayfly_transfer_options *options)
 {
     AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
+    struct error *err = last_error();
     struct bundle bundle;
-    int found = find_in_store(&bundle, &client, (struct route){url, .is_impatient = true}, err);
 
+    TRY(aim(&client, url, name, options, err));
+    client.is_impatient = true;
+
+    int found = find_in_store(&bundle, &client, err);
     return found > 0 ? is_superseded(name, &bundle, &client, err) : found;
 }
 
-int template_pull_if_needed(const char *name, const char *url, const struct progress *progress,
-                            struct error *err)
+int dayfly_template_pull_if_stale(const char *url, const char *name,
+                                  const struct dayfly_transfer_options *options)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
     AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
+    struct error *err = last_error();
     struct bundle bundle;
 
-    client.progress = *progress;
-    TRY(template_lock(&lock, name, progress, err));
+    TRY(aim(&client, url, name, options, err));
+    TRY(template_lock(&lock, name, &client.progress, err));
 
-    int needed = find_in_store(&bundle, &client, (struct route){url}, err);
+    int needed = find_in_store(&bundle, &client, err);
     if (needed > 0)
         needed = is_superseded(name, &bundle, &client, err);
     if (needed < 0 || (needed && replace(&bundle, &client, &lock, err) < 0))

@@ -23,17 +23,17 @@ int upload_add(struct upload *upload, const char *name, int fd, struct error *er
     return upload->fds.fds[upload->fds.count++] = file_reopen(fd, err);
 }
 
-int upload_send(struct upload *upload, struct transfer_client *client, struct route route,
-                bool repair, struct error *err)
+int upload_send(struct upload *upload, struct transfer_client *client, struct error *err)
 {
     struct bundle sent;
 
     text_copy(client->tally.name, sizeof client->tally.name, upload->bundle.name);
-    TRY(transfer_start(client, route, true, err));
+    TRY(transfer_start(client, true, err));
 
     AUTO_JSON *answer = transfer_ask(client,
                                      json_pack("{ss so sb}", "op", "send", "bundle",
-                                               bundle_describe(&upload->bundle), "repair", repair),
+                                               bundle_describe(&upload->bundle), "repair",
+                                               !!(client->flags & DAYFLY_TRANSFER_REPAIR)),
                                      &upload->fds, err);
     if (!answer)
         return -1;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sandbox/transfer/client.h"
-#include "transfer/bundle.h"
 
 /* A zeroed one can be closed. */
 struct upload {
@@ -14,7 +13,5 @@ void upload_begin(struct upload *upload, enum bundle_kind kind, const char *name
                   const char *template_name);
 /* It only borrows `fd`. */
 int upload_add(struct upload *upload, const char *name, int fd, struct error *err);
-/* With `repair`, what the store seems to have is sent too. */
-int upload_send(struct upload *upload, struct transfer_client *client, struct route route,
-                bool repair, struct error *err);
+int upload_send(struct upload *upload, struct transfer_client *client, struct error *err);
 void upload_close(struct upload *upload);

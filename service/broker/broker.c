@@ -7,32 +7,32 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "service/broker/front_process.h"
 #include "service/broker/overrun.h"
-#include "service/broker/upkeep.h"
-#include "service/nomad/cluster.h"
-#include "service/nomad/sidecar_process.h"
+#include "service/broker/placement.h"
 
 #define RESTART_PAUSE_MS 200
+#define CHILDREN_MAX 5
 
-struct broker {
+struct settings settings = {.idle_ms = 300000, .sandboxes_max = 1000, .memory_reserve_mib = 256};
+
+static struct {
     int listener, signals;
-    int calls; /* on which the front sends a socket for each call */
-    pid_t front, idler, meter, sharer;
+    struct child *children[CHILDREN_MAX + 1]; /* ends with NULL */
     int64_t last_start;
-};
+} broker;
 
-static int start_front(struct broker *broker, struct error *err)
+static int start_front(struct child *front, struct error *err)
 {
-    fd_close(&broker->calls);
-    broker->calls = front_start(broker->listener, settings.public_url, settings.preview_authority,
-                                &broker->front, err);
-    return broker->calls < 0 ? -1 : 0;
+    fd_close(&front->calls);
+    return front->calls = front_start(broker.listener, settings.public_url,
+                                      settings.preview_authority, &front->pid, err);
 }
 
-/* Returns 0 in the child, which has a slot and none of the broker's descriptors. */
-static pid_t fork_worker(struct broker *broker)
+/* Returns 0 in the child, which has a slot and none of the broker's own descriptors. */
+static pid_t fork_worker(void)
 {
     pid_t parent = getpid();
     int slot = usage_take_slot();
@@ -47,25 +47,36 @@ static pid_t fork_worker(struct broker *broker)
         _exit(EXIT_FAILURE);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    fd_close(&broker->listener);
-    fd_close(&broker->signals);
-    fd_close(&broker->calls);
-    fd_close(&sidecar.theirs);
+    fd_close(&broker.listener);
+    fd_close(&broker.signals);
+    for (struct child **child = broker.children; *child; child++)
+        fd_close((*child)->is_for_nodes ? &(*child)->other_end : &(*child)->calls);
     usage_enter(slot);
     return 0;
 }
 
-static void take_call(struct broker *broker, bool from_node)
+static pid_t start_worker(void (*work)(void))
 {
-    AUTO_CLOSE int link = front_take_call(from_node ? &sidecar.ours : &broker->calls);
+    pid_t pid = fork_worker();
+
+    if (pid == 0) {
+        work();
+        _exit(EXIT_SUCCESS);
+    }
+    return pid;
+}
+
+static void take_call(struct child *source)
+{
+    AUTO_CLOSE int link = front_take_call(&source->calls);
     struct error err;
 
     if (link < 0)
         return;
 
-    pid_t pid = fork_worker(broker);
+    pid_t pid = fork_worker();
     if (pid == 0) {
-        worker_serve(link, from_node);
+        worker_serve(link, source->is_for_nodes);
         _exit(EXIT_SUCCESS);
     }
     if (pid < 0) {
@@ -74,85 +85,91 @@ static void take_call(struct broker *broker, bool from_node)
     }
 }
 
+static void note_exit(pid_t pid, int status)
+{
+    struct child **child = broker.children;
+
+    usage_end_worker(pid);
+    while (*child && (*child)->pid != pid)
+        child++;
+    if (*child)
+        (*child)->pid = 0;
+    if (*child && (*child)->name)
+        log_warning("the %s ended with wait status %#x, and is started again", (*child)->name,
+                    status);
+    else if (WIFSIGNALED(status))
+        log_warning("a worker was ended by signal %d", WTERMSIG(status));
+}
+
 /* Returns false once it is time to stop. */
-static bool take_signal(struct broker *broker)
+static bool take_signal(void)
 {
     struct signalfd_siginfo info = {.ssi_signo = SIGCHLD};
-    pid_t *lasting[] = {&broker->front, &broker->idler, &broker->meter, &broker->sharer,
-                        &sidecar.pid};
     int status;
 
-    if (read(broker->signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
+    if (read(broker.signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
         return false;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        usage_end_worker(pid);
-        if (pid == broker->front || pid == sidecar.pid)
-            log_warning("the %s ended with wait status %#x, and is started again",
-                        pid == sidecar.pid ? "sidecar" : "front", status);
-        else if (WIFSIGNALED(status))
-            log_warning("a worker was ended by signal %d", WTERMSIG(status));
-        for (size_t i = 0; i < ARRAY_LEN(lasting); i++)
-            *lasting[i] = pid == *lasting[i] ? 0 : *lasting[i];
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        note_exit(pid, status);
+    return true;
+}
+
+/* Starts the children that are not running. Returns when to try again, or NEVER. */
+static int64_t revive(void)
+{
+    int64_t earliest = broker.last_start + RESTART_PAUSE_MS * NS_PER_MS, next = NEVER;
+    struct error err;
+
+    for (struct child **each = broker.children, *child; (child = *each); each++) {
+        if (child->pid > 0)
+            continue;
+        if (clock_now() < earliest)
+            return earliest;
+        next = broker.last_start = clock_now();
+        if (child->work)
+            child->pid = start_worker(child->work);
+        else if (child->start(child, &err) < 0)
+            log_failure(&err);
+    }
+    return next;
+}
+
+/* Waits for a signal or a call. Returns false once it is time to stop. */
+static bool turn(void)
+{
+    int timeout = deadline_to_timeout(revive());
+    struct pollfd waits[1 + CHILDREN_MAX] = {{broker.signals, POLLIN}};
+    size_t count = 0;
+
+    for (; broker.children[count]; count++)
+        waits[1 + count] = (struct pollfd){broker.children[count]->calls, POLLIN};
+    poll(waits, 1 + count, timeout);
+    if (waits[0].revents && !take_signal())
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (waits[1 + i].revents)
+            take_call(broker.children[i]);
     }
     return true;
 }
 
-/* Returns when to try again, or NEVER. */
-static int64_t revive(struct broker *broker)
-{
-    int64_t earliest = broker->last_start + RESTART_PAUSE_MS * NS_PER_MS;
-    struct error err;
-
-    if (broker->front > 0 && broker->idler > 0 && broker->meter > 0 &&
-        (!settings.nomad_url || (broker->sharer > 0 && sidecar.pid > 0)))
-        return NEVER;
-    if (clock_now() < earliest)
-        return earliest;
-    broker->last_start = clock_now();
-    if (broker->front <= 0 && start_front(broker, &err) < 0)
-        log_failure(&err);
-    if (broker->idler <= 0 && (broker->idler = fork_worker(broker)) == 0)
-        upkeep_hibernate_idle();
-    if (broker->meter <= 0 && (broker->meter = fork_worker(broker)) == 0)
-        overrun_watch();
-    if (settings.nomad_url && sidecar.pid <= 0 && sidecar_start(&err) < 0)
-        log_failure(&err);
-    if (settings.nomad_url && broker->sharer <= 0 && (broker->sharer = fork_worker(broker)) == 0)
-        cluster_share_keys();
-    return broker->last_start;
-}
-
 int broker_run(int listener, struct error *err)
 {
-    struct broker broker = {listener, .calls = -1};
-    sigset_t handled;
+    static struct child own[] = {{.name = "front", .start = start_front, .calls = -1},
+                                 {upkeep_run, .calls = -1},
+                                 {overrun_watch, .calls = -1}};
 
-    sigemptyset(&handled);
-    sigaddset(&handled, SIGCHLD);
-    sigaddset(&handled, SIGINT);
-    sigaddset(&handled, SIGTERM);
-    sigprocmask(SIG_BLOCK, &handled, NULL);
+    for (size_t i = 0; i < CHILDREN_MAX; i++)
+        broker.children[i] =
+            i < ARRAY_LEN(own) ? &own[i] : settings.placement->children[i - ARRAY_LEN(own)];
+    broker.listener = listener;
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    if ((broker.signals = signalfd(-1, &handled, SFD_CLOEXEC)) < 0)
+    if ((broker.signals = io_catch_signals((int[]){SIGCHLD, SIGINT, SIGTERM, 0})) < 0)
         return error_errno(err, "cannot watch for signals");
-    TRY(start_front(&broker, err));
-    if (fork_worker(&broker) == 0) {
-        templates_prepare();
-        _exit(EXIT_SUCCESS);
-    }
-
-    for (;;) {
-        int timeout = deadline_to_timeout(revive(&broker));
-        struct pollfd waits[] = {
-            {broker.signals, POLLIN}, {broker.calls, POLLIN}, {sidecar.ours, POLLIN}};
-
-        poll(waits, ARRAY_LEN(waits), timeout);
-        if (waits[0].revents && !take_signal(&broker))
-            return 0;
-        if (waits[1].revents)
-            take_call(&broker, false);
-        if (waits[2].revents)
-            take_call(&broker, true);
-    }
+    TRY(start_front(&own[0], err));
+    start_worker(templates_prepare);
+    while (turn())
+        continue;
+    return 0;
 }

@@ -1,5 +1,4 @@
-#include "service/broker/credentials.h"
-
+/* What the service makes at its first start. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
@@ -13,6 +12,8 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "jailer/confine.h"
+#include "service/broker/broker.h"
+#include "service/broker/settings.h"
 #include "store/home.h"
 #include "store/keys.h"
 
@@ -54,7 +55,7 @@ static int save_for_clients(const char *url, const char *key, struct error *err)
 
     AUTO_CLOSE int folder = folder_make(AT_FDCWD, path, 0700, err);
     TRY(folder);
-    if (!text || faccessat(folder, "client.json", F_OK, 0) == 0)
+    if (!text || folder_has(folder, "client.json"))
         return error_set(err, EEXIST, "%s/client.json is there already", path);
     TRY(file_replace(folder, "client.json", text, strlen(text), err));
     log_info("the SDKs find the key in %s/client.json", path);
@@ -63,7 +64,7 @@ static int save_for_clients(const char *url, const char *key, struct error *err)
 
 int credentials_make_first_key(const char *url, struct error *err)
 {
-    struct key key = {.name = "default", KEY_DEFAULT_QUOTAS};
+    struct key key = {.name = "default", KEY_DEFAULTS};
     char text[KEY_TEXT_SIZE];
 
     if (keys_were_made())
@@ -86,8 +87,9 @@ int credentials_make_first_key(const char *url, struct error *err)
     return 0;
 }
 
-int credentials_load_secret(uint8_t secret[SECRET_SIZE], struct error *err)
+int credentials_load_secret(struct error *err)
 {
+    uint8_t *secret = settings.secret;
     AUTO(blob_free) struct blob stored = {0};
     AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
 

@@ -1,5 +1,4 @@
 /* The calls about sandboxes that have ended, and their lines in the audit log. */
-#include "store/ended.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,7 +7,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/sandbox.h"
+#include "service/broker/audit.h"
+#include "service/broker/placement.h"
 #include "service/broker/previews.h"
 
 /* Holds the serial of the last record that the audit log has. Its name ends in its version. */
@@ -46,9 +46,7 @@ bool call_find_ended(struct call *call, const char *id)
 
 int call_locate_ended(struct call *call)
 {
-    const char *id = json_string_value(json_object_get(call->body, "shown"));
-
-    call->result = json_pack("{sb}", "here", id && call_find_ended(call, id));
+    call->result = json_pack("{sb}", "here", call_find_ended(call, call->request.shown));
     return 0;
 }
 
@@ -65,26 +63,23 @@ static int send_if_owned(void *context, const struct dayfly_info *info)
     return is_owned(context, info) ? call_send_item(context, describe_ended(info)) : 0;
 }
 
+/* The records of a node that does not answer are left out. */
 int call_list_ended(struct call *call)
 {
-    return dayfly_list_ended(send_if_owned, call);
+    TRY(dayfly_list_ended(send_if_owned, call));
+    return call->from_node
+               ? 0
+               : settings.placement->ask_nodes(call, OP_LIST_ENDED, json_object(), NULL, NULL);
 }
 
-static int audit_one(void *context, const struct dayfly_info *info)
+static int audit_one(void *last_serial, const struct dayfly_info *info)
 {
     struct owner owner = owner_of_sandbox(info);
 
-    (void)context;
+    *(uint64_t *)last_serial = info->serial;
     previews_forget(info->id);
     if (owner.id[0])
-        records_audit(&(struct record){"end", "", owner.id, info->id, .ended = info});
-    return 0;
-}
-
-static int audit_record(void *last, json_t *record, struct error *err)
-{
-    *(uint64_t *)last = (uint64_t)json_integer_value(json_object_get(record, "serial"));
-    sandbox_report(record, audit_one, NULL, err);
+        audit_write(&(struct audit_entry){"end", "", owner.id, info->id, .ended = info});
     return 0;
 }
 
@@ -98,7 +93,7 @@ static uint64_t read_audited(int folder)
     return serial;
 }
 
-void ended_audit(void)
+void audit_ended_sandboxes(void)
 {
     static uint64_t last; /* in case the file cannot be written */
     AUTO_CLOSE int folder = home_find(HOME_SERVICE);
@@ -106,8 +101,8 @@ void ended_audit(void)
     struct error err;
     char text[32];
 
-    if (ended_visit((int64_t)last, "", audit_record, &last, &err) < 0)
-        log_failure(&err);
+    if (dayfly_list_ended_after(last, audit_one, &last) < 0)
+        log_failure(last_error());
     text_format(text, sizeof text, "%" PRIu64, last);
     if (last != before && file_replace(folder, AUDITED, text, strlen(text), &err) < 0)
         log_failure(&err);

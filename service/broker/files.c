@@ -1,32 +1,11 @@
-/* The calls about a guest's files. Their parameters come from the query, as text. */
+/* The calls about a guest's files. */
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "sandbox/files.h"
 #include "service/broker/call.h"
 #include "service/wire/utf8.h"
-
-struct asked {
-    const char *path, *mode, *user;
-    unsigned recursive;
-};
-
-static int read_query(struct call *call, struct asked *asked)
-{
-    static const char *const truths[] = {"false", "true", "0", "1", NULL};
-    static const struct field fields[] = {
-        {"path", FIELD_STRING, offsetof(struct asked, path), true, 1, PATH_MAX - 1},
-        {"mode", FIELD_STRING, offsetof(struct asked, mode), false, 3, 4},
-        {"user", FIELD_STRING, offsetof(struct asked, user), false, 1, LOGIN_NAME_MAX - 1},
-        {"recursive", FIELD_CHOICE, offsetof(struct asked, recursive), .choices = truths},
-        {0},
-    };
-
-    *asked = (struct asked){0};
-    return json_read_known(call->body, fields, asked, last_error());
-}
 
 struct download {
     struct call *call;
@@ -60,13 +39,13 @@ static int send_piece(void *context, const void *data, size_t size)
 int call_read_file(struct call *call)
 {
     struct download download = {call};
-    struct asked asked;
 
-    TRY(read_query(call, &asked));
-    if (files_read(call->sandbox, asked.path, announce_size, send_piece, &download) < 0)
+    if (dayfly_read_sized_file(call->sandbox, call->request.path, announce_size, send_piece,
+                               &download) < 0)
         return download.has_grown ? 0 : -1;
     if (download.is_sized && download.left > 0)
-        return error_set(last_error(), FAULT_CONFLICT, "%s shrank while it was read", asked.path);
+        return error_set(last_error(), FAULT_CONFLICT, "%s shrank while it was read",
+                         call->request.path);
     return 0;
 }
 
@@ -91,37 +70,32 @@ static int64_t next_piece(void *context, const void **data)
 int call_write_file(struct call *call)
 {
     struct upload upload = {&call->link};
-    struct asked asked;
-
-    TRY(read_query(call, &asked));
 
     struct dayfly_write_options options = {sizeof options, .next = next_piece, .context = &upload,
-                                           .user = asked.user};
-    if (asked.mode) {
+                                           .user = call->request.user};
+    if (call->request.mode) {
         options.flags = DAYFLY_WRITE_MODE;
-        options.mode = strtoul(asked.mode, NULL, 8);
-        if (asked.mode[strspn(asked.mode, "01234567")] || options.mode > ACCESSPERMS)
+        options.mode = strtoul(call->request.mode, NULL, 8);
+        if (call->request.mode[strspn(call->request.mode, "01234567")] ||
+            options.mode > ACCESSPERMS)
             return error_set(last_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
     }
-    if (dayfly_write(call->sandbox, asked.path, &options) < 0) {
+    if (dayfly_write(call->sandbox, call->request.path, &options) < 0) {
         if (last_error()->code == ECANCELED)
             error_record(last_error(), ECANCELED,
                          "the upload broke off after %" JSON_INTEGER_FORMAT
                          " bytes, and %s is unchanged; send it again",
-                         upload.size, asked.path);
+                         upload.size, call->request.path);
         return -1;
     }
-    call->result = json_pack("{ss sI}", "path", asked.path, "bytes", upload.size);
+    call->result = json_pack("{ss sI}", "path", call->request.path, "bytes", upload.size);
     return 0;
 }
 
 int call_remove_file(struct call *call)
 {
-    struct asked asked;
-
-    TRY(read_query(call, &asked));
-    return dayfly_remove(call->sandbox, asked.path,
-                         asked.recursive % 2 ? DAYFLY_REMOVE_RECURSIVE : 0);
+    return dayfly_remove(call->sandbox, call->request.path,
+                         call->request.recursive % 2 ? DAYFLY_REMOVE_RECURSIVE : 0);
 }
 
 static json_t *describe(const struct dayfly_entry *entry)
@@ -145,16 +119,10 @@ static int send_entry(void *call, const struct dayfly_entry *entry)
 
 int call_stat(struct call *call)
 {
-    struct asked asked;
-
-    TRY(read_query(call, &asked));
-    return dayfly_stat(call->sandbox, asked.path, keep_entry, call);
+    return dayfly_stat(call->sandbox, call->request.path, keep_entry, call);
 }
 
 int call_list_directory(struct call *call)
 {
-    struct asked asked;
-
-    TRY(read_query(call, &asked));
-    return dayfly_list_directory(call->sandbox, asked.path, send_entry, call);
+    return dayfly_list_directory(call->sandbox, call->request.path, send_entry, call);
 }

@@ -30,14 +30,13 @@ int front_start(int listener, const char *public_url, const char *preview_author
     AUTO_CLOSE int program = installed_open(INSTALLED_HELPER("front"), err);
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     struct jailed_process front = {.pidfd = -1};
-    int ends[2];
+    AUTO_CLOSE int theirs = -1;
 
     TRY(program);
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, "cannot start the front");
 
-    AUTO_CLOSE int ours = ends[0];
-    AUTO_CLOSE int theirs = ends[1];
+    AUTO_CLOSE int ours = socket_pair(SOCK_SEQPACKET, &theirs, err);
+    TRY(ours);
+
     int fds[] = {nothing, nothing,
                  STDERR_FILENO, [FRONT_LISTENER] = listener, [FRONT_BROKER] = theirs};
     struct jail jail = {

@@ -1,13 +1,14 @@
 /* The calls about a sandbox's ways out and in. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sodium.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/io.h"
 #include "base/text.h"
-#include "sandbox/agent.h"
-#include "service/broker/create_request.h"
 #include "service/broker/previews.h"
 #include "service/wire/utf8.h"
 
@@ -31,10 +32,7 @@ int call_get_egress(struct call *call)
 
 int call_set_egress(struct call *call)
 {
-    AUTO(create_request_free) struct create_request request = {0};
-
-    TRY(create_request_read(&request, call->body, REQUEST_EGRESS, call->key.id, last_error()));
-    TRY(dayfly_egress_set(call->sandbox, &request.egress));
+    TRY(dayfly_egress_set(call->sandbox, &call->request.create.egress));
     return call_get_egress(call);
 }
 
@@ -118,12 +116,9 @@ static int tunnel(struct call *call, int connected)
 /* An id opens every port, so it must not reach what the guest keeps to its loopback. */
 int call_preview(struct call *call)
 {
-    static const struct field fields[] = {{"port", FIELD_NUMBER, 0, true, 1, UINT16_MAX}, {0}};
     struct error *err = last_error();
-    uint64_t port;
 
-    TRY(json_read_fields(call->body, fields, &port, err));
-    if (tunnel(call, agent_connect_outward(call->sandbox, (uint16_t)port)) == 0)
+    if (tunnel(call, dayfly_connect_outward(call->sandbox, (uint16_t)call->request.port)) == 0)
         return 0;
     if (err->code == ENOTSUP) {
         error_record(err, FAULT_UNSUPPORTED,
@@ -182,4 +177,38 @@ int call_cdp(struct call *call)
 int call_view(struct call *call)
 {
     return tunnel(call, dayfly_connect(call->sandbox, BROWSER_VIEW_PORT));
+}
+
+static void copy(int from, int to)
+{
+    char data[LINK_DATA_MAX];
+
+    while (io_wait(from, POLLIN, NEVER) > 0) {
+        ssize_t size = read(from, data, sizeof data);
+
+        if ((size < 0 && errno != EAGAIN) || size == 0 ||
+            io_write(to, data, (size_t)MAX(size, 0)) < 0)
+            break;
+    }
+    shutdown(to, SHUT_WR);
+}
+
+static void *copy_from_guest(void *context)
+{
+    const struct call *call = context;
+
+    copy(call->tunnel, call->link.fd);
+    return NULL;
+}
+
+/* The link hangs up once both its directions have ended. The process ends after this. */
+void call_carry_tunnel(struct call *call)
+{
+    pthread_t thread;
+
+    if (link_send(&call->link, LINK_SOCKET, NULL, 0, last_error()) < 0 ||
+        pthread_create(&thread, NULL, copy_from_guest, call) != 0)
+        return;
+    copy(call->link.fd, call->tunnel);
+    io_wait(call->link.fd, 0, NEVER);
 }

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/sandbox.h"
+#include "service/broker/audit.h"
 #include "service/broker/quota.h"
 #include "service/broker/storage.h"
 
@@ -26,39 +26,39 @@ static int note_running(void *is_running, const struct dayfly_info *info)
 /* The mark comes first, so that no call finds it paused without the reason. */
 static void hold(const char *id, const char *key, struct growth growth)
 {
-    struct record record = {"pause_over_quota", "", key, id, .start = clock_now()};
-    AUTO_SANDBOX *sandbox = dayfly_open(id);
+    struct audit_entry entry = {"pause_over_quota", "", key, id, .start = clock_now()};
+    AUTO_HANDLE *sandbox = dayfly_open(id);
     bool is_running = false;
 
     if (!sandbox || dayfly_inspect(sandbox, note_running, &is_running) < 0 || !is_running)
         return;
     growth.is_held = true;
     usage_set_growth(id, growth);
-    if (sandbox_pause_at_once(sandbox) < 0) {
+    if (dayfly_pause_at_once(sandbox) < 0) {
         log_failure(last_error());
-        record.fault = FAULT_INTERNAL;
+        entry.fault = FAULT_INTERNAL;
     }
-    records_count(&record);
-    records_audit(&record);
+    metrics_count(&entry);
+    audit_write(&entry);
 }
 
 /* For a sandbox whose key is within its quota. */
-static void pardon(const char *id, struct growth growth)
+static void release_hold(const char *id, struct growth growth)
 {
     if (growth.is_held) {
-        AUTO_SANDBOX *sandbox = dayfly_open(id);
+        AUTO_HANDLE *sandbox = dayfly_open(id);
 
-        if (sandbox && !sandbox->dormant && dayfly_resume(sandbox) < 0)
+        if (sandbox && dayfly_settle(sandbox) == DAYFLY_HANDLE_LIVE && dayfly_resume(sandbox) < 0)
             log_failure(last_error());
     }
     usage_set_growth(id, (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes});
 }
 
 /* A sandbox that the command line has forked may not be in the usage table yet. */
-static void restrain(const char *id, const char *key, struct growth growth)
+static void limit_growth(const char *id, const char *key, struct growth growth)
 {
     if (!growth.is_known) {
-        AUTO_SANDBOX *sandbox = dayfly_open(id);
+        AUTO_HANDLE *sandbox = dayfly_open(id);
 
         if (sandbox)
             dayfly_inspect(sandbox, usage_note_info, NULL);
@@ -102,7 +102,7 @@ static int watch_key(const char *key, json_t *disks)
 
     bool is_revoked = keys_find(key, &call.key, last_error()) < 0;
     if (is_revoked) {
-        call.key = (struct key){KEY_DEFAULT_QUOTAS};
+        call.key = (struct key){KEY_DEFAULTS};
         text_copy(call.key.id, sizeof call.key.id, key);
     }
     used = storage_used(owner_of_key(&call.key));
@@ -116,9 +116,9 @@ static int watch_key(const char *key, json_t *disks)
 
         growth.bytes = (uint64_t)json_integer_value(bytes);
         if (used > call.key.storage_bytes_max)
-            restrain(id, key, growth);
+            limit_growth(id, key, growth);
         else
-            pardon(id, growth);
+            release_hold(id, growth);
     }
     return 0;
 }
@@ -142,13 +142,11 @@ void overrun_watch(void)
         int64_t start = clock_now();
         bool failed = watch_once() < 0;
         int64_t pause_ms = PAUSE_PER_WORK * (clock_now() - start) / NS_PER_MS;
-        struct timespec pause =
-            clock_timespec(MIN(MAX(pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS) * NS_PER_MS);
 
         if (failed && !failing)
             log_warning("cannot hold the keys to their storage quotas: %s", dayfly_error_message());
         failing = failed;
-        nanosleep(&pause, NULL);
+        clock_sleep_ms(MIN(MAX(pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS));
     }
 }
 
@@ -158,16 +156,18 @@ int overrun_admit(struct call *call, enum overrun_need need)
     struct error *err = last_error();
     uint64_t used;
 
-    if (need == NEEDS_START ? !growth.overran : !growth.is_held || call->sandbox->dormant)
+    if (need == OVERRUN_START
+            ? !growth.overran
+            : !growth.is_held || dayfly_settle(call->sandbox) != DAYFLY_HANDLE_LIVE)
         return 0;
     TRY(quota_count_storage(call, true, &used));
     if (used <= call->key.storage_bytes_max) {
-        pardon(call->id.text, growth);
+        release_hold(call->id.text, growth);
         return 0;
     }
 
     bool is_largest = growth.bytes >= usage_largest_overrun(owner_of_key(&call->key));
-    if (need == NEEDS_START && is_largest) {
+    if (need == OVERRUN_START && is_largest) {
         growth.baseline = growth.bytes;
         growth.is_held = false;
         usage_set_growth(call->id.text, growth);

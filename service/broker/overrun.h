@@ -15,8 +15,8 @@
 _Noreturn void overrun_watch(void);
 
 enum overrun_need {
-    NEEDS_GUEST, /* to be running already */
-    NEEDS_START, /* the call resumes or wakes it */
+    OVERRUN_USE,   /* to be running already */
+    OVERRUN_START, /* the call resumes or wakes it */
 };
 
 /* Fails with FAULT_QUOTA if the call's sandbox must stay as it is. */

@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
-#include "base/io.h"
 #include "base/text.h"
 
 #define FOLDER "previews"
@@ -44,11 +43,6 @@ static struct port_name port_name(uint64_t port)
     return name;
 }
 
-static uint64_t seconds_now(void)
-{
-    return (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
-}
-
 static void path_of(const char *id, char path[PATH_MAX])
 {
     home_path(HOME_SERVICE, path);
@@ -79,8 +73,7 @@ static json_t *read_generations(const char *id, struct error *err)
 
     AUTO_JSON *file = text.data ? json_parse(text.data, text.size, err) : NULL;
     json_t *generations = json_object_get(file, "generations");
-    if (json_integer_value(json_object_get(file, "version")) == FILE_VERSION &&
-        are_generations(generations))
+    if (json_get_integer(file, "version") == FILE_VERSION && are_generations(generations))
         return json_incref(generations);
     error_record(err, FAULT_INTERNAL, "cannot read which of the sandbox's previews are revoked");
     return NULL;
@@ -140,8 +133,8 @@ uint16_t previews_check(const char *ticket, const char *id, const char *key_id)
 
     struct grant grant = {id, strtoul(ticket + PREVIEW_TOKEN_LENGTH, NULL, 16),
                           strtoul(expiry, NULL, 16)};
-    if ((grant.expires && grant.expires <= seconds_now()) ||
-        keys_find(key_id, &key, &ignored) < 0 || sign(&grant, &key, &token, &ignored) < 0 ||
+    if ((grant.expires && grant.expires <= clock_date()) || keys_find(key_id, &key, &ignored) < 0 ||
+        sign(&grant, &key, &token, &ignored) < 0 ||
         sodium_memcmp(token.text, ticket, PREVIEW_TOKEN_LENGTH) != 0)
         return 0;
     return (uint16_t)grant.port;
@@ -199,25 +192,17 @@ void previews_forget(const char *id)
 
 int call_sign_preview(struct call *call)
 {
-    struct asked {
-        uint64_t port, ttl_seconds;
-    } asked = {0};
-    static const struct field fields[] = {
-        {"port", FIELD_NUMBER, offsetof(struct asked, port), true, 1, UINT16_MAX},
-        {"ttl_seconds", FIELD_NUMBER, offsetof(struct asked, ttl_seconds), false, 1, SECONDS_MAX},
-        {0},
-    };
+    const struct request *request = &call->request;
     struct preview_token token;
 
-    TRY(json_read_fields(call->body, fields, &asked, last_error()));
     if (!settings.preview_authority[0])
         return error_set(last_error(), FAULT_UNSUPPORTED, "this service has previews turned off");
 
     /* The second that has begun does not count. */
-    struct grant grant = {call->id.text, asked.port,
-                          asked.ttl_seconds ? seconds_now() + 1 + asked.ttl_seconds : 0};
+    struct grant grant = {call->id.text, request->port,
+                          request->ttl_seconds ? clock_date() + 1 + request->ttl_seconds : 0};
     TRY(sign(&grant, &call->key, &token, last_error()));
-    call->result = json_pack("{so so?}", "url", url_of(port_name(asked.port).text, token.text),
+    call->result = json_pack("{so so?}", "url", url_of(port_name(request->port).text, token.text),
                              "expires_at", grant.expires ? describe_time(grant.expires) : NULL);
     return 0;
 }
@@ -243,22 +228,6 @@ static int advance(json_t *generations, uint64_t port, struct error *err)
     return 0;
 }
 
-/* A revocation must outlast a crash of the host, as a persistent sandbox does. */
-static int write_generations(int home, int folder, const char *id, json_t *generations,
-                             struct error *err)
-{
-    AUTO(draft_close) struct draft draft = DRAFT_INIT;
-    AUTO_JSON *file = json_pack("{si sO}", "version", FILE_VERSION, "generations", generations);
-    AUTO_FREE char *text = json_dumps(file, JSON_COMPACT);
-
-    TRY(draft_open(&draft, folder, id, err));
-    if (!text || io_write(draft.fd, text, strlen(text)) < 0 || fsync(draft.fd) < 0)
-        return error_errno(err, "cannot store the revocation");
-    TRY(draft_publish(&draft, err));
-    return fsync(folder) < 0 || fsync(home) < 0 ? error_errno(err, "cannot store the revocation")
-                                                : 0;
-}
-
 static int revoke_previews(const char *id, uint64_t port, struct error *err)
 {
     AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
@@ -273,15 +242,17 @@ static int revoke_previews(const char *id, uint64_t port, struct error *err)
     if (!generations)
         return -1;
     TRY(advance(generations, port, err));
-    return write_generations(home, folder, id, generations, err);
+
+    /* A revocation must outlast a crash of the host, as a persistent sandbox does. */
+    AUTO_JSON *file = json_pack("{si sO}", "version", FILE_VERSION, "generations", generations);
+    AUTO_FREE char *text = json_dumps(file, JSON_COMPACT);
+    TRY(text ? file_store(folder, id, text, strlen(text), err)
+             : error_set(err, ENOMEM, "out of memory"));
+    return fsync(home) < 0 ? error_errno(err, "cannot store the revocation") : 0;
 }
 
 int call_revoke_previews(struct call *call)
 {
-    static const struct field fields[] = {{"port", FIELD_NUMBER, 0, false, 1, UINT16_MAX}, {0}};
-    uint64_t port = 0;
-
-    TRY(json_read_fields(call->body, fields, &port, last_error()));
-    TRY(revoke_previews(call->id.text, port, last_error()));
+    TRY(revoke_previews(call->id.text, call->request.port, last_error()));
     return call_inspect(call);
 }

@@ -7,9 +7,6 @@
 
 #include "service/broker/call.h"
 
-/* The operation that a visit is, and so the kind of its token. */
-#define SIGNED_PREVIEW "signed_preview"
-
 /* That are revoked one by one, between two revocations of all. */
 #define REVOKED_PORTS_MAX 256
 
@@ -26,5 +23,3 @@ json_t *previews_describe_by_id(const char *id);
 
 /* Removes what is stored for a sandbox that has ended. */
 void previews_forget(const char *id);
-
-call_handler call_sign_preview, call_revoke_previews;

@@ -5,14 +5,16 @@
 
 #include "base/clock.h"
 #include "service/broker/overrun.h"
+#include "service/broker/placement.h"
 #include "service/broker/storage.h"
-#include "service/nomad/cluster.h"
 
 #define RIVALS_PATIENCE_MS 20000
 #define FIRST_PAUSE_US 50000
 #define LONGEST_PAUSE_US 2000000
+/* Small enough that the figures of all nodes can be added up. */
+#define AMOUNT_MAX (INT64_C(1) << 52)
 
-struct request {
+struct quota_request {
     const struct key *key;
     struct claim claim;
 };
@@ -42,7 +44,7 @@ static struct amounts total_of(const struct usage *usage)
 }
 
 /* A wake is exempt, because the owner must be able to fetch and delete files. See overrun.h. */
-static bool lacks_storage(const struct request *request, uint64_t used)
+static bool lacks_storage(const struct quota_request *request, uint64_t used)
 {
     return !request->claim.woken.text[0] &&
            used + request->claim.amounts.storage_bytes > request->key->storage_bytes_max;
@@ -50,7 +52,7 @@ static bool lacks_storage(const struct request *request, uint64_t used)
 
 static int judge(const struct usage *usage, const void *context)
 {
-    const struct request *request = context;
+    const struct quota_request *request = context;
     const struct key *key = request->key;
     struct amounts used = total_of(usage), wanted = request->claim.amounts;
     bool wakes_alone = request->claim.woken.text[0] && used.memory_mib == 0;
@@ -74,18 +76,56 @@ static int judge(const struct usage *usage, const void *context)
     return 0;
 }
 
-int quota_refresh(struct freshness fresh)
+static int refresh(struct freshness fresh)
 {
     TRY(fresh.sandboxes ? usage_catch_up(last_error()) : 0);
     return fresh.storage ? storage_measure(NULL, last_error()) : 0;
 }
 
+/* clang-format off */
+#define AMOUNT(key, member) {key, FIELD_NUMBER, offsetof(struct usage, member), .max = AMOUNT_MAX}
+/* clang-format on */
+
+/* A node's answer about what a key has there. */
+static const struct field usage_fields[] = {
+    AMOUNT("owned", owned.sandboxes),
+    AMOUNT("owned_memory_mib", owned.memory_mib),
+    AMOUNT("owned_storage_bytes", owned.storage_bytes),
+    AMOUNT("claimed", claimed.sandboxes),
+    AMOUNT("claimed_memory_mib", claimed.memory_mib),
+    AMOUNT("claimed_storage_bytes", claimed.storage_bytes),
+    {0},
+};
+
+int call_usage(struct call *call)
+{
+    TRY(refresh(call->request.fresh));
+
+    struct usage usage = usage_count(&(struct claim){owner_of_key(&call->key)});
+    call->result = json_write_fields(usage_fields, &usage);
+    return 0;
+}
+
+static int add_answer(void *context, const struct node *node, json_t *result)
+{
+    struct usage *total = context, theirs = {0};
+
+    (void)node;
+    json_read_known(result, usage_fields, &theirs, &(struct error){0});
+    amounts_add(&total->owned, theirs.owned);
+    amounts_add(&total->claimed, theirs.claimed);
+    return 0;
+}
+
 static int count_everywhere(struct call *call, const struct claim *claim, struct freshness fresh,
                             struct usage *usage)
 {
-    TRY(quota_refresh(fresh));
+    TRY(refresh(fresh));
     *usage = usage_count(claim);
-    return settings.nomad_url ? cluster_add_usage(call, fresh, usage) : 0;
+    return settings.placement->ask_nodes(
+        call, OP_USAGE,
+        json_pack("{sb sb}", "exact", fresh.sandboxes, "exact_storage", fresh.storage), add_answer,
+        usage);
 }
 
 int quota_count_storage(struct call *call, bool fresh, uint64_t *bytes)
@@ -98,25 +138,28 @@ int quota_count_storage(struct call *call, bool fresh, uint64_t *bytes)
     return 0;
 }
 
-static struct freshness after_refusal(const struct request *request, const struct usage *usage)
+static struct freshness after_refusal(const struct quota_request *request,
+                                      const struct usage *usage)
 {
     return (struct freshness){true, lacks_storage(request, total_of(usage).storage_bytes)};
 }
 
-static int claim_here(const struct request *request)
+int quota_claim_alone(struct call *call, const struct claim *claim)
 {
+    const struct quota_request *request = &(struct quota_request){&call->key, *claim};
     if (usage_claim_if(&request->claim, judge, request) == 0)
         return 0;
 
     struct usage usage = usage_count(&request->claim);
-    TRY(quota_refresh(after_refusal(request, &usage)));
+    TRY(refresh(after_refusal(request, &usage)));
     return usage_claim_if(&request->claim, judge, request);
 }
 
 /* The claim comes before the count, so of two that are made at once one sees the other. Where each
  * sees the other, both stand back for a random while. */
-static int claim_in_cluster(struct call *call, const struct request *request)
+int quota_claim_among_nodes(struct call *call, const struct claim *claim)
 {
+    const struct quota_request *request = &(struct quota_request){&call->key, *claim};
     int64_t deadline = deadline_in_ms(RIVALS_PATIENCE_MS);
     struct freshness fresh = {0};
 
@@ -136,16 +179,9 @@ static int claim_in_cluster(struct call *call, const struct request *request)
     }
 }
 
-static int make_claim(struct call *call, struct amounts price, struct sandbox_id woken)
-{
-    struct request request = {&call->key, {owner_of_key(&call->key), price, woken}};
-
-    return settings.nomad_url ? claim_in_cluster(call, &request) : claim_here(&request);
-}
-
 int quota_claim(struct call *call, struct amounts price)
 {
-    return make_claim(call, price, (struct sandbox_id){0});
+    return settings.placement->claim(call, &(struct claim){owner_of_key(&call->key), price});
 }
 
 void quota_charge(const struct call *call, struct amounts price)
@@ -172,7 +208,8 @@ int quota_admit_wake(struct call *call)
 {
     struct amounts price = {.memory_mib = usage_memory_mib(call->id.text)};
 
-    TRY(make_claim(call, price, call->id));
-    TRY(overrun_admit(call, NEEDS_START));
+    TRY(settings.placement->claim(call,
+                                  &(struct claim){owner_of_key(&call->key), price, call->id}));
+    TRY(overrun_admit(call, OVERRUN_START));
     return usage_reserve(1, false, last_error());
 }

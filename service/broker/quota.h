@@ -18,13 +18,10 @@ int quota_price_copy(struct call *call, uint64_t children, struct amounts *price
  * nothing else awake may wake a sandbox of any size. */
 int quota_admit_wake(struct call *call);
 
-/* Which figures are to be found anew. */
-struct freshness {
-    bool sandboxes, storage;
-};
+/* The two ways in which a placement claims: in one step, or by agreement with the other nodes. */
+int quota_claim_alone(struct call *call, const struct claim *claim);
+int quota_claim_among_nodes(struct call *call, const struct claim *claim);
 
-/* On this host. */
-int quota_refresh(struct freshness fresh);
 /* What the call's key has in the stores of all nodes. */
 int quota_count_storage(struct call *call, bool fresh, uint64_t *bytes);
 /* Always -1. */

@@ -3,16 +3,13 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/folder.h"
 #include "base/text.h"
-#include "sandbox/berth.h"
 #include "service/broker/call.h"
-#include "service/broker/create_request.h"
 #include "service/broker/overrun.h"
+#include "service/broker/placement.h"
 #include "service/broker/previews.h"
 #include "service/broker/quota.h"
-#include "store/stored.h"
-#include "store/template.h"
+#include "store/named.h"
 
 #define DEFAULT_TTL_MS 3600000
 
@@ -91,115 +88,145 @@ int call_list(struct call *call)
 }
 
 /* As keep_description, and enters a new sandbox into the usage table. */
-static int adopt(void *result, const struct dayfly_info *info)
+static int register_sandbox(void *result, const struct dayfly_info *info)
 {
     usage_note_info(NULL, info);
     return keep_description(result, info);
 }
 
-/* It is 0 for a source that cannot be read, whose create then fails and says why. */
-static uint64_t memory_mib_of(const struct dayfly_create_options *options)
+int call_find_source(const struct call *call, struct sandbox_spec *spec)
 {
-    AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
-    AUTO_CLOSE int store = home_find(options->snapshot ? HOME_SNAPSHOTS : HOME_TEMPLATES);
-    const char *name = options->template_name;
-    struct error ignored;
-
-    if (!options->snapshot)
-        return template_open(&template, store, name, name, &ignored) < 0 ? 0 : template.memory_mib;
-
-    AUTO_CLOSE int folder = folder_open(store, options->snapshot);
-    return manifest_read(&manifest, folder, &ignored) < 0 ? 0 : manifest.memory_mib;
-}
-
-/* With a berth, the node that has placed it has seen to the quota. */
-int call_launch(struct call *call, json_t *body, uint64_t flags)
-{
-    AUTO(create_request_free) struct create_request request = {0};
+    const struct dayfly_create_options *options = &call->request.create.options;
     struct stored_name stored;
 
-    TRY(create_request_read(&request, body, REQUEST_CREATE, call->key.id, last_error()));
-
-    if (request.cold)
-        flags |= DAYFLY_CREATE_COLD;
-
-    struct dayfly_create_options options = {sizeof options, flags, .ttl_ms = request.ttl_ms,
-                                            .labels = request.labels, .egress = &request.egress};
-    if (request.snapshot) {
-        TRY(snapshot_stored_name(&call->key, request.snapshot, &stored));
-        options.snapshot = call->source ?: stored.text;
-    } else if (!(options.template_name = templates_resolve(request.template_name))) {
-        return -1;
-    }
-    if (berths_count() == 0)
-        TRY(quota_claim(call, (struct amounts){1, memory_mib_of(&options)}));
-    TRY(usage_reserve(1, berths_count() == 0, last_error()));
-    if (!(call->sandbox = dayfly_create(&options)))
-        return request.snapshot && !call->source ? snapshot_explain(request.snapshot) : -1;
-    text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
-    TRY(dayfly_inspect(call->sandbox, adopt, &call->result));
-    berths_close();
-    usage_release();
+    if (!options->snapshot)
+        return templates_resolve(options->template_name, spec);
+    TRY(snapshot_stored_name(&call->key, options->snapshot, &stored));
+    if (named_open(NULL, &manifest, stored.text, STORED_WHOLE, last_error()) < 0)
+        return snapshot_explain(options->snapshot);
+    *spec = manifest.spec;
+    spec->labels = NULL;
     return 0;
 }
 
+void call_close_berths(struct call *call)
+{
+    for (; call->berth_count > 0; call->berths[call->berth_count] = NULL)
+        dayfly_berth_close(call->berths[--call->berth_count]);
+}
+
+/* If the call has a berth, the node that has placed it has seen to the quota. */
 int call_create(struct call *call)
 {
-    return call_launch(call, call->body, 0);
+    struct dayfly_create_options options = call->request.create.options;
+    const char *snapshot = options.snapshot;
+    struct sandbox_spec spec = {0};
+    struct stored_name stored;
+
+    TRY(call->source ? 0 : call_find_source(call, &spec));
+    TRY(snapshot ? snapshot_stored_name(&call->key, snapshot, &stored) : 0);
+    options.template_name = snapshot ? NULL : spec.template_name;
+    options.snapshot = snapshot ? call->source ?: stored.text : NULL;
+    options.transfer = call->source ? settings.placement->loans : NULL;
+    options.berth = call->berths[0];
+
+    TRY(options.berth ? 0 : quota_claim(call, (struct amounts){1, spec.memory_mib}));
+    TRY(usage_reserve(1, !options.berth, last_error()));
+    if (!(call->sandbox = dayfly_create(&options)))
+        return snapshot && !call->source ? snapshot_explain(snapshot) : -1;
+    text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
+
+    int result = dayfly_inspect(call->sandbox, register_sandbox, &call->result);
+    call_close_berths(call);
+    usage_release();
+    return result;
 }
 
-int call_read_fork(struct call *call, uint64_t most, struct create_request *request)
+static struct dayfly_fork_options fork_options_of(const struct call *call)
 {
-    TRY(create_request_read(request, call->body, REQUEST_FORK, call->key.id, last_error()));
-    if (request->count > most)
-        return error_set(last_error(), EINVAL, "for more than one child, use fork-tree");
-    return 0;
+    const struct dayfly_create_options *asked = &call->request.create.options;
+
+    return (struct dayfly_fork_options){sizeof(struct dayfly_fork_options),
+                                        0,
+                                        asked->ttl_ms,
+                                        asked->labels,
+                                        asked->egress,
+                                        call->berths};
 }
 
-int call_take_children(dayfly_sandbox **children, size_t count, json_t *made)
+static int register_children(dayfly_sandbox **children, size_t count, json_t *made)
 {
     for (size_t i = 0; i < count; i++) {
         json_t *child;
 
-        TRY(dayfly_inspect(children[i], adopt, &child));
+        TRY(dayfly_inspect(children[i], register_sandbox, &child));
         json_array_append_new(made, child);
     }
-    berths_close();
     return 0;
 }
 
-static int make_children(struct call *call, uint64_t most, json_t *made)
+int call_start_children(struct call *call, dayfly_snapshot *from, json_t *made)
 {
-    AUTO(create_request_free) struct create_request request = {0};
+    struct dayfly_fork_options options = fork_options_of(call);
     dayfly_sandbox *children[DAYFLY_FORK_MAX];
-    struct amounts price;
 
-    TRY(call_read_fork(call, most, &request));
+    TRY(dayfly_snapshot_start(from, &options, children, call->berth_count));
+    TRY(register_children(children, call->berth_count, made));
+    call_close_berths(call);
+    return 0;
+}
 
-    struct dayfly_fork_options options = {sizeof options, 0, request.ttl_ms, request.labels,
-                                          &request.egress};
-    TRY(quota_price_copy(call, request.count, &price));
-    TRY(quota_claim(call, price));
-    TRY(usage_reserve((unsigned)request.count, true, last_error()));
-    TRY(dayfly_fork(call->sandbox, &options, children, request.count));
-    quota_charge(call, price);
-    return call_take_children(children, request.count, made);
+/* Starts the children that another node has placed here, from the snapshot that it has lent. */
+int call_adopt(struct call *call)
+{
+    dayfly_snapshot *lent = dayfly_snapshot_open(call->source, settings.placement->loans);
+    int result = lent ? call_start_children(call, lent, call->result = json_array()) : -1;
+
+    dayfly_snapshot_close(lent);
+    return result;
+}
+
+void call_answer_fork(struct call *call, json_t *made)
+{
+    call->result = call->operation->id == OP_FORK ? json_incref(json_array_get(made, 0))
+                                                  : json_pack("{sO}", "children", made);
 }
 
 int call_fork(struct call *call)
 {
+    struct dayfly_fork_options options = fork_options_of(call);
+    dayfly_sandbox *children[DAYFLY_FORK_MAX];
+    uint64_t count = call->request.create.count;
     AUTO_JSON *made = json_array();
+    struct amounts price;
 
-    TRY(make_children(call, 1, made));
-    call->result = json_incref(json_array_get(made, 0));
+    TRY(quota_price_copy(call, count, &price));
+    TRY(quota_claim(call, price));
+    TRY(usage_reserve((unsigned)count, true, last_error()));
+    TRY(dayfly_fork(call->sandbox, &options, children, count));
+    quota_charge(call, price);
+    TRY(register_children(children, count, made));
+    call_answer_fork(call, made);
     return 0;
 }
 
-int call_fork_tree(struct call *call)
+int call_wake_here(struct call *call)
 {
-    call->result = json_pack("{s[]}", "children");
-    return make_children(call, DAYFLY_FORK_MAX, json_object_get(call->result, "children"));
+    struct dayfly_wake_options options = {sizeof options, call->request.wake_flags,
+                                          .ceiling = settings.ceiling, .berth = call->berths[0]};
+
+    TRY(quota_admit_wake(call));
+    dayfly_close(call->sandbox);
+    if ((call->sandbox = dayfly_wake_with(call->id.text, &options)))
+        usage_note(call->id.text, (struct owner){0}, true);
+    usage_release();
+    return call->sandbox ? 0 : -1;
+}
+
+int call_wake(struct call *call)
+{
+    return dayfly_settle(call->sandbox) == DAYFLY_HANDLE_LIVE ? 0 : settings.placement->wake(call);
 }
 
 int call_kill(struct call *call)
@@ -209,19 +236,17 @@ int call_kill(struct call *call)
     return 0;
 }
 
+/* "persistent": false gives a persistent sandbox the default TTL, and leaves any other's alone. */
 int call_set_lifecycle(struct call *call)
 {
-    AUTO(create_request_free) struct create_request request = {0};
+    uint64_t ttl_ms = call->request.create.options.ttl_ms;
 
-    TRY(create_request_read(&request, call->body, REQUEST_LIFECYCLE, call->key.id, last_error()));
-    if (!request.ttl_ms && !json_is_false(json_object_get(call->body, "persistent")))
-        return error_set(last_error(), EINVAL, "give \"ttl_seconds\" or \"persistent\"");
-    if (!request.ttl_ms) {
+    if (!ttl_ms) {
         TRY(call_inspect(call));
-        if (json_is_false(json_object_get(call->result, "persistent")))
+        if (!json_get_bool(call->result, "persistent"))
             return 0;
     }
-    TRY(dayfly_set_ttl(call->sandbox, request.ttl_ms ?: DEFAULT_TTL_MS));
+    TRY(dayfly_set_ttl(call->sandbox, ttl_ms ?: DEFAULT_TTL_MS));
     return call_inspect(call);
 }
 
@@ -234,7 +259,7 @@ int call_pause(struct call *call)
 
 int call_resume(struct call *call)
 {
-    TRY(overrun_admit(call, NEEDS_START));
+    TRY(overrun_admit(call, OVERRUN_START));
     return dayfly_resume(call->sandbox);
 }
 
@@ -247,7 +272,7 @@ int call_hibernate(struct call *call)
 
 int call_logs(struct call *call)
 {
-    const char *follow = json_string_value(json_object_get(call->body, "follow"));
+    const char *follow = call->request.follow;
 
     if (follow && strcmp(follow, "false") != 0 && strcmp(follow, "0") != 0)
         return error_set(last_error(), ENOTSUP,

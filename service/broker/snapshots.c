@@ -5,8 +5,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "service/broker/placement.h"
 #include "service/broker/quota.h"
-#include "service/nomad/cluster.h"
 #include "store/home.h"
 
 #define OWN_NAME_MAX (HOME_NAME_MAX - KEY_ID_LENGTH - 1)
@@ -65,20 +65,30 @@ static json_t *find_here(const struct call *call, const char *name, const char *
     return json_incref(found);
 }
 
+static int add_answer(void *found, const struct node *node, json_t *result)
+{
+    (void)node;
+    json_array_extend(found, result);
+    return 0;
+}
+
+/* A snapshot stays on the node that took it, and the others ask for it. */
 static json_t *find(struct call *call, const char *name, const char *source)
 {
     AUTO_JSON *found = find_here(call, name, source);
-    bool is_whole = !settings.nomad_url || (name && json_array_size(found) > 0);
+    bool is_whole = name && json_array_size(found) > 0;
 
-    if (!found || (!is_whole && cluster_find_snapshots(call, name, source, found) < 0))
+    if (!found || (!is_whole && settings.placement->ask_nodes(
+                                    call, OP_OWN_SNAPSHOTS,
+                                    json_pack("{ss* ss*}", "name", name, "sandbox_id", source),
+                                    add_answer, found) < 0))
         return NULL;
     return json_incref(found);
 }
 
 int call_own_snapshots(struct call *call)
 {
-    call->result = find_here(call, json_string_value(json_object_get(call->body, "name")),
-                             json_string_value(json_object_get(call->body, "sandbox_id")));
+    call->result = find_here(call, call->request.name, call->request.sandbox_id);
     return call->result ? 0 : -1;
 }
 
@@ -94,14 +104,6 @@ static int answer_with(struct call *call, const char *name)
     return found ? 0 : -1;
 }
 
-/* Reads the one text of a body, which stays as it is if it is absent. */
-static int read_text(struct call *call, const char *key, const char **text)
-{
-    const struct field fields[] = {{key, FIELD_STRING, .max = LINK_JSON_MAX}, {0}};
-
-    return json_read_fields(call->body, fields, text, last_error());
-}
-
 /* Another node may have the name. */
 static int check_room(struct call *call, const char *name)
 {
@@ -112,7 +114,7 @@ static int check_room(struct call *call, const char *name)
         return error_set(last_error(), FAULT_QUOTA, "this key may have %" PRIu64 " snapshots",
                          call->key.snapshots_max);
     for (size_t i = 0; i < json_array_size(all); i++) {
-        const char *taken = json_string_value(json_object_get(json_array_get(all, i), "id"));
+        const char *taken = json_get_string(json_array_get(all, i), "id");
 
         if (taken && strcmp(taken, name) == 0) {
             last_error()->code = EEXIST;
@@ -126,14 +128,13 @@ int call_create_snapshot(struct call *call)
 {
     struct stored_name stored;
     char invented[32];
-    const char *name = invented;
+    const char *name = call->request.name ?: invented;
     struct amounts price;
     uint64_t random;
 
     if (io_random(&random, sizeof random) < 0)
         return error_errno(last_error(), "cannot name the snapshot");
     text_format(invented, sizeof invented, "snap-%016" PRIx64, random);
-    TRY(read_text(call, "name", &name));
     TRY(snapshot_stored_name(&call->key, name, &stored));
     TRY(check_room(call, name));
     TRY(quota_price_copy(call, 0, &price));
@@ -146,25 +147,21 @@ int call_create_snapshot(struct call *call)
 
 int call_list_snapshots(struct call *call)
 {
-    const char *source = json_string_value(json_object_get(call->body, "sandbox_id"));
+    const char *source = call->request.sandbox_id;
 
     return (call->result = json_pack("{so}", "snapshots", find(call, NULL, source))) ? 0 : -1;
 }
 
 int call_get_snapshot(struct call *call)
 {
-    const char *name = "";
-
-    TRY(read_text(call, "name", &name));
-    return answer_with(call, name);
+    return answer_with(call, call->request.name);
 }
 
 int call_remove_snapshot(struct call *call)
 {
     struct stored_name stored;
-    const char *name = "";
+    const char *name = call->request.name;
 
-    TRY(read_text(call, "name", &name));
     TRY(snapshot_stored_name(&call->key, name, &stored));
     return dayfly_snapshot_remove(stored.text) < 0 ? snapshot_explain(name) : 0;
 }

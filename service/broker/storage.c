@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/text.h"
-#include "sandbox/api.h"
 #include "service/broker/shared.h"
 #include "store/template.h"
 
@@ -187,7 +186,7 @@ static int add_sandbox(void *context, const struct dayfly_info *info)
 
     /* If its files are out of sight, its own figure counts, though it may share some of that. */
     if (disk_bytes == 0)
-        json_object_set_new(files, info->id, json_integer((json_int_t)info->disk_used_bytes));
+        json_set_number(files, info->id, info->disk_used_bytes);
     if (disk_bytes == 0 || info->keeper_pid)
         disk_bytes = info->disk_used_bytes;
     if (survey->disks && info->cpus > 0)
@@ -228,7 +227,7 @@ static void settle(json_t *sums)
     json_t *sum;
 
     for (struct account *one = accounts->each; one < accounts->each + accounts->count; one++) {
-        one->measured = (uint64_t)json_integer_value(json_object_get(sums, one->owner.id));
+        one->measured = (uint64_t)json_get_integer(sums, one->owner.id);
         one->settling = 0;
     }
     json_object_foreach (sums, id, sum) {

@@ -5,15 +5,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jailer/oom.h"
-#include "sandbox/template/bake.h"
-#include "sandbox/template/prepare.h"
+#include "service/broker/placement.h"
 #include "service/broker/shared.h"
-#include "service/nomad/cluster.h"
-#include "service/nomad/templates.h"
-#include "store/home.h"
-#include "store/template.h"
+#include "store/bake.h"
 
-#define DEFAULT_TEMPLATE "base"
 #define STORE_RETRY_SECONDS 10
 
 enum stage {
@@ -40,7 +35,6 @@ int templates_open(struct error *err)
 
     while (settings.prepare[count])
         TRY(home_check_name(settings.prepare[count++], "template", err));
-    TRY(cluster_open_templates(err));
     return (board = shared_create(sizeof *board + count * sizeof *board->each, err)) ? 0 : -1;
 }
 
@@ -72,12 +66,13 @@ static void post_progress(void *context, const char *line)
     post(number, STAGE_BUILDING, line);
 }
 
-static int fetch_patiently(const char *name, const struct progress *progress, struct error *err)
+static int fetch_patiently(size_t number)
 {
-    while (cluster_fetch_template(name, progress, err) < 0) {
-        if (err->code != EREMOTEIO)
+    while (settings.placement->fetch_template(settings.prepare[number], post_progress, &number) <
+           0) {
+        if (last_error()->code != EREMOTEIO)
             return -1;
-        progress->report(progress->context, err->message);
+        post_progress(&number, last_error()->message);
         sleep(STORE_RETRY_SECONDS);
     }
     return 0;
@@ -94,27 +89,21 @@ void templates_prepare(void)
 {
     drop_oom_protection();
     for (size_t i = 0; settings.prepare[i]; i++) {
-        AUTO(template_close) struct template template = TEMPLATE_INIT;
-        AUTO(fd_list_close) struct fd_list bake = {0};
-        struct progress progress = {post_progress, &i};
-        struct error err;
-
         post(i, STAGE_BUILDING, "starting");
-        if (fetch_patiently(settings.prepare[i], &progress, &err) == 0 &&
-            template_prepare(&template, settings.prepare[i], &bake, &(struct fd_list){0}, &progress,
-                             &err) == 0) {
+        if (fetch_patiently(i) == 0 &&
+            dayfly_template_prepare(settings.prepare[i], post_progress, &i) == 0) {
             log_info("%s: ready", settings.prepare[i]);
             post(i, STAGE_DONE, "");
         } else {
-            log_failure(&err);
-            post(i, STAGE_FAILED, err.message);
+            log_failure(last_error());
+            post(i, STAGE_FAILED, last_error()->message);
         }
     }
 }
 
 static const char *follow_alias(const char *name)
 {
-    for (const char *const *alias = settings.aliases; *alias; alias++) {
+    for (const char *const *alias = settings.aliases; alias && *alias; alias++) {
         const char *rest = text_after(*alias, name);
 
         if (rest && rest[0] == '=')
@@ -123,16 +112,14 @@ static const char *follow_alias(const char *name)
     return name;
 }
 
-/* The library would build a shipped template here and now, for minutes. */
-static int find_built(const char *name, bool *baked, struct error *err)
+/* Only opens the template. A create would build a shipped one here and now, for minutes. */
+static int find_built(const char *name, struct sandbox_spec *spec, bool *baked, struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO(fd_list_close) struct fd_list bake = {0};
-    AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
 
-    TRY(store);
-    TRY(home_check_name(name, "template", err));
-    TRY(template_open(&template, store, name, name, err));
+    TRY(template_find(&template, name, err));
+    *spec = template.spec;
     if (baked)
         *baked = bake_open(&template, &bake, err) == 0;
     return 0;
@@ -154,7 +141,7 @@ static int refuse_unready(const char *name, const struct preparation *state, str
                      settings.prepare[ahead]);
 }
 
-const char *templates_resolve(const char *asked)
+int templates_resolve(const char *asked, struct sandbox_spec *spec)
 {
     const char *name = follow_alias(asked ?: DEFAULT_TEMPLATE);
     struct preparation state = look_up(name);
@@ -162,13 +149,13 @@ const char *templates_resolve(const char *asked)
     bool usable = state.stage == STAGE_DONE;
 
     /* One that is still being prepared may be here already, in an older build. */
-    if ((usable || find_built(name, NULL, err) == 0) &&
-        cluster_fetch_template(name, &(struct progress){0}, err) < 0)
-        return NULL;
+    if ((usable || find_built(name, spec, NULL, err) == 0) &&
+        settings.placement->fetch_template(name, NULL, NULL) < 0)
+        return -1;
 
     /* One that waits its turn may have been baked all along. */
-    if (find_built(name, usable ? NULL : &usable, err) == 0 && usable)
-        return name;
+    if (find_built(name, spec, usable ? NULL : &usable, err) == 0 && usable)
+        return 0;
     if (state.stage != STAGE_DONE) {
         refuse_unready(name, &state, err);
     } else if (err->code == ENOENT) {
@@ -176,7 +163,7 @@ const char *templates_resolve(const char *asked)
         error_record_hint(err, "GET /v1/templates lists them; the operator can build one, or give "
                                "one this name with --alias");
     }
-    return NULL;
+    return -1;
 }
 
 static int keep_template(void *all, const struct dayfly_template_info *info)
@@ -198,8 +185,7 @@ int call_list_templates(struct call *call)
     TRY(dayfly_template_list(keep_template, all));
     for (size_t i = 0; (name = settings.prepare[i]); i++) {
         struct preparation state = look_up(name);
-        const char *status =
-            json_string_value(json_object_get(json_object_get(all, name), "status"));
+        const char *status = json_get_string(json_object_get(all, name), "status");
 
         if (state.stage != STAGE_DONE && (!status || strcmp(status, "ready") != 0))
             json_object_set_new(all, name,
@@ -211,34 +197,18 @@ int call_list_templates(struct call *call)
     return 0;
 }
 
-struct asked {
-    const char *name, *recipe;
-};
-
-static const struct field fields[] = {
-    {"name", FIELD_STRING, offsetof(struct asked, name), true, 1, KIB},
-    {"recipe", FIELD_STRING, offsetof(struct asked, recipe), .max = LINK_JSON_MAX},
-    {0},
-};
-
 int call_build_template(struct call *call)
 {
     struct dayfly_build_options options = {sizeof options, .progress = call_send_progress,
-                                           .context = call};
-    struct asked asked = {0};
+                                           .context = call, .recipe_text = call->request.recipe};
 
-    TRY(json_read_fields(call->body, fields, &asked, last_error()));
     drop_oom_protection();
-    options.recipe_text = asked.recipe;
-    TRY(dayfly_template_build(asked.name, &options));
-    call->result = json_pack("{ss}", "name", asked.name);
+    TRY(dayfly_template_build(call->request.name, &options));
+    call->result = json_pack("{ss}", "name", call->request.name);
     return 0;
 }
 
 int call_remove_template(struct call *call)
 {
-    struct asked asked;
-
-    TRY(json_read_fields(call->body, fields, &asked, last_error()));
-    return dayfly_template_remove(asked.name);
+    return dayfly_template_remove(call->request.name);
 }

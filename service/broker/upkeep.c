@@ -1,36 +1,18 @@
-#include "service/broker/upkeep.h"
-
+/* What the broker does to sandboxes without being asked. */
 #include <errno.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "sandbox/egress.h"
-#include "sandbox/sandbox.h"
-#include "service/nomad/cluster.h"
+#include "service/broker/audit.h"
+#include "service/broker/broker.h"
+#include "service/broker/placement.h"
 
 /* Between two looks for idle sandboxes. */
 #define SHORTEST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 60000
 /* Between two looks for sandboxes that have ended. */
 #define AUDIT_PAUSE_MS 1000
-
-/* The proxy's password is not shown, so the proxy is named only if it must change. */
-static int tighten(void *sandbox, const struct dayfly_egress_info *info)
-{
-    AUTO_JSON *policy =
-        json_pack("{ss so so ss sI sI}", "mode", info->mode, "allow",
-                  json_from_strings(info->allow), "deny", json_from_strings(info->deny), "proxy",
-                  info->proxy, "rate", (json_int_t)info->rate, "quota", (json_int_t)info->quota);
-    AUTO_JSON *clamped = json_deep_copy(policy);
-
-    ceiling_clamp(&settings.ceiling, clamped);
-    if (json_equal(policy, clamped))
-        return 0;
-    if (json_equal(json_object_get(policy, "proxy"), json_object_get(clamped, "proxy")))
-        json_object_del(clamped, "proxy");
-    return egress_send_change(sandbox, clamped, last_error());
-}
 
 static int enforce(void *context, const struct dayfly_info *info)
 {
@@ -41,8 +23,8 @@ static int enforce(void *context, const struct dayfly_info *info)
     if (!owner_of_sandbox(info).id[0] || info->keeper_pid == 0)
         return 0;
 
-    AUTO_SANDBOX *sandbox = dayfly_open(info->id);
-    if (sandbox && dayfly_egress_inspect(sandbox, tighten, sandbox) < 0 &&
+    AUTO_HANDLE *sandbox = dayfly_open(info->id);
+    if (sandbox && dayfly_ceiling_apply(settings.ceiling, sandbox) < 0 &&
         dayfly_error_code() != ESRCH) {
         log_warning("cannot lower the egress of sandbox %.*s, so it is cut off", LOGGED_ID_LENGTH,
                     info->id);
@@ -69,7 +51,7 @@ static bool may_hibernate(const struct dayfly_info *info)
 static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 {
     int64_t listed = *(int64_t *)context;
-    struct record record = {"hibernate_idle", "", "", info->id, .start = clock_now()};
+    struct audit_entry entry = {"hibernate_idle", "", "", info->id, .start = clock_now()};
 
     if (!may_hibernate(info))
         return 0;
@@ -79,32 +61,31 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
     if (!usage_seize_idle(info->id, listed - (int64_t)settings.idle_ms * NS_PER_MS))
         return 0;
 
-    AUTO_SANDBOX *sandbox = dayfly_open(info->id);
+    AUTO_HANDLE *sandbox = dayfly_open(info->id);
     if (sandbox && dayfly_hibernate(sandbox) == 0) {
         usage_note(info->id, (struct owner){0}, false);
     } else {
         log_failure(last_error());
-        record.fault = FAULT_INTERNAL;
+        entry.fault = FAULT_INTERNAL;
     }
     usage_release();
-    records_count(&record);
-    records_audit(&record);
+    metrics_count(&entry);
+    audit_write(&entry);
     return 0;
 }
 
-void upkeep_hibernate_idle(void)
+void upkeep_run(void)
 {
     uint64_t pause_ms = MIN(SHORTEST_PAUSE_MS + settings.idle_ms / 4, LONGEST_PAUSE_MS);
-    struct timespec pause = clock_timespec((int64_t)MIN(pause_ms, AUDIT_PAUSE_MS) * NS_PER_MS);
 
     for (int64_t due = deadline_in_ms(pause_ms);;) {
-        nanosleep(&pause, NULL);
-        ended_audit();
+        clock_sleep_ms((int64_t)MIN(pause_ms, AUDIT_PAUSE_MS));
+        audit_ended_sandboxes();
         if (clock_now() < due)
             continue;
         due = deadline_in_ms(pause_ms);
-        if (settings.nomad_url && !cluster_is_in_touch())
-            continue; /* none could be woken */
+        if (!settings.placement->can_wake())
+            continue;
 
         int64_t listed = clock_now();
         if (dayfly_list(hibernate_if_idle, &listed) < 0)

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "sandbox/api.h"
 #include "service/broker/settings.h"
 #include "service/broker/shared.h"
 #include "service/broker/storage.h"
@@ -74,7 +73,7 @@ static struct entry *find(const char *id)
 
 static void touch(const struct slot *slot)
 {
-    struct entry *entry = slot->id.text[0] && slot->use != USE_GLANCE ? find(slot->id.text) : NULL;
+    struct entry *entry = slot->id.text[0] && slot->use != USE_PASSIVE ? find(slot->id.text) : NULL;
 
     if (entry)
         entry->last_used = clock_now();
@@ -499,10 +498,10 @@ int usage_refresh(struct error *err)
     return 0;
 }
 
-struct usage_totals usage_totals(void)
+struct host_totals usage_totals(void)
 {
     LOCKED(&table->lock);
-    struct usage_totals totals = {0};
+    struct host_totals totals = {0};
 
     EACH_ENTRY(entry)
     {

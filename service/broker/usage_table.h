@@ -2,12 +2,9 @@
  * sandbox is stands in its labels, from which the usage table is made again. */
 #pragma once
 
-#include "sandbox/dayfly.h"
-#include "sandbox/overrides.h"
+#include "service/wire/request.h"
 #include "store/keys.h"
 #include "store/registry.h"
-
-#define OWNER_LABEL LABEL_PREFIX "owner"
 
 #define USAGE_SANDBOXES_MAX 16384
 /* Calls at once. No key has more than a quarter, and besides them a quarter for its
@@ -35,7 +32,7 @@ int usage_begin_call(const struct key *key, struct error *err);
 enum use {
     USE_CALL,
     USE_TUNNEL,
-    USE_GLANCE, /* which does not start its idle time anew */
+    USE_PASSIVE, /* which does not start its idle time anew */
 };
 
 /* Keeps the sandbox from counting as idle for as long as this worker lives. If it is being
@@ -115,8 +112,8 @@ uint64_t usage_largest_overrun(struct owner owner);
 /* Looks at every sandbox of the host. */
 int usage_refresh(struct error *err);
 
-struct usage_totals {
+struct host_totals {
     unsigned awake, hibernated, calls;
 };
 
-struct usage_totals usage_totals(void);
+struct host_totals usage_totals(void);

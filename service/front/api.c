@@ -1,4 +1,4 @@
-/* The routes of openapi.yaml. Each is an operation of the broker, and a way to reply. */
+/* The routes of openapi.yaml: from a request to an operation of the broker, and back. */
 #include <ctype.h>
 #include <string.h>
 
@@ -8,65 +8,22 @@
 #include "service/front/keep_alive.h"
 #include "service/front/replies.h"
 
-#define SANDBOX "/v1/sandboxes/*"
 #define PART_MAX 256
 
-enum input {
-    IN_NOTHING,
-    IN_QUERY,
-    IN_JSON,
-    IN_FILE, /* and the query */
+static reply_fn *const replies[] = {
+    [REPLY_RESULT] = reply_result, [REPLY_CREATED] = reply_created, [REPLY_BYTES] = reply_bytes,
+    [REPLY_LIST] = reply_list,     [REPLY_BROWSER] = reply_browser, [REPLY_OUTPUT] = reply_output,
+    [REPLY_EVENTS] = reply_events,
 };
 
-/* The '*' of a path is a sandbox's id under SANDBOX, and otherwise the field "name". */
-static const struct route {
-    const char *method, *path, *operation;
-    enum input input;
-    reply_fn *reply;
-    const char *detail;
-} routes[] = {
-    {"GET", "/healthz", "health", IN_NOTHING, reply_result},
-    {"GET", "/metrics", "metrics", IN_NOTHING, reply_bytes, "text/plain; version=0.0.4"},
-    {"GET", "/openapi.yaml"},
-    {"GET", "/v1/me", "me", IN_NOTHING, reply_result},
-    {"GET", "/v1/doctor", "doctor", IN_NOTHING, reply_result},
-    {"POST", "/v1/run", "run", IN_JSON, reply_output},
-    {"POST", "/v1/sandboxes", "create", IN_JSON, reply_created},
-    {"GET", "/v1/sandboxes", "list", IN_NOTHING, reply_list, "items"},
-    {"GET", "/v1/ended", "list_ended", IN_NOTHING, reply_list, "items"},
-    {"GET", SANDBOX "/record", "record", IN_NOTHING, reply_result},
-    {"GET", SANDBOX, "inspect", IN_NOTHING, reply_result},
-    {"DELETE", SANDBOX, "kill", IN_NOTHING, reply_result},
-    {"GET", SANDBOX "/lifecycle", "inspect", IN_NOTHING, reply_result},
-    {"PATCH", SANDBOX "/lifecycle", "set_lifecycle", IN_JSON, reply_result},
-    {"POST", SANDBOX "/pause", "pause", IN_NOTHING, reply_result},
-    {"POST", SANDBOX "/resume", "resume", IN_NOTHING, reply_result},
-    {"POST", SANDBOX "/hibernate", "hibernate", IN_NOTHING, reply_result},
-    {"POST", SANDBOX "/wake", "wake", IN_JSON, reply_result},
-    {"POST", SANDBOX "/fork", "fork", IN_JSON, reply_created},
-    {"POST", SANDBOX "/fork-tree", "fork_tree", IN_JSON, reply_created},
-    {"POST", SANDBOX "/exec", "exec", IN_JSON, reply_output},
-    {"POST", SANDBOX "/exec/stream", "exec", IN_JSON, reply_events},
-    {"GET", SANDBOX "/logs", "logs", IN_QUERY, reply_bytes, TYPE_TEXT},
-    {"GET", SANDBOX "/fs", "read_file", IN_QUERY, reply_bytes, "application/octet-stream"},
-    {"PUT", SANDBOX "/fs", "write_file", IN_FILE, reply_result},
-    {"DELETE", SANDBOX "/fs", "remove_file", IN_QUERY, reply_result},
-    {"GET", SANDBOX "/fs/stat", "stat", IN_QUERY, reply_result},
-    {"GET", SANDBOX "/fs/dir", "list_directory", IN_QUERY, reply_list, "entries"},
-    {"GET", SANDBOX "/egress", "get_egress", IN_NOTHING, reply_result},
-    {"PATCH", SANDBOX "/egress", "set_egress", IN_JSON, reply_result},
-    {"GET", SANDBOX "/egress/log", "egress_log", IN_NOTHING, reply_list, "events"},
-    {"GET", SANDBOX "/egress/log/stream", "follow_egress_log", IN_NOTHING, reply_events},
-    {"POST", SANDBOX "/previews", "sign_preview", IN_JSON, reply_result},
-    {"POST", SANDBOX "/previews/revoke", "revoke_previews", IN_JSON, reply_result},
-    {"GET", SANDBOX "/browser", "browser", IN_NOTHING, reply_browser},
-    {"POST", SANDBOX "/snapshots", "create_snapshot", IN_JSON, reply_created},
-    {"GET", "/v1/snapshots", "list_snapshots", IN_QUERY, reply_result},
-    {"GET", "/v1/snapshots/*", "get_snapshot", IN_NOTHING, reply_result},
-    {"DELETE", "/v1/snapshots/*", "remove_snapshot", IN_NOTHING, reply_result},
-    {"GET", "/v1/templates", "list_templates", IN_NOTHING, reply_list, "items"},
-    {"PUT", "/v1/templates/*", "build_template", IN_JSON, reply_events},
-    {"DELETE", "/v1/templates/*", "remove_template", IN_NOTHING, reply_result},
+/* The one route that the front serves by itself. */
+static const struct operation description = {.routes = {{"GET", "/openapi.yaml"}}};
+
+/* The operation and the route that a request has matched, and the text of the route's '*'. */
+struct match {
+    const struct operation *operation;
+    const struct route *route;
+    char part[PART_MAX];
 };
 
 /* What PandaStack's clients can also ask for, with all that lies below each path. */
@@ -83,13 +40,13 @@ static const struct {
     {"/v1/me/tokens", "route for keys; the operator runs \"dayfly key\""},
     {"/v1/templates/build", "builds from a Dockerfile; PUT /v1/templates/NAME takes a recipe"},
     {"/v1/templates/builds", "builds from a Dockerfile; PUT /v1/templates/NAME takes a recipe"},
-    {SANDBOX "/repl", "REPL; use exec"},
-    {SANDBOX "/promote", "promotion, since a fork does not need its parent"},
-    {SANDBOX "/ports", "list of ports; every port has a preview URL"},
+    {SANDBOX_PATH "/repl", "REPL; use exec"},
+    {SANDBOX_PATH "/promote", "promotion, since a fork does not need its parent"},
+    {SANDBOX_PATH "/ports", "list of ports; every port has a preview URL"},
 };
 
 /* Returns the character of `path` that follows the pattern, or -1. */
-static int match(const char *pattern, const char *path, char part[PART_MAX])
+static int match_path(const char *pattern, const char *path, char part[PART_MAX])
 {
     for (; *pattern; pattern++) {
         size_t length = *pattern == '*' ? strcspn(path, "/") : *pattern == *path;
@@ -108,7 +65,7 @@ static int refuse_path(const struct exchange *exchange, struct error *err)
     char part[PART_MAX];
 
     for (size_t i = 0; i < ARRAY_LEN(left_out); i++) {
-        int next = match(left_out[i].path, exchange->path, part);
+        int next = match_path(left_out[i].path, exchange->path, part);
 
         if (next == '\0' || next == '/')
             return error_set(err, FAULT_UNSUPPORTED, "this is not supported: Dayfly has no %s",
@@ -117,20 +74,22 @@ static int refuse_path(const struct exchange *exchange, struct error *err)
     return error_set(err, FAULT_NOT_FOUND, "there is no such route");
 }
 
-static const struct route *find_route(struct exchange *exchange, char part[PART_MAX],
-                                      struct error *err)
+static int find_route(struct exchange *exchange, struct match *match, struct error *err)
 {
     static _Thread_local char allowed[64];
 
     allowed[0] = '\0';
-    for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
-        bool fits = match(route->path, exchange->path, part) == '\0';
-
-        if (fits && strcmp(route->method, exchange->method) == 0)
-            return route;
-        if (fits)
-            text_append(allowed, sizeof allowed, "%s%s",
-                        allowed[0] ? ", " : "Allow: ", route->method);
+    for (size_t i = 0; i < (OPERATION_COUNT + 1UL) * ROUTES_MAX; i++) {
+        match->operation =
+            i / ROUTES_MAX < OPERATION_COUNT ? &operations[i / ROUTES_MAX] : &description;
+        match->route = &match->operation->routes[i % ROUTES_MAX];
+        if (!match->route->path ||
+            match_path(match->route->path, exchange->path, match->part) != '\0')
+            continue;
+        if (strcmp(match->route->method, exchange->method) == 0)
+            return 0;
+        text_append(allowed, sizeof allowed, "%s%s",
+                    allowed[0] ? ", " : "Allow: ", match->route->method);
     }
     refuse_path(exchange, err);
     if (allowed[0] && err->code == FAULT_NOT_FOUND) {
@@ -138,7 +97,7 @@ static const struct route *find_route(struct exchange *exchange, char part[PART_
         exchange->headers = allowed;
         error_record(err, FAULT_METHOD, "this route does not take %s", exchange->method);
     }
-    return NULL;
+    return -1;
 }
 
 /* Changes `text`. NULL if the result is not text. */
@@ -197,20 +156,20 @@ static json_t *read_json(struct exchange *exchange, struct error *err)
     return body;
 }
 
-static int send_body(struct exchange *exchange, const struct route *route, char *part,
-                     struct error *err)
+static int send_body(struct exchange *exchange, struct match *match, struct error *err)
 {
     TRY(exchange_invite_body(exchange, err));
 
-    AUTO_JSON *body = route->input == IN_FILE ? json_object() : read_json(exchange, err);
+    AUTO_JSON *body =
+        match->operation->input == INPUT_FILE ? json_object() : read_json(exchange, err);
     if (!body)
         return -1;
-    if (route->input != IN_JSON && json_object_size(body) > 0)
+    if (match->operation->input != INPUT_JSON && json_object_size(body) > 0)
         return error_set(err, FAULT_INVALID, "this route takes no fields");
-    if (route->input == IN_QUERY || route->input == IN_FILE)
+    if (match->operation->input == INPUT_QUERY || match->operation->input == INPUT_FILE)
         TRY(add_query(body, exchange->query, err));
-    if (strchr(route->path, '*') && !text_after(route->path, SANDBOX))
-        TRY(add_parameter(body, "name", part, err));
+    if (strchr(match->route->path, '*') && !text_after(match->route->path, SANDBOX_PATH))
+        TRY(add_parameter(body, "name", match->part, err));
     return link_send_json(&exchange->link, LINK_BODY, json_incref(body), err);
 }
 
@@ -240,36 +199,34 @@ static int send_file(struct exchange *exchange, struct error *err)
 }
 
 /* Finding a sandbox's node can be slow too. But a client stops sending once it is answered. */
-static int start_call(struct exchange *exchange, const struct route *route, char *part,
-                      struct error *err)
+static int start_call(struct exchange *exchange, struct match *match, struct error *err)
 {
-    bool holds_body_back = route->input == IN_FILE || message_header(&exchange->request, "Expect");
+    bool holds_body_back =
+        match->operation->input == INPUT_FILE || message_header(&exchange->request, "Expect");
 
     if (!holds_body_back)
-        keep_alive_start(exchange, route->reply);
-    TRY(exchange_call(exchange, route->operation, text_after(route->path, SANDBOX) ? part : "",
-                      err));
-    TRY(send_body(exchange, route, part, err));
-    if (route->input == IN_FILE)
+        keep_alive_start(exchange, match->route->reply);
+    TRY(exchange_call(exchange, match->operation->id,
+                      text_after(match->route->path, SANDBOX_PATH) ? match->part : "", err));
+    TRY(send_body(exchange, match, err));
+    if (match->operation->input == INPUT_FILE)
         TRY(send_file(exchange, err));
     if (holds_body_back)
-        keep_alive_start(exchange, route->reply);
+        keep_alive_start(exchange, match->route->reply);
     return 0;
 }
 
 int api_handle(struct exchange *exchange, struct error *err)
 {
-    char part[PART_MAX] = "";
-    const struct route *route = find_route(exchange, part, err);
+    struct match match = {0};
 
-    if (!route)
-        return -1;
-    if (!route->operation)
+    TRY(find_route(exchange, &match, err));
+    if (match.operation == &description)
         return exchange_respond(exchange, HTTP_STATUS_OK, TYPE_TEXT, asset_openapi,
                                 strlen(asset_openapi), err);
-    if (route->input == IN_FILE && exchange->request.parser.flags & F_CONTENTLENGTH)
+    if (match.operation->input == INPUT_FILE && exchange->request.parser.flags & F_CONTENTLENGTH)
         TRY(check_file_size(exchange->request.parser.content_length, err));
-    if (start_call(exchange, route, part, err) < 0)
-        return route->reply == reply_output ? reply_unstarted(exchange, err) : -1;
-    return route->reply(exchange, route->detail, err);
+    if (start_call(exchange, &match, err) < 0)
+        return match.route->reply == REPLY_OUTPUT ? reply_unstarted(exchange, err) : -1;
+    return replies[match.route->reply](exchange, match.route->detail, err);
 }

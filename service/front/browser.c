@@ -25,7 +25,8 @@
 
 /* A request of our own to a server in the guest, and its response. */
 struct guest_request {
-    const char *operation, *token, *authority;
+    enum operation_id operation;
+    const char *token, *authority;
     const char *method, *target;
     const char *body; /* JSON, or NULL */
     struct message *response;
@@ -81,7 +82,7 @@ static int ask_guest(struct exchange *exchange, struct guest_request *request, s
 int browser_handle_cdp(struct exchange *exchange, const char *token, struct error *err)
 {
     AUTO(guest_request_free)
-    struct guest_request request = {"cdp", token, LOCALHOST(BROWSER_CDP_PORT), "GET",
+    struct guest_request request = {OP_CDP, token, LOCALHOST(BROWSER_CDP_PORT), "GET",
                                     "/json/version"};
 
     if (!exchange->request.parser.upgrade || !exchange->request.complete)
@@ -89,12 +90,12 @@ int browser_handle_cdp(struct exchange *exchange, const char *token, struct erro
     TRY(ask_guest(exchange, &request, err));
 
     AUTO_JSON *version = json_parse(request.content.data, request.content.size, err);
-    const char *url = json_string_value(json_object_get(version, "webSocketDebuggerUrl"));
+    const char *url = json_get_string(version, "webSocketDebuggerUrl");
     const char *target = url ? text_after(url, "ws://" LOCALHOST(BROWSER_CDP_PORT)) : NULL;
     if (!target || !text_is_name(target, 200, "/-"))
         return error_set(err, FAULT_GUEST, "the sandbox's browser names no WebSocket");
 
-    int guest = exchange_tunnel(exchange, "cdp", token, json_object(), err);
+    int guest = exchange_tunnel(exchange, OP_CDP, token, json_object(), err);
     TRY(guest);
     return proxy_run(exchange,
                      &(struct proxying){guest, target, request.authority, "", exchange->host, true},
@@ -125,7 +126,7 @@ static int send_frame(struct exchange *exchange, const char *token, struct error
     text_format(target, sizeof target, "/frame?after=%llu", (unsigned long long)after);
 
     AUTO(guest_request_free)
-    struct guest_request request = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "GET", target};
+    struct guest_request request = {OP_VIEW, token, LOCALHOST(BROWSER_VIEW_PORT), "GET", target};
     TRY(ask_guest(exchange, &request, err));
     if (request.content.size == 0)
         return exchange_respond(exchange, HTTP_STATUS_NO_CONTENT, NULL, NULL, 0, err);
@@ -143,7 +144,7 @@ static int pass_input(struct exchange *exchange, const char *token, struct error
 {
     AUTO(blob_free) struct blob events = {0};
     AUTO(guest_request_free)
-    struct guest_request request = {"view", token, LOCALHOST(BROWSER_VIEW_PORT), "POST", "/input"};
+    struct guest_request request = {OP_VIEW, token, LOCALHOST(BROWSER_VIEW_PORT), "POST", "/input"};
 
     TRY(exchange_invite_body(exchange, err));
     TRY(message_read_all(&exchange->request, INPUT_SIZE_MAX, &events, err));

@@ -28,7 +28,7 @@ static const char *bearer_key(const struct message *request)
     return value && strncasecmp(value, "Bearer ", 7) == 0 ? value + 7 + strspn(value + 7, " ") : "";
 }
 
-int exchange_call(struct exchange *exchange, const char *operation, const char *id,
+int exchange_call(struct exchange *exchange, enum operation_id operation, const char *id,
                   struct error *err)
 {
     struct link *link = &exchange->link;
@@ -41,7 +41,7 @@ int exchange_call(struct exchange *exchange, const char *operation, const char *
 
     AUTO_CLOSE int theirs = ends[1];
     TRY(link_send_json(link, LINK_CALL,
-                       json_pack("{ss so so ss}", "op", operation, "key",
+                       json_pack("{ss so so ss}", "op", operations[operation].name, "key",
                                  credential(bearer_key(&exchange->request)), "id", credential(id),
                                  "peer", exchange->peer),
                        err));
@@ -74,8 +74,8 @@ int exchange_await(struct exchange *exchange, struct error *err)
     return link->kind == LINK_FAULT ? link_fault(link, err) : 0;
 }
 
-int exchange_tunnel(struct exchange *exchange, const char *operation, const char *id, json_t *body,
-                    struct error *err)
+int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
+                    json_t *body, struct error *err)
 {
     AUTO_JSON *owned = body;
 

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include "service/front/message.h"
+#include "service/wire/operations.h"
 
 #define TYPE_JSON "application/json"
 #define TYPE_TEXT "text/plain; charset=utf-8"
@@ -43,15 +44,15 @@ struct exchange {
 /* A handler fails with a fault, which is then the response if none has begun. */
 
 /* Starts a call of the broker, and returns once the caller has been let in. */
-int exchange_call(struct exchange *exchange, const char *operation, const char *id,
+int exchange_call(struct exchange *exchange, enum operation_id operation, const char *id,
                   struct error *err);
 
 /* Waits for the worker's next frame, and fails if that is a fault. It sends filler that is due. */
 int exchange_await(struct exchange *exchange, struct error *err);
 
 /* Returns a socket to the guest, for a call that makes a tunnel. `body` is taken over. */
-int exchange_tunnel(struct exchange *exchange, const char *operation, const char *id, json_t *body,
-                    struct error *err);
+int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
+                    json_t *body, struct error *err);
 
 /* Tells a client that waits for that to send its body. */
 int exchange_invite_body(struct exchange *exchange, struct error *err);

@@ -10,16 +10,16 @@
  * returns nothing, as PandaStack's TypeScript client does not, and would take its status for the
  * outcome. A file has no bytes that mean nothing. */
 static const struct {
-    reply_fn *reply;
+    enum reply reply;
     struct filler filler;
     uint64_t first_ms;
 } kinds[] = {
-    {reply_events, {HTTP_STATUS_OK, TYPE_EVENTS, ":\n\n"}, KEEP_ALIVE_MS},
-    {reply_output, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_ALIVE_MS},
-    {reply_created, {HTTP_STATUS_CREATED, TYPE_JSON, " "}, KEEP_STATUS_MS},
-    {reply_list, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
-    {reply_browser, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
-    {reply_result, {HTTP_STATUS_OK, TYPE_JSON, " "}},
+    {REPLY_EVENTS, {HTTP_STATUS_OK, TYPE_EVENTS, ":\n\n"}, KEEP_ALIVE_MS},
+    {REPLY_OUTPUT, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_ALIVE_MS},
+    {REPLY_CREATED, {HTTP_STATUS_CREATED, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    {REPLY_LIST, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    {REPLY_BROWSER, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    {REPLY_RESULT, {HTTP_STATUS_OK, TYPE_JSON, " "}},
 };
 
 json_t *keep_alive_describe(const struct error *why)
@@ -40,7 +40,7 @@ bool keep_alive_is_for_pandastack(const struct message *request)
     return text_after(message_header(request, "User-Agent") ?: "", "pandastack-py/") != NULL;
 }
 
-void keep_alive_start(struct exchange *exchange, reply_fn *reply)
+void keep_alive_start(struct exchange *exchange, enum reply reply)
 {
     bool reads_every_body = keep_alive_is_asked_for(&exchange->request) ||
                             keep_alive_is_for_pandastack(&exchange->request);

@@ -9,7 +9,7 @@
 #include "service/front/replies.h"
 
 /* From now on the exchange sends the filler that suits `reply`, if any does. */
-void keep_alive_start(struct exchange *exchange, reply_fn *reply);
+void keep_alive_start(struct exchange *exchange, enum reply reply);
 
 /* An Error for a body that has begun, with the status that it would have had. */
 json_t *keep_alive_describe(const struct error *why);

@@ -52,11 +52,11 @@ static int open_tunnel(struct exchange *exchange, const struct preview *preview,
     char ticket[PREVIEW_TICKET_LENGTH + 1];
 
     if (strlen(preview->secret) == SANDBOX_ID_LENGTH)
-        return exchange_tunnel(exchange, "preview", preview->secret,
+        return exchange_tunnel(exchange, OP_PREVIEW, preview->secret,
                                json_pack("{sI}", "port", (json_int_t)preview->port), err);
     text_format(ticket, sizeof ticket, "%s%04x", preview->secret, (unsigned)preview->port);
 
-    int guest = exchange_tunnel(exchange, "signed_preview", ticket, json_object(), err);
+    int guest = exchange_tunnel(exchange, OP_SIGNED_PREVIEW, ticket, json_object(), err);
     if (guest < 0 && err->code == FAULT_NOT_FOUND)
         error_record(err, FAULT_NOT_FOUND,
                      "there is no such preview; it may have expired or been revoked");

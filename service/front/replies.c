@@ -37,7 +37,7 @@ static int send_sized(struct exchange *exchange, const char *type, struct error 
 {
     const struct link *link = &exchange->link;
     AUTO_JSON *item = json_parse(link->data, link->size, err);
-    uint64_t left = (uint64_t)json_integer_value(json_object_get(item, "size"));
+    uint64_t left = (uint64_t)json_get_integer(item, "size");
 
     TRY(exchange_await(exchange, err));
     TRY(exchange_announce(exchange, type, left, err));

@@ -1,56 +1,42 @@
-/* What the broker does besides, once it has a Nomad address. docs/cluster.md is the overview.
+/* The placement of a cluster, in which Nomad chooses the node for each sandbox. docs/cluster.md is
+ * the overview.
  *
- * A call can come from a client or from another node, which has let its caller in already. One from
- * a node is passed on again only to be placed, and one that brings its berths never. */
+ * A call can come from a client, or from another node that has let its caller in already. A call
+ * from a node is passed on again only to be placed, and never if it brings its berths. */
 #pragma once
 
-#include "service/broker/quota.h"
+#include "base/flags.h"
+#include "service/broker/placement.h"
+#include "service/nomad/nomad.h"
 
-/* In membership.c, for the broker. */
+/* In membership.c. */
 
-/* Starts the sidecar, learns which node this is, and takes the cluster's keys in. */
-int cluster_join(struct error *err);
-/* Whether Nomad answers. */
-bool cluster_is_in_touch(void);
-/* For a process of its own. */
-_Noreturn void cluster_share_keys(void);
+extern const struct flag cluster_flags[];
+
+/* Checks those flags, and makes the cluster the placement if they name a Nomad. */
+int cluster_choose(struct error *err);
 
 /* In routing.c. */
 
-/* Leads a call about a sandbox that is not here to the node that has it, and has it let in there.
- * `kind` is that of a browser's token, or NULL for an id. Returns the handler for the rest. */
-call_handler *cluster_route(struct call *call, const char *kind, const char *shown);
-call_handler cluster_list, cluster_list_ended;
+/* Maps the table of known nodes that all workers share. Call it before forking any worker. */
+int routing_open(struct error *err);
+/* Remembers which node has a sandbox. A sandbox never moves, so that stays true. */
+void routing_note(const char *id, const struct node *node);
+call_handler *cluster_route(struct call *call);
+/* For a call that has just failed because the snapshot is not here: has its node serve the call. */
+int cluster_forward_to_snapshot(struct call *call, const char *name);
+call_handler cluster_list, cluster_remove_snapshot;
 
-/* In placement.c. */
+/* In scheduling.c. */
 
-/* These take the place of their namesakes, for a call that has no berths yet. */
-call_handler cluster_create, cluster_run, cluster_fork, cluster_fork_tree, cluster_kill;
-/* Finds room on this node for the sandboxes with those ids, and waits for their berths. */
-int cluster_take_berths(json_t *ids);
-/* Calls `wake` once the sandbox has a berth, unless it is awake. */
-int cluster_wake(struct call *call, call_handler *wake);
-/* For other nodes. */
-call_handler call_adopt;
-
-/* In usage.c. */
-
-/* Adds what the call's key has on the other nodes that answer. */
-int cluster_add_usage(struct call *call, struct freshness fresh, struct usage *usage);
-/* For other nodes. */
-call_handler call_usage;
-
-/* In snapshots.c. */
-
-/* Adds the key's snapshots on other nodes to `found`. `name` and `source` may be NULL. */
-int cluster_find_snapshots(struct call *call, const char *name, const char *source, json_t *found);
-/* For a call that has just failed: if that was for want of the snapshot, its node serves it. */
-int cluster_ask_snapshots_node(struct call *call, const char *name);
-call_handler cluster_remove_snapshot;
+int cluster_take_berths(struct call *call, json_t *ids);
+call_handler cluster_create, cluster_fork, cluster_kill, cluster_wake;
 
 /* In templates.c. */
 
+/* Maps the table of checks that all workers share. Call it before forking any worker. */
+int cluster_open_templates(struct error *err);
 /* Pulls the template from the store if this node lacks it or its copy is stale. It is no error if
  * the store has none, or if it cannot be asked about a template that is here. */
-int cluster_fetch_template(const char *name, const struct progress *progress, struct error *err);
-call_handler cluster_build_template, cluster_remove_template, call_pull_template;
+int cluster_fetch_template(const char *name, dayfly_progress_fn *progress, void *context);
+call_handler cluster_build_template, cluster_remove_template, cluster_pull_template;

@@ -8,14 +8,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/api.h"
-#include "sandbox/berth.h"
-#include "service/broker/settings.h"
 #include "service/wire/fault.h"
 
 #define SCHEDULER_PATIENCE_MS 60000
 /* Nomad hears a little late that a sandbox has ended. */
 #define ROOM_PATIENCE_MS 5000
+#define BERTH_PATIENCE_MS 90000
 #define BERTH_CHECK_MS 2000
 #define FIRST_POLL_US 5000
 #define LONGEST_POLL_US 200000
@@ -45,27 +43,28 @@ static void add_rule(json_t *job, const char *list, const char *relation, const 
 }
 
 /* One affinity alone can lose to the packing of a fuller node. */
-static void add_rules(json_t *job, const struct order *order)
+static void add_rules(json_t *job, const struct job_request *request)
 {
-    if (order->nearness == ONLY_HERE)
-        add_rule(job, "Constraints", "=", settings.node_id, 0);
-    if (order->nearness == HERE_IF_ROOM) {
-        add_rule(job, "Affinities", "=", settings.node_id, 100);
-        add_rule(job, "Affinities", "!=", settings.node_id, -100);
+    if (request->locality == ONLY_HERE)
+        add_rule(job, "Constraints", "=", cluster.node_id, 0);
+    if (request->locality == HERE_IF_ROOM) {
+        add_rule(job, "Affinities", "=", cluster.node_id, 100);
+        add_rule(job, "Affinities", "!=", cluster.node_id, -100);
     }
-    for (size_t i = 0; i < json_array_size(order->shunned); i++)
-        add_rule(job, "Constraints", "!=", json_string_value(json_array_get(order->shunned, i)), 0);
+    for (size_t i = 0; i < json_array_size(request->excluded); i++)
+        add_rule(job, "Constraints", "!=", json_string_value(json_array_get(request->excluded, i)),
+                 0);
 }
 
 /* A guest's memory can count twice while it is being forked, and so can its page tables, which
  * take up to 1/64 of that. The task reads its peak from the Meta, as Nomad may ignore MemoryMaxMB.
  */
-static int fit_pattern(json_t *job, const struct order *order)
+static int fit_pattern(json_t *job, const struct job_request *request)
 {
     json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
-    uint64_t mhz = order->cpus * meta_number(job, "mhz_per_vcpu");
-    uint64_t memory = order->memory_mib + meta_number(job, "overhead_mib");
-    uint64_t peak = memory + order->memory_mib + order->memory_mib / 32;
+    uint64_t mhz = request->spec.cpus * meta_number(job, "mhz_per_vcpu");
+    uint64_t memory = request->spec.memory_mib + meta_number(job, "overhead_mib");
+    uint64_t peak = memory + request->spec.memory_mib + request->spec.memory_mib / 32;
 
     if (mhz == 0 ||
         json_object_update_new(json_object_get(task, "Resources"),
@@ -75,15 +74,15 @@ static int fit_pattern(json_t *job, const struct order *order)
                          "Nomad's job " JOB_PATTERN " has no task, or no meta.mhz_per_vcpu");
     json_object_del(job, "ParameterizedJob");
     json_object_update_new(json_object_get(job, "Meta"),
-                           json_pack("{ss ss so so so}", "owner", order->owner, "template",
-                                     order->template_name, "cpus",
-                                     json_sprintf("%" PRIu64, order->cpus), "memory_mib",
-                                     json_sprintf("%" PRIu64, order->memory_mib), "disk_mib",
-                                     json_sprintf("%" PRIu64, order->disk_mib)));
+                           json_pack("{ss ss so so so}", "owner", request->owner, "template",
+                                     request->spec.template_name, "cpus",
+                                     json_sprintf("%" PRIu64, request->spec.cpus), "memory_mib",
+                                     json_sprintf("%" PRIu64, request->spec.memory_mib), "disk_mib",
+                                     json_sprintf("%" PRIu64, request->spec.disk_mib)));
     json_object_set_new(json_object_get(job, "Meta"), "dayfly_memory_max_mib",
                         json_sprintf("%" PRIu64, peak));
     json_object_del(json_object_get(job, "Meta"), "ttl");
-    add_rules(job, order);
+    add_rules(job, request);
     return 0;
 }
 
@@ -91,7 +90,7 @@ static json_t *read_pattern(void)
 {
     json_t *job = nomad_call("GET", NULL, "job/" JOB_PATTERN);
 
-    if (job ? json_is_true(json_object_get(job, "Stop")) : last_error()->code == FAULT_NOT_FOUND) {
+    if (job ? json_get_bool(job, "Stop") : last_error()->code == FAULT_NOT_FOUND) {
         json_decref(job);
         error_record(last_error(), FAULT_INTERNAL, "Nomad has no job " JOB_PATTERN);
         error_record_hint(last_error(), "the operator runs \"nomad job run sandbox.nomad.hcl\"");
@@ -115,7 +114,7 @@ static int seal_id(json_t *meta, const struct sandbox_id *id)
     if (io_random(sealed.nonce, sizeof sealed.nonce) < 0)
         return error_errno(last_error(), "cannot encrypt the sandbox's id");
     crypto_secretbox_easy(sealed.box, (const uint8_t *)id->text, SANDBOX_ID_LENGTH, sealed.nonce,
-                          settings.id_key);
+                          cluster.id_key);
     sodium_bin2hex(digits, sizeof digits, (const uint8_t *)&sealed, sizeof sealed);
     return json_object_set_new(meta, "sealed_id_1", json_string(digits));
 }
@@ -128,28 +127,28 @@ static void unseal_id(json_t *meta, struct sandbox_id *id)
 
     sodium_hex2bin((uint8_t *)&sealed, sizeof sealed, digits, strlen(digits), NULL, NULL, NULL);
     if (crypto_secretbox_open_easy((uint8_t *)id->text, sealed.box, sizeof sealed.box, sealed.nonce,
-                                   settings.id_key) < 0)
+                                   cluster.id_key) < 0)
         text_copy(id->text, sizeof id->text, nomad_text(meta, "id"));
 }
 
-static int register_job(json_t *job, struct seat *seat)
+static int register_job(json_t *job, struct allocation *allocation)
 {
-    struct berth_name name = berth_name(seat->id.text);
+    struct berth_name name = berth_name(allocation->id.text);
     json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
 
     json_object_update_new(job, json_pack("{ss ss}", "ID", name.text, "Name", name.text));
-    TRY(seal_id(json_object_get(job, "Meta"), &seat->id));
+    TRY(seal_id(json_object_get(job, "Meta"), &allocation->id));
     json_object_set_new(json_object_get(task, "Config"), "args",
                         json_pack("[ssss]", "create", "--foreground", "--berth", name.text));
 
     AUTO_JSON *answer = nomad_call("PUT", json_pack("{sO}", "Job", job), "jobs");
-    text_copy(seat->evaluation, sizeof seat->evaluation, nomad_text(answer, "EvalID"));
+    text_copy(allocation->evaluation, sizeof allocation->evaluation, nomad_text(answer, "EvalID"));
     return answer ? 0 : -1;
 }
 
-static json_int_t age_of(json_t *allocation)
+static json_int_t age_of(json_t *described)
 {
-    return json_integer_value(json_object_get(allocation, "CreateIndex"));
+    return json_get_integer(described, "CreateIndex");
 }
 
 /* After a drain Nomad may add another, which is an empty berth. JSON's null if there is none. */
@@ -164,9 +163,9 @@ static json_t *first_allocation(const char *job)
 }
 
 /* Returns 1, with the error set, if the scheduler has found no node. */
-static int is_blocked(const struct seat *seat)
+static int is_blocked(const struct allocation *allocation)
 {
-    AUTO_JSON *evaluation = nomad_call("GET", NULL, "evaluation/%s", seat->evaluation);
+    AUTO_JSON *evaluation = nomad_call("GET", NULL, "evaluation/%s", allocation->evaluation);
     json_t *failure =
         json_object_iter_value(json_object_iter(json_object_get(evaluation, "FailedTGAllocs")));
     const char *lacked =
@@ -179,20 +178,20 @@ static int is_blocked(const struct seat *seat)
     return 1;
 }
 
-static int await_node(struct seat *seat)
+static int await_node(struct allocation *allocation)
 {
     int64_t deadline = deadline_in_ms(SCHEDULER_PATIENCE_MS);
 
     for (unsigned pause = FIRST_POLL_US;; pause = MIN(2 * pause, LONGEST_POLL_US)) {
-        AUTO_JSON *allocation = first_allocation(berth_name(seat->id.text).text);
+        AUTO_JSON *described = first_allocation(berth_name(allocation->id.text).text);
 
-        if (!allocation)
+        if (!described)
             return -1;
-        text_copy(seat->node.id, sizeof seat->node.id, nomad_text(allocation, "NodeID"));
-        if (seat->node.id[0])
+        text_copy(allocation->node.id, sizeof allocation->node.id, nomad_text(described, "NodeID"));
+        if (allocation->node.id[0])
             return 0;
 
-        int blocked = is_blocked(seat);
+        int blocked = is_blocked(allocation);
         TRY(blocked);
         if (clock_now() > deadline)
             return blocked ? -1
@@ -204,26 +203,27 @@ static int await_node(struct seat *seat)
     }
 }
 
-int jobs_place(const struct order *order, struct seat *seats, size_t count)
+int jobs_place(const struct job_request *request, struct allocation *allocations, size_t count)
 {
     AUTO(nodes_free) struct nodes nodes = {0};
     AUTO_JSON *job = read_pattern();
 
     if (!job)
         return -1;
-    TRY(fit_pattern(job, order));
+    TRY(fit_pattern(job, request));
     for (size_t i = 0; i < count; i++)
-        TRY(register_job(job, &seats[i]));
+        TRY(register_job(job, &allocations[i]));
     TRY(nodes_list(&nodes));
-    for (struct seat *seat = seats; seat < seats + count; seat++) {
-        TRY(await_node(seat));
+    for (struct allocation *allocation = allocations; allocation < allocations + count;
+         allocation++) {
+        TRY(await_node(allocation));
 
-        const struct node *node = nodes_find(&nodes, seat->node.id);
+        const struct node *node = nodes_find(&nodes, allocation->node.id);
         if (!node)
             return error_set(last_error(), FAULT_INTERNAL,
                              "Nomad has chosen node %.8s, which is not marked as one of Dayfly's",
-                             seat->node.id);
-        seat->node = *node;
+                             allocation->node.id);
+        allocation->node = *node;
     }
     return 0;
 }
@@ -233,18 +233,18 @@ int job_remove(const char *id)
     return nomad_done(nomad_call("DELETE", NULL, "job/%s?purge=true", berth_name(id).text));
 }
 
-static bool has_ended(json_t *allocation)
+static bool has_ended(json_t *described)
 {
-    const char *status = nomad_text(allocation, "ClientStatus");
+    const char *status = nomad_text(described, "ClientStatus");
 
     return strcmp(status, "complete") == 0 || strcmp(status, "failed") == 0;
 }
 
-/* Always -1. The last events say only that the task is not restarted. */
-static int explain_end(json_t *allocation)
+/* The last events say only that the task is not restarted. */
+static void explain_end(json_t *described)
 {
     json_t *task =
-        json_object_iter_value(json_object_iter(json_object_get(allocation, "TaskStates")));
+        json_object_iter_value(json_object_iter(json_object_get(described, "TaskStates")));
     json_t *events = json_object_get(task, "Events");
     const char *cause = "it was stopped";
 
@@ -254,47 +254,48 @@ static int explain_end(json_t *allocation)
         if (strstr(type, "Fail") || strcmp(type, "Terminated") == 0)
             cause = nomad_text(json_array_get(events, i), "DisplayMessage");
     }
-    return error_set(last_error(), FAULT_INTERNAL, "the allocation on node %s has ended: %.200s",
-                     settings.node_name, cause);
+    error_record(last_error(), FAULT_INTERNAL, "the allocation on node %s has ended: %.200s",
+                 settings.node_name, cause);
 }
 
-int job_enter_berth(const char *id)
+dayfly_berth *job_enter_berth(const char *id)
 {
     int64_t deadline = deadline_in_ms(BERTH_PATIENCE_MS);
+    dayfly_berth *berth;
 
-    while (berths_add(id, deadline_in_ms(BERTH_CHECK_MS), last_error()) < 0) {
-        if (last_error()->code != EAGAIN || clock_now() > deadline)
-            return -1;
+    while (!(berth = dayfly_berth_open(id, BERTH_CHECK_MS)) && last_error()->code == EAGAIN &&
+           clock_now() < deadline) {
+        AUTO_JSON *described = first_allocation(berth_name(id).text);
 
-        AUTO_JSON *allocation = first_allocation(berth_name(id).text);
-        if (has_ended(allocation))
-            return explain_end(allocation);
+        if (has_ended(described)) {
+            explain_end(described);
+            break;
+        }
     }
-    return 0;
+    return berth;
 }
 
-int job_trace(const char *job, struct trace *trace)
+int job_read_status(const char *job, struct job_status *status)
 {
     AUTO_JSON *found = nomad_call("GET", NULL, "job/%s", job);
-    AUTO_JSON *allocation = found ? first_allocation(job) : NULL;
+    AUTO_JSON *described = found ? first_allocation(job) : NULL;
     json_t *meta = json_object_get(found, "Meta");
 
-    if (!allocation)
+    if (!described)
         return -1;
-    *trace = (struct trace){
-        .order = {.cpus = meta_number(found, "cpus"),
-                  .memory_mib = meta_number(found, "memory_mib"),
-                  .disk_mib = meta_number(found, "disk_mib")},
-        .created =
-            (uint64_t)(json_integer_value(json_object_get(found, "SubmitTime")) / NS_PER_SECOND),
-        .ended = has_ended(allocation),
+    *status = (struct job_status){
+        .spec = {.cpus = meta_number(found, "cpus"),
+                 .memory_mib = meta_number(found, "memory_mib"),
+                 .disk_mib = meta_number(found, "disk_mib")},
+        .created = (uint64_t)(json_get_integer(found, "SubmitTime") / NS_PER_SECOND),
+        .ended = has_ended(described),
     };
-    unseal_id(meta, &trace->id);
-    text_copy(trace->owner, sizeof trace->owner, nomad_text(meta, "owner"));
-    text_copy(trace->order.template_name, sizeof trace->order.template_name,
+    unseal_id(meta, &status->id);
+    text_copy(status->owner, sizeof status->owner, nomad_text(meta, "owner"));
+    text_copy(status->spec.template_name, sizeof status->spec.template_name,
               nomad_text(meta, "template"));
-    text_copy(trace->node_id, sizeof trace->node_id, nomad_text(allocation, "NodeID"));
-    return trace->node_id[0] ? 0 : error_set(last_error(), FAULT_NOT_FOUND, "it has no node");
+    text_copy(status->node_id, sizeof status->node_id, nomad_text(described, "NodeID"));
+    return status->node_id[0] ? 0 : error_set(last_error(), FAULT_NOT_FOUND, "it has no node");
 }
 
 json_t *jobs_on_node(const struct node *node)

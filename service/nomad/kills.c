@@ -4,10 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "sandbox/api.h"
-#include "sandbox/berth.h"
-#include "sandbox/sandbox.h"
-#include "service/broker/usage_table.h"
+#include "service/broker/call.h"
 #include "service/nomad/jobs.h"
 
 /* JOB/NODE follows. A job's name has the start of its sandbox's id. */
@@ -31,7 +28,7 @@ int kills_is_deferred(const char *id)
 /* A disposable sandbox may have ended with its allocation already. */
 static int kill_sandbox_of(const char *job)
 {
-    AUTO_SANDBOX *sandbox = dayfly_open(job + strlen(JOB_PREFIX));
+    AUTO_HANDLE *sandbox = dayfly_open(job + strlen(JOB_PREFIX));
 
     if (!sandbox)
         return dayfly_error_code() == ENOENT ? 0 : -1;
@@ -48,7 +45,7 @@ static int carry_out(const char *path)
     const char *slash = job ? strchr(job, '/') : NULL;
     struct berth_name name;
 
-    if (!slash || strcmp(slash + 1, settings.node_id) != 0 ||
+    if (!slash || strcmp(slash + 1, cluster.node_id) != 0 ||
         !text_format(name.text, sizeof name.text, "%.*s", (int)(slash - job), job) ||
         !text_after(name.text, JOB_PREFIX) || !text_is_name(name.text, sizeof name.text, "-"))
         return 0;
@@ -66,7 +63,7 @@ static int drop_those_of_purged_nodes(json_t *variables)
         const char *path = nomad_text(json_array_get(variables, i), "Path");
         const char *node_id = text_after(path, KILLS) ? strrchr(path, '/') + 1 : NULL;
 
-        if (!node_id || strcmp(node_id, settings.node_id) == 0)
+        if (!node_id || strcmp(node_id, cluster.node_id) == 0)
             continue;
         if (nodes.count == 0)
             TRY(nodes_list(&nodes));

@@ -1,15 +1,18 @@
 /* Joining, and the API keys that all nodes share through Nomad's variables. A key is only ever made
  * and then revoked, so each side simply takes in what the other knows. */
 #include <errno.h>
+#include <netinet/in.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "service/broker/quota.h"
 #include "service/nomad/cluster.h"
 #include "service/nomad/kills.h"
-#include "service/nomad/nomad.h"
-#include "service/nomad/routing.h"
+#include "service/nomad/peers.h"
 #include "service/nomad/sidecar_process.h"
+#include "service/wire/listener.h"
+#include "store/location.h"
 
 #define KEYS "dayfly/keys/"
 #define REVOKED "dayfly/revoked/"
@@ -107,24 +110,25 @@ static int share(void)
     return failed | for_each_new(ours, theirs, revoked, publish);
 }
 
-int cluster_join(struct error *err)
-{
-    TRY(routing_open(err));
-    TRY(sidecar_start(err));
-    if (nomad_ask_self() < 0 || !cluster_is_in_touch()) {
-        *err = *last_error();
-        return error_wrap(err, "cannot join the cluster");
-    }
-    share(); /* what fails is tried again, and reported then */
-    return 0;
-}
-
-bool cluster_is_in_touch(void)
+static bool is_in_touch(void)
 {
     return nomad_done(nomad_call("GET", NULL, "vars?prefix=dayfly/secret")) == 0;
 }
 
-void cluster_share_keys(void)
+/* No first key is made, since it would be printed into Nomad's logs. */
+static int join(const char *url, struct error *err)
+{
+    (void)url;
+    TRY(routing_open(err));
+    TRY(cluster_open_templates(err));
+    TRY(sidecar.start(&sidecar, err));
+    if (nomad_ask_self() < 0 || !is_in_touch())
+        return error_wrap(err, "cannot join the cluster");
+    share(); /* what fails is tried again, and reported then */
+    return 0;
+}
+
+static void share_keys(void)
 {
     for (bool failing = false;; sleep(SHARE_EVERY_SECONDS)) {
         bool failed = share() < 0;
@@ -133,4 +137,70 @@ void cluster_share_keys(void)
             log_warning("cannot share the API keys and kills: %s", dayfly_error_message());
         failing = failed;
     }
+}
+
+static const struct placement placement = {
+    .start = join,
+    .children = {&sidecar, &(struct child){share_keys, .calls = -1}},
+    .handlers = {[OP_RUN] = cluster_create,
+                 [OP_CREATE] = cluster_create,
+                 [OP_FORK] = cluster_fork,
+                 [OP_FORK_TREE] = cluster_fork,
+                 [OP_KILL] = cluster_kill,
+                 [OP_LIST] = cluster_list,
+                 [OP_REMOVE_SNAPSHOT] = cluster_remove_snapshot,
+                 [OP_BUILD_TEMPLATE] = cluster_build_template,
+                 [OP_REMOVE_TEMPLATE] = cluster_remove_template,
+                 [OP_PULL_TEMPLATE] = cluster_pull_template},
+    .route = cluster_route,
+    .wake = cluster_wake,
+    .can_wake = is_in_touch,
+    .claim = quota_claim_among_nodes,
+    .ask_nodes = peers_ask,
+    .fetch_template = cluster_fetch_template,
+    .take_berths = cluster_take_berths,
+    .loans = &cluster.loans,
+};
+
+const struct flag cluster_flags[] = {
+    {"nomad", FLAG_TEXT, &cluster.nomad_url, "URL",
+     "of this host's Nomad client, to join a cluster"},
+    {"store", FLAG_TEXT, &cluster.store_url, "URL",
+     "the folder that a cluster's forks and templates go through"},
+    {"peer-port", FLAG_COUNT, &cluster.peer_port, "PORT",
+     "on which its nodes call each other (default 7879)"},
+    {"allow-open-nomad", FLAG_SWITCH, &cluster.allows_open_nomad, NULL,
+     "join even if anyone can read the cluster's key there"},
+    {0},
+};
+
+int cluster_choose(struct error *err)
+{
+    static char nomad[URL_SIZE], store[LOCATION_URL_MAX + 1];
+    const char *nomad_url = cluster.nomad_url, *store_url = cluster.store_url;
+    struct location location;
+
+    if (!nomad_url)
+        return store_url ? error_set(err, EINVAL, "--store is for a cluster, so it needs --nomad")
+                         : 0;
+    if (strchr(nomad_url, '@'))
+        return error_set(err, EINVAL, "--nomad takes no credentials; set NOMAD_TOKEN");
+    TRY(listener_clean_url(nomad_url, nomad, err));
+    cluster.nomad_url = nomad;
+    settings.placement = &placement;
+    if (cluster.peer_port < IPPORT_RESERVED || cluster.peer_port > UINT16_MAX)
+        return error_set(err, EINVAL, "--peer-port takes a port from %d to %d", IPPORT_RESERVED,
+                         UINT16_MAX);
+    if (!store_url)
+        return 0;
+
+    size_t length = strlen(store_url);
+    if (!text_format(store, sizeof store - HOME_NAME_MAX, "%s%s", store_url,
+                     length > 0 && store_url[length - 1] == '/' ? "" : "/"))
+        return error_set(err, EINVAL, "--store is too long");
+    if (location_parse(&location, store, "any", err) < 0)
+        return error_wrap(err, "--store");
+    store[strlen(store) - 1] = '\0';
+    cluster.store_url = store;
+    return 0;
 }

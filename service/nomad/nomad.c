@@ -5,15 +5,17 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/text.h"
-#include "sandbox/api.h"
-#include "sandbox/transfer/snapshots.h"
 #include "service/broker/settings.h"
 #include "service/nomad/sidecar/protocol.h"
 #include "service/nomad/sidecar_process.h"
+#include "store/nameless.h"
 
 /* The sidecar gives up on Nomad sooner. */
 #define PATIENCE_MS 100000
+
+struct cluster cluster = {.peer_port = 7879};
 
 static json_t *ask(json_t *request, json_t *body)
 {
@@ -53,30 +55,42 @@ int nomad_done(json_t *answer)
 
 const char *nomad_text(json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(object, key)) ?: "";
+    return json_get_string(object, key) ?: "";
+}
+
+/* The library takes secrets as files. Returns the path of a new one in memory, or NULL. */
+static const char *keep_in_memory(const char *text)
+{
+    int fd = nameless_make_in_memory(last_error());
+    char *path;
+
+    if (fd >= 0 && io_pwrite(fd, text, strlen(text), 0) == 0 &&
+        asprintf(&path, "/proc/self/fd/%d", fd) >= 0)
+        return path;
+    error_record_errno(last_error(), "cannot keep a secret in memory");
+    return NULL;
 }
 
 int nomad_ask_self(void)
 {
     AUTO_JSON *self = ask(json_pack("{ss}", "op", "self"), NULL);
+    const char *digits = nomad_text(self, "id_key"), *store_key = nomad_text(self, "store_key");
+    size_t size = 0;
 
-    text_copy(settings.node_id, sizeof settings.node_id, nomad_text(self, "id"));
-    text_copy(settings.node_name, sizeof settings.node_name, nomad_text(self, "name"));
-    text_make_printable(settings.node_name, strlen(settings.node_name));
     if (!self)
         return -1;
-
-    const char *digits = nomad_text(self, "id_key");
-    const char *store_digits = nomad_text(self, "store_key");
-    struct bundle_key store_key;
-    size_t size = 0;
-    if (sodium_hex2bin(settings.id_key, SECRET_SIZE, digits, strlen(digits), NULL, &size, NULL) <
-            0 ||
-        size != SECRET_SIZE ||
-        key_file_parse(&store_key, store_digits, strlen(store_digits), last_error()) < 0)
+    text_copy(cluster.node_id, sizeof cluster.node_id, nomad_text(self, "id"));
+    text_copy(settings.node_name, sizeof settings.node_name, nomad_text(self, "name"));
+    text_make_printable(settings.node_name, strlen(settings.node_name));
+    sodium_hex2bin(cluster.id_key, SECRET_SIZE, digits, strlen(digits), NULL, &size, NULL);
+    if (size != SECRET_SIZE || strlen(store_key) != strlen(digits))
         return error_set(last_error(), FAULT_INTERNAL, "dayfly-sidecar is of another release");
-    snapshot_set_loan_key(&store_key);
-    return 0;
+    cluster.templates = (struct dayfly_transfer_options){sizeof cluster.templates,
+                                                         .credentials_cache = keep_in_memory("")};
+    cluster.loans = cluster.templates;
+    cluster.loans.flags = DAYFLY_TRANSFER_TRUST;
+    cluster.loans.key_file = keep_in_memory(store_key);
+    return cluster.loans.credentials_cache && cluster.loans.key_file ? 0 : -1;
 }
 
 static int read_nodes(struct nodes *nodes, json_t *listed)
@@ -129,5 +143,5 @@ const struct node *nodes_find(const struct nodes *nodes, const char *id)
 
 bool node_is_self(const struct node *node)
 {
-    return strcmp(node->id, settings.node_id) == 0;
+    return strcmp(node->id, cluster.node_id) == 0;
 }

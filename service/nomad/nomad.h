@@ -8,6 +8,21 @@
 #include "service/broker/settings.h"
 
 #define NODES_MAX 512
+#define NOMAD_ID_SIZE 37
+
+/* The settings of a node. They are set once, before any worker starts. */
+struct cluster {
+    const char *nomad_url;
+    const char *store_url; /* with no slash at its end; may be NULL */
+    uint64_t peer_port;
+    bool allows_open_nomad;
+    char node_id[NOMAD_ID_SIZE];
+    uint8_t id_key[SECRET_SIZE]; /* encrypts the ids in Nomad's jobs; all nodes have the same */
+    struct dayfly_transfer_options templates; /* how those move */
+    struct dayfly_transfer_options loans;     /* how forks move: encrypted, and with their policy */
+};
+
+extern struct cluster cluster;
 
 struct node {
     char id[NOMAD_ID_SIZE], name[NODE_NAME_SIZE], address[INET6_ADDRSTRLEN];
@@ -30,7 +45,7 @@ int nomad_done(json_t *answer);
 /* A member of an answer; empty if it is absent or is not text. */
 const char *nomad_text(json_t *object, const char *key);
 
-/* Learns `settings.node_id` and `node_name`. */
+/* Learns this node's id and name, and the cluster's keys. */
 int nomad_ask_self(void);
 
 /* Those that run Dayfly, whether they are up or not. */

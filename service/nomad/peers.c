@@ -6,7 +6,6 @@
 #include <pthread.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "service/nomad/sidecar_process.h"
 
 /* To be let in, which can take a berth's start; and for all the answers to a question. */
@@ -16,11 +15,11 @@
 #define LATE_PATIENCE_MS 200
 
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
-              const char *operation, const char *id, json_t *berths)
+              enum operation_id operation, const char *id, json_t *berths)
 {
-    AUTO_JSON *opening =
-        json_pack("{ss ss ss ss so* so*}", "op", operation, "key", "", "id", id, "peer", call->peer,
-                  "caller", call->key.id[0] ? key_document(&call->key) : NULL, "berths", berths);
+    AUTO_JSON *opening = json_pack(
+        "{ss ss ss ss so* so*}", "op", operations[operation].name, "key", "", "id", id, "peer",
+        call->peer, "caller", call->key.id[0] ? key_document(&call->key) : NULL, "berths", berths);
     struct error *err = last_error();
 
     peer->node = *node;
@@ -108,9 +107,9 @@ static int pass_upload(struct peer *peer, struct link *from)
 int peer_forward(struct peer *peer, struct call *call, const char *source)
 {
     TRY(peer_send_body(peer, call->body, source));
-    if (call->uploads)
+    if (call->operation->input == INPUT_FILE)
         TRY(pass_upload(peer, &call->link));
-    if (call->ends_with_caller)
+    if (call->operation->ends_with_caller)
         TRY(call_end_with_caller(call));
     return peer_relay(peer, call, &call->result);
 }
@@ -140,7 +139,7 @@ static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
 }
 
 /* Each body is small, and is sent ahead, so that the nodes work at the same time. */
-int peers_ask(struct call *call, const char *operation, json_t *body, peer_answer_fn *take,
+int peers_ask(struct call *call, enum operation_id operation, json_t *body, node_answer_fn *take,
               void *context)
 {
     AUTO(survey_close) struct survey survey = {0};
@@ -169,40 +168,4 @@ int peers_ask(struct call *call, const char *operation, json_t *body, peer_answe
         TRY(take ? take(context, &peer->node, result) : 0);
     }
     return 0;
-}
-
-static void copy(int from, int to)
-{
-    char data[LINK_DATA_MAX];
-
-    while (io_wait(from, POLLIN, NEVER) > 0) {
-        ssize_t size = read(from, data, sizeof data);
-
-        if ((size < 0 && errno != EAGAIN) || size == 0 ||
-            io_write(to, data, (size_t)MAX(size, 0)) < 0)
-            break;
-    }
-    shutdown(to, SHUT_WR);
-}
-
-static void *carry_out(void *context)
-{
-    const int *ends = context;
-
-    copy(ends[1], ends[0]);
-    return NULL;
-}
-
-/* The link hangs up once both its directions have ended. The process ends after this. */
-void peer_carry_tunnel(int link, int guest)
-{
-    static int ends[2];
-    pthread_t thread;
-
-    ends[0] = link;
-    ends[1] = guest;
-    if (pthread_create(&thread, NULL, carry_out, ends) != 0)
-        return;
-    copy(link, guest);
-    io_wait(link, 0, NEVER);
 }

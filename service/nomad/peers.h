@@ -3,7 +3,7 @@
  * that has, an ITEM says where its snapshot is. After a SOCKET the link itself is the tunnel. */
 #pragma once
 
-#include "service/broker/call.h"
+#include "service/broker/placement.h"
 #include "service/nomad/nomad.h"
 
 struct peer {
@@ -20,7 +20,7 @@ struct peer {
 /* Starts a call for the caller of `call`, and does not wait. Takes `berths` over, which is a list
  * of ids or NULL. */
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
-              const char *operation, const char *id, json_t *berths);
+              enum operation_id operation, const char *id, json_t *berths);
 void peer_close(struct peer *peer);
 
 /* Waits until the call has been let in. FAULT_UNREACHABLE says that the node has done nothing. */
@@ -36,12 +36,6 @@ int peer_relay(struct peer *peer, struct call *call, json_t **result);
 /* All that is left of a call that has been let in there, with the caller's own body. */
 int peer_forward(struct peer *peer, struct call *call, const char *source);
 
-/* `result` is NULL if the node is down or has failed, and the error then says why. */
-typedef int peer_answer_fn(void *context, const struct node *node, json_t *result);
-
 /* Asks all other nodes at once. Takes `body` over. `take` may be NULL. */
-int peers_ask(struct call *call, const char *operation, json_t *body, peer_answer_fn *take,
+int peers_ask(struct call *call, enum operation_id operation, json_t *body, node_answer_fn *take,
               void *context);
-
-/* For the node that has the guest: carries a tunnel until either side has gone. */
-void peer_carry_tunnel(int link, int guest);

@@ -1,11 +1,9 @@
-#include "service/nomad/routing.h"
-
+/* Finding the node that has a sandbox or a snapshot, and leading a call there. */
+#include <errno.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "sandbox/berth.h"
-#include "service/broker/previews.h"
 #include "service/broker/shared.h"
 #include "service/nomad/cluster.h"
 #include "service/nomad/jobs.h"
@@ -17,7 +15,7 @@
 /* An id or a token has one place here, which another may take. */
 static struct {
     pthread_mutex_t lock;
-    struct route {
+    struct known_route {
         char shown[PREVIEW_TICKET_LENGTH + 1]; /* the longest */
         struct node node;
     } each[ROUTES_KEPT];
@@ -25,7 +23,7 @@ static struct {
 
 /* For the rest of the one call that this process serves. */
 static struct peer holder = PEER_INIT;
-static struct trace trace;
+static struct job_status status;
 
 int routing_open(struct error *err)
 {
@@ -33,7 +31,7 @@ int routing_open(struct error *err)
 }
 
 /* All of it counts, since the tickets to one sandbox start alike. */
-static struct route *route_of(const char *shown)
+static struct known_route *route_of(const char *shown)
 {
     uint32_t hash = 0;
 
@@ -45,7 +43,7 @@ static struct route *route_of(const char *shown)
 void routing_note(const char *id, const struct node *node)
 {
     LOCKED(&routes->lock);
-    struct route *route = route_of(id);
+    struct known_route *route = route_of(id);
 
     route->shown[0] = '\0';
     route->node = *node;
@@ -55,7 +53,7 @@ void routing_note(const char *id, const struct node *node)
 static bool recall(const char *shown, struct node *node)
 {
     LOCKED(&routes->lock);
-    const struct route *route = route_of(shown);
+    const struct known_route *route = route_of(shown);
 
     *node = route->node;
     return sodium_memcmp(route->shown, shown, strlen(shown) + 1) == 0;
@@ -68,7 +66,7 @@ static int no_such_sandbox(void)
 
 static int enter(struct call *call, const struct node *node, const char *shown)
 {
-    TRY(peer_open(&holder, node, call, call->operation, shown, NULL));
+    TRY(peer_open(&holder, node, call, call->operation->id, shown, NULL));
     TRY(peer_await_entry(&holder));
     routing_note(shown, node);
     return 0;
@@ -82,7 +80,7 @@ static int keep_holder(void *context, const struct node *node, json_t *result)
 {
     struct search *search = context;
 
-    if (json_is_true(json_object_get(result, "here")))
+    if (json_get_bool(result, "here"))
         search->found = *node;
     if (!result && last_error()->code == FAULT_UNREACHABLE)
         search->silent = *node;
@@ -104,24 +102,24 @@ static int enter_by_asking(struct call *call, const char *kind, const char *show
 {
     struct search search = {0};
 
-    TRY(peers_ask(call, "locate", json_pack("{ss* ss}", "kind", kind, "shown", shown), keep_holder,
+    TRY(peers_ask(call, OP_LOCATE, json_pack("{ss* ss}", "kind", kind, "shown", shown), keep_holder,
                   &search));
     if (!search.found.up && call->key.id[0])
-        TRY(peers_ask(call, "locate_ended", json_pack("{ss}", "shown", shown), keep_holder,
+        TRY(peers_ask(call, OP_LOCATE_ENDED, json_pack("{ss}", "shown", shown), keep_holder,
                       &search));
     return search.found.up ? enter(call, &search.found, shown)
                            : explain_absence(call, shown, &search.silent);
 }
 
 /* A node that is down may return. One that the operator has purged from Nomad has no id here. */
-static json_t *describe_absent(const struct trace *absent, const struct node *node)
+static json_t *describe_absent(const struct job_status *absent, const struct node *node)
 {
-    const struct order *order = &absent->order;
+    const struct sandbox_spec *spec = &absent->spec;
 
-    return describe_sandbox(&(struct dayfly_info){absent->id.text, order->template_name,
+    return describe_sandbox(&(struct dayfly_info){absent->id.text, spec->template_name,
                                                   node->id[0] ? "unreachable" : "lost",
                                                   (const char *[]){NULL}, absent->created, 0,
-                                                  order->cpus, order->memory_mib, order->disk_mib},
+                                                  spec->cpus, spec->memory_mib, spec->disk_mib},
                             node->name);
 }
 
@@ -135,43 +133,43 @@ static int forward(struct call *call)
 
 static int inspect_absent(struct call *call)
 {
-    call->result = describe_absent(&trace, &holder.node);
+    call->result = describe_absent(&status, &holder.node);
     return 0;
 }
 
 static int kill_absent(struct call *call)
 {
     (void)call;
-    return kills_defer(trace.id.text, trace.node_id);
+    return kills_defer(status.id.text, status.node_id);
 }
 
 /* NULL for a call that needs the sandbox's node. Once an allocation has ended, Nomad cannot say
  * whether its sandbox has too. */
 static call_handler *handler_for_absent(const struct call *call)
 {
-    if (strcmp(call->operation, "kill") == 0)
+    if (call->operation->id == OP_KILL)
         return kill_absent;
-    return strcmp(call->operation, "inspect") == 0 && !trace.ended ? inspect_absent : NULL;
+    return call->operation->id == OP_INSPECT && !status.ended ? inspect_absent : NULL;
 }
 
 /* A tunnel has no key, since the whole id is its credential. */
-static call_handler *enter_by_trace(struct call *call, const char *id)
+static call_handler *enter_by_job(struct call *call, const char *id)
 {
     AUTO(nodes_free) struct nodes nodes = {0};
 
     if (nodes_list(&nodes) < 0)
         return NULL;
 
-    const struct node *node = nodes_find(&nodes, trace.node_id);
-    if ((node ? node_is_self(node) : trace.ended) ||
-        sodium_memcmp(trace.id.text, id, sizeof trace.id) != 0 ||
-        (call->key.id[0] && strcmp(trace.owner, call->key.id) != 0)) {
+    const struct node *node = nodes_find(&nodes, status.node_id);
+    if ((node ? node_is_self(node) : status.ended) ||
+        sodium_memcmp(status.id.text, id, sizeof status.id) != 0 ||
+        (call->key.id[0] && strcmp(status.owner, call->key.id) != 0)) {
         no_such_sandbox();
         return NULL;
     }
     if (!node) {
         holder.node = (struct node){0};
-        text_format(holder.node.name, sizeof holder.node.name, "%.8s", trace.node_id);
+        text_format(holder.node.name, sizeof holder.node.name, "%.8s", status.node_id);
         error_record(last_error(), FAULT_LOST, "the sandbox's node, %s, has been purged from Nomad",
                      holder.node.name);
         return handler_for_absent(call);
@@ -181,19 +179,27 @@ static call_handler *enter_by_trace(struct call *call, const char *id)
     return last_error()->code == FAULT_UNREACHABLE ? handler_for_absent(call) : NULL;
 }
 
-static bool is_well_formed(const char *kind, const char *shown)
+static bool is_well_formed(const struct call *call)
 {
-    if (!kind)
-        return sandbox_id_is_valid(shown);
-    return strlen(shown) ==
-           (strcmp(kind, SIGNED_PREVIEW) == 0 ? PREVIEW_TICKET_LENGTH : BROWSER_TOKEN_BYTES * 2UL);
+    if (call->operation->access != BY_TOKEN)
+        return sandbox_id_is_valid(call->shown);
+    return strlen(call->shown) == (call->operation->id == OP_SIGNED_PREVIEW
+                                       ? PREVIEW_TICKET_LENGTH
+                                       : BROWSER_TOKEN_BYTES * 2UL);
 }
 
-call_handler *cluster_route(struct call *call, const char *kind, const char *shown)
+call_handler *cluster_route(struct call *call)
 {
+    const char *kind = call->operation->access == BY_TOKEN ? call->operation->name : NULL;
+    const char *shown = call->shown;
     struct node known;
 
-    if (!is_well_formed(kind, shown)) {
+    if (!kind && is_well_formed(call))
+        text_copy(call->id.text, sizeof call->id.text, shown);
+    if (operation_is_tunnel(call->operation) &&
+        usage_use(shown, (struct owner){0}, USE_TUNNEL, last_error()) < 0)
+        return NULL;
+    if (!is_well_formed(call)) {
         no_such_sandbox();
         return NULL;
     }
@@ -204,11 +210,11 @@ call_handler *cluster_route(struct call *call, const char *kind, const char *sho
             return NULL;
         routing_note(shown, &(struct node){0});
     }
-    if (!kind && job_trace(berth_name(shown).text, &trace) < 0 &&
+    if (!kind && job_read_status(berth_name(shown).text, &status) < 0 &&
         last_error()->code != FAULT_NOT_FOUND)
         return NULL;
-    if (trace.id.text[0] && trace.node_id[0])
-        return enter_by_trace(call, shown);
+    if (status.id.text[0] && status.node_id[0])
+        return enter_by_job(call, shown);
     return enter_by_asking(call, kind, shown) < 0 ? NULL : forward;
 }
 
@@ -226,9 +232,9 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
 
     AUTO_JSON *jobs = jobs_on_node(node);
     json_object_foreach (jobs, job, unused) {
-        struct trace one;
+        struct job_status one;
 
-        if (job_trace(job, &one) < 0)
+        if (job_read_status(job, &one) < 0)
             TRY(last_error()->code == FAULT_NOT_FOUND ? 0 : -1);
         else if (one.id.text[0] && !one.ended && strcmp(one.owner, call->key.id) == 0 &&
                  strcmp(one.node_id, node->id) == 0)
@@ -240,12 +246,33 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
 int cluster_list(struct call *call)
 {
     TRY(call_list(call));
-    return call->from_node ? 0 : peers_ask(call, "list", json_object(), list_if_silent, call);
+    return call->from_node ? 0 : peers_ask(call, OP_LIST, json_object(), list_if_silent, call);
 }
 
-/* The records of a node that does not answer are left out. */
-int cluster_list_ended(struct call *call)
+static int keep_snapshots_node(void *found, const struct node *node, json_t *result)
 {
-    TRY(call_list_ended(call));
-    return call->from_node ? 0 : peers_ask(call, "list_ended", json_object(), NULL, NULL);
+    if (json_array_size(result) > 0)
+        *(struct node *)found = *node;
+    return 0;
+}
+
+int cluster_forward_to_snapshot(struct call *call, const char *name)
+{
+    struct error cause = *last_error();
+    struct node found = {0};
+
+    if (cause.code != ENOENT || call->from_node)
+        return -1;
+    TRY(peers_ask(call, OP_OWN_SNAPSHOTS, json_pack("{ss}", "name", name), keep_snapshots_node,
+                  &found));
+    *last_error() = cause;
+    TRY(found.up ? peer_open(&holder, &found, call, call->operation->id, "", NULL) : -1);
+    TRY(peer_await_entry(&holder));
+    return forward(call);
+}
+
+int cluster_remove_snapshot(struct call *call)
+{
+    return call_remove_snapshot(call) == 0 ? 0
+                                           : cluster_forward_to_snapshot(call, call->request.name);
 }

@@ -5,39 +5,36 @@
 #include "base/message.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "service/broker/settings.h"
+#include "service/nomad/nomad.h"
 #include "store/home.h"
 
 #define VARIABLES_MAX 256
 
-struct sidecar sidecar = {0, -1, -1};
-
 /* It gets Nomad's variables, and not the store's. */
-int sidecar_start(struct error *err)
+static int start(struct child *child, struct error *err)
 {
     char *variables[VARIABLES_MAX + 1] = {0}, path[PATH_MAX], port[24];
     size_t count = 0;
-    int ends[2];
 
-    if (sidecar.ours < 0) {
-        if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-            return error_errno(err, "cannot start the sidecar");
-        sidecar = (struct sidecar){0, ends[0], ends[1]};
-    }
+    if (child->calls < 0)
+        TRY(child->calls = socket_pair(SOCK_SEQPACKET, &child->other_end, err));
     for (char **variable = environ; *variable && count < VARIABLES_MAX; variable++) {
         if (text_after(*variable, "NOMAD_"))
             variables[count++] = *variable;
     }
     installed_path(INSTALLED_HELPER("sidecar"), path);
-    text_format(port, sizeof port, "%" PRIu64, settings.peer_port);
+    text_format(port, sizeof port, "%" PRIu64, cluster.peer_port);
 
-    char *arguments[] = {path, (char *)settings.nomad_url, port,
-                         settings.allows_open_nomad ? "open" : "private", NULL};
+    char *arguments[] = {path, (char *)cluster.nomad_url, port,
+                         cluster.allows_open_nomad ? "open" : "private", NULL};
     pid_t pid =
-        spawn_start(&(struct spawn){arguments, variables, STDERR_FILENO, sidecar.theirs}, err);
-    sidecar.pid = MAX(pid, 0);
+        spawn_start(&(struct spawn){arguments, variables, STDERR_FILENO, child->other_end}, err);
+    child->pid = MAX(pid, 0);
     return pid < 0 ? -1 : 0;
 }
+
+struct child sidecar = {
+    .name = "sidecar", .start = start, .calls = -1, .is_for_nodes = true, .other_end = -1};
 
 void sidecar_set_patience(const struct link *link, uint64_t patience_ms)
 {
@@ -49,14 +46,10 @@ void sidecar_set_patience(const struct link *link, uint64_t patience_ms)
 int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err)
 {
     AUTO_JSON *owned = request;
-    int ends[2];
+    AUTO_CLOSE int theirs = -1;
 
     link_close(link);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, "cannot reach the sidecar");
-    link->fd = ends[0];
+    TRY(link->fd = socket_pair(SOCK_STREAM, &theirs, err));
     sidecar_set_patience(link, patience_ms);
-
-    AUTO_CLOSE int theirs = ends[1];
-    return message_send(sidecar.ours, json_incref(owned), &(struct fd_list){{theirs}, 1}, err);
+    return message_send(sidecar.calls, json_incref(owned), &(struct fd_list){{theirs}, 1}, err);
 }

@@ -1,18 +1,9 @@
 /* The broker's hold on dayfly-sidecar. The socket between them outlasts a restart of that. */
 #pragma once
 
-#include <sys/types.h>
+#include "service/broker/placement.h"
 
-#include "service/wire/link.h"
-
-struct sidecar {
-    pid_t pid; /* 0 while it is not running */
-    int ours, theirs;
-};
-
-extern struct sidecar sidecar;
-
-int sidecar_start(struct error *err);
+extern struct child sidecar;
 
 /* Sends a request, which it takes over, and opens `link` to its answer. A wait on the link ends
  * after `patience_ms`, unless that is 0. */

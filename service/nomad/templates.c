@@ -1,5 +1,4 @@
 /* A cluster's templates lie in its store, each under its name. */
-#include "service/nomad/templates.h"
 
 #include <errno.h>
 #include <string.h>
@@ -7,8 +6,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/transfer/client.h"
-#include "sandbox/transfer/templates.h"
 #include "service/broker/shared.h"
 #include "service/nomad/cluster.h"
 #include "service/nomad/peers.h"
@@ -36,13 +33,19 @@ static struct url url_of(const char *name)
 {
     struct url url;
 
-    text_format(url.text, sizeof url.text, "%s/%s", settings.store_url, name);
+    text_format(url.text, sizeof url.text, "%s/%s", cluster.store_url, name);
     return url;
+}
+
+static struct dayfly_transfer_options reporting(dayfly_progress_fn *progress, void *context)
+{
+    return (struct dayfly_transfer_options){sizeof cluster.templates, 0, progress, context,
+                                            .credentials_cache =
+                                                cluster.templates.credentials_cache};
 }
 
 int cluster_open_templates(struct error *err)
 {
-    TRY(settings.store_url ? transfer_share_credentials(err) : 0);
     return (checks = shared_create(sizeof *checks, err)) ? 0 : -1;
 }
 
@@ -78,36 +81,38 @@ static void schedule_check(const char *name, int64_t due)
 
 /* A node can miss the news of a build, and gets none of a push from the command line. So it asks
  * the store, but goes on with what it has if the store does not answer. */
-int cluster_fetch_template(const char *name, const struct progress *progress, struct error *err)
+int cluster_fetch_template(const char *name, dayfly_progress_fn *progress, void *context)
 {
-    if (!settings.store_url)
+    struct dayfly_transfer_options options = reporting(progress, context);
+    struct error *err = last_error();
+    if (!cluster.store_url)
         return 0;
     TRY(home_check_name(name, "template", err));
 
     AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
-    bool is_here = faccessat(store, name, F_OK, 0) == 0;
+    bool is_here = folder_has(store, name);
     if (is_here && !is_check_due(name))
         return 0;
 
-    int stale = template_is_stale(name, url_of(name).text, err);
+    int stale = dayfly_template_is_stale(url_of(name).text, name, &cluster.templates);
     if (stale < 0 && is_here)
         log_warning("cannot compare template \"%s\" with the store's: %s", name, err->message);
     else if (stale != 0)
-        TRY(template_pull_if_needed(name, url_of(name).text, progress, err));
+        TRY(dayfly_template_pull_if_stale(url_of(name).text, name, &options));
     if (is_here)
         schedule_check(name, deadline_in_ms(stale < 0 ? RETRY_AFTER_MS : RECHECK_AFTER_MS));
     return 0;
 }
 
-int call_pull_template(struct call *call)
+int cluster_pull_template(struct call *call)
 {
-    const char *name = nomad_text(call->body, "name");
+    const char *name = call->request.name;
 
-    if (!settings.store_url)
+    if (!cluster.store_url)
         return error_set(last_error(), FAULT_STORE, "it has no store");
     TRY(home_check_name(name, "template", last_error()));
     schedule_check(name, 0); /* in case this pull fails */
-    return dayfly_template_pull(url_of(name).text, name, NULL, NULL);
+    return dayfly_template_pull(url_of(name).text, name, &cluster.templates, NULL);
 }
 
 static int report_node(void *call, const struct node *node, json_t *result)
@@ -121,26 +126,15 @@ static int report_node(void *call, const struct node *node, json_t *result)
 
 int cluster_build_template(struct call *call)
 {
-    struct dayfly_transfer_options options = {sizeof options, 0, call_send_progress, call};
-    const char *name = nomad_text(call->body, "name");
+    struct dayfly_transfer_options options = reporting(call_send_progress, call);
+    const char *name = call->request.name;
 
     TRY(call_build_template(call));
-    if (!settings.store_url)
+    if (!cluster.store_url)
         return 0;
     TRY(dayfly_template_push(name, url_of(name).text, &options, NULL));
     call->is_patient = true;
-    return peers_ask(call, "pull_template", json_pack("{ss}", "name", name), report_node, call);
-}
-
-static int remove_from_store(const char *name)
-{
-    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
-
-    TRY(transfer_start(&client, (struct route){url_of(name).text}, true, last_error()));
-
-    AUTO_JSON *answer =
-        transfer_ask(&client, json_pack("{ss}", "op", "remove_template"), NULL, last_error());
-    return answer ? 0 : -1;
+    return peers_ask(call, OP_PULL_TEMPLATE, json_pack("{ss}", "name", name), report_node, call);
 }
 
 static int count_removal(void *removed, const struct node *node, json_t *result)
@@ -153,13 +147,14 @@ static int count_removal(void *removed, const struct node *node, json_t *result)
 /* The store comes first, or a node could fetch it again. */
 int cluster_remove_template(struct call *call)
 {
-    const char *name = nomad_text(call->body, "name");
+    const char *name = call->request.name;
     bool removed = false;
 
     if (call->from_node)
         return call_remove_template(call);
     TRY(home_check_name(name, "template", last_error()));
-    TRY(settings.store_url ? remove_from_store(name) : 0);
-    TRY(peers_ask(call, call->operation, json_incref(call->body), count_removal, &removed));
+    TRY(cluster.store_url ? dayfly_store_remove_template(url_of(name).text, &cluster.templates)
+                          : 0);
+    TRY(peers_ask(call, OP_REMOVE_TEMPLATE, json_incref(call->body), count_removal, &removed));
     return call_remove_template(call) == 0 || (removed && dayfly_error_code() == ENOENT) ? 0 : -1;
 }

@@ -53,7 +53,7 @@ fuzz_target(command   agent)
 fuzz_target(tree      protocol)
 
 fuzz_target(answer    sandbox)
-fuzz_target(colours   cli)
+fuzz_target(colours   colours)
 fuzz_target(events    sandbox)
 fuzz_target(keeper    keeper)
 

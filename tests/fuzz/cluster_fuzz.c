@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "sandbox/api.h"
 #include "service/nomad/jobs.h"
 #include "service/nomad/peers.h"
 #include "tests/fuzz/fuzz.h"
@@ -64,22 +63,23 @@ static int check_node(void *context, const struct node *node, json_t *result)
 
 static void place(void)
 {
-    struct seat seat = {{"1"}};
+    struct allocation allocation = {{"1"}};
 
-    if (jobs_place(&(struct order){"a", "base", 1, 128, 64, HERE_IF_ROOM}, &seat, 1) == 0)
-        check_node(NULL, &seat.node, NULL);
+    if (jobs_place(&(struct job_request){"a", {"base", 1, 128, 64}, HERE_IF_ROOM}, &allocation,
+                   1) == 0)
+        check_node(NULL, &allocation.node, NULL);
 }
 
 static void trace_all(void)
 {
     AUTO_JSON *jobs = jobs_on_node(&(struct node){"b"});
-    struct trace trace;
+    struct job_status status;
     const char *job;
     json_t *unused;
 
     json_object_foreach (jobs, job, unused) {
         MUST(!strpbrk(job, "/?#% "));
-        MUST(job_trace(job, &trace) < 0 || trace.node_id[0]);
+        MUST(job_read_status(job, &status) < 0 || status.node_id[0]);
     }
 }
 
@@ -87,7 +87,7 @@ static void ask_peers(void)
 {
     struct call call = {.link = LINK_INIT, .peer = ""};
 
-    peers_ask(&call, "usage", json_object(), check_node, NULL);
+    peers_ask(&call, OP_USAGE, json_object(), check_node, NULL);
 }
 
 void fuzz_start(void)

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "base/message.h"
 #include "base/text.h"
+#include "keeper/protocol.h"
 #include "keeper/vmm_client.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/frames.h"
@@ -46,7 +46,7 @@ static void try_as_message(struct input input)
 {
     AUTO_CLOSE int fd = socket_holding(SOCK_SEQPACKET, input.data, input.size);
     struct error err;
-    AUTO_JSON *message = message_receive(fd, NEVER, NULL, &err);
+    AUTO_JSON *message = keeper_receive(fd, NEVER, NULL, &err);
 
     if (message) {
         MUST(json_is_object(message) && !json_is_string(json_object_get(message, "ended")));

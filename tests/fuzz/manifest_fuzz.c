@@ -43,9 +43,9 @@ void fuzz_one(struct input input)
         return;
     MUST(template.version == TEMPLATE_VERSION);
     MUST(template.cpu_level <= CPU_V4);
-    MUST(template.cpus >= 1 && template.cpus <= RECIPE_CPUS_MAX);
-    MUST(template.memory_mib >= 1 && template.memory_mib <= RECIPE_MEMORY_MIB_MAX);
-    MUST(template.disk_mib >= 1 && template.disk_mib <= RECIPE_DISK_MIB_MAX);
+    MUST(template.spec.cpus >= 1 && template.spec.cpus <= SPEC_CPUS_MAX);
+    MUST(template.spec.memory_mib >= 1 && template.spec.memory_mib <= SPEC_MEMORY_MIB_MAX);
+    MUST(template.spec.disk_mib >= 1 && template.spec.disk_mib <= SPEC_DISK_MIB_MAX);
     check_strings(template.packages);
     check_strings(template.files);
     check_strings(template.environment);

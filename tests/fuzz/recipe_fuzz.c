@@ -56,9 +56,9 @@ void fuzz_one(struct input input)
 
     const char *cpu = json_string_value(json_object_get(recipe, "cpu"));
     MUST(!cpu || recipe_check_cpu(cpu, &err) == 0);
-    MUST(is_within(recipe, "cpus", 1, RECIPE_CPUS_MAX));
-    MUST(is_within(recipe, "memory", RECIPE_MEMORY_MIB_MIN, RECIPE_MEMORY_MIB_MAX));
-    MUST(is_within(recipe, "disk", RECIPE_DISK_MIB_MIN, RECIPE_DISK_MIB_MAX));
+    MUST(is_within(recipe, "cpus", 1, SPEC_CPUS_MAX));
+    MUST(is_within(recipe, "memory", RECIPE_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX));
+    MUST(is_within(recipe, "disk", RECIPE_DISK_MIB_MIN, SPEC_DISK_MIB_MAX));
     MUST(json_array_size(json_object_get(recipe, "file")) % 2 == 0);
     MUST(has_no_option(recipe, "packages") && has_no_option(recipe, "pip") &&
          has_no_option(recipe, "npm"));

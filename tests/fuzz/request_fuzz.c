@@ -2,12 +2,11 @@
  */
 #include "base/text.h"
 #include "sandbox/egress.h"
-#include "service/broker/command.h"
-#include "service/broker/create_request.h"
-#include "service/broker/usage_table.h"
+#include "service/wire/operations.h"
+#include "store/keys.h"
 #include "tests/fuzz/fuzz.h"
 
-static struct ceiling ceiling;
+static dayfly_ceiling ceiling;
 
 void fuzz_start(void)
 {
@@ -15,8 +14,7 @@ void fuzz_start(void)
                                "10.0.0.0/24:80", "rate", 9);
     struct error err;
 
-    MUST(policy_load(&ceiling.policy, own, &err) == 0);
-    egress_set_ceiling(&ceiling);
+    MUST(policy_load(&ceiling.limits.policy, own, &err) == 0);
     fuzz_seed_text("{'template':'a','ttl_seconds':1,'metadata':{'dayfly':'b'},'volumes':[],"
                    "'allow':['b.a.test','10.0.0.1:80'],'deny':['c'],'proxy':'','egress_rate':9}");
     fuzz_seed_text(
@@ -30,37 +28,43 @@ void fuzz_start(void)
 }
 
 /* No request names its owner, or gets a rate above the ceiling's. */
-static void check_create(json_t *body, enum request_kind kind)
+static void check_create(const struct create_request *create)
 {
-    AUTO(create_request_free) struct create_request request = {0};
     AUTO_JSON *change = json_object();
     struct error err;
 
-    if (create_request_read(&request, body, kind, "01234567", &err) < 0)
+    for (size_t i = 1; create->options.labels[i]; i++)
+        MUST(!text_after(create->options.labels[i], OWNER_LABEL));
+    if (egress_compose_change(change, &(const dayfly_ceiling *){NULL}, &create->egress, &err) < 0)
         return;
-    for (size_t i = 1; request.labels[i]; i++)
-        MUST(!text_after(request.labels[i], OWNER_LABEL));
-    if (egress_compose_change(change, &request.egress, &err) < 0)
-        return;
-    ceiling_clamp(&ceiling, change);
+    ceiling_clamp(&ceiling.limits, change);
 
-    json_int_t rate = json_integer_value(json_object_get(change, "rate"));
-    MUST(rate > 0 && rate <= 9 && ceiling_check(&ceiling, change, &err) == 0);
+    json_int_t rate = json_get_integer(change, "rate");
+    MUST(rate > 0 && rate <= 9 && ceiling_check(&ceiling.limits, change, &err) == 0);
+}
+
+static void read_for(const struct operation *operation, json_t *body)
+{
+    AUTO(request_free) struct request request = {"01234567", .create.egress.ceiling = &ceiling};
+
+    if (operation_read_request(operation, body, &request, &(struct error){0}) < 0)
+        return;
+    if (request.create.options.size)
+        check_create(&request.create);
+    if (operation->id == OP_EXEC || operation->id == OP_RUN)
+        MUST(request.command.options.argv[0]);
 }
 
 void fuzz_one(struct input input)
 {
-    AUTO(command_free) struct asked_command command = {0};
     struct error err;
     struct key key;
     AUTO_JSON *body = json_parse(input.data, input.size, &err);
 
     if (!body)
         return;
-    for (enum request_kind kind = REQUEST_CREATE; kind <= REQUEST_LIFECYCLE; kind++)
-        check_create(body, kind);
-    if (command_read(&command, body, &err) == 0)
-        MUST(command.options.argv[0]);
+    for (size_t i = 0; i < OPERATION_COUNT; i++)
+        read_for(&operations[i], body);
     if (key_parse(&key, input.data, input.size, &err) == 0)
         MUST(strlen(key.id) == KEY_ID_LENGTH);
 }

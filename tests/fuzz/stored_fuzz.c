@@ -4,7 +4,6 @@
 
 #include "base/folder.h"
 #include "sandbox/overrides.h"
-#include "sandbox/sandbox.h"
 #include "store/persistent.h"
 #include "store/record.h"
 #include "tests/fuzz/fuzz.h"
@@ -31,22 +30,15 @@ void fuzz_start(void)
                    "],'disk_files':2,'id':'00000000-0000-0000-0000-000000000000'}");
 }
 
-static int accept_info(void *context, const struct dayfly_info *info)
-{
-    (void)context;
-    MUST(info->cause && info->console);
-    return 0;
-}
-
 static void read_as_the_others(struct input input)
 {
     AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
-    AUTO_JSON *record = record_parse(input.data, input.size);
+    AUTO(record_free) struct record record = {0};
     struct error err;
 
-    if (record)
-        sandbox_report(record, accept_info, NULL, &err);
+    if (record_parse(&record, input.data, input.size))
+        MUST(sandbox_id_is_valid(record.id) && record.spec.template_name[0]);
     if (persistent_read_manifest(&manifest, folder, &err) == 0 &&
         persistent_recover(&snapshot, &manifest, folder, "fuzz", &err) == 0)
         MUST(snapshot.disk.count == 2);
@@ -62,7 +54,7 @@ void fuzz_one(struct input input)
     patch(text, 0, input.data, input.size);
     read_as_the_others(input);
     if (manifest_read(&manifest, folder, &err) < 0 ||
-        stored_open(&snapshot, &manifest, folder, "fuzz", &err) < 0)
+        stored_open(&snapshot, &manifest, folder, "fuzz", STORED_WHOLE, &err) < 0)
         return;
     MUST(manifest.version == STORED_VERSION);
     MUST(snapshot.state >= 0 && snapshot.memory.count == 1 && snapshot.disk.count >= 1);

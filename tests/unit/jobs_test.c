@@ -36,17 +36,18 @@ int fake_nodes(struct nodes *nodes)
 
 static void place(void)
 {
-    struct seat seat = {{ID}};
+    struct allocation allocation = {{ID}};
 
-    ck_assert_int_eq(jobs_place(&(struct order){"a", "base", 1, 128, 64}, &seat, 1), 0);
+    ck_assert_int_eq(jobs_place(&(struct job_request){"a", {"base", 1, 128, 64}}, &allocation, 1),
+                     0);
 }
 
 static const char *traced_id(void)
 {
-    static struct trace trace;
+    static struct job_status status;
 
-    ck_assert_int_eq(job_trace(JOB, &trace), 0);
-    return trace.id.text;
+    ck_assert_int_eq(job_read_status(JOB, &status), 0);
+    return status.id.text;
 }
 
 TEST(a_job_has_no_whole_id)
@@ -62,7 +63,7 @@ TEST(only_the_clusters_key_recovers_the_id)
 {
     place();
     ck_assert_str_eq(traced_id(), ID);
-    settings.id_key[0] ^= 1;
+    cluster.id_key[0] ^= 1;
     ck_assert_str_eq(traced_id(), "");
 }
 

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "sandbox/template/recipe.h"
 #include "tests/unit/test.h"
 
@@ -123,7 +124,7 @@ TEST_EACH(a_size_has_a_unit_or_is_mib, sizes)
 {
     uint64_t mib = 0;
 
-    ck_assert_int_eq(recipe_parse_size(sizes[row].text, &mib), sizes[row].mib != 0);
+    ck_assert_int_eq(text_to_mib(sizes[row].text, &mib), sizes[row].mib != 0);
     ck_assert_uint_eq(mib, sizes[row].mib);
 }
 

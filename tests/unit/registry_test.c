@@ -4,6 +4,7 @@
 
 #include "base/folder.h"
 #include "base/text.h"
+#include "keeper/sweep.h"
 #include "tests/unit/test.h"
 
 #define CROWD 160
@@ -34,10 +35,10 @@ static int populate(const char *name, unsigned count)
 
 TEST(a_partial_sweep_of_a_few_leaves_only_the_living)
 {
-    int run = populate("few", REGISTRY_FEW);
+    int run = populate("few", SWEEP_FEW);
 
-    registry_sweep_some(run, '0');
-    for (unsigned i = 0; i < REGISTRY_FEW; i++)
+    sweep_folder(run, '0');
+    for (unsigned i = 0; i < SWEEP_FEW; i++)
         ck_assert(is_there(run, i) == (i == 0));
 }
 
@@ -46,14 +47,14 @@ TEST(a_partial_sweep_of_a_crowd_takes_its_digit_and_a_whole_one_the_rest)
     int run = populate("crowd", CROWD);
     unsigned left = 0;
 
-    registry_sweep_some(run, '7');
+    sweep_folder(run, '7');
     for (unsigned i = 0; i < CROWD; i++) {
         ck_assert(i % 16 != 7 || !is_there(run, i));
         left += is_there(run, i);
     }
-    ck_assert_uint_ge(left, CROWD - CROWD / 16 - REGISTRY_FEW);
+    ck_assert_uint_ge(left, CROWD - CROWD / 16 - SWEEP_FEW);
 
-    registry_sweep(run);
+    sweep_folder(run, SWEEP_ALL);
     for (unsigned i = 0; i < CROWD; i++)
         ck_assert(is_there(run, i) == (i == 0));
 }

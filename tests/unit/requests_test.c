@@ -8,13 +8,13 @@
 #define SERVER IPV4(192, 0, 2, 1)
 #define ALLOWS "{'mode': 'allow', 'allow': ['a.example', 'b.example']"
 
-#define FIELDS " / HTTP/1.1\r\nHost: a.example\r\n"
-#define GET "GET" FIELDS "\r\n"
-#define POST "POST" FIELDS
+#define HEADERS " / HTTP/1.1\r\nHost: a.example\r\n"
+#define GET "GET" HEADERS "\r\n"
+#define POST "POST" HEADERS
 #define CHUNKED POST "Transfer-Encoding: chunked\r\n\r\n"
 #define OTHER "GET / HTTP/1.1\r\nHost: b.example\r\n\r\n"
 #define DENIED "GET / HTTP/1.1\r\nHost: evil.example\r\n\r\n" /* 38 bytes, or 0x26 */
-#define OFFER "GET" FIELDS "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+#define OFFER "GET" HEADERS "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 #define SWITCH "HTTP/1.1 101 Yes\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n" /* 61 */
 #define OK "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -173,7 +173,7 @@ static const struct {
     const char *before, *start, *end;
     size_t limit;
 } long_parts[] = {
-    {GET, "GET" FIELDS "Cookie: ", "\r\n\r\n", 32 * KIB},
+    {GET, "GET" HEADERS "Cookie: ", "\r\n\r\n", 32 * KIB},
     {CHUNKED, "1;", "\r\n", 8 * KIB},
 };
 
@@ -210,7 +210,7 @@ static const struct {
 } histories[] = {
     {"", ""},
     {GET, OK},
-    {"HEAD" FIELDS "\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"},
+    {"HEAD" HEADERS "\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"},
     {GET, "HTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n"},
     {GET, "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"},
     {OFFER, OK},
@@ -262,8 +262,8 @@ TEST(a_connection_ends_if_the_server_leaves_an_offer_unanswered)
 TEST(an_offer_of_http2_is_withdrawn_and_http1_goes_on)
 {
     start(80);
-    guest_sends("GET" FIELDS "Upgrade: websocket, H2C\r\n\r\n" GET);
-    assert_passed("GET" FIELDS "X-Unmet: websocket, H2C\r\n\r\n" GET);
+    guest_sends("GET" HEADERS "Upgrade: websocket, H2C\r\n\r\n" GET);
+    assert_passed("GET" HEADERS "X-Unmet: websocket, H2C\r\n\r\n" GET);
     server_sends(SWITCH);
     guest_sends("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
     assert_cut_before("PRI", "malformed");

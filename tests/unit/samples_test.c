@@ -19,7 +19,7 @@ static void open_snapshot(const char *path)
     AUTO_CLOSE int folder = folder_open(AT_FDCWD, path);
 
     assert_ok(manifest_read(&manifest, folder, &err));
-    assert_ok(stored_open(&snapshot, &manifest, folder, path, &err));
+    assert_ok(stored_open(&snapshot, &manifest, folder, path, STORED_WHOLE, &err));
 }
 
 static const uint8_t *contents(const struct fd_list *files)
@@ -42,9 +42,10 @@ TEST(stored_snapshot_1)
     AUTO(policy_free) struct policy policy = {0};
 
     open_snapshot(SAMPLES "/snapshot-1");
-    ck_assert_str_eq(manifest.template_name, "sample");
-    ck_assert_str_eq(json_string_value(json_object_get(manifest.labels, "job")), "sample");
-    ck_assert(manifest.cpus == 1 && manifest.memory_mib == 16 && manifest.ttl_ms == 60000);
+    ck_assert_str_eq(manifest.spec.template_name, "sample");
+    ck_assert_str_eq(json_string_value(json_object_get(manifest.spec.labels, "job")), "sample");
+    ck_assert(manifest.spec.cpus == 1 && manifest.spec.memory_mib == 16 &&
+              manifest.ttl_ms == 60000);
 
     assert_ok(policy_load(&policy, snapshot.policy, &err));
     ck_assert(policy_allows_name(&policy, "www.example.com", 443));
@@ -104,7 +105,8 @@ TEST(template_1)
     AUTO(template_close) struct template template = TEMPLATE_INIT;
 
     assert_ok(template_open(&template, AT_FDCWD, SAMPLES "/template-1", "sample", &err));
-    ck_assert(template.cpus == 2 && template.memory_mib == 128 && template.disk_mib == 16);
+    ck_assert(template.spec.cpus == 2 && template.spec.memory_mib == 128 &&
+              template.spec.disk_mib == 16);
     ck_assert_str_eq(item(template.packages, 1), "curl");
     ck_assert_str_eq(item(template.files, 1), "/srv/app");
     ck_assert_str_eq(item(template.environment, 0), "GREETING=hello");

@@ -38,7 +38,7 @@ static atomic_int strangers;
 
 static const char *text_of(const struct task *task, const char *key)
 {
-    return json_string_value(json_object_get(task->request, key)) ?: "";
+    return json_get_string(task->request, key) ?: "";
 }
 
 static int serve_nomad(struct task *task, struct error *err)
@@ -179,7 +179,7 @@ static void take_request(const struct error *unfit)
     struct error err = *unfit;
     AUTO_JSON *request = message_receive(SIDECAR_FD, NEVER, &sent, &err);
 
-    if (!request && err.code == ESRCH)
+    if (!request && err.code == ENOTCONN)
         exit(EXIT_SUCCESS);
     if (!request || sent.count != 1)
         return;

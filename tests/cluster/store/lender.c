@@ -6,60 +6,69 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "sandbox/snapshots.h"
-#include "sandbox/transfer/snapshots.h"
+#include "store/nameless.h"
+
+static struct dayfly_transfer_options options = {sizeof options, DAYFLY_TRANSFER_TRUST};
 
 static int lend(const char *url, const char *name, bool repair, struct error *err)
 {
-    AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
-    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
 
-    TRY(named_open(&snapshot, &manifest, name, err));
-    TRY(snapshot_lend(&snapshot, manifest.source, url, repair, &client, err));
-    puts("lent");
+    options.flags = repair ? DAYFLY_TRANSFER_REPAIR : 0;
+    TRY(named_open(NULL, &manifest, name, STORED_WHOLE, err));
+
+    dayfly_snapshot *snapshot = dayfly_snapshot_open(name, NULL);
+    int result = snapshot ? dayfly_snapshot_lend(snapshot, manifest.source, url, &options) : -1;
+    if (result == 0)
+        puts("lent");
     fflush(stdout);
-    while (getchar() != EOF)
+    while (result == 0 && getchar() != EOF)
         continue;
-    return 0;
+    dayfly_snapshot_close(snapshot);
+    return result;
 }
 
-static int borrow(const char *url, struct error *err)
+static int borrow(const char *url)
 {
-    AUTO(pulled_snapshot_close) struct pulled_snapshot pulled = PULLED_SNAPSHOT_INIT;
+    dayfly_snapshot *snapshot = dayfly_snapshot_open(url, &options);
 
-    TRY(snapshot_pull(&pulled, url, &(struct progress){0}, err));
+    if (!snapshot)
+        return -1;
 
-    AUTO_JSON *found = json_pack("[OO]", pulled.snapshot.policy, pulled.snapshot.facts);
+    AUTO_JSON *found = json_pack("[Oo]", snapshot->files.policy,
+                                 json_write_fields(spec_fields, &snapshot->files.spec));
     json_dumpf(found, stdout, 0);
     putchar('\n');
     fflush(stdout);
+    dayfly_snapshot_close(snapshot);
     return 0;
 }
 
 static int run(int argc, char **argv, struct error *err)
 {
-    struct bundle_key key;
+    static char path[32];
+    int cache = nameless_make_in_memory(err);
 
-    TRY(key_file_read(&key, argv[1], err));
-    snapshot_set_loan_key(&key);
-    TRY(transfer_share_credentials(err));
+    TRY(cache);
+    text_format(path, sizeof path, "/proc/self/fd/%d", cache);
+    options.key_file = argv[1];
+    options.credentials_cache = path;
     if (argc > 3)
         return lend(argv[2], argv[3], argc > 4, err);
     do
-        TRY(borrow(argv[2], err));
+        TRY(borrow(argv[2]));
     while (getchar() != EOF);
     return 0;
 }
 
 int main(int argc, char **argv)
 {
-    struct error err;
-
     if (argc < 3)
         return EXIT_FAILURE;
-    if (run(argc, argv, &err) == 0)
+    if (run(argc, argv, last_error()) == 0)
         return EXIT_SUCCESS;
-    log_failure(&err);
+    log_failure(last_error());
     return EXIT_FAILURE;
 }

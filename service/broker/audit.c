@@ -1,4 +1,5 @@
-/* The metrics and the audit log. */
+#include "service/broker/audit.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@
 static const unsigned bounds_ms[] = {5, 10, 25, 50, 100, 250, 500, 1000, 5000, 30000};
 
 struct tally {
-    const char *operation; /* a constant, which all our processes have at the same address */
+    const char *operation;
     uint64_t results[1 + FAULT_END - FAULT_INVALID]; /* success first */
     uint64_t within[ARRAY_LEN(bounds_ms)], count;
     int64_t total_ns;
@@ -34,7 +35,7 @@ static int open_audit_log(void)
     return open(settings.audit_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 }
 
-int records_open(struct error *err)
+int audit_open(struct error *err)
 {
     AUTO_CLOSE int fd = open_audit_log();
 
@@ -43,17 +44,17 @@ int records_open(struct error *err)
     return (records = shared_create(sizeof *records, err)) ? 0 : -1;
 }
 
-void records_count(const struct record *record)
+void metrics_count(const struct audit_entry *entry)
 {
     LOCKED(&records->lock);
     struct tally *tally = records->tallies;
-    int64_t ns = clock_now() - record->start;
+    int64_t ns = clock_now() - entry->start;
 
     while (tally < records->tallies + OPERATIONS_MAX - 1 && tally->operation &&
-           tally->operation != record->operation)
+           tally->operation != entry->operation)
         tally++;
-    tally->operation = record->operation;
-    tally->results[record->fault ? 1 + record->fault - FAULT_INVALID : 0]++;
+    tally->operation = entry->operation;
+    tally->results[entry->fault ? 1 + entry->fault - FAULT_INVALID : 0]++;
     tally->count++;
     tally->total_ns += ns;
     for (size_t i = 0; i < ARRAY_LEN(bounds_ms); i++)
@@ -73,16 +74,15 @@ static void rotate_audit_log(void)
         rename(settings.audit_path, older);
 }
 
-void records_audit(const struct record *record)
+void audit_write(const struct audit_entry *entry)
 {
     AUTO_JSON *line =
-        json_pack("{so ss ss ss ss% ss sI}", "time",
-                  describe_time((uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND)), "peer",
-                  record->peer, "key", record->key, "operation", record->operation, "sandbox",
-                  record->sandbox, strnlen(record->sandbox, LOGGED_ID_LENGTH), "result",
-                  record->fault ? fault_name(record->fault) : "ok", "duration_ms",
-                  (json_int_t)((clock_now() - record->start) / NS_PER_MS));
-    const struct dayfly_info *ended = record->ended;
+        json_pack("{so ss ss ss ss% ss sI}", "time", describe_time(clock_date()), "peer",
+                  entry->peer, "key", entry->key, "operation", entry->operation, "sandbox",
+                  entry->sandbox, strnlen(entry->sandbox, LOGGED_ID_LENGTH), "result",
+                  entry->fault ? fault_name(entry->fault) : "ok", "duration_ms",
+                  (json_int_t)((clock_now() - entry->start) / NS_PER_MS));
+    const struct dayfly_info *ended = entry->ended;
     char text[2 * KIB];
 
     if (ended)
@@ -145,7 +145,7 @@ int call_metrics(struct call *call)
 
     TRY(usage_refresh(last_error()));
 
-    struct usage_totals totals = usage_totals();
+    struct host_totals totals = usage_totals();
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return error_errno(last_error(), "cannot write the metrics");

@@ -1,4 +1,4 @@
-#include "store/stamp.h"
+#include "store/bake.h"
 
 #include <cpuid.h>
 #include <elf.h>
@@ -8,11 +8,14 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/text.h"
 #include "store/home.h"
 
 #define BUILD_ID_SIZE 20
 #define MICROCODE_VERSION "/sys/devices/system/cpu/cpu0/microcode/version"
+
+const char *const bake_file_names[] = {"state", "memory", "disk"};
 
 /* The linker puts the note that holds a program's hash right after the program headers. */
 static int add_program(struct stamp *stamp, const char *label, const char *program,
@@ -82,17 +85,53 @@ static void add_baseline(struct stamp *stamp, enum cpu_level level)
                 (int)sizeof maker, (const char *)maker);
 }
 
-int stamp_make(struct stamp *stamp, enum cpu_level level, struct error *err)
+int stamp_make(struct stamp *stamp, const struct template *template, struct error *err)
 {
     stamp->text[0] = '\0';
     TRY(add_program(stamp, "vmm", INSTALLED_VMM, err));
     TRY(add_program(stamp, "agent", INSTALLED_HELPER("init"), err));
     TRY(add_program(stamp, "keeper", INSTALLED_HELPER("keeper"), err));
-    if (level == CPU_HOST) {
+    if (template->cpu_level == CPU_HOST) {
         add_cpu(stamp);
         add_mitigations(stamp);
     } else {
-        add_baseline(stamp, level);
+        add_baseline(stamp, template->cpu_level);
+    }
+    /* A bake of an earlier release has the start command running, and must not pass for this one.
+     */
+    if (template_defers_start(template))
+        text_append(stamp->text, sizeof stamp->text, "start deferred\n");
+    return 0;
+}
+
+static int stale(const struct template *template, struct error *err)
+{
+    return error_set(err, ESTALE, "template \"%s\" has no bake for this build and CPU",
+                     template->spec.template_name);
+}
+
+int bake_open(const struct template *template, struct fd_list *files, struct error *err)
+{
+    AUTO(blob_free) struct blob stored = {0};
+    struct stamp now;
+
+    fd_list_close(files);
+    TRY(stamp_make(&now, template, err));
+
+    AUTO_CLOSE int folder = folder_open(template->folder, TEMPLATE_BAKE);
+    if (folder < 0)
+        return errno == ENOENT ? stale(template, err) : error_errno(err, "cannot open the bake");
+    if (file_read(folder, BAKE_STAMP, sizeof now.text, &stored, err) < 0)
+        return err->code == ENOENT || err->code == EFBIG ? stale(template, err) : -1;
+    if (strcmp((char *)stored.data, now.text) != 0)
+        return stale(template, err);
+
+    for (; files->count < BAKE_FILE_COUNT; files->count++) {
+        files->fds[files->count] =
+            openat(folder, bake_file_names[files->count], O_RDONLY | O_CLOEXEC);
+        if (files->fds[files->count] < 0)
+            return errno == ENOENT ? stale(template, err)
+                                   : error_errno(err, "cannot open the bake");
     }
     return 0;
 }

@@ -1,0 +1,69 @@
+/* What the library and a keeper say to each other, in the messages of base/message.h.
+ *
+ * When the sandbox ends, the keeper sends every connection a last message that says why. It closes
+ * them once nothing of the sandbox is left. */
+#pragma once
+
+#include "base/message.h"
+#include "snapshot/cpu_level.h"
+#include "store/registry.h"
+#include "store/snapshot.h"
+
+/* The keeper finds its first connection here, with the start request waiting in it. */
+#define KEEPER_FD 3
+
+/* The first request, apart from its snapshot and its descriptors. It alone has no "op". */
+struct start_request {
+    struct sandbox_id id;
+    uint64_t ttl_ms;       /* 0 for none */
+    uint64_t created;      /* of a sandbox that is being woken; or 0 */
+    uint64_t disk_reserve; /* in bytes */
+    unsigned cpu_level;    /* for a boot, since a saved state has its own */
+    bool boot;             /* a template's guest boots, and will be saved as a bake */
+    bool cold;             /* a sandbox boots from its disk */
+    bool for_bake;         /* it serves a bake, and so leaves no record */
+    bool in_callers_cgroup;
+};
+
+#define IN_START(member) offsetof(struct start_request, member)
+
+static const struct field start_request_fields[] = {
+    {"id", FIELD_TEXT, IN_START(id.text), true, SANDBOX_ID_LENGTH, SANDBOX_ID_LENGTH},
+    {"ttl_ms", FIELD_NUMBER, IN_START(ttl_ms), true, 0, INT64_MAX},
+    {"created", FIELD_NUMBER, IN_START(created), true, 0, INT64_MAX},
+    {"disk_reserve", FIELD_NUMBER, IN_START(disk_reserve), .max = INT64_MAX},
+    {"cpu", FIELD_CHOICE, IN_START(cpu_level), .choices = cpu_level_names},
+    {"boot", FIELD_BOOL, IN_START(boot), true},
+    {"cold", FIELD_BOOL, IN_START(cold), true},
+    {"for_bake", FIELD_BOOL, IN_START(for_bake), true},
+    {"in_callers_cgroup", FIELD_BOOL, IN_START(in_callers_cgroup), true},
+    {0},
+};
+
+/* The descriptors that come with the start request, before those of its snapshot. */
+enum start_fd {
+    START_RUN_DIRECTORY,
+    START_DISKS,
+    START_VMM,
+    START_GATEWAY,
+    START_TOP_LAYER,
+    START_FD_COUNT,
+};
+
+/* Adds the snapshot to `message`, sends that and releases it. Its descriptors follow `fds`. */
+int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, struct fd_list fds,
+                  struct error *err);
+
+/* Reads the snapshot in a message, and takes its descriptors off the end of `fds`. */
+int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list *fds,
+                     struct error *err);
+
+/* `orderly` is false if the sandbox ended through a fault. `kept` is true if it can be woken. */
+void keeper_send_ending(int fd, const char *cause, bool orderly, bool kept);
+
+/* Waits for a keeper's answer. Returns NULL on failure, with ESRCH if the sandbox has ended. */
+json_t *keeper_receive(int fd, int64_t deadline, struct fd_list *fds, struct error *err);
+
+/* Reads the ending and leaves it for other threads. Returns 1 if it was orderly and 0 if not, with
+ * the cause in `err`. Returns -1, with `err` untouched, if none has come by the deadline. */
+int keeper_peek_ending(int fd, int64_t deadline, struct error *err);

@@ -1,0 +1,52 @@
+#include "keeper/vsock.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/folder.h"
+#include "base/socket.h"
+#include "store/disk_space.h"
+#include "store/registry.h"
+
+int vsock_connect(struct channel *channel, int folder, struct error *err)
+{
+    int fd = socket_connect(folder, ENTRY_VSOCK, SOCK_STREAM | SOCK_NONBLOCK, err);
+
+    if (fd < 0 && (err->code == ENOENT || err->code == ECONNREFUSED))
+        return error_set(err, ECONNRESET, "the sandbox's VMM is gone");
+    return fd < 0 ? -1 : channel_open(channel, fd, FRAME_MAX, err);
+}
+
+int vsock_greet(struct channel *channel, struct error *err)
+{
+    char line[VSOCK_CONFIRMATION_SIZE];
+
+    TRY(channel_write(channel, VSOCK_GREETING, strlen(VSOCK_GREETING), err));
+    TRY(channel_read(channel, line, sizeof line, err));
+    if (memcmp(line, "OK ", 3) != 0 || line[sizeof line - 1] != '\n')
+        return error_set(err, EPROTO, "the VMM did not confirm the connection");
+    return 0;
+}
+
+static bool has_room(void *folder)
+{
+    return !disk_full_is_marked(*(int *)folder);
+}
+
+void vsock_sync_guest(int folder, uint64_t patience_ms)
+{
+    AUTO(channel_close) struct channel channel = CHANNEL_INIT;
+    struct error ignored;
+
+    if (!has_room(&folder) || folder_has(folder, ENTRY_PAUSED) ||
+        vsock_connect(&channel, folder, &ignored) < 0)
+        return;
+    channel.deadline = deadline_in_ms(patience_ms);
+    channel.patience_ms = DISK_FULL_CHECK_MS;
+    channel.excuse = has_room;
+    channel.context = &folder;
+    if (vsock_greet(&channel, &ignored) == 0 &&
+        channel_send_empty(&channel, FRAME_SYNC, &ignored) == 0)
+        channel_expect(&channel, FRAME_DONE, &(struct frame){0}, &ignored);
+}

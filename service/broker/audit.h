@@ -1,0 +1,28 @@
+/* What the service records of its work: the audit log, and the metrics. */
+#pragma once
+
+#include "base/error.h"
+#include "sandbox/dayfly.h"
+
+/* A whole id is a credential. This much of it is enough for the command line to find the sandbox.
+ */
+#define LOGGED_ID_LENGTH 13
+
+struct audit_entry {
+    const char *operation; /* a constant, which all our processes have at the same address */
+    const char *peer;
+    const char *key, *sandbox; /* ids; may be empty */
+    int fault;                 /* 0 for success */
+    int64_t start;
+    const struct dayfly_info *ended; /* if it is about a sandbox's end, and not about a call */
+};
+
+/* Opens the audit log, and maps the metrics that all workers share. Call it before forking any. */
+int audit_open(struct error *err);
+
+void audit_write(const struct audit_entry *entry);
+void metrics_count(const struct audit_entry *entry);
+
+/* Writes a line for each of the service's sandboxes that has ended since the last call, even if
+ * that was before a restart. Only one process may call it. It is in ended.c. */
+void audit_ended_sandboxes(void);

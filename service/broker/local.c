@@ -1,0 +1,40 @@
+/* The placement of a host that is on its own. */
+#include "service/broker/broker.h"
+#include "service/broker/placement.h"
+#include "service/broker/quota.h"
+
+static call_handler *route_nowhere(struct call *call)
+{
+    (void)call;
+    error_record(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+    return NULL;
+}
+
+static bool always(void)
+{
+    return true;
+}
+
+static int ask_nobody(struct call *call, enum operation_id operation, json_t *body,
+                      node_answer_fn *take, void *context)
+{
+    (void)call, (void)operation, (void)take, (void)context;
+    json_decref(body);
+    return 0;
+}
+
+static int fetch_nothing(const char *name, dayfly_progress_fn *progress, void *context)
+{
+    (void)name, (void)progress, (void)context;
+    return 0;
+}
+
+const struct placement local_placement = {
+    .start = credentials_make_first_key,
+    .route = route_nowhere,
+    .wake = call_wake_here,
+    .can_wake = always,
+    .claim = quota_claim_alone,
+    .ask_nodes = ask_nobody,
+    .fetch_template = fetch_nothing,
+};

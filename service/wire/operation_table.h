@@ -1,0 +1,121 @@
+/* Every operation of the service: OPERATION(id, handler, name, access, needs, routes, input, ...).
+ *
+ * Whoever includes this file defines OPERATION. Only the broker uses the handler, so the front is
+ * not linked with it. The rest initializes a struct operation. A test holds openapi.yaml to it. */
+
+/* clang-format off */
+OPERATION(OP_HEALTH, call_health, "health", BY_ANYONE, NEEDS_NOTHING, {{"GET", "/healthz"}})
+OPERATION(OP_METRICS, call_metrics, "metrics", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/metrics", REPLY_BYTES, "text/plain; version=0.0.4"}})
+OPERATION(OP_ME, call_me, "me", BY_KEY, NEEDS_NOTHING, {{"GET", "/v1/me"}})
+OPERATION(OP_DOCTOR, call_doctor, "doctor", BY_ADMIN_KEY, NEEDS_NOTHING, {{"GET", "/v1/doctor"}})
+
+OPERATION(OP_RUN, call_run, "run", BY_KEY, NEEDS_NOTHING,
+          {{"POST", "/v1/run", REPLY_OUTPUT}}, INPUT_JSON,
+          FIELDS({"sandbox", FIELD_NESTED, .fields = create_fields},
+                 {"command", FIELD_NESTED, .required = true, .fields = command_fields}),
+          request_check_run, .ends_with_caller = true)
+OPERATION(OP_CREATE, call_create, "create", BY_KEY, NEEDS_NOTHING,
+          {{"POST", "/v1/sandboxes", REPLY_CREATED}}, INPUT_JSON, create_fields, request_check_create)
+OPERATION(OP_LIST, call_list, "list", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/v1/sandboxes", REPLY_LIST, "items"}})
+OPERATION(OP_LIST_ENDED, call_list_ended, "list_ended", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/v1/ended", REPLY_LIST, "items"}})
+OPERATION(OP_RECORD, call_record, "record", BY_KEY, NEEDS_RECORD,
+          {{"GET", SANDBOX_PATH "/record"}}, .is_passive = true)
+OPERATION(OP_INSPECT, call_inspect, "inspect", BY_KEY, NEEDS_SANDBOX,
+          {{"GET", SANDBOX_PATH}, {"GET", SANDBOX_PATH "/lifecycle"}}, .is_passive = true)
+OPERATION(OP_KILL, call_kill, "kill", BY_KEY, NEEDS_SANDBOX, {{"DELETE", SANDBOX_PATH}})
+OPERATION(OP_SET_LIFECYCLE, call_set_lifecycle, "set_lifecycle", BY_KEY, NEEDS_AWAKE,
+          {{"PATCH", SANDBOX_PATH "/lifecycle"}}, INPUT_JSON, lifetime_fields, request_check_lifetime)
+OPERATION(OP_PAUSE, call_pause, "pause", BY_KEY, NEEDS_AWAKE, {{"POST", SANDBOX_PATH "/pause"}})
+OPERATION(OP_RESUME, call_resume, "resume", BY_KEY, NEEDS_AWAKE, {{"POST", SANDBOX_PATH "/resume"}})
+OPERATION(OP_HIBERNATE, call_hibernate, "hibernate", BY_KEY, NEEDS_SANDBOX,
+          {{"POST", SANDBOX_PATH "/hibernate"}})
+OPERATION(OP_WAKE, call_wake, "wake", BY_KEY, NEEDS_SANDBOX,
+          {{"POST", SANDBOX_PATH "/wake"}}, INPUT_JSON,
+          FIELDS({"cold", FIELD_BITS, IN_REQUEST(wake_flags), .max = DAYFLY_WAKE_COLD}))
+OPERATION(OP_FORK, call_fork, "fork", BY_KEY, NEEDS_AWAKE,
+          {{"POST", SANDBOX_PATH "/fork", REPLY_CREATED}}, INPUT_JSON, fork_fields, request_check_fork)
+OPERATION(OP_FORK_TREE, call_fork, "fork_tree", BY_KEY, NEEDS_AWAKE,
+          {{"POST", SANDBOX_PATH "/fork-tree", REPLY_CREATED}}, INPUT_JSON, fork_fields,
+          request_check_create)
+OPERATION(OP_EXEC, call_exec, "exec", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/exec", REPLY_OUTPUT},
+           {"POST", SANDBOX_PATH "/exec/stream", REPLY_EVENTS}},
+          INPUT_JSON, command_fields, request_check_command, .ends_with_caller = true)
+OPERATION(OP_LOGS, call_logs, "logs", BY_KEY, NEEDS_RECORD,
+          {{"GET", SANDBOX_PATH "/logs", REPLY_BYTES, "text/plain; charset=utf-8"}}, INPUT_QUERY,
+          FIELDS(TEXT_FIELD(follow, false)))
+
+OPERATION(OP_READ_FILE, call_read_file, "read_file", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/fs", REPLY_BYTES, "application/octet-stream"}}, INPUT_QUERY,
+          FIELDS(PATH_FIELD))
+OPERATION(OP_WRITE_FILE, call_write_file, "write_file", BY_KEY, NEEDS_GUEST,
+          {{"PUT", SANDBOX_PATH "/fs"}}, INPUT_FILE,
+          FIELDS(PATH_FIELD, {"mode", FIELD_STRING, IN_REQUEST(mode), false, 3, 4},
+                 {"user", FIELD_STRING, IN_REQUEST(user), false, 1, LOGIN_NAME_MAX - 1}))
+OPERATION(OP_REMOVE_FILE, call_remove_file, "remove_file", BY_KEY, NEEDS_GUEST,
+          {{"DELETE", SANDBOX_PATH "/fs"}}, INPUT_QUERY,
+          FIELDS(PATH_FIELD, {"recursive", FIELD_CHOICE, IN_REQUEST(recursive), .choices = truths}))
+OPERATION(OP_STAT, call_stat, "stat", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/fs/stat"}}, INPUT_QUERY, FIELDS(PATH_FIELD))
+OPERATION(OP_LIST_DIRECTORY, call_list_directory, "list_directory", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/fs/dir", REPLY_LIST, "entries"}}, INPUT_QUERY, FIELDS(PATH_FIELD))
+
+OPERATION(OP_GET_EGRESS, call_get_egress, "get_egress", BY_KEY, NEEDS_AWAKE,
+          {{"GET", SANDBOX_PATH "/egress"}})
+OPERATION(OP_SET_EGRESS, call_set_egress, "set_egress", BY_KEY, NEEDS_AWAKE,
+          {{"PATCH", SANDBOX_PATH "/egress"}}, INPUT_JSON, egress_fields, request_check_create)
+OPERATION(OP_EGRESS_LOG, call_egress_log, "egress_log", BY_KEY, NEEDS_AWAKE,
+          {{"GET", SANDBOX_PATH "/egress/log", REPLY_LIST, "events"}})
+OPERATION(OP_FOLLOW_EGRESS_LOG, call_follow_egress_log, "follow_egress_log", BY_KEY, NEEDS_AWAKE,
+          {{"GET", SANDBOX_PATH "/egress/log/stream", REPLY_EVENTS}}, .ends_with_caller = true)
+
+OPERATION(OP_SIGN_PREVIEW, call_sign_preview, "sign_preview", BY_KEY, NEEDS_SANDBOX,
+          {{"POST", SANDBOX_PATH "/previews"}}, INPUT_JSON,
+          FIELDS(PORT_FIELD(true),
+                 {"ttl_seconds", FIELD_NUMBER, IN_REQUEST(ttl_seconds), false, 1, SECONDS_MAX}))
+OPERATION(OP_REVOKE_PREVIEWS, call_revoke_previews, "revoke_previews", BY_KEY, NEEDS_SANDBOX,
+          {{"POST", SANDBOX_PATH "/previews/revoke"}}, INPUT_JSON, FIELDS(PORT_FIELD(false)))
+OPERATION(OP_BROWSER, call_browser, "browser", BY_KEY, NEEDS_SANDBOX,
+          {{"GET", SANDBOX_PATH "/browser", REPLY_BROWSER}})
+OPERATION(OP_PREVIEW, call_preview, "preview", BY_SANDBOX_ID, NEEDS_GUEST,
+          .fields = FIELDS(PORT_FIELD(true)))
+OPERATION(OP_SIGNED_PREVIEW, call_signed_preview, "signed_preview", BY_TOKEN, NEEDS_GUEST)
+OPERATION(OP_CDP, call_cdp, "cdp", BY_TOKEN, NEEDS_GUEST)
+OPERATION(OP_VIEW, call_view, "view", BY_TOKEN, NEEDS_GUEST)
+
+OPERATION(OP_CREATE_SNAPSHOT, call_create_snapshot, "create_snapshot", BY_KEY, NEEDS_AWAKE,
+          {{"POST", SANDBOX_PATH "/snapshots", REPLY_CREATED}}, INPUT_JSON,
+          FIELDS(TEXT_FIELD(name, false)))
+OPERATION(OP_LIST_SNAPSHOTS, call_list_snapshots, "list_snapshots", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/v1/snapshots"}}, INPUT_QUERY, FIELDS(TEXT_FIELD(sandbox_id, false)))
+OPERATION(OP_GET_SNAPSHOT, call_get_snapshot, "get_snapshot", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/v1/snapshots/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
+OPERATION(OP_REMOVE_SNAPSHOT, call_remove_snapshot, "remove_snapshot", BY_KEY, NEEDS_NOTHING,
+          {{"DELETE", "/v1/snapshots/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
+
+OPERATION(OP_LIST_TEMPLATES, call_list_templates, "list_templates", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/v1/templates", REPLY_LIST, "items"}})
+OPERATION(OP_BUILD_TEMPLATE, call_build_template, "build_template", BY_ADMIN_KEY, NEEDS_NOTHING,
+          {{"PUT", "/v1/templates/*", REPLY_EVENTS}}, INPUT_JSON,
+          FIELDS(TEXT_FIELD(name, true), TEXT_FIELD(recipe, false)))
+OPERATION(OP_REMOVE_TEMPLATE, call_remove_template, "remove_template", BY_ADMIN_KEY, NEEDS_NOTHING,
+          {{"DELETE", "/v1/templates/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
+
+/* Each of these is a part of some other call. The last one's handler is the placement's. */
+OPERATION(OP_LOCATE, call_locate, "locate", BY_NODE,
+          .fields = FIELDS(TEXT_FIELD(kind, false), TEXT_FIELD(shown, true)))
+OPERATION(OP_LOCATE_ENDED, call_locate_ended, "locate_ended", BY_NODE_FOR_KEY,
+          .fields = FIELDS(TEXT_FIELD(shown, true)))
+OPERATION(OP_USAGE, call_usage, "usage", BY_NODE_FOR_KEY,
+          .fields = FIELDS({"exact", FIELD_BOOL, IN_REQUEST(fresh.sandboxes)},
+                           {"exact_storage", FIELD_BOOL, IN_REQUEST(fresh.storage)}))
+OPERATION(OP_ADOPT, call_adopt, "adopt", BY_NODE_FOR_KEY,
+          .fields = fork_fields, request_check_create)
+OPERATION(OP_OWN_SNAPSHOTS, call_own_snapshots, "own_snapshots", BY_NODE_FOR_KEY,
+          .fields = FIELDS(TEXT_FIELD(name, false), TEXT_FIELD(sandbox_id, false)))
+OPERATION(OP_PULL_TEMPLATE, call_unsupported, "pull_template", BY_NODE_FOR_KEY,
+          .fields = FIELDS(TEXT_FIELD(name, true)))
+/* clang-format on */

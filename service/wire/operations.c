@@ -1,0 +1,49 @@
+#include "service/wire/operations.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "service/wire/link.h"
+
+/* clang-format off */
+#define TEXT_FIELD(key, required) {#key, FIELD_STRING, IN_REQUEST(key), required, 0, LINK_JSON_MAX}
+#define PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), true, 1, PATH_MAX - 1}
+#define PORT_FIELD(required) {"port", FIELD_NUMBER, IN_REQUEST(port), required, 1, UINT16_MAX}
+/* clang-format on */
+
+static const char *const truths[] = {"false", "true", "0", "1", NULL};
+
+const struct operation operations[] = {
+#define OPERATION(id, handler, ...) {id, __VA_ARGS__},
+#include "service/wire/operation_table.h"
+};
+
+const struct operation *operation_find(const char *name)
+{
+    for (size_t i = 0; i < OPERATION_COUNT; i++) {
+        if (strcmp(operations[i].name, name) == 0)
+            return &operations[i];
+    }
+    return NULL;
+}
+
+bool operation_is_tunnel(const struct operation *operation)
+{
+    return operation->access == BY_SANDBOX_ID || operation->access == BY_TOKEN;
+}
+
+bool operation_is_for_nodes(const struct operation *operation)
+{
+    return operation->access == BY_NODE || operation->access == BY_NODE_FOR_KEY;
+}
+
+int operation_read_request(const struct operation *operation, json_t *body, struct request *request,
+                           struct error *err)
+{
+    bool is_strict = operation->input == INPUT_JSON;
+
+    if (operation->fields)
+        TRY((is_strict ? json_read_fields : json_read_known)(body, operation->fields, request,
+                                                             err));
+    return operation->check ? operation->check(request, err) : 0;
+}

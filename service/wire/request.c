@@ -1,0 +1,239 @@
+#include "service/wire/request.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "net/policy.h"
+#include "service/wire/link.h"
+
+/* People write for bash, which an image may lack. */
+#define SHELL_CHOICE \
+    "[ -x /bin/bash ] && exec /bin/bash -c \"$0\" \"$@\"; exec /bin/sh -c \"$0\" \"$@\""
+
+enum {
+    DISPOSABLE = 1,
+    PERSISTENT
+};
+
+#define IN_CREATE(member) IN_REQUEST(create.member)
+#define IN_COMMAND(member) IN_REQUEST(command.member)
+
+const struct field lifetime_fields[] = {
+    {"ttl_seconds", FIELD_NUMBER, IN_REQUEST(ttl_seconds), false, 1, SECONDS_MAX},
+    {"persistent", FIELD_BITS, IN_CREATE(persistence), false, DISPOSABLE, PERSISTENT},
+    {0},
+};
+
+const struct field egress_fields[] = {
+    {"egress", FIELD_CHOICE, IN_CREATE(egress_mode), .min = DAYFLY_EGRESS_PUBLIC,
+     .choices = (const char *const[]){"public", "none", "allow", NULL}},
+    {"allow", FIELD_STRINGS, IN_CREATE(allow), .max = POLICY_RULES_MAX},
+    {"deny", FIELD_STRINGS, IN_CREATE(deny), .max = POLICY_RULES_MAX},
+    {"remove_deny", FIELD_STRINGS, IN_CREATE(remove_deny), .max = POLICY_RULES_MAX},
+    {"clear_deny", FIELD_BITS, IN_CREATE(egress.clear_deny), .max = 1},
+    {"proxy", FIELD_STRING, IN_CREATE(egress.proxy), .max = 2 * KIB},
+    {"egress_rate", FIELD_LIMIT, IN_CREATE(egress.rate), .max = INT64_MAX},
+    {"egress_quota", FIELD_LIMIT, IN_CREATE(egress.quota), .max = INT64_MAX},
+    {0},
+};
+
+/* The fields of every new sandbox, whether it is created or forked. */
+static const struct field sandbox_fields[] = {
+    {"", FIELD_TABLE, .fields = lifetime_fields},
+    {"metadata", FIELD_OBJECT, IN_CREATE(metadata)},
+    {"", FIELD_TABLE, .fields = egress_fields},
+    {0},
+};
+
+const struct field create_fields[] = {
+    {"template", FIELD_STRING, IN_CREATE(options.template_name), false, 1, KIB},
+    {"from_snapshot", FIELD_STRING, IN_CREATE(options.snapshot), false, 1, KIB},
+    {"cold", FIELD_BITS, IN_CREATE(options.flags), .max = DAYFLY_CREATE_COLD},
+    {"volumes", FIELD_LEFT_OUT, .feature = "volumes"},
+    {"cpu", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
+    {"memory_mb", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
+    {"", FIELD_TABLE, .fields = sandbox_fields},
+    {0},
+};
+
+const struct field fork_fields[] = {
+    {"", FIELD_TABLE, .fields = sandbox_fields},
+    {"count", FIELD_NUMBER, IN_CREATE(count), false, 1, DAYFLY_FORK_MAX},
+    {0},
+};
+
+const struct field command_fields[] = {
+    {"cmd", FIELD_STRING, IN_COMMAND(line), .max = LINK_JSON_MAX},
+    {"argv", FIELD_STRINGS, IN_COMMAND(words), .max = LINK_JSON_MAX},
+    {"timeout_seconds", FIELD_SECONDS, IN_COMMAND(options.timeout_ms), .max = SECONDS_MAX},
+    {"cwd", FIELD_STRING, IN_COMMAND(options.cwd), .max = PATH_MAX - 1},
+    {"user", FIELD_STRING, IN_COMMAND(options.user), .max = NAME_MAX},
+    {"env", FIELD_OBJECT, IN_COMMAND(variables)},
+    {"stdin_base64", FIELD_STRING, IN_COMMAND(input), .max = LINK_JSON_MAX},
+    {"tty", FIELD_BITS, IN_COMMAND(options.flags), .max = DAYFLY_EXEC_TERMINAL},
+    {"detach", FIELD_BITS, IN_COMMAND(options.flags), .max = DAYFLY_EXEC_DETACH},
+    {0},
+};
+
+/* Keeps a new list alive for as long as the request, and returns it. */
+static json_t *keep(struct request *request, json_t *list)
+{
+    request->kept = request->kept ?: json_array();
+    return json_array_append_new(request->kept, list) < 0 ? NULL : list;
+}
+
+/* Appends "KEY=VALUE" for each member of an object of strings, which may be NULL. */
+static int add_pairs(json_t *list, json_t *object, const char *field, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (object, key, value) {
+        if (!json_is_string(value) || strchr(key, '='))
+            return error_set(err, EINVAL, "\"%s\" must have strings as values, and no '=' in a key",
+                             field);
+        if (json_array_append_new(list, json_sprintf("%s=%s", key, json_string_value(value))) < 0)
+            return error_set(err, ENOMEM, "out of memory");
+    }
+    return 0;
+}
+
+static int make_labels(struct request *request, struct error *err)
+{
+    json_t *labels =
+        keep(request, json_pack("[o]", json_sprintf(OWNER_LABEL "=%s", request->owner)));
+
+    TRY(add_pairs(labels, request->create.metadata, "metadata", err));
+    for (size_t i = 1; i < json_array_size(labels); i++) {
+        if (text_after(json_string_value(json_array_get(labels, i)), LABEL_PREFIX))
+            return error_set(err, EINVAL,
+                             "metadata that starts with " LABEL_PREFIX " is Dayfly's own");
+    }
+    request->create.options.labels = labels ? json_borrow_strings(labels) : NULL;
+    return 0;
+}
+
+int request_check_create(struct request *request, struct error *err)
+{
+    struct create_request *create = &request->create;
+    struct dayfly_egress *egress = &create->egress;
+    bool is_persistent = create->persistence == PERSISTENT;
+
+    if (is_persistent && request->ttl_seconds)
+        return error_set(err, EINVAL, "a persistent sandbox has no \"ttl_seconds\"");
+    create->count = create->count ?: 1;
+    create->options.size = sizeof create->options;
+    create->options.ttl_ms = is_persistent ? DAYFLY_TTL_NONE : request->ttl_seconds * 1000;
+    create->options.egress = egress;
+    egress->size = sizeof *egress;
+    egress->mode =
+        create->egress_mode ?: (create->allow ? DAYFLY_EGRESS_ALLOWED : DAYFLY_EGRESS_UNCHANGED);
+    egress->allow = json_borrow_strings(create->allow);
+    egress->deny = json_borrow_strings(create->deny);
+    egress->remove_deny = json_borrow_strings(create->remove_deny);
+    TRY(make_labels(request, err));
+    if (!create->options.labels || !egress->allow || !egress->deny || !egress->remove_deny)
+        return error_set(err, ENOMEM, "out of memory");
+    return 0;
+}
+
+int request_check_fork(struct request *request, struct error *err)
+{
+    TRY(request_check_create(request, err));
+    if (request->create.count > 1)
+        return error_set(err, EINVAL, "for more than one child, use fork-tree");
+    return 0;
+}
+
+int request_check_lifetime(struct request *request, struct error *err)
+{
+    if (!request->ttl_seconds && !request->create.persistence)
+        return error_set(err, EINVAL, "give \"ttl_seconds\" or \"persistent\"");
+    return request_check_create(request, err);
+}
+
+static int decode_input(struct dayfly_exec_options *options, const char *text, struct error *err)
+{
+    size_t length = strlen(text);
+    uint8_t *input = malloc(length + 1);
+
+    options->input = input;
+    if (!input)
+        return error_set(err, ENOMEM, "out of memory");
+    if (sodium_base642bin(input, length, text, length, NULL, &options->input_size, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) < 0)
+        return error_set(err, EINVAL, "\"stdin_base64\" is not base64");
+    return 0;
+}
+
+/* A line that is too long for one argument goes in pieces, which the shell joins again. A piece
+ * may end inside a character. */
+static json_t *shell_words(const char *line)
+{
+    size_t length = strlen(line);
+    char script[32 + (LINK_JSON_MAX / DAYFLY_ARGUMENT_MAX + 1) * sizeof "${99}"] = "eval \"set --;";
+
+    if (length <= DAYFLY_ARGUMENT_MAX)
+        return json_pack("[ssss]", "/bin/sh", "-c", SHELL_CHOICE, line);
+
+    AUTO_JSON *pieces = json_array();
+    for (size_t done = 0; done < length; done += DAYFLY_ARGUMENT_MAX) {
+        if (json_array_append_new(
+                pieces,
+                json_stringn_nocheck(line + done, MIN(length - done, DAYFLY_ARGUMENT_MAX))) < 0)
+            return NULL;
+        text_append(script, sizeof script, "${%zu}", json_array_size(pieces));
+    }
+    text_append(script, sizeof script, "\"");
+
+    AUTO_JSON *words = json_pack("[sssss]", "/bin/sh", "-c", SHELL_CHOICE, script, "sh");
+    return json_array_extend(words, pieces) < 0 ? NULL : json_incref(words);
+}
+
+int request_check_command(struct request *request, struct error *err)
+{
+    struct command_request *command = &request->command;
+    struct dayfly_exec_options *options = &command->options;
+
+    if (!command->line == (json_array_size(command->words) == 0))
+        return error_set(err, EINVAL, "give either \"cmd\" or \"argv\"");
+
+    json_t *words = command->line ? keep(request, shell_words(command->line)) : command->words;
+    json_t *variables = keep(request, json_array());
+    TRY(add_pairs(variables, command->variables, "env", err));
+    options->size = sizeof *options;
+    options->argv = json_borrow_strings(words);
+    options->env = json_borrow_strings(variables);
+    if (!words || !options->argv || !options->env)
+        return error_set(err, ENOMEM, "out of memory");
+    return decode_input(options, command->input ?: "", err);
+}
+
+int request_check_run(struct request *request, struct error *err)
+{
+    TRY(request_check_command(request, err));
+    if (request->command.options.flags & DAYFLY_EXEC_DETACH)
+        return error_set(err, EINVAL, "a run ends with its command, so that cannot be detached");
+    request->create.options.flags |= DAYFLY_CREATE_ATTACHED;
+    return request_check_create(request, err);
+}
+
+void request_free(struct request *request)
+{
+    const struct dayfly_exec_options *command = &request->command.options;
+    const struct dayfly_egress *egress = &request->create.egress;
+    const void *arrays[] = {request->create.options.labels,
+                            egress->allow,
+                            egress->deny,
+                            egress->remove_deny,
+                            command->argv,
+                            command->env,
+                            command->input};
+
+    for (size_t i = 0; i < ARRAY_LEN(arrays); i++)
+        free((void *)arrays[i]);
+    json_decref(request->kept);
+    *request = (struct request){0};
+}

@@ -1,0 +1,28 @@
+/* A template's bake on disk: the snapshot that each of its sandboxes is restored from.
+ *
+ * A bake fits only the programs that made it, and only their CPU, microcode and host kernel, or
+ * else its baseline. Its stamp names them. */
+#pragma once
+
+#include "store/template.h"
+
+#define BAKE_STAMP "stamp"
+
+enum bake_file {
+    BAKE_STATE,
+    BAKE_MEMORY,
+    BAKE_DISK,
+    BAKE_FILE_COUNT
+};
+
+extern const char *const bake_file_names[BAKE_FILE_COUNT];
+
+struct stamp {
+    char text[512];
+};
+
+/* Makes the stamp that a bake of the template would get now. */
+int stamp_make(struct stamp *stamp, const struct template *template, struct error *err);
+
+/* Opens the bake's files. Fails with ESTALE if there is no bake for this CPU and this build. */
+int bake_open(const struct template *template, struct fd_list *files, struct error *err);
