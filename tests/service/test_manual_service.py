@@ -1,4 +1,4 @@
-"""The examples of docs/service.md, and the first two of docs/sdk.md."""
+"""The examples of docs/service.md, the first two of docs/sdk.md, and the README's Python."""
 
 import json
 import os
@@ -53,6 +53,12 @@ def test_python(env, tmp_path):
     (tmp_path / "a.py").write_text(example("docs/sdk.md", 'box.exec("python3 run.py", timeout_s'))
     env["PYTHONPATH"] = str(CHECKOUT / "sdk/python")
     assert shell("/usr/bin/python3 a.py", tmp_path, env=env).split() == ["42", "0"]
+
+
+def test_the_readme(env, tmp_path):
+    (tmp_path / "a.py").write_text(example("README.md", "from dayfly import"))
+    env["PYTHONPATH"] = str(CHECKOUT / "sdk/python")
+    assert shell("/usr/bin/python3 a.py", tmp_path, env=env).split() == ["hello"]
 
 
 def test_typescript(env, tmp_path):
