@@ -3,12 +3,13 @@ info:
   title: Dayfly
   version: 0.1.0
   description: >-
-    Linux microVMs for code that nobody reviewed. A key sees only its own sandboxes and snapshots.
+    Dayfly runs untrusted code in Linux microVMs.
+    An API key sees only its own sandboxes and snapshots.
     A call that needs a hibernated sandbox's guest wakes it. docs/service.md has the limits.
-    The response to a long call can begin with spaces, before its outcome is known. If the call then
-    fails, an Error with its `http_status` follows them, and the body is cut.
-    For a request with the header
-    `Dayfly-Late-Errors: 1` that body ends properly, and a late 204 is a 200 with `{}`.
+    The service can begin the response to a long call with spaces, before it knows the outcome.
+    If the call then fails, the service sends an Error with its `http_status` and cuts the body short.
+    If the request has the header `Dayfly-Late-Errors: 1`, that body ends properly, and a response
+    that began early and would have been a 204 is a 200 with `{}`.
 servers:
   - url: http://127.0.0.1:7878
 security:
@@ -29,7 +30,7 @@ paths:
   /metrics:
     get:
       operationId: metrics
-      description: For Prometheus. Any key may read it; it names no sandbox and no key.
+      description: Metrics for Prometheus. Any key may read them, and they name no sandbox and no key.
       responses:
         "200": {$ref: "#/components/responses/Text"}
         default: {$ref: "#/components/responses/Error"}
@@ -51,7 +52,7 @@ paths:
   /v1/doctor:
     get:
       operationId: doctor
-      description: What "dayfly doctor --json" prints. Needs an admin key.
+      description: Returns what "dayfly doctor --json" prints. Needs an admin key.
       responses:
         "200":
           description: The checks.
@@ -116,7 +117,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
       operationId: record
-      description: The record of a sandbox that has ended in the last day; 409 if it has not ended.
+      description: Returns the record of a sandbox that ended in the last day, or 409 if it has not ended.
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
@@ -130,7 +131,7 @@ paths:
     delete:
       operationId: kill
       responses:
-        "204": {description: Nothing of it is left.}
+        "204": {description: The sandbox has been destroyed.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/lifecycle:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -141,7 +142,9 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     patch:
       operationId: set_lifecycle
-      description: The time counts from now. "persistent" false gives a persistent sandbox one hour.
+      description: >-
+        The new TTL counts from now. Setting "persistent" to false gives a persistent sandbox
+        a TTL of one hour.
       requestBody:
         required: true
         content:
@@ -160,27 +163,29 @@ paths:
     post:
       operationId: pause
       responses:
-        "204": {description: Calls that need its guest get 409 until it is resumed.}
+        "204": {description: The sandbox is paused. Calls that need its guest get 409 until it is resumed.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/resume:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: resume
       responses:
-        "204": {description: It runs.}
+        "204": {description: The sandbox is running.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/hibernate:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: hibernate
       responses:
-        "204": {description: Only its files are left.}
+        "204": {description: The sandbox is hibernated and only its files remain.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/wake:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: wake
-      description: Any call that needs the guest does this too. A stopped sandbox boots from its disk.
+      description: >-
+        Wakes a hibernated sandbox, or boots a stopped one from its disk. Any call that needs the
+        guest does this too.
       requestBody:
         content:
           application/json:
@@ -191,9 +196,9 @@ paths:
                 cold:
                   type: boolean
                   nullable: true
-                  description: A hibernated one boots from its disk too, and loses its processes.
+                  description: If true, a hibernated sandbox also boots from its disk and loses its processes.
       responses:
-        "204": {description: It is neither hibernated nor stopped.}
+        "204": {description: The sandbox is neither hibernated nor stopped.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fork:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -208,7 +213,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: fork_tree
-      description: Makes "count" copies of one instant, or none.
+      description: Makes "count" copies of the sandbox at one instant. Either all are made or none is.
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Fork"}}}
       responses:
@@ -227,7 +232,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: exec
-      description: A client that hangs up ends the command, and all that it started.
+      description: Runs a command. If the client disconnects, the command and all that it started are killed.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}
@@ -244,8 +249,9 @@ paths:
       responses:
         "200":
           description: >-
-            Events with JSON data. "stdout" and "stderr" have "chunk", and also "base64" if the bytes
-            are not UTF-8. The last is "exit", a Result without its output, or "error", an Error.
+            A stream of events with JSON data. The events "stdout" and "stderr" have the field "chunk",
+            and also "base64" if the bytes are not UTF-8. The last event is either "exit", which holds
+            a Result without its output, or "error", which holds an Error.
             Comment lines keep the stream alive.
           content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
@@ -253,8 +259,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
       operationId: logs
-      description: The end of the console and of the VMM's log, also of a sandbox that has ended in the
-        last day. It cannot be followed.
+      description: Returns the last part of the console output and of the VMM's log, even for a sandbox
+        that ended in the last day. A client cannot follow the log.
       responses:
         "200": {$ref: "#/components/responses/Text"}
         default: {$ref: "#/components/responses/Error"}
@@ -265,30 +271,30 @@ paths:
       operationId: read_file
       responses:
         "200":
-          description: The file. After a failure in its midst, the chunked body lacks its end.
+          description: The file's contents. If the read fails part-way, the body is left incomplete.
           content: {application/octet-stream: {schema: {type: string, format: binary}}}
         default: {$ref: "#/components/responses/Error"}
     put:
       operationId: write_file
       description: >-
-        Missing parents are made, and the file appears whole or not at all. If the path is a
-        symbolic link, the file at the end of the chain is written.
+        Writes a file atomically, and creates any missing parent directories. If the path is a
+        symbolic link, the service writes the file at the end of the chain of links.
       parameters:
         - name: mode
           in: query
-          description: Without it, a file that exists keeps its mode, and a new one gets 644.
+          description: The mode in octal. By default an existing file keeps its mode, and a new one gets 644.
           schema: {type: string, pattern: "^0?[0-7]{3}$"}
         - name: user
           in: query
           description: >-
-            A name or a number, which then owns the file and the folders that are made for it.
-            Without it, a file that exists keeps its owner, and a new one is root's.
+            The name or number of the user who will own the file and any directories created for it.
+            By default an existing file keeps its owner, and a new one belongs to root.
           schema: {type: string, minLength: 1, maxLength: 255}
       requestBody:
         content: {application/octet-stream: {schema: {type: string, format: binary}}}
       responses:
         "200":
-          description: It is written.
+          description: The file has been written.
           content:
             application/json:
               schema:
@@ -301,7 +307,7 @@ paths:
       parameters:
         - {name: recursive, in: query, schema: {type: boolean, default: false}}
       responses:
-        "204": {description: It is gone.}
+        "204": {description: The path has been removed.}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fs/stat:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
@@ -309,7 +315,7 @@ paths:
       operationId: stat
       responses:
         "200":
-          description: The entry. A link is described itself.
+          description: The entry. For a symbolic link, it describes the link and not its target.
           content: {application/json: {schema: {$ref: "#/components/schemas/Entry"}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fs/dir:
@@ -318,7 +324,7 @@ paths:
       operationId: list_directory
       responses:
         "200":
-          description: Its entries, in no order.
+          description: The directory's entries, in no particular order.
           content:
             application/json:
               schema:
@@ -338,9 +344,9 @@ paths:
     patch:
       operationId: set_egress
       description: >-
-        "egress" or "allow" replaces the rules that allow. "deny" adds denials, which stay until
-        "remove_deny" or "clear_deny" removes them. Whatever else is left out stays.
-        What passes the operator's ceiling is a 403.
+        "egress" or "allow" replaces the allowlist. "deny" adds denials, which stay until
+        "remove_deny" or "clear_deny" removes them. A setting that the request leaves out is unchanged.
+        A request that exceeds the operator's ceiling gets a 403.
       requestBody:
         required: true
         content:
@@ -381,14 +387,14 @@ paths:
       operationId: follow_egress_log
       responses:
         "200":
-          description: An event "item" for each Event, until the sandbox ends.
+          description: The stream has an "item" event for each Event, until the sandbox ends.
           content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/previews:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: sign_preview
-      description: Makes a URL that opens one port of the guest. It is a credential, and needs no key.
+      description: Makes a URL that opens one port of the guest. The URL is a credential and needs no API key.
       requestBody:
         required: true
         content:
@@ -400,10 +406,10 @@ paths:
               properties:
                 port: {type: integer, minimum: 1, maximum: 65535}
                 ttl_seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000,
-                              description: Without it the URL lasts as long as the sandbox.}
+                              description: By default the URL lasts as long as the sandbox.}
       responses:
         "200":
-          description: The URL, which does not give the id away.
+          description: The URL, which does not reveal the sandbox's id.
           content:
             application/json:
               schema:
@@ -417,7 +423,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: revoke_previews
-      description: Ends the signed URLs that were made so far, and their connections.
+      description: Revokes the signed URLs that have been made so far, and closes their connections.
       requestBody:
         content:
           application/json:
@@ -426,20 +432,22 @@ paths:
               additionalProperties: false
               properties:
                 port: {type: integer, nullable: true, minimum: 1, maximum: 65535,
-                       description: "Without it, those of all ports."}
+                       description: "By default, the URLs of all ports are revoked."}
       responses:
         "200":
-          description: The sandbox, with its new generations.
+          description: The sandbox, with the new generations in "signed_previews".
           content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/browser:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
       operationId: browser
-      description: For a sandbox of the "browser" template. Each URL is a credential, and needs no key.
+      description: >-
+        Returns the URLs of a sandbox of the "browser" template. Each URL is a credential and needs
+        no API key.
       responses:
         "200":
-          description: Where its Chromium is reached.
+          description: The URLs at which a client can reach the sandbox's Chromium.
           content:
             application/json:
               schema:
@@ -447,7 +455,7 @@ paths:
                 required: [cdp_url, view_url]
                 properties:
                   cdp_url: {type: string, description: A WebSocket for the DevTools protocol.}
-                  view_url: {type: string, description: A page that shows and drives it.}
+                  view_url: {type: string, description: A page that shows the browser and lets you control it.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/snapshots:
@@ -491,7 +499,7 @@ paths:
     delete:
       operationId: remove_snapshot
       responses:
-        "204": {description: Sandboxes that came from it run on.}
+        "204": {description: The snapshot is removed. Sandboxes created from it keep running.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/templates:
@@ -512,7 +520,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Name"}]
     put:
       operationId: build_template
-      description: Builds and bakes it. Needs an admin key, since a recipe can name the host's files.
+      description: Builds and bakes the template. Needs an admin key, because a recipe can read the host's files.
       requestBody:
         content:
           application/json:
@@ -523,14 +531,14 @@ paths:
                 recipe: {type: string, nullable: true, description: The text of a recipe. Its paths on the host must be absolute.}
       responses:
         "200":
-          description: An event "item" with a "line" for each line of progress, then "exit" or "error".
+          description: The stream has an "item" event with a "line" for each line of progress, then "exit" or "error".
           content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: remove_template
       description: Needs an admin key.
       responses:
-        "204": {description: Its sandboxes run on.}
+        "204": {description: The template is removed. Its sandboxes keep running.}
         default: {$ref: "#/components/responses/Error"}
 
 components:
@@ -543,11 +551,11 @@ components:
       name: path
       in: query
       required: true
-      description: In the guest. A relative one starts at /workspace.
+      description: A path in the guest. A relative path starts at /workspace.
       schema: {type: string, minLength: 1, maxLength: 4095}
   responses:
     Error:
-      description: A refusal or a failure. A 503 has Retry-After.
+      description: The call was refused or has failed. A 503 has a Retry-After header.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Text:
       description: Plain text.
@@ -559,7 +567,7 @@ components:
       description: The snapshot.
       content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
     Result:
-      description: The command has ended, or is detached. One that fails is no error.
+      description: The command has ended, or is detached. A command that fails still gets this response.
       content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}
     Egress:
       description: The policy that is in force.
@@ -575,8 +583,8 @@ components:
         code:
           type: string
           description: >-
-            In order: 400, 401, 403, 404, 405, 408, 409, 413, 429, 500, 501, 502, and twice 503.
-            Only in a cluster: 410, 502 and 503.
+            In the order listed, the codes have the HTTP statuses 400, 401, 403, 404, 405, 408, 409, 413,
+            429, 500, 501, 502, 503 and 503. The last three occur only in a cluster, with 410, 502 and 503.
           enum:
             - invalid_request
             - unauthorized
@@ -596,41 +604,43 @@ components:
             - store_failed
             - node_unreachable
     Seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000}
-    Bytes: {type: integer, format: int64, nullable: true, minimum: 0, description: 0 for no limit.}
+    Bytes: {type: integer, format: int64, nullable: true, minimum: 0, description: 0 means no limit.}
     Mode: {type: string, nullable: true, enum: [public, none, allow, null]}
-    Proxy: {type: string, nullable: true, maxLength: 2048, description: A URL; empty for none.}
+    Proxy: {type: string, nullable: true, maxLength: 2048, description: The proxy's URL. An empty string means no proxy.}
     Rules:
       type: array
       nullable: true
       maxItems: 4096
       items: {type: string}
-      description: As in docs/network.md. An empty "allow" allows nothing.
+      description: Rules as docs/network.md describes them. An empty "allow" allows nothing.
     RemoveDeny:
       type: array
       nullable: true
       maxItems: 4096
       items: {type: string}
-      description: Denials to remove. One that the policy lacks is a 400, and one of the ceiling's a 403.
+      description: Denials to remove. Naming one that the policy lacks gets a 400, and one of the ceiling's a 403.
     ClearDeny:
       type: boolean
       nullable: true
-      description: Removes all earlier denials but the ceiling's. Those in "deny" are then added.
+      description: Removes all earlier denials except the ceiling's. The denials in "deny" are then added.
     Strings: {type: object, nullable: true, additionalProperties: {type: string}}
     Create:
       type: object
       additionalProperties: false
       properties:
         template: {type: string, nullable: true, default: base}
-        from_snapshot: {type: string, nullable: true, description: It wins over "template".}
+        from_snapshot: {type: string, nullable: true, description: A snapshot to start from. It overrides "template".}
         cold:
           type: boolean
           nullable: true
-          description: Boots from that snapshot's disk alone, without its processes.
+          description: If true, the sandbox boots from the snapshot's disk alone, without its processes.
         ttl_seconds: {$ref: "#/components/schemas/Seconds"}
         persistent:
           type: boolean
           nullable: true
-          description: No TTL, in place of one hour. Only a kill removes it, and it hibernates while idle.
+          description: >-
+            If true, the sandbox has no TTL instead of the default of one hour. Only a kill removes it,
+            and it hibernates while it is idle.
         metadata: {$ref: "#/components/schemas/Strings"}
         egress: {$ref: "#/components/schemas/Mode"}
         allow: {$ref: "#/components/schemas/Rules"}
@@ -643,7 +653,7 @@ components:
     Fork:
       type: object
       additionalProperties: false
-      description: Metadata and egress change those of the parent.
+      description: A child inherits its parent's metadata and egress policy, and these fields change them.
       properties:
         count: {type: integer, nullable: true, minimum: 1, maximum: 256, default: 1}
         ttl_seconds: {$ref: "#/components/schemas/Seconds"}
@@ -667,89 +677,95 @@ components:
         status:
           type: string
           description: >-
-            A `stopped` sandbox has its disk but has lost its processes. One that is `disk_full`
-            waits for room on the host's disk. Of one that has `ended`, only a record is left.
-            The last two are those of a node that does not answer, which may return, and of one
-            that the operator has purged from Nomad. Such a sandbox has no metadata, usage or time left.
+            A `stopped` sandbox has its disk but has lost its processes. A `disk_full` sandbox
+            is waiting for space on the host's disk. An `ended` sandbox exists only as a record.
+            An `unreachable` sandbox is on a node that does not answer but may return. A `lost` sandbox
+            is on a node that the operator has purged from Nomad. For those last two, the service
+            reports no metadata, usage or remaining time.
           enum: [running, paused, disk_full, hibernated, stopped, ended, unreachable, lost]
-        node: {type: string, description: Only in a cluster.}
+        node: {type: string, description: The node that has the sandbox. Present only in a cluster.}
         cpu: {type: integer}
         memory_mb: {type: integer}
         disk_mb: {type: integer}
         created_at: {type: string, format: date-time}
         metadata: {type: object, additionalProperties: {type: string}}
         persistent: {type: boolean}
-        ttl_seconds: {type: integer, nullable: true, description: What is left.}
+        ttl_seconds: {type: integer, nullable: true, description: The time that the sandbox has left.}
         usage:
           type: object
           properties:
-            cpu_ms: {type: integer, description: In its whole life.}
+            cpu_ms: {type: integer, description: The total over the sandbox's life.}
             memory_bytes: {type: integer}
             shared_memory_bytes: {type: integer}
-            peak_memory_bytes: {type: integer, description: "In its whole life, shared pages too."}
+            peak_memory_bytes: {type: integer, description: "The peak over the sandbox's life, including shared pages."}
             disk_bytes: {type: integer}
-            sent_bytes: {type: integer, description: In its whole life.}
-            received_bytes: {type: integer, description: In its whole life.}
+            sent_bytes: {type: integer, description: The total over the sandbox's life.}
+            received_bytes: {type: integer, description: The total over the sandbox's life.}
         cold_boots:
           type: integer
-          description: How often it has been booted from its disk, and so has lost its processes.
+          description: How many times the sandbox has booted from its disk, and so lost its processes.
         ended_at:
           type: string
           format: date-time
           nullable: true
-          description: When it was last hibernated or stopped, or when it ended.
-        cause: {type: string, nullable: true, description: Why.}
-        console: {type: string, description: "Only in a record: the console's last lines."}
+          description: When the sandbox was last hibernated or stopped, or when it ended.
+        cause: {type: string, nullable: true, description: "Why it was hibernated or stopped, or why it ended."}
+        console: {type: string, description: "The console's last lines. Present only in a record."}
         preview_url:
           type: string
           nullable: true
           description: >-
-            The preview by id, with "{port}" where the guest's port goes. It opens every port on
-            the guest's outward address, so share a signed URL instead. Null if it is turned off.
+            The URL of the preview by id, with "{port}" in place of the guest's port. It opens every port on
+            the guest's outward address, so share a signed URL instead. It is null if previews
+            by id are turned off.
         signed_previews:
           type: object
           nullable: true
           description: >-
             What a client needs, besides its API key, to sign a preview's URL itself. None of it
-            is secret. Null if previews are off.
+            is secret. It is null if previews are turned off.
           required: [url, generations]
           properties:
-            url: {type: string, description: 'With "{port}" and "{token}" where those go.'}
+            url: {type: string, description: 'The URL, with the placeholders "{port}" and "{token}".'}
             generations:
               type: object
-              description: Of each port that was revoked, and under "*" of all others; else 0.
+              description: >-
+                The generation of each port that has been revoked. Other ports use the value of "*",
+                or 0 if that is absent.
               additionalProperties: {type: integer}
     Command:
       type: object
       additionalProperties: false
-      description: Has either "cmd" or "argv".
+      description: A command has either "cmd" or "argv".
       properties:
-        cmd: {type: string, nullable: true, description: "For bash, or sh if the guest has none."}
+        cmd: {type: string, nullable: true, description: "A command line for bash, or for sh if the guest has no bash."}
         argv: {type: array, nullable: true, items: {type: string}}
         timeout_seconds: {type: number, nullable: true, minimum: 0, maximum: 31536000,
-                          description: 0 for none.}
+                          description: 0 means no timeout.}
         cwd: {type: string, nullable: true, default: /workspace}
         user: {type: string, nullable: true, default: root}
         env: {$ref: "#/components/schemas/Strings"}
         stdin_base64: {type: string, nullable: true}
-        tty: {type: boolean, nullable: true, description: All its output is then stdout.}
-        detach: {type: boolean, nullable: true, description: Returns "pid" at once.}
+        tty: {type: boolean, nullable: true, description: Gives the command a terminal. All its output is then stdout.}
+        detach: {type: boolean, nullable: true, description: Returns "pid" at once and leaves the command running.}
     Result:
       type: object
       required: [stdout, stderr, exit_code, duration_ms, timed_out, truncated]
       properties:
-        stdout: {type: string, description: With U+FFFD for bytes that are not UTF-8.}
+        stdout: {type: string, description: U+FFFD replaces any bytes that are not UTF-8.}
         stderr: {type: string}
-        stdout_base64: {type: string, description: The exact bytes; only if they are not UTF-8.}
+        stdout_base64: {type: string, description: The exact bytes. Present only if they are not UTF-8.}
         stderr_base64: {type: string}
         truncated:
           type: boolean
-          description: A stream passed 8 MiB. It has its first and last 4 MiB, with a line between them.
-        exit_code: {type: integer, description: "As a shell gives it; 124 after a time-out, 125 with `error`."}
-        error: {type: string, description: "As in an Error, if the call failed after its response had begun."}
+          description: >-
+            True if stdout or stderr exceeded 8 MiB. That stream then has its first and last 4 MiB,
+            with a line between them that marks the cut.
+        exit_code: {type: integer, description: "The status as a shell reports it. It is 124 after a timeout, and 125 if `error` is present."}
+        error: {type: string, description: "The message of an Error. Present if the call failed after its response had begun."}
         code: {type: string}
         hint: {type: string}
-        http_status: {type: integer, description: The status that this error usually has.}
+        http_status: {type: integer, description: The HTTP status that this error usually has.}
         timed_out: {type: boolean}
         duration_ms: {type: integer}
         pid: {type: integer}
@@ -770,14 +786,14 @@ components:
         egress: {type: string, enum: [public, none, allow]}
         allow: {type: array, items: {type: string}}
         deny: {type: array, items: {type: string}}
-        proxy: {type: string, description: Without its password.}
+        proxy: {type: string, description: The proxy's URL without its password.}
         egress_rate: {type: integer}
         egress_quota: {type: integer}
         sent_bytes: {type: integer}
         received_bytes: {type: integer}
     Event:
       type: object
-      description: What an event lacks is empty or 0.
+      description: A field that does not apply to the event is empty or 0.
       required: [time_ms, kind, protocol, name, address, port, denied, reason, sent, received]
       properties:
         time_ms: {type: integer}
@@ -794,7 +810,7 @@ components:
       type: object
       required: [id, sandbox_id, template, created_at, cpu, memory_mb, size_bytes]
       properties:
-        id: {type: string, description: "Its name, which each key has to itself."}
+        id: {type: string, description: "The snapshot's name. Each API key has its own set of names."}
         sandbox_id: {type: string}
         template: {type: string}
         created_at: {type: string, format: date-time}
@@ -807,7 +823,7 @@ components:
       properties:
         name: {type: string}
         status: {type: string, enum: [ready, unbaked, queued, building, failed]}
-        progress: {type: string, description: "The last line of its build, or why that failed."}
+        progress: {type: string, description: "The last line of the build's output, or why the build failed."}
         cpu: {type: integer}
         memory_mb: {type: integer}
         disk_mb: {type: integer}
@@ -821,6 +837,6 @@ components:
         admin: {type: boolean}
         max_sandboxes: {type: integer}
         max_snapshots: {type: integer}
-        max_memory_mb: {type: integer, description: For the sizes of its awake sandboxes together.}
-        max_storage_bytes: {type: integer, description: For its sandboxes and snapshots together.}
+        max_memory_mb: {type: integer, description: The limit on the total memory size of the key's awake sandboxes.}
+        max_storage_bytes: {type: integer, description: The limit on the total storage of the key's sandboxes and snapshots.}
         created: {type: integer, description: Seconds since 1970.}
