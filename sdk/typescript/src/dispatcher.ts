@@ -1,32 +1,33 @@
-// Node's fetch gives up on a server that is silent for five minutes, which a command may well be,
-// and with NODE_USE_ENV_PROXY it sends even loopback requests to a proxy. Only a dispatcher changes
-// either. Node exports none, but shares its own with the undici package under a global symbol.
+// Chooses how a request reaches the service, and turns off undici's timeouts for it.
 
-interface Dispatcher {
-  dispatch(options: object, handler: object): boolean;
+import { Agent, Dispatcher, getGlobalDispatcher } from "undici";
+
+const LOOPBACK = /^(127(\.\d+){3}|\[::1\]|(.+\.)?localhost)$/;
+
+const direct = new Agent();
+
+/**
+ * By default, undici gives up on a server that is silent for five minutes, and a command may be
+ * silent for longer. The timeouts are turned off for each request, and not in an Agent, because
+ * the global dispatcher belongs to the application.
+ */
+class WithoutTimeouts extends Dispatcher {
+  readonly #inner: Dispatcher;
+
+  constructor(inner: Dispatcher) {
+    super();
+    this.#inner = inner;
+  }
+
+  override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandlers) {
+    return this.#inner.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
+  }
 }
 
-let direct: Dispatcher | undefined;
-
-function shared(version: number): Dispatcher | undefined {
-  const symbol = Symbol.for(`undici.globalDispatcher.${version}`);
-  return (globalThis as Record<symbol, Dispatcher | undefined>)[symbol];
-}
-
-function withoutProxy(dispatcher: Dispatcher): Dispatcher {
-  if (dispatcher.constructor.name !== "EnvHttpProxyAgent") return dispatcher;
-  const Agent = dispatcher.constructor as new (options: object) => Dispatcher;
-  return (direct ??= new Agent({ noProxy: "*" }));
-}
-
+/**
+ * A service on another host is reached through the global dispatcher, which holds any proxy that
+ * the application or NODE_USE_ENV_PROXY has set. A service on loopback is reached directly.
+ */
 export function dispatcherFor(url: string): Dispatcher {
-  const loopback = /^(127(\.\d+){3}|\[::1\]|(.+\.)?localhost)$/.test(new URL(url).hostname);
-  return {
-    dispatch(options, handler) {
-      // Version 2 goes with a newer kind of handler. By now, fetch has set its own.
-      const found = ("onRequestStart" in handler && shared(2)) || shared(1)!;
-      const patient = { ...options, headersTimeout: 0, bodyTimeout: 0 };
-      return (loopback ? withoutProxy(found) : found).dispatch(patient, handler);
-    },
-  };
+  return new WithoutTimeouts(LOOPBACK.test(new URL(url).hostname) ? direct : getGlobalDispatcher());
 }

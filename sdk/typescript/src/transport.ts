@@ -2,6 +2,8 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { fetch, type Response } from "undici";
+
 import { findService, type Service } from "./config.js";
 import { dispatcherFor } from "./dispatcher.js";
 import { DayflyError, errorFromJson, TemplateNotReadyError, TransportError } from "./errors.js";
@@ -59,7 +61,7 @@ export class Transport {
       // Without these two, fetch keeps a copy of all that it uploads.
       redirect: "error",
       window: null,
-      dispatcher: dispatcherFor(url) as RequestInit["dispatcher"],
+      dispatcher: dispatcherFor(url),
     });
   }
 

@@ -4,12 +4,13 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type AddressInfo, connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
 
 import * as dayfly from "dayfly";
+import { Agent, fetch, getGlobalDispatcher, setGlobalDispatcher } from "undici";
 
 type Answer = (response: ServerResponse) => void;
 
@@ -153,18 +154,49 @@ void test("a build yields its lines, and a name cannot leave its route", async (
   assert.deepEqual(requests.map((one) => one.url), ["/v1/templates/..%2Fa%3F"]);
 });
 
-void test("fetch's own time-out does not cut a call", async (context) => {
-  // No answer comes until the control, a plain fetch, has been cut.
-  const late: Answer = (to) => void plain.then(() => setTimeout(HEALTHY, 1000, to));
-  const { url, client } = await serve(context, HEALTHY, late, late);
-  await client.health();
-  const shared = globalThis as Record<symbol, object>;
-  const symbol = Symbol.for("undici.globalDispatcher.1");
-  const usual = shared[symbol]!;
-  const Agent = usual.constructor as new (options: object) => object;
-  shared[symbol] = new Agent({ headersTimeout: 1 });
-  context.after(() => (shared[symbol] = usual));
-  const plain = fetch(url).catch(() => "cut");
-  assert.equal(await client.health(), "ok");
-  assert.equal(await plain, "cut");
+/** Sets a global dispatcher that takes every request to the server at `url`, as a proxy might. */
+function divertTo(context: TestContext, url: string, options: Agent.Options = {}): void {
+  const usual = getGlobalDispatcher();
+  const agent = new Agent({
+    ...options,
+    connect(_, done) {
+      const socket = connect(Number(new URL(url).port), "127.0.0.1", () => done(null, socket));
+    },
+  });
+  setGlobalDispatcher(agent);
+  context.after(() => setGlobalDispatcher(usual));
+}
+
+void test("only a service on loopback bypasses the global dispatcher", async (context) => {
+  const local = await serve(context, HEALTHY);
+  const proxy = await serve(context, HEALTHY, HEALTHY);
+  divertTo(context, proxy.url);
+  await local.client.health();
+  await new Client({ url: "http://service.test", key: "given" }).health();
+  assert.deepEqual(proxy.requests.map((one) => one.headers.host), ["service.test"]);
+});
+
+void test("fetch's own timeouts do not cut a call", async (context) => {
+  const lateHeaders: Answer = (to) => void controls.then(() => setTimeout(HEALTHY, 1000, to));
+  const lateBody: Answer = (to) => {
+    to.write("{");
+    void controls.then(() => setTimeout(() => to.end('"status":"ok"}'), 1000));
+  };
+  const silent = await serve(context, () => undefined);
+  const stalled = await serve(context, (to) => to.write("{"));
+  const { url } = await serve(context, lateHeaders, lateBody);
+  divertTo(context, url, { headersTimeout: 1, bodyTimeout: 1 });
+
+  // The SDK gets no whole response until each of those timeouts has cut a plain fetch.
+  const control = (target: string, options: Agent.Options) =>
+    fetch(target, { dispatcher: new Agent(options) })
+      .then((response) => response.text())
+      .catch((error: { cause: { code: string } }) => error.cause.code);
+  const controls = Promise.all([
+    control(silent.url, { headersTimeout: 1 }),
+    control(stalled.url, { bodyTimeout: 1 }),
+  ]);
+  const client = new Client({ url: "http://service.test", key: "given" });
+  assert.deepEqual(await Promise.all([client.health(), client.health()]), ["ok", "ok"]);
+  assert.deepEqual(await controls, ["UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"]);
 });
