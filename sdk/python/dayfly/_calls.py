@@ -1,4 +1,4 @@
-"""Describes requests and how their answers are read, with no I/O."""
+"""Describes requests and how to read their responses. This module does no I/O."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Call(Generic[T]):
-    """A request with one answer, repeated for `wait_seconds` while a template is not ready."""
+    """A request whose response is read whole.
+
+    While a template is not ready, the request is retried for up to `wait_seconds`.
+    """
 
     request: Request
     read: Callable[[bytes], T]
@@ -44,7 +47,10 @@ class Call(Generic[T]):
 
 @dataclass(frozen=True)
 class Stream(Generic[T]):
-    """A request whose answer is read as it comes. `feed` gets each piece, and then an empty one."""
+    """A request whose response is read as it arrives.
+
+    `feed` is called with each chunk of the body, and then with empty bytes to mark the end.
+    """
 
     request: Request
     feed: Callable[[bytes], Iterable[T]]
@@ -57,7 +63,7 @@ def _plain(value: object) -> object:
 
 
 def segment(name: str) -> str:
-    # These would name another route, however they were escaped.
+    # In a URL's path, these names would lead to another route, however they were escaped.
     if name in ("", ".", ".."):
         raise InvalidRequestError(f'"{name}" is not a name')
     return quote(name, safe="")

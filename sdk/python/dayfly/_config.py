@@ -1,4 +1,4 @@
-"""Finds the service and the key."""
+"""Finds the service's URL and the API key."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ def find_service(url: str | None, key: str | None) -> tuple[str, str | None]:
     if not (url and key):
         stored_url, stored_key = _stored()
         url = url or stored_url
-        # Any other server would learn the local service's key.
+        # The stored key is sent only to the stored URL, so that no other server learns it.
         if not key and url == stored_url:
             key = stored_key
     if not re.match("https?://[^/]", url):
         raise ConfigError(f'"{url}" is not an http:// or https:// URL')
-    # The HTTP library's own complaint would quote the key.
+    # The key is checked here because httpx would quote an invalid one in its error message.
     if key and not re.fullmatch("[!-~]+", key):
         raise ConfigError("the API key has a character that no key has")
     return url, key

@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Events(Generic[T]):
-    """Makes an item of each event that `readers` names. "error" is raised."""
+    """Converts each event with the function that `readers` has for it.
+
+    An event that has no reader is skipped. For an "error" event, that error is raised.
+    """
 
     def __init__(
         self, readers: Mapping[str, Callable[[Any], T]], *, needs_exit: bool = True

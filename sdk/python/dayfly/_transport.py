@@ -1,4 +1,4 @@
-"""Performs calls and streams, blocking or with asyncio."""
+"""Sends the requests that a Call or a Stream describes, with blocking I/O or with asyncio."""
 
 from __future__ import annotations
 
@@ -46,7 +46,11 @@ def _is_json(response: httpx.Response) -> bool:
 
 
 def _unless_failed(body: bytes) -> bytes:
-    """A long call's answer begins with spaces before its outcome is known, and may be an error."""
+    """Returns the body, unless it reports an error that came late.
+
+    To keep a long call alive, the service sends a success status and then spaces before it knows
+    the outcome. So a body that starts with a space may hold an error.
+    """
     if body.startswith(b" ") and isinstance(answer := parse(body), dict) and "error" in answer:
         error = errors.from_json(answer)
         error.status = answer.get("http_status")
@@ -55,7 +59,7 @@ def _unless_failed(body: bytes) -> bytes:
 
 
 def _delay(error: errors.TemplateNotReadyError, deadline: float) -> float:
-    """How long to wait for the next try. Raises the error once the deadline has passed."""
+    """Returns the seconds to wait before a retry, or raises `error` if the deadline has passed."""
     left = deadline - time.monotonic()
     if left <= 0:
         raise error
@@ -68,7 +72,10 @@ async def _asynchronous(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
 
 
 class Transport:
-    """Without `keep_alive` it holds no connection between calls, and so needs no closing."""
+    """Holds the HTTP settings that the blocking and async transports share.
+
+    Without `keep_alive`, a transport keeps no connection between calls, and need not be closed.
+    """
 
     def __init__(self, url: str | None, key: str | None, *, keep_alive: bool) -> None:
         self.url, self._key = find_service(url, key)
@@ -77,7 +84,7 @@ class Transport:
         except httpx.InvalidURL as error:
             raise errors.ConfigError(f'"{self.url}" is not a URL: {error}') from error
         self._open(
-            # As a plain header, the key would give way to ~/.netrc.
+            # If the key were set as a plain header, a login in ~/.netrc would override it.
             auth=self._authorize,
             headers={"Dayfly-Late-Errors": "1"},
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
@@ -86,7 +93,8 @@ class Transport:
                 max_keepalive_connections=KEPT_CONNECTIONS if keep_alive else 0,
             ),
             trust_env=not _is_loopback(parts.host),
-            # Loading the authorities takes longer than creating a sandbox.
+            # The CA certificates are loaded only for https, because loading them takes longer than
+            # creating a sandbox.
             verify=httpx.create_ssl_context(trust_env=True)
             if parts.scheme == "https"
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),

@@ -1,4 +1,4 @@
-"""The service as a whole: its snapshots, templates and health."""
+"""Makes calls about the whole service, such as its snapshots, templates and health."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class _Client(Resource[IO]):
 
     @calls
     def metrics(self) -> Call[str]:
-        """In Prometheus's text format."""
+        """Returns the service's metrics in Prometheus's text format."""
         return Call(Request("GET", "/metrics"), text)
 
     @calls
@@ -50,7 +50,7 @@ class _Client(Resource[IO]):
 
     @calls
     def doctor(self) -> Call[list[dict[str, Any]]]:
-        """Needs an admin key."""
+        """Returns the results of the service's checks of its host. It needs an admin key."""
         return Call(Request("GET", "/v1/doctor"), parse)
 
     @calls
@@ -62,18 +62,18 @@ class _Client(Resource[IO]):
         wait_seconds: float = TEMPLATE_WAIT_SECONDS,
         **options: Unpack[ExecOptions],
     ) -> Call[Result]:
-        """Runs a command in a fresh sandbox, then destroys it."""
+        """Runs a command in a fresh sandbox, and then destroys the sandbox."""
         body = {"sandbox": sandbox, "command": command_json(command, options)}
         return Call(Request("POST", "/v1/run", body), one(Result), wait_seconds)
 
     @calls
     def ended(self) -> Call[list[SandboxInfo]]:
-        """The records of the sandboxes that have ended in the last day."""
+        """Returns the records of the sandboxes that have ended in the last day."""
         return Call(Request("GET", "/v1/ended"), many(SandboxInfo, "items"))
 
     @calls
     def record(self, sandbox_id: str) -> Call[SandboxInfo]:
-        """Why a sandbox ended, what it used, and its console's last lines."""
+        """Returns why a sandbox ended, the resources that it used, and its console's last lines."""
         request = Request("GET", f"/v1/sandboxes/{segment(sandbox_id)}/record")
         return Call(request, one(SandboxInfo))
 
@@ -96,18 +96,24 @@ class _Client(Resource[IO]):
 
     @streams
     def build_template(self, name: str, recipe: str | None = None) -> Stream[str]:
-        """Yields lines of progress, and starts when the first is asked for. Needs an admin key."""
+        """Builds a template, and yields lines of progress. It needs an admin key.
+
+        The build does not start until you ask for the first line.
+        """
         request = Request("PUT", f"/v1/templates/{segment(name)}", {"recipe": recipe})
         return Stream(request, Events({"item": lambda item: str(item["line"])}).feed)
 
     @calls
     def remove_template(self, name: str) -> Call[None]:
-        """Needs an admin key."""
+        """Removes a template. It needs an admin key."""
         return Call(Request("DELETE", f"/v1/templates/{segment(name)}"), nothing)
 
 
 class Client(_Client[Blocking]):
-    """What is left out comes from DAYFLY_API_URL and DAYFLY_API_KEY, or from client.json."""
+    """Connects to the service with a URL and an API key.
+
+    If you omit either, it comes from DAYFLY_API_URL or DAYFLY_API_KEY, or else from client.json.
+    """
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         super().__init__(Blocking(url, key, keep_alive=True))

@@ -1,4 +1,4 @@
-"""One exception for each code of the API."""
+"""Defines one exception class for each error code of the API."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from typing import Any
 
 
 class DayflyError(Exception):
-    """`status` is None unless the error came as an HTTP response."""
+    """The base class of the SDK's errors.
+
+    `status` is the HTTP status, or None if the error did not come as an HTTP response.
+    """
 
     code = "unknown"
 
@@ -25,7 +28,7 @@ class ConfigError(DayflyError):
 
 
 class TransportError(DayflyError):
-    """The service cannot be reached, or its answer broke off. The call may have taken effect."""
+    """The service is unreachable, or its response was cut off. The call may have taken effect."""
 
     code = "transport_failed"
 

@@ -1,4 +1,4 @@
-"""A sandbox's files. A relative path in the guest starts at /workspace."""
+"""Reads and writes a sandbox's files. A relative path in the guest starts at /workspace."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def _pieces(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _inherit(file: BinaryIO, old: Path) -> None:
-    """Gives an empty file the mode of the one that it replaces, and if possible its owner."""
+    """Gives a new, empty file the mode of the file that it will replace.
+
+    It copies the owner too, if that is possible.
+    """
     try:
         info = old.stat()
     except FileNotFoundError:
@@ -73,7 +76,7 @@ class _Filesystem(Resource[IO]):
 
     @calls
     def read_text(self, path: str) -> Call[str]:
-        """As UTF-8, with U+FFFD for what is not."""
+        """Reads a file as UTF-8 text. Invalid bytes are replaced with U+FFFD."""
         return Call(self._get(path), text)
 
     @streams
@@ -89,10 +92,11 @@ class _Filesystem(Resource[IO]):
         mode: int | None = None,
         user: str | None = None,
     ) -> Call[None]:
-        """Makes missing parents, and follows a link. The file appears whole or not at all.
+        """Writes a file in the guest, atomically: it appears whole or not at all.
 
-        A file that exists keeps its mode and its owner unless they are given. A new one is root's,
-        with mode 0o644. `user` also owns the folders that are made.
+        It creates missing parent directories, and follows a symbolic link. An existing file keeps
+        its mode and owner unless you pass `mode` or `user`. By default a new file belongs to root
+        and has mode 0o644. `user` also owns the directories that are created.
         """
         if isinstance(data, bytearray | memoryview):
             data = bytes(data)
@@ -112,7 +116,7 @@ class _Filesystem(Resource[IO]):
 
     @calls
     def stat(self, path: str) -> Call[Entry]:
-        """Describes a link itself."""
+        """Describes a file. For a symbolic link, it describes the link and not its target."""
         return Call(self._get(path, "/stat"), one(Entry))
 
     @calls
@@ -122,20 +126,20 @@ class _Filesystem(Resource[IO]):
 
     @calls
     def listdir(self, path: str = ".") -> Call[list[Entry]]:
-        """In no order."""
+        """Lists a directory's entries, in no particular order."""
         return Call(self._get(path, "/dir"), many(Entry, "entries"))
 
 
 class Filesystem(_Filesystem[Blocking]):
     def download(self, path: str, local: str | os.PathLike[str]) -> None:
-        """Streams a file out of the guest. It appears whole or not at all."""
+        """Streams a file out of the guest. The local file appears whole or not at all."""
         with _whole_file(local) as file, closing(self.read_stream(path)) as pieces:
             file.writelines(pieces)
 
 
 class AsyncFilesystem(_Filesystem[Async]):
     async def download(self, path: str, local: str | os.PathLike[str]) -> None:
-        """Streams a file out of the guest. It appears whole or not at all."""
+        """Streams a file out of the guest. The local file appears whole or not at all."""
         with _whole_file(local) as file:
             async with aclosing(self.read_stream(path)) as pieces:
                 async for piece in pieces:

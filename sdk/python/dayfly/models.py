@@ -1,4 +1,4 @@
-"""What calls return: the schemas of the OpenAPI file."""
+"""Defines the values that calls return. They follow the schemas of the OpenAPI file."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _exact(text: str, base64: str | None) -> bytes:
 class Model:
     @classmethod
     def from_json(cls: type[M], body: dict[str, Any]) -> M:
-        """Drops the fields that only a newer service knows."""
+        """Builds the model from JSON. It ignores unknown fields, which a newer service may send."""
         known = {one.name for one in fields(cls)}
         return cls(**{name: value for name, value in body.items() if name in known})
 
@@ -35,7 +35,7 @@ class Usage(Model):
 
 @dataclass(frozen=True)
 class SignedPreviews(Model):
-    """What `preview_url` needs besides the API key."""
+    """The values that `preview_url` needs, besides the API key, to sign a URL."""
 
     url: str
     generations: dict[str, int]
@@ -59,12 +59,12 @@ class SandboxInfo(Model):
     preview_url: str | None
     node: str | None = None
     cold_boots: int = 0
-    """How often it has been booted from its disk, and so has lost its processes."""
+    """How many times the sandbox has been booted from its disk, and so has lost its processes."""
     ended_at: str | None = None
     cause: str | None = None
-    """Why it was last hibernated or stopped, or why it ended."""
+    """Why the sandbox was last hibernated or stopped, or why it ended."""
     console: str | None = None
-    """Only in the record of one that has ended: the console's last lines."""
+    """The console's last lines. Only the record of a sandbox that has ended has them."""
     signed_previews: SignedPreviews | None = None
 
     @classmethod
@@ -77,7 +77,10 @@ class SandboxInfo(Model):
 
 @dataclass(frozen=True)
 class Output:
-    """A piece of a command's output. `text` has U+FFFD where `data` is not UTF-8."""
+    """A chunk of a command's output.
+
+    `data` holds the exact bytes. In `text`, those that are not valid UTF-8 become U+FFFD.
+    """
 
     stream: Literal["stdout", "stderr"]
     text: str
@@ -90,7 +93,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Exit(Model):
-    """How a command ended. One that is detached has a `pid` instead."""
+    """Says how a command ended. For a detached command, it gives the `pid` instead."""
 
     exit_code: int
     duration_ms: int
@@ -100,7 +103,10 @@ class Exit(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Exit):
-    """`stdout` and `stderr` have U+FFFD where the exact bytes are not UTF-8."""
+    """The exit status and output of a command.
+
+    In `stdout` and `stderr`, bytes that are not valid UTF-8 are replaced with U+FFFD.
+    """
 
     stdout: str
     stderr: str
@@ -159,7 +165,7 @@ class EgressEvent(Model):
 
 @dataclass(frozen=True)
 class Browser(Model):
-    """Each URL is a credential, and needs no key."""
+    """The URLs of a sandbox's browser. Each works without an API key, so keep it secret."""
 
     cdp_url: str
     view_url: str

@@ -1,4 +1,4 @@
-"""The keyword arguments of calls. None leaves one out."""
+"""Defines the keyword arguments of calls. Passing None is the same as omitting the argument."""
 
 from collections.abc import Mapping
 from typing import Literal, TypedDict

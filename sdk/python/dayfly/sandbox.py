@@ -1,4 +1,8 @@
-"""One sandbox. The two public classes add to their base only what returns their own kind."""
+"""Defines Sandbox and AsyncSandbox, the handles to one sandbox.
+
+Most methods are in their shared base class. Each public class adds only the methods that return a
+blocking or an async object of its own kind.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +43,10 @@ def _get(id: str) -> Call[SandboxInfo]:
 
 class _Sandbox(Resource[IO]):
     info: SandboxInfo
-    """As of the creation, or the last `refresh`, `set_ttl`, `set_persistent` or revocation."""
+    """The sandbox's details, as they were when this object was made.
+
+    `refresh`, `set_ttl`, `set_persistent` and `revoke_previews` update them.
+    """
 
     def __init__(self, transport: IO, info: SandboxInfo) -> None:
         super().__init__(transport)
@@ -50,7 +57,7 @@ class _Sandbox(Resource[IO]):
         return self.info.id
 
     def __repr__(self) -> str:
-        # The whole id opens the sandbox's ports, so it stays out of logs.
+        # The full id gives access to the sandbox's ports, so only its start may appear in logs.
         return f"<{type(self).__name__} {self.id[:8]} of {self.info.template}>"
 
     def _request(self, method: str, path: str, json: Mapping[str, object] | None = None) -> Request:
@@ -71,27 +78,34 @@ class _Sandbox(Resource[IO]):
         return Call(self._request("GET", "/browser"), one(Browser))
 
     def preview_url(self, port: int, *, ttl_seconds: float | None = None) -> str:
-        """Opens that port of the guest, and no other. It is a credential, and needs no key.
+        """Returns a URL that reaches this one port of the guest.
 
-        It takes no request. After a revocation through another object, `refresh` this one first.
+        The URL works without an API key, so keep it secret. It is signed locally, with no request.
+        If previews were revoked through another object, call `refresh` on this one first.
         """
         return sign(self.info, self._transport._key, port, ttl_seconds)
 
     @calls
     def revoke_previews(self, port: int | None = None) -> Call[SandboxInfo]:
-        """Ends the URLs that `preview_url` has given for that port, or for all ports."""
+        """Revokes the URLs that `preview_url` has made for `port`, or by default for all ports."""
         return Call(self._request("POST", "/previews/revoke", {"port": port}), self._keep)
 
     @calls
     def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> Call[Result]:
-        """A string goes to a shell, and a list does not. A command that fails is no error."""
+        """Runs a command, and returns its result. It does not raise if the command fails.
+
+        A string is run by a shell. A list is run directly, as a program and its arguments.
+        """
         return Call(self._request("POST", "/exec", command_json(command, options)), one(Result))
 
     @streams
     def exec_stream(
         self, command: str | Sequence[str], **options: Unpack[ExecOptions]
     ) -> Stream[Output | Exit]:
-        """Yields output as it comes, then one Exit. Closing the generator ends the command."""
+        """Runs a command, and yields its output as it arrives, followed by one Exit.
+
+        Closing the generator ends the command.
+        """
         readers: dict[str, Callable[..., Output | Exit]] = {
             "stdout": partial(Output.from_event, "stdout"),
             "stderr": partial(Output.from_event, "stderr"),
@@ -106,12 +120,15 @@ class _Sandbox(Resource[IO]):
 
     @calls
     def set_ttl(self, seconds: int) -> Call[SandboxInfo]:
-        """The time counts from now."""
+        """Sets the sandbox's time to live, counted from now."""
         return Call(self._request("PATCH", "/lifecycle", {"ttl_seconds": seconds}), self._keep)
 
     @calls
     def set_persistent(self, persistent: bool = True) -> Call[SandboxInfo]:
-        """False gives a persistent sandbox one hour."""
+        """Sets whether the sandbox is persistent.
+
+        Passing False gives a persistent sandbox a time to live of one hour.
+        """
         return Call(self._request("PATCH", "/lifecycle", {"persistent": persistent}), self._keep)
 
     @calls
@@ -124,12 +141,18 @@ class _Sandbox(Resource[IO]):
 
     @calls
     def hibernate(self) -> Call[None]:
-        """Leaves only files. The next call that needs the guest wakes it."""
+        """Saves the sandbox to disk and ends its processes on the host, so only files remain.
+
+        The next call that needs the guest wakes the sandbox.
+        """
         return Call(self._request("POST", "/hibernate"), nothing)
 
     @calls
     def wake(self, *, cold: bool = False) -> Call[None]:
-        """With `cold`, a hibernated sandbox boots from its disk, as a stopped one always does."""
+        """Wakes a hibernated or stopped sandbox.
+
+        A stopped sandbox always boots from its disk. With `cold`, a hibernated one does too.
+        """
         return Call(self._request("POST", "/wake", {"cold": True} if cold else None), nothing)
 
     @calls
@@ -138,12 +161,15 @@ class _Sandbox(Resource[IO]):
 
     @calls
     def snapshot(self, name: str | None = None) -> Call[Snapshot]:
-        """Stores the sandbox, which runs on. The snapshot's `id` is for `from_snapshot`."""
+        """Takes a snapshot of the sandbox, which keeps running.
+
+        To start a sandbox from the snapshot, pass its `id` to `create` as `from_snapshot`.
+        """
         return Call(self._request("POST", "/snapshots", {"name": name}), one(Snapshot))
 
     @calls
     def logs(self) -> Call[str]:
-        """The end of the console and of the VMM's log."""
+        """Returns the last part of the guest's console output and of the VMM's log."""
         return Call(self._request("GET", "/logs"), text)
 
     @calls
@@ -152,24 +178,30 @@ class _Sandbox(Resource[IO]):
 
     @calls
     def set_egress(self, **options: Unpack[EgressOptions]) -> Call[Egress]:
-        """`egress` or `allow` replaces the rules that allow. `deny` adds denials, which stay until
-        `remove_deny` or `clear_deny` removes them."""
+        """Changes the egress policy.
+
+        Passing `egress` or `allow` replaces the allow rules. `deny` adds deny rules, which stay
+        until `remove_deny` or `clear_deny` removes them.
+        """
         return Call(self._request("PATCH", "/egress", options), one(Egress))
 
     @calls
     def egress_log(self) -> Call[list[EgressEvent]]:
-        """The latest events, the oldest first."""
+        """Returns the latest events of the egress log, oldest first."""
         return Call(self._request("GET", "/egress/log"), many(EgressEvent, "events"))
 
     @streams
     def follow_egress_log(self) -> Stream[EgressEvent]:
-        """Yields events until the sandbox ends."""
+        """Yields the events of the egress log as they happen, until the sandbox ends."""
         events = Events({"item": EgressEvent.from_json}, needs_exit=False)
         return Stream(self._request("GET", "/egress/log/stream"), events.feed)
 
 
 class Sandbox(_Sandbox[Blocking]):
-    """Leaving its `with` block kills it, unless it is persistent."""
+    """A handle to one sandbox.
+
+    Leaving its `with` block kills the sandbox, unless the sandbox is persistent.
+    """
 
     @staticmethod
     def _connect(client: Client | None) -> Blocking:
@@ -198,11 +230,14 @@ class Sandbox(_Sandbox[Blocking]):
         return [cls(transport, info) for info in transport.call(_LIST)]
 
     def fork(self, **options: Unpack[ForkOptions]) -> Sandbox:
-        """A live copy, which outlasts this sandbox."""
+        """Makes a live copy of this sandbox. The copy keeps running when this sandbox ends."""
         return type(self)(self._transport, self._transport.call(self._fork(options)))
 
     def fork_tree(self, count: int, **options: Unpack[ForkOptions]) -> builtins.list[Sandbox]:
-        """Makes `count` copies of one instant, or none."""
+        """Makes `count` copies of this sandbox, all from the same instant.
+
+        If any copy cannot be made, none is.
+        """
         children = self._transport.call(self._fork_tree(count, options))
         return [type(self)(self._transport, info) for info in children]
 
@@ -212,7 +247,7 @@ class Sandbox(_Sandbox[Blocking]):
 
     @property
     def browser(self) -> Browser:
-        """Asks the service where the Chromium of a "browser" sandbox is reached."""
+        """Asks the service for the URLs of the Chromium in a "browser" sandbox."""
         return self._transport.call(self._browser())
 
     def __enter__(self) -> Sandbox:
@@ -225,7 +260,7 @@ class Sandbox(_Sandbox[Blocking]):
 
 
 class AsyncBrowser:
-    """A Browser whose URLs are awaited."""
+    """The asyncio form of Browser. You await each of its URLs."""
 
     def __init__(self, ask: Callable[[], Awaitable[Browser]]) -> None:
         self._ask = ask

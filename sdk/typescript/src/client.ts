@@ -13,7 +13,7 @@ import type {
 } from "./types.js";
 import { commandJson, type ResultJson, segment, toResult } from "./wire.js";
 
-/** The service as a whole: its snapshots, templates and health. */
+/** Makes calls about the whole service, such as its snapshots, templates and health. */
 export class Client {
   /** @internal */
   readonly transport: Transport;
@@ -26,7 +26,7 @@ export class Client {
     return (await this.transport.json<{ status: string }>("GET", "/healthz")).status;
   }
 
-  /** In Prometheus's text format. */
+  /** Returns the service's metrics in Prometheus's text format. */
   metrics(): Promise<string> {
     return this.transport.text("GET", "/metrics");
   }
@@ -39,24 +39,24 @@ export class Client {
     return this.transport.json("GET", "/v1/me");
   }
 
-  /** Needs an admin key. */
+  /** Returns the results of the service's checks of its host. It needs an admin key. */
   doctor(): Promise<Record<string, unknown>[]> {
     return this.transport.json("GET", "/v1/doctor");
   }
 
-  /** Runs a command in a fresh sandbox, then destroys it. */
+  /** Runs a command in a fresh sandbox, and then destroys the sandbox. */
   async run(command: Command, options: RunOptions = {}): Promise<Result> {
     const { sandbox, waitSeconds, signal, ...rest } = options;
     const request = { json: { sandbox, command: commandJson(command, rest) }, waitSeconds, signal };
     return toResult(await this.transport.whenReady<ResultJson>("/v1/run", request));
   }
 
-  /** The records of the sandboxes that have ended in the last day. */
+  /** Returns the records of the sandboxes that have ended in the last day. */
   async ended(): Promise<SandboxInfo[]> {
     return (await this.transport.json<{ items: SandboxInfo[] }>("GET", "/v1/ended")).items;
   }
 
-  /** Why a sandbox ended, what it used, and its console's last lines. */
+  /** Returns why a sandbox ended, the resources that it used, and its console's last lines. */
   async record(sandboxId: string): Promise<SandboxInfo> {
     return await this.transport.json("GET", `/v1/sandboxes/${segment(sandboxId)}/record`);
   }
@@ -79,7 +79,10 @@ export class Client {
     return (await this.transport.json<{ items: Template[] }>("GET", "/v1/templates")).items;
   }
 
-  /** Yields lines of progress, and starts when the first is asked for. Needs an admin key. */
+  /**
+   * Builds a template, and yields lines of progress. It needs an admin key. The build does not
+   * start until you ask for the first line.
+   */
   async *buildTemplate(
     name: string,
     { recipe, signal }: { recipe?: string } & Abortable = {},
@@ -91,7 +94,7 @@ export class Client {
     }
   }
 
-  /** Needs an admin key. */
+  /** Removes a template. It needs an admin key. */
   async removeTemplate(name: string): Promise<void> {
     await this.transport.bytes("DELETE", `/v1/templates/${segment(name)}`);
   }

@@ -1,4 +1,4 @@
-// Finds the service and the key.
+// Finds the service's URL and the API key.
 
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -23,7 +23,7 @@ function stored(): Service {
   const path = join(folder, "dayfly", "client.json");
   const hint = "set DAYFLY_API_URL and DAYFLY_API_KEY";
   try {
-    // The decoder drops a byte order mark.
+    // TextDecoder drops a byte order mark, which JSON.parse would reject.
     const text = new TextDecoder().decode(readFileSync(path));
     const { version, url, key } = JSON.parse(text) as Record<string, unknown>;
     if (version === 1 && typeof url === "string" && typeof key === "string") {
@@ -32,7 +32,7 @@ function stored(): Service {
   } catch (error) {
     const { code } = error as { code?: string };
     if (code === "ENOENT" || code === "ENOTDIR") return { url: DEFAULT_URL };
-    // The parser's own complaint could quote the key.
+    // The JSON parser's error message is left out, because it could quote the key.
     throw new ConfigError(`cannot read ${path}: ${code ?? "it is not JSON"}`, { hint });
   }
   throw new ConfigError(`cannot read ${path} as version 1, with a url and a key`, { hint });
@@ -52,11 +52,11 @@ export function findService(options: ClientOptions): Service {
   if (!url || !key) {
     const local = stored();
     url ||= local.url;
-    // Any other server would learn the local service's key.
+    // The stored key is sent only to the stored URL, so that no other server learns it.
     if (url === local.url) key ||= local.key;
   }
   if (!isHttp(url)) throw new ConfigError(`"${url}" is not an http:// or https:// URL`);
-  // The complaint of fetch would quote the key.
+  // The key is checked here because fetch would quote an invalid one in its error message.
   if (key && /[^!-~]/.test(key)) {
     throw new ConfigError("the API key has a character that no key has");
   }

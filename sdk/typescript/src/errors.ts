@@ -1,11 +1,11 @@
-// One error class for each code of the API.
+// Defines one error class for each error code of the API.
 
 export class DayflyError extends Error {
   code = "unknown";
   hint?: string;
-  /** Only if the error came as an HTTP response. */
+  /** The HTTP status. It is set only if the error came as an HTTP response. */
   status?: number;
-  /** In seconds. */
+  /** How many seconds the service asks you to wait before you try again. */
   retryAfter?: number;
 
   constructor(message: string, { hint, ...options }: { hint?: string; cause?: unknown } = {}) {
@@ -20,7 +20,7 @@ export class ConfigError extends DayflyError {
   override code = "bad_config";
 }
 
-/** The service cannot be reached, or its answer broke off. The call may have taken effect. */
+/** The service is unreachable, or its response was cut off. The call may have taken effect. */
 export class TransportError extends DayflyError {
   override code = "transport_failed";
 }

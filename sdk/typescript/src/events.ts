@@ -13,7 +13,7 @@ async function* lines(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<string>
   }
 }
 
-/** Throws what an "error" event holds. */
+/** Yields the name and body of each event. For an "error" event, it throws that error. */
 export async function* readEvents(
   pieces: AsyncIterable<Uint8Array>,
   { needsExit = true } = {},

@@ -17,7 +17,10 @@ function ignoreMissing(error: unknown): undefined {
   return undefined;
 }
 
-/** The end of a chain of local links, which need not exist. A loop throws ELOOP. */
+/**
+ * Follows a chain of local symbolic links, and returns the final path, which need not exist. It
+ * throws ELOOP if the links form a loop.
+ */
 async function followLinks(path: string): Promise<string> {
   const existing = await realpath(path).catch(ignoreMissing);
   if (existing !== undefined) return existing;
@@ -25,7 +28,10 @@ async function followLinks(path: string): Promise<string> {
   return target === undefined ? path : followLinks(resolve(await realpath(dirname(path)), target));
 }
 
-/** Gives an empty file the mode of the one that it replaces, and its owner if that is allowed. */
+/**
+ * Gives a new, empty file the mode of the file that it will replace. It copies the owner too, if
+ * this process is allowed to.
+ */
 async function inherit(file: FileHandle, old: string): Promise<void> {
   const info = await stat(old).catch(ignoreMissing);
   if (info === undefined) return;
@@ -33,7 +39,7 @@ async function inherit(file: FileHandle, old: string): Promise<void> {
   await file.chmod(info.mode & 0o777);
 }
 
-/** A sandbox's files. A relative path in the guest starts at /workspace. */
+/** Reads and writes a sandbox's files. A relative path in the guest starts at /workspace. */
 export class Filesystem {
   readonly #transport: Transport;
   readonly #sandboxRoute: string;
@@ -52,7 +58,7 @@ export class Filesystem {
     return this.#transport.bytes("GET", this.#route(path), { signal });
   }
 
-  /** As UTF-8, with U+FFFD for what is not. */
+  /** Reads a file as UTF-8 text. Invalid bytes are replaced with U+FFFD. */
   readText(path: string, { signal }: Abortable = {}): Promise<string> {
     return this.#transport.text("GET", this.#route(path), { signal });
   }
@@ -61,7 +67,10 @@ export class Filesystem {
     return this.#transport.stream("GET", this.#route(path), { signal });
   }
 
-  /** Makes missing parents, and follows a link. The file appears whole or not at all. */
+  /**
+   * Writes a file in the guest. It creates missing parent directories, and follows a symbolic link.
+   * The write is atomic: the file appears whole or not at all.
+   */
   async write(
     path: string,
     content: string | Uint8Array | AsyncIterable<Uint8Array>,
@@ -83,7 +92,7 @@ export class Filesystem {
     }
   }
 
-  /** Streams a file out of the guest. It appears whole or not at all. */
+  /** Streams a file out of the guest. The local file appears whole or not at all. */
   async download(path: string, local: string, options?: Abortable): Promise<void> {
     const target = await followLinks(local);
     const unfinished = join(dirname(target), `.dayfly-${randomUUID()}`);
@@ -99,12 +108,12 @@ export class Filesystem {
     }
   }
 
-  /** Describes a link itself. */
+  /** Describes a file. For a symbolic link, it describes the link and not its target. */
   async stat(path: string): Promise<Entry> {
     return toEntry(await this.#transport.json("GET", this.#route(path, "/stat")));
   }
 
-  /** In no order. */
+  /** Lists a directory's entries, in no particular order. */
   async listdir(path = "."): Promise<Entry[]> {
     const route = this.#route(path, "/dir");
     const { entries } = await this.#transport.json<{ entries: EntryJson[] }>("GET", route);

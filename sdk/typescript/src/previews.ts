@@ -1,4 +1,4 @@
-// Signs a preview's URL as the service does, so that making one takes no request.
+// Signs a preview URL in the same way as the service, so the SDK can make one without a request.
 
 import { createHash, createHmac } from "node:crypto";
 

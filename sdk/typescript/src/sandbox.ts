@@ -27,14 +27,20 @@ import { commandJson, exactBytes, segment, toResult } from "./wire.js";
 
 const SANDBOXES = "/v1/sandboxes";
 
-// Node has this symbol from 18.18 on.
+// Node defines Symbol.asyncDispose only from version 18.18, so define it for older versions.
 (Symbol as { asyncDispose?: symbol }).asyncDispose ??= Symbol.for("nodejs.asyncDispose");
 
-/** Leaving the scope of its `await using` kills it, unless it is persistent. */
+/**
+ * A handle to one sandbox. If you declare it with `await using`, leaving the scope kills the
+ * sandbox, unless the sandbox is persistent.
+ */
 export class Sandbox {
   readonly id: string;
   readonly filesystem: Filesystem;
-  /** As of the creation, or the last `refresh`, `setTtl`, `setPersistent` or revocation. */
+  /**
+   * The sandbox's details, as they were when this object was made. `refresh`, `setTtl`,
+   * `setPersistent` and `revokePreviews` update them.
+   */
   info: SandboxInfo;
 
   readonly #transport: Transport;
@@ -73,13 +79,16 @@ export class Sandbox {
     await this.#transport.bytes(method, this.#route + path);
   }
 
-  /** A command that fails is no error. */
+  /** Runs a command, and returns its result. It does not throw if the command fails. */
   async exec(command: Command, options: ExecOptions = {}): Promise<Result> {
     const json = commandJson(command, options);
     return toResult(await this.#json("POST", "/exec", json, options.signal));
   }
 
-  /** Yields output as it comes, then one "exit". Leaving the loop ends the command. */
+  /**
+   * Runs a command, and yields its output as it arrives, followed by one "exit" event. Leaving the
+   * loop early ends the command.
+   */
   async *execStream(command: Command, options: ExecOptions = {}): AsyncGenerator<ExecEvent> {
     const request = { json: commandJson(command, options), signal: options.signal };
     const pieces = this.#transport.stream("POST", `${this.#route}/exec/stream`, request);
@@ -93,19 +102,25 @@ export class Sandbox {
     }
   }
 
-  /** A live copy, which outlasts this sandbox. */
+  /** Makes a live copy of this sandbox. The copy keeps running when this sandbox ends. */
   async fork(options: ForkOptions = {}): Promise<Sandbox> {
     return new Sandbox(this.#transport, await this.#json("POST", "/fork", options));
   }
 
-  /** Makes `count` copies of one instant, or none. */
+  /**
+   * Makes `count` copies of this sandbox, all from the same instant. If any copy cannot be made,
+   * none is.
+   */
   async forkTree(count: number, options: ForkOptions = {}): Promise<Sandbox[]> {
     const json = { ...options, count };
     const { children } = await this.#json<{ children: SandboxInfo[] }>("POST", "/fork-tree", json);
     return children.map((info) => new Sandbox(this.#transport, info));
   }
 
-  /** Stores the sandbox, which runs on. The snapshot's `id` is for `fromSnapshot`. */
+  /**
+   * Takes a snapshot of the sandbox, which keeps running. To start a sandbox from the snapshot,
+   * pass its `id` to `create` as `fromSnapshot`.
+   */
   snapshot(name?: string): Promise<Snapshot> {
     return this.#json("POST", "/snapshots", { name });
   }
@@ -114,12 +129,15 @@ export class Sandbox {
     return (this.info = await this.#json("GET", ""));
   }
 
-  /** The time counts from now. */
+  /** Sets the sandbox's time to live, counted from now. */
   async setTtl(ttlSeconds: number): Promise<SandboxInfo> {
     return (this.info = await this.#json("PATCH", "/lifecycle", { ttlSeconds }));
   }
 
-  /** False gives a persistent sandbox one hour. */
+  /**
+   * Sets whether the sandbox is persistent. Passing false gives a persistent sandbox a time to live
+   * of one hour.
+   */
   async setPersistent(persistent = true): Promise<SandboxInfo> {
     return (this.info = await this.#json("PATCH", "/lifecycle", { persistent }));
   }
@@ -132,12 +150,18 @@ export class Sandbox {
     return this.#send("POST", "/resume");
   }
 
-  /** Leaves only files. The next call that needs the guest wakes it. */
+  /**
+   * Saves the sandbox to disk and ends its processes on the host, so only files remain. The next
+   * call that needs the guest wakes the sandbox.
+   */
   hibernate(): Promise<void> {
     return this.#send("POST", "/hibernate");
   }
 
-  /** With `cold`, a hibernated sandbox boots from its disk, as a stopped one always does. */
+  /**
+   * Wakes a hibernated or stopped sandbox. A stopped sandbox always boots from its disk. With
+   * `cold`, a hibernated one does too.
+   */
   async wake({ cold }: { cold?: boolean } = {}): Promise<void> {
     await this.#transport.bytes("POST", `${this.#route}/wake`, cold ? { json: { cold } } : {});
   }
@@ -146,7 +170,7 @@ export class Sandbox {
     return this.#send("DELETE", "");
   }
 
-  /** The end of the console and of the VMM's log. */
+  /** Returns the last part of the guest's console output and of the VMM's log. */
   logs(): Promise<string> {
     return this.#transport.text("GET", `${this.#route}/logs`);
   }
@@ -155,17 +179,20 @@ export class Sandbox {
     return this.#json("GET", "/egress");
   }
 
-  /** `egress` or `allow` replaces the rules that allow. Denials stay until they are removed. */
+  /**
+   * Changes the egress policy. Passing `egress` or `allow` replaces the allow rules. Deny rules
+   * stay until `removeDeny` or `clearDeny` removes them.
+   */
   setEgress(options: EgressOptions): Promise<Egress> {
     return this.#json("PATCH", "/egress", options);
   }
 
-  /** The latest events, the oldest first. */
+  /** Returns the latest events of the egress log, oldest first. */
   async egressLog(): Promise<EgressEvent[]> {
     return (await this.#json<{ events: EgressEvent[] }>("GET", "/egress/log")).events;
   }
 
-  /** Yields events until the sandbox ends. */
+  /** Yields the events of the egress log as they happen, until the sandbox ends. */
   async *followEgressLog({ signal }: Abortable = {}): AsyncGenerator<EgressEvent> {
     const pieces = this.#transport.stream("GET", `${this.#route}/egress/log/stream`, { signal });
     for await (const { name, body } of readEvents(pieces, { needsExit: false })) {
@@ -174,19 +201,20 @@ export class Sandbox {
   }
 
   /**
-   * Opens that port of the guest, and no other. It is a credential, and needs no key.
-   * It takes no request. After a revocation through another object, `refresh` this one first.
+   * Returns a URL that reaches this one port of the guest. The URL works without an API key, so
+   * keep it secret. It is signed locally, with no request. If previews were revoked through another
+   * object, call `refresh` on this one first.
    */
   previewUrl(port: number, options: PreviewOptions = {}): string {
     return signPreview(this.info, this.#transport.key, port, options);
   }
 
-  /** Ends the URLs that `previewUrl` has given for that port, or for all ports. */
+  /** Revokes the URLs that `previewUrl` has made for `port`, or by default for all ports. */
   async revokePreviews(port?: number): Promise<SandboxInfo> {
     return (this.info = await this.#json("POST", "/previews/revoke", { port }));
   }
 
-  /** Where the Chromium of a "browser" sandbox is reached. Reading a URL asks the service. */
+  /** Gives the URLs of the Chromium in a "browser" sandbox. Each read of a URL makes a request. */
   get browser(): Browser {
     const ask = () => this.#json<Record<keyof Browser, string>>("GET", "/browser");
     return {

@@ -26,7 +26,11 @@ async function refusal(response: Response): Promise<DayflyError> {
   return error;
 }
 
-/** A long call's answer begins with spaces before its outcome is known, and may be an error. */
+/**
+ * Returns the body, unless it reports an error that came late. To keep a long call alive, the
+ * service sends a success status and then spaces before it knows the outcome. So a body that starts
+ * with a space may hold an error.
+ */
 function unlessFailed(body: Buffer): Buffer {
   const answer = body[0] === " ".charCodeAt(0) ? decode(body.toString()) : undefined;
   if (!(answer instanceof Object && "error" in answer)) return body;
@@ -58,14 +62,14 @@ export class Transport {
       body: json ? encode(json) : content,
       signal,
       duplex: "half",
-      // Without these two, fetch keeps a copy of all that it uploads.
+      // Unless `redirect` and `window` have these values, fetch keeps a copy of all it uploads.
       redirect: "error",
       window: null,
       dispatcher: dispatcherFor(url),
     });
   }
 
-  /** Yields the answer as it comes. Leaving the loop hangs up. */
+  /** Yields the response body as it arrives. Leaving the loop early closes the connection. */
   async *stream(method: string, path: string, request: Request = {}): AsyncGenerator<Uint8Array> {
     try {
       const response = await this.#fetch(method, path, request);
@@ -100,7 +104,7 @@ export class Transport {
     return decode(await this.text(method, path, request)) as T;
   }
 
-  /** Repeats a POST while its template is not ready. */
+  /** Sends a POST, and retries it for up to `waitSeconds` while its template is not ready. */
   async whenReady<T>(path: string, request: Request & Waiting): Promise<T> {
     const deadline = performance.now() + 1000 * (request.waitSeconds ?? TEMPLATE_WAIT_SECONDS);
     for (;;) {

@@ -2,7 +2,10 @@
 
 import type { Client } from "./client.js";
 
-/** What is left out comes from DAYFLY_API_URL and DAYFLY_API_KEY, or from client.json. */
+/**
+ * The service's URL and the API key. If you omit either, it comes from DAYFLY_API_URL or
+ * DAYFLY_API_KEY, or else from client.json.
+ */
 export interface ClientOptions {
   url?: string;
   key?: string;
@@ -17,7 +20,7 @@ export interface Abortable {
 }
 
 export interface Waiting {
-  /** How long to wait for a template that is still being built: 900 by default. */
+  /** How many seconds to wait for a template that is still being built. The default is 900. */
   waitSeconds?: number;
 }
 
@@ -26,10 +29,10 @@ export type EgressMode = "public" | "none" | "allow";
 export interface EgressOptions {
   egress?: EgressMode;
   allow?: readonly string[];
-  /** Adds to the denials that the sandbox has or inherits. */
+  /** Adds deny rules to those that the sandbox already has or inherits. */
   deny?: readonly string[];
   removeDeny?: readonly string[];
-  /** Removes all earlier denials. */
+  /** Removes all earlier deny rules. */
   clearDeny?: boolean;
   proxy?: string;
   egressRate?: number;
@@ -45,14 +48,14 @@ export interface ForkOptions extends EgressOptions {
 export interface CreateOptions extends ForkOptions {
   template?: string;
   fromSnapshot?: string;
-  /** Boots from that snapshot's disk alone, without its processes. */
+  /** Boots from the disk of `fromSnapshot`, and does not restore the snapshot's processes. */
   cold?: boolean;
 }
 
-/** A string goes to a shell, and an array does not. */
+/** A string is run by a shell. An array is run directly, as a program and its arguments. */
 export type Command = string | readonly string[];
 
-/** An abort ends the command, and all that it started. */
+/** Options for a command. Aborting `signal` ends the command and every process that it started. */
 export interface ExecOptions extends Abortable {
   timeoutSeconds?: number;
   cwd?: string;
@@ -68,11 +71,11 @@ export interface RunOptions extends ExecOptions, Waiting {
 }
 
 export interface WriteOptions extends Abortable {
-  /** By default a file that exists keeps its mode, and a new one gets 0o644. */
+  /** The file's mode. By default an existing file keeps its mode, and a new one gets 0o644. */
   mode?: number;
   /**
-   * A name or a number, which then owns the file and the folders that are made for it. By default
-   * a file that exists keeps its owner, and a new one is root's.
+   * The name or numeric id of the user who will own the file and any directories that are created
+   * for it. By default an existing file keeps its owner, and a new one belongs to root.
    */
   user?: string;
 }
@@ -88,7 +91,7 @@ export interface Usage {
 }
 
 export interface PreviewOptions {
-  /** Without it the URL lasts as long as the sandbox. */
+  /** How many seconds the URL stays valid. By default it lasts as long as the sandbox. */
   ttlSeconds?: number;
 }
 
@@ -113,16 +116,16 @@ export interface SandboxInfo {
   ttlSeconds: number | null;
   usage: Usage;
   previewUrl: string | null;
-  /** What `Sandbox.previewUrl` needs besides the API key. */
+  /** The values that `Sandbox.previewUrl` needs, besides the API key, to sign a URL. */
   signedPreviews: { url: string; generations: Record<string, number> } | null;
-  /** How often it has been booted from its disk, and so has lost its processes. */
+  /** How many times the sandbox has been booted from its disk, and so has lost its processes. */
   coldBoots: number;
   endedAt: string | null;
-  /** Why it was last hibernated or stopped, or why it ended. */
+  /** Why the sandbox was last hibernated or stopped, or why it ended. */
   cause: string | null;
-  /** Only in the record of one that has ended: the console's last lines. */
+  /** The console's last lines. Only the record of a sandbox that has ended has them. */
   console?: string;
-  /** Only in a cluster. */
+  /** The node that holds the sandbox. It is set only in a cluster. */
   node?: string;
 }
 
@@ -130,11 +133,14 @@ export interface Exit {
   exitCode: number;
   durationMs: number;
   timedOut: boolean;
-  /** Of a command that is detached. */
+  /** The command's process id. It is set only if the command is detached. */
   pid?: number;
 }
 
-/** `stdout` and `stderr` have U+FFFD where the exact bytes are not UTF-8. */
+/**
+ * The exit status and output of a command. In `stdout` and `stderr`, bytes that are not valid UTF-8
+ * are replaced with U+FFFD.
+ */
 export interface Result extends Exit {
   stdout: string;
   stderr: string;
@@ -153,7 +159,7 @@ export interface Entry {
   isLink: boolean;
   size: number;
   mode: number;
-  /** Seconds since 1970. */
+  /** When the file was last modified, in seconds since 1970. */
   mtime: number;
 }
 
@@ -181,7 +187,7 @@ export interface EgressEvent {
   received: number;
 }
 
-/** Each URL is a credential, and needs no key. */
+/** The URLs of a sandbox's browser. Each works without an API key, so keep it secret. */
 export interface Browser {
   readonly cdpUrl: Promise<string>;
   readonly viewUrl: Promise<string>;
@@ -214,6 +220,6 @@ export interface Key {
   maxSnapshots: number;
   maxMemoryMb: number;
   maxStorageBytes: number;
-  /** Seconds since 1970. */
+  /** When the key was created, in seconds since 1970. */
   created: number;
 }

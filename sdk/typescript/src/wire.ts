@@ -1,9 +1,9 @@
-// Turns this package's values into the API's, and back.
+// Converts this package's values to the API's JSON, and back.
 
 import { InvalidRequestError, TransportError } from "./errors.js";
 import type { Command, ExecOptions, Result } from "./types.js";
 
-// The names inside these are the user's own.
+// The user chooses the keys inside these fields, so their case is never converted.
 const VERBATIM = ["metadata", "env"];
 
 function renamed(value: unknown, rename: (name: string) => string): unknown {
@@ -32,7 +32,7 @@ export function decode(text: string): unknown {
 }
 
 export function segment(name: string): string {
-  // These would name another route, however they were escaped.
+  // In a URL's path, these names would lead to another route, however they were escaped.
   if (["", ".", ".."].includes(name)) throw new InvalidRequestError(`"${name}" is not a name`);
   return encodeURIComponent(name);
 }

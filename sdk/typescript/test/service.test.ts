@@ -1,4 +1,5 @@
-// Against the service that DAYFLY_API_URL and DAYFLY_API_KEY name. tests/service runs it.
+// These tests use the service that DAYFLY_API_URL and DAYFLY_API_KEY name. The suite in
+// tests/service runs them.
 
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";

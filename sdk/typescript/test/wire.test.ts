@@ -1,4 +1,4 @@
-// Against a scripted server, for what the real service does not do on demand.
+// These tests use a scripted server, for cases that the real service cannot produce on demand.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -121,7 +121,7 @@ void test("a browser has URLs, and previews that are off have none", async (cont
   assert.throws(() => box.previewUrl(80), dayfly.UnsupportedError);
 });
 
-// The values are those of tests/samples/previews-1.
+// The id, the key and the expected tokens come from tests/samples/previews-1.
 void test("a preview is signed with no request, and anew after a revocation", async (context) => {
   const id = "abcdef01-0000-4000-8000-0123456789ab";
   const described = (generations: object) =>
