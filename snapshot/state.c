@@ -98,11 +98,14 @@ static int check_file(struct state_reader *reader, struct error *err)
                      STATE_VERSION);
         return error_hint(err, "restore it with the Dayfly that saved it, or a later one");
     }
+    if (header.version < STATE_VERSION_OLDEST)
+        return error_set(err, EBADMSG, "it has version %u, which no release wrote", header.version);
+
     size_t size = file->size - sizeof header;
     if (size < header.size)
         return error_set(err, EBADMSG, "it is cut short: it has %zu of its %zu bytes", file->size,
                          sizeof header + header.size);
-    if (header.version == 0 || size != header.size ||
+    if (size != header.size ||
         checksum(file->data + sizeof header, size, header.version) != header.checksum)
         return error_set(err, EBADMSG, "it is corrupt: its checksum does not match");
 

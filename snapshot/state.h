@@ -1,4 +1,5 @@
-/* The state file: all of a machine but its memory and disks. docs/formats.md gives the layout. */
+/* The state file holds everything about a machine except its memory and its disks. docs/formats.md
+ * gives the layout. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,28 +7,30 @@
 #include "base/file.h"
 
 #define STATE_VERSION 3
+#define STATE_VERSION_OLDEST 2
 #define STATE_SIZE_MAX (4 * MIB)
 
-/* Collects records. Running out of memory is reported once, by state_write. */
+/* A writer collects records in memory. If memory runs out, state_write reports it. */
 struct state_writer {
     uint8_t *data;
     size_t size, capacity;
     bool failed;
 };
 
-/* `tag` is four characters. */
+/* Appends a record. `tag` has four characters. */
 void state_put(struct state_writer *writer, const char *tag, const void *data, size_t size);
 int state_write(const struct state_writer *writer, int fd, struct error *err);
 void state_writer_free(struct state_writer *writer);
 
-/* Hands out the records in the order in which they were put. */
+/* A reader returns the records in the order in which they were written. */
 struct state_reader {
     struct blob file;
     size_t position;
     uint32_t version;
 };
 
-/* Checks version, length and checksum. A file that can never be used fails with EBADMSG. */
+/* Reads the file and checks its version, length and checksum. A file that can never be used fails
+ * with EBADMSG. */
 int state_read(struct state_reader *reader, int fd, struct error *err);
 void state_reader_free(struct state_reader *reader);
 
@@ -36,15 +39,16 @@ void state_put_rest(struct state_writer *writer, const struct state_reader *read
 
 bool state_next_is(const struct state_reader *reader, const char *tag);
 
-/* The next record must have this tag, and exactly this size. */
+/* Copies out the next record, which must have this tag and exactly this size. */
 int state_get(struct state_reader *reader, const char *tag, void *out, size_t size,
               struct error *err);
 
-/* The same if the next record has this tag. Otherwise `out` stays as it is. */
+/* Copies out the next record if it has this tag. Otherwise `out` stays as it is. */
 int state_get_optional(struct state_reader *reader, const char *tag, void *out, size_t size,
                        struct error *err);
 
-/* A record of up to `max` items. They stay in the reader, aligned to 8 bytes. */
+/* Reads a record of up to `max` items. `*items` points into the reader, and is aligned to 8 bytes.
+ */
 int state_get_array(struct state_reader *reader, const char *tag, size_t item_size, size_t max,
                     const void **items, size_t *count, struct error *err);
 

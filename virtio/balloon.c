@@ -163,8 +163,7 @@ static void balloon_save(struct device *device, struct state_writer *writer)
 
 static int balloon_restore(struct device *device, struct state_reader *reader, struct error *err)
 {
-    return state_get_optional(reader, "BALN", &balloon_of(device)->news,
-                              sizeof(struct balloon_news), err);
+    return state_get(reader, "BALN", &balloon_of(device)->news, sizeof(struct balloon_news), err);
 }
 
 static void balloon_destroy(struct device *device)

@@ -84,7 +84,8 @@ int device_restore(struct device *device, struct state_reader *reader, struct er
     struct saved_device saved;
 
     TRY(state_get(reader, "VDEV", &saved, sizeof saved, err));
-    TRY(state_get_optional(reader, "QUEU", &last, sizeof last, err));
+    if (device->ops->queue_count > SAVED_QUEUES)
+        TRY(state_get(reader, "QUEU", &last, sizeof last, err));
     TRY(restore_limiters(device, reader, err));
 
     device->registers = (struct device_registers){

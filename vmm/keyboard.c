@@ -118,7 +118,7 @@ void keyboard_save(const struct keyboard *keyboard, struct state_writer *writer)
 
 int keyboard_restore(struct keyboard *keyboard, struct state_reader *reader, struct error *err)
 {
-    TRY(state_get_optional(reader, "KEYB", keyboard, sizeof *keyboard, err));
+    TRY(state_get(reader, "KEYB", keyboard, sizeof *keyboard, err));
     if (keyboard->output_count > KEYBOARD_OUTPUT_MAX)
         return error_set(err, EBADMSG, "the state of the keyboard is corrupt");
     return 0;

@@ -29,22 +29,6 @@ int snapshot_version(const char *state_path, struct error *err)
     return (int)reader.version;
 }
 
-/* In version 1, a drive that named no engine had "Async". */
-static int migrate_engines(struct config *config, struct error *err)
-{
-    AUTO_JSON *drives = json_incref(json_object_get(config->document, "drives"));
-
-    for (size_t i = 0; i < json_array_size(drives); i++) {
-        json_t *drive = json_array_get(drives, i);
-        AUTO_JSON *change = json_pack("{sO ss}", "drive_id", json_object_get(drive, "drive_id"),
-                                      "io_engine", io_engine_names[ENGINE_ASYNC]);
-
-        if (!json_is_string(json_object_get(drive, "io_engine")))
-            TRY(config_change_drive(config, change, CONFIG_MERGE, err));
-    }
-    return 0;
-}
-
 static int restore_config(struct config *config, struct state_reader *reader,
                           const struct restore_options *options, struct error *err)
 {
@@ -56,8 +40,6 @@ static int restore_config(struct config *config, struct state_reader *reader,
         err->code = EBADMSG;
         return error_wrap(err, "the saved description is corrupt");
     }
-    if (reader->version == 1)
-        TRY(migrate_engines(config, err));
     for (size_t i = 0; i < json_array_size(options->drives); i++)
         TRY(config_change_drive(config, json_array_get(options->drives, i), CONFIG_MERGE, err));
     for (size_t i = 0; i < json_array_size(options->interfaces); i++)

@@ -56,6 +56,10 @@ STATE_DAMAGE = {
         lambda data: state_file.build(state_file.parse(data), version=4),
         "it has version 4, newer than this build's 3",
     ),
+    "never-released": (
+        lambda data: state_file.build(state_file.parse(data), version=1),
+        "it has version 1, which no release wrote",
+    ),
     "record-missing": (edited(lambda all: all.pop(-2)), "its UART record is missing"),
     "record-extra": (edited(lambda all: all.append(("MORE", b""))), "it has records to spare"),
     "description": (overwrite("CONF", 0, b"?"), "the saved description is corrupt"),

@@ -77,13 +77,13 @@ TEST(map_1)
     ck_assert(memcmp(index.runs, runs, sizeof runs) == 0);
 }
 
-TEST(state_file_1)
+TEST(state_file_2)
 {
     AUTO(state_reader_free) struct state_reader reader = {0};
 
     open_snapshot(SAMPLES "/snapshot-1");
     assert_ok(state_read(&reader, snapshot.state, &err));
-    ck_assert(reader.version == 1 && state_next_is(&reader, "CONF"));
+    ck_assert(reader.version == 2 && state_next_is(&reader, "CONF"));
 }
 
 TEST(state_file_3)

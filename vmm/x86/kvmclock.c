@@ -46,9 +46,9 @@ static int read_moment(struct state_reader *reader, bool catch_up, struct moment
     int64_t now = clock_ns(CLOCK_REALTIME), then = 0;
 
     TRY(state_get(reader, "CLCK", saved, sizeof *saved, err));
-    TRY(state_get_optional(reader, "WALL", &then, sizeof then, err));
+    TRY(state_get(reader, "WALL", &then, sizeof then, err));
     if (catch_up && then <= 0)
-        return error_set(err, EINVAL, "it is too old to know when it was saved");
+        return error_set(err, EBADMSG, "the state is corrupt: it was saved before 1970");
     if (catch_up && then < now)
         saved->clock_ns += (uint64_t)(now - then);
     return 0;
