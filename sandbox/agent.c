@@ -1,10 +1,8 @@
 #include "sandbox/agent.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "keeper/vsock.h"
@@ -14,7 +12,7 @@
 /* A VMM's sockets close a little before its keeper learns why. */
 #define ENDING_DELAY_MS 3000
 /* A sandbox takes a moment to find that there is room again, also after a wake. */
-#define ROOM_PATIENCE_MS 2000
+#define DISK_SPACE_TIMEOUT_MS 2000
 
 static bool is_paused(void *context)
 {
@@ -23,16 +21,11 @@ static bool is_paused(void *context)
     return folder_has(sandbox->folder, ENTRY_PAUSED);
 }
 
-static bool is_paused_or_waits_for_room(void *context)
+static bool is_paused_or_disk_full(void *context)
 {
     const dayfly_sandbox *sandbox = context;
 
     return is_paused(context) || disk_full_is_marked(sandbox->folder);
-}
-
-void agent_stop_at_full_disk(struct channel *channel)
-{
-    channel->excuse = is_paused;
 }
 
 int agent_explain(dayfly_sandbox *sandbox, struct error *err)
@@ -60,33 +53,35 @@ static int await_running(dayfly_sandbox *sandbox, struct error *err)
     return error_hint(err, "run \"dayfly resume %s\"", sandbox->id.text);
 }
 
-int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
+static int await_disk_space(dayfly_sandbox *sandbox, struct error *err)
 {
-    TRY(await_running(sandbox, err));
-
-    int spare = atomic_exchange(&sandbox->spare_connection, -1);
-    TRY(spare < 0 ? vsock_connect(channel, sandbox->folder, err)
-                  : channel_open(channel, spare, FRAME_MAX, err));
-    channel->patience_ms = AGENT_PATIENCE_MS;
-    channel->excuse = is_paused;
-    channel->context = sandbox;
-    channel->deadline = NEVER;
-    TRY(spare < 0 ? vsock_greet(channel, err) : 0);
-    sandbox->guest_requests++;
-    return 0;
-}
-
-int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
-{
-    int64_t deadline = deadline_in_ms(ROOM_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(DISK_SPACE_TIMEOUT_MS);
 
     while (disk_full_check(sandbox->folder, err) < 0) {
         if (clock_now() > deadline)
             return -1;
         usleep(SANDBOX_RETRY_US);
     }
-    TRY(agent_connect_to_read(sandbox, channel, err));
-    channel->excuse = is_paused_or_waits_for_room;
+    return 0;
+}
+
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full_disk on_full,
+                  struct error *err)
+{
+    TRY(on_full == FULL_DISK_IGNORE ? 0 : await_disk_space(sandbox, err));
+    TRY(await_running(sandbox, err));
+
+    int spare = atomic_exchange(&sandbox->spare_connection, -1);
+    TRY(spare < 0 ? vsock_connect(channel, sandbox->folder, err)
+                  : channel_open(channel, spare, FRAME_MAX, err));
+    channel->patience_ms = AGENT_TIMEOUT_MS;
+    channel->excuse = is_paused;
+    channel->context = sandbox;
+    channel->deadline = NEVER;
+    TRY(spare < 0 ? vsock_greet(channel, err) : 0);
+    sandbox->guest_requests++;
+    if (on_full == FULL_DISK_WAIT)
+        channel->excuse = is_paused_or_disk_full;
     return 0;
 }
 
@@ -103,31 +98,31 @@ static int await_done(dayfly_sandbox *sandbox, struct channel *channel, struct e
 /* A long wait for an answer, which looks at the disk every DISK_FULL_CHECK_MS. */
 struct long_wait {
     dayfly_sandbox *sandbox;
-    uint64_t patience_ms;
+    uint64_t timeout_ms;
     int64_t deadline;
 };
 
-static bool goes_on_waiting(void *context)
+static bool should_keep_waiting(void *context)
 {
     struct long_wait *wait = context;
 
     if (is_paused(wait->sandbox)) {
-        wait->deadline = deadline_in_ms(wait->patience_ms);
+        wait->deadline = deadline_in_ms(wait->timeout_ms);
         return true;
     }
     return clock_now() < wait->deadline && !disk_full_is_marked(wait->sandbox->folder);
 }
 
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
-                  uint64_t patience_ms, struct error *err)
+                  uint64_t timeout_ms, struct error *err)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
-    struct long_wait wait = {sandbox, patience_ms};
+    struct long_wait wait = {sandbox, timeout_ms};
 
-    TRY(agent_connect(sandbox, &channel, err));
-    wait.deadline = deadline_in_ms(patience_ms);
-    channel.patience_ms = MIN(patience_ms, DISK_FULL_CHECK_MS);
-    channel.excuse = goes_on_waiting;
+    TRY(agent_connect(sandbox, &channel, FULL_DISK_FAIL, err));
+    wait.deadline = deadline_in_ms(timeout_ms);
+    channel.patience_ms = MIN(timeout_ms, DISK_FULL_CHECK_MS);
+    channel.excuse = should_keep_waiting;
     channel.context = &wait;
     if (channel_send(&channel, type, payload, size, NULL, 0, err) == 0 &&
         await_done(sandbox, &channel, err) == 0)
@@ -148,9 +143,9 @@ static int wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
     if (io_random(&random, sizeof random) < 0)
         return error_errno(err, "cannot gather entropy");
     text_format(name, sizeof name, GUEST_NAME_PREFIX "%08x", random.name);
-    TRY(agent_connect_to_read(sandbox, &channel, err));
+    TRY(agent_connect(sandbox, &channel, FULL_DISK_IGNORE, err));
 
-    channel.deadline = deadline_in_ms(AGENT_PATIENCE_MS);
+    channel.deadline = deadline_in_ms(AGENT_TIMEOUT_MS);
     random.wake.time_ns = clock_ns(CLOCK_REALTIME);
     TRY(channel_send(&channel, waking == WAKE_FRESH ? FRAME_WAKE : FRAME_WAKE_COPY, &random.wake,
                      sizeof random.wake, name, waking == WAKE_AGAIN ? 0 : strlen(name), err));

@@ -5,27 +5,27 @@
 #include "sandbox/sandbox.h"
 
 /* A running guest that is silent for this long counts as wedged. */
-#define AGENT_PATIENCE_MS 30000
+#define AGENT_TIMEOUT_MS 30000
 /* For the requests that wait on the guest's disk and say nothing meanwhile. */
-#define AGENT_LONG_PATIENCE_MS 600000
+#define AGENT_LONG_TIMEOUT_MS 600000
 
-/* Fails with EBUSY if the sandbox is paused. A pause that comes later is waited out. So is a wake
- * or a hibernation that is under way, after which this fails with ESRCH unless the guest runs.
- * Fails with ENOSPC if the guest's writes wait for room on the host's disk. A full disk that comes
- * later is waited out. */
-int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
+/* What a request does when the guest's writes are blocked because the host's disk is full. */
+enum on_full_disk {
+    FULL_DISK_IGNORE, /* the request writes nothing, so it connects anyway */
+    FULL_DISK_FAIL,   /* it fails with ENOSPC: at connect, or later through agent_explain */
+    FULL_DISK_WAIT,   /* it fails with ENOSPC at connect, but waits if the disk fills up later */
+};
 
-/* For a call that is better ended than left waiting for room: a full disk no longer excuses the
- * guest's silence, and agent_explain names it as the cause. */
-void agent_stop_at_full_disk(struct channel *channel);
-
-/* As agent_connect, for a request that writes nothing, and which a full disk so does not stop. */
-int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
+/* Connects to the agent. Fails with EBUSY if the sandbox is paused; if it is paused later, the
+ * channel waits. If a wake or a hibernation is in progress, this waits for it to finish, and then
+ * fails with ESRCH unless the guest is running. */
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full_disk on_full,
+                  struct error *err);
 
 /* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after the guest's writes start
  * to wait for room. */
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
-                  uint64_t patience_ms, struct error *err);
+                  uint64_t timeout_ms, struct error *err);
 
 enum waking {
     WAKE_FRESH, /* a new host name */

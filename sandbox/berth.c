@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <string.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/launch.h"
@@ -12,9 +10,9 @@
 
 #define RETRY_US 5000
 /* How long the placeholder and the maker wait for each other. */
-#define BERTH_PATIENCE_MS 90000
+#define BERTH_TIMEOUT_MS 90000
 
-static int await_maker(const char *name, int cancel_fd, struct error *err)
+static int await_creator(const char *name, int cancel_fd, struct error *err)
 {
     TRY(home_check_name(name, "berth", err));
 
@@ -25,12 +23,12 @@ static int await_maker(const char *name, int cancel_fd, struct error *err)
     AUTO_CLOSE int listener = socket_listen(folder, name, SOCK_SEQPACKET, err);
     struct pollfd waits[] = {{listener, POLLIN}, {cancel_fd, POLLIN}};
     TRY(listener);
-    TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), BERTH_PATIENCE_MS));
+    TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), BERTH_TIMEOUT_MS));
     unlinkat(folder, name, 0);
 
-    int maker = waits[0].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
-    if (maker >= 0)
-        return maker;
+    int creator = waits[0].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (creator >= 0)
+        return creator;
     error_record(err, ETIMEDOUT, "nobody has come to make a sandbox in berth %s", name);
     return error_hint(err, "dayflyd and the Nomad client need the same DAYFLY_HOME");
 }
@@ -39,25 +37,25 @@ static int await_maker(const char *name, int cancel_fd, struct error *err)
 dayfly_sandbox *dayfly_berth_serve(const char *name, int cancel_fd)
 {
     struct error *err = last_error();
-    AUTO_CLOSE int maker = await_maker(name, cancel_fd, err);
+    AUTO_CLOSE int creator = await_creator(name, cancel_fd, err);
     struct sandbox_id id = {0};
 
-    while (maker >= 0) {
+    while (creator >= 0) {
         AUTO(fd_list_close) struct fd_list fds = {0};
-        AUTO_JSON *request = message_receive(maker, NEVER, &fds, err);
+        AUTO_JSON *request = message_receive(creator, NEVER, &fds, err);
         const char *asked = json_get_string(request, "id");
 
         if (!asked || fds.count != 1)
             break;
         text_copy(id.text, sizeof id.text, asked);
         if (launch_keeper(id.text, fds.fds[0], err) < 0)
-            message_send_error(maker, err);
+            message_send_error(creator, err);
         else
-            message_send(maker, json_object(), NULL, err);
+            message_send(creator, json_object(), NULL, err);
     }
 
     dayfly_sandbox *sandbox = id.text[0] ? sandbox_open(id.text, err) : NULL;
-    if (!sandbox && maker >= 0)
+    if (!sandbox && creator >= 0)
         error_record(err, ENOENT, "no sandbox was made in berth %s; its maker was told why", name);
     return sandbox;
 }
@@ -96,7 +94,7 @@ void dayfly_berth_close(dayfly_berth *berth)
     if (!berth)
         return;
     shutdown(berth->socket, SHUT_WR);
-    io_wait(berth->socket, POLLRDHUP, deadline_in_ms(BERTH_PATIENCE_MS));
+    io_wait(berth->socket, POLLRDHUP, deadline_in_ms(BERTH_TIMEOUT_MS));
     close(berth->socket);
     free(berth);
 }
@@ -107,7 +105,7 @@ int berth_start_keeper(const dayfly_berth *berth, int keepers_end, struct error 
 
     if (message_send(berth->socket, json_pack("{ss}", "id", berth->id.text),
                      &(struct fd_list){{keepers_end}, 1}, err) == 0)
-        answer = message_receive(berth->socket, deadline_in_ms(BERTH_PATIENCE_MS), NULL, err);
+        answer = message_receive(berth->socket, deadline_in_ms(BERTH_TIMEOUT_MS), NULL, err);
     if (!answer && (err->code == EPIPE || err->code == ENOTCONN))
         error_record(err, EIO, "the sandbox's allocation was stopped");
     return answer ? 0 : -1;

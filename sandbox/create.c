@@ -8,7 +8,6 @@
 #include "sandbox/template/cold.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/provision.h"
-#include "store/location.h"
 
 struct creation {
     struct dayfly_create_options options;
@@ -52,43 +51,30 @@ static dayfly_sandbox *from_template(struct creation *creation, struct error *er
     }
 }
 
-static int open_snapshot(dayfly_snapshot *snapshot, const struct creation *creation,
-                         struct error *err)
-{
-    AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
-    AUTO(manifest_free) struct manifest manifest = {0};
-    const struct dayfly_create_options *options = &creation->options;
-
-    if (!location_is_url(options->snapshot))
-        return named_open(&snapshot->files, &manifest, options->snapshot,
-                          creation->launch.start.cold ? STORED_DISK : STORED_WHOLE, err);
-    TRY(transfer_configure(&client, options->transfer, err));
-    if (!client.progress.report)
-        client.progress = creation->progress;
-    return snapshot_pull(snapshot, options->snapshot, &client, creation->overrides.policy, err);
-}
-
 static dayfly_sandbox *boot(struct launch launch, const struct progress *progress,
                             struct error *err)
 {
     dayfly_sandbox *sandbox = cold_boot(launch, progress, err);
 
     launch.bare = true;
-    return sandbox || !cold_boot_was_undone(err) ? sandbox : cold_boot(launch, progress, err);
+    return sandbox || !cold_boot_failed_in_guest(err) ? sandbox : cold_boot(launch, progress, err);
 }
 
 static dayfly_sandbox *from_snapshot(const struct creation *creation, struct error *err)
 {
     AUTO(open_snapshot_close) dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
+    const struct dayfly_create_options *options = &creation->options;
     struct launch launch = creation->launch;
     bool cold = launch.start.cold;
     dayfly_sandbox *sandbox = NULL;
 
     launch.from = &snapshot.files;
-    if (open_snapshot(&snapshot, creation, err) == 0 &&
+    if (snapshot_open(&snapshot, options->snapshot, cold ? STORED_DISK : STORED_WHOLE,
+                      options->transfer, creation->progress, creation->overrides.policy,
+                      err) == 0 &&
         overrides_apply(&creation->overrides, &snapshot.files, err) == 0 &&
         !(sandbox = cold ? boot(launch, &creation->progress, err) : launch_run(&launch, err)))
-        error_record_context(err, "snapshot \"%s\"", creation->options.snapshot);
+        error_record_context(err, "snapshot \"%s\"", options->snapshot);
     if (!sandbox && !cold && err->code == EBADMSG)
         error_record_hint(err, "with --cold it boots from its disk alone, with its files but "
                                "without its processes");
@@ -118,11 +104,8 @@ static int read_options(struct creation *creation, const struct dayfly_create_op
     TRY(api_read_options(&creation->options, sizeof *options, given, err));
     TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD, err));
     creation->progress = (struct progress){options->progress, options->context};
-    creation->launch = (struct launch){NULL,
-                                       options->flags,
-                                       options->ttl_ms,
-                                       options->berth,
-                                       {.cold = options->flags & DAYFLY_CREATE_COLD}};
+    creation->launch = (struct launch){NULL, options->flags, options->ttl_ms, options->berth};
+    creation->launch.start.cold = options->flags & DAYFLY_CREATE_COLD;
     if (options->snapshot && options->template_name)
         return error_set(err, EINVAL, "a snapshot has its own template, so name only one of them");
     if (creation->launch.start.cold && !options->snapshot)

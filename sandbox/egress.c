@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
 #include "net/policy.h"
 #include "net/rule_list.h"
 #include "sandbox/sandbox.h"

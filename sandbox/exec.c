@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "sandbox/agent.h"
 
@@ -80,7 +79,7 @@ static int check_sizes(const struct dayfly_exec_options *options, struct error *
         return error_set(
             err, E2BIG,
             "the command and its variables take %zu KiB, and the limit is %d" USE_A_FILE,
-            (size_t)((total + KIB - 1) / KIB), (int)(EXEC_TOTAL_MAX / KIB));
+            (size_t)howmany(total, KIB), (int)(EXEC_TOTAL_MAX / KIB));
     return 0;
 }
 
@@ -106,14 +105,13 @@ static int check_options(const struct dayfly_exec_options *options, struct error
 static int send_request(dayfly_command *command, struct error *err)
 {
     const struct dayfly_exec_options *options = &command->options;
-    const char *setting[] = {options->cwd ? options->cwd : "", options->user ? options->user : "",
-                             NULL};
+    const char *setting[] = {options->cwd ?: "", options->user ?: "", NULL};
     struct exec request = {
         .timeout_ms = options->timeout_ms,
         .flags = (command->wants_input ? EXEC_INPUT : 0) |
                  (options->flags & DAYFLY_EXEC_TERMINAL ? EXEC_TERMINAL : 0) |
                  (options->flags & DAYFLY_EXEC_DETACH ? EXEC_DETACH : 0),
-        .window = {options->rows ? options->rows : 24, options->columns ? options->columns : 80},
+        .window = {options->rows ?: 24, options->columns ?: 80},
     };
     AUTO_FREE char *strings = NULL;
     size_t size = 0;
@@ -132,7 +130,7 @@ static int send_request(dayfly_command *command, struct error *err)
         return error_set(err, E2BIG, "the arguments and variables pass %d MiB",
                          (int)(FRAME_EXEC_MAX / MIB));
 
-    TRY(agent_connect(command->sandbox, &command->channel, err));
+    TRY(agent_connect(command->sandbox, &command->channel, FULL_DISK_WAIT, err));
     return channel_send(&command->channel, FRAME_EXEC, &request, sizeof request, strings, size,
                         err);
 }
@@ -278,7 +276,7 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
     struct channel *channel = &command->channel;
     bool may_send = command->wants_input && command->credit > 0;
     bool from_buffer = may_send && !(options->flags & DAYFLY_EXEC_INPUT_FD);
-    int64_t wedged = command->last_heard + AGENT_PATIENCE_MS * NS_PER_MS;
+    int64_t wedged = command->last_heard + AGENT_TIMEOUT_MS * NS_PER_MS;
     struct pollfd waits[] = {
         {channel->fd, POLLIN},
         {command->controls[0], POLLIN},
@@ -340,8 +338,7 @@ int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *resu
     if (ours.timed_out)
         ours.status = STATUS_TIMED_OUT;
     ours.duration_us = (uint64_t)(clock_now() - command->started) / 1000;
-    if (result)
-        memcpy(result, &ours, MIN(ours.size, sizeof ours));
+    api_write_result(result, &ours, sizeof ours);
     return 0;
 }
 

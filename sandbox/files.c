@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "guest/tree.h"
 #include "sandbox/agent.h"
@@ -41,9 +40,8 @@ static int request_start(struct file_request *request, enum frame_type type, con
     bool reads = type == FRAME_GET || type == FRAME_STAT || type == FRAME_LIST;
 
     TRY(check_path(path, request->err));
-    TRY((reads ? agent_connect_to_read : agent_connect)(request->sandbox, &request->channel,
-                                                        request->err));
-    agent_stop_at_full_disk(&request->channel);
+    TRY(agent_connect(request->sandbox, &request->channel,
+                      reads ? FULL_DISK_IGNORE : FULL_DISK_FAIL, request->err));
     return channel_send(&request->channel, type, path, strlen(path), NULL, 0, request->err);
 }
 
@@ -201,8 +199,7 @@ static int request_write(struct file_request *request, const char *path, const c
         return error_set(request->err, EINVAL, "the user's name is empty or too long");
 
     char *end = stpcpy(stpcpy(strings, user ?: "") + 1, path) + 1;
-    TRY(agent_connect(request->sandbox, &request->channel, request->err));
-    agent_stop_at_full_disk(&request->channel);
+    TRY(agent_connect(request->sandbox, &request->channel, FULL_DISK_FAIL, request->err));
     TRY(channel_send(&request->channel, FRAME_WRITE, &header, sizeof header, strings,
                      (size_t)(end - strings), request->err));
     return channel_expect(&request->channel, FRAME_DONE, &answer, request->err);
@@ -349,9 +346,9 @@ int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entr
 {
     REQUEST(request, sandbox);
 
-    return receive_listing(&request, path, report, context) < 0
-               ? agent_explain(sandbox, request.err)
-               : 0;
+    if (receive_listing(&request, path, report, context) < 0)
+        return agent_explain(sandbox, request.err);
+    return 0;
 }
 
 int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
@@ -362,6 +359,6 @@ int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
 
     int result = request_start(&request, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
     if (flags)
-        request.channel.patience_ms = AGENT_LONG_PATIENCE_MS;
+        request.channel.patience_ms = AGENT_LONG_TIMEOUT_MS;
     return request_finish(&request, result);
 }

@@ -1,30 +1,31 @@
 /* Forks: starting copies of a sandbox from its snapshot. */
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
 
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/overrides.h"
 #include "sandbox/snapshots.h"
 
-#define HEAD_START_MAX 8
+#define PARALLEL_STARTS_MAX 8
 
 /* How many children start at once. With more than there are processors, those that wait for the
  * kernel's network lock spin, and hold up the one that has it. */
-static size_t head_start(void)
+static size_t parallel_starts(void)
 {
     cpu_set_t allowed;
 
     if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
-        return HEAD_START_MAX;
-    return MIN(HEAD_START_MAX, (size_t)CPU_COUNT(&allowed));
+        return PARALLEL_STARTS_MAX;
+    return MIN(PARALLEL_STARTS_MAX, (size_t)CPU_COUNT(&allowed));
 }
 
 static int start_children(struct snapshot *from, const struct dayfly_fork_options *options,
                           dayfly_sandbox **children, size_t count, struct error *err)
 {
     struct launch launch = {from, options->flags, options->ttl_ms};
-    size_t ahead = head_start();
+    size_t ahead = parallel_starts();
 
     for (size_t begun = 0, awake = 0; awake < count; awake++) {
         for (; begun < MIN(count, awake + ahead); begun++) {
@@ -83,8 +84,7 @@ static int clear_children(dayfly_sandbox **children, size_t count)
 {
     if (!children || count == 0 || count > DAYFLY_FORK_MAX)
         return error_set(last_error(), EINVAL, "a fork has 1 to %d children", DAYFLY_FORK_MAX);
-    for (size_t i = 0; i < count; i++)
-        children[i] = NULL;
+    memset(children, 0, count * sizeof(dayfly_sandbox *));
     return 0;
 }
 

@@ -1,10 +1,8 @@
 /* Hibernating a sandbox, and waking one that is hibernated or stopped. */
 #include <errno.h>
-#include <fcntl.h>
 
 #include "base/text.h"
 #include "sandbox/agent.h"
-#include "sandbox/launch.h"
 #include "sandbox/overrides.h"
 #include "sandbox/template/cold.h"
 #include "store/dormant.h"
@@ -18,19 +16,19 @@ int dayfly_hibernate(dayfly_sandbox *sandbox)
 
     AUTO_CLOSE int store = home_open(HOME_HIBERNATED, err);
     TRY(store);
-    struct keeper_call call = {"hibernate", .fds = {{store}, 1}, .patience_ms = UINT64_MAX};
+    struct keeper_call call = {"hibernate", .fds = {{store}, 1}, .timeout_ms = UINT64_MAX};
 
     /* The ending can come in place of the answer, as when another caller was first. */
     if (sandbox_tell(sandbox, call, err) < 0 && !sandbox_was_hibernated(sandbox, err))
         return error_wrap(err, "cannot hibernate the sandbox");
-    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), err);
 }
 
 /* Its last keeper, or that of a wake which failed, may still be ending. */
-static int await_vacancy(const char *id, struct error *err)
+static int await_old_keeper(const char *id, struct error *err)
 {
     AUTO_CLOSE int run = home_find(HOME_RUN);
-    int64_t deadline = deadline_in_ms(KEEPER_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(KEEPER_TIMEOUT_MS);
 
     for (dayfly_sweep(); folder_has(run, id); dayfly_sweep()) {
         if (clock_now() > deadline)
@@ -38,13 +36,6 @@ static int await_vacancy(const char *id, struct error *err)
         usleep(SANDBOX_RETRY_US);
     }
     return 0;
-}
-
-static dayfly_sandbox *restore(const struct launch *launch, struct error *err)
-{
-    AUTO_LAUNCHED *sandbox = launch_run(launch, err);
-
-    return !sandbox || agent_wake(sandbox, WAKE_AGAIN, err) < 0 ? NULL : sandbox_take(&sandbox);
 }
 
 /* The stored form stays as it is until the new keeper takes over, so a failure loses nothing. */
@@ -57,7 +48,7 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
     bool cold = options->flags & DAYFLY_WAKE_COLD || lock->dormancy == DORMANT_STOPPED;
     int64_t started = clock_now();
 
-    if (await_vacancy(id, err) < 0 || dormant_open(&from, &manifest, lock, id, cold, err) < 0 ||
+    if (await_old_keeper(id, err) < 0 || dormant_open(&from, &manifest, lock, id, cold, err) < 0 ||
         overrides_apply(&(struct overrides){.ceiling = options->ceiling}, &from, err) < 0)
         return NULL;
 
@@ -67,38 +58,12 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
     text_copy(launch.start.id.text, sizeof launch.start.id, id);
     AUTO_LAUNCHED *sandbox =
         cold ? cold_boot(launch, &(struct progress){options->progress, options->context}, err)
-             : restore(&launch, err);
-    if (!sandbox || launch_release(sandbox, &launch, err) < 0)
+             : launch_run(&launch, err);
+    if (!sandbox || (!cold && agent_wake(sandbox, WAKE_AGAIN, err) < 0) ||
+        launch_release(sandbox, &launch, err) < 0)
         return NULL;
     sandbox->timings.started = started;
     return sandbox_take(&sandbox);
-}
-
-static dayfly_sandbox *wake(const char *prefix, const struct dayfly_wake_options *options,
-                            struct error *err)
-{
-    for (bool bare = false;; usleep(SANDBOX_RETRY_US)) {
-        AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
-        AUTO_SANDBOX *found = dayfly_open(prefix);
-
-        if (!found || dayfly_settle(found) == DAYFLY_HANDLE_LIVE)
-            return sandbox_take(&found);
-        if (!dormant_try_lock(&lock, found->id.text))
-            continue;
-
-        dayfly_sandbox *woken = wake_locked(&lock, found->id.text, options, bare, err);
-        if (woken)
-            return woken;
-        if (!bare && (bare = cold_boot_was_undone(err)))
-            continue;
-        if (err->code == EBADMSG && lock.dormancy == DORMANT_HIBERNATED && !options->flags)
-            error_record_hint(err,
-                              "\"dayfly wake --cold %s\" boots it from its disk alone, with its "
-                              "files but without its processes",
-                              found->id.text);
-        error_record_context(err, "cannot wake the sandbox");
-        return NULL;
-    }
 }
 
 dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options)
@@ -109,7 +74,28 @@ dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_option
     if (api_read_options(&known, sizeof known, options, err) < 0 ||
         api_check_flags(known.flags, DAYFLY_WAKE_COLD, err) < 0)
         return NULL;
-    return wake(id, &known, err);
+    for (bool bare = false;; usleep(SANDBOX_RETRY_US)) {
+        AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
+        AUTO_SANDBOX *found = dayfly_open(id);
+
+        if (!found || dayfly_settle(found) == DAYFLY_HANDLE_LIVE)
+            return sandbox_take(&found);
+        if (!dormant_try_lock(&lock, found->id.text))
+            continue;
+
+        dayfly_sandbox *woken = wake_locked(&lock, found->id.text, &known, bare, err);
+        if (woken)
+            return woken;
+        if (!bare && (bare = cold_boot_failed_in_guest(err)))
+            continue;
+        if (err->code == EBADMSG && lock.dormancy == DORMANT_HIBERNATED && !known.flags)
+            error_record_hint(err,
+                              "\"dayfly wake --cold %s\" boots it from its disk alone, with its "
+                              "files but without its processes",
+                              found->id.text);
+        error_record_context(err, "cannot wake the sandbox");
+        return NULL;
+    }
 }
 
 dayfly_sandbox *dayfly_wake(const char *id)

@@ -1,15 +1,10 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
 #include "sandbox/sandbox.h"
 #include "store/dormant.h"
 #include "store/ended.h"
-#include "store/home.h"
 
 #define LOG_SIZE_MAX (4 * MIB)
 #define SETTLE_MS 5000
@@ -61,11 +56,11 @@ static int report_record(void *context, const struct record *record, struct erro
     return api_check_callback(reporter->report(reporter->context, &info), err);
 }
 
-static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, struct reporter *reporter,
+static int inspect(dayfly_sandbox *sandbox, uint64_t timeout_ms, struct reporter *reporter,
                    struct error *err)
 {
     AUTO(record_free) struct record record = {0};
-    struct keeper_call call = {"inspect", .patience_ms = patience_ms};
+    struct keeper_call call = {"inspect", .timeout_ms = timeout_ms};
 
     TRY(sandbox->dormant ? dormant_describe(&record, sandbox->id.text, err)
                          : record_take_answer(&record, sandbox_ask(sandbox, call, err), err));
@@ -74,7 +69,7 @@ static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, struct reporte
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context)
 {
-    return inspect(sandbox, KEEPER_PATIENCE_MS, &(struct reporter){report, context}, last_error());
+    return inspect(sandbox, KEEPER_TIMEOUT_MS, &(struct reporter){report, context}, last_error());
 }
 
 /* Lists a sandbox that cannot be inspected, so that it does not hide all the others. Returns 1. */

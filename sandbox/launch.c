@@ -89,7 +89,7 @@ dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err)
 int launch_await(dayfly_sandbox *sandbox, struct error *err)
 {
     AUTO_JSON *answer =
-        keeper_receive(sandbox->keeper, deadline_in_ms(KEEPER_PATIENCE_MS), NULL, err);
+        keeper_receive(sandbox->keeper, deadline_in_ms(KEEPER_TIMEOUT_MS), NULL, err);
 
     if (!answer)
         return -1;
@@ -148,6 +148,6 @@ int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct 
 void launch_abandon(dayfly_sandbox **sandbox)
 {
     if (*sandbox && (*sandbox)->keeper >= 0 && shutdown((*sandbox)->keeper, SHUT_WR) == 0)
-        sandbox_await_removal(*sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), &(struct error){0});
+        sandbox_await_removal(*sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), &(struct error){0});
     sandbox_release(sandbox);
 }

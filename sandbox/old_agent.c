@@ -11,6 +11,8 @@
 #include "guest/destination.h"
 #include "sandbox/agent.h"
 
+#define TOO_LONG "the guest's path is too long"
+
 /* Each script's arguments are absolute paths, so none can be taken for an option. */
 static const char read_link[] = "exec readlink -n \"$1\"";
 static const char find_tools[] =
@@ -59,7 +61,7 @@ static int run(dayfly_sandbox *sandbox, const char *script, const char *const ar
         .argv = (const char *[]){"sh", "-c", script, "sh", arguments[0], arguments[1], arguments[2],
                                  NULL},
         .env = (const char *[]){"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL=C", NULL},
-        .timeout_ms = AGENT_LONG_PATIENCE_MS,
+        .timeout_ms = AGENT_LONG_TIMEOUT_MS,
         .on_stdout = gather,
         .on_stderr = gather,
         .context = output,
@@ -86,18 +88,14 @@ static int find_mode(dayfly_sandbox *sandbox, const char *path, uint32_t *mode)
     return code == ENOENT || code == ENOTDIR ? 0 : -1;
 }
 
-static int too_long(void)
-{
-    return error_set(last_error(), ENAMETOOLONG, "the guest's path is too long");
-}
-
 /* Puts `name` in the place of the last part of the absolute `path`, unless it is absolute too. */
 static int replace_name(struct text *path, const char *name)
 {
     char *start = name[0] == '/' ? path->data : strrchr(path->data, '/') + 1;
 
-    return text_copy(start, sizeof path->data - (size_t)(start - path->data), name) ? 0
-                                                                                    : too_long();
+    if (!text_copy(start, sizeof path->data - (size_t)(start - path->data), name))
+        return error_set(last_error(), ENAMETOOLONG, TOO_LONG);
+    return 0;
 }
 
 static int name_scratch_file(struct text *beside)
@@ -118,7 +116,7 @@ static int find_top(const struct old_write *write, struct text *top)
     uint32_t mode;
 
     if (!text_format(top->data, sizeof top->data, "%s%s/", start, write->path))
-        return too_long();
+        return error_set(last_error(), ENAMETOOLONG, TOO_LONG);
     if (find_mode(write->sandbox, top->data, &mode) < 0 && last_error()->code != ELOOP)
         return -1;
     if (S_ISDIR(mode))

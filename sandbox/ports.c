@@ -8,7 +8,7 @@ static int open_tunnel(dayfly_sandbox *sandbox, enum frame_type type, uint16_t g
     struct error *err = last_error();
     struct frame answer;
 
-    if (agent_connect_to_read(sandbox, &channel, err) < 0 ||
+    if (agent_connect(sandbox, &channel, FULL_DISK_IGNORE, err) < 0 ||
         channel_send(&channel, type, &guest_port, sizeof guest_port, NULL, 0, err) < 0 ||
         channel_expect(&channel, FRAME_DONE, &answer, err) < 0)
         return agent_explain(sandbox, err);

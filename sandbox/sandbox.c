@@ -1,7 +1,6 @@
 #include "sandbox/sandbox.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -12,11 +11,10 @@
 #include "keeper/vsock.h"
 #include "store/dormant.h"
 #include "store/ended.h"
-#include "store/home.h"
 
 /* A keeper stops listening a little before it says why. */
 #define REFUSAL_DELAY_MS 3000
-#define KILL_PATIENCE_MS 10000
+#define KILL_TIMEOUT_MS 10000
 /* A pause is also how one stops a guest that misbehaves, so it waits only briefly for a sync. */
 #define PAUSE_SYNC_MS 2000
 
@@ -153,7 +151,7 @@ const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox)
 /* Each request has a connection of its own, so threads need no lock. */
 static json_t *ask_once(dayfly_sandbox *sandbox, const struct keeper_call *call, struct error *err)
 {
-    int64_t deadline = deadline_in_ms(call->patience_ms ?: KEEPER_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(call->timeout_ms ?: KEEPER_TIMEOUT_MS);
     AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
     json_t *answer = NULL;
 
@@ -237,18 +235,18 @@ static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
     if (io_wait(fd, POLLRDHUP, 0) >= 0)
         return 0;
     if (keeper < 0 || syscall(SYS_pidfd_send_signal, keeper, SIGKILL, NULL, 0) < 0 ||
-        io_wait(keeper, POLLIN, deadline_in_ms(KEEPER_PATIENCE_MS)) < 0)
+        io_wait(keeper, POLLIN, deadline_in_ms(KEEPER_TIMEOUT_MS)) < 0)
         return error_set(err, ETIMEDOUT, "the sandbox's keeper neither answers nor dies");
     return 0;
 }
 
 static int kill_live(dayfly_sandbox *sandbox, struct error *err)
 {
-    if (sandbox_tell(sandbox, (struct keeper_call){"kill", .patience_ms = KILL_PATIENCE_MS}, err) <
-            0 &&
-        err->code != ESRCH)
+    struct keeper_call call = {"kill", .timeout_ms = KILL_TIMEOUT_MS};
+
+    if (sandbox_tell(sandbox, call, err) < 0 && err->code != ESRCH)
         TRY(err->code == ETIMEDOUT ? kill_keeper(sandbox, err) : -1);
-    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), err);
 }
 
 /* Since the handle was opened, the sandbox may have been hibernated, and woken with a new keeper.
@@ -260,7 +258,7 @@ int dayfly_kill(dayfly_sandbox *sandbox)
 
     if (!sandbox->dormant)
         TRY(kill_live(sandbox, err));
-    for (int64_t deadline = deadline_in_ms(KEEPER_PATIENCE_MS); clock_now() < deadline;
+    for (int64_t deadline = deadline_in_ms(KEEPER_TIMEOUT_MS); clock_now() < deadline;
          usleep(SANDBOX_RETRY_US)) {
         AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
         bool is_stored = dormant_check(id) != NOT_DORMANT;

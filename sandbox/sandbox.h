@@ -7,7 +7,7 @@
 #include "keeper/protocol.h"
 #include "sandbox/api.h"
 
-#define KEEPER_PATIENCE_MS 60000
+#define KEEPER_TIMEOUT_MS 60000
 /* The pause between two looks at a sandbox that another process is changing. */
 #define SANDBOX_RETRY_US 10000
 
@@ -48,7 +48,7 @@ struct keeper_call {
     json_t *arguments;          /* an object, which the call releases; or NULL */
     struct fd_list fds;         /* that go with it */
     struct fd_list *answer_fds; /* may be NULL */
-    uint64_t patience_ms;       /* 0 for KEEPER_PATIENCE_MS, and UINT64_MAX for no limit */
+    uint64_t timeout_ms;        /* 0 for KEEPER_TIMEOUT_MS, and UINT64_MAX for no limit */
 };
 
 /* Returns the keeper's answer, or NULL. If the keeper is busy, as during a snapshot, the request

@@ -1,11 +1,8 @@
 #include "sandbox/snapshots.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
-#include "base/folder.h"
 #include "sandbox/sandbox.h"
-#include "store/location.h"
 
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
 {
@@ -15,7 +12,7 @@ int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
     TRY(store);
     if (!folder_has(store, name)) {
         struct keeper_call call = {
-            "snapshot", json_pack("{ss}", "name", name), {{store}, 1}, .patience_ms = UINT64_MAX};
+            "snapshot", json_pack("{ss}", "name", name), {{store}, 1}, .timeout_ms = UINT64_MAX};
 
         if (sandbox_tell(sandbox, call, err) == 0)
             return 0;
@@ -85,8 +82,7 @@ int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct 
 {
     AUTO(fd_list_close) struct fd_list files = {0};
     AUTO_JSON *answer = sandbox_ask(
-        sandbox, (struct keeper_call){"fork", .answer_fds = &files, .patience_ms = UINT64_MAX},
-        err);
+        sandbox, (struct keeper_call){"fork", .answer_fds = &files, .timeout_ms = UINT64_MAX}, err);
 
     TRY(answer ? snapshot_receive(&snapshot->files, answer, &files, err) : -1);
     sandbox->guest_requests++;
@@ -113,18 +109,26 @@ dayfly_snapshot *dayfly_snapshot_capture(dayfly_sandbox *sandbox)
     return hand_out(&snapshot, snapshot_capture(&snapshot, sandbox, last_error()));
 }
 
-dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
-                                      const struct dayfly_transfer_options *options)
+int snapshot_open(dayfly_snapshot *snapshot, const char *name_or_url, enum stored_part part,
+                  const struct dayfly_transfer_options *options, struct progress progress,
+                  json_t *change, struct error *err)
 {
     AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
-    dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
-    struct error *err = last_error();
 
     if (!name_or_url || !location_is_url(name_or_url))
-        return hand_out(&snapshot,
-                        named_open(&snapshot.files, &manifest, name_or_url, STORED_WHOLE, err));
-    if (transfer_configure(&client, options, err) < 0)
-        return NULL;
-    return hand_out(&snapshot, snapshot_pull(&snapshot, name_or_url, &client, NULL, err));
+        return named_open(&snapshot->files, &manifest, name_or_url, part, err);
+    TRY(transfer_configure(&client, options, err));
+    if (!client.progress.report)
+        client.progress = progress;
+    return snapshot_pull(snapshot, name_or_url, &client, change, err);
+}
+
+dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
+                                      const struct dayfly_transfer_options *options)
+{
+    dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
+
+    return hand_out(&snapshot, snapshot_open(&snapshot, name_or_url, STORED_WHOLE, options,
+                                             (struct progress){0}, NULL, last_error()));
 }

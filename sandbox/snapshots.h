@@ -24,3 +24,9 @@ int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct 
  */
 int snapshot_pull(dayfly_snapshot *snapshot, const char *url, struct transfer_client *client,
                   json_t *change, struct error *err);
+
+/* Opens `part` of a named snapshot, or pulls a snapshot from a URL with snapshot_pull. The pull
+ * reports to `progress` if `options` has no callback. */
+int snapshot_open(dayfly_snapshot *snapshot, const char *name_or_url, enum stored_part part,
+                  const struct dayfly_transfer_options *options, struct progress progress,
+                  json_t *change, struct error *err);

@@ -8,9 +8,7 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
-#include "store/home.h"
 
 #define BUILD_ID_SIZE 20
 #define MICROCODE_VERSION "/sys/devices/system/cpu/cpu0/microcode/version"

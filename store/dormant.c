@@ -1,14 +1,12 @@
 #include "store/dormant.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/file.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "store/ended.h"
 #include "store/persistent.h"
-#include "store/record.h"
 
 static enum home_folder store_of(enum dormancy dormancy)
 {

@@ -14,8 +14,6 @@
 #include "base/io.h"
 #include "base/socket.h"
 #include "base/text.h"
-#include "store/home.h"
-#include "store/record.h"
 #include "store/registry.h"
 
 /* The segment that is being written. The others are named for a time, and so sort before it. */
@@ -28,7 +26,7 @@ _Static_assert(ENDED_SEGMENTS_MAX <= SOCKET_FDS_MAX, "a reader holds them all in
 
 static bool has_expired(int64_t seconds)
 {
-    return seconds < clock_ns(CLOCK_REALTIME) / NS_PER_SECOND - ENDED_KEPT_SECONDS;
+    return seconds < (int64_t)clock_date() - ENDED_KEPT_SECONDS;
 }
 
 /* Removes the segments that are too old or too many, and opens the others if `kept` is given. */

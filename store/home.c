@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/folder.h"
 #include "base/text.h"
 
 static const struct {

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "store/home.h"

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/folder.h"
 #include "base/text.h"
 
 int named_explain(const char *name, struct error *err)

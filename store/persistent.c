@@ -2,17 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "snapshot/flatten.h"
 #include "snapshot/top_map.h"
 #include "store/nameless.h"
-#include "store/record.h"
-#include "store/registry.h"
 
 #define TOPS_MAX 2
 /* Each stop adds a layer. A stack that has no room for more has its newest merged. */

@@ -7,7 +7,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/folder.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"

@@ -10,13 +10,10 @@
 #include "base/clock.h"
 #include "base/document.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "net/policy.h"
 #include "snapshot/digest.h"
-#include "store/record.h"
-#include "store/registry.h"
 
 #define MANIFEST_SIZE_MAX (POLICY_SIZE_MAX + MIB)
 #define IN_MANIFEST(member) offsetof(struct manifest, member)

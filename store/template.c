@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/document.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
 
 #define MANIFEST_SIZE_MAX (4 * MIB)

@@ -1,11 +1,8 @@
 #include "sandbox/template/bake.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/overrides.h"
@@ -41,16 +38,6 @@ static void baking_close(struct baking *baking)
     fd_list_close(&baking->files);
 }
 
-static int choose_settings(struct snapshot *settings, struct error *err)
-{
-    AUTO(overrides_free) struct overrides overrides = {0};
-
-    TRY(overrides_read(&overrides, (const char *[]){"dayfly/purpose=bake", NULL},
-                       &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE},
-                       err));
-    return overrides_apply(&overrides, settings, err);
-}
-
 static int boot_and_save(const struct baking *baking, struct error *err)
 {
     const struct template *template = baking->template;
@@ -64,7 +51,7 @@ static int boot_and_save(const struct baking *baking, struct error *err)
         &from, .ttl_ms = DAYFLY_TTL_NONE, .boot_top = files[BAKE_DISK],
         .start = {.cpu_level = template->cpu_level, .boot = true, .for_bake = true}};
     struct keeper_call save = {"save", .fds = {{files[BAKE_STATE], files[BAKE_MEMORY]}, 2},
-                               .patience_ms = UINT64_MAX};
+                               .timeout_ms = UINT64_MAX};
     AUTO_LAUNCHED *guest = launch_run(&launch, err);
     TRY(guest ? provision(guest, template, baking->progress, err) : -1);
     return sandbox_tell(guest, save, err);
@@ -120,26 +107,31 @@ static int publish(const struct template *template, struct fd_list *files,
     return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }
 
-static int bake(const struct template *template, const struct progress *progress, struct error *err)
+static int bake(struct baking *baking, struct error *err)
 {
-    AUTO(baking_close) struct baking baking = {template, progress, SNAPSHOT_INIT};
+    AUTO(overrides_free) struct overrides overrides = {0};
+    struct dayfly_egress offline = {sizeof offline, DAYFLY_EGRESS_NONE};
+    const struct template *template = baking->template;
     struct stamp stamp;
 
     TRY(dayfly_check_kvm());
     TRY(stamp_make(&stamp, template, err));
-    TRY(choose_settings(&baking.settings, err));
-    while (baking.files.count < BAKE_FILE_COUNT)
-        TRY(baking.files.fds[baking.files.count++] = nameless_make(template->folder, err));
-    TRY(boot_and_save(&baking, err));
-    TRY(rehearse(&baking, err));
-    TRY(try_start(&baking, err));
-    return publish(template, &baking.files, &stamp, err);
+    TRY(overrides_read(&overrides, (const char *[]){"dayfly/purpose=bake", NULL}, &offline, err));
+    TRY(overrides_apply(&overrides, &baking->settings, err));
+    while (baking->files.count < BAKE_FILE_COUNT)
+        TRY(baking->files.fds[baking->files.count++] = nameless_make(template->folder, err));
+    TRY(boot_and_save(baking, err));
+    TRY(rehearse(baking, err));
+    TRY(try_start(baking, err));
+    return publish(template, &baking->files, &stamp, err);
 }
 
 int bake_make(const struct template *template, const struct progress *progress, struct error *err)
 {
+    AUTO(baking_close) struct baking baking = {template, progress, SNAPSHOT_INIT};
+
     progress_say(progress, "baking template \"%s\"", template->spec.template_name);
-    if (bake(template, progress, err) < 0)
+    if (bake(&baking, err) < 0)
         return error_wrap(err, "cannot bake template \"%s\"", template->spec.template_name);
     return 0;
 }

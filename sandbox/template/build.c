@@ -7,13 +7,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "guest/tree.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/plan.h"
-#include "store/home.h"
 #include "store/registry.h"
 
 /* An image's own variables, each ending in a NUL, as dayfly-import-image leaves them. */
@@ -56,30 +54,29 @@ static json_t *disk_size(const struct build *build)
     return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(planned(build, "disk")));
 }
 
-/* Runs a program to its end, with its output as progress. It holds `lock` for as long as it lives.
- * The shell reports the status through the pipe as well, since a caller that ignores SIGCHLD or
- * reaps every child would leave us none. */
-static int run_with_progress(char *const *arguments, int lock, const struct progress *progress,
-                             struct error *err)
+/* Runs the strings of `command`, which this function releases, followed by those of `more`, and
+ * reports the output as progress. The program holds the template's lock for as long as it lives,
+ * and the tether kills it if this process is killed. The shell also reports success through the
+ * pipe, because we get no exit status if our caller ignores SIGCHLD or reaps every child. */
+static int run(const struct build *build, json_t *command, json_t *more, struct error *err)
 {
-    struct progress_lines lines = {progress};
-    size_t count = 0;
+    AUTO_JSON *words = json_pack("[sss]", "/bin/sh", "-c", "\"$0\" \"$@\" && printf '\\n\\0'");
+    AUTO_JSON *owned = command;
+    struct progress_lines lines = {&build->progress};
     int ends[2];
 
-    while (arguments[count])
-        count++;
+    json_array_insert_new(owned, 0, helper_path(INSTALLED_HELPER("tether")));
+    json_array_extend(owned, more);
+    json_array_extend(words, owned);
 
-    AUTO_FREE char **wrapped = calloc(count + 4, sizeof *wrapped);
-    if (!wrapped || pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot start %s", arguments[0]);
-    wrapped[0] = "/bin/sh";
-    wrapped[1] = "-c";
-    wrapped[2] = "\"$0\" \"$@\" && printf '\\n\\0'";
-    for (size_t i = 0; i < count; i++)
-        wrapped[3 + i] = arguments[i];
+    AUTO_FREE char **arguments = (char **)json_borrow_strings(words);
+    if (!owned || !words || !arguments)
+        return error_set(err, EINVAL, "a path is not UTF-8 text");
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot start %s", json_string_value(json_array_get(owned, 0)));
 
     AUTO_CLOSE int output = ends[0];
-    pid_t pid = spawn_start(&(struct spawn){wrapped, environ, ends[1], lock}, err);
+    pid_t pid = spawn_start(&(struct spawn){arguments, environ, ends[1], build->lock->fd}, err);
     close(ends[1]);
     TRY(pid);
 
@@ -92,22 +89,6 @@ static int run_with_progress(char *const *arguments, int lock, const struct prog
     if (spawn_reap(pid) != 0 || !succeeded)
         return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a helper failed in silence");
     return 0;
-}
-
-/* Runs the strings of `command`, which it takes over, followed by those of `more`. The tether ends
- * the program if this process is killed. */
-static int run(const struct build *build, json_t *command, json_t *more, struct error *err)
-{
-    AUTO_JSON *words = command;
-
-    json_array_insert_new(words, 0, helper_path(INSTALLED_HELPER("tether")));
-    if (more)
-        json_array_extend(words, more);
-
-    AUTO_FREE char **arguments = (char **)json_borrow_strings(words);
-    if (!words || !arguments)
-        return error_set(err, EINVAL, "a path is not UTF-8 text");
-    return run_with_progress(arguments, build->lock->fd, &build->progress, err);
 }
 
 static bool has_planned_disk(const struct build *build, const struct template *template)
@@ -306,55 +287,47 @@ static int write_manifest(const struct build *build, struct error *err)
     return file_replace(build->draft, TEMPLATE_MANIFEST, text, strlen(text), err);
 }
 
-static int fill_draft(struct build *build, const char *name, bool bake, struct error *err)
+static int fill_draft(struct build *build, bool bake, struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
-    int store = build->lock->store;
+    const struct template_lock *lock = build->lock;
+    AUTO_CLOSE int draft = build->draft = folder_make(lock->store, lock->draft, 0700, err);
 
-    TRY(build->draft = folder_make(store, build->lock->draft, 0700, err));
+    TRY(draft);
     TRY(keep_files(build, err));
     TRY(planned(build, "packages") ? make_debian(build, err) : make_imported(build, err));
     TRY(fetch_downloads(build, "npm", err));
     TRY(fetch_downloads(build, "pip", err));
     TRY(write_manifest(build, err));
-    TRY(template_open(&template, store, build->lock->draft, name, err));
+    TRY(template_open(&template, lock->store, lock->draft, lock->name, err));
     return bake ? bake_make(&template, &build->progress, err) : 0;
 }
 
 /* Takes `plan` over, which is NULL if it could not be made. */
-static int build(const struct template_lock *lock, const char *name, json_t *plan,
+static int build(const struct template_lock *lock, json_t *plan,
                  const struct dayfly_build_options *options, struct error *err)
 {
     AUTO_JSON *owned = plan;
     bool bake = !(options->flags & DAYFLY_BUILD_NO_BAKE);
-    struct build build = {lock,
-                          {options->progress, options->context},
-                          options->flags & DAYFLY_BUILD_REFRESH,
-                          owned,
-                          .draft = -1};
+    bool refresh = options->flags & DAYFLY_BUILD_REFRESH;
+    struct build build = {lock, {options->progress, options->context}, refresh, owned};
 
     if (!plan || (bake && dayfly_check_kvm() < 0))
         return -1;
-    progress_say(&build.progress, "building template \"%s\"", name);
-
-    int result = fill_draft(&build, name, bake, err) < 0
-                     ? -1
-                     : store_publish(lock->store, lock->draft, name, err);
-    fd_close(&build.draft);
-    template_discard_drafts(lock, &(struct error){0});
-    return result;
+    progress_say(&build.progress, "building template \"%s\"", lock->name);
+    return template_finish_draft(lock, fill_draft(&build, bake, err), err);
 }
 
-int build_template(const struct template_lock *lock, const char *name,
-                   const struct dayfly_build_options *options, struct error *err)
+int build_template(const struct template_lock *lock, const struct dayfly_build_options *options,
+                   struct error *err)
 {
-    return build(lock, name, plan_make(name, options, err), options, err) < 0
-               ? error_wrap(err, "cannot build template \"%s\"", name)
-               : 0;
+    if (build(lock, plan_make(lock->name, options, err), options, err) < 0)
+        return error_wrap(err, "cannot build template \"%s\"", lock->name);
+    return 0;
 }
 
 /* Undoes what keep_files and fetch_downloads have done to the plan. */
-static json_t *recall_plan(const struct template *template)
+static json_t *plan_from_manifest(const struct template *template)
 {
     json_t *plan = json_pack("{s[] s[] s[]}", "file", "env", "setup");
 
@@ -390,20 +363,38 @@ static int check_updatable(const struct template *template, struct error *err)
         error_record(err, EINVAL, "it was built on another host");
         return error_hint(err, "update it there, and pull it again");
     }
-    if (template->packages || (source && plan_is_anchored(source)))
+    if (template->packages || (source && plan_source_is_absolute(source)))
         return 0;
     error_record(err, EINVAL, "it does not say where its image is");
     return error_hint(err, "build it again");
 }
 
-int build_update(const struct template_lock *lock, const char *name,
-                 const struct dayfly_build_options *options, struct error *err)
+int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
 {
-    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    struct error *err = last_error();
+    struct dayfly_build_options ours;
 
-    TRY(template_open(&template, lock->store, name, name, err));
+    TRY(api_read_options(&ours, sizeof ours, options, err));
+    TRY(api_check_flags(ours.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
+    TRY(template_lock(&lock, name, &(struct progress){ours.progress, ours.context}, err));
+    return build_template(&lock, &ours, err);
+}
+
+int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn *progress,
+                           void *context)
+{
+    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    struct dayfly_build_options options = {
+        .flags = flags | DAYFLY_BUILD_REFRESH, .progress = progress, .context = context};
+    struct error *err = last_error();
+
+    TRY(api_check_flags(flags, DAYFLY_BUILD_NO_BAKE, err));
+    TRY(template_lock(&lock, name, &(struct progress){progress, context}, err));
+    TRY(template_open(&template, lock.store, name, name, err));
     if (check_updatable(&template, err) < 0 ||
-        build(lock, name, recall_plan(&template), options, err) < 0)
+        build(&lock, plan_from_manifest(&template), &options, err) < 0)
         return error_wrap(err, "cannot update template \"%s\"", name);
     return 0;
 }

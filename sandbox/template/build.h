@@ -4,11 +4,6 @@
 #include "sandbox/api.h"
 #include "sandbox/template/lock.h"
 
-/* The caller holds `lock` on `name`. */
-int build_template(const struct template_lock *lock, const char *name,
-                   const struct dayfly_build_options *options, struct error *err);
-
-/* Builds a template again from what its manifest says. Of `options` only the flags and the progress
- * count. */
-int build_update(const struct template_lock *lock, const char *name,
-                 const struct dayfly_build_options *options, struct error *err);
+/* Builds the template whose lock the caller holds. */
+int build_template(const struct template_lock *lock, const struct dayfly_build_options *options,
+                   struct error *err);

@@ -1,7 +1,6 @@
 #include "sandbox/template/cold.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "sandbox/template/initrd.h"
@@ -61,7 +60,7 @@ static int boot(struct launch launch, dayfly_sandbox **guest, const struct progr
         return -1;
     TRY(provision_await_agent(*guest, err));
     TRY(launch_store(*guest, &launch, err));
-    return provision_again(*guest, is_own ? &template : NULL, launch.bare, progress, err);
+    return provision_cold_boot(*guest, is_own ? &template : NULL, launch.bare, progress, err);
 }
 
 dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress, struct error *err)
@@ -77,7 +76,7 @@ dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress,
 }
 
 /* Every cause that is the guest's own doing starts so. */
-bool cold_boot_was_undone(const struct error *err)
+bool cold_boot_failed_in_guest(const struct error *err)
 {
     return err->code == ESRCH && strstr(err->message, ": the guest") != NULL;
 }

@@ -10,4 +10,4 @@ dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress,
 
 /* True if that failed because the guest rebooted, powered off or panicked. One of its programs may
  * do so at every boot, so the caller should try once more with `bare`. */
-bool cold_boot_was_undone(const struct error *err);
+bool cold_boot_failed_in_guest(const struct error *err);

@@ -9,7 +9,6 @@
 
 #include "base/file.h"
 #include "base/io.h"
-#include "store/home.h"
 
 static int pad(int out)
 {

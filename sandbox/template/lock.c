@@ -7,12 +7,10 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/folder.h"
 #include "base/text.h"
-#include "store/home.h"
 
 /* For the programs of a killed build to end. */
-#define ORPHAN_PATIENCE_MS 10000
+#define ORPHAN_TIMEOUT_MS 10000
 #define ORPHAN_POLL_US 10000
 
 static void name_files(struct template_lock *lock, const char *name)
@@ -42,7 +40,7 @@ static bool has_owner(int fd)
     return fcntl(fd, F_OFD_GETLK, &mark) < 0 || mark.l_type != F_UNLCK;
 }
 
-int template_discard_drafts(const struct template_lock *lock, struct error *err)
+static int discard_drafts(const struct template_lock *lock, struct error *err)
 {
     AUTO_CLOSE int folder = folder_open(lock->store, lock->name);
 
@@ -51,10 +49,18 @@ int template_discard_drafts(const struct template_lock *lock, struct error *err)
     return folder_remove(lock->store, lock->draft, err);
 }
 
+int template_finish_draft(const struct template_lock *lock, int filled, struct error *err)
+{
+    int result = filled < 0 ? -1 : store_publish(lock->store, lock->draft, lock->name, err);
+
+    discard_drafts(lock, &(struct error){0});
+    return result;
+}
+
 static void sweep_one(int store, const char *name)
 {
     struct template_lock lock = {.store = store};
-    int64_t deadline = deadline_in_ms(ORPHAN_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(ORPHAN_TIMEOUT_MS);
 
     name_files(&lock, name);
 
@@ -65,7 +71,7 @@ static void sweep_one(int store, const char *name)
         usleep(ORPHAN_POLL_US);
     }
     if (is_current(fd)) {
-        template_discard_drafts(&lock, &(struct error){0});
+        discard_drafts(&lock, &(struct error){0});
         unlinkat(store, lock.file, 0);
     }
 }
@@ -114,7 +120,7 @@ int template_lock(struct template_lock *lock, const char *name, const struct pro
     name_files(lock, name);
     if (acquire(lock, progress) < 0)
         return error_errno(err, "cannot lock template \"%s\"", name);
-    return template_discard_drafts(lock, err);
+    return discard_drafts(lock, err);
 }
 
 void template_unlock(struct template_lock *lock)

@@ -24,7 +24,9 @@ int template_lock(struct template_lock *lock, const char *name, const struct pro
                   struct error *err);
 void template_unlock(struct template_lock *lock);
 
-int template_discard_drafts(const struct template_lock *lock, struct error *err);
+/* Replaces the template with its draft, unless `filled`, the result of filling the draft, is a
+ * failure. In either case it then removes what is left of the drafts. */
+int template_finish_draft(const struct template_lock *lock, int filled, struct error *err);
 
 /* Removes the drafts and locks of commands that were killed. */
 void template_sweep(int store);

@@ -6,8 +6,6 @@
 
 #include "base/text.h"
 #include "sandbox/template/recipe.h"
-#include "store/home.h"
-#include "store/template.h"
 
 #define ORIGIN "debian" /* the "from" that inherits nothing */
 #define INHERITANCE_MAX 8
@@ -56,32 +54,24 @@ static int override_size(json_t *recipe, const char *key, uint64_t value, uint64
     return 0;
 }
 
-static int override_source(json_t *recipe, const char *key, const char *value, struct error *err)
+static int override_text(json_t *recipe, const char *key, const char *value, struct error *err)
 {
     if (value && json_object_set_new(recipe, key, json_string(value)) < 0)
         return error_set(err, EINVAL, "the %s's name is not UTF-8 text", key);
     return 0;
 }
 
-static int override_cpu(json_t *recipe, const char *level, struct error *err)
-{
-    if (!level)
-        return 0;
-    TRY(recipe_check_cpu(level, err));
-    json_object_set_new(recipe, "cpu", json_string(level));
-    return 0;
-}
-
 static int override(json_t *recipe, const struct dayfly_build_options *options, struct error *err)
 {
-    TRY(override_cpu(recipe, options->cpu, err));
+    TRY(options->cpu ? recipe_check_cpu(options->cpu, err) : 0);
+    TRY(override_text(recipe, "cpu", options->cpu, err));
     TRY(override_size(recipe, "cpus", options->cpus, 1, SPEC_CPUS_MAX, "", err));
     TRY(override_size(recipe, "memory", options->memory_mib, RECIPE_MEMORY_MIB_MIN,
                       SPEC_MEMORY_MIB_MAX, " MiB", err));
     TRY(override_size(recipe, "disk", options->disk_mib, RECIPE_DISK_MIB_MIN, SPEC_DISK_MIB_MAX,
                       " MiB", err));
-    TRY(override_source(recipe, "image", options->image, err));
-    TRY(override_source(recipe, "rootfs", options->rootfs, err));
+    TRY(override_text(recipe, "image", options->image, err));
+    TRY(override_text(recipe, "rootfs", options->rootfs, err));
 
     if (has(recipe, "image") + has(recipe, "rootfs") + has(recipe, "from") > 1)
         return error_set(err, EINVAL, "\"from\", \"image\" and \"rootfs\" exclude one another");
@@ -138,17 +128,17 @@ const char *plan_source(json_t *plan)
     return json_string_value(json_object_get(plan, "image") ?: json_object_get(plan, "rootfs"));
 }
 
-bool plan_is_anchored(const char *source)
+bool plan_source_is_absolute(const char *source)
 {
     return source[0] == '/' || text_after(source, "docker://");
 }
 
 /* An update looks for it again. */
-static void anchor_source(json_t *plan)
+static void make_source_absolute(json_t *plan)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
 
-    if (here && !plan_is_anchored(plan_source(plan)))
+    if (here && !plan_source_is_absolute(plan_source(plan)))
         json_object_set_new(plan, has(plan, "image") ? "image" : "rootfs",
                             json_sprintf("%s/%s", here, plan_source(plan)));
 }
@@ -163,7 +153,7 @@ json_t *plan_make(const char *name, const struct dayfly_build_options *options, 
         return NULL;
     if (is_imported(plan)) {
         json_object_del(plan, "packages");
-        anchor_source(plan);
+        make_source_absolute(plan);
     } else {
         json_object_set_new(plan, "packages", list_packages(plan));
     }

@@ -11,4 +11,4 @@ json_t *plan_make(const char *name, const struct dayfly_build_options *options, 
 /* Its image or its tarball; or NULL. */
 const char *plan_source(json_t *plan);
 /* Whether such a source means the same in every working folder. */
-bool plan_is_anchored(const char *source);
+bool plan_source_is_absolute(const char *source);

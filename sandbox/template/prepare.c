@@ -5,20 +5,15 @@
 #include "base/file.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/build.h"
-#include "sandbox/template/plan.h"
-#include "store/home.h"
-
-static bool is_refused(const struct fd_list *bake, const struct fd_list *refused)
-{
-    return refused->count > 0 && file_is_same(bake->fds[0], refused->fds[0]);
-}
 
 static int open_baked(struct template *template, int store, const char *name, struct fd_list *bake,
                       const struct fd_list *refused, struct error *err)
 {
     TRY(template_open(template, store, name, name, err));
     TRY(bake_open(template, bake, err));
-    return is_refused(bake, refused) ? error_set(err, ESTALE, "the bake is of no use") : 0;
+    if (refused->count > 0 && file_is_same(bake->fds[0], refused->fds[0]))
+        return error_set(err, ESTALE, "the bake is of no use");
+    return 0;
 }
 
 int template_prepare(struct template *template, const char *name, struct fd_list *bake,
@@ -45,7 +40,7 @@ int template_prepare(struct template *template, const char *name, struct fd_list
         TRY(bake_make(template, progress, err));
     else if (err->code == ENOENT && template->folder < 0 &&
              installed_find_recipe(name, (char[PATH_MAX]){0}))
-        TRY(build_template(&lock, name, &shipped, err));
+        TRY(build_template(&lock, &shipped, err));
     else
         return -1;
     return open_baked(template, store, name, bake, refused, err);

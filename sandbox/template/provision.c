@@ -1,16 +1,14 @@
 #include "sandbox/template/provision.h"
 
 #include <errno.h>
-#include <string.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/agent.h"
 #include "sandbox/template/boot_settings.h"
 
-#define BOOT_PATIENCE_MS 300000
+#define BOOT_TIMEOUT_MS 300000
 #define SETUP_TIMEOUT_MS 3600000
-#define READY_PATIENCE_MS 120000
+#define READY_TIMEOUT_MS 120000
 #define FIRST_RETRY_MS 5
 #define RETRY_MS 100
 #define WARM_UP_RUNS 4
@@ -23,12 +21,23 @@
 /* Each executable in it is run after a cold boot, before the template's start command. */
 #define BOOT_HOOKS BOOT_SETTINGS_FOLDER "/boot.d"
 
+/* Linux keeps thousands of scattered free pages for each processor, and allocates those first.
+ * Draining those lists and compacting memory leaves a fork's layer with a third fewer runs. An
+ * image may have no shell, so the script's status is ignored. */
+static const char gather_free_memory[] =
+    "cd /proc/sys/vm; echo 500 >percpu_pagelist_high_fraction;"
+    "for i in 1 2 3 4 5 6 7 8; do (:); done; echo 1 >compact_memory;"
+    "echo 0 >percpu_pagelist_high_fraction";
+
+static const char run_boot_hooks[] =
+    "for hook in " BOOT_HOOKS "/*; do [ ! -x \"$hook\" ] || \"$hook\" || :; done";
+
 /* The guest refuses connections between loading its driver and starting its agent. */
 int provision_await_agent(dayfly_sandbox *guest, struct error *err)
 {
-    int64_t deadline = deadline_in_ms(BOOT_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(BOOT_TIMEOUT_MS);
 
-    while (agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_PATIENCE_MS, err) < 0) {
+    while (agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_TIMEOUT_MS, err) < 0) {
         if (keeper_peek_ending(guest->keeper, deadline_in_ms(RETRY_MS), err) >= 0 ||
             clock_now() > deadline) {
             error_record_context(err, "the guest did not boot");
@@ -42,7 +51,7 @@ static int set_environment(dayfly_sandbox *guest, const struct boot_settings *se
                            struct error *err)
 {
     return agent_request(guest, FRAME_ENVIRONMENT, settings->environment.data,
-                         settings->environment.size, AGENT_PATIENCE_MS, err);
+                         settings->environment.size, AGENT_TIMEOUT_MS, err);
 }
 
 static int copy_files(dayfly_sandbox *guest, const struct template *template, struct error *err)
@@ -112,12 +121,12 @@ static int start_service(dayfly_sandbox *guest, const char *command)
 static int await_ready(dayfly_sandbox *guest, const char *check, const struct progress *progress,
                        struct error *err)
 {
-    int64_t deadline = deadline_in_ms(READY_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(READY_TIMEOUT_MS);
     struct progress_lines unseen = {&(struct progress){0}};
     int64_t pause_ms = FIRST_RETRY_MS;
     int status;
 
-    while ((status = run_shell(guest, check, READY_PATIENCE_MS / 4, &unseen)) > 0 &&
+    while ((status = run_shell(guest, check, READY_TIMEOUT_MS / 4, &unseen)) > 0 &&
            clock_now() < deadline) {
         clock_sleep_ms(pause_ms);
         pause_ms = MIN(2 * pause_ms, RETRY_MS);
@@ -126,10 +135,10 @@ static int await_ready(dayfly_sandbox *guest, const char *check, const struct pr
         return status;
 
     struct progress_lines log = {progress};
-    run_shell(guest, "[ ! -s " START_LOG " ] || tail -n 20 " START_LOG, AGENT_PATIENCE_MS, &log);
+    run_shell(guest, "[ ! -s " START_LOG " ] || tail -n 20 " START_LOG, AGENT_TIMEOUT_MS, &log);
     return error_set(err, ETIMEDOUT,
                      "the readiness check \"%.100s\" still had status %d after %d seconds%s%s%s%s",
-                     check, status, READY_PATIENCE_MS / 1000, unseen.line[0] ? ": " : "",
+                     check, status, READY_TIMEOUT_MS / 1000, unseen.line[0] ? ": " : "",
                      unseen.line, log.line[0] ? "; the start command last said: " : "", log.line);
 }
 
@@ -149,19 +158,6 @@ static int start_programs(dayfly_sandbox *guest, const struct boot_settings *set
     return await_ready(guest, ready, progress, err);
 }
 
-/* Linux keeps thousands of scattered free pages for each processor, and hands those out first.
- * Given back and compacted, they leave a fork's layer a third fewer runs. An image may lack the
- * shell. */
-static int gather_free_memory(dayfly_sandbox *guest)
-{
-    static const char script[] = "cd /proc/sys/vm; echo 500 >percpu_pagelist_high_fraction;"
-                                 "for i in 1 2 3 4 5 6 7 8; do (:); done; echo 1 >compact_memory;"
-                                 "echo 0 >percpu_pagelist_high_fraction";
-
-    return run_shell(guest, script, AGENT_LONG_PATIENCE_MS,
-                     &(struct progress_lines){&(struct progress){0}});
-}
-
 /* Whatever the guest does for the first time, it does now and not in every sandbox. An image may
  * lack the program, so the status does not matter. */
 static int warm_up(dayfly_sandbox *guest, struct error *err)
@@ -169,12 +165,12 @@ static int warm_up(dayfly_sandbox *guest, struct error *err)
     struct dayfly_exec_options options = {sizeof options, .argv = (const char *[]){"true", NULL},
                                           .input = "", .input_size = 1};
 
-    TRY(agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
+    TRY(agent_request(guest, FRAME_SYNC, NULL, 0, AGENT_LONG_TIMEOUT_MS, err));
     for (int i = 0; i < WARM_UP_RUNS; i++) {
         TRY(agent_wake(guest, i == 0 ? WAKE_COPY : WAKE_FRESH, err));
         TRY(dayfly_exec(guest, &options, NULL));
     }
-    TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
+    TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_TIMEOUT_MS, err));
     clock_sleep_ms(SETTLE_MS);
     return 0;
 }
@@ -184,6 +180,7 @@ int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err)
 {
     AUTO(boot_settings_free) struct boot_settings settings = {0};
+    struct progress_lines unseen = {&(struct progress){0}};
 
     TRY(boot_settings_from_template(&settings, template, err));
     TRY(provision_await_agent(guest, err));
@@ -194,7 +191,7 @@ int provision(dayfly_sandbox *guest, const struct template *template,
     TRY(run_setup(guest, template->setup, progress, err));
     TRY(boot_settings_write(&settings, guest, err));
     TRY(template_defers_start(template) ? 0 : start_programs(guest, &settings, progress, err));
-    TRY(gather_free_memory(guest));
+    TRY(run_shell(guest, gather_free_memory, AGENT_LONG_TIMEOUT_MS, &unseen));
     clock_sleep_ms((reported - clock_now()) / NS_PER_MS);
     return warm_up(guest, err);
 }
@@ -220,16 +217,8 @@ int provision_fresh(dayfly_sandbox *guest, const struct template *template,
     TRY(template->ready ? await_ready(guest, template->ready, progress, err) : 0);
     if (had_hook || !has_wake_hook(guest))
         return 0;
-    TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err));
+    TRY(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_TIMEOUT_MS, err));
     return agent_wake(guest, WAKE_FRESH, err);
-}
-
-static int run_boot_hooks(dayfly_sandbox *guest, const struct progress *progress)
-{
-    static const char script[] =
-        "for hook in " BOOT_HOOKS "/*; do [ ! -x \"$hook\" ] || \"$hook\" || :; done";
-
-    return run_shell(guest, script, AGENT_LONG_PATIENCE_MS, &(struct progress_lines){progress});
 }
 
 /* Passes a failure on only if the guest has gone. */
@@ -242,10 +231,11 @@ static int tolerate(int result, const struct progress *progress, const struct er
 }
 
 /* The seal connects the agent to the template's wake hook, which then hears of a fresh sandbox. */
-int provision_again(dayfly_sandbox *guest, const struct template *template, bool bare,
-                    const struct progress *progress, struct error *err)
+int provision_cold_boot(dayfly_sandbox *guest, const struct template *template, bool bare,
+                        const struct progress *progress, struct error *err)
 {
     AUTO(boot_settings_free) struct boot_settings settings = {0};
+    struct progress_lines lines = {progress};
 
     if (boot_settings_read(&settings, guest, err) < 0)
         TRY(tolerate(template ? boot_settings_from_template(&settings, template, err) : -1,
@@ -253,9 +243,9 @@ int provision_again(dayfly_sandbox *guest, const struct template *template, bool
     TRY(tolerate(set_environment(guest, &settings, err), progress, err));
     if (bare)
         return 0;
-    TRY(tolerate(run_boot_hooks(guest, progress), progress, err));
+    TRY(tolerate(run_shell(guest, run_boot_hooks, AGENT_LONG_TIMEOUT_MS, &lines), progress, err));
     TRY(tolerate(start_programs(guest, &settings, progress, err), progress, err));
-    TRY(tolerate(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_PATIENCE_MS, err), progress,
+    TRY(tolerate(agent_request(guest, FRAME_SEAL, NULL, 0, AGENT_LONG_TIMEOUT_MS, err), progress,
                  err));
     return tolerate(agent_wake(guest, WAKE_FRESH, err), progress, err);
 }

@@ -19,5 +19,5 @@ int provision_await_agent(dayfly_sandbox *guest, struct error *err);
 /* Gives a guest that has booted cold the environment that its bake gave it, and the programs too
  * unless it is `bare`. `template` may be NULL; it speaks for a disk that has no note of those. A
  * step that fails is reported as progress, since the sandbox's files must stay within reach. */
-int provision_again(dayfly_sandbox *guest, const struct template *template, bool bare,
-                    const struct progress *progress, struct error *err);
+int provision_cold_boot(dayfly_sandbox *guest, const struct template *template, bool bare,
+                        const struct progress *progress, struct error *err);

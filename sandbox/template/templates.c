@@ -1,38 +1,10 @@
 /* The public functions on templates. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 
-#include "base/folder.h"
 #include "sandbox/template/bake.h"
-#include "sandbox/template/build.h"
+#include "sandbox/template/lock.h"
 #include "sandbox/template/prepare.h"
-#include "store/home.h"
-
-int dayfly_template_build(const char *name, const struct dayfly_build_options *options)
-{
-    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
-    struct error *err = last_error();
-    struct dayfly_build_options ours;
-
-    TRY(api_read_options(&ours, sizeof ours, options, err));
-    TRY(api_check_flags(ours.flags, DAYFLY_BUILD_NO_BAKE | DAYFLY_BUILD_REFRESH, err));
-    TRY(template_lock(&lock, name, &(struct progress){ours.progress, ours.context}, err));
-    return build_template(&lock, name, &ours, err);
-}
-
-int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn *progress,
-                           void *context)
-{
-    AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
-    struct dayfly_build_options options = {
-        .flags = flags | DAYFLY_BUILD_REFRESH, .progress = progress, .context = context};
-    struct error *err = last_error();
-
-    TRY(api_check_flags(flags, DAYFLY_BUILD_NO_BAKE, err));
-    TRY(template_lock(&lock, name, &(struct progress){progress, context}, err));
-    return build_update(&lock, name, &options, err);
-}
 
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context)
 {

@@ -6,14 +6,13 @@
 #include "base/clock.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "store/home.h"
 
-#define IN_TALLY(member) offsetof(struct dayfly_transfer_result, member)
+#define IN_RESULT(member) offsetof(struct dayfly_transfer_result, member)
 
-static const struct field tally_fields[] = {
-    {"bytes_moved", FIELD_NUMBER, IN_TALLY(bytes_moved), .max = INT64_MAX},
-    {"chunks_moved", FIELD_NUMBER, IN_TALLY(chunks_moved), .max = INT64_MAX},
-    {"chunks_skipped", FIELD_NUMBER, IN_TALLY(chunks_skipped), .max = INT64_MAX},
+static const struct field result_fields[] = {
+    {"bytes_moved", FIELD_NUMBER, IN_RESULT(bytes_moved), .max = INT64_MAX},
+    {"chunks_moved", FIELD_NUMBER, IN_RESULT(chunks_moved), .max = INT64_MAX},
+    {"chunks_skipped", FIELD_NUMBER, IN_RESULT(chunks_skipped), .max = INT64_MAX},
     {0},
 };
 
@@ -49,7 +48,7 @@ int transfer_start(struct transfer_client *client, bool sends, struct error *err
     int fd = url ? cache : client->stream;
     json_t *request =
         json_pack("{ss ss* sb sb ss*}", "op", "open", "url", url, "sends", sends, "impatient",
-                  client->is_impatient, "key", client->key.digits[0] ? client->key.digits : NULL);
+                  client->fails_fast, "key", client->key.digits[0] ? client->key.digits : NULL);
     AUTO_JSON *answer = transfer_ask(client, request, &(struct fd_list){{fd}, fd >= 0}, err);
     return answer ? 0 : -1;
 }
@@ -67,7 +66,7 @@ json_t *transfer_ask(struct transfer_client *client, json_t *request, const stru
 
         if (!answer && err->code == ENOTCONN)
             error_record(err, EIO, "dayfly-transfer ended before its work was done");
-        if (!answer || json_read_known(answer, tally_fields, &client->tally, err) < 0)
+        if (!answer || json_read_known(answer, result_fields, &client->result, err) < 0)
             return NULL;
         if (!line)
             return json_incref(answer);

@@ -15,11 +15,11 @@ struct transfer_client {
     /* The other side, which is set before the start. */
     struct location location; /* its URL is empty for a stream */
     int stream;
-    bool is_impatient; /* it gives up within seconds on a store that does not answer */
+    bool fails_fast; /* it gives up within seconds on a store that does not answer */
 
     int socket;
     pid_t pid;
-    struct dayfly_transfer_result tally;
+    struct dayfly_transfer_result result;
 };
 
 /* clang-format off */

@@ -10,7 +10,6 @@
 #include <time.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "sandbox/template/lock.h"
 #include "sandbox/transfer/local_files.h"
 #include "store/nameless.h"
@@ -20,8 +19,8 @@
 struct download {
     const struct bundle *bundle;
     int incoming;
-    struct fd_list files;          /* one for each of the bundle's, or -1 */
-    bool lacked[BUNDLE_FILES_MAX]; /* it is in HOME_INCOMING then, and locked */
+    struct fd_list files;           /* one for each of the bundle's, or -1 */
+    bool missing[BUNDLE_FILES_MAX]; /* it is in HOME_INCOMING then, and locked */
 };
 
 static void download_close(struct download *download)
@@ -62,15 +61,6 @@ static void sweep(int incoming)
     }
 }
 
-/* One from before a power cut may lack what the notes of its files say. */
-static void sweep_drafts(void)
-{
-    AUTO_CLOSE int templates = home_find(HOME_TEMPLATES);
-
-    dayfly_sweep();
-    template_sweep(templates);
-}
-
 static const char *digest_of(const struct download *download, size_t number)
 {
     return download->bundle->files[number].contents.index;
@@ -88,7 +78,7 @@ static int claim(struct download *download, size_t number, struct error *err)
             return error_errno(err, "cannot make %s", download->bundle->files[number].name);
 
         AUTO_CLOSE int present = openat(download->incoming, name, O_RDONLY | O_CLOEXEC);
-        if ((download->lacked[number] = file_is_same(fd, present)))
+        if ((download->missing[number] = file_is_same(fd, present)))
             download->files.fds[number] = fd_take(&fd);
         else
             local_files_find(download->bundle, download->files.fds);
@@ -132,7 +122,7 @@ static int check_room(const struct download *download, struct error *err)
     for (size_t i = 0; i < download->bundle->count; i++) {
         uint64_t bytes = download->bundle->files[i].contents.pages * PAGE_BYTES;
 
-        if (download->lacked[i] && fstat(download->files.fds[i], &info) == 0)
+        if (download->missing[i] && fstat(download->files.fds[i], &info) == 0)
             needed += bytes - MIN(bytes, (uint64_t)info.st_blocks * S_BLKSIZE);
     }
     if (fstatvfs(download->incoming, &room) == 0 && needed > room.f_bavail * room.f_frsize)
@@ -150,7 +140,7 @@ static int fetch(const struct download *download, struct transfer_client *client
     json_t *wanted = json_array();
 
     for (size_t i = 0; i < bundle->count; i++) {
-        if (!download->lacked[i])
+        if (!download->missing[i])
             continue;
 
         int fd = local_files_open_seed(bundle, bundle->files[i].name);
@@ -188,7 +178,7 @@ static int place_all(const struct download *download, int draft, struct error *e
     for (size_t i = 0; i < bundle->count; i++)
         TRY(place(download->files.fds[i], draft, &bundle->files[i], err));
     for (size_t i = 0; i < bundle->count; i++) {
-        if (download->lacked[i] && unlinkat(download->incoming, digest_of(download, i), 0) == 0)
+        if (download->missing[i] && unlinkat(download->incoming, digest_of(download, i), 0) == 0)
             contents_remember(download->files.fds[i], &bundle->files[i].contents);
     }
     return 0;
@@ -201,7 +191,12 @@ int download_fill(const struct bundle *bundle, struct transfer_client *client, i
 
     TRY(download.incoming);
     sweep(download.incoming);
-    sweep_drafts();
+
+    /* A draft from before a power cut may lack the contents that are recorded for its files. */
+    AUTO_CLOSE int templates = home_find(HOME_TEMPLATES);
+    dayfly_sweep();
+    template_sweep(templates);
+
     TRY(claim_all(&download, err));
     TRY(check_room(&download, err));
     TRY(fetch(&download, client, err));

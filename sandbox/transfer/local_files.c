@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/folder.h"
 #include "store/template.h"
 
 static int open_if_same(int folder, const char *name, const struct contents *wanted)

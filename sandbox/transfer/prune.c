@@ -1,5 +1,4 @@
 /* The public functions that remove things from a store. dayfly-transfer does the work. */
-#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"

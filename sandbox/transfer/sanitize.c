@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "net/domains.h"
 #include "net/policy.h"
-#include "store/registry.h"
 
 #define PROXY_TEXT_SIZE (HOST_NAME_SIZE + sizeof "socks5://:65535")
 

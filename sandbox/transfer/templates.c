@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
 #include "guest/tree.h"
 #include "sandbox/template/lock.h"
@@ -133,36 +132,16 @@ static int fill_draft(const struct bundle *bundle, struct transfer_client *clien
     return file_replace(draft, TEMPLATE_FOREIGN, "", 0, err);
 }
 
-static int replace(const struct bundle *bundle, struct transfer_client *client,
-                   const struct template_lock *lock, struct error *err)
-{
-    int result = fill_draft(bundle, client, lock, err) < 0
-                     ? -1
-                     : store_publish(lock->store, lock->draft, lock->name, err);
-
-    template_discard_drafts(lock, &(struct error){0});
-    return result;
-}
-
 static int receive(const struct bundle *bundle, struct transfer_client *client, const char *name,
                    struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
 
     TRY(template_lock(&lock, name, &client->progress, err));
-    return replace(bundle, client, &lock, err);
+    return template_finish_draft(&lock, fill_draft(bundle, client, &lock, err), err);
 }
 
 const struct kind kind_of_templates = {BUNDLE_TEMPLATE, pack, receive};
-
-/* Returns 1 if the store has a template there, and 0 if it has nothing or a snapshot. */
-static int find_in_store(struct bundle *bundle, struct transfer_client *client, struct error *err)
-{
-    bundle->kind = BUNDLE_TEMPLATE;
-    if (download_open(bundle, BUNDLE_TEMPLATE, client, err) == 0)
-        return 1;
-    return err->code == ENOENT || bundle->kind != BUNDLE_TEMPLATE ? 0 : -1;
-}
 
 /* template.json has the time of the build, so it tells builds apart. The bake is left out of the
  * comparison, since a host may have had to make its own. */
@@ -179,20 +158,25 @@ static int is_same_build(const struct template *template, const struct bundle *b
         return -1;
 
     const char *ours = json_get_string(answer, "index") ?: "";
-    for (const struct bundle_file *file = bundle->files; file < bundle->files + bundle->count;
-         file++) {
-        if (strcmp(file->name, TEMPLATE_MANIFEST) == 0)
-            return strcmp(file->contents.index, ours) == 0;
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (strcmp(bundle->files[i].name, TEMPLATE_MANIFEST) == 0)
+            return strcmp(bundle->files[i].contents.index, ours) == 0;
     }
     return 0;
 }
 
-static int is_superseded(const char *name, const struct bundle *bundle,
-                         struct transfer_client *client, struct error *err)
+/* Reads the store's manifest into `bundle`. Returns 1 if it should replace this host's template,
+ * and 0 if it should not, or if the store has nothing or a snapshot at that URL. */
+static int is_superseded(const char *name, struct bundle *bundle, struct transfer_client *client,
+                         struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
-    AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
 
+    bundle->kind = BUNDLE_TEMPLATE;
+    if (download_open(bundle, BUNDLE_TEMPLATE, client, err) < 0)
+        return err->code == ENOENT || bundle->kind != BUNDLE_TEMPLATE ? 0 : -1;
+
+    AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
     if (!folder_has(store, name))
         return 1;
     TRY(template_open(&template, store, name, name, err));
@@ -204,13 +188,11 @@ static int is_superseded(const char *name, const struct bundle *bundle,
         return 1;
 
     AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "date"), NULL, err);
-    if (!answer)
-        return -1;
-    return json_get_integer(answer, "written") > (json_int_t) template.built;
+    return answer ? json_get_integer(answer, "written") > (json_int_t) template.built : -1;
 }
 
-static int aim(struct transfer_client *client, const char *url, const char *name,
-               const struct dayfly_transfer_options *options, struct error *err)
+static int configure_for(struct transfer_client *client, const char *url, const char *name,
+                         const struct dayfly_transfer_options *options, struct error *err)
 {
     TRY(template_check_name(name, err));
     TRY(transfer_configure(client, options, err));
@@ -224,11 +206,9 @@ int dayfly_template_is_stale(const char *url, const char *name,
     struct error *err = last_error();
     struct bundle bundle;
 
-    TRY(aim(&client, url, name, options, err));
-    client.is_impatient = true;
-
-    int found = find_in_store(&bundle, &client, err);
-    return found > 0 ? is_superseded(name, &bundle, &client, err) : found;
+    TRY(configure_for(&client, url, name, options, err));
+    client.fails_fast = true;
+    return is_superseded(name, &bundle, &client, err);
 }
 
 int dayfly_template_pull_if_stale(const char *url, const char *name,
@@ -239,13 +219,11 @@ int dayfly_template_pull_if_stale(const char *url, const char *name,
     struct error *err = last_error();
     struct bundle bundle;
 
-    TRY(aim(&client, url, name, options, err));
+    TRY(configure_for(&client, url, name, options, err));
     TRY(template_lock(&lock, name, &client.progress, err));
 
-    int needed = find_in_store(&bundle, &client, err);
-    if (needed > 0)
-        needed = is_superseded(name, &bundle, &client, err);
-    if (needed < 0 || (needed && replace(&bundle, &client, &lock, err) < 0))
-        return error_wrap(err, "cannot pull %s", url);
-    return 0;
+    int result = is_superseded(name, &bundle, &client, err);
+    if (result > 0)
+        result = template_finish_draft(&lock, fill_draft(&bundle, &client, &lock, err), err);
+    return result < 0 ? error_wrap(err, "cannot pull %s", url) : 0;
 }

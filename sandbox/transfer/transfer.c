@@ -1,7 +1,5 @@
 /* The public functions that move snapshots and templates. */
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "sandbox/transfer/download.h"
@@ -20,8 +18,8 @@ struct transfer {
     int stream;
 };
 
-static int send_away(const struct transfer *transfer, struct transfer_client *client,
-                     struct error *err)
+static int send_bundle(const struct transfer *transfer, struct transfer_client *client,
+                       struct error *err)
 {
     AUTO(upload_close) struct upload upload = {0};
 
@@ -30,14 +28,14 @@ static int send_away(const struct transfer *transfer, struct transfer_client *cl
 }
 
 /* Unless the caller names it, it keeps the name that it has where it comes from. */
-static int bring_in(const struct transfer *transfer, struct transfer_client *client,
-                    struct error *err)
+static int receive_bundle(const struct transfer *transfer, struct transfer_client *client,
+                          struct error *err)
 {
-    char *name = client->tally.name;
+    char *name = client->result.name;
     struct bundle bundle;
 
     TRY(download_open(&bundle, transfer->kind->number, client, err));
-    text_copy(name, sizeof client->tally.name,
+    text_copy(name, sizeof client->result.name,
               transfer->name ?: (transfer->action == IMPORT ? bundle.name : client->location.name));
     if (bundle.kind == BUNDLE_SNAPSHOT && !transfer->name &&
         !(client->flags & DAYFLY_TRANSFER_TRUST))
@@ -63,10 +61,10 @@ static int run(struct transfer transfer, const struct dayfly_transfer_options *o
     else if (fcntl(client.stream = transfer.stream, F_GETFD) < 0)
         return error_errno(err, "the stream");
 
-    if ((sends ? send_away : bring_in)(&transfer, &client, err) < 0)
+    if ((sends ? send_bundle : receive_bundle)(&transfer, &client, err) < 0)
         return error_wrap(err, "cannot %s%s", verbs[transfer.action], client.location.url);
-    text_copy(client.tally.url, sizeof client.tally.url, client.location.url);
-    api_write_result(result, &client.tally, sizeof client.tally);
+    text_copy(client.result.url, sizeof client.result.url, client.location.url);
+    api_write_result(result, &client.result, sizeof client.result);
     return 0;
 }
 

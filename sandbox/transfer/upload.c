@@ -27,7 +27,7 @@ int upload_send(struct upload *upload, struct transfer_client *client, struct er
 {
     struct bundle sent;
 
-    text_copy(client->tally.name, sizeof client->tally.name, upload->bundle.name);
+    text_copy(client->result.name, sizeof client->result.name, upload->bundle.name);
     TRY(transfer_start(client, true, err));
 
     AUTO_JSON *answer = transfer_ask(client,
