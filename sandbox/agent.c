@@ -9,9 +9,10 @@
 #include "net/address.h"
 #include "store/disk_space.h"
 
-/* A VMM's sockets close a little before its keeper learns why. */
+/* How long to wait for the keeper to say why the sandbox ended. The VMM's sockets close shortly
+ * before the keeper learns the cause. */
 #define ENDING_DELAY_MS 3000
-/* A sandbox takes a moment to find that there is room again, also after a wake. */
+/* A sandbox needs a moment to notice that the disk has free space again, also after a wake. */
 #define DISK_SPACE_TIMEOUT_MS 2000
 
 static bool is_paused(void *context)
@@ -37,7 +38,8 @@ int agent_explain(dayfly_sandbox *sandbox, struct error *err)
     return -1;
 }
 
-/* A hibernation pauses the guest too, and may have begun since the last look. */
+/* A hibernation also pauses the guest, and one may have begun since the last check, so this
+ * loops. */
 static int await_running(dayfly_sandbox *sandbox, struct error *err)
 {
     TRY(sandbox_check_awake(sandbox, err));
@@ -85,7 +87,7 @@ int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full
     return 0;
 }
 
-/* The connection is kept for the next request, which is spared a round trip. */
+/* Waits for FRAME_DONE, and keeps the connection so that the next request saves a round trip. */
 static int await_done(dayfly_sandbox *sandbox, struct channel *channel, struct error *err)
 {
     struct frame answer;
@@ -95,7 +97,7 @@ static int await_done(dayfly_sandbox *sandbox, struct channel *channel, struct e
     return 0;
 }
 
-/* A long wait for an answer, which looks at the disk every DISK_FULL_CHECK_MS. */
+/* The state of a long wait for an answer. It checks for a full disk every DISK_FULL_CHECK_MS. */
 struct long_wait {
     dayfly_sandbox *sandbox;
     uint64_t timeout_ms;
@@ -130,7 +132,7 @@ int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *pay
     return err->code == ETIMEDOUT ? agent_explain(sandbox, err) : -1;
 }
 
-/* The host name is no part of the id, which a guest must not learn. */
+/* The host name is random and not derived from the id, because a guest must not learn its id. */
 static int wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;

@@ -1,12 +1,13 @@
-/* Reaching a sandbox's agent. Whatever it says is a hostile guest's word. */
+/* Connections to a sandbox's agent. The guest may be hostile, so nothing that it sends is
+ * trusted. */
 #pragma once
 
 #include "guest/channel.h"
 #include "sandbox/sandbox.h"
 
-/* A running guest that is silent for this long counts as wedged. */
+/* A running guest that is silent for this long is considered hung. */
 #define AGENT_TIMEOUT_MS 30000
-/* For the requests that wait on the guest's disk and say nothing meanwhile. */
+/* The timeout for requests during which the agent waits for the guest's disk and sends nothing. */
 #define AGENT_LONG_TIMEOUT_MS 600000
 
 /* What a request does when the guest's writes are blocked because the host's disk is full. */
@@ -22,20 +23,20 @@ enum on_full_disk {
 int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full_disk on_full,
                   struct error *err);
 
-/* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after the guest's writes start
- * to wait for room. */
+/* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after a full host disk starts
+ * to block the guest's writes. */
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
                   uint64_t timeout_ms, struct error *err);
 
 enum waking {
-    WAKE_FRESH, /* a new host name */
-    WAKE_COPY,  /* that, and its connections to the outside are reset */
-    WAKE_AGAIN, /* only the reset */
+    WAKE_FRESH, /* the guest gets a new host name */
+    WAKE_COPY,  /* it gets a new host name, and its external connections are reset */
+    WAKE_AGAIN, /* it keeps its host name, and its external connections are reset */
 };
 
 /* Gives the guest the time and fresh entropy. */
 int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err);
 
-/* Always -1. If the connection was lost because the sandbox ended, `err` becomes that cause.
- * A time-out while the host's disk is full becomes ENOSPC. */
+/* Improves the error of a failed request, and returns -1. If the connection was lost because the
+ * sandbox ended, `err` gets that cause. A timeout while the host's disk is full becomes ENOSPC. */
 int agent_explain(dayfly_sandbox *sandbox, struct error *err);

@@ -1,4 +1,4 @@
-/* What every public function needs. */
+/* Helpers for the public functions: options, results, callbacks and progress messages. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,13 +6,14 @@
 #include "base/error.h"
 #include "sandbox/dayfly.h"
 
-/* Copies a caller's struct, of an older or a newer size, into ours. `given` may be NULL. */
+/* Copies the caller's options, which may come from an older or a newer release and so differ in
+ * size, into `ours`. `given` may be NULL. */
 int api_read_options(void *ours, size_t size, const void *given, struct error *err);
 
 /* Checks the size of a caller's result, which may be NULL, before the work begins. */
 int api_check_result(const void *result, struct error *err);
 
-/* Copies as much of our result into the caller's as that has room for. */
+/* Copies as much of our result as fits into the caller's struct, which may be NULL. */
 void api_write_result(void *result, const void *ours, size_t size);
 
 /* Returns zeroed memory for a handle, or NULL after setting the thread's error. */
@@ -21,7 +22,7 @@ void *api_allocate(size_t size);
 /* Fails if `flags` has a bit that `known` lacks. */
 int api_check_flags(uint64_t flags, uint64_t known, struct error *err);
 
-/* Turns a callback's answer into ours. */
+/* Fails with ECANCELED if `answer`, which a caller's callback returned, is not zero. */
 int api_check_callback(int answer, struct error *err);
 
 struct progress {
@@ -31,7 +32,8 @@ struct progress {
 
 void progress_say(const struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Reports bytes that a program wrote, line by line. The last line stays in `line`. */
+/* Splits a program's output into lines, and reports each as progress. The last line stays in
+ * `line`. */
 struct progress_lines {
     const struct progress *progress;
     char line[256];

@@ -9,7 +9,7 @@
 #include "store/home.h"
 
 #define RETRY_US 5000
-/* How long the placeholder and the maker wait for each other. */
+/* How long the placeholder and the sandbox's creator wait for each other. */
 #define BERTH_TIMEOUT_MS 90000
 
 static int await_creator(const char *name, int cancel_fd, struct error *err)
@@ -33,7 +33,8 @@ static int await_creator(const char *name, int cancel_fd, struct error *err)
     return error_hint(err, "dayflyd and the Nomad client need the same DAYFLY_HOME");
 }
 
-/* A maker that dies may have let its sandbox live on, so whatever is there is watched. */
+/* A creator that dies may already have released its sandbox, so this returns whichever sandbox
+ * exists once the connection ends. */
 dayfly_sandbox *dayfly_berth_serve(const char *name, int cancel_fd)
 {
     struct error *err = last_error();

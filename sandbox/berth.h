@@ -1,4 +1,4 @@
-/* The maker's side of a berth. dayfly.h says what one is. */
+/* The creator's connection to a berth. dayfly.h explains berths. */
 #pragma once
 
 #include "sandbox/dayfly.h"

@@ -13,7 +13,7 @@ struct creation {
     struct dayfly_create_options options;
     struct progress progress;
     struct overrides overrides;
-    struct template template; /* stays closed if it starts from a snapshot */
+    struct template template; /* stays closed if the sandbox starts from a snapshot */
     struct launch launch;
 };
 
@@ -23,8 +23,8 @@ static void creation_close(struct creation *creation)
     template_close(&creation->template);
 }
 
-/* If the VMM refuses the bake, that is damaged or needs what this host's KVM no longer offers. The
- * template is then baked again, once. */
+/* If the VMM refuses the bake, the bake is damaged or needs a feature that this host's KVM no
+ * longer offers. The template is then baked again, once. */
 static dayfly_sandbox *from_template(struct creation *creation, struct error *err)
 {
     const char *name = creation->options.template_name ?: DEFAULT_TEMPLATE;
@@ -81,8 +81,8 @@ static dayfly_sandbox *from_snapshot(const struct creation *creation, struct err
     return sandbox;
 }
 
-/* Runs the template's start command. The time that it takes to get ready is not taken from the TTL.
- */
+/* Runs the template's start command. The time that it needs to get ready does not count against the
+ * TTL. */
 static int run_start(dayfly_sandbox *sandbox, const struct creation *creation, struct error *err)
 {
     uint64_t ttl_ms = creation->options.ttl_ms;

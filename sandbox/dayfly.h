@@ -8,9 +8,9 @@
  *
  *     struct dayfly_create_options options = DAYFLY_OPTIONS(dayfly_create_options);
  *
- * Threads. Any number of threads may call the library, also on one sandbox; only closing a handle
- * must not race with its use. The library never exits, prints or changes how signals are handled,
- * and leaves its caller no child process. */
+ * Threads. Any number of threads may call the library, even on the same sandbox, but do not close
+ * a handle while another thread uses it. The library never exits, prints or changes how signals are
+ * handled, and it leaves no child process behind in its caller. */
 #ifndef DAYFLY_H
 #define DAYFLY_H
 
@@ -33,25 +33,25 @@ extern "C" {
 
 const char *dayfly_version(void);
 
-/* An errno value. These have a meaning of their own:
+/* Returns an errno value. These values have a specific meaning:
  *   EINVAL     an argument is bad
  *   ENOENT     there is no such sandbox, template, snapshot or file
  *   ESRCH      the sandbox has ended or stopped since it was opened; the message says why
  *   EBUSY      the sandbox is paused, hibernated or stopped
- *   EBADMSG    a snapshot is damaged, or does not fit this host
- *   EREMOTEIO  a store cannot be reached, or fails; a later try may succeed
- *   EUCLEAN    a part of what a store holds is damaged or missing
+ *   EBADMSG    a snapshot is damaged, or is not compatible with this host
+ *   EREMOTEIO  a remote store is unreachable or failing; a retry may succeed
+ *   EUCLEAN    data in a remote store is damaged or missing
  *   ETIMEDOUT  the guest does not answer
- *   EPROTO     the guest answered with nonsense */
+ *   EPROTO     the guest's answer broke the protocol */
 int dayfly_error_code(void);
 const char *dayfly_error_message(void);
-/* What the user can do about it. May be empty. */
+/* Returns advice on what the user can do about the failure. It may be empty. */
 const char *dayfly_error_hint(void);
 
 /* Fails, with a hint, unless /dev/kvm can run a stock Linux kernel. */
 int dayfly_check_kvm(void);
 
-/* Is told, a line at a time, how building or baking a template goes. */
+/* Receives progress messages, one line at a time, such as those of a template's build or bake. */
 typedef void dayfly_progress_fn(void *context, const char *line);
 
 /* ---- Sandboxes ---- */
@@ -60,16 +60,18 @@ typedef struct dayfly_sandbox dayfly_sandbox;
 typedef struct dayfly_berth dayfly_berth;
 typedef struct dayfly_ceiling dayfly_ceiling;
 
-/* A sandbox with no TTL is persistent, unless it is attached: only dayfly_kill removes it. If its
- * machine or its host dies it is stopped, and dayfly_wake boots it from its disk. */
+/* A sandbox with no TTL is persistent, unless it is attached. Only dayfly_kill removes a persistent
+ * sandbox. If its VM or its host dies, it becomes stopped, and dayfly_wake boots it from its
+ * disk. */
 #define DAYFLY_TTL_NONE UINT64_MAX
 
 enum {
     /* The sandbox is destroyed when its handle is closed or this process ends. */
     DAYFLY_CREATE_ATTACHED = 1 << 0,
-    /* Its cgroup goes under the caller's, not under Dayfly's own. */
+    /* The sandbox's cgroup is created under the caller's cgroup, instead of under Dayfly's. */
     DAYFLY_CREATE_IN_CALLERS_CGROUP = 1 << 1,
-    /* Boots from the snapshot's disk alone, as when its memory does not fit this host. */
+    /* The sandbox boots from the snapshot's disk without restoring its memory. Use this when the
+     * saved memory is not compatible with this host. */
     DAYFLY_CREATE_COLD = 1 << 2,
 };
 
@@ -82,23 +84,26 @@ struct dayfly_create_options {
     dayfly_progress_fn *progress;
     void *context;
     const struct dayfly_egress *egress; /* default the public internet */
-    /* A snapshot's name or URL, in place of a template. `labels` and `egress` change its own. */
+    /* The name or URL of a snapshot to start from, instead of a template. `labels` and `egress`
+     * then amend the snapshot's labels and policy. */
     const char *snapshot;
     const struct dayfly_transfer_options *transfer; /* how to pull a snapshot that is at a URL */
-    dayfly_berth *berth; /* where its keeper starts; the sandbox gets the berth's id */
+    dayfly_berth *berth; /* starts the keeper, and gives the sandbox its id */
 };
 
-/* Returns once the guest has answered. A template's first use builds and bakes it. */
+/* Creates a sandbox, and returns once its guest has answered. The first use of a template builds
+ * and bakes it. */
 dayfly_sandbox *dayfly_create(const struct dayfly_create_options *options);
 
-/* `id` may be any prefix that fits one sandbox only. For one that has ended in the last day, the
- * error is ENOENT, and its message gives the cause. */
+/* Opens an existing sandbox. You can shorten `id` to any unique prefix. If the sandbox has ended in
+ * the last day, this fails with ENOENT, and the message gives the cause. */
 dayfly_sandbox *dayfly_open(const char *id);
 
-/* As dayfly_open, but if the sandbox is being hibernated, this waits for that and then wakes it. */
+/* Opens a sandbox like dayfly_open. If the sandbox is being hibernated, this waits for the
+ * hibernation to finish and then wakes it. */
 dayfly_sandbox *dayfly_open_for_use(const char *id);
 
-/* Frees the handle, which may be NULL. A sandbox that is not attached lives on. */
+/* Frees the handle, which may be NULL. The sandbox keeps running unless it is attached. */
 void dayfly_close(dayfly_sandbox *sandbox);
 
 const char *dayfly_id(const dayfly_sandbox *sandbox);
@@ -109,80 +114,87 @@ enum {
     DAYFLY_HANDLE_STALE,   /* the sandbox has hibernated, stopped or ended since then */
 };
 
-/* Waits for a hibernation or a wake that is under way, and returns one of the values above. */
+/* Waits for any hibernation or wake that is in progress, and returns a DAYFLY_HANDLE_ value. */
 int dayfly_settle(const dayfly_sandbox *sandbox);
 
-/* Counts the requests through this handle that may have reached the guest, and the forks of it. A
- * call that has failed without raising the count had no effect, and can be made again. */
+/* Returns how many requests through this handle may have reached the guest, including forks. If a
+ * call has failed without raising this count, it had no effect and is safe to retry. */
 uint64_t dayfly_guest_requests(const dayfly_sandbox *sandbox);
 
-/* Returns once nothing of the sandbox is left. A keeper that is silent for 10 s is killed. */
+/* Destroys the sandbox, and returns once nothing of it is left. If its keeper does not answer
+ * within 10 seconds, the keeper is killed. */
 int dayfly_kill(dayfly_sandbox *sandbox);
 
-/* A paused sandbox uses no CPU. Its clocks, its TTL and its commands' time-outs run on. */
+/* Pauses the sandbox, which then uses no CPU. Its clocks, its TTL and the timeouts of its commands
+ * keep running. */
 int dayfly_pause(dayfly_sandbox *sandbox);
 int dayfly_resume(dayfly_sandbox *sandbox);
 /* Pauses the sandbox without first giving its guest a moment to sync its files. */
 int dayfly_pause_at_once(dayfly_sandbox *sandbox);
 
-/* Counts from now. */
+/* Sets the time that the sandbox has left to live, counted from now. */
 int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms);
 
-/* Waits until nothing of the sandbox is left. Fails unless it was killed, ran out of time or
- * powered itself off. */
+/* Waits until nothing of the sandbox is left. Fails unless the sandbox was killed, reached its TTL
+ * or powered itself off. */
 int dayfly_wait(dayfly_sandbox *sandbox);
-/* A descriptor to poll, and for nothing else. It is readable once the sandbox is ending. */
+/* Returns a descriptor that becomes readable when the sandbox is ending. Only poll it: do not read
+ * or close it. */
 int dayfly_wait_fd(const dayfly_sandbox *sandbox);
 
-/* The library owns this, and later releases add to its end. */
+/* Describes a sandbox. The library owns this struct, and later releases may append fields. */
 struct dayfly_info {
     const char *id;
     const char *template_name;
-    /* "running", "paused", "disk_full", "hibernated", "stopped" or "ended"; in a list also
+    /* "running", "paused", "disk_full", "hibernated", "stopped" or "ended". A list can also report
      * "unresponsive" or "damaged". */
     const char *state;
     const char *const *labels; /* "KEY=VALUE", ending with NULL */
     uint64_t created;          /* seconds since 1970 */
     uint64_t ttl_left_ms;      /* or DAYFLY_TTL_NONE */
     uint64_t cpus, memory_mib, disk_mib;
-    uint64_t cpu_used_ms;         /* in its whole life */
-    uint64_t memory_used_bytes;   /* that it has to itself */
-    uint64_t memory_shared_bytes; /* of its snapshot's, that it has read */
+    uint64_t cpu_used_ms;         /* over the sandbox's whole life */
+    uint64_t memory_used_bytes;   /* memory that is private to the sandbox */
+    uint64_t memory_shared_bytes; /* memory of its snapshot that it has read */
     uint64_t disk_used_bytes;     /* on the host */
     uint64_t keeper_pid, vmm_pid;
-    uint64_t memory_peak_bytes;          /* in its whole life, shared pages included */
-    uint64_t sent_bytes, received_bytes; /* by its guest, in its whole life */
-    uint64_t cold_boots;                 /* each of which has lost the processes that it had */
-    /* When and why it was last hibernated, stopped or ended; 0 and empty if it never was. */
+    uint64_t memory_peak_bytes;          /* over its whole life, including shared pages */
+    uint64_t sent_bytes, received_bytes; /* by the guest, over its whole life */
+    uint64_t cold_boots;                 /* each cold boot loses the guest's processes */
+    /* When and why the sandbox was last hibernated, stopped or ended. They are 0 and empty if that
+     * has never happened. */
     uint64_t ended;
     const char *cause;
-    const char *console; /* of one that has ended, the last lines as plain text; or else empty */
-    uint64_t serial;     /* of one that has ended; it grows from each end to the next */
+    const char *console; /* an ended sandbox's last console lines, as plain text; or empty */
+    uint64_t serial;     /* an ended sandbox's sequence number, which grows with each end */
 };
 
-/* Each callback's argument lasts only for that call. One that returns non-zero stops the work,
- * which then fails with ECANCELED. */
+/* A callback's arguments are valid only during that call. If a callback returns non-zero, the
+ * operation stops and fails with ECANCELED. */
 typedef int dayfly_info_fn(void *context, const struct dayfly_info *info);
 typedef int dayfly_data_fn(void *context, const void *data, size_t size);
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context);
 int dayfly_list(dayfly_info_fn *report, void *context);
 
-/* The records of sandboxes that have ended in the last day. The list has the oldest first. */
+/* These functions report the records of sandboxes that have ended in the last day. The list starts
+ * with the oldest. */
 int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context);
 int dayfly_list_ended(dayfly_info_fn *report, void *context);
-/* Lists only the records whose serial is higher. It does not sweep, so it is cheap to poll. */
+/* Lists only the ended sandboxes whose serial is greater than `serial`. It does not call
+ * dayfly_sweep, so it is cheap to poll. */
 int dayfly_list_ended_after(uint64_t serial, dayfly_info_fn *report, void *context);
 
-/* The latest output of the guest's console and of its VMM. The guest chose these bytes. */
+/* Reads the latest output of the guest's console and of its VMM. The guest controls these bytes, so
+ * do not trust them. */
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context);
 
-/* Removes what crashed sandboxes have left. Opening and listing do this too, and creating does
- * all of it up to 32 sandboxes, and a part beyond that. */
+/* Removes what crashed sandboxes have left behind. Opening and listing do this too. Creating checks
+ * every sandbox if there are at most 32, and only some of them otherwise. */
 void dayfly_sweep(void);
 
-/* When the steps of a create, a fork or a wake ended, in nanoseconds on CLOCK_MONOTONIC. The
- * library owns this. All are zero in a handle from dayfly_open. */
+/* The times at which the steps of a create, a fork or a wake ended, in nanoseconds on
+ * CLOCK_MONOTONIC. The library owns this struct. In a handle from dayfly_open, all are zero. */
 struct dayfly_timings {
     int64_t started, template_opened, keeper_started, restored, awake;
     int64_t parent_paused_for; /* a duration */
@@ -194,7 +206,8 @@ const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox);
 
 #define DAYFLY_FORK_MAX 256
 
-/* As for a create. `labels` and `egress` change those of the parent. */
+/* The fields mean the same as in dayfly_create_options. `labels` and `egress` amend the parent's
+ * labels and policy. */
 struct dayfly_fork_options {
     size_t size;
     uint64_t flags;
@@ -204,40 +217,44 @@ struct dayfly_fork_options {
     dayfly_berth *const *berths; /* one for each child, or NULL */
 };
 
-/* Fills `children` with `count` handles, of copies from one instant. Either all are made or none.
- * The parent goes on as it was. */
+/* Makes `count` copies of the parent, all from the same instant, and stores their handles in
+ * `children`. Either all are made or none. The parent's state does not change. */
 int dayfly_fork(dayfly_sandbox *parent, const struct dayfly_fork_options *options,
                 dayfly_sandbox **children, size_t count);
 
-/* The snapshot is durable on return. Fails with EEXIST if the name is taken. */
+/* Saves the sandbox as a named snapshot, which is durable when this returns. Fails with EEXIST if
+ * the name is taken. */
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name);
-/* Sandboxes that came from it run on. */
+/* Removes a named snapshot. Sandboxes that were started from it keep running. */
 int dayfly_snapshot_remove(const char *name);
 
-/* The library owns this. All but the name is empty or zero if the manifest cannot be read. */
+/* Describes a named snapshot. The library owns this struct. If the snapshot's manifest cannot be
+ * read, every field but the name is empty or zero. */
 struct dayfly_snapshot_info {
     const char *name, *template_name;
-    const char *source; /* the id of the sandbox that it is of */
+    const char *source; /* the id of the sandbox that the snapshot was taken of */
     uint64_t taken;     /* seconds since 1970 */
     uint64_t cpus, memory_mib, disk_mib;
-    uint64_t layer_bytes; /* on the host, over the template's images; others may share them */
+    /* Disk space on the host, not counting the template's images. Other snapshots and sandboxes may
+     * share these bytes. */
+    uint64_t layer_bytes;
 };
 
 typedef int dayfly_snapshot_fn(void *context, const struct dayfly_snapshot_info *info);
 
 int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context);
 
-/* Stores the sandbox durably, and ends it for all its handles, which can still kill it. A handle
- * that is opened from then on can also inspect it. After a failure it goes on as it was. One that
- * is attached is refused with EBUSY. */
+/* Stores the sandbox durably and ends its processes. Existing handles can then only kill it, and a
+ * handle that is opened later can also inspect it. If this fails, the sandbox continues as before.
+ * Fails with EBUSY if the sandbox is attached. */
 int dayfly_hibernate(dayfly_sandbox *sandbox);
 
-/* As dayfly_open, but a sandbox that is hibernated, or on its way there, is brought back first, and
- * one that is stopped is booted from its disk. */
+/* Opens a sandbox like dayfly_open, but first restores it if it is hibernated or being hibernated,
+ * and boots it from its disk if it is stopped. */
 dayfly_sandbox *dayfly_wake(const char *id);
 
 enum {
-    /* A hibernated sandbox is booted from its disk too, and loses its processes. */
+    /* Boots even a hibernated sandbox from its disk, so that it loses its processes. */
     DAYFLY_WAKE_COLD = 1 << 0,
 };
 
@@ -246,36 +263,37 @@ struct dayfly_wake_options {
     uint64_t flags;
     dayfly_progress_fn *progress;
     void *context;
-    const dayfly_ceiling *ceiling; /* which its policy is cut down to */
-    dayfly_berth *berth;           /* which must have the sandbox's id */
+    const dayfly_ceiling *ceiling; /* the sandbox's policy is narrowed to fit this */
+    dayfly_berth *berth;           /* it must be the berth for this sandbox's id */
 };
 
 dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options);
 
 /* ---- Berths. A scheduler runs a placeholder process in each allocation. That process starts the
- * keeper for whoever makes the sandbox, so the sandbox counts against the allocation, while its
- * files, its policy and its errors never pass through the scheduler. ---- */
+ * keeper on behalf of the sandbox's creator. The sandbox therefore counts against the allocation,
+ * but its files, its policy and its errors never pass through the scheduler. ---- */
 
-/* For the placeholder: waits for the maker, and returns a handle once the sandbox has been made.
- * `name` is "dayfly-" and the first 18 characters of the id. Fails with ETIMEDOUT if no maker comes
- * in 90 seconds, or if `cancel_fd` becomes readable before one does. */
+/* The placeholder calls this. It waits for the creator, and returns a handle once the sandbox has
+ * been created. `name` is "dayfly-" followed by the first 18 characters of the id. Fails with
+ * ETIMEDOUT if no creator connects within 90 seconds, or if `cancel_fd` becomes readable first. */
 dayfly_sandbox *dayfly_berth_serve(const char *name, int cancel_fd);
 
-/* For the maker: connects to the berth for that id. Fails with EAGAIN if it does not start in time.
- */
+/* The creator calls this to connect to the berth for the sandbox `id`. Fails with EAGAIN if the
+ * berth does not start within the timeout. */
 dayfly_berth *dayfly_berth_open(const char *id, uint64_t timeout_ms);
-/* Returns once the placeholder watches its sandbox. If none was made, the placeholder exits. */
+/* Closes the berth, and returns once the placeholder is watching its sandbox. If no sandbox was
+ * created, the placeholder exits. */
 void dayfly_berth_close(dayfly_berth *berth);
 
 /* ---- Commands ---- */
 
-/* The most bytes that Linux takes in one argument, or in one NAME=VALUE. */
+/* The most bytes that Linux accepts in one argument, or in one NAME=VALUE. */
 #define DAYFLY_ARGUMENT_MAX (128 * 1024 - 1)
 
 enum {
     DAYFLY_EXEC_INPUT_FD = 1 << 0, /* stdin comes from `input_fd` */
-    DAYFLY_EXEC_TERMINAL = 1 << 1, /* on a terminal; all its output is stdout */
-    DAYFLY_EXEC_DETACH = 1 << 2,   /* do not wait for it, and drop its output */
+    DAYFLY_EXEC_TERMINAL = 1 << 1, /* run it on a terminal; all output goes to stdout */
+    DAYFLY_EXEC_DETACH = 1 << 2,   /* do not wait for it, and discard its output */
 };
 
 struct dayfly_exec_options {
@@ -285,10 +303,12 @@ struct dayfly_exec_options {
     const char *const *env;  /* "NAME=VALUE", ending with NULL */
     const char *cwd;         /* default /workspace */
     const char *user;        /* a name or a number; default root */
-    uint64_t timeout_ms;     /* then it is killed, with all that it started; default none */
-    const void *input;       /* stdin; default empty */
+    /* After this time, the command is killed with all the processes that it started. By default
+     * there is no timeout. */
+    uint64_t timeout_ms;
+    const void *input; /* stdin; default empty */
     size_t input_size;
-    dayfly_data_fn *on_stdout, *on_stderr; /* NULL drops it */
+    dayfly_data_fn *on_stdout, *on_stderr; /* NULL discards that stream */
     void *context;
     int input_fd;
     uint16_t rows, columns;
@@ -296,60 +316,68 @@ struct dayfly_exec_options {
 
 struct dayfly_exec_result {
     size_t size;
-    int status; /* as a shell gives it: 126, 127, or 128 plus a signal; 124 if it timed out */
-    int signal; /* that ended it, or 0 */
+    /* The exit status as a shell reports it, including 126, 127, and 128 plus a signal's number. It
+     * is 124 if the command timed out. */
+    int status;
+    int signal; /* the signal that ended the command, or 0 */
     int timed_out;
-    int pid; /* in the guest, of a command that was detached */
+    int pid; /* a detached command's pid in the guest */
     uint64_t duration_us;
 };
 
-/* Runs a command to its end. A command that fails is no failure of this call. */
+/* Runs a command and waits for it to end. This call succeeds even if the command fails. */
 int dayfly_exec(dayfly_sandbox *sandbox, const struct dayfly_exec_options *options,
                 struct dayfly_exec_result *result);
 
-/* The same in steps, for callers that signal or resize. `options->input` and the sandbox must last
- * until the command is closed. */
+/* A running command. Use it instead of dayfly_exec to send signals or to resize the terminal.
+ * `options->input` and the sandbox's handle must stay valid until the command is closed. */
 typedef struct dayfly_command dayfly_command;
 
 dayfly_command *dayfly_command_start(dayfly_sandbox *sandbox,
                                      const struct dayfly_exec_options *options);
-/* Moves the streams until the command ends. Call it once. */
+/* Relays stdin, stdout and stderr until the command ends. Call it only once. */
 int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *result);
-/* These two are safe in a signal handler. They take effect during dayfly_command_wait. */
+/* dayfly_command_signal and dayfly_command_resize are safe to call in a signal handler. They take
+ * effect during dayfly_command_wait. */
 void dayfly_command_signal(dayfly_command *command, int signal);
 void dayfly_command_resize(dayfly_command *command, uint16_t rows, uint16_t columns);
-/* Kills the command and all that it started, unless it has ended or is detached. */
+/* Frees the handle. Unless the command has ended or is detached, this kills it and all the
+ * processes that it started. */
 void dayfly_command_close(dayfly_command *command);
 
 /* ---- Files. A relative path in the guest starts at /workspace. ---- */
 
-/* Copies a file or a tree: into the destination if that is a directory or ends in a slash, and
- * else under that name. Missing parents are made, and each file appears whole or not at all.
- * A file that is replaced keeps its owner and its extended attributes, and takes the source's mode.
- * A copy in of a single file is written through a link that is in its place.
- * A copy out writes nothing outside its destination, and stops with EFBIG once it has taken more
- * than the sandbox's disk and memory could hold. It refuses a destination that is itself a link,
- * unless that ends in a slash. It applies the caller's umask, and leaves out every link that could
- * lead out of the copied tree. */
+/* These functions copy a file or a tree. If the destination is a directory or ends in a slash, the
+ * copy goes inside it; otherwise the copy gets that name. Missing parent directories are created,
+ * and each file appears whole or not at all. A file that is replaced keeps its owner and its
+ * extended attributes, and takes the source's mode.
+ *
+ * When dayfly_copy_in copies a single file onto a symbolic link, it writes through the link.
+ *
+ * dayfly_copy_out writes nothing outside its destination, and fails with EFBIG once it has received
+ * more than the sandbox's disk and memory could hold. It refuses a destination that is itself a
+ * symbolic link, unless the path ends in a slash. It applies the caller's umask, and skips every
+ * link that could lead out of the copied tree. */
 int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path);
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path);
 
 enum {
-    DAYFLY_COPY_ALL_LINKS = 1 << 0, /* makes every link, wherever the guest has pointed it */
+    DAYFLY_COPY_ALL_LINKS = 1 << 0, /* create every link, wherever the guest pointed it */
 };
 
 struct dayfly_copy_options {
     size_t size;
     uint64_t flags;
-    dayfly_progress_fn *progress; /* is told of each link that is left out */
+    dayfly_progress_fn *progress; /* is called for each link that is skipped */
     void *context;
 };
 
 int dayfly_copy_out_with(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path,
                          const struct dayfly_copy_options *options);
 
-/* Points `*data` at the next piece, which must last until the next call, and returns its size: 0 at
- * the end, or negative to stop the work. */
+/* Supplies a file's contents in pieces. It points `*data` at the next piece, which must stay valid
+ * until the next call, and returns the piece's size. It returns 0 at the end, or a negative number
+ * to cancel the write. */
 typedef int64_t dayfly_source_fn(void *context, const void **data);
 
 enum {
@@ -361,17 +389,18 @@ struct dayfly_write_options {
     uint64_t flags;
     const void *data; /* the contents; default empty */
     size_t data_size;
-    dayfly_source_fn *next; /* gives the contents in pieces, in place of `data` */
+    dayfly_source_fn *next; /* supplies the contents in pieces, instead of `data` */
     void *context;
-    /* A name or a number. It then owns the file, and the folders that are made for it. */
+    /* The name or uid of the user who will own the file and any directories created for it. */
     const char *user;
     uint64_t mode; /* up to 0777 */
 };
 
-/* Writes one file, which appears whole or not at all, and makes missing parents. If `path` is a
- * symbolic link, it writes the file at the end of the chain. A file that is replaced keeps its
- * extended attributes, and its mode and owner unless they are given. A new file is root's, with
- * mode 0644. Fails with ENOTSUP for what the agent of an old snapshot cannot do. */
+/* Writes one file, which appears whole or not at all, and creates missing parent directories. If
+ * `path` is a symbolic link, it writes the file at the end of the chain. A file that is replaced
+ * keeps its extended attributes, and also its mode and owner unless the options set them. By
+ * default a new file belongs to root and has mode 0644. Fails with ENOTSUP if the sandbox comes
+ * from an old snapshot whose agent cannot do what is asked. */
 int dayfly_write(dayfly_sandbox *sandbox, const char *path,
                  const struct dayfly_write_options *options);
 /* Short forms of dayfly_write, with a mode and no user. */
@@ -382,14 +411,16 @@ int dayfly_write_stream(dayfly_sandbox *sandbox, const char *path, dayfly_source
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take,
                      void *context);
 
-/* Gets the size that the guest reports for the open file. The bytes may still be more or fewer. */
+/* Receives the size that the guest reports for the open file. The guest may still send more or
+ * fewer bytes than that. */
 typedef int dayfly_size_fn(void *context, uint64_t size);
 
 /* Does what dayfly_read_file does, and calls `note_size` before the first bytes. */
 int dayfly_read_sized_file(dayfly_sandbox *sandbox, const char *path, dayfly_size_fn *note_size,
                            dayfly_data_fn *take, void *context);
 
-/* The library owns this. A link is described itself, not its target. */
+/* Describes a file. The library owns this struct. For a symbolic link, it describes the link and
+ * not its target. */
 struct dayfly_entry {
     const char *name;
     uint64_t size;
@@ -412,7 +443,9 @@ int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags);
 /* ---- The network. docs/network.md has the rules' forms and what they mean. ---- */
 
 enum {
-    DAYFLY_EGRESS_UNCHANGED, /* public for a new sandbox; ALLOWED if there are rules that allow */
+    /* Keeps the current mode, which is PUBLIC for a new sandbox. If allow rules are given, it means
+     * ALLOWED. */
+    DAYFLY_EGRESS_UNCHANGED,
     DAYFLY_EGRESS_PUBLIC,
     DAYFLY_EGRESS_NONE,
     DAYFLY_EGRESS_ALLOWED, /* only what a rule allows */
@@ -420,8 +453,9 @@ enum {
 
 #define DAYFLY_UNLIMITED UINT64_MAX
 
-/* A mode replaces the rules that allow. Denials stay until they are removed, and `deny` adds to
- * those that are left. Whatever else is zero stays as it is. The lists end with NULL. */
+/* A change to an egress policy. Setting a mode replaces the allow rules. Deny rules stay until they
+ * are removed, and `deny` adds to those that remain. Any other field that is zero leaves its
+ * setting unchanged. Each list ends with NULL. */
 struct dayfly_egress {
     size_t size;
     uint64_t mode;
@@ -431,10 +465,11 @@ struct dayfly_egress {
     const char *proxy; /* a URL; empty for none */
     uint64_t rate;     /* bytes each second, or DAYFLY_UNLIMITED */
     uint64_t quota;    /* bytes in all, or DAYFLY_UNLIMITED */
-    /* Denials to remove. One that the policy does not have fails with EINVAL. */
+    /* Deny rules to remove. Naming a rule that the policy does not have fails with EINVAL. */
     const char *const *remove_deny;
-    uint64_t clear_deny; /* not zero to remove them all */
-    /* Asking for more than this allows fails with EACCES. What is inherited is cut down to it. */
+    uint64_t clear_deny; /* non-zero to remove all deny rules */
+    /* A change that asks for more than this ceiling allows fails with EACCES. Inherited settings
+     * are narrowed to fit it. */
     const dayfly_ceiling *ceiling;
 };
 
@@ -442,35 +477,39 @@ enum {
     DAYFLY_CEILING_ALLOW_PROXIES = 1 << 0, /* a policy may name a proxy */
 };
 
-/* Makes a limit for other policies. `widest` is the most that they may allow, and also the default.
- * `private_rules` ends with NULL, and has the private addresses that they may allow besides. */
+/* Makes a ceiling, which limits other policies. `widest` is the most that they may allow, and is
+ * also their default. `private_rules` lists the private addresses that they may allow in addition,
+ * and ends with NULL. */
 dayfly_ceiling *dayfly_ceiling_make(const struct dayfly_egress *widest,
                                     const char *const *private_rules, uint64_t flags);
 void dayfly_ceiling_free(dayfly_ceiling *ceiling);
-/* Cuts the present policy of a live sandbox down to the ceiling. */
+/* Narrows the current policy of a live sandbox to fit the ceiling. */
 int dayfly_ceiling_apply(const dayfly_ceiling *ceiling, dayfly_sandbox *sandbox);
 
-/* Returns once the policy is in force. A bad one changes nothing. */
+/* Changes the sandbox's policy, and returns once the change is in force. An invalid change has no
+ * effect. */
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress);
 
-/* The library owns this. */
+/* Describes a sandbox's egress policy and traffic. The library owns this struct. */
 struct dayfly_egress_info {
     const char *mode; /* "public", "none" or "allow" */
     const char *const *allow;
     const char *const *deny;
     const char *proxy;    /* without its password; may be empty */
     uint64_t rate, quota; /* 0 for none */
-    const char *address;  /* that the guest is translated to */
+    const char *address;  /* the address that NAT gives the guest's packets */
     uint64_t sent_bytes, received_bytes;
     uint64_t gateway_pid; /* 0 until the guest's first packet */
-    int cut_off;          /* its gateway has ended, and all is refused until a policy is set */
+    /* The gateway has exited, so all traffic is refused until a policy is set. */
+    int cut_off;
 };
 
 typedef int dayfly_egress_fn(void *context, const struct dayfly_egress_info *info);
 
 int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context);
 
-/* The library owns this. What an event lacks is empty or zero. */
+/* One event of the egress log. The library owns this struct. Fields that do not apply to the event
+ * are empty or zero. */
 struct dayfly_event {
     uint64_t time_ms; /* since 1970 */
     const char *kind; /* "lookup", "connect", "close" or "notice" */
@@ -483,21 +522,22 @@ struct dayfly_event {
 typedef int dayfly_event_fn(void *context, const struct dayfly_event *event);
 
 enum {
-    DAYFLY_LOG_FOLLOW = 1 << 0, /* go on until the sandbox ends */
+    DAYFLY_LOG_FOLLOW = 1 << 0, /* keep reporting events until the sandbox ends */
 };
 
 int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *report,
                       void *context);
 
-/* Leads a port of the host's 127.0.0.1 to a TCP port of the guest, while the sandbox lives.
- * A `host_port` of 0 takes a free one. Returns the host's port. */
+/* Forwards a port on the host's 127.0.0.1 to a TCP port of the guest, for as long as the sandbox
+ * lives. If `host_port` is 0, it picks a free port. Returns the host's port. */
 int dayfly_port_open(dayfly_sandbox *sandbox, uint16_t guest_port, uint16_t host_port);
 int dayfly_port_close(dayfly_sandbox *sandbox, uint16_t guest_port);
 
-/* Returns a socket, which does not block, that is connected to a TCP port of the guest. */
+/* Returns a non-blocking socket that is connected to a TCP port of the guest. */
 int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port);
-/* Connects only to a server that listens on the guest's outward address, and not to one on its
- * loopback. Fails with ENOTSUP if the guest's agent is too old to tell them apart. */
+/* Connects like dayfly_connect, but only to a server that listens on the guest's external address,
+ * and not to one on its loopback address. Fails with ENOTSUP if the guest's agent is too old to
+ * tell them apart. */
 int dayfly_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port);
 
 /* ---- Templates ---- */
@@ -507,8 +547,8 @@ enum {
     DAYFLY_BUILD_REFRESH = 1 << 1, /* fetch the packages even if a template has them already */
 };
 
-/* With no recipe, a name that Dayfly ships gets its own recipe, and any other starts as "base".
- * The other options override the recipe. */
+/* If no recipe is given, a template that Dayfly ships is built from its shipped recipe, and any
+ * other template starts from "base". The other options override the recipe. */
 struct dayfly_build_options {
     size_t size;
     uint64_t flags;
@@ -519,40 +559,44 @@ struct dayfly_build_options {
     dayfly_progress_fn *progress;
     void *context;
     const char *cpu;         /* "host", or a baseline: "x86-64-v2", "x86-64-v3" or "x86-64-v4" */
-    const char *recipe_text; /* in place of a file; its paths on the host must be absolute */
+    const char *recipe_text; /* a recipe as text; its host paths must be absolute */
 };
 
-/* Sandboxes of a template that is replaced or removed run on. A failed build changes nothing. */
+/* Builds a template. A failed build changes nothing. When a template is replaced or removed, its
+ * sandboxes keep running. */
 int dayfly_template_build(const char *name, const struct dayfly_build_options *options);
-/* Builds it again as it was, with today's packages, image and downloads. `flags` is 0 or
- * DAYFLY_BUILD_NO_BAKE. */
+/* Rebuilds a template from the same recipe, with the current packages, image and downloads. `flags`
+ * is 0 or DAYFLY_BUILD_NO_BAKE. */
 int dayfly_template_update(const char *name, uint64_t flags, dayfly_progress_fn *progress,
                            void *context);
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context);
-/* Does ahead of time what a template's first use would do: builds it if Dayfly ships it and it is
- * missing, and bakes it unless it has a bake that fits. */
+/* Does in advance what a template's first use would do. It builds the template if Dayfly ships it
+ * and it is missing, and bakes it unless it has a usable bake. */
 int dayfly_template_prepare(const char *name, dayfly_progress_fn *progress, void *context);
 int dayfly_template_remove(const char *name);
 
-/* The library owns this. */
+/* Describes a template. The library owns this struct. */
 struct dayfly_template_info {
     const char *name;
     uint64_t built; /* seconds since 1970 */
     uint64_t cpus, memory_mib, disk_mib;
-    int baked;        /* for this build and this CPU */
-    uint64_t fetched; /* when its packages were; earlier than `built` if it has borrowed them */
+    int baked; /* it has a bake for this build of Dayfly and this CPU */
+    /* When its packages were downloaded. This is earlier than `built` if it reuses another
+     * template's packages. */
+    uint64_t fetched;
 };
 
 typedef int dayfly_template_fn(void *context, const struct dayfly_template_info *info);
 
 int dayfly_template_list(dayfly_template_fn *report, void *context);
 
-/* ---- Moving them between hosts. docs/transfer.md has the URLs and the variables. ---- */
+/* ---- Moving snapshots and templates between hosts. docs/transfer.md describes the URLs and the
+ * environment variables. ---- */
 
 enum {
-    DAYFLY_TRANSFER_REPAIR = 1 << 0, /* a push also sends what the store seems to have */
-    /* A snapshot that arrives keeps its rules for private addresses, its proxy and the service's
-     * labels. Otherwise they are dropped, and `progress` is told. */
+    DAYFLY_TRANSFER_REPAIR = 1 << 0, /* a push also resends what the store seems to have */
+    /* An incoming snapshot keeps its rules for private addresses, its proxy and the service's
+     * labels. Without this flag they are dropped, which is reported to `progress`. */
     DAYFLY_TRANSFER_TRUST = 1 << 1,
 };
 
@@ -561,25 +605,28 @@ struct dayfly_transfer_options {
     uint64_t flags;
     dayfly_progress_fn *progress;
     void *context;
-    /* A file of 64 hexadecimal digits. What leaves is encrypted with that key, and what arrives
-     * must have been. A key that does not fit, or the lack of one, fails with EKEYREJECTED. */
+    /* A file that holds a key of 64 hexadecimal digits. Outgoing data is encrypted with that key,
+     * and incoming data must have been. A wrong or missing key fails with EKEYREJECTED. */
     const char *key_file;
-    /* An existing file in which transfers share the S3 credentials that they have looked up. All
-     * that use it must have the same environment. It holds secrets, so a memfd suits it best. */
+    /* An existing file in which transfers cache the S3 credentials that they have looked up. All
+     * the transfers that share it must have the same environment. It holds secrets, so a memfd is
+     * the best choice. */
     const char *credentials_cache;
 };
 
 struct dayfly_transfer_result {
     size_t size;
     uint64_t bytes_moved, chunks_moved;
-    uint64_t chunks_skipped; /* that the other side had, of files that it did not have whole */
-    char name[64];           /* on this host */
-    char url[1024];          /* empty for a stream */
+    /* Chunks that the other side already had. Files that it had in full are not counted. */
+    uint64_t chunks_skipped;
+    char name[64];  /* the name on this host */
+    char url[1024]; /* empty for a stream */
 };
 
-/* What arrives is checked and durable on return, and a failure publishes nothing. With a NULL
- * `name` it keeps the one that it has. A snapshot's must be free, while a template replaces one.
- * `result` may be NULL. */
+/* These functions move a snapshot or a template to or from a store or a stream. When a pull or an
+ * import returns, its data has been checked and is durable; if it fails, it publishes nothing. If
+ * its `name` is NULL, the snapshot or template keeps its original name. A snapshot's name must be
+ * free, but a template replaces an existing one. `result` may be NULL. */
 int dayfly_snapshot_push(const char *name, const char *url,
                          const struct dayfly_transfer_options *options,
                          struct dayfly_transfer_result *result);
@@ -603,12 +650,14 @@ int dayfly_template_import(int fd, const char *name, const struct dayfly_transfe
                            struct dayfly_transfer_result *result);
 
 /* Returns 1 if the template at `url` should replace this host's template `name`, and 0 if it should
- * not or there is none. A template that was pulled follows the store. One that was built here gives
- * way only to one that was pushed later. Fails within seconds if the store does not answer. */
+ * not or the store has none. A template that was pulled is stale whenever the store has a different
+ * build. One that was built on this host is stale only if a different build was pushed later. Fails
+ * within seconds if the store does not answer. */
 int dayfly_template_is_stale(const char *url, const char *name,
                              const struct dayfly_transfer_options *options);
-/* Pulls the template if this host lacks it or its copy is stale. That is decided under the
- * template's lock, so a build that ends meanwhile is kept. It succeeds if the store has none. */
+/* Pulls the template if this host lacks it or has a stale copy. It decides under the template's
+ * lock, so it does not overwrite a build that finishes in the meantime. It also succeeds if the
+ * store has no such template. */
 int dayfly_template_pull_if_stale(const char *url, const char *name,
                                   const struct dayfly_transfer_options *options);
 /* Removes the template's manifest from the store. dayfly_store_prune then frees its chunks. */
@@ -635,15 +684,17 @@ dayfly_snapshot *dayfly_snapshot_capture(dayfly_sandbox *sandbox);
 /* Opens a snapshot by its name, or pulls it from a URL without giving it one. */
 dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
                                       const struct dayfly_transfer_options *options);
-/* Starts children, as dayfly_fork does. Call it once, since `options` changes the snapshot. */
+/* Starts children from the snapshot, as dayfly_fork does. Call it only once, because `options`
+ * modifies the snapshot. */
 int dayfly_snapshot_start(dayfly_snapshot *snapshot, const struct dayfly_fork_options *options,
                           dayfly_sandbox **children, size_t count);
-/* Pushes the snapshot with its whole policy, for other hosts to open. That needs a key. All but the
- * template's files leave the store again when the snapshot is closed or this process ends. `source`
- * is the id that its manifest gets. Call it once. */
+/* Pushes the snapshot with its whole policy, so that other hosts can open it. This requires an
+ * encryption key. When the snapshot is closed or this process ends, its files are removed from the
+ * store, except the template's. `source` is the sandbox id to record in the manifest. Call it only
+ * once. */
 int dayfly_snapshot_lend(dayfly_snapshot *snapshot, const char *source, const char *url,
                          const struct dayfly_transfer_options *options);
-/* Sandboxes that came from it run on. `snapshot` may be NULL. */
+/* Closes the snapshot, which may be NULL. Sandboxes that were started from it keep running. */
 void dayfly_snapshot_close(dayfly_snapshot *snapshot);
 
 #pragma GCC visibility pop

@@ -31,7 +31,7 @@ static void set_limit(json_t *change, const char *key, uint64_t limit)
         json_object_set_new(change, key, json_integer(limit > INT64_MAX ? 0 : (json_int_t)limit));
 }
 
-/* An allow file with no rule in it still means that nothing else is allowed. */
+/* An allow file selects the mode "allow" even if it has no rules, and so denies everything else. */
 int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
                           const struct dayfly_egress *given, struct error *err)
 {
@@ -170,7 +170,8 @@ struct tightening {
     dayfly_sandbox *sandbox;
 };
 
-/* The proxy's password is not shown, so the proxy is named only if it must change. */
+/* The inspected policy lacks the proxy's password, so the change includes the proxy only if the
+ * ceiling alters it. */
 static int tighten(void *context, const struct dayfly_egress_info *info)
 {
     const struct tightening *tightening = context;

@@ -1,4 +1,4 @@
-/* From a caller's egress options to the change of a policy. */
+/* Converts a caller's egress options into a policy change. */
 #pragma once
 
 #include "net/ceiling.h"
@@ -8,7 +8,8 @@ struct dayfly_ceiling {
     struct ceiling limits;
 };
 
-/* Fills the empty object `change` as policy_amend takes it, and checks it against the ceiling that
- * the options name, which it stores in `*ceiling`. `given` may be NULL. */
+/* Fills the empty object `change` in the format that policy_amend expects. If the options name a
+ * ceiling, this checks the change against it. It stores that ceiling, or NULL, in `*ceiling`.
+ * `given` may be NULL. */
 int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
                           const struct dayfly_egress *given, struct error *err);

@@ -35,7 +35,7 @@ static const struct field line_fields[] = {
     {0},
 };
 
-/* A line that is no event is skipped: the oldest may have lost its start. */
+/* Skips a line that is not a valid event, because the oldest line may have lost its start. */
 static int report_line(struct event_reader *reader, struct error *err)
 {
     AUTO_JSON *object = json_parse(reader->line, reader->length, err);
@@ -75,7 +75,7 @@ static int read_on(struct event_reader *reader, int fd, struct error *err)
     return 0;
 }
 
-/* Goes on in `*current`, and then in whichever of the two files are newer. */
+/* Reads the rest of `*current`, and then whichever of the log's two files are newer than it. */
 static int catch_up(dayfly_sandbox *sandbox, struct event_reader *reader, int *current,
                     struct error *err)
 {
@@ -101,7 +101,7 @@ int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *
 
     TRY(api_check_flags(flags, DAYFLY_LOG_FOLLOW, err));
 
-    /* The keeper first writes out what the gateway has said so far. */
+    /* Have the keeper write out the events that the gateway has sent so far. */
     TRY(sandbox_tell(sandbox, (struct keeper_call){"flush_egress"}, err));
     for (bool last = !(flags & DAYFLY_LOG_FOLLOW);;
          last = io_wait(sandbox->keeper, POLLIN, deadline_in_ms(FOLLOW_INTERVAL_MS)) > 0) {

@@ -1,4 +1,5 @@
-/* Reads the lines of an egress log. The gateway wrote them, and may have fallen to its guest. */
+/* Reads and follows a sandbox's egress log. Its lines are not trusted, because the guest may have
+ * compromised the gateway that wrote them. */
 #pragma once
 
 #include "sandbox/api.h"
@@ -12,5 +13,6 @@ struct event_reader {
     size_t length;
 };
 
-/* Takes the log's next bytes, cut anywhere. Fails only if the callback stops it. */
+/* Parses the log's next bytes, which may end in the middle of a line. Fails only if the callback
+ * returns non-zero. */
 int events_take(struct event_reader *reader, const char *data, size_t size, struct error *err);

@@ -8,20 +8,21 @@
 #include "sandbox/agent.h"
 
 #define STATUS_TIMED_OUT 124
-/* The most bytes of all arguments and variables, each with its NUL and its pointer. Linux takes
- * 2 MiB, and the rest of that is left for the variables of the template and of the agent. */
+/* The limit on the total size of the arguments and variables, counting each one's NUL and pointer.
+ * Linux accepts 2 MiB, and the difference is left for the template's and the agent's variables. */
 #define EXEC_TOTAL_MAX (1920 * KIB)
 #define USE_A_FILE "; pass the data in a file or on stdin"
 
-/* The agent enforces a time-out, but it may be the guest's by then. So once the time is up, the
- * guest gets this much more of our waiting, and may send this much more output. */
+/* The agent enforces the timeout, but the guest may have compromised the agent. So after the
+ * timeout we wait only this much longer, and accept only this much more output. */
 #define GRACE_MS 5000
 #define GRACE_BYTES (8 * MIB)
 
-/* A command that cannot be executed takes a line of stderr and its exit. */
+/* A detached command sends at most two frames: if it cannot be executed, a line of stderr and its
+ * exit status. */
 #define DETACHED_FRAMES_MAX 2
 
-/* From a signal handler or another thread, through a pipe. */
+/* A request to signal or resize, which a signal handler or another thread sends through a pipe. */
 struct control {
     uint32_t type;
     union {
@@ -39,7 +40,7 @@ struct dayfly_command {
     uint64_t frames, late_bytes;
     bool wants_input; /* until the input has ended or the guest has stopped listening */
     uint64_t credit;
-    bool was_refused; /* by the agent, ahead of any other frame */
+    bool was_refused; /* the agent's first frame was a failure */
 };
 
 static int add_strings(FILE *stream, const char *const *strings, uint32_t *count)
@@ -172,7 +173,8 @@ dayfly_command *dayfly_command_start(dayfly_sandbox *sandbox,
     return NULL;
 }
 
-/* The agent closes once the command has ended, and its last frames are then still to be read. */
+/* The agent closes the connection when the command ends. That is not an error, because its last
+ * frames can still be read. */
 static int send_unless_closed(dayfly_command *command, enum frame_type type, const void *data,
                               size_t size, struct error *err)
 {
@@ -193,7 +195,8 @@ static int send_input(dayfly_command *command, struct error *err)
 
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return 0;
-        if (count < 0 && errno != EIO && errno != EBADF) /* a terminal that is gone, or nohup */
+        /* EIO and EBADF count as the end of the input: the terminal is gone, or nohup is in use. */
+        if (count < 0 && errno != EIO && errno != EBADF)
             return error_errno(err, "cannot read the command's input");
         data = command->channel.buffer;
         size = (size_t)MAX(count, 0);
@@ -216,7 +219,8 @@ static int send_control(dayfly_command *command, struct error *err)
     return send_unless_closed(command, control.type, &control.signal, sizeof control.signal, err);
 }
 
-/* The time that the caller takes over late output is not the guest's. */
+/* Passes output to the caller. Time that the callback spends after the timeout does not count
+ * against the guest's grace period. */
 static int deliver(dayfly_command *command, const struct frame *frame, struct error *err)
 {
     const struct dayfly_exec_options *options = &command->options;
@@ -235,7 +239,7 @@ static int deliver(dayfly_command *command, const struct frame *frame, struct er
     return 0;
 }
 
-/* Returns 1 when `result` is filled. */
+/* Handles one frame from the agent. Returns 1 once it has filled in `result`. */
 static int take_frame(dayfly_command *command, struct dayfly_exec_result *result, struct error *err)
 {
     struct frame frame = {0};
@@ -323,7 +327,8 @@ int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *resu
     if (ours.size < sizeof ours.size || command->channel.fd < 0)
         return error_set(err, EINVAL, "the result has no size, or the command was waited for");
 
-    /* A caller that comes late finds a command that ended in time. */
+    /* If the caller starts waiting after the timeout, it still gets the result of a command that
+     * ended in time. */
     command->last_heard = clock_now();
     if (command->deadline != NEVER)
         command->channel.deadline =

@@ -45,7 +45,8 @@ static int request_start(struct file_request *request, enum frame_type type, con
     return channel_send(&request->channel, type, path, strlen(path), NULL, 0, request->err);
 }
 
-/* An agent that fails while we are sending says why before it closes. */
+/* Reads the agent's final answer. If the agent fails while we are sending, it sends the cause
+ * before it closes the connection, so this also reads after a reset. */
 static int request_finish(struct file_request *request, int result)
 {
     struct frame frame;
@@ -63,7 +64,8 @@ static int note_capacity(void *capacity, const struct dayfly_info *info)
     return 0;
 }
 
-/* An earlier copy may have brought the link, and the guest then chose where it leads. */
+/* Refuses a symbolic link. An earlier copy may have created it, in which case the guest chose its
+ * target. */
 static int check_destination(const char *path, struct error *err)
 {
     struct stat info;
@@ -74,7 +76,8 @@ static int check_destination(const char *path, struct error *err)
     return error_hint(err, "name its target, or end it with a slash to copy into that directory");
 }
 
-/* umask() cannot read it without changing it, which the caller's other threads would see. */
+/* Reads the umask from /proc. umask() would have to change it, which the caller's other threads
+ * would see. */
 static int read_umask(mode_t *mask, struct error *err)
 {
     AUTO(blob_free) struct blob status = {0};
@@ -125,7 +128,7 @@ int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char 
     return dayfly_copy_out_with(sandbox, guest_path, host_path, NULL);
 }
 
-/* What goes into the guest: a path of the host, or else the contents in `options`. */
+/* The source of a write into the guest: a path on the host, or else the contents in `options`. */
 struct upload {
     dayfly_sandbox *sandbox;
     const char *host_path;
@@ -151,7 +154,7 @@ static int send_upload(struct file_request *request, const struct upload *upload
     if (upload->host_path)
         return tree_send(&request->channel, upload->host_path, request->err);
 
-    /* Should the path be a directory, this name makes the write fail. */
+    /* If the path is a directory, the name "." makes the write fail. */
     TRY(entry_send(&request->channel, ".", &info, request->err));
     TRY(send_data(request, options->data, options->data_size));
     while (options->next && (size = options->next(options->context, &data)) > 0)

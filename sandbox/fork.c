@@ -10,8 +10,8 @@
 
 #define PARALLEL_STARTS_MAX 8
 
-/* How many children start at once. With more than there are processors, those that wait for the
- * kernel's network lock spin, and hold up the one that has it. */
+/* Returns how many children to start at once. If there are more than processors, those that wait
+ * for the kernel's network lock spin, and slow down the one that holds it. */
 static size_t parallel_starts(void)
 {
     cpu_set_t allowed;
@@ -42,7 +42,8 @@ static int start_children(struct snapshot *from, const struct dayfly_fork_option
     return 0;
 }
 
-/* Some may have been released already, so closing them would not do. */
+/* Kills the children explicitly, because closing the handle would not end one that has already been
+ * released. */
 static void destroy_children(dayfly_sandbox **children, size_t count, struct error *err)
 {
     struct error cause = *err;
@@ -54,7 +55,8 @@ static void destroy_children(dayfly_sandbox **children, size_t count, struct err
     *err = cause;
 }
 
-/* Starts the children from `from`, after capturing that from `parent` unless that is NULL. */
+/* Starts the children from the snapshot `from`. If `parent` is not NULL, it first captures `from`
+ * from that sandbox. */
 static int fork_from(dayfly_snapshot *from, dayfly_sandbox *parent,
                      const struct dayfly_fork_options *given, dayfly_sandbox **children,
                      size_t count)

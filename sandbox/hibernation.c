@@ -18,13 +18,14 @@ int dayfly_hibernate(dayfly_sandbox *sandbox)
     TRY(store);
     struct keeper_call call = {"hibernate", .fds = {{store}, 1}, .timeout_ms = UINT64_MAX};
 
-    /* The ending can come in place of the answer, as when another caller was first. */
+    /* The keeper may report the sandbox's end instead of answering, for example if another caller
+     * hibernated it first. */
     if (sandbox_tell(sandbox, call, err) < 0 && !sandbox_was_hibernated(sandbox, err))
         return error_wrap(err, "cannot hibernate the sandbox");
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), err);
 }
 
-/* Its last keeper, or that of a wake which failed, may still be ending. */
+/* Waits for the sandbox's previous keeper, or that of a failed wake, which may still be exiting. */
 static int await_old_keeper(const char *id, struct error *err)
 {
     AUTO_CLOSE int run = home_find(HOME_RUN);

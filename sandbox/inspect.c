@@ -88,8 +88,8 @@ static bool is_absent(const struct error *err)
            err->code == EPIPE || err->code == ECONNRESET;
 }
 
-/* Such a sandbox is given a moment to appear, or to be gone with all that it had. Returns 1 if it
- * was reported, and so does the next. */
+/* Reports a live sandbox. If it is starting or ending, this waits briefly until it answers or has
+ * been cleaned up. Returns 1 if the sandbox was reported, and 0 if not. */
 static int list_live(int run, const char *id, struct reporter *reporter, struct error *err)
 {
     for (int64_t deadline = deadline_in_ms(SETTLE_MS); folder_has(run, id);) {
@@ -109,7 +109,9 @@ static int list_live(int run, const char *id, struct reporter *reporter, struct 
     return 0;
 }
 
-/* One that has just been created or woken is live. */
+/* Reports a sandbox, whether it is live or stored. It checks for a live one again at the end,
+ * because the sandbox may just have been created or woken. Returns 1 if the sandbox was reported,
+ * and 0 if not. */
 static int list_stored(int run, const char *id, struct reporter *reporter, struct error *err)
 {
     dayfly_sandbox sandbox = {.dormant = true};

@@ -36,11 +36,12 @@ int launch_keeper(const char *id, int keepers_end, struct error *err)
     char *arguments[] = {path, shown.text, home, NULL};
     pid_t pid = spawn_start(&(struct spawn){arguments, (char *[]){NULL}, -1, keepers_end}, err);
     TRY(pid);
-    spawn_reap(pid); /* it goes on in a child of its own */
+    spawn_reap(pid); /* the keeper continues in a child of this process */
     return 0;
 }
 
-/* The reserve is for the sandboxes that exist, so one that is being woken may use it. */
+/* Fills in the rest of the start request. The disk reserve is kept for existing sandboxes, so a
+ * sandbox that is being woken may use it. */
 static int complete_request(struct start_request *start, const struct launch *launch, int disks,
                             struct error *err)
 {
@@ -55,7 +56,8 @@ static int complete_request(struct start_request *start, const struct launch *la
     return start->created ? 0 : disk_reserve_check(disks, start->disk_reserve, err);
 }
 
-/* The request waits in the socket, so the keeper need not wait for us. */
+/* The start request is queued in the socket before the keeper starts, so the keeper never waits for
+ * us. */
 static int start_keeper(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
 {
     AUTO(fd_list_close) struct fd_list files = {0};
@@ -112,7 +114,8 @@ dayfly_sandbox *launch_run(const struct launch *launch, struct error *err)
     return launch_await(sandbox, err) < 0 ? NULL : sandbox_take(&sandbox);
 }
 
-/* The keeper knows its creator by this connection. */
+/* Sends a request on the sandbox's first connection, because that is how the keeper recognizes its
+ * creator. */
 static int tell_keeper(dayfly_sandbox *sandbox, const char *operation, bool is_answered,
                        struct error *err)
 {
@@ -133,8 +136,8 @@ int launch_store(dayfly_sandbox *sandbox, const struct launch *launch, struct er
     return is_due ? tell_keeper(sandbox, "store", true, err) : 0;
 }
 
-/* Only a release that stores or removes something can fail, so only that one waits for an answer.
- */
+/* A release can fail only if it stores or removes something, so only then does it wait for an
+ * answer. */
 int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
 {
     bool stores = launch->ttl_ms > INT64_MAX || launch->start.created != 0;

@@ -6,41 +6,44 @@
 #define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
 #define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
 
-/* All that it points to is borrowed. */
+/* Describes a launch. All its pointers are borrowed. */
 struct launch {
     const struct snapshot *from;
     uint64_t flags;
     uint64_t ttl_ms; /* 0 for the default */
     const dayfly_berth *berth;
-    /* What the keeper is told. The launch fills in the TTL, the cgroup, the reserve, and the id of
-     * a new sandbox. To boot, the snapshot has a kernel as its state and an initrd as its memory.
-     */
+    /* The keeper's start request. The launch fills in the TTL, the cgroup, the disk reserve, and
+     * the id of a new sandbox. For a boot, `from` holds a kernel as its state and an initrd as its
+     * memory. */
     struct start_request start;
     int boot_top; /* for `start.boot`: an empty file for the disk's writes */
     bool bare;    /* for `start.cold`: none of the template's programs are started */
 };
 
 /* Starts a keeper, and does not wait for it. Until launch_release, the sandbox dies with this
- * process, so it is either made whole or leaves nothing. */
+ * process, so a launch either completes or leaves nothing behind. */
 dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err);
 
-/* The part of that which a berth does: the keeper stays in the cgroup of whoever calls this. */
+/* Spawns the keeper's process, which stays in the caller's cgroup. This is the part of launch_begin
+ * that a berth performs. */
 int launch_keeper(const char *id, int keepers_end, struct error *err);
 
-/* Returns once the guest runs. The error's code is EBADMSG if the VMM cannot use the snapshot. */
+/* Waits until the guest runs. Fails with EBADMSG if the VMM cannot use the snapshot. */
 int launch_await(dayfly_sandbox *sandbox, struct error *err);
 
-/* Both of those. */
+/* Calls launch_begin and then launch_await. */
 dayfly_sandbox *launch_run(const struct launch *launch, struct error *err);
 
-/* Has a persistent sandbox that is being woken take its stored form's place ahead of its release.
- * If this process then dies, the sandbox is stopped. It does nothing for any other. */
+/* If the sandbox is persistent and is being woken, this makes it replace its stored form now,
+ * before its release. If this process then dies, the sandbox is left stopped. For any other sandbox
+ * it does nothing. */
 int launch_store(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err);
 
-/* Lets it live on, unless it is attached. A persistent one is in the store on return, and one that
- * was woken has taken its stored form's place. */
+/* Lets the sandbox outlive this process, unless it is attached. When this returns, a persistent
+ * sandbox is in the store, and a woken one has replaced its stored form. */
 int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err);
 
-/* A handle whose sandbox is abandoned at the end of its scope, unless it was taken. */
+/* Declares a handle that is closed at the end of its scope, unless sandbox_take has taken it. That
+ * destroys a sandbox that has not been released, and waits for its removal. */
 #define AUTO_LAUNCHED AUTO(launch_abandon) dayfly_sandbox
 void launch_abandon(dayfly_sandbox **sandbox);

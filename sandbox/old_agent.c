@@ -13,7 +13,7 @@
 
 #define TOO_LONG "the guest's path is too long"
 
-/* Each script's arguments are absolute paths, so none can be taken for an option. */
+/* The scripts' path arguments are absolute, so none can be mistaken for an option. */
 static const char read_link[] = "exec readlink -n \"$1\"";
 static const char find_tools[] =
     "for tool in stat chown chmod mv; do command -v $tool || exit; done";
@@ -77,7 +77,8 @@ static int keep_mode(void *mode, const struct dayfly_entry *entry)
     return 0;
 }
 
-/* The mode is 0 if nothing is there, or if the path is so bad that the write will say why. */
+/* Sets `*mode` to 0 if the path does not exist, or if a parent is not a directory, which the write
+ * will report. */
 static int find_mode(dayfly_sandbox *sandbox, const char *path, uint32_t *mode)
 {
     *mode = 0;
@@ -88,7 +89,8 @@ static int find_mode(dayfly_sandbox *sandbox, const char *path, uint32_t *mode)
     return code == ENOENT || code == ENOTDIR ? 0 : -1;
 }
 
-/* Puts `name` in the place of the last part of the absolute `path`, unless it is absolute too. */
+/* Replaces the last component of the absolute `path` with `name`, or the whole path if `name` is
+ * absolute. */
 static int replace_name(struct text *path, const char *name)
 {
     char *start = name[0] == '/' ? path->data : strrchr(path->data, '/') + 1;
@@ -109,7 +111,8 @@ static int name_scratch_file(struct text *beside)
     return replace_name(beside, name);
 }
 
-/* Finds the absolute path of the top entry. The slash makes the guest follow a link. */
+/* Finds the absolute path of the file or tree to write. The trailing slash makes the guest follow a
+ * symbolic link. */
 static int find_top(const struct old_write *write, struct text *top)
 {
     const char *start = write->path[0] == '/' ? "" : WORKSPACE "/";
@@ -146,7 +149,8 @@ static int follow_links(const struct old_write *write, struct text *path, uint32
     }
 }
 
-/* The new contents go beside the file, and a rename replaces it once they have its attributes. */
+/* Writes the new contents to a temporary file beside the old one, copies the attributes, and
+ * renames it into place. */
 static int replace(const struct old_write *write, const struct text *path, uint32_t mode)
 {
     struct text draft = *path, output;
@@ -182,7 +186,7 @@ int old_agent_write_file(const struct old_write *write)
     return status == 0 ? replace(write, &path, mode) : write->put(write->context, path.data, mode);
 }
 
-/* Files that were copied before a failure get their owners back too. */
+/* Restores the owners even if the copy fails, because some files may have been replaced by then. */
 int old_agent_write_tree(const struct old_write *write)
 {
     struct text top, output, list = {"/run/"};

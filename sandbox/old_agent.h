@@ -1,7 +1,7 @@
-/* Writing into a guest whose agent lacks FRAME_WRITE, as in a snapshot that version 0.1 took.
+/* Writing into a guest whose agent lacks FRAME_WRITE, as in a snapshot taken by version 0.1.
  *
- * Its FRAME_PUT replaces a link, and gives every file to root. So the guest's own programs resolve
- * the links and restore the owners, where it has them. */
+ * That agent's FRAME_PUT replaces a symbolic link, and makes root the owner of every file. So we
+ * run the guest's own programs, if it has them, to resolve links and restore owners. */
 #pragma once
 
 #include <limits.h>
@@ -14,16 +14,16 @@ typedef int old_put_fn(void *context, const char *path, uint32_t mode);
 struct old_write {
     dayfly_sandbox *sandbox;
     const char *path;
-    const char *name; /* that it gets if `path` is a directory */
+    const char *name; /* the name to use if `path` is a directory */
     uint32_t mode;
-    bool keeps_mode; /* of a file that is replaced */
+    bool keeps_mode; /* a file that is replaced keeps its mode */
     old_put_fn *put;
     void *context;
 };
 
-/* Their errors are the library's: last_error(). */
+/* Both functions report failures in last_error(). */
 int old_agent_write_file(const struct old_write *write);
 int old_agent_write_tree(const struct old_write *write);
 
-/* Always -1, with ENOTSUP. `what` begins the message. */
+/* Fails with ENOTSUP, and a message that says that `what` needs a newer agent. */
 int old_agent_refuse(const char *what);

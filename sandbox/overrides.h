@@ -1,10 +1,10 @@
-/* The labels and the policy that a caller wants changed from those of a snapshot. */
+/* The caller's changes to the labels and the policy that a sandbox inherits from a snapshot. */
 #pragma once
 
 #include "sandbox/dayfly.h"
 #include "store/snapshot.h"
 
-/* A zeroed one changes nothing. */
+/* A zeroed struct changes nothing. */
 struct overrides {
     json_t *labels, *policy;
     const dayfly_ceiling *ceiling;
@@ -15,8 +15,8 @@ int overrides_read(struct overrides *overrides, const char *const *labels,
                    const struct dayfly_egress *egress, struct error *err);
 void overrides_free(struct overrides *overrides);
 
-/* Changes the snapshot. One that has no labels or policy yet gets those of a new sandbox. It also
- * gets the host's address pool and resolver: those that the environment names, or else the ones
- * that it has, or else the defaults. */
+/* Applies the overrides to the snapshot. If it has no labels or policy yet, it first gets those of
+ * a new sandbox. This also sets its address pool and resolver: from the environment if that names
+ * them, or else to its current ones, or else to the defaults. */
 int overrides_apply(const struct overrides *overrides, struct snapshot *snapshot,
                     struct error *err);

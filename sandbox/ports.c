@@ -1,5 +1,4 @@
-/* Ways into a guest: connections to its ports, and ports of the host on which its keeper listens.
- */
+/* Connections to a guest's ports, and the host ports that its keeper forwards to them. */
 #include "sandbox/agent.h"
 
 static int open_tunnel(dayfly_sandbox *sandbox, enum frame_type type, uint16_t guest_port)

@@ -12,10 +12,12 @@
 #include "store/dormant.h"
 #include "store/ended.h"
 
-/* A keeper stops listening a little before it says why. */
+/* How long to wait for the cause of a refused connection. A keeper stops listening shortly before
+ * it reports why the sandbox ended. */
 #define REFUSAL_DELAY_MS 3000
 #define KILL_TIMEOUT_MS 10000
-/* A pause is also how one stops a guest that misbehaves, so it waits only briefly for a sync. */
+/* Users also pause a guest to stop it from misbehaving, so a pause waits only briefly for a
+ * sync. */
 #define PAUSE_SYNC_MS 2000
 
 dayfly_sandbox *sandbox_allocate(void)
@@ -86,7 +88,8 @@ dayfly_sandbox *dayfly_open(const char *id)
     if (run < 0)
         return NULL;
     dayfly_sweep();
-    /* A wake may finish between the first two looks, so there is a third. */
+    /* A wake may finish between the checks for a live and a dormant sandbox, so check for a live
+     * one again. */
     if (registry_resolve(id ?: "", &whole, err) == 0 &&
         !(sandbox = sandbox_open(whole.text, err)) && err->code == ENOENT)
         sandbox = open_dormant(&whole) ?: sandbox_open(whole.text, err);
@@ -109,7 +112,8 @@ int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err)
     return error_hint(err, "run \"dayfly wake %s\"", sandbox->id.text);
 }
 
-/* A keeper sends its ending before it removes the mark, so the mark is looked at first. */
+/* A keeper reports the sandbox's end before it removes ENTRY_UNSETTLED, so this checks that file
+ * first. */
 int dayfly_settle(const dayfly_sandbox *sandbox)
 {
     for (; !sandbox->dormant; usleep(SANDBOX_RETRY_US)) {
@@ -188,8 +192,8 @@ int dayfly_pause_at_once(dayfly_sandbox *sandbox)
     return sandbox_tell(sandbox, (struct keeper_call){"pause"}, last_error());
 }
 
-/* A paused guest cannot sync for a snapshot or a hibernation, so it does that now, unless that
- * would mean waiting for a wake. */
+/* A paused guest cannot sync its files for a snapshot or a hibernation, so it syncs before the
+ * pause, unless that would mean waiting for a wake. */
 int dayfly_pause(dayfly_sandbox *sandbox)
 {
     if (!folder_has(sandbox->folder, ENTRY_UNSETTLED))
@@ -210,7 +214,7 @@ int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
     return sandbox_tell(sandbox, (struct keeper_call){"ttl", arguments}, last_error());
 }
 
-/* A keeper that crashed has cleaned up nothing, hence the sweep. */
+/* This also sweeps, because a keeper that crashed has not cleaned up. */
 int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct error *err)
 {
     if (io_wait(sandbox->keeper, POLLRDHUP, deadline) < 0)
@@ -219,7 +223,8 @@ int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct erro
     return 0;
 }
 
-/* The VMM dies with it. While the connection stands, the pid is still the keeper's. */
+/* Kills the keeper, and with it the VMM. As long as the connection is open, the pid cannot have
+ * been reused. */
 static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
 {
     AUTO_CLOSE int fd =

@@ -8,7 +8,7 @@
 #include "sandbox/api.h"
 
 #define KEEPER_TIMEOUT_MS 60000
-/* The pause between two looks at a sandbox that another process is changing. */
+/* How long to sleep between checks of a sandbox that another process is changing. */
 #define SANDBOX_RETRY_US 10000
 
 struct dayfly_sandbox {
@@ -17,8 +17,10 @@ struct dayfly_sandbox {
     bool launching; /* from launch_begin to launch_release, while nobody else may use it */
     _Atomic uint64_t guest_requests;
     int folder;
-    int keeper; /* on which its ending arrives; an attached sandbox dies when this closes */
-    atomic_int spare_connection; /* to the agent, for the next request; or -1 */
+    /* The connection on which the keeper reports the sandbox's end. An attached sandbox dies when
+     * it closes. */
+    int keeper;
+    atomic_int spare_connection; /* an idle connection to the agent, or -1 */
     struct dayfly_timings timings;
 };
 
@@ -39,20 +41,20 @@ dayfly_sandbox *sandbox_allocate(void);
 /* Opens a live sandbox by its whole id. */
 dayfly_sandbox *sandbox_open(const char *id, struct error *err);
 
-/* True if that error says that the sandbox's keeper has ended, and the sandbox is hibernated. */
+/* True if `err` says that the sandbox's keeper has ended, and the sandbox is now hibernated. */
 bool sandbox_was_hibernated(const dayfly_sandbox *sandbox, const struct error *err);
 
 /* A request to a keeper. */
 struct keeper_call {
     const char *operation;
     json_t *arguments;          /* an object, which the call releases; or NULL */
-    struct fd_list fds;         /* that go with it */
-    struct fd_list *answer_fds; /* may be NULL */
+    struct fd_list fds;         /* descriptors to send with the request */
+    struct fd_list *answer_fds; /* receives the answer's descriptors; may be NULL */
     uint64_t timeout_ms;        /* 0 for KEEPER_TIMEOUT_MS, and UINT64_MAX for no limit */
 };
 
 /* Returns the keeper's answer, or NULL. If the keeper is busy, as during a snapshot, the request
- * waits for its turn, and that time does not count against its patience. */
+ * waits for its turn, and that time does not count against its timeout. */
 json_t *sandbox_ask(dayfly_sandbox *sandbox, struct keeper_call call, struct error *err);
 
 /* Makes a request whose answer says only that it has succeeded. */

@@ -6,9 +6,9 @@
 
 struct dayfly_snapshot {
     struct snapshot files;
-    int64_t paused_for;          /* the nanoseconds for which its capture paused the sandbox */
-    struct draft_folder draft;   /* that holds its files, if it was pulled */
-    struct transfer_client loan; /* that keeps it in a store, if it is lent */
+    int64_t paused_for;          /* how long the capture paused the sandbox, in nanoseconds */
+    struct draft_folder draft;   /* holds the files of a pulled snapshot */
+    struct transfer_client loan; /* keeps a lent snapshot in the remote store */
 };
 
 /* clang-format off */
@@ -20,8 +20,8 @@ void open_snapshot_close(dayfly_snapshot *snapshot);
 
 int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct error *err);
 
-/* Pulls a snapshot into a draft. `change` is what its policy will be amended with, and may be NULL.
- */
+/* Pulls a snapshot into a draft. `change` is the policy change that the caller will apply
+ * afterwards, and may be NULL. */
 int snapshot_pull(dayfly_snapshot *snapshot, const char *url, struct transfer_client *client,
                   json_t *change, struct error *err);
 

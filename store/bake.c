@@ -41,7 +41,7 @@ static int add_program(struct stamp *stamp, const char *label, const char *progr
     return 0;
 }
 
-/* The model and its main features. The VMM makes the full comparison when it restores. */
+/* Adds the CPU's model and main features. The VMM makes the full comparison when it restores. */
 static void add_cpu(struct stamp *stamp)
 {
     unsigned model, features[4], unused;
@@ -52,8 +52,9 @@ static void add_cpu(struct stamp *stamp)
                 features[0], features[1], features[2], features[3]);
 }
 
-/* A guest chooses its mitigations as it boots, from what the microcode and KVM offer then. A host
- * that is itself a guest has no microcode file, and shows an update only in these leaves. */
+/* A guest chooses its mitigations as it boots, from what the microcode and KVM offer at that time.
+ * A host that is itself a VM has no microcode file, so there an update shows only in these CPUID
+ * leaves. */
 static void add_mitigations(struct stamp *stamp)
 {
     unsigned intel[2], amd[3] = {0}, unused[3];
@@ -61,8 +62,8 @@ static void add_mitigations(struct stamp *stamp)
     struct utsname host;
     struct error absent;
 
-    /* The checked form costs a second trap on a nested host, and only the last leaf can be absent.
-     */
+    /* __get_cpuid checks that a leaf exists, which costs a second trap on a nested host. Only the
+     * last of these leaves can be absent. */
     __cpuid_count(7, 0, unused[0], unused[1], unused[2], intel[0]);
     __cpuid_count(7, 2, unused[0], unused[1], unused[2], intel[1]);
     __cpuid(0x80000008, unused[0], amd[0], unused[1], unused[2]);
@@ -95,8 +96,7 @@ int stamp_make(struct stamp *stamp, const struct template *template, struct erro
     } else {
         add_baseline(stamp, template->cpu_level);
     }
-    /* A bake of an earlier release has the start command running, and must not pass for this one.
-     */
+    /* A bake in which the start command is already running must not match this stamp. */
     if (template_defers_start(template))
         text_append(stamp->text, sizeof stamp->text, "start deferred\n");
     return 0;

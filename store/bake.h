@@ -1,7 +1,8 @@
 /* A template's bake on disk: the snapshot that each of its sandboxes is restored from.
  *
- * A bake fits only the programs that made it, and only their CPU, microcode and host kernel, or
- * else its baseline. Its stamp names them. */
+ * A bake is valid only for the builds of the programs that made it. It is also tied to the CPU,
+ * microcode and host kernel, unless the template has a CPU baseline, in which case it is tied to
+ * that. The bake's stamp records all of these. */
 #pragma once
 
 #include "store/template.h"

@@ -13,8 +13,9 @@ static enum home_folder store_of(enum dormancy dormancy)
     return dormancy == DORMANT_HIBERNATED ? HOME_HIBERNATED : HOME_PERSISTENT;
 }
 
-/* It looks for the hibernated form twice, so that a change of form in either direction cannot hide
- * the sandbox. One that has lost its manifest was being removed, and gives way to the other. */
+/* Looks for the hibernated form both before and after the stopped one, so that a concurrent change
+ * of form in either direction cannot hide the sandbox. A hibernated folder without a manifest was
+ * being removed, so a stopped form takes precedence over it. */
 static int find(const char *id, enum dormancy *dormancy)
 {
     static const enum dormancy order[] = {DORMANT_HIBERNATED, DORMANT_STOPPED, DORMANT_HIBERNATED};
@@ -52,8 +53,9 @@ static int read_manifest(struct manifest *manifest, int folder, enum dormancy do
     return -1;
 }
 
-/* The manifest is synced and the record is not. So the manifest has the last word, and a power cut
- * can leave no record at all. If the manifest is damaged, this fails but fills in what it can. */
+/* The manifest is synced and the record is not, so the manifest's values take precedence, and a
+ * power cut can leave no record at all. If the manifest is damaged, this fails but fills in what it
+ * can. */
 static int describe(struct record *record, const char *id, int folder, enum dormancy dormancy,
                     struct error *err)
 {
@@ -70,7 +72,8 @@ static int describe(struct record *record, const char *id, int folder, enum dorm
         err->code = EBADMSG;
         return -1;
     }
-    json_object_set(record->document, "labels", manifest.spec.labels); /* to keep them alive */
+    /* The record's document holds a reference, so that the labels outlive the manifest. */
+    json_object_set(record->document, "labels", manifest.spec.labels);
     record->spec = manifest.spec;
     record->state = hibernated ? "hibernated" : "stopped";
     record->created = manifest.created;
@@ -96,7 +99,7 @@ int dormant_describe(struct record *record, const char *id, struct error *err)
     if (folder >= 0 && describe(record, id, folder, dormancy, err) == 0)
         return 0;
     record_free(record);
-    /* A folder that was being removed under us is not a damaged one. */
+    /* If the folder was being removed while we read it, the sandbox is gone and not damaged. */
     if (!is_present(id, folder))
         error_record(err, ENOENT, "the sandbox has just been woken or killed");
     return -1;
@@ -132,8 +135,8 @@ int dormant_open(struct snapshot *snapshot, struct manifest *manifest,
                        err);
 }
 
-/* The record is written last, since on a full disk only the removal makes room for it. The older
- * form goes first, so that a crash cannot bring it back. */
+/* The record is written last, because on a full disk only the removal makes room for it. The older,
+ * stopped form is removed first, so that a crash cannot bring it back. */
 int dormant_discard(const struct dormant_lock *lock, const char *id, struct error *err)
 {
     AUTO(record_free) struct record record = {0};

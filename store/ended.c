@@ -16,9 +16,9 @@
 #include "base/text.h"
 #include "store/registry.h"
 
-/* The segment that is being written. The others are named for a time, and so sort before it. */
+/* The segment that is being written. The others are named by a timestamp, and so sort before it. */
 #define LATEST "latest"
-/* A segment is removed whole, so it must span only a small part of the time that it is kept. */
+/* A segment is removed whole, so it must span only a small part of the retention period. */
 #define SEGMENT_SECONDS 3600
 #define SEGMENT_READ_MAX (ENDED_SEGMENT_SIZE + 2 * RECORD_SIZE_MAX)
 
@@ -76,7 +76,7 @@ static size_t read_tail(int folder, const char *name, char *text, size_t room)
     return io_pread(fd, text + room - size, size, length - size) < 0 ? 0 : size;
 }
 
-/* The guest chose these bytes, so each line is made plain text. */
+/* The guest controls these bytes, so unprintable characters are replaced in each line. */
 struct console_tail ended_read_console(int folder)
 {
     struct console_tail tail = {0};
@@ -97,7 +97,7 @@ struct console_tail ended_read_console(int folder)
     return tail;
 }
 
-/* A line starts with its line break, in case a full disk has cut the one before it short. */
+/* Each record starts with a newline, in case a full disk has truncated the previous one. */
 void ended_add(struct record record, const char *console)
 {
     AUTO_CLOSE int store = home_open(HOME_ENDED, &(struct error){0});
@@ -138,7 +138,8 @@ static int visit_line(const struct search *search, const char *line, struct erro
     return search->visit(search->context, &record, err);
 }
 
-/* A file's time comes from a coarser clock than a serial, and can lag behind it. */
+/* A file's mtime comes from a coarser clock than a serial and can lag behind it, so the comparison
+ * allows one second. */
 static int visit_segment(const struct search *search, int fd, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
@@ -154,7 +155,8 @@ static int visit_segment(const struct search *search, int fd, struct error *err)
     return 0;
 }
 
-/* The lock keeps a rotation from hiding a segment, and is not held while the caller works. */
+/* The lock keeps a rotation from hiding a segment. It is released before the caller reads the
+ * segments. */
 static int open_segments(struct fd_list *segments, struct error *err)
 {
     AUTO_CLOSE int store = home_find(HOME_ENDED);

@@ -5,7 +5,8 @@
 #include "store/record.h"
 
 #define ENDED_KEPT_SECONDS 86400
-/* The log is in segments of about this size. Beyond this many, the oldest go before their time. */
+/* The log is split into segments of about this size. If there are more than the maximum, the oldest
+ * are removed before they expire. */
 #define ENDED_SEGMENT_SIZE MIB
 #define ENDED_SEGMENTS_MAX 64
 
@@ -16,7 +17,7 @@ struct console_tail {
 /* Returns the last lines of the console's log in `folder`, as plain text. */
 struct console_tail ended_read_console(int folder);
 
-/* Appends the record to the log. On a disk with no room at all, it is lost. */
+/* Appends the record to the log. If the disk is completely full, the record is lost. */
 void ended_add(struct record record, const char *console);
 
 typedef int ended_record_fn(void *context, const struct record *record, struct error *err);
@@ -30,5 +31,5 @@ int ended_visit(uint64_t after, const char *prefix, ended_record_fn *visit, void
 /* Finds the record of the one sandbox whose id starts with `prefix`. ENOENT if there is none. */
 int ended_find(struct record *record, const char *prefix, struct error *err);
 
-/* Adds when and why the sandbox ended to an error which says that it does not exist. */
+/* If the sandbox has ended, appends the cause to an error which says that it does not exist. */
 void ended_explain(const char *prefix, struct error *err);

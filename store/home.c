@@ -102,7 +102,8 @@ void home_listing_free(struct home_listing *listing)
     free(listing->entries);
 }
 
-/* The shared library lies in lib/, and a program in bin/. */
+/* Finds the installation as the parent of lib/, for the shared library, or of bin/, for a
+ * program. */
 static void find_prefix(void)
 {
     const char *chosen = secure_getenv("DAYFLY_PREFIX");

@@ -20,7 +20,7 @@
 
 #define IN_KEY(member) offsetof(struct key, member)
 
-/* What the key's owner and the operator are shown. */
+/* The fields that are shown to the key's owner and to the operator. */
 static const struct field shown_fields[] = {
     {"id", FIELD_TEXT, IN_KEY(id), true, KEY_ID_LENGTH, KEY_ID_LENGTH},
     {"name", FIELD_TEXT, IN_KEY(name), true, 1, KEY_NAME_MAX},
@@ -214,7 +214,8 @@ json_t *keys_ids(bool revoked)
     return ids;
 }
 
-/* The mark keeps a cluster from bringing it back. On a full disk the key still goes. */
+/* Leaves a marker file, which keeps other nodes of a cluster from restoring the key. The key is
+ * removed even if a full disk has no room for the marker. */
 int keys_revoke_id(const char *id, struct error *err)
 {
     AUTO_CLOSE int home = home_find(HOME_SERVICE);
@@ -223,13 +224,13 @@ int keys_revoke_id(const char *id, struct error *err)
     AUTO_CLOSE int folder = find_folder();
 
     fsync(marks);
-    flock(folder, LOCK_EX); /* or a change of its quotas could bring the key back */
+    flock(folder, LOCK_EX); /* otherwise a concurrent change of quotas could rewrite the key */
     if (folder >= 0 && ((unlinkat(folder, id, 0) < 0 && errno != ENOENT) || fsync(folder) < 0))
         return error_errno(err, "cannot revoke the key");
     return 0;
 }
 
-/* By its id, even a key whose file is damaged is found. */
+/* Finds a key's id. Given an id, it finds the key even if the key's file is damaged. */
 static int resolve(const char *name_or_id, char id[KEY_ID_LENGTH + 1], struct error *err)
 {
     id[0] = '\0';

@@ -16,7 +16,8 @@ bool location_is_url(const char *text)
     return strstr(text, "://") != NULL;
 }
 
-/* A key goes into requests as it is, so it has nothing that a client or a server would rewrite. */
+/* An object's key goes into S3 requests unescaped, so it may not contain anything that a client or
+ * a server would rewrite. */
 static int take_bucket(struct location *location, const char **rest, struct error *err)
 {
     size_t length = strcspn(*rest, "/");

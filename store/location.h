@@ -1,5 +1,5 @@
-/* Where in a store a snapshot or a template lies: s3://BUCKET/FOLDER/NAME or file:///FOLDER/NAME.
- */
+/* The location of a snapshot or a template in a remote store: s3://BUCKET/FOLDER/NAME or
+ * file:///FOLDER/NAME. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,10 +7,10 @@
 #include "store/home.h"
 
 #define LOCATION_URL_MAX 900
-#define LOCATION_ENDING ".dayfly" /* of the manifest, after the name */
+#define LOCATION_ENDING ".dayfly" /* the suffix of the manifest's file name */
 
 struct location {
-    char bucket[64];                   /* empty for a folder of this host */
+    char bucket[64];                   /* empty for a file:// URL */
     char folder[LOCATION_URL_MAX + 1]; /* starts and ends with a slash */
     char name[HOME_NAME_MAX + 1];
     char url[LOCATION_URL_MAX + HOME_NAME_MAX + 2];
@@ -18,6 +18,6 @@ struct location {
 
 bool location_is_url(const char *text);
 
-/* A URL that ends in a slash, or with its bucket, gets `name`, which may be NULL. No error repeats
- * the URL, since a wrong one may hold a password. */
+/* Parses a URL. If it ends in a slash or in the bucket's name, `name` is appended; `name` may be
+ * NULL. Errors never quote the URL, because an invalid one may contain a password. */
 int location_parse(struct location *location, const char *url, const char *name, struct error *err);

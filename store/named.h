@@ -6,7 +6,8 @@
 /* Checks the name, and opens the folder of all named snapshots. */
 int named_open_store(const char *name, struct error *err);
 
-/* Reads the snapshot's manifest, and opens that part of its files unless `snapshot` is NULL. */
+/* Reads the snapshot's manifest. Unless `snapshot` is NULL, it also opens the files that `part`
+ * selects. */
 int named_open(struct snapshot *snapshot, struct manifest *manifest, const char *name,
                enum stored_part part, struct error *err);
 

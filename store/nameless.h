@@ -1,12 +1,13 @@
-/* Files with no name, which the kernel removes with their last user. */
+/* Unnamed files, which the kernel removes when their last user closes them. A file is "frozen" once
+ * no process has it open for writing. */
 #pragma once
 
 #include "base/error.h"
 
-/* io_uring lets go of a VMM's files in the background. */
+/* How long to wait for a file to freeze. io_uring releases a VMM's files in the background. */
 #define WRITERS_PATIENCE_MS 20000
 
-/* On the file system of `dir`. */
+/* Creates an unnamed file on the file system that holds `dir`. */
 int nameless_make(int dir, struct error *err);
 int nameless_make_in_memory(struct error *err);
 
@@ -14,7 +15,8 @@ int nameless_make_in_memory(struct error *err);
  * for reading only. */
 int nameless_await_frozen(int reader, const char *noun, int64_t deadline, struct error *err);
 
-/* Swaps `*fd` for a reader of the same file, and waits until that is frozen. */
+/* Replaces `*fd` with a read-only descriptor of the same file, and waits until the file is
+ * frozen. */
 int nameless_freeze(int *fd, const char *noun, int64_t deadline, struct error *err);
 
 /* Closes `*fd`, and gives the file a name once it is frozen. */

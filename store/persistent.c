@@ -11,7 +11,8 @@
 #include "store/nameless.h"
 
 #define TOPS_MAX 2
-/* Each stop adds a layer. A stack that has no room for more has its newest merged. */
+/* Each stop adds a layer. When the stack is full, a recovery merges this many of the newest
+ * layers. */
 #define MERGED_AT_RECOVERY 8
 
 static int fill_draft(const struct persistent_state *state, int draft, struct error *err)
@@ -85,7 +86,8 @@ uint64_t persistent_measure(const struct manifest *manifest, int folder)
     return bytes;
 }
 
-/* A VMM that was killed can still have writes in flight. Returns 0 if the top holds nothing. */
+/* Turns a top into a layer, after waiting for any writes that a killed VMM still has in flight.
+ * Returns 0 if the top holds nothing. */
 static int recover_top(const struct fd_list *disk, int folder, const char *name, int map,
                        struct error *err)
 {

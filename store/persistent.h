@@ -9,19 +9,20 @@
 
 #define PERSISTENT_MANIFEST "sandbox.json"
 
-/* It only borrows. Every file must be one that can be linked into the store. */
+/* What to store for a persistent sandbox. Everything in it is borrowed, and it must be possible to
+ * link each file into the store. */
 struct persistent_state {
     const char *id;
     uint64_t created, cold_boots;
-    /* Its spec, its policy and its disk, whose last files are the tops. */
+    /* The sandbox's spec, policy and disk. The last files of the disk are the tops. */
     const struct snapshot *snapshot;
-    /* One for each top. There are two while the VMM changes from one top to the next. */
+    /* The map of each top. There are two while the VMM changes from one top to the next. */
     struct fd_list maps;
     const struct record *record;
 };
 
-/* Makes the folder or replaces it, durably. `*folder` is -1 or the present one, and becomes the
- * descriptor that holds the lock on the new one. */
+/* Creates or replaces the folder, durably. `*folder` is -1 or the current folder's descriptor, and
+ * is replaced by a descriptor that holds the lock on the new folder. */
 int persistent_publish(const struct persistent_state *state, int disks, int *folder,
                        struct error *err);
 
@@ -30,10 +31,10 @@ int persistent_seal(int folder, size_t number, struct error *err);
 
 int persistent_read_manifest(struct manifest *manifest, int folder, struct error *err);
 
-/* The room that the layers take. */
+/* Returns the disk space that the layers use, in bytes. */
 uint64_t persistent_measure(const struct manifest *manifest, int folder);
 
-/* Opens a stopped sandbox's disk, after turning each top into a layer of all that its guest had
- * flushed. The caller holds the lock. Errors call the folder `path`. */
+/* Opens a stopped sandbox's disk, after turning each top into a layer that holds everything the
+ * guest had flushed. The caller holds the lock. `path` names the folder in error messages. */
 int persistent_recover(struct snapshot *snapshot, const struct manifest *manifest, int folder,
                        const char *path, struct error *err);

@@ -37,7 +37,8 @@ struct short_id sandbox_id_shorten(const char *id)
     return start;
 }
 
-/* A sweep can take the folder between its making and its locking. */
+/* This retries, because a sweep can remove the folder after it is created and before it is
+ * locked. */
 int registry_add(int run, const char *id, struct error *err)
 {
     for (;;) {

@@ -1,5 +1,5 @@
-/* The run directory: a folder for each sandbox, which is alive while its keeper locks that folder.
- * The folders in HOME_DISKS live and are swept by the same rule. */
+/* The run directory has a folder for each sandbox, and the sandbox is alive while its keeper holds
+ * the lock on that folder. The folders in HOME_DISKS are locked and swept by the same rule. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,11 +9,11 @@
 #define SANDBOX_ID_LENGTH 36
 #define SHORT_ID_LENGTH 18
 
-/* In a sandbox's folder. */
+/* The entries of a sandbox's folder. */
 #define ENTRY_KEEPER "keeper.sock"
 #define ENTRY_VSOCK "vsock.sock"
-#define ENTRY_PAUSED "paused"       /* there while it is */
-#define ENTRY_UNSETTLED "unsettled" /* there while it is being hibernated or woken */
+#define ENTRY_PAUSED "paused"       /* exists while the sandbox is paused */
+#define ENTRY_UNSETTLED "unsettled" /* exists while it is being hibernated or woken */
 #define ENTRY_RECORD "record.json"
 #define ENTRY_LOG "console.log"
 #define ENTRY_OLD_LOG "console.log.1"
@@ -24,12 +24,13 @@ struct sandbox_id {
     char text[SANDBOX_ID_LENGTH + 1];
 };
 
-/* A random UUID. */
+/* Makes a random UUID. */
 int sandbox_id_make(struct sandbox_id *id, struct error *err);
 bool sandbox_id_is_valid(const char *text);
 
-/* A whole id is a credential, so a name that other users of the host can read has only its start.
- * That holds 60 random bits, which keep names apart, and leaves 62 secret. */
+/* A whole id is a credential, so names that other users of the host can read contain only its
+ * start. The start has 60 random bits, enough to keep names unique, and the other 62 stay
+ * secret. */
 struct short_id {
     char text[SHORT_ID_LENGTH + 1];
 };
@@ -39,8 +40,8 @@ struct short_id sandbox_id_shorten(const char *id);
 /* Makes the folder, and returns the descriptor that holds its lock. */
 int registry_add(int run, const char *id, struct error *err);
 
-/* A folder in HOME_DISKS that is being filled. Closing it removes whatever still has its name, and
- * so does a sweep after a crash. */
+/* A folder in HOME_DISKS that is being filled. Closing the draft removes whatever is still under
+ * its name, and so does a sweep after a crash. */
 struct draft_folder {
     int fd;
     int disks; /* borrowed */
@@ -61,5 +62,5 @@ struct berth_name {
 
 struct berth_name berth_name(const char *id);
 
-/* Looks among the live, the hibernated and the stopped. */
+/* Expands a prefix to a whole id, searching the live, hibernated and stopped sandboxes. */
 int registry_resolve(const char *prefix, struct sandbox_id *id, struct error *err);

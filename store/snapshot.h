@@ -8,12 +8,12 @@
 /* The most files in one stack, counting its image. */
 #define SNAPSHOT_STACK_MAX 32
 
-/* A copy of the struct borrows all that it holds, and is not closed. */
+/* A copy of this struct only borrows the descriptors and JSON values, so do not close the copy. */
 struct snapshot {
     struct sandbox_spec spec;
     json_t *policy;
-    uint64_t quota_spent;       /* of the policy's egress quota */
-    char resolv_conf[PATH_MAX]; /* the host's, which is not stored with the snapshot */
+    uint64_t quota_spent;       /* how much of the policy's egress quota has been used */
+    char resolv_conf[PATH_MAX]; /* a path on the host; it is not stored with the snapshot */
     int state;
     struct fd_list memory, disk; /* each is an image, followed by its layers */
     bool stored;                 /* some of the files have had a name in the store */

@@ -1,4 +1,4 @@
-/* What a sandbox is: its template, its size and its labels. A fork or a snapshot inherits it. */
+/* A sandbox's spec is its template, its size and its labels. A fork or a snapshot inherits it. */
 #pragma once
 
 #include "base/json.h"
@@ -18,7 +18,7 @@ struct sandbox_spec {
     json_t *labels; /* an object of strings, which the struct that holds the spec owns or borrows */
 };
 
-/* Its keys in a manifest, and in the messages between the library and a keeper. */
+/* The spec's keys in a manifest, and in the messages between the library and a keeper. */
 extern const struct field spec_fields[];
 
 int label_check(const char *key, const char *value, struct error *err);

@@ -261,7 +261,7 @@ int stored_publish(const struct stored_contents *contents, int disks, int store,
     return stored_move_in(&draft, store, name, err);
 }
 
-/* The manifest goes first, so that what a crash leaves is not taken for a snapshot. */
+/* Removes the manifest first, so that what a crash leaves behind is not mistaken for a snapshot. */
 static int remove_in_place(int store, const char *name, struct error *err)
 {
     AUTO_CLOSE int folder = folder_open(store, name);
@@ -272,7 +272,8 @@ static int remove_in_place(int store, const char *name, struct error *err)
     return fsync(store) < 0 ? error_errno(err, "cannot remove %s", name) : 0;
 }
 
-/* A full disk may have no room for the name in HOME_DISKS, and removing is what makes room. */
+/* Moves the folder to HOME_DISKS and removes it there. A full disk may have no room for the new
+ * directory entry, so in that case it removes the folder in place. */
 int stored_remove(int disks, int store, const char *name, struct error *err)
 {
     struct sandbox_id place;

@@ -18,18 +18,19 @@
 #define TEMPLATE_MODULES "modules.cpio"
 #define TEMPLATE_ROOT_DISK "root.ext4"
 #define TEMPLATE_FILES "files"
-#define TEMPLATE_FOREIGN "foreign" /* there if it came from another host */
+#define TEMPLATE_FOREIGN "foreign" /* exists if the template came from another host */
 #define TEMPLATE_BAKE "bake"
 #define TEMPLATE_BAKE_DRAFT "bake.new"
 
-/* Its pointers borrow from `manifest`, and are NULL for what the recipe left out. */
+/* An open template. Its pointers borrow from `manifest`, and are NULL for keys that the recipe left
+ * out. */
 struct template
 {
-    struct sandbox_spec spec; /* of its sandboxes, without labels */
+    struct sandbox_spec spec; /* the spec of its sandboxes, without labels */
     int folder, root_disk;
     json_t *manifest;
     uint64_t version, built;
-    uint64_t fetched; /* when its oldest packages were, which another template may have lent it */
+    uint64_t fetched; /* when its oldest packages were downloaded, possibly for another template */
     unsigned cpu_level;
     json_t *packages; /* NULL if the disk is not from Debian's packages */
     json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */
@@ -45,7 +46,8 @@ struct template
 
 int template_check_name(const char *name, struct error *err);
 
-/* `folder` is the template's name, or that of a draft of it. ENOENT if there is none. */
+/* Opens the template `name` from `folder`, which is either that name or a draft's. Fails with
+ * ENOENT if the folder does not exist. */
 int template_open(struct template *template, int store, const char *folder, const char *name,
                   struct error *err);
 
@@ -54,13 +56,14 @@ int template_find(struct template *template, const char *name, struct error *err
 
 void template_close(struct template *template);
 
-/* True if each fresh sandbox runs `start` and `ready` for itself, and the bake does not. */
+/* True if each new sandbox runs `start` and `ready` itself, instead of the bake running them. */
 bool template_defers_start(const struct template *template);
 
-/* True if the template came from another host, whose word for what it holds is not taken. */
+/* True if the template came from another host, so its manifest is not trusted to describe its
+ * files. */
 bool template_is_foreign(const struct template *template);
 
 int template_open_file(const struct template *template, const char *file, struct error *err);
 
-/* Puts the folder `draft` in the place of `name`, durably, and removes what was there. */
+/* Replaces the folder `name` with the folder `draft`, durably, and removes the old one. */
 int store_publish(int dir, const char *draft, const char *name, struct error *err);

@@ -28,7 +28,7 @@ struct snapshot bake_as_snapshot(const struct template *template, const struct f
 struct baking {
     const struct template *template;
     const struct progress *progress;
-    struct snapshot settings; /* of the guests that it runs */
+    struct snapshot settings; /* the labels and policy of the guests that the bake runs */
     struct fd_list files;
 };
 
@@ -63,8 +63,8 @@ static int freeze(struct baking *baking, enum bake_file file, struct error *err)
                            deadline_in_ms(WRITERS_PATIENCE_MS), err);
 }
 
-/* Replaces the state with one that has the working set, and leaves only readers of the other files.
- */
+/* Reopens the bake's files read-only, and replaces the state file with one that includes the
+ * working set. */
 static int rehearse(struct baking *baking, struct error *err)
 {
     int *state = &baking->files.fds[BAKE_STATE];
@@ -78,7 +78,8 @@ static int rehearse(struct baking *baking, struct error *err)
     return rehearsal_run(&from, *state, baking->progress, err);
 }
 
-/* A start command that does not get ready fails the bake, and not every create after it. */
+/* Tries a deferred start command once, so that one which never gets ready fails the bake instead of
+ * every later create. */
 static int try_start(struct baking *baking, struct error *err)
 {
     const struct template *template = baking->template;

@@ -69,7 +69,7 @@ int boot_settings_from_template(struct boot_settings *settings, const struct tem
     return copy_command(&settings->ready, template->ready, err);
 }
 
-/* The public functions that are used here report through `err`, which is the thread's. */
+/* The public functions called here set last_error(), which `err` must point to. */
 int boot_settings_read(struct boot_settings *settings, dayfly_sandbox *guest, struct error *err)
 {
     boot_settings_free(settings);

@@ -1,6 +1,6 @@
-/* What a template gives each boot of a guest. A bake notes it on the guest's disk, so that a cold
- * boot finds it on any host, whatever has become of the template. The host does not parse what it
- * reads there: it hands the same bytes back to the guest. */
+/* The settings that a template applies at each boot of a guest. A bake writes them to the guest's
+ * disk, so that a cold boot finds them on any host, even if the template has changed or is gone.
+ * The host does not parse what it reads there: it passes the same bytes back to the guest. */
 #pragma once
 
 #include "base/file.h"
@@ -9,7 +9,7 @@
 
 #define BOOT_SETTINGS_FOLDER "/etc/dayfly"
 
-/* A zeroed one has no settings, and can be freed. */
+/* A zeroed struct has no settings, and is safe to free. */
 struct boot_settings {
     struct blob environment;  /* strings NAME=VALUE, each with its NUL */
     struct blob start, ready; /* shell commands; empty for none */
@@ -17,7 +17,8 @@ struct boot_settings {
 
 void boot_settings_free(struct boot_settings *settings);
 
-/* Each replaces what `settings` held. */
+/* These two functions replace the contents of `settings`, from a template or from the guest's
+ * disk. */
 int boot_settings_from_template(struct boot_settings *settings, const struct template *template,
                                 struct error *err);
 int boot_settings_read(struct boot_settings *settings, dayfly_sandbox *guest, struct error *err);

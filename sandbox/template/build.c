@@ -14,7 +14,7 @@
 #include "sandbox/template/plan.h"
 #include "store/registry.h"
 
-/* An image's own variables, each ending in a NUL, as dayfly-import-image leaves them. */
+/* The file in which dayfly-import-image leaves an image's variables, each ending in a NUL. */
 #define IMAGE_ENVIRONMENT "environment"
 #define DISK_ASIDE "aside.ext4"
 #define BARE_DEBIAN_MIB "1024"
@@ -23,7 +23,7 @@ struct build {
     const struct template_lock *lock;
     struct progress progress;
     bool refresh;
-    json_t *plan; /* which becomes the manifest */
+    json_t *plan; /* the full recipe, which becomes the manifest */
     int draft;
 };
 
@@ -32,7 +32,7 @@ static json_t *planned(const struct build *build, const char *key)
     return json_object_get(build->plan, key);
 }
 
-/* A path in the store, for a program that we run. */
+/* Returns the path of a file in the templates' directory, as an argument for a helper program. */
 static json_t *store_path(const char *folder, const char *file)
 {
     char store[PATH_MAX];
@@ -96,7 +96,8 @@ static bool has_planned_disk(const struct build *build, const struct template *t
     return template->spec.disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
 }
 
-/* A disk of the right size need not be copied. After that, the fresher packages win. */
+/* Prefers a template whose disk has the planned size, because that disk need not be copied.
+ * Otherwise it prefers the newer packages. */
 static bool is_better_donor(const struct build *build, const struct template *one,
                             const struct template *other)
 {
@@ -105,8 +106,9 @@ static bool is_better_donor(const struct build *build, const struct template *on
     return fits == has_planned_disk(build, other) ? one->fetched > other->fetched : fits;
 }
 
-/* Finds a template with these very packages; with NULL, any template. Files are never rewritten, so
- * a new template can share them. Another host's word for what they hold is not taken. */
+/* Finds a template with exactly these packages, or any template if `packages` is NULL. Files are
+ * never rewritten, so a new template can share them. Templates from other hosts are skipped,
+ * because their manifests are not trusted. */
 static bool find_donor(const struct build *build, json_t *packages, struct template *donor)
 {
     AUTO(folder_close) DIR *listing = folder_list(build->lock->store, ".");
@@ -186,7 +188,7 @@ static int make_debian(const struct build *build, struct error *err)
     return has_planned_disk(build, &donor) ? 0 : resize_disk(build, err);
 }
 
-/* The image's variables come first, so that the recipe's win. */
+/* Puts the image's variables before the recipe's, so that the recipe's override them. */
 static int adopt_environment(const struct build *build, struct error *err)
 {
     AUTO(blob_free) struct blob list = {0};
@@ -204,7 +206,8 @@ static int adopt_environment(const struct build *build, struct error *err)
     return folder_remove(build->draft, IMAGE_ENVIRONMENT, err);
 }
 
-/* An image brings no kernel. With no template to lend one, a bare Debian is built for its sake. */
+/* An image has no kernel. If no template has one to share, this builds a minimal Debian just for
+ * its kernel. */
 static int add_kernel(const struct build *build, struct error *err)
 {
     AUTO(template_close) struct template donor = TEMPLATE_INIT;
@@ -303,7 +306,7 @@ static int fill_draft(struct build *build, bool bake, struct error *err)
     return bake ? bake_make(&template, &build->progress, err) : 0;
 }
 
-/* Takes `plan` over, which is NULL if it could not be made. */
+/* Takes ownership of `plan`, which is NULL if it could not be made. */
 static int build(const struct template_lock *lock, json_t *plan,
                  const struct dayfly_build_options *options, struct error *err)
 {
@@ -354,7 +357,8 @@ static json_t *plan_from_manifest(const struct template *template)
     return plan;
 }
 
-/* Another host's manifest could have this one install any package as root, or read any file. */
+/* Refuses a template from another host, because its manifest could make this host install any
+ * package as root, or read any file. */
 static int check_updatable(const struct template *template, struct error *err)
 {
     const char *source = plan_source(template->manifest);

@@ -8,7 +8,8 @@
 #include "sandbox/template/provision.h"
 #include "snapshot/cpu_level.h"
 
-/* A template from another host chose its own kernel, which only its own sandboxes may get. */
+/* Opens any template that was built on this host. One from another host has an untrusted kernel,
+ * which only its own sandboxes may get. */
 static bool open_any_built_here(struct template *template, int store)
 {
     AUTO(home_listing_free) struct home_listing listing = {0};
@@ -25,7 +26,8 @@ static bool open_any_built_here(struct template *template, int store)
     return false;
 }
 
-/* A guest's modules come with its kernel and are not on its disk, so any template's kernel does. */
+/* A guest's modules come with the kernel and are not on its disk, so any template's kernel will
+ * work. */
 static int open_kernel_source(struct template *template, const char *name,
                               const struct progress *progress, struct error *err)
 {
@@ -75,7 +77,7 @@ dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress,
     return boot(launch, &guest, progress, err) < 0 ? NULL : sandbox_take(&guest);
 }
 
-/* Every cause that is the guest's own doing starts so. */
+/* Whenever the guest itself ended the sandbox, the keeper's cause starts with "the guest". */
 bool cold_boot_failed_in_guest(const struct error *err)
 {
     return err->code == ESRCH && strstr(err->message, ": the guest") != NULL;

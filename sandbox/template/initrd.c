@@ -34,7 +34,8 @@ static int append_header(int out, const char *name, unsigned mode, uint64_t size
     return pad(out);
 }
 
-/* The kernel unpacks one archive after another. */
+/* The kernel unpacks concatenated archives in order, so the agent's archive is appended to that of
+ * the modules. */
 int initrd_make(const struct template *template, struct error *err)
 {
     AUTO_CLOSE int modules = template_open_file(template, TEMPLATE_MODULES, err);

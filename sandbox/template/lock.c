@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* For the programs of a killed build to end. */
+/* How long a sweep waits for the programs of a killed build to exit. */
 #define ORPHAN_TIMEOUT_MS 10000
 #define ORPHAN_POLL_US 10000
 
@@ -25,7 +25,8 @@ static int open_file(const struct template_lock *lock)
     return openat(lock->store, lock->file, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 }
 
-/* A holder removes the file before it lets go, so a waiter may have locked one that is gone. */
+/* The holder removes the lock file before it unlocks, so a waiter may have locked a deleted
+ * file. */
 static bool is_current(int fd)
 {
     struct stat info;

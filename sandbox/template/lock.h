@@ -7,8 +7,8 @@
 
 struct template_lock {
     int store; /* the folder of all templates */
-    int fd;    /* the programs that a build runs share this */
-    int owner; /* but not this, which tells them from a build that is alive */
+    int fd;    /* holds the lock; the programs that a build runs inherit it */
+    int owner; /* holds a second lock that they do not inherit, to show that the build is alive */
     char name[TEMPLATE_NAME_MAX + 1];
     char file[TEMPLATE_NAME_MAX + sizeof "..lock"];
     char draft[TEMPLATE_NAME_MAX + sizeof "..new"]; /* the folder that the holder may work in */
@@ -19,7 +19,7 @@ struct template_lock {
         .store = -1, .fd = -1, .owner = -1 \
     }
 
-/* Waits for the lock. Afterwards the template has no draft. It also sweeps the store. */
+/* Sweeps the store, waits for the lock, and removes any old draft of the template. */
 int template_lock(struct template_lock *lock, const char *name, const struct progress *progress,
                   struct error *err);
 void template_unlock(struct template_lock *lock);

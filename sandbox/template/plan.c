@@ -107,8 +107,8 @@ static void add_package(json_t *packages, const char *name)
     json_array_append_new(packages, json_string(name));
 }
 
-/* Each package once, so that naming one again does not cost a new disk, and those that install the
- * downloads. */
+/* Lists each package once, so that repeating a name does not force a new disk. It adds the packages
+ * that install the pip and npm downloads. */
 static json_t *list_packages(json_t *plan)
 {
     json_t *named = json_object_get(plan, "packages");
@@ -133,7 +133,8 @@ bool plan_source_is_absolute(const char *source)
     return source[0] == '/' || text_after(source, "docker://");
 }
 
-/* An update looks for it again. */
+/* Makes the path of the image or tarball absolute, because an update reads it again, possibly from
+ * another directory. */
 static void make_source_absolute(json_t *plan)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);

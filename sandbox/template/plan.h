@@ -1,14 +1,14 @@
-/* From a name and the caller's options to the whole recipe that is to be built. */
+/* Turns a template's name and the caller's options into a plan: the complete recipe to build. */
 #pragma once
 
 #include "base/json.h"
 #include "sandbox/dayfly.h"
 
-/* The recipe with all that it inherits and all overrides. It has every size. It has "packages"
- * unless it has "image" or "rootfs". NULL on failure. */
+/* Returns the recipe with everything that it inherits and all overrides applied, or NULL on
+ * failure. The plan has every size, and has "packages" unless it has "image" or "rootfs". */
 json_t *plan_make(const char *name, const struct dayfly_build_options *options, struct error *err);
 
-/* Its image or its tarball; or NULL. */
+/* Returns the plan's image or tarball, or NULL if it has neither. */
 const char *plan_source(json_t *plan);
-/* Whether such a source means the same in every working folder. */
+/* True if the location of an image or a tarball does not depend on the working directory. */
 bool plan_source_is_absolute(const char *source);

@@ -29,7 +29,7 @@ int template_prepare(struct template *template, const char *name, struct fd_list
     if (open_baked(template, store, name, bake, refused, err) == 0)
         return 0;
 
-    /* Without the lock, that may have met a folder just as it was replaced. */
+    /* That attempt held no lock, so it may have run just as the template was being replaced. */
     TRY(template_lock(&lock, name, progress, err));
     if (open_baked(template, store, name, bake, refused, err) == 0)
         return 0;

@@ -4,9 +4,9 @@
 #include "sandbox/api.h"
 #include "store/template.h"
 
-/* Opens a template and the files of its bake. What is missing is made first, once, however many
- * ask at the same time: a template that Dayfly ships, and a bake that fits. `refused` is empty, or
- * a bake that turned out to be of no use. */
+/* Opens a template and the files of its bake. It first builds the template if Dayfly ships it and
+ * it is missing, and bakes it if it has no usable bake. Concurrent callers do that work only once.
+ * `refused` is empty, or holds a bake that the VMM has refused. */
 int template_prepare(struct template *template, const char *name, struct fd_list *bake,
                      const struct fd_list *refused, const struct progress *progress,
                      struct error *err);

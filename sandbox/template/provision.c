@@ -13,12 +13,13 @@
 #define RETRY_MS 100
 #define WARM_UP_RUNS 4
 #define SETTLE_MS 300
-/* Linux reports its free memory in passes, 2 seconds apart. Each sandbox repeats what is left. */
+/* Linux reports free pages to the balloon in passes, 2 seconds apart. The bake waits for them,
+ * because every sandbox would repeat the passes that are left. */
 #define REPORTING_MS 4500
 
 #define HOOK_SOCKET "/run/dayfly/wake"
 #define START_LOG "/var/log/dayfly-start.log"
-/* Each executable in it is run after a cold boot, before the template's start command. */
+/* Each executable in this directory runs after a cold boot, before the template's start command. */
 #define BOOT_HOOKS BOOT_SETTINGS_FOLDER "/boot.d"
 
 /* Linux keeps thousands of scattered free pages for each processor, and allocates those first.
@@ -158,8 +159,8 @@ static int start_programs(dayfly_sandbox *guest, const struct boot_settings *set
     return await_ready(guest, ready, progress, err);
 }
 
-/* Whatever the guest does for the first time, it does now and not in every sandbox. An image may
- * lack the program, so the status does not matter. */
+/* Exercises the guest, so that its first-time work happens in the bake and not in every sandbox. An
+ * image may lack `true`, so the exit status is ignored. */
 static int warm_up(dayfly_sandbox *guest, struct error *err)
 {
     struct dayfly_exec_options options = {sizeof options, .argv = (const char *[]){"true", NULL},
@@ -175,7 +176,7 @@ static int warm_up(dayfly_sandbox *guest, struct error *err)
     return 0;
 }
 
-/* The public functions that are used here report through `err`, which is the thread's. */
+/* The public functions called here set last_error(), which `err` must point to. */
 int provision(dayfly_sandbox *guest, const struct template *template,
               const struct progress *progress, struct error *err)
 {
@@ -207,7 +208,8 @@ static bool has_wake_hook(dayfly_sandbox *guest)
     return dayfly_stat(guest, HOOK_SOCKET, ignore_entry, NULL) == 0;
 }
 
-/* If the command is the template's wake hook, the agent has yet to connect to it. */
+/* If the start command creates the template's wake hook, the agent still has to connect to it, so
+ * the guest is sealed and woken again. */
 int provision_fresh(dayfly_sandbox *guest, const struct template *template,
                     const struct progress *progress, struct error *err)
 {
@@ -221,7 +223,7 @@ int provision_fresh(dayfly_sandbox *guest, const struct template *template,
     return agent_wake(guest, WAKE_FRESH, err);
 }
 
-/* Passes a failure on only if the guest has gone. */
+/* Reports a failure as progress and ignores it, unless the sandbox has ended. */
 static int tolerate(int result, const struct progress *progress, const struct error *err)
 {
     if (result >= 0 || err->code == ESRCH)
@@ -230,7 +232,8 @@ static int tolerate(int result, const struct progress *progress, const struct er
     return 0;
 }
 
-/* The seal connects the agent to the template's wake hook, which then hears of a fresh sandbox. */
+/* FRAME_SEAL connects the agent to the template's wake hook, and the wake then tells the hook that
+ * the sandbox is fresh. */
 int provision_cold_boot(dayfly_sandbox *guest, const struct template *template, bool bare,
                         const struct progress *progress, struct error *err)
 {

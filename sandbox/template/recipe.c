@@ -23,11 +23,12 @@ struct parser {
 struct key {
     const char *name;
     int (*read)(struct parser *parser, const struct key *key, char *value, struct error *err);
-    bool is_command; /* in which '#' and quotes are the shell's */
+    bool is_command; /* the value is a shell command, so '#' and quotes are left to the shell */
     uint64_t min, max;
 };
 
-/* Cuts the next word out of `*text`; quotes keep blanks in it. NULL at the end. */
+/* Cuts the next word out of `*text`, or returns NULL at the end. A quoted word may contain
+ * blanks. */
 static char *next_word(char **text, const char *separators)
 {
     char *word = *text;
@@ -59,8 +60,8 @@ static char *unquote(char *value)
     return value + 1;
 }
 
-/* The partner of a quote that opens at `at`, or NULL. An apostrophe in a word opens none, and a
- * double quote after a backslash closes none. */
+/* If a quote opens at `at`, returns its closing quote, or else NULL. An apostrophe inside a word
+ * does not open a quote, and an escaped double quote does not close one. */
 static char *closing_quote(const char *text, char *at)
 {
     bool opens = *at == '"' || (*at == '\'' && (at == text || !isalnum((unsigned char)at[-1])));
@@ -73,7 +74,7 @@ static char *closing_quote(const char *text, char *at)
     return NULL;
 }
 
-/* A comment starts with a '#' outside quotes that follows a blank, a closing quote or nothing. */
+/* A comment starts with a '#' outside quotes, at the start or after a blank or a closing quote. */
 static void cut_comment(char *text)
 {
     bool may_start = true;
@@ -303,7 +304,7 @@ static int parse_line(struct parser *parser, char *line, struct error *err)
     return key->read(parser, key, value, err);
 }
 
-/* A backslash at the end joins the next line on, with one space between. */
+/* If the line ends in a backslash, this appends the next line, with one space between them. */
 static void join_lines(char *line, char **text, unsigned *number)
 {
     for (size_t length; (length = strlen(line)) > 0 && line[length - 1] == '\\'; ++*number) {

@@ -10,18 +10,19 @@
 #define RECIPE_MEMORY_MIB_MIN 128
 #define RECIPE_DISK_MIB_MIN 16
 
-/* Relative paths start at `folder`, and are refused if that is NULL. An error names its line.
- * NULL on failure. */
+/* Parses a recipe, or returns NULL with an error that names the line. Relative paths start at
+ * `folder`, and are refused if it is NULL. */
 json_t *recipe_parse(const char *text, size_t size, const char *folder, struct error *err);
 
-/* A file that sets nothing is taken for a mistake. */
+/* Reads a recipe from a file. A recipe that sets nothing is an error. */
 json_t *recipe_read(const char *path, struct error *err);
 
-/* Reads a recipe that has no file, and so no folder. It too must set something. */
+/* Reads a recipe from a string, so its paths must be absolute. A recipe that sets nothing is an
+ * error. */
 json_t *recipe_from_text(const char *text, struct error *err);
 
 /* Adds `recipe` to `base`: lists grow, and other values are replaced. */
 int recipe_merge(json_t *base, json_t *recipe, struct error *err);
 
-/* Refuses what is no value of "cpu". */
+/* Fails unless `text` is a valid value for the key "cpu". */
 int recipe_check_cpu(const char *text, struct error *err);

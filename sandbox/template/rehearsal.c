@@ -10,12 +10,13 @@
 #include "snapshot/working_set.h"
 #include "store/nameless.h"
 
-/* The bake's memory, of which the page cache tells what has been read. */
+/* The bake's memory file. It is evicted from the page cache first, so the cache then shows which
+ * pages the guest has read. */
 struct image {
     int fd;
     uint64_t size;
     uint8_t *bytes;
-    uint8_t *resident; /* for each page */
+    uint8_t *resident; /* one byte for each page, from mincore */
 };
 
 static int image_open(struct image *image, int fd, struct error *err)
@@ -33,7 +34,7 @@ static int image_open(struct image *image, int fd, struct error *err)
     return 0;
 }
 
-/* Brings it back into the cache, for the first sandboxes. */
+/* Reads the file back into the page cache for the first sandboxes, and unmaps it. */
 static void image_close(struct image *image)
 {
     free(image->resident);
@@ -65,7 +66,8 @@ static int list_touched(const struct image *image, struct layer_index *touched, 
     return 0;
 }
 
-/* A fork's layer has them, and some gaps between them, which were mostly not touched. */
+/* Lists the pages that the guest wrote. A fork's layer holds those, and also some gaps between
+ * them. Most gaps were never touched, so only resident pages are listed. */
 static int list_written(dayfly_sandbox *guest, const struct image *image,
                         struct layer_index *written, struct error *err)
 {
@@ -92,7 +94,8 @@ static int write_state(const struct state_reader *plain, const struct working_se
     return state_write(&writer, fd, err);
 }
 
-/* An image may lack the program, so the status does not matter. */
+/* Runs a first command and records the pages that it uses. An image may lack `true`, so the exit
+ * status is ignored. */
 static int record(struct snapshot bake, const struct state_reader *plain, struct working_set *set,
                   struct error *err)
 {

@@ -1,4 +1,4 @@
-/* The public functions on templates. */
+/* The public functions that bake, prepare, remove and list templates. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -27,7 +27,7 @@ int dayfly_template_prepare(const char *name, dayfly_progress_fn *progress, void
                             &(struct progress){progress, context}, last_error());
 }
 
-/* It first takes the name of a draft, so that it is never seen half removed. */
+/* The template is first renamed to its draft's name, so that nobody sees it half removed. */
 int dayfly_template_remove(const char *name)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
@@ -40,7 +40,8 @@ int dayfly_template_remove(const char *name)
     return folder_remove(lock.store, lock.draft, err);
 }
 
-/* One that cannot be read is listed with no sizes, so that it can be seen and removed. */
+/* A template that cannot be read is listed without sizes, so that the user can see and remove
+ * it. */
 int dayfly_template_list(dayfly_template_fn *report, void *context)
 {
     struct error *err = last_error();

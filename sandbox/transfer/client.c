@@ -29,7 +29,8 @@ int transfer_configure(struct transfer_client *client, const struct dayfly_trans
     return key_file_read(&client->key, options.key_file, err);
 }
 
-/* The program finds the credentials in our environment, which no keeper, jail or guest inherits. */
+/* dayfly-transfer inherits our environment, where it finds the credentials. No keeper, jail or
+ * guest inherits it. */
 int transfer_start(struct transfer_client *client, bool sends, struct error *err)
 {
     AUTO_CLOSE int theirs = -1, cache = -1;

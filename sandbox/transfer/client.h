@@ -12,10 +12,10 @@ struct transfer_client {
     struct bundle_key key;
     const char *credentials_cache;
 
-    /* The other side, which is set before the start. */
+    /* The remote store or the stream. Set these before transfer_start. */
     struct location location; /* its URL is empty for a stream */
     int stream;
-    bool fails_fast; /* it gives up within seconds on a store that does not answer */
+    bool fails_fast; /* give up within seconds if the store does not answer */
 
     int socket;
     pid_t pid;
@@ -26,16 +26,17 @@ struct transfer_client {
 #define TRANSFER_CLIENT_INIT {.socket = -1}
 /* clang-format on */
 
-/* Takes the caller's options, which may be NULL. */
+/* Checks and stores the caller's options, which may be NULL, and reads the key file. */
 int transfer_configure(struct transfer_client *client, const struct dayfly_transfer_options *given,
                        struct error *err);
 
-/* Starts the program, and has it open the other side. */
+/* Starts dayfly-transfer, and has it open the remote store or the stream. */
 int transfer_start(struct transfer_client *client, bool sends, struct error *err);
 
 /* Sends `request` and releases it. Returns the answer, or NULL. */
 json_t *transfer_ask(struct transfer_client *client, json_t *request, const struct fd_list *fds,
                      struct error *err);
 
-/* Waits for the program to end. That first withdraws a bundle that has private files. */
+/* Waits for dayfly-transfer to exit. If it has pushed a bundle with private files, it first removes
+ * that from the store. */
 void transfer_close(struct transfer_client *client);

@@ -19,8 +19,8 @@
 struct download {
     const struct bundle *bundle;
     int incoming;
-    struct fd_list files;           /* one for each of the bundle's, or -1 */
-    bool missing[BUNDLE_FILES_MAX]; /* it is in HOME_INCOMING then, and locked */
+    struct fd_list files;           /* a descriptor, or -1, for each of the bundle's files */
+    bool missing[BUNDLE_FILES_MAX]; /* the host lacks the file, so it is locked in HOME_INCOMING */
 };
 
 static void download_close(struct download *download)
@@ -66,7 +66,8 @@ static const char *digest_of(const struct download *download, size_t number)
     return download->bundle->files[number].contents.index;
 }
 
-/* Another pull may be fetching the same file. Once that is done, the host has it. */
+/* Locks the file in HOME_INCOMING. If another pull is fetching the same file, this waits for it and
+ * then uses its copy. */
 static int claim(struct download *download, size_t number, struct error *err)
 {
     const char *name = digest_of(download, number);
@@ -92,7 +93,7 @@ static int compare_digests(const void *one, const void *other, void *download)
                   digest_of(download, *(const size_t *)other));
 }
 
-/* In the order of their digests, so that two pulls cannot wait for each other. */
+/* Claims the files in the order of their digests, so that two pulls cannot deadlock. */
 static int claim_all(struct download *download, struct error *err)
 {
     size_t order[BUNDLE_FILES_MAX], count = download->bundle->count;
@@ -112,7 +113,8 @@ static int claim_all(struct download *download, struct error *err)
     return 0;
 }
 
-/* The client has no right to the blocks that are kept for root. */
+/* dayfly-transfer is unprivileged, so the blocks that are reserved for root do not count as
+ * free. */
 static int check_room(const struct download *download, struct error *err)
 {
     struct statvfs room;
@@ -131,7 +133,8 @@ static int check_room(const struct download *download, struct error *err)
     return 0;
 }
 
-/* The descriptors of the files come first, and then those of their seed. */
+/* Has dayfly-transfer fill the missing files. It gets their descriptors first, and then those of
+ * their seeds, which are local files that may share chunks with them. */
 static int fetch(const struct download *download, struct transfer_client *client, struct error *err)
 {
     const struct bundle *bundle = download->bundle;
@@ -170,7 +173,8 @@ static int place(int fd, int draft, const struct bundle_file *file, struct error
     return file_link(copy, draft, file->name, err);
 }
 
-/* A file can be found by its contents only once no pull will write it again. */
+/* Records a file's digest, by which other pulls find it, only after it has left HOME_INCOMING, when
+ * no pull will write it again. */
 static int place_all(const struct download *download, int draft, struct error *err)
 {
     const struct bundle *bundle = download->bundle;

@@ -1,10 +1,10 @@
-/* Bringing a bundle's files to this host. A file that is under way lies in HOME_INCOMING under the
- * digest of its index, where a second try finds it. */
+/* Downloading a bundle's files. A partial file stays in HOME_INCOMING, named by the digest of its
+ * index, so that a retry can resume it. */
 #pragma once
 
 #include "sandbox/transfer/client.h"
 
-/* Starts the client, and reads the manifest. ENOENT if the store has none. */
+/* Starts the client, and reads the manifest. Fails with ENOENT if the store has none. */
 int download_open(struct bundle *bundle, enum bundle_kind kind, struct transfer_client *client,
                   struct error *err);
 
@@ -15,5 +15,6 @@ int download_fill(const struct bundle *bundle, struct transfer_client *client, i
 
 int download_sync(const struct bundle *bundle, int draft, struct error *err);
 
-/* Always -1. Makes a check's error that of a bundle which came whole, and is of no use. */
+/* Turns the error of a failed check into EBADMSG, which means that the bundle arrived intact but is
+ * unusable. An error about a full disk is left as it is. Returns -1. */
 int download_refuse(struct error *err);

@@ -1,4 +1,4 @@
-/* What differs between moving a snapshot and moving a template. */
+/* The operations that differ between moving a snapshot and moving a template. */
 #pragma once
 
 #include "sandbox/transfer/upload.h"

@@ -34,7 +34,8 @@ static void search_folder(int parent, const char *path, const struct bundle *bun
 
 void local_files_find(const struct bundle *bundle, int *fds)
 {
-    /* A draft may move on from HOME_DISKS meanwhile, so that is searched before where it goes. */
+    /* A draft may be moved out of HOME_DISKS during the search, so that is searched before the
+     * draft's possible destinations. */
     static const enum home_folder stores[] = {HOME_TEMPLATES, HOME_DISKS, HOME_SNAPSHOTS,
                                               HOME_HIBERNATED};
 

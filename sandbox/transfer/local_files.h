@@ -1,12 +1,12 @@
-/* What this host has already of a bundle. */
+/* Finds the files of a bundle that this host already has. */
 #pragma once
 
 #include "transfer/bundle.h"
 
-/* Wherever `fds` is -1, opens a file with those contents if a template, a snapshot or a sandbox has
- * one. */
+/* For each entry of `fds` that is -1, opens a local file with the same contents as the bundle's
+ * file, if a template, a snapshot or a sandbox has one. */
 void local_files_find(const struct bundle *bundle, int *fds);
 
-/* Opens the file that stands in the same place in this host's template of that name, and so may
- * have some of the same chunks. -1 if there is none. */
+/* Opens the seed for the bundle's file `name`: the corresponding file of this host's copy of the
+ * bundle's template, which may have some of the same chunks. Returns -1 if there is none. */
 int local_files_open_seed(const struct bundle *bundle, const char *name);

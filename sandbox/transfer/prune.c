@@ -13,7 +13,7 @@ static const struct field result_fields[] = {
     {0},
 };
 
-/* All of the URL is the folder. A location also needs a name, which a prune does not use. */
+/* Parses a URL that names only a folder. A location needs a name too, so it gets a placeholder. */
 static int parse_folder(struct location *location, const char *url, struct error *err)
 {
     char folder[LOCATION_URL_MAX + 3];
@@ -37,7 +37,7 @@ int dayfly_store_prune(const char *url, const struct dayfly_transfer_options *op
     TRY(transfer_configure(&client, options, err));
     TRY(api_check_flags(client.flags, 0, err));
     TRY(parse_folder(&client.location, url ?: "", err));
-    client.key = (struct bundle_key){0}; /* a prune needs none */
+    client.key = (struct bundle_key){0}; /* a prune needs no key */
     if (transfer_start(&client, false, err) < 0 ||
         !(answer = transfer_ask(&client, json_pack("{ss}", "op", "prune"), NULL, err)) ||
         json_read_known(answer, result_fields, &found, err) < 0)

@@ -9,7 +9,7 @@
 
 #define PROXY_TEXT_SIZE (HOST_NAME_SIZE + sizeof "socks5://:65535")
 
-/* A token can stand in the place of the user, so that goes too. */
+/* Omits the user as well as the password, because the user may be a token. */
 static void describe_without_login(const struct proxy *proxy, char text[PROXY_TEXT_SIZE])
 {
     struct proxy bare = *proxy;
@@ -34,7 +34,8 @@ static int drop_login(struct manifest *manifest, const struct progress *progress
     return 0;
 }
 
-/* It keeps the form of an id, which is what every release expects there. */
+/* Zeroes the secret part of the source's id, but keeps the format of an id, which every release
+ * expects. */
 static int shorten_source(struct manifest *manifest, struct error *err)
 {
     char id[] = "00000000-0000-0000-0000-000000000000";
@@ -59,7 +60,7 @@ static bool is_private(const struct rule *rule)
     return rule->subdomains ? subdomains_can_be_private(rule->name) : name_is_private(rule->name);
 }
 
-/* The policy's rules are in the order of the document's. */
+/* This relies on the parsed rules being in the same order as those in the document. */
 static bool drop_private_rules(const struct policy *policy, const struct progress *progress)
 {
     json_t *texts = json_object_get(policy->document, "allow");
@@ -81,7 +82,7 @@ static bool drop_private_rules(const struct policy *policy, const struct progres
     return kept < policy->allow.count;
 }
 
-/* The private ones have been named already. */
+/* Reports the public rules that are dropped. drop_private_rules has reported the private ones. */
 static void name_public_rules(const struct policy *policy, const struct progress *progress)
 {
     for (size_t i = 0; i < policy->allow.count; i++) {
@@ -150,7 +151,7 @@ int sanitize_incoming(struct manifest *manifest, json_t *change, const struct pr
     return 1;
 }
 
-/* The service keeps a key's snapshots as "ID.NAME". */
+/* The service names an API key's snapshots "ID.NAME". */
 int sanitize_check_name(const char *name, struct error *err)
 {
     AUTO_CLOSE int keys = home_find_entry(HOME_SERVICE, "keys");

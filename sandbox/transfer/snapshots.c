@@ -1,4 +1,4 @@
-/* Snapshots to and from other hosts. */
+/* Sending snapshots to other hosts, and receiving them. */
 #include <errno.h>
 #include <string.h>
 
@@ -46,7 +46,8 @@ static int pack_named(struct upload *upload, const char *name, const struct prog
     return pack(upload, name, &snapshot, manifest.document, err);
 }
 
-/* An image is a template's even if that has been built anew since. */
+/* True if the file belongs to the template. The image at the bottom of a stack always does, even if
+ * the template has been rebuilt since. */
 static bool is_of_template(const struct upload *upload, size_t number)
 {
     const char *name = upload->bundle.files[number].name;
@@ -83,7 +84,8 @@ int dayfly_snapshot_lend(dayfly_snapshot *snapshot, const char *source, const ch
     return upload_send(&upload, &snapshot->loan, err);
 }
 
-/* What this host would not have let a sandbox have must not come in by a snapshot. */
+/* Applies this host's own checks, so that a snapshot cannot bring in settings that a create would
+ * refuse. */
 static int check_manifest(const struct manifest *manifest, struct error *err)
 {
     AUTO(policy_free) struct policy policy = {0};
@@ -101,7 +103,8 @@ static int check_manifest(const struct manifest *manifest, struct error *err)
     return policy_load(&policy, manifest->policy, err) < 0 ? error_wrap(err, "its policy") : 0;
 }
 
-/* The manifest that came may be a link to another snapshot's, so it is not written in place. */
+/* The downloaded manifest may be a hard link to another snapshot's, so it is replaced and not
+ * written in place. */
 static int sanitize(int draft, struct manifest *manifest, json_t *change,
                     const struct progress *progress, struct error *err)
 {

@@ -1,4 +1,4 @@
-/* Templates to and from other hosts, with their bakes. */
+/* Sending templates, with their bakes, to other hosts, and receiving them. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,7 +79,8 @@ static int unpack_tree(int draft, struct error *err)
                                    : error_wrap(err, BUNDLE_TREE);
 }
 
-/* A bake copies these into its guest, as root. Each must fit into a path behind its folder's. */
+/* A bake reads these files as root and copies them into its guest, so each must be inside the
+ * template. Its name must also be short enough to append to the directory's path. */
 static int check_sources(const struct template *template, struct error *err)
 {
     struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
@@ -116,7 +117,8 @@ static int fill_draft(const struct bundle *bundle, struct transfer_client *clien
     AUTO_CLOSE int bake = folder_make(draft, TEMPLATE_BAKE, 0700, err);
     TRY(bake);
 
-    /* The template that it replaces is its nearest seed, whatever it was called when it left. */
+    /* The template that is being replaced is the best seed, whatever name the bundle was pushed
+     * under. */
     struct bundle renamed = *bundle;
     if (folder_has(lock->store, lock->name))
         text_copy(renamed.template_name, sizeof renamed.template_name, lock->name);

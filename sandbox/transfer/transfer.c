@@ -27,7 +27,7 @@ static int send_bundle(const struct transfer *transfer, struct transfer_client *
     return upload_send(&upload, client, err);
 }
 
-/* Unless the caller names it, it keeps the name that it has where it comes from. */
+/* Unless the caller gives a name, the snapshot or template keeps the name in its URL or stream. */
 static int receive_bundle(const struct transfer *transfer, struct transfer_client *client,
                           struct error *err)
 {

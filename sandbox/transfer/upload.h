@@ -3,7 +3,7 @@
 
 #include "sandbox/transfer/client.h"
 
-/* A zeroed one can be closed. */
+/* A zeroed struct is safe to close. */
 struct upload {
     struct bundle bundle;
     struct fd_list fds;
@@ -11,7 +11,7 @@ struct upload {
 
 void upload_begin(struct upload *upload, enum bundle_kind kind, const char *name,
                   const char *template_name);
-/* It only borrows `fd`. */
+/* Adds a file to the bundle. It reopens the file, so the caller keeps `fd`. */
 int upload_add(struct upload *upload, const char *name, int fd, struct error *err);
 int upload_send(struct upload *upload, struct transfer_client *client, struct error *err);
 void upload_close(struct upload *upload);
