@@ -1,41 +1,42 @@
-/* Reaching a sandbox's agent. Whatever it says is a hostile guest's word. */
+/* Connections to a sandbox's agent. The guest may be hostile, so nothing that it sends is
+ * trusted. */
 #pragma once
 
 #include "guest/channel.h"
 #include "sandbox/sandbox.h"
 
-/* A running guest that is silent for this long counts as wedged. */
-#define AGENT_PATIENCE_MS 30000
-/* For the requests that wait on the guest's disk and say nothing meanwhile. */
-#define AGENT_LONG_PATIENCE_MS 600000
+/* A running guest that is silent for this long is considered hung. */
+#define AGENT_TIMEOUT_MS 30000
+/* The timeout for requests during which the agent waits for the guest's disk and sends nothing. */
+#define AGENT_LONG_TIMEOUT_MS 600000
 
-/* Fails with EBUSY if the sandbox is paused. A pause that comes later is waited out. So is a wake
- * or a hibernation that is under way, after which this fails with ESRCH unless the guest runs.
- * Fails with ENOSPC if the guest's writes wait for room on the host's disk. A full disk that comes
- * later is waited out. */
-int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
+/* What a request does when the guest's writes are blocked because the host's disk is full. */
+enum on_full_disk {
+    FULL_DISK_IGNORE, /* the request writes nothing, so it connects anyway */
+    FULL_DISK_FAIL,   /* it fails with ENOSPC: at connect, or later through agent_explain */
+    FULL_DISK_WAIT,   /* it fails with ENOSPC at connect, but waits if the disk fills up later */
+};
 
-/* For a call that is better ended than left waiting for room: a full disk no longer excuses the
- * guest's silence, and agent_explain names it as the cause. */
-void agent_stop_at_full_disk(struct channel *channel);
+/* Connects to the agent. Fails with EBUSY if the sandbox is paused; if it is paused later, the
+ * channel waits. If a wake or a hibernation is in progress, this waits for it to finish, and then
+ * fails with ESRCH unless the guest is running. */
+int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full_disk on_full,
+                  struct error *err);
 
-/* As agent_connect, for a request that writes nothing, and which a full disk so does not stop. */
-int agent_connect_to_read(dayfly_sandbox *sandbox, struct channel *channel, struct error *err);
-
-/* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after the guest's writes start
- * to wait for room. */
+/* Sends a request whose answer is FRAME_DONE. Fails with ENOSPC soon after a full host disk starts
+ * to block the guest's writes. */
 int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *payload, size_t size,
-                  uint64_t patience_ms, struct error *err);
+                  uint64_t timeout_ms, struct error *err);
 
 enum waking {
-    WAKE_FRESH, /* a new host name */
-    WAKE_COPY,  /* that, and its connections to the outside are reset */
-    WAKE_AGAIN, /* only the reset */
+    WAKE_FRESH, /* the guest gets a new host name */
+    WAKE_COPY,  /* it gets a new host name, and its external connections are reset */
+    WAKE_AGAIN, /* it keeps its host name, and its external connections are reset */
 };
 
 /* Gives the guest the time and fresh entropy. */
 int agent_wake(dayfly_sandbox *sandbox, enum waking waking, struct error *err);
 
-/* Always -1. If the connection was lost because the sandbox ended, `err` becomes that cause.
- * A time-out while the host's disk is full becomes ENOSPC. */
+/* Improves the error of a failed request, and returns -1. If the connection was lost because the
+ * sandbox ended, `err` gets that cause. A timeout while the host's disk is full becomes ENOSPC. */
 int agent_explain(dayfly_sandbox *sandbox, struct error *err);

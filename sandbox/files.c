@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "guest/tree.h"
 #include "sandbox/agent.h"
@@ -41,13 +40,13 @@ static int request_start(struct file_request *request, enum frame_type type, con
     bool reads = type == FRAME_GET || type == FRAME_STAT || type == FRAME_LIST;
 
     TRY(check_path(path, request->err));
-    TRY((reads ? agent_connect_to_read : agent_connect)(request->sandbox, &request->channel,
-                                                        request->err));
-    agent_stop_at_full_disk(&request->channel);
+    TRY(agent_connect(request->sandbox, &request->channel,
+                      reads ? FULL_DISK_IGNORE : FULL_DISK_FAIL, request->err));
     return channel_send(&request->channel, type, path, strlen(path), NULL, 0, request->err);
 }
 
-/* An agent that fails while we are sending says why before it closes. */
+/* Reads the agent's final answer. If the agent fails while we are sending, it sends the cause
+ * before it closes the connection, so this also reads after a reset. */
 static int request_finish(struct file_request *request, int result)
 {
     struct frame frame;
@@ -65,7 +64,8 @@ static int note_capacity(void *capacity, const struct dayfly_info *info)
     return 0;
 }
 
-/* An earlier copy may have brought the link, and the guest then chose where it leads. */
+/* Refuses a symbolic link. An earlier copy may have created it, in which case the guest chose its
+ * target. */
 static int check_destination(const char *path, struct error *err)
 {
     struct stat info;
@@ -76,7 +76,8 @@ static int check_destination(const char *path, struct error *err)
     return error_hint(err, "name its target, or end it with a slash to copy into that directory");
 }
 
-/* umask() cannot read it without changing it, which the caller's other threads would see. */
+/* Reads the umask from /proc. umask() would have to change it, which the caller's other threads
+ * would see. */
 static int read_umask(mode_t *mask, struct error *err)
 {
     AUTO(blob_free) struct blob status = {0};
@@ -127,7 +128,7 @@ int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char 
     return dayfly_copy_out_with(sandbox, guest_path, host_path, NULL);
 }
 
-/* What goes into the guest: a path of the host, or else the contents in `options`. */
+/* The source of a write into the guest: a path on the host, or else the contents in `options`. */
 struct upload {
     dayfly_sandbox *sandbox;
     const char *host_path;
@@ -153,7 +154,7 @@ static int send_upload(struct file_request *request, const struct upload *upload
     if (upload->host_path)
         return tree_send(&request->channel, upload->host_path, request->err);
 
-    /* Should the path be a directory, this name makes the write fail. */
+    /* If the path is a directory, the name "." makes the write fail. */
     TRY(entry_send(&request->channel, ".", &info, request->err));
     TRY(send_data(request, options->data, options->data_size));
     while (options->next && (size = options->next(options->context, &data)) > 0)
@@ -201,8 +202,7 @@ static int request_write(struct file_request *request, const char *path, const c
         return error_set(request->err, EINVAL, "the user's name is empty or too long");
 
     char *end = stpcpy(stpcpy(strings, user ?: "") + 1, path) + 1;
-    TRY(agent_connect(request->sandbox, &request->channel, request->err));
-    agent_stop_at_full_disk(&request->channel);
+    TRY(agent_connect(request->sandbox, &request->channel, FULL_DISK_FAIL, request->err));
     TRY(channel_send(&request->channel, FRAME_WRITE, &header, sizeof header, strings,
                      (size_t)(end - strings), request->err));
     return channel_expect(&request->channel, FRAME_DONE, &answer, request->err);
@@ -349,9 +349,9 @@ int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entr
 {
     REQUEST(request, sandbox);
 
-    return receive_listing(&request, path, report, context) < 0
-               ? agent_explain(sandbox, request.err)
-               : 0;
+    if (receive_listing(&request, path, report, context) < 0)
+        return agent_explain(sandbox, request.err);
+    return 0;
 }
 
 int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
@@ -362,6 +362,6 @@ int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
 
     int result = request_start(&request, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
     if (flags)
-        request.channel.patience_ms = AGENT_LONG_PATIENCE_MS;
+        request.channel.patience_ms = AGENT_LONG_TIMEOUT_MS;
     return request_finish(&request, result);
 }

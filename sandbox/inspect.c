@@ -1,15 +1,10 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
 #include "sandbox/sandbox.h"
 #include "store/dormant.h"
 #include "store/ended.h"
-#include "store/home.h"
 
 #define LOG_SIZE_MAX (4 * MIB)
 #define SETTLE_MS 5000
@@ -61,11 +56,11 @@ static int report_record(void *context, const struct record *record, struct erro
     return api_check_callback(reporter->report(reporter->context, &info), err);
 }
 
-static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, struct reporter *reporter,
+static int inspect(dayfly_sandbox *sandbox, uint64_t timeout_ms, struct reporter *reporter,
                    struct error *err)
 {
     AUTO(record_free) struct record record = {0};
-    struct keeper_call call = {"inspect", .patience_ms = patience_ms};
+    struct keeper_call call = {"inspect", .timeout_ms = timeout_ms};
 
     TRY(sandbox->dormant ? dormant_describe(&record, sandbox->id.text, err)
                          : record_take_answer(&record, sandbox_ask(sandbox, call, err), err));
@@ -74,7 +69,7 @@ static int inspect(dayfly_sandbox *sandbox, uint64_t patience_ms, struct reporte
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context)
 {
-    return inspect(sandbox, KEEPER_PATIENCE_MS, &(struct reporter){report, context}, last_error());
+    return inspect(sandbox, KEEPER_TIMEOUT_MS, &(struct reporter){report, context}, last_error());
 }
 
 /* Lists a sandbox that cannot be inspected, so that it does not hide all the others. Returns 1. */
@@ -93,8 +88,8 @@ static bool is_absent(const struct error *err)
            err->code == EPIPE || err->code == ECONNRESET;
 }
 
-/* Such a sandbox is given a moment to appear, or to be gone with all that it had. Returns 1 if it
- * was reported, and so does the next. */
+/* Reports a live sandbox. If it is starting or ending, this waits briefly until it answers or has
+ * been cleaned up. Returns 1 if the sandbox was reported, and 0 if not. */
 static int list_live(int run, const char *id, struct reporter *reporter, struct error *err)
 {
     for (int64_t deadline = deadline_in_ms(SETTLE_MS); folder_has(run, id);) {
@@ -114,7 +109,9 @@ static int list_live(int run, const char *id, struct reporter *reporter, struct 
     return 0;
 }
 
-/* One that has just been created or woken is live. */
+/* Reports a sandbox, whether it is live or stored. It checks for a live one again at the end,
+ * because the sandbox may just have been created or woken. Returns 1 if the sandbox was reported,
+ * and 0 if not. */
 static int list_stored(int run, const char *id, struct reporter *reporter, struct error *err)
 {
     dayfly_sandbox sandbox = {.dormant = true};

@@ -11,7 +11,9 @@
 #include "guest/destination.h"
 #include "sandbox/agent.h"
 
-/* Each script's arguments are absolute paths, so none can be taken for an option. */
+#define TOO_LONG "the guest's path is too long"
+
+/* The scripts' path arguments are absolute, so none can be mistaken for an option. */
 static const char read_link[] = "exec readlink -n \"$1\"";
 static const char find_tools[] =
     "for tool in stat chown chmod mv; do command -v $tool || exit; done";
@@ -59,7 +61,7 @@ static int run(dayfly_sandbox *sandbox, const char *script, const char *const ar
         .argv = (const char *[]){"sh", "-c", script, "sh", arguments[0], arguments[1], arguments[2],
                                  NULL},
         .env = (const char *[]){"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL=C", NULL},
-        .timeout_ms = AGENT_LONG_PATIENCE_MS,
+        .timeout_ms = AGENT_LONG_TIMEOUT_MS,
         .on_stdout = gather,
         .on_stderr = gather,
         .context = output,
@@ -75,7 +77,8 @@ static int keep_mode(void *mode, const struct dayfly_entry *entry)
     return 0;
 }
 
-/* The mode is 0 if nothing is there, or if the path is so bad that the write will say why. */
+/* Sets `*mode` to 0 if the path does not exist, or if a parent is not a directory, which the write
+ * will report. */
 static int find_mode(dayfly_sandbox *sandbox, const char *path, uint32_t *mode)
 {
     *mode = 0;
@@ -86,18 +89,15 @@ static int find_mode(dayfly_sandbox *sandbox, const char *path, uint32_t *mode)
     return code == ENOENT || code == ENOTDIR ? 0 : -1;
 }
 
-static int too_long(void)
-{
-    return error_set(last_error(), ENAMETOOLONG, "the guest's path is too long");
-}
-
-/* Puts `name` in the place of the last part of the absolute `path`, unless it is absolute too. */
+/* Replaces the last component of the absolute `path` with `name`, or the whole path if `name` is
+ * absolute. */
 static int replace_name(struct text *path, const char *name)
 {
     char *start = name[0] == '/' ? path->data : strrchr(path->data, '/') + 1;
 
-    return text_copy(start, sizeof path->data - (size_t)(start - path->data), name) ? 0
-                                                                                    : too_long();
+    if (!text_copy(start, sizeof path->data - (size_t)(start - path->data), name))
+        return error_set(last_error(), ENAMETOOLONG, TOO_LONG);
+    return 0;
 }
 
 static int name_scratch_file(struct text *beside)
@@ -111,14 +111,15 @@ static int name_scratch_file(struct text *beside)
     return replace_name(beside, name);
 }
 
-/* Finds the absolute path of the top entry. The slash makes the guest follow a link. */
+/* Finds the absolute path of the file or tree to write. The trailing slash makes the guest follow a
+ * symbolic link. */
 static int find_top(const struct old_write *write, struct text *top)
 {
     const char *start = write->path[0] == '/' ? "" : WORKSPACE "/";
     uint32_t mode;
 
     if (!text_format(top->data, sizeof top->data, "%s%s/", start, write->path))
-        return too_long();
+        return error_set(last_error(), ENAMETOOLONG, TOO_LONG);
     if (find_mode(write->sandbox, top->data, &mode) < 0 && last_error()->code != ELOOP)
         return -1;
     if (S_ISDIR(mode))
@@ -148,7 +149,8 @@ static int follow_links(const struct old_write *write, struct text *path, uint32
     }
 }
 
-/* The new contents go beside the file, and a rename replaces it once they have its attributes. */
+/* Writes the new contents to a temporary file beside the old one, copies the attributes, and
+ * renames it into place. */
 static int replace(const struct old_write *write, const struct text *path, uint32_t mode)
 {
     struct text draft = *path, output;
@@ -184,7 +186,7 @@ int old_agent_write_file(const struct old_write *write)
     return status == 0 ? replace(write, &path, mode) : write->put(write->context, path.data, mode);
 }
 
-/* Files that were copied before a failure get their owners back too. */
+/* Restores the owners even if the copy fails, because some files may have been replaced by then. */
 int old_agent_write_tree(const struct old_write *write)
 {
     struct text top, output, list = {"/run/"};

@@ -1,7 +1,6 @@
 #include "sandbox/sandbox.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -12,12 +11,13 @@
 #include "keeper/vsock.h"
 #include "store/dormant.h"
 #include "store/ended.h"
-#include "store/home.h"
 
-/* A keeper stops listening a little before it says why. */
+/* How long to wait for the cause of a refused connection. A keeper stops listening shortly before
+ * it reports why the sandbox ended. */
 #define REFUSAL_DELAY_MS 3000
-#define KILL_PATIENCE_MS 10000
-/* A pause is also how one stops a guest that misbehaves, so it waits only briefly for a sync. */
+#define KILL_TIMEOUT_MS 10000
+/* Users also pause a guest to stop it from misbehaving, so a pause waits only briefly for a
+ * sync. */
 #define PAUSE_SYNC_MS 2000
 
 dayfly_sandbox *sandbox_allocate(void)
@@ -88,7 +88,8 @@ dayfly_sandbox *dayfly_open(const char *id)
     if (run < 0)
         return NULL;
     dayfly_sweep();
-    /* A wake may finish between the first two looks, so there is a third. */
+    /* A wake may finish between the checks for a live and a dormant sandbox, so check for a live
+     * one again. */
     if (registry_resolve(id ?: "", &whole, err) == 0 &&
         !(sandbox = sandbox_open(whole.text, err)) && err->code == ENOENT)
         sandbox = open_dormant(&whole) ?: sandbox_open(whole.text, err);
@@ -111,7 +112,8 @@ int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err)
     return error_hint(err, "run \"dayfly wake %s\"", sandbox->id.text);
 }
 
-/* A keeper sends its ending before it removes the mark, so the mark is looked at first. */
+/* A keeper reports the sandbox's end before it removes ENTRY_UNSETTLED, so this checks that file
+ * first. */
 int dayfly_settle(const dayfly_sandbox *sandbox)
 {
     for (; !sandbox->dormant; usleep(SANDBOX_RETRY_US)) {
@@ -153,7 +155,7 @@ const struct dayfly_timings *dayfly_timings(const dayfly_sandbox *sandbox)
 /* Each request has a connection of its own, so threads need no lock. */
 static json_t *ask_once(dayfly_sandbox *sandbox, const struct keeper_call *call, struct error *err)
 {
-    int64_t deadline = deadline_in_ms(call->patience_ms ?: KEEPER_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(call->timeout_ms ?: KEEPER_TIMEOUT_MS);
     AUTO_CLOSE int fd = socket_connect(sandbox->folder, ENTRY_KEEPER, SOCK_SEQPACKET, err);
     json_t *answer = NULL;
 
@@ -190,8 +192,8 @@ int dayfly_pause_at_once(dayfly_sandbox *sandbox)
     return sandbox_tell(sandbox, (struct keeper_call){"pause"}, last_error());
 }
 
-/* A paused guest cannot sync for a snapshot or a hibernation, so it does that now, unless that
- * would mean waiting for a wake. */
+/* A paused guest cannot sync its files for a snapshot or a hibernation, so it syncs before the
+ * pause, unless that would mean waiting for a wake. */
 int dayfly_pause(dayfly_sandbox *sandbox)
 {
     if (!folder_has(sandbox->folder, ENTRY_UNSETTLED))
@@ -212,7 +214,7 @@ int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
     return sandbox_tell(sandbox, (struct keeper_call){"ttl", arguments}, last_error());
 }
 
-/* A keeper that crashed has cleaned up nothing, hence the sweep. */
+/* This also sweeps, because a keeper that crashed has not cleaned up. */
 int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct error *err)
 {
     if (io_wait(sandbox->keeper, POLLRDHUP, deadline) < 0)
@@ -221,7 +223,8 @@ int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct erro
     return 0;
 }
 
-/* The VMM dies with it. While the connection stands, the pid is still the keeper's. */
+/* Kills the keeper, and with it the VMM. As long as the connection is open, the pid cannot have
+ * been reused. */
 static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
 {
     AUTO_CLOSE int fd =
@@ -237,18 +240,18 @@ static int kill_keeper(dayfly_sandbox *sandbox, struct error *err)
     if (io_wait(fd, POLLRDHUP, 0) >= 0)
         return 0;
     if (keeper < 0 || syscall(SYS_pidfd_send_signal, keeper, SIGKILL, NULL, 0) < 0 ||
-        io_wait(keeper, POLLIN, deadline_in_ms(KEEPER_PATIENCE_MS)) < 0)
+        io_wait(keeper, POLLIN, deadline_in_ms(KEEPER_TIMEOUT_MS)) < 0)
         return error_set(err, ETIMEDOUT, "the sandbox's keeper neither answers nor dies");
     return 0;
 }
 
 static int kill_live(dayfly_sandbox *sandbox, struct error *err)
 {
-    if (sandbox_tell(sandbox, (struct keeper_call){"kill", .patience_ms = KILL_PATIENCE_MS}, err) <
-            0 &&
-        err->code != ESRCH)
+    struct keeper_call call = {"kill", .timeout_ms = KILL_TIMEOUT_MS};
+
+    if (sandbox_tell(sandbox, call, err) < 0 && err->code != ESRCH)
         TRY(err->code == ETIMEDOUT ? kill_keeper(sandbox, err) : -1);
-    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_PATIENCE_MS), err);
+    return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), err);
 }
 
 /* Since the handle was opened, the sandbox may have been hibernated, and woken with a new keeper.
@@ -260,7 +263,7 @@ int dayfly_kill(dayfly_sandbox *sandbox)
 
     if (!sandbox->dormant)
         TRY(kill_live(sandbox, err));
-    for (int64_t deadline = deadline_in_ms(KEEPER_PATIENCE_MS); clock_now() < deadline;
+    for (int64_t deadline = deadline_in_ms(KEEPER_TIMEOUT_MS); clock_now() < deadline;
          usleep(SANDBOX_RETRY_US)) {
         AUTO(dormant_unlock) struct dormant_lock lock = DORMANT_LOCK_INIT;
         bool is_stored = dormant_check(id) != NOT_DORMANT;

@@ -2,20 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "snapshot/flatten.h"
 #include "snapshot/top_map.h"
 #include "store/nameless.h"
-#include "store/record.h"
-#include "store/registry.h"
 
 #define TOPS_MAX 2
-/* Each stop adds a layer. A stack that has no room for more has its newest merged. */
+/* Each stop adds a layer. When the stack is full, a recovery merges this many of the newest
+ * layers. */
 #define MERGED_AT_RECOVERY 8
 
 static int fill_draft(const struct persistent_state *state, int draft, struct error *err)
@@ -89,7 +86,8 @@ uint64_t persistent_measure(const struct manifest *manifest, int folder)
     return bytes;
 }
 
-/* A VMM that was killed can still have writes in flight. Returns 0 if the top holds nothing. */
+/* Turns a top into a layer, after waiting for any writes that a killed VMM still has in flight.
+ * Returns 0 if the top holds nothing. */
 static int recover_top(const struct fd_list *disk, int folder, const char *name, int map,
                        struct error *err)
 {

@@ -1,11 +1,8 @@
 #include "sandbox/template/bake.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/overrides.h"
@@ -31,7 +28,7 @@ struct snapshot bake_as_snapshot(const struct template *template, const struct f
 struct baking {
     const struct template *template;
     const struct progress *progress;
-    struct snapshot settings; /* of the guests that it runs */
+    struct snapshot settings; /* the labels and policy of the guests that the bake runs */
     struct fd_list files;
 };
 
@@ -39,16 +36,6 @@ static void baking_close(struct baking *baking)
 {
     snapshot_close(&baking->settings);
     fd_list_close(&baking->files);
-}
-
-static int choose_settings(struct snapshot *settings, struct error *err)
-{
-    AUTO(overrides_free) struct overrides overrides = {0};
-
-    TRY(overrides_read(&overrides, (const char *[]){"dayfly/purpose=bake", NULL},
-                       &(struct dayfly_egress){sizeof(struct dayfly_egress), DAYFLY_EGRESS_NONE},
-                       err));
-    return overrides_apply(&overrides, settings, err);
 }
 
 static int boot_and_save(const struct baking *baking, struct error *err)
@@ -64,7 +51,7 @@ static int boot_and_save(const struct baking *baking, struct error *err)
         &from, .ttl_ms = DAYFLY_TTL_NONE, .boot_top = files[BAKE_DISK],
         .start = {.cpu_level = template->cpu_level, .boot = true, .for_bake = true}};
     struct keeper_call save = {"save", .fds = {{files[BAKE_STATE], files[BAKE_MEMORY]}, 2},
-                               .patience_ms = UINT64_MAX};
+                               .timeout_ms = UINT64_MAX};
     AUTO_LAUNCHED *guest = launch_run(&launch, err);
     TRY(guest ? provision(guest, template, baking->progress, err) : -1);
     return sandbox_tell(guest, save, err);
@@ -76,8 +63,8 @@ static int freeze(struct baking *baking, enum bake_file file, struct error *err)
                            deadline_in_ms(WRITERS_PATIENCE_MS), err);
 }
 
-/* Replaces the state with one that has the working set, and leaves only readers of the other files.
- */
+/* Reopens the bake's files read-only, and replaces the state file with one that includes the
+ * working set. */
 static int rehearse(struct baking *baking, struct error *err)
 {
     int *state = &baking->files.fds[BAKE_STATE];
@@ -91,7 +78,8 @@ static int rehearse(struct baking *baking, struct error *err)
     return rehearsal_run(&from, *state, baking->progress, err);
 }
 
-/* A start command that does not get ready fails the bake, and not every create after it. */
+/* Tries a deferred start command once, so that one which never gets ready fails the bake instead of
+ * every later create. */
 static int try_start(struct baking *baking, struct error *err)
 {
     const struct template *template = baking->template;
@@ -120,26 +108,31 @@ static int publish(const struct template *template, struct fd_list *files,
     return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }
 
-static int bake(const struct template *template, const struct progress *progress, struct error *err)
+static int bake(struct baking *baking, struct error *err)
 {
-    AUTO(baking_close) struct baking baking = {template, progress, SNAPSHOT_INIT};
+    AUTO(overrides_free) struct overrides overrides = {0};
+    struct dayfly_egress offline = {sizeof offline, DAYFLY_EGRESS_NONE};
+    const struct template *template = baking->template;
     struct stamp stamp;
 
     TRY(dayfly_check_kvm());
     TRY(stamp_make(&stamp, template, err));
-    TRY(choose_settings(&baking.settings, err));
-    while (baking.files.count < BAKE_FILE_COUNT)
-        TRY(baking.files.fds[baking.files.count++] = nameless_make(template->folder, err));
-    TRY(boot_and_save(&baking, err));
-    TRY(rehearse(&baking, err));
-    TRY(try_start(&baking, err));
-    return publish(template, &baking.files, &stamp, err);
+    TRY(overrides_read(&overrides, (const char *[]){"dayfly/purpose=bake", NULL}, &offline, err));
+    TRY(overrides_apply(&overrides, &baking->settings, err));
+    while (baking->files.count < BAKE_FILE_COUNT)
+        TRY(baking->files.fds[baking->files.count++] = nameless_make(template->folder, err));
+    TRY(boot_and_save(baking, err));
+    TRY(rehearse(baking, err));
+    TRY(try_start(baking, err));
+    return publish(template, &baking->files, &stamp, err);
 }
 
 int bake_make(const struct template *template, const struct progress *progress, struct error *err)
 {
+    AUTO(baking_close) struct baking baking = {template, progress, SNAPSHOT_INIT};
+
     progress_say(progress, "baking template \"%s\"", template->spec.template_name);
-    if (bake(template, progress, err) < 0)
+    if (bake(&baking, err) < 0)
         return error_wrap(err, "cannot bake template \"%s\"", template->spec.template_name);
     return 0;
 }

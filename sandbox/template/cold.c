@@ -1,7 +1,6 @@
 #include "sandbox/template/cold.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "sandbox/template/initrd.h"
@@ -9,7 +8,8 @@
 #include "sandbox/template/provision.h"
 #include "snapshot/cpu_level.h"
 
-/* A template from another host chose its own kernel, which only its own sandboxes may get. */
+/* Opens any template that was built on this host. One from another host has an untrusted kernel,
+ * which only its own sandboxes may get. */
 static bool open_any_built_here(struct template *template, int store)
 {
     AUTO(home_listing_free) struct home_listing listing = {0};
@@ -26,7 +26,8 @@ static bool open_any_built_here(struct template *template, int store)
     return false;
 }
 
-/* A guest's modules come with its kernel and are not on its disk, so any template's kernel does. */
+/* A guest's modules come with the kernel and are not on its disk, so any template's kernel will
+ * work. */
 static int open_kernel_source(struct template *template, const char *name,
                               const struct progress *progress, struct error *err)
 {
@@ -61,7 +62,7 @@ static int boot(struct launch launch, dayfly_sandbox **guest, const struct progr
         return -1;
     TRY(provision_await_agent(*guest, err));
     TRY(launch_store(*guest, &launch, err));
-    return provision_again(*guest, is_own ? &template : NULL, launch.bare, progress, err);
+    return provision_cold_boot(*guest, is_own ? &template : NULL, launch.bare, progress, err);
 }
 
 dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress, struct error *err)
@@ -76,8 +77,8 @@ dayfly_sandbox *cold_boot(struct launch launch, const struct progress *progress,
     return boot(launch, &guest, progress, err) < 0 ? NULL : sandbox_take(&guest);
 }
 
-/* Every cause that is the guest's own doing starts so. */
-bool cold_boot_was_undone(const struct error *err)
+/* Whenever the guest itself ended the sandbox, the keeper's cause starts with "the guest". */
+bool cold_boot_failed_in_guest(const struct error *err)
 {
     return err->code == ESRCH && strstr(err->message, ": the guest") != NULL;
 }

@@ -10,7 +10,6 @@
 #include <time.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "sandbox/template/lock.h"
 #include "sandbox/transfer/local_files.h"
 #include "store/nameless.h"
@@ -20,8 +19,8 @@
 struct download {
     const struct bundle *bundle;
     int incoming;
-    struct fd_list files;          /* one for each of the bundle's, or -1 */
-    bool lacked[BUNDLE_FILES_MAX]; /* it is in HOME_INCOMING then, and locked */
+    struct fd_list files;           /* a descriptor, or -1, for each of the bundle's files */
+    bool missing[BUNDLE_FILES_MAX]; /* the host lacks the file, so it is locked in HOME_INCOMING */
 };
 
 static void download_close(struct download *download)
@@ -62,21 +61,13 @@ static void sweep(int incoming)
     }
 }
 
-/* One from before a power cut may lack what the notes of its files say. */
-static void sweep_drafts(void)
-{
-    AUTO_CLOSE int templates = home_find(HOME_TEMPLATES);
-
-    dayfly_sweep();
-    template_sweep(templates);
-}
-
 static const char *digest_of(const struct download *download, size_t number)
 {
     return download->bundle->files[number].contents.index;
 }
 
-/* Another pull may be fetching the same file. Once that is done, the host has it. */
+/* Locks the file in HOME_INCOMING. If another pull is fetching the same file, this waits for it and
+ * then uses its copy. */
 static int claim(struct download *download, size_t number, struct error *err)
 {
     const char *name = digest_of(download, number);
@@ -88,7 +79,7 @@ static int claim(struct download *download, size_t number, struct error *err)
             return error_errno(err, "cannot make %s", download->bundle->files[number].name);
 
         AUTO_CLOSE int present = openat(download->incoming, name, O_RDONLY | O_CLOEXEC);
-        if ((download->lacked[number] = file_is_same(fd, present)))
+        if ((download->missing[number] = file_is_same(fd, present)))
             download->files.fds[number] = fd_take(&fd);
         else
             local_files_find(download->bundle, download->files.fds);
@@ -102,7 +93,7 @@ static int compare_digests(const void *one, const void *other, void *download)
                   digest_of(download, *(const size_t *)other));
 }
 
-/* In the order of their digests, so that two pulls cannot wait for each other. */
+/* Claims the files in the order of their digests, so that two pulls cannot deadlock. */
 static int claim_all(struct download *download, struct error *err)
 {
     size_t order[BUNDLE_FILES_MAX], count = download->bundle->count;
@@ -122,7 +113,8 @@ static int claim_all(struct download *download, struct error *err)
     return 0;
 }
 
-/* The client has no right to the blocks that are kept for root. */
+/* dayfly-transfer is unprivileged, so the blocks that are reserved for root do not count as
+ * free. */
 static int check_room(const struct download *download, struct error *err)
 {
     struct statvfs room;
@@ -132,7 +124,7 @@ static int check_room(const struct download *download, struct error *err)
     for (size_t i = 0; i < download->bundle->count; i++) {
         uint64_t bytes = download->bundle->files[i].contents.pages * PAGE_BYTES;
 
-        if (download->lacked[i] && fstat(download->files.fds[i], &info) == 0)
+        if (download->missing[i] && fstat(download->files.fds[i], &info) == 0)
             needed += bytes - MIN(bytes, (uint64_t)info.st_blocks * S_BLKSIZE);
     }
     if (fstatvfs(download->incoming, &room) == 0 && needed > room.f_bavail * room.f_frsize)
@@ -141,7 +133,8 @@ static int check_room(const struct download *download, struct error *err)
     return 0;
 }
 
-/* The descriptors of the files come first, and then those of their seed. */
+/* Has dayfly-transfer fill the missing files. It gets their descriptors first, and then those of
+ * their seeds, which are local files that may share chunks with them. */
 static int fetch(const struct download *download, struct transfer_client *client, struct error *err)
 {
     const struct bundle *bundle = download->bundle;
@@ -150,7 +143,7 @@ static int fetch(const struct download *download, struct transfer_client *client
     json_t *wanted = json_array();
 
     for (size_t i = 0; i < bundle->count; i++) {
-        if (!download->lacked[i])
+        if (!download->missing[i])
             continue;
 
         int fd = local_files_open_seed(bundle, bundle->files[i].name);
@@ -180,7 +173,8 @@ static int place(int fd, int draft, const struct bundle_file *file, struct error
     return file_link(copy, draft, file->name, err);
 }
 
-/* A file can be found by its contents only once no pull will write it again. */
+/* Records a file's digest, by which other pulls find it, only after it has left HOME_INCOMING, when
+ * no pull will write it again. */
 static int place_all(const struct download *download, int draft, struct error *err)
 {
     const struct bundle *bundle = download->bundle;
@@ -188,7 +182,7 @@ static int place_all(const struct download *download, int draft, struct error *e
     for (size_t i = 0; i < bundle->count; i++)
         TRY(place(download->files.fds[i], draft, &bundle->files[i], err));
     for (size_t i = 0; i < bundle->count; i++) {
-        if (download->lacked[i] && unlinkat(download->incoming, digest_of(download, i), 0) == 0)
+        if (download->missing[i] && unlinkat(download->incoming, digest_of(download, i), 0) == 0)
             contents_remember(download->files.fds[i], &bundle->files[i].contents);
     }
     return 0;
@@ -201,7 +195,12 @@ int download_fill(const struct bundle *bundle, struct transfer_client *client, i
 
     TRY(download.incoming);
     sweep(download.incoming);
-    sweep_drafts();
+
+    /* A draft from before a power cut may lack the contents that are recorded for its files. */
+    AUTO_CLOSE int templates = home_find(HOME_TEMPLATES);
+    dayfly_sweep();
+    template_sweep(templates);
+
     TRY(claim_all(&download, err));
     TRY(check_room(&download, err));
     TRY(fetch(&download, client, err));

@@ -1,4 +1,4 @@
-/* Templates to and from other hosts, with their bakes. */
+/* Sending templates, with their bakes, to other hosts, and receiving them. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
 #include "guest/tree.h"
 #include "sandbox/template/lock.h"
@@ -80,7 +79,8 @@ static int unpack_tree(int draft, struct error *err)
                                    : error_wrap(err, BUNDLE_TREE);
 }
 
-/* A bake copies these into its guest, as root. Each must fit into a path behind its folder's. */
+/* A bake reads these files as root and copies them into its guest, so each must be inside the
+ * template. Its name must also be short enough to append to the directory's path. */
 static int check_sources(const struct template *template, struct error *err)
 {
     struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
@@ -117,7 +117,8 @@ static int fill_draft(const struct bundle *bundle, struct transfer_client *clien
     AUTO_CLOSE int bake = folder_make(draft, TEMPLATE_BAKE, 0700, err);
     TRY(bake);
 
-    /* The template that it replaces is its nearest seed, whatever it was called when it left. */
+    /* The template that is being replaced is the best seed, whatever name the bundle was pushed
+     * under. */
     struct bundle renamed = *bundle;
     if (folder_has(lock->store, lock->name))
         text_copy(renamed.template_name, sizeof renamed.template_name, lock->name);
@@ -133,36 +134,16 @@ static int fill_draft(const struct bundle *bundle, struct transfer_client *clien
     return file_replace(draft, TEMPLATE_FOREIGN, "", 0, err);
 }
 
-static int replace(const struct bundle *bundle, struct transfer_client *client,
-                   const struct template_lock *lock, struct error *err)
-{
-    int result = fill_draft(bundle, client, lock, err) < 0
-                     ? -1
-                     : store_publish(lock->store, lock->draft, lock->name, err);
-
-    template_discard_drafts(lock, &(struct error){0});
-    return result;
-}
-
 static int receive(const struct bundle *bundle, struct transfer_client *client, const char *name,
                    struct error *err)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
 
     TRY(template_lock(&lock, name, &client->progress, err));
-    return replace(bundle, client, &lock, err);
+    return template_finish_draft(&lock, fill_draft(bundle, client, &lock, err), err);
 }
 
 const struct kind kind_of_templates = {BUNDLE_TEMPLATE, pack, receive};
-
-/* Returns 1 if the store has a template there, and 0 if it has nothing or a snapshot. */
-static int find_in_store(struct bundle *bundle, struct transfer_client *client, struct error *err)
-{
-    bundle->kind = BUNDLE_TEMPLATE;
-    if (download_open(bundle, BUNDLE_TEMPLATE, client, err) == 0)
-        return 1;
-    return err->code == ENOENT || bundle->kind != BUNDLE_TEMPLATE ? 0 : -1;
-}
 
 /* template.json has the time of the build, so it tells builds apart. The bake is left out of the
  * comparison, since a host may have had to make its own. */
@@ -179,20 +160,25 @@ static int is_same_build(const struct template *template, const struct bundle *b
         return -1;
 
     const char *ours = json_get_string(answer, "index") ?: "";
-    for (const struct bundle_file *file = bundle->files; file < bundle->files + bundle->count;
-         file++) {
-        if (strcmp(file->name, TEMPLATE_MANIFEST) == 0)
-            return strcmp(file->contents.index, ours) == 0;
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (strcmp(bundle->files[i].name, TEMPLATE_MANIFEST) == 0)
+            return strcmp(bundle->files[i].contents.index, ours) == 0;
     }
     return 0;
 }
 
-static int is_superseded(const char *name, const struct bundle *bundle,
-                         struct transfer_client *client, struct error *err)
+/* Reads the store's manifest into `bundle`. Returns 1 if it should replace this host's template,
+ * and 0 if it should not, or if the store has nothing or a snapshot at that URL. */
+static int is_superseded(const char *name, struct bundle *bundle, struct transfer_client *client,
+                         struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
-    AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
 
+    bundle->kind = BUNDLE_TEMPLATE;
+    if (download_open(bundle, BUNDLE_TEMPLATE, client, err) < 0)
+        return err->code == ENOENT || bundle->kind != BUNDLE_TEMPLATE ? 0 : -1;
+
+    AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
     if (!folder_has(store, name))
         return 1;
     TRY(template_open(&template, store, name, name, err));
@@ -204,13 +190,11 @@ static int is_superseded(const char *name, const struct bundle *bundle,
         return 1;
 
     AUTO_JSON *answer = transfer_ask(client, json_pack("{ss}", "op", "date"), NULL, err);
-    if (!answer)
-        return -1;
-    return json_get_integer(answer, "written") > (json_int_t) template.built;
+    return answer ? json_get_integer(answer, "written") > (json_int_t) template.built : -1;
 }
 
-static int aim(struct transfer_client *client, const char *url, const char *name,
-               const struct dayfly_transfer_options *options, struct error *err)
+static int configure_for(struct transfer_client *client, const char *url, const char *name,
+                         const struct dayfly_transfer_options *options, struct error *err)
 {
     TRY(template_check_name(name, err));
     TRY(transfer_configure(client, options, err));
@@ -224,11 +208,9 @@ int dayfly_template_is_stale(const char *url, const char *name,
     struct error *err = last_error();
     struct bundle bundle;
 
-    TRY(aim(&client, url, name, options, err));
-    client.is_impatient = true;
-
-    int found = find_in_store(&bundle, &client, err);
-    return found > 0 ? is_superseded(name, &bundle, &client, err) : found;
+    TRY(configure_for(&client, url, name, options, err));
+    client.fails_fast = true;
+    return is_superseded(name, &bundle, &client, err);
 }
 
 int dayfly_template_pull_if_stale(const char *url, const char *name,
@@ -239,13 +221,11 @@ int dayfly_template_pull_if_stale(const char *url, const char *name,
     struct error *err = last_error();
     struct bundle bundle;
 
-    TRY(aim(&client, url, name, options, err));
+    TRY(configure_for(&client, url, name, options, err));
     TRY(template_lock(&lock, name, &client.progress, err));
 
-    int needed = find_in_store(&bundle, &client, err);
-    if (needed > 0)
-        needed = is_superseded(name, &bundle, &client, err);
-    if (needed < 0 || (needed && replace(&bundle, &client, &lock, err) < 0))
-        return error_wrap(err, "cannot pull %s", url);
-    return 0;
+    int result = is_superseded(name, &bundle, &client, err);
+    if (result > 0)
+        result = template_finish_draft(&lock, fill_draft(&bundle, &client, &lock, err), err);
+    return result < 0 ? error_wrap(err, "cannot pull %s", url) : 0;
 }
