@@ -48,11 +48,11 @@ static int put_in_store(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;
     struct snapshot snapshot = present(keeper);
-    struct stored_contents contents = {
-        &snapshot,
-        {keeper->start.id.text, (uint64_t)keeper->created, capture->ttl_ms},
-        capture->purpose == FOR_HIBERNATION ? &capture->record : NULL,
-        capture->folder};
+    struct stored_contents contents = {&snapshot,
+                                       {keeper->start.id.text, keeper->created, capture->ttl_ms},
+                                       capture->purpose == FOR_HIBERNATION ? &capture->record
+                                                                           : NULL,
+                                       capture->folder};
 
     TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
     for (size_t i = 0; i < snapshot.memory.count; i++)
@@ -217,10 +217,10 @@ static int freeze(struct keeper *keeper, struct error *err)
     TRY(confinement_allow_shadow(keeper, true, err));
 
     int64_t start = clock_now();
-    TRY(vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Paused"), err));
+    TRY(vmm_set_state(keeper, "Paused", err));
     if (freeze_paused(keeper, &top, &map, err) < 0) {
         if (!keeper->paused && !keeper->ending)
-            vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Resumed"), &(struct error){0});
+            vmm_set_state(keeper, "Resumed", &(struct error){0});
         return -1;
     }
     keeper->capture.pause_ns = clock_now() - start;
@@ -247,7 +247,7 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
                              8};
     fd_list_extend(&needed, &keeper->frozen.memory);
     fd_list_extend(&needed, &keeper->frozen.disk);
-    capture->task = (struct task){.keeper = keeper, .work = work, .done = done};
+    capture->task = (struct task){keeper, work, done};
     TRY(task_start(&capture->task, needed, err));
     fd_close(&capture->pipe);
     return 0;
@@ -287,7 +287,7 @@ static int begin(struct keeper *keeper, struct error *err)
         keeper_set_ttl(keeper, 0);
         TRY(keeper_set_mark(keeper, ENTRY_UNSETTLED, true, err));
     }
-    capture->task = (struct task){.keeper = keeper, .work = sync_guest, .done = after_sync};
+    capture->task = (struct task){keeper, sync_guest, after_sync};
     return task_start(&capture->task, (struct fd_list){{capture->folder}, 1}, err);
 }
 

@@ -4,11 +4,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "jailer/accounting.h"
 #include "jailer/oom.h"
 #include "keeper/pressure.h"
 #include "keeper/sweep.h"
-#include "store/registry.h"
 
 /* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
  * has. The ranges lie above those that distributions give to users and to containers. */
@@ -64,11 +62,6 @@ int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *ja
     jail->tasks_max = limits_for(keeper).tasks;
     jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
     return jail_spawn(jail, process, err);
-}
-
-bool confinement_was_out_of_memory(struct keeper *keeper)
-{
-    return accounting_saw_oom_kill(&keeper->cgroup);
 }
 
 int jailed_process_reap(struct jailed_process *process)

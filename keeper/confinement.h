@@ -18,10 +18,6 @@ int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *
 int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
                       struct jailed_process *process, struct error *err);
 
-/* True if the kernel's OOM killer has ended one of the sandbox's processes. Ask when the VMM has
- * died of SIGKILL. */
-bool confinement_was_out_of_memory(struct keeper *keeper);
-
 /* Waits for it, and returns its wait status. Its pid is then 0. */
 int jailed_process_reap(struct jailed_process *process);
 

@@ -1,7 +1,6 @@
 #include "keeper/control.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,14 +9,13 @@
 #include "keeper/vmm.h"
 #include "store/disk_space.h"
 #include "store/dormant.h"
-#include "store/registry.h"
 
 struct request {
     struct client *client;
     struct keeper *keeper;
     json_t *body;
-    struct fd_list fds;
-    json_t *answer; /* NULL for none */
+    struct fd_list fds; /* the first is -1 if none came */
+    json_t *answer;     /* NULL for none */
     struct fd_list answer_fds;
 };
 
@@ -25,11 +23,6 @@ static void answer_nothing(struct request *request)
 {
     json_decref(request->answer);
     request->answer = NULL;
-}
-
-static int first_fd(const struct request *request)
-{
-    return request->fds.count ? request->fds.fds[0] : -1;
 }
 
 static int do_release(struct request *request, struct error *err)
@@ -68,7 +61,7 @@ static int capture(struct request *request, enum purpose purpose, const char *na
                    struct error *err)
 {
     answer_nothing(request);
-    return capture_start(request->keeper, purpose, request->client->socket.fd, first_fd(request),
+    return capture_start(request->keeper, purpose, request->client->socket.fd, request->fds.fds[0],
                          name, err);
 }
 
@@ -154,20 +147,13 @@ static int do_ttl(struct request *request, struct error *err)
     return result;
 }
 
-static const char *state_of(const struct keeper *keeper)
-{
-    if (keeper->paused)
-        return "paused";
-    return keeper->disk_watch.full ? "disk_full" : "running";
-}
-
 static int do_inspect(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
     struct record record = usage_describe(keeper);
 
     (void)err;
-    record.state = state_of(keeper);
+    record.state = keeper->paused ? "paused" : keeper->disk_watch.full ? "disk_full" : "running";
     record.keeper_pid = (uint64_t)getpid();
     record.vmm_pid = (uint64_t)keeper->vmm.pid;
     if (keeper->expiry != NEVER)
@@ -182,7 +168,7 @@ static int do_inspect(struct request *request, struct error *err)
 /* The policy is enforced first, so that a full disk cannot keep a sandbox from being cut off. */
 static int do_set_egress(struct request *request, struct error *err)
 {
-    AUTO_JSON *change = policy_unpack(first_fd(request), err);
+    AUTO_JSON *change = policy_unpack(request->fds.fds[0], err);
 
     if (!change)
         return -1;
@@ -286,7 +272,7 @@ static int dispatch(struct request *request, struct error *err)
 static void on_client(struct watch *watch, uint32_t events)
 {
     struct client *client = CONTAINER_OF(watch, struct client, socket);
-    struct request request = {client, client->keeper};
+    struct request request = {client, client->keeper, .fds.fds = {-1}};
     struct error err;
 
     (void)events;

@@ -162,8 +162,6 @@ int egress_open(struct keeper *keeper, struct error *err)
     struct egress *egress = &keeper->egress;
 
     egress->control = egress->gateway.pidfd = -1;
-    if (!keeper->waking)
-        usage_inherit_quota(keeper);
     if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0 ||
         network_open(&egress->network, &egress->policy, err) < 0)
         return error_wrap(err, "cannot make the network");

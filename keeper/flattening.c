@@ -178,8 +178,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     }
     if (!has_room(keeper, stack, first, end))
         return;
-    *flattening = (struct flattening){
-        {.keeper = keeper, .work = work, .done = done}, depth, stack, first, end - first};
+    *flattening = (struct flattening){{keeper, work, done}, depth, stack, first, end - first};
     flattening->merged = nameless_make(keeper->files[START_DISKS], &flattening->failure);
 
     struct fd_list needed = *stack;

@@ -24,7 +24,7 @@ struct client {
 struct keeper {
     struct start_request start;
     int files[START_FD_COUNT];
-    int64_t created;
+    uint64_t created;
     int64_t expiry;
     bool paused;
     bool waking;     /* the hibernated or stopped sandbox is still in the store */

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "keeper/sweep.h"
 #include "store/nameless.h"
-#include "store/registry.h"
 
 /* A link is named for the inode, which no other file can have while this one is open. */
 struct link_name {

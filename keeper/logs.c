@@ -73,6 +73,8 @@ static bool read_source(struct log_source *source)
     return true;
 }
 
+/* After each read the pipe is left alone for a while, so a guest that floods a log slows only
+ * itself. */
 static void on_pipe(struct watch *watch, uint32_t events)
 {
     struct log_source *source = CONTAINER_OF(watch, struct log_source, pipe);
@@ -80,7 +82,17 @@ static void on_pipe(struct watch *watch, uint32_t events)
     (void)events;
     if (read_source(source)) {
         loop_watch(source->logs->loop, watch, 0);
-        source->logs->rest_until = MIN(source->logs->rest_until, deadline_in_ms(REST_MS));
+        loop_set_alarm(source->logs->loop, &source->logs->resume, deadline_in_ms(REST_MS));
+    }
+}
+
+static void on_resume(struct alarm *alarm)
+{
+    struct logs *logs = CONTAINER_OF(alarm, struct logs, resume);
+
+    for (size_t kind = 0; kind < LOG_KIND_COUNT; kind++) {
+        if (logs->sources[kind].pipe.fd >= 0)
+            loop_watch(logs->loop, &logs->sources[kind].pipe, EPOLLIN);
     }
 }
 
@@ -89,7 +101,7 @@ void logs_init(struct logs *logs, int folder, struct loop *loop)
     *logs = (struct logs){
         loop,
         folder,
-        .rest_until = NEVER,
+        .resume.ring = on_resume,
         .console = {ENTRY_LOG, ENTRY_OLD_LOG, .size_max = CONSOLE_LOG_PART_SIZE, .fd = -1},
         .egress = {ENTRY_EGRESS_LOG, ENTRY_OLD_EGRESS_LOG, .size_max = EGRESS_LOG_PART_SIZE,
                    .fd = -1},
@@ -114,16 +126,6 @@ int logs_open_pipe(struct logs *logs, enum log_kind kind, struct error *err)
         loop_watch(logs->loop, &source->pipe, EPOLLIN) < 0)
         return error_errno(err, "cannot watch a log's pipe");
     return fd_take(&writer);
-}
-
-void logs_wake(struct logs *logs)
-{
-    logs->rest_until = NEVER;
-    for (struct log_source *source = logs->sources; source < logs->sources + LOG_KIND_COUNT;
-         source++) {
-        if (source->pipe.fd >= 0)
-            loop_watch(logs->loop, &source->pipe, EPOLLIN);
-    }
 }
 
 void logs_drain(struct logs *logs, enum log_kind kind)

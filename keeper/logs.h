@@ -33,8 +33,8 @@ struct log_source {
 
 struct logs {
     struct loop *loop;
-    int folder;         /* borrowed */
-    int64_t rest_until; /* NEVER while it is listening */
+    int folder;          /* borrowed */
+    struct alarm resume; /* rings when the pipes are to be read again */
     struct log_file console, egress;
     struct log_source sources[LOG_KIND_COUNT];
 };
@@ -43,10 +43,6 @@ void logs_init(struct logs *logs, int folder, struct loop *loop);
 
 /* Returns the end that the program writes to. */
 int logs_open_pipe(struct logs *logs, enum log_kind kind, struct error *err);
-
-/* After each read a pipe rests, so a guest that floods a log slows only itself.
- * Call this at `rest_until`. */
-void logs_wake(struct logs *logs);
 
 /* Reads what is waiting, without rest. */
 void logs_drain(struct logs *logs, enum log_kind kind);

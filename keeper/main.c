@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -15,8 +14,6 @@
 #include "keeper/links.h"
 #include "keeper/sweep.h"
 #include "keeper/vmm.h"
-#include "store/record.h"
-#include "store/registry.h"
 
 static struct keeper keeper = {.folder = -1,
                                .listener.fd = -1,
@@ -41,6 +38,7 @@ static int read_request(struct error *err)
         return error_set(err, EINVAL, "the keeper and the library are of different releases");
     memcpy(keeper.files, fds.fds, sizeof keeper.files);
     keeper.waking = keeper.start.created != 0;
+    keeper.usage.quota_inherited = keeper.frozen.quota_spent;
     return 0;
 }
 
@@ -126,8 +124,7 @@ static int start(struct error *err)
     if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the VMM");
 
-    keeper.created =
-        keeper.waking ? (int64_t)keeper.start.created : clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+    keeper.created = keeper.waking ? keeper.start.created : clock_date();
     keeper_set_ttl(&keeper, keeper.waking ? 0 : keeper.start.ttl_ms);
     return message_send(KEEPER_FD, json_object(), NULL, err);
 }
@@ -137,13 +134,9 @@ static void keep(void)
     flattening_consider(&keeper, FLATTEN_AT_START);
     usage_schedule_checkpoint(&keeper);
     while (!keeper.ending) {
-        loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.logs.rest_until));
-
-        int64_t now = clock_now();
-        if (now >= keeper.expiry)
+        loop_turn(&keeper.loop, keeper.expiry);
+        if (clock_now() >= keeper.expiry)
             keeper_end(&keeper, true, "its time to live ran out");
-        if (now >= keeper.logs.rest_until)
-            logs_wake(&keeper.logs);
     }
 }
 

@@ -1,14 +1,11 @@
 #include "keeper/persistence.h"
 
-#include <errno.h>
 #include <fcntl.h>
 
 #include "keeper/links.h"
 #include "keeper/pressure.h"
-#include "keeper/usage.h"
 #include "keeper/vmm.h"
 #include "store/persistent.h"
-#include "store/record.h"
 
 /* Appends a descriptor by which the file can be linked into the store. */
 static int add_linkable(struct keeper *keeper, struct fd_list *files, int fd, struct error *err)
@@ -37,7 +34,7 @@ static int publish(struct keeper *keeper, int next_top, int next_map, struct err
                                 keeper->frozen.quota_spent, .disk = disk};
     fd_list_extend(&snapshot.disk, &(struct fd_list){{keeper->top, next_top}, tops});
 
-    struct persistent_state state = {keeper->start.id.text,           (uint64_t)keeper->created,
+    struct persistent_state state = {keeper->start.id.text,           keeper->created,
                                      keeper->usage.cold_boots,        &snapshot,
                                      {{keeper->map, next_map}, tops}, &record};
     return persistent_publish(&state, keeper->files[START_DISKS], &keeper->stored, err);

@@ -8,7 +8,6 @@
 #include "guest/protocol.h"
 #include "keeper/vsock.h"
 #include "net/address.h"
-#include "store/registry.h"
 
 enum {
     CLIENT,

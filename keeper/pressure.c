@@ -134,8 +134,7 @@ static int join(struct keeper *keeper)
     sigset_t set;
 
     oom_protect_self();
-    TRY(roster_join(&pressure.roster, keeper->vmm.pid, keeper->start.in_callers_cgroup,
-                    &(struct error){0}));
+    TRY(roster_join(&pressure.roster, keeper->vmm.pid, keeper->start.in_callers_cgroup));
     sigemptyset(&set);
     sigaddset(&set, MEMORY_WATCH_SIGNAL);
     sigprocmask(SIG_BLOCK, &set, NULL);

@@ -47,16 +47,16 @@ static int open_file(void)
     return fd < 0 && errno == EROFS ? memfd_create("roster", MFD_CLOEXEC) : fd;
 }
 
-int roster_join(struct roster *roster, pid_t vmm, bool in_callers_cgroup, struct error *err)
+int roster_join(struct roster *roster, pid_t vmm, bool in_callers_cgroup)
 {
     AUTO_CLOSE int fd = open_file();
 
     *roster = (struct roster){-1, {getpid(), vmm, in_callers_cgroup}};
     if (fd < 0 || set_lock(fd, F_RDLCK, offset_of(&roster->self)) < 0)
-        return error_errno(err, "cannot join the other keepers in " PATH);
+        return -1;
     /* With its page allocated now, the record can still be written when /run is full. */
     if (fallocate(fd, 0, 0, PAGE_BYTES) < 0 && errno != EOPNOTSUPP)
-        return error_errno(err, "cannot make room in " PATH);
+        return -1;
     roster->fd = fd_take(&fd);
     return 0;
 }

@@ -23,7 +23,7 @@ struct roster {
 typedef void roster_visit_fn(void *context, const struct member *member);
 
 /* The caller stays on the roster until it exits. `fd` is -1 after a failure. */
-int roster_join(struct roster *roster, pid_t vmm, bool in_callers_cgroup, struct error *err);
+int roster_join(struct roster *roster, pid_t vmm, bool in_callers_cgroup);
 
 bool roster_has(const struct roster *roster, const struct member *member);
 

@@ -9,12 +9,12 @@ struct keeper;
 /* A zeroed one is idle. */
 struct task {
     struct keeper *keeper;
-    pid_t pid;
-    struct watch report;
     /* In the child, which has only the descriptors that task_start was given. */
     int (*work)(struct keeper *keeper, struct error *err);
     /* In the keeper, afterwards. `failure` is NULL for success. */
     void (*done)(struct keeper *keeper, const struct error *failure);
+    pid_t pid;
+    struct watch report;
 };
 
 /* `keeper`, `work` and `done` must be set. The child dies with the keeper. */

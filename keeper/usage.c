@@ -13,15 +13,9 @@
 #include "base/text.h"
 #include "keeper/persistence.h"
 #include "store/dormant.h"
-#include "store/record.h"
 
 #define FIRST_CHECKPOINT_MS 1000
 #define CHECKPOINT_MS 60000
-
-void usage_inherit_quota(struct keeper *keeper)
-{
-    keeper->usage.quota_inherited = keeper->frozen.quota_spent;
-}
 
 void usage_inherit(struct keeper *keeper)
 {
@@ -32,9 +26,7 @@ void usage_inherit(struct keeper *keeper)
     dormant_describe(&record, keeper->start.id.text, &(struct error){0});
     usage->earlier = record.totals;
     usage->cold_boots = record.cold_boots + keeper->start.cold;
-    if (record.quota_from == RECORD_ABSENT) {
-        usage_inherit_quota(keeper);
-    } else {
+    if (record.quota_from != RECORD_ABSENT) {
         usage->quota_from = record.quota_from;
         usage->quota_inherited = record.quota_inherited;
     }
@@ -139,7 +131,7 @@ struct record usage_describe(struct keeper *keeper)
         .version = RECORD_VERSION,
         .id = keeper->start.id.text,
         .spec = keeper->frozen.spec,
-        .created = (uint64_t)keeper->created,
+        .created = keeper->created,
         .ended_at = usage->last_ended,
         .cause = usage->last_cause,
         .ttl_left_ms = RECORD_ABSENT,

@@ -18,9 +18,6 @@ struct usage {
     struct alarm checkpoint;
 };
 
-/* For a new sandbox, takes over what its snapshot's source had spent of the egress quota. */
-void usage_inherit_quota(struct keeper *keeper);
-
 /* For a wake, takes the record and the logs over from the store. Call it before the logs start. */
 void usage_inherit(struct keeper *keeper);
 

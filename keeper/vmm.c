@@ -11,10 +11,10 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "jailer/accounting.h"
 #include "keeper/confinement.h"
 #include "keeper/vmm_client.h"
 #include "store/nameless.h"
-#include "store/registry.h"
 
 #define CALL_PATIENCE_MS 30000
 #define BOOT_PATIENCE_MS 120000 /* to load a kernel on a slow host */
@@ -117,9 +117,11 @@ static json_t *boot_args(void)
                         address_format(ROUTER_ADDRESS).text);
 }
 
-static json_t *interface(void)
+/* `mac` is NULL for a restore, whose saved state has the address. */
+static json_t *interface(const char *mac)
 {
-    return json_pack("{ss so}", "iface_id", "eth0", "host_dev_name", fd_path(FD_TAP));
+    return json_pack("{ss so ss*}", "iface_id", "eth0", "host_dev_name", fd_path(FD_TAP),
+                     "guest_mac", mac);
 }
 
 static int boot(struct keeper *keeper, struct error *err)
@@ -145,10 +147,7 @@ static int boot(struct keeper *keeper, struct error *err)
     TRY(vmm_put(keeper, "PUT /drives/" VMM_DRIVE, root, err));
     TRY(vmm_put(keeper, "PUT /vsock",
                 json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", fd_path(FD_VSOCK)), err));
-
-    json_t *ethernet = interface();
-    json_object_set_new(ethernet, "guest_mac", json_string(GUEST_MAC));
-    TRY(vmm_put(keeper, "PUT /network-interfaces/eth0", ethernet, err));
+    TRY(vmm_put(keeper, "PUT /network-interfaces/eth0", interface(GUEST_MAC), err));
     TRY(vmm_put(keeper, "PUT /entropy", json_object(), err));
     TRY(vmm_put(keeper, "PUT /balloon",
                 json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", false,
@@ -166,7 +165,7 @@ static int restore(struct keeper *keeper, struct error *err)
                    json_pack("{so so so s[o] s[o] s{so} sb sb}", "snapshot_path", fd_path(FD_STATE),
                              "mem_file_path", fd_path(FD_MEMORY), "mem_layers",
                              layer_paths(FD_MEMORY, &from->memory), "drive_overrides", drive(from),
-                             "network_overrides", interface(), "vsock_override", "uds_path",
+                             "network_overrides", interface(NULL), "vsock_override", "uds_path",
                              fd_path(FD_VSOCK), "track_dirty_pages", true, "resume_vm", true),
                    err);
 }
@@ -246,8 +245,13 @@ int vmm_start(struct keeper *keeper, struct error *err)
 {
     TRY(spawn(keeper, err));
     if (keeper->start.cold)
-        return make_blank_memory(keeper, err) < 0 ? -1 : boot(keeper, err);
-    return keeper->start.boot ? boot(keeper, err) : restore(keeper, err);
+        TRY(make_blank_memory(keeper, err));
+    return keeper->start.cold || keeper->start.boot ? boot(keeper, err) : restore(keeper, err);
+}
+
+int vmm_set_state(struct keeper *keeper, const char *state, struct error *err)
+{
+    return vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", state), err);
 }
 
 /* The mark is there for all of the time in which the guest may be silent. */
@@ -255,8 +259,7 @@ int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err)
 {
     TRY(keeper_set_mark(keeper, ENTRY_PAUSED, true, err));
 
-    int result = vmm_put(keeper, "PATCH /vm",
-                         json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), err);
+    int result = vmm_set_state(keeper, paused ? "Paused" : "Resumed", err);
     if (result == 0)
         keeper->paused = paused;
     if (!keeper->paused)
@@ -286,7 +289,7 @@ void vmm_reap(struct keeper *keeper)
     int status = jailed_process_reap(&keeper->vmm);
     logs_drain(&keeper->logs, LOG_OF_CONSOLE);
     logs_drain(&keeper->logs, LOG_OF_VMM);
-    if (WIFSIGNALED(status) && confinement_was_out_of_memory(keeper))
+    if (WIFSIGNALED(status) && accounting_saw_oom_kill(&keeper->cgroup))
         keeper_end(keeper, false, "the host ran out of memory, and its kernel killed the VMM");
     else if (WIFSIGNALED(status))
         keeper_end(keeper, false, "its VMM was killed by SIG%s",

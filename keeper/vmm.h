@@ -19,6 +19,10 @@ int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
 /* Hands the VMM a new file to write, and returns a descriptor to read it by. */
 int vmm_hand_new_file(struct keeper *keeper, const char *name, struct error *err);
 
+/* Pauses or resumes the guest without telling callers. `state` is "Paused" or "Resumed". */
+int vmm_set_state(struct keeper *keeper, const char *state, struct error *err);
+
+/* Pauses or resumes the guest, and updates the mark that tells callers. */
 int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err);
 
 /* Pauses the guest, and saves it into two empty files: the state and the memory. */

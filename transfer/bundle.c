@@ -34,7 +34,7 @@ struct listed {
 };
 
 struct listed_file {
-    const char *name, *index;
+    const char *name;
     struct bundle_file file;
 };
 
@@ -58,7 +58,7 @@ static const struct field file_fields[] = {
     {"name", FIELD_STRING, IN_FILE(name), true, 1, PATH_MAX},
     {"size", FIELD_NUMBER, IN_FILE(file.size), true, 0, BUNDLE_FILE_SIZE_MAX},
     {"pages", FIELD_NUMBER, IN_FILE(file.contents.pages), true, 0, INT64_MAX},
-    {"index", FIELD_STRING, IN_FILE(index), false, DIGEST_LENGTH, DIGEST_LENGTH},
+    {"index", FIELD_TEXT, IN_FILE(file.contents.index), false, DIGEST_LENGTH, DIGEST_LENGTH},
     {"private", FIELD_BOOL, IN_FILE(file.private)},
     {"plain", FIELD_BOOL, IN_FILE(file.plain)},
     {0},
@@ -98,7 +98,7 @@ static bool may_have(unsigned kind, const char *name)
 
 static int add_file(struct bundle *bundle, json_t *entry, struct error *err)
 {
-    struct listed_file listed = {.index = ""};
+    struct listed_file listed = {0};
     struct bundle_file *file = &listed.file;
 
     if (!json_is_object(entry))
@@ -111,12 +111,11 @@ static int add_file(struct bundle *bundle, json_t *entry, struct error *err)
         if (strcmp(bundle->files[i].name, listed.name) == 0)
             return error_set(err, EINVAL, "it lists %s twice", listed.name);
     }
-    if (listed.index[strspn(listed.index, "0123456789abcdef")])
+    if (file->contents.index[strspn(file->contents.index, "0123456789abcdef")])
         return error_set(err, EINVAL, "the index of %s is no digest", listed.name);
     if (file->contents.pages > howmany(file->size, PAGE_BYTES))
         return error_set(err, EINVAL, "%s has more pages than its size allows", listed.name);
     text_copy(file->name, sizeof file->name, listed.name);
-    text_copy(file->contents.index, sizeof file->contents.index, listed.index);
     bundle->files[bundle->count++] = *file;
     return 0;
 }

@@ -1,6 +1,5 @@
 #include "transfer/catalog.h"
 
-#include <errno.h>
 #include <string.h>
 
 static int fetch(struct session *session, struct key key, struct error *err)
@@ -27,8 +26,14 @@ int catalog_read(struct session *session, struct error *err)
 {
     const struct buffer *text = &session->workers->codec.packed;
 
-    TRY(fetch_to_parse(session, key_of_manifest(session), err));
-    return envelope_read(session, text->data, text->size, err);
+    if (fetch_to_parse(session, key_of_manifest(session), err) == 0)
+        return envelope_read(session, text->data, text->size, err);
+    if (err->code != ENOENT)
+        return -1;
+    error_record(err, ENOENT, "the store has nothing of that name");
+    if (strcmp(strrchr(session->location.name, '.') ?: "", LOCATION_ENDING) == 0)
+        error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");
+    return -1;
 }
 
 int catalog_outline(struct session *session, struct key key, struct outline *outline,

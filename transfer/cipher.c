@@ -1,6 +1,5 @@
 #include "transfer/cipher.h"
 
-#include <errno.h>
 #include <sodium.h>
 #include <string.h>
 

@@ -1,11 +1,8 @@
 #include "transfer/codec.h"
 
-#include <errno.h>
 #include <openssl/sha.h>
 #include <sodium.h>
 #include <string.h>
-
-#include "base/text.h"
 
 /* It is almost as fast as 1. Higher levels cost more time than a fast network gives back. */
 #define LEVEL 2
@@ -23,8 +20,7 @@ struct sha256_text sha256_text(struct sha256 digest)
 {
     struct sha256_text out;
 
-    for (size_t i = 0; i < sizeof digest.bytes; i++)
-        text_format(out.text + 2 * i, 3, "%02x", digest.bytes[i]);
+    sodium_bin2hex(out.text, sizeof out.text, digest.bytes, sizeof digest.bytes);
     return out;
 }
 

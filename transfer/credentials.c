@@ -37,7 +37,7 @@ static struct {
 
 struct answer {
     const char *access_key, *secret_key, *token, *source;
-    const char *region, *endpoint, *ca_bundle;
+    struct profile profile;
 };
 
 #define IN_ANSWER(member) offsetof(struct answer, member)
@@ -47,9 +47,9 @@ static const struct field answer_fields[] = {
     {"secret_key", FIELD_STRING, IN_ANSWER(secret_key), .max = MESSAGE_SIZE_MAX},
     {"token", FIELD_STRING, IN_ANSWER(token), .max = MESSAGE_SIZE_MAX},
     {"source", FIELD_STRING, IN_ANSWER(source), .max = KIB},
-    {"region", FIELD_STRING, IN_ANSWER(region), .max = KIB},
-    {"endpoint", FIELD_STRING, IN_ANSWER(endpoint), .max = KIB},
-    {"ca_bundle", FIELD_STRING, IN_ANSWER(ca_bundle), .max = PATH_MAX - 1},
+    {"region", FIELD_TEXT, IN_ANSWER(profile.region), .max = KIB},
+    {"endpoint", FIELD_TEXT, IN_ANSWER(profile.endpoint), .max = KIB},
+    {"ca_bundle", FIELD_TEXT, IN_ANSWER(profile.ca_bundle), .max = PATH_MAX - 1},
     {0},
 };
 
@@ -106,7 +106,7 @@ static json_t *ask(bool anew, struct error *err)
 /* Credentials stay until there are others. `profile` is NULL but for the first time. */
 static int take_answer(json_t *message, struct profile *profile, struct error *err)
 {
-    struct answer answer = {"", "", "", "", "", "", ""};
+    struct answer answer = {"", "", "", ""};
 
     TRY(json_read_known(message, answer_fields, &answer, err));
     if (answer.access_key[0] && !adopt(answer.access_key, answer.secret_key, answer.token))
@@ -114,9 +114,7 @@ static int take_answer(json_t *message, struct profile *profile, struct error *e
                          answer.source);
     if (profile) {
         text_copy(chain.source, sizeof chain.source, answer.source);
-        text_copy(profile->region, sizeof profile->region, answer.region);
-        text_copy(profile->endpoint, sizeof profile->endpoint, answer.endpoint);
-        text_copy(profile->ca_bundle, sizeof profile->ca_bundle, answer.ca_bundle);
+        *profile = answer.profile;
     }
     return 0;
 }

@@ -1,6 +1,5 @@
 #include "transfer/envelope.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <string.h>

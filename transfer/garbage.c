@@ -1,6 +1,5 @@
 #include "transfer/garbage.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -9,7 +8,6 @@
 
 #define DRAFT_PREFIX ".dayfly-"
 #define DRAFT_DIGITS 16
-#define DIGEST_DIGITS 64
 /* A cluster lends a fork to another node under such a name, until the children have started. */
 #define LOAN_PREFIX "dayfly-"
 #define LOAN_ABANDONED_SECONDS 86400
@@ -34,14 +32,11 @@ static bool ends_with(const char *text, const char *ending)
            strcmp(text + strlen(text) - strlen(ending), ending) == 0;
 }
 
-static bool is_hexadecimal(const char *text, size_t digits)
-{
-    return text && strlen(text) == digits && strspn(text, "0123456789abcdef") == digits;
-}
-
 static bool is_draft(const char *name)
 {
-    return is_hexadecimal(text_after(name, DRAFT_PREFIX), DRAFT_DIGITS);
+    const char *digits = text_after(name, DRAFT_PREFIX) ?: "";
+
+    return strspn(digits, "0123456789abcdef") == DRAFT_DIGITS && !digits[DRAFT_DIGITS];
 }
 
 static bool is_folder_of(const char *key, const char *ending)
@@ -176,7 +171,7 @@ static int sort_object(void *context, const struct object *object, struct error 
     TRY(session_report(search->session, err, "listing %.*s", (int)(name - key), key));
     if (is_draft(name))
         return discard(search, GARBAGE_CHUNKS, key, object->size, err);
-    if (!is_hexadecimal(name, DIGEST_DIGITS))
+    if (!sha256_parse(&(struct sha256){0}, name))
         return 0;
     if (!is_used(search, key, name))
         return discard(search, strstr(key, ".indexes/") ? GARBAGE_INDEXES : GARBAGE_CHUNKS, key,

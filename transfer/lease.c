@@ -1,11 +1,9 @@
 #include "transfer/lease.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -109,9 +107,9 @@ static int note_lock(void *context, const struct object *object, struct error *e
 
     struct holder holder = holder_of(object->key);
     json_int_t latest = json_get_integer(locks->renewed, holder.id);
+    latest = MAX(latest, object->written);
     if (json_object_set_new(locks->released, object->key, json_boolean(object->size > 0)) < 0 ||
-        json_object_set_new(locks->renewed, holder.id, json_integer(MAX(latest, object->written))) <
-            0)
+        json_object_set_new(locks->renewed, holder.id, json_integer(latest)) < 0)
         return error_set(err, ENOMEM, "out of memory");
     return 0;
 }
@@ -177,7 +175,7 @@ void lease_release(struct lease *lease, const struct error *failure)
     if (!lease->is_taken)
         return;
     lease->is_taken = false;
-    eventfd_write(lease->stop, 1);
+    event_raise(lease->stop);
     pthread_join(lease->renewer, NULL);
     close(lease->stop);
     if (failure && failure->code == EREMOTEIO)

@@ -1,6 +1,5 @@
 #include "transfer/listing.h"
 
-#include <errno.h>
 #include <expat.h>
 #include <string.h>
 #include <time.h>

@@ -22,40 +22,45 @@
 static struct session session;
 static const struct transport *transport;
 static bool must_withdraw;
-static json_t *findings; /* what the answer to this request holds beyond the usual */
+
+/* The request that is being served. */
+static struct request {
+    json_t *body;
+    struct fd_list fds; /* the first is -1 if none came */
+    json_t *findings;   /* what the answer holds beyond the usual keys */
+} request;
 
 static int report(const char *line, struct error *err)
 {
     return message_send(TRANSFER_FD, json_pack("{ss}", "progress", line), NULL, err);
 }
 
-static int do_open(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_open(struct error *err)
 {
-    const char *url = json_get_string(request, "url");
-    const char *key = json_get_string(request, "key");
+    const char *url = json_get_string(request.body, "url");
+    const char *key = json_get_string(request.body, "key");
 
     sha256_of("", 0); /* OpenSSL reads its files now, while they are in reach */
     TRY(key ? cipher_init(&session.cipher, key, err) : 0);
     transport = url ? &object_transport : &stream_transport;
     if (!url) {
-        session.stream = fds->count ? fds->fds[0] : -1;
+        session.stream = request.fds.fds[0];
         return confine_as_stranger(err);
     }
     TRY(location_parse(&session.location, url, NULL, err));
     session.store = session.location.bucket[0] ? &store_in_s3 : &store_in_folder;
-    return session.store->open(&session.location,
-                               (struct store_use){json_get_bool(request, "sends"),
-                                                  json_get_bool(request, "impatient"),
-                                                  fds->count ? fds->fds[0] : -1},
-                               err);
+
+    struct store_use use = {json_get_bool(request.body, "sends"),
+                            json_get_bool(request.body, "impatient"), request.fds.fds[0]};
+    return session.store->open(&session.location, use, err);
 }
 
-static int do_send(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_send(struct error *err)
 {
-    TRY(bundle_read(&session.bundle, json_object_get(request, "bundle"), err));
-    session.repair = json_get_bool(request, "repair");
-    for (size_t i = 0; i < MIN(session.bundle.count, fds->count); i++) {
-        session.payload[i].fd = fds->fds[i];
+    TRY(bundle_read(&session.bundle, json_object_get(request.body, "bundle"), err));
+    session.repair = json_get_bool(request.body, "repair");
+    for (size_t i = 0; i < MIN(session.bundle.count, request.fds.count); i++) {
+        session.payload[i].fd = request.fds.fds[i];
         must_withdraw |= session.store && session.bundle.files[i].private;
     }
     if (must_withdraw)
@@ -63,16 +68,14 @@ static int do_send(json_t *request, const struct fd_list *fds, struct error *err
     return transport->send(&session, err);
 }
 
-static int do_manifest(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_manifest(struct error *err)
 {
-    (void)request;
-    (void)fds;
     return transport->read_manifest(&session, err);
 }
 
-static int do_fill(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_fill(struct error *err)
 {
-    json_t *wanted = json_object_get(request, "wanted");
+    json_t *wanted = json_object_get(request.body, "wanted");
     size_t next_seed = json_array_size(wanted);
 
     for (size_t i = 0; i < json_array_size(wanted); i++) {
@@ -80,12 +83,13 @@ static int do_fill(json_t *request, const struct fd_list *fds, struct error *err
         uint64_t size;
 
         if (json_unpack(json_array_get(wanted, i), "[ib]", &number, &has_seed) < 0 ||
-            (size_t)number >= session.bundle.count || next_seed + (size_t)has_seed > fds->count)
+            (size_t)number >= session.bundle.count ||
+            next_seed + (size_t)has_seed > request.fds.count)
             return error_set(err, EPROTO, "a request came without its files");
 
         struct payload *payload = &session.payload[number];
-        payload->fd = fds->fds[i];
-        payload->seed = has_seed ? fds->fds[next_seed++] : -1;
+        payload->fd = request.fds.fds[i];
+        payload->seed = has_seed ? request.fds.fds[next_seed++] : -1;
         TRY(file_size(payload->fd, &size, err));
         payload->moves = true;
         payload->resumes = size > 0;
@@ -93,62 +97,49 @@ static int do_fill(json_t *request, const struct fd_list *fds, struct error *err
     return transport->fill(&session, err);
 }
 
-static int do_remove_template(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_remove_template(struct error *err)
 {
-    (void)request;
-    (void)fds;
     if (catalog_check_kind(&session, BUNDLE_TEMPLATE, err) < 0)
         return err->code == EEXIST ? 0 : -1;
     return session.store->remove(&session.workers->line, key_of_manifest(&session).text, err);
 }
 
-static int do_digest(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_digest(struct error *err)
 {
     struct bundle_file file = {"the file"};
-    struct payload payload = {&file, fds->count ? fds->fds[0] : -1};
+    struct payload payload = {&file, request.fds.fds[0]};
     int result = payload_digest(session.workers, &payload, err);
 
-    (void)request;
     chunks_free(&payload.index);
-    findings = json_pack("{ss}", "index", file.contents.index);
+    request.findings = json_pack("{ss}", "index", file.contents.index);
     return result;
 }
 
-static int do_date(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_date(struct error *err)
 {
     int64_t written;
 
-    (void)request;
-    (void)fds;
     TRY(catalog_find_time(&session, &written, err));
-    findings = json_pack("{sI}", "written", (json_int_t)written);
+    request.findings = json_pack("{sI}", "written", (json_int_t)written);
     return 0;
 }
 
 /* A lock that is left behind holds every push up for minutes. So this process outlives an
  * interrupted caller, and stops in good order when it next fails to report its progress. */
-static int do_prune(json_t *request, const struct fd_list *fds, struct error *err)
+static int do_prune(struct error *err)
 {
-    struct prune_result result;
-
-    (void)request;
-    (void)fds;
     prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
-    TRY(prune_store(&session, &result, err));
-    findings = json_pack("{sI sI sI}", "objects_removed", (json_int_t)result.objects_removed,
-                         "bytes_removed", (json_int_t)result.bytes_removed, "objects_kept",
-                         (json_int_t)result.objects_kept);
-    return 0;
+    return prune_store(&session, &request.findings, err);
 }
 
-static int perform(json_t *request, const struct fd_list *fds, struct error *err)
+static int perform(struct error *err)
 {
     static const struct {
         const char *name;
-        int (*run)(json_t *request, const struct fd_list *fds, struct error *err);
+        int (*run)(struct error *err);
         bool needs_store;
     } operations[] = {{"open", do_open},
                       {"send", do_send},
@@ -158,12 +149,12 @@ static int perform(json_t *request, const struct fd_list *fds, struct error *err
                       {"date", do_date, true},
                       {"remove_template", do_remove_template, true},
                       {"prune", do_prune, true}};
-    const char *name = json_get_string(request, "op") ?: "";
+    const char *name = json_get_string(request.body, "op") ?: "";
 
     for (size_t i = 0; i < ARRAY_LEN(operations); i++) {
         if (strcmp(operations[i].name, name) == 0 && (i == 0) == !transport &&
             (session.store || !operations[i].needs_store))
-            return operations[i].run(request, fds, err);
+            return operations[i].run(err);
     }
     return error_set(err, EPROTO, "dayfly-transfer and the library are of different releases");
 }
@@ -171,10 +162,10 @@ static int perform(json_t *request, const struct fd_list *fds, struct error *err
 /* The descriptors that it is sent stay open until it ends. */
 static int serve_request(struct error *err)
 {
-    struct fd_list fds = {0};
-    AUTO_JSON *request = message_receive(TRANSFER_FD, NEVER, &fds, err);
+    request = (struct request){.fds.fds = {-1}};
 
-    if (!request || perform(request, &fds, err) < 0)
+    AUTO_JSON *body = request.body = message_receive(TRANSFER_FD, NEVER, &request.fds, err);
+    if (!body || perform(err) < 0)
         return -1;
     if (!must_withdraw)
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0); /* a change of user clears it */
@@ -183,8 +174,7 @@ static int serve_request(struct error *err)
         json_pack("{so sI sI sI}", "bundle", bundle_describe(&session.bundle), "bytes_moved",
                   (json_int_t)session.bytes_moved, "chunks_moved", (json_int_t)session.chunks_moved,
                   "chunks_skipped", (json_int_t)session.chunks_skipped);
-    json_object_update_new(answer, findings);
-    findings = NULL;
+    json_object_update_new(answer, request.findings);
     return message_send(TRANSFER_FD, answer, NULL, err);
 }
 

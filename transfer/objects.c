@@ -161,18 +161,6 @@ static int get(struct worker *worker, struct key key, struct error *err)
     return 0;
 }
 
-static int read_manifest(struct session *session, struct error *err)
-{
-    if (catalog_read(session, err) == 0)
-        return 0;
-    if (err->code != ENOENT)
-        return -1;
-    error_record(err, ENOENT, "the store has nothing of that name");
-    if (strcmp(strrchr(session->location.name, '.') ?: "", LOCATION_ENDING) == 0)
-        error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");
-    return -1;
-}
-
 /* Always -1. */
 static int blame(const char *file, struct key key, struct error *err)
 {
@@ -237,7 +225,7 @@ static int pull(struct session *session, struct error *err)
     return session_each_chunk(session, "pulling", pull_chunk, err);
 }
 
-const struct transport object_transport = {push, read_manifest, pull};
+const struct transport object_transport = {push, catalog_read, pull};
 
 static int remove_once(struct worker *worker, struct key key, struct error *err)
 {

@@ -1,6 +1,5 @@
 #include "transfer/payload.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -51,24 +50,6 @@ static int reserve_for_index(struct worker *worker, const struct payload *payloa
     return codec_reserve(&worker->codec, size, err);
 }
 
-static int encrypt_index(struct worker *worker, const struct payload *payload, struct error *err)
-{
-    const struct cipher *cipher = &worker->session->cipher;
-    struct sha256 name = name_of_index(worker->session, payload);
-
-    TRY(cipher_encrypt(cipher, &worker->codec.packed, name, err));
-    return references_append(&worker->codec.packed, name, cipher, &payload->index, err);
-}
-
-static int decrypt_index(struct worker *worker, const struct payload *payload, struct error *err)
-{
-    struct sha256 name = name_of_index(worker->session, payload);
-    struct references unused;
-
-    TRY(references_split(&unused, &worker->codec.packed, name, err));
-    return cipher_decrypt(&worker->session->cipher, &worker->codec.packed, name, err);
-}
-
 int payload_pack_index(struct worker *worker, struct payload *payload, struct error *err)
 {
     struct contents *contents = &payload->file->contents;
@@ -79,7 +60,13 @@ int payload_pack_index(struct worker *worker, struct payload *payload, struct er
               sha256_text(sha256_of(encoded.data, encoded.size)).text);
     TRY(reserve_for_index(worker, payload, encoded.size, payload->index.count, err));
     TRY(codec_pack(&worker->codec, encoded.data, encoded.size, err));
-    return session_encrypts(worker->session, payload) ? encrypt_index(worker, payload, err) : 0;
+    if (!session_encrypts(worker->session, payload))
+        return 0;
+
+    const struct cipher *cipher = &worker->session->cipher;
+    struct sha256 name = name_of_index(worker->session, payload);
+    TRY(cipher_encrypt(cipher, &worker->codec.packed, name, err));
+    return references_append(&worker->codec.packed, name, cipher, &payload->index, err);
 }
 
 int payload_digest(struct worker *worker, struct payload *payload, struct error *err)
@@ -104,7 +91,12 @@ int payload_take_index(struct worker *worker, struct payload *payload, struct er
     const struct bundle_file *file = payload->file;
     struct codec *codec = &worker->codec;
 
-    TRY(session_encrypts(worker->session, payload) ? decrypt_index(worker, payload, err) : 0);
+    if (session_encrypts(worker->session, payload)) {
+        struct sha256 name = name_of_index(worker->session, payload);
+
+        TRY(references_split(&(struct references){0}, &codec->packed, name, err));
+        TRY(cipher_decrypt(&worker->session->cipher, &codec->packed, name, err));
+    }
     TRY(codec_unpack(codec, chunks_encoded_max(file->contents.pages), file->contents.index, err));
     TRY(chunks_decode(&payload->index, codec->plain.data, codec->plain.size, err));
     if (payload->index.data.size != file->size ||

@@ -2,8 +2,6 @@
  * wait, so that a long prune does not hold up a cluster's forks. */
 #include "transfer/prune.h"
 
-#include <errno.h>
-
 #include "transfer/garbage.h"
 #include "transfer/lease.h"
 
@@ -89,7 +87,7 @@ static int take_turn(struct prune *prune, struct error *err)
     return sweep(prune, err);
 }
 
-int prune_store(struct session *session, struct prune_result *result, struct error *err)
+int prune_store(struct session *session, json_t **counts, struct error *err)
 {
     struct prune prune = {session};
     int outcome = 0;
@@ -103,9 +101,9 @@ int prune_store(struct session *session, struct prune_result *result, struct err
                                      "waiting for a push to end, or for its lock to expire");
         }
     }
-    result->objects_removed = prune.objects_removed;
-    result->bytes_removed = prune.bytes_removed;
-    result->objects_kept = prune.garbage.objects_kept;
+    *counts = json_pack("{sI sI sI}", "objects_removed", (json_int_t)prune.objects_removed,
+                        "bytes_removed", (json_int_t)prune.bytes_removed, "objects_kept",
+                        (json_int_t)prune.garbage.objects_kept);
     garbage_free(&prune.garbage);
     return outcome < 0 ? -1 : 0;
 }

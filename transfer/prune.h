@@ -3,8 +3,5 @@
 
 #include "transfer/session.h"
 
-struct prune_result {
-    uint64_t objects_removed, bytes_removed, objects_kept;
-};
-
-int prune_store(struct session *session, struct prune_result *result, struct error *err);
+/* `*counts` gets an object that says how much was removed and how much was kept. */
+int prune_store(struct session *session, json_t **counts, struct error *err);

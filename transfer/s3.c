@@ -351,8 +351,7 @@ static void back_off(uint64_t failures)
     uint16_t chance = 0;
 
     io_random(&chance, sizeof chance);
-    nanosleep((struct timespec[]){clock_timespec((full / 2 + chance % (full / 2)) * NS_PER_MS)},
-              NULL);
+    clock_sleep_ms(full / 2 + chance % (full / 2));
 }
 
 static int perform(struct connection *line, struct request *request, struct error *err)

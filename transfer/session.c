@@ -1,19 +1,15 @@
 #include "transfer/session.h"
 
 #include <inttypes.h>
-#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 
 #define REPORT_EVERY_MS 1000
 
 /* One pass over the files, the chunks or some numbers. */
-static struct {
-    pthread_mutex_t lock;
+static struct pass {
     file_step *for_file;
     chunk_step *for_chunk;
     number_step *for_number;
@@ -22,10 +18,12 @@ static struct {
     const char *doing;
     size_t file, chunk, number; /* that come next */
     uint64_t pages_done, pages;
-    void *keys; /* a tree of those that steps have asked with */
+    json_t *keys; /* those that steps have asked with */
     struct error *err;
     bool failed;
-} pass = {PTHREAD_MUTEX_INITIALIZER};
+} pass;
+
+static pthread_mutex_t pass_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void session_init(struct session *session)
 {
@@ -117,29 +115,28 @@ static void *work(void *context)
     struct task task = {0};
     struct error err;
 
-    pthread_mutex_lock(&pass.lock);
+    pthread_mutex_lock(&pass_lock);
     while (take_next(worker->session, &task)) {
-        pthread_mutex_unlock(&pass.lock);
+        pthread_mutex_unlock(&pass_lock);
 
         int result = take_step(worker, task, &err);
-        pthread_mutex_lock(&pass.lock);
+        pthread_mutex_lock(&pass_lock);
         if ((result < 0 || count_done(worker->session, task.chunk, &err) < 0) && !pass.failed) {
             pass.failed = true;
             *pass.err = err;
         }
     }
-    pthread_mutex_unlock(&pass.lock);
+    pthread_mutex_unlock(&pass_lock);
     return NULL;
 }
 
 /* This thread is the first worker. If others cannot be had, it does their share. */
 static int run(struct session *session, size_t steps, struct error *err)
 {
+    AUTO_JSON *keys = pass.keys = json_object();
     size_t started = 1;
 
-    pass.file = pass.chunk = pass.number = pass.pages_done = 0;
     pass.err = err;
-    pass.failed = false;
     while (started < MIN(steps, SESSION_WORKERS) &&
            pthread_create(&session->workers[started].thread, NULL, work,
                           &session->workers[started]) == 0)
@@ -147,15 +144,12 @@ static int run(struct session *session, size_t steps, struct error *err)
     work(&session->workers[0]);
     while (--started > 0)
         pthread_join(session->workers[started].thread, NULL);
-    tdestroy(pass.keys, free);
-    pass.keys = NULL;
-    pass.for_number = NULL;
     return pass.failed ? -1 : 0;
 }
 
 int session_each_file(struct session *session, file_step *step, struct error *err)
 {
-    pass.for_file = step;
+    pass = (struct pass){.for_file = step};
     return run(session, session->bundle.count, err);
 }
 
@@ -164,10 +158,7 @@ int session_each_chunk(struct session *session, const char *doing, chunk_step *s
 {
     size_t steps = 0;
 
-    pass.for_file = NULL;
-    pass.for_chunk = step;
-    pass.doing = doing;
-    pass.pages = 0;
+    pass = (struct pass){.for_chunk = step, .doing = doing};
     for (const struct payload *payload = session->payload;
          payload < session->payload + session->bundle.count; payload++) {
         steps += payload->moves ? payload->index.count : 0;
@@ -179,9 +170,7 @@ int session_each_chunk(struct session *session, const char *doing, chunk_step *s
 int session_each_number(struct session *session, size_t count, number_step *step, void *context,
                         struct error *err)
 {
-    pass.for_number = step;
-    pass.context = context;
-    pass.numbers = count;
+    pass = (struct pass){.for_number = step, .context = context, .numbers = count};
     return run(session, count, err);
 }
 
@@ -238,22 +227,13 @@ struct key key_of_chunk(const struct session *session, const struct payload *pay
                          name_of_chunk(session, payload, chunk));
 }
 
-static int compare_keys(const void *one, const void *other)
-{
-    return strcmp(one, other);
-}
-
 /* With no memory to note the key in, the work is only done twice. */
 bool session_is_first_with(struct key key)
 {
-    char *copy = strdup(key.text);
+    pthread_mutex_lock(&pass_lock);
 
-    pthread_mutex_lock(&pass.lock);
-
-    char **node = copy ? tsearch(copy, &pass.keys, compare_keys) : NULL;
-    bool kept = node && *node == copy;
-    pthread_mutex_unlock(&pass.lock);
-    if (!kept)
-        free(copy);
-    return kept || !node;
+    bool is_first = !json_object_get(pass.keys, key.text);
+    json_object_set_new(pass.keys, key.text, json_true());
+    pthread_mutex_unlock(&pass_lock);
+    return is_first;
 }
