@@ -15,10 +15,10 @@
 #include "store/nameless.h"
 #include "store/stored.h"
 
-#define STREAM_PATIENCE_MS 60000
+#define STREAM_TIMEOUT_MS 60000
 /* A guest that does not sync in time is stored as it is, with its cached files in its memory. */
-#define SYNC_PATIENCE_MS 20000
-#define RETIREMENT_SYNC_PATIENCE_MS 5000
+#define SYNC_TIMEOUT_MS 20000
+#define RETIREMENT_SYNC_TIMEOUT_MS 5000
 #define PIPE_SIZE MIB
 /* A fork's layer below this size stays in memory, which takes it in at half a file system's cost.
  * A larger one goes to the disk, where the host can drop it from its cache. */
@@ -69,7 +69,7 @@ static int work(struct keeper *keeper, struct error *err)
     const struct snapshot *frozen = &keeper->frozen;
 
     TRY(stream_receive(capture->pipe, capture->landing, keeper->frozen.spec.memory_mib * MIB,
-                       STREAM_PATIENCE_MS, err));
+                       STREAM_TIMEOUT_MS, err));
 
     int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
     TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
@@ -257,7 +257,7 @@ static int sync_guest(struct keeper *keeper, struct error *err)
 {
     (void)err;
     vsock_sync_guest(keeper->capture.folder,
-                     keeper->retiring_for ? RETIREMENT_SYNC_PATIENCE_MS : SYNC_PATIENCE_MS);
+                     keeper->retiring_for ? RETIREMENT_SYNC_TIMEOUT_MS : SYNC_TIMEOUT_MS);
     return 0;
 }
 

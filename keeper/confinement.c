@@ -54,13 +54,13 @@ int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *
     return cgroup_limit_memory(&keeper->cgroup, allowed ? 2 * usual - SPARE_MEMORY : usual, err);
 }
 
-int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+int confinement_spawn(struct keeper *keeper, enum jailed_program program, struct jail *jail,
                       struct jailed_process *process, struct error *err)
 {
-    jail->uid = FIRST_UID + inmate * PID_LIMIT + (uid_t)getpid();
+    jail->uid = FIRST_UID + program * PID_LIMIT + (uid_t)getpid();
     jail->cgroup = &keeper->cgroup;
     jail->tasks_max = limits_for(keeper).tasks;
-    jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
+    jail->oom_score = program == JAILED_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
     return jail_spawn(jail, process, err);
 }
 

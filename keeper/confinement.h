@@ -3,9 +3,9 @@
 
 #include "keeper/keeper.h"
 
-enum inmate {
-    INMATE_VMM,
-    INMATE_GATEWAY,
+enum jailed_program {
+    JAILED_VMM,
+    JAILED_GATEWAY,
 };
 
 /* Makes the cgroup, with limits that follow from the sandbox's size. */
@@ -15,7 +15,7 @@ int confinement_open(struct keeper *keeper, struct error *err);
 int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *err);
 
 /* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
-int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+int confinement_spawn(struct keeper *keeper, enum jailed_program program, struct jail *jail,
                       struct jailed_process *process, struct error *err);
 
 /* Waits for it, and returns its wait status. Its pid is then 0. */

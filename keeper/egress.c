@@ -15,7 +15,7 @@
 #include "keeper/confinement.h"
 #include "net/gateway/gateway.h"
 
-#define GATEWAY_PATIENCE_MS 20000
+#define GATEWAY_TIMEOUT_MS 20000
 #define DRAIN_INTERVAL_MS 10
 #define RESOLVERS_MAX 3
 
@@ -47,7 +47,7 @@ static void list_resolvers(const char *path, char *list, size_t size)
 static int tell_gateway(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
-    int64_t deadline = MIN(keeper->expiry, deadline_in_ms(GATEWAY_PATIENCE_MS));
+    int64_t deadline = MIN(keeper->expiry, deadline_in_ms(GATEWAY_TIMEOUT_MS));
     AUTO_CLOSE int policy = policy_pack(egress->policy.document, err);
 
     TRY(policy);
@@ -74,7 +74,7 @@ static void stop_gateway(struct keeper *keeper)
 /* A network that cannot be shut takes the sandbox with it. */
 static void cut_off(struct keeper *keeper, const char *cause)
 {
-    const char *last_words = keeper->logs.sources[LOG_OF_GATEWAY].notable;
+    const char *last_message = keeper->logs.sources[LOG_OF_GATEWAY].notable;
     char notice[1024];
     struct error err;
 
@@ -83,7 +83,7 @@ static void cut_off(struct keeper *keeper, const char *cause)
         keeper_end(keeper, false, "%s", err.message);
     stop_gateway(keeper);
     text_format(notice, sizeof notice, "%s%s%s; all is refused until a policy is set", cause,
-                last_words[0] ? ": " : "", last_words);
+                last_message[0] ? ": " : "", last_message);
     logs_add_notice(&keeper->logs, notice);
 }
 
@@ -119,17 +119,17 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
         .open_files_max = GATEWAY_OPEN_FILES,
         .keeps_network = true,
     };
-    TRY(confinement_spawn(keeper, INMATE_GATEWAY, &jail, &egress->gateway, err));
+    TRY(confinement_spawn(keeper, JAILED_GATEWAY, &jail, &egress->gateway, err));
     egress->gateway_exit = (struct watch){egress->gateway.pidfd, on_gateway_exit};
     if (loop_watch(&keeper->loop, &egress->gateway_exit, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the gateway");
     return tell_gateway(keeper, err);
 }
 
-static int watch_doorbells(struct keeper *keeper, uint32_t events, struct error *err)
+static int watch_triggers(struct keeper *keeper, uint32_t events, struct error *err)
 {
     for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++) {
-        if (loop_watch(&keeper->loop, &keeper->egress.doorbells[i].socket, events) < 0)
+        if (loop_watch(&keeper->loop, &keeper->egress.triggers[i].socket, events) < 0)
             return error_errno(err, "cannot watch the network");
     }
     return 0;
@@ -139,7 +139,7 @@ static int start_gateway(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
 
-    TRY(watch_doorbells(keeper, 0, err));
+    TRY(watch_triggers(keeper, 0, err));
     TRY(spawn_gateway(keeper, err));
     if (!egress->connected)
         TRY(network_connect(&egress->network, err));
@@ -147,9 +147,9 @@ static int start_gateway(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-static void on_doorbell(struct watch *watch, uint32_t events)
+static void on_trigger(struct watch *watch, uint32_t events)
 {
-    struct keeper *keeper = CONTAINER_OF(watch, struct doorbell, socket)->keeper;
+    struct keeper *keeper = CONTAINER_OF(watch, struct gateway_trigger, socket)->keeper;
     struct error err;
 
     (void)events;
@@ -166,8 +166,9 @@ int egress_open(struct keeper *keeper, struct error *err)
         network_open(&egress->network, &egress->policy, err) < 0)
         return error_wrap(err, "cannot make the network");
     for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++)
-        egress->doorbells[i] = (struct doorbell){{egress->network.sockets[i], on_doorbell}, keeper};
-    return watch_doorbells(keeper, EPOLLIN, err);
+        egress->triggers[i] =
+            (struct gateway_trigger){{egress->network.sockets[i], on_trigger}, keeper};
+    return watch_triggers(keeper, EPOLLIN, err);
 }
 
 /* Each of the two refuses what its own policy denies, so between the steps nothing passes that

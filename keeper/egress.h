@@ -14,10 +14,10 @@ struct egress {
     struct network network;
     bool connected, cut_off;
 
-    struct doorbell {
+    struct gateway_trigger {
         struct watch socket;
         struct keeper *keeper;
-    } doorbells[GATEWAY_SOCKET_COUNT];
+    } triggers[GATEWAY_SOCKET_COUNT];
 
     struct jailed_process gateway;
     struct watch gateway_exit;

@@ -7,15 +7,15 @@
 
 /* The next check comes before guests that allocate at this rate could use the headroom up. */
 #define FILL_BYTES_PER_MS MIB
-#define CALM_MIN_MS 200
-#define CALM_MAX_MS 1000
+#define CHECK_INTERVAL_MIN_MS 200
+#define CHECK_INTERVAL_MAX_MS 1000
 
 /* A victim's keeper may be stopped or in a long call, and its hibernation may crawl. */
-#define ACCEPT_PATIENCE_MS 3000
-#define LEAVE_PATIENCE_MS 20000
+#define ACCEPT_TIMEOUT_MS 3000
+#define LEAVE_TIMEOUT_MS 20000
 #define LEAVE_BYTES_PER_MS (32 * KIB)
 /* The memory of a VMM that is exiting anyway may be enough. */
-#define EXIT_PATIENCE_MS 1000
+#define EXIT_TIMEOUT_MS 1000
 
 /* If all sandboxes together hold less, the shortage is not theirs to relieve. */
 #define WORTH_RETIRING (64 * MIB)
@@ -81,14 +81,14 @@ static void pass_over(struct memory_watch *watch, pid_t keeper)
 static void follow_victim(struct memory_watch *watch, const struct roster *roster)
 {
     const struct victim *victim = &watch->victim;
-    int64_t patience_ms = victim->accepted
-                              ? LEAVE_PATIENCE_MS + (int64_t)(victim->bytes / LEAVE_BYTES_PER_MS)
-                              : ACCEPT_PATIENCE_MS;
+    int64_t timeout_ms = victim->accepted
+                             ? LEAVE_TIMEOUT_MS + (int64_t)(victim->bytes / LEAVE_BYTES_PER_MS)
+                             : ACCEPT_TIMEOUT_MS;
 
     if (!roster_has(roster, &victim->member)) {
         watch->short_since = clock_now();
         watch->paging = (struct paging_history){0};
-    } else if (ms_since(victim->chosen_at) > patience_ms) {
+    } else if (ms_since(victim->chosen_at) > timeout_ms) {
         pass_over(watch, victim->member.keeper);
     } else if (victim->accepted || watch->shortage != SHORTAGE_NONE) {
         return;
@@ -134,7 +134,7 @@ static bool choose_victim(struct memory_watch *watch, const struct roster *roste
         watch->shortage = SHORTAGE_NONE;
         return false;
     }
-    if (survey.one_is_exiting && ms_since(watch->short_since) < EXIT_PATIENCE_MS)
+    if (survey.one_is_exiting && ms_since(watch->short_since) < EXIT_TIMEOUT_MS)
         return false;
     watch->victim =
         (struct victim){survey.heaviest, watch->shortage, survey.heaviest_bytes, clock_now()};
@@ -144,7 +144,8 @@ static bool choose_victim(struct memory_watch *watch, const struct roster *roste
 /* A time too far ahead was written before a reboot, where /run outlives one. */
 bool memory_watch_is_due(const struct memory_watch *watch)
 {
-    return clock_now() >= watch->next_check || watch->next_check > deadline_in_ms(CALM_MAX_MS);
+    return clock_now() >= watch->next_check ||
+           watch->next_check > deadline_in_ms(CHECK_INTERVAL_MAX_MS);
 }
 
 /* The check that finds the victim gone never chooses the next, as its reading may be older. */
@@ -165,9 +166,10 @@ bool memory_watch_check(struct memory_watch *watch, const struct roster *roster)
     bool is_short = watch->shortage != SHORTAGE_NONE;
     if (!is_short)
         memset(watch->passed_over, 0, sizeof watch->passed_over);
-    watch->next_check = deadline_in_ms(is_short || watch->victim.member.keeper
-                                           ? MEMORY_WATCH_ALERT_MS
-                                           : MIN(MAX(wait_ms, CALM_MIN_MS), CALM_MAX_MS));
+    watch->next_check =
+        deadline_in_ms(is_short || watch->victim.member.keeper
+                           ? MEMORY_WATCH_ALERT_MS
+                           : MIN(MAX(wait_ms, CHECK_INTERVAL_MIN_MS), CHECK_INTERVAL_MAX_MS));
     return chosen || (is_short && !was_short);
 }
 

@@ -107,12 +107,12 @@ static bool take_part(struct memory_watch *watch)
     roster_read(roster, watch, sizeof *watch);
 
     bool due = memory_watch_is_due(watch);
-    bool has_news = due && memory_watch_check(watch, roster);
+    bool must_signal = due && memory_watch_check(watch, roster);
     bool must_leave = is_asked_to_leave(watch);
 
     watch->victim.accepted |= must_leave;
     roster_commit(roster, watch, sizeof *watch);
-    if (has_news)
+    if (must_signal)
         memory_watch_signal_all(roster);
     if (must_leave)
         retire(watch);

@@ -16,10 +16,10 @@
 #include "keeper/vmm_client.h"
 #include "store/nameless.h"
 
-#define CALL_PATIENCE_MS 30000
-#define BOOT_PATIENCE_MS 120000 /* to load a kernel on a slow host */
-#define SAVE_PATIENCE_MS 600000
-#define EXIT_PATIENCE_MS 5000
+#define CALL_TIMEOUT_MS 30000
+#define BOOT_TIMEOUT_MS 120000 /* to load a kernel on a slow host */
+#define SAVE_TIMEOUT_MS 600000
+#define EXIT_TIMEOUT_MS 5000
 
 #define SPARE_FILE_SIZE (65 * MIB) /* a layer's index */
 #define OPEN_FILES_MAX 1024
@@ -70,13 +70,13 @@ static json_t *drive(const struct snapshot *from)
 }
 
 static int call(struct keeper *keeper, const char *route, json_t *body, const struct fd_list *fds,
-                uint64_t patience_ms, struct error *err)
+                uint64_t timeout_ms, struct error *err)
 {
     if (vmm_send(keeper->api, route, body, fds, err) == 0 &&
-        vmm_await(keeper->api, MIN(keeper->expiry, deadline_in_ms(patience_ms)), err) == 0)
+        vmm_await(keeper->api, MIN(keeper->expiry, deadline_in_ms(timeout_ms)), err) == 0)
         return 0;
     if (err->code == EPIPE &&
-        io_wait(keeper->vmm.pidfd, POLLIN, deadline_in_ms(EXIT_PATIENCE_MS)) > 0)
+        io_wait(keeper->vmm.pidfd, POLLIN, deadline_in_ms(EXIT_TIMEOUT_MS)) > 0)
         vmm_reap(keeper);
     if (err->code != EINVAL && err->code != EBADMSG && err->code != ENOSPC) {
         keeper_end(keeper, false, "%s", err->message);
@@ -88,7 +88,7 @@ static int call(struct keeper *keeper, const char *route, json_t *body, const st
 
 int vmm_put(struct keeper *keeper, const char *route, json_t *body, struct error *err)
 {
-    return call(keeper, route, body, NULL, CALL_PATIENCE_MS, err);
+    return call(keeper, route, body, NULL, CALL_TIMEOUT_MS, err);
 }
 
 int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
@@ -96,7 +96,7 @@ int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
     char route[64];
 
     text_format(route, sizeof route, "PUT /descriptors/%s", name);
-    return call(keeper, route, json_object(), &(struct fd_list){{fd}, 1}, CALL_PATIENCE_MS, err);
+    return call(keeper, route, json_object(), &(struct fd_list){{fd}, 1}, CALL_TIMEOUT_MS, err);
 }
 
 int vmm_hand_new_file(struct keeper *keeper, const char *name, struct error *err)
@@ -154,7 +154,7 @@ static int boot(struct keeper *keeper, struct error *err)
                           "free_page_reporting", true),
                 err));
     return call(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), NULL,
-                BOOT_PATIENCE_MS, err);
+                BOOT_TIMEOUT_MS, err);
 }
 
 static int restore(struct keeper *keeper, struct error *err)
@@ -225,7 +225,7 @@ static int spawn(struct keeper *keeper, struct error *err)
         .file_size_max =
             MAX(spec->disk_mib, keeper->start.boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
     };
-    return confinement_spawn(keeper, INMATE_VMM, &jail, &keeper->vmm, err);
+    return confinement_spawn(keeper, JAILED_VMM, &jail, &keeper->vmm, err);
 }
 
 /* A guest that has booted started from memory that was all zeros. Its layers lie over an image of
@@ -276,12 +276,12 @@ int vmm_save(struct keeper *keeper, const struct fd_list *files, struct error *e
     TRY(vmm_hand(keeper, "memory", files->fds[1], err));
     return call(keeper, "PUT /snapshot/create",
                 json_pack("{ss ss}", "snapshot_path", "fd:state", "mem_file_path", "fd:memory"),
-                NULL, SAVE_PATIENCE_MS, err);
+                NULL, SAVE_TIMEOUT_MS, err);
 }
 
 void vmm_reap(struct keeper *keeper)
 {
-    const char *news = keeper->logs.sources[LOG_OF_VMM].notable;
+    const char *vmm_message = keeper->logs.sources[LOG_OF_VMM].notable;
     const char *detail = keeper->logs.sources[LOG_OF_CONSOLE].notable;
 
     usage_note_exit(keeper);
@@ -296,9 +296,9 @@ void vmm_reap(struct keeper *keeper)
                    sigabbrev_np(WTERMSIG(status)) ?: "RT");
     else if (WEXITSTATUS(status) != 0)
         keeper_end(keeper, false, "its VMM failed with status %d%s%s", WEXITSTATUS(status),
-                   news[0] ? ": " : "", news);
+                   vmm_message[0] ? ": " : "", vmm_message);
     else if (detail[0])
-        keeper_end(keeper, false, "%s: %s", news, detail);
+        keeper_end(keeper, false, "%s: %s", vmm_message, detail);
     else
-        keeper_end(keeper, !strstr(news, "panicked"), "%s", news);
+        keeper_end(keeper, !strstr(vmm_message, "panicked"), "%s", vmm_message);
 }

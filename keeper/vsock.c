@@ -34,7 +34,7 @@ static bool has_room(void *folder)
     return !disk_full_is_marked(*(int *)folder);
 }
 
-void vsock_sync_guest(int folder, uint64_t patience_ms)
+void vsock_sync_guest(int folder, uint64_t timeout_ms)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;
     struct error ignored;
@@ -42,7 +42,7 @@ void vsock_sync_guest(int folder, uint64_t patience_ms)
     if (!has_room(&folder) || folder_has(folder, ENTRY_PAUSED) ||
         vsock_connect(&channel, folder, &ignored) < 0)
         return;
-    channel.deadline = deadline_in_ms(patience_ms);
+    channel.deadline = deadline_in_ms(timeout_ms);
     channel.patience_ms = DISK_FULL_CHECK_MS;
     channel.excuse = has_room;
     channel.context = &folder;

@@ -17,4 +17,4 @@ int vsock_greet(struct channel *channel, struct error *err);
 
 /* Asks the guest to write its cached files to its disk, and waits for at most that long. It does
  * not wait for a guest that is paused, or whose writes wait for room on the host's disk. */
-void vsock_sync_guest(int folder, uint64_t patience_ms);
+void vsock_sync_guest(int folder, uint64_t timeout_ms);

@@ -7,7 +7,7 @@ static int fetch(struct session *session, struct key key, struct error *err)
     struct worker *worker = session->workers;
 
     TRY(codec_reserve(&worker->codec, BUNDLE_SIZE_MAX, err));
-    return session->store->get(&worker->line, key.text, &worker->codec.packed, err);
+    return session->store->get(&worker->connection, key.text, &worker->codec.packed, err);
 }
 
 static int fetch_to_parse(struct session *session, struct key key, struct error *err)
@@ -109,7 +109,8 @@ int catalog_find_time(struct session *session, int64_t *written, struct error *e
 {
     struct search search = {key_of_manifest(session)};
 
-    TRY(session->store->list(&session->workers->line, search.key.text, note_time, &search, err));
+    TRY(session->store->list(&session->workers->connection, search.key.text, note_time, &search,
+                             err));
     *written = search.written;
     return 0;
 }

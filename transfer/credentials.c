@@ -14,8 +14,8 @@
 #include "base/spawn.h"
 #include "base/text.h"
 
-#define PATIENCE_SECONDS 60
-#define IMPATIENT_SECONDS 5
+#define TIMEOUT_SECONDS 60
+#define SHORT_TIMEOUT_SECONDS 5
 #define START_SECONDS 10 /* for Python and botocore to load */
 #define RETRY_SECONDS 5
 #define NO_SIGN "AWS_NO_SIGN_REQUEST"
@@ -29,7 +29,7 @@ static struct {
     int socket;             /* to dayfly-credentials, or -1 */
     int64_t next_refresh;
 
-    int patience_seconds;
+    int timeout_seconds;
     bool lacks_botocore, is_unsigned;
     bool profile_only; /* the credentials are settled, so botocore must look for none */
     char source[64];   /* botocore's name for where it first found them */
@@ -87,11 +87,11 @@ static json_t *ask(bool anew, struct error *err)
 {
     message_send(chain.socket,
                  json_pack("{sb sb si}", "anew", anew, "profile_only", chain.profile_only,
-                           "seconds", chain.patience_seconds),
+                           "seconds", chain.timeout_seconds),
                  NULL, err);
 
     json_t *answer = message_receive(
-        chain.socket, deadline_in_ms((uint64_t)(chain.patience_seconds + START_SECONDS) * 1000),
+        chain.socket, deadline_in_ms((uint64_t)(chain.timeout_seconds + START_SECONDS) * 1000),
         NULL, err);
     if (!answer && (err->code == ENOTCONN || err->code == ETIMEDOUT)) {
         error_record(err, EKEYREJECTED, "dayfly-credentials does not answer");
@@ -272,7 +272,7 @@ static int read_no_sign(struct error *err)
     return 0;
 }
 
-int credentials_open(struct profile *profile, bool is_impatient, int cache, struct error *err)
+int credentials_open(struct profile *profile, bool fails_fast, int cache, struct error *err)
 {
     AUTO_CLOSE int owned = cache;
     const char *access_key = aws_variable("AWS_ACCESS_KEY_ID");
@@ -280,7 +280,7 @@ int credentials_open(struct profile *profile, bool is_impatient, int cache, stru
     const char *token = aws_variable("AWS_SESSION_TOKEN") ?: "";
 
     *profile = (struct profile){0};
-    chain.patience_seconds = is_impatient ? IMPATIENT_SECONDS : PATIENCE_SECONDS;
+    chain.timeout_seconds = fails_fast ? SHORT_TIMEOUT_SECONDS : TIMEOUT_SECONDS;
     TRY(read_no_sign(err));
     if (chain.is_unsigned)
         return read_profile_only(profile, owned, err);

@@ -29,7 +29,7 @@ const char *aws_variable(const char *name);
 
 /* Needs root, and comes before any other call. Those may then come from any thread. `cache` is a
  * file in which a service's transfers keep the latest answer, or -1. This closes it. */
-int credentials_open(struct profile *profile, bool is_impatient, int cache, struct error *err);
+int credentials_open(struct profile *profile, bool fails_fast, int cache, struct error *err);
 
 /* Refreshes them first, if it is time. */
 void credentials_get(struct credentials *credentials);

@@ -27,22 +27,23 @@ static int open_folder(const struct location *location, struct store_use use, st
 }
 
 /* An NFS client asks its server when a file is opened, but may answer access() from its cache. */
-static int has(struct connection *line, const char *key, struct error *err)
+static int has(struct connection *connection, const char *key, struct error *err)
 {
     AUTO_CLOSE int fd = open(key, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-    (void)line;
+    (void)connection;
     if (fd >= 0)
         return 1;
     return errno == ENOENT ? 0 : error_errno(err, "cannot look for %s", key);
 }
 
-static int get(struct connection *line, const char *key, struct buffer *into, struct error *err)
+static int get(struct connection *connection, const char *key, struct buffer *into,
+               struct error *err)
 {
     AUTO_CLOSE int fd = open(key, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat info;
 
-    (void)line;
+    (void)connection;
     if (fd < 0 || fstat(fd, &info) < 0)
         return error_errno(err, "cannot open %s", key);
     if (!S_ISREG(info.st_mode) || (size_t)info.st_size > into->capacity)
@@ -52,13 +53,13 @@ static int get(struct connection *line, const char *key, struct buffer *into, st
                                                        : 0;
 }
 
-static int put(struct connection *line, const char *key, const void *data, size_t size,
+static int put(struct connection *connection, const char *key, const void *data, size_t size,
                struct error *err)
 {
     AUTO(draft_close) struct draft draft = DRAFT_INIT;
     char parent[PATH_MAX];
 
-    (void)line;
+    (void)connection;
     text_copy(parent, sizeof parent, key);
 
     AUTO_CLOSE int folder = folder_make(AT_FDCWD, dirname(parent), 0700, err);
@@ -73,11 +74,11 @@ static int put(struct connection *line, const char *key, const void *data, size_
 /* The removal of a manifest or an index is made durable, since the chunks that it names may go
  * next. A folder of private objects goes with the last of them. The shared ones stay, as another
  * process may be about to write into them. */
-static int remove_object(struct connection *line, const char *key, struct error *err)
+static int remove_object(struct connection *connection, const char *key, struct error *err)
 {
     char path[PATH_MAX];
 
-    TRY(connection_check_deadline(line, err));
+    TRY(connection_check_deadline(connection, err));
     if (unlink(key) < 0 && errno != ENOENT)
         return error_errno(err, "cannot remove %s", key);
     text_copy(path, sizeof path, key);
@@ -107,14 +108,14 @@ static int visit_entry(const char *key, object_fn *visit, void *context, struct 
     return visit(context, &(struct object){folder}, err);
 }
 
-static int list(struct connection *line, const char *prefix, object_fn *visit, void *context,
+static int list(struct connection *connection, const char *prefix, object_fn *visit, void *context,
                 struct error *err)
 {
     const char *slash = strrchr(prefix, '/');
     int length = slash ? (int)(slash + 1 - prefix) : 0;
     char folder[PATH_MAX], key[PATH_MAX];
 
-    (void)line;
+    (void)connection;
     text_format(folder, sizeof folder, "./%.*s", length, prefix);
 
     AUTO(folder_close) DIR *listing = folder_list(AT_FDCWD, folder);
@@ -128,9 +129,9 @@ static int list(struct connection *line, const char *prefix, object_fn *visit, v
     return errno ? error_errno(err, "cannot list %s", folder) : 0;
 }
 
-static void hang_up(struct connection *line)
+static void disconnect(struct connection *connection)
 {
-    (void)line;
+    (void)connection;
 }
 
-const struct store store_in_folder = {open_folder, has, get, put, remove_object, list, hang_up};
+const struct store store_in_folder = {open_folder, has, get, put, remove_object, list, disconnect};

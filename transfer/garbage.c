@@ -123,7 +123,7 @@ static int mark_files(struct search *search, const struct outline *outline, stru
 }
 
 /* Always -1. */
-static int blame(struct key manifest, struct error *err)
+static int explain_failure(struct key manifest, struct error *err)
 {
     if (err->code == ENOENT || err->code == EBADMSG || err->code == EUCLEAN)
         error_record_hint(err, "push it again with --repair, or delete its manifest; nothing is "
@@ -142,12 +142,12 @@ static int mark_bundle(struct search *search, json_t *listed, struct error *err)
     text_copy(key.text, sizeof key.text, json_string_value(json_array_get(listed, 0)));
     TRY(session_report(search->session, err, "reading %s", key.text));
     if (catalog_outline(search->session, key, &outline, err) < 0)
-        return blame(key, err);
+        return explain_failure(key, err);
     if (outline.has_private_files && text_after(key.text, LOAN_PREFIX) &&
         written < search->now - LOAN_ABANDONED_SECONDS)
         return discard(search, GARBAGE_MANIFESTS, key.text, (uint64_t)size, err);
     if (mark_files(search, &outline, err) < 0)
-        return blame(key, err);
+        return explain_failure(key, err);
     search->garbage->objects_kept++;
     return mark(search, key.text, err);
 }
@@ -185,7 +185,7 @@ int garbage_find(struct garbage *garbage, struct session *session, int64_t now, 
     AUTO_JSON *manifests = json_array();
     AUTO_JSON *folders = json_array();
     struct search search = {garbage, session, now, manifests, folders};
-    struct connection *line = &session->workers->line;
+    struct connection *connection = &session->workers->connection;
 
     garbage->used = garbage->used ?: json_object();
     garbage->objects_kept = 0;
@@ -193,12 +193,12 @@ int garbage_find(struct garbage *garbage, struct session *session, int64_t now, 
         json_decref(garbage->stages[i]);
         garbage->stages[i] = json_array();
     }
-    TRY(session->store->list(line, "", sort_top, &search, err));
+    TRY(session->store->list(connection, "", sort_top, &search, err));
     for (size_t i = 0; i < json_array_size(manifests); i++)
         TRY(mark_bundle(&search, json_array_get(manifests, i), err));
     for (size_t i = 0; i < json_array_size(folders); i++)
-        TRY(session->store->list(line, json_string_value(json_array_get(folders, i)), sort_object,
-                                 &search, err));
+        TRY(session->store->list(connection, json_string_value(json_array_get(folders, i)),
+                                 sort_object, &search, err));
     return 0;
 }
 

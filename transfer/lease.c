@@ -26,29 +26,29 @@ static int64_t safe_from_now(void)
 static void *renew(void *context)
 {
     struct lease *lease = context;
-    struct connection line = {0};
+    struct connection connection = {0};
     struct error err;
 
     while (poll(&(struct pollfd){lease->stop, POLLIN}, 1, RENEW_EVERY_MS) <= 0) {
         int64_t until = safe_from_now();
 
         lease->has_heartbeat = true;
-        if (lease->session->store->put(&line, lease->heartbeat.text, "", 0, &err) == 0 &&
+        if (lease->session->store->put(&connection, lease->heartbeat.text, "", 0, &err) == 0 &&
             clock_ns(CLOCK_BOOTTIME) < lease->safe_until)
             lease->safe_until = until;
     }
-    lease->session->store->hang_up(&line);
+    lease->session->store->disconnect(&connection);
     return NULL;
 }
 
 static int name_objects(struct lease *lease, struct error *err)
 {
     const struct session *session = lease->session;
-    struct sha256 chance;
+    struct sha256 random_bits;
 
-    if (io_random(&chance, sizeof chance) < 0)
+    if (io_random(&random_bits, sizeof random_bits) < 0)
         return error_errno(err, "cannot name a lock");
-    text_copy(lease->id, sizeof lease->id, sha256_text(chance).text);
+    text_copy(lease->id, sizeof lease->id, sha256_text(random_bits).text);
     text_format(lease->heartbeat.text, sizeof lease->heartbeat.text, LOCKS "%s." ROLE_HEARTBEAT,
                 lease->id);
     if (lease->prunes)
@@ -68,7 +68,7 @@ int lease_take(struct lease *lease, struct session *session, bool prunes, struct
     if (stop < 0)
         return error_errno(err, "cannot make a lock");
     TRY(name_objects(lease, err));
-    TRY(session->store->put(&session->workers->line, lease->lock.text, "", 0, err));
+    TRY(session->store->put(&session->workers->connection, lease->lock.text, "", 0, err));
     if ((errno = pthread_create(&lease->renewer, NULL, renew, lease)))
         return error_errno(err, "cannot start to renew a lock");
     fd_take(&stop);
@@ -134,9 +134,9 @@ static int remove_expired(const struct lease *lease, const char *key, struct err
     struct session *session = lease->session;
 
     if (lease->prunes)
-        return session->store->remove(&session->workers->line, key, err);
+        return session->store->remove(&session->workers->connection, key, err);
     if (strcmp(holder_of(key).role, ROLE_PRUNE) == 0)
-        session->store->remove(&session->workers->line, key, err);
+        session->store->remove(&session->workers->connection, key, err);
     return 0;
 }
 
@@ -148,7 +148,7 @@ int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
     const char *key;
     json_t *is_released;
 
-    TRY(session->store->list(&session->workers->line, LOCKS, note_lock,
+    TRY(session->store->list(&session->workers->connection, LOCKS, note_lock,
                              &(struct locks){released, renewed}, err));
     *survey = (struct survey){json_object_get(released, lease->lock.text) != NULL,
                               .now = json_get_integer(renewed, lease->id)};
@@ -182,10 +182,10 @@ void lease_release(struct lease *lease, const struct error *failure)
         return;
 
     const struct store *store = lease->session->store;
-    struct connection *line = &lease->session->workers->line;
+    struct connection *connection = &lease->session->workers->connection;
     /* A push need not have the right to delete. */
-    if (store->remove(line, lease->lock.text, &err) < 0)
-        store->put(line, lease->lock.text, "released", strlen("released"), &err);
+    if (store->remove(connection, lease->lock.text, &err) < 0)
+        store->put(connection, lease->lock.text, "released", strlen("released"), &err);
     else if (lease->has_heartbeat)
-        store->remove(line, lease->heartbeat.text, &err);
+        store->remove(connection, lease->heartbeat.text, &err);
 }

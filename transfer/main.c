@@ -101,7 +101,7 @@ static int do_remove_template(struct error *err)
 {
     if (catalog_check_kind(&session, BUNDLE_TEMPLATE, err) < 0)
         return err->code == EEXIST ? 0 : -1;
-    return session.store->remove(&session.workers->line, key_of_manifest(&session).text, err);
+    return session.store->remove(&session.workers->connection, key_of_manifest(&session).text, err);
 }
 
 static int do_digest(struct error *err)

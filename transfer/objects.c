@@ -18,7 +18,7 @@ static int store_lacks(struct worker *worker, const struct payload *payload, str
     const struct session *session = worker->session;
     int has = session->repair || payload->file->private
                   ? 0
-                  : session->store->has(&worker->line, key.text, err);
+                  : session->store->has(&worker->connection, key.text, err);
 
     return has < 0 ? -1 : !has;
 }
@@ -26,7 +26,7 @@ static int store_lacks(struct worker *worker, const struct payload *payload, str
 static int put(struct worker *worker, struct key key, const void *data, size_t size,
                struct error *err)
 {
-    TRY(worker->session->store->put(&worker->line, key.text, data, size, err));
+    TRY(worker->session->store->put(&worker->connection, key.text, data, size, err));
     worker->session->bytes_moved += size;
     return 0;
 }
@@ -156,13 +156,13 @@ static int push(struct session *session, struct error *err)
 
 static int get(struct worker *worker, struct key key, struct error *err)
 {
-    TRY(worker->session->store->get(&worker->line, key.text, &worker->codec.packed, err));
+    TRY(worker->session->store->get(&worker->connection, key.text, &worker->codec.packed, err));
     worker->session->bytes_moved += worker->codec.packed.size;
     return 0;
 }
 
 /* Always -1. */
-static int blame(const char *file, struct key key, struct error *err)
+static int explain_failure(const char *file, struct key key, struct error *err)
 {
     if (err->code == ENOENT)
         error_record(err, EBADMSG, "%s, a part of %s, is missing from the store", key.text, file);
@@ -182,7 +182,7 @@ static int pull_index(struct worker *worker, struct payload *payload, struct err
         return 0;
     TRY(payload_expect_index(worker, payload, err));
     if (get(worker, key, err) < 0 || payload_take_index(worker, payload, err) < 0)
-        return blame(payload->file->name, key, err);
+        return explain_failure(payload->file->name, key, err);
     return 0;
 }
 
@@ -195,7 +195,7 @@ static int pull_chunk(struct worker *worker, struct payload *payload, struct chu
     if (found != 0)
         return found;
     if (get(worker, key, err) < 0 || payload_take_chunk(worker, payload, chunk, err) < 0)
-        return blame(payload->file->name, key, err);
+        return explain_failure(payload->file->name, key, err);
     return 0;
 }
 
@@ -215,7 +215,7 @@ int objects_read_references(struct session *session, struct sha256 index,
     TRY(codec_reserve(&worker->codec, most, err));
     if (get(worker, key, err) < 0 ||
         references_split(references, &worker->codec.packed, index, err) < 0)
-        return blame("an encrypted file", key, err);
+        return explain_failure("an encrypted file", key, err);
     return 0;
 }
 
@@ -229,8 +229,9 @@ const struct transport object_transport = {push, catalog_read, pull};
 
 static int remove_once(struct worker *worker, struct key key, struct error *err)
 {
-    return session_is_first_with(key) ? worker->session->store->remove(&worker->line, key.text, err)
-                                      : 0;
+    return session_is_first_with(key)
+               ? worker->session->store->remove(&worker->connection, key.text, err)
+               : 0;
 }
 
 static int remove_index(struct worker *worker, struct payload *payload, struct error *err)
@@ -255,7 +256,8 @@ void objects_withdraw(struct session *session)
 {
     struct error err;
 
-    if (session->store->remove(&session->workers->line, key_of_manifest(session).text, &err) == 0 &&
+    if (session->store->remove(&session->workers->connection, key_of_manifest(session).text,
+                               &err) == 0 &&
         session_each_file(session, remove_index, &err) == 0)
         session_each_chunk(session, NULL, remove_chunk, &err);
 }

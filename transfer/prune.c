@@ -24,11 +24,11 @@ static int remove_one(struct worker *worker, size_t number, void *context, struc
     struct prune *prune = context;
     json_t *object = json_array_get(prune->stage, prune->first + number);
 
-    worker->line.deadline = prune->lease.safe_until;
+    worker->connection.deadline = prune->lease.safe_until;
 
-    int result = prune->session->store->remove(&worker->line,
+    int result = prune->session->store->remove(&worker->connection,
                                                json_string_value(json_array_get(object, 0)), err);
-    worker->line.deadline = 0;
+    worker->connection.deadline = 0;
     TRY(result);
     prune->objects_removed++;
     prune->bytes_removed += (uint64_t)json_integer_value(json_array_get(object, 1));

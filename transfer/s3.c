@@ -18,9 +18,9 @@
 #define ATTEMPTS_MAX 100
 #define FIRST_PAUSE_MS 200
 #define LONGEST_PAUSE_MS 10000
-#define CONNECT_PATIENCE_SECONDS 10L
+#define CONNECT_TIMEOUT_SECONDS 10L
 #define SILENCE_SECONDS 60L
-#define IMPATIENT_SECONDS 5L
+#define SHORT_TIMEOUT_SECONDS 5L
 #define CORRECTIONS_MAX 3 /* of the region or the credentials, for one request */
 #define QUERY_MAX (16 * KIB)
 #define PAGES_MAX 65536 /* of one listing */
@@ -33,9 +33,9 @@ static struct {
     const struct location *location;
     struct profile profile;
     const char *endpoint; /* NULL for Amazon's */
-    struct blob authorities;
+    struct blob ca_bundle;
     uint64_t attempts;
-    bool is_impatient;
+    bool fails_fast;
 
     pthread_mutex_t lock; /* for the region, which the store may correct */
     struct region region;
@@ -53,7 +53,7 @@ struct request {
     struct region region;
     struct credentials credentials;
     long status;
-    char complaint[KIB]; /* the start of an error's body */
+    char error_body[KIB]; /* the start of an error's body */
 };
 
 struct bucket_url {
@@ -112,12 +112,12 @@ static int settle_address(struct error *err)
     return 0;
 }
 
-static int read_authorities(struct error *err)
+static int read_ca_bundle(struct error *err)
 {
     const char *variable = aws_variable("AWS_CA_BUNDLE");
     const char *bundle = variable ?: unless_empty(s3.profile.ca_bundle);
 
-    if (!bundle || file_read(AT_FDCWD, bundle, 4 * MIB, &s3.authorities, err) == 0)
+    if (!bundle || file_read(AT_FDCWD, bundle, 4 * MIB, &s3.ca_bundle, err) == 0)
         return 0;
     err->code = EINVAL;
     return error_wrap(err, "%s", variable ? "AWS_CA_BUNDLE" : "the profile's ca_bundle");
@@ -131,11 +131,11 @@ static int open_bucket(const struct location *location, struct store_use use, st
     s3.attempts = ATTEMPTS_DEFAULT;
     if (attempts && (!text_to_number(attempts, ATTEMPTS_MAX, &s3.attempts) || s3.attempts == 0))
         return error_set(err, EINVAL, "AWS_MAX_ATTEMPTS must be from 1 to %d", ATTEMPTS_MAX);
-    if ((s3.is_impatient = use.is_impatient))
+    if ((s3.fails_fast = use.fails_fast))
         s3.attempts = 1;
-    TRY(credentials_open(&s3.profile, use.is_impatient, use.cache, err));
+    TRY(credentials_open(&s3.profile, use.fails_fast, use.cache, err));
     TRY(settle_address(err));
-    TRY(read_authorities(err));
+    TRY(read_ca_bundle(err));
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(err, EIO, "cannot start libcurl");
     return confine_as_stranger(err);
@@ -154,7 +154,7 @@ static size_t take_body(const char *data, size_t one, size_t size, void *context
     (void)one;
     curl_easy_getinfo(request->curl, CURLINFO_RESPONSE_CODE, &request->status);
     if (!has_succeeded(request) || !into)
-        return text_append(request->complaint, sizeof request->complaint, "%.*s", (int)size, data)
+        return text_append(request->error_body, sizeof request->error_body, "%.*s", (int)size, data)
                    ? size
                    : 0;
     if (size > into->capacity - into->size)
@@ -195,7 +195,7 @@ static void prepare(struct request *request, const struct curl_slist *headers)
         text_format(url, sizeof url, "%s%s%s", bucket.text, s3.location->folder, request->key);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_PATIENCE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB));
@@ -215,8 +215,8 @@ static void prepare(struct request *request, const struct curl_slist *headers)
         curl_easy_setopt(curl, CURLOPT_USERNAME, request->credentials.access_key);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, request->credentials.secret_key);
     }
-    if (s3.authorities.data) {
-        struct curl_blob bundle = {s3.authorities.data, s3.authorities.size};
+    if (s3.ca_bundle.data) {
+        struct curl_blob bundle = {s3.ca_bundle.data, s3.ca_bundle.size};
 
         curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &bundle);
     }
@@ -229,7 +229,7 @@ struct element {
 /* The text of an element of the store's complaint. It is empty unless it is a plain name. */
 static struct element find_element(const struct request *request, const char *tag)
 {
-    const char *start = strstr(request->complaint, tag);
+    const char *start = strstr(request->error_body, tag);
     struct element found = {""};
 
     if (start) {
@@ -262,23 +262,23 @@ static int explain_status(const struct request *request, struct error *err)
 }
 
 /* EAGAIN if another attempt might do better. */
-static int attempt(const struct connection *line, struct request *request, struct error *err)
+static int attempt(const struct connection *connection, struct request *request, struct error *err)
 {
     credentials_get(&request->credentials);
     pthread_mutex_lock(&s3.lock);
     request->region = s3.region;
     pthread_mutex_unlock(&s3.lock);
     request->status = 0;
-    request->complaint[0] = '\0';
+    request->error_body[0] = '\0';
     if (request->into)
         request->into->size = 0;
-    TRY(connection_check_deadline(line, err));
+    TRY(connection_check_deadline(connection, err));
 
     struct curl_slist *headers = make_headers(request);
     prepare(request, headers);
-    if (s3.is_impatient || line->deadline)
+    if (s3.fails_fast || connection->deadline)
         curl_easy_setopt(request->curl, CURLOPT_TIMEOUT,
-                         s3.is_impatient ? IMPATIENT_SECONDS : (long)STORE_REQUEST_SECONDS);
+                         s3.fails_fast ? SHORT_TIMEOUT_SECONDS : (long)STORE_REQUEST_SECONDS);
 
     CURLcode result = curl_easy_perform(request->curl);
     curl_slist_free_all(headers);
@@ -333,10 +333,10 @@ static int correct_credentials(const struct request *request, struct error *err)
     return 0;
 }
 
-static int attempt_with_corrections(const struct connection *line, struct request *request,
+static int attempt_with_corrections(const struct connection *connection, struct request *request,
                                     struct error *err)
 {
-    for (int corrections = 0; attempt(line, request, err) < 0; corrections++) {
+    for (int corrections = 0; attempt(connection, request, err) < 0; corrections++) {
         if (corrections == CORRECTIONS_MAX ||
             (!correct_region(request) && correct_credentials(request, err) <= 0))
             return -1;
@@ -348,23 +348,23 @@ static int attempt_with_corrections(const struct connection *line, struct reques
 static void back_off(uint64_t failures)
 {
     int64_t full = MIN((int64_t)FIRST_PAUSE_MS << MIN(failures - 1, 16), LONGEST_PAUSE_MS);
-    uint16_t chance = 0;
+    uint16_t random_bits = 0;
 
-    io_random(&chance, sizeof chance);
-    clock_sleep_ms(full / 2 + chance % (full / 2));
+    io_random(&random_bits, sizeof random_bits);
+    clock_sleep_ms(full / 2 + random_bits % (full / 2));
 }
 
-static int perform(struct connection *line, struct request *request, struct error *err)
+static int perform(struct connection *connection, struct request *request, struct error *err)
 {
-    if (!line->connection && !(line->connection = curl_easy_init()))
+    if (!connection->handle && !(connection->handle = curl_easy_init()))
         return error_set(err, ENOMEM, "cannot start libcurl");
-    request->curl = line->connection;
+    request->curl = connection->handle;
 
     uint64_t failures = 0;
     int result;
 
-    while ((result = attempt_with_corrections(line, request, err)) < 0 && err->code == EAGAIN &&
-           ++failures < s3.attempts)
+    while ((result = attempt_with_corrections(connection, request, err)) < 0 &&
+           err->code == EAGAIN && ++failures < s3.attempts)
         back_off(failures);
     if (result == 0 || err->code != EAGAIN)
         return result;
@@ -373,30 +373,32 @@ static int perform(struct connection *line, struct request *request, struct erro
 }
 
 /* Amazon answers 403 for an absent object to whoever may not list the bucket. */
-static int has(struct connection *line, const char *key, struct error *err)
+static int has(struct connection *connection, const char *key, struct error *err)
 {
     struct request request = {"HEAD", key};
 
-    if (perform(line, &request, err) == 0)
+    if (perform(connection, &request, err) == 0)
         return 1;
     return request.status / 100 == 4 && request.status != 429 ? 0 : -1;
 }
 
-static int get(struct connection *line, const char *key, struct buffer *into, struct error *err)
-{
-    return perform(line, &(struct request){"GET", key, .into = into}, err);
-}
-
-static int put(struct connection *line, const char *key, const void *data, size_t size,
+static int get(struct connection *connection, const char *key, struct buffer *into,
                struct error *err)
 {
-    return perform(line, &(struct request){"PUT", key, data, size}, err);
+    return perform(connection, &(struct request){"GET", key, .into = into}, err);
 }
 
-static int remove_object(struct connection *line, const char *key, struct error *err)
+static int put(struct connection *connection, const char *key, const void *data, size_t size,
+               struct error *err)
 {
-    return perform(line, &(struct request){"DELETE", key}, err) == 0 || err->code == ENOENT ? 0
-                                                                                            : -1;
+    return perform(connection, &(struct request){"PUT", key, data, size}, err);
+}
+
+static int remove_object(struct connection *connection, const char *key, struct error *err)
+{
+    return perform(connection, &(struct request){"DELETE", key}, err) == 0 || err->code == ENOENT
+               ? 0
+               : -1;
 }
 
 /* libcurl 7.88 signs a query as it stands, so its parameters must be sorted and escaped. */
@@ -432,7 +434,7 @@ static int visit_in_folder(void *context, const struct object *object, struct er
     return listing->visit(listing->context, &inside, err);
 }
 
-static int list(struct connection *line, const char *prefix, object_fn *visit, void *context,
+static int list(struct connection *connection, const char *prefix, object_fn *visit, void *context,
                 struct error *err)
 {
     AUTO_FREE uint8_t *memory = malloc(LISTING_SIZE_MAX);
@@ -445,7 +447,7 @@ static int list(struct connection *line, const char *prefix, object_fn *visit, v
     text_format(listing.prefix, sizeof listing.prefix, "%s%s", s3.location->folder + 1, prefix);
     for (int pages = 0; pages < PAGES_MAX; pages++) {
         TRY(make_query(query, listing.prefix, token, err));
-        if (perform(line, &(struct request){"GET", .into = &page, .query = query}, err) < 0) {
+        if (perform(connection, &(struct request){"GET", .into = &page, .query = query}, err) < 0) {
             err->code = err->code == ENOENT ? EIO : err->code;
             return -1;
         }
@@ -456,10 +458,10 @@ static int list(struct connection *line, const char *prefix, object_fn *visit, v
     return error_set(err, EFBIG, "the store's listing has more than %d pages", PAGES_MAX);
 }
 
-static void hang_up(struct connection *line)
+static void disconnect(struct connection *connection)
 {
-    curl_easy_cleanup(line->connection);
-    line->connection = NULL;
+    curl_easy_cleanup(connection->handle);
+    connection->handle = NULL;
 }
 
-const struct store store_in_s3 = {open_bucket, has, get, put, remove_object, list, hang_up};
+const struct store store_in_s3 = {open_bucket, has, get, put, remove_object, list, disconnect};

@@ -23,7 +23,7 @@ struct payload {
 struct worker {
     struct session *session;
     struct codec codec;
-    struct connection line;
+    struct connection connection;
     pthread_t thread;
 };
 

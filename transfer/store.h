@@ -13,7 +13,7 @@ struct buffer {
 
 /* Each thread's own. A zeroed one is ready for use. */
 struct connection {
-    void *connection;
+    void *handle;
     /* Unless it is 0, no attempt at a removal starts after this time on CLOCK_BOOTTIME, and none
      * takes longer than STORE_REQUEST_SECONDS. */
     int64_t deadline;
@@ -22,9 +22,9 @@ struct connection {
 #define STORE_REQUEST_SECONDS 60
 #define STORE_LOCK_LOST "its lock in the store was not renewed in time"
 
-static inline int connection_check_deadline(const struct connection *line, struct error *err)
+static inline int connection_check_deadline(const struct connection *connection, struct error *err)
 {
-    if (line->deadline && clock_ns(CLOCK_BOOTTIME) >= line->deadline)
+    if (connection->deadline && clock_ns(CLOCK_BOOTTIME) >= connection->deadline)
         return error_set(err, EREMOTEIO, STORE_LOCK_LOST);
     return 0;
 }
@@ -40,26 +40,27 @@ typedef int object_fn(void *context, const struct object *object, struct error *
 
 struct store_use {
     bool writes;
-    bool is_impatient; /* it gives up within seconds on a store that does not answer */
-    int cache;         /* of credentials, as credentials_open takes it */
+    bool fails_fast; /* it gives up within seconds on a store that does not answer */
+    int cache;       /* of credentials, as credentials_open takes it */
 };
 
 struct store {
     /* Does whatever needs root, and then gives root up. */
     int (*open)(const struct location *location, struct store_use use, struct error *err);
     /* 1 or 0. */
-    int (*has)(struct connection *line, const char *key, struct error *err);
+    int (*has)(struct connection *connection, const char *key, struct error *err);
     /* ENOENT if there is no such object, and EBADMSG if it does not fit. */
-    int (*get)(struct connection *line, const char *key, struct buffer *into, struct error *err);
-    /* The object appears whole or not at all. */
-    int (*put)(struct connection *line, const char *key, const void *data, size_t size,
+    int (*get)(struct connection *connection, const char *key, struct buffer *into,
                struct error *err);
-    int (*remove)(struct connection *line, const char *key, struct error *err);
+    /* The object appears whole or not at all. */
+    int (*put)(struct connection *connection, const char *key, const void *data, size_t size,
+               struct error *err);
+    int (*remove)(struct connection *connection, const char *key, struct error *err);
     /* Visits all whose keys start with `prefix`, without going into deeper folders. */
-    int (*list)(struct connection *line, const char *prefix, object_fn *visit, void *context,
+    int (*list)(struct connection *connection, const char *prefix, object_fn *visit, void *context,
                 struct error *err);
     /* Closes the line's connection. */
-    void (*hang_up)(struct connection *line);
+    void (*disconnect)(struct connection *connection);
 };
 
 extern const struct store store_in_folder, store_in_s3;

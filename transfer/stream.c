@@ -131,7 +131,7 @@ static int read_packed(struct worker *worker, struct label *label, struct error 
     return read_exactly(worker->session, packed->data, packed->size, err);
 }
 
-static int blame(const struct payload *payload, struct error *err)
+static int explain_failure(const struct payload *payload, struct error *err)
 {
     return err->code != EBADMSG
                ? -1
@@ -146,7 +146,7 @@ static int read_index(struct worker *worker, struct payload *payload, struct err
     TRY(read_packed(worker, &label, err));
     if (label.file != payload - worker->session->payload || label.chunk != LABEL_OF_INDEX)
         return damaged("a part is out of place", err);
-    return payload_take_index(worker, payload, err) < 0 ? blame(payload, err) : 0;
+    return payload_take_index(worker, payload, err) < 0 ? explain_failure(payload, err) : 0;
 }
 
 /* A chunk that came twice would stand in for one that never comes. */
@@ -183,7 +183,7 @@ static int read_chunk(struct worker *worker, struct payload *payload, struct chu
     if (payload->fd < 0)
         session->chunks_skipped++;
     else if (payload_take_chunk(worker, payload, chunk, err) < 0)
-        return blame(payload, err);
+        return explain_failure(payload, err);
     return 0;
 }
 
