@@ -20,11 +20,11 @@
 #define SYNC_TIMEOUT_MS 20000
 #define RETIREMENT_SYNC_TIMEOUT_MS 5000
 #define PIPE_SIZE MIB
-/* A fork's layer below this size stays in memory, which takes it in at half a file system's cost.
- * A larger one goes to the disk, where the host can drop it from its cache. */
+/* A fork's memory layer below this size stays in a memfd, which takes half as long to write as a
+ * file. A larger one goes to the disk, so that the host can evict it from the page cache. */
 #define SMALL_LAYER_BELOW (32 * MIB)
 
-/* The snapshot so far, with the policy of this moment. It only borrows. */
+/* Returns the snapshot so far, with the current egress policy. It borrows from the keeper. */
 static struct snapshot present(const struct keeper *keeper)
 {
     struct snapshot snapshot = keeper->frozen;
@@ -33,7 +33,7 @@ static struct snapshot present(const struct keeper *keeper)
     return snapshot;
 }
 
-/* Returns a descriptor that can only read the layer of memory, once it is whole. */
+/* Returns a read-only descriptor of the memory layer. Call it once the layer is complete. */
 static int take_layer(struct landing *landing, struct error *err)
 {
     AUTO_CLOSE int file = fd_take(&landing->file);
@@ -87,7 +87,7 @@ static void clean_up(struct keeper *keeper)
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         fd_close(fds[i]);
-    /* Only a whole stream shows that the shadow has gone. */
+    /* Only a complete stream proves that the shadow process has exited. */
     if (!capture->layer_lost)
         confinement_allow_shadow(keeper, false, &(struct error){0});
     links_prune(keeper);
@@ -99,8 +99,9 @@ static const char *cause_of_hibernation(const struct keeper *keeper)
     return keeper->retiring_for ?: "it was hibernated";
 }
 
-/* A task that was killed may have got as far as storing the sandbox. If that cannot be undone, the
- * guest must not go on, since a later wake would take it back to this moment. */
+/* Undoes a hibernation that has failed. A task that was killed may already have stored the sandbox.
+ * If that copy cannot be removed, the guest must not run on, since a later wake would take it back
+ * to this moment. */
 static void give_up(struct keeper *keeper)
 {
     struct capture *capture = &keeper->capture;
@@ -181,7 +182,7 @@ static int open_stream(struct keeper *keeper, struct error *err)
     return vmm_hand(keeper, "memory", theirs, err);
 }
 
-/* From its first step on the disk has one more layer, whatever becomes of the rest. */
+/* Once the first call has succeeded, the disk has one more layer, even if a later step fails. */
 static int freeze_paused(struct keeper *keeper, int *top, int *map, struct error *err)
 {
     struct capture *capture = &keeper->capture;
@@ -203,7 +204,7 @@ static int freeze_paused(struct keeper *keeper, int *top, int *map, struct error
     return 0;
 }
 
-/* This pause is not marked: commands that come meanwhile wait it out. */
+/* This pause is not marked in the sandbox's folder, so commands that arrive during it just wait. */
 static int freeze(struct keeper *keeper, struct error *err)
 {
     AUTO_CLOSE int top = vmm_hand_new_file(keeper, "top", err);
@@ -273,7 +274,8 @@ static void after_sync(struct keeper *keeper, const struct error *failure)
     }
 }
 
-/* From the mark on, new calls wait. Those that came before it reach the guest ahead of the sync. */
+/* Once the sandbox is marked as unsettled, new calls wait. Calls that began earlier reach the guest
+ * before the sync does. */
 static int begin(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;

@@ -1,6 +1,7 @@
-/* Taking a snapshot of the running sandbox. The guest is paused only while the VMM saves its state,
- * changes the disk's top and takes a shadow of memory. A task then writes the layer of memory, and
- * perhaps stores it all. If it is to be stored, an earlier task has the guest sync its files. */
+/* Takes a snapshot of the running sandbox. The guest is paused only while the VMM saves its state,
+ * starts a new top for the disk and forks a shadow process that holds the memory. A task then
+ * writes the memory layer. If the snapshot goes into the store, that task also stores it, and an
+ * earlier task asks the guest to sync its files. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,9 +13,9 @@
 #include "store/record.h"
 
 enum purpose {
-    FOR_FORK,        /* the answer is the snapshot */
-    FOR_SNAPSHOT,    /* it is stored under a name */
-    FOR_HIBERNATION, /* it is stored under the id, and the sandbox ends */
+    FOR_FORK,        /* the client receives the snapshot's descriptors */
+    FOR_SNAPSHOT,    /* the snapshot is stored under a name */
+    FOR_HIBERNATION, /* the snapshot is stored under the sandbox's id, and the sandbox ends */
 };
 
 struct capture {
@@ -23,17 +24,20 @@ struct capture {
     char name[HOME_NAME_MAX + 1];
     int client; /* -1 for a hibernation that the keeper itself has begun */
     int store, pipe;
-    int folder;             /* the sandbox's, opened anew so that a task does not hold its lock */
-    struct record record;   /* of a sandbox that is being hibernated */
-    struct landing landing; /* for the layer of memory */
+    /* The sandbox's folder, opened again so that a task does not hold the lock on it. */
+    int folder;
+    struct record record;   /* the record to store with a hibernation */
+    struct landing landing; /* the files that receive the memory layer */
     bool was_paused;
-    uint64_t ttl_ms; /* that was left; it stands still during a hibernation */
+    uint64_t ttl_ms; /* the TTL that was left, which does not run during a hibernation */
     int64_t pause_ns;
-    bool layer_lost; /* the last one, whose pages the next must have too */
+    /* The last memory layer was not completed, so the next one must include its pages. */
+    bool layer_lost;
 };
 
-/* Answers `client` when it is done. `store` and `name` are for a snapshot that is stored. Fails
- * with EINPROGRESS if the caller should try again. It borrows all that it is given. */
+/* Starts a capture, and answers `client` when it is done. `store` and `name` say where to store the
+ * snapshot, unless it is for a fork. Fails with EINPROGRESS if the caller should try again. The
+ * caller keeps its descriptors. */
 int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
                   const char *name, struct error *err);
 

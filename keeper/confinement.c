@@ -8,19 +8,20 @@
 #include "keeper/pressure.h"
 #include "keeper/sweep.h"
 
-/* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
- * has. The ranges lie above those that distributions give to users and to containers. */
+/* A jailed program's uid is the start of its range plus its keeper's pid, which no other live
+ * process has. The ranges lie above those that distributions give to users and to containers. */
 #define FIRST_UID 0x70000000
 #define PID_LIMIT 0x400000
 
-/* Beyond the guest's own: the VMM and the gateway with all their buffers full; a processor for
- * them, since half of one throttles a guest under I/O; their main threads, KVM's threads and
- * io_uring's workers. */
+/* The cgroup allows this much on top of the guest's size. The memory is for the VMM and the gateway
+ * with all their buffers full. They get a whole processor, since half of one throttles a guest
+ * under I/O. The tasks are their main threads, KVM's threads and io_uring's workers. */
 #define SPARE_MEMORY (256 * MIB)
 #define SPARE_CPU_PERCENT 100
 #define SPARE_TASKS 32
 
-/* Page tables, the host's and KVM's, take a share. A bake also writes all its memory to a file. */
+/* The host's and KVM's page tables grow with the guest's memory. A bake needs that memory twice,
+ * because it also writes all of it to a file. */
 static struct cgroup_limits limits_for(const struct keeper *keeper)
 {
     const struct sandbox_spec *spec = &keeper->frozen.spec;

@@ -11,15 +11,16 @@ enum jailed_program {
 /* Makes the cgroup, with limits that follow from the sandbox's size. */
 int confinement_open(struct keeper *keeper, struct error *err);
 
-/* While a shadow of memory lives, each page that the guest writes is there twice. */
+/* Raises the cgroup's memory limit for a shadow process, or lowers it again. While that process
+ * lives, each page that the guest writes exists twice. */
 int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *err);
 
 /* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
 int confinement_spawn(struct keeper *keeper, enum jailed_program program, struct jail *jail,
                       struct jailed_process *process, struct error *err);
 
-/* Waits for it, and returns its wait status. Its pid is then 0. */
+/* Waits for the process to exit, sets its pid to 0, and returns its wait status. */
 int jailed_process_reap(struct jailed_process *process);
 
-/* Kills and reaps it, if there is one. */
+/* Kills and reaps the process, if it is running. */
 void jailed_process_kill(struct jailed_process *process);

@@ -34,7 +34,8 @@ static int do_release(struct request *request, struct error *err)
     return 0;
 }
 
-/* If its folder cannot be removed, the caller finds the sandbox stopped and tries again. */
+/* If a persistent sandbox's folder cannot be removed, the caller finds the sandbox stopped and
+ * tries again. */
 static int do_kill(struct request *request, struct error *err)
 {
     persistence_discard(request->keeper, err);
@@ -65,7 +66,8 @@ static int capture(struct request *request, enum purpose purpose, const char *na
                          name, err);
 }
 
-/* The reserve is for hibernations, and for the writes of the sandboxes that exist. */
+/* Forks and snapshots may not use the disk reserve. It is kept for hibernations, and for the writes
+ * of existing sandboxes. */
 static int check_reserve(const struct keeper *keeper, struct error *err)
 {
     return disk_reserve_check(keeper->files[START_DISKS], keeper->start.disk_reserve, err);
@@ -104,8 +106,9 @@ static int do_hibernate(struct request *request, struct error *err)
     return capture(request, FOR_HIBERNATION, request->keeper->start.id.text, err);
 }
 
-/* A persistent sandbox that boots cold gets this before any of its programs run, so that what they
- * sync is kept. Once its hibernated form has left the store, there is no way back to that. */
+/* The library sends this to a persistent sandbox that boots cold before any of its programs run, so
+ * that what they sync is kept. It also removes the sandbox's hibernated form from the store, which
+ * cannot be undone. */
 static int do_store(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
@@ -118,7 +121,7 @@ static int do_store(struct request *request, struct error *err)
     return 0;
 }
 
-/* The release of a sandbox that is persistent or has been woken. */
+/* Takes the place of "release" for a sandbox that is persistent or has been woken. */
 static int do_take_over(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
@@ -130,7 +133,7 @@ static int do_take_over(struct request *request, struct error *err)
     return keeper_set_mark(keeper, ENTRY_UNSETTLED, false, err);
 }
 
-/* The old TTL stands still meanwhile, since storing a large disk can outlast it. */
+/* The old TTL is suspended during the change, since storing a large disk can outlast it. */
 static int do_ttl(struct request *request, struct error *err)
 {
     static const struct field fields[] = {{"ttl_ms", FIELD_NUMBER, 0, true, .max = INT64_MAX}, {0}};
@@ -222,7 +225,8 @@ static int do_close_port(struct request *request, struct error *err)
     return ports_close((uint16_t)pair.guest, err);
 }
 
-/* What an operation must wait for if it is under way, because its effect would be lost. */
+/* An operation whose effect would be lost during a hibernation or a wake must wait for it to
+ * end. */
 enum {
     HIBERNATION = 1 << 0,
     WAKE = 1 << 1,

@@ -3,7 +3,8 @@
 
 #include "keeper/keeper.h"
 
-/* Opens the socket in the sandbox's folder, and takes the creator's connection as its owner. */
+/* Listens on the socket in the sandbox's folder, and makes the creator's connection the owner of
+ * the sandbox. */
 int control_open(struct keeper *keeper, int creator, struct error *err);
 
 /* Stops listening, and tells everyone who is connected or waiting why the sandbox ends. Their

@@ -9,8 +9,9 @@
 
 #define RECHECK_MS 100
 
-/* Nothing signals that an eventfd has been cleared, so it is polled while it is raised. That also
- * bounds the work that a VMM can cause. The keeper never reads it, and so cannot block on it. */
+/* Nothing signals that an eventfd has been cleared, so the keeper polls it on a timer while it is
+ * raised. That also bounds the work that a VMM can cause. The keeper never reads the eventfd, and
+ * so cannot block on it. */
 static void review(struct keeper *keeper)
 {
     struct disk_watch *watch = &keeper->disk_watch;
@@ -20,7 +21,7 @@ static void review(struct keeper *keeper)
     if (loop_watch(&keeper->loop, &watch->event, watch->full ? 0 : EPOLLIN) < 0 || watch->full)
         loop_set_alarm(&keeper->loop, &watch->recheck, deadline_in_ms(RECHECK_MS));
 
-    /* A bake holds nobody's work, and its caller could not tell why it was waiting. */
+    /* A bake has no user's work to lose, and its caller could not tell why it was waiting. */
     if (watch->full && keeper->start.for_bake)
         keeper_end(keeper, false, "the host's disk is full");
 }

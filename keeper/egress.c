@@ -19,7 +19,7 @@
 #define DRAIN_INTERVAL_MS 10
 #define RESOLVERS_MAX 3
 
-/* As libc reads the file: the first few servers, or else this host. */
+/* Lists the name servers as libc would read them: the first few in the file, or else this host. */
 static void list_resolvers(const char *path, char *list, size_t size)
 {
     AUTO(blob_free) struct blob file = {0};
@@ -43,7 +43,8 @@ static void list_resolvers(const char *path, char *list, size_t size)
         text_copy(list, size, "127.0.0.1");
 }
 
-/* The gateway may have many cut connections to log before it answers. */
+/* Sends the policy to the gateway, and waits for its answer. The gateway may first have to log many
+ * connections that the policy cuts, so its log is drained during the wait. */
 static int tell_gateway(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
@@ -71,7 +72,7 @@ static void stop_gateway(struct keeper *keeper)
     logs_drain(&keeper->logs, LOG_OF_GATEWAY);
 }
 
-/* A network that cannot be shut takes the sandbox with it. */
+/* Blocks all traffic and stops the gateway. If the traffic cannot be blocked, the sandbox ends. */
 static void cut_off(struct keeper *keeper, const char *cause)
 {
     const char *last_message = keeper->logs.sources[LOG_OF_GATEWAY].notable;
@@ -171,8 +172,8 @@ int egress_open(struct keeper *keeper, struct error *err)
     return watch_triggers(keeper, EPOLLIN, err);
 }
 
-/* Each of the two refuses what its own policy denies, so between the steps nothing passes that
- * both policies deny. */
+/* The gateway and the kernel each refuse what their own copy of the policy denies. So between the
+ * two updates, nothing passes that both the old and the new policy deny. */
 static int enforce(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;

@@ -26,8 +26,8 @@ struct egress {
 
 int egress_open(struct keeper *keeper, struct error *err);
 
-/* `change` is as policy_amend takes it. Returns once the new policy is in force. A bad one changes
- * nothing. */
+/* Applies `change`, in the form that policy_amend takes, and returns once the new policy is in
+ * force. An invalid change leaves the policy as it was. */
 int egress_change(struct keeper *keeper, json_t *change, struct error *err);
 
 /* Adds the address, the byte counts and the gateway's pid to `answer`, and returns a policy_pack of

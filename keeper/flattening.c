@@ -16,7 +16,8 @@
 
 #define LAYERS_LEFT_MAX 4
 #define URGENT_FILE_COUNT (SNAPSHOT_STACK_MAX - 4)
-/* The children of the fork that called for it start first, and a short life needs none. */
+/* A merge waits this long, so that the children of the fork that caused it start first, and a
+ * short-lived sandbox does not merge at all. */
 #define DELAY_US 250000
 #define NICENESS 19
 #define WORTH_FREEING (16 * MIB)
@@ -78,7 +79,8 @@ static int work(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-/* Memory that is mapped stays as it is. The disk's stack must follow ours. */
+/* Puts the merged layer in the place of those that it was made from. The VMM keeps the memory that
+ * it has mapped, but its stack of the disk must match the keeper's. */
 static int adopt(struct keeper *keeper, struct error *err)
 {
     struct flattening *flattening = &keeper->flattening;
@@ -104,8 +106,8 @@ static int adopt(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-/* A capture's task may be about to use the links of the old layers, so the capture prunes those
- * after each of its tasks. */
+/* While a capture runs, its task may be about to use the links of the old layers. The capture then
+ * prunes those links itself, after each of its tasks. */
 static void done(struct keeper *keeper, const struct error *failure)
 {
     struct flattening *flattening = &keeper->flattening;
@@ -161,7 +163,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
 {
     struct flattening *flattening = &keeper->flattening;
     struct fd_list *stack = deeper_stack(keeper);
-    /* A child's layers are its parent's, so it would free nothing. */
+    /* A child shares its layers with its parent, so merging them would free nothing. */
     bool is_child = depth == FLATTEN_AT_START && keeper->start.created == 0;
     size_t first = 1, end = keeper->frozen.disk.count;
 

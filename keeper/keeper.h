@@ -1,4 +1,4 @@
-/* A keeper is one sandbox's presence on the host: it jails the VMM, enforces the TTL, answers the
+/* A keeper supervises one sandbox on the host: it jails the VMM, enforces the TTL, answers the
  * library and cleans up. It runs as root, and never reads what the guest's agent says. */
 #pragma once
 
@@ -17,7 +17,7 @@
 struct client {
     struct keeper *keeper;
     struct watch socket;
-    bool owns_sandbox; /* which then ends when this client goes */
+    bool owns_sandbox; /* the sandbox ends when this client disconnects */
     LIST_ENTRY(client) link;
 };
 
@@ -30,7 +30,7 @@ struct keeper {
     bool waking;     /* the hibernated or stopped sandbox is still in the store */
     bool persistent; /* see persistence.h */
 
-    int folder; /* holds the lock */
+    int folder; /* the sandbox's folder, which this descriptor locks */
     struct loop loop;
     struct watch listener;
     LIST_HEAD(, client) clients;
@@ -42,32 +42,34 @@ struct keeper {
     struct logs logs;
     struct disk_watch disk_watch;
 
-    /* What it started from, and the layers that it has frozen since. The disk's are the VMM's. */
+    /* The snapshot that the sandbox started from, and the layers that it has frozen since. The
+     * disk's stack is the same as the VMM's. */
     struct snapshot frozen;
     int top;
-    int links;    /* see links.h; or -1 */
-    int map;      /* of the top, while it is persistent; or -1 */
-    int stored;   /* its folder in HOME_PERSISTENT then, which this locks; or -1 */
-    bool unsaved; /* that folder is out of date */
+    int links;    /* the folder of hard links (see links.h), or -1 */
+    int map;      /* the top's map while the sandbox is persistent, or -1 */
+    int stored;   /* a persistent sandbox's locked folder in HOME_PERSISTENT, or -1 */
+    bool unsaved; /* the folder `stored` is out of date */
     struct usage usage;
     struct capture capture;
     struct flattening flattening;
 
     struct alarm retirement;
-    const char *retiring_for; /* the cause; or NULL */
+    const char *retiring_for; /* the cause that keeper_retire was given, or NULL */
     bool ending, orderly;
     char cause[400];
 };
 
-/* The first cause is the one that callers are told. */
+/* Makes the keeper end the sandbox. If it is called twice, clients are told the first cause. */
 void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* Frees the host of the sandbox and loses as little as it can. A persistent one is hibernated in
- * the background, or stopped if that fails. Any other ends, as by keeper_end. `cause` must last. */
+/* Takes the sandbox off the host, and loses as little as it can. A persistent sandbox is hibernated
+ * in the background, or stopped if that fails. Any other ends, as by keeper_end. `cause` must stay
+ * valid until the keeper exits. */
 void keeper_retire(struct keeper *keeper, bool orderly, const char *cause);
 
-/* False for a bake, and while a failure would leave the store as it was before the create or the
- * wake. */
+/* True if the keeper must file a record when the sandbox ends. It is false for a bake, and for as
+ * long as a failure would leave the store as it was before the create or the wake. */
 bool keeper_has_record(const struct keeper *keeper);
 
 /* Makes or removes an empty file in the sandbox's folder, which tells callers of its state. */
@@ -75,5 +77,5 @@ int keeper_set_mark(struct keeper *keeper, const char *name, bool marked, struct
 
 void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms);
 
-/* 0 for no limit. */
+/* Returns the milliseconds that are left of the TTL, or 0 if there is no limit. */
 uint64_t keeper_ttl_left(const struct keeper *keeper);

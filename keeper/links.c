@@ -38,7 +38,7 @@ static struct fd_list all_files(const struct keeper *keeper)
     return files;
 }
 
-/* A link that fails only costs a copy later. */
+/* A failure to link a file is ignored, since it only means that the file is copied later. */
 int links_open(struct keeper *keeper, struct error *err)
 {
     if (keeper->links >= 0)
@@ -72,7 +72,7 @@ int links_secure(int links, int *fd, struct error *err)
     if (!folder_has(links, name.text) && file_link(*fd, links, name.text, err) < 0) {
         if (err->code == ENOENT || err->code == EXDEV || err->code == EMLINK)
             link_copy(links, *fd, name.text, err);
-        /* The keeper and its task may both be at it. */
+        /* The keeper and its task may both be making this link, so it is enough that it exists. */
         TRY(faccessat(links, name.text, F_OK, 0));
     }
     fd_close(fd);
@@ -104,7 +104,7 @@ void links_prune(struct keeper *keeper)
     }
 }
 
-/* The sweep takes the folder, and with it the draft of a task that was cancelled. */
+/* The sweep removes the unlocked folder, and also the draft of any task that was cancelled. */
 void links_close(struct keeper *keeper)
 {
     if (keeper->links < 0)

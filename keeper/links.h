@@ -8,15 +8,15 @@
 /* Makes the folder, unless it is there, and links each file that has a name. */
 int links_open(struct keeper *keeper, struct error *err);
 
-/* Makes sure that the file `*fd` can be linked into the store. If it is too late for that, or the
- * file is on another file system, `*fd` becomes a copy, which is made only once. */
+/* Makes sure that the file `*fd` can be linked into the store. If it has already lost its last
+ * name, or is on another file system, `*fd` becomes a copy, which is made only once. */
 int links_secure(int links, int *fd, struct error *err);
 
 /* Gives a top a link, so that it can go into the store more than once. */
 int links_add_top(struct keeper *keeper, int top, struct error *err);
 
-/* Drops the links of layers that have been flattened. It must come before the next top or layer is
- * made, which could get the inode that one of those links is named for. */
+/* Removes the links of layers that have been flattened. Call it before making the next top or
+ * layer, which could get the inode that one of those links is named for. */
 void links_prune(struct keeper *keeper);
 
 void links_close(struct keeper *keeper);

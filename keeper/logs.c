@@ -21,7 +21,7 @@ static void append(int folder, struct log_file *file, const char *data, size_t s
 {
     struct stat info;
 
-    /* A sandbox that was woken goes on with the logs that it had. */
+    /* A sandbox that was woken appends to the logs that it had before. */
     if (file->fd < 0 && fstatat(folder, file->name, &info, 0) == 0)
         file->size = (size_t)info.st_size;
     if (file->size + size > file->size_max) {
@@ -136,7 +136,7 @@ void logs_drain(struct logs *logs, enum log_kind kind)
         continue;
 }
 
-/* The gateway may have left half a line. */
+/* The notice starts with a newline, because the gateway may have left half a line. */
 void logs_add_notice(struct logs *logs, const char *text)
 {
     AUTO_JSON *notice =

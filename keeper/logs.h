@@ -28,7 +28,7 @@ struct log_source {
     struct watch pipe;
     char line[200];
     size_t length;
-    char notable[200]; /* the latest line that would explain an ending */
+    char notable[200]; /* the latest line that could explain why the program ended */
 };
 
 struct logs {
@@ -41,10 +41,10 @@ struct logs {
 
 void logs_init(struct logs *logs, int folder, struct loop *loop);
 
-/* Returns the end that the program writes to. */
+/* Makes the pipe for a log, and returns the end that the program writes to. */
 int logs_open_pipe(struct logs *logs, enum log_kind kind, struct error *err);
 
-/* Reads what is waiting, without rest. */
+/* Reads what is waiting in the pipe now, without the usual pause between reads. */
 void logs_drain(struct logs *logs, enum log_kind kind);
 
 /* Adds a line of the keeper's own to the egress log. */

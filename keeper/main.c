@@ -42,7 +42,8 @@ static int read_request(struct error *err)
     return 0;
 }
 
-/* A caller's limits are meant for the caller. Where they cannot be raised, they stay. */
+/* Lifts the resource limits that the keeper has inherited, since they were meant for its caller. A
+ * limit that cannot be raised stays. */
 static void lift_limits(void)
 {
     static const int resources[] = {RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE};
@@ -51,7 +52,8 @@ static void lift_limits(void)
         setrlimit(resources[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
 }
 
-/* Goes on in a child that belongs to no caller: not as its child, nor by session or cgroup. */
+/* Forks, and continues in a process that is not the caller's child and is outside its session.
+ * Unless `stay_in_cgroup` is set, it leaves the caller's cgroup too. */
 static int leave_caller(bool stay_in_cgroup, struct error *err)
 {
     struct cgroup refuge;
@@ -116,7 +118,7 @@ static int start(struct error *err)
     keeper.expiry = NEVER;
     logs_init(&keeper.logs, keeper.folder, &keeper.loop);
     if (keeper.frozen.stored)
-        links_open(&keeper, err); /* on a full disk it can do without */
+        links_open(&keeper, err); /* this may fail on a full disk, which is not fatal */
     TRY(confinement_open(&keeper, err));
     TRY(egress_open(&keeper, err));
     TRY(vmm_start(&keeper, err));
@@ -140,7 +142,8 @@ static void keep(void)
     }
 }
 
-/* It comes before callers are told, so that whatever they ask next finds the cause. */
+/* The record is filed before clients are told of the end, so that their next call finds the
+ * cause. */
 static void file_record(void)
 {
     if (!keeper_has_record(&keeper))

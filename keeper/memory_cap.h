@@ -9,5 +9,6 @@ struct memory_cap {
     uint64_t host_bytes, cap_bytes;
 };
 
-/* Without the file the cap follows from the host's size. After a failure `cap` has that default. */
+/* Reads the cap. Without the file, the cap is a default that follows from the host's size. `cap`
+ * also has that default after a failure. */
 int memory_cap_read(struct memory_cap *cap, struct error *err);

@@ -10,14 +10,16 @@
 #define CHECK_INTERVAL_MIN_MS 200
 #define CHECK_INTERVAL_MAX_MS 1000
 
-/* A victim's keeper may be stopped or in a long call, and its hibernation may crawl. */
+/* A victim has only so long to accept and to leave, because its keeper may be stopped or in a long
+ * call, and its hibernation may be very slow. */
 #define ACCEPT_TIMEOUT_MS 3000
 #define LEAVE_TIMEOUT_MS 20000
 #define LEAVE_BYTES_PER_MS (32 * KIB)
-/* The memory of a VMM that is exiting anyway may be enough. */
+/* If a VMM is already exiting, the choice of a victim waits this long, since that VMM's memory may
+ * be enough. */
 #define EXIT_TIMEOUT_MS 1000
 
-/* If all sandboxes together hold less, the shortage is not theirs to relieve. */
+/* If all sandboxes together hold less than this, retiring one would not relieve the shortage. */
 #define WORTH_RETIRING (64 * MIB)
 
 struct survey {
@@ -37,8 +39,8 @@ static void add_private_bytes(void *total, const struct member *member)
     *(uint64_t *)total += accounting_read_process(member->vmm).private_bytes;
 }
 
-/* The kernel would meet a limit below the present use by killing, so a lowered cap takes effect
- * there only after enough sandboxes have left. Sandboxes in their callers' cgroups are beyond the
+/* The kernel would enforce a limit below the present use by killing, so it is given a lowered cap
+ * only after enough sandboxes have left. Sandboxes in their callers' cgroups are outside the
  * kernel's limit, but count toward the cap here. */
 static struct memory_reading measure_and_cap(struct memory_watch *watch,
                                              const struct roster *roster)
@@ -122,7 +124,7 @@ static bool is_worth_it(const struct survey *survey, uint64_t host_bytes)
     return survey->total_bytes >= WORTH_RETIRING;
 }
 
-/* Returns true if it has chosen one. */
+/* Returns true if it has chosen a victim. */
 static bool choose_victim(struct memory_watch *watch, const struct roster *roster,
                           uint64_t host_bytes)
 {
@@ -141,14 +143,16 @@ static bool choose_victim(struct memory_watch *watch, const struct roster *roste
     return true;
 }
 
-/* A time too far ahead was written before a reboot, where /run outlives one. */
+/* A time that is too far ahead was written before a reboot, on a host whose /run survives
+ * reboots. */
 bool memory_watch_is_due(const struct memory_watch *watch)
 {
     return clock_now() >= watch->next_check ||
            watch->next_check > deadline_in_ms(CHECK_INTERVAL_MAX_MS);
 }
 
-/* The check that finds the victim gone never chooses the next, as its reading may be older. */
+/* The check that finds the victim gone never chooses the next one, because it may have measured the
+ * memory before the victim left. */
 bool memory_watch_check(struct memory_watch *watch, const struct roster *roster)
 {
     struct memory_reading reading = measure_and_cap(watch, roster);

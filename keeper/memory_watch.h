@@ -32,7 +32,7 @@ struct memory_watch {
     int64_t next_check;
     uint64_t cap_bytes;
     enum shortage shortage;
-    int64_t short_since; /* or since the last victim left */
+    int64_t short_since; /* when the shortage began, or when the last victim left */
     struct victim victim;
     pid_t passed_over[PASSED_OVER_MAX]; /* keepers that were asked and have not left in time */
     struct paging_history paging;

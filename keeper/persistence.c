@@ -40,7 +40,7 @@ static int publish(struct keeper *keeper, int next_top, int next_map, struct err
     return persistent_publish(&state, keeper->files[START_DISKS], &keeper->stored, err);
 }
 
-/* With NULL, the VMM stops keeping a map. */
+/* Tells the VMM where to keep the top's map. If `path` is NULL, the VMM stops keeping one. */
 static int attach_map(struct keeper *keeper, const char *path, struct error *err)
 {
     return vmm_put(keeper, "PUT /layers/map",
@@ -53,8 +53,8 @@ static void drop_map(struct keeper *keeper)
     fd_close(&keeper->map);
 }
 
-/* A disposable top has never been synced. The VMM could take so long over that as to count as dead.
- */
+/* A disposable sandbox's top has never been synced. The keeper syncs it here, because the VMM could
+ * take so long to do it that the call would time out. */
 static int begin(struct keeper *keeper, struct error *err)
 {
     if (fdatasync(keeper->top) < 0)

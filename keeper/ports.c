@@ -16,7 +16,7 @@ enum {
 
 struct port {
     struct watch listener;
-    struct keeper *keeper; /* NULL if this one is free */
+    struct keeper *keeper; /* NULL if this slot is free */
     uint16_t guest, host;
 };
 
@@ -45,8 +45,8 @@ static void close_tunnel(struct tunnel *tunnel, bool reset)
     update_listeners();
 }
 
-/* The VMM's "OK" comes first, then the agent's FRAME_DONE.
- * The client is not heard until then. */
+/* Reads the VMM's "OK", and then the agent's FRAME_DONE. Nothing is read from the client until both
+ * have arrived. */
 static enum relay_state await_confirmation(struct tunnel *tunnel)
 {
     static const struct frame_header done = {0, FRAME_DONE, PROTOCOL_VERSION};

@@ -5,10 +5,12 @@
 #include "keeper/keeper.h"
 
 #define PORTS_MAX 64
-/* Half of what vsock holds, so that commands can still run. Further ones wait to be accepted. */
+/* This is half of the connections that vsock allows, so that commands can still run. Further
+ * clients wait to be accepted. */
 #define TUNNELS_MAX 128
 
-/* A `host_port` of 0 takes a free one, or the one that leads there already. Returns the port. */
+/* Forwards a port of the host to `guest_port`, and returns it. A `host_port` of 0 means the port
+ * that is already forwarded there, or else any free one. */
 int ports_open(struct keeper *keeper, uint16_t guest_port, uint16_t host_port, struct error *err);
 
 /* Stops listening for that guest port. Connections that are open go on. */

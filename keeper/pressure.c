@@ -9,13 +9,14 @@
 #include "keeper/memory_cap.h"
 #include "keeper/memory_watch.h"
 
-/* A create and a short command are over by then, and pay for none of this. */
+/* The first turn comes this late so that a create and a short command are over before it, and pay
+ * nothing for the watch. */
 #define FIRST_TURN_MS 250
 /* How often a keeper makes sure that another one is still watching. */
 #define STANDBY_MS 2000
 
-/* Guests can allocate faster than a victim hibernates. A quota slows them where a pause would cut
- * their calls off, and it needs nothing of the VMM. */
+/* Guests can allocate faster than a victim hibernates, so a growing guest is throttled. A CPU quota
+ * slows it without cutting its calls off as a pause would, and needs no help from the VMM. */
 #define THROTTLED_CPU_PERCENT 1
 #define GROWTH_ALLOWED (4 * MIB)
 /* A victim runs on until its guest has synced, which takes CPU and some memory. */
@@ -27,7 +28,7 @@ static struct {
     struct alarm alarm;
     struct watch signals;
     uint64_t cpu_percent;
-    uint64_t allowed_bytes; /* beyond which the VMM is throttled during a shortage */
+    uint64_t allowed_bytes; /* during a shortage, the VMM is throttled above this size */
     bool throttled;
 } pressure = {.roster.fd = -1, .signals.fd = -1};
 
@@ -96,7 +97,7 @@ static bool is_asked_to_leave(const struct memory_watch *watch)
     return watch->victim.member.keeper == pressure.roster.self.keeper && !watch->victim.accepted;
 }
 
-/* Returns true if this keeper has made the check, and so is the one to make the next. */
+/* Returns true if this keeper has made the check, and so must also make the next one. */
 static bool take_part(struct memory_watch *watch)
 {
     const struct roster *roster = &pressure.roster;

@@ -5,14 +5,15 @@
 
 #include "keeper/keeper.h"
 
-/* Fails if the operator's cap cannot be read. All other work waits until after the create.
- * `cpu_percent` is the sandbox's usual quota. */
+/* Schedules the keeper's first turn at the watch, so that no other work delays the create. Fails if
+ * the operator's cap cannot be read. `cpu_percent` is the sandbox's usual quota. */
 int pressure_open(struct keeper *keeper, uint64_t cpu_percent, struct error *err);
 
-/* The oom_score_adj for the VMM of such a sandbox. */
+/* Returns the oom_score_adj for the VMM, which depends on whether the sandbox is persistent. */
 int pressure_oom_score(const struct keeper *keeper);
 
-/* Gives the running VMM that score. Call it when the sandbox becomes persistent or disposable. */
+/* Updates the running VMM's oom_score_adj. Call it when the sandbox becomes persistent or
+ * disposable. */
 void pressure_update_oom_score(const struct keeper *keeper);
 
 /* Gives a slowed sandbox its usual CPU quota back. Call it before waiting for the VMM to do

@@ -64,8 +64,8 @@ void keeper_send_ending(int fd, const char *cause, bool orderly, bool kept)
                  NULL, &(struct error){0});
 }
 
-/* Returns true, and sets the error, if `message` is an ending. `message` is NULL after a failure,
- * and a connection that was closed without a word counts as an ending too. */
+/* Returns true, and sets the error, if `message` says that the sandbox has ended. `message` is NULL
+ * after a failure, and a connection that was closed with no message counts as an ending too. */
 static bool is_ending(json_t *message, struct error *err)
 {
     const char *cause = !message && err->code == ENOTCONN ? "its keeper is gone"

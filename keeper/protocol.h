@@ -9,19 +9,20 @@
 #include "store/registry.h"
 #include "store/snapshot.h"
 
-/* The keeper finds its first connection here, with the start request waiting in it. */
+/* The keeper inherits its first connection as this descriptor, with the start request already
+ * waiting in it. */
 #define KEEPER_FD 3
 
 /* The first request, apart from its snapshot and its descriptors. It alone has no "op". */
 struct start_request {
     struct sandbox_id id;
     uint64_t ttl_ms;       /* 0 for none */
-    uint64_t created;      /* of a sandbox that is being woken; or 0 */
+    uint64_t created;      /* the creation time of a sandbox that is being woken, or 0 */
     uint64_t disk_reserve; /* in bytes */
-    unsigned cpu_level;    /* for a boot, since a saved state has its own */
+    unsigned cpu_level;    /* used only for a boot, since a saved state has its own level */
     bool boot;             /* a template's guest boots, and will be saved as a bake */
     bool cold;             /* a sandbox boots from its disk */
-    bool for_bake;         /* it serves a bake, and so leaves no record */
+    bool for_bake;         /* the sandbox only serves to make a bake, and leaves no record */
     bool in_callers_cgroup;
 };
 
@@ -50,7 +51,8 @@ enum start_fd {
     START_FD_COUNT,
 };
 
-/* Adds the snapshot to `message`, sends that and releases it. Its descriptors follow `fds`. */
+/* Adds the snapshot to `message`, sends the message and releases it. The snapshot's descriptors are
+ * sent after those in `fds`. */
 int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, struct fd_list fds,
                   struct error *err);
 
@@ -58,12 +60,14 @@ int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, 
 int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list *fds,
                      struct error *err);
 
-/* `orderly` is false if the sandbox ended through a fault. `kept` is true if it can be woken. */
+/* Tells a client why the sandbox has ended. `orderly` is false if it ended through a fault. `kept`
+ * is true if it can be woken. */
 void keeper_send_ending(int fd, const char *cause, bool orderly, bool kept);
 
 /* Waits for a keeper's answer. Returns NULL on failure, with ESRCH if the sandbox has ended. */
 json_t *keeper_receive(int fd, int64_t deadline, struct fd_list *fds, struct error *err);
 
-/* Reads the ending and leaves it for other threads. Returns 1 if it was orderly and 0 if not, with
- * the cause in `err`. Returns -1, with `err` untouched, if none has come by the deadline. */
+/* Reads the keeper's last message, and leaves it in the socket for other threads. Returns 1 if the
+ * end was orderly and 0 if not, with the cause in `err`. Returns -1, with `err` untouched, if no
+ * message has come by the deadline. */
 int keeper_peek_ending(int fd, int64_t deadline, struct error *err);

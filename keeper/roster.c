@@ -37,7 +37,8 @@ static bool find_lock(int fd, off_t start, off_t end, struct flock *lock)
     return start < end && fcntl(fd, F_GETLK, lock) == 0 && lock->l_type != F_UNLCK;
 }
 
-/* Where /run is read-only, a roster of one still gives the keeper's sandbox its cap. */
+/* Where /run is read-only, the keeper uses a private roster, so that the cap still applies to its
+ * own sandbox. */
 static int open_file(void)
 {
     int fd = mkdir(FOLDER, 0700) < 0 && errno != EEXIST

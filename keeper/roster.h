@@ -22,12 +22,12 @@ struct roster {
 
 typedef void roster_visit_fn(void *context, const struct member *member);
 
-/* The caller stays on the roster until it exits. `fd` is -1 after a failure. */
+/* Adds the calling keeper to the roster until it exits. `roster->fd` is -1 after a failure. */
 int roster_join(struct roster *roster, pid_t vmm, bool in_callers_cgroup);
 
 bool roster_has(const struct roster *roster, const struct member *member);
 
-/* Visits the members that are in a caller's cgroup, or those that are not, the caller included. */
+/* Visits the members whose `in_callers_cgroup` has that value, including this keeper. */
 void roster_visit(const struct roster *roster, bool in_callers_cgroup, roster_visit_fn *visit,
                   void *context);
 

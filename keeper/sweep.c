@@ -42,7 +42,8 @@ void sweep_remove(int run, const char *id, int folder)
         folder_remove(run, id, &ignored);
 }
 
-/* A keeper that ends in good order has removed its record. A draft has no keeper's socket. */
+/* Files the record that a killed keeper has left. A keeper that ends normally has removed its
+ * record. A draft may hold a record too, but has no keeper's socket. */
 static void file_last_checkpoint(int folder)
 {
     AUTO(record_free) struct record record = {0};

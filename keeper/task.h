@@ -1,4 +1,4 @@
-/* Long work on files, in a child process, so that the keeper goes on answering. */
+/* Runs long work on files in a child process, so that the keeper can go on answering clients. */
 #pragma once
 
 #include "base/loop.h"
@@ -6,19 +6,19 @@
 
 struct keeper;
 
-/* A zeroed one is idle. */
+/* A zeroed task is idle. */
 struct task {
     struct keeper *keeper;
-    /* In the child, which has only the descriptors that task_start was given. */
+    /* Runs in the child, which has only the descriptors that task_start was given. */
     int (*work)(struct keeper *keeper, struct error *err);
-    /* In the keeper, afterwards. `failure` is NULL for success. */
+    /* Runs in the keeper once the child has exited. `failure` is NULL after a success. */
     void (*done)(struct keeper *keeper, const struct error *failure);
     pid_t pid;
     struct watch report;
 };
 
-/* `keeper`, `work` and `done` must be set. The child dies with the keeper. */
+/* Forks the child, which dies with the keeper. Set `keeper`, `work` and `done` first. */
 int task_start(struct task *task, struct fd_list needed, struct error *err);
 
-/* Kills it, if it runs. `done` is not called. */
+/* Kills the task, if it is running, and does not call `done`. */
 void task_cancel(struct task *task);

@@ -35,7 +35,8 @@ void usage_inherit(struct keeper *keeper)
     record_copy_logs(stored, keeper->folder);
 }
 
-/* The layers count too, the bake's among them, so that a fork does not make the figure drop. */
+/* Adds up the top and the layers, including the bake's, so that a fork does not make the figure
+ * drop. */
 static uint64_t disk_in_use(const struct keeper *keeper)
 {
     struct fd_list files = keeper->frozen.disk;
@@ -59,7 +60,7 @@ struct memory_use {
     uint64_t own, shared;
 };
 
-/* From the kernel's accounts, which the VMM cannot falsify. */
+/* Updates the totals from the kernel's accounting, which the VMM cannot falsify. */
 static struct memory_use measure(struct keeper *keeper)
 {
     struct usage_totals *own = &keeper->usage.own;
@@ -81,7 +82,8 @@ static struct memory_use measure(struct keeper *keeper)
                                    status_bytes(&status, "\nRssShmem:")};
 }
 
-/* glibc's waitid does not pass the usage on. */
+/* This makes the system call directly, because glibc's waitid does not return the resource
+ * usage. */
 void usage_note_exit(struct keeper *keeper)
 {
     struct usage_totals *own = &keeper->usage.own;

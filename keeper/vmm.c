@@ -21,7 +21,7 @@
 #define SAVE_TIMEOUT_MS 600000
 #define EXIT_TIMEOUT_MS 5000
 
-#define SPARE_FILE_SIZE (65 * MIB) /* a layer's index */
+#define SPARE_FILE_SIZE (65 * MIB) /* room for a layer's index */
 #define OPEN_FILES_MAX 1024
 
 #define GUEST_CID 3
@@ -170,8 +170,8 @@ static int restore(struct keeper *keeper, struct error *err)
                    err);
 }
 
-/* Fills the places from FD_CONSOLE to FD_STATE. The keeper goes on only with a reader of the top.
- */
+/* Opens the descriptors that the VMM gets, from FD_CONSOLE to FD_STATE. The keeper keeps only a
+ * read-only descriptor of the top. */
 static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct error *err)
 {
     int ends[2];
@@ -228,8 +228,8 @@ static int spawn(struct keeper *keeper, struct error *err)
     return confinement_spawn(keeper, JAILED_VMM, &jail, &keeper->vmm, err);
 }
 
-/* A guest that has booted started from memory that was all zeros. Its layers lie over an image of
- * that, which takes the initrd's place. */
+/* A guest that boots starts with memory that is all zeros. Its memory layers therefore lie over an
+ * empty image, which replaces the initrd at the bottom of the stack. */
 static int make_blank_memory(struct keeper *keeper, struct error *err)
 {
     AUTO_CLOSE int image = nameless_make(keeper->files[START_DISKS], err);
@@ -254,7 +254,8 @@ int vmm_set_state(struct keeper *keeper, const char *state, struct error *err)
     return vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", state), err);
 }
 
-/* The mark is there for all of the time in which the guest may be silent. */
+/* The mark is set before a pause and removed after a resume, so it covers all the time in which the
+ * guest may not answer. */
 int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err)
 {
     TRY(keeper_set_mark(keeper, ENTRY_PAUSED, true, err));

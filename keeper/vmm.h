@@ -1,19 +1,20 @@
-/* The keeper's VMM, from its jail to its end. */
+/* Starts the keeper's VMM in its jail, calls its API, and reaps it. */
 #pragma once
 
 #include "keeper/keeper.h"
 
 #define VMM_DRIVE "root"
 
-/* Returns once the guest runs. */
+/* Starts the VMM, boots or restores the guest, and returns once the guest runs. */
 int vmm_start(struct keeper *keeper, struct error *err);
 
-/* In each of these, a VMM that does not answer in time ends the sandbox, and so does the TTL. */
+/* In the functions below, the sandbox ends if the VMM does not answer in time, or if the TTL runs
+ * out during the wait. */
 
-/* Makes one call to the API. Takes `body` over. */
+/* Makes one call to the API, and releases `body`. */
 int vmm_put(struct keeper *keeper, const char *route, json_t *body, struct error *err);
 
-/* Sends a copy of the descriptor, which is then the path "fd:NAME". */
+/* Sends the VMM a copy of the descriptor, which later calls can name by the path "fd:NAME". */
 int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err);
 
 /* Hands the VMM a new file to write, and returns a descriptor to read it by. */

@@ -12,9 +12,9 @@ _Static_assert(AGENT_PORT == 1024, "the greeting names it");
 /* Connects `channel` to the VMM. Fails with ECONNRESET if the VMM is gone. */
 int vsock_connect(struct channel *channel, int folder, struct error *err);
 
-/* Has the VMM lead that connection on to the agent. */
+/* Asks the VMM to forward a channel from vsock_connect to the agent. */
 int vsock_greet(struct channel *channel, struct error *err);
 
-/* Asks the guest to write its cached files to its disk, and waits for at most that long. It does
+/* Asks the guest to write its cached files to its disk, and waits for at most `timeout_ms`. It does
  * not wait for a guest that is paused, or whose writes wait for room on the host's disk. */
 void vsock_sync_guest(int folder, uint64_t timeout_ms);

@@ -45,7 +45,8 @@ int catalog_outline(struct session *session, struct key key, struct outline *out
     return envelope_outline(outline, text->data, text->size, err);
 }
 
-/* Only single keys are looked at, so that a manifest of a later version is protected too. */
+/* Callers look at single keys and do not validate the manifest, so that one of a later version is
+ * protected from replacement too. */
 static int peek(struct session *session, json_t **manifest, struct error *err)
 {
     const struct buffer *text = &session->workers->codec.packed;

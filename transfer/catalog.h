@@ -18,5 +18,6 @@ int catalog_check_kind(struct session *session, enum bundle_kind kind, struct er
  * kind, or an encrypted one when the session has no key. */
 int catalog_check_replacement(struct session *session, struct error *err);
 
-/* When the session's manifest was written, in seconds by the store's clock. 0 if there is none. */
+/* Finds when the session's manifest was written, in seconds by the store's clock, or 0 if there is
+ * none. */
 int catalog_find_time(struct session *session, int64_t *written, struct error *err);

@@ -7,14 +7,14 @@
 #define CIPHER_ID_DIGITS 16
 #define CIPHER_OVERHEAD 40 /* the tag and the nonce */
 
-/* A zeroed one is off. */
+/* A zeroed cipher means no encryption. */
 struct cipher {
     bool is_on;
     uint8_t naming_key[CIPHER_KEY_SIZE], content_key[CIPHER_KEY_SIZE];
     char id[CIPHER_ID_DIGITS + 1]; /* tells keys apart, and is no secret */
 };
 
-/* `digits` are those of a key file. */
+/* Derives the keys from `digits`, the hexadecimal key of a key file. */
 int cipher_init(struct cipher *cipher, const char *digits, struct error *err);
 
 /* The name of the encrypted object whose content has that digest. */

@@ -4,7 +4,8 @@
 #include <sodium.h>
 #include <string.h>
 
-/* It is almost as fast as 1. Higher levels cost more time than a fast network gives back. */
+/* This zstd level is almost as fast as level 1. Higher levels cost more time than they save on a
+ * fast network. */
 #define LEVEL 2
 
 struct sha256 sha256_of(const void *data, size_t size)
@@ -70,7 +71,8 @@ int codec_pack(struct codec *codec, const void *data, size_t size, struct error 
     return 0;
 }
 
-/* In one step zstd needs no window of its own, whatever the frame asks for. */
+/* When zstd decompresses in a single call, it allocates no window, however large a window the frame
+ * asks for. */
 int codec_unpack(struct codec *codec, size_t size_max, const char *digest, struct error *err)
 {
     struct buffer *plain = &codec->plain;

@@ -13,10 +13,10 @@ struct sha256_text {
 
 struct sha256 sha256_of(const void *data, size_t size);
 struct sha256_text sha256_text(struct sha256 digest);
-/* The reverse. False for any other text. */
+/* Parses what sha256_text writes. Returns false for any other text. */
 bool sha256_parse(struct sha256 *digest, const char *text);
 
-/* Each thread's own. A zeroed one is ready for use. */
+/* Each thread has its own codec. A zeroed one is ready for use. */
 struct codec {
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
@@ -25,12 +25,12 @@ struct codec {
 
 void codec_free(struct codec *codec);
 
-/* Makes room for an object of up to `size` bytes, in both its forms. */
+/* Makes room for an object of up to `size` bytes, both compressed and not. */
 int codec_reserve(struct codec *codec, size_t size, struct error *err);
 
-/* Into `packed`. */
+/* Compresses the data into `packed`. */
 int codec_pack(struct codec *codec, const void *data, size_t size, struct error *err);
 
-/* From `packed` into `plain`. EBADMSG if that would take more than `size_max` bytes, or does not
- * have that digest. */
+/* Decompresses `packed` into `plain`. Fails with EBADMSG if the result is larger than `size_max`
+ * bytes, or does not have that digest. */
 int codec_unpack(struct codec *codec, size_t size_max, const char *digest, struct error *err);

@@ -22,10 +22,10 @@
 #define BOTOCORE_HINT "profiles and roles need the package python3-botocore"
 
 static struct {
-    pthread_mutex_t lock; /* for `current`, and never held for long */
+    pthread_mutex_t lock; /* guards `current`, and is never held for long */
     struct credentials current;
 
-    pthread_mutex_t asking; /* for the socket and `next_refresh` */
+    pthread_mutex_t asking; /* guards the socket and `next_refresh` */
     int socket;             /* to dayfly-credentials, or -1 */
     int64_t next_refresh;
 
@@ -65,7 +65,8 @@ static bool is_token(const char *text)
     return text_is_name(text, CREDENTIALS_TOKEN_MAX, "._-+=/*!:");
 }
 
-/* The key's id and the token go into headers. */
+/* Checks the credentials and makes them current. The key's id and the token go into HTTP headers,
+ * so their characters are restricted. */
 static bool adopt(const char *access_key, const char *secret_key, const char *token)
 {
     struct credentials *current = &chain.current;
@@ -82,7 +83,8 @@ static bool adopt(const char *access_key, const char *secret_key, const char *to
     return true;
 }
 
-/* A helper that has gone may have said why, so a failure to send is not looked at. */
+/* A failure to send is ignored, because a helper that has exited may have left a message that says
+ * why. */
 static json_t *ask(bool anew, struct error *err)
 {
     message_send(chain.socket,
@@ -103,7 +105,8 @@ static json_t *ask(bool anew, struct error *err)
     return answer;
 }
 
-/* Credentials stay until there are others. `profile` is NULL but for the first time. */
+/* An answer without credentials leaves the current ones in place. `profile` is NULL except for the
+ * first answer. */
 static int take_answer(json_t *message, struct profile *profile, struct error *err)
 {
     struct answer answer = {"", "", "", ""};
@@ -126,7 +129,7 @@ static int refresh(bool anew, struct error *err)
     return answer ? take_answer(answer, NULL, err) : -1;
 }
 
-/* The cache starts with this, and the answer's text follows. */
+/* The header of the cache file. The answer's text follows it. */
 struct cached {
     int64_t next_refresh;
     size_t size;
@@ -137,7 +140,7 @@ static bool lock_cache(int cache, short type)
     return cache >= 0 && fcntl(cache, F_SETLKW, &(struct flock){.l_type = type}) == 0;
 }
 
-/* NULL if it has no answer, or one that is due for a refresh. */
+/* Returns the cached answer, or NULL if there is none or it is due for a refresh. */
 static json_t *read_cache(int cache)
 {
     char text[MESSAGE_SIZE_MAX];
@@ -178,7 +181,7 @@ static int find_first(struct profile *profile, int cache, struct error *err)
     return 0;
 }
 
-/* It ends when its socket is closed. */
+/* Starts dayfly-credentials, which exits when its socket is closed. */
 static int start_helper(struct error *err)
 {
     char own[PATH_MAX] = "", path[PATH_MAX];
@@ -244,8 +247,8 @@ static bool may_have_config_file(void)
     return aws_variable("AWS_CONFIG_FILE") || access(path, F_OK) == 0;
 }
 
-/* Unless a variable names the store, the profile may. So one that cannot be read is an error, or
- * else its requests would go to Amazon. */
+/* Unless a variable names the endpoint, the profile may name it. So a profile that cannot be read
+ * is an error, or else requests meant for that endpoint would go to Amazon. */
 static int read_profile_only(struct profile *profile, int cache, struct error *err)
 {
     if (aws_variable("AWS_ENDPOINT_URL_S3") || aws_variable("AWS_ENDPOINT_URL") ||
@@ -306,8 +309,8 @@ static bool is_current(const struct credentials *credentials)
     return same;
 }
 
-/* The old ones are good for a while yet. So the other threads go on with them during a refresh, and
- * all do after one that fails. */
+/* Credentials are refreshed well before they expire. So the other threads keep using the old ones
+ * during a refresh, and all threads do after a refresh that fails. */
 void credentials_get(struct credentials *credentials)
 {
     struct error ignored;

@@ -14,12 +14,13 @@
 
 #define CREDENTIALS_TOKEN_MAX (8 * KIB)
 
-/* All are empty if there are none. */
+/* Every member is empty if there are no credentials. */
 struct credentials {
     char access_key[256 + 1], secret_key[KIB + 1], token[CREDENTIALS_TOKEN_MAX + 1];
 };
 
-/* What the AWS profile says. Each is empty if it says nothing, or has not been read. */
+/* The settings of the AWS profile. A member is empty if the profile lacks it, or has not been
+ * read. */
 struct profile {
     char region[KIB + 1], endpoint[KIB + 1], ca_bundle[PATH_MAX];
 };
@@ -27,15 +28,16 @@ struct profile {
 /* The value of an environment variable, or NULL if it is empty or not set. */
 const char *aws_variable(const char *name);
 
-/* Needs root, and comes before any other call. Those may then come from any thread. `cache` is a
- * file in which a service's transfers keep the latest answer, or -1. This closes it. */
+/* Finds the credentials and reads the profile. Call it as root, before the functions below, which
+ * any thread may then call. `cache` is a file in which a service's transfers keep the latest
+ * answer, or -1. This function closes it. */
 int credentials_open(struct profile *profile, bool fails_fast, int cache, struct error *err);
 
-/* Refreshes them first, if it is time. */
+/* Copies the current credentials, after refreshing them if that is due. */
 void credentials_get(struct credentials *credentials);
 
-/* For credentials that the store takes for expired. Returns 1 if there are others now, and else 0.
- */
+/* Tries to replace credentials that the store has refused as expired. Returns 1 if the current ones
+ * now differ from them, and 0 if not. */
 int credentials_replace(const struct credentials *refused, struct error *err);
 
 /* Adds the hint for a store that denies access. */

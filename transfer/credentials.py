@@ -2,7 +2,7 @@
 """dayfly-credentials: finds AWS credentials with botocore, for dayfly-transfer.
 
 It stays root, since the shared files, the token files and a credential_process are root's.
-A child with no privilege makes each HTTP request. The protocol is in program/credentials.h.
+A child with no privilege makes each HTTP request. The protocol is in transfer/credentials.h.
 """
 
 import configparser
@@ -22,12 +22,12 @@ from typing import Any, NoReturn
 TRANSFER_FD = 3
 ANSWER_MAX = 1 << 20
 ERROR_MAX = 400
-# As in jailer/confine.c.
+# This must match the range of uids in jailer/confine.c.
 FIRST_STRANGER_UID = 0x70C00000
 PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
 # The pauses after which dayfly-transfer may ask again, in seconds.
 PAUSES = (300, 60, 15)
-# Files that tell an EC2 instance, and how each starts there.
+# Files that identify an EC2 instance, and the text that each starts with on one.
 EC2_SIGNS = {
     "/sys/class/dmi/id/sys_vendor": "amazon",
     "/sys/class/dmi/id/bios_vendor": "amazon",
@@ -54,7 +54,7 @@ send_directly = botocore.httpsession.URLLib3Session.send
 
 
 class OutOfTime(BaseException):
-    """No Exception, so that botocore does not take it for a reason to try again."""
+    """Does not derive from Exception, so that botocore does not catch it and try again."""
 
 
 def drop_privileges() -> None:
@@ -139,7 +139,8 @@ class Session(botocore.session.Session):  # type: ignore[misc]
         super().__init__()
         if region := os.environ.get("AWS_REGION"):
             self.set_config_variable("region", region)
-        # Elsewhere that address is nobody's, or another cloud's, and asking it takes seconds.
+        # Outside EC2, the metadata address is unused or belongs to another cloud, and a request
+        # to it takes seconds.
         if not self.get_config_variable("ec2_metadata_service_endpoint") and not is_ec2_instance():
             self.get_component("credential_provider").remove("iam-role")
 

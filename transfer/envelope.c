@@ -7,7 +7,8 @@
 #include "base/text.h"
 
 struct envelope {
-    json_t *document; /* the others borrow from it; NULL if the manifest is no envelope */
+    /* The other members borrow from this. It is NULL if the manifest is not an envelope. */
+    json_t *document;
     const char *key_id, *encrypted;
     json_t *indexes, *plain;
     bool private;
@@ -24,7 +25,8 @@ static const struct field envelope_fields[] = {
     {0},
 };
 
-/* No index and no chunk has it for a name. */
+/* The context for encrypting a manifest is all zeros, which is not the name of any index or
+ * chunk. */
 static const struct sha256 manifest_context;
 
 static void envelope_close(struct envelope *envelope)
@@ -32,7 +34,8 @@ static void envelope_close(struct envelope *envelope)
     json_decref(envelope->document);
 }
 
-/* The name in the store is encrypted with it, so that the store cannot answer with another. */
+/* The bundle's name in the store is encrypted with the description, so that the store cannot answer
+ * with another bundle's manifest. */
 static json_t *encrypt_description(const struct session *session, struct error *err)
 {
     AUTO_JSON *description = bundle_describe(&session->bundle);
@@ -82,7 +85,8 @@ char *envelope_write(const struct session *session, struct error *err)
     return text;
 }
 
-/* Whatever is not of a later version than a plain manifest is left for bundle_parse to judge. */
+/* Opens the manifest as an envelope if its version is above that of a plain manifest. Any other
+ * text is left for bundle_parse to judge. */
 static int envelope_open(struct envelope *envelope, const void *text, size_t size,
                          struct error *err)
 {

@@ -9,18 +9,18 @@
 /* Describes the session's bundle. The caller frees the text, which is NULL on failure. */
 char *envelope_write(const struct session *session, struct error *err);
 
-/* Reads the session's bundle. EKEYREJECTED if the session's key, or its lack of one, does not fit,
- * and otherwise as bundle_parse. */
+/* Reads a manifest into the session's bundle. Fails with EKEYREJECTED if the session's key, or its
+ * lack of one, does not fit the manifest. Other failures are those of bundle_parse. */
 int envelope_read(struct session *session, const void *text, size_t size, struct error *err);
 
-/* What can be known without a key of the objects that a manifest uses. */
+/* The objects that a manifest uses, as far as they can be known without the key. */
 struct outline {
     struct bundle plain; /* its files that are not encrypted */
     bool has_private_files;
-    /* The names of its encrypted indexes, but for private ones. */
+    /* The names of its encrypted indexes, except the private ones. */
     struct sha256 indexes[BUNDLE_FILES_MAX];
     size_t index_count;
 };
 
-/* Fails as bundle_parse does. */
+/* Reads the outline of a manifest. Fails with EBADMSG if the manifest is not valid. */
 int envelope_outline(struct outline *outline, const void *text, size_t size, struct error *err);

@@ -1,5 +1,5 @@
-/* A store in a folder, which becomes this process's root. Its files belong to the folder's owner.
- */
+/* A store in a folder, which becomes this process's root directory. The process runs as the
+ * folder's owner, so the files belong to that user. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -71,9 +71,9 @@ static int put(struct connection *connection, const char *key, const void *data,
     return fsync(folder) < 0 ? error_errno(err, "cannot write %s", key) : 0;
 }
 
-/* The removal of a manifest or an index is made durable, since the chunks that it names may go
- * next. A folder of private objects goes with the last of them. The shared ones stay, as another
- * process may be about to write into them. */
+/* The removal of a manifest or an index is synced, since the chunks that it names may be removed
+ * next. A folder of private objects is removed with its last object. The shared folders stay, as
+ * another process may be about to write into them. */
 static int remove_object(struct connection *connection, const char *key, struct error *err)
 {
     char path[PATH_MAX];

@@ -17,7 +17,7 @@ struct search {
     struct session *session;
     int64_t now;
     json_t *manifests; /* [key, size, time] */
-    json_t *folders;   /* of indexes and chunks */
+    json_t *folders;   /* the keys of the folders of indexes and chunks */
 };
 
 static int check_memory(int result, struct error *err)
@@ -122,7 +122,7 @@ static int mark_files(struct search *search, const struct outline *outline, stru
     return 0;
 }
 
-/* Always -1. */
+/* Names the manifest in an error about it, and returns -1. */
 static int explain_failure(struct key manifest, struct error *err)
 {
     if (err->code == ENOENT || err->code == EBADMSG || err->code == EUCLEAN)

@@ -21,7 +21,8 @@ struct garbage {
     json_t *used;
 };
 
-/* The caller must keep pushes out. `now` is by the store's clock. It fails if any manifest or index
- * cannot be read, with ENOENT if a manifest has gone since it was listed. */
+/* Lists the store and fills in `garbage`. The caller must keep pushes out. `now` is by the store's
+ * clock. It fails if any manifest or index cannot be read, with ENOENT if a manifest has gone since
+ * it was listed. */
 int garbage_find(struct garbage *garbage, struct session *session, int64_t now, struct error *err);
 void garbage_free(struct garbage *garbage);

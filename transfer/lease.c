@@ -21,8 +21,8 @@ static int64_t safe_from_now(void)
     return clock_ns(CLOCK_BOOTTIME) + SAFE_FOR_SECONDS * NS_PER_SECOND;
 }
 
-/* After a gap the lock may have expired meanwhile, so a late renewal does not make it safe again.
- */
+/* The thread that renews the lock. Once `safe_until` has passed, the lock may have expired, so a
+ * late renewal does not make it safe again. */
 static void *renew(void *context)
 {
     struct lease *lease = context;
@@ -76,7 +76,8 @@ int lease_take(struct lease *lease, struct session *session, bool prunes, struct
     return 0;
 }
 
-/* An object among the locks: ID.ROLE, or a draft of one. */
+/* The parts of the name of an object in the folder of locks, which is ID.ROLE or a draft of such an
+ * object. */
 struct holder {
     char id[LEASE_ID_LENGTH + 1];
     const char *role;
@@ -94,7 +95,7 @@ static struct holder holder_of(const char *key)
 }
 
 struct locks {
-    json_t *released; /* for each key, whether its holder has marked it so */
+    json_t *released; /* for each key, whether its holder has marked it as released */
     json_t *renewed;  /* for each id, the time of its latest object */
 };
 
@@ -127,8 +128,9 @@ static void count_holder(const struct session *session, const char *role, struct
         survey->name_is_contested = true;
 }
 
-/* A push learns that it was taken for dead only from the loss of its lock, so a prune must remove
- * that. A prune also watches its own clock, so a push that may not delete can go on regardless. */
+/* A push learns that its lock has expired only by finding it gone, so a prune fails if it cannot
+ * remove an expired lock. A prune also watches its own clock, so a push that has no right to delete
+ * a prune's expired lock can go on anyway. */
 static int remove_expired(const struct lease *lease, const char *key, struct error *err)
 {
     struct session *session = lease->session;

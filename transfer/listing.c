@@ -151,7 +151,7 @@ static void on_end(void *context, const char *name)
     clear_text(page);
 }
 
-/* Without a document type there are no entities to expand. */
+/* A document type is refused, so that there are no entities to expand. */
 static void on_doctype(void *context, const char *name, const char *system, const char *public,
                        int has_subset)
 {

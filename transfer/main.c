@@ -16,7 +16,7 @@
 #include "transfer/prune.h"
 #include "transfer/transport.h"
 
-/* Only the indexes of a hostile bundle could come near it. */
+/* Only the indexes of a hostile bundle could come near this limit on memory. */
 #define MEMORY_MAX (2 * GIB)
 
 static struct session session;
@@ -40,7 +40,7 @@ static int do_open(struct error *err)
     const char *url = json_get_string(request.body, "url");
     const char *key = json_get_string(request.body, "key");
 
-    sha256_of("", 0); /* OpenSSL reads its files now, while they are in reach */
+    sha256_of("", 0); /* makes OpenSSL read its files before they are out of reach */
     TRY(key ? cipher_init(&session.cipher, key, err) : 0);
     transport = url ? &object_transport : &stream_transport;
     if (!url) {
@@ -125,7 +125,7 @@ static int do_date(struct error *err)
 }
 
 /* A lock that is left behind holds every push up for minutes. So this process outlives an
- * interrupted caller, and stops in good order when it next fails to report its progress. */
+ * interrupted caller, and stops cleanly when it next fails to report its progress. */
 static int do_prune(struct error *err)
 {
     prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
@@ -159,7 +159,7 @@ static int perform(struct error *err)
     return error_set(err, EPROTO, "dayfly-transfer and the library are of different releases");
 }
 
-/* The descriptors that it is sent stay open until it ends. */
+/* The descriptors that come with a request stay open until the process exits. */
 static int serve_request(struct error *err)
 {
     request = (struct request){.fds.fds = {-1}};

@@ -1,5 +1,5 @@
-/* A bundle as objects in a store. Chunks are written before their index, and indexes before the
- * manifest, so whatever can be found is whole. */
+/* Moves a bundle as objects in a store. Chunks are written before their index, and indexes before
+ * the manifest, so whatever a reader can find is complete. */
 #include <errno.h>
 #include <string.h>
 
@@ -161,7 +161,7 @@ static int get(struct worker *worker, struct key key, struct error *err)
     return 0;
 }
 
-/* Always -1. */
+/* Explains an error about a missing or damaged object of `file`, and returns -1. */
 static int explain_failure(const char *file, struct key key, struct error *err)
 {
     if (err->code == ENOENT)

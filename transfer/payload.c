@@ -41,7 +41,7 @@ int payload_pack_chunk(struct worker *worker, const struct payload *payload,
                           err);
 }
 
-/* Makes room for an index of `size` bytes that lists so many chunks. */
+/* Makes room for an index of `size` bytes that lists `chunks` chunks. */
 static int reserve_for_index(struct worker *worker, const struct payload *payload, size_t size,
                              size_t chunks, struct error *err)
 {

@@ -15,5 +15,5 @@
 #include "transfer/bundle.h"
 #include "transfer/key_file.h"
 
-/* The program finds its connection here. */
+/* The program inherits its connection to the library as this descriptor. */
 #define TRANSFER_FD 3

@@ -5,7 +5,7 @@
 #include "transfer/garbage.h"
 #include "transfer/lease.h"
 
-/* So many objects are removed between two looks at the locks. */
+/* A prune removes this many objects between two checks of the locks. */
 #define BATCH_SIZE 1000
 #define WAIT_SECONDS 1
 #define SEARCHES_MAX 4
@@ -15,7 +15,7 @@ struct prune {
     struct lease lease;
     struct garbage garbage;
     json_t *stage;
-    size_t first; /* of the batch, in `stage` */
+    size_t first; /* the position in `stage` at which the batch starts */
     _Atomic uint64_t objects_removed, bytes_removed;
 };
 

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-/* Covers the names and their count. */
+/* The checksum covers the names and their count. */
 static struct sha256 checksum_of(struct sha256 name, const uint8_t *start, uint32_t count)
 {
     struct sha256 checksum;

@@ -1,13 +1,13 @@
-/* The names of its chunks, which an encrypted index has in the clear at its end. With them a prune
- * needs no key. See docs/formats.md. */
+/* An encrypted index ends with the names of its chunks in the clear, so that a prune needs no key.
+ * These are its references. See docs/formats.md. */
 #pragma once
 
 #include "transfer/cipher.h"
 
-/* The most that they add to an index of so many chunks. */
+/* The bytes that the references add to an index with that many chunks. */
 #define REFERENCES_SIZE(chunks) (((chunks) + 1) * sizeof(struct sha256) + sizeof(uint32_t))
 
-/* It borrows from the object. */
+/* `names` points into the object. */
 struct references {
     const struct sha256 *names;
     uint32_t count;
@@ -17,6 +17,7 @@ struct references {
 int references_append(struct buffer *object, struct sha256 name, const struct cipher *cipher,
                       const struct chunk_index *index, struct error *err);
 
-/* Takes them off the end of the object. EBADMSG if they are damaged, or are another object's. */
+/* Takes the references off the end of the object. Fails with EBADMSG if they are damaged, or belong
+ * to another object. */
 int references_split(struct references *references, struct buffer *object, struct sha256 name,
                      struct error *err);

@@ -21,9 +21,9 @@
 #define CONNECT_TIMEOUT_SECONDS 10L
 #define SILENCE_SECONDS 60L
 #define SHORT_TIMEOUT_SECONDS 5L
-#define CORRECTIONS_MAX 3 /* of the region or the credentials, for one request */
+#define CORRECTIONS_MAX 3 /* how often one request may change its region or credentials */
 #define QUERY_MAX (16 * KIB)
-#define PAGES_MAX 65536 /* of one listing */
+#define PAGES_MAX 65536 /* the most pages in one listing */
 
 struct region {
     char name[64];
@@ -37,7 +37,7 @@ static struct {
     uint64_t attempts;
     bool fails_fast;
 
-    pthread_mutex_t lock; /* for the region, which the store may correct */
+    pthread_mutex_t lock; /* guards the region, which the store may correct */
     struct region region;
 } s3 = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -46,9 +46,9 @@ struct request {
     const void *body;
     size_t size;
     struct buffer *into; /* may be NULL */
-    const char *query;   /* for the bucket, in place of a key */
+    const char *query;   /* if set, the request goes to the bucket and has no key */
 
-    /* Of the latest attempt. */
+    /* These describe the latest attempt. */
     CURL *curl;
     struct region region;
     struct credentials credentials;
@@ -60,8 +60,8 @@ struct bucket_url {
     char text[KIB];
 };
 
-/* The bucket goes into the path, except at Amazon, and there too if a certificate could not cover
- * it. */
+/* The bucket's name goes into the URL's path. At Amazon it goes into the host name instead, unless
+ * Amazon's certificate could not cover that name. */
 static struct bucket_url bucket_url_in(const char *region)
 {
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
@@ -81,7 +81,7 @@ static struct bucket_url bucket_url_in(const char *region)
     return url;
 }
 
-/* It becomes a part of a host's name. */
+/* A region's name becomes part of a host name, so its characters are restricted. */
 static bool is_region(const char *text)
 {
     return text_is_name(text, sizeof(struct region) - 1, "-_");
@@ -164,7 +164,8 @@ static size_t take_body(const char *data, size_t one, size_t size, void *context
     return size;
 }
 
-/* None may be empty to turn off one of libcurl's own: 7.88 would sign it, and not send it. */
+/* Do not add an empty header to turn off one of libcurl's own: libcurl 7.88 would sign it, and not
+ * send it. */
 static struct curl_slist *make_headers(const struct request *request)
 {
     const char *token = request->credentials.token;
@@ -181,7 +182,7 @@ static struct curl_slist *make_headers(const struct request *request)
     return headers;
 }
 
-/* A reset keeps the connection. */
+/* Resetting the handle clears its options, but keeps its connection open. */
 static void prepare(struct request *request, const struct curl_slist *headers)
 {
     CURL *curl = request->curl;
@@ -226,7 +227,8 @@ struct element {
     char text[64];
 };
 
-/* The text of an element of the store's complaint. It is empty unless it is a plain name. */
+/* Returns the text of an element in the store's error body. It is empty unless it is a plain
+ * name. */
 static struct element find_element(const struct request *request, const char *tag)
 {
     const char *start = strstr(request->error_body, tag);
@@ -239,7 +241,8 @@ static struct element find_element(const struct request *request, const char *ta
     return text_is_name(found.text, sizeof found.text, "-_") ? found : (struct element){""};
 }
 
-/* Of the store's words only the error's code is repeated: the rest can quote the request. */
+/* The message repeats only the code from the store's error, because the rest can quote the
+ * request. */
 static int explain_status(const struct request *request, struct error *err)
 {
     struct element element = find_element(request, "<Code>");
@@ -261,7 +264,7 @@ static int explain_status(const struct request *request, struct error *err)
     return -1;
 }
 
-/* EAGAIN if another attempt might do better. */
+/* Sends the request once. Fails with EAGAIN if another attempt might succeed. */
 static int attempt(const struct connection *connection, struct request *request, struct error *err)
 {
     credentials_get(&request->credentials);
@@ -344,7 +347,8 @@ static int attempt_with_corrections(const struct connection *connection, struct 
     return 0;
 }
 
-/* From half of the full pause to all of it, so that a fleet does not come back all at once. */
+/* Sleeps for a random time between half of the full pause and all of it, so that many hosts do not
+ * retry at once. */
 static void back_off(uint64_t failures)
 {
     int64_t full = MIN((int64_t)FIRST_PAUSE_MS << MIN(failures - 1, 16), LONGEST_PAUSE_MS);
@@ -418,7 +422,7 @@ static int make_query(char query[QUERY_MAX], const char *prefix, const char *tok
 }
 
 struct listing {
-    char prefix[LISTING_TEXT_MAX]; /* from the top of the bucket */
+    char prefix[LISTING_TEXT_MAX]; /* relative to the top of the bucket */
     object_fn *visit;
     void *context;
 };

@@ -16,9 +16,9 @@ static struct pass {
     void *context;
     size_t numbers;
     const char *doing;
-    size_t file, chunk, number; /* that come next */
+    size_t file, chunk, number; /* the next of each to be handed to a worker */
     uint64_t pages_done, pages;
-    json_t *keys; /* those that steps have asked with */
+    json_t *keys; /* the keys that session_is_first_with has seen */
     struct error *err;
     bool failed;
 } pass;
@@ -68,8 +68,7 @@ struct task {
     struct chunk *chunk;
 };
 
-/* These two are called with the lock held. */
-
+/* Finds the next task of the pass. The caller holds the lock. */
 static bool take_next(struct session *session, struct task *task)
 {
     if (pass.for_number) {
@@ -90,6 +89,7 @@ static bool take_next(struct session *session, struct task *task)
     return false;
 }
 
+/* Counts a finished chunk, and reports the progress. The caller holds the lock. */
 static int count_done(struct session *session, const struct chunk *chunk, struct error *err)
 {
     if (!chunk || !pass.doing)
@@ -130,7 +130,8 @@ static void *work(void *context)
     return NULL;
 }
 
-/* This thread is the first worker. If others cannot be had, it does their share. */
+/* The calling thread is the first worker. If other threads cannot be started, it does their
+ * share. */
 static int run(struct session *session, size_t steps, struct error *err)
 {
     AUTO_JSON *keys = pass.keys = json_object();
@@ -227,7 +228,7 @@ struct key key_of_chunk(const struct session *session, const struct payload *pay
                          name_of_chunk(session, payload, chunk));
 }
 
-/* With no memory to note the key in, the work is only done twice. */
+/* If there is no memory to note the key, the only harm is that the work is done twice. */
 bool session_is_first_with(struct key key)
 {
     pthread_mutex_lock(&pass_lock);

@@ -9,15 +9,15 @@
 
 #define SESSION_WORKERS 8
 
-/* Goes with the bundle's file of the same number. */
+/* The state of the transfer of one file. It has the same number as that file in the bundle. */
 struct payload {
     struct bundle_file *file;
     int fd;
     int seed;     /* a file that may have some of its chunks, in the same places; or -1 */
-    bool moves;   /* the other side lacks it */
-    bool resumes; /* an earlier try has written some of it */
+    bool moves;   /* the other side lacks the file, so it must be transferred */
+    bool resumes; /* an earlier attempt has written part of the file */
     struct chunk_index index;
-    bool *arrived; /* from a stream, for each chunk */
+    bool *arrived; /* for each chunk, whether it has arrived from the stream */
 };
 
 struct worker {
@@ -27,11 +27,11 @@ struct worker {
     pthread_t thread;
 };
 
-/* A step of the work, for each file, or for each chunk of those that move. */
+/* A pass calls a step for each file, or for each chunk of the files that move. */
 typedef int file_step(struct worker *worker, struct payload *payload, struct error *err);
 typedef int chunk_step(struct worker *worker, struct payload *payload, struct chunk *chunk,
                        struct error *err);
-/* A step for each number below a count. */
+/* A pass can also call a step for each number below a count. */
 typedef int number_step(struct worker *worker, size_t number, void *context, struct error *err);
 
 struct session {
@@ -44,7 +44,8 @@ struct session {
     bool repair;
     bool doubts_indexes; /* an index in the store is no proof that its chunks are there */
 
-    /* Is told how it goes, about once a second. Failure stops the work. May be NULL. */
+    /* Receives a line of progress about once a second. If it fails, the work stops. It may be
+     * NULL. */
     int (*report)(const char *line, struct error *err);
     _Atomic int64_t next_report;
     _Atomic uint64_t bytes_moved, chunks_moved, chunks_skipped;
@@ -56,8 +57,8 @@ struct session {
 void session_init(struct session *session);
 void session_free(struct session *session);
 
-/* Each takes several steps at a time, and stops at the first that fails. `doing` starts the lines
- * of progress. */
+/* Each of these runs one pass, with several steps in parallel, and stops at the first step that
+ * fails. `doing` is the first word of the lines of progress, or NULL for none. */
 int session_each_file(struct session *session, file_step *step, struct error *err);
 int session_each_chunk(struct session *session, const char *doing, chunk_step *step,
                        struct error *err);
@@ -70,7 +71,8 @@ int session_report(struct session *session, struct error *err, const char *forma
 
 bool session_encrypts(const struct session *session, const struct payload *payload);
 
-/* What an object is called: the digest of its content, unless it is encrypted. */
+/* An object's name is the digest of its content, or a keyed hash of that digest if the object is
+ * encrypted. */
 struct sha256 name_of_index(const struct session *session, const struct payload *payload);
 struct sha256 name_of_chunk(const struct session *session, const struct payload *payload,
                             const struct chunk *chunk);
@@ -87,6 +89,6 @@ struct key key_of_index(const struct session *session, const struct payload *pay
 struct key key_of_chunk(const struct session *session, const struct payload *payload,
                         const struct chunk *chunk);
 
-/* For a step: false if another of this pass has asked with that key. Chunks and files can be alike,
- * and a store may take seconds over two writes of one object at once. */
+/* Returns false if another step of this pass has already asked with that key. Chunks and files can
+ * be identical, and a store may take seconds over two simultaneous writes of one object. */
 bool session_is_first_with(struct key key);

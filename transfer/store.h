@@ -11,7 +11,7 @@ struct buffer {
     size_t size, capacity;
 };
 
-/* Each thread's own. A zeroed one is ready for use. */
+/* Each thread has its own connection. A zeroed one is ready for use. */
 struct connection {
     void *handle;
     /* Unless it is 0, no attempt at a removal starts after this time on CLOCK_BOOTTIME, and none
@@ -40,26 +40,26 @@ typedef int object_fn(void *context, const struct object *object, struct error *
 
 struct store_use {
     bool writes;
-    bool fails_fast; /* it gives up within seconds on a store that does not answer */
-    int cache;       /* of credentials, as credentials_open takes it */
+    bool fails_fast; /* give up within seconds on a store that does not answer */
+    int cache;       /* the cache of credentials, as credentials_open takes it */
 };
 
 struct store {
-    /* Does whatever needs root, and then gives root up. */
+    /* Opens the store. It does whatever needs root, and then drops root's privileges. */
     int (*open)(const struct location *location, struct store_use use, struct error *err);
-    /* 1 or 0. */
+    /* Returns 1 if the object exists, and 0 if not. */
     int (*has)(struct connection *connection, const char *key, struct error *err);
-    /* ENOENT if there is no such object, and EBADMSG if it does not fit. */
+    /* Fails with ENOENT if there is no such object, and with EBADMSG if it does not fit in
+     * `into`. */
     int (*get)(struct connection *connection, const char *key, struct buffer *into,
                struct error *err);
     /* The object appears whole or not at all. */
     int (*put)(struct connection *connection, const char *key, const void *data, size_t size,
                struct error *err);
     int (*remove)(struct connection *connection, const char *key, struct error *err);
-    /* Visits all whose keys start with `prefix`, without going into deeper folders. */
+    /* Visits every entry whose key starts with `prefix`, without going into deeper folders. */
     int (*list)(struct connection *connection, const char *prefix, object_fn *visit, void *context,
                 struct error *err);
-    /* Closes the line's connection. */
     void (*disconnect)(struct connection *connection);
 };
 

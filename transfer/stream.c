@@ -15,7 +15,7 @@ struct start {
     uint32_t version, manifest_size;
 };
 
-/* Ahead of each object. */
+/* The header that comes before each object in the stream. */
 struct label {
     uint32_t file, chunk, size;
 };
@@ -69,7 +69,7 @@ static int write_start(struct session *session, struct error *err)
     return write_two(session, &start, sizeof start, text, start.manifest_size, err);
 }
 
-/* The manifest has the digests, so the files are read twice. */
+/* The manifest comes first and needs the digests, so the files are read twice. */
 static int export(struct session *session, struct error *err)
 {
     TRY(session_each_file(session, payload_plan, err));
@@ -149,7 +149,7 @@ static int read_index(struct worker *worker, struct payload *payload, struct err
     return payload_take_index(worker, payload, err) < 0 ? explain_failure(payload, err) : 0;
 }
 
-/* A chunk that came twice would stand in for one that never comes. */
+/* A chunk that comes twice is refused, or it would be counted in place of one that never comes. */
 static int read_next_chunk(struct worker *worker, struct label *label, struct error *err)
 {
     struct session *session = worker->session;
@@ -163,7 +163,8 @@ static int read_next_chunk(struct worker *worker, struct label *label, struct er
     return 0;
 }
 
-/* There is a step for each chunk, but it takes whichever comes next. */
+/* The pass runs one step for each chunk, but a step ignores its arguments and takes whichever chunk
+ * comes next in the stream. */
 static int read_chunk(struct worker *worker, struct payload *payload, struct chunk *chunk,
                       struct error *err)
 {
@@ -187,7 +188,8 @@ static int read_chunk(struct worker *worker, struct payload *payload, struct chu
     return 0;
 }
 
-/* The files that this host has come by too, and are dropped. */
+/* The stream also carries the files that this host already has. Their chunks are read and
+ * dropped. */
 static int import(struct session *session, struct error *err)
 {
     for (struct payload *payload = session->payload;

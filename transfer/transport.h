@@ -1,25 +1,25 @@
-/* The two ways for a bundle to travel. */
+/* A bundle travels in one of two ways: as objects in a store, or as a stream. */
 #pragma once
 
 #include "transfer/references.h"
 #include "transfer/session.h"
 
 struct transport {
-    /* Every file is open. Fills in their contents. */
+    /* Sends the bundle, and fills in each file's `contents`. Every file must be open. */
     int (*send)(struct session *session, struct error *err);
     int (*read_manifest)(struct session *session, struct error *err);
     /* Writes the files that move. */
     int (*fill)(struct session *session, struct error *err);
 };
 
-/* In objects.c and stream.c. */
+/* These are defined in objects.c and stream.c. */
 extern const struct transport object_transport, stream_transport;
 
 /* Fetches and checks the index of each file that moves. */
 int objects_read_indexes(struct session *session, struct error *err);
 
-/* Fetches the names of the chunks that an encrypted index uses. They last until the session next
- * reads an object. */
+/* Fetches the names of the chunks that an encrypted index uses. They stay valid until the session
+ * next reads an object. */
 int objects_read_references(struct session *session, struct sha256 index,
                             struct references *references, struct error *err);
 
