@@ -15,16 +15,16 @@
 #include "store/nameless.h"
 #include "store/stored.h"
 
-#define STREAM_PATIENCE_MS 60000
+#define STREAM_TIMEOUT_MS 60000
 /* A guest that does not sync in time is stored as it is, with its cached files in its memory. */
-#define SYNC_PATIENCE_MS 20000
-#define RETIREMENT_SYNC_PATIENCE_MS 5000
+#define SYNC_TIMEOUT_MS 20000
+#define RETIREMENT_SYNC_TIMEOUT_MS 5000
 #define PIPE_SIZE MIB
-/* A fork's layer below this size stays in memory, which takes it in at half a file system's cost.
- * A larger one goes to the disk, where the host can drop it from its cache. */
+/* A fork's memory layer below this size stays in a memfd, which takes half as long to write as a
+ * file. A larger one goes to the disk, so that the host can evict it from the page cache. */
 #define SMALL_LAYER_BELOW (32 * MIB)
 
-/* The snapshot so far, with the policy of this moment. It only borrows. */
+/* Returns the snapshot so far, with the current egress policy. It borrows from the keeper. */
 static struct snapshot present(const struct keeper *keeper)
 {
     struct snapshot snapshot = keeper->frozen;
@@ -33,7 +33,7 @@ static struct snapshot present(const struct keeper *keeper)
     return snapshot;
 }
 
-/* Returns a descriptor that can only read the layer of memory, once it is whole. */
+/* Returns a read-only descriptor of the memory layer. Call it once the layer is complete. */
 static int take_layer(struct landing *landing, struct error *err)
 {
     AUTO_CLOSE int file = fd_take(&landing->file);
@@ -48,11 +48,11 @@ static int put_in_store(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;
     struct snapshot snapshot = present(keeper);
-    struct stored_contents contents = {
-        &snapshot,
-        {keeper->start.id.text, (uint64_t)keeper->created, capture->ttl_ms},
-        capture->purpose == FOR_HIBERNATION ? &capture->record : NULL,
-        capture->folder};
+    struct stored_contents contents = {&snapshot,
+                                       {keeper->start.id.text, keeper->created, capture->ttl_ms},
+                                       capture->purpose == FOR_HIBERNATION ? &capture->record
+                                                                           : NULL,
+                                       capture->folder};
 
     TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
     for (size_t i = 0; i < snapshot.memory.count; i++)
@@ -69,7 +69,7 @@ static int work(struct keeper *keeper, struct error *err)
     const struct snapshot *frozen = &keeper->frozen;
 
     TRY(stream_receive(capture->pipe, capture->landing, keeper->frozen.spec.memory_mib * MIB,
-                       STREAM_PATIENCE_MS, err));
+                       STREAM_TIMEOUT_MS, err));
 
     int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
     TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
@@ -87,7 +87,7 @@ static void clean_up(struct keeper *keeper)
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         fd_close(fds[i]);
-    /* Only a whole stream shows that the shadow has gone. */
+    /* Only a complete stream proves that the shadow process has exited. */
     if (!capture->layer_lost)
         confinement_allow_shadow(keeper, false, &(struct error){0});
     links_prune(keeper);
@@ -99,8 +99,9 @@ static const char *cause_of_hibernation(const struct keeper *keeper)
     return keeper->retiring_for ?: "it was hibernated";
 }
 
-/* A task that was killed may have got as far as storing the sandbox. If that cannot be undone, the
- * guest must not go on, since a later wake would take it back to this moment. */
+/* Undoes a hibernation that has failed. A task that was killed may already have stored the sandbox.
+ * If that copy cannot be removed, the guest must not run on, since a later wake would take it back
+ * to this moment. */
 static void give_up(struct keeper *keeper)
 {
     struct capture *capture = &keeper->capture;
@@ -181,7 +182,7 @@ static int open_stream(struct keeper *keeper, struct error *err)
     return vmm_hand(keeper, "memory", theirs, err);
 }
 
-/* From its first step on the disk has one more layer, whatever becomes of the rest. */
+/* Once the first call has succeeded, the disk has one more layer, even if a later step fails. */
 static int freeze_paused(struct keeper *keeper, int *top, int *map, struct error *err)
 {
     struct capture *capture = &keeper->capture;
@@ -203,7 +204,7 @@ static int freeze_paused(struct keeper *keeper, int *top, int *map, struct error
     return 0;
 }
 
-/* This pause is not marked: commands that come meanwhile wait it out. */
+/* This pause is not marked in the sandbox's folder, so commands that arrive during it just wait. */
 static int freeze(struct keeper *keeper, struct error *err)
 {
     AUTO_CLOSE int top = vmm_hand_new_file(keeper, "top", err);
@@ -217,10 +218,10 @@ static int freeze(struct keeper *keeper, struct error *err)
     TRY(confinement_allow_shadow(keeper, true, err));
 
     int64_t start = clock_now();
-    TRY(vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Paused"), err));
+    TRY(vmm_set_state(keeper, "Paused", err));
     if (freeze_paused(keeper, &top, &map, err) < 0) {
         if (!keeper->paused && !keeper->ending)
-            vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", "Resumed"), &(struct error){0});
+            vmm_set_state(keeper, "Resumed", &(struct error){0});
         return -1;
     }
     keeper->capture.pause_ns = clock_now() - start;
@@ -247,7 +248,7 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
                              8};
     fd_list_extend(&needed, &keeper->frozen.memory);
     fd_list_extend(&needed, &keeper->frozen.disk);
-    capture->task = (struct task){.keeper = keeper, .work = work, .done = done};
+    capture->task = (struct task){keeper, work, done};
     TRY(task_start(&capture->task, needed, err));
     fd_close(&capture->pipe);
     return 0;
@@ -257,7 +258,7 @@ static int sync_guest(struct keeper *keeper, struct error *err)
 {
     (void)err;
     vsock_sync_guest(keeper->capture.folder,
-                     keeper->retiring_for ? RETIREMENT_SYNC_PATIENCE_MS : SYNC_PATIENCE_MS);
+                     keeper->retiring_for ? RETIREMENT_SYNC_TIMEOUT_MS : SYNC_TIMEOUT_MS);
     return 0;
 }
 
@@ -273,7 +274,8 @@ static void after_sync(struct keeper *keeper, const struct error *failure)
     }
 }
 
-/* From the mark on, new calls wait. Those that came before it reach the guest ahead of the sync. */
+/* Once the sandbox is marked as unsettled, new calls wait. Calls that began earlier reach the guest
+ * before the sync does. */
 static int begin(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;
@@ -287,7 +289,7 @@ static int begin(struct keeper *keeper, struct error *err)
         keeper_set_ttl(keeper, 0);
         TRY(keeper_set_mark(keeper, ENTRY_UNSETTLED, true, err));
     }
-    capture->task = (struct task){.keeper = keeper, .work = sync_guest, .done = after_sync};
+    capture->task = (struct task){keeper, sync_guest, after_sync};
     return task_start(&capture->task, (struct fd_list){{capture->folder}, 1}, err);
 }
 

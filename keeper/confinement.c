@@ -4,25 +4,24 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "jailer/accounting.h"
 #include "jailer/oom.h"
 #include "keeper/pressure.h"
 #include "keeper/sweep.h"
-#include "store/registry.h"
 
-/* An inmate's uid is the start of its range plus its keeper's pid, which no other live process
- * has. The ranges lie above those that distributions give to users and to containers. */
+/* A jailed program's uid is the start of its range plus its keeper's pid, which no other live
+ * process has. The ranges lie above those that distributions give to users and to containers. */
 #define FIRST_UID 0x70000000
 #define PID_LIMIT 0x400000
 
-/* Beyond the guest's own: the VMM and the gateway with all their buffers full; a processor for
- * them, since half of one throttles a guest under I/O; their main threads, KVM's threads and
- * io_uring's workers. */
+/* The cgroup allows this much on top of the guest's size. The memory is for the VMM and the gateway
+ * with all their buffers full. They get a whole processor, since half of one throttles a guest
+ * under I/O. The tasks are their main threads, KVM's threads and io_uring's workers. */
 #define SPARE_MEMORY (256 * MIB)
 #define SPARE_CPU_PERCENT 100
 #define SPARE_TASKS 32
 
-/* Page tables, the host's and KVM's, take a share. A bake also writes all its memory to a file. */
+/* The host's and KVM's page tables grow with the guest's memory. A bake needs that memory twice,
+ * because it also writes all of it to a file. */
 static struct cgroup_limits limits_for(const struct keeper *keeper)
 {
     const struct sandbox_spec *spec = &keeper->frozen.spec;
@@ -56,19 +55,14 @@ int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *
     return cgroup_limit_memory(&keeper->cgroup, allowed ? 2 * usual - SPARE_MEMORY : usual, err);
 }
 
-int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+int confinement_spawn(struct keeper *keeper, enum jailed_program program, struct jail *jail,
                       struct jailed_process *process, struct error *err)
 {
-    jail->uid = FIRST_UID + inmate * PID_LIMIT + (uid_t)getpid();
+    jail->uid = FIRST_UID + program * PID_LIMIT + (uid_t)getpid();
     jail->cgroup = &keeper->cgroup;
     jail->tasks_max = limits_for(keeper).tasks;
-    jail->oom_score = inmate == INMATE_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
+    jail->oom_score = program == JAILED_VMM ? pressure_oom_score(keeper) : OOM_SCORE_USUAL;
     return jail_spawn(jail, process, err);
-}
-
-bool confinement_was_out_of_memory(struct keeper *keeper)
-{
-    return accounting_saw_oom_kill(&keeper->cgroup);
 }
 
 int jailed_process_reap(struct jailed_process *process)

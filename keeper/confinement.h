@@ -3,27 +3,24 @@
 
 #include "keeper/keeper.h"
 
-enum inmate {
-    INMATE_VMM,
-    INMATE_GATEWAY,
+enum jailed_program {
+    JAILED_VMM,
+    JAILED_GATEWAY,
 };
 
 /* Makes the cgroup, with limits that follow from the sandbox's size. */
 int confinement_open(struct keeper *keeper, struct error *err);
 
-/* While a shadow of memory lives, each page that the guest writes is there twice. */
+/* Raises the cgroup's memory limit for a shadow process, or lowers it again. While that process
+ * lives, each page that the guest writes exists twice. */
 int confinement_allow_shadow(struct keeper *keeper, bool allowed, struct error *err);
 
 /* Fills in the user, the cgroup and the limit on tasks, and starts the jail. */
-int confinement_spawn(struct keeper *keeper, enum inmate inmate, struct jail *jail,
+int confinement_spawn(struct keeper *keeper, enum jailed_program program, struct jail *jail,
                       struct jailed_process *process, struct error *err);
 
-/* True if the kernel's OOM killer has ended one of the sandbox's processes. Ask when the VMM has
- * died of SIGKILL. */
-bool confinement_was_out_of_memory(struct keeper *keeper);
-
-/* Waits for it, and returns its wait status. Its pid is then 0. */
+/* Waits for the process to exit, sets its pid to 0, and returns its wait status. */
 int jailed_process_reap(struct jailed_process *process);
 
-/* Kills and reaps it, if there is one. */
+/* Kills and reaps the process, if it is running. */
 void jailed_process_kill(struct jailed_process *process);

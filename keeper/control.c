@@ -1,7 +1,6 @@
 #include "keeper/control.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,14 +9,13 @@
 #include "keeper/vmm.h"
 #include "store/disk_space.h"
 #include "store/dormant.h"
-#include "store/registry.h"
 
 struct request {
     struct client *client;
     struct keeper *keeper;
     json_t *body;
-    struct fd_list fds;
-    json_t *answer; /* NULL for none */
+    struct fd_list fds; /* the first is -1 if none came */
+    json_t *answer;     /* NULL for none */
     struct fd_list answer_fds;
 };
 
@@ -25,11 +23,6 @@ static void answer_nothing(struct request *request)
 {
     json_decref(request->answer);
     request->answer = NULL;
-}
-
-static int first_fd(const struct request *request)
-{
-    return request->fds.count ? request->fds.fds[0] : -1;
 }
 
 static int do_release(struct request *request, struct error *err)
@@ -41,7 +34,8 @@ static int do_release(struct request *request, struct error *err)
     return 0;
 }
 
-/* If its folder cannot be removed, the caller finds the sandbox stopped and tries again. */
+/* If a persistent sandbox's folder cannot be removed, the caller finds the sandbox stopped and
+ * tries again. */
 static int do_kill(struct request *request, struct error *err)
 {
     persistence_discard(request->keeper, err);
@@ -68,11 +62,12 @@ static int capture(struct request *request, enum purpose purpose, const char *na
                    struct error *err)
 {
     answer_nothing(request);
-    return capture_start(request->keeper, purpose, request->client->socket.fd, first_fd(request),
+    return capture_start(request->keeper, purpose, request->client->socket.fd, request->fds.fds[0],
                          name, err);
 }
 
-/* The reserve is for hibernations, and for the writes of the sandboxes that exist. */
+/* Forks and snapshots may not use the disk reserve. It is kept for hibernations, and for the writes
+ * of existing sandboxes. */
 static int check_reserve(const struct keeper *keeper, struct error *err)
 {
     return disk_reserve_check(keeper->files[START_DISKS], keeper->start.disk_reserve, err);
@@ -111,8 +106,9 @@ static int do_hibernate(struct request *request, struct error *err)
     return capture(request, FOR_HIBERNATION, request->keeper->start.id.text, err);
 }
 
-/* A persistent sandbox that boots cold gets this before any of its programs run, so that what they
- * sync is kept. Once its hibernated form has left the store, there is no way back to that. */
+/* The library sends this to a persistent sandbox that boots cold before any of its programs run, so
+ * that what they sync is kept. It also removes the sandbox's hibernated form from the store, which
+ * cannot be undone. */
 static int do_store(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
@@ -125,7 +121,7 @@ static int do_store(struct request *request, struct error *err)
     return 0;
 }
 
-/* The release of a sandbox that is persistent or has been woken. */
+/* Takes the place of "release" for a sandbox that is persistent or has been woken. */
 static int do_take_over(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
@@ -137,7 +133,7 @@ static int do_take_over(struct request *request, struct error *err)
     return keeper_set_mark(keeper, ENTRY_UNSETTLED, false, err);
 }
 
-/* The old TTL stands still meanwhile, since storing a large disk can outlast it. */
+/* The old TTL is suspended during the change, since storing a large disk can outlast it. */
 static int do_ttl(struct request *request, struct error *err)
 {
     static const struct field fields[] = {{"ttl_ms", FIELD_NUMBER, 0, true, .max = INT64_MAX}, {0}};
@@ -154,20 +150,13 @@ static int do_ttl(struct request *request, struct error *err)
     return result;
 }
 
-static const char *state_of(const struct keeper *keeper)
-{
-    if (keeper->paused)
-        return "paused";
-    return keeper->disk_watch.full ? "disk_full" : "running";
-}
-
 static int do_inspect(struct request *request, struct error *err)
 {
     struct keeper *keeper = request->keeper;
     struct record record = usage_describe(keeper);
 
     (void)err;
-    record.state = state_of(keeper);
+    record.state = keeper->paused ? "paused" : keeper->disk_watch.full ? "disk_full" : "running";
     record.keeper_pid = (uint64_t)getpid();
     record.vmm_pid = (uint64_t)keeper->vmm.pid;
     if (keeper->expiry != NEVER)
@@ -182,7 +171,7 @@ static int do_inspect(struct request *request, struct error *err)
 /* The policy is enforced first, so that a full disk cannot keep a sandbox from being cut off. */
 static int do_set_egress(struct request *request, struct error *err)
 {
-    AUTO_JSON *change = policy_unpack(first_fd(request), err);
+    AUTO_JSON *change = policy_unpack(request->fds.fds[0], err);
 
     if (!change)
         return -1;
@@ -236,7 +225,8 @@ static int do_close_port(struct request *request, struct error *err)
     return ports_close((uint16_t)pair.guest, err);
 }
 
-/* What an operation must wait for if it is under way, because its effect would be lost. */
+/* An operation whose effect would be lost during a hibernation or a wake must wait for it to
+ * end. */
 enum {
     HIBERNATION = 1 << 0,
     WAKE = 1 << 1,
@@ -286,7 +276,7 @@ static int dispatch(struct request *request, struct error *err)
 static void on_client(struct watch *watch, uint32_t events)
 {
     struct client *client = CONTAINER_OF(watch, struct client, socket);
-    struct request request = {client, client->keeper};
+    struct request request = {client, client->keeper, .fds.fds = {-1}};
     struct error err;
 
     (void)events;

@@ -28,27 +28,23 @@ struct log_source {
     struct watch pipe;
     char line[200];
     size_t length;
-    char notable[200]; /* the latest line that would explain an ending */
+    char notable[200]; /* the latest line that could explain why the program ended */
 };
 
 struct logs {
     struct loop *loop;
-    int folder;         /* borrowed */
-    int64_t rest_until; /* NEVER while it is listening */
+    int folder;          /* borrowed */
+    struct alarm resume; /* rings when the pipes are to be read again */
     struct log_file console, egress;
     struct log_source sources[LOG_KIND_COUNT];
 };
 
 void logs_init(struct logs *logs, int folder, struct loop *loop);
 
-/* Returns the end that the program writes to. */
+/* Makes the pipe for a log, and returns the end that the program writes to. */
 int logs_open_pipe(struct logs *logs, enum log_kind kind, struct error *err);
 
-/* After each read a pipe rests, so a guest that floods a log slows only itself.
- * Call this at `rest_until`. */
-void logs_wake(struct logs *logs);
-
-/* Reads what is waiting, without rest. */
+/* Reads what is waiting in the pipe now, without the usual pause between reads. */
 void logs_drain(struct logs *logs, enum log_kind kind);
 
 /* Adds a line of the keeper's own to the egress log. */

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -15,8 +14,6 @@
 #include "keeper/links.h"
 #include "keeper/sweep.h"
 #include "keeper/vmm.h"
-#include "store/record.h"
-#include "store/registry.h"
 
 static struct keeper keeper = {.folder = -1,
                                .listener.fd = -1,
@@ -41,10 +38,12 @@ static int read_request(struct error *err)
         return error_set(err, EINVAL, "the keeper and the library are of different releases");
     memcpy(keeper.files, fds.fds, sizeof keeper.files);
     keeper.waking = keeper.start.created != 0;
+    keeper.usage.quota_inherited = keeper.frozen.quota_spent;
     return 0;
 }
 
-/* A caller's limits are meant for the caller. Where they cannot be raised, they stay. */
+/* Lifts the resource limits that the keeper has inherited, since they were meant for its caller. A
+ * limit that cannot be raised stays. */
 static void lift_limits(void)
 {
     static const int resources[] = {RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE};
@@ -53,7 +52,8 @@ static void lift_limits(void)
         setrlimit(resources[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
 }
 
-/* Goes on in a child that belongs to no caller: not as its child, nor by session or cgroup. */
+/* Forks, and continues in a process that is not the caller's child and is outside its session.
+ * Unless `stay_in_cgroup` is set, it leaves the caller's cgroup too. */
 static int leave_caller(bool stay_in_cgroup, struct error *err)
 {
     struct cgroup refuge;
@@ -118,7 +118,7 @@ static int start(struct error *err)
     keeper.expiry = NEVER;
     logs_init(&keeper.logs, keeper.folder, &keeper.loop);
     if (keeper.frozen.stored)
-        links_open(&keeper, err); /* on a full disk it can do without */
+        links_open(&keeper, err); /* this may fail on a full disk, which is not fatal */
     TRY(confinement_open(&keeper, err));
     TRY(egress_open(&keeper, err));
     TRY(vmm_start(&keeper, err));
@@ -126,8 +126,7 @@ static int start(struct error *err)
     if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the VMM");
 
-    keeper.created =
-        keeper.waking ? (int64_t)keeper.start.created : clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+    keeper.created = keeper.waking ? keeper.start.created : clock_date();
     keeper_set_ttl(&keeper, keeper.waking ? 0 : keeper.start.ttl_ms);
     return message_send(KEEPER_FD, json_object(), NULL, err);
 }
@@ -137,17 +136,14 @@ static void keep(void)
     flattening_consider(&keeper, FLATTEN_AT_START);
     usage_schedule_checkpoint(&keeper);
     while (!keeper.ending) {
-        loop_turn(&keeper.loop, MIN(keeper.expiry, keeper.logs.rest_until));
-
-        int64_t now = clock_now();
-        if (now >= keeper.expiry)
+        loop_turn(&keeper.loop, keeper.expiry);
+        if (clock_now() >= keeper.expiry)
             keeper_end(&keeper, true, "its time to live ran out");
-        if (now >= keeper.logs.rest_until)
-            logs_wake(&keeper.logs);
     }
 }
 
-/* It comes before callers are told, so that whatever they ask next finds the cause. */
+/* The record is filed before clients are told of the end, so that their next call finds the
+ * cause. */
 static void file_record(void)
 {
     if (!keeper_has_record(&keeper))

@@ -13,15 +13,9 @@
 #include "base/text.h"
 #include "keeper/persistence.h"
 #include "store/dormant.h"
-#include "store/record.h"
 
 #define FIRST_CHECKPOINT_MS 1000
 #define CHECKPOINT_MS 60000
-
-void usage_inherit_quota(struct keeper *keeper)
-{
-    keeper->usage.quota_inherited = keeper->frozen.quota_spent;
-}
 
 void usage_inherit(struct keeper *keeper)
 {
@@ -32,9 +26,7 @@ void usage_inherit(struct keeper *keeper)
     dormant_describe(&record, keeper->start.id.text, &(struct error){0});
     usage->earlier = record.totals;
     usage->cold_boots = record.cold_boots + keeper->start.cold;
-    if (record.quota_from == RECORD_ABSENT) {
-        usage_inherit_quota(keeper);
-    } else {
+    if (record.quota_from != RECORD_ABSENT) {
         usage->quota_from = record.quota_from;
         usage->quota_inherited = record.quota_inherited;
     }
@@ -43,7 +35,8 @@ void usage_inherit(struct keeper *keeper)
     record_copy_logs(stored, keeper->folder);
 }
 
-/* The layers count too, the bake's among them, so that a fork does not make the figure drop. */
+/* Adds up the top and the layers, including the bake's, so that a fork does not make the figure
+ * drop. */
 static uint64_t disk_in_use(const struct keeper *keeper)
 {
     struct fd_list files = keeper->frozen.disk;
@@ -67,7 +60,7 @@ struct memory_use {
     uint64_t own, shared;
 };
 
-/* From the kernel's accounts, which the VMM cannot falsify. */
+/* Updates the totals from the kernel's accounting, which the VMM cannot falsify. */
 static struct memory_use measure(struct keeper *keeper)
 {
     struct usage_totals *own = &keeper->usage.own;
@@ -89,7 +82,8 @@ static struct memory_use measure(struct keeper *keeper)
                                    status_bytes(&status, "\nRssShmem:")};
 }
 
-/* glibc's waitid does not pass the usage on. */
+/* This makes the system call directly, because glibc's waitid does not return the resource
+ * usage. */
 void usage_note_exit(struct keeper *keeper)
 {
     struct usage_totals *own = &keeper->usage.own;
@@ -139,7 +133,7 @@ struct record usage_describe(struct keeper *keeper)
         .version = RECORD_VERSION,
         .id = keeper->start.id.text,
         .spec = keeper->frozen.spec,
-        .created = (uint64_t)keeper->created,
+        .created = keeper->created,
         .ended_at = usage->last_ended,
         .cause = usage->last_cause,
         .ttl_left_ms = RECORD_ABSENT,

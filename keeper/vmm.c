@@ -11,17 +11,17 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "jailer/accounting.h"
 #include "keeper/confinement.h"
 #include "keeper/vmm_client.h"
 #include "store/nameless.h"
-#include "store/registry.h"
 
-#define CALL_PATIENCE_MS 30000
-#define BOOT_PATIENCE_MS 120000 /* to load a kernel on a slow host */
-#define SAVE_PATIENCE_MS 600000
-#define EXIT_PATIENCE_MS 5000
+#define CALL_TIMEOUT_MS 30000
+#define BOOT_TIMEOUT_MS 120000 /* to load a kernel on a slow host */
+#define SAVE_TIMEOUT_MS 600000
+#define EXIT_TIMEOUT_MS 5000
 
-#define SPARE_FILE_SIZE (65 * MIB) /* a layer's index */
+#define SPARE_FILE_SIZE (65 * MIB) /* room for a layer's index */
 #define OPEN_FILES_MAX 1024
 
 #define GUEST_CID 3
@@ -70,13 +70,13 @@ static json_t *drive(const struct snapshot *from)
 }
 
 static int call(struct keeper *keeper, const char *route, json_t *body, const struct fd_list *fds,
-                uint64_t patience_ms, struct error *err)
+                uint64_t timeout_ms, struct error *err)
 {
     if (vmm_send(keeper->api, route, body, fds, err) == 0 &&
-        vmm_await(keeper->api, MIN(keeper->expiry, deadline_in_ms(patience_ms)), err) == 0)
+        vmm_await(keeper->api, MIN(keeper->expiry, deadline_in_ms(timeout_ms)), err) == 0)
         return 0;
     if (err->code == EPIPE &&
-        io_wait(keeper->vmm.pidfd, POLLIN, deadline_in_ms(EXIT_PATIENCE_MS)) > 0)
+        io_wait(keeper->vmm.pidfd, POLLIN, deadline_in_ms(EXIT_TIMEOUT_MS)) > 0)
         vmm_reap(keeper);
     if (err->code != EINVAL && err->code != EBADMSG && err->code != ENOSPC) {
         keeper_end(keeper, false, "%s", err->message);
@@ -88,7 +88,7 @@ static int call(struct keeper *keeper, const char *route, json_t *body, const st
 
 int vmm_put(struct keeper *keeper, const char *route, json_t *body, struct error *err)
 {
-    return call(keeper, route, body, NULL, CALL_PATIENCE_MS, err);
+    return call(keeper, route, body, NULL, CALL_TIMEOUT_MS, err);
 }
 
 int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
@@ -96,7 +96,7 @@ int vmm_hand(struct keeper *keeper, const char *name, int fd, struct error *err)
     char route[64];
 
     text_format(route, sizeof route, "PUT /descriptors/%s", name);
-    return call(keeper, route, json_object(), &(struct fd_list){{fd}, 1}, CALL_PATIENCE_MS, err);
+    return call(keeper, route, json_object(), &(struct fd_list){{fd}, 1}, CALL_TIMEOUT_MS, err);
 }
 
 int vmm_hand_new_file(struct keeper *keeper, const char *name, struct error *err)
@@ -117,9 +117,11 @@ static json_t *boot_args(void)
                         address_format(ROUTER_ADDRESS).text);
 }
 
-static json_t *interface(void)
+/* `mac` is NULL for a restore, whose saved state has the address. */
+static json_t *interface(const char *mac)
 {
-    return json_pack("{ss so}", "iface_id", "eth0", "host_dev_name", fd_path(FD_TAP));
+    return json_pack("{ss so ss*}", "iface_id", "eth0", "host_dev_name", fd_path(FD_TAP),
+                     "guest_mac", mac);
 }
 
 static int boot(struct keeper *keeper, struct error *err)
@@ -145,17 +147,14 @@ static int boot(struct keeper *keeper, struct error *err)
     TRY(vmm_put(keeper, "PUT /drives/" VMM_DRIVE, root, err));
     TRY(vmm_put(keeper, "PUT /vsock",
                 json_pack("{si so}", "guest_cid", GUEST_CID, "uds_path", fd_path(FD_VSOCK)), err));
-
-    json_t *ethernet = interface();
-    json_object_set_new(ethernet, "guest_mac", json_string(GUEST_MAC));
-    TRY(vmm_put(keeper, "PUT /network-interfaces/eth0", ethernet, err));
+    TRY(vmm_put(keeper, "PUT /network-interfaces/eth0", interface(GUEST_MAC), err));
     TRY(vmm_put(keeper, "PUT /entropy", json_object(), err));
     TRY(vmm_put(keeper, "PUT /balloon",
                 json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", false,
                           "free_page_reporting", true),
                 err));
     return call(keeper, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"), NULL,
-                BOOT_PATIENCE_MS, err);
+                BOOT_TIMEOUT_MS, err);
 }
 
 static int restore(struct keeper *keeper, struct error *err)
@@ -166,13 +165,13 @@ static int restore(struct keeper *keeper, struct error *err)
                    json_pack("{so so so s[o] s[o] s{so} sb sb}", "snapshot_path", fd_path(FD_STATE),
                              "mem_file_path", fd_path(FD_MEMORY), "mem_layers",
                              layer_paths(FD_MEMORY, &from->memory), "drive_overrides", drive(from),
-                             "network_overrides", interface(), "vsock_override", "uds_path",
+                             "network_overrides", interface(NULL), "vsock_override", "uds_path",
                              fd_path(FD_VSOCK), "track_dirty_pages", true, "resume_vm", true),
                    err);
 }
 
-/* Fills the places from FD_CONSOLE to FD_STATE. The keeper goes on only with a reader of the top.
- */
+/* Opens the descriptors that the VMM gets, from FD_CONSOLE to FD_STATE. The keeper keeps only a
+ * read-only descriptor of the top. */
 static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct error *err)
 {
     int ends[2];
@@ -226,11 +225,11 @@ static int spawn(struct keeper *keeper, struct error *err)
         .file_size_max =
             MAX(spec->disk_mib, keeper->start.boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
     };
-    return confinement_spawn(keeper, INMATE_VMM, &jail, &keeper->vmm, err);
+    return confinement_spawn(keeper, JAILED_VMM, &jail, &keeper->vmm, err);
 }
 
-/* A guest that has booted started from memory that was all zeros. Its layers lie over an image of
- * that, which takes the initrd's place. */
+/* A guest that boots starts with memory that is all zeros. Its memory layers therefore lie over an
+ * empty image, which replaces the initrd at the bottom of the stack. */
 static int make_blank_memory(struct keeper *keeper, struct error *err)
 {
     AUTO_CLOSE int image = nameless_make(keeper->files[START_DISKS], err);
@@ -246,17 +245,22 @@ int vmm_start(struct keeper *keeper, struct error *err)
 {
     TRY(spawn(keeper, err));
     if (keeper->start.cold)
-        return make_blank_memory(keeper, err) < 0 ? -1 : boot(keeper, err);
-    return keeper->start.boot ? boot(keeper, err) : restore(keeper, err);
+        TRY(make_blank_memory(keeper, err));
+    return keeper->start.cold || keeper->start.boot ? boot(keeper, err) : restore(keeper, err);
 }
 
-/* The mark is there for all of the time in which the guest may be silent. */
+int vmm_set_state(struct keeper *keeper, const char *state, struct error *err)
+{
+    return vmm_put(keeper, "PATCH /vm", json_pack("{ss}", "state", state), err);
+}
+
+/* The mark is set before a pause and removed after a resume, so it covers all the time in which the
+ * guest may not answer. */
 int vmm_set_paused(struct keeper *keeper, bool paused, struct error *err)
 {
     TRY(keeper_set_mark(keeper, ENTRY_PAUSED, true, err));
 
-    int result = vmm_put(keeper, "PATCH /vm",
-                         json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), err);
+    int result = vmm_set_state(keeper, paused ? "Paused" : "Resumed", err);
     if (result == 0)
         keeper->paused = paused;
     if (!keeper->paused)
@@ -273,12 +277,12 @@ int vmm_save(struct keeper *keeper, const struct fd_list *files, struct error *e
     TRY(vmm_hand(keeper, "memory", files->fds[1], err));
     return call(keeper, "PUT /snapshot/create",
                 json_pack("{ss ss}", "snapshot_path", "fd:state", "mem_file_path", "fd:memory"),
-                NULL, SAVE_PATIENCE_MS, err);
+                NULL, SAVE_TIMEOUT_MS, err);
 }
 
 void vmm_reap(struct keeper *keeper)
 {
-    const char *news = keeper->logs.sources[LOG_OF_VMM].notable;
+    const char *vmm_message = keeper->logs.sources[LOG_OF_VMM].notable;
     const char *detail = keeper->logs.sources[LOG_OF_CONSOLE].notable;
 
     usage_note_exit(keeper);
@@ -286,16 +290,16 @@ void vmm_reap(struct keeper *keeper)
     int status = jailed_process_reap(&keeper->vmm);
     logs_drain(&keeper->logs, LOG_OF_CONSOLE);
     logs_drain(&keeper->logs, LOG_OF_VMM);
-    if (WIFSIGNALED(status) && confinement_was_out_of_memory(keeper))
+    if (WIFSIGNALED(status) && accounting_saw_oom_kill(&keeper->cgroup))
         keeper_end(keeper, false, "the host ran out of memory, and its kernel killed the VMM");
     else if (WIFSIGNALED(status))
         keeper_end(keeper, false, "its VMM was killed by SIG%s",
                    sigabbrev_np(WTERMSIG(status)) ?: "RT");
     else if (WEXITSTATUS(status) != 0)
         keeper_end(keeper, false, "its VMM failed with status %d%s%s", WEXITSTATUS(status),
-                   news[0] ? ": " : "", news);
+                   vmm_message[0] ? ": " : "", vmm_message);
     else if (detail[0])
-        keeper_end(keeper, false, "%s: %s", news, detail);
+        keeper_end(keeper, false, "%s: %s", vmm_message, detail);
     else
-        keeper_end(keeper, !strstr(news, "panicked"), "%s", news);
+        keeper_end(keeper, !strstr(vmm_message, "panicked"), "%s", vmm_message);
 }

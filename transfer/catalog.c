@@ -1,6 +1,5 @@
 #include "transfer/catalog.h"
 
-#include <errno.h>
 #include <string.h>
 
 static int fetch(struct session *session, struct key key, struct error *err)
@@ -8,7 +7,7 @@ static int fetch(struct session *session, struct key key, struct error *err)
     struct worker *worker = session->workers;
 
     TRY(codec_reserve(&worker->codec, BUNDLE_SIZE_MAX, err));
-    return session->store->get(&worker->line, key.text, &worker->codec.packed, err);
+    return session->store->get(&worker->connection, key.text, &worker->codec.packed, err);
 }
 
 static int fetch_to_parse(struct session *session, struct key key, struct error *err)
@@ -27,8 +26,14 @@ int catalog_read(struct session *session, struct error *err)
 {
     const struct buffer *text = &session->workers->codec.packed;
 
-    TRY(fetch_to_parse(session, key_of_manifest(session), err));
-    return envelope_read(session, text->data, text->size, err);
+    if (fetch_to_parse(session, key_of_manifest(session), err) == 0)
+        return envelope_read(session, text->data, text->size, err);
+    if (err->code != ENOENT)
+        return -1;
+    error_record(err, ENOENT, "the store has nothing of that name");
+    if (strcmp(strrchr(session->location.name, '.') ?: "", LOCATION_ENDING) == 0)
+        error_record_hint(err, "leave " LOCATION_ENDING " out of the URL");
+    return -1;
 }
 
 int catalog_outline(struct session *session, struct key key, struct outline *outline,
@@ -40,7 +45,8 @@ int catalog_outline(struct session *session, struct key key, struct outline *out
     return envelope_outline(outline, text->data, text->size, err);
 }
 
-/* Only single keys are looked at, so that a manifest of a later version is protected too. */
+/* Callers look at single keys and do not validate the manifest, so that one of a later version is
+ * protected from replacement too. */
 static int peek(struct session *session, json_t **manifest, struct error *err)
 {
     const struct buffer *text = &session->workers->codec.packed;
@@ -104,7 +110,8 @@ int catalog_find_time(struct session *session, int64_t *written, struct error *e
 {
     struct search search = {key_of_manifest(session)};
 
-    TRY(session->store->list(&session->workers->line, search.key.text, note_time, &search, err));
+    TRY(session->store->list(&session->workers->connection, search.key.text, note_time, &search,
+                             err));
     *written = search.written;
     return 0;
 }

@@ -14,22 +14,22 @@
 #include "base/spawn.h"
 #include "base/text.h"
 
-#define PATIENCE_SECONDS 60
-#define IMPATIENT_SECONDS 5
+#define TIMEOUT_SECONDS 60
+#define SHORT_TIMEOUT_SECONDS 5
 #define START_SECONDS 10 /* for Python and botocore to load */
 #define RETRY_SECONDS 5
 #define NO_SIGN "AWS_NO_SIGN_REQUEST"
 #define BOTOCORE_HINT "profiles and roles need the package python3-botocore"
 
 static struct {
-    pthread_mutex_t lock; /* for `current`, and never held for long */
+    pthread_mutex_t lock; /* guards `current`, and is never held for long */
     struct credentials current;
 
-    pthread_mutex_t asking; /* for the socket and `next_refresh` */
+    pthread_mutex_t asking; /* guards the socket and `next_refresh` */
     int socket;             /* to dayfly-credentials, or -1 */
     int64_t next_refresh;
 
-    int patience_seconds;
+    int timeout_seconds;
     bool lacks_botocore, is_unsigned;
     bool profile_only; /* the credentials are settled, so botocore must look for none */
     char source[64];   /* botocore's name for where it first found them */
@@ -37,7 +37,7 @@ static struct {
 
 struct answer {
     const char *access_key, *secret_key, *token, *source;
-    const char *region, *endpoint, *ca_bundle;
+    struct profile profile;
 };
 
 #define IN_ANSWER(member) offsetof(struct answer, member)
@@ -47,9 +47,9 @@ static const struct field answer_fields[] = {
     {"secret_key", FIELD_STRING, IN_ANSWER(secret_key), .max = MESSAGE_SIZE_MAX},
     {"token", FIELD_STRING, IN_ANSWER(token), .max = MESSAGE_SIZE_MAX},
     {"source", FIELD_STRING, IN_ANSWER(source), .max = KIB},
-    {"region", FIELD_STRING, IN_ANSWER(region), .max = KIB},
-    {"endpoint", FIELD_STRING, IN_ANSWER(endpoint), .max = KIB},
-    {"ca_bundle", FIELD_STRING, IN_ANSWER(ca_bundle), .max = PATH_MAX - 1},
+    {"region", FIELD_TEXT, IN_ANSWER(profile.region), .max = KIB},
+    {"endpoint", FIELD_TEXT, IN_ANSWER(profile.endpoint), .max = KIB},
+    {"ca_bundle", FIELD_TEXT, IN_ANSWER(profile.ca_bundle), .max = PATH_MAX - 1},
     {0},
 };
 
@@ -65,7 +65,8 @@ static bool is_token(const char *text)
     return text_is_name(text, CREDENTIALS_TOKEN_MAX, "._-+=/*!:");
 }
 
-/* The key's id and the token go into headers. */
+/* Checks the credentials and makes them current. The key's id and the token go into HTTP headers,
+ * so their characters are restricted. */
 static bool adopt(const char *access_key, const char *secret_key, const char *token)
 {
     struct credentials *current = &chain.current;
@@ -82,16 +83,17 @@ static bool adopt(const char *access_key, const char *secret_key, const char *to
     return true;
 }
 
-/* A helper that has gone may have said why, so a failure to send is not looked at. */
+/* A failure to send is ignored, because a helper that has exited may have left a message that says
+ * why. */
 static json_t *ask(bool anew, struct error *err)
 {
     message_send(chain.socket,
                  json_pack("{sb sb si}", "anew", anew, "profile_only", chain.profile_only,
-                           "seconds", chain.patience_seconds),
+                           "seconds", chain.timeout_seconds),
                  NULL, err);
 
     json_t *answer = message_receive(
-        chain.socket, deadline_in_ms((uint64_t)(chain.patience_seconds + START_SECONDS) * 1000),
+        chain.socket, deadline_in_ms((uint64_t)(chain.timeout_seconds + START_SECONDS) * 1000),
         NULL, err);
     if (!answer && (err->code == ENOTCONN || err->code == ETIMEDOUT)) {
         error_record(err, EKEYREJECTED, "dayfly-credentials does not answer");
@@ -103,10 +105,11 @@ static json_t *ask(bool anew, struct error *err)
     return answer;
 }
 
-/* Credentials stay until there are others. `profile` is NULL but for the first time. */
+/* An answer without credentials leaves the current ones in place. `profile` is NULL except for the
+ * first answer. */
 static int take_answer(json_t *message, struct profile *profile, struct error *err)
 {
-    struct answer answer = {"", "", "", "", "", "", ""};
+    struct answer answer = {"", "", "", ""};
 
     TRY(json_read_known(message, answer_fields, &answer, err));
     if (answer.access_key[0] && !adopt(answer.access_key, answer.secret_key, answer.token))
@@ -114,9 +117,7 @@ static int take_answer(json_t *message, struct profile *profile, struct error *e
                          answer.source);
     if (profile) {
         text_copy(chain.source, sizeof chain.source, answer.source);
-        text_copy(profile->region, sizeof profile->region, answer.region);
-        text_copy(profile->endpoint, sizeof profile->endpoint, answer.endpoint);
-        text_copy(profile->ca_bundle, sizeof profile->ca_bundle, answer.ca_bundle);
+        *profile = answer.profile;
     }
     return 0;
 }
@@ -128,7 +129,7 @@ static int refresh(bool anew, struct error *err)
     return answer ? take_answer(answer, NULL, err) : -1;
 }
 
-/* The cache starts with this, and the answer's text follows. */
+/* The header of the cache file. The answer's text follows it. */
 struct cached {
     int64_t next_refresh;
     size_t size;
@@ -139,7 +140,7 @@ static bool lock_cache(int cache, short type)
     return cache >= 0 && fcntl(cache, F_SETLKW, &(struct flock){.l_type = type}) == 0;
 }
 
-/* NULL if it has no answer, or one that is due for a refresh. */
+/* Returns the cached answer, or NULL if there is none or it is due for a refresh. */
 static json_t *read_cache(int cache)
 {
     char text[MESSAGE_SIZE_MAX];
@@ -180,7 +181,7 @@ static int find_first(struct profile *profile, int cache, struct error *err)
     return 0;
 }
 
-/* It ends when its socket is closed. */
+/* Starts dayfly-credentials, which exits when its socket is closed. */
 static int start_helper(struct error *err)
 {
     char own[PATH_MAX] = "", path[PATH_MAX];
@@ -246,8 +247,8 @@ static bool may_have_config_file(void)
     return aws_variable("AWS_CONFIG_FILE") || access(path, F_OK) == 0;
 }
 
-/* Unless a variable names the store, the profile may. So one that cannot be read is an error, or
- * else its requests would go to Amazon. */
+/* Unless a variable names the endpoint, the profile may name it. So a profile that cannot be read
+ * is an error, or else requests meant for that endpoint would go to Amazon. */
 static int read_profile_only(struct profile *profile, int cache, struct error *err)
 {
     if (aws_variable("AWS_ENDPOINT_URL_S3") || aws_variable("AWS_ENDPOINT_URL") ||
@@ -274,7 +275,7 @@ static int read_no_sign(struct error *err)
     return 0;
 }
 
-int credentials_open(struct profile *profile, bool is_impatient, int cache, struct error *err)
+int credentials_open(struct profile *profile, bool fails_fast, int cache, struct error *err)
 {
     AUTO_CLOSE int owned = cache;
     const char *access_key = aws_variable("AWS_ACCESS_KEY_ID");
@@ -282,7 +283,7 @@ int credentials_open(struct profile *profile, bool is_impatient, int cache, stru
     const char *token = aws_variable("AWS_SESSION_TOKEN") ?: "";
 
     *profile = (struct profile){0};
-    chain.patience_seconds = is_impatient ? IMPATIENT_SECONDS : PATIENCE_SECONDS;
+    chain.timeout_seconds = fails_fast ? SHORT_TIMEOUT_SECONDS : TIMEOUT_SECONDS;
     TRY(read_no_sign(err));
     if (chain.is_unsigned)
         return read_profile_only(profile, owned, err);
@@ -308,8 +309,8 @@ static bool is_current(const struct credentials *credentials)
     return same;
 }
 
-/* The old ones are good for a while yet. So the other threads go on with them during a refresh, and
- * all do after one that fails. */
+/* Credentials are refreshed well before they expire. So the other threads keep using the old ones
+ * during a refresh, and all threads do after a refresh that fails. */
 void credentials_get(struct credentials *credentials)
 {
     struct error ignored;

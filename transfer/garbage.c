@@ -1,6 +1,5 @@
 #include "transfer/garbage.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -9,7 +8,6 @@
 
 #define DRAFT_PREFIX ".dayfly-"
 #define DRAFT_DIGITS 16
-#define DIGEST_DIGITS 64
 /* A cluster lends a fork to another node under such a name, until the children have started. */
 #define LOAN_PREFIX "dayfly-"
 #define LOAN_ABANDONED_SECONDS 86400
@@ -19,7 +17,7 @@ struct search {
     struct session *session;
     int64_t now;
     json_t *manifests; /* [key, size, time] */
-    json_t *folders;   /* of indexes and chunks */
+    json_t *folders;   /* the keys of the folders of indexes and chunks */
 };
 
 static int check_memory(int result, struct error *err)
@@ -34,14 +32,11 @@ static bool ends_with(const char *text, const char *ending)
            strcmp(text + strlen(text) - strlen(ending), ending) == 0;
 }
 
-static bool is_hexadecimal(const char *text, size_t digits)
-{
-    return text && strlen(text) == digits && strspn(text, "0123456789abcdef") == digits;
-}
-
 static bool is_draft(const char *name)
 {
-    return is_hexadecimal(text_after(name, DRAFT_PREFIX), DRAFT_DIGITS);
+    const char *digits = text_after(name, DRAFT_PREFIX) ?: "";
+
+    return strspn(digits, "0123456789abcdef") == DRAFT_DIGITS && !digits[DRAFT_DIGITS];
 }
 
 static bool is_folder_of(const char *key, const char *ending)
@@ -127,8 +122,8 @@ static int mark_files(struct search *search, const struct outline *outline, stru
     return 0;
 }
 
-/* Always -1. */
-static int blame(struct key manifest, struct error *err)
+/* Names the manifest in an error about it, and returns -1. */
+static int explain_failure(struct key manifest, struct error *err)
 {
     if (err->code == ENOENT || err->code == EBADMSG || err->code == EUCLEAN)
         error_record_hint(err, "push it again with --repair, or delete its manifest; nothing is "
@@ -147,12 +142,12 @@ static int mark_bundle(struct search *search, json_t *listed, struct error *err)
     text_copy(key.text, sizeof key.text, json_string_value(json_array_get(listed, 0)));
     TRY(session_report(search->session, err, "reading %s", key.text));
     if (catalog_outline(search->session, key, &outline, err) < 0)
-        return blame(key, err);
+        return explain_failure(key, err);
     if (outline.has_private_files && text_after(key.text, LOAN_PREFIX) &&
         written < search->now - LOAN_ABANDONED_SECONDS)
         return discard(search, GARBAGE_MANIFESTS, key.text, (uint64_t)size, err);
     if (mark_files(search, &outline, err) < 0)
-        return blame(key, err);
+        return explain_failure(key, err);
     search->garbage->objects_kept++;
     return mark(search, key.text, err);
 }
@@ -176,7 +171,7 @@ static int sort_object(void *context, const struct object *object, struct error 
     TRY(session_report(search->session, err, "listing %.*s", (int)(name - key), key));
     if (is_draft(name))
         return discard(search, GARBAGE_CHUNKS, key, object->size, err);
-    if (!is_hexadecimal(name, DIGEST_DIGITS))
+    if (!sha256_parse(&(struct sha256){0}, name))
         return 0;
     if (!is_used(search, key, name))
         return discard(search, strstr(key, ".indexes/") ? GARBAGE_INDEXES : GARBAGE_CHUNKS, key,
@@ -190,7 +185,7 @@ int garbage_find(struct garbage *garbage, struct session *session, int64_t now, 
     AUTO_JSON *manifests = json_array();
     AUTO_JSON *folders = json_array();
     struct search search = {garbage, session, now, manifests, folders};
-    struct connection *line = &session->workers->line;
+    struct connection *connection = &session->workers->connection;
 
     garbage->used = garbage->used ?: json_object();
     garbage->objects_kept = 0;
@@ -198,12 +193,12 @@ int garbage_find(struct garbage *garbage, struct session *session, int64_t now, 
         json_decref(garbage->stages[i]);
         garbage->stages[i] = json_array();
     }
-    TRY(session->store->list(line, "", sort_top, &search, err));
+    TRY(session->store->list(connection, "", sort_top, &search, err));
     for (size_t i = 0; i < json_array_size(manifests); i++)
         TRY(mark_bundle(&search, json_array_get(manifests, i), err));
     for (size_t i = 0; i < json_array_size(folders); i++)
-        TRY(session->store->list(line, json_string_value(json_array_get(folders, i)), sort_object,
-                                 &search, err));
+        TRY(session->store->list(connection, json_string_value(json_array_get(folders, i)),
+                                 sort_object, &search, err));
     return 0;
 }
 

@@ -1,11 +1,9 @@
 #include "transfer/lease.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -23,34 +21,34 @@ static int64_t safe_from_now(void)
     return clock_ns(CLOCK_BOOTTIME) + SAFE_FOR_SECONDS * NS_PER_SECOND;
 }
 
-/* After a gap the lock may have expired meanwhile, so a late renewal does not make it safe again.
- */
+/* The thread that renews the lock. Once `safe_until` has passed, the lock may have expired, so a
+ * late renewal does not make it safe again. */
 static void *renew(void *context)
 {
     struct lease *lease = context;
-    struct connection line = {0};
+    struct connection connection = {0};
     struct error err;
 
     while (poll(&(struct pollfd){lease->stop, POLLIN}, 1, RENEW_EVERY_MS) <= 0) {
         int64_t until = safe_from_now();
 
         lease->has_heartbeat = true;
-        if (lease->session->store->put(&line, lease->heartbeat.text, "", 0, &err) == 0 &&
+        if (lease->session->store->put(&connection, lease->heartbeat.text, "", 0, &err) == 0 &&
             clock_ns(CLOCK_BOOTTIME) < lease->safe_until)
             lease->safe_until = until;
     }
-    lease->session->store->hang_up(&line);
+    lease->session->store->disconnect(&connection);
     return NULL;
 }
 
 static int name_objects(struct lease *lease, struct error *err)
 {
     const struct session *session = lease->session;
-    struct sha256 chance;
+    struct sha256 random_bits;
 
-    if (io_random(&chance, sizeof chance) < 0)
+    if (io_random(&random_bits, sizeof random_bits) < 0)
         return error_errno(err, "cannot name a lock");
-    text_copy(lease->id, sizeof lease->id, sha256_text(chance).text);
+    text_copy(lease->id, sizeof lease->id, sha256_text(random_bits).text);
     text_format(lease->heartbeat.text, sizeof lease->heartbeat.text, LOCKS "%s." ROLE_HEARTBEAT,
                 lease->id);
     if (lease->prunes)
@@ -70,7 +68,7 @@ int lease_take(struct lease *lease, struct session *session, bool prunes, struct
     if (stop < 0)
         return error_errno(err, "cannot make a lock");
     TRY(name_objects(lease, err));
-    TRY(session->store->put(&session->workers->line, lease->lock.text, "", 0, err));
+    TRY(session->store->put(&session->workers->connection, lease->lock.text, "", 0, err));
     if ((errno = pthread_create(&lease->renewer, NULL, renew, lease)))
         return error_errno(err, "cannot start to renew a lock");
     fd_take(&stop);
@@ -78,7 +76,8 @@ int lease_take(struct lease *lease, struct session *session, bool prunes, struct
     return 0;
 }
 
-/* An object among the locks: ID.ROLE, or a draft of one. */
+/* The parts of the name of an object in the folder of locks, which is ID.ROLE or a draft of such an
+ * object. */
 struct holder {
     char id[LEASE_ID_LENGTH + 1];
     const char *role;
@@ -96,7 +95,7 @@ static struct holder holder_of(const char *key)
 }
 
 struct locks {
-    json_t *released; /* for each key, whether its holder has marked it so */
+    json_t *released; /* for each key, whether its holder has marked it as released */
     json_t *renewed;  /* for each id, the time of its latest object */
 };
 
@@ -109,9 +108,9 @@ static int note_lock(void *context, const struct object *object, struct error *e
 
     struct holder holder = holder_of(object->key);
     json_int_t latest = json_get_integer(locks->renewed, holder.id);
+    latest = MAX(latest, object->written);
     if (json_object_set_new(locks->released, object->key, json_boolean(object->size > 0)) < 0 ||
-        json_object_set_new(locks->renewed, holder.id, json_integer(MAX(latest, object->written))) <
-            0)
+        json_object_set_new(locks->renewed, holder.id, json_integer(latest)) < 0)
         return error_set(err, ENOMEM, "out of memory");
     return 0;
 }
@@ -129,16 +128,17 @@ static void count_holder(const struct session *session, const char *role, struct
         survey->name_is_contested = true;
 }
 
-/* A push learns that it was taken for dead only from the loss of its lock, so a prune must remove
- * that. A prune also watches its own clock, so a push that may not delete can go on regardless. */
+/* A push learns that its lock has expired only by finding it gone, so a prune fails if it cannot
+ * remove an expired lock. A prune also watches its own clock, so a push that has no right to delete
+ * a prune's expired lock can go on anyway. */
 static int remove_expired(const struct lease *lease, const char *key, struct error *err)
 {
     struct session *session = lease->session;
 
     if (lease->prunes)
-        return session->store->remove(&session->workers->line, key, err);
+        return session->store->remove(&session->workers->connection, key, err);
     if (strcmp(holder_of(key).role, ROLE_PRUNE) == 0)
-        session->store->remove(&session->workers->line, key, err);
+        session->store->remove(&session->workers->connection, key, err);
     return 0;
 }
 
@@ -150,7 +150,7 @@ int lease_survey(struct lease *lease, struct survey *survey, struct error *err)
     const char *key;
     json_t *is_released;
 
-    TRY(session->store->list(&session->workers->line, LOCKS, note_lock,
+    TRY(session->store->list(&session->workers->connection, LOCKS, note_lock,
                              &(struct locks){released, renewed}, err));
     *survey = (struct survey){json_object_get(released, lease->lock.text) != NULL,
                               .now = json_get_integer(renewed, lease->id)};
@@ -177,17 +177,17 @@ void lease_release(struct lease *lease, const struct error *failure)
     if (!lease->is_taken)
         return;
     lease->is_taken = false;
-    eventfd_write(lease->stop, 1);
+    event_raise(lease->stop);
     pthread_join(lease->renewer, NULL);
     close(lease->stop);
     if (failure && failure->code == EREMOTEIO)
         return;
 
     const struct store *store = lease->session->store;
-    struct connection *line = &lease->session->workers->line;
+    struct connection *connection = &lease->session->workers->connection;
     /* A push need not have the right to delete. */
-    if (store->remove(line, lease->lock.text, &err) < 0)
-        store->put(line, lease->lock.text, "released", strlen("released"), &err);
+    if (store->remove(connection, lease->lock.text, &err) < 0)
+        store->put(connection, lease->lock.text, "released", strlen("released"), &err);
     else if (lease->has_heartbeat)
-        store->remove(line, lease->heartbeat.text, &err);
+        store->remove(connection, lease->heartbeat.text, &err);
 }

@@ -1,6 +1,5 @@
 #include "transfer/listing.h"
 
-#include <errno.h>
 #include <expat.h>
 #include <string.h>
 #include <time.h>
@@ -152,7 +151,7 @@ static void on_end(void *context, const char *name)
     clear_text(page);
 }
 
-/* Without a document type there are no entities to expand. */
+/* A document type is refused, so that there are no entities to expand. */
 static void on_doctype(void *context, const char *name, const char *system, const char *public,
                        int has_subset)
 {

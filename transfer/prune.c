@@ -2,12 +2,10 @@
  * wait, so that a long prune does not hold up a cluster's forks. */
 #include "transfer/prune.h"
 
-#include <errno.h>
-
 #include "transfer/garbage.h"
 #include "transfer/lease.h"
 
-/* So many objects are removed between two looks at the locks. */
+/* A prune removes this many objects between two checks of the locks. */
 #define BATCH_SIZE 1000
 #define WAIT_SECONDS 1
 #define SEARCHES_MAX 4
@@ -17,7 +15,7 @@ struct prune {
     struct lease lease;
     struct garbage garbage;
     json_t *stage;
-    size_t first; /* of the batch, in `stage` */
+    size_t first; /* the position in `stage` at which the batch starts */
     _Atomic uint64_t objects_removed, bytes_removed;
 };
 
@@ -26,11 +24,11 @@ static int remove_one(struct worker *worker, size_t number, void *context, struc
     struct prune *prune = context;
     json_t *object = json_array_get(prune->stage, prune->first + number);
 
-    worker->line.deadline = prune->lease.safe_until;
+    worker->connection.deadline = prune->lease.safe_until;
 
-    int result = prune->session->store->remove(&worker->line,
+    int result = prune->session->store->remove(&worker->connection,
                                                json_string_value(json_array_get(object, 0)), err);
-    worker->line.deadline = 0;
+    worker->connection.deadline = 0;
     TRY(result);
     prune->objects_removed++;
     prune->bytes_removed += (uint64_t)json_integer_value(json_array_get(object, 1));
@@ -89,7 +87,7 @@ static int take_turn(struct prune *prune, struct error *err)
     return sweep(prune, err);
 }
 
-int prune_store(struct session *session, struct prune_result *result, struct error *err)
+int prune_store(struct session *session, json_t **counts, struct error *err)
 {
     struct prune prune = {session};
     int outcome = 0;
@@ -103,9 +101,9 @@ int prune_store(struct session *session, struct prune_result *result, struct err
                                      "waiting for a push to end, or for its lock to expire");
         }
     }
-    result->objects_removed = prune.objects_removed;
-    result->bytes_removed = prune.bytes_removed;
-    result->objects_kept = prune.garbage.objects_kept;
+    *counts = json_pack("{sI sI sI}", "objects_removed", (json_int_t)prune.objects_removed,
+                        "bytes_removed", (json_int_t)prune.bytes_removed, "objects_kept",
+                        (json_int_t)prune.garbage.objects_kept);
     garbage_free(&prune.garbage);
     return outcome < 0 ? -1 : 0;
 }
