@@ -18,7 +18,7 @@
 #include "service/wire/listener.h"
 
 #define NAVIGATION_PATIENCE_MS 120000
-#define CALL_PATIENCE_SECONDS 5
+#define CALL_PATIENCE_MS 5000
 #define ACCEPTED "HTTP/1.1 204"
 
 static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
@@ -75,10 +75,9 @@ static int let_in(struct link *link, struct error *err)
 static void answer(dayfly_sandbox *sandbox, int fd)
 {
     AUTO(link_close) struct link link = {fd, .socket = -1};
-    struct timeval patience = {CALL_PATIENCE_SECONDS};
     struct error *err = last_error();
 
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    link_set_timeout(&link, CALL_PATIENCE_MS);
 
     AUTO_CLOSE int viewer =
         let_in(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
@@ -112,11 +111,19 @@ static int show(dayfly_sandbox *sandbox, int listener, const char *site, struct 
     return error_set(err, EIO, "the page's server has ended");
 }
 
-static int browse(const char *url, struct error *err)
+static int run(char **operands)
 {
+    const char *url = operands[0];
+    struct error *err = last_error();
     char site[URL_SIZE];
-    AUTO_CLOSE int listener = listener_open(address, site, err);
 
+    if (url && !text_is_web_url(url))
+        return verb_refuse("the URL must start with http:// or https://");
+    if (!creation.template_name && !creation.snapshot)
+        creation.template_name = "browser";
+    signal(SIGPIPE, SIG_IGN);
+
+    AUTO_CLOSE int listener = listener_open(address, site, err);
     TRY(listener);
     TRY(make_token(err));
 
@@ -124,16 +131,6 @@ static int browse(const char *url, struct error *err)
     if (!sandbox || (url && navigate(sandbox, url, err) < 0))
         return -1;
     return show(sandbox, listener, site, err);
-}
-
-static int run(char **operands)
-{
-    if (operands[0] && !text_is_web_url(operands[0]))
-        return verb_refuse("the URL must start with http:// or https://");
-    if (!creation.template_name && !creation.snapshot)
-        creation.template_name = "browser";
-    signal(SIGPIPE, SIG_IGN);
-    return browse(operands[0], last_error());
 }
 
 static const struct verb verb_browse = {

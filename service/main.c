@@ -1,6 +1,5 @@
 /* dayflyd: the HTTP service. This file turns its flags into the broker's settings. */
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -102,9 +101,9 @@ static int serve(char **operands)
     TRY(listener);
     TRY(choose_urls(url, err));
     TRY(audit_open(err));
-    TRY(usage_open(err));
-    TRY(storage_open(err));
-    TRY(upkeep_enforce_ceiling(err));
+    TRY(usage_open());
+    TRY(storage_open());
+    TRY(upkeep_enforce_ceiling());
     TRY(credentials_load_secret(err));
     TRY(settings.placement->start(url, err));
     printf("listening on %s\n", url);

@@ -143,7 +143,7 @@ int call_metrics(struct call *call)
     AUTO_FREE char *text = NULL;
     size_t size = 0;
 
-    TRY(usage_refresh(last_error()));
+    TRY(usage_refresh());
 
     struct host_totals totals = usage_totals();
     FILE *out = open_memstream(&text, &size);

@@ -20,7 +20,7 @@ int credentials_load_secret(struct error *err);
 
 /* Cuts the policies of the service's live sandboxes down to the ceiling, which may have been
  * lowered since they started. One that cannot be changed loses all egress. */
-int upkeep_enforce_ceiling(struct error *err);
+int upkeep_enforce_ceiling(void);
 
 /* Hibernates the service's persistent sandboxes when they are idle, and audits those that end. */
 _Noreturn void upkeep_run(void);

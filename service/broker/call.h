@@ -59,6 +59,8 @@ void call_send_progress(void *call, const char *line);
 
 /* In sandboxes.c. */
 
+/* Returns true if the sandbox belongs to the call's key. */
+bool call_owns(const struct call *call, const struct dayfly_info *info);
 /* Finds the template or the snapshot that the request names, and reads its spec, without labels. */
 int call_find_source(const struct call *call, struct sandbox_spec *spec);
 /* Starts a child of the snapshot in each of the call's berths, and describes them in `made`. */

@@ -1,6 +1,5 @@
 /* The calls about sandboxes that have ended, and their lines in the audit log. */
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -24,16 +23,11 @@ static json_t *describe_ended(const struct dayfly_info *info)
     return described;
 }
 
-static bool is_owned(const struct call *call, const struct dayfly_info *info)
-{
-    return call->key.id[0] && strcmp(owner_of_sandbox(info).id, call->key.id) == 0;
-}
-
 static int keep_if_owned(void *context, const struct dayfly_info *info)
 {
     struct call *call = context;
 
-    call->ended = is_owned(call, info) ? describe_ended(info) : NULL;
+    call->ended = call_owns(call, info) ? describe_ended(info) : NULL;
     return 0;
 }
 
@@ -60,7 +54,7 @@ int call_record(struct call *call)
 
 static int send_if_owned(void *context, const struct dayfly_info *info)
 {
-    return is_owned(context, info) ? call_send_item(context, describe_ended(info)) : 0;
+    return call_owns(context, info) ? call_send_item(context, describe_ended(info)) : 0;
 }
 
 /* The records of a node that does not answer are left out. */

@@ -6,7 +6,7 @@
 static call_handler *route_nowhere(struct call *call)
 {
     (void)call;
-    error_record(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+    (void)fault_no_sandbox(last_error());
     return NULL;
 }
 

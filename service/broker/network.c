@@ -158,7 +158,7 @@ int call_signed_preview(struct call *call)
     pthread_t thread;
 
     if (port == 0)
-        return error_set(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+        return fault_no_sandbox(last_error());
     visit = (struct visit){call, dayfly_connect(call->sandbox, port)};
     TRY(visit.guest);
 

@@ -130,7 +130,7 @@ static int watch_once(void)
     json_t *of_key;
     int result = 0;
 
-    TRY(storage_measure(disks, last_error()));
+    TRY(storage_measure(disks));
     json_object_foreach (disks, key, of_key)
         result |= watch_key(key, of_key);
     return result;

@@ -14,11 +14,6 @@
 /* Small enough that the figures of all nodes can be added up. */
 #define AMOUNT_MAX (INT64_C(1) << 52)
 
-struct quota_request {
-    const struct key *key;
-    struct claim claim;
-};
-
 static double in_mib(uint64_t bytes)
 {
     return (double)bytes / (double)MIB;
@@ -44,18 +39,17 @@ static struct amounts total_of(const struct usage *usage)
 }
 
 /* A wake is exempt, because the owner must be able to fetch and delete files. See overrun.h. */
-static bool lacks_storage(const struct quota_request *request, uint64_t used)
+static bool lacks_storage(const struct usage *usage, const struct claim *claim,
+                          const struct key *key)
 {
-    return !request->claim.woken.text[0] &&
-           used + request->claim.amounts.storage_bytes > request->key->storage_bytes_max;
+    return !claim->woken.text[0] &&
+           total_of(usage).storage_bytes + claim->amounts.storage_bytes > key->storage_bytes_max;
 }
 
-static int judge(const struct usage *usage, const void *context)
+static int judge(const struct usage *usage, const struct claim *claim, const struct key *key)
 {
-    const struct quota_request *request = context;
-    const struct key *key = request->key;
-    struct amounts used = total_of(usage), wanted = request->claim.amounts;
-    bool wakes_alone = request->claim.woken.text[0] && used.memory_mib == 0;
+    struct amounts used = total_of(usage), wanted = claim->amounts;
+    bool wakes_alone = claim->woken.text[0] && used.memory_mib == 0;
     struct error *err = last_error();
 
     if (wanted.sandboxes > 0 && used.sandboxes + wanted.sandboxes > key->sandboxes_max) {
@@ -71,15 +65,15 @@ static int judge(const struct usage *usage, const void *context)
                      key->memory_mib_max, used.memory_mib, wanted.memory_mib);
         return error_hint(err, "hibernate or kill a sandbox, or use a smaller template");
     }
-    if (lacks_storage(request, used.storage_bytes))
+    if (lacks_storage(usage, claim, key))
         return quota_refuse_storage(key, used.storage_bytes, wanted.storage_bytes);
     return 0;
 }
 
 static int refresh(struct freshness fresh)
 {
-    TRY(fresh.sandboxes ? usage_catch_up(last_error()) : 0);
-    return fresh.storage ? storage_measure(NULL, last_error()) : 0;
+    TRY(fresh.sandboxes ? usage_catch_up() : 0);
+    return fresh.storage ? storage_measure(NULL) : 0;
 }
 
 /* clang-format off */
@@ -138,43 +132,35 @@ int quota_count_storage(struct call *call, bool fresh, uint64_t *bytes)
     return 0;
 }
 
-static struct freshness after_refusal(const struct quota_request *request,
-                                      const struct usage *usage)
-{
-    return (struct freshness){true, lacks_storage(request, total_of(usage).storage_bytes)};
-}
-
 int quota_claim_alone(struct call *call, const struct claim *claim)
 {
-    const struct quota_request *request = &(struct quota_request){&call->key, *claim};
-    if (usage_claim_if(&request->claim, judge, request) == 0)
+    if (usage_claim_if(claim, judge, &call->key) == 0)
         return 0;
 
-    struct usage usage = usage_count(&request->claim);
-    TRY(refresh(after_refusal(request, &usage)));
-    return usage_claim_if(&request->claim, judge, request);
+    struct usage usage = usage_count(claim);
+    TRY(refresh((struct freshness){true, lacks_storage(&usage, claim, &call->key)}));
+    return usage_claim_if(claim, judge, &call->key);
 }
 
 /* The claim comes before the count, so of two that are made at once one sees the other. Where each
  * sees the other, both stand back for a random while. */
 int quota_claim_among_nodes(struct call *call, const struct claim *claim)
 {
-    const struct quota_request *request = &(struct quota_request){&call->key, *claim};
     int64_t deadline = deadline_in_ms(RIVALS_PATIENCE_MS);
     struct freshness fresh = {0};
 
     for (unsigned pause = FIRST_PAUSE_US;; pause = MIN(2 * pause, LONGEST_PAUSE_US)) {
         struct usage usage;
 
-        usage_claim(&request->claim);
-        TRY(count_everywhere(call, &request->claim, fresh, &usage));
-        if (judge(&usage, request) == 0)
+        usage_claim(claim);
+        TRY(count_everywhere(call, claim, fresh, &usage));
+        if (judge(&usage, claim, &call->key) == 0)
             return 0;
         usage_claim(&(struct claim){0});
         if (fresh.sandboxes &&
-            (judge(&(struct usage){usage.owned}, request) < 0 || clock_now() > deadline))
+            (judge(&(struct usage){usage.owned}, claim, &call->key) < 0 || clock_now() > deadline))
             return -1;
-        fresh = after_refusal(request, &usage);
+        fresh = (struct freshness){true, lacks_storage(&usage, claim, &call->key)};
         usleep(randombytes_uniform(pause));
     }
 }
@@ -211,5 +197,5 @@ int quota_admit_wake(struct call *call)
     TRY(settings.placement->claim(call,
                                   &(struct claim){owner_of_key(&call->key), price, call->id}));
     TRY(overrun_admit(call, OVERRUN_START));
-    return usage_reserve(1, false, last_error());
+    return usage_reserve(1, false);
 }

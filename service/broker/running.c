@@ -1,7 +1,4 @@
 /* The calls that run a command. */
-#include <errno.h>
-#include <fcntl.h>
-
 #include "service/broker/call.h"
 
 static int send_stderr(void *call, const void *data, size_t size)

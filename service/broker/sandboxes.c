@@ -4,7 +4,6 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "service/broker/call.h"
 #include "service/broker/overrun.h"
 #include "service/broker/placement.h"
 #include "service/broker/previews.h"
@@ -73,13 +72,15 @@ int call_inspect(struct call *call)
     return dayfly_inspect(call->sandbox, keep_description, &call->result);
 }
 
-static int send_if_owned(void *context, const struct dayfly_info *info)
+bool call_owns(const struct call *call, const struct dayfly_info *info)
 {
-    struct call *call = context;
+    return call->key.id[0] && strcmp(owner_of_sandbox(info).id, call->key.id) == 0;
+}
 
-    return strcmp(owner_of_sandbox(info).id, call->key.id) == 0
-               ? call_send_item(call, describe_sandbox(info, settings.node_name))
-               : 0;
+static int send_if_owned(void *call, const struct dayfly_info *info)
+{
+    return call_owns(call, info) ? call_send_item(call, describe_sandbox(info, settings.node_name))
+                                 : 0;
 }
 
 int call_list(struct call *call)
@@ -132,7 +133,7 @@ int call_create(struct call *call)
     options.berth = call->berths[0];
 
     TRY(options.berth ? 0 : quota_claim(call, (struct amounts){1, spec.memory_mib}));
-    TRY(usage_reserve(1, !options.berth, last_error()));
+    TRY(usage_reserve(1, !options.berth));
     if (!(call->sandbox = dayfly_create(&options)))
         return snapshot && !call->source ? snapshot_explain(snapshot) : -1;
     text_copy(call->id.text, sizeof call->id.text, dayfly_id(call->sandbox));
@@ -147,12 +148,8 @@ static struct dayfly_fork_options fork_options_of(const struct call *call)
 {
     const struct dayfly_create_options *asked = &call->request.create.options;
 
-    return (struct dayfly_fork_options){sizeof(struct dayfly_fork_options),
-                                        0,
-                                        asked->ttl_ms,
-                                        asked->labels,
-                                        asked->egress,
-                                        call->berths};
+    return (struct dayfly_fork_options){sizeof(struct dayfly_fork_options), .ttl_ms = asked->ttl_ms,
+                                        asked->labels, asked->egress, call->berths};
 }
 
 static int register_children(dayfly_sandbox **children, size_t count, json_t *made)
@@ -203,7 +200,7 @@ int call_fork(struct call *call)
 
     TRY(quota_price_copy(call, count, &price));
     TRY(quota_claim(call, price));
-    TRY(usage_reserve((unsigned)count, true, last_error()));
+    TRY(usage_reserve((unsigned)count, true));
     TRY(dayfly_fork(call->sandbox, &options, children, count));
     quota_charge(call, price);
     TRY(register_children(children, count, made));
@@ -219,7 +216,7 @@ int call_wake_here(struct call *call)
     TRY(quota_admit_wake(call));
     dayfly_close(call->sandbox);
     if ((call->sandbox = dayfly_wake_with(call->id.text, &options)))
-        usage_note(call->id.text, (struct owner){0}, true);
+        usage_note(call->id.text, true);
     usage_release();
     return call->sandbox ? 0 : -1;
 }
@@ -266,7 +263,7 @@ int call_resume(struct call *call)
 int call_hibernate(struct call *call)
 {
     TRY(dayfly_hibernate(call->sandbox));
-    usage_note(call->id.text, (struct owner){0}, false);
+    usage_note(call->id.text, false);
     return 0;
 }
 

@@ -22,15 +22,18 @@ int snapshot_stored_name(const struct key *key, const char *name, struct stored_
     return 0;
 }
 
+static int explain(int code, const char *name)
+{
+    if (code == ENOENT)
+        return error_set(last_error(), ENOENT, "there is no snapshot \"%s\"", name);
+    if (code == EEXIST)
+        return error_set(last_error(), EEXIST, "there is a snapshot \"%s\" already", name);
+    return -1;
+}
+
 int snapshot_explain(const char *name)
 {
-    struct error *err = last_error();
-
-    if (err->code == ENOENT)
-        return error_set(err, ENOENT, "there is no snapshot \"%s\"", name);
-    if (err->code == EEXIST)
-        return error_set(err, EEXIST, "there is a snapshot \"%s\" already", name);
-    return -1;
+    return explain(last_error()->code, name);
 }
 
 /* Gathers a key's snapshots; only those of a name, or of a sandbox, if that is given. */
@@ -96,10 +99,8 @@ static int answer_with(struct call *call, const char *name)
 {
     AUTO_JSON *found = find(call, name, NULL);
 
-    if (found && json_array_size(found) == 0) {
-        last_error()->code = ENOENT;
-        return snapshot_explain(name);
-    }
+    if (found && json_array_size(found) == 0)
+        return explain(ENOENT, name);
     call->result = json_incref(json_array_get(found, 0));
     return found ? 0 : -1;
 }
@@ -116,10 +117,8 @@ static int check_room(struct call *call, const char *name)
     for (size_t i = 0; i < json_array_size(all); i++) {
         const char *taken = json_get_string(json_array_get(all, i), "id");
 
-        if (taken && strcmp(taken, name) == 0) {
-            last_error()->code = EEXIST;
-            return snapshot_explain(name);
-        }
+        if (taken && strcmp(taken, name) == 0)
+            return explain(EEXIST, name);
     }
     return all ? 0 : -1;
 }

@@ -1,6 +1,5 @@
 #include "service/broker/storage.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -238,8 +237,9 @@ static void settle(json_t *sums)
     }
 }
 
-static int measure(json_t *disks, struct error *err)
+static int measure(json_t *disks)
 {
+    struct error *err = last_error();
     AUTO_CLOSE int store = home_open(HOME_DISKS, err);
     AUTO_JSON *templates = json_object();
     AUTO_JSON *files = json_object();
@@ -251,10 +251,7 @@ static int measure(json_t *disks, struct error *err)
 
     struct survey survey = {templates, files, disks, info.st_dev};
     begin_settling();
-    if (dayfly_list(add_sandbox, &survey) < 0) {
-        *err = *last_error();
-        return -1;
-    }
+    TRY(dayfly_list(add_sandbox, &survey));
     add_snapshots(&survey);
     add_bakes(&survey);
     add_up(&survey);
@@ -263,7 +260,7 @@ static int measure(json_t *disks, struct error *err)
 }
 
 /* Callers that have waited for their turn together share one measurement. */
-int storage_measure(json_t *disks, struct error *err)
+int storage_measure(json_t *disks)
 {
     int64_t asked = clock_now();
     LOCKED(&turn->lock);
@@ -271,15 +268,15 @@ int storage_measure(json_t *disks, struct error *err)
 
     if (!disks && turn->began > asked)
         return 0;
-    TRY(measure(disks, err));
+    TRY(measure(disks));
     turn->began = began;
     return 0;
 }
 
-int storage_open(struct error *err)
+int storage_open(void)
 {
-    if (!(accounts = shared_create(sizeof *accounts, err)) ||
-        !(turn = shared_create(sizeof *turn, err)))
+    if (!(accounts = shared_create(sizeof *accounts, last_error())) ||
+        !(turn = shared_create(sizeof *turn, last_error())))
         return -1;
-    return storage_measure(NULL, err);
+    return storage_measure(NULL);
 }

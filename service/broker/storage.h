@@ -7,7 +7,7 @@
 #include "service/broker/usage_table.h"
 
 /* Maps the figures and measures them. Call it before forking any worker. */
-int storage_open(struct error *err);
+int storage_open(void);
 
 uint64_t storage_used(struct owner owner);
 /* Adds bytes that have just been written, until a measurement has seen them. */
@@ -16,4 +16,4 @@ void storage_charge(struct owner owner, uint64_t bytes);
 /* Looks at every sandbox and snapshot of the host. `disks` may be NULL. Otherwise it is an object,
  * which gets an object for each owner's id: the bytes of each sandbox's disk, by the sandbox's id.
  */
-int storage_measure(json_t *disks, struct error *err);
+int storage_measure(json_t *disks);

@@ -34,12 +34,11 @@ static int enforce(void *context, const struct dayfly_info *info)
     return 0;
 }
 
-int upkeep_enforce_ceiling(struct error *err)
+int upkeep_enforce_ceiling(void)
 {
-    if (dayfly_list(enforce, NULL) == 0)
-        return 0;
-    *err = *last_error();
-    return error_wrap(err, "cannot hold the sandboxes to the egress ceiling");
+    if (dayfly_list(enforce, NULL) < 0)
+        return error_wrap(last_error(), "cannot hold the sandboxes to the egress ceiling");
+    return 0;
 }
 
 static bool may_hibernate(const struct dayfly_info *info)
@@ -63,7 +62,7 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 
     AUTO_HANDLE *sandbox = dayfly_open(info->id);
     if (sandbox && dayfly_hibernate(sandbox) == 0) {
-        usage_note(info->id, (struct owner){0}, false);
+        usage_note(info->id, false);
     } else {
         log_failure(last_error());
         entry.fault = FAULT_INTERNAL;

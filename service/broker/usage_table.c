@@ -43,17 +43,19 @@ static struct {
 
 static struct slot *own;
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared. */
-#define EACH_ENTRY(name)                                                                    \
-    for (struct entry *name = table->entries; (name) < table->entries + table->entry_count; \
-         (name)++)
-#define EACH_SLOT(name) \
-    for (struct slot *name = table->slots; (name) < table->slots + table->slot_count; (name)++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-int usage_open(struct error *err)
+static struct entry *entries_end(void)
 {
-    return (table = shared_create(sizeof *table, err)) ? usage_refresh(err) : -1;
+    return table->entries + table->entry_count;
+}
+
+static struct slot *slots_end(void)
+{
+    return table->slots + table->slot_count;
+}
+
+int usage_open(void)
+{
+    return (table = shared_create(sizeof *table, last_error())) ? usage_refresh() : -1;
 }
 
 static bool same(const char *one, const char *other)
@@ -63,8 +65,7 @@ static bool same(const char *one, const char *other)
 
 static struct entry *find(const char *id)
 {
-    EACH_ENTRY(entry)
-    {
+    for (struct entry *entry = table->entries; entry < entries_end(); entry++) {
         if (same(entry->id.text, id))
             return entry;
     }
@@ -103,8 +104,7 @@ void usage_end_worker(pid_t pid)
 {
     LOCKED(&table->lock);
 
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++) {
         if (slot->pid == pid) {
             touch(slot);
             *slot = (struct slot){0};
@@ -122,10 +122,8 @@ int usage_begin_call(const struct key *key, struct error *err)
     LOCKED(&table->lock);
     unsigned calls = 0;
 
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++)
         calls += same(slot->owner.id, key->id);
-    }
     if (calls >= WORKER_SLOTS / 4)
         return error_set(err, FAULT_QUOTA, "this key has %u calls under way", calls);
     text_copy(own->owner.id, sizeof own->owner.id, key->id);
@@ -138,8 +136,7 @@ static int try_to_use(const char *id, struct owner owner, enum use use, struct e
     LOCKED(&table->lock);
     unsigned tunnels = 0, of_sandbox = 0, of_key = 0;
 
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++) {
         if (slot->seized && same(slot->id.text, id))
             return 1;
         tunnels += slot->use == USE_TUNNEL;
@@ -172,8 +169,7 @@ bool usage_seize_idle(const char *id, int64_t since)
     LOCKED(&table->lock);
     const struct entry *entry = find(id);
 
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++) {
         if (same(slot->id.text, id))
             return false;
     }
@@ -210,12 +206,17 @@ static int check_memory(struct error *err)
 }
 
 /* Many calls can wake one sandbox at once, and it must count only once. */
-static bool wake_is_counted(const struct slot *waker)
+static bool wake_is_counted(const struct slot *waker, const struct claim *ours)
 {
     const char *id = waker->claim.woken.text;
-    const struct entry *entry = find(id);
     const struct slot *first = table->slots;
 
+    if (!id[0])
+        return false;
+    if (same(id, ours->woken.text))
+        return true;
+
+    const struct entry *entry = find(id);
     while (!same(first->claim.woken.text, id))
         first++;
     return first != waker || (entry && entry->awake);
@@ -227,15 +228,10 @@ static int try_to_reserve(unsigned count, bool are_new, struct error *err)
     uint64_t awake = 0, all = table->entry_count;
 
     own->reserved = 0;
-    EACH_ENTRY(entry)
-    {
+    for (struct entry *entry = table->entries; entry < entries_end(); entry++)
         awake += entry->awake;
-    }
-    EACH_SLOT(slot)
-    {
-        const char *woken = slot->claim.woken.text;
-
-        if (woken[0] && (same(woken, own->claim.woken.text) || wake_is_counted(slot)))
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++) {
+        if (wake_is_counted(slot, &own->claim))
             continue;
         awake += slot->reserved;
         all += slot->reserved;
@@ -258,27 +254,27 @@ static bool room_is_promised(void)
     LOCKED(&table->lock);
     bool promised = false;
 
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++)
         promised |= slot->frees_room;
-    }
     return promised;
 }
 
 /* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
-int usage_catch_up(struct error *err)
+int usage_catch_up(void)
 {
     for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
         usleep(RETRY_US);
-    return usage_refresh(err);
+    return usage_refresh();
 }
 
-int usage_reserve(unsigned count, bool are_new, struct error *err)
+int usage_reserve(unsigned count, bool are_new)
 {
+    struct error *err = last_error();
+
     TRY(check_memory(err));
     if (try_to_reserve(count, are_new, err) == 0)
         return 0;
-    TRY(usage_catch_up(err));
+    TRY(usage_catch_up());
     return try_to_reserve(count, are_new, err);
 }
 
@@ -302,20 +298,16 @@ static struct usage count_usage(const struct claim *claim)
 {
     struct usage usage = {.owned.storage_bytes = storage_used(claim->owner)};
 
-    EACH_ENTRY(entry)
-    {
+    for (struct entry *entry = table->entries; entry < entries_end(); entry++) {
         if (!same(entry->owner.id, claim->owner.id))
             continue;
         usage.owned.sandboxes++;
         if (entry->awake && !same(entry->id.text, claim->woken.text))
             usage.owned.memory_mib += entry->memory_mib;
     }
-    EACH_SLOT(slot)
-    {
-        const char *woken = slot->claim.woken.text;
-
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++) {
         if (slot != own && same(slot->claim.owner.id, claim->owner.id) &&
-            !(woken[0] && (same(woken, claim->woken.text) || wake_is_counted(slot))))
+            !wake_is_counted(slot, claim))
             amounts_add(&usage.claimed, slot->claim.amounts);
     }
     return usage;
@@ -328,12 +320,12 @@ struct usage usage_count(const struct claim *claim)
     return count_usage(claim);
 }
 
-int usage_claim_if(const struct claim *claim, usage_judge *judge, const void *context)
+int usage_claim_if(const struct claim *claim, usage_judge *judge, const struct key *key)
 {
     LOCKED(&table->lock);
     struct usage usage = count_usage(claim);
 
-    TRY(judge(&usage, context));
+    TRY(judge(&usage, claim, key));
     own->claim = *claim;
     return 0;
 }
@@ -344,10 +336,8 @@ unsigned usage_reserve_snapshot(void)
     unsigned count = 0;
 
     own->takes_snapshot = true;
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++)
         count += slot->takes_snapshot && same(slot->owner.id, own->owner.id);
-    }
     return count;
 }
 
@@ -392,9 +382,9 @@ static void note(const char *id, struct owner owner, bool awake, uint64_t memory
     }
 }
 
-void usage_note(const char *id, struct owner owner, bool awake)
+void usage_note(const char *id, bool awake)
 {
-    note(id, owner, awake, 0);
+    note(id, (struct owner){0}, awake, 0);
 }
 
 static void drop(struct entry *entry)
@@ -412,20 +402,23 @@ void usage_forget(const char *id)
         drop(entry);
 }
 
-struct owner usage_find(const char *id)
+/* Returns a copy of the sandbox's entry, which is zeroed if the table has none. */
+static struct entry look_up(const char *id)
 {
     LOCKED(&table->lock);
     const struct entry *entry = find(id);
 
-    return entry ? entry->owner : (struct owner){0};
+    return entry ? *entry : (struct entry){0};
+}
+
+struct owner usage_find(const char *id)
+{
+    return look_up(id).owner;
 }
 
 uint64_t usage_memory_mib(const char *id)
 {
-    LOCKED(&table->lock);
-    const struct entry *entry = find(id);
-
-    return entry ? entry->memory_mib : 0;
+    return look_up(id).memory_mib;
 }
 
 bool usage_search(bool (*fits)(const char *id, const void *context), const void *context,
@@ -433,8 +426,7 @@ bool usage_search(bool (*fits)(const char *id, const void *context), const void 
 {
     LOCKED(&table->lock);
 
-    EACH_ENTRY(entry)
-    {
+    for (struct entry *entry = table->entries; entry < entries_end(); entry++) {
         if (entry->owner.id[0] && fits(entry->id.text, context)) {
             *found = entry->id;
             return true;
@@ -453,10 +445,7 @@ int usage_note_info(void *context, const struct dayfly_info *info)
 
 struct growth usage_growth(const char *id)
 {
-    LOCKED(&table->lock);
-    const struct entry *entry = find(id);
-
-    return entry ? entry->growth : (struct growth){0};
+    return look_up(id).growth;
 }
 
 void usage_set_growth(const char *id, struct growth growth)
@@ -473,22 +462,18 @@ uint64_t usage_largest_overrun(struct owner owner)
     LOCKED(&table->lock);
     uint64_t largest = 0;
 
-    EACH_ENTRY(entry)
-    {
+    for (struct entry *entry = table->entries; entry < entries_end(); entry++) {
         if (entry->growth.overran && same(entry->owner.id, owner.id))
             largest = MAX(largest, entry->growth.bytes);
     }
     return largest;
 }
 
-int usage_refresh(struct error *err)
+int usage_refresh(void)
 {
     int64_t start = clock_now();
 
-    if (dayfly_list(usage_note_info, NULL) < 0) {
-        *err = *last_error();
-        return -1;
-    }
+    TRY(dayfly_list(usage_note_info, NULL));
 
     LOCKED(&table->lock);
     for (size_t i = table->entry_count; i-- > 0;) {
@@ -503,13 +488,9 @@ struct host_totals usage_totals(void)
     LOCKED(&table->lock);
     struct host_totals totals = {0};
 
-    EACH_ENTRY(entry)
-    {
+    for (struct entry *entry = table->entries; entry < entries_end(); entry++)
         ++*(entry->awake ? &totals.awake : &totals.hibernated);
-    }
-    EACH_SLOT(slot)
-    {
+    for (struct slot *slot = table->slots; slot < slots_end(); slot++)
         totals.calls += slot->owner.id[0] || slot->use == USE_TUNNEL;
-    }
     return totals;
 }

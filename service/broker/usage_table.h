@@ -17,7 +17,7 @@ struct owner {
 };
 
 /* Before the first fork. */
-int usage_open(struct error *err);
+int usage_open(void);
 
 /* For the broker: a worker has a slot for its life. usage_take_slot is -1 if there is none. */
 int usage_take_slot(void);
@@ -43,7 +43,7 @@ bool usage_seize_idle(const char *id, int64_t since);
 void usage_release(void);
 
 /* Makes room on this host for sandboxes that are new, or that wake, until usage_release. */
-int usage_reserve(unsigned count, bool are_new, struct error *err);
+int usage_reserve(unsigned count, bool are_new);
 
 /* What counts against a key's quotas. */
 struct amounts {
@@ -70,10 +70,11 @@ void usage_claim(const struct claim *claim);
  * include sandboxes that have ended since usage_catch_up. */
 struct usage usage_count(const struct claim *claim);
 /* Counts and claims in one step, and only if `judge` accepts the usage by returning 0. */
-typedef int usage_judge(const struct usage *usage, const void *context);
-int usage_claim_if(const struct claim *claim, usage_judge *judge, const void *context);
+typedef int usage_judge(const struct usage *usage, const struct claim *claim,
+                        const struct key *key);
+int usage_claim_if(const struct claim *claim, usage_judge *judge, const struct key *key);
 /* Waits for room that has been promised, and then does usage_refresh. */
-int usage_catch_up(struct error *err);
+int usage_catch_up(void);
 /* Says that this worker is about to free room, for which a reservation should wait. */
 void usage_promise_room(void);
 /* Returns how many snapshots of this key are being taken, with ours. */
@@ -83,7 +84,7 @@ struct owner owner_of_key(const struct key *key);
 /* The owner by its labels; empty for a sandbox that is not the service's. */
 struct owner owner_of_sandbox(const struct dayfly_info *info);
 /* An empty owner leaves the one that is known. */
-void usage_note(const char *id, struct owner owner, bool awake);
+void usage_note(const char *id, bool awake);
 /* The same as a callback of dayfly_list or dayfly_inspect, which needs no context. */
 int usage_note_info(void *context, const struct dayfly_info *info);
 void usage_forget(const char *id);
@@ -110,7 +111,7 @@ void usage_set_growth(const char *id, struct growth growth);
 uint64_t usage_largest_overrun(struct owner owner);
 
 /* Looks at every sandbox of the host. */
-int usage_refresh(struct error *err);
+int usage_refresh(void);
 
 struct host_totals {
     unsigned awake, hibernated, calls;

@@ -182,7 +182,7 @@ static int find_sandbox(struct call *call, call_handler **elsewhere, struct erro
             return call->sandbox ? 0 : -1;
         usage_forget(id.text);
     }
-    return error_set(err, FAULT_NOT_FOUND, "there is no such sandbox");
+    return fault_no_sandbox(err);
 }
 
 /* A tunnel's caller has no key, and is told nothing of a sandbox that has ended. */

@@ -10,12 +10,6 @@
 
 #define PART_MAX 256
 
-static reply_fn *const replies[] = {
-    [REPLY_RESULT] = reply_result, [REPLY_CREATED] = reply_created, [REPLY_BYTES] = reply_bytes,
-    [REPLY_LIST] = reply_list,     [REPLY_BROWSER] = reply_browser, [REPLY_OUTPUT] = reply_output,
-    [REPLY_EVENTS] = reply_events,
-};
-
 /* The one route that the front serves by itself. */
 static const struct operation description = {.routes = {{"GET", "/openapi.yaml"}}};
 
@@ -228,5 +222,5 @@ int api_handle(struct exchange *exchange, struct error *err)
         TRY(check_file_size(exchange->request.parser.content_length, err));
     if (start_call(exchange, &match, err) < 0)
         return match.route->reply == REPLY_OUTPUT ? reply_unstarted(exchange, err) : -1;
-    return replies[match.route->reply](exchange, match.route->detail, err);
+    return reply_send(exchange, match.route, err);
 }

@@ -64,7 +64,7 @@ static int ask_guest(struct exchange *exchange, struct guest_request *request, s
                    ? error_hint(err, "only the template \"browser\" has a browser")
                    : -1;
     if (!(request->response = malloc(sizeof *request->response)))
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     message_init(request->response, guest, HTTP_RESPONSE);
     request->response->watched = exchange->request.fd;
 

@@ -32,14 +32,11 @@ int exchange_call(struct exchange *exchange, enum operation_id operation, const 
                   struct error *err)
 {
     struct link *link = &exchange->link;
-    int ends[2];
+    AUTO_CLOSE int theirs = -1;
 
     link_close(link);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if ((link->fd = socket_pair(SOCK_STREAM, &theirs, err)) < 0)
         return error_set(err, FAULT_HOST_FULL, "the service has too many connections");
-    link->fd = ends[0];
-
-    AUTO_CLOSE int theirs = ends[1];
     TRY(link_send_json(link, LINK_CALL,
                        json_pack("{ss so so ss}", "op", operations[operation].name, "key",
                                  credential(bearer_key(&exchange->request)), "id", credential(id),
@@ -157,7 +154,7 @@ int exchange_respond_json(struct exchange *exchange, int status, json_t *value, 
     AUTO_FREE char *text = json_dumps(owned, JSON_COMPACT);
 
     if (!text)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     return exchange_respond(exchange, status, TYPE_JSON, text, strlen(text), err);
 }
 
@@ -177,7 +174,7 @@ static int end_with_fault(struct exchange *exchange, const struct error *why, st
     AUTO_JSON *fault = keep_alive_describe(why);
     AUTO_FREE char *text = json_dumps(fault, JSON_COMPACT);
     if (!text)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     if (!keep_alive_is_asked_for(&exchange->request))
         return exchange_stream(exchange, type, text, strlen(text) - 1, err);
     TRY(exchange_stream(exchange, type, text, strlen(text), err));
@@ -295,7 +292,7 @@ int exchange_send_event(struct exchange *exchange, const char *name, json_t *dat
     AUTO_JSON *event = text ? json_sprintf("event: %s\ndata: %s\n\n", name, text) : NULL;
 
     if (!event)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     return exchange_stream(exchange, TYPE_EVENTS, json_string_value(event),
                            json_string_length(event), err);
 }

@@ -10,16 +10,16 @@
  * returns nothing, as PandaStack's TypeScript client does not, and would take its status for the
  * outcome. A file has no bytes that mean nothing. */
 static const struct {
-    enum reply reply;
     struct filler filler;
     uint64_t first_ms;
 } kinds[] = {
-    {REPLY_EVENTS, {HTTP_STATUS_OK, TYPE_EVENTS, ":\n\n"}, KEEP_ALIVE_MS},
-    {REPLY_OUTPUT, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_ALIVE_MS},
-    {REPLY_CREATED, {HTTP_STATUS_CREATED, TYPE_JSON, " "}, KEEP_STATUS_MS},
-    {REPLY_LIST, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
-    {REPLY_BROWSER, {HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
-    {REPLY_RESULT, {HTTP_STATUS_OK, TYPE_JSON, " "}},
+    [REPLY_EVENTS] = {{HTTP_STATUS_OK, TYPE_EVENTS, ":\n\n"}, KEEP_ALIVE_MS},
+    [REPLY_OUTPUT] = {{HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_ALIVE_MS},
+    [REPLY_CREATED] = {{HTTP_STATUS_CREATED, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    [REPLY_LIST] = {{HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    [REPLY_BROWSER] = {{HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
+    [REPLY_RESULT] = {{HTTP_STATUS_OK, TYPE_JSON, " "}},
+    [REPLY_BYTES] = {{0}},
 };
 
 json_t *keep_alive_describe(const struct error *why)
@@ -44,12 +44,10 @@ void keep_alive_start(struct exchange *exchange, enum reply reply)
 {
     bool reads_every_body = keep_alive_is_asked_for(&exchange->request) ||
                             keep_alive_is_for_pandastack(&exchange->request);
+    uint64_t first_ms = reads_every_body ? KEEP_ALIVE_MS : kinds[reply].first_ms;
 
-    for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
-        if (kinds[i].reply == reply && (reads_every_body || kinds[i].first_ms)) {
-            exchange->filler = &kinds[i].filler;
-            exchange->filler_due =
-                deadline_in_ms(reads_every_body ? KEEP_ALIVE_MS : kinds[i].first_ms);
-        }
+    if (kinds[reply].filler.text && first_ms) {
+        exchange->filler = &kinds[reply].filler;
+        exchange->filler_due = deadline_in_ms(first_ms);
     }
 }

@@ -6,7 +6,7 @@
  * for which calls and clients that is worth it. See docs/service.md. */
 #pragma once
 
-#include "service/front/replies.h"
+#include "service/front/exchange.h"
 
 /* From now on the exchange sends the filler that suits `reply`, if any does. */
 void keep_alive_start(struct exchange *exchange, enum reply reply);

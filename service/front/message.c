@@ -206,7 +206,7 @@ static int append(struct blob *blob, const char *data, size_t size, struct error
     uint8_t *grown = realloc(blob->data, blob->size + size + 1);
 
     if (!grown)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     *(char *)mempcpy(grown + blob->size, data, size) = '\0';
     *blob = (struct blob){grown, blob->size + size};
     return 0;

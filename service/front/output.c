@@ -1,19 +1,16 @@
 /* A command's bytes in JSON: as text, and also as base64 where text would change them. */
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/verb.h"
 #include "service/front/keep_alive.h"
 #include "service/front/replies.h"
 #include "service/wire/utf8.h"
 
 #define HALF (OUTPUT_SIZE_MAX / 2)
 #define CUT_LINE "\n[dayfly: %zu bytes of output were left out here]\n"
-
-/* As the command line's, when Dayfly has failed and not the command. */
-#define STATUS_FAILED 125
 
 /* `size` counts all that came. Past the limit, the second half of `data` is a ring of the last. */
 struct stream {
@@ -36,11 +33,6 @@ static void streams_free(struct streams *streams)
     free(streams->each[1].data);
 }
 
-static int out_of_memory(struct error *err)
-{
-    return error_set(err, FAULT_HOST_FULL, "out of memory");
-}
-
 /* Where the byte with that number is kept. */
 static size_t place_of(size_t number)
 {
@@ -52,7 +44,7 @@ static int append(struct stream *stream, const char *data, size_t size, struct e
     char *grown = realloc(stream->data, MIN(stream->size + size, OUTPUT_SIZE_MAX) + 1);
 
     if (!grown)
-        return out_of_memory(err);
+        return fault_no_memory(err);
     stream->data = grown;
     for (const char *end = data + size; data < end;) {
         size_t place = place_of(stream->size);
@@ -78,7 +70,7 @@ static int join_ends(struct stream *stream, struct error *err)
 
     char *joined = malloc(OUTPUT_SIZE_MAX + sizeof line);
     if (!joined)
-        return out_of_memory(err);
+        return fault_no_memory(err);
 
     size_t end_size = stream->size - resume;
     size_t before_wrap = MIN(end_size, OUTPUT_SIZE_MAX - place_of(resume));
@@ -97,7 +89,7 @@ static int add_bytes(json_t *object, const char *key, const char *exact_key, con
     bool exact;
 
     if (json_object_set_new(object, key, utf8_from_bytes(data, size, &exact)) < 0)
-        return out_of_memory(err);
+        return fault_no_memory(err);
     if (exact)
         return 0;
 
@@ -105,7 +97,7 @@ static int add_bytes(json_t *object, const char *key, const char *exact_key, con
     if (text)
         text_base64(text, data, size);
     return json_object_set_new(object, exact_key, json_string_nocheck(text)) < 0
-               ? out_of_memory(err)
+               ? fault_no_memory(err)
                : 0;
 }
 
@@ -145,7 +137,7 @@ static json_t *describe_failure(struct stream *errors, int64_t start, struct err
     text_format(line, sizeof line, "%sdayfly: %s\n", is_in_line ? "\n" : "", err->message);
     if (append(errors, line, strlen(line), err) < 0 ||
         json_object_update_new(
-            result, json_pack("{si sb sI}", "exit_code", STATUS_FAILED, "timed_out", false,
+            result, json_pack("{si sb sI}", "exit_code", EXIT_DAYFLY, "timed_out", false,
                               "duration_ms", (json_int_t)((clock_now() - start) / NS_PER_MS))) < 0)
         return NULL;
     return json_incref(result);
@@ -173,12 +165,11 @@ static int respond(struct exchange *exchange, struct streams *streams, json_t *r
     return exchange_respond_json(exchange, HTTP_STATUS_OK, json_incref(body), err);
 }
 
-int reply_output(struct exchange *exchange, const char *detail, struct error *err)
+int reply_output(struct exchange *exchange, struct error *err)
 {
     int64_t start = clock_now();
     STREAMS(streams);
 
-    (void)detail;
     watch_client(exchange);
     return respond(exchange, &streams, collect(exchange, &streams, err), start, err);
 }
@@ -223,11 +214,10 @@ static int send_frame(struct exchange *exchange, struct streams *streams, struct
                                json_parse(link->data, link->size, err), err);
 }
 
-int reply_events(struct exchange *exchange, const char *detail, struct error *err)
+int reply_events(struct exchange *exchange, struct error *err)
 {
     STREAMS(streams);
 
-    (void)detail;
     watch_client(exchange);
     do {
         TRY(exchange_await(exchange, err));

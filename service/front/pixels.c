@@ -67,7 +67,7 @@ int pixels_launder(const void *jpeg, size_t size, struct blob *clean, struct err
     FILE *file = open_memstream((char **)&clean->data, &clean->size);
 
     if (!file)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     laundry.in.err = laundry.out.err = jpeg_std_error(&laundry.errors);
     laundry.errors.error_exit = escape;
     laundry.errors.output_message = keep_quiet;

@@ -93,33 +93,33 @@ bool proxy_scrub(const struct proxying *proxying, const struct header *header, c
     return is_named(header, "Origin");
 }
 
-/* Closes `text`, a stream that writes to `*data`. */
-static int send_text(int fd, FILE *text, char **data, const size_t *size, struct error *err)
+/* Sends the head that `print` writes, and the blank line that ends it. */
+static int send_head(const struct proxy *proxy, int fd,
+                     void (*print)(FILE *text, const struct proxy *proxy), struct error *err)
 {
-    if (!text || fclose(text) != 0)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
-    return message_write(fd, *data, *size, err);
-}
-
-static int send_request_head(const struct proxy *proxy, struct error *err)
-{
-    const struct message *request = &proxy->exchange->request;
-    char value[HEAD_SIZE_MAX + 64];
     AUTO_FREE char *head = NULL;
     size_t size = 0;
     FILE *text = open_memstream(&head, &size);
 
-    if (text) {
-        fprintf(text, "%s %s HTTP/1.%d\r\nHost: %s\r\nConnection: %s\r\n", proxy->exchange->method,
-                proxy->how->target, request->parser.http_minor > 0, proxy->how->inner,
-                proxy->upgrade ? "Upgrade" : "close");
-        for (size_t i = 0; i < request->header_count; i++) {
-            if (proxy_scrub(proxy->how, &request->headers[i], value, sizeof value))
-                fprintf(text, "%s: %s\r\n", request->headers[i].name, value);
-        }
-        fputs("\r\n", text);
+    if (!text)
+        return fault_no_memory(err);
+    print(text, proxy);
+    fputs("\r\n", text);
+    return fclose(text) != 0 ? fault_no_memory(err) : message_write(fd, head, size, err);
+}
+
+static void print_request_head(FILE *text, const struct proxy *proxy)
+{
+    const struct message *request = &proxy->exchange->request;
+    char value[HEAD_SIZE_MAX + 64];
+
+    fprintf(text, "%s %s HTTP/1.%d\r\nHost: %s\r\nConnection: %s\r\n", proxy->exchange->method,
+            proxy->how->target, request->parser.http_minor > 0, proxy->how->inner,
+            proxy->upgrade ? "Upgrade" : "close");
+    for (size_t i = 0; i < request->header_count; i++) {
+        if (proxy_scrub(proxy->how, &request->headers[i], value, sizeof value))
+            fprintf(text, "%s: %s\r\n", request->headers[i].name, value);
     }
-    return send_text(proxy->how->guest, text, &head, &size, err);
 }
 
 /* A redirect to the server's own name must stay on the preview. */
@@ -136,24 +136,21 @@ static void print_response_header(FILE *text, const struct proxying *how,
 }
 
 /* The host is a credential, so by default a page does not tell other sites of it. */
-static int send_response_head(const struct proxy *proxy, struct error *err)
+static void print_response_head(FILE *text, const struct proxy *proxy)
 {
     const struct message *response = &proxy->response;
     unsigned status = response->parser.status_code;
-    AUTO_FREE char *head = NULL;
-    size_t size = 0;
-    FILE *text = open_memstream(&head, &size);
 
-    if (text) {
-        fprintf(text, "HTTP/1.1 %03u %s\r\nConnection: %s\r\nReferrer-Policy: same-origin\r\n",
-                status, http_status_str((enum http_status)status),
-                proxy->upgrade ? "Upgrade" : "close");
-        for (size_t i = 0; i < response->header_count; i++)
-            print_response_header(text, proxy->how, &response->headers[i]);
-        fputs("\r\n", text);
-    }
+    fprintf(text, "HTTP/1.1 %03u %s\r\nConnection: %s\r\nReferrer-Policy: same-origin\r\n", status,
+            http_status_str((enum http_status)status), proxy->upgrade ? "Upgrade" : "close");
+    for (size_t i = 0; i < response->header_count; i++)
+        print_response_header(text, proxy->how, &response->headers[i]);
+}
+
+static int send_response_head(const struct proxy *proxy, struct error *err)
+{
     proxy->exchange->answered = true;
-    return send_text(proxy->exchange->request.fd, text, &head, &size, err);
+    return send_head(proxy, proxy->exchange->request.fd, print_response_head, err);
 }
 
 static int copy_raw(struct message *from, int to, struct error *err)
@@ -243,7 +240,7 @@ static int run(struct proxy *proxy, struct error *err)
     message_init(&proxy->response, proxy->how->guest, HTTP_RESPONSE);
     proxy->response.watched = request->fd;
     proxy->upgrade = request->parser.upgrade && request->complete;
-    if (send_request_head(proxy, err) < 0)
+    if (send_head(proxy, proxy->how->guest, print_request_head, err) < 0)
         return error_set(err, FAULT_GUEST, "the guest's server takes no request");
     TRY(exchange_invite_body(proxy->exchange, err));
     if (!request->complete)
@@ -264,7 +261,7 @@ int proxy_run(struct exchange *exchange, const struct proxying *proxying, struct
 
     exchange->is_last = true;
     if (!proxy)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     proxy->exchange = exchange;
     proxy->how = proxying;
     return run(proxy, err);

@@ -19,18 +19,6 @@ static int respond_with_end(struct exchange *exchange, int status, struct error 
                             link->size ? TYPE_JSON : NULL, link->data, link->size, err);
 }
 
-int reply_result(struct exchange *exchange, const char *detail, struct error *err)
-{
-    (void)detail;
-    return respond_with_end(exchange, HTTP_STATUS_OK, err);
-}
-
-int reply_created(struct exchange *exchange, const char *detail, struct error *err)
-{
-    (void)detail;
-    return respond_with_end(exchange, HTTP_STATUS_CREATED, err);
-}
-
 /* A length shows a cut to more clients than chunks do, and it outlasts any proxy. The head waits
  * for the first bytes, so that a file that cannot be read gets a status. */
 static int send_sized(struct exchange *exchange, const char *type, struct error *err)
@@ -49,7 +37,7 @@ static int send_sized(struct exchange *exchange, const char *type, struct error 
     return link->kind == LINK_END && left == 0 ? 0 : link_fault(link, err);
 }
 
-int reply_bytes(struct exchange *exchange, const char *type, struct error *err)
+static int reply_bytes(struct exchange *exchange, const char *type, struct error *err)
 {
     const struct link *link = &exchange->link;
 
@@ -64,7 +52,7 @@ int reply_bytes(struct exchange *exchange, const char *type, struct error *err)
     return exchange_end_stream(exchange, err);
 }
 
-int reply_list(struct exchange *exchange, const char *key, struct error *err)
+static int reply_list(struct exchange *exchange, const char *key, struct error *err)
 {
     const struct link *link = &exchange->link;
     char start[32];
@@ -81,12 +69,11 @@ int reply_list(struct exchange *exchange, const char *key, struct error *err)
     return exchange_end_stream(exchange, err);
 }
 
-int reply_browser(struct exchange *exchange, const char *detail, struct error *err)
+static int reply_browser(struct exchange *exchange, struct error *err)
 {
     const char *cdp, *view;
     char base[400];
 
-    (void)detail;
     TRY(await_end(exchange, err));
 
     AUTO_JSON *tokens = json_parse(exchange->link.data, exchange->link.size, err);
@@ -101,4 +88,24 @@ int reply_browser(struct exchange *exchange, const char *detail, struct error *e
                                            json_sprintf("ws%s/cdp/%s", base + strlen("http"), cdp),
                                            "view_url", json_sprintf("%s/view/%s/", base, view)),
                                  err);
+}
+
+int reply_send(struct exchange *exchange, const struct route *route, struct error *err)
+{
+    switch (route->reply) {
+    case REPLY_BYTES:
+        return reply_bytes(exchange, route->detail, err);
+    case REPLY_LIST:
+        return reply_list(exchange, route->detail, err);
+    case REPLY_BROWSER:
+        return reply_browser(exchange, err);
+    case REPLY_OUTPUT:
+        return reply_output(exchange, err);
+    case REPLY_EVENTS:
+        return reply_events(exchange, err);
+    case REPLY_CREATED:
+        return respond_with_end(exchange, HTTP_STATUS_CREATED, err);
+    default:
+        return respond_with_end(exchange, HTTP_STATUS_OK, err);
+    }
 }

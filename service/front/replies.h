@@ -3,11 +3,12 @@
 
 #include "service/front/exchange.h"
 
-/* There is one for each enum reply. `detail` is the route's. */
-typedef int reply_fn(struct exchange *exchange, const char *detail, struct error *err);
+/* Reads the worker's frames, and writes the kind of response that the route has. */
+int reply_send(struct exchange *exchange, const struct route *route, struct error *err);
 
-reply_fn reply_result, reply_created, reply_bytes, reply_list, reply_browser; /* in replies.c */
-reply_fn reply_output, reply_events;                                          /* in output.c */
+/* These are in output.c. The first writes a REPLY_OUTPUT, and the second a REPLY_EVENTS. */
+int reply_output(struct exchange *exchange, struct error *err);
+int reply_events(struct exchange *exchange, struct error *err);
 
 /* Takes the place of reply_output for a call that failed with `err` before its command started. */
 int reply_unstarted(struct exchange *exchange, struct error *err);

@@ -26,9 +26,16 @@ static uint64_t meta_number(json_t *job, const char *key)
     return value;
 }
 
-static json_t *first_of(json_t *object, const char *key)
+static void set_meta_number(json_t *meta, const char *key, uint64_t value)
 {
-    return json_array_get(json_object_get(object, key), 0);
+    json_object_set_new(meta, key, json_sprintf("%" PRIu64, value));
+}
+
+static json_t *task_of(json_t *job)
+{
+    json_t *group = json_array_get(json_object_get(job, "TaskGroups"), 0);
+
+    return json_array_get(json_object_get(group, "Tasks"), 0);
 }
 
 static void add_rule(json_t *job, const char *list, const char *relation, const char *node_id,
@@ -61,27 +68,25 @@ static void add_rules(json_t *job, const struct job_request *request)
  */
 static int fit_pattern(json_t *job, const struct job_request *request)
 {
-    json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
+    json_t *meta = json_object_get(job, "Meta");
     uint64_t mhz = request->spec.cpus * meta_number(job, "mhz_per_vcpu");
     uint64_t memory = request->spec.memory_mib + meta_number(job, "overhead_mib");
     uint64_t peak = memory + request->spec.memory_mib + request->spec.memory_mib / 32;
 
     if (mhz == 0 ||
-        json_object_update_new(json_object_get(task, "Resources"),
+        json_object_update_new(json_object_get(task_of(job), "Resources"),
                                json_pack("{sI sI sI}", "CPU", (json_int_t)mhz, "MemoryMB",
                                          (json_int_t)memory, "MemoryMaxMB", (json_int_t)peak)) < 0)
         return error_set(last_error(), FAULT_INTERNAL,
                          "Nomad's job " JOB_PATTERN " has no task, or no meta.mhz_per_vcpu");
     json_object_del(job, "ParameterizedJob");
-    json_object_update_new(json_object_get(job, "Meta"),
-                           json_pack("{ss ss so so so}", "owner", request->owner, "template",
-                                     request->spec.template_name, "cpus",
-                                     json_sprintf("%" PRIu64, request->spec.cpus), "memory_mib",
-                                     json_sprintf("%" PRIu64, request->spec.memory_mib), "disk_mib",
-                                     json_sprintf("%" PRIu64, request->spec.disk_mib)));
-    json_object_set_new(json_object_get(job, "Meta"), "dayfly_memory_max_mib",
-                        json_sprintf("%" PRIu64, peak));
-    json_object_del(json_object_get(job, "Meta"), "ttl");
+    json_object_update_new(meta, json_pack("{ss ss}", "owner", request->owner, "template",
+                                           request->spec.template_name));
+    set_meta_number(meta, "cpus", request->spec.cpus);
+    set_meta_number(meta, "memory_mib", request->spec.memory_mib);
+    set_meta_number(meta, "disk_mib", request->spec.disk_mib);
+    set_meta_number(meta, "dayfly_memory_max_mib", peak);
+    json_object_del(meta, "ttl");
     add_rules(job, request);
     return 0;
 }
@@ -134,11 +139,10 @@ static void unseal_id(json_t *meta, struct sandbox_id *id)
 static int register_job(json_t *job, struct allocation *allocation)
 {
     struct berth_name name = berth_name(allocation->id.text);
-    json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
 
     json_object_update_new(job, json_pack("{ss ss}", "ID", name.text, "Name", name.text));
     TRY(seal_id(json_object_get(job, "Meta"), &allocation->id));
-    json_object_set_new(json_object_get(task, "Config"), "args",
+    json_object_set_new(json_object_get(task_of(job), "Config"), "args",
                         json_pack("[ssss]", "create", "--foreground", "--berth", name.text));
 
     AUTO_JSON *answer = nomad_call("PUT", json_pack("{sO}", "Job", job), "jobs");

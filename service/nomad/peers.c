@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
 
 #include "base/clock.h"
 #include "service/nomad/sidecar_process.h"
@@ -63,7 +61,7 @@ int peer_send_body(struct peer *peer, json_t *body, const char *source)
 {
     struct error ignored;
 
-    sidecar_set_patience(&peer->link, 0);
+    link_set_timeout(&peer->link, 0);
     if (peer->has_berths)
         link_send_json(&peer->link, LINK_ITEM, json_pack("{ss*}", "source", source), &ignored);
     if (link_send_json(&peer->link, LINK_BODY, json_incref(body), last_error()) < 0 &&
@@ -131,8 +129,8 @@ static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
     json_t *result = NULL;
 
     if (!call->is_patient)
-        sidecar_set_patience(&peer->link,
-                             (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
+        link_set_timeout(&peer->link,
+                         (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
     if (peer_await_entry(peer) < 0 || peer_relay(peer, call, &result) < 0)
         return NULL;
     return result ?: json_null();

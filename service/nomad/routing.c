@@ -59,11 +59,6 @@ static bool recall(const char *shown, struct node *node)
     return sodium_memcmp(route->shown, shown, strlen(shown) + 1) == 0;
 }
 
-static int no_such_sandbox(void)
-{
-    return error_set(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
-}
-
 static int enter(struct call *call, const struct node *node, const char *shown)
 {
     TRY(peer_open(&holder, node, call, call->operation->id, shown, NULL));
@@ -92,7 +87,7 @@ static int explain_absence(struct call *call, const char *id, const struct node 
 {
     if (!silent->id[0] || !call->key.id[0] || call_find_ended(call, id) ||
         kills_is_deferred(id) > 0)
-        return no_such_sandbox();
+        return fault_no_sandbox(last_error());
     return error_set(last_error(), FAULT_UNREACHABLE,
                      "node %s does not answer, and no other has the sandbox", silent->name);
 }
@@ -164,7 +159,7 @@ static call_handler *enter_by_job(struct call *call, const char *id)
     if ((node ? node_is_self(node) : status.ended) ||
         sodium_memcmp(status.id.text, id, sizeof status.id) != 0 ||
         (call->key.id[0] && strcmp(status.owner, call->key.id) != 0)) {
-        no_such_sandbox();
+        (void)fault_no_sandbox(last_error());
         return NULL;
     }
     if (!node) {
@@ -200,7 +195,7 @@ call_handler *cluster_route(struct call *call)
         usage_use(shown, (struct owner){0}, USE_TUNNEL, last_error()) < 0)
         return NULL;
     if (!is_well_formed(call)) {
-        no_such_sandbox();
+        (void)fault_no_sandbox(last_error());
         return NULL;
     }
     if (recall(shown, &known)) {

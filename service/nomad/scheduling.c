@@ -70,7 +70,7 @@ static int enter_berth(struct call *call, const char *id)
 
 int cluster_take_berths(struct call *call, json_t *ids)
 {
-    TRY(usage_reserve((unsigned)json_array_size(ids), false, last_error()));
+    TRY(usage_reserve((unsigned)json_array_size(ids), false));
     for (size_t i = 0; i < json_array_size(ids); i++)
         TRY(enter_berth(call, json_string_value(json_array_get(ids, i))));
     return 0;
@@ -215,7 +215,6 @@ static void destroy(struct call *call, const struct allocation *allocation)
 
 static bool was_made(json_t *made, const struct allocation *allocation)
 {
-
     for (size_t i = 0; i < json_array_size(made); i++) {
         if (strcmp(nomad_text(json_array_get(made, i), "id"), allocation->id.text) == 0)
             return true;

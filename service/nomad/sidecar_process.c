@@ -36,13 +36,6 @@ static int start(struct child *child, struct error *err)
 struct child sidecar = {
     .name = "sidecar", .start = start, .calls = -1, .is_for_nodes = true, .other_end = -1};
 
-void sidecar_set_patience(const struct link *link, uint64_t patience_ms)
-{
-    struct timeval patience = {(time_t)(patience_ms / 1000), (long)(patience_ms % 1000) * 1000};
-
-    setsockopt(link->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-}
-
 int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err)
 {
     AUTO_JSON *owned = request;
@@ -50,6 +43,6 @@ int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct
 
     link_close(link);
     TRY(link->fd = socket_pair(SOCK_STREAM, &theirs, err));
-    sidecar_set_patience(link, patience_ms);
+    link_set_timeout(link, patience_ms);
     return message_send(sidecar.calls, json_incref(owned), &(struct fd_list){{theirs}, 1}, err);
 }

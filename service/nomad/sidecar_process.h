@@ -8,4 +8,3 @@ extern struct child sidecar;
 /* Sends a request, which it takes over, and opens `link` to its answer. A wait on the link ends
  * after `patience_ms`, unless that is 0. */
 int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err);
-void sidecar_set_patience(const struct link *link, uint64_t patience_ms);

@@ -26,6 +26,9 @@ enum fault {
     FAULT_END
 };
 
+#define fault_no_memory(err) error_set(err, FAULT_HOST_FULL, "out of memory")
+#define fault_no_sandbox(err) error_set(err, FAULT_NOT_FOUND, "there is no such sandbox")
+
 /* Any other code counts as FAULT_INTERNAL. */
 const char *fault_name(int code);
 int fault_status(int code);

@@ -31,6 +31,13 @@ void link_close(struct link *link)
     link->data = NULL;
 }
 
+void link_set_timeout(const struct link *link, uint64_t timeout_ms)
+{
+    struct timeval timeout = {(time_t)(timeout_ms / 1000), (long)(timeout_ms % 1000) * 1000};
+
+    setsockopt(link->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+}
+
 static int gone(struct error *err)
 {
     return error_set(err, ECANCELED, "the call was cut off");
@@ -98,7 +105,7 @@ int link_receive(struct link *link, size_t size_max, struct error *err)
 
     char *data = realloc(link->data, header.size + 1);
     if (!data)
-        return error_set(err, FAULT_HOST_FULL, "out of memory");
+        return fault_no_memory(err);
     link->data = data;
     link->kind = header.kind;
     link->size = header.size;

@@ -54,6 +54,8 @@ struct link {
     }
 
 void link_close(struct link *link);
+/* Makes each later wait for a frame fail after that long. A timeout of 0 means no limit. */
+void link_set_timeout(const struct link *link, uint64_t timeout_ms);
 
 /* All of these block. A peer that is gone is ECANCELED. */
 int link_send(struct link *link, enum link_kind kind, const void *data, size_t size,

@@ -72,15 +72,13 @@ static void answer_peer(int fd)
 {
     struct error err;
     AUTO(tls_free) SSL *tls = tls_shake_hands(fd, false, &err);
-    int ends[2];
+    int theirs = -1;
 
     strangers--;
-    if (!tls || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return;
 
-    AUTO_CLOSE int ours = ends[0];
-    bool taken = socket_send(SIDECAR_FD, "", 1, &(struct fd_list){{ends[1]}, 1}) == 1;
-    close(ends[1]);
+    AUTO_CLOSE int ours = tls ? socket_pair(SOCK_STREAM, &theirs, &err) : -1;
+    bool taken = ours >= 0 && socket_send(SIDECAR_FD, "", 1, &(struct fd_list){{theirs}, 1}) == 1;
+    fd_close(&theirs);
     if (taken)
         tls_pump(tls, ours);
 }
