@@ -17,8 +17,8 @@
 #include "service/broker/front_process.h"
 #include "service/wire/listener.h"
 
-#define NAVIGATION_PATIENCE_MS 120000
-#define CALL_PATIENCE_MS 5000
+#define NAVIGATION_TIMEOUT_MS 120000
+#define CALL_TIMEOUT_MS 5000
 #define ACCEPTED "HTTP/1.1 204"
 
 static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
@@ -53,13 +53,13 @@ static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
         return error_hint(err, "only the template \"browser\", and what comes from it, has one");
     if (dprintf(viewer, "POST /input HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s", strlen(body),
                 body) < 0 ||
-        io_wait(viewer, POLLIN, deadline_in_ms(NAVIGATION_PATIENCE_MS)) < 0 ||
+        io_wait(viewer, POLLIN, deadline_in_ms(NAVIGATION_TIMEOUT_MS)) < 0 ||
         read(viewer, status, sizeof status - 1) < 0 || strcmp(status, ACCEPTED) != 0)
         return error_set(err, EIO, "the browser does not take that URL");
     return 0;
 }
 
-static int let_in(struct link *link, struct error *err)
+static int admit(struct link *link, struct error *err)
 {
     AUTO_JSON *call = link_receive_json(link, LINK_CALL, LINK_CALL_MAX, err);
     const char *operation, *shown;
@@ -77,10 +77,9 @@ static void answer(dayfly_sandbox *sandbox, int fd)
     AUTO(link_close) struct link link = {fd, .socket = -1};
     struct error *err = last_error();
 
-    link_set_timeout(&link, CALL_PATIENCE_MS);
+    link_set_timeout(&link, CALL_TIMEOUT_MS);
 
-    AUTO_CLOSE int viewer =
-        let_in(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
+    AUTO_CLOSE int viewer = admit(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
     if (viewer < 0 || link_send_socket(&link, viewer, err) < 0)
         link_refuse(fd, err);
 }

@@ -115,7 +115,7 @@ static bool take_signal(void)
 }
 
 /* Starts the children that are not running. Returns when to try again, or NEVER. */
-static int64_t revive(void)
+static int64_t restart_children(void)
 {
     int64_t earliest = broker.last_start + RESTART_PAUSE_MS * NS_PER_MS, next = NEVER;
     struct error err;
@@ -137,7 +137,7 @@ static int64_t revive(void)
 /* Waits for a signal or a call. Returns false once it is time to stop. */
 static bool turn(void)
 {
-    int timeout = deadline_to_timeout(revive());
+    int timeout = deadline_to_timeout(restart_children());
     struct pollfd waits[1 + CHILDREN_MAX] = {{broker.signals, POLLIN}};
     size_t count = 0;
 

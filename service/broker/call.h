@@ -20,8 +20,8 @@ struct call {
     json_t *result;         /* may stay NULL */
 
     /* These are used only in a cluster. */
-    bool from_node;  /* another node has let the caller in, and passed the call on */
-    bool is_patient; /* other nodes may take as long as they need to answer */
+    bool from_node;      /* another node has let the caller in, and passed the call on */
+    bool has_no_timeout; /* other nodes may take as long as they need to answer */
     dayfly_berth *berths[DAYFLY_FORK_MAX]; /* for the sandboxes that it starts */
     size_t berth_count;
     const char *source; /* the URL of the snapshot that the other node has lent; or NULL */

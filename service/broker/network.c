@@ -133,37 +133,38 @@ int call_preview(struct call *call)
                            "loopback; for this URL it must listen on 0.0.0.0");
 }
 
-struct visit {
+struct connection {
     const struct call *call;
     int guest;
 };
 
 static void *end_with_ticket(void *context)
 {
-    const struct visit *visit = context;
-    const struct call *call = visit->call;
+    const struct connection *connection = context;
+    const struct call *call = connection->call;
 
     do
         sleep(TICKET_CHECK_SECONDS);
     while (previews_check(call->shown, call->id.text, call->key.id));
-    shutdown(visit->guest, SHUT_RDWR);
+    shutdown(connection->guest, SHUT_RDWR);
     return NULL;
 }
 
-/* A WebSocket or a stream must not outlast its URL. This process lives as long as the visit. */
+/* A WebSocket or a stream must not outlast its URL. This process lives as long as the connection.
+ */
 int call_signed_preview(struct call *call)
 {
-    static struct visit visit;
+    static struct connection connection;
     uint16_t port = previews_check(call->shown, call->id.text, call->key.id);
     pthread_t thread;
 
     if (port == 0)
         return fault_no_sandbox(last_error());
-    visit = (struct visit){call, dayfly_connect(call->sandbox, port)};
-    TRY(visit.guest);
+    connection = (struct connection){call, dayfly_connect(call->sandbox, port)};
+    TRY(connection.guest);
 
-    AUTO_CLOSE int theirs = fcntl(visit.guest, F_DUPFD_CLOEXEC, 0);
-    if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &visit) != 0)
+    AUTO_CLOSE int theirs = fcntl(connection.guest, F_DUPFD_CLOEXEC, 0);
+    if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &connection) != 0)
         return error_set(last_error(), FAULT_HOST_FULL, "the service has too many connections");
     pthread_detach(thread);
     return tunnel(call, fd_take(&theirs));

@@ -8,7 +8,7 @@
 #include "service/broker/placement.h"
 #include "service/broker/storage.h"
 
-#define RIVALS_PATIENCE_MS 20000
+#define CONTENTION_TIMEOUT_MS 20000
 #define FIRST_PAUSE_US 50000
 #define LONGEST_PAUSE_US 2000000
 /* Small enough that the figures of all nodes can be added up. */
@@ -146,7 +146,7 @@ int quota_claim_alone(struct call *call, const struct claim *claim)
  * sees the other, both stand back for a random while. */
 int quota_claim_among_nodes(struct call *call, const struct claim *claim)
 {
-    int64_t deadline = deadline_in_ms(RIVALS_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(CONTENTION_TIMEOUT_MS);
     struct freshness fresh = {0};
 
     for (unsigned pause = FIRST_PAUSE_US;; pause = MIN(2 * pause, LONGEST_PAUSE_US)) {

@@ -27,7 +27,7 @@ struct preparation {
 static struct {
     pthread_mutex_t lock;
     struct preparation each[];
-} * board;
+} * preparations;
 
 int templates_open(struct error *err)
 {
@@ -35,44 +35,48 @@ int templates_open(struct error *err)
 
     while (settings.prepare[count])
         TRY(home_check_name(settings.prepare[count++], "template", err));
-    return (board = shared_create(sizeof *board + count * sizeof *board->each, err)) ? 0 : -1;
+    return (preparations =
+                shared_create(sizeof *preparations + count * sizeof *preparations->each, err))
+               ? 0
+               : -1;
 }
 
-static void post(size_t number, enum stage stage, const char *line)
+static void set_stage(size_t number, enum stage stage, const char *line)
 {
-    LOCKED(&board->lock);
+    LOCKED(&preparations->lock);
 
-    text_copy(board->each[number].line, sizeof board->each[number].line, line + strspn(line, " "));
-    text_make_printable(board->each[number].line, strlen(board->each[number].line));
-    board->each[number].stage = stage;
+    text_copy(preparations->each[number].line, sizeof preparations->each[number].line,
+              line + strspn(line, " "));
+    text_make_printable(preparations->each[number].line, strlen(preparations->each[number].line));
+    preparations->each[number].stage = stage;
 }
 
 static struct preparation look_up(const char *name)
 {
-    LOCKED(&board->lock);
+    LOCKED(&preparations->lock);
 
     for (size_t i = 0; settings.prepare[i]; i++) {
         if (strcmp(settings.prepare[i], name) == 0)
-            return board->each[i];
+            return preparations->each[i];
     }
     return (struct preparation){STAGE_DONE};
 }
 
-static void post_progress(void *context, const char *line)
+static void note_progress(void *context, const char *line)
 {
     size_t number = *(size_t *)context;
 
     log_info("%s: %s", settings.prepare[number], line);
-    post(number, STAGE_BUILDING, line);
+    set_stage(number, STAGE_BUILDING, line);
 }
 
-static int fetch_patiently(size_t number)
+static int fetch_with_retries(size_t number)
 {
-    while (settings.placement->fetch_template(settings.prepare[number], post_progress, &number) <
+    while (settings.placement->fetch_template(settings.prepare[number], note_progress, &number) <
            0) {
         if (last_error()->code != EREMOTEIO)
             return -1;
-        post_progress(&number, last_error()->message);
+        note_progress(&number, last_error()->message);
         sleep(STORE_RETRY_SECONDS);
     }
     return 0;
@@ -89,14 +93,14 @@ void templates_prepare(void)
 {
     drop_oom_protection();
     for (size_t i = 0; settings.prepare[i]; i++) {
-        post(i, STAGE_BUILDING, "starting");
-        if (fetch_patiently(i) == 0 &&
-            dayfly_template_prepare(settings.prepare[i], post_progress, &i) == 0) {
+        set_stage(i, STAGE_BUILDING, "starting");
+        if (fetch_with_retries(i) == 0 &&
+            dayfly_template_prepare(settings.prepare[i], note_progress, &i) == 0) {
             log_info("%s: ready", settings.prepare[i]);
-            post(i, STAGE_DONE, "");
+            set_stage(i, STAGE_DONE, "");
         } else {
             log_failure(last_error());
-            post(i, STAGE_FAILED, last_error()->message);
+            set_stage(i, STAGE_FAILED, last_error()->message);
         }
     }
 }

@@ -12,7 +12,7 @@
 #include "service/wire/fault.h"
 
 #define RETRY_US 10000
-#define ROOM_PATIENCE_MS 5000
+#define ROOM_TIMEOUT_MS 5000
 
 struct entry {
     struct sandbox_id id;
@@ -262,7 +262,7 @@ static bool room_is_promised(void)
 /* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
 int usage_catch_up(void)
 {
-    for (int64_t end = deadline_in_ms(ROOM_PATIENCE_MS); room_is_promised() && clock_now() < end;)
+    for (int64_t end = deadline_in_ms(ROOM_TIMEOUT_MS); room_is_promised() && clock_now() < end;)
         usleep(RETRY_US);
     return usage_refresh();
 }

@@ -203,7 +203,7 @@ static int find_sandbox_or_record(struct call *call, call_handler **elsewhere, s
                      json_get_string(call->ended, "cause"));
 }
 
-static int let_in(struct call *call, call_handler **elsewhere, struct error *err)
+static int admit(struct call *call, call_handler **elsewhere, struct error *err)
 {
     json_t *message = link_receive_json(&call->link, LINK_CALL,
                                         call->from_node ? LINK_DATA_MAX : LINK_CALL_MAX, err);
@@ -263,7 +263,7 @@ static int perform(struct call *call, struct error *err)
 {
     call_handler *elsewhere = NULL;
 
-    TRY(let_in(call, &elsewhere, err));
+    TRY(admit(call, &elsewhere, err));
     TRY(read_body(call, err));
     if (elsewhere)
         return elsewhere(call);

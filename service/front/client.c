@@ -78,7 +78,7 @@ void client_serve(struct exchange *exchange, int fd)
         exchange->headers = NULL;
         request->watched = -1;
 
-        int result = message_read_head(request, deadline_in_ms(HEAD_PATIENCE_MS), &err);
+        int result = message_read_head(request, deadline_in_ms(HEAD_TIMEOUT_MS), &err);
         exchange->note_served(exchange, false);
         if (result < 0 && err.code == FAULT_TOO_SLOW && request->start == request->end)
             return;

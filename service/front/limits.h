@@ -16,7 +16,7 @@
 #define UPLOAD_SIZE_MAX (64 * GIB)
 #define OUTPUT_SIZE_MAX (8 * MIB) /* of each stream, unless it is streamed; half from each end */
 
-#define HEAD_PATIENCE_MS 75000 /* for all of it, from the end of the last request */
-#define SILENCE_MS 60000       /* in a body, and for room to write */
-#define KEEP_ALIVE_MS 15000    /* of silence in a response, before a filler is sent */
-#define KEEP_STATUS_MS 40000   /* the same, where beginning could hide a failure's cause */
+#define HEAD_TIMEOUT_MS 75000 /* for all of it, from the end of the last request */
+#define SILENCE_MS 60000      /* in a body, and for room to write */
+#define KEEP_ALIVE_MS 15000   /* of silence in a response, before a filler is sent */
+#define KEEP_STATUS_MS 40000  /* the same, where beginning could hide a failure's cause */

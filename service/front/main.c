@@ -52,7 +52,7 @@ static void *run_client(void *context)
 }
 
 /* If there is no place, one is asked to leave. The broker bounds those that have a call. */
-static bool try_to_seat(struct client *client)
+static bool try_to_add(struct client *client)
 {
     struct client *idlest = NULL;
     size_t place = 0;
@@ -95,7 +95,7 @@ static void accept_client(const struct site *site, const pthread_attr_t *attribu
               peer.any.sa_family == AF_INET ? (void *)&peer.v4.sin_addr
                                             : (void *)&peer.v6.sin6_addr,
               client->exchange.peer, sizeof client->exchange.peer);
-    while (!try_to_seat(client))
+    while (!try_to_add(client))
         usleep(FULL_RETRY_US);
     if (pthread_create(&thread, attributes, run_client, client) != 0)
         remove_client(client);

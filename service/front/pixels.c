@@ -11,7 +11,7 @@
 #define COLOURS 3
 
 /* The library leaves by longjmp, so all that must be freed is here. */
-struct laundry {
+struct transcoder {
     struct jpeg_error_mgr errors;
     jmp_buf escape;
     struct jpeg_decompress_struct in;
@@ -21,21 +21,21 @@ struct laundry {
 
 static _Noreturn void escape(j_common_ptr common)
 {
-    longjmp(CONTAINER_OF(common->err, struct laundry, errors)->escape, 1);
+    longjmp(CONTAINER_OF(common->err, struct transcoder, errors)->escape, 1);
 }
 
-static void keep_quiet(j_common_ptr common)
+static void ignore_message(j_common_ptr common)
 {
     (void)common;
 }
 
 /* A file with many scans would need all its coefficients in memory, and time without bound. */
-static bool copy_pixels(struct laundry *laundry, const void *jpeg, size_t size, FILE *file)
+static bool copy_pixels(struct transcoder *transcoder, const void *jpeg, size_t size, FILE *file)
 {
-    struct jpeg_decompress_struct *in = &laundry->in;
-    struct jpeg_compress_struct *out = &laundry->out;
+    struct jpeg_decompress_struct *in = &transcoder->in;
+    struct jpeg_compress_struct *out = &transcoder->out;
 
-    if (setjmp(laundry->escape))
+    if (setjmp(transcoder->escape))
         return false;
     jpeg_create_decompress(in);
     jpeg_create_compress(out);
@@ -53,8 +53,8 @@ static bool copy_pixels(struct laundry *laundry, const void *jpeg, size_t size, 
     jpeg_set_defaults(out);
     jpeg_set_quality(out, QUALITY, TRUE);
     jpeg_start_compress(out, TRUE);
-    while (jpeg_read_scanlines(in, (JSAMPROW[]){laundry->row}, 1) == 1 &&
-           jpeg_write_scanlines(out, (JSAMPROW[]){laundry->row}, 1) == 1 &&
+    while (jpeg_read_scanlines(in, (JSAMPROW[]){transcoder->row}, 1) == 1 &&
+           jpeg_write_scanlines(out, (JSAMPROW[]){transcoder->row}, 1) == 1 &&
            in->output_scanline < in->output_height)
         continue;
     jpeg_finish_compress(out);
@@ -63,18 +63,18 @@ static bool copy_pixels(struct laundry *laundry, const void *jpeg, size_t size, 
 
 int pixels_launder(const void *jpeg, size_t size, struct blob *clean, struct error *err)
 {
-    struct laundry laundry = {0};
+    struct transcoder transcoder = {0};
     FILE *file = open_memstream((char **)&clean->data, &clean->size);
 
     if (!file)
         return fault_no_memory(err);
-    laundry.in.err = laundry.out.err = jpeg_std_error(&laundry.errors);
-    laundry.errors.error_exit = escape;
-    laundry.errors.output_message = keep_quiet;
+    transcoder.in.err = transcoder.out.err = jpeg_std_error(&transcoder.errors);
+    transcoder.errors.error_exit = escape;
+    transcoder.errors.output_message = ignore_message;
 
-    bool copied = copy_pixels(&laundry, jpeg, size, file);
-    jpeg_destroy_decompress(&laundry.in);
-    jpeg_destroy_compress(&laundry.out);
+    bool copied = copy_pixels(&transcoder, jpeg, size, file);
+    jpeg_destroy_decompress(&transcoder.in);
+    jpeg_destroy_compress(&transcoder.out);
     if (fclose(file) != 0 || !copied)
         return error_set(err, FAULT_GUEST, "the guest sent no usable picture");
     return 0;

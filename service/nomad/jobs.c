@@ -10,10 +10,10 @@
 #include "base/text.h"
 #include "service/wire/fault.h"
 
-#define SCHEDULER_PATIENCE_MS 60000
+#define SCHEDULER_TIMEOUT_MS 60000
 /* Nomad hears a little late that a sandbox has ended. */
-#define ROOM_PATIENCE_MS 5000
-#define BERTH_PATIENCE_MS 90000
+#define ROOM_TIMEOUT_MS 5000
+#define BERTH_TIMEOUT_MS 90000
 #define BERTH_CHECK_MS 2000
 #define FIRST_POLL_US 5000
 #define LONGEST_POLL_US 200000
@@ -184,7 +184,7 @@ static int is_blocked(const struct allocation *allocation)
 
 static int await_node(struct allocation *allocation)
 {
-    int64_t deadline = deadline_in_ms(SCHEDULER_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(SCHEDULER_TIMEOUT_MS);
 
     for (unsigned pause = FIRST_POLL_US;; pause = MIN(2 * pause, LONGEST_POLL_US)) {
         AUTO_JSON *described = first_allocation(berth_name(allocation->id.text).text);
@@ -202,7 +202,7 @@ static int await_node(struct allocation *allocation)
                            : error_set(last_error(), FAULT_UNREACHABLE,
                                        "Nomad's scheduler has not got to the sandbox");
         if (blocked)
-            deadline = MIN(deadline, deadline_in_ms(ROOM_PATIENCE_MS));
+            deadline = MIN(deadline, deadline_in_ms(ROOM_TIMEOUT_MS));
         usleep(pause);
     }
 }
@@ -264,7 +264,7 @@ static void explain_end(json_t *described)
 
 dayfly_berth *job_enter_berth(const char *id)
 {
-    int64_t deadline = deadline_in_ms(BERTH_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(BERTH_TIMEOUT_MS);
     dayfly_berth *berth;
 
     while (!(berth = dayfly_berth_open(id, BERTH_CHECK_MS)) && last_error()->code == EAGAIN &&

@@ -38,7 +38,7 @@ static int put_variable(const char *prefix, const char *id, const char *item, co
         nomad_call("PUT", json_pack("{s{ss}}", "Items", item, value), "var/%s%s", prefix, id));
 }
 
-static int publish(const char *id)
+static int publish_key(const char *id)
 {
     struct key key;
 
@@ -49,7 +49,7 @@ static int publish(const char *id)
     return put_variable(KEYS, id, "key", text);
 }
 
-static int take_in(const char *id)
+static int import_key(const char *id)
 {
     AUTO_JSON *variable = nomad_call("GET", NULL, "var/" KEYS "%s", id);
     const char *text = nomad_text(json_object_get(variable, "Items"), "key");
@@ -106,11 +106,11 @@ static int share(void)
     failed |= kills_carry_out(variables);
     failed |= for_each_new(revoked_here, revoked, NULL, revoke_there);
     json_object_update(revoked, revoked_here);
-    failed |= for_each_new(theirs, ours, revoked, take_in);
-    return failed | for_each_new(ours, theirs, revoked, publish);
+    failed |= for_each_new(theirs, ours, revoked, import_key);
+    return failed | for_each_new(ours, theirs, revoked, publish_key);
 }
 
-static bool is_in_touch(void)
+static bool can_reach_nomad(void)
 {
     return nomad_done(nomad_call("GET", NULL, "vars?prefix=dayfly/secret")) == 0;
 }
@@ -122,7 +122,7 @@ static int join(const char *url, struct error *err)
     TRY(routing_open(err));
     TRY(cluster_open_templates(err));
     TRY(sidecar.start(&sidecar, err));
-    if (nomad_ask_self() < 0 || !is_in_touch())
+    if (nomad_ask_self() < 0 || !can_reach_nomad())
         return error_wrap(err, "cannot join the cluster");
     share(); /* what fails is tried again, and reported then */
     return 0;
@@ -154,7 +154,7 @@ static const struct placement placement = {
                  [OP_PULL_TEMPLATE] = cluster_pull_template},
     .route = cluster_route,
     .wake = cluster_wake,
-    .can_wake = is_in_touch,
+    .can_wake = can_reach_nomad,
     .claim = quota_claim_among_nodes,
     .ask_nodes = peers_ask,
     .fetch_template = cluster_fetch_template,

@@ -13,7 +13,7 @@
 #include "store/nameless.h"
 
 /* The sidecar gives up on Nomad sooner. */
-#define PATIENCE_MS 100000
+#define TIMEOUT_MS 100000
 
 struct cluster cluster = {.peer_port = 7879};
 
@@ -23,7 +23,7 @@ static json_t *ask(json_t *request, json_t *body)
     AUTO_JSON *owned = body;
     struct error *err = last_error();
 
-    if (sidecar_ask(&link, request, PATIENCE_MS, err) < 0)
+    if (sidecar_ask(&link, request, TIMEOUT_MS, err) < 0)
         return NULL;
     link_send_json(&link, LINK_BODY, json_incref(owned), err); /* a refusal may be there first */
     if (link_receive(&link, NOMAD_ANSWER_MAX, err) < 0)

@@ -7,10 +7,10 @@
 #include "service/nomad/sidecar_process.h"
 
 /* To be let in, which can take a berth's start; and for all the answers to a question. */
-#define ENTRY_PATIENCE_MS 120000
-#define QUESTION_PATIENCE_MS 15000
+#define ENTRY_TIMEOUT_MS 120000
+#define QUESTION_TIMEOUT_MS 15000
 /* For a node whose turn has come after that. */
-#define LATE_PATIENCE_MS 200
+#define LATE_TIMEOUT_MS 200
 
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
               enum operation_id operation, const char *id, json_t *berths)
@@ -26,7 +26,7 @@ int peer_open(struct peer *peer, const struct node *node, const struct call *cal
     if (!node->up)
         return 0;
     TRY(sidecar_ask(&peer->link, json_pack("{ss ss}", "op", "peer", "address", node->address),
-                    ENTRY_PATIENCE_MS, err));
+                    ENTRY_TIMEOUT_MS, err));
     link_send_json(&peer->link, LINK_CALL, json_incref(opening), err); /* the answer tells */
     return 0;
 }
@@ -124,13 +124,13 @@ static void survey_close(struct survey *survey)
     free(survey->peers);
 }
 
-static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
+static json_t *await_result(struct peer *peer, struct call *call, int64_t deadline)
 {
     json_t *result = NULL;
 
-    if (!call->is_patient)
+    if (!call->has_no_timeout)
         link_set_timeout(&peer->link,
-                         (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
+                         (uint64_t)MAX(deadline_to_timeout(deadline), LATE_TIMEOUT_MS));
     if (peer_await_entry(peer) < 0 || peer_relay(peer, call, &result) < 0)
         return NULL;
     return result ?: json_null();
@@ -157,9 +157,9 @@ int peers_ask(struct call *call, enum operation_id operation, json_t *body, node
         TRY(peer_send_body(peer, owned, NULL));
     }
 
-    int64_t deadline = deadline_in_ms(QUESTION_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(QUESTION_TIMEOUT_MS);
     for (struct peer *peer = survey.peers; peer < survey.peers + survey.count; peer++) {
-        AUTO_JSON *result = hear(peer, call, deadline);
+        AUTO_JSON *result = await_result(peer, call, deadline);
 
         if (!result && last_error()->code == ECANCELED)
             return -1;

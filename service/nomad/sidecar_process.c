@@ -36,13 +36,13 @@ static int start(struct child *child, struct error *err)
 struct child sidecar = {
     .name = "sidecar", .start = start, .calls = -1, .is_for_nodes = true, .other_end = -1};
 
-int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err)
+int sidecar_ask(struct link *link, json_t *request, uint64_t timeout_ms, struct error *err)
 {
     AUTO_JSON *owned = request;
     AUTO_CLOSE int theirs = -1;
 
     link_close(link);
     TRY(link->fd = socket_pair(SOCK_STREAM, &theirs, err));
-    link_set_timeout(link, patience_ms);
+    link_set_timeout(link, timeout_ms);
     return message_send(sidecar.calls, json_incref(owned), &(struct fd_list){{theirs}, 1}, err);
 }

@@ -6,5 +6,5 @@
 extern struct child sidecar;
 
 /* Sends a request, which it takes over, and opens `link` to its answer. A wait on the link ends
- * after `patience_ms`, unless that is 0. */
-int sidecar_ask(struct link *link, json_t *request, uint64_t patience_ms, struct error *err);
+ * after `timeout_ms`, unless that is 0. */
+int sidecar_ask(struct link *link, json_t *request, uint64_t timeout_ms, struct error *err);

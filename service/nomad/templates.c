@@ -133,7 +133,7 @@ int cluster_build_template(struct call *call)
     if (!cluster.store_url)
         return 0;
     TRY(dayfly_template_push(name, url_of(name).text, &options, NULL));
-    call->is_patient = true;
+    call->has_no_timeout = true;
     return peers_ask(call, OP_PULL_TEMPLATE, json_pack("{ss}", "name", name), report_node, call);
 }
 

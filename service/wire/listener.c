@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define PORT_PATIENCE_MS 5000
+#define PORT_TIMEOUT_MS 5000
 #define RETRY_US 20000
 
 union address {
@@ -39,9 +39,9 @@ static bool parse(const char *text, char host[INET6_ADDRSTRLEN + 2], union addre
 }
 
 /* The children of a service that was killed hold its port until they have ended too. */
-static int bind_patiently(int fd, const union address *address)
+static int bind_with_retries(int fd, const union address *address)
 {
-    int64_t deadline = deadline_in_ms(PORT_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(PORT_TIMEOUT_MS);
 
     while (bind(fd, &address->any, sizeof *address) < 0) {
         if (errno != EADDRINUSE || clock_now() > deadline)
@@ -65,7 +65,7 @@ int listener_open(const char *text, char url[URL_SIZE], struct error *err)
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-        bind_patiently(fd, &address) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        bind_with_retries(fd, &address) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &address.any, &(socklen_t){sizeof address}) < 0)
         return error_errno(err, "cannot listen on %s", text);
 

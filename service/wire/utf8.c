@@ -39,15 +39,15 @@ json_t *utf8_from_bytes(const char *data, size_t size, bool *exact)
     if (string)
         return string;
 
-    AUTO_FREE char *mended = malloc(strlen(REPLACEMENT) * size + 1);
-    char *out = mended;
-    for (size_t at = 0; mended && at < size;) {
+    AUTO_FREE char *repaired = malloc(strlen(REPLACEMENT) * size + 1);
+    char *out = repaired;
+    for (size_t at = 0; repaired && at < size;) {
         size_t length = whole_length((const unsigned char *)data + at, size - at);
 
         out = length ? mempcpy(out, data + at, length) : stpcpy(out, REPLACEMENT);
         at += MAX(length, 1);
     }
-    return json_stringn(mended, (size_t)(out - mended));
+    return json_stringn(repaired, (size_t)(out - repaired));
 }
 
 json_t *utf8_string(const char *text)

@@ -22,7 +22,7 @@
 
 #define STACK_SIZE (512 * KIB)
 /* Connections that have not yet shown the key. More wait in the kernel. */
-#define STRANGERS_MAX 256
+#define HANDSHAKES_MAX 256
 #define CROWDED_RETRY_MS 10
 
 struct task {
@@ -34,7 +34,7 @@ static const char *port;
 static bool allows_open_nomad;
 static json_t *self; /* once it has joined */
 static int listener = -1;
-static atomic_int strangers;
+static atomic_int handshakes;
 
 static const char *text_of(const struct task *task, const char *key)
 {
@@ -74,7 +74,7 @@ static void answer_peer(int fd)
     AUTO(tls_free) SSL *tls = tls_shake_hands(fd, false, &err);
     int theirs = -1;
 
-    strangers--;
+    handshakes--;
 
     AUTO_CLOSE int ours = tls ? socket_pair(SOCK_STREAM, &theirs, &err) : -1;
     bool taken = ours >= 0 && socket_send(SIDECAR_FD, "", 1, &(struct fd_list){{theirs}, 1}) == 1;
@@ -171,17 +171,17 @@ static int join(struct error *err)
 }
 
 /* Until it has joined, each request is another try. */
-static void take_request(const struct error *unfit)
+static void take_request(const struct error *init_error)
 {
     AUTO(fd_list_close) struct fd_list sent = {0};
-    struct error err = *unfit;
+    struct error err = *init_error;
     AUTO_JSON *request = message_receive(SIDECAR_FD, NEVER, &sent, &err);
 
     if (!request && err.code == ENOTCONN)
         exit(EXIT_SUCCESS);
     if (!request || sent.count != 1)
         return;
-    if (unfit->code || (!self && join(&err) < 0))
+    if (init_error->code || (!self && join(&err) < 0))
         link_refuse(sent.fds[0], &err);
     else
         start_task(fd_take(&sent.fds[0]), json_incref(request));
@@ -195,14 +195,14 @@ static void take_peer(void)
         usleep(CROWDED_RETRY_MS * 1000);
         return;
     }
-    strangers++;
+    handshakes++;
     if (!start_task(fd, NULL))
-        strangers--;
+        handshakes--;
 }
 
 int main(int argc, char **argv)
 {
-    struct error unfit = {0}, err;
+    struct error init_error = {0}, err;
     struct rlimit files;
 
     log_init("dayfly-sidecar", LOG_INFO);
@@ -217,7 +217,7 @@ int main(int argc, char **argv)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if (nomad_init(argv[1], &err) < 0)
-        unfit = err;
+        init_error = err;
     if (confine_as_stranger(&err) < 0) {
         log_failure(&err);
         return EXIT_FAILURE;
@@ -225,12 +225,12 @@ int main(int argc, char **argv)
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 
     for (;;) {
-        bool crowded = strangers >= STRANGERS_MAX;
+        bool crowded = handshakes >= HANDSHAKES_MAX;
         struct pollfd waits[] = {{SIDECAR_FD, POLLIN}, {crowded ? -1 : listener, POLLIN}};
 
         poll(waits, ARRAY_LEN(waits), crowded ? CROWDED_RETRY_MS : -1);
         if (waits[0].revents)
-            take_request(&unfit);
+            take_request(&init_error);
         if (waits[1].revents)
             take_peer();
     }

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "service/nomad/sidecar/protocol.h"
 
-#define PATIENCE_SECONDS 30L
+#define TIMEOUT_SECONDS 30L
 /* By default Nomad takes 100 connections from one address, and other programs need some. */
 #define CONNECTIONS_MAX 64
 
@@ -98,7 +98,7 @@ static int perform(const char *method, const char *path, const char *body,
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
@@ -122,7 +122,7 @@ static int perform(const char *method, const char *path, const char *body,
 int nomad_request(const char *method, const char *path, const char *body, struct blob *answer,
                   struct error *err)
 {
-    struct timespec deadline = {time(NULL) + PATIENCE_SECONDS};
+    struct timespec deadline = {time(NULL) + TIMEOUT_SECONDS};
 
     if (TEMP_FAILURE_RETRY(sem_timedwait(&nomad.connections, &deadline)) < 0)
         return error_set(err, FAULT_UNREACHABLE, "too many requests wait for Nomad");

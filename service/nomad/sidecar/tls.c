@@ -12,7 +12,7 @@
 #include "base/text.h"
 
 #define IDENTITY "dayfly"
-#define HANDSHAKE_PATIENCE_MS 10000
+#define HANDSHAKE_TIMEOUT_MS 10000
 /* Closing with unread input would reset the connection, and could take an answer with it. */
 #define LINGER_MS 2000
 
@@ -82,7 +82,7 @@ static short awaited(const SSL *tls, int result)
 
 SSL *tls_shake_hands(int fd, bool is_client, struct error *err)
 {
-    int64_t deadline = deadline_in_ms(HANDSHAKE_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(HANDSHAKE_TIMEOUT_MS);
     SSL *tls = SSL_new(context);
 
     tune(fd);
