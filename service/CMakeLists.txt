@@ -1,4 +1,4 @@
-# Builds the library `name` from the files of that folder, but for a program's own.
+# Builds the library `name` from the sources in that folder, except main.c and filter_list.c.
 function(service_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c ${name}/*.S)
   list(FILTER sources EXCLUDE REGEX "/(main|filter_list)\\.c$")

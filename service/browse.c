@@ -1,5 +1,6 @@
-/* dayfly-browse, which "dayfly browse" becomes. It shows one sandbox's browser with no service, by
- * standing in for the broker in the one call that the view page makes. */
+/* dayfly-browse, the program that "dayfly browse" executes. It shows one sandbox's browser without
+ * the service. It starts a front, and plays the broker for the one call that the view page
+ * makes. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -38,7 +39,7 @@ static int make_token(struct error *err)
     return 0;
 }
 
-/* Of the guest's answer, only the status is read. */
+/* Tells the guest's browser to open `url`. Only the status of the guest's response is read. */
 static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
 {
     AUTO_JSON *events = json_pack("[{ss ss}]", "type", "navigate", "url", url);

@@ -66,8 +66,8 @@ static int choose_urls(const char *own_url, struct error *err)
     return 0;
 }
 
-/* Two services would each count their own quotas. The lock lasts as long as any of our processes.
- */
+/* Locks the service's directory, because two services would each count their own quotas. The lock
+ * is held until the last of the service's processes exits. */
 static int take_home(struct error *err)
 {
     static char audit_path[PATH_MAX];

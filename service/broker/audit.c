@@ -61,7 +61,7 @@ void metrics_count(const struct audit_entry *entry)
         tally->within[i] += ns <= bounds_ms[i] * NS_PER_MS;
 }
 
-/* Callers with no key can fill it, so it is bounded. */
+/* The log's size is bounded, because callers without an API key can add lines to it. */
 static void rotate_audit_log(void)
 {
     LOCKED(&records->lock);

@@ -4,17 +4,17 @@
 #include "base/error.h"
 #include "sandbox/dayfly.h"
 
-/* A whole id is a credential. This much of it is enough for the command line to find the sandbox.
- */
+/* A whole id is a credential, so logs show only this prefix. It is enough for the command line to
+ * find the sandbox. */
 #define LOGGED_ID_LENGTH 13
 
 struct audit_entry {
-    const char *operation; /* a constant, which all our processes have at the same address */
+    const char *operation; /* a string constant, so that its address is the same in all processes */
     const char *peer;
     const char *key, *sandbox; /* ids; may be empty */
     int fault;                 /* 0 for success */
     int64_t start;
-    const struct dayfly_info *ended; /* if it is about a sandbox's end, and not about a call */
+    const struct dayfly_info *ended; /* set if the entry records a sandbox's end, not a call */
 };
 
 /* Opens the audit log, and maps the metrics that all workers share. Call it before forking any. */

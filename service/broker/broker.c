@@ -31,7 +31,8 @@ static int start_front(struct child *front, struct error *err)
                                       settings.preview_authority, &front->pid, err);
 }
 
-/* Returns 0 in the child, which has a slot and none of the broker's own descriptors. */
+/* Forks a worker, and returns what fork() does. The child gets a slot in the usage table, and
+ * closes the broker's own descriptors. */
 static pid_t fork_worker(void)
 {
     pid_t parent = getpid();

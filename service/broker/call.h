@@ -12,20 +12,20 @@ struct call {
     const char *peer;  /* the client's address */
     const char *shown; /* the id or the token that the caller gave */
     struct key key;
-    struct sandbox_id id;    /* of the sandbox that it is about; may be empty */
-    dayfly_sandbox *sandbox; /* open, if there is an id */
-    json_t *ended;           /* in its place, the description of one that has ended */
+    struct sandbox_id id;    /* the sandbox that the call is about; may be empty */
+    dayfly_sandbox *sandbox; /* a handle to that sandbox, if there is an id */
+    json_t *ended;           /* replaces the handle for a sandbox that has ended: its description */
     json_t *body;
     struct request request; /* read from the body */
     json_t *result;         /* may stay NULL */
 
     /* These are used only in a cluster. */
-    bool from_node;      /* another node has let the caller in, and passed the call on */
+    bool from_node;      /* another node has authenticated the caller and forwarded the call */
     bool has_no_timeout; /* other nodes may take as long as they need to answer */
-    dayfly_berth *berths[DAYFLY_FORK_MAX]; /* for the sandboxes that it starts */
+    dayfly_berth *berths[DAYFLY_FORK_MAX]; /* for the sandboxes that the call starts */
     size_t berth_count;
     const char *source; /* the URL of the snapshot that the other node has lent; or NULL */
-    int tunnel;         /* to the guest, for the other node; or -1 */
+    int tunnel;         /* a socket to the guest, to be relayed to the other node; or -1 */
 };
 
 static inline void sandbox_handle_close(dayfly_sandbox **sandbox)
@@ -48,13 +48,13 @@ extern call_handler *const call_handlers[OPERATION_COUNT];
 
 /* Serves the call that comes on `fd`. */
 void worker_serve(int fd, bool from_node);
-/* From now on, the worker ends as soon as its caller hangs up. */
+/* Makes the worker exit as soon as its caller hangs up. */
 int call_end_with_caller(struct call *call);
-/* A dayfly_data_fn, whose context is the call. */
+/* Sends bytes to the caller. It is a dayfly_data_fn whose context is the call. */
 int call_send_data(void *call, const void *data, size_t size);
 /* Sends `item` and releases it. */
 int call_send_item(struct call *call, json_t *item);
-/* A dayfly_progress_fn, whose context is the call. */
+/* Sends a line of progress to the caller. It is a dayfly_progress_fn whose context is the call. */
 void call_send_progress(void *call, const char *line);
 
 /* In sandboxes.c. */
@@ -70,20 +70,20 @@ void call_answer_fork(struct call *call, json_t *made);
 /* Wakes the call's sandbox on this host, in the call's berth if it has one. */
 call_handler call_wake_here;
 void call_close_berths(struct call *call);
-/* `node` is empty on a host that is on its own. */
+/* Returns the API's description of a sandbox. `node` is empty outside a cluster. */
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node);
 json_t *describe_usage(const struct dayfly_info *info);
 json_t *describe_time(uint64_t seconds_since_1970);
 
-/* In ended.c. Sets `ended` if a sandbox of the call's key had that id, and has ended on this host.
- */
+/* In ended.c. Sets `call->ended` and returns true if the call's key had a sandbox with that id, and
+ * it has ended on this host. */
 bool call_find_ended(struct call *call, const char *id);
 
 /* In network.c. */
 
 /* Finds the sandbox that a browser's URL stands for. `kind` is "cdp" or "view". */
 bool browser_find(const char *kind, const char *token, struct sandbox_id *id);
-/* Carries the call's tunnel over its link, until either side has gone. */
+/* Relays bytes between the call's tunnel and its link, until either side has gone. */
 void call_carry_tunnel(struct call *call);
 
 /* In snapshots.c. */
@@ -94,7 +94,7 @@ struct stored_name {
 
 /* Finds what the key's snapshot is called in the host's store. */
 int snapshot_stored_name(const struct key *key, const char *name, struct stored_name *stored);
-/* Puts the name that the caller knows into an error about a snapshot, and returns -1. */
+/* Rewrites last_error() about a snapshot to use the name that the caller knows. Returns -1. */
 int snapshot_explain(const char *name);
 
 /* In templates.c. */
@@ -102,6 +102,6 @@ int snapshot_explain(const char *name);
 int templates_open(struct error *err);
 /* Builds and bakes the templates that the operator has named. It runs in a process of its own. */
 void templates_prepare(void);
-/* Follows an alias, and fails unless the template can be used at once. NULL asks for the default.
- */
+/* Resolves an alias and reads the template's spec. Fails unless the template can be used at once.
+ * If `asked` is NULL, it uses the default template. */
 int templates_resolve(const char *asked, struct sandbox_spec *spec);

@@ -1,4 +1,4 @@
-/* What the service makes at its first start. */
+/* The first API key and the signing secret, which the service makes when it first starts. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
@@ -19,7 +19,7 @@
 
 #define SECRET_FILE "secret.1"
 
-/* A static program cannot ask the name service, but can read the file. */
+/* Reads /etc/passwd directly, because a static program cannot use the name service (NSS). */
 static int become_sudo_user(char home[PATH_MAX], struct error *err)
 {
     FILE *users = fopen("/etc/passwd", "re");
@@ -37,7 +37,8 @@ static int become_sudo_user(char home[PATH_MAX], struct error *err)
     return confine_user(user->pw_uid, user->pw_gid, err);
 }
 
-/* In a process of its own, since root must not follow a user's links. */
+/* This runs in a child process that drops privileges, because root must not follow a user's
+ * symbolic links. */
 static int save_for_clients(const char *url, const char *key, struct error *err)
 {
     AUTO_JSON *client = json_pack("{si ss ss}", "version", 1, "url", url, "key", key);
@@ -70,7 +71,7 @@ int credentials_make_first_key(const char *url, struct error *err)
     if (keys_were_made())
         return 0;
     TRY(keys_create(&key, text, err));
-    /* More users can read systemd's journal than root's files. */
+    /* Do not print the key into systemd's journal, which more users can read than root's files. */
     printf("API key: %s\n", getenv("JOURNAL_STREAM") ? "see ~/.config/dayfly/client.json" : text);
     fflush(stdout);
 

@@ -10,7 +10,8 @@
 #include "service/broker/placement.h"
 #include "service/broker/previews.h"
 
-/* Holds the serial of the last record that the audit log has. Its name ends in its version. */
+/* This file holds the serial number of the last record that is in the audit log. Its name ends in
+ * the version of its format. */
 #define AUDITED "audited.1"
 
 static json_t *describe_ended(const struct dayfly_info *info)

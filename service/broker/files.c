@@ -10,10 +10,11 @@
 struct download {
     struct call *call;
     bool is_sized, has_grown;
-    uint64_t left; /* of the size */
+    uint64_t left; /* how many of the announced bytes have not been sent */
 };
 
-/* The small sizes that /proc and /sys report say nothing about their files' bytes. */
+/* Announces only large sizes, because files in /proc and /sys report small sizes that have nothing
+ * to do with their contents. */
 static int announce_size(void *context, uint64_t size)
 {
     struct download *download = context;

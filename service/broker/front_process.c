@@ -8,10 +8,12 @@
 #include "service/front/limits.h"
 #include "store/home.h"
 
-/* Plus our pid. It follows the ranges of VMMs and gateways. */
+/* The front's uid is this number plus the broker's pid. The range follows those of the VMMs and the
+ * gateways. */
 #define FRONT_FIRST_UID 0x70800000
 
-/* Fewer, if the limit cannot be raised. */
+/* Raises the hard limit on open files to `wanted` if need be. Returns `wanted`, or the current
+ * limit if that cannot be raised. */
 static uint64_t allow_open_files(uint64_t wanted)
 {
     struct rlimit limit = {wanted, wanted};

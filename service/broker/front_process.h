@@ -1,12 +1,13 @@
-/* The privileged side's hold on dayfly-front. */
+/* Starts dayfly-front and receives its calls, on the privileged side. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/error.h"
 
-/* Starts it in a jail, on `listener`. Returns the socket on which it sends a link for each call.
- * Either text may be empty. It dies with the calling thread, and is the caller's to reap. */
+/* Starts the front in a jail, to accept clients on `listener`. Returns the socket on which it sends
+ * a link for each call. `public_url` and `preview_authority` may be empty. The front dies with the
+ * calling thread, and the caller must reap it. */
 int front_start(int listener, const char *public_url, const char *preview_authority, pid_t *pid,
                 struct error *err);
 

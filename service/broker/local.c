@@ -1,4 +1,4 @@
-/* The placement of a host that is on its own. */
+/* The placement for a single host, outside any cluster. */
 #include "service/broker/broker.h"
 #include "service/broker/placement.h"
 #include "service/broker/quota.h"

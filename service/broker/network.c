@@ -1,4 +1,4 @@
-/* The calls about a sandbox's ways out and in. */
+/* The calls about a sandbox's egress policy, and the tunnels into its guest. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -63,7 +63,7 @@ struct token {
     char text[2 * BROWSER_TOKEN_BYTES + 1];
 };
 
-/* It does not give the id away, so someone who may only watch gets no further. */
+/* A token does not reveal the id, so someone who may only watch the browser can do nothing more. */
 static struct token token_for(const char *kind, const char *id)
 {
     uint8_t code[crypto_auth_hmacsha256_BYTES];
@@ -100,7 +100,8 @@ bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
            usage_search(token_fits, &(struct shown){kind, token}, id);
 }
 
-/* Takes `connected` over, which may be a failure. */
+/* Hands the socket `connected` to the caller, and takes ownership of it. It is -1 if connecting has
+ * failed. */
 static int tunnel(struct call *call, int connected)
 {
     AUTO_CLOSE int socket = connected;
@@ -150,8 +151,8 @@ static void *end_with_ticket(void *context)
     return NULL;
 }
 
-/* A WebSocket or a stream must not outlast its URL. This process lives as long as the connection.
- */
+/* A WebSocket or a stream must not outlast its URL, so a thread keeps checking the ticket. This
+ * process lives as long as the connection does. */
 int call_signed_preview(struct call *call)
 {
     static struct connection connection;
@@ -202,7 +203,8 @@ static void *copy_from_guest(void *context)
     return NULL;
 }
 
-/* The link hangs up once both its directions have ended. The process ends after this. */
+/* The last wait returns once both directions of the link have been shut down. The process then
+ * exits. */
 void call_carry_tunnel(struct call *call)
 {
     pthread_t thread;

@@ -9,10 +9,11 @@
 #include "service/broker/quota.h"
 #include "service/broker/storage.h"
 
-/* Enough for the journal and the logs of a guest that writes nothing else. */
+/* The allowance is enough for the journal and the logs of a guest that writes nothing else. */
 #define ALLOWANCE_BYTES (16 * MIB)
 
-/* Between two measurements. On a crowded host they take no more than a tenth of the time. */
+/* These bound the pause between two measurements. On a crowded host, the pause grows so that
+ * measuring takes no more than a tenth of the time. */
 #define SHORTEST_PAUSE_MS 2000
 #define LONGEST_PAUSE_MS 30000
 #define PAUSE_PER_WORK 10
@@ -23,7 +24,8 @@ static int note_running(void *is_running, const struct dayfly_info *info)
     return 0;
 }
 
-/* The mark comes first, so that no call finds it paused without the reason. */
+/* Pauses a sandbox that has overrun. It is marked as held first, so that no call finds it paused
+ * without knowing why. */
 static void hold(const char *id, const char *key, struct growth growth)
 {
     struct audit_entry entry = {"pause_over_quota", "", key, id, .start = clock_now()};
@@ -42,7 +44,7 @@ static void hold(const char *id, const char *key, struct growth growth)
     audit_write(&entry);
 }
 
-/* For a sandbox whose key is within its quota. */
+/* Resumes a held sandbox and resets its baseline. Call it once its key is within the quota. */
 static void release_hold(const char *id, struct growth growth)
 {
     if (growth.is_held) {
@@ -54,7 +56,8 @@ static void release_hold(const char *id, struct growth growth)
     usage_set_growth(id, (struct growth){true, .bytes = growth.bytes, .baseline = growth.bytes});
 }
 
-/* A sandbox that the command line has forked may not be in the usage table yet. */
+/* Pauses the sandbox if it has grown past its allowance. A sandbox that the command line has forked
+ * may not be in the usage table yet, so it is added first. */
 static void limit_growth(const char *id, const char *key, struct growth growth)
 {
     if (!growth.is_known) {
@@ -73,7 +76,8 @@ static void limit_growth(const char *id, const char *key, struct growth growth)
         hold(id, key, growth);
 }
 
-/* If not, the key's total changes nothing here, and the other nodes need not be asked for it. */
+/* Returns true if any of the disks is new, has changed size or has overrun. Otherwise the key's
+ * total changes nothing on this host, and the other nodes need not be asked for it. */
 static bool any_has_grown(json_t *disks)
 {
     const char *id;
@@ -107,7 +111,7 @@ static int watch_key(const char *key, json_t *disks)
     }
     used = storage_used(owner_of_key(&call.key));
 
-    /* While the cluster is out of reach, what this host has can still put the key over. */
+    /* If the other nodes cannot be asked, this host's bytes alone may still exceed the quota. */
     if (!is_revoked && quota_count_storage(&call, false, &used) < 0 &&
         used <= call.key.storage_bytes_max)
         return -1;

@@ -11,16 +11,16 @@
 
 #include "service/broker/call.h"
 
-/* Measures the store again and again, and pauses and resumes. For a process of its own. */
+/* Measures the store periodically, and pauses and resumes sandboxes. It runs in its own process. */
 _Noreturn void overrun_watch(void);
 
 enum overrun_need {
-    OVERRUN_USE,   /* to be running already */
-    OVERRUN_START, /* the call resumes or wakes it */
+    OVERRUN_USE,   /* the call needs the sandbox to be running already */
+    OVERRUN_START, /* the call resumes or wakes the sandbox */
 };
 
-/* Fails with FAULT_QUOTA if the call's sandbox must stay as it is. */
+/* Fails with FAULT_QUOTA if the call's sandbox has overrun and may not run. */
 int overrun_admit(struct call *call, enum overrun_need need);
 
-/* Its owner has paused it too, so it must not resume by itself. */
+/* Records that the owner has paused the sandbox too, so that it does not resume by itself. */
 void overrun_leave_paused(const char *id);

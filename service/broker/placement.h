@@ -6,13 +6,15 @@
 
 #include "service/broker/call.h"
 
-/* A process that the broker starts again whenever it has ended. */
+/* A child process, which the broker restarts whenever it exits. */
 struct child {
-    void (*work)(void); /* runs in a worker; or else it is a program, with the members below */
-    pid_t pid;          /* 0 while it is not running */
+    /* The function that the child runs in a forked worker. If it is NULL, the child is another
+     * program, which `start` starts. */
+    void (*work)(void);
+    pid_t pid; /* 0 while it is not running */
     const char *name;
     int (*start)(struct child *child, struct error *err);
-    int calls; /* on which it sends a socket for each call; or -1 */
+    int calls; /* the socket on which it sends a link for each call; or -1 */
     /* If its calls come from other nodes, the workers send it requests on `calls` too. The broker
      * then keeps the other end, so that the socket outlasts a restart. */
     bool is_for_nodes;
@@ -21,8 +23,8 @@ struct child {
 
 struct node;
 
-/* Takes a node's answer. `result` is NULL if the node is down or has failed, and last_error() then
- * says why. */
+/* Receives one node's answer. `result` is NULL if the node is down or has failed, and last_error()
+ * then says why. */
 typedef int node_answer_fn(void *context, const struct node *node, json_t *result);
 
 struct placement {
@@ -31,12 +33,12 @@ struct placement {
     struct child *children[2];
     /* These replace the operations' own handlers, for a call that has no berths yet. */
     call_handler *handlers[OPERATION_COUNT];
-    /* Leads a call about a sandbox that is not on this host to the node that has it. Returns the
+    /* Routes a call about a sandbox that is not on this host to the node that has it. Returns the
      * handler for the rest of the call, or NULL on failure. */
     call_handler *(*route)(struct call *call);
     /* Wakes the call's sandbox, which is on this host. */
     call_handler *wake;
-    /* False while no sandbox could be woken, so that none is hibernated for being idle. */
+    /* Returns false while no sandbox could be woken. Idle sandboxes are then not hibernated. */
     bool (*can_wake)(void);
     /* Claims a part of the key's quotas, or fails with FAULT_QUOTA. */
     int (*claim)(struct call *call, const struct claim *claim);
@@ -46,9 +48,10 @@ struct placement {
     /* Brings this host's copy of a template up to date, if there is anywhere to get it from. */
     int (*fetch_template)(const char *name, dayfly_progress_fn *progress, void *context);
 
-    /* Only a call from another node uses these. The first waits for the berths of a list of ids. */
+    /* Only a call from another node uses these two members. `take_berths` waits for the berth of
+     * each sandbox id in the list. */
     int (*take_berths)(struct call *call, json_t *ids);
-    const struct dayfly_transfer_options *loans; /* how to pull the call's source */
+    const struct dayfly_transfer_options *loans; /* for pulling the call's `source` */
 };
 
 extern const struct placement local_placement;

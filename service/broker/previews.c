@@ -16,7 +16,7 @@
 #define FILE_SIZE_MAX (16 * KIB)
 #define ALL_PORTS "*"
 
-/* The parts of a token, in hexadecimal digits. */
+/* The lengths of a token's parts, in hexadecimal digits. */
 #define HANDLE_LENGTH 16
 #define EXPIRY_LENGTH 8
 #define SIGNATURE_LENGTH (PREVIEW_TOKEN_LENGTH - HANDLE_LENGTH - EXPIRY_LENGTH)
@@ -61,7 +61,8 @@ static bool are_generations(json_t *generations)
     return json_is_object(generations);
 }
 
-/* Empty if nothing was ever revoked. NULL on failure, since no revocation may be overlooked. */
+/* Returns the generation of each revoked port, as an object that is empty if nothing was ever
+ * revoked. Returns NULL if the file cannot be read, because no revocation may be overlooked. */
 static json_t *read_generations(const char *id, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
@@ -79,7 +80,8 @@ static json_t *read_generations(const char *id, struct error *err)
     return NULL;
 }
 
-/* It finds the sandbox, and tells nothing of its id. */
+/* A handle is a hash of the id. It lets the service find the sandbox, but does not reveal the
+ * id. */
 static void write_handle(const char *id, char handle[HANDLE_LENGTH + 1])
 {
     uint8_t hash[crypto_hash_sha256_BYTES];
@@ -198,7 +200,7 @@ int call_sign_preview(struct call *call)
     if (!settings.preview_authority[0])
         return error_set(last_error(), FAULT_UNSUPPORTED, "this service has previews turned off");
 
-    /* The second that has begun does not count. */
+    /* Add one second, so that the part of this second that has passed does not shorten the TTL. */
     struct grant grant = {call->id.text, request->port,
                           request->ttl_seconds ? clock_date() + 1 + request->ttl_seconds : 0};
     TRY(sign(&grant, &call->key, &token, last_error()));
@@ -207,7 +209,8 @@ int call_sign_preview(struct call *call)
     return 0;
 }
 
-/* The new generation is above all others, so no port returns to one that it has had. */
+/* Gives `port` a new generation, or all ports if it is 0. The new generation is higher than all
+ * others, so no port ever returns to an earlier one. */
 static int advance(json_t *generations, uint64_t port, struct error *err)
 {
     json_int_t latest = 0;

@@ -1,19 +1,21 @@
-/* Signed previews: URLs that each open one port of one sandbox, and do not give its id away.
+/* A signed preview is a URL that opens one port of one sandbox without revealing its id.
  *
- * The SDKs sign them too, with no request, so a token follows from what the sandbox's owner knows:
- * the API key, the id and the port's generation. docs/formats.md has the recipe. Only a revocation
- * stores anything: it gives a port, or all ports, a new generation. */
+ * The SDKs also sign these URLs, without making a request. A token is therefore computed from what
+ * the sandbox's owner knows: the API key, the id and the port's generation. docs/formats.md
+ * describes how. Only a revocation stores anything: it gives a port, or all ports, a new
+ * generation. */
 #pragma once
 
 #include "service/broker/call.h"
 
-/* That are revoked one by one, between two revocations of all. */
+/* The number of ports that can be revoked one by one, before all must be revoked at once. */
 #define REVOKED_PORTS_MAX 256
 
-/* Finds the sandbox on this host that the ticket opens now. */
+/* Finds the sandbox on this host for which the ticket is currently valid. */
 bool previews_find(const char *ticket, struct sandbox_id *id);
 
-/* Checks a ticket against a sandbox and its owner. Returns the port, or 0 if it opens none now. */
+/* Checks a ticket against a sandbox and its owner's key. Returns the ticket's port, or 0 if the
+ * ticket is invalid, expired or revoked. */
 uint16_t previews_check(const char *ticket, const char *id, const char *key_id);
 
 /* The field "signed_previews" of a sandbox's description. */

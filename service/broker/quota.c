@@ -11,7 +11,7 @@
 #define CONTENTION_TIMEOUT_MS 20000
 #define FIRST_PAUSE_US 50000
 #define LONGEST_PAUSE_US 2000000
-/* Small enough that the figures of all nodes can be added up. */
+/* This limit on a node's figures is small enough that their sum over all nodes cannot overflow. */
 #define AMOUNT_MAX (INT64_C(1) << 52)
 
 static double in_mib(uint64_t bytes)
@@ -80,7 +80,7 @@ static int refresh(struct freshness fresh)
 #define AMOUNT(key, member) {key, FIELD_NUMBER, offsetof(struct usage, member), .max = AMOUNT_MAX}
 /* clang-format on */
 
-/* A node's answer about what a key has there. */
+/* The fields in which a node reports a key's usage on that node. */
 static const struct field usage_fields[] = {
     AMOUNT("owned", owned.sandboxes),
     AMOUNT("owned_memory_mib", owned.memory_mib),
@@ -142,8 +142,8 @@ int quota_claim_alone(struct call *call, const struct claim *claim)
     return usage_claim_if(claim, judge, &call->key);
 }
 
-/* The claim comes before the count, so of two that are made at once one sees the other. Where each
- * sees the other, both stand back for a random while. */
+/* Each call records its claim before it counts, so of two concurrent claims at least one sees the
+ * other. If they refuse each other, both withdraw and retry after a random pause. */
 int quota_claim_among_nodes(struct call *call, const struct claim *claim)
 {
     int64_t deadline = deadline_in_ms(CONTENTION_TIMEOUT_MS);

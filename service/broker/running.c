@@ -6,7 +6,7 @@ static int send_stderr(void *call, const void *data, size_t size)
     return link_send(&((struct call *)call)->link, LINK_STDERR, data, size, last_error());
 }
 
-/* A first piece of no bytes tells the front that the command has begun. */
+/* An empty first LINK_DATA frame tells the front that the command has started. */
 int call_exec(struct call *call)
 {
     struct dayfly_exec_options options = call->request.command.options;
@@ -30,7 +30,7 @@ int call_exec(struct call *call)
     return 0;
 }
 
-/* The sandbox is attached, and so ends with this worker at the latest. */
+/* The sandbox is attached to this worker, so it ends when the worker exits, at the latest. */
 int call_run(struct call *call)
 {
     TRY(call_create(call));

@@ -1,4 +1,4 @@
-/* The calls about a sandbox's life. */
+/* The calls about a sandbox's lifecycle. */
 #include <errno.h>
 #include <string.h>
 #include <time.h>
@@ -88,7 +88,7 @@ int call_list(struct call *call)
     return dayfly_list(send_if_owned, call);
 }
 
-/* As keep_description, and enters a new sandbox into the usage table. */
+/* Adds a new sandbox to the usage table, and stores its description in `*result`. */
 static int register_sandbox(void *result, const struct dayfly_info *info)
 {
     usage_note_info(NULL, info);
@@ -117,7 +117,7 @@ void call_close_berths(struct call *call)
         dayfly_berth_close(call->berths[--call->berth_count]);
 }
 
-/* If the call has a berth, the node that has placed it has seen to the quota. */
+/* If the call has a berth, the node that placed the sandbox has claimed the quota already. */
 int call_create(struct call *call)
 {
     struct dayfly_create_options options = call->request.create.options;

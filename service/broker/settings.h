@@ -1,4 +1,4 @@
-/* What the operator has chosen. It is set once, before any worker starts. */
+/* The operator's settings. They are set once, before any worker starts. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +19,7 @@ struct settings {
     uint64_t idle_ms, sandboxes_max, memory_reserve_mib;
     const dayfly_ceiling *ceiling;
     uint8_t secret[SECRET_SIZE];    /* signs the browser's URLs */
-    char node_name[NODE_NAME_SIZE]; /* empty on a host that is on its own */
+    char node_name[NODE_NAME_SIZE]; /* empty outside a cluster */
 };
 
 extern struct settings settings;

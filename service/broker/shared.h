@@ -5,10 +5,12 @@
 
 #include "base/error.h"
 
-/* Zeroed, and it starts with a pthread_mutex_t that is ready. NULL on failure. */
+/* Maps zeroed shared memory, and initializes a pthread_mutex_t at its start. Returns NULL on
+ * failure. */
 void *shared_create(size_t size, struct error *err);
 
-/* A holder may be killed at any time, so what it guards must make sense after every store. */
+/* Takes the lock, even if its holder has died. A holder may be killed at any time, so the data that
+ * the lock guards must be consistent after every write. */
 pthread_mutex_t *shared_lock(pthread_mutex_t *lock);
 
 static inline void shared_unlock(pthread_mutex_t **lock)

@@ -1,4 +1,5 @@
-/* The calls about snapshots. In the host's store, a key's have its id before their names. */
+/* The calls about snapshots. In the host's store, a snapshot's name is prefixed with its key's
+ * id. */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -36,7 +37,8 @@ int snapshot_explain(const char *name)
     return explain(last_error()->code, name);
 }
 
-/* Gathers a key's snapshots; only those of a name, or of a sandbox, if that is given. */
+/* A search for a key's snapshots. `name` and `source`, a sandbox's id, each narrow it unless they
+ * are NULL. */
 struct search {
     const char *key, *name, *source;
     json_t *found;
@@ -105,7 +107,7 @@ static int answer_with(struct call *call, const char *name)
     return found ? 0 : -1;
 }
 
-/* Another node may have the name. */
+/* Checks the key's quota of snapshots, and that no node has a snapshot of that name. */
 static int check_room(struct call *call, const char *name)
 {
     unsigned under_way = usage_reserve_snapshot();

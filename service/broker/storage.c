@@ -16,8 +16,8 @@
 struct account {
     struct owner owner;
     uint64_t measured;
-    uint64_t charged;  /* since the latest measurement began */
-    uint64_t settling; /* before that, while it is under way */
+    uint64_t charged;  /* bytes added since the latest measurement began */
+    uint64_t settling; /* bytes added before it began, which count until it finishes */
 };
 
 static struct {
@@ -26,17 +26,17 @@ static struct {
     struct account each[ACCOUNTS_MAX];
 } * accounts;
 
-/* Its lock is held for the length of a measurement. */
+/* This lock is held for the whole of a measurement, so that only one runs at a time. */
 static struct {
     pthread_mutex_t lock;
-    int64_t began; /* the latest that has finished */
+    int64_t began; /* when the latest finished measurement began */
 } * turn;
 
 struct survey {
-    json_t *templates; /* an object whose keys are the inodes of their files */
+    json_t *templates; /* an object whose keys are the inodes of the templates' files */
     json_t *files;     /* for each owner, an object: the bytes of each inode */
     json_t *disks;
-    dev_t device; /* of the store */
+    dev_t device; /* the device that holds the store */
 };
 
 static uint64_t total_of(const struct account *account)
@@ -53,7 +53,8 @@ static struct account *find(const char *id)
     return NULL;
 }
 
-/* Reuses an account that has nothing. NULL if the table is full. */
+/* Finds an owner's account, or adds one, reusing an empty account if there is one. Returns NULL if
+ * the table is full. */
 static struct account *find_or_add(const char *id)
 {
     struct account *account = find(id);
@@ -95,8 +96,9 @@ static json_t *member(json_t *parent, const char *name)
     return json_object_get(parent, name);
 }
 
-/* An image stays free of charge after its template has been rebuilt or removed. The path is a name
- * in a snapshot's folder, or what /proc gives for a descriptor, where " (deleted)" may follow. */
+/* Recognizes a template's file by its path, so that an image stays free of charge after its
+ * template has been rebuilt or removed. The path is a name in a snapshot's directory, or a
+ * descriptor's link in /proc, which may end in " (deleted)". */
 static bool is_of_template(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -183,7 +185,8 @@ static int add_sandbox(void *context, const struct dayfly_info *info)
         disk_bytes = add_folder(survey, files, AT_FDCWD, descriptors);
     }
 
-    /* If its files are out of sight, its own figure counts, though it may share some of that. */
+    /* If none of its files was found, count the size that the sandbox reports, although it may
+     * share some of those bytes. */
     if (disk_bytes == 0)
         json_set_number(files, info->id, info->disk_used_bytes);
     if (disk_bytes == 0 || info->keeper_pid)
@@ -259,7 +262,7 @@ static int measure(json_t *disks)
     return 0;
 }
 
-/* Callers that have waited for their turn together share one measurement. */
+/* Callers that were waiting for the lock at the same time share one measurement. */
 int storage_measure(json_t *disks)
 {
     int64_t asked = clock_now();

@@ -13,7 +13,7 @@ uint64_t storage_used(struct owner owner);
 /* Adds bytes that have just been written, until a measurement has seen them. */
 void storage_charge(struct owner owner, uint64_t bytes);
 
-/* Looks at every sandbox and snapshot of the host. `disks` may be NULL. Otherwise it is an object,
- * which gets an object for each owner's id: the bytes of each sandbox's disk, by the sandbox's id.
- */
+/* Measures every sandbox and snapshot on the host, and reports a failure in last_error(). If
+ * `disks` is not NULL, it is an object that receives the size of each sandbox's disk, in the form
+ * {OWNER: {SANDBOX_ID: BYTES}}. */
 int storage_measure(json_t *disks);

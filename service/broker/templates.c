@@ -23,7 +23,7 @@ struct preparation {
     char line[256];
 };
 
-/* One for each of `settings.prepare`. */
+/* The state of each template in `settings.prepare`, in shared memory. */
 static struct {
     pthread_mutex_t lock;
     struct preparation each[];
@@ -116,7 +116,8 @@ static const char *follow_alias(const char *name)
     return name;
 }
 
-/* Only opens the template. A create would build a shipped one here and now, for minutes. */
+/* Opens the template without building it. A create would build a shipped template on the spot,
+ * which takes minutes. */
 static int find_built(const char *name, struct sandbox_spec *spec, bool *baked, struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
@@ -152,12 +153,12 @@ int templates_resolve(const char *asked, struct sandbox_spec *spec)
     struct error *err = last_error();
     bool usable = state.stage == STAGE_DONE;
 
-    /* One that is still being prepared may be here already, in an older build. */
+    /* A template that is still being prepared may be here already, from an older build. */
     if ((usable || find_built(name, spec, NULL, err) == 0) &&
         settings.placement->fetch_template(name, NULL, NULL) < 0)
         return -1;
 
-    /* One that waits its turn may have been baked all along. */
+    /* A template that is still queued is usable if it has a bake already. */
     if (find_built(name, spec, usable ? NULL : &usable, err) == 0 && usable)
         return 0;
     if (state.stage != STAGE_DONE) {

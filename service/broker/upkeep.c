@@ -1,4 +1,4 @@
-/* What the broker does to sandboxes without being asked. */
+/* The broker's background work on sandboxes. */
 #include <errno.h>
 #include <string.h>
 
@@ -8,10 +8,10 @@
 #include "service/broker/broker.h"
 #include "service/broker/placement.h"
 
-/* Between two looks for idle sandboxes. */
+/* These bound the pause between two checks for idle sandboxes. */
 #define SHORTEST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 60000
-/* Between two looks for sandboxes that have ended. */
+/* The pause between two checks for sandboxes that have ended. */
 #define AUDIT_PAUSE_MS 1000
 
 static int enforce(void *context, const struct dayfly_info *info)

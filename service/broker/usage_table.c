@@ -27,16 +27,16 @@ struct slot {
     pid_t pid; /* 0 if it is free */
     struct owner owner;
     struct sandbox_id id;
-    unsigned reserved;  /* here */
-    struct claim claim; /* on any node */
+    unsigned reserved;  /* sandboxes that it is starting on this host */
+    struct claim claim; /* what it is adding to its key's usage, on any node */
     enum use use;
-    struct owner holder; /* whose sandbox that is */
+    struct owner holder; /* the owner of the sandbox `id` */
     bool seized, takes_snapshot, frees_room;
 };
 
 static struct {
     pthread_mutex_t lock;
-    size_t entry_count, slot_count; /* none beyond these is in use */
+    size_t entry_count, slot_count; /* no entry or slot past these counts is in use */
     struct slot slots[WORKER_SLOTS];
     struct entry entries[USAGE_SANDBOXES_MAX];
 } * table;
@@ -130,7 +130,7 @@ int usage_begin_call(const struct key *key, struct error *err)
     return 0;
 }
 
-/* Returns 1 if it must wait. */
+/* Returns 1 if the sandbox is being hibernated for idleness, and the caller must wait. */
 static int try_to_use(const char *id, struct owner owner, enum use use, struct error *err)
 {
     LOCKED(&table->lock);
@@ -205,7 +205,8 @@ static int check_memory(struct error *err)
     return 0;
 }
 
-/* Many calls can wake one sandbox at once, and it must count only once. */
+/* Many calls can wake one sandbox at once, but it must count only once. Returns true if `waker`
+ * wakes a sandbox that `ours` or an earlier slot wakes too, or that is awake already. */
 static bool wake_is_counted(const struct slot *waker, const struct claim *ours)
 {
     const char *id = waker->claim.woken.text;
@@ -259,7 +260,8 @@ static bool room_is_promised(void)
     return promised;
 }
 
-/* Sandboxes also end unseen, by their TTL or the command line. That matters only at a limit. */
+/* A sandbox can end without the service noticing, by its TTL or through the command line. The stale
+ * entry matters only when a limit is reached. */
 int usage_catch_up(void)
 {
     for (int64_t end = deadline_in_ms(ROOM_TIMEOUT_MS); room_is_promised() && clock_now() < end;)
@@ -292,8 +294,8 @@ void usage_claim(const struct claim *claim)
     own->claim = *claim;
 }
 
-/* A worker charges its bytes to the storage before it drops its claim, which takes our lock. So
- * they are never missing from both. */
+/* A worker charges its bytes to the storage account before it drops its claim, and dropping the
+ * claim takes the table's lock. So this count never misses those bytes. */
 static struct usage count_usage(const struct claim *claim)
 {
     struct usage usage = {.owned.storage_bytes = storage_used(claim->owner)};
@@ -362,7 +364,7 @@ struct owner owner_of_sandbox(const struct dayfly_info *info)
     return owner;
 }
 
-/* A size of 0 leaves the one that is known. */
+/* Adds or updates an entry. An empty owner or a size of 0 leaves the known value unchanged. */
 static void note(const char *id, struct owner owner, bool awake, uint64_t memory_mib)
 {
     LOCKED(&table->lock);

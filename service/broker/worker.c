@@ -1,4 +1,5 @@
-/* A worker is a process for one call: it lets the caller in, does the work, and records it. */
+/* A worker is a process that serves one call. It authenticates the caller, does the work, and
+ * records the call in the metrics and the audit log. */
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -59,7 +60,8 @@ void call_send_progress(void *call, const char *line)
     call_send_item(call, json_pack("{ss}", "line", line));
 }
 
-/* Counts and audits the call, once, for whichever of the two threads comes first. */
+/* Counts and audits the call. Both the main thread and the thread that watches for a hang-up can
+ * get here, and only the first one records it. */
 static void finish(const struct call *call, int fault)
 {
     static atomic_flag finished = ATOMIC_FLAG_INIT;
@@ -91,7 +93,8 @@ int call_end_with_caller(struct call *call)
     return errno ? error_errno(last_error(), "cannot watch the caller") : 0;
 }
 
-/* Another node has checked the secret already, and may know of a key before this one does. */
+/* For a forwarded call, the other node has checked the secret already, and it may know of a key
+ * before this node does. */
 static int authenticate(struct call *call, const struct opening *opening, struct error *err)
 {
     struct key key;
@@ -112,7 +115,8 @@ static int authenticate(struct call *call, const struct opening *opening, struct
     return usage_begin_call(&key, err);
 }
 
-/* A wake can move a sandbox between the first two looks, so there is a third. */
+/* Checks the run directory twice, because a wake can move the sandbox there from the store between
+ * the first two checks. */
 static bool is_on_this_host(const char *id)
 {
     AUTO_CLOSE int run = home_find(HOME_RUN);
@@ -159,7 +163,8 @@ static bool is_turned_off(enum operation_id operation)
            (operation == OP_PREVIEW && settings.no_id_previews);
 }
 
-/* Another key's sandbox looks just like none. For one on another node, this sets `*elsewhere`. */
+/* Opens the call's sandbox. Another key's sandbox is reported as if it did not exist. For a sandbox
+ * on another node, this sets `*elsewhere` to the handler that forwards the call. */
 static int find_sandbox(struct call *call, call_handler **elsewhere, struct error *err)
 {
     const struct operation *operation = call->operation;
@@ -243,7 +248,8 @@ static int run(struct call *call, enum operation_id operation)
     return (placed ?: call_handlers[operation])(call);
 }
 
-/* A hibernation can begin at any moment. A call that it has kept from the guest is made again. */
+/* A hibernation can begin at any moment. If it makes the call fail before any request has reached
+ * the guest, this wakes the sandbox and tries again. */
 static int run_awake(struct call *call, struct error *err)
 {
     for (int tries = 1;; tries++) {
@@ -275,7 +281,7 @@ static int perform(struct call *call, struct error *err)
     return operation->needs >= NEEDS_AWAKE ? run_awake(call, err) : run(call, operation->id);
 }
 
-/* The library's hints speak of the command line. */
+/* The library's hints are written for the command line, so most are reworded or dropped. */
 static void reword_hint(struct error *err)
 {
     if (strstr(err->hint, "--cold"))
@@ -313,7 +319,7 @@ static void make_fault(const struct call *call, struct error *err)
         hide_cause(err);
 }
 
-/* The process ends with this, so nothing is freed. */
+/* The process exits when this returns, so nothing is freed. */
 void worker_serve(int fd, bool from_node)
 {
     static struct call call = {.link = LINK_INIT, .tunnel = -1};

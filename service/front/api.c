@@ -1,4 +1,4 @@
-/* The routes of openapi.yaml: from a request to an operation of the broker, and back. */
+/* The routes of openapi.yaml. This file turns a request into a call of the broker. */
 #include <ctype.h>
 #include <string.h>
 
@@ -20,7 +20,8 @@ struct match {
     char part[PART_MAX];
 };
 
-/* What PandaStack's clients can also ask for, with all that lies below each path. */
+/* Routes of PandaStack's API that Dayfly does not support. Each entry also covers the paths below
+ * it. */
 static const struct {
     const char *path, *feature;
 } left_out[] = {
@@ -39,7 +40,8 @@ static const struct {
     {SANDBOX_PATH "/ports", "list of ports; every port has a preview URL"},
 };
 
-/* Returns the character of `path` that follows the pattern, or -1. */
+/* Matches the start of `path`. Returns the character that follows the match, or -1 if there is no
+ * match. */
 static int match_path(const char *pattern, const char *path, char part[PART_MAX])
 {
     for (; *pattern; pattern++) {
@@ -94,7 +96,7 @@ static int find_route(struct exchange *exchange, struct match *match, struct err
     return -1;
 }
 
-/* Changes `text`. NULL if the result is not text. */
+/* Percent-decodes `text` in place. Returns NULL if the result has a NUL or is not UTF-8. */
 static json_t *decode(char *text)
 {
     char *out = text;
@@ -132,7 +134,8 @@ static int add_query(json_t *body, const char *query, struct error *err)
     return 0;
 }
 
-/* Root then parses only JSON that this process has written. */
+/* The front parses the body and serializes it again, so the root worker parses only JSON that this
+ * process has written. */
 static json_t *read_json(struct exchange *exchange, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
@@ -175,7 +178,8 @@ static int check_file_size(uint64_t size, struct error *err)
     return 0;
 }
 
-/* A worker that stops listening has sent its reason, which the reply finds. */
+/* A failure to send is ignored. A worker that stops reading has sent its reason, which the reply
+ * then reads. */
 static int send_file(struct exchange *exchange, struct error *err)
 {
     const char *data;
@@ -192,7 +196,9 @@ static int send_file(struct exchange *exchange, struct error *err)
     }
 }
 
-/* Finding a sandbox's node can be slow too. But a client stops sending once it is answered. */
+/* Keep-alive filler starts before the call, because finding a sandbox's node can be slow too. But a
+ * client stops sending once a response begins, so if its body is held back, the filler starts only
+ * after the body. */
 static int start_call(struct exchange *exchange, struct match *match, struct error *err)
 {
     bool holds_body_back =

@@ -1,4 +1,5 @@
-/* The two ways to a sandbox's Chromium. Each URL has a token in place of a key. */
+/* The two routes to a sandbox's Chromium: the DevTools WebSocket and the view page. Each URL has a
+ * token in place of an API key. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -23,7 +24,7 @@
     "Referrer-Policy: no-referrer\r\nCross-Origin-Opener-Policy: same-origin\r\n"               \
     "Cross-Origin-Resource-Policy: same-origin\r\n"
 
-/* A request of our own to a server in the guest, and its response. */
+/* A request that the front itself makes to a server in the guest, and the response. */
 struct guest_request {
     enum operation_id operation;
     const char *token, *authority;
@@ -77,8 +78,8 @@ static int ask_guest(struct exchange *exchange, struct guest_request *request, s
     return 0;
 }
 
-/* Chromium's own URL has a part that changes with each start, so it is asked for. Only a WebSocket
- * passes, since any page of the guest's would have the API's origin. */
+/* Chromium's WebSocket URL changes each time it starts, so the front asks for it. Only a WebSocket
+ * is proxied, because any page from the guest would have the API's origin. */
 int browser_handle_cdp(struct exchange *exchange, const char *token, struct error *err)
 {
     AUTO(guest_request_free)
@@ -102,7 +103,8 @@ int browser_handle_cdp(struct exchange *exchange, const char *token, struct erro
                      err);
 }
 
-/* The guest's text stays percent-encoded, and anything else is left out. */
+/* Copies the frame's number and URL from the guest's response. The URL stays percent-encoded, and
+ * is dropped if it has any other character. */
 static void add_frame_headers(char *headers, size_t size, const struct message *response)
 {
     const char *number = message_header(response, "X-Frame"),

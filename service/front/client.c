@@ -7,7 +7,8 @@
 
 #define LINGER_MS 5000
 
-/* A proxy before us must not be able to mean another host than we do. */
+/* Requires exactly one Host header and a plain path, so that a reverse proxy and the front cannot
+ * disagree about the host. */
 static int read_target(struct exchange *exchange, struct error *err)
 {
     struct message *request = &exchange->request;
@@ -24,7 +25,7 @@ static int read_target(struct exchange *exchange, struct error *err)
     return 0;
 }
 
-/* The service's own name may have an id in it. */
+/* The service's own host name is never a preview, even if it contains something like an id. */
 static bool is_for_preview(const struct exchange *exchange)
 {
     const char *separator = strstr(exchange->site->public_url, "://");
@@ -51,7 +52,8 @@ static int handle(struct exchange *exchange, struct error *err)
     return api_handle(exchange, err);
 }
 
-/* Closing with unread input would reset the connection, and could take the response with it. */
+/* Drains the client's input for a while. Closing a socket with unread input resets the connection,
+ * and the client could lose the response. */
 static void linger(struct message *request)
 {
     int64_t deadline = deadline_in_ms(LINGER_MS);
@@ -89,6 +91,7 @@ void client_serve(struct exchange *exchange, int fd)
         exchange->note_served(exchange, false);
     }
     request->watched = -1;
-    if (exchange->chunked || !exchange->is_streaming) /* or else it must end in a reset */
+    /* A stream that has no chunks and was cut short must end in a reset, so it does not linger. */
+    if (exchange->chunked || !exchange->is_streaming)
         linger(request);
 }

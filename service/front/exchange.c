@@ -11,7 +11,8 @@
 #include "service/front/keep_alive.h"
 #include "service/wire/utf8.h"
 
-/* No key or id is this long, so what is cut to it stays wrong. */
+/* No key or id is this long, so truncating a wrong credential to this length cannot make it
+ * valid. */
 #define CREDENTIAL_MAX 200
 
 static int send_filler(struct exchange *exchange, struct error *err);
@@ -54,7 +55,8 @@ int exchange_await(struct exchange *exchange, struct error *err)
     struct link *link = &exchange->link;
     struct pollfd waits[] = {{link->fd, POLLIN}, {exchange->request.watched, POLLRDHUP}};
 
-    /* Frames can keep coming while the client hears nothing, so the clock is read first. */
+    /* Frames can keep arriving while nothing is sent to the client, so check first if filler is
+     * due. */
     for (long ready = 0; ready == 0;) {
         if (exchange->filler && clock_now() >= exchange->filler_due)
             TRY(send_filler(exchange, err));
@@ -93,15 +95,16 @@ int exchange_invite_body(struct exchange *exchange, struct error *err)
     return message_write(exchange->request.fd, invitation, strlen(invitation), err);
 }
 
-/* A request whose body is unread is the last. */
+/* The connection closes after a request whose body was not read, or that does not ask to keep it
+ * alive. */
 static void note_if_last(struct exchange *exchange)
 {
     exchange->is_last |=
         !exchange->request.complete || !http_should_keep_alive(&exchange->request.parser);
 }
 
-/* `framing` is the header that says where the body ends. Chunks never come with "Connection:
- * close", after which Node's fetch takes a body that is cut for a whole one. */
+/* `framing` is the header that says where the body ends. A chunked response never has "Connection:
+ * close", because Node's fetch would then accept a truncated body as complete. */
 static int send_head(struct exchange *exchange, int status, const char *type, const char *framing,
                      struct error *err)
 {
@@ -158,8 +161,9 @@ int exchange_respond_json(struct exchange *exchange, int status, json_t *value, 
     return exchange_respond(exchange, status, TYPE_JSON, text, strlen(text), err);
 }
 
-/* Puts the fault into the body, if that can hold it. JSON then ends properly only for a client that
- * has said that it looks there. For others it lacks its last brace, in case they miss the cut. */
+/* Writes the fault into the body, if the body's type allows that. A JSON body is completed only for
+ * a client that has said that it looks for errors there. For other clients the last brace is left
+ * out, so that parsing fails even if they do not notice the truncation. */
 static int end_with_fault(struct exchange *exchange, const struct error *why, struct error *err)
 {
     const char *type = exchange->filler ? exchange->filler->type : "";
@@ -181,9 +185,9 @@ static int end_with_fault(struct exchange *exchange, const struct error *why, st
     return exchange_end_stream(exchange, err);
 }
 
-/* PandaStack's Python client shows nothing of a body that is cut, but it quotes a chunk's size that
- * is no number. So the line must not start with a hexadecimal digit, and a ';' would end the quote.
- */
+/* Sends the error in place of a chunk's size. PandaStack's Python client shows nothing of a
+ * truncated body, but it quotes a chunk size that is not a number. So the line must not start with
+ * a hexadecimal digit, and must have no ';', which would end the quote. */
 static int break_chunks(struct exchange *exchange, const struct error *why, struct error *err)
 {
     char line[sizeof why->message + 32];
@@ -196,7 +200,8 @@ static int break_chunks(struct exchange *exchange, const struct error *why, stru
     return message_write(exchange->request.fd, line, strlen(line), err);
 }
 
-/* The status is out already. A stream that is still open after this is cut with its connection. */
+/* Reports a failure after the status has been sent. If the stream is still open afterwards, the
+ * caller cuts it by closing the connection. */
 static int fail_stream(struct exchange *exchange, const struct error *why, struct error *err)
 {
     TRY(end_with_fault(exchange, why, err));
@@ -224,7 +229,7 @@ void exchange_refuse(struct exchange *exchange, const struct error *why)
         exchange->is_last = true;
 }
 
-/* It holds even if this process is killed. */
+/* Makes closing the socket reset the connection. That works even if this process is killed. */
 static void reset_on_close(int fd, bool resets)
 {
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){resets}, sizeof(struct linger));
@@ -283,7 +288,7 @@ int exchange_end_stream(struct exchange *exchange, struct error *err)
     return 0;
 }
 
-/* It is written in ASCII, since some readers split lines at U+2028 too. */
+/* The event is written in ASCII, because some clients also split lines at U+2028. */
 int exchange_send_event(struct exchange *exchange, const char *name, json_t *data,
                         struct error *err)
 {

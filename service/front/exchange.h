@@ -10,14 +10,14 @@
 #define TYPE_TEXT "text/plain; charset=utf-8"
 #define TYPE_EVENTS "text/event-stream"
 
-/* From the front's arguments. */
+/* The front's configuration, which comes from its arguments. */
 struct site {
     const char *public_url, *preview_authority;
     int broker;
 };
 
-/* Bytes that mean nothing in a body of `type`. They begin a response of `status`, if none has
- * begun. */
+/* Filler is text that has no meaning in a body of `type`, and keeps a connection alive. If the
+ * response has not begun, sending filler begins it with `status`. */
 struct filler {
     int status;
     const char *type, *text;
@@ -25,57 +25,60 @@ struct filler {
 
 struct exchange {
     const struct site *site;
-    /* Told when a worker begins and ends serving it. The broker bounds only those clients. */
+    /* This is called when a worker starts or stops serving the client. The broker limits only the
+     * clients that are being served, so the front must limit the rest. */
     void (*note_served)(struct exchange *exchange, bool served);
     char peer[INET6_ADDRSTRLEN];
-    const char *method, *host, *path, *query; /* the last is without its '?' */
+    const char *method, *host, *path, *query; /* `query` has no '?' */
     struct link link;
     bool answered; /* the response has begun */
     bool chunked;
     bool is_streaming;           /* the body has begun in pieces, and has not ended */
-    bool has_content;            /* the pieces are more than filler */
-    const struct filler *filler; /* to send while the worker is awaited; or NULL */
+    bool has_content;            /* something other than filler has been sent */
+    const struct filler *filler; /* sent while waiting for the worker; or NULL */
     int64_t filler_due;
-    bool is_last;        /* of its connection */
-    const char *headers; /* more for the response, each with its line's end */
+    bool is_last;        /* the connection closes after this response */
+    const char *headers; /* extra response headers, each ending in CRLF */
     struct message request;
 };
 
-/* A handler fails with a fault, which is then the response if none has begun. */
+/* A handler reports a failure as a fault, which becomes the response if none has begun. */
 
-/* Starts a call of the broker, and returns once the caller has been let in. */
+/* Starts a call of the broker, and returns once the worker has accepted the caller. */
 int exchange_call(struct exchange *exchange, enum operation_id operation, const char *id,
                   struct error *err);
 
 /* Waits for the worker's next frame, and fails if that is a fault. It sends filler that is due. */
 int exchange_await(struct exchange *exchange, struct error *err);
 
-/* Returns a socket to the guest, for a call that makes a tunnel. `body` is taken over. */
+/* Makes a call that opens a tunnel, and returns the socket to the guest. Releases `body`. */
 int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
                     json_t *body, struct error *err);
 
-/* Tells a client that waits for that to send its body. */
+/* Sends "100 Continue" if the client is waiting for it. */
 int exchange_invite_body(struct exchange *exchange, struct error *err);
 
 /* Begins a response of 200. The caller writes its `size` bytes. */
 int exchange_announce(struct exchange *exchange, const char *type, uint64_t size,
                       struct error *err);
 
-/* A whole response. `type` is NULL if it has no body. After filler, the status is the filler's. */
+/* Sends a whole response. `type` is NULL if it has no body. If filler has begun the response,
+ * `status` is ignored. */
 int exchange_respond(struct exchange *exchange, int status, const char *type, const void *body,
                      size_t size, struct error *err);
-/* Takes `value` over. */
+/* Sends `value` as a whole response, and releases it. */
 int exchange_respond_json(struct exchange *exchange, int status, json_t *value, struct error *err);
 
-/* Answers with the fault. If the response has begun, it ends that in a way that no client can take
- * for a success. */
+/* Responds with the fault. If the response has already begun, this ends it in a way that no client
+ * can mistake for a success. */
 void exchange_refuse(struct exchange *exchange, const struct error *why);
 
-/* A response in pieces. The first starts it with 200, unless filler has, and may be empty. */
+/* Sends one piece of a streamed response. The first piece may be empty. It begins the response with
+ * the status 200, unless filler has begun it. */
 int exchange_stream(struct exchange *exchange, const char *type, const void *data, size_t size,
                     struct error *err);
 int exchange_end_stream(struct exchange *exchange, struct error *err);
 
-/* One server-sent event, as a piece. Takes `data` over. */
+/* Sends one server-sent event as a piece of the response, and releases `data`. */
 int exchange_send_event(struct exchange *exchange, const char *name, json_t *data,
                         struct error *err);

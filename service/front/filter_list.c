@@ -7,11 +7,12 @@
 
 /* clang-format off */
 static const struct call front[] = {
-    /* It can neither connect nor listen. */
+    /* The front can neither connect nor listen. */
     ANY(accept4), WITH(socketpair, 0, AF_UNIX), ANY(shutdown), ANY(close), ANY(poll), ANY(read),
     ANY(write), ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), WITH(setsockopt, 2, SO_LINGER),
 
-    /* Threads, and memory of which none is ever code. A filter cannot see the flags of clone3. */
+    /* It may start threads and map memory, but no executable memory. clone3 is reported as absent,
+     * because a filter cannot see its flags. */
     ABSENT(clone3), {SCMP_SYS(clone), 0, CLONE_THREAD | CLONE_NEWUSER, CLONE_THREAD},
     ANY(exit), ANY(futex), ANY(rseq), ANY(set_robust_list), ANY(rt_sigprocmask),
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), WITHOUT(mprotect, 2, PROT_EXEC), ANY(mremap), ANY(munmap),

@@ -1,4 +1,4 @@
-/* Who answers which request. */
+/* The front's request handlers. */
 #pragma once
 
 #include "service/front/exchange.h"
@@ -9,7 +9,8 @@ void client_serve(struct exchange *exchange, int fd);
 /* In api.c. */
 int api_handle(struct exchange *exchange, struct error *err);
 
-/* In preview.c: for a host that has the form of a preview's, whatever else is wrong with it. */
+/* In preview.c. A host that looks like a preview's goes to preview_handle, even if it is
+ * invalid. */
 bool preview_claims(const char *host);
 int preview_handle(struct exchange *exchange, struct error *err);
 

@@ -3,12 +3,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* `first_ms` is for a client of which nothing is known, and 0 if that gets no filler.
+/* The filler for each kind of reply. `first_ms` is the delay before an unknown client gets its
+ * first filler, or 0 if it gets none.
  *
- * A command's result and a stream can carry a failure to any client. Other bodies cannot, so they
- * begin as late as the usual proxy's minute allows. A client may never read the body of a call that
- * returns nothing, as PandaStack's TypeScript client does not, and would take its status for the
- * outcome. A file has no bytes that mean nothing. */
+ * A command's result and an event stream can carry a failure to any client. Other bodies cannot, so
+ * they begin as late as the usual proxy timeout of one minute allows. A client may never read the
+ * body of a call that returns nothing, and would take the status for the outcome. PandaStack's
+ * TypeScript client is one that does not. A file has no filler, because all its bytes matter. */
 static const struct {
     struct filler filler;
     uint64_t first_ms;

@@ -8,14 +8,15 @@
 
 #include "service/front/exchange.h"
 
-/* From now on the exchange sends the filler that suits `reply`, if any does. */
+/* Makes the exchange send the filler that suits `reply`, if there is one. */
 void keep_alive_start(struct exchange *exchange, enum reply reply);
 
-/* An Error for a body that has begun, with the status that it would have had. */
+/* Returns the Error object for a response that has begun. It includes the HTTP status that the
+ * response would have had. */
 json_t *keep_alive_describe(const struct error *why);
 
-/* Whether the client has said that it looks for an error in the body of any response. */
+/* Returns true if the client has said that it looks for an error in the body of any response. */
 bool keep_alive_is_asked_for(const struct message *request);
 
-/* Whether it is PandaStack's Python client, which gives up after 30 seconds of silence. */
+/* Returns true for PandaStack's Python client, which gives up after 30 seconds of silence. */
 bool keep_alive_is_for_pandastack(const struct message *request);

@@ -51,7 +51,8 @@ static void *run_client(void *context)
     return NULL;
 }
 
-/* If there is no place, one is asked to leave. The broker bounds those that have a call. */
+/* Adds the client to the table. If the table is full, this disconnects the longest idle client and
+ * returns false. Clients with a call in progress are left alone, since the broker limits those. */
 static bool try_to_add(struct client *client)
 {
     struct client *idlest = NULL;
@@ -120,12 +121,13 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     setrlimit(RLIMIT_DATA, &(struct rlimit){FRONT_MEMORY_MAX, FRONT_MEMORY_MAX});
     json_seed();
-    mallopt(M_ARENA_MAX, 1); /* more would make libc read files */
+    mallopt(M_ARENA_MAX, 1); /* with more arenas, libc would read files */
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 
-    /* libc sets signals up for its first thread, which the filter would not let it. */
+    /* libc installs signal handlers when it starts its first thread. The filter forbids that, so
+     * start one now. */
     if (pthread_create(&first, NULL, do_nothing, NULL) == 0)
         pthread_join(first, NULL);
     if (seccomp_confine(&filter_front, &err) < 0) {

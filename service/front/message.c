@@ -14,7 +14,8 @@ static struct message *message_of(http_parser *parser)
     return CONTAINER_OF(parser, struct message, parser);
 }
 
-/* In the head, a separator follows each part, so there is always room for its NUL. */
+/* Copies a part of the head, without trailing blanks. On the wire a separator follows each part, so
+ * the buffer always has room for the NUL. */
 static char *keep(struct message *message, const char *text, size_t size)
 {
     char *kept = message->head + message->head_used;
@@ -85,7 +86,7 @@ static int gone(struct error *err)
     return error_set(err, ECANCELED, "the connection was closed");
 }
 
-/* Returns how much more has come, or 0 at the end. There must be room. */
+/* Reads more input, and returns the number of bytes, or 0 at the end. The buffer must have room. */
 static ssize_t receive(struct message *message, int64_t deadline, struct error *err)
 {
     struct pollfd waits[] = {{message->fd, POLLIN}, {message->watched, POLLRDHUP}};
@@ -127,7 +128,8 @@ static int parse(struct message *message, const http_parser_settings *callbacks,
     return 0;
 }
 
-/* The size of the head that the input starts with, or 0. Blank lines before it use up `room`. */
+/* Returns the size of the head at the start of the input, or 0 if it is incomplete. Blank lines
+ * before the head are skipped, and subtracted from `*room`. */
 static size_t find_head(struct message *message, size_t *room)
 {
     while (*room > 0 && message->start < message->end &&

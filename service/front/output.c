@@ -1,4 +1,4 @@
-/* A command's bytes in JSON: as text, and also as base64 where text would change them. */
+/* Sends a command's output in JSON: as text, and also as base64 if it is not valid UTF-8. */
 #include <errno.h>
 #include <string.h>
 
@@ -12,7 +12,8 @@
 #define HALF (OUTPUT_SIZE_MAX / 2)
 #define CUT_LINE "\n[dayfly: %zu bytes of output were left out here]\n"
 
-/* `size` counts all that came. Past the limit, the second half of `data` is a ring of the last. */
+/* A command's stdout or stderr. `size` counts all the bytes received. Past OUTPUT_SIZE_MAX, the
+ * second half of `data` is a ring buffer of the latest bytes. */
 struct stream {
     const char *name, *exact_name;
     char *data;
@@ -33,7 +34,7 @@ static void streams_free(struct streams *streams)
     free(streams->each[1].data);
 }
 
-/* Where the byte with that number is kept. */
+/* Returns the index in `data` of the stream's byte with that number. */
 static size_t place_of(size_t number)
 {
     return number < HALF ? number : HALF + number % HALF;
@@ -57,7 +58,8 @@ static int append(struct stream *stream, const char *data, size_t size, struct e
     return 0;
 }
 
-/* Leaves the start, a line that says what is missing, and the end. No cut splits a character. */
+/* Rewrites an overlong stream as its start, a line that says how much is missing, and its end.
+ * Neither cut splits a character. */
 static int join_ends(struct stream *stream, struct error *err)
 {
     size_t start_size = HALF - utf8_unfinished(stream->data, HALF);
@@ -106,7 +108,7 @@ static bool is_output(const struct link *link)
     return link->kind == LINK_DATA || link->kind == LINK_STDERR;
 }
 
-/* A client that goes takes its command with it. */
+/* Watches for the client to hang up, which ends its command. */
 static void watch_client(struct exchange *exchange)
 {
     exchange->request.watched = exchange->request.fd;
@@ -126,8 +128,8 @@ static json_t *collect(struct exchange *exchange, struct streams *streams, struc
     return NULL;
 }
 
-/* For a response that has begun. It is an Error, and also the result of a command that failed,
- * since some clients look at nothing else. */
+/* Describes a failure after the response has begun. The object is both an Error and the result of a
+ * failed command, because some clients look only at the result. */
 static json_t *describe_failure(struct stream *errors, int64_t start, struct error *err)
 {
     AUTO_JSON *result = keep_alive_describe(err);
@@ -143,7 +145,8 @@ static json_t *describe_failure(struct stream *errors, int64_t start, struct err
     return json_incref(result);
 }
 
-/* Takes `result` over. If it is NULL, the call has failed with `err`. */
+/* Sends `result` with the streams, and releases it. If it is NULL, the call has failed with
+ * `err`. */
 static int respond(struct exchange *exchange, struct streams *streams, json_t *result,
                    int64_t start, struct error *err)
 {
@@ -181,7 +184,8 @@ int reply_unstarted(struct exchange *exchange, struct error *err)
     return respond(exchange, &streams, NULL, clock_now(), err);
 }
 
-/* Unless it is the end, the start of a character waits for its rest. */
+/* Sends the stream's bytes as an event. An incomplete last character is held back, unless the
+ * stream has ended. */
 static int send_output(struct exchange *exchange, struct stream *stream, bool is_end,
                        struct error *err)
 {

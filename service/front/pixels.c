@@ -10,7 +10,7 @@
 #define QUALITY 88
 #define COLOURS 3
 
-/* The library leaves by longjmp, so all that must be freed is here. */
+/* libjpeg reports errors with longjmp, so everything that must be freed is kept in this struct. */
 struct transcoder {
     struct jpeg_error_mgr errors;
     jmp_buf escape;
@@ -29,7 +29,8 @@ static void ignore_message(j_common_ptr common)
     (void)common;
 }
 
-/* A file with many scans would need all its coefficients in memory, and time without bound. */
+/* Refuses a file with multiple scans, because decoding it would need all its coefficients in
+ * memory, and unbounded time. */
 static bool copy_pixels(struct transcoder *transcoder, const void *jpeg, size_t size, FILE *file)
 {
     struct jpeg_decompress_struct *in = &transcoder->in;

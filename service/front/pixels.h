@@ -1,4 +1,4 @@
-/* A picture from a hostile guest, made safe for a person's browser. */
+/* Makes a picture from a hostile guest safe to show in a user's browser. */
 #pragma once
 
 #include "base/file.h"

@@ -8,7 +8,7 @@
 #include "service/front/proxy.h"
 #include "store/registry.h"
 
-/* Also one whose id is cut short, but not a name such as 10-0-0-1.example.com. */
+/* This also claims a host whose id is truncated, but not a name such as 10-0-0-1.example.com. */
 bool preview_claims(const char *host)
 {
     size_t digits = strspn(host, "0123456789");
@@ -17,7 +17,7 @@ bool preview_claims(const char *host)
                                    strspn(host + digits + 1, "0123456789abcdefABCDEF") >= 4);
 }
 
-/* Ports may differ on the way through a proxy. */
+/* Compares the host names without their ports, which a reverse proxy may change. */
 static bool has_suffix(const char *rest, const char *authority)
 {
     size_t length = strcspn(authority, ":");
@@ -46,7 +46,7 @@ static bool parse(const struct exchange *exchange, struct preview *preview)
            has_suffix(dash + 1 + length, exchange->site->preview_authority);
 }
 
-/* A token is checked with its port, before the call is let in. */
+/* A token is sent with its port, so that the worker can check both before it accepts the call. */
 static int open_tunnel(struct exchange *exchange, const struct preview *preview, struct error *err)
 {
     char ticket[PREVIEW_TICKET_LENGTH + 1];

@@ -15,7 +15,7 @@
 struct proxy {
     struct exchange *exchange;
     const struct proxying *how;
-    bool upgrade; /* the client asks for one, and later: it was granted */
+    bool upgrade; /* first: the client asks for an upgrade; later: the guest has granted it */
     struct message response;
 };
 
@@ -56,7 +56,8 @@ static bool is_about_connection(const struct header *header)
            is_named(header, "Proxy-Connection");
 }
 
-/* Another preview's host would give that sandbox away. */
+/* Returns true if `text` contains a preview's host, which would give the guest access to that
+ * sandbox. */
 static bool names_a_preview(const char *text)
 {
     for (const char *dash = text; (dash = strchr(dash, '-')); dash++) {
@@ -69,7 +70,8 @@ static bool names_a_preview(const char *text)
     return false;
 }
 
-/* An origin must not go missing, or a foreign one would pass for none. */
+/* A secret Origin becomes "null" and is not dropped, or a foreign origin would look like a request
+ * without one. */
 bool proxy_scrub(const struct proxying *proxying, const struct header *header, char *out,
                  size_t size)
 {
@@ -122,7 +124,8 @@ static void print_request_head(FILE *text, const struct proxy *proxy)
     }
 }
 
-/* A redirect to the server's own name must stay on the preview. */
+/* Rewrites a redirect to the guest server's own name, so that the client stays on the preview's
+ * host. */
 static void print_response_header(FILE *text, const struct proxying *how,
                                   const struct header *header)
 {
@@ -135,7 +138,7 @@ static void print_response_header(FILE *text, const struct proxying *how,
         fprintf(text, "%s: %s\r\n", header->name, header->value);
 }
 
-/* The host is a credential, so by default a page does not tell other sites of it. */
+/* The preview's host is a credential, so the default Referrer-Policy keeps it from other sites. */
 static void print_response_head(FILE *text, const struct proxy *proxy)
 {
     const struct message *response = &proxy->response;
@@ -163,7 +166,8 @@ static int copy_raw(struct message *from, int to, struct error *err)
     return (int)size;
 }
 
-/* Only the body goes in: a further request on this connection would not have been scrubbed. */
+/* Copies only this request's body. A further request on the connection would reach the guest
+ * without being scrubbed. */
 static int copy_body(struct message *request, int guest, struct error *err)
 {
     bool chunked = request->parser.flags & F_CHUNKED;
@@ -217,7 +221,8 @@ static int answer_beside_pump(struct proxy *proxy, struct error *err)
     pthread_attr_t attributes;
     pthread_t thread;
 
-    /* Once the response is over, the guest's socket is shut, which ends the pump's waits too. */
+    /* The guest's socket is shut down once the response is over. The pump watches it, so that ends
+     * the pump's waits too. */
     proxy->exchange->request.watched = proxy->how->guest;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, PUMP_STACK_SIZE);

@@ -19,8 +19,9 @@ static int respond_with_end(struct exchange *exchange, int status, struct error 
                             link->size ? TYPE_JSON : NULL, link->data, link->size, err);
 }
 
-/* A length shows a cut to more clients than chunks do, and it outlasts any proxy. The head waits
- * for the first bytes, so that a file that cannot be read gets a status. */
+/* Sends a Content-Length, because more clients detect truncation by it than by chunks, and it
+ * passes through any proxy. The head waits for the first bytes, so that a file that cannot be read
+ * still gets an error status. */
 static int send_sized(struct exchange *exchange, const char *type, struct error *err)
 {
     const struct link *link = &exchange->link;

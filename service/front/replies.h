@@ -1,4 +1,4 @@
-/* The ways in which a worker's frames become a response. */
+/* Turns a worker's frames into an HTTP response. */
 #pragma once
 
 #include "service/front/exchange.h"

@@ -1,8 +1,9 @@
-/* The placement of a cluster, in which Nomad chooses the node for each sandbox. docs/cluster.md is
- * the overview.
+/* The placement for a cluster, in which Nomad chooses the node for each sandbox. docs/cluster.md
+ * gives an overview.
  *
- * A call can come from a client, or from another node that has let its caller in already. A call
- * from a node is passed on again only to be placed, and never if it brings its berths. */
+ * A call comes from a client, or from another node that has already authenticated its caller. A
+ * call from a node is forwarded again only to place a sandbox, and never if it comes with
+ * berths. */
 #pragma once
 
 #include "base/flags.h"
@@ -13,7 +14,7 @@
 
 extern const struct flag cluster_flags[];
 
-/* Checks those flags, and makes the cluster the placement if they name a Nomad. */
+/* Checks the cluster's flags. If --nomad is given, it makes the cluster the service's placement. */
 int cluster_choose(struct error *err);
 
 /* In routing.c. */
@@ -23,7 +24,8 @@ int routing_open(struct error *err);
 /* Remembers which node has a sandbox. A sandbox never moves, so that stays true. */
 void routing_note(const char *id, const struct node *node);
 call_handler *cluster_route(struct call *call);
-/* For a call that has just failed because the snapshot is not here: has its node serve the call. */
+/* Forwards the call to the node that has the snapshot. Use it right after the call has failed
+ * because the snapshot is not on this node. */
 int cluster_forward_to_snapshot(struct call *call, const char *name);
 call_handler cluster_list, cluster_remove_snapshot;
 

@@ -11,7 +11,8 @@
 #include "service/wire/fault.h"
 
 #define SCHEDULER_TIMEOUT_MS 60000
-/* Nomad hears a little late that a sandbox has ended. */
+/* How long to wait for room in a full cluster, since Nomad learns a little late that a sandbox has
+ * ended. */
 #define ROOM_TIMEOUT_MS 5000
 #define BERTH_TIMEOUT_MS 90000
 #define BERTH_CHECK_MS 2000
@@ -49,7 +50,8 @@ static void add_rule(json_t *job, const char *list, const char *relation, const 
                                     weight ? json_integer(weight) : NULL));
 }
 
-/* One affinity alone can lose to the packing of a fuller node. */
+/* HERE_IF_ROOM needs two affinities, because one alone can lose to Nomad's preference for filling
+ * up a fuller node. */
 static void add_rules(json_t *job, const struct job_request *request)
 {
     if (request->locality == ONLY_HERE)
@@ -63,9 +65,9 @@ static void add_rules(json_t *job, const struct job_request *request)
                  0);
 }
 
-/* A guest's memory can count twice while it is being forked, and so can its page tables, which
- * take up to 1/64 of that. The task reads its peak from the Meta, as Nomad may ignore MemoryMaxMB.
- */
+/* Fits a copy of the operator's job to the request. A guest's memory can count twice while it is
+ * being forked, and so can its page tables, which take up to 1/64 of it. The task reads its peak
+ * from the Meta, because Nomad may ignore MemoryMaxMB. */
 static int fit_pattern(json_t *job, const struct job_request *request)
 {
     json_t *meta = json_object_get(job, "Meta");
@@ -104,8 +106,8 @@ static json_t *read_pattern(void)
     return job;
 }
 
-/* An id is a credential, and many can read a job. Yet the other nodes must be able to list the
- * sandboxes of one that is down, so its job has the id, encrypted. */
+/* An id is a credential, and many people can read a job. But the other nodes must be able to list
+ * the sandboxes of a node that is down, so each job holds its sandbox's id in encrypted form. */
 struct sealed_id {
     uint8_t nonce[crypto_secretbox_NONCEBYTES];
     uint8_t box[crypto_secretbox_MACBYTES + SANDBOX_ID_LENGTH];
@@ -155,7 +157,8 @@ static json_int_t age_of(json_t *described)
     return json_get_integer(described, "CreateIndex");
 }
 
-/* After a drain Nomad may add another, which is an empty berth. JSON's null if there is none. */
+/* Returns the job's oldest allocation, JSON's null if it has none, or NULL on failure. After a
+ * drain Nomad may add another allocation, but that one is an empty berth. */
 static json_t *first_allocation(const char *job)
 {
     AUTO_JSON *all = nomad_call("GET", NULL, "job/%s/allocations", job);
@@ -244,7 +247,8 @@ static bool has_ended(json_t *described)
     return strcmp(status, "complete") == 0 || strcmp(status, "failed") == 0;
 }
 
-/* The last events say only that the task is not restarted. */
+/* Takes the cause from the last event about a failure or an exit. The events after it say only that
+ * the task is not restarted. */
 static void explain_end(json_t *described)
 {
     json_t *task =

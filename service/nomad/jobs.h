@@ -1,5 +1,5 @@
-/* Each sandbox is a Nomad job of its own: a copy of the operator's, with the sandbox's size. A
- * dispatch could not change that, nor ask for the parent's node. */
+/* Each sandbox is a Nomad job of its own: a copy of the operator's job, with the sandbox's size. A
+ * dispatched job could neither change its size nor ask for the parent's node. */
 #pragma once
 
 #include "service/nomad/nomad.h"
@@ -14,12 +14,12 @@ enum locality {
     ONLY_HERE,
 };
 
-/* What is to be placed. */
+/* The sandboxes that Nomad is asked to place. */
 struct job_request {
     const char *owner;
     struct sandbox_spec spec; /* without labels */
     enum locality locality;
-    json_t *excluded; /* the ids of nodes; may be NULL */
+    json_t *excluded; /* the ids of nodes to avoid; may be NULL */
 };
 
 struct allocation {
@@ -28,14 +28,15 @@ struct allocation {
     char evaluation[NOMAD_ID_SIZE]; /* empty until its job is registered */
 };
 
-/* Registers a job for each allocation's id, and waits until Nomad has chosen their nodes. Without
- * room for all it is FAULT_HOST_FULL. After any failure the caller removes them. */
+/* Registers a job for each allocation's id, and waits until Nomad has chosen their nodes. Fails
+ * with FAULT_HOST_FULL unless there is room for all. After any failure, the caller removes the
+ * jobs. */
 int jobs_place(const struct job_request *request, struct allocation *allocations, size_t count);
 
-/* On the node that Nomad has chosen: waits for a job's berth. Returns NULL on failure. */
+/* Waits for a job's berth, on the node that Nomad has chosen. Returns NULL on failure. */
 dayfly_berth *job_enter_berth(const char *id);
 
-/* Removes a sandbox's job, which ends that if it still runs. */
+/* Removes a sandbox's job, which ends the sandbox if it is still running. */
 int job_remove(const char *id);
 
 /* What Nomad remembers of a sandbox. */
@@ -44,11 +45,12 @@ struct job_status {
     char owner[16], node_id[NOMAD_ID_SIZE];
     struct sandbox_spec spec; /* without labels */
     uint64_t created;
-    bool ended; /* its allocation has, as when it was hibernated */
+    bool ended; /* its allocation has ended, for example because it was hibernated */
 };
 
-/* FAULT_NOT_FOUND if there is no such job, or it has not been placed. */
+/* Fails with FAULT_NOT_FOUND if there is no such job, or if it has not been placed. */
 int job_read_status(const char *job, struct job_status *status);
 
-/* An object whose keys are the jobs that have not been seen to end on that node; or NULL. */
+/* Returns an object whose keys are the node's jobs that Nomad has not seen end, or NULL on
+ * failure. */
 json_t *jobs_on_node(const struct node *node);

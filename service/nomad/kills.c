@@ -7,7 +7,8 @@
 #include "service/broker/call.h"
 #include "service/nomad/jobs.h"
 
-/* JOB/NODE follows. A job's name has the start of its sandbox's id. */
+/* A deferred kill is a variable named dayfly/kills/JOB/NODE. A job's name is JOB_PREFIX followed by
+ * the start of its sandbox's id. */
 #define KILLS "dayfly/kills/"
 #define JOB_PREFIX "dayfly-"
 
@@ -54,7 +55,8 @@ static int carry_out(const char *path)
     return nomad_done(nomad_call("DELETE", NULL, "var/%s", path));
 }
 
-/* The variables were listed before the nodes, so a node that is missing is not merely new. */
+/* The variables were listed before the nodes, so a missing node has been purged, and is not simply
+ * new. */
 static int drop_those_of_purged_nodes(json_t *variables)
 {
     AUTO(nodes_free) struct nodes nodes = {0};

@@ -1,5 +1,5 @@
-/* Joining, and the API keys that all nodes share through Nomad's variables. A key is only ever made
- * and then revoked, so each side simply takes in what the other knows. */
+/* Joins the cluster, and shares the API keys among the nodes through Nomad's variables. A key is
+ * only ever created and then revoked, so a node and Nomad each just add what the other has. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -73,7 +73,8 @@ static int revoke_there(const char *id)
     return nomad_done(nomad_call("DELETE", NULL, "var/" KEYS "%s", id));
 }
 
-/* For each of `ids` that neither of the others has. One that fails holds no other up. */
+/* Calls `act` for each of `ids` that is in neither `known` nor `revoked`. It goes on after a
+ * failure, and reports the first one. */
 static int for_each_new(json_t *ids, json_t *known, json_t *revoked, int (*act)(const char *id))
 {
     struct error first = {0};
@@ -90,7 +91,8 @@ static int for_each_new(json_t *ids, json_t *known, json_t *revoked, int (*act)(
     return first.code ? -1 : 0;
 }
 
-/* Revocations here come first, and also while Nomad takes no writes. */
+/* Revokes keys on this node first, so that revocations take effect even while Nomad refuses
+ * writes. */
 static int share(void)
 {
     AUTO_JSON *variables = nomad_call("GET", NULL, "vars?prefix=dayfly/");
@@ -115,7 +117,7 @@ static bool can_reach_nomad(void)
     return nomad_done(nomad_call("GET", NULL, "vars?prefix=dayfly/secret")) == 0;
 }
 
-/* No first key is made, since it would be printed into Nomad's logs. */
+/* A node makes no first API key, because the key would be printed into Nomad's logs. */
 static int join(const char *url, struct error *err)
 {
     (void)url;
@@ -124,7 +126,7 @@ static int join(const char *url, struct error *err)
     TRY(sidecar.start(&sidecar, err));
     if (nomad_ask_self() < 0 || !can_reach_nomad())
         return error_wrap(err, "cannot join the cluster");
-    share(); /* what fails is tried again, and reported then */
+    share(); /* share_keys retries whatever fails here, and reports it */
     return 0;
 }
 

@@ -12,7 +12,7 @@
 #include "service/nomad/sidecar_process.h"
 #include "store/nameless.h"
 
-/* The sidecar gives up on Nomad sooner. */
+/* This is longer than the sidecar's own timeout for Nomad. */
 #define TIMEOUT_MS 100000
 
 struct cluster cluster = {.peer_port = 7879};
@@ -25,7 +25,8 @@ static json_t *ask(json_t *request, json_t *body)
 
     if (sidecar_ask(&link, request, TIMEOUT_MS, err) < 0)
         return NULL;
-    link_send_json(&link, LINK_BODY, json_incref(owned), err); /* a refusal may be there first */
+    /* Ignore a failure to send, because the sidecar may already have sent a refusal. */
+    link_send_json(&link, LINK_BODY, json_incref(owned), err);
     if (link_receive(&link, NOMAD_ANSWER_MAX, err) < 0)
         error_record(err, FAULT_UNREACHABLE, "dayfly-sidecar does not answer");
     else if (link.kind != LINK_END)

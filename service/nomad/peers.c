@@ -6,10 +6,11 @@
 #include "base/clock.h"
 #include "service/nomad/sidecar_process.h"
 
-/* To be let in, which can take a berth's start; and for all the answers to a question. */
+/* The first timeout is for a node to accept a call, which can include starting a berth. The second
+ * is for all the nodes to answer peers_ask. */
 #define ENTRY_TIMEOUT_MS 120000
 #define QUESTION_TIMEOUT_MS 15000
-/* For a node whose turn has come after that. */
+/* A node whose answer is read after that second timeout still gets this long. */
 #define LATE_TIMEOUT_MS 200
 
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
@@ -27,7 +28,8 @@ int peer_open(struct peer *peer, const struct node *node, const struct call *cal
         return 0;
     TRY(sidecar_ask(&peer->link, json_pack("{ss ss}", "op", "peer", "address", node->address),
                     ENTRY_TIMEOUT_MS, err));
-    link_send_json(&peer->link, LINK_CALL, json_incref(opening), err); /* the answer tells */
+    /* A failure shows in the answer. */
+    link_send_json(&peer->link, LINK_CALL, json_incref(opening), err);
     return 0;
 }
 
@@ -56,7 +58,8 @@ int peer_await_entry(struct peer *peer)
     return -1;
 }
 
-/* A node that stops listening has sent its reason, which the relay finds. */
+/* ECANCELED is ignored. A node that stops reading has sent its reason, which peer_relay then
+ * reads. */
 int peer_send_body(struct peer *peer, json_t *body, const char *source)
 {
     struct error ignored;
@@ -101,7 +104,7 @@ static int pass_upload(struct peer *peer, struct link *from)
     return 0;
 }
 
-/* When this process ends, so does the link, and with that a command over there. */
+/* When this process exits, the link closes, which ends any command on the other node. */
 int peer_forward(struct peer *peer, struct call *call, const char *source)
 {
     TRY(peer_send_body(peer, call->body, source));
@@ -136,7 +139,8 @@ static json_t *await_result(struct peer *peer, struct call *call, int64_t deadli
     return result ?: json_null();
 }
 
-/* Each body is small, and is sent ahead, so that the nodes work at the same time. */
+/* Each body is small, so it is sent before the call is accepted. The nodes then work
+ * concurrently. */
 int peers_ask(struct call *call, enum operation_id operation, json_t *body, node_answer_fn *take,
               void *context)
 {

@@ -1,6 +1,7 @@
-/* Calls to the brokers of other nodes. They go as from a front: see service/wire/link.h. But the
- * CALL has the caller's key in place of its secret, and may have berths. After the ACCEPT of one
- * that has, an ITEM says where its snapshot is. After a SOCKET the link itself is the tunnel. */
+/* Calls to the brokers of other nodes. They use the front's protocol, which service/wire/link.h
+ * describes, with three differences. The CALL has the caller's key in place of its secret, and may
+ * list berths. If it does, an ITEM after the ACCEPT says where the snapshot is. After a SOCKET, the
+ * link itself is the tunnel. */
 #pragma once
 
 #include "service/broker/placement.h"
@@ -17,25 +18,24 @@ struct peer {
         .link = LINK_INIT \
     }
 
-/* Starts a call for the caller of `call`, and does not wait. Takes `berths` over, which is a list
- * of ids or NULL. */
+/* Starts a call on behalf of the caller of `call`, without waiting. Releases `berths`, which is a
+ * list of sandbox ids or NULL. */
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
               enum operation_id operation, const char *id, json_t *berths);
 void peer_close(struct peer *peer);
 
-/* Waits until the call has been let in. FAULT_UNREACHABLE says that the node has done nothing. */
+/* Waits until the node has accepted the call. FAULT_UNREACHABLE means that it has done nothing. */
 int peer_await_entry(struct peer *peer);
 
-/* `source` is the URL of a snapshot, or NULL. */
+/* Sends the request's body. `source` is the URL of a snapshot, or NULL. */
 int peer_send_body(struct peer *peer, json_t *body, const char *source);
 
-/* Passes what the node sends on to the caller. `*result` is what it ends with, and may stay NULL.
- */
+/* Relays the node's frames to the caller. Stores the call's result in `*result`, if it has one. */
 int peer_relay(struct peer *peer, struct call *call, json_t **result);
 
-/* All that is left of a call that has been let in there, with the caller's own body. */
+/* Finishes a call that the node has accepted: sends the caller's body, and relays the answer. */
 int peer_forward(struct peer *peer, struct call *call, const char *source);
 
-/* Asks all other nodes at once. Takes `body` over. `take` may be NULL. */
+/* Makes the call on all other nodes at once, and releases `body`. `take` may be NULL. */
 int peers_ask(struct call *call, enum operation_id operation, json_t *body, node_answer_fn *take,
               void *context);

@@ -1,4 +1,4 @@
-/* Finding the node that has a sandbox or a snapshot, and leading a call there. */
+/* Finds the node that has a sandbox or a snapshot, and forwards a call to it. */
 #include <errno.h>
 #include <sodium.h>
 #include <string.h>
@@ -12,16 +12,17 @@
 
 #define ROUTES_KEPT 4096
 
-/* An id or a token has one place here, which another may take. */
+/* A cache of the node for each id or token. Each hashes to one slot, and replaces what was
+ * there. */
 static struct {
     pthread_mutex_t lock;
     struct known_route {
-        char shown[PREVIEW_TICKET_LENGTH + 1]; /* the longest */
+        char shown[PREVIEW_TICKET_LENGTH + 1]; /* a ticket is the longest kind */
         struct node node;
     } each[ROUTES_KEPT];
 } * routes;
 
-/* For the rest of the one call that this process serves. */
+/* The state of the one call that this process serves: the sandbox's node, and its job. */
 static struct peer holder = PEER_INIT;
 static struct job_status status;
 
@@ -30,7 +31,7 @@ int routing_open(struct error *err)
     return (routes = shared_create(sizeof *routes, err)) ? 0 : -1;
 }
 
-/* All of it counts, since the tickets to one sandbox start alike. */
+/* Hashes the whole string, because all the tickets for one sandbox start alike. */
 static struct known_route *route_of(const char *shown)
 {
     uint32_t hash = 0;
@@ -82,7 +83,8 @@ static int keep_holder(void *context, const struct node *node, json_t *result)
     return 0;
 }
 
-/* Always -1. No node that answers has the sandbox, but one that does not may have it hibernated. */
+/* Sets the error for a sandbox that no reachable node has, and returns -1. A node that does not
+ * answer may still have it hibernated. */
 static int explain_absence(struct call *call, const char *id, const struct node *silent)
 {
     if (!silent->id[0] || !call->key.id[0] || call_find_ended(call, id) ||
@@ -92,7 +94,8 @@ static int explain_absence(struct call *call, const char *id, const struct node 
                      "node %s does not answer, and no other has the sandbox", silent->name);
 }
 
-/* Nomad knows of no token, and in time forgets a sandbox that is hibernated. */
+/* Asks every node, because Nomad knows nothing of tokens, and eventually forgets a hibernated
+ * sandbox. */
 static int enter_by_asking(struct call *call, const char *kind, const char *shown)
 {
     struct search search = {0};
@@ -106,7 +109,8 @@ static int enter_by_asking(struct call *call, const char *kind, const char *show
                            : explain_absence(call, shown, &search.silent);
 }
 
-/* A node that is down may return. One that the operator has purged from Nomad has no id here. */
+/* A sandbox is "unreachable" while its node is down, since the node may return. It is "lost" if the
+ * operator has purged the node from Nomad, and `node` then has no id. */
 static json_t *describe_absent(const struct job_status *absent, const struct node *node)
 {
     const struct sandbox_spec *spec = &absent->spec;
@@ -138,8 +142,8 @@ static int kill_absent(struct call *call)
     return kills_defer(status.id.text, status.node_id);
 }
 
-/* NULL for a call that needs the sandbox's node. Once an allocation has ended, Nomad cannot say
- * whether its sandbox has too. */
+/* Returns the handler for a call about a sandbox whose node is unreachable, or NULL if the call
+ * needs that node. Once an allocation has ended, Nomad cannot say whether its sandbox has too. */
 static call_handler *handler_for_absent(const struct call *call)
 {
     if (call->operation->id == OP_KILL)
@@ -147,7 +151,8 @@ static call_handler *handler_for_absent(const struct call *call)
     return call->operation->id == OP_INSPECT && !status.ended ? inspect_absent : NULL;
 }
 
-/* A tunnel has no key, since the whole id is its credential. */
+/* Finds the node from the sandbox's job. A tunnel has no key to check, because the whole id is its
+ * credential. */
 static call_handler *enter_by_job(struct call *call, const char *id)
 {
     AUTO(nodes_free) struct nodes nodes = {0};
@@ -213,7 +218,7 @@ call_handler *cluster_route(struct call *call)
     return enter_by_asking(call, kind, shown) < 0 ? NULL : forward;
 }
 
-/* Nomad speaks for a node that does not answer. */
+/* Lists the sandboxes of a node that does not answer, from their jobs in Nomad. */
 static int list_if_silent(void *context, const struct node *node, json_t *result)
 {
     struct call *call = context;

@@ -46,7 +46,7 @@ job "dayfly-sandbox" {
   }
 
   group "sandbox" {
-    # A sandbox that started again would not be the one that its user has.
+    # Never restart the task: the new sandbox would not be the one that the user has.
     restart {
       attempts = 0
       mode     = "fail"

@@ -1,4 +1,4 @@
-/* Making sandboxes where Nomad has room for them. */
+/* Creates sandboxes on the nodes where Nomad has room for them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -17,7 +17,7 @@
 #define ATTEMPTS_MAX 4
 #define RETRY_US 10000
 
-/* The making of one call's new sandboxes. Either all are made or none. */
+/* The state of creating one call's new sandboxes. Either all are created or none. */
 struct scheduling {
     struct call *call;
     struct job_request request;
@@ -31,11 +31,11 @@ struct scheduling {
     struct peer peers[DAYFLY_FORK_MAX];
     size_t peer_count;
     dayfly_snapshot *from;          /* or NULL */
-    char url[LOCATION_URL_MAX + 1]; /* at which that is lent */
+    char url[LOCATION_URL_MAX + 1]; /* where `from` is lent to other nodes */
     json_t *children;               /* the descriptions of those that a fork has made */
 };
 
-/* A worker serves one call. */
+/* A worker serves only one call, so it needs only one of these. */
 static struct scheduling of_call;
 
 static json_t *ids_on(const struct scheduling *run, const struct node *node)
@@ -76,7 +76,8 @@ int cluster_take_berths(struct call *call, json_t *ids)
     return 0;
 }
 
-/* Always -1. Nomad does not know all that can ail a node, and is slow to see that one has gone. */
+/* Excludes a node from the next attempt, and returns -1. Nomad does not know of every problem that
+ * a node can have, and is slow to notice that one has gone. */
 static int exclude(struct scheduling *run, const struct node *node)
 {
     run->may_retry = true;
@@ -132,7 +133,8 @@ static int lend(struct scheduling *run)
     return error_wrap(last_error(), "cannot push the snapshot for another node");
 }
 
-/* What the store seemed to have may be damaged, so a pull that fails is worth one full push. */
+/* Chunks that the store seemed to have may be damaged, so a failed pull is retried once after a
+ * full push. Returns -1. */
 static int note_failed_pull(struct scheduling *run)
 {
     run->may_retry = last_error()->code == FAULT_STORE && !run->repair;
@@ -170,7 +172,8 @@ static int send_to_peers(struct scheduling *run)
     return 0;
 }
 
-/* Every node is heard out, so that none is still making a child when they are all destroyed. */
+/* Waits for every node's answer even after a failure, so that none is still creating a child when
+ * the children are destroyed. */
 static int make_children(struct scheduling *run)
 {
     struct call *call = run->call;
@@ -195,7 +198,8 @@ static int make_children(struct scheduling *run)
     return result;
 }
 
-/* Its job's end would destroy it too, but only after the caller has been answered. */
+/* Kills a new sandbox now. Removing its job would destroy it too, but only after the caller has
+ * been answered. */
 static void destroy(struct call *call, const struct allocation *allocation)
 {
     AUTO(peer_close) struct peer peer = PEER_INIT;
@@ -249,7 +253,8 @@ static int attempt(struct scheduling *run)
     return result;
 }
 
-/* If the nodes that have room have failed, that is the cause, and not the want of room. */
+/* Makes attempts until one succeeds. If only excluded nodes have room, it reports their failure
+ * instead of the lack of room. */
 static int place(struct scheduling *run)
 {
     AUTO_JSON *excluded = json_array();
@@ -315,7 +320,7 @@ int cluster_fork(struct call *call)
     return 0;
 }
 
-/* Nomad would otherwise keep the job for hours. */
+/* Removes the job too, because Nomad would otherwise keep it for hours. */
 int cluster_kill(struct call *call)
 {
     TRY(call_kill(call));
@@ -337,7 +342,8 @@ static int reopen(struct call *call)
     }
 }
 
-/* The lock on the manifest makes calls take turns, so that none takes another's job away. */
+/* Locks the sandbox's manifest, so that concurrent wakes take turns and none removes another's
+ * job. */
 static int take_turn(const char *id)
 {
     AUTO_CLOSE int folder = dormant_find(id);

@@ -10,7 +10,8 @@
 
 #define VARIABLES_MAX 256
 
-/* It gets Nomad's variables, and not the store's. */
+/* The sidecar gets only the NOMAD_ environment variables, so it never sees the store's
+ * credentials. */
 static int start(struct child *child, struct error *err)
 {
     char *variables[VARIABLES_MAX + 1] = {0}, path[PATH_MAX], port[24];

@@ -1,4 +1,4 @@
-/* A cluster's templates lie in its store, each under its name. */
+/* A cluster's templates are kept in its remote store, each under its own name. */
 
 #include <errno.h>
 #include <string.h>
@@ -11,7 +11,8 @@
 #include "service/nomad/peers.h"
 #include "store/location.h"
 
-/* A burst of creates asks the store once, and a store that is down delays few of them. */
+/* These delays let a burst of creates ask the store only once, and keep a store that is down from
+ * delaying more than a few of them. */
 #define RECHECK_AFTER_MS 5000
 #define RETRY_AFTER_MS 30000
 #define CHECKS_MAX 64
@@ -79,8 +80,8 @@ static void schedule_check(const char *name, int64_t due)
     check->due = due;
 }
 
-/* A node can miss the news of a build, and gets none of a push from the command line. So it asks
- * the store, but goes on with what it has if the store does not answer. */
+/* A node can miss the notice of a build, and is never told of a push from the command line. So it
+ * asks the store, but uses the copy that it has if the store does not answer. */
 int cluster_fetch_template(const char *name, dayfly_progress_fn *progress, void *context)
 {
     struct dayfly_transfer_options options = reporting(progress, context);
@@ -144,7 +145,7 @@ static int count_removal(void *removed, const struct node *node, json_t *result)
     return 0;
 }
 
-/* The store comes first, or a node could fetch it again. */
+/* Removes the template from the store first, or a node could fetch it again. */
 int cluster_remove_template(struct call *call)
 {
     const char *name = call->request.name;

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* Codes of a `struct error`. They lie above errno's. */
+/* A fault is the code of a `struct error`. Faults are numbered above all errno values. */
 enum fault {
     FAULT_INVALID = 1000,
     FAULT_UNAUTHORIZED,
@@ -22,20 +22,23 @@ enum fault {
     FAULT_LOST,
     FAULT_STORE,
     FAULT_UNREACHABLE,
-    FAULT_CUT_OFF, /* only for the records: the client has gone, or the front has refused it */
+    /* Only the metrics and the audit log use this one. The client has disconnected, or the front
+     * has refused its request. */
+    FAULT_CUT_OFF,
     FAULT_END
 };
 
 #define fault_no_memory(err) error_set(err, FAULT_HOST_FULL, "out of memory")
 #define fault_no_sandbox(err) error_set(err, FAULT_NOT_FOUND, "there is no such sandbox")
 
-/* Any other code counts as FAULT_INTERNAL. */
+/* These return a fault's name in the API and its HTTP status. A code that is not a fault counts as
+ * FAULT_INTERNAL. */
 const char *fault_name(int code);
 int fault_status(int code);
 
-/* What an errno value of the library means to a client, or with `in_guest` one of the guest's. A
- * fault stays as it is. */
+/* Translates an errno value from the library into a fault. Set `in_guest` if the value came from
+ * the guest. A code that is a fault already is returned unchanged. */
 int fault_for(int code, bool in_guest);
 
-/* An Error of the API. */
+/* Returns the error as the API's Error object. */
 json_t *fault_describe(const struct error *err);

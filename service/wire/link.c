@@ -95,7 +95,8 @@ int link_receive(struct link *link, size_t size_max, struct error *err)
     AUTO(fd_list_close) struct fd_list sent = {0};
     struct header header;
 
-    /* A descriptor comes with the first byte. Between nodes, TLS can split a header anywhere. */
+    /* A descriptor arrives with the first byte. The rest of the header may need a second read,
+     * because TLS between nodes can split it anywhere. */
     ssize_t first = socket_receive(link->fd, &header, sizeof header, &sent);
     size_t rest = sizeof header - (size_t)first;
     if (first <= 0 || io_read(link->fd, (char *)&header + first, rest) != (ssize_t)rest)

@@ -16,16 +16,18 @@
 #define LINK_JSON_MAX (4 * MIB)
 #define LINK_DATA_MAX (64 * KIB)
 
-/* In a guest of the browser template. */
+/* The ports on which a guest of the browser template listens. */
 #define BROWSER_CDP_PORT 9222
 #define BROWSER_VIEW_PORT 9223
 
-/* In the URLs that lead there, as hexadecimal digits. */
+/* The size of the token in a browser's URLs, which show it in hexadecimal. */
 #define BROWSER_TOKEN_BYTES 16
 
-/* In a signed preview's host, in hexadecimal digits. With its port it fits a label of DNS. */
+/* The number of hexadecimal digits in a signed preview's token. The token and the port together fit
+ * in one DNS label. */
 #define PREVIEW_TOKEN_LENGTH 56
-/* What a visit's call has in place of an id: that token, and then the port in four such digits. */
+/* A call for a signed preview carries a ticket in place of a sandbox id. The ticket is the token,
+ * followed by the port as four hexadecimal digits. */
 #define PREVIEW_TICKET_LENGTH (PREVIEW_TOKEN_LENGTH + 4)
 
 enum link_kind {
@@ -34,18 +36,19 @@ enum link_kind {
     LINK_BODY, /* the request's JSON, with its query's parameters as strings */
     LINK_DATA, /* bytes of a file, a log or stdout */
     LINK_STDERR,
-    LINK_ITEM,   /* JSON, of a list */
-    LINK_SOCKET, /* with a descriptor */
+    LINK_ITEM,   /* one item of a list, as JSON */
+    LINK_SOCKET, /* carries a descriptor */
     LINK_END,    /* the result as JSON, or nothing */
-    LINK_FAULT,  /* an Error of the API */
+    LINK_FAULT,  /* the API's Error object */
 };
 
 struct link {
     int fd;
-    enum link_kind kind; /* of the last frame, which lasts until the next */
+    /* These members describe the frame that was received last. The next frame overwrites them. */
+    enum link_kind kind;
     char *data;
     size_t size;
-    int socket; /* that came with it, or -1 */
+    int socket; /* the descriptor that came with the frame, or -1 */
 };
 
 #define LINK_INIT              \
@@ -57,10 +60,10 @@ void link_close(struct link *link);
 /* Makes each later wait for a frame fail after that long. A timeout of 0 means no limit. */
 void link_set_timeout(const struct link *link, uint64_t timeout_ms);
 
-/* All of these block. A peer that is gone is ECANCELED. */
+/* The functions that send and receive block. They fail with ECANCELED if the peer has gone. */
 int link_send(struct link *link, enum link_kind kind, const void *data, size_t size,
               struct error *err);
-/* Takes `value` over, which may be NULL. */
+/* Sends `value` and releases it. If it is NULL, the frame is empty. */
 int link_send_json(struct link *link, enum link_kind kind, json_t *value, struct error *err);
 int link_send_socket(struct link *link, int socket, struct error *err);
 /* Sends a fault only if that does not block. */
@@ -69,5 +72,5 @@ int link_receive(struct link *link, size_t size_max, struct error *err);
 json_t *link_receive_json(struct link *link, enum link_kind kind, size_t size_max,
                           struct error *err);
 
-/* Always -1. Makes the last frame, a LINK_FAULT or one out of turn, the error. */
+/* Turns the last frame, which is a LINK_FAULT or was not expected, into an error. Returns -1. */
 int link_fault(const struct link *link, struct error *err);

@@ -18,7 +18,7 @@ union address {
     struct sockaddr_in6 v6;
 };
 
-/* `host` keeps its brackets. */
+/* Parses HOST:PORT. An IPv6 host is copied to `host` with its brackets. */
 static bool parse(const char *text, char host[INET6_ADDRSTRLEN + 2], union address *address)
 {
     const char *colon = strrchr(text, ':');
@@ -38,7 +38,7 @@ static bool parse(const char *text, char host[INET6_ADDRSTRLEN + 2], union addre
                      &address->v4.sin_addr) == 1;
 }
 
-/* The children of a service that was killed hold its port until they have ended too. */
+/* Retries for a while, because the children of a killed service hold its port until they exit. */
 static int bind_with_retries(int fd, const union address *address)
 {
     int64_t deadline = deadline_in_ms(PORT_TIMEOUT_MS);

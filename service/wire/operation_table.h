@@ -1,7 +1,8 @@
 /* Every operation of the service: OPERATION(id, handler, name, access, needs, routes, input, ...).
  *
  * Whoever includes this file defines OPERATION. Only the broker uses the handler, so the front is
- * not linked with it. The rest initializes a struct operation. A test holds openapi.yaml to it. */
+ * not linked with it. The other arguments initialize a struct operation. A test checks that
+ * openapi.yaml agrees with this table. */
 
 /* clang-format off */
 OPERATION(OP_HEALTH, call_health, "health", BY_ANYONE, NEEDS_NOTHING, {{"GET", "/healthz"}})
@@ -104,7 +105,8 @@ OPERATION(OP_BUILD_TEMPLATE, call_build_template, "build_template", BY_ADMIN_KEY
 OPERATION(OP_REMOVE_TEMPLATE, call_remove_template, "remove_template", BY_ADMIN_KEY, NEEDS_NOTHING,
           {{"DELETE", "/v1/templates/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
 
-/* Each of these is a part of some other call. The last one's handler is the placement's. */
+/* A node calls these operations on other nodes while it serves some other call. The cluster's
+ * placement supplies the real handler of pull_template. */
 OPERATION(OP_LOCATE, call_locate, "locate", BY_NODE,
           .fields = FIELDS(TEXT_FIELD(kind, false), TEXT_FIELD(shown, true)))
 OPERATION(OP_LOCATE_ENDED, call_locate_ended, "locate_ended", BY_NODE_FOR_KEY,

@@ -20,7 +20,7 @@ enum operation_id {
 /* Who may call an operation. */
 enum access {
     BY_ANYONE,
-    BY_KEY, /* which must own the sandbox, if there is one */
+    BY_KEY, /* any API key, which must own the sandbox if the call names one */
     BY_ADMIN_KEY,
     BY_SANDBOX_ID, /* whoever knows the whole id gets a tunnel into the guest */
     BY_TOKEN,      /* whoever has a token that stands for the sandbox gets a tunnel */
@@ -28,28 +28,28 @@ enum access {
     BY_NODE_FOR_KEY,
 };
 
-/* What the worker provides before it calls the handler. Each includes those above it. */
+/* What the worker provides before it calls the handler. Each level is stricter than the last. */
 enum needs {
     NEEDS_NOTHING,
     NEEDS_RECORD,  /* the sandbox, or the record of its end */
     NEEDS_SANDBOX, /* the sandbox, which may be hibernated or stopped */
     NEEDS_AWAKE,   /* the sandbox, which is woken if need be */
-    NEEDS_GUEST,   /* its running guest, from which any errno value then comes */
+    NEEDS_GUEST,   /* the running guest; errno values are then taken to come from it */
 };
 
 /* Where the request's fields are. */
 enum request_input {
     INPUT_NONE,
     INPUT_JSON,
-    INPUT_QUERY, /* which may have parameters that are not known */
-    INPUT_FILE,  /* in the query, while the body is a file */
+    INPUT_QUERY, /* in the query string, where unknown parameters are ignored */
+    INPUT_FILE,  /* in the query string, because the body is a file */
 };
 
 /* How the front turns the worker's frames into a response. */
 enum reply {
     REPLY_RESULT,  /* 200 with the result, or 204 without one */
     REPLY_CREATED, /* 201 with the result */
-    REPLY_BYTES,   /* of the type `detail`; a first item can give their "size" */
+    REPLY_BYTES,   /* bytes of the content type `detail`; a first item can give their "size" */
     REPLY_LIST,    /* an object that has the items under the key `detail` */
     REPLY_BROWSER, /* the URLs for a browser's tokens */
     REPLY_OUTPUT,  /* a command's result, with its streams */
@@ -64,13 +64,13 @@ struct route {
 
 struct operation {
     enum operation_id id;
-    const char *name; /* between the processes, in the metrics and in the audit log */
+    const char *name; /* used between the processes, in the metrics and in the audit log */
     enum access access;
     enum needs needs;
     struct route routes[ROUTES_MAX]; /* none for a tunnel, or for a call between nodes */
     enum request_input input;
-    const struct field *fields;                               /* of a struct request; or NULL */
-    int (*check)(struct request *request, struct error *err); /* completes it; or NULL */
+    const struct field *fields; /* are read into a struct request; or NULL */
+    int (*check)(struct request *request, struct error *err); /* runs after that; or NULL */
     bool is_passive;       /* it does not restart the sandbox's idle time */
     bool ends_with_caller; /* the work is abandoned when the caller hangs up */
 };
@@ -83,6 +83,7 @@ const struct operation *operation_find(const char *name);
 bool operation_is_tunnel(const struct operation *operation);
 bool operation_is_for_nodes(const struct operation *operation);
 
-/* Reads and checks a body. `request` starts zeroed, apart from its owner and its ceiling. */
+/* Reads a body into `request` and checks it. The caller zeroes `request` first, and sets its owner
+ * and its egress ceiling. */
 int operation_read_request(const struct operation *operation, json_t *body, struct request *request,
                            struct error *err);

@@ -8,7 +8,7 @@
 #include "net/policy.h"
 #include "service/wire/link.h"
 
-/* People write for bash, which an image may lack. */
+/* Users write their commands for bash, so use it if the image has it, and otherwise use sh. */
 #define SHELL_CHOICE \
     "[ -x /bin/bash ] && exec /bin/bash -c \"$0\" \"$@\"; exec /bin/sh -c \"$0\" \"$@\""
 
@@ -168,8 +168,8 @@ static int decode_input(struct dayfly_exec_options *options, const char *text, s
     return 0;
 }
 
-/* A line that is too long for one argument goes in pieces, which the shell joins again. A piece
- * may end inside a character. */
+/* Builds the argv that runs `line` in a shell. A line that is too long for one argument is split
+ * into pieces, which the shell joins again. A piece may end inside a UTF-8 character. */
 static json_t *shell_words(const char *line)
 {
     size_t length = strlen(line);

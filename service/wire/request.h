@@ -8,13 +8,14 @@
 #define SECONDS_MAX 31536000
 #define OWNER_LABEL LABEL_PREFIX "owner"
 
-/* What is asked of a new sandbox. A fork, a new lifetime or a new policy uses a part of it. */
+/* The request for a new sandbox. A fork, a change of lifetime and a change of egress policy each
+ * use a part of it. */
 struct create_request {
-    struct dayfly_create_options options; /* whose `egress` points to the next member */
+    struct dayfly_create_options options; /* its `egress` points to the next member */
     struct dayfly_egress egress;
-    uint64_t count; /* of a fork's children */
+    uint64_t count; /* the number of children that a fork makes */
 
-    /* The fields that do not go straight into those. */
+    /* These fields are read first, and the request's check converts them into the options above. */
     uint64_t persistence;
     unsigned egress_mode;
     json_t *metadata, *allow, *deny, *remove_deny;
@@ -23,17 +24,17 @@ struct create_request {
 struct command_request {
     struct dayfly_exec_options options; /* without its callbacks */
 
-    /* The fields that do not go straight into those. */
+    /* These fields are read first, and the request's check converts them into the options above. */
     const char *line, *input;
     json_t *words, *variables;
 };
 
-/* Which of a key's figures are measured again before they are counted. */
+/* Selects which of a key's usage figures are measured again before they are counted. */
 struct freshness {
     bool sandboxes, storage;
 };
 
-/* Its text is borrowed from the body. A zeroed one can be freed. */
+/* A request borrows its strings from the JSON body. It is safe to free a zeroed request. */
 struct request {
     const char *owner; /* the id of the caller's key, which new sandboxes are labelled with */
     struct create_request create;
@@ -42,7 +43,9 @@ struct request {
     const char *path, *mode, *user;
     unsigned recursive; /* odd for true */
     uint64_t port, ttl_seconds, wake_flags;
-    const char *kind, *shown; /* a token's operation, or NULL for an id; and that token or id */
+    /* `shown` is a token or a sandbox id. `kind` names the token's operation, or is NULL for an
+     * id. */
+    const char *kind, *shown;
     struct freshness fresh;
     json_t *kept; /* the lists that the checks have made */
 };
@@ -52,7 +55,7 @@ struct request {
 extern const struct field create_fields[], fork_fields[], lifetime_fields[], egress_fields[],
     command_fields[];
 
-/* Each checks the fields that were read, and completes the library's options from them. */
+/* Each of these functions checks the fields that were read, and fills in the library's options. */
 int request_check_create(struct request *request, struct error *err);
 int request_check_fork(struct request *request, struct error *err);
 int request_check_lifetime(struct request *request, struct error *err);

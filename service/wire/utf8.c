@@ -6,7 +6,7 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* Of a character that starts with this byte; 0 if none does. */
+/* Returns the length of a character that starts with this byte, or 0 if none can. */
 static size_t length_from(unsigned char first)
 {
     return first < 0x80   ? 1
@@ -17,7 +17,8 @@ static size_t length_from(unsigned char first)
                           : 0;
 }
 
-/* The second byte's range rules out long forms, surrogates and what lies past U+10FFFF. */
+/* Returns the length of the character at `data`, or 0 if it is invalid or incomplete. The range of
+ * the second byte rules out overlong forms, surrogates and code points past U+10FFFF. */
 static size_t whole_length(const unsigned char *data, size_t size)
 {
     size_t length = length_from(data[0]);

@@ -95,7 +95,7 @@ async function watch() {
       setState("live");
     } catch (error) {
       setState("retrying", error.message);
-      after = 0; // A service that restarted counts anew.
+      after = 0; // A restarted service numbers its frames from the start.
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }

@@ -20,7 +20,8 @@ static json_t *get(const char *path, struct error *err)
                : json_parse_value(answer.data, answer.size, err);
 }
 
-/* Either gives the cluster's key away, the second since it holds the service's token. */
+/* Either variable would reveal the cluster's key. The second does so because it holds the service's
+ * Nomad token. */
 int joining_check_privacy(struct error *err)
 {
     static const char *const paths[] = {SECRET, "var/nomad/jobs/dayfly-service"};
@@ -40,7 +41,8 @@ int joining_check_privacy(struct error *err)
     return 0;
 }
 
-/* It is stored only if there is none, so of two nodes that start at once both take the first's. */
+/* Stores a new key only if Nomad has none. If two nodes start at once, both use the one that was
+ * stored first. */
 static int offer_key(struct error *err)
 {
     AUTO(blob_free) struct blob answer = {0};

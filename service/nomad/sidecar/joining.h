@@ -1,4 +1,4 @@
-/* Finding out, from the local Nomad client, which node this is and what the cluster's key is. */
+/* Asks the local Nomad client which node this is, and what the cluster's key is. */
 #pragma once
 
 #include "base/json.h"

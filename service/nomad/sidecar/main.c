@@ -1,4 +1,4 @@
-/* dayfly-sidecar, with a thread for each request and each call of a peer. See sidecar.h. */
+/* dayfly-sidecar runs a thread for each request and for each call from a peer. See protocol.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -21,7 +21,8 @@
 #include "service/wire/listener.h"
 
 #define STACK_SIZE (512 * KIB)
-/* Connections that have not yet shown the key. More wait in the kernel. */
+/* The limit on connections that have not yet proved that they have the key. Any more wait in the
+ * kernel's backlog. */
 #define HANDSHAKES_MAX 256
 #define CROWDED_RETRY_MS 10
 
@@ -32,7 +33,7 @@ struct task {
 
 static const char *port;
 static bool allows_open_nomad;
-static json_t *self; /* once it has joined */
+static json_t *self; /* NULL until this node has joined the cluster */
 static int listener = -1;
 static atomic_int handshakes;
 
@@ -114,7 +115,7 @@ static void *run_task(void *context)
     return NULL;
 }
 
-/* Takes both over. */
+/* Starts a thread for the task, which takes ownership of `fd` and `request`. */
 static bool start_task(int fd, json_t *request)
 {
     struct task *task = malloc(sizeof *task);
@@ -135,7 +136,8 @@ static bool start_task(int fd, json_t *request)
     return started;
 }
 
-/* The broker gets a key for one purpose, and not the one that the nodes speak TLS with. */
+/* Derives a key for one purpose, so that the broker never gets the key that the nodes use for
+ * TLS. */
 static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
 {
     uint8_t derived[crypto_auth_hmacsha256_BYTES];
@@ -145,7 +147,7 @@ static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
     return json_string(sodium_bin2hex(digits, sizeof digits, derived, sizeof derived));
 }
 
-/* It listens at the address by which Nomad knows this node. */
+/* Joins the cluster, and listens at the address by which Nomad knows this node. */
 static int join(struct error *err)
 {
     uint8_t key[TLS_KEY_SIZE];
@@ -170,7 +172,7 @@ static int join(struct error *err)
     return 0;
 }
 
-/* Until it has joined, each request is another try. */
+/* Until this node has joined the cluster, each request makes it try again. */
 static void take_request(const struct error *init_error)
 {
     AUTO(fd_list_close) struct fd_list sent = {0};

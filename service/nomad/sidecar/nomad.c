@@ -85,7 +85,7 @@ static void curl_release(CURL **curl)
     curl_easy_cleanup(*curl);
 }
 
-/* Returns the status of the answer. */
+/* Sends one request, and returns the HTTP status of the answer. */
 static int perform(const char *method, const char *path, const char *body,
                    const struct curl_slist *headers, struct blob *answer, struct error *err)
 {

@@ -13,7 +13,8 @@
 
 #define IDENTITY "dayfly"
 #define HANDSHAKE_TIMEOUT_MS 10000
-/* Closing with unread input would reset the connection, and could take an answer with it. */
+/* How long to keep reading after the local side has gone. Closing a socket with unread input resets
+ * the connection, and the peer could lose an answer. */
 #define LINGER_MS 2000
 
 static SSL_CTX *context;
@@ -36,7 +37,8 @@ static unsigned offer_key(SSL *tls, const char *hint, char *identity, unsigned i
     return give_key(tls, identity, key, room);
 }
 
-/* It has no certificate and trusts none, so a handshake can succeed only by the key. */
+/* The sidecar has no certificate and trusts none, so only the pre-shared key can complete a
+ * handshake. */
 int tls_init(const uint8_t key[TLS_KEY_SIZE], struct error *err)
 {
     memcpy(shared_key, key, TLS_KEY_SIZE);
@@ -57,7 +59,7 @@ void tls_free(SSL **tls)
     *tls = NULL;
 }
 
-/* A node that has died says nothing, so it is found out within a minute and a half. */
+/* A node that has died sends nothing, so TCP keep-alives detect it, within a minute and a half. */
 static void tune(int fd)
 {
     static const int options[][3] = {
@@ -70,7 +72,7 @@ static void tune(int fd)
         setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
 }
 
-/* What a call that did not finish waits for; or 0 if it has failed. */
+/* Returns the poll event that an unfinished OpenSSL call waits for, or 0 if the call has failed. */
 static short awaited(const SSL *tls, int result)
 {
     int reason = SSL_get_error(tls, result);
@@ -104,7 +106,7 @@ SSL *tls_shake_hands(int fd, bool is_client, struct error *err)
     return NULL;
 }
 
-/* One direction. */
+/* The buffer for one direction of the connection. */
 struct flow {
     size_t start, end;
     bool ended, ending_passed;
@@ -113,7 +115,7 @@ struct flow {
 
 struct pump {
     SSL *tls;
-    struct pollfd remote, local; /* what the last round waits for */
+    struct pollfd remote, local; /* the events that the latest steps wait for */
     struct flow out, in;
     int64_t deadline;
 };
@@ -123,7 +125,8 @@ static void await(struct pollfd *wait, int events)
     wait->events = (short)(wait->events | events);
 }
 
-/* These return 1 if they have moved something, 0 if they must wait, and -1 if TLS has failed. */
+/* The next three functions return 1 if they have made progress, 0 if they must wait, and -1 if TLS
+ * has failed. */
 
 static int await_tls(struct pump *pump, int result)
 {
@@ -162,7 +165,7 @@ static int step_out(struct pump *pump)
     return 1;
 }
 
-/* What the local side no longer takes is dropped. */
+/* Moves bytes from TLS to the local socket, and drops them if that no longer accepts any. */
 static int step_in(struct pump *pump)
 {
     struct flow *flow = &pump->in;
@@ -194,8 +197,8 @@ static int step_in(struct pump *pump)
     return count > 0 || flow->ended ? 1 : await_tls(pump, count);
 }
 
-/* Returns false once there is nothing more to wait for. A hang-up wakes poll() even unasked, so a
- * socket is left out unless it matters now. */
+/* Waits for an event, and returns false once there is nothing more to wait for. poll() reports a
+ * hang-up even if no event was requested, so a socket is left out unless it matters now. */
 static bool rest(struct pump *pump)
 {
     bool watches_hangup = pump->out.ending_passed && pump->deadline == NEVER;
@@ -218,7 +221,7 @@ void tls_pump(SSL *tls, int local)
 
         int out = step_out(&pump), in = step_in(&pump);
         if (out < 0) {
-            /* What the other side has said before it went is still passed on. */
+            /* Sending has failed, but still pass on what the peer sent before it went away. */
             ERR_clear_error();
             pump.out.start = pump.out.end;
             pump.out.ended = pump.out.ending_passed = true;

@@ -10,7 +10,8 @@
 
 int tls_init(const uint8_t key[TLS_KEY_SIZE], struct error *err);
 
-/* `fd` is a TCP socket that does not block, and may still be connecting. NULL on failure. */
+/* Performs the handshake on `fd`, a non-blocking TCP socket that may still be connecting. Returns
+ * NULL on failure. */
 SSL *tls_shake_hands(int fd, bool is_client, struct error *err);
 
 /* Carries bytes both ways, half-closes included, until either side has gone. */
