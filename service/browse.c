@@ -1,5 +1,6 @@
-/* dayfly-browse, which "dayfly browse" becomes. It shows one sandbox's browser with no service, by
- * standing in for the broker in the one call that the view page makes. */
+/* dayfly-browse, the program that "dayfly browse" executes. It shows one sandbox's browser without
+ * the service. It starts a front, and plays the broker for the one call that the view page
+ * makes. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -17,8 +18,8 @@
 #include "service/broker/front_process.h"
 #include "service/wire/listener.h"
 
-#define NAVIGATION_PATIENCE_MS 120000
-#define CALL_PATIENCE_SECONDS 5
+#define NAVIGATION_TIMEOUT_MS 120000
+#define CALL_TIMEOUT_MS 5000
 #define ACCEPTED "HTTP/1.1 204"
 
 static struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
@@ -38,7 +39,7 @@ static int make_token(struct error *err)
     return 0;
 }
 
-/* Of the guest's answer, only the status is read. */
+/* Tells the guest's browser to open `url`. Only the status of the guest's response is read. */
 static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
 {
     AUTO_JSON *events = json_pack("[{ss ss}]", "type", "navigate", "url", url);
@@ -53,13 +54,13 @@ static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
         return error_hint(err, "only the template \"browser\", and what comes from it, has one");
     if (dprintf(viewer, "POST /input HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s", strlen(body),
                 body) < 0 ||
-        io_wait(viewer, POLLIN, deadline_in_ms(NAVIGATION_PATIENCE_MS)) < 0 ||
+        io_wait(viewer, POLLIN, deadline_in_ms(NAVIGATION_TIMEOUT_MS)) < 0 ||
         read(viewer, status, sizeof status - 1) < 0 || strcmp(status, ACCEPTED) != 0)
         return error_set(err, EIO, "the browser does not take that URL");
     return 0;
 }
 
-static int let_in(struct link *link, struct error *err)
+static int admit(struct link *link, struct error *err)
 {
     AUTO_JSON *call = link_receive_json(link, LINK_CALL, LINK_CALL_MAX, err);
     const char *operation, *shown;
@@ -75,13 +76,11 @@ static int let_in(struct link *link, struct error *err)
 static void answer(dayfly_sandbox *sandbox, int fd)
 {
     AUTO(link_close) struct link link = {fd, .socket = -1};
-    struct timeval patience = {CALL_PATIENCE_SECONDS};
     struct error *err = last_error();
 
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    link_set_timeout(&link, CALL_TIMEOUT_MS);
 
-    AUTO_CLOSE int viewer =
-        let_in(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
+    AUTO_CLOSE int viewer = admit(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
     if (viewer < 0 || link_send_socket(&link, viewer, err) < 0)
         link_refuse(fd, err);
 }
@@ -112,11 +111,19 @@ static int show(dayfly_sandbox *sandbox, int listener, const char *site, struct 
     return error_set(err, EIO, "the page's server has ended");
 }
 
-static int browse(const char *url, struct error *err)
+static int run(char **operands)
 {
+    const char *url = operands[0];
+    struct error *err = last_error();
     char site[URL_SIZE];
-    AUTO_CLOSE int listener = listener_open(address, site, err);
 
+    if (url && !text_is_web_url(url))
+        return verb_refuse("the URL must start with http:// or https://");
+    if (!creation.template_name && !creation.snapshot)
+        creation.template_name = "browser";
+    signal(SIGPIPE, SIG_IGN);
+
+    AUTO_CLOSE int listener = listener_open(address, site, err);
     TRY(listener);
     TRY(make_token(err));
 
@@ -124,16 +131,6 @@ static int browse(const char *url, struct error *err)
     if (!sandbox || (url && navigate(sandbox, url, err) < 0))
         return -1;
     return show(sandbox, listener, site, err);
-}
-
-static int run(char **operands)
-{
-    if (operands[0] && !text_is_web_url(operands[0]))
-        return verb_refuse("the URL must start with http:// or https://");
-    if (!creation.template_name && !creation.snapshot)
-        creation.template_name = "browser";
-    signal(SIGPIPE, SIG_IGN);
-    return browse(operands[0], last_error());
 }
 
 static const struct verb verb_browse = {

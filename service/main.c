@@ -1,6 +1,5 @@
 /* dayflyd: the HTTP service. This file turns its flags into the broker's settings. */
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -67,8 +66,8 @@ static int choose_urls(const char *own_url, struct error *err)
     return 0;
 }
 
-/* Two services would each count their own quotas. The lock lasts as long as any of our processes.
- */
+/* Locks the service's directory, because two services would each count their own quotas. The lock
+ * is held until the last of the service's processes exits. */
 static int take_home(struct error *err)
 {
     static char audit_path[PATH_MAX];
@@ -102,9 +101,9 @@ static int serve(char **operands)
     TRY(listener);
     TRY(choose_urls(url, err));
     TRY(audit_open(err));
-    TRY(usage_open(err));
-    TRY(storage_open(err));
-    TRY(upkeep_enforce_ceiling(err));
+    TRY(usage_open());
+    TRY(storage_open());
+    TRY(upkeep_enforce_ceiling());
     TRY(credentials_load_secret(err));
     TRY(settings.placement->start(url, err));
     printf("listening on %s\n", url);

@@ -61,7 +61,7 @@ void metrics_count(const struct audit_entry *entry)
         tally->within[i] += ns <= bounds_ms[i] * NS_PER_MS;
 }
 
-/* Callers with no key can fill it, so it is bounded. */
+/* The log's size is bounded, because callers without an API key can add lines to it. */
 static void rotate_audit_log(void)
 {
     LOCKED(&records->lock);
@@ -143,7 +143,7 @@ int call_metrics(struct call *call)
     AUTO_FREE char *text = NULL;
     size_t size = 0;
 
-    TRY(usage_refresh(last_error()));
+    TRY(usage_refresh());
 
     struct host_totals totals = usage_totals();
     FILE *out = open_memstream(&text, &size);

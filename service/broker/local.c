@@ -1,4 +1,4 @@
-/* The placement of a host that is on its own. */
+/* The placement for a single host, outside any cluster. */
 #include "service/broker/broker.h"
 #include "service/broker/placement.h"
 #include "service/broker/quota.h"
@@ -6,7 +6,7 @@
 static call_handler *route_nowhere(struct call *call)
 {
     (void)call;
-    error_record(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
+    (void)fault_no_sandbox(last_error());
     return NULL;
 }
 

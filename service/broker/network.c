@@ -1,4 +1,4 @@
-/* The calls about a sandbox's ways out and in. */
+/* The calls about a sandbox's egress policy, and the tunnels into its guest. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -63,7 +63,7 @@ struct token {
     char text[2 * BROWSER_TOKEN_BYTES + 1];
 };
 
-/* It does not give the id away, so someone who may only watch gets no further. */
+/* A token does not reveal the id, so someone who may only watch the browser can do nothing more. */
 static struct token token_for(const char *kind, const char *id)
 {
     uint8_t code[crypto_auth_hmacsha256_BYTES];
@@ -100,7 +100,8 @@ bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
            usage_search(token_fits, &(struct shown){kind, token}, id);
 }
 
-/* Takes `connected` over, which may be a failure. */
+/* Hands the socket `connected` to the caller, and takes ownership of it. It is -1 if connecting has
+ * failed. */
 static int tunnel(struct call *call, int connected)
 {
     AUTO_CLOSE int socket = connected;
@@ -133,37 +134,38 @@ int call_preview(struct call *call)
                            "loopback; for this URL it must listen on 0.0.0.0");
 }
 
-struct visit {
+struct connection {
     const struct call *call;
     int guest;
 };
 
 static void *end_with_ticket(void *context)
 {
-    const struct visit *visit = context;
-    const struct call *call = visit->call;
+    const struct connection *connection = context;
+    const struct call *call = connection->call;
 
     do
         sleep(TICKET_CHECK_SECONDS);
     while (previews_check(call->shown, call->id.text, call->key.id));
-    shutdown(visit->guest, SHUT_RDWR);
+    shutdown(connection->guest, SHUT_RDWR);
     return NULL;
 }
 
-/* A WebSocket or a stream must not outlast its URL. This process lives as long as the visit. */
+/* A WebSocket or a stream must not outlast its URL, so a thread keeps checking the ticket. This
+ * process lives as long as the connection does. */
 int call_signed_preview(struct call *call)
 {
-    static struct visit visit;
+    static struct connection connection;
     uint16_t port = previews_check(call->shown, call->id.text, call->key.id);
     pthread_t thread;
 
     if (port == 0)
-        return error_set(last_error(), FAULT_NOT_FOUND, "there is no such sandbox");
-    visit = (struct visit){call, dayfly_connect(call->sandbox, port)};
-    TRY(visit.guest);
+        return fault_no_sandbox(last_error());
+    connection = (struct connection){call, dayfly_connect(call->sandbox, port)};
+    TRY(connection.guest);
 
-    AUTO_CLOSE int theirs = fcntl(visit.guest, F_DUPFD_CLOEXEC, 0);
-    if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &visit) != 0)
+    AUTO_CLOSE int theirs = fcntl(connection.guest, F_DUPFD_CLOEXEC, 0);
+    if (theirs < 0 || pthread_create(&thread, NULL, end_with_ticket, &connection) != 0)
         return error_set(last_error(), FAULT_HOST_FULL, "the service has too many connections");
     pthread_detach(thread);
     return tunnel(call, fd_take(&theirs));
@@ -201,7 +203,8 @@ static void *copy_from_guest(void *context)
     return NULL;
 }
 
-/* The link hangs up once both its directions have ended. The process ends after this. */
+/* The last wait returns once both directions of the link have been shut down. The process then
+ * exits. */
 void call_carry_tunnel(struct call *call)
 {
     pthread_t thread;

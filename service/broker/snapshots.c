@@ -1,4 +1,5 @@
-/* The calls about snapshots. In the host's store, a key's have its id before their names. */
+/* The calls about snapshots. In the host's store, a snapshot's name is prefixed with its key's
+ * id. */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -22,18 +23,22 @@ int snapshot_stored_name(const struct key *key, const char *name, struct stored_
     return 0;
 }
 
-int snapshot_explain(const char *name)
+static int explain(int code, const char *name)
 {
-    struct error *err = last_error();
-
-    if (err->code == ENOENT)
-        return error_set(err, ENOENT, "there is no snapshot \"%s\"", name);
-    if (err->code == EEXIST)
-        return error_set(err, EEXIST, "there is a snapshot \"%s\" already", name);
+    if (code == ENOENT)
+        return error_set(last_error(), ENOENT, "there is no snapshot \"%s\"", name);
+    if (code == EEXIST)
+        return error_set(last_error(), EEXIST, "there is a snapshot \"%s\" already", name);
     return -1;
 }
 
-/* Gathers a key's snapshots; only those of a name, or of a sandbox, if that is given. */
+int snapshot_explain(const char *name)
+{
+    return explain(last_error()->code, name);
+}
+
+/* A search for a key's snapshots. `name` and `source`, a sandbox's id, each narrow it unless they
+ * are NULL. */
 struct search {
     const char *key, *name, *source;
     json_t *found;
@@ -96,15 +101,13 @@ static int answer_with(struct call *call, const char *name)
 {
     AUTO_JSON *found = find(call, name, NULL);
 
-    if (found && json_array_size(found) == 0) {
-        last_error()->code = ENOENT;
-        return snapshot_explain(name);
-    }
+    if (found && json_array_size(found) == 0)
+        return explain(ENOENT, name);
     call->result = json_incref(json_array_get(found, 0));
     return found ? 0 : -1;
 }
 
-/* Another node may have the name. */
+/* Checks the key's quota of snapshots, and that no node has a snapshot of that name. */
 static int check_room(struct call *call, const char *name)
 {
     unsigned under_way = usage_reserve_snapshot();
@@ -116,10 +119,8 @@ static int check_room(struct call *call, const char *name)
     for (size_t i = 0; i < json_array_size(all); i++) {
         const char *taken = json_get_string(json_array_get(all, i), "id");
 
-        if (taken && strcmp(taken, name) == 0) {
-            last_error()->code = EEXIST;
-            return snapshot_explain(name);
-        }
+        if (taken && strcmp(taken, name) == 0)
+            return explain(EEXIST, name);
     }
     return all ? 0 : -1;
 }

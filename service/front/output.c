@@ -1,10 +1,10 @@
-/* A command's bytes in JSON: as text, and also as base64 where text would change them. */
+/* Sends a command's output in JSON: as text, and also as base64 if it is not valid UTF-8. */
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/verb.h"
 #include "service/front/keep_alive.h"
 #include "service/front/replies.h"
 #include "service/wire/utf8.h"
@@ -12,10 +12,8 @@
 #define HALF (OUTPUT_SIZE_MAX / 2)
 #define CUT_LINE "\n[dayfly: %zu bytes of output were left out here]\n"
 
-/* As the command line's, when Dayfly has failed and not the command. */
-#define STATUS_FAILED 125
-
-/* `size` counts all that came. Past the limit, the second half of `data` is a ring of the last. */
+/* A command's stdout or stderr. `size` counts all the bytes received. Past OUTPUT_SIZE_MAX, the
+ * second half of `data` is a ring buffer of the latest bytes. */
 struct stream {
     const char *name, *exact_name;
     char *data;
@@ -36,12 +34,7 @@ static void streams_free(struct streams *streams)
     free(streams->each[1].data);
 }
 
-static int out_of_memory(struct error *err)
-{
-    return error_set(err, FAULT_HOST_FULL, "out of memory");
-}
-
-/* Where the byte with that number is kept. */
+/* Returns the index in `data` of the stream's byte with that number. */
 static size_t place_of(size_t number)
 {
     return number < HALF ? number : HALF + number % HALF;
@@ -52,7 +45,7 @@ static int append(struct stream *stream, const char *data, size_t size, struct e
     char *grown = realloc(stream->data, MIN(stream->size + size, OUTPUT_SIZE_MAX) + 1);
 
     if (!grown)
-        return out_of_memory(err);
+        return fault_no_memory(err);
     stream->data = grown;
     for (const char *end = data + size; data < end;) {
         size_t place = place_of(stream->size);
@@ -65,7 +58,8 @@ static int append(struct stream *stream, const char *data, size_t size, struct e
     return 0;
 }
 
-/* Leaves the start, a line that says what is missing, and the end. No cut splits a character. */
+/* Rewrites an overlong stream as its start, a line that says how much is missing, and its end.
+ * Neither cut splits a character. */
 static int join_ends(struct stream *stream, struct error *err)
 {
     size_t start_size = HALF - utf8_unfinished(stream->data, HALF);
@@ -78,7 +72,7 @@ static int join_ends(struct stream *stream, struct error *err)
 
     char *joined = malloc(OUTPUT_SIZE_MAX + sizeof line);
     if (!joined)
-        return out_of_memory(err);
+        return fault_no_memory(err);
 
     size_t end_size = stream->size - resume;
     size_t before_wrap = MIN(end_size, OUTPUT_SIZE_MAX - place_of(resume));
@@ -97,7 +91,7 @@ static int add_bytes(json_t *object, const char *key, const char *exact_key, con
     bool exact;
 
     if (json_object_set_new(object, key, utf8_from_bytes(data, size, &exact)) < 0)
-        return out_of_memory(err);
+        return fault_no_memory(err);
     if (exact)
         return 0;
 
@@ -105,7 +99,7 @@ static int add_bytes(json_t *object, const char *key, const char *exact_key, con
     if (text)
         text_base64(text, data, size);
     return json_object_set_new(object, exact_key, json_string_nocheck(text)) < 0
-               ? out_of_memory(err)
+               ? fault_no_memory(err)
                : 0;
 }
 
@@ -114,7 +108,7 @@ static bool is_output(const struct link *link)
     return link->kind == LINK_DATA || link->kind == LINK_STDERR;
 }
 
-/* A client that goes takes its command with it. */
+/* Watches for the client to hang up, which ends its command. */
 static void watch_client(struct exchange *exchange)
 {
     exchange->request.watched = exchange->request.fd;
@@ -134,8 +128,8 @@ static json_t *collect(struct exchange *exchange, struct streams *streams, struc
     return NULL;
 }
 
-/* For a response that has begun. It is an Error, and also the result of a command that failed,
- * since some clients look at nothing else. */
+/* Describes a failure after the response has begun. The object is both an Error and the result of a
+ * failed command, because some clients look only at the result. */
 static json_t *describe_failure(struct stream *errors, int64_t start, struct error *err)
 {
     AUTO_JSON *result = keep_alive_describe(err);
@@ -145,13 +139,14 @@ static json_t *describe_failure(struct stream *errors, int64_t start, struct err
     text_format(line, sizeof line, "%sdayfly: %s\n", is_in_line ? "\n" : "", err->message);
     if (append(errors, line, strlen(line), err) < 0 ||
         json_object_update_new(
-            result, json_pack("{si sb sI}", "exit_code", STATUS_FAILED, "timed_out", false,
+            result, json_pack("{si sb sI}", "exit_code", EXIT_DAYFLY, "timed_out", false,
                               "duration_ms", (json_int_t)((clock_now() - start) / NS_PER_MS))) < 0)
         return NULL;
     return json_incref(result);
 }
 
-/* Takes `result` over. If it is NULL, the call has failed with `err`. */
+/* Sends `result` with the streams, and releases it. If it is NULL, the call has failed with
+ * `err`. */
 static int respond(struct exchange *exchange, struct streams *streams, json_t *result,
                    int64_t start, struct error *err)
 {
@@ -173,12 +168,11 @@ static int respond(struct exchange *exchange, struct streams *streams, json_t *r
     return exchange_respond_json(exchange, HTTP_STATUS_OK, json_incref(body), err);
 }
 
-int reply_output(struct exchange *exchange, const char *detail, struct error *err)
+int reply_output(struct exchange *exchange, struct error *err)
 {
     int64_t start = clock_now();
     STREAMS(streams);
 
-    (void)detail;
     watch_client(exchange);
     return respond(exchange, &streams, collect(exchange, &streams, err), start, err);
 }
@@ -190,7 +184,8 @@ int reply_unstarted(struct exchange *exchange, struct error *err)
     return respond(exchange, &streams, NULL, clock_now(), err);
 }
 
-/* Unless it is the end, the start of a character waits for its rest. */
+/* Sends the stream's bytes as an event. An incomplete last character is held back, unless the
+ * stream has ended. */
 static int send_output(struct exchange *exchange, struct stream *stream, bool is_end,
                        struct error *err)
 {
@@ -223,11 +218,10 @@ static int send_frame(struct exchange *exchange, struct streams *streams, struct
                                json_parse(link->data, link->size, err), err);
 }
 
-int reply_events(struct exchange *exchange, const char *detail, struct error *err)
+int reply_events(struct exchange *exchange, struct error *err)
 {
     STREAMS(streams);
 
-    (void)detail;
     watch_client(exchange);
     do {
         TRY(exchange_await(exchange, err));

@@ -10,10 +10,11 @@
 #include "base/text.h"
 #include "service/wire/fault.h"
 
-#define SCHEDULER_PATIENCE_MS 60000
-/* Nomad hears a little late that a sandbox has ended. */
-#define ROOM_PATIENCE_MS 5000
-#define BERTH_PATIENCE_MS 90000
+#define SCHEDULER_TIMEOUT_MS 60000
+/* How long to wait for room in a full cluster, since Nomad learns a little late that a sandbox has
+ * ended. */
+#define ROOM_TIMEOUT_MS 5000
+#define BERTH_TIMEOUT_MS 90000
 #define BERTH_CHECK_MS 2000
 #define FIRST_POLL_US 5000
 #define LONGEST_POLL_US 200000
@@ -26,9 +27,16 @@ static uint64_t meta_number(json_t *job, const char *key)
     return value;
 }
 
-static json_t *first_of(json_t *object, const char *key)
+static void set_meta_number(json_t *meta, const char *key, uint64_t value)
 {
-    return json_array_get(json_object_get(object, key), 0);
+    json_object_set_new(meta, key, json_sprintf("%" PRIu64, value));
+}
+
+static json_t *task_of(json_t *job)
+{
+    json_t *group = json_array_get(json_object_get(job, "TaskGroups"), 0);
+
+    return json_array_get(json_object_get(group, "Tasks"), 0);
 }
 
 static void add_rule(json_t *job, const char *list, const char *relation, const char *node_id,
@@ -42,7 +50,8 @@ static void add_rule(json_t *job, const char *list, const char *relation, const 
                                     weight ? json_integer(weight) : NULL));
 }
 
-/* One affinity alone can lose to the packing of a fuller node. */
+/* HERE_IF_ROOM needs two affinities, because one alone can lose to Nomad's preference for filling
+ * up a fuller node. */
 static void add_rules(json_t *job, const struct job_request *request)
 {
     if (request->locality == ONLY_HERE)
@@ -56,32 +65,30 @@ static void add_rules(json_t *job, const struct job_request *request)
                  0);
 }
 
-/* A guest's memory can count twice while it is being forked, and so can its page tables, which
- * take up to 1/64 of that. The task reads its peak from the Meta, as Nomad may ignore MemoryMaxMB.
- */
+/* Fits a copy of the operator's job to the request. A guest's memory can count twice while it is
+ * being forked, and so can its page tables, which take up to 1/64 of it. The task reads its peak
+ * from the Meta, because Nomad may ignore MemoryMaxMB. */
 static int fit_pattern(json_t *job, const struct job_request *request)
 {
-    json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
+    json_t *meta = json_object_get(job, "Meta");
     uint64_t mhz = request->spec.cpus * meta_number(job, "mhz_per_vcpu");
     uint64_t memory = request->spec.memory_mib + meta_number(job, "overhead_mib");
     uint64_t peak = memory + request->spec.memory_mib + request->spec.memory_mib / 32;
 
     if (mhz == 0 ||
-        json_object_update_new(json_object_get(task, "Resources"),
+        json_object_update_new(json_object_get(task_of(job), "Resources"),
                                json_pack("{sI sI sI}", "CPU", (json_int_t)mhz, "MemoryMB",
                                          (json_int_t)memory, "MemoryMaxMB", (json_int_t)peak)) < 0)
         return error_set(last_error(), FAULT_INTERNAL,
                          "Nomad's job " JOB_PATTERN " has no task, or no meta.mhz_per_vcpu");
     json_object_del(job, "ParameterizedJob");
-    json_object_update_new(json_object_get(job, "Meta"),
-                           json_pack("{ss ss so so so}", "owner", request->owner, "template",
-                                     request->spec.template_name, "cpus",
-                                     json_sprintf("%" PRIu64, request->spec.cpus), "memory_mib",
-                                     json_sprintf("%" PRIu64, request->spec.memory_mib), "disk_mib",
-                                     json_sprintf("%" PRIu64, request->spec.disk_mib)));
-    json_object_set_new(json_object_get(job, "Meta"), "dayfly_memory_max_mib",
-                        json_sprintf("%" PRIu64, peak));
-    json_object_del(json_object_get(job, "Meta"), "ttl");
+    json_object_update_new(meta, json_pack("{ss ss}", "owner", request->owner, "template",
+                                           request->spec.template_name));
+    set_meta_number(meta, "cpus", request->spec.cpus);
+    set_meta_number(meta, "memory_mib", request->spec.memory_mib);
+    set_meta_number(meta, "disk_mib", request->spec.disk_mib);
+    set_meta_number(meta, "dayfly_memory_max_mib", peak);
+    json_object_del(meta, "ttl");
     add_rules(job, request);
     return 0;
 }
@@ -99,8 +106,8 @@ static json_t *read_pattern(void)
     return job;
 }
 
-/* An id is a credential, and many can read a job. Yet the other nodes must be able to list the
- * sandboxes of one that is down, so its job has the id, encrypted. */
+/* An id is a credential, and many people can read a job. But the other nodes must be able to list
+ * the sandboxes of a node that is down, so each job holds its sandbox's id in encrypted form. */
 struct sealed_id {
     uint8_t nonce[crypto_secretbox_NONCEBYTES];
     uint8_t box[crypto_secretbox_MACBYTES + SANDBOX_ID_LENGTH];
@@ -134,11 +141,10 @@ static void unseal_id(json_t *meta, struct sandbox_id *id)
 static int register_job(json_t *job, struct allocation *allocation)
 {
     struct berth_name name = berth_name(allocation->id.text);
-    json_t *task = first_of(first_of(job, "TaskGroups"), "Tasks");
 
     json_object_update_new(job, json_pack("{ss ss}", "ID", name.text, "Name", name.text));
     TRY(seal_id(json_object_get(job, "Meta"), &allocation->id));
-    json_object_set_new(json_object_get(task, "Config"), "args",
+    json_object_set_new(json_object_get(task_of(job), "Config"), "args",
                         json_pack("[ssss]", "create", "--foreground", "--berth", name.text));
 
     AUTO_JSON *answer = nomad_call("PUT", json_pack("{sO}", "Job", job), "jobs");
@@ -151,7 +157,8 @@ static json_int_t age_of(json_t *described)
     return json_get_integer(described, "CreateIndex");
 }
 
-/* After a drain Nomad may add another, which is an empty berth. JSON's null if there is none. */
+/* Returns the job's oldest allocation, JSON's null if it has none, or NULL on failure. After a
+ * drain Nomad may add another allocation, but that one is an empty berth. */
 static json_t *first_allocation(const char *job)
 {
     AUTO_JSON *all = nomad_call("GET", NULL, "job/%s/allocations", job);
@@ -180,7 +187,7 @@ static int is_blocked(const struct allocation *allocation)
 
 static int await_node(struct allocation *allocation)
 {
-    int64_t deadline = deadline_in_ms(SCHEDULER_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(SCHEDULER_TIMEOUT_MS);
 
     for (unsigned pause = FIRST_POLL_US;; pause = MIN(2 * pause, LONGEST_POLL_US)) {
         AUTO_JSON *described = first_allocation(berth_name(allocation->id.text).text);
@@ -198,7 +205,7 @@ static int await_node(struct allocation *allocation)
                            : error_set(last_error(), FAULT_UNREACHABLE,
                                        "Nomad's scheduler has not got to the sandbox");
         if (blocked)
-            deadline = MIN(deadline, deadline_in_ms(ROOM_PATIENCE_MS));
+            deadline = MIN(deadline, deadline_in_ms(ROOM_TIMEOUT_MS));
         usleep(pause);
     }
 }
@@ -240,7 +247,8 @@ static bool has_ended(json_t *described)
     return strcmp(status, "complete") == 0 || strcmp(status, "failed") == 0;
 }
 
-/* The last events say only that the task is not restarted. */
+/* Takes the cause from the last event about a failure or an exit. The events after it say only that
+ * the task is not restarted. */
 static void explain_end(json_t *described)
 {
     json_t *task =
@@ -260,7 +268,7 @@ static void explain_end(json_t *described)
 
 dayfly_berth *job_enter_berth(const char *id)
 {
-    int64_t deadline = deadline_in_ms(BERTH_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(BERTH_TIMEOUT_MS);
     dayfly_berth *berth;
 
     while (!(berth = dayfly_berth_open(id, BERTH_CHECK_MS)) && last_error()->code == EAGAIN &&

@@ -2,17 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
 
 #include "base/clock.h"
 #include "service/nomad/sidecar_process.h"
 
-/* To be let in, which can take a berth's start; and for all the answers to a question. */
-#define ENTRY_PATIENCE_MS 120000
-#define QUESTION_PATIENCE_MS 15000
-/* For a node whose turn has come after that. */
-#define LATE_PATIENCE_MS 200
+/* The first timeout is for a node to accept a call, which can include starting a berth. The second
+ * is for all the nodes to answer peers_ask. */
+#define ENTRY_TIMEOUT_MS 120000
+#define QUESTION_TIMEOUT_MS 15000
+/* A node whose answer is read after that second timeout still gets this long. */
+#define LATE_TIMEOUT_MS 200
 
 int peer_open(struct peer *peer, const struct node *node, const struct call *call,
               enum operation_id operation, const char *id, json_t *berths)
@@ -28,8 +27,9 @@ int peer_open(struct peer *peer, const struct node *node, const struct call *cal
     if (!node->up)
         return 0;
     TRY(sidecar_ask(&peer->link, json_pack("{ss ss}", "op", "peer", "address", node->address),
-                    ENTRY_PATIENCE_MS, err));
-    link_send_json(&peer->link, LINK_CALL, json_incref(opening), err); /* the answer tells */
+                    ENTRY_TIMEOUT_MS, err));
+    /* A failure shows in the answer. */
+    link_send_json(&peer->link, LINK_CALL, json_incref(opening), err);
     return 0;
 }
 
@@ -58,12 +58,13 @@ int peer_await_entry(struct peer *peer)
     return -1;
 }
 
-/* A node that stops listening has sent its reason, which the relay finds. */
+/* ECANCELED is ignored. A node that stops reading has sent its reason, which peer_relay then
+ * reads. */
 int peer_send_body(struct peer *peer, json_t *body, const char *source)
 {
     struct error ignored;
 
-    sidecar_set_patience(&peer->link, 0);
+    link_set_timeout(&peer->link, 0);
     if (peer->has_berths)
         link_send_json(&peer->link, LINK_ITEM, json_pack("{ss*}", "source", source), &ignored);
     if (link_send_json(&peer->link, LINK_BODY, json_incref(body), last_error()) < 0 &&
@@ -103,7 +104,7 @@ static int pass_upload(struct peer *peer, struct link *from)
     return 0;
 }
 
-/* When this process ends, so does the link, and with that a command over there. */
+/* When this process exits, the link closes, which ends any command on the other node. */
 int peer_forward(struct peer *peer, struct call *call, const char *source)
 {
     TRY(peer_send_body(peer, call->body, source));
@@ -126,19 +127,20 @@ static void survey_close(struct survey *survey)
     free(survey->peers);
 }
 
-static json_t *hear(struct peer *peer, struct call *call, int64_t deadline)
+static json_t *await_result(struct peer *peer, struct call *call, int64_t deadline)
 {
     json_t *result = NULL;
 
-    if (!call->is_patient)
-        sidecar_set_patience(&peer->link,
-                             (uint64_t)MAX(deadline_to_timeout(deadline), LATE_PATIENCE_MS));
+    if (!call->has_no_timeout)
+        link_set_timeout(&peer->link,
+                         (uint64_t)MAX(deadline_to_timeout(deadline), LATE_TIMEOUT_MS));
     if (peer_await_entry(peer) < 0 || peer_relay(peer, call, &result) < 0)
         return NULL;
     return result ?: json_null();
 }
 
-/* Each body is small, and is sent ahead, so that the nodes work at the same time. */
+/* Each body is small, so it is sent before the call is accepted. The nodes then work
+ * concurrently. */
 int peers_ask(struct call *call, enum operation_id operation, json_t *body, node_answer_fn *take,
               void *context)
 {
@@ -159,9 +161,9 @@ int peers_ask(struct call *call, enum operation_id operation, json_t *body, node
         TRY(peer_send_body(peer, owned, NULL));
     }
 
-    int64_t deadline = deadline_in_ms(QUESTION_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(QUESTION_TIMEOUT_MS);
     for (struct peer *peer = survey.peers; peer < survey.peers + survey.count; peer++) {
-        AUTO_JSON *result = hear(peer, call, deadline);
+        AUTO_JSON *result = await_result(peer, call, deadline);
 
         if (!result && last_error()->code == ECANCELED)
             return -1;

@@ -6,7 +6,7 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* Of a character that starts with this byte; 0 if none does. */
+/* Returns the length of a character that starts with this byte, or 0 if none can. */
 static size_t length_from(unsigned char first)
 {
     return first < 0x80   ? 1
@@ -17,7 +17,8 @@ static size_t length_from(unsigned char first)
                           : 0;
 }
 
-/* The second byte's range rules out long forms, surrogates and what lies past U+10FFFF. */
+/* Returns the length of the character at `data`, or 0 if it is invalid or incomplete. The range of
+ * the second byte rules out overlong forms, surrogates and code points past U+10FFFF. */
 static size_t whole_length(const unsigned char *data, size_t size)
 {
     size_t length = length_from(data[0]);
@@ -39,15 +40,15 @@ json_t *utf8_from_bytes(const char *data, size_t size, bool *exact)
     if (string)
         return string;
 
-    AUTO_FREE char *mended = malloc(strlen(REPLACEMENT) * size + 1);
-    char *out = mended;
-    for (size_t at = 0; mended && at < size;) {
+    AUTO_FREE char *repaired = malloc(strlen(REPLACEMENT) * size + 1);
+    char *out = repaired;
+    for (size_t at = 0; repaired && at < size;) {
         size_t length = whole_length((const unsigned char *)data + at, size - at);
 
         out = length ? mempcpy(out, data + at, length) : stpcpy(out, REPLACEMENT);
         at += MAX(length, 1);
     }
-    return json_stringn(mended, (size_t)(out - mended));
+    return json_stringn(repaired, (size_t)(out - repaired));
 }
 
 json_t *utf8_string(const char *text)

@@ -1,4 +1,4 @@
-/* dayfly-sidecar, with a thread for each request and each call of a peer. See sidecar.h. */
+/* dayfly-sidecar runs a thread for each request and for each call from a peer. See protocol.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -21,8 +21,9 @@
 #include "service/wire/listener.h"
 
 #define STACK_SIZE (512 * KIB)
-/* Connections that have not yet shown the key. More wait in the kernel. */
-#define STRANGERS_MAX 256
+/* The limit on connections that have not yet proved that they have the key. Any more wait in the
+ * kernel's backlog. */
+#define HANDSHAKES_MAX 256
 #define CROWDED_RETRY_MS 10
 
 struct task {
@@ -32,9 +33,9 @@ struct task {
 
 static const char *port;
 static bool allows_open_nomad;
-static json_t *self; /* once it has joined */
+static json_t *self; /* NULL until this node has joined the cluster */
 static int listener = -1;
-static atomic_int strangers;
+static atomic_int handshakes;
 
 static const char *text_of(const struct task *task, const char *key)
 {
@@ -72,15 +73,13 @@ static void answer_peer(int fd)
 {
     struct error err;
     AUTO(tls_free) SSL *tls = tls_shake_hands(fd, false, &err);
-    int ends[2];
+    int theirs = -1;
 
-    strangers--;
-    if (!tls || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return;
+    handshakes--;
 
-    AUTO_CLOSE int ours = ends[0];
-    bool taken = socket_send(SIDECAR_FD, "", 1, &(struct fd_list){{ends[1]}, 1}) == 1;
-    close(ends[1]);
+    AUTO_CLOSE int ours = tls ? socket_pair(SOCK_STREAM, &theirs, &err) : -1;
+    bool taken = ours >= 0 && socket_send(SIDECAR_FD, "", 1, &(struct fd_list){{theirs}, 1}) == 1;
+    fd_close(&theirs);
     if (taken)
         tls_pump(tls, ours);
 }
@@ -116,7 +115,7 @@ static void *run_task(void *context)
     return NULL;
 }
 
-/* Takes both over. */
+/* Starts a thread for the task, which takes ownership of `fd` and `request`. */
 static bool start_task(int fd, json_t *request)
 {
     struct task *task = malloc(sizeof *task);
@@ -137,7 +136,8 @@ static bool start_task(int fd, json_t *request)
     return started;
 }
 
-/* The broker gets a key for one purpose, and not the one that the nodes speak TLS with. */
+/* Derives a key for one purpose, so that the broker never gets the key that the nodes use for
+ * TLS. */
 static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
 {
     uint8_t derived[crypto_auth_hmacsha256_BYTES];
@@ -147,7 +147,7 @@ static json_t *derive_key(const uint8_t key[TLS_KEY_SIZE], const char *purpose)
     return json_string(sodium_bin2hex(digits, sizeof digits, derived, sizeof derived));
 }
 
-/* It listens at the address by which Nomad knows this node. */
+/* Joins the cluster, and listens at the address by which Nomad knows this node. */
 static int join(struct error *err)
 {
     uint8_t key[TLS_KEY_SIZE];
@@ -172,18 +172,18 @@ static int join(struct error *err)
     return 0;
 }
 
-/* Until it has joined, each request is another try. */
-static void take_request(const struct error *unfit)
+/* Until this node has joined the cluster, each request makes it try again. */
+static void take_request(const struct error *init_error)
 {
     AUTO(fd_list_close) struct fd_list sent = {0};
-    struct error err = *unfit;
+    struct error err = *init_error;
     AUTO_JSON *request = message_receive(SIDECAR_FD, NEVER, &sent, &err);
 
     if (!request && err.code == ENOTCONN)
         exit(EXIT_SUCCESS);
     if (!request || sent.count != 1)
         return;
-    if (unfit->code || (!self && join(&err) < 0))
+    if (init_error->code || (!self && join(&err) < 0))
         link_refuse(sent.fds[0], &err);
     else
         start_task(fd_take(&sent.fds[0]), json_incref(request));
@@ -197,14 +197,14 @@ static void take_peer(void)
         usleep(CROWDED_RETRY_MS * 1000);
         return;
     }
-    strangers++;
+    handshakes++;
     if (!start_task(fd, NULL))
-        strangers--;
+        handshakes--;
 }
 
 int main(int argc, char **argv)
 {
-    struct error unfit = {0}, err;
+    struct error init_error = {0}, err;
     struct rlimit files;
 
     log_init("dayfly-sidecar", LOG_INFO);
@@ -219,7 +219,7 @@ int main(int argc, char **argv)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if (nomad_init(argv[1], &err) < 0)
-        unfit = err;
+        init_error = err;
     if (confine_as_stranger(&err) < 0) {
         log_failure(&err);
         return EXIT_FAILURE;
@@ -227,12 +227,12 @@ int main(int argc, char **argv)
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 
     for (;;) {
-        bool crowded = strangers >= STRANGERS_MAX;
+        bool crowded = handshakes >= HANDSHAKES_MAX;
         struct pollfd waits[] = {{SIDECAR_FD, POLLIN}, {crowded ? -1 : listener, POLLIN}};
 
         poll(waits, ARRAY_LEN(waits), crowded ? CROWDED_RETRY_MS : -1);
         if (waits[0].revents)
-            take_request(&unfit);
+            take_request(&init_error);
         if (waits[1].revents)
             take_peer();
     }
