@@ -43,7 +43,7 @@ bool flags_parse_duration(const char *text, uint64_t *ms)
         double value = number * units[i].ms;
 
         if (strcmp(suffix, units[i].suffix) == 0 && value > 0 && value <= DURATION_MS_MAX) {
-            *ms = MAX((uint64_t)value, 1);
+            *ms = MAX((uint64_t)(value + 0.5), 1);
             return true;
         }
     }
@@ -220,6 +220,7 @@ int flags_parse(struct flag_parser *parser, struct error *err)
     int stop = FLAGS_END;
 
     list_flags(&list, parser->table);
+    parser->letter = '\0';
     while (stop == FLAGS_END && (parser->word = next_word(parser))) {
         const char *word = parser->word;
 

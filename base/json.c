@@ -227,6 +227,15 @@ int json_read_fields(json_t *object, const struct field *fields, void *out, stru
     return json_read_known(object, fields, out, err);
 }
 
+static json_t *write_choice(const struct field *field, unsigned choice)
+{
+    for (unsigned i = 0; field->choices[i]; i++) {
+        if (field->min + i == choice)
+            return json_string(field->choices[i]);
+    }
+    return NULL;
+}
+
 static json_t *write_field(const struct field *field, const void *in)
 {
     const uint64_t *number = in;
@@ -242,7 +251,7 @@ static json_t *write_field(const struct field *field, const void *in)
     case FIELD_STRING:
         return json_string(*(const char *const *)in);
     case FIELD_CHOICE:
-        return json_string(field->choices[*(const unsigned *)in - field->min]);
+        return write_choice(field, *(const unsigned *)in);
     case FIELD_NESTED:
     case FIELD_TABLE:
         return json_write_fields(field->fields, in);

@@ -65,7 +65,7 @@ int json_read_fields(json_t *object, const struct field *fields, void *out, stru
 int json_read_known(json_t *object, const struct field *fields, void *out, struct error *err);
 
 /* Makes the object that json_read_fields would read into `in`. It leaves out NULL pointers, empty
- * text, and numbers outside their range. */
+ * text, and numbers and choices outside their range. */
 json_t *json_write_fields(const struct field *fields, const void *in);
 
 /* A member of an object. NULL, 0 or false if it is absent or has another type. */

@@ -14,6 +14,8 @@ function(fuzz_target name)
   endif()
 endfunction()
 
+fuzz_target(flag_parser base)
+
 fuzz_target(chunks    snapshot)
 fuzz_target(layer     snapshot)
 fuzz_target(stream    snapshot)

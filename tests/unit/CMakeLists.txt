@@ -18,6 +18,7 @@ function(unit_suite name)
 endfunction()
 
 unit_suite(bitmap         base)
+unit_suite(flags          base)
 unit_suite(json           base)
 unit_suite(loop           base)
 unit_suite(relay          base)

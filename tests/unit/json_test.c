@@ -127,3 +127,151 @@ TEST(the_values_of_a_document_are_bounded)
     assert_ok(parse_document(DOCUMENT_VALUES_MAX));
     assert_fails(parse_document(DOCUMENT_VALUES_MAX + 1), EINVAL, "more than 65536 values");
 }
+
+struct owner {
+    char name[4];
+    uint64_t age;
+};
+
+struct record {
+    uint64_t bits, limit;
+    struct owner owner, heir;
+    bool flag;
+    unsigned colour;
+    const char *note;
+    json_t *labels, *items, *words;
+};
+
+#define IN_RECORD(member) offsetof(struct record, member)
+
+static const struct field owner_fields[] = {
+    {"name", FIELD_TEXT, offsetof(struct owner, name), true, 2, 3},
+    {"age", FIELD_NUMBER, offsetof(struct owner, age), false, 1, 99},
+    {0},
+};
+
+static const struct field request_fields[] = {
+    {"cold", FIELD_BITS, IN_RECORD(bits), .max = 0x1},
+    {"kept", FIELD_BITS, IN_RECORD(bits), false, 0x2, 0xc},
+    {"limit", FIELD_LIMIT, IN_RECORD(limit), .max = 9},
+    {0},
+};
+
+static const struct field record_fields[] = {
+    {"flag", FIELD_BOOL, IN_RECORD(flag)},
+    {"", FIELD_TABLE, IN_RECORD(owner), .fields = owner_fields},
+    {"heir", FIELD_NESTED, IN_RECORD(heir), .fields = owner_fields},
+    {"colour", FIELD_CHOICE, IN_RECORD(colour), .min = 1, .choices = colours},
+    {"note", FIELD_STRING, IN_RECORD(note), .max = 9},
+    {"labels", FIELD_OBJECT, IN_RECORD(labels)},
+    {"items", FIELD_ARRAY, IN_RECORD(items), .max = 2},
+    {"words", FIELD_STRINGS, IN_RECORD(words), .max = 2},
+    {0},
+};
+
+static struct record record;
+
+static int read_record(const struct field *table, const char *text)
+{
+    json_decref(document);
+    document = test_json(text);
+    return json_read_fields(document, table, &record, &err);
+}
+
+static void assert_written_as(const char *text)
+{
+    AUTO_JSON *written = json_write_fields(record_fields, &record);
+    AUTO_JSON *expected = test_json(text);
+    AUTO_FREE char *got = json_dumps(written, 0);
+    AUTO_FREE char *wanted = json_dumps(expected, 0);
+
+    ck_assert_str_eq(got, wanted);
+}
+
+static const struct {
+    const char *text;
+    uint64_t bits;
+} bit_cases[] = {
+    {"{}", 0x100},
+    {"{'cold':false, 'kept':null}", 0x100},
+    {"{'cold':true}", 0x101},
+    {"{'kept':false}", 0x102},
+    {"{'cold':true, 'kept':true}", 0x10d},
+};
+
+TEST_EACH(a_boolean_adds_the_bits_for_its_value, bit_cases)
+{
+    record.bits = 0x100;
+    assert_ok(read_record(request_fields, bit_cases[row].text));
+    ck_assert_uint_eq(record.bits, bit_cases[row].bits);
+}
+
+TEST(a_limit_of_zero_differs_from_an_absent_one)
+{
+    assert_ok(read_record(request_fields, "{}"));
+    ck_assert_uint_eq(record.limit, 0);
+    assert_ok(read_record(request_fields, "{'limit':0}"));
+    ck_assert_uint_eq(record.limit, UINT64_MAX);
+    assert_ok(read_record(request_fields, "{'limit':9}"));
+    ck_assert_uint_eq(record.limit, 9);
+}
+
+TEST(text_is_copied_and_outlives_its_document)
+{
+    memset(record.owner.name, 'x', sizeof record.owner.name);
+    assert_ok(read_record(record_fields, "{'name':'abc'}"));
+    json_object_clear(document);
+    ck_assert_str_eq(record.owner.name, "abc");
+}
+
+TEST(an_included_table_reads_the_same_object_at_its_own_offset)
+{
+    assert_ok(read_record(record_fields, "{'name':'ab', 'age':7, 'flag':true}"));
+    ck_assert(record.owner.age == 7 && record.flag && record.bits == 0 && record.heir.age == 0);
+}
+
+static const struct {
+    const struct field *table;
+    const char *text, *message;
+} record_faults[] = {
+    {request_fields, "{'cold':1}", "\"cold\" must be true or false"},
+    {request_fields, "{'limit':10}", "from 0 to 9"},
+    {request_fields, "{'limit':-1}", "from 0 to 9"},
+    {record_fields, "{'name':'a'}", "string of 2 to 3 bytes"},
+    {record_fields, "{'name':'ab\\u00e9'}", "string of 2 to 3 bytes"},
+    {record_fields, "{'name':12}", "string of 2 to 3 bytes"},
+    {record_fields, "{'age':1}", "\"name\" is missing"},
+    {record_fields, "{'name':'ab', '':{}}", "\"\" is not a supported field"},
+    {record_fields, "{'name':'ab', 'heir':{}}", "heir: \"name\" is missing"},
+};
+
+TEST_EACH(a_fault_in_bits_a_limit_text_or_an_included_table_is_named, record_faults)
+{
+    assert_fails(read_record(record_faults[row].table, record_faults[row].text), EINVAL,
+                 record_faults[row].message);
+}
+
+TEST(writing_gives_back_what_was_read_in_the_order_of_the_table)
+{
+    const char *text = "{'flag':true, 'name':'ab', 'age':99, 'heir':{'name':'cde', 'age':1},"
+                       "'colour':'green', 'note':'', 'labels':{'a':'b'}, 'items':[1, null],"
+                       "'words':['w']}";
+
+    assert_ok(read_record(record_fields, text));
+    assert_written_as(text);
+    ck_assert_uint_eq(record.labels->refcount, 1);
+}
+
+TEST(writing_leaves_out_null_pointers_empty_text_and_numbers_out_of_range)
+{
+    record = (struct record){.owner.age = 0, .heir.age = 100, .colour = 1};
+    assert_written_as("{'flag':false, 'heir':{}, 'colour':'red'}");
+}
+
+static const unsigned unnamed_colours[] = {0, 3, 4, UINT32_MAX};
+
+TEST_EACH(writing_leaves_out_a_choice_that_has_no_name, unnamed_colours)
+{
+    record.colour = unnamed_colours[row];
+    assert_written_as("{'flag':false, 'heir':{}}");
+}
