@@ -5,12 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/signalfd.h>
 #include <termios.h>
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/colours.h"
+#include "guest/protocol.h"
 
 /* After a signal, a reader that takes nothing for this long cannot keep us alive. */
 #define STALL_SECONDS 2
@@ -19,17 +20,19 @@
 
 struct stream {
     int fd;
+    const char *name;
     bool is_filtered;
     struct colours colours;
 };
 
-static struct stream streams[] = {{STDOUT_FILENO}, {STDERR_FILENO}};
+static struct stream streams[] = {{STDOUT_FILENO, "stdout"}, {STDERR_FILENO, "stderr"}};
 static dayfly_command *volatile running;
 static volatile sig_atomic_t forwarded, writing, terminal_is_raw;
 static struct termios terminal_before;
 static int output_errno;
 
-int attach_write(int fd, const void *data, size_t size)
+/* Returns 0, or an errno value. */
+static int write_output(int fd, const void *data, size_t size)
 {
     if (forwarded)
         alarm(STALL_SECONDS);
@@ -39,17 +42,30 @@ int attach_write(int fd, const void *data, size_t size)
     return output_errno;
 }
 
+/* JSON cannot hold raw bytes, so each piece of output is printed as one line, in base64. */
+static int write_as_json(const struct stream *stream, const uint8_t *data, size_t size)
+{
+    static char line[FRAME_MAX / 3 * 4 + 64];
+    char *end = line + sprintf(line, "{\"stream\": \"%s\", \"base64\": \"", stream->name);
+
+    text_base64(end, data, size);
+    end = stpcpy(end + strlen(end), "\"}\n");
+    return write_output(STDOUT_FILENO, line, (size_t)(end - line));
+}
+
 static int write_stream(struct stream *stream, const uint8_t *data, size_t size)
 {
     char safe[FILTERED_PIECE_SIZE + COLOURS_SLACK];
     int failure = 0;
 
+    if (wants_json)
+        return write_as_json(stream, data, size);
     if (!stream->is_filtered)
-        return attach_write(stream->fd, data, size);
+        return write_output(stream->fd, data, size);
     for (size_t done = 0; done < size && !failure; done += FILTERED_PIECE_SIZE) {
         size_t piece = MIN(size - done, FILTERED_PIECE_SIZE);
 
-        failure = attach_write(stream->fd, safe,
+        failure = write_output(stream->fd, safe,
                                colours_filter(&stream->colours, data + done, piece, safe));
     }
     return failure;
@@ -63,7 +79,7 @@ static void finish_streams(void)
         size_t size = colours_finish(&one->colours, last);
 
         if (size > 0)
-            attach_write(one->fd, last, size);
+            write_output(one->fd, last, size);
     }
 }
 
@@ -178,12 +194,10 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
 {
     bool terminal = options->flags & DAYFLY_EXEC_TERMINAL;
 
-    if (!options->on_stdout) {
-        options->on_stdout = write_stdout;
-        options->on_stderr = write_stderr;
-        for (size_t i = 0; i < ARRAY_LEN(streams); i++)
-            streams[i].is_filtered = !terminal && isatty(streams[i].fd);
-    }
+    options->on_stdout = write_stdout;
+    options->on_stderr = write_stderr;
+    for (size_t i = 0; i < ARRAY_LEN(streams); i++)
+        streams[i].is_filtered = !terminal && isatty(streams[i].fd);
     if (terminal) {
         struct winsize size = window_size();
 

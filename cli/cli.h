@@ -29,8 +29,9 @@ bool egress_is_given(void);
 extern const struct flag source_flags[];
 extern struct dayfly_create_options creation;
 
-/* Creates a sandbox as `creation` says. */
-dayfly_sandbox *create_from_flags(void);
+/* Creates a sandbox as `creation` says, which has no TTL and ends when this process does. The
+ * caller must not close the handle. */
+dayfly_sandbox *create_attached(void);
 
 /* Makes `*ttl_ms` endless for --persistent. Fails if --ttl was given too. */
 int choose_ttl(uint64_t *ttl_ms, bool is_persistent);

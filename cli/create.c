@@ -28,10 +28,20 @@ const struct flag source_flags[] = {
     {0},
 };
 
-dayfly_sandbox *create_from_flags(void)
+static dayfly_sandbox *create_from_flags(void)
 {
     creation.transfer = transfer.key_file || transfer.flags ? &transfer : NULL;
     return dayfly_create(&creation);
+}
+
+dayfly_sandbox *create_attached(void)
+{
+    /* The handle stays open until this process exits, so that the teardown starts no sooner. */
+    static dayfly_sandbox *sandbox;
+
+    creation.flags |= DAYFLY_CREATE_ATTACHED;
+    creation.ttl_ms = DAYFLY_TTL_NONE;
+    return sandbox = create_from_flags();
 }
 
 int choose_ttl(uint64_t *ttl_ms, bool is_persistent)

@@ -4,11 +4,9 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
-#include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -190,38 +188,40 @@ static void report(const struct check *check, const struct error *err, json_t *f
 
 static bool run_checks(const struct check *check, json_t *findings)
 {
-    bool is_well = true;
+    bool is_healthy = true;
 
     for (; check->name; check++) {
-        bool passed = check->run(last_error()) >= 0;
+        struct error *err = last_error();
+        bool passed =
+            (check->run ? check->run(err) : selftest_in_each_guest(check->examine, err)) >= 0;
 
-        report(check, passed ? NULL : last_error(), findings);
-        is_well &= passed || check->weight == CHECK_ADVISES;
+        report(check, passed ? NULL : err, findings);
+        is_healthy &= passed || check->weight == CHECK_ADVISES;
         if (!passed && check->weight == CHECK_PREPARES)
             break;
     }
-    return is_well;
+    return is_healthy;
 }
 
 static int examine(char **operands)
 {
-    json_auto_t *findings = json_array();
+    AUTO_JSON *findings = json_array();
 
     (void)operands;
     if (only_kvm && selftest)
         return verb_refuse("--kvm and --selftest exclude one another");
     dayfly_sweep();
 
-    bool is_well = run_checks(kvm_checks, findings);
+    bool is_healthy = run_checks(kvm_checks, findings);
     if (!only_kvm)
-        is_well &= run_checks(host_checks, findings);
-    if (selftest && is_well) {
-        is_well = run_checks(selftest_checks, findings);
+        is_healthy &= run_checks(host_checks, findings);
+    if (selftest && is_healthy) {
+        is_healthy = run_checks(selftest_checks, findings);
         selftest_clean_up();
     }
     if (wants_json)
         print_json(json_incref(findings));
-    return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
+    return is_healthy ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct verb verb_doctor = {

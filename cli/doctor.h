@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "sandbox/dayfly.h"
 
 enum weight {
     CHECK_ADVISES,
@@ -9,11 +10,14 @@ enum weight {
     CHECK_PREPARES, /* required, also by the checks that follow */
 };
 
+typedef int guest_check(dayfly_sandbox *guest, struct error *err);
+
 struct check {
     const char *name;
     int (*run)(struct error *err); /* `err` is last_error() */
     enum weight weight;
-    const char *finding; /* that it has written if it has passed; may be NULL */
+    guest_check *examine; /* if `run` is NULL, this runs on each guest of the self-test */
+    const char *finding;  /* that it has written if it has passed; may be NULL */
 };
 
 /* In doctor_kernel.c. The first fails for a kernel that Dayfly does not support, and the second for
@@ -24,4 +28,5 @@ int check_create_latency(struct error *err);
 
 /* In selftest.c. They end with one that has no name. */
 extern const struct check selftest_checks[];
+int selftest_in_each_guest(guest_check *examine, struct error *err);
 void selftest_clean_up(void);

@@ -1,7 +1,6 @@
 /* The checks that go by the release of the host's kernel. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 

@@ -1,9 +1,8 @@
-#include "cli/cli.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/cli.h"
 #include "net/policy_flags.h"
 
 static uint64_t flags;
@@ -37,6 +36,11 @@ const struct verb verb_egress_set = {
     egress_flags,
 };
 
+static const char *unless_empty(const char *text)
+{
+    return text[0] ? text : NULL;
+}
+
 static json_t *json_limit(uint64_t limit)
 {
     return limit ? json_integer((json_int_t)limit) : json_null();
@@ -54,10 +58,10 @@ static int show_info(void *context, const struct dayfly_egress_info *info)
     if (wants_json) {
         print_json(json_pack("{ss so so ss? so so ss sI sI sI sb}", "mode", info->mode, "allow",
                              json_from_strings(info->allow), "deny", json_from_strings(info->deny),
-                             "proxy", info->proxy[0] ? info->proxy : NULL, "rate",
-                             json_limit(info->rate), "quota", json_limit(info->quota), "address",
-                             info->address, "sent_bytes", (json_int_t)info->sent_bytes,
-                             "received_bytes", (json_int_t)info->received_bytes, "gateway_pid",
+                             "proxy", unless_empty(info->proxy), "rate", json_limit(info->rate),
+                             "quota", json_limit(info->quota), "address", info->address,
+                             "sent_bytes", (json_int_t)info->sent_bytes, "received_bytes",
+                             (json_int_t)info->received_bytes, "gateway_pid",
                              (json_int_t)info->gateway_pid, "cut_off", info->cut_off));
         return 0;
     }
@@ -91,14 +95,9 @@ const struct verb verb_egress_show = {
     .flags = json_flags,
 };
 
-static const char *unless_empty(const char *text)
-{
-    return text[0] ? text : NULL;
-}
-
 static void print_event_as_json(const struct dayfly_event *event, const char *verdict, bool counts)
 {
-    json_auto_t *line = json_pack(
+    AUTO_JSON *line = json_pack(
         "{sI ss ss* ss* ss* ss* so* so* so* ss*}", "time_ms", (json_int_t)event->time_ms, "event",
         event->kind, "verdict", unless_empty(verdict), "protocol", unless_empty(event->protocol),
         "name", unless_empty(event->name), "address", unless_empty(event->address), "port",

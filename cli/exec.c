@@ -1,36 +1,10 @@
 #include <stdio.h>
-#include <string.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "cli/attach.h"
-#include "guest/protocol.h"
 
 static struct dayfly_exec_options options = {sizeof options, .input_fd = STDIN_FILENO};
 static bool wants_time;
-
-/* JSON has no bytes, so output travels in base64, a line for each piece as it comes. */
-static int print_piece(const char *stream, const uint8_t *data, size_t size)
-{
-    static char line[FRAME_MAX / 3 * 4 + 64];
-    char *end = line + sprintf(line, "{\"stream\": \"%s\", \"base64\": \"", stream);
-
-    text_base64(end, data, size);
-    end = stpcpy(end + strlen(end), "\"}\n");
-    return attach_write(STDOUT_FILENO, line, (size_t)(end - line));
-}
-
-static int print_stdout(void *context, const void *data, size_t size)
-{
-    (void)context;
-    return print_piece("stdout", data, size);
-}
-
-static int print_stderr(void *context, const void *data, size_t size)
-{
-    (void)context;
-    return print_piece("stderr", data, size);
-}
 
 static void report(const struct dayfly_exec_result *result)
 {
@@ -54,10 +28,6 @@ static int exec(char **operands)
     if (options.flags & DAYFLY_EXEC_DETACH && options.flags != DAYFLY_EXEC_DETACH)
         return verb_refuse("--detach excludes -i and -t");
     options.argv = (const char *const *)operands + 1;
-    if (wants_json) {
-        options.on_stdout = print_stdout;
-        options.on_stderr = print_stderr;
-    }
 
     AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
     if (!sandbox)

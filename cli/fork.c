@@ -9,7 +9,7 @@ static bool persistent;
 
 static void print_children(dayfly_sandbox *const *children)
 {
-    json_auto_t *ids = json_array();
+    AUTO_JSON *ids = json_array();
     const struct dayfly_timings *timings = dayfly_timings(children[0]);
 
     for (size_t i = 0; i < count; i++) {

@@ -1,6 +1,5 @@
 /* The verbs hibernate and wake. */
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -19,7 +18,7 @@ struct batch {
 };
 
 /* Of those with no TTL, one that is attached refuses, and one may have ended since the listing. */
-static bool is_passed_over(void)
+static bool is_skipped(void)
 {
     int code = dayfly_error_code();
 
@@ -33,7 +32,7 @@ static void *hibernate_some(void *context)
     for (json_t *id; (id = json_array_get(batch->ids, batch->next++));) {
         AUTO_HANDLE *sandbox = dayfly_open(json_string_value(id));
 
-        if ((!sandbox || dayfly_hibernate(sandbox) < 0) && !is_passed_over())
+        if ((!sandbox || dayfly_hibernate(sandbox) < 0) && !is_skipped())
             batch->status = verb_report_failure();
     }
     return NULL;
@@ -48,7 +47,7 @@ static int add_if_persistent(void *ids, const struct dayfly_info *info)
 
 static int hibernate(char **operands)
 {
-    json_auto_t *ids = json_array();
+    AUTO_JSON *ids = json_array();
     struct batch batch = {ids};
     pthread_t helpers[HIBERNATIONS_AT_ONCE - 1];
     size_t started = 0;
@@ -85,7 +84,6 @@ const struct verb verb_hibernate = {
 
 static int wake_one(const char *id)
 {
-
     AUTO_HANDLE *sandbox = dayfly_wake_with(id, &options);
 
     return sandbox ? 0 : -1;

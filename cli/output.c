@@ -58,14 +58,12 @@ int listing_end(int result)
 
 struct brief brief_bytes(uint64_t bytes)
 {
-    uint64_t unit = bytes >= GIB ? GIB : bytes >= MIB ? MIB : KIB;
+    int power = (bytes >= MIB) + (bytes >= GIB);
+    uint64_t unit = KIB << 10 * power;
     struct brief brief;
 
     text_format(brief.text, sizeof brief.text, "%.*f%c", bytes % unit != 0 && unit > KIB,
-                (double)bytes / (double)unit,
-                unit == GIB   ? 'G'
-                : unit == MIB ? 'M'
-                              : 'K');
+                (double)bytes / (double)unit, "KMG"[power]);
     return brief;
 }
 

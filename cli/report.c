@@ -183,7 +183,7 @@ static int gather(void *stream, const void *data, size_t size)
 /* The guest chose these bytes, so they reach a terminal only as plain text. */
 static void print_lines(char *text, size_t size)
 {
-    json_auto_t *lines = json_array();
+    AUTO_JSON *lines = json_array();
 
     for (char *line = text, *end; line < text + size; line = end + 1) {
         end = memchr(line, '\n', size - (size_t)(line - text)) ?: text + size;

@@ -20,13 +20,9 @@ static void print_timings(const struct dayfly_timings *timings)
 
 static int run(char **operands)
 {
-    /* The handle is left for our exit to close, so that the teardown starts no sooner. */
-    static dayfly_sandbox *sandbox;
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
+    dayfly_sandbox *sandbox = create_attached();
 
-    creation.flags |= DAYFLY_CREATE_ATTACHED;
-    creation.ttl_ms = DAYFLY_TTL_NONE;
-    sandbox = create_from_flags();
     if (!sandbox)
         return -1;
     command.argv = (const char *const *)operands;

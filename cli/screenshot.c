@@ -27,12 +27,12 @@ static const struct format {
 };
 
 /* All of it is the guest's word. */
-struct rendering {
+static struct {
     char *file;
     size_t size, room;
     bool too_large;
-    char complaint[400];
-};
+    char error_text[400];
+} rendering;
 
 static const char *output;
 static uint64_t timeout_ms = DEFAULT_TIMEOUT_MS, width, height;
@@ -51,43 +51,36 @@ static const struct format *find_format(const char *path)
 
 static int take_file(void *context, const void *data, size_t size)
 {
-    struct rendering *rendering = context;
-
-    if (size > FILE_MAX - rendering->size) {
-        rendering->too_large = true;
+    (void)context;
+    if (size > FILE_MAX - rendering.size) {
+        rendering.too_large = true;
         return EFBIG;
     }
-    if (size > rendering->room - rendering->size) {
-        size_t room = 2 * (rendering->size + size);
-        char *grown = realloc(rendering->file, room);
+    if (size > rendering.room - rendering.size) {
+        size_t room = 2 * (rendering.size + size);
+        char *grown = realloc(rendering.file, room);
 
         if (!grown)
             return ENOMEM;
-        rendering->file = grown;
-        rendering->room = room;
+        rendering.file = grown;
+        rendering.room = room;
     }
-    memcpy(rendering->file + rendering->size, data, size);
-    rendering->size += size;
+    memcpy(rendering.file + rendering.size, data, size);
+    rendering.size += size;
     return 0;
 }
 
-static int take_complaint(void *context, const void *data, size_t size)
+static int take_error_text(void *context, const void *data, size_t size)
 {
-    struct rendering *rendering = context;
-
-    text_append(rendering->complaint, sizeof rendering->complaint, "%.*s", (int)size,
+    (void)context;
+    text_append(rendering.error_text, sizeof rendering.error_text, "%.*s", (int)size,
                 (const char *)data);
     return 0;
 }
 
-static void rendering_free(struct rendering *rendering)
-{
-    free(rendering->file);
-}
-
 /* The URL is one argument of a program, and no shell sees it. */
 static int render(dayfly_sandbox *sandbox, const char *url, const struct format *format,
-                  struct rendering *rendering, struct dayfly_exec_result *result)
+                  struct dayfly_exec_result *result)
 {
     AUTO_FREE char *address = NULL;
     char sides[2][32];
@@ -107,15 +100,15 @@ static int render(dayfly_sandbox *sandbox, const char *url, const struct format 
         .argv = argv,
         .timeout_ms = timeout_ms,
         .on_stdout = take_file,
-        .on_stderr = take_complaint,
-        .context = rendering,
+        .on_stderr = take_error_text,
     };
     return dayfly_exec(sandbox, &command, result);
 }
 
-static int explain(const struct dayfly_exec_result *result, char *complaint)
+static int explain(const struct dayfly_exec_result *result)
 {
-    size_t length = strcspn(complaint, "\n");
+    char *message = rendering.error_text;
+    size_t length = strcspn(message, "\n");
 
     if (result->timed_out) {
         log_failure(
@@ -126,9 +119,9 @@ static int explain(const struct dayfly_exec_result *result, char *complaint)
         log_error("template \"%s\" has no browser", creation.template_name);
         return EXIT_DAYFLY;
     }
-    complaint[length] = '\0';
-    text_make_printable(complaint, length);
-    log_error("%s", length ? complaint : "the browser gave no picture");
+    message[length] = '\0';
+    text_make_printable(message, length);
+    log_error("%s", length ? message : "the browser gave no picture");
     return EXIT_NOT_RENDERED;
 }
 
@@ -141,7 +134,7 @@ static int check_writable(struct error *err)
 }
 
 /* A draft is private, but this file is for whoever asked, under sudo too. */
-static int write_output(const struct rendering *rendering, struct error *err)
+static int write_output(struct error *err)
 {
     AUTO(draft_close) struct draft draft = DRAFT_INIT;
     mode_t mask = umask(0);
@@ -149,26 +142,23 @@ static int write_output(const struct rendering *rendering, struct error *err)
     umask(mask);
     TRY(draft_open(&draft, AT_FDCWD, output, err));
     if (fchmod(draft.fd, 0666 & ~mask) < 0 ||
-        io_write(draft.fd, rendering->file, rendering->size) < 0)
+        io_write(draft.fd, rendering.file, rendering.size) < 0)
         return error_errno(err, "cannot write %s", output);
     return draft_publish(&draft, err);
 }
 
 static int shoot(const char *url, const struct format *format)
 {
-    /* The handle is left for our exit to close, so that the teardown starts no sooner. */
-    static dayfly_sandbox *sandbox;
-    AUTO(rendering_free) struct rendering rendering = {0};
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
     size_t magic_size = strlen(format->magic);
 
     TRY(check_writable(last_error()));
-    creation.flags = DAYFLY_CREATE_ATTACHED;
-    creation.ttl_ms = DAYFLY_TTL_NONE;
     creation.template_name = creation.template_name ?: "browser";
-    if (!(sandbox = create_from_flags()))
+
+    dayfly_sandbox *sandbox = create_attached();
+    if (!sandbox)
         return -1;
-    if (render(sandbox, url, format, &rendering, &result) < 0) {
+    if (render(sandbox, url, format, &result) < 0) {
         if (!rendering.too_large)
             return -1;
         log_error("the file would be larger than %d MiB", (int)(FILE_MAX / MIB));
@@ -176,8 +166,8 @@ static int shoot(const char *url, const struct format *format)
     }
     if (result.status != 0 || rendering.size < magic_size ||
         memcmp(rendering.file, format->magic, magic_size) != 0)
-        return explain(&result, rendering.complaint);
-    return write_output(&rendering, last_error());
+        return explain(&result);
+    return write_output(last_error());
 }
 
 static int run(char **operands)

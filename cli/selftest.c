@@ -17,7 +17,7 @@
 #define NAME "dayfly-selftest" /* of its template and its snapshot */
 #define PROBE(verb) "./dayfly-probe " verb " /tmp/probe"
 #define MEMORY_MIB 256
-#define PATIENCE_MS 120000
+#define TIMEOUT_MS 120000
 #define DATE_TOLERANCE_MS 250
 #define ALLOWED "192.0.2.1"
 #define DENIED "192.0.2.2"
@@ -47,7 +47,7 @@ static int shell(dayfly_sandbox *guest, const char *script, struct error *err)
 {
     struct dayfly_exec_options command = {
         sizeof command, .argv = (const char *[]){"bash", "-ec", script, NULL},
-        .timeout_ms = PATIENCE_MS, .on_stdout = keep_output, .on_stderr = keep_output};
+        .timeout_ms = TIMEOUT_MS, .on_stdout = keep_output, .on_stderr = keep_output};
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
 
     output[0] = '\0';
@@ -102,17 +102,16 @@ static int snapshot_parent(struct error *err)
 
     (void)err;
     dayfly_snapshot_remove(NAME);
-    if (dayfly_snapshot_create(guests[PARENT], NAME) < 0 || dayfly_pause(guests[PARENT]) < 0 ||
-        !(guests[RESTORED] = dayfly_create(&options)) || dayfly_pause(guests[RESTORED]) < 0)
-        return -1;
-    return 0;
+    TRY(dayfly_snapshot_create(guests[PARENT], NAME));
+    TRY(dayfly_pause(guests[PARENT]));
+    guests[RESTORED] = dayfly_create(&options);
+    return guests[RESTORED] ? dayfly_pause(guests[RESTORED]) : -1;
 }
 
-static int in_each(int (*examine)(dayfly_sandbox *guest, struct error *err), struct error *err)
+int selftest_in_each_guest(guest_check *examine, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(guests); i++) {
         int result = dayfly_resume(guests[i]) < 0 ? -1 : examine(guests[i], err);
-
         struct error cause = *err;
 
         dayfly_pause(guests[i]);
@@ -178,7 +177,7 @@ static int examine_policy(dayfly_sandbox *guest, struct error *err)
     AUTO_CLOSE int listener = listen_as_proxy(url, err);
     struct dayfly_egress policy = {sizeof policy, DAYFLY_EGRESS_ALLOWED,
                                    (const char *[]){ALLOWED, NULL}, .proxy = url};
-    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(TIMEOUT_MS);
 
     TRY(listener);
     TRY(dayfly_egress_set(guest, &policy));
@@ -197,35 +196,15 @@ static int examine_policy(dayfly_sandbox *guest, struct error *err)
     return 0;
 }
 
-static int check_vectors(struct error *err)
-{
-    return in_each(examine_vectors, err);
-}
-
-static int check_clocks(struct error *err)
-{
-    return in_each(examine_clocks, err);
-}
-
-static int check_disk(struct error *err)
-{
-    return in_each(examine_disk, err);
-}
-
-static int check_policy(struct error *err)
-{
-    return in_each(examine_policy, err);
-}
-
 const struct check selftest_checks[] = {
     {"boot", boot, CHECK_PREPARES},
     {"restore", restore, CHECK_PREPARES},
     {"fork", fork_parent, CHECK_PREPARES},
     {"snapshot", snapshot_parent, CHECK_PREPARES},
-    {"vector registers", check_vectors, CHECK_REQUIRED, vectors_found},
-    {"clocks", check_clocks, CHECK_REQUIRED},
-    {"disk", check_disk, CHECK_REQUIRED},
-    {"policy", check_policy, CHECK_REQUIRED},
+    {"vector registers", NULL, CHECK_REQUIRED, examine_vectors, vectors_found},
+    {"clocks", NULL, CHECK_REQUIRED, examine_clocks},
+    {"disk", NULL, CHECK_REQUIRED, examine_disk},
+    {"policy", NULL, CHECK_REQUIRED, examine_policy},
     {0},
 };
 

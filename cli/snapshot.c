@@ -1,5 +1,3 @@
-#include <stdio.h>
-
 #include "cli/cli.h"
 
 static int create(char **operands)

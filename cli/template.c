@@ -1,9 +1,8 @@
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -67,7 +66,7 @@ const struct verb verb_template_build = {
 
 static uint64_t age_of(const struct dayfly_template_info *info)
 {
-    uint64_t now = (uint64_t)time(NULL);
+    uint64_t now = clock_date();
 
     return now - MIN(info->fetched, now);
 }
