@@ -25,7 +25,7 @@ void bitmap_close(struct bitmap *bitmap)
     *bitmap = (struct bitmap){0};
 }
 
-/* The bits of the range that lie in the same word as `first`. */
+/* Returns a mask of the bits of [first, end) that lie in the same word as `first`. */
 static uint64_t mask_from(uint64_t first, uint64_t end)
 {
     return UINT64_MAX >> (64 - MIN(end - first, 64 - first % 64)) << (first % 64);

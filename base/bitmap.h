@@ -1,4 +1,4 @@
-/* A set of page numbers. It costs memory only where bits are set. */
+/* A set of page numbers. It uses memory only for the regions in which bits have been set. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,13 +17,14 @@ void bitmap_close(struct bitmap *bitmap);
 void bitmap_set(struct bitmap *bitmap, uint64_t first, uint64_t end);
 void bitmap_clear(struct bitmap *bitmap, uint64_t first, uint64_t end);
 
-/* Sets each bit that `other`, of the same size, has set. */
+/* Sets each bit that is set in `other`, which must have the same size. */
 void bitmap_merge(struct bitmap *bitmap, const struct bitmap *other);
 
-/* Moves the bits into `other`, of the same size, in place of its own, and leaves none set. */
+/* Replaces the bits of `other` with those of `bitmap`, and clears `bitmap`. The two must have the
+ * same size. */
 void bitmap_hand_over(struct bitmap *bitmap, struct bitmap *other);
 
-/* Where the run of bits equal to bit `first` stops; at `end` at the latest. */
+/* Returns the first bit after `first` that differs from it, or `end` if none does before `end`. */
 uint64_t bitmap_run_end(const struct bitmap *bitmap, uint64_t first, uint64_t end);
 
 static inline bool bitmap_test(const struct bitmap *bitmap, uint64_t bit)

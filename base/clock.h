@@ -25,7 +25,7 @@ static inline int64_t clock_now(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* The date, in seconds since 1970. */
+/* Returns the wall-clock time, in seconds since 1970. */
 static inline uint64_t clock_date(void)
 {
     return (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
@@ -50,7 +50,7 @@ static inline int64_t deadline_in_ms(uint64_t ms)
     return ms > (uint64_t)(NEVER / 2 / NS_PER_MS) ? NEVER : clock_now() + (int64_t)ms * NS_PER_MS;
 }
 
-/* The time-out that makes poll() wait until `deadline`. */
+/* Returns the timeout that makes poll() wait until `deadline`. */
 static inline int deadline_to_timeout(int64_t deadline)
 {
     if (deadline == NEVER)

@@ -1,10 +1,10 @@
-/* JSON from a file. Parsed values can take 70 times the memory of their text, so a limit on the
- * file's size does not bound that well. */
+/* Parses JSON that comes from a file. Parsed values can take 70 times as much memory as their text,
+ * so a limit on the file's size alone is a poor limit on memory. */
 #pragma once
 
 #include "base/json.h"
 
 #define DOCUMENT_VALUES_MAX 65536
 
-/* As json_parse, but counts the values before it makes any. */
+/* Works like json_parse, but first counts the values, and refuses more than DOCUMENT_VALUES_MAX. */
 json_t *document_parse(const void *text, size_t size, struct error *err);

@@ -7,7 +7,8 @@
 
 #include "base/text.h"
 
-/* Messages quote users and guests, and end up on terminals and in logs. */
+/* Messages can quote text from users and guests, and they end up on terminals and in logs, so this
+ * replaces any control characters. */
 PRINTF_LIKE(3, 0)
 static void compose(struct error *err, const char *cause, const char *format, va_list args)
 {

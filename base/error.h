@@ -15,11 +15,11 @@ struct error {
             return -1;  \
     } while (0)
 
-/* Each of these is -1, so that `return error_set(...)` reads as one step. */
+/* Each of the next four macros evaluates to -1, so that a function can `return error_set(...)`. */
 
-/* Starts an error. */
+/* Records a new error, and clears the hint. */
 #define error_set(err, code, ...) (error_record(err, code, __VA_ARGS__), -1)
-/* Starts an error from errno: "<text>: <strerror>". */
+/* Records a new error from errno, with the message "<text>: <strerror>". */
 #define error_errno(err, ...) (error_record_errno(err, __VA_ARGS__), -1)
 /* Puts "<text>: " before the message. */
 #define error_wrap(err, ...) (error_record_context(err, __VA_ARGS__), -1)
@@ -31,6 +31,7 @@ void error_record_errno(struct error *err, const char *format, ...) PRINTF_LIKE(
 void error_record_context(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_record_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The calling thread's own error. libdayfly reports its failures there, so a program that is linked
- * with it can pass them on, or add to them, like its own. */
+/* Returns the calling thread's error. libdayfly reports its failures there, so a program that is
+ * linked with the library can pass them on, or add context to them, as it does with its own
+ * errors. */
 struct error *last_error(void);

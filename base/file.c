@@ -111,7 +111,7 @@ int file_link(int fd, int dir, const char *name, struct error *err)
     return 0;
 }
 
-/* A file system that cannot tell has data everywhere. */
+/* If the file system cannot report holes, the whole file counts as data. */
 bool file_find_data(int fd, uint64_t size, uint64_t *start, uint64_t *end)
 {
     off_t data = lseek(fd, (off_t)*start, SEEK_DATA);

@@ -33,7 +33,8 @@ static void compile(const struct call_list *list)
     size_t steps = 0;
 
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "setting up");
-    /* Installing a filter runs it for every system call there is, so depth costs restore time. */
+    /* The kernel runs a new filter once for every system call number when it installs it, so a deep
+     * filter makes each restore slower. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, binary_search), "setting up");
     allow(filter, list);
     check(seccomp_export_bpf(filter, code), "compiling");

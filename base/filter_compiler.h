@@ -12,7 +12,7 @@ struct call {
     int number;
     unsigned argument;
     uint32_t mask, value;
-    bool absent; /* it fails as on a kernel that lacks it */
+    bool absent; /* the call fails with ENOSYS, as on a kernel that lacks it */
 };
 
 /* clang-format off */
@@ -28,5 +28,5 @@ struct call_list {
     size_t count;
 };
 
-/* Ends with one that names no filter. */
+/* The filters to compile. The array ends with an entry whose `filter` is NULL. */
 extern const struct call_list filter_lists[];

@@ -160,7 +160,8 @@ static const char *next_word(struct flag_parser *parser)
     return *parser->words++;
 }
 
-/* `attached` is the value that came in the flag's own word, or NULL. */
+/* Stores the flag at index `number`. `attached` is the value that came in the same word as the
+ * flag, or NULL. */
 static int take(struct flag_parser *parser, const struct flag_list *list, size_t number,
                 const char *attached, struct error *err)
 {

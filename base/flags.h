@@ -1,13 +1,13 @@
-/* The one parser of command-line flags. A table describes each flag, and says where it is stored.
- */
+/* The parser of command-line flags for all of Dayfly's programs. A table describes each flag, and
+ * says where its value is stored. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/error.h"
 
-#define FLAGS_MAX 64         /* in one table, with the tables that it includes */
-#define FLAG_REPEATS_MAX 256 /* of a FLAG_LIST */
+#define FLAGS_MAX 64         /* the most flags in one table, with the tables it includes */
+#define FLAG_REPEATS_MAX 256 /* the most values that one FLAG_LIST can hold */
 
 /* The comments give the type that `value` points to. */
 enum flag_type {
@@ -51,16 +51,16 @@ struct flag {
 
 struct flag_parser {
     const struct flag *table;
-    char *const *words; /* those that are left */
+    char *const *words; /* the words that have not been parsed yet */
     size_t count;
-    bool refuses_repeats; /* of all flags but the FLAG_REPEATABLE */
-    /* If this is set, a value must be a word of its own, of at most so many bytes, that does not
-     * start with "--". Otherwise --name=VALUE works too. */
+    bool refuses_repeats; /* only a FLAG_REPEATABLE may be given twice */
+    /* If this is not 0, a long flag's value must be a separate word. Every value is then limited to
+     * this many bytes, and must not start with "--". If it is 0, --name=VALUE works too. */
     size_t separate_value_max;
 
-    const char *word; /* at which flags_parse has stopped */
-    char letter;      /* in that word, if it is an unknown short flag */
-    uint64_t seen;    /* a bit for each flag */
+    const char *word; /* the word at which flags_parse has stopped */
+    char letter;      /* the unknown short flag in that word, or 0 */
+    uint64_t seen;    /* a bit for each flag that has been given */
 };
 
 enum flags_stop {
@@ -71,8 +71,8 @@ enum flags_stop {
     FLAGS_UNKNOWN, /* a flag that the table lacks */
 };
 
-/* Stores flags until it has taken a word that the caller must deal with. Returns a flags_stop, or
- * -1 for a bad value. Call it again to go on. */
+/* Stores flags until it has consumed a word that the caller must handle, or all the words. Returns
+ * a flags_stop, or -1 for a bad value. Call it again to continue. */
 int flags_parse(struct flag_parser *parser, struct error *err);
 
 /* Fails if a FLAG_REQUIRED has not been seen. */
@@ -81,5 +81,6 @@ int flags_check_required(const struct flag_parser *parser, struct error *err);
 /* Prints a line for each flag on stdout. The names take `width` columns. */
 void flags_print(const struct flag *table, int width);
 
-/* Reads a number of seconds, or a number with the unit ms, s, m, h or d. */
+/* Parses a number of seconds, or a number with the unit ms, s, m, h or d, into milliseconds.
+ * Returns false unless the text is such a time and is above zero. */
 bool flags_parse_duration(const char *text, uint64_t *ms);

@@ -9,7 +9,8 @@
 
 #include "base/clock.h"
 
-/* After a failed call: 0 if it is worth another try. */
+/* Call this after a read or a write has failed. It returns 0 if the call should be retried, after
+ * waiting for the descriptor if it was not ready. */
 static int await_retry(int fd, short events)
 {
     if (errno == EAGAIN)

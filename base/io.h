@@ -1,26 +1,28 @@
-/* System calls that finish their job. They return -1 with errno set, like the calls beneath. */
+/* Wrappers that retry a system call until its work is complete. Like the system calls, they return
+ * -1 with errno set on failure. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/macros.h"
 
-/* Reads until `size` bytes have come or the input ends. Returns how many came. */
+/* Reads until it has `size` bytes or the input ends. Returns the number of bytes read. */
 ssize_t io_read(int fd, void *buffer, size_t size);
 
-/* Writes everything, also to a descriptor that does not block. */
+/* Writes all of the data, even to a non-blocking descriptor. */
 int io_write(int fd, const void *data, size_t size);
 
-/* An early end of the file is ENODATA. */
+/* These read or write exactly `size` bytes. A read fails with ENODATA if the file ends early. */
 int io_pread(int fd, void *buffer, size_t size, uint64_t offset);
 int io_pwrite(int fd, const void *data, size_t size, uint64_t offset);
 
-/* Waits for poll `events`, and returns those that came. Fails with ETIMEDOUT at the deadline. */
+/* Waits for poll `events`, and returns those that occurred. Fails with ETIMEDOUT at the
+ * deadline. */
 int io_wait(int fd, short events, int64_t deadline);
 
 int io_random(void *buffer, size_t size);
 
-/* Raises and clears an eventfd that does not block. */
+/* These signal and reset a non-blocking eventfd. */
 void event_raise(int fd);
 void event_clear(int fd);
 

@@ -29,7 +29,8 @@ struct json_shape json_measure(const char *text, size_t size)
     return shape;
 }
 
-/* jansson recurses once for each level, which a small thread's stack cannot afford. */
+/* The depth is checked first, because jansson recurses once for each level of nesting, which could
+ * overflow a small thread's stack. */
 static json_t *parse(const void *text, size_t size, size_t flags, struct error *err)
 {
     const char *start = text;
@@ -64,7 +65,7 @@ json_t *json_parse_value(const void *text, size_t size, struct error *err)
     return parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, err);
 }
 
-/* True for a value that asks for nothing. */
+/* True if the value does not turn a feature on. FIELD_LEFT_OUT accepts only such values. */
 static bool is_blank(json_t *value)
 {
     const char *key, *text = json_string_value(value);

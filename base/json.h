@@ -1,4 +1,4 @@
-/* JSON objects read into structs by a table of fields. */
+/* Converts between JSON objects and structs, as a table of fields describes them. */
 #pragma once
 
 #include <jansson.h>
@@ -8,7 +8,7 @@
 
 #define JSON_DEPTH_MAX 32
 
-/* What a text would cost to parse. It need not be sound. */
+/* An estimate of what a text would cost to parse. The text does not have to be valid JSON. */
 struct json_shape {
     int depth;
     size_t values;
@@ -18,10 +18,12 @@ struct json_shape json_measure(const char *text, size_t size);
 
 #define AUTO_JSON json_auto_t
 
-/* Parses an object. Skips a byte order mark and refuses repeated keys. NULL on failure. */
+/* Parses an object. It skips a byte order mark and refuses repeated keys. Returns NULL on
+ * failure. */
 json_t *json_parse(const void *text, size_t size, struct error *err);
 
-/* The same for data that is only passed on: any value, in which a repeated key replaces. */
+/* Parses a JSON value of any type, for data that Dayfly only passes on. If a key is repeated, its
+ * last value wins. Returns NULL on failure. */
 json_t *json_parse_value(const void *text, size_t size, struct error *err);
 
 enum field_type {
@@ -37,7 +39,7 @@ enum field_type {
     FIELD_NESTED,  /* a struct that `fields` describes */
     FIELD_TABLE,   /* a struct that `fields` describes, with its keys in the same object */
     FIELD_ARRAY,   /* json_t *, of at most `max` items */
-    FIELD_STRINGS, /* the same, and each is a string */
+    FIELD_STRINGS, /* json_t *, of at most `max` items, which must all be strings */
     FIELD_LEFT_OUT /* nothing: it must be null, false, "", "None", [], or an object of those */
 };
 
@@ -50,7 +52,7 @@ struct field {
     uint64_t min, max;
     const char *const *choices; /* ends with NULL */
     const struct field *fields;
-    const char *feature; /* what a FIELD_LEFT_OUT would ask for */
+    const char *feature; /* the unsupported feature that a FIELD_LEFT_OUT would turn on */
 };
 
 /* clang-format off */
@@ -61,25 +63,29 @@ struct field {
  * its value. A key that the table lacks is an error. */
 int json_read_fields(json_t *object, const struct field *fields, void *out, struct error *err);
 
-/* The same, but skips unknown keys: for messages that a later release may have written. */
+/* Works like json_read_fields, but skips unknown keys. Use it for messages that a later release may
+ * have written. */
 int json_read_known(json_t *object, const struct field *fields, void *out, struct error *err);
 
 /* Makes the object that json_read_fields would read into `in`. It leaves out NULL pointers, empty
  * text, and numbers and choices outside their range. */
 json_t *json_write_fields(const struct field *fields, const void *in);
 
-/* A member of an object. NULL, 0 or false if it is absent or has another type. */
+/* Each of these returns a member of an object, or NULL, 0 or false if the member is absent or has
+ * another type. */
 const char *json_get_string(json_t *object, const char *key);
 json_int_t json_get_integer(json_t *object, const char *key);
 bool json_get_bool(json_t *object, const char *key);
 
 void json_set_number(json_t *object, const char *key, uint64_t number);
 
-/* The strings of a list, which may be NULL, and then a NULL. The caller frees only the array. */
+/* Returns a NULL-terminated array of the strings in `list`, which may be NULL. The strings still
+ * belong to the list, so the caller frees only the array. */
 const char **json_borrow_strings(json_t *list);
 
-/* The reverse. */
+/* Makes a JSON array from a NULL-terminated array of strings. */
 json_t *json_from_strings(const char *const *strings);
 
-/* For a program in a jail, where jansson would not find /dev/urandom to seed its tables. */
+/* Seeds jansson's hash tables. A jailed program must call this, because jansson would not find
+ * /dev/urandom there. */
 void json_seed(void);

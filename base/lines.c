@@ -45,7 +45,8 @@ void lines_cut_comment(char *text)
     }
 }
 
-/* Two files that were joined leave a mark inside. */
+/* A byte order mark is skipped on every line, because concatenating files leaves one in the
+ * middle. */
 char *lines_next(char **text)
 {
     char *line = *text;

@@ -1,18 +1,21 @@
-/* Files of lines that people type: with a BOM, any line ending, and stray blanks. */
+/* Parses text files that people edit, which may have a byte order mark, any kind of line ending,
+ * and stray whitespace. */
 #pragma once
 
 #include "base/error.h"
 
-/* A copy that ends in a NUL, for lines_next to cut up. NULL if it is not text. */
+/* Returns a NUL-terminated copy for lines_next to split. Returns NULL if `text` has a NUL byte. */
 char *lines_copy(const char *text, size_t size, struct error *err);
 
-/* Cuts off one line, trimmed. `*text` is NULL after the last. */
+/* Splits the next line off `*text`, and returns it trimmed. After the last line, `*text` is
+ * NULL. */
 char *lines_next(char **text);
 
-/* The width of the blank at `text`, or 0. A no-break space comes with text that was pasted. */
+/* Returns the size in bytes of the space or tab at `text`, or 0 if there is none. A no-break space
+ * counts too, because pasted text often has them. */
 size_t lines_blank_width(const char *text);
 
 char *lines_trim(char *text);
 
-/* A comment starts with a '#' that begins a word. */
+/* Removes the comment from a line. A comment starts with a '#' that begins a word. */
 void lines_cut_comment(char *text);

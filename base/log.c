@@ -24,7 +24,7 @@ void log_divert(log_writer *writer)
     diversion = writer;
 }
 
-/* One write, so that lines from several threads never mix. */
+/* Each line goes out in one write, so that lines from several threads never mix. */
 static void emit(enum log_level level, struct log_origin origin, char *line)
 {
     size_t length = strlen(line);

@@ -20,10 +20,11 @@ struct log_origin {
 
 #define LOG_HERE ((struct log_origin){__FILE__, __LINE__})
 
-/* Takes the place of stderr and of the program's name. `text` is one printable line. */
+/* A function that receives log lines in place of stderr, once it is passed to log_divert. `text` is
+ * one printable line, without the program's name. */
 typedef void log_writer(enum log_level level, struct log_origin origin, const char *text);
 
-/* `program` starts every line. */
+/* Sets the name that starts every line, and the most detailed level that is logged. */
 void log_init(const char *program, enum log_level level);
 void log_divert(log_writer *writer);
 
@@ -31,7 +32,7 @@ void log_write(enum log_level level, struct log_origin origin, const char *forma
     PRINTF_LIKE(3, 4);
 void log_write_failure(struct log_origin origin, const struct error *err);
 
-/* The message, then the hint if there is one. */
+/* Logs an error's message, and then its hint if it has one. */
 #define log_failure(err) log_write_failure(LOG_HERE, err)
 #define log_error(...) log_write(LOG_ERROR, LOG_HERE, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_WARNING, LOG_HERE, __VA_ARGS__)

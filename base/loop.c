@@ -7,7 +7,7 @@
 
 #define ACCEPT_RETRY_MS 50
 
-/* Changes what epoll reports, and leaves what the watch asks for. */
+/* Changes the events that epoll reports for the watch, without changing `watch->events`. */
 static void report(struct loop *loop, struct watch *watch, uint32_t events)
 {
     epoll_ctl(loop->fd, EPOLL_CTL_MOD, watch->fd,
@@ -123,7 +123,8 @@ int64_t loop_next_alarm(const struct loop *loop)
     return loop->alarms ? first_alarm(loop)->deadline : NEVER;
 }
 
-/* One alarm a turn: its callback may set it again, or free another. */
+/* Runs at most one alarm in each turn, because its callback may set it again or free another
+ * alarm. */
 static void ring_alarm(struct loop *loop)
 {
     struct alarm *alarm = first_alarm(loop);

@@ -1,4 +1,4 @@
-/* Arithmetic and scope helpers that every folder uses. */
+/* Helpers for arithmetic and for scope-based cleanup, which all of Dayfly uses. */
 #pragma once
 
 #include <stddef.h>
@@ -26,7 +26,7 @@ static inline void fd_close(int *fd)
     *fd = -1;
 }
 
-/* Hands *fd to a new owner. */
+/* Returns *fd for a new owner, and sets *fd to -1. */
 static inline int fd_take(int *fd)
 {
     int taken = *fd;

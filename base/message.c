@@ -41,8 +41,8 @@ static json_t *parse(const char *text, ssize_t size, struct error *err)
     return NULL;
 }
 
-/* A peer that closed the connection with our request unread leaves a reset. That is reported once,
- * before the peer's last message. */
+/* If the peer closed the connection without reading our request, the first receive fails with
+ * ECONNRESET. The peer's last message is still queued, so this tries once more. */
 json_t *message_receive(int fd, int64_t deadline, struct fd_list *fds, struct error *err)
 {
     char text[MESSAGE_SIZE_MAX];

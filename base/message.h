@@ -9,13 +9,14 @@
 
 #define MESSAGE_SIZE_MAX (32 * KIB)
 
-/* Sends `message` and releases it. It may be NULL for lack of memory. `fds` may be NULL. */
+/* Sends `message` and releases it. If `message` is NULL, as after a failed allocation, this fails.
+ * `fds` may be NULL. */
 int message_send(int fd, json_t *message, const struct fd_list *fds, struct error *err);
 
 void message_send_error(int fd, const struct error *failure);
 
-/* Returns NULL on failure, and also for an error that the peer has sent. If the peer has closed the
- * connection, the code is ENOTCONN. */
+/* Waits until the deadline for a message. Returns NULL on failure, and also if the peer has sent an
+ * error. If the peer has closed the connection, the code is ENOTCONN. */
 json_t *message_receive(int fd, int64_t deadline, struct fd_list *fds, struct error *err);
 
 /* Does what message_receive does, but does not wait, and leaves the message in the socket. */

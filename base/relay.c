@@ -108,7 +108,9 @@ static uint32_t wanted_events(struct relay_end *end, bool may_read)
     return (may_read && has_room(end) ? EPOLLIN : 0) | (writable(other(end)) > 0 ? EPOLLOUT : 0);
 }
 
-/* A peer that answers and closes without reading has still answered, so its words go on. */
+/* If the other socket accepts no more data, this discards what was meant for it. The relay stays
+ * open, because a peer may answer and close without reading, and its answer must still be
+ * delivered. */
 static void flush_or_discard(struct relay_end *end)
 {
     if (relay_flush(end) < 0) {
@@ -124,7 +126,8 @@ enum relay_state relay_step(struct relay *relay, uint64_t *allowance)
     for (struct relay_end *end = ends; end < ends + 2; end++) {
         size_t before = end->end;
 
-        /* What an end sent before it broke is passed on, and then the break is. */
+        /* If a socket breaks, the data that it has sent is delivered before the break is
+         * reported. */
         if (relay_fill(end, allowance) < 0)
             end->broken = true;
         if (relay->inspect) {

@@ -1,4 +1,5 @@
-/* Carries bytes both ways between two stream sockets that do not block, half-closes included. */
+/* Relays bytes in both directions between two non-blocking stream sockets, and passes on
+ * half-closes. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +8,7 @@
 
 #define RELAY_BUFFER_SIZE (64 * KIB)
 
-/* One socket, and what has been read from it for the other. */
+/* One socket, and the data that has been read from it to be written to the other socket. */
 struct relay_end {
     struct watch socket;
     struct relay *relay;
@@ -16,45 +17,48 @@ struct relay_end {
     size_t held; /* bytes before `end` that may not be written yet */
     bool ended, ending_passed;
     bool broken; /* reading failed */
-    bool cut;    /* the other end took no more */
+    bool cut;    /* the other socket accepted no more data */
     uint64_t bytes_read;
 };
 
 struct relay {
     struct loop *loop;
     struct relay_end ends[2];
-    void (*ready)(struct relay *relay); /* either socket has an event */
-    /* If it is set, relay_step holds what it reads, and this lowers `held` by what may pass. It
-     * returns false to refuse the stream. */
+    void (*ready)(struct relay *relay); /* called when either socket has an event */
+    /* An optional filter. If it is set, relay_step adds the bytes that it reads to `held`, and this
+     * function subtracts those that may pass. It returns false to refuse the stream. */
     bool (*inspect)(struct relay *relay);
 };
 
-/* Takes `fd` over as end 0, even if it fails. The owner puts the other in `ends[1].socket.fd`. */
+/* Takes ownership of `fd` as end 0, even on failure. The caller stores the other socket in
+ * `ends[1].socket.fd`. */
 int relay_open(struct relay *relay, struct loop *loop, int fd, void (*ready)(struct relay *relay));
 
-/* With `reset`, TCP peers are told that the stream was cut, not that it ended. */
+/* Closes both sockets. With `reset`, TCP peers get a reset instead of a normal end of stream. */
 void relay_close(struct relay *relay, bool reset);
 
-/* Reads up to `*allowance` bytes into the end's buffer, and takes them off it. -1 if it broke. */
+/* Reads up to `*allowance` bytes into the end's buffer, and subtracts them from `*allowance`.
+ * Returns -1 if the read fails. */
 int relay_fill(struct relay_end *end, uint64_t *allowance);
 
-/* Writes up to `*allowance` more of the end's buffer to the other end, takes them off it, and
- * leaves the buffer whole. -1 if that end broke. */
+/* Writes up to `*allowance` more bytes of the end's buffer to the other socket, and subtracts them
+ * from `*allowance`. The bytes also stay in the buffer. Returns -1 if the write fails. */
 int relay_preview(struct relay_end *end, uint64_t *allowance);
 
-/* Writes what it can of the end's buffer to the other end. -1 if that broke. */
+/* Writes what it can of the end's buffer to the other socket. Returns -1 if the write fails. */
 int relay_flush(struct relay_end *end);
 
 enum relay_state {
-    RELAY_REFUSED = -2, /* by `inspect` */
+    RELAY_REFUSED = -2, /* `inspect` has refused the stream */
     RELAY_BROKEN,
     RELAY_OPEN,
     RELAY_FINISHED,
 };
 
-/* Moves what it can, and waits for whatever lets it move more. With no allowance left it stops
- * reading until it is called again. */
+/* Moves as much data as it can without blocking, and has the loop wait for the events that would
+ * let it move more. Once `*allowance` is 0, the relay stops reading until this is called again. */
 enum relay_state relay_step(struct relay *relay, uint64_t *allowance);
 
-/* For an owner that is still setting the relay up. -1 with errno set. */
+/* Sets the epoll events to wait for on each socket, for a caller that is still setting the relay
+ * up. Returns -1 with errno set on failure. */
 int relay_await(struct relay *relay, uint32_t events_0, uint32_t events_1);

@@ -4,5 +4,6 @@
 
 #include "base/error.h"
 
-/* Confines the calling thread, and those that it starts later, for good. */
+/* Installs the filter permanently on the calling thread, and on the threads that it starts
+ * later. */
 int seccomp_confine(const struct sock_fprog *filter, struct error *err);

@@ -8,7 +8,8 @@
 
 #define EXTRA_FD 3
 
-/* Both sources are first copied out of the way, since a caller may have closed its stdio. */
+/* `output` and `extra` are copied before the child's stdio is set up. If the caller has closed its
+ * own stdio, they may have the numbers 0 to 2, and would be overwritten. */
 static int plan_descriptors(posix_spawn_file_actions_t *actions, const struct spawn *spawn)
 {
     int spare = MAX(MAX(spawn->output, spawn->extra), EXTRA_FD) + 1;

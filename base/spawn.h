@@ -1,4 +1,5 @@
-/* Starting Dayfly's other programs. A bare fork is unsafe in a caller that has threads. */
+/* Starts Dayfly's other programs with posix_spawn, because a plain fork is unsafe in a caller that
+ * has threads. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,12 +9,14 @@
 struct spawn {
     char *const *arguments; /* the first is a path, or a name on the PATH */
     char *const *environment;
-    int output; /* its stdout and stderr; -1 for none */
-    int extra;  /* its descriptor 3; -1 for none */
+    int output; /* becomes the child's stdout and stderr; -1 for /dev/null */
+    int extra;  /* becomes the child's descriptor 3; -1 for none */
 };
 
-/* It inherits no other descriptor, no blocked signal and no ignored one. */
+/* Starts the child and returns its pid. The child inherits no other descriptors, and no blocked or
+ * ignored signals. */
 pid_t spawn_start(const struct spawn *spawn, struct error *err);
 
-/* Returns its wait status; 0 if the caller's own handling of children has taken that. */
+/* Waits for the child, and returns its wait status. Returns 0 if the calling program has already
+ * reaped the child, or ignores SIGCHLD. */
 int spawn_reap(pid_t pid);

@@ -44,7 +44,7 @@ bool text_append(char *buffer, size_t size, const char *format, ...)
     return whole;
 }
 
-/* The length of the printable UTF-8 character at `text`, or 0. */
+/* Returns the length of the printable UTF-8 character at `text`, or 0 if there is none. */
 static size_t printable_length(const unsigned char *text, size_t available)
 {
     static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};

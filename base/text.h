@@ -5,20 +5,21 @@
 
 #include "base/macros.h"
 
-/* Each returns false if the text had to be cut. */
+/* Each returns false if the text had to be truncated. */
 bool text_copy(char *buffer, size_t size, const char *text);
 bool text_format(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
 bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Replaces control characters and bytes that are not UTF-8 with '?'. */
 void text_make_printable(char *text, size_t length);
-/* True if that would change nothing, and `text` has at most `max` bytes. */
+/* True if `text` is UTF-8 without control characters, and has at most `max` bytes. */
 bool text_is_printable(const char *text, size_t max);
 
-/* What follows `prefix` in `text`, or NULL if it does not start so. */
+/* Returns the part of `text` after `prefix`, or NULL if `text` does not start with `prefix`. */
 const char *text_after(const char *text, const char *prefix);
 
-/* Reads decimal digits and nothing else. False if there are none, or the value passes `max`. */
+/* Parses a decimal number. Returns false if the text is empty, has anything but digits, or is
+ * greater than `max`. */
 bool text_to_number(const char *text, uint64_t max, uint64_t *value);
 
 /* Reads a size such as "512", "512M", "2G" or "1.5 GiB". A bare number is in MiB. */
@@ -30,7 +31,7 @@ bool text_is_web_url(const char *text);
 /* True if `text` is 1 to `max` letters, digits and characters of `extra`. */
 bool text_is_name(const char *text, size_t max, const char *extra);
 
-/* Reads six pairs of hexadecimal digits between colons. */
+/* Parses a MAC address: six pairs of hexadecimal digits, separated by colons. */
 bool text_to_mac(const char *text, uint8_t mac[6]);
 
 #define BASE64_SIZE(bytes) (((bytes) + 2) / 3 * 4 + 1)

@@ -79,7 +79,7 @@ static int refuse_flag(const struct verb *verb, const struct flag_parser *parser
                        parser->word);
 }
 
-/* Gathers the operands at the front of `words`. */
+/* Parses the flags, moves the operands to the front of `words`, and runs the verb. */
 static int parse_and_run(const struct verb *verb, char **words)
 {
     struct flag_parser parser = {verb->flags, words};

@@ -13,7 +13,8 @@
 #include "cli/colours.h"
 #include "guest/protocol.h"
 
-/* After a signal, a reader that takes nothing for this long cannot keep us alive. */
+/* Once a signal has been forwarded, this process dies of it if a write of output blocks for this
+ * long. A stalled reader therefore cannot keep the process alive. */
 #define STALL_SECONDS 2
 
 #define FILTERED_PIECE_SIZE (16 * KIB)
@@ -107,7 +108,7 @@ static void restore_terminal(void)
     terminal_is_raw = false;
 }
 
-/* Keys such as Ctrl-C then go to the guest's terminal as they are. */
+/* In raw mode, keys such as Ctrl-C reach the guest's terminal unchanged. */
 static void make_terminal_raw(void)
 {
     if (tcgetattr(STDIN_FILENO, &terminal_before) == 0) {
@@ -153,8 +154,8 @@ static void on_alarm(int number)
         die_of(forwarded);
 }
 
-/* The first signal is the command's. A guest can ignore it, so the second ends this process,
- * and with it the command. */
+/* Forwards the first signal to the command. A guest can ignore that signal, so a second one ends
+ * this process, which also ends the command. */
 static void on_signal(int number)
 {
     if (!running || number == SIGPIPE || forwarded) {
@@ -167,7 +168,8 @@ static void on_signal(int number)
     alarm(STALL_SECONDS);
 }
 
-/* A signal that our caller had us ignore, as nohup does, stays ignored. */
+/* Installs the signal handlers. A signal that was ignored at startup, as under nohup, stays
+ * ignored. */
 static void take_signals(void)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
@@ -225,7 +227,7 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
     return 0;
 }
 
-/* A shell leaves its loop on Ctrl-C only if the signal killed its child. */
+/* A shell breaks out of a loop on Ctrl-C only if its child died of the signal. */
 int attach_finish(const struct dayfly_exec_result *result)
 {
     if (forwarded == SIGINT && result->signal == SIGINT) {

@@ -1,4 +1,4 @@
-/* What the verbs of the command line share. */
+/* Declarations that the verbs of the command line share. */
 #pragma once
 
 #include "base/json.h"
@@ -14,11 +14,11 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import, verb_template_push,
     verb_template_pull, verb_template_export, verb_template_import, verb_store_prune;
 
-/* The flag --json, and whether it was given. */
+/* The table that holds the flag --json, and the variable that the flag sets. */
 extern const struct flag json_flags[];
 extern bool wants_json;
 
-/* The flags of an egress policy, and what they have said. */
+/* The flags that describe an egress policy, and the policy that they fill in. */
 extern const struct flag egress_flags[];
 extern struct dayfly_egress egress;
 
@@ -29,22 +29,22 @@ bool egress_is_given(void);
 extern const struct flag source_flags[];
 extern struct dayfly_create_options creation;
 
-/* Creates a sandbox as `creation` says, which has no TTL and ends when this process does. The
+/* Creates a sandbox from `creation`. The sandbox has no TTL, and ends when this process does. The
  * caller must not close the handle. */
 dayfly_sandbox *create_attached(void);
 
-/* Makes `*ttl_ms` endless for --persistent. Fails if --ttl was given too. */
+/* Sets `*ttl_ms` to DAYFLY_TTL_NONE if --persistent was given. Fails if --ttl was given too. */
 int choose_ttl(uint64_t *ttl_ms, bool is_persistent);
 
-/* Prints `value` and releases it. */
+/* Prints `value` on stdout, and releases it. */
 void print_json(json_t *value);
 
-/* A listing is a table, or with --json an array. Its heading waits for the first row, so that a
- * failure prints nothing. */
+/* A listing is printed as a table, or with --json as an array. The heading is held back until the
+ * first row, so that a listing that fails at once prints nothing. */
 void listing_begin(const char *heading_format, ...) PRINTF_LIKE(1, 2);
 int listing_add_row(const char *format, ...) PRINTF_LIKE(1, 2);
 int listing_add_json(json_t *item);
-/* Finishes the listing unless `result` is a failure, and returns that. */
+/* Finishes the listing and returns 0. If `result` is negative, it only returns -1. */
 int listing_end(int result);
 
 /* A short text for a table, such as "512M", "8G" or "59m30s". */
@@ -56,7 +56,8 @@ struct brief brief_bytes(uint64_t bytes);
 struct brief brief_seconds(uint64_t seconds);
 struct brief brief_date(uint64_t seconds_since_1970);
 
-/* Sweeps, then calls `act` for each name. A failure is reported, and does not stop the others. */
+/* Cleans up after crashed sandboxes, and then calls `act` for each name. A failure is reported, and
+ * does not stop the later calls. Returns the exit status. */
 int do_each(char **names, int (*act)(const char *name));
 
 static inline void sandbox_handle_close(dayfly_sandbox **sandbox)

@@ -8,7 +8,8 @@
 #define CANCEL 0x18
 #define SUBSTITUTE 0x1a
 #define DELETE 0x7f
-/* In UTF-8 a C1 control is this byte and its own. It means ESC and a letter. */
+/* In UTF-8, a C1 control is C1_LEAD followed by the control's own code. It is equivalent to ESC
+ * followed by the character whose code is C1_OFFSET lower. */
 #define C1_LEAD 0xc2
 #define C1_END 0xa0
 #define C1_OFFSET 0x40
@@ -18,7 +19,7 @@ static bool takes_a_colour(unsigned long code)
     return code == 38 || code == 48 || code == 58;
 }
 
-/* 8 hides text, and 10 to 20 choose fonts, which on Linux's console outlast a reset. */
+/* Code 8 hides text. Codes 10 to 20 select fonts, which survive a reset on the Linux console. */
 static bool is_harmless(unsigned long code)
 {
     return code <= 7 || code == 9 || (code >= 21 && code <= 59) || (code >= 90 && code <= 107);
@@ -31,7 +32,9 @@ static const char *next_parameter(const char *parameter)
     return separator ? separator + 1 : NULL;
 }
 
-/* After 38, 48 or 58 come 5 and an index, or 2 and three channels, unless colons join them. */
+/* Checks the parameters of an SGR sequence. Codes 38, 48 and 58 are followed by 5 and a palette
+ * index, or by 2 and three colour channels. Those count as separate parameters unless colons join
+ * them to the code. */
 static bool sets_only_styles(const char *parameters)
 {
     bool awaits_kind = false;
@@ -95,7 +98,7 @@ static void take_after_escape(struct colours *colours, uint8_t byte)
         colours->state = COLOURS_TEXT;
 }
 
-/* A line's end also ends a sequence, so that a stray one cannot hide all later output. */
+/* A newline also ends a sequence, so that an unterminated one cannot hide all later output. */
 static char *take_control(struct colours *colours, uint8_t byte, char *out)
 {
     if (byte == ESCAPE)
@@ -121,7 +124,7 @@ static char *take_ascii(struct colours *colours, uint8_t byte, char *out)
     return out;
 }
 
-/* Takes the bytes above ASCII that have gathered, whether or not they make a character. */
+/* Processes the buffered non-ASCII bytes, whether or not they form a valid character. */
 static char *take_character(struct colours *colours, char *out)
 {
     const uint8_t *character = colours->character;

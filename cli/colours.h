@@ -9,27 +9,30 @@
 
 /* A sequence with more bytes of parameters is dropped. */
 #define COLOUR_PARAMETERS_MAX 64
-/* A result can be this much longer than its input, for what earlier input had begun. */
+/* The output can be this much longer than the input, because it can complete a character or a
+ * sequence that earlier input began. */
 #define COLOURS_SLACK (COLOUR_PARAMETERS_MAX + 8)
 
-/* One for each stream. Start with a zeroed one. */
+/* The filter's state for one stream. Initialize it to zero. */
 struct colours {
     enum {
         COLOURS_TEXT,
         COLOURS_ESCAPE,
         COLOURS_INTERMEDIATE,
         COLOURS_SEQUENCE,
-        COLOURS_STRING, /* OSC, DCS and their kin */
+        COLOURS_STRING, /* inside a control string, such as OSC or DCS */
     } state;
     uint8_t character[4];
     size_t character_size;
     char parameters[COLOUR_PARAMETERS_MAX + 1];
     size_t parameter_size;
-    bool is_styled; /* the last sequence that passed was no reset */
+    bool is_styled; /* the last sequence that passed was not a reset */
 };
 
-/* Returns the size of the result, which holds only whole characters and sequences. */
+/* Filters `data` into `out`, and returns the size of the result. The result holds only whole
+ * characters and sequences. */
 size_t colours_filter(struct colours *colours, const uint8_t *data, size_t size, char *out);
 
-/* Gives what must follow the last output, so that the terminal's own colours are back. */
+/* Writes the bytes that must follow the last output to restore the terminal's default colours, and
+ * returns their size. */
 size_t colours_finish(struct colours *colours, char out[COLOURS_SLACK]);

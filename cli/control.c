@@ -1,9 +1,10 @@
-/* The verbs that change a sandbox's life: ttl, pause, resume and kill. */
+/* The verbs that control a sandbox's lifecycle: ttl, pause, resume and kill. */
 #include <string.h>
 
 #include "cli/cli.h"
 
-/* One that fails does not keep the others from their turn. */
+/* Opens each sandbox with `find`, and calls `action` on it. A failure is reported, and does not
+ * stop the later calls. */
 static int for_each(char **ids, dayfly_sandbox *(*find)(const char *id),
                     int (*action)(dayfly_sandbox *sandbox))
 {

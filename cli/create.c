@@ -58,8 +58,9 @@ static int note_persistent_keeper(void *keeper, const struct dayfly_info *info)
     return 0;
 }
 
-/* A persistent sandbox's keeper gets the signal, and hibernates or stops it. A sandbox that cannot
- * be asked may be persistent, so it is not killed. */
+/* Stops the sandbox after this process has received a signal. A disposable sandbox is killed. For a
+ * persistent one, the keeper gets SIGTERM, and hibernates or stops it. A sandbox that cannot be
+ * inspected may be persistent, so it is not killed. */
 static int pass_stop_on(dayfly_sandbox *sandbox)
 {
     pid_t keeper = 0;
@@ -72,7 +73,8 @@ static int pass_stop_on(dayfly_sandbox *sandbox)
     return dayfly_wait(sandbox);
 }
 
-/* One that has been hibernated is not ours to stop any more. */
+/* Waits until a signal arrives or the sandbox ends. If both have happened, the signal is ignored,
+ * because this process must not stop a sandbox that has been hibernated. */
 static int supervise(dayfly_sandbox *sandbox, int signals)
 {
     struct pollfd waits[] = {{signals, POLLIN}, {dayfly_wait_fd(sandbox), POLLIN}};
@@ -86,8 +88,9 @@ static int supervise(dayfly_sandbox *sandbox, int signals)
     return EXIT_SUCCESS;
 }
 
-/* A guest's memory can count twice while it is being forked. Nomad gives a task its memory_max only
- * if the whole cluster oversubscribes, so the task of Dayfly's job sets that limit itself. */
+/* Raises the memory limit of the Nomad allocation that this process runs in, because a guest's
+ * memory can be charged twice during a fork. Nomad applies a task's memory_max only if the whole
+ * cluster allows oversubscription, so the task of Dayfly's job sets that limit itself. */
 static int raise_allocation_limit(struct error *err)
 {
     const char *allocation = getenv("NOMAD_ALLOC_ID");
@@ -101,7 +104,7 @@ static int raise_allocation_limit(struct error *err)
     for (struct cgroup_place *place = own.places; place < own.places + own.count; place++) {
         *strrchr(place->path, '/') = '\0';
         if (!strstr(place->path, allocation))
-            place->controllers = 0; /* some other cgroup, which is not ours to change */
+            place->controllers = 0; /* this cgroup is not the allocation's, so leave it alone */
     }
     if (cgroup_limit_memory(&own, mib * MIB, err) < 0)
         return error_wrap(err, "cannot raise the allocation's limit on memory");
@@ -145,7 +148,7 @@ static int create(char **operands)
     else
         puts(dayfly_id(sandbox));
 
-    /* A sandbox whose id nobody got is of no use. */
+    /* Nobody can use a sandbox whose id could not be printed, so it is killed. */
     if (fflush(stdout) != 0 || (foreground && signals < 0)) {
         dayfly_kill(sandbox);
         return EXIT_DAYFLY;

@@ -104,7 +104,7 @@ static int check_io_uring(struct error *err)
     AUTO_CLOSE int setting = open("/proc/sys/kernel/io_uring_disabled", O_RDONLY | O_CLOEXEC);
     char disabled = '0';
 
-    /* With a setting of 1 we may, but a VMM, which has no privileges, may not. */
+    /* If the setting is 1, root can use io_uring, but an unprivileged VMM cannot. */
     if (ring >= 0 && (read(setting, &disabled, 1) != 1 || disabled == '0'))
         return 0;
     error_record(err, EPERM, "io_uring is forbidden, so disks fall back to plain reads and writes");
@@ -169,7 +169,8 @@ static const struct check host_checks[] = {
     {0},
 };
 
-/* `err` is NULL if it has passed. */
+/* Records the result of one check, and prints it unless --json was given. `err` is NULL if the
+ * check passed. */
 static void report(const struct check *check, const struct error *err, json_t *findings)
 {
     const char *verdict = !err ? "ok" : check->weight == CHECK_ADVISES ? "warning" : "failed";

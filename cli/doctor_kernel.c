@@ -1,4 +1,4 @@
-/* The checks that go by the release of the host's kernel. */
+/* The checks that depend on the version of the host's kernel. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "cli/doctor.h"
 
 #define RELEASE(major, minor) ((major)*1000L + (minor))
-/* It has every call that Dayfly cannot do without. docs/install.md lists them. */
+/* The oldest kernel that has every system call that Dayfly requires. docs/install.md lists them. */
 #define OLDEST_ACCEPTED RELEASE(5, 15)
 #define OLDEST_TESTED RELEASE(6, 1)
 
@@ -52,8 +52,8 @@ static bool mentions(const char *path, const char *word)
            strstr((const char *)text.data, word);
 }
 
-/* KVM moves a thread of its own into the cgroup of each new VM. From Linux 6.0 such a move waits
- * for a grace period, and from 6.12 on KVM does without it. */
+/* KVM moves one of its kernel threads into the cgroup of each new VM. Since Linux 6.0, such a move
+ * waits for a grace period. Since Linux 6.12, KVM no longer makes the move. */
 int check_create_latency(struct error *err)
 {
     if (kernel_release() < RELEASE(6, 0) || kernel_release() >= RELEASE(6, 12) ||

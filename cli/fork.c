@@ -36,7 +36,7 @@ static int fork_sandbox(char **operands)
     signal(SIGPIPE, SIG_IGN);
     print_children(children);
 
-    /* Children whose ids nobody got are of no use. */
+    /* Nobody can use children whose ids could not be printed, so they are killed. */
     bool told = fflush(stdout) == 0 && !ferror(stdout);
     for (size_t i = 0; i < count; i++) {
         if (!told)

@@ -5,7 +5,8 @@
 
 #include "cli/cli.h"
 
-/* A shutdown has limited time, and a hibernation spends most of its own waiting for the disk. */
+/* Hibernations run in parallel, because a host's shutdown has limited time, and a hibernation
+ * spends most of its time waiting for the disk. */
 #define HIBERNATIONS_AT_ONCE 4
 
 static bool all_persistent;
@@ -17,7 +18,8 @@ struct batch {
     atomic_int status;
 };
 
-/* Of those with no TTL, one that is attached refuses, and one may have ended since the listing. */
+/* True if --persistent should ignore the last error. It selects every sandbox that has no TTL, but
+ * an attached one refuses to hibernate, and any may have ended since it was listed. */
 static bool is_skipped(void)
 {
     int code = dayfly_error_code();

@@ -1,4 +1,4 @@
-/* dayfly: the command line, a thin face on libdayfly. */
+/* dayfly: the command line, which is a thin wrapper around libdayfly. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -76,7 +76,8 @@ static bool asks_for_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
-/* Some verbs have two words. Returns the first and a space, or nothing. */
+/* Some verbs have two words, such as "key ls". If `word` is the first word of such a verb, this
+ * returns it with a space after it. Otherwise it returns "". */
 static const char *find_group(const char *word)
 {
     static const char *const groups[] = {"egress ", "key ", "snapshot ", "store ", "template "};
@@ -111,8 +112,8 @@ static int dispatch(char **words)
     return verb_refuse("there is no command \"%s%s\"", group, words[0]);
 }
 
-/* A closed stream's number would otherwise go to a socket, which would then get the stream's data.
- */
+/* Opens /dev/null in place of a closed stdin, stdout or stderr. Otherwise a socket could take that
+ * descriptor's number, and would receive the data meant for the stream. */
 static void fill_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -127,7 +128,8 @@ static bool starts_with_id(const char *word)
            word[SHORT_ID_LENGTH] == '-';
 }
 
-/* Every user of the host can read our arguments, so we go on with a copy of each that has an id. */
+/* Every user of the host can read this process's arguments. So this masks the end of each sandbox
+ * id in the original argument, and the program continues with a private copy. */
 static void hide_ids(char **words)
 {
     for (; *words; words++) {

@@ -180,7 +180,7 @@ static int gather(void *stream, const void *data, size_t size)
     return fwrite(data, 1, size, stream) != size;
 }
 
-/* The guest chose these bytes, so they reach a terminal only as plain text. */
+/* The guest controls these bytes, so control characters are replaced before they are printed. */
 static void print_lines(char *text, size_t size)
 {
     AUTO_JSON *lines = json_array();
@@ -212,7 +212,8 @@ static int show_last_lines(void *context, const struct dayfly_info *info)
     return 0;
 }
 
-/* Without a record, the error to report is that of the open. */
+/* Shows the last console lines of a sandbox that could not be opened, if it has ended. If it has no
+ * record either, the error from the failed open is the one to report. */
 static int logs_of_ended(const char *id)
 {
     struct error absent = *last_error();

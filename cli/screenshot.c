@@ -26,7 +26,7 @@ static const struct format {
     {".pdf", "format=pdf", "%PDF-"},
 };
 
-/* All of it is the guest's word. */
+/* The output of the guest's command. The guest controls all of it, so none of it is trusted. */
 static struct {
     char *file;
     size_t size, room;
@@ -78,7 +78,7 @@ static int take_error_text(void *context, const void *data, size_t size)
     return 0;
 }
 
-/* The URL is one argument of a program, and no shell sees it. */
+/* Runs the browser in the guest. The URL is passed as one argument, so no shell interprets it. */
 static int render(dayfly_sandbox *sandbox, const char *url, const struct format *format,
                   struct dayfly_exec_result *result)
 {
@@ -125,7 +125,7 @@ static int explain(const struct dayfly_exec_result *result)
     return EXIT_NOT_RENDERED;
 }
 
-/* Finds out before the sandbox is made. */
+/* Checks that the output file can be created, so that a bad path fails before a sandbox is made. */
 static int check_writable(struct error *err)
 {
     AUTO(draft_close) struct draft draft = DRAFT_INIT;
@@ -133,7 +133,8 @@ static int check_writable(struct error *err)
     return draft_open(&draft, AT_FDCWD, output, err);
 }
 
-/* A draft is private, but this file is for whoever asked, under sudo too. */
+/* A draft is created with mode 0600. The output gets the usual mode for the umask instead, so that
+ * the user can read it even after running the command under sudo. */
 static int write_output(struct error *err)
 {
     AUTO(draft_close) struct draft draft = DRAFT_INIT;

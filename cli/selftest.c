@@ -1,5 +1,5 @@
-/* Takes a guest with several vCPUs through all that depends on the host's processor. No packet
- * leaves the host, unless the base template's packages must be fetched. */
+/* The self-test runs a guest with several vCPUs through every operation that depends on the host's
+ * processor. No packet leaves the host, unless the base template's packages must be fetched. */
 #include <errno.h>
 #include <inttypes.h>
 #include <netinet/in.h>
@@ -14,7 +14,7 @@
 #include "guest/probe/probe.h"
 #include "store/home.h"
 
-#define NAME "dayfly-selftest" /* of its template and its snapshot */
+#define NAME "dayfly-selftest" /* the name of the test's template and of its snapshot */
 #define PROBE(verb) "./dayfly-probe " verb " /tmp/probe"
 #define MEMORY_MIB 256
 #define TIMEOUT_MS 120000
@@ -22,8 +22,8 @@
 #define ALLOWED "192.0.2.1"
 #define DENIED "192.0.2.2"
 
-/* The parent is last, so that whatever the others have leaked into it shows. All are paused unless
- * they are being examined, as their vCPUs spin. */
+/* The parent is examined last, so that the test sees any state that the other guests have leaked
+ * into it. The guests' vCPUs spin, so each guest is paused unless it is being examined. */
 enum {
     CHILD,
     RESTORED,
@@ -42,7 +42,7 @@ static int keep_output(void *context, const void *data, size_t size)
     return 0;
 }
 
-/* Leaves the first line of what it printed in `output`. */
+/* Runs a script in the guest, and stores the first line that it prints in `output`. */
 static int shell(dayfly_sandbox *guest, const char *script, struct error *err)
 {
     struct dayfly_exec_options command = {
@@ -169,8 +169,9 @@ static int listen_as_proxy(char url[static 32], struct error *err)
     return fd_take(&listener);
 }
 
-/* This process is the proxy, and so sees whatever would have left. The denied connection is over
- * before the allowed one starts, so it would come first. */
+/* This process acts as the guest's proxy, so it sees every connection that would have left the
+ * host. The denied connection ends before the allowed one starts, so if it got through, it would
+ * arrive first. */
 static int examine_policy(dayfly_sandbox *guest, struct error *err)
 {
     char url[32], asked[64] = "";

@@ -1,4 +1,4 @@
-/* The verbs that start the HTTP service, and keep its keys. */
+/* The verbs that start the HTTP service and manage its keys. */
 #include <stdio.h>
 
 #include "base/text.h"
@@ -7,7 +7,9 @@
 #include "store/keys.h"
 
 static struct key key = {KEY_DEFAULTS};
-/* Becomes that program of the service. The word before the arguments was the verb's name. */
+
+/* Executes one of the service's programs in place of this process. The slot before `arguments` held
+ * the verb's name, and is reused as argv[0]. */
 static int become(const char *program, char **arguments)
 {
     char path[PATH_MAX];

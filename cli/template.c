@@ -76,7 +76,7 @@ static int stop_if_fresh(void *name, const struct dayfly_template_info *info)
     return strcmp(info->name, name) == 0 && age_of(info) < older_than_ms / 1000;
 }
 
-/* A listing that was stopped has found the template young enough. */
+/* The callback cancels the listing if the template is too recent to need an update. */
 static int update_one(const char *name)
 {
     if (dayfly_template_list(stop_if_fresh, (char *)name) < 0)

@@ -10,7 +10,8 @@ static struct dayfly_transfer_options options = {sizeof options, .progress = ver
 static struct dayfly_transfer_result result = DAYFLY_OPTIONS(dayfly_transfer_result);
 static const char *new_name;
 
-/* Prints `answer`, which may be NULL, for a script to take. */
+/* Reports the result of a transfer, unless `outcome` is a failure. Without --json, it prints
+ * `answer`, if that is not NULL, alone on stdout for a script to capture. */
 static int conclude(int outcome, const char *answer)
 {
     TRY(outcome);
