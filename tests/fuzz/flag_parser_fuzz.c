@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/flags.h"
+#include "base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SEPARATE_VALUE_MAX 16
@@ -52,7 +53,7 @@ void fuzz_start(void)
     fuzz_seed_text("1--colour blue --name-of-proxy none --label a -lb --word w --bytes none --pci");
     fuzz_seed_text("3--name x --all -t 7ms --help --other -z --word !");
     for (int i = 0; i <= FLAG_REPEATS_MAX; i++)
-        memcpy(repeats + 1 + 4 * i, "-la ", 4);
+        text_append(repeats, sizeof repeats, "-la ");
     fuzz_seed_text(repeats);
 }
 
