@@ -29,7 +29,8 @@ struct json_shape json_measure(const char *text, size_t size)
     return shape;
 }
 
-/* jansson recurses once for each level, which a small thread's stack cannot afford. */
+/* The depth is checked first, because jansson recurses once for each level of nesting, which could
+ * overflow a small thread's stack. */
 static json_t *parse(const void *text, size_t size, size_t flags, struct error *err)
 {
     const char *start = text;
@@ -64,7 +65,7 @@ json_t *json_parse_value(const void *text, size_t size, struct error *err)
     return parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, err);
 }
 
-/* True for a value that asks for nothing. */
+/* True if the value does not turn a feature on. FIELD_LEFT_OUT accepts only such values. */
 static bool is_blank(json_t *value)
 {
     const char *key, *text = json_string_value(value);
@@ -227,6 +228,15 @@ int json_read_fields(json_t *object, const struct field *fields, void *out, stru
     return json_read_known(object, fields, out, err);
 }
 
+static json_t *write_choice(const struct field *field, unsigned choice)
+{
+    for (unsigned i = 0; field->choices[i]; i++) {
+        if (field->min + i == choice)
+            return json_string(field->choices[i]);
+    }
+    return NULL;
+}
+
 static json_t *write_field(const struct field *field, const void *in)
 {
     const uint64_t *number = in;
@@ -242,7 +252,7 @@ static json_t *write_field(const struct field *field, const void *in)
     case FIELD_STRING:
         return json_string(*(const char *const *)in);
     case FIELD_CHOICE:
-        return json_string(field->choices[*(const unsigned *)in - field->min]);
+        return write_choice(field, *(const unsigned *)in);
     case FIELD_NESTED:
     case FIELD_TABLE:
         return json_write_fields(field->fields, in);

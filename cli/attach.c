@@ -5,31 +5,35 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/signalfd.h>
 #include <termios.h>
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/colours.h"
+#include "guest/protocol.h"
 
-/* After a signal, a reader that takes nothing for this long cannot keep us alive. */
+/* Once a signal has been forwarded, this process dies of it if a write of output blocks for this
+ * long. A stalled reader therefore cannot keep the process alive. */
 #define STALL_SECONDS 2
 
 #define FILTERED_PIECE_SIZE (16 * KIB)
 
 struct stream {
     int fd;
+    const char *name;
     bool is_filtered;
     struct colours colours;
 };
 
-static struct stream streams[] = {{STDOUT_FILENO}, {STDERR_FILENO}};
+static struct stream streams[] = {{STDOUT_FILENO, "stdout"}, {STDERR_FILENO, "stderr"}};
 static dayfly_command *volatile running;
 static volatile sig_atomic_t forwarded, writing, terminal_is_raw;
 static struct termios terminal_before;
 static int output_errno;
 
-int attach_write(int fd, const void *data, size_t size)
+/* Returns 0, or an errno value. */
+static int write_output(int fd, const void *data, size_t size)
 {
     if (forwarded)
         alarm(STALL_SECONDS);
@@ -39,17 +43,30 @@ int attach_write(int fd, const void *data, size_t size)
     return output_errno;
 }
 
+/* JSON cannot hold raw bytes, so each piece of output is printed as one line, in base64. */
+static int write_as_json(const struct stream *stream, const uint8_t *data, size_t size)
+{
+    static char line[FRAME_MAX / 3 * 4 + 64];
+    char *end = line + sprintf(line, "{\"stream\": \"%s\", \"base64\": \"", stream->name);
+
+    text_base64(end, data, size);
+    end = stpcpy(end + strlen(end), "\"}\n");
+    return write_output(STDOUT_FILENO, line, (size_t)(end - line));
+}
+
 static int write_stream(struct stream *stream, const uint8_t *data, size_t size)
 {
     char safe[FILTERED_PIECE_SIZE + COLOURS_SLACK];
     int failure = 0;
 
+    if (wants_json)
+        return write_as_json(stream, data, size);
     if (!stream->is_filtered)
-        return attach_write(stream->fd, data, size);
+        return write_output(stream->fd, data, size);
     for (size_t done = 0; done < size && !failure; done += FILTERED_PIECE_SIZE) {
         size_t piece = MIN(size - done, FILTERED_PIECE_SIZE);
 
-        failure = attach_write(stream->fd, safe,
+        failure = write_output(stream->fd, safe,
                                colours_filter(&stream->colours, data + done, piece, safe));
     }
     return failure;
@@ -63,7 +80,7 @@ static void finish_streams(void)
         size_t size = colours_finish(&one->colours, last);
 
         if (size > 0)
-            attach_write(one->fd, last, size);
+            write_output(one->fd, last, size);
     }
 }
 
@@ -91,7 +108,7 @@ static void restore_terminal(void)
     terminal_is_raw = false;
 }
 
-/* Keys such as Ctrl-C then go to the guest's terminal as they are. */
+/* In raw mode, keys such as Ctrl-C reach the guest's terminal unchanged. */
 static void make_terminal_raw(void)
 {
     if (tcgetattr(STDIN_FILENO, &terminal_before) == 0) {
@@ -137,8 +154,8 @@ static void on_alarm(int number)
         die_of(forwarded);
 }
 
-/* The first signal is the command's. A guest can ignore it, so the second ends this process,
- * and with it the command. */
+/* Forwards the first signal to the command. A guest can ignore that signal, so a second one ends
+ * this process, which also ends the command. */
 static void on_signal(int number)
 {
     if (!running || number == SIGPIPE || forwarded) {
@@ -151,7 +168,8 @@ static void on_signal(int number)
     alarm(STALL_SECONDS);
 }
 
-/* A signal that our caller had us ignore, as nohup does, stays ignored. */
+/* Installs the signal handlers. A signal that was ignored at startup, as under nohup, stays
+ * ignored. */
 static void take_signals(void)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
@@ -178,12 +196,10 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
 {
     bool terminal = options->flags & DAYFLY_EXEC_TERMINAL;
 
-    if (!options->on_stdout) {
-        options->on_stdout = write_stdout;
-        options->on_stderr = write_stderr;
-        for (size_t i = 0; i < ARRAY_LEN(streams); i++)
-            streams[i].is_filtered = !terminal && isatty(streams[i].fd);
-    }
+    options->on_stdout = write_stdout;
+    options->on_stderr = write_stderr;
+    for (size_t i = 0; i < ARRAY_LEN(streams); i++)
+        streams[i].is_filtered = !terminal && isatty(streams[i].fd);
     if (terminal) {
         struct winsize size = window_size();
 
@@ -211,7 +227,7 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
     return 0;
 }
 
-/* A shell leaves its loop on Ctrl-C only if the signal killed its child. */
+/* A shell breaks out of a loop on Ctrl-C only if its child died of the signal. */
 int attach_finish(const struct dayfly_exec_result *result)
 {
     if (forwarded == SIGINT && result->signal == SIGINT) {

@@ -1,9 +1,8 @@
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -67,7 +66,7 @@ const struct verb verb_template_build = {
 
 static uint64_t age_of(const struct dayfly_template_info *info)
 {
-    uint64_t now = (uint64_t)time(NULL);
+    uint64_t now = clock_date();
 
     return now - MIN(info->fetched, now);
 }
@@ -77,7 +76,7 @@ static int stop_if_fresh(void *name, const struct dayfly_template_info *info)
     return strcmp(info->name, name) == 0 && age_of(info) < older_than_ms / 1000;
 }
 
-/* A listing that was stopped has found the template young enough. */
+/* The callback cancels the listing if the template is too recent to need an update. */
 static int update_one(const char *name)
 {
     if (dayfly_template_list(stop_if_fresh, (char *)name) < 0)
