@@ -18,7 +18,7 @@ static int list_runs(const struct bitmap *written, const struct bitmap *freed,
     return 0;
 }
 
-/* The pages between two neighbours, or 0 if they may not be filled. */
+/* Returns the number of pages between two neighbouring runs, or 0 if they may not be joined. */
 static uint64_t gap_between(const struct layer_run *low, const struct layer_run *high)
 {
     uint64_t gap = high->first - low->first - low->count;
@@ -26,7 +26,7 @@ static uint64_t gap_between(const struct layer_run *low, const struct layer_run 
     return low->kind == RUN_DATA && high->kind == RUN_DATA && gap <= CHANGES_GAP_MAX ? gap : 0;
 }
 
-/* Says how many gaps of each length to fill. */
+/* Sets `chosen[n]` to the number of gaps of n pages that should be filled. */
 static void choose_gaps(const struct layer_index *index, uint64_t chosen[CHANGES_GAP_MAX + 1])
 {
     uint64_t excess = index->count - MIN(index->count, CHANGES_RUNS_WANTED);

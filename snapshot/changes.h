@@ -1,15 +1,16 @@
-/* From the pages of memory that have changed to the runs of the layer that records them. */
+/* Turns the bitmaps of changed memory pages into the runs of a new layer. */
 #pragma once
 
 #include "base/bitmap.h"
 #include "snapshot/layer.h"
 
-/* Each run costs every restore a mapping, so gaps are filled, the shortest first, until this few
- * are left. The filling is at most as large as what was written, plus one longest gap. A
- * longer gap would cost more to write than its run does. */
+/* Every restore needs one mapping for each run. So the plan joins neighbouring runs by including
+ * the pages between them, shortest gaps first, until only CHANGES_RUNS_WANTED runs are left. It
+ * adds at most as many pages as were written, plus CHANGES_GAP_MAX. A gap of more than
+ * CHANGES_GAP_MAX pages would cost more to write than the extra run costs. */
 #define CHANGES_RUNS_WANTED 128
 #define CHANGES_GAP_MAX 4
 
-/* Written pages become data, and pages that were only freed become zeros. */
+/* Fills `index` with data runs for written pages, and zero runs for pages that were only freed. */
 int changes_plan(const struct bitmap *written, const struct bitmap *freed,
                  struct layer_index *index, struct error *err);

@@ -7,7 +7,7 @@
 #include "snapshot/image.h"
 
 #define CHUNKS_MAGIC "DAYFLYCX"
-/* The digest and the count of pages. */
+/* An encoded entry holds only a chunk's digest and its page count. */
 #define ENTRY_SIZE offsetof(struct chunk, skip)
 
 struct header {
@@ -16,13 +16,13 @@ struct header {
     uint64_t size, chunk_count;
 };
 
-/* A place among the pages that hold data. */
+/* A position within the runs of data: `skip` pages into run number `run`. */
 struct cursor {
     size_t run;
     uint32_t skip;
 };
 
-/* False if there are not so many pages left. */
+/* Moves the cursor forward by `pages`. Returns false if fewer pages than that are left. */
 static bool advance(const struct layer_index *data, struct cursor *cursor, uint32_t pages)
 {
     while (pages > 0 && cursor->run < data->count) {
@@ -36,7 +36,8 @@ static bool advance(const struct layer_index *data, struct cursor *cursor, uint3
     return pages == 0;
 }
 
-/* Stops counting once there are too many for a chunk. */
+/* Counts the data pages from the cursor up to page `end`. It stops early once there are too many
+ * for one chunk. */
 static uint64_t count_below(const struct layer_index *data, struct cursor from, uint64_t end)
 {
     uint64_t pages = 0;
@@ -51,7 +52,8 @@ static uint64_t count_below(const struct layer_index *data, struct cursor from, 
     return pages;
 }
 
-/* Returns the end of the block that the next chunk covers. The last one's ended at `floor`. */
+/* Returns the end of the block that the next chunk covers. The previous chunk's block ended at
+ * `floor`. */
 static uint64_t find_block(const struct layer_index *data, struct cursor from, uint64_t floor)
 {
     uint64_t page = data->runs[from.run].first + from.skip;
@@ -72,7 +74,7 @@ static int add_page(void *data, const uint8_t *page, uint64_t offset, struct err
     return layer_index_append(data, offset / PAGE_BYTES, 1, RUN_DATA, err);
 }
 
-/* Returns how many there are, and fills `chunks` unless it is NULL. */
+/* Returns the number of chunks, and fills `chunks` unless it is NULL. */
 static size_t cut(const struct layer_index *data, struct chunk *chunks)
 {
     size_t count = 0;
@@ -137,7 +139,7 @@ int chunks_encode(const struct chunk_index *index, struct blob *encoded, struct 
     return 0;
 }
 
-/* True if the chunks share the runs' pages out exactly. */
+/* Decodes the chunk entries. Returns true if the chunks cover the runs' pages exactly. */
 static bool read_entries(struct chunk_index *index, const uint8_t *entries)
 {
     struct cursor at = {0};

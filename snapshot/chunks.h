@@ -1,5 +1,6 @@
-/* A file as it travels between hosts: its pages that are not all zeros, in order, cut into chunks.
- * An index says where they belong, and names each chunk by its SHA-256. See docs/formats.md. */
+/* Splits a file into chunks for transfer between hosts. The chunks hold the file's non-zero pages
+ * in order. An index records where those pages belong, and names each chunk by its SHA-256. See
+ * docs/formats.md. */
 #pragma once
 
 #include "base/file.h"
@@ -17,32 +18,32 @@ struct sha256 {
 struct chunk {
     struct sha256 digest;
     uint32_t pages;
-    /* It starts this many pages into that run. */
+    /* The chunk starts `skip` pages into the run whose index is `run`. */
     uint32_t skip;
     size_t run;
 };
 
-/* A zeroed one can be freed. */
+/* A file's runs of data and its chunks. It is safe to call chunks_free on a zeroed struct. */
 struct chunk_index {
     struct layer_index data;
     struct chunk *chunks;
     size_t count;
 };
 
-/* Reads the file and cuts it up, but leaves the digests to the caller. A chunk is the largest
- * aligned block that has no more than CHUNK_PAGES_MAX such pages. So a sparse file makes few, and a
- * change in one place moves no boundary elsewhere. */
+/* Reads the file and splits it into chunks. The caller computes their digests. Each chunk covers
+ * the largest aligned block that has at most CHUNK_PAGES_MAX non-zero pages. A sparse file
+ * therefore has few chunks, and a change in one place does not move chunk boundaries elsewhere. */
 int chunks_plan(struct chunk_index *index, int fd, struct error *err);
 void chunks_free(struct chunk_index *index);
 
 int chunks_encode(const struct chunk_index *index, struct blob *encoded, struct error *err);
-/* One that is not sound fails with EBADMSG. */
+/* Parses and validates an encoded index. An invalid index fails with EBADMSG. */
 int chunks_decode(struct chunk_index *index, const void *encoded, size_t size, struct error *err);
-/* The most that the index of a file with so many pages can take. */
+/* Returns the largest possible size of the encoded index for a file of `pages` pages. */
 size_t chunks_encoded_max(uint64_t pages);
 
-/* Each moves a chunk's pages between the file and `pages`. The file's last page is filled up with
- * zeros. They return -1 with errno set. */
+/* chunk_read and chunk_write copy a chunk's pages between the file and the buffer `pages`. A read
+ * pads the file's last page with zeros. On failure, both return -1 with errno set. */
 int chunk_read(const struct chunk_index *index, const struct chunk *chunk, int fd, uint8_t *pages);
 int chunk_write(const struct chunk_index *index, const struct chunk *chunk, int fd,
                 const uint8_t *pages);

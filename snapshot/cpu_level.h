@@ -1,7 +1,7 @@
-/* Which processor a guest is shown, and so which hosts its snapshots fit. */
+/* The CPU level sets which features a guest sees, and so which hosts can restore its snapshots. */
 #pragma once
 
-/* Each baseline has all of the one before it. */
+/* Each baseline level includes all the features of the baseline before it. */
 enum cpu_level {
     CPU_HOST,
     CPU_V2,
@@ -9,5 +9,5 @@ enum cpu_level {
     CPU_V4,
 };
 
-/* Ends with NULL. */
+/* The name of each level. The list ends with NULL. */
 extern const char *const cpu_level_names[];

@@ -11,7 +11,7 @@
 
 #define BLOCK_PAGES (DENSE_BLOCK / PAGE_BYTES)
 
-/* Linux collapses only a block that has a page, and is mapped at an aligned address. */
+/* MADV_COLLAPSE needs a block that already has one page, mapped at an aligned address. */
 static bool collapse(int layer, uint64_t block)
 {
     uint64_t offset = block * DENSE_BLOCK;

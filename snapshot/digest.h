@@ -1,4 +1,4 @@
-/* A checksum of a whole file, which is the same whether or not its zeros are holes. */
+/* A checksum of a whole file. It is the same whether the file's zeros are stored or are holes. */
 #pragma once
 
 #include "base/error.h"
@@ -7,6 +7,6 @@ struct digest {
     char text[17]; /* hexadecimal */
 };
 
-/* Reads the file only if it has been written or copied since the last call for it: the result is
- * kept with the file's time of modification, in an extended attribute. */
+/* Computes the file's digest, and caches it in an extended attribute along with the modification
+ * time. Later calls read the file again only if it has been written or copied since. */
 int digest_file(int fd, struct digest *digest, struct error *err);

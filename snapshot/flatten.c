@@ -6,15 +6,16 @@
 #include "snapshot/layer.h"
 #include "snapshot/stack.h"
 
-/* A shorter hole stays inside its run of data, so that it does not fragment the index. */
+/* A hole shorter than this stays inside its data run, so that it does not fragment the index. */
 #define ZERO_RUN_MIN (64 * PAGE_BYTES)
 
-/* The stretch of data that was last found in a file. Many extents can lie in one stretch. */
+/* Caches the range of data that was last found in a file, since many extents can lie within it. */
 struct stretch {
     uint64_t start, end;
 };
 
-/* Finds the first pages with data from `start` on. `start` must not go down between calls. */
+/* Sets `data` to the first range of data pages at or after `start`. `start` must not decrease
+ * between calls. */
 static void find_data(int fd, struct stretch *data, uint64_t start)
 {
     if (start < data->end)
@@ -33,7 +34,8 @@ static int add_run(struct layer_index *index, uint64_t start, uint64_t end, enum
     return layer_index_append(index, start / PAGE_BYTES, (end - start) / PAGE_BYTES, kind, err);
 }
 
-/* Discarded pages are holes in their layer, and take no space in the merged one either. */
+/* Copies one extent into the merged layer. Discarded pages are holes in the source layer, and they
+ * take no space in the merged one either. */
 static int copy_extent(int from, struct stretch *data, struct extent extent, int to,
                        struct layer_index *index, struct error *err)
 {

@@ -1,8 +1,9 @@
-/* Making one layer of several. */
+/* Merges several layers into one. */
 #pragma once
 
 #include "base/error.h"
 
-/* Makes the empty file `merged` a layer that can take the place of `layers`, lowest first, of an
- * image of `size` bytes. Pages are shared by reflink where the file system has it. */
+/* Writes into the empty file `merged` a layer that can replace all of `layers`. Those are listed
+ * lowest first, and belong to an image of `size` bytes. Pages are shared by reflink if the file
+ * system supports that. */
 int layers_flatten(const int *layers, size_t count, uint64_t size, int merged, struct error *err);

@@ -1,4 +1,4 @@
-/* A raw image: every byte at its own offset, with no header. */
+/* Reads and writes raw images, which have no header and store every byte at its own offset. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,5 +13,5 @@ int image_write_sparse(int fd, const uint8_t *data, uint64_t size, struct error 
 
 typedef int page_fn(void *context, const uint8_t *page, uint64_t offset, struct error *err);
 
-/* Visits each page that is not all zeros, in order. The last is filled up with zeros. */
+/* Calls `visit` for each non-zero page, in order. A partial last page is padded with zeros. */
 int image_visit_pages(int fd, uint64_t size, page_fn *visit, void *context, struct error *err);

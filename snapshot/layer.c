@@ -11,7 +11,7 @@
 
 struct footer {
     uint64_t size;
-    uint64_t checksum; /* of the runs, seeded with `size` */
+    uint64_t checksum; /* the hash of the runs, seeded with `size` */
     uint32_t run_count;
     uint32_t version;
     char magic[8];

@@ -1,4 +1,4 @@
-/* A layer file: pages at their own offsets, then an index of them. See docs/formats.md. */
+/* A layer file holds pages at their own offsets, followed by an index. See docs/formats.md. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,7 @@ enum run_kind {
     RUN_ZERO = 2,
 };
 
-/* In pages. An index holds runs in order, and they never overlap. */
+/* A range of pages. The runs in an index are sorted, and never overlap. */
 struct layer_run {
     uint64_t first;
     uint32_t count;
@@ -22,26 +22,26 @@ struct layer_run {
 };
 
 struct layer_index {
-    uint64_t size; /* of the whole image, in bytes */
+    uint64_t size; /* the size of the whole image, in bytes */
     struct layer_run *runs;
     size_t count;
 };
 
-/* Adds pages after those already there: to the last run, if they continue it. */
+/* Appends pages that lie after all existing runs. It extends the last run if they continue it. */
 int layer_index_append(struct layer_index *index, uint64_t first, uint64_t count,
                        enum run_kind kind, struct error *err);
-/* Fills an empty index with a run of data for each run of set bits. */
+/* Fills an empty index with one data run for each run of set bits in `pages`. */
 int layer_index_from_pages(struct layer_index *index, uint64_t size, const struct bitmap *pages,
                            struct error *err);
 void layer_index_free(struct layer_index *index);
 
-/* True if the runs are in order, apart, and inside the image. */
+/* Returns true if the runs are sorted, do not overlap, and lie inside the image. */
 bool layer_index_is_sound(const struct layer_index *index);
 
 uint64_t layer_index_data_pages(const struct layer_index *index);
 
-/* Reads and checks the index. A file that is no sound layer fails with EBADMSG. */
+/* Reads and validates the index. Fails with EBADMSG if the file is not a valid layer. */
 int layer_read_index(int fd, struct layer_index *index, struct error *err);
 
-/* Turns a file that holds the pages into a layer. */
+/* Appends the index to a file that holds the pages, which makes the file a layer. */
 int layer_write_index(int fd, const struct layer_index *index, struct error *err);

@@ -27,7 +27,8 @@ static bool is_layered(struct extent extent, uint64_t at_least)
     return extent.file != 0 && extent.end - extent.start >= at_least;
 }
 
-/* A single page is quicker to copy than to map. */
+/* Returns the size of the shortest extent that is mapped rather than copied. It is at least two
+ * pages, because a single page is quicker to copy than to map. */
 static uint64_t shortest_to_map(const struct stack *stack, size_t mappings_max)
 {
     for (uint64_t shortest = 2 * PAGE_BYTES;; shortest *= 2) {
@@ -40,7 +41,8 @@ static uint64_t shortest_to_map(const struct stack *stack, size_t mappings_max)
     }
 }
 
-/* Pieces laid side by side into a hole cost less than splitting the image for each. */
+/* Unmaps the image, and maps its pieces and the layers' extents side by side in the hole. That is
+ * cheaper than having the kernel split the image's mapping for each extent. */
 static int map_pieces(const struct stack *stack, uint8_t *memory, uint64_t shortest)
 {
     uint64_t done = 0;

@@ -1,12 +1,15 @@
-/* A stack as private memory. */
+/* Maps a stack of layers as private, copy-on-write memory. */
 #pragma once
 
 #include "snapshot/stack.h"
 
-/* Each mapping can split another, and the kernel allows a process 65,530 by default. */
+/* The most layer extents to map. Each one can split another mapping in two, and by default the
+ * kernel allows a process 65,530 mappings. */
 #define MAPPINGS_MAX 16384
 
-/* Maps a stack that has no top and a whole number of pages. Nothing is read or reserved, but for
- * the layers' single pages, and the shortest of more than `mappings_max` extents. The files may be
- * closed afterwards. No other thread may map memory meanwhile. NULL on failure. */
+/* Maps a stack that has no top and whose size is a whole number of pages. Returns NULL on failure.
+ *
+ * It neither reads nor reserves memory, with two exceptions: it copies single-page extents of the
+ * layers, and it copies the shortest extents if there are more than `mappings_max`. The caller may
+ * close the files afterwards. No other thread may map memory during the call. */
 uint8_t *stack_map(const struct stack *stack, size_t mappings_max, struct error *err);

@@ -1,5 +1,6 @@
-/* What has been worked out about a file, kept with it in an extended attribute. A note holds only
- * until the file is written or copied, and a file system may not keep it at all. */
+/* Caches a value that was computed from a file in one of the file's extended attributes. The cached
+ * value, or note, is valid only until the file is written or copied. Some file systems do not store
+ * it at all. */
 #pragma once
 
 #include <stdbool.h>

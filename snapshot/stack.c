@@ -23,7 +23,7 @@ static int cover(struct stack *stack, struct error *err)
     return 0;
 }
 
-/* Orchestrators give it to a drive whose real file is swapped in later. */
+/* Orchestrators use /dev/null as a placeholder for a drive whose real file they swap in later. */
 static bool is_dev_null(int fd)
 {
     struct stat info;
@@ -60,7 +60,7 @@ static struct extent locate_frozen(const struct stack *stack, uint64_t start, ui
     return (struct extent){start, MIN(end, stack->extents[low].end), stack->extents[low].file};
 }
 
-/* Appends what the stack now shows from `start` to `end`. */
+/* Copies the stack's current extents from `start` to `end` into `out`. Returns the new end. */
 static struct extent *keep_below(const struct stack *stack, uint64_t start, uint64_t end,
                                  struct extent *out)
 {
@@ -77,7 +77,7 @@ static int overlay(struct stack *stack, const struct layer_index *index, int fil
     if (index->count == 0)
         return 0;
 
-    /* Each run adds itself, and splits at most one extent in two. */
+    /* Each run adds one extent, and splits at most one existing extent in two. */
     struct extent *merged = calloc(stack->extent_count + 2 * index->count, sizeof *merged);
     struct extent *out = merged;
     uint64_t done = 0;
@@ -169,7 +169,7 @@ struct extent stack_locate(const struct stack *stack, uint64_t start, uint64_t e
     return locate_frozen(stack, start, end);
 }
 
-/* True if a write that starts or stops at `edge` splits a page that the top lacks. */
+/* Returns true if a write that starts or ends at `edge` splits a page that the top lacks. */
 static bool splits_page(const struct stack *stack, uint64_t edge)
 {
     return stack->top.words && edge % PAGE_BYTES != 0 && edge < stack->size &&
@@ -213,7 +213,7 @@ void stack_commit_write(struct stack *stack, uint64_t start, uint64_t end)
         top_map_note(&stack->map, first, last);
 }
 
-/* To the map this is a write of zeros, so no bit is ever cleared. */
+/* The map records a discard as a write of zeros, so it never has to clear a bit. */
 int stack_discard(struct stack *stack, uint64_t start, uint64_t end)
 {
     int top = stack->files[stack->file_count - 1];
@@ -224,7 +224,8 @@ int stack_discard(struct stack *stack, uint64_t start, uint64_t end)
     if (start >= end)
         return 0;
 
-    /* A read past the file's end would fail. The whole size is safe beside writes in flight. */
+    /* A read past the end of the file would fail, so extend the file. Extending it to the full size
+     * cannot truncate a write that is in flight. */
     TRY(fstat(top, &info));
     if ((uint64_t)info.st_size < end)
         TRY(ftruncate(top, (off_t)stack->size));
@@ -234,7 +235,8 @@ int stack_discard(struct stack *stack, uint64_t start, uint64_t end)
     return 0;
 }
 
-/* A top that has a map is made durable too, and its map then lists the same pages as the index. */
+/* Writes the top's index. If the top has a map, this also flushes both files, so that the map lists
+ * the same pages as the index. */
 static int write_top_index(struct stack *stack, struct layer_index *index, struct error *err)
 {
     int top = stack->files[stack->file_count - 1];
@@ -325,7 +327,7 @@ int stack_push_top(struct stack *stack, int reader, int top, int map, struct err
     return 0;
 }
 
-/* Renumbers the extents, and joins those that then continue each other. */
+/* Renumbers the extents' files after a merge, and joins neighbours that now share a file. */
 static void merge_extents(struct stack *stack, int lowest, int highest)
 {
     size_t kept = 0;

@@ -10,7 +10,7 @@
 #include "snapshot/dense.h"
 
 #define BATCH 64
-/* A host that takes longer has had to compact its memory. */
+/* If a huge page takes longer than this to allocate, the host had to compact its memory. */
 #define HUGE_PAGE_PATIENCE_NS (5 * NS_PER_MS)
 
 static int lend(int pipe, struct iovec *parts, size_t count)
@@ -54,11 +54,12 @@ int stream_send(int pipe, const struct layer_index *index, const uint8_t *image,
 }
 
 struct source {
-    int pipe; /* does not block */
+    int pipe; /* non-blocking */
     uint64_t patience_ms;
 };
 
-/* Judges what a read or a splice returned. Returns how much came, after a wait if nothing did. */
+/* Checks the result of a read or a splice, and returns the number of bytes that arrived. If none
+ * were ready, it waits until the pipe is readable and returns 0. */
 static ssize_t arrived(const struct source *source, ssize_t count, struct error *err)
 {
     if (count == 0)
@@ -103,7 +104,7 @@ static int take_pages(const struct source *source, int layer, const struct layer
     return 0;
 }
 
-/* The index goes in first: a file that has its full length is not grown by each write. */
+/* The index is written first. The file then has its full length, so no write has to extend it. */
 int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t patience_ms,
                    struct error *err)
 {

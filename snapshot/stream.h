@@ -1,19 +1,23 @@
-/* A layer on its way through a pipe: a count of runs in 8 bytes, the runs, then the pages of each
- * data run. So the sender never holds the layer's file, nor pays for its place in the cache. */
+/* Sends a layer through a pipe. The stream is an 8-byte count of runs, the runs, and then the pages
+ * of each data run. The sender therefore never opens the layer's file, and is not charged for its
+ * page cache. */
 #pragma once
 
 #include "snapshot/layer.h"
 
-/* The pipe borrows the pages of `image`, so they must not change until they have been read. */
+/* Sends the layer. The pipe refers to the pages of `image` without copying them, so they must not
+ * change until the receiver has read them. */
 int stream_send(int pipe, const struct layer_index *index, const uint8_t *image, struct error *err);
 
-/* Empty files: `small` for a layer with less data than `small_below`, and `file` for others. */
+/* Two empty files that can receive a layer. `small` gets a layer that has less than `small_below`
+ * bytes of data, and `file` gets any other. */
 struct landing {
     int file, small;
     uint64_t small_below;
 };
 
-/* Makes a layer of an image of `size` bytes, a whole number of pages, and waits for the stream's
- * end. The sender is not trusted, and may be silent for `patience_ms`. */
+/* Receives a layer for an image of `size` bytes, which is a whole number of pages, and waits for
+ * the end of the stream. The sender is not trusted. The call fails if it sends nothing for
+ * `patience_ms`. */
 int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t patience_ms,
                    struct error *err);

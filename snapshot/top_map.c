@@ -63,7 +63,7 @@ void top_map_note(struct top_map *map, uint64_t first, uint64_t end)
     bitmap_set(&map->changed, first / PAGES_PER_BLOCK, howmany(end, PAGES_PER_BLOCK));
 }
 
-/* The first bit that is set from `bit` on, or the bitmap's size. */
+/* Returns the first set bit at or after `bit`, or the bitmap's size if there is none. */
 static uint64_t next_set(const struct bitmap *bitmap, uint64_t bit)
 {
     if (bit >= bitmap->bits)
@@ -148,7 +148,7 @@ static int read_map(int map, uint64_t image_size, struct bitmap *pages, struct e
     TRY(file_size(map, &length, err));
     if (io_pread(map, &header, MIN(length, sizeof header), 0) < 0)
         return error_errno(err, "cannot read it");
-    /* A power cut during top_map_open can leave the header's length without its bytes. */
+    /* A power cut during top_map_open can extend the file but leave the header as zeros. */
     if (length <= sizeof header && memcmp(&header, &(struct header){0}, sizeof header) == 0)
         return 0;
     TRY(check_header(&header, image_size, err));
@@ -170,8 +170,8 @@ static bool has_index(int top, const struct layer_index *wanted)
             memcmp(found.runs, wanted->runs, found.count * sizeof *found.runs) == 0);
 }
 
-/* An index that the top already has can be older than the map, since a guest may run on after a
- * save. So the map decides. */
+/* The map decides which pages the layer has. An index that is already in the top can be older than
+ * the map, because a guest may keep running after a save. */
 int top_recover(int top, int map, uint64_t image_size, struct error *err)
 {
     AUTO(layer_index_free) struct layer_index index = {0};
@@ -184,8 +184,8 @@ int top_recover(int top, int map, uint64_t image_size, struct error *err)
         return error_wrap(err, "the top's map");
     TRY(layer_index_from_pages(&index, image_size, &pages, err));
 
-    /* After a kill, the map's last bits may be only in the host's cache. They must not be lost
-     * once the index has them, or a second recovery would give another disk. */
+    /* After a kill, the map's newest bits may exist only in the host's page cache. Sync them before
+     * they go into the index, or a second recovery could produce a different disk. */
     if (fdatasync(map) < 0)
         return error_errno(err, "cannot store the top's map");
     if (!has_index(top, &index))

@@ -1,4 +1,5 @@
-/* The pages that a guest needs right after a restore, as the last records of its state file. */
+/* A working set lists the pages that a guest needs right after a restore. It is stored in the last
+ * records of the state file. */
 #pragma once
 
 #include "snapshot/layer.h"
@@ -7,17 +8,18 @@
 #define WORKING_SET_PAGES_MAX 16384
 
 struct working_set {
-    /* It is being recorded, so the VMM must read no page that the guest does not touch. */
+    /* The set is being recorded, so the VMM must not read pages that the guest leaves alone. */
     bool rehearsing;
-    struct layer_index touched, written; /* all that is written is also touched */
+    struct layer_index touched, written; /* every written page is also in `touched` */
 };
 
 void working_set_put(struct state_writer *writer, const struct working_set *set);
 
-/* A state that has none gives an empty one. The runs stay in the reader. */
+/* Reads the working set, which is empty if the state has none. The runs point into the reader's
+ * buffer. */
 int working_set_get(struct state_reader *reader, uint64_t memory_size, struct working_set *set,
                     struct error *err);
 
-/* Copies the runs, which a reader only lends. Without memory for that, `kept` is empty. */
+/* Copies the runs, so that they outlive the reader. If memory runs out, `kept` is empty. */
 void working_set_keep(struct working_set *kept, const struct working_set *set);
 void working_set_free(struct working_set *kept);

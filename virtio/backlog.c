@@ -65,7 +65,7 @@ void backlog_save(const struct backlog *backlog, struct state_writer *writer)
         state_put(writer, "WAIT", backlog->heads, backlog->count * sizeof *backlog->heads);
 }
 
-/* Each head is checked when its chain is read, like any that the guest gives. */
+/* The heads need no check here. Like any other, each is validated when its chain is read. */
 int backlog_restore(struct backlog *backlog, struct queue *queue, struct state_reader *reader,
                     struct error *err)
 {

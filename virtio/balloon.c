@@ -4,7 +4,8 @@
 
 #include "base/clock.h"
 
-/* The queues for statistics and for reports follow, each only if its feature was agreed. */
+/* The statistics queue and the reporting queue come last. Each exists only if its feature was
+ * negotiated. */
 enum {
     INFLATE_QUEUE,
     DEFLATE_QUEUE,
@@ -16,7 +17,7 @@ struct balloon {
     struct device device;
     struct balloon_goals goals;
     struct balloon_news news;
-    bool statistics_read; /* those that wait in the queue */
+    bool statistics_read; /* whether the statistics that are in the queue have been read */
     int64_t poll_at;
 };
 
@@ -39,7 +40,7 @@ static void release_pages(struct guest_memory *memory, uint64_t first, uint64_t 
         memory_release(memory, data, size);
 }
 
-/* Linux lists neighbouring pages in a row, rising or falling. */
+/* Linux lists adjacent pages together, in rising or falling order, so free them as ranges. */
 static void inflate(struct device *device, struct chain *chain)
 {
     uint64_t first = 0, end = 0;
@@ -58,7 +59,7 @@ static void inflate(struct device *device, struct chain *chain)
     device->counts[BALLOON_INFLATIONS]++;
 }
 
-/* A page comes back by itself when the guest touches it. */
+/* There is nothing to do, because the host faults a page back in when the guest touches it. */
 static void deflate(struct device *device, struct chain *chain)
 {
     (void)chain;
@@ -74,7 +75,8 @@ static void take_report(struct device *device, struct chain *chain)
     device->counts[BALLOON_REPORTED_BYTES] += chain->writable.size;
 }
 
-/* A request is served whole, and can name all of memory many times over. So each is a turn. */
+/* Serves one request and then yields. A request cannot be split, and it can list all of memory many
+ * times over. */
 static void serve_one(struct device *device, unsigned queue,
                       void (*serve)(struct device *device, struct chain *chain))
 {
@@ -102,8 +104,8 @@ static void read_statistics(struct balloon *balloon, struct buffers *list)
     balloon->statistics_read = true;
 }
 
-/* The guest sends new statistics when it gets the last ones back. Until then they stay in the
- * queue, where a restored device finds them again. */
+/* The guest sends new statistics when it gets its buffer back. Until the next poll is due, the
+ * buffer stays in the queue, where a restored device finds it again. */
 static void serve_statistics(struct balloon *balloon, struct queue *queue)
 {
     int64_t now = clock_now();
@@ -121,7 +123,8 @@ static void serve_statistics(struct balloon *balloon, struct queue *queue)
     queue_push(queue, chain.head, 0);
     balloon->statistics_read = false;
     balloon->poll_at = now + balloon->goals.polling_seconds * NS_PER_SECOND;
-    device_serve_later(&balloon->device); /* an empty queue asks to be notified */
+    /* The next pop finds the queue empty, and so asks the guest for a notification. */
+    device_serve_later(&balloon->device);
 }
 
 static void balloon_serve(struct device *device)
@@ -185,7 +188,7 @@ static const struct device_ops balloon_ops = {
     .destroy = balloon_destroy,
 };
 
-/* PAGE_POISON is not offered: a guest that has it counts on what its free pages hold. */
+/* PAGE_POISON is not offered, because a guest with it relies on the contents of free pages. */
 int balloon_create(const struct device_host *host, const struct balloon_options *options,
                    struct device **created, struct error *err)
 {

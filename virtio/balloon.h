@@ -1,9 +1,10 @@
-/* virtio-balloon: takes memory from the guest on request, and what the guest reports as free. */
+/* virtio-balloon takes memory from the guest on request, and frees pages that the guest reports. */
 #pragma once
 
 #include "virtio/device.h"
 
-/* In one request. Linux sends at most 256, and those past the limit stay in memory. */
+/* The most pages that one request can free. Linux sends at most 256. Pages past the limit stay in
+ * memory. */
 #define BALLOON_PAGES_MAX 1024
 #define BALLOON_STATISTICS_MAX 16
 
@@ -17,7 +18,8 @@ enum {
 
 struct balloon_goals {
     uint32_t pages;
-    uint32_t polling_seconds; /* if it starts as 0 there are no statistics, and it must stay so */
+    /* If this starts as 0, the device has no statistics, and it must stay 0. */
+    uint32_t polling_seconds;
 };
 
 struct balloon_options {
@@ -25,11 +27,11 @@ struct balloon_options {
     bool deflate_on_oom, reporting;
 };
 
-/* All of it is the guest's word. Stored in snapshots. */
+/* What the guest has reported, none of which is verified. It is stored in snapshots. */
 struct balloon_news {
     uint32_t pages;
-    uint32_t known;                              /* a bit for each statistic */
-    uint64_t statistics[BALLOON_STATISTICS_MAX]; /* by virtio's tags */
+    uint32_t known; /* one bit for each statistic that the guest has sent */
+    uint64_t statistics[BALLOON_STATISTICS_MAX]; /* indexed by virtio's tags */
 };
 
 int balloon_create(const struct device_host *host, const struct balloon_options *options,

@@ -15,14 +15,14 @@
 _Static_assert(SEGMENTS_MAX <= BLOCK_REQUEST_MAX / SEGMENT_SIZE_MAX, "limits must agree");
 _Static_assert(FLUSHER_MAP_FILE < ENGINE_FILES_MAX, "limits must agree");
 
-/* A request has one operation in flight at a time. It takes several where it spans layers, or
- * where the host moves fewer bytes than were asked for. */
+/* A request has one operation in flight at a time. It needs several if it spans layers, or if the
+ * host does a short read or write. */
 struct request {
     struct operation operation;
-    struct buffers *data; /* what is left to move */
+    struct buffers *data; /* the bytes that remain to be read or written */
     uint64_t start, position;
-    uint64_t admitted; /* the bytes of a write that count in the block's `bytes_in_flight` */
-    bool retried;      /* it came from the backlog */
+    uint64_t admitted; /* this write's share of the block's `bytes_in_flight` */
+    bool retried;      /* whether it came from the backlog */
     uint8_t *status;
     STAILQ_ENTRY(request) link;
     struct chain chain;
@@ -34,18 +34,18 @@ STAILQ_HEAD(request_list, request);
 struct block {
     struct device device;
     struct stack stack;
-    int files[ENGINE_FILES_MAX]; /* the engine's: the stack's files, and its map */
+    int files[ENGINE_FILES_MAX]; /* the engine's file table: the stack's files and its map */
     struct engine engine;
     struct watch completions;
     char id[VIRTIO_BLK_ID_BYTES + 1];
-    struct request *spare[ENGINE_DEPTH]; /* allocated on first need */
+    struct request *spare[ENGINE_DEPTH]; /* unused requests, which are allocated on demand */
     unsigned spare_count;
     unsigned active;     /* requests that are neither answered nor in the backlog */
-    unsigned in_flight;  /* operations */
-    uint64_t turn_bytes; /* handled in this call of block_serve */
+    unsigned in_flight;  /* operations that the engine has started */
+    uint64_t turn_bytes; /* bytes handled in this call of block_serve */
 
-    /* A top with a map has one flush under way at a time. All requests that come meanwhile share
-     * the next one. */
+    /* A top with a map runs one flush at a time. Flush requests that arrive in the meantime all
+     * share the next one. */
     struct flusher flusher;
     struct request_list flushing, next_to_flush;
 
@@ -94,8 +94,8 @@ static bool is_lack_of_room(int code)
     return code == ENOSPC || code == EDQUOT;
 }
 
-/* An I/O error would cost the guest its file system. Only a drive with no top passes a lack of room
- * on to the guest, as Firecracker does. */
+/* Puts the request in the backlog if the host's disk is full, because an I/O error could ruin the
+ * guest's file system. A drive without a top reports the error instead, as Firecracker does. */
 static void fail_or_wait(struct block *block, struct request *request, int code)
 {
     if (has_top(block) && is_lack_of_room(code)) {
@@ -162,7 +162,7 @@ static void advance_map_flush(struct block *block)
     start_map_flush(block);
 }
 
-/* A top with no map cannot outlive a crash, so there is nothing to gain from syncing it. */
+/* A top without a map cannot survive a crash, so there is nothing to gain from syncing it. */
 static void launch_flush(struct block *block, struct request *request)
 {
     if (top_map_is_open(&block->stack.map)) {
@@ -177,14 +177,14 @@ static void launch_flush(struct block *block, struct request *request)
     }
 }
 
-/* A driver that does not flush may take each write to be durable. */
+/* A driver that has not negotiated flushes may assume that every write is durable. */
 static bool writes_through(const struct block *block)
 {
     return (offers(block, VIRTIO_BLK_F_FLUSH) || top_map_is_open(&block->stack.map)) &&
            !(block->device.registers.features & FEATURE(VIRTIO_BLK_F_FLUSH));
 }
 
-/* Starts the next operation of a read or a write, or finishes it. */
+/* Starts the next operation of a read or a write, or completes the request if none is left. */
 static void advance(struct block *block, struct request *request)
 {
     bool reading = request->operation.kind == OPERATION_READ;
@@ -241,7 +241,7 @@ static void collect(struct block *block, bool wait)
     }
 }
 
-/* Returns -1 with errno set. */
+/* Checks the disk reserve, and copies up partly written pages. Returns -1 with errno set. */
 static int prepare_write(struct block *block, struct request *request)
 {
     struct stack *stack = &block->stack;
@@ -284,8 +284,8 @@ static void begin_transfer(struct block *block, struct request *request, bool re
         advance(block, request);
 }
 
-/* A discard is only advice, so it succeeds where the host cannot punch the hole. It does not go on
- * the ring, where seccomp could not keep fallocate from allocating space. */
+/* A discard is only advice, so it succeeds even if the host cannot punch the hole. It does not use
+ * io_uring, where seccomp could not stop fallocate from allocating space. */
 static uint8_t discard(struct block *block, struct buffers *ranges)
 {
     struct virtio_blk_discard_write_zeroes range;
@@ -342,7 +342,8 @@ static void begin(struct block *block, struct request *request)
     }
 }
 
-/* A guest can offer one chain many times, so the size of its queue does not bound the backlog. */
+/* Takes a retry that is due, or else a new request. It enforces the backlog's limit itself, because
+ * a guest can offer one chain many times and so exceed the size of its queue. */
 static struct request *pop_request(struct block *block)
 {
     if (block->spare_count == 0) {
@@ -370,7 +371,7 @@ static void take_requests(struct block *block)
         if (block->active == ENGINE_DEPTH)
             collect(block, false);
         if (block->active == ENGINE_DEPTH)
-            return; /* a completion brings us back */
+            return; /* the next completion resumes the work */
         if (chains == DEVICE_TURN_CHAINS || block->turn_bytes >= DEVICE_TURN_BYTES) {
             device_serve_later(&block->device);
             break;
@@ -537,7 +538,8 @@ int block_seal(struct device *device, struct error *err)
     return stack_seal_top(&block_of(device)->stack, err);
 }
 
-/* Requests can be waiting for a completion, of which the quiescing leaves none. */
+/* Quiesces the device so that its stack can change. Queued requests may be waiting for a completion
+ * to resume the device, and none will come after this, so it also schedules a serve. */
 static struct stack *hold_still(struct device *device)
 {
     device_quiesce(device);

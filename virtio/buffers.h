@@ -13,14 +13,15 @@ struct buffers {
     uint64_t size;
 };
 
-/* Each consumes `size` bytes, or returns false and consumes nothing. */
+/* Each of these four functions consumes `size` bytes, or returns false and consumes nothing. */
 bool buffers_read(struct buffers *buffers, void *out, size_t size);
 bool buffers_write(struct buffers *buffers, const void *data, size_t size);
 bool buffers_zero(struct buffers *buffers, size_t size);
 bool buffers_skip(struct buffers *buffers, size_t size);
 
-/* Drops whatever lies past `size` bytes. */
+/* Truncates the list to at most `size` bytes. */
 void buffers_limit(struct buffers *buffers, uint64_t size);
 
-/* The first `size` bytes as a list of their own, in `parts`, which needs room for them all. */
+/* Returns the first `size` bytes as a separate list, without consuming them. The list is stored in
+ * `parts`, which must have room for all of its entries. */
 struct buffers buffers_front(const struct buffers *buffers, uint64_t size, struct iovec *parts);

@@ -40,7 +40,7 @@ int device_init(struct device *device, const struct device_ops *ops, uint64_t fe
         .alarm = {on_alarm},
     };
 
-    /* Each write to an eventfd is an edge, so nobody has to read it. */
+    /* With EPOLLET, each write to an eventfd triggers an event, so nothing has to read it. */
     if (device->notification.fd < 0 ||
         loop_watch(host->loop, &device->notification, EPOLLIN | EPOLLET) < 0)
         return error_errno(err, "cannot create the %s device's events", ops->name);
@@ -79,7 +79,8 @@ static void fail(struct device *device, const char *fault)
     interrupt(device, VIRTIO_MMIO_INT_CONFIG);
 }
 
-/* Tells the guest what was pushed, or that it broke a queue and must reset the device. */
+/* Interrupts the guest if buffers were pushed, or if it corrupted a queue and must reset the
+ * device. */
 static void publish(struct device *device)
 {
     bool wanted = false;
@@ -100,7 +101,8 @@ static bool features_are_acceptable(const struct device *device)
     return (features & ~device->offered) == 0 && features & FEATURE(VIRTIO_F_VERSION_1);
 }
 
-/* Returns what is wrong, or NULL. A queue that the driver left out stays empty. */
+/* Activates the queues. Returns a description of what is invalid, or NULL on success. A queue that
+ * the driver did not set up stays empty. */
 static const char *activate(struct device *device, const uint16_t *positions)
 {
     const struct device_registers *registers = &device->registers;
@@ -138,7 +140,7 @@ void device_set_status(struct device *device, uint32_t status)
     if (!features_are_acceptable(device))
         added &= ~(uint32_t)VIRTIO_CONFIG_S_FEATURES_OK;
 
-    /* Only a reset clears a bit, so the queues are activated once. */
+    /* Only a reset clears status bits, so the queues cannot be activated twice. */
     device->registers.status |= added;
     if (added & VIRTIO_CONFIG_S_DRIVER_OK) {
         const char *fault = activate(device, from_the_start);
@@ -222,7 +224,8 @@ const char *device_revive(struct device *device, const uint16_t *positions,
 {
     const char *fault = device_is_active(device) ? activate(device, positions) : NULL;
 
-    /* A state that was saved with irqfds can lack this interrupt in its irqchip. */
+    /* Raise a pending interrupt again. If the state was saved with irqfds, its irqchip may not have
+     * the interrupt. */
     if (!fault && interrupt_status)
         interrupt(device, interrupt_status);
     return fault;

@@ -1,6 +1,6 @@
-/* What every virtio device has, whatever its kind and its transport.
+/* The code that all virtio devices share, whatever their kind and transport.
  *
- * One thread runs a device. Only `interrupt_status` is touched from others. */
+ * One thread runs a device. Other threads may access only `interrupt_status`. */
 #pragma once
 
 #include <stdatomic.h>
@@ -21,19 +21,19 @@
 
 #define FEATURE(bit) (UINT64_C(1) << (bit))
 
-/* Indexes into a device's `counts`. Each kind adds its own from COUNTERS_OF_KIND. */
+/* Indexes into a device's `counts`. Each kind of device adds its own from COUNTERS_OF_KIND on. */
 enum {
     COUNTER_NOTIFICATIONS,
     COUNTER_INTERRUPTS,
     COUNTER_CONFIG_CHANGES,
     COUNTER_FAULTS,
-    COUNTER_HOLDS, /* one for each limiter */
+    COUNTER_HOLDS, /* how often a rate limiter delayed work; one for each limiter */
     COUNTERS_OF_KIND = COUNTER_HOLDS + DEVICE_LIMITERS_MAX
 };
 
 struct device;
 
-/* `serve` and `destroy` are required. */
+/* The callbacks of one kind of device. Only `serve` and `destroy` are required. */
 struct device_ops {
     const char *name;
     uint32_t id;
@@ -41,22 +41,22 @@ struct device_ops {
 
     /* Fills the config space, which starts as zeros. */
     void (*read_config)(struct device *device, void *config);
-    /* The driver has written a word of the config space. */
+    /* Handles the driver's write to a word of the config space. */
     void (*write_config)(struct device *device, uint64_t offset, uint32_t value);
-    /* Works on the queues: after a notification, an activation or a resume. */
+    /* Processes the queues. It runs after a notification, an activation or a resume. */
     void (*serve)(struct device *device);
-    /* Finishes and pushes every chain that it has popped, except those that `save` records. */
+    /* Completes and pushes every popped chain, except those that `save` records. */
     void (*quiesce)(struct device *device);
-    /* Forgets the driver. The device is quiet by then. */
+    /* Clears the state that belongs to the driver. The device has already been quiesced. */
     void (*reset)(struct device *device);
     void (*save)(struct device *device, struct state_writer *writer);
-    /* The queues are restored by then. */
+    /* Reads what `save` wrote. The queues have already been restored. */
     int (*restore)(struct device *device, struct state_reader *reader, struct error *err);
-    /* Frees the device and what only its kind has. */
+    /* Frees the device, and the resources that are specific to its kind. */
     void (*destroy)(struct device *device);
 };
 
-/* What the driver has written. */
+/* The register values that the driver has written. */
 struct device_registers {
     uint64_t features;
     uint32_t status;
@@ -76,63 +76,65 @@ struct device {
     uint64_t offered;
     struct device_registers registers;
     struct queue queues[DEVICE_QUEUES_MAX];
-    struct watch notification; /* an eventfd that the guest raises, for any queue */
+    struct watch notification; /* an eventfd that the guest signals, shared by all queues */
     struct interrupt_controller controller;
-    unsigned line; /* of that controller */
+    unsigned line; /* the device's interrupt line on `controller` */
     _Atomic uint32_t interrupt_status;
     uint32_t config_generation;
     bool fault_logged;
     struct alarm alarm;
-    struct limiter limiters[DEVICE_LIMITERS_MAX]; /* of the first queues */
-    uint64_t counts[DEVICE_COUNTERS_MAX];         /* whoever reports them sets them back to 0 */
+    struct limiter limiters[DEVICE_LIMITERS_MAX]; /* indexed by queue */
+    uint64_t counts[DEVICE_COUNTERS_MAX];         /* the code that reports them resets them to 0 */
 };
 
-/* Where a device lives. */
+/* The parts of the machine that a device uses. */
 struct device_host {
     struct guest_memory *memory;
     struct loop *loop;
     struct interrupt_controller controller;
 };
 
-/* For a device's constructor. device_destroy is safe afterwards, even if this fails. */
+/* Initializes the common part of a device, for its constructor. It is safe to call device_destroy
+ * afterwards, even if this fails. */
 int device_init(struct device *device, const struct device_ops *ops, uint64_t features,
                 const struct device_host *host, struct error *err);
 void device_destroy(struct device *device);
 
-/* True from the driver's DRIVER_OK until a reset or a fault. */
+/* Returns true from the driver's DRIVER_OK until a reset or a fault. */
 bool device_is_active(const struct device *device);
 
-/* The driver's write to the status register. */
+/* Handles the driver's write to the status register. */
 void device_set_status(struct device *device, uint32_t status);
 
-/* Runs `serve` if the device is active, and tells the guest what came of it. */
+/* Runs `serve` if the device is active, and interrupts the guest for used buffers or a fault. */
 void device_serve(struct device *device);
 
-/* Has device_serve called on the loop's next turn. */
+/* Schedules device_serve for the next iteration of the event loop. */
 void device_serve_later(struct device *device);
 
-/* The same, by the deadline at the latest. */
+/* Schedules device_serve to run no later than `deadline`. */
 void device_serve_at(struct device *device, int64_t deadline);
 
-/* queue_pop, unless the queue's limiter holds the chain back: the device is then served again once
- * it may go on. The limiter's number is the queue's. */
+/* Works like queue_pop, but obeys the rate limiter that has the queue's index. If the limiter is
+ * exhausted, it returns false and schedules device_serve for when work may continue. */
 bool device_pop(struct device *device, unsigned queue, struct chain *chain);
 void device_charge(struct device *device, unsigned queue, uint64_t bytes);
 
-/* Puts a full bucket in the place of one of a queue's limiter. */
+/* Replaces one bucket of a queue's rate limiter. The new bucket starts full. */
 void device_set_bucket(struct device *device, unsigned queue, enum bucket_kind kind,
                        const struct bucket_options *options);
 
 /* Tells the guest that the config space has changed. */
 void device_announce_config(struct device *device);
 
-/* Runs `quiesce`, and tells the guest what came of it. */
+/* Runs `quiesce`, and interrupts the guest for used buffers or a fault. */
 void device_quiesce(struct device *device);
 
-/* Goes on from `registers`, and from a position in each queue. Returns what is wrong, or NULL. */
+/* Reactivates a restored device from its `registers` and the saved position of each queue. Returns
+ * a description of what is invalid, or NULL on success. */
 const char *device_revive(struct device *device, const uint16_t *positions,
                           uint32_t interrupt_status);
 
-/* In device_state.c. The device must be quiet. */
+/* These two are in device_state.c. Quiesce a device before saving it. */
 void device_save(struct device *device, struct state_writer *writer);
 int device_restore(struct device *device, struct state_reader *reader, struct error *err);

@@ -1,4 +1,4 @@
-/* The records that every kind of device has in a state file. */
+/* Saves and restores the records that every kind of device has in a state file. */
 #include <errno.h>
 #include <string.h>
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-/* Kernel threads for operations that block. They count against the VMM's limit on tasks. */
+/* The most kernel threads for blocking operations. They count against the VMM's task limit. */
 #define WORKERS_MAX 8
 
 #define SMALL_MAX (64 * KIB)
@@ -49,13 +49,14 @@ static int prepare_ring(struct engine *engine, unsigned file_count)
     int table[ENGINE_FILES_MAX];
 
     list_files(engine, file_count, table);
-    /* A kernel that lacks this one still bounds its workers by the ring's depth. */
+    /* If the kernel lacks this call, the ring's depth still limits the number of workers. */
     ring_register(ring, IORING_REGISTER_IOWQ_MAX_WORKERS, workers, ARRAY_LEN(workers));
     TRY(ring_register(ring, IORING_REGISTER_FILES, table, ARRAY_LEN(table)));
     TRY(ring_register(ring, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_LEN(allowed)));
     TRY(ring_register(ring, IORING_REGISTER_ENABLE_RINGS, NULL, 0));
 
-    /* A filter may let a ring be made but not entered, and no request would ever finish. */
+    /* A seccomp filter may allow creating a ring but not entering it. Check for that now, because
+     * no request would ever finish. */
     return syscall(SYS_io_uring_enter, ring->ring_fd, 0, 0, 0, NULL, 0) < 0 ? -1 : 0;
 }
 
@@ -151,8 +152,9 @@ static bool read_if_cached(const struct engine *engine, struct operation *operat
     return operation->result > 0;
 }
 
-/* Most file systems cannot say ahead whether a buffered write would wait. One that is on the ring
- * may hold the file's lock. */
+/* Writes synchronously, unless a recent write was slow or the ring is busy. Most file systems
+ * cannot say in advance whether a buffered write would block, and an operation on the ring may hold
+ * the file's lock. */
 static bool write_unless_slow(struct engine *engine, struct operation *operation)
 {
     int64_t start = clock_now();
@@ -211,7 +213,7 @@ struct operation *engine_collect(struct engine *engine, bool wait)
     if (!engine->has_ring)
         return NULL;
 
-    /* A submission fails only for want of memory, or for a signal, and is then tried again. */
+    /* A submission fails only if memory is short or a signal arrives, so the loop retries it. */
     while (io_uring_peek_cqe(ring, &completion) != 0) {
         if (!wait && io_uring_sq_ready(ring) == 0)
             return NULL;
@@ -222,7 +224,7 @@ struct operation *engine_collect(struct engine *engine, bool wait)
     operation->result = completion->res;
     io_uring_cqe_seen(ring, completion);
     engine->on_ring--;
-    /* The kernel cancels what it cannot start a worker for, as at a limit on tasks. */
+    /* The kernel cancels an operation if it cannot start a worker, as at the task limit. */
     if (operation->result == -ECANCELED || operation->result == -EAGAIN ||
         operation->result == -EINTR)
         run_now(engine, operation);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-/* About 36 years. Every span is cut to this, so that sums of a few cannot overflow. */
+/* Durations are clamped to this, about 36 years, so that adding a few of them cannot overflow. */
 #define SPAN_MAX (INT64_C(1) << 60)
 
 struct limiter limiter_make(const struct limiter_options *options)
@@ -10,7 +10,7 @@ struct limiter limiter_make(const struct limiter_options *options)
     return (struct limiter){{{options->buckets[0]}, {options->buckets[1]}}};
 }
 
-/* How long the bucket takes to gain `tokens`, rounded up. */
+/* Returns the nanoseconds that the bucket takes to gain `tokens`, rounded up. */
 static int64_t time_to_gain(const struct bucket_options *options, uint64_t tokens)
 {
     unsigned __int128 refill =

@@ -1,7 +1,7 @@
-/* Token buckets that limit bytes and operations. Times are on the monotonic clock.
+/* Token buckets that limit the rate of bytes and operations. Times are on the monotonic clock.
  *
- * Work may start while each bucket has a token, and is charged in full afterwards. So a request of
- * any size gets through, its size need not be known beforehand, and the mean rate is exact. */
+ * Work may start whenever each bucket has a token, and is charged in full afterwards. So a request
+ * of any size gets through, its size need not be known in advance, and the mean rate is exact. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,11 +14,11 @@ enum bucket_kind {
     BUCKET_KINDS
 };
 
-/* It limits nothing if `size` or `refill_ms` is 0. */
+/* A bucket sets no limit if `size` or `refill_ms` is 0. */
 struct bucket_options {
     uint64_t size;
-    uint64_t refill_ms; /* from empty to full */
-    uint64_t burst;     /* further tokens, which are spent first and never come back */
+    uint64_t refill_ms; /* the time to go from empty to full */
+    uint64_t burst;     /* extra tokens, which are spent first and never refilled */
 };
 
 struct limiter_options {
@@ -26,11 +26,11 @@ struct limiter_options {
 };
 
 struct bucket {
-    struct bucket_options options; /* `burst` is what is left of it */
+    struct bucket_options options; /* `burst` holds the extra tokens that remain */
     int64_t full_at;
 };
 
-/* A zeroed one limits nothing. */
+/* A zeroed limiter sets no limit. */
 struct limiter {
     struct bucket buckets[BUCKET_KINDS];
 };
@@ -47,13 +47,13 @@ static inline bool bucket_limits(const struct bucket_options *options)
     return options->size > 0 && options->refill_ms > 0;
 }
 
-/* Each bucket starts full. */
+/* Returns a limiter whose buckets are all full. */
 struct limiter limiter_make(const struct limiter_options *options);
 
-/* When work may next start. It can be in the past, and is 0 if nothing is limited. */
+/* Returns the time when work may next start. It can be in the past, and is 0 without a limit. */
 int64_t limiter_ready_at(const struct limiter *limiter);
 
-/* Charges one operation. */
+/* Charges one operation of `bytes` bytes. */
 void limiter_charge(struct limiter *limiter, uint64_t bytes, int64_t now);
 
 static inline bool limiter_limits(const struct limiter *limiter)

@@ -28,7 +28,7 @@ struct span {
     uint64_t start, end;
 };
 
-/* Returns the offsets of what went back, which may be nothing. */
+/* Frees the whole units in the range. Returns the offsets of the freed span, which may be empty. */
 static struct span give_back(struct guest_memory *memory, const void *data, uint64_t length,
                              uint64_t unit)
 {

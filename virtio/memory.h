@@ -3,22 +3,23 @@
 
 #include "base/bitmap.h"
 
-/* RAM stops at the hole, which is kept for devices, and goes on above it. */
+/* This range of guest addresses is reserved for devices. RAM continues above it. */
 #define MEMORY_HOLE_START (3 * GIB)
 #define MEMORY_HOLE_END (4 * GIB)
 
-/* Memory goes back to the host in aligned pieces of this size, as KVM's log forgets it. */
+/* Memory is returned to the host in aligned pieces of this size, which is the unit in which KVM's
+ * dirty log is cleared. */
 #define DISCARD_UNIT (64 * PAGE_BYTES)
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 
 struct guest_memory {
-    uint8_t *host; /* one range, without the hole, as in a memory image */
+    uint8_t *host; /* one contiguous mapping without the hole, laid out like a memory image */
     uint64_t size;
-    bool huge; /* in pages of HUGE_PAGE_BYTES */
+    bool huge; /* whether it uses pages of HUGE_PAGE_BYTES */
 
-    /* While changes are tracked. The numbers are of pages of `host`. */
-    struct bitmap dirty; /* handed out for writing, which KVM's log misses */
+    /* The next two are set only while changes are tracked. Page numbers count from `host`. */
+    struct bitmap dirty; /* pages translated for writing, which KVM's dirty log misses */
     void (*on_discard)(struct guest_memory *memory, uint64_t first, uint64_t end);
 };
 
@@ -27,18 +28,21 @@ enum access {
     ACCESS_WRITE,
 };
 
-/* The only way from a guest's address to a pointer. NULL unless the whole range is RAM. */
+/* Converts a guest address to a pointer, and is the only way to do so. Returns NULL unless the
+ * whole range is RAM. */
 void *memory_translate(struct guest_memory *memory, uint64_t address, uint64_t length,
                        enum access access);
 
-/* Notes a write through a pointer that memory_translate gave out earlier. */
+/* Marks pages as dirty, for a write through a pointer that memory_translate returned earlier. */
 void memory_mark(struct guest_memory *memory, const volatile void *data, uint64_t length);
 
-/* Gives the host back the whole units in a translated range. They then hold zeros or older bytes
- * of the guest's own, since a private mapping falls back to its file. */
+/* Returns to the host each whole DISCARD_UNIT, or huge page, in a translated range. Those pages
+ * then hold zeros or older data of the same guest, because a private mapping falls back to its
+ * file. */
 void memory_discard(struct guest_memory *memory, const void *data, uint64_t length);
 
-/* The same for each whole page, however few. The tracking of changes is not told. */
+/* Returns to the host each whole page in a translated range, however short. Unlike memory_discard,
+ * it does not call `on_discard`. */
 void memory_release(struct guest_memory *memory, const void *data, uint64_t length);
 
 static inline uint64_t memory_page_size(const struct guest_memory *memory)
@@ -46,7 +50,7 @@ static inline uint64_t memory_page_size(const struct guest_memory *memory)
     return memory->huge ? HUGE_PAGE_BYTES : PAGE_BYTES;
 }
 
-/* How much of the RAM lies below the hole. */
+/* Returns the size of the RAM that lies below the hole. */
 static inline uint64_t memory_low_size(const struct guest_memory *memory)
 {
     return MIN(memory->size, MEMORY_HOLE_START);

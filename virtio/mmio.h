@@ -5,10 +5,10 @@
 
 #define MMIO_WINDOW_SIZE 0x1000
 
-/* `size` is 1 to 8 bytes. An access that the specification does not allow reads as zeros and
- * changes nothing. */
+/* These handle the guest's accesses of `size` bytes, from 1 to 8. An access that the specification
+ * does not allow reads as zeros and changes nothing. */
 void mmio_read(struct device *device, uint64_t offset, void *data, size_t size);
 void mmio_write(struct device *device, uint64_t offset, const void *data, size_t size);
 
-/* True for the registers of an interrupt handler, which any thread may access. */
+/* Returns true for the interrupt status and ack registers, which any thread may access. */
 bool mmio_is_thread_safe(uint64_t offset);

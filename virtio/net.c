@@ -16,8 +16,9 @@
 
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
 
-/* Receive buffers are not merged, so each chain takes a whole frame straight from the tap. Only a
- * neighbour's frame is ever held here, and it may be lost, so a snapshot needs only the queues. */
+/* Receive buffers are not merged, so each chain takes a whole frame straight from the tap. The
+ * device buffers only the neighbour's frame, which it may lose, so a snapshot needs only the
+ * queues. */
 struct net {
     struct device device;
     struct watch tap;
@@ -35,7 +36,8 @@ static struct net *net_of(struct device *device)
     return CONTAINER_OF(device, struct net, device);
 }
 
-/* The tap must send only what this driver takes. A restored machine's tap is a new one. */
+/* Limits the tap's offloads to those that the driver accepts. A restored machine has a new tap, so
+ * it needs this too. */
 static void tell_tap(struct net *net)
 {
     uint64_t features = net->device.registers.features;
@@ -48,7 +50,7 @@ static void tell_tap(struct net *net)
     net->tap_knows_driver = true;
 }
 
-/* Copies as much of a frame as fits, without its header. Returns how much that is. */
+/* Copies as much of a frame as fits, without its virtio header. Returns the bytes copied. */
 static size_t copy_frame(const struct buffers *frame, uint8_t *out, size_t room)
 {
     struct iovec parts[QUEUE_SIZE_MAX];
@@ -70,7 +72,7 @@ static bool give_to_neighbour(struct neighbour *neighbour, const struct buffers 
     return true;
 }
 
-/* A frame that the tap refuses is lost, as on a wire. */
+/* A frame that the tap refuses is dropped, as it would be on a real link. */
 static void give_to_tap(struct net *net, const struct buffers *frame)
 {
     uint64_t *counts = net->device.counts;
@@ -126,7 +128,7 @@ static void serve_neighbour(struct net *net)
     device_serve_later(&net->device);
 }
 
-/* Returns the frame's size, or 0 if there is none. */
+/* Reads one frame from the tap into `room`. Returns its size, or 0 if there is none. */
 static uint32_t receive_frame(struct net *net, struct buffers *room)
 {
     static const uint16_t buffers_used = 1;
@@ -137,7 +139,8 @@ static uint32_t receive_frame(struct net *net, struct buffers *room)
         return 0;
     }
     if (!(net->device.registers.features & FEATURE(VIRTIO_NET_F_GUEST_CSUM)))
-        *(uint8_t *)room->parts[0].iov_base = 0; /* the flags: a tap may vouch for a checksum */
+        /* Clear the header's flags, in which the tap may have marked the checksum as valid. */
+        *(uint8_t *)room->parts[0].iov_base = 0;
     buffers_skip(room, offsetof(struct virtio_net_hdr_v1, num_buffers));
     buffers_write(room, &buffers_used, sizeof buffers_used);
     device_charge(&net->device, NET_RECEIVE, (uint64_t)size);
@@ -146,7 +149,7 @@ static uint32_t receive_frame(struct net *net, struct buffers *room)
     return (uint32_t)size;
 }
 
-/* While the ring is full, frames wait in the tap, and the guest notifies when it adds room. */
+/* While the queue has no buffers, frames wait in the tap. The guest notifies when it adds one. */
 static void serve_receive(struct net *net)
 {
     struct queue *queue = &net->device.queues[NET_RECEIVE];

@@ -5,7 +5,7 @@
 
 #include "virtio/device.h"
 
-/* With its header. A guest's larger frame is dropped. */
+/* The largest frame, including its virtio header. A larger frame from the guest is dropped. */
 #define NET_FRAME_MAX (66 * KIB)
 
 enum net_queue {
@@ -15,30 +15,31 @@ enum net_queue {
 };
 
 enum {
-    NET_RECEIVED = COUNTERS_OF_KIND, /* by the guest */
+    NET_RECEIVED = COUNTERS_OF_KIND, /* frames that the guest received */
     NET_RECEIVED_BYTES,
     NET_SENT,
     NET_SENT_BYTES,
-    NET_REFUSED, /* by the tap */
+    NET_REFUSED, /* frames that the tap refused */
     NET_OVERSIZED,
 };
 
 #define NEIGHBOUR_HEAD_SIZE 64
 #define NEIGHBOUR_FRAME_MAX (8 * KIB)
 
-/* A host on the guest's link that lives in the VMM. Its frames are plain Ethernet, never reach the
- * tap, and pass the limiters free. Those from the guest may lack their checksums. */
+/* A network host that the VMM emulates on the guest's link. Its frames are plain Ethernet, never
+ * reach the tap, and are not rate-limited. Frames from the guest may lack their checksums. */
 struct neighbour {
-    /* Judges a frame by its first NEIGHBOUR_HEAD_SIZE bytes, or fewer. */
+    /* Returns true if the frame is for this host. It sees at most NEIGHBOUR_HEAD_SIZE bytes. */
     bool (*claims)(const struct neighbour *neighbour, const uint8_t *head, size_t size);
-    /* Gets a claimed frame, unless that is larger than NEIGHBOUR_FRAME_MAX. */
+    /* Receives a claimed frame. Frames larger than NEIGHBOUR_FRAME_MAX are dropped instead. */
     void (*receive)(struct neighbour *neighbour, const uint8_t *frame, size_t size);
-    /* Returns the size of its next frame. If that is 0, it says by when to ask again. */
+    /* Writes the next frame and returns its size. If it has none, it returns 0 and sets `deadline`
+     * to when it must be asked again. */
     size_t (*send)(struct neighbour *neighbour, uint8_t frame[ETH_FRAME_LEN], int64_t *deadline);
     void (*destroy)(struct neighbour *neighbour);
 };
 
-/* The tap and the neighbour are taken over, even if net_create fails. */
+/* net_create takes ownership of the tap and the neighbour, even if it fails. */
 struct net_options {
     int tap;                     /* each frame has a virtio header */
     const uint8_t *mac;          /* ETH_ALEN bytes; NULL lets the guest choose */

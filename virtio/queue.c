@@ -58,8 +58,8 @@ void queue_mark_ring(struct queue *queue)
         memory_mark(queue->memory, queue->used, used_size(queue->size));
 }
 
-/* The guest may be rewriting it, so each field is read once. An indirect table need not be
- * aligned. */
+/* Copies a descriptor. The guest may be rewriting it, so each field is read only once. An indirect
+ * table need not be aligned. */
 static struct vring_desc read_descriptor(const volatile void *table, uint32_t index)
 {
     const volatile struct __attribute__((packed)) {
@@ -130,13 +130,14 @@ static bool walk_chain(struct queue *queue, struct chain *chain)
     return refuse(queue, "a chain loops or is too long");
 }
 
-/* The guest adds a chain and then reads the event index, and we do the reverse. With a full
- * fence on each side, either it notifies or we see the chain. */
+/* The guest adds a chain and then reads the event index. The device writes the event index and then
+ * looks for a chain. With a full fence on each side, either the guest notifies or the device sees
+ * the chain. */
 static uint16_t request_notification(struct queue *queue, uint16_t position)
 {
     volatile uint16_t *event = (volatile uint16_t *)&queue->used->ring[queue->size];
 
-    /* An idle restored queue holds this value already, and a store would copy its page. */
+    /* An idle restored queue already holds this value, and a store would cause a page copy. */
     if (queue->event_index && *event != position)
         *event = position;
     atomic_thread_fence(memory_order_seq_cst);

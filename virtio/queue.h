@@ -6,10 +6,10 @@
 #include "virtio/buffers.h"
 #include "virtio/memory.h"
 
-/* Also the most buffers in one chain, indirect ones included. */
+/* The largest queue size. It is also the most buffers in one chain, including indirect ones. */
 #define QUEUE_SIZE_MAX 256
 
-/* What the driver sets up. Stored in snapshots. */
+/* The queue's size and addresses, as the driver set them. It is stored in snapshots. */
 struct queue_layout {
     uint64_t descriptors, available, used;
     uint32_t size;
@@ -25,7 +25,7 @@ struct queue {
     uint16_t next_available, next_used;
     uint16_t signalled; /* `next_used` when an interrupt was last considered */
     bool event_index, indirect;
-    const char *fault; /* what the guest did wrong; once set, the queue yields nothing */
+    const char *fault; /* what the guest did wrong; once it is set, queue_pop returns false */
 };
 
 /* One request. `readable` and `writable` point into `parts`, so a chain must not be moved. */
@@ -35,14 +35,15 @@ struct chain {
     struct iovec parts[QUEUE_SIZE_MAX];
 };
 
-/* Checks the layout and freezes it. `position` is 0 unless the queue is restored. */
+/* Validates the layout and copies it into the queue. `position` is 0 except on a restore. */
 bool queue_activate(struct queue *queue, struct guest_memory *memory,
                     const struct queue_layout *layout, uint64_t features, uint16_t position);
 
-/* Marks the used ring as written, which no translation does after the activation. */
+/* Marks the used ring as dirty. The ring is translated only once, at activation, so later writes do
+ * not mark it. */
 void queue_mark_ring(struct queue *queue);
 
-/* Takes the next chain. If there is none, the guest will notify when it adds one. */
+/* Takes the next chain. If there is none, it asks the guest to notify when it adds one. */
 bool queue_pop(struct queue *queue, struct chain *chain);
 
 /* Puts back the chain that was popped last. */
@@ -51,15 +52,15 @@ void queue_unpop(struct queue *queue);
 /* Reads a chain that was popped earlier, and has not been pushed. */
 bool queue_read_again(struct queue *queue, uint16_t head, struct chain *chain);
 
-/* For a restored queue: passes over `count` chains that were popped and not pushed at the save. */
+/* After a restore, skips `count` chains that had been popped but not pushed before the save. */
 void queue_skip(struct queue *queue, uint16_t count);
 
 /* Returns a chain to the guest, with `written` bytes in it. */
 void queue_push(struct queue *queue, uint16_t head, uint32_t written);
 
-/* Asks to be notified of the next chain that the guest adds, even while others wait.
- * Returns how many it has ever added, modulo 2^16. */
+/* Asks the guest to notify when it next adds a chain, even if other chains are still waiting.
+ * Returns the number of chains that it has ever added, modulo 2^16. */
 uint16_t queue_watch_additions(struct queue *queue);
 
-/* True once for each batch of pushes that the guest wants to hear of. */
+/* Returns true once for each batch of pushes for which the guest wants an interrupt. */
 bool queue_take_interrupt(struct queue *queue);

@@ -5,13 +5,13 @@
 
 #include "base/clock.h"
 
-/* Other machines share the file system, so each takes only a small part of what is left above the
+/* Other machines share the file system, so a drive uses only a small share of the space above the
  * reserve before it measures again. */
 #define UNMEASURED_MAX MIB
 #define UNMEASURED_SHARE 64
 #define BURST_SHARE 8
 
-/* Only real growth is charged: overwriting a page is free, and a discard earns its space back. */
+/* Charges only real growth. Overwriting a page is free, and a discard is credited. */
 static void charge_growth(struct reserve *reserve, struct space_measurement now)
 {
     if (reserve->measured_at != 0) {
@@ -46,8 +46,9 @@ bool reserve_decide(struct reserve *reserve, struct space_measurement now, uint6
         reserve->resume_at = 0;
         return true;
     }
-    /* Time alone does not restart a heavy writer, or it would drain the reserve. But a light one
-     * that was stopped when almost nothing was free should not wait for the whole reserve. */
+    /* A stopped drive waits for more free space, not just for time to pass, or a heavy writer would
+     * drain the reserve. The threshold is relative, so that a light writer that was stopped on an
+     * almost full disk need not wait for the whole reserve. */
     reserve->resume_at = 2 * now.free_bytes + MIB;
     return false;
 }

@@ -1,7 +1,8 @@
 /* Keeps a drive's top from using up the last free space of the host's file system.
  *
- * Above the reserve, every write may go ahead. Below it, the top may grow only slowly. A drive that
- * asks for more is stopped, which leaves the rest to lighter writers and to saving machines. */
+ * While free space is above the reserve, every write is allowed. Below it, the top may grow only
+ * slowly. A drive that writes faster is stopped, which leaves the remaining space for lighter
+ * writers and for saving machines. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,12 +14,12 @@
 #define RESERVE_BYTES_PER_SECOND (256 * KIB)
 #define RESERVE_BURST_MAX (16 * MIB)
 
-/* It starts with only `bytes` set. With 0, every write may go ahead. */
+/* To initialize it, zero it and set `bytes`. If `bytes` is 0, every write is allowed. */
 struct reserve {
     uint64_t bytes;
-    uint64_t unmeasured; /* may still be written before the free space is measured again */
-    uint64_t resume_at;  /* while the drive is stopped, the free space that it waits for; or 0 */
-    uint64_t spent;      /* growth that time has not yet paid for */
+    uint64_t unmeasured; /* bytes that may be written before free space is measured again */
+    uint64_t resume_at;  /* the free space that a stopped drive is waiting for, or 0 */
+    uint64_t spent;      /* bytes of growth beyond what the rate has allowed so far */
     uint64_t top_bytes;  /* the top's size on the disk at `measured_at` */
     int64_t measured_at; /* 0 unless the last measurement was below the reserve */
 };
@@ -28,10 +29,10 @@ struct space_measurement {
     int64_t time;
 };
 
-/* Says whether `size` bytes may be written to `top` now. `in_flight` bytes have been admitted
- * before, and the file system may not have counted them yet. */
+/* Returns true if `size` bytes may be written to `top` now. `in_flight` is the number of bytes that
+ * were allowed earlier, and that the file system may not have counted yet. */
 bool reserve_admits(struct reserve *reserve, int top, uint64_t size, uint64_t in_flight);
 
-/* The decision that reserve_admits makes once it has measured. */
+/* Makes the decision for reserve_admits, given a measurement of the file system. */
 bool reserve_decide(struct reserve *reserve, struct space_measurement now, uint64_t size,
                     uint64_t in_flight);

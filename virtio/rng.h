@@ -1,4 +1,4 @@
-/* virtio-rng: the host's random numbers. */
+/* virtio-rng gives the guest random bytes from the host. */
 #pragma once
 
 #include "virtio/device.h"

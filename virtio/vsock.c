@@ -13,7 +13,7 @@
 
 #define HOST_CID 2
 #define FIRST_HOST_PORT (1U << 30)
-/* Enough to answer all that one turn can take from the guest. */
+/* There is room to refuse every packet that the device takes from the guest in one turn. */
 #define REFUSALS_MAX DEVICE_TURN_CHAINS
 
 enum {
@@ -36,11 +36,12 @@ struct ports {
     uint32_t host, guest;
 };
 
-/* Stored in snapshots. Connections are not: a restored guest is told that they are gone. */
+/* These are stored in snapshots. Connections are not, so a restored guest gets a transport
+ * reset. */
 struct vsock_counters {
     uint32_t host_ports_used;
     uint16_t resets_unanswered;
-    uint16_t events_added; /* by the guest, when we last looked */
+    uint16_t events_added; /* the guest's count of added event buffers at the last check */
 };
 
 struct vsock {
@@ -50,7 +51,7 @@ struct vsock {
     char path[sizeof(struct sockaddr_un)];
     LIST_HEAD(, connection) connections;
     unsigned connection_count;
-    TAILQ_HEAD(, connection) turns; /* those with output, served in rotation */
+    TAILQ_HEAD(, connection) turns; /* connections that have output, served round-robin */
     struct ports refusals[REFUSALS_MAX];
     unsigned refusal_count;
     struct vsock_counters counters;
@@ -83,7 +84,8 @@ static void connection_close(struct connection *connection)
     loop_watch(vsock->device.loop, &vsock->listener, EPOLLIN);
 }
 
-/* Follows every call into a stream. It may free the connection. */
+/* Closes the connection if it has finished, or queues it if it has output. Call this after every
+ * call into its stream. It may free the connection. */
 static void connection_settle(struct connection *connection)
 {
     if (stream_is_finished(&connection->stream)) {
@@ -105,7 +107,7 @@ static void on_socket(struct watch *watch, uint32_t events)
         device_serve(&vsock->device);
 }
 
-/* Takes `fd` over. The caller starts the stream. */
+/* Takes ownership of `fd`. The caller must then initialize the connection's stream. */
 static struct connection *connection_open(struct vsock *vsock, int fd)
 {
     struct connection *connection = calloc(1, sizeof *connection);
@@ -217,7 +219,7 @@ static void serve_transmit(struct vsock *vsock)
     device_serve_later(&vsock->device);
 }
 
-/* There must be a refusal or a turn waiting. */
+/* Builds the next packet for the guest. A refusal or a connection with output must be waiting. */
 static bool compose_next(struct vsock *vsock, struct virtio_vsock_hdr *header, struct buffers *room)
 {
     if (vsock->refusal_count > 0) {
@@ -268,8 +270,9 @@ static void serve_receive(struct vsock *vsock)
     device_serve_later(&vsock->device);
 }
 
-/* The guest gives an event's buffer back once it has acted on it. A connection made before then
- * would be reset with the old ones. */
+/* Sends the transport reset event if one is due, and returns true once the guest has handled it.
+ * The guest shows that by adding the event's buffer back. A connection made before then would be
+ * reset along with the old ones. */
 static bool reset_is_over(struct vsock *vsock)
 {
     struct queue *queue = &vsock->device.queues[EVENT_QUEUE];
@@ -323,7 +326,7 @@ static void vsock_reset(struct device *device)
 {
     struct vsock *vsock = vsock_of(device);
 
-    /* A driver starts with a reset. Host programs that came early go on waiting for it. */
+    /* A driver resets the device when it loads. Keep the connections that are waiting for that. */
     if (device->queues[RECEIVE_QUEUE].size > 0)
         close_connections(vsock);
     vsock->refusal_count = 0;

@@ -6,11 +6,12 @@
 
 #include "virtio/device.h"
 
-/* Further host programs wait in the listener's queue, and further guest requests are refused. */
+/* The most open connections. Beyond it, host programs wait in the listener's queue, and the guest's
+ * requests are refused. */
 #define VSOCK_STREAMS_MAX 256
 
 enum {
-    VSOCK_RECEIVED = COUNTERS_OF_KIND, /* by the guest */
+    VSOCK_RECEIVED = COUNTERS_OF_KIND, /* packets that the guest received */
     VSOCK_RECEIVED_BYTES,
     VSOCK_SENT,
     VSOCK_SENT_BYTES,
@@ -20,8 +21,8 @@ enum {
 
 struct vsock_options {
     uint32_t guest_cid;
-    int listener;     /* taken over, even if vsock_create fails */
-    const char *path; /* NULL: the guest cannot connect out */
+    int listener;     /* vsock_create takes ownership, even if it fails */
+    const char *path; /* if NULL, the guest cannot connect to the host */
 };
 
 int vsock_create(const struct device_host *host, const struct vsock_options *options,

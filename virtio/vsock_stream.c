@@ -40,8 +40,8 @@ bool stream_is_finished(const struct stream *stream)
     return stream->state == STREAM_CLOSED && !stream->due;
 }
 
-/* What the guest has sent still reaches the host's end. That end's writes fail from now on: if it
- * blocked in one, it would never come to read. */
+/* Ends the connection, but still delivers the data that the guest has sent. The host program's
+ * writes fail from now on, because if it blocked in one it would never read that data. */
 static void end(struct stream *stream, bool tell_guest)
 {
     stream->due = tell_guest ? DUE(RST) : 0;
@@ -71,7 +71,7 @@ static bool parse_greeting(char *line, uint32_t *port)
     return true;
 }
 
-/* Takes only the line, so that a client may send its first data without waiting for the answer. */
+/* Consumes only the CONNECT line, so that a client may send data without waiting for the reply. */
 static void read_greeting(struct stream *stream)
 {
     char line[GREETING_MAX];
@@ -93,13 +93,15 @@ static void read_greeting(struct stream *stream)
     stream->due = DUE(REQUEST);
 }
 
-/* Linux sends no more than its own buffer holds, whatever our window, and never asks for credit. */
+/* Returns how many bytes to forward between credit updates. Linux never asks for credit, and sends
+ * no more than its own buffer holds, however large the device's window is. */
 static uint32_t credit_step(const struct stream *stream)
 {
     return MIN(STREAM_WINDOW / 8, stream->guest_window / 2);
 }
 
-/* Returns how many bytes have left us. Those for an end that no longer reads are dropped. */
+/* Sends data to the host program, and returns the number of bytes consumed. If the program no
+ * longer reads, the data is dropped. */
 static uint32_t forward(struct stream *stream, const struct buffers *data)
 {
     struct msghdr message = {.msg_iov = data->parts, .msg_iovlen = data->count};
@@ -161,7 +163,7 @@ static void take_data(struct stream *stream, struct buffers *data)
     if (stream->backlog_size == 0)
         buffers_skip(data, forward(stream, data));
     if (data->size > 0 && !keep_for_later(stream, data))
-        end(stream, true); /* the guest has overdrawn its credit */
+        end(stream, true); /* the guest has exceeded its credit */
 }
 
 void stream_on_socket(struct stream *stream, uint32_t events)
@@ -257,7 +259,7 @@ static uint32_t read_host(struct stream *stream, struct buffers *room)
 
 bool stream_compose(struct stream *stream, struct virtio_vsock_hdr *header, struct buffers *room)
 {
-    /* Data carries our credit too, so it may go before an update. */
+    /* A data packet also carries the credit, so it can replace a pending credit update. */
     bool may_read = !(stream->due & ~DUE(CREDIT_UPDATE)) && sendable(stream) > 0;
     uint32_t length = may_read ? read_host(stream, room) : 0;
 

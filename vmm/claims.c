@@ -21,7 +21,7 @@ static int open_anew(const char *name, bool is_socket, struct error *err)
     return is_socket ? path_listen(name, err) : path_open_tap(name, err);
 }
 
-/* Returns the descriptor that is held. */
+/* Opens the tap or socket unless it is already held. Returns the held descriptor. */
 static int hold(struct claims *claims, const char *name, bool is_socket, struct error *err)
 {
     const struct claim *held = find(claims, name, is_socket);
@@ -70,7 +70,7 @@ static unsigned count_users(const struct config *config, const char *name, bool 
     return users;
 }
 
-/* `config` may be NULL. */
+/* Releases every claim that `config` does not use, or all of them if it is NULL. */
 static void keep_only(struct claims *claims, const struct config *config)
 {
     for (size_t i = claims->count; i-- > 0;) {
@@ -95,7 +95,8 @@ static int try_file(const char *role, const char *path, int flags, struct error 
     return fd < 0 ? error_wrap(err, "%s%s", role, path) : 0;
 }
 
-/* A part that was given anew has strings of its own, and any other shares those of `before`. */
+/* Checks that newly set files can be opened. Comparing pointers is enough: a section that was set
+ * again has its own strings, and any other shares those of `before`. */
 static int try_new_files(const struct config *before, const struct config *next, struct error *err)
 {
     if (next->kernel_path != before->kernel_path) {
@@ -146,7 +147,7 @@ int claims_update(struct claims *claims, const struct config *before, const stru
 void claims_hand_over(struct claims *claims)
 {
     for (size_t i = 0; i < claims->count; i++)
-        claims->each[i].is_socket = false; /* so that its file stays */
+        claims->each[i].is_socket = false; /* so that the socket's file is not removed */
     keep_only(claims, NULL);
 }
 

@@ -11,7 +11,7 @@
     "reboot=k panic=1 nomodule 8250.nr_uarts=0 i8042.noaux i8042.nomux i8042.dumbkbd " \
     "swiotlb=noforce"
 
-/* How much of `args` is the kernel's: what follows a lone "--" is for init. */
+/* Returns the length of the kernel's part of `args`. Whatever follows a lone "--" is for init. */
 static size_t kernel_part(const char *args)
 {
     bool quoted = false;
@@ -26,7 +26,7 @@ static size_t kernel_part(const char *args)
     return at;
 }
 
-/* Sets `length` bytes of `words` off from what is there. False if they do not fit. */
+/* Appends `length` bytes of `words`, after a space if needed. Returns false if they do not fit. */
 static bool add(char *line, const char *words, size_t length)
 {
     size_t used = strlen(line);
@@ -55,7 +55,7 @@ static bool add_device(char *line, unsigned index)
     return add(line, word, strlen(word));
 }
 
-/* Of two words that disagree the later wins, so ours follow the user's. */
+/* If two arguments conflict, the later one wins, so the VMM's arguments follow the user's. */
 int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *config,
                          unsigned device_count, struct error *err)
 {

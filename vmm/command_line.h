@@ -5,6 +5,6 @@
 
 #define COMMAND_LINE_SIZE (BOOT_ARGS_MAX + 1)
 
-/* Adds the root drive and each device's place to the description's `boot_args`. */
+/* Builds the line from the description's `boot_args`, the root drive and the devices' addresses. */
 int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *config,
                          unsigned device_count, struct error *err);

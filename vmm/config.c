@@ -215,7 +215,7 @@ static int add_interface(struct config *config, json_t *object, struct error *er
     return 0;
 }
 
-/* RFC 3927 keeps the first and the last 256 addresses of the range back. */
+/* RFC 3927 reserves the first and the last 256 addresses of the link-local range. */
 static bool is_link_local(uint32_t address)
 {
     return ntohl(address) >= 0xa9fe0100 && ntohl(address) < 0xa9feff00;

@@ -1,4 +1,5 @@
-/* The one description of a machine. The config file, the API and a snapshot all fill it. */
+/* The description of a machine. The config file, the API and a snapshot all fill this one
+ * struct. */
 #pragma once
 
 #include "base/json.h"
@@ -7,7 +8,7 @@
 
 #define VCPUS_MAX 32
 #define MEMORY_MIB_MAX (1024 * KIB)
-#define DEVICES_MAX 18 /* of all kinds together: each needs an interrupt line */
+#define DEVICES_MAX 18 /* all kinds together, since each needs an interrupt line */
 #define ID_MAX 64
 #define BOOT_ARGS_MAX 2047
 #define CONFIG_SIZE_MAX MIB
@@ -32,11 +33,12 @@ enum mmds_version {
     MMDS_V2,
 };
 
-/* The names of those values. Each list ends with NULL. */
+/* The names of the values of the four enums above. Each list ends with NULL. */
 extern const char *const cache_type_names[],
     *const io_engine_names[], *const page_size_names[], *const mmds_version_names[];
 
-/* For a struct bucket_options, and a struct limiter_options in the order of its buckets. */
+/* The JSON fields of struct bucket_options and of struct limiter_options. `limiter_fields` is in
+ * the order of enum bucket_kind. */
 extern const struct field bucket_fields[], limiter_fields[];
 
 struct drive_config {
@@ -52,7 +54,7 @@ struct drive_config {
 
 struct interface_config {
     const char *id;
-    const char *tap; /* its name, or a descriptor */
+    const char *tap; /* the tap's name, or a descriptor */
     const char *mac; /* may be NULL */
     uint64_t mtu;    /* may be 0 */
     struct limiter_options receive_limiter, transmit_limiter;
@@ -65,7 +67,7 @@ struct balloon_config {
 };
 
 struct mmds_config {
-    json_t *interfaces; /* their ids; NULL while the section is unset */
+    json_t *interfaces; /* the interfaces' ids; NULL while the section is unset */
     unsigned version;
     const char *address_text;
     uint32_t address; /* in the network's byte order */
@@ -74,12 +76,12 @@ struct mmds_config {
 
 /* A path is NULL while its section is unset. All pointers borrow from `document`. */
 struct config {
-    json_t *document; /* in the shape of the config file */
+    json_t *document; /* in the format of the config file */
     uint64_t vcpu_count, memory_mib;
     bool smt, track_dirty_pages;
     unsigned page_size, cpu_level;
     const char *kernel_path, *initrd_path, *boot_args;
-    struct drive_config drives[DEVICES_MAX]; /* the root drive first */
+    struct drive_config drives[DEVICES_MAX]; /* the root drive is first */
     unsigned drive_count;
     struct interface_config interfaces[DEVICES_MAX];
     unsigned interface_count;
@@ -92,37 +94,38 @@ struct config {
     struct mmds_config mmds;
 };
 
-/* Each leaves `config` as it was if it fails. A zeroed config may be passed to all of them. */
+/* A function that fails leaves `config` as it was. Every function accepts a zeroed config. */
 
 /* Replaces the whole description. */
 int config_load(struct config *config, json_t *document, struct error *err);
 int config_parse(struct config *config, const void *text, size_t size, struct error *err);
 
-/* Another holder of the same description, to try a change on. */
+/* Returns a copy that shares the same document, so that the caller can try a change on it. */
 struct config config_copy(const struct config *config);
-/* Frees `config`, and leaves `next` zeroed. */
+/* Frees `config`, moves `next` into it, and zeroes `next`. */
 void config_move(struct config *config, struct config *next);
 void config_free(struct config *config);
 
-/* Each returns a place in its list. */
+/* These return the index of the drive or interface that has the given id. */
 int config_find_drive(const struct config *config, const char *id, struct error *err);
 int config_find_interface(const struct config *config, const char *id, struct error *err);
 
-/* In config_change.c. */
+/* The config_change functions are in config_change.c. */
 
 enum config_change {
-    CONFIG_REPLACE, /* create it, or replace it whole */
+    CONFIG_REPLACE, /* create the section or item, or replace all of it */
     CONFIG_MERGE,   /* replace only the fields that are given */
 };
 
 int config_change_section(struct config *config, const char *name, json_t *section,
                           enum config_change change, struct error *err);
-/* The one to change is the one whose id is given. */
+/* These change the drive or interface whose id is in the given object. */
 int config_change_drive(struct config *config, json_t *drive, enum config_change change,
                         struct error *err);
 int config_change_interface(struct config *config, json_t *interface, enum config_change change,
                             struct error *err);
 
-/* In config_report.c. The description with every default spelled out. The caller owns it. */
+/* Returns the description as JSON, with every default filled in. The caller owns the result. It is
+ * in config_report.c. */
 json_t *config_describe(const struct config *config);
 json_t *config_describe_bucket(const struct bucket_options *bucket);

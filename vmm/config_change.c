@@ -1,10 +1,10 @@
-/* A change makes a new document, which is then checked whole. */
+/* Changes a description. Each change builds a new document, which is then validated as a whole. */
 #include <errno.h>
 #include <string.h>
 
 #include "vmm/config.h"
 
-/* What a section or a drive becomes. Documents are shared, so nothing is changed in place. */
+/* Returns the new value of a section or an item. Documents are shared, so this makes a copy. */
 static json_t *changed(json_t *old, json_t *given, enum config_change change)
 {
     json_t *result = json_copy(given);
@@ -20,7 +20,7 @@ int config_change_section(struct config *config, const char *name, json_t *secti
     AUTO_JSON *document = config->document ? json_copy(config->document) : json_object();
     json_t *old = json_object_get(document, name);
 
-    /* This section has values even while it is unset. */
+    /* "machine-config" has default values to merge into, even while it is unset. */
     bool has_defaults =
         change == CONFIG_MERGE && !json_is_object(old) && strcmp(name, "machine-config") == 0;
     AUTO_JSON *whole = has_defaults ? config_describe(config) : NULL;

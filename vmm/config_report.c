@@ -1,4 +1,4 @@
-/* The description as Firecracker reports it. Once it has a kernel, that is a config file. */
+/* Reports the description in Firecracker's format. With a kernel set, it is a valid config file. */
 #include "vmm/config.h"
 
 #define NUMBER(value) ((json_int_t)(value))

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
-/* The kernel's own structure and requests: those behind tcsetattr change with the C library, and
- * the seccomp filter names them. */
+/* This file uses the kernel's own termios struct and ioctls. The seccomp filter has to list the
+ * ioctls, and those that tcsetattr makes vary with the C library. */
 static struct termios terminal_before;
 static bool terminal_taken;
 

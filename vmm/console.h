@@ -10,9 +10,10 @@ struct console {
     struct watch input, room;
 };
 
-/* Does nothing unless stdin is a pipe, a socket or a terminal that is ours to read. A terminal
- * stops echoing and editing lines until the process ends; Ctrl-C still ends it. */
+/* Starts forwarding stdin. It does nothing unless stdin is a pipe, a socket, or a terminal on which
+ * this process is in the foreground. It turns off a terminal's echo and line editing until the
+ * process ends. Ctrl-C still ends the process. */
 void console_attach(struct console *console, struct serial *serial, struct loop *loop);
 
-/* For a signal's handler that ends the process. */
+/* Restores the terminal's settings. A signal handler that ends the process must call this. */
 void console_restore_terminal(void);

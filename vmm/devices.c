@@ -15,13 +15,13 @@
 
 _Static_assert(IRQ_VIRTIO + DEVICES_MAX <= IRQ_GENERATION, "each device needs a line");
 
-/* Where a constructor is to put its device. */
+/* Returns the slot in which a constructor should store the next device. */
 static struct device **next_place(struct devices *devices)
 {
     return &devices->each[devices->count];
 }
 
-/* Counts that device in. */
+/* Adds the device that a constructor has just stored to the count, and returns it. */
 static struct device *keep(struct devices *devices)
 {
     return devices->each[devices->count++];

@@ -1,4 +1,4 @@
-/* A machine's virtio devices: made from its description, and wired to KVM. */
+/* Creates a machine's virtio devices from its description, and connects them to KVM. */
 #pragma once
 
 #include "virtio/balloon.h"
@@ -7,14 +7,15 @@
 #include "vmm/mmds/mmds.h"
 #include "vmm/vm.h"
 
-/* A device's place in `each` gives its window and its interrupt line. Drives come first. */
+/* A device's index in `each` sets its MMIO window and its interrupt line. Drives come first. */
 struct devices {
     struct device *each[DEVICES_MAX];
     unsigned count, drive_count;
-    struct device **interfaces, *vsock, *entropy, *balloon; /* among those, or NULL */
+    /* The entries of `each` by kind, or NULL if the machine has no such device. */
+    struct device **interfaces, *vsock, *entropy, *balloon;
 };
 
-/* What devices are made from. */
+/* Everything that devices_create needs to build the devices. */
 struct device_sources {
     const struct config *config;
     struct device_host host;
@@ -29,11 +30,11 @@ void devices_close(struct devices *devices);
 
 struct balloon_goals devices_balloon_goals(const struct config *config);
 
-/* The device whose window holds `address`, or NULL. */
+/* Returns the device whose MMIO window contains `address`, or NULL. */
 struct device *devices_find(const struct devices *devices, uint64_t address);
 
 void devices_quiesce(struct devices *devices);
-/* Looks at every queue: the guest will not repeat a notification that a pause or a save lost. */
+/* Serves every queue, because the guest will not repeat a notification lost in a pause or save. */
 void devices_resume(struct devices *devices);
 
 /* Makes each drive's top a layer. */
@@ -41,7 +42,7 @@ int devices_seal(struct devices *devices, struct error *err);
 
 void devices_forget_counts(struct devices *devices);
 
-/* See queue_mark_ring. */
+/* Marks the used ring of every queue as dirty. See queue_mark_ring. */
 void devices_mark_rings(struct devices *devices);
 
 void devices_save(struct devices *devices, struct state_writer *writer);

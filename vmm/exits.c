@@ -16,7 +16,7 @@
 
 static const char rebooted[] = "the guest rebooted";
 
-/* The writes that end the machine. */
+/* The port writes that end the machine, and the message to log for each. */
 static const struct {
     uint16_t port;
     uint8_t value;
@@ -47,7 +47,7 @@ static uint8_t read_port(uint16_t port)
     switch (port) {
     case PORT_SLEEP:
         return 0;
-    case PORT_PANIC: /* the events that it takes */
+    case PORT_PANIC: /* the events that the pvpanic device supports */
         return PANIC_EVENT;
     default:
         return NOBODY_THERE;

@@ -1,4 +1,4 @@
-/* What happens when a vCPU leaves the guest. These are a machine's `struct vcpu_handlers`. */
+/* Handles a vCPU's exits from the guest. These are the machine's `struct vcpu_handlers`. */
 #pragma once
 
 #include "vmm/vcpus.h"

@@ -1,4 +1,5 @@
-/* A thread that makes any system call that one of its filters lacks kills the whole VMM. */
+/* The seccomp allowlists. If a thread makes a system call that one of its filters does not allow,
+ * the kernel kills the whole VMM. */
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/if_tun.h>
@@ -14,7 +15,7 @@
 
 #include "base/filter_compiler.h"
 
-/* From Linux 6.13. Newer C libraries guard a thread's stack with it. */
+/* Linux 6.13 added this. Newer C libraries use it for the guard page of a thread's stack. */
 #ifndef MADV_GUARD_INSTALL
 #define MADV_GUARD_INSTALL 102
 #endif
@@ -24,7 +25,7 @@
 #define IOCTLS(type) {SCMP_SYS(ioctl), 1, _IOC_TYPEMASK << _IOC_TYPESHIFT, (type) << _IOC_TYPESHIFT}
 #define FUTEX(operation) {SCMP_SYS(futex), 1, (uint32_t)FUTEX_CMD_MASK, operation}
 
-/* Locks, writing to eventfds and the console, signals, and the time. */
+/* Every thread may use locks, write to eventfds and the console, take signals and read the time. */
 #define EVERY_THREAD \
     FUTEX(FUTEX_WAIT), FUTEX(FUTEX_WAIT_BITSET), FUTEX(FUTEX_WAKE), ANY(write), ANY(rt_sigreturn), \
     ANY(restart_syscall), ANY(clock_gettime)
@@ -34,12 +35,12 @@ static const struct call vcpu_thread[] = {
     IOCTL(KVM_RUN),
 };
 
-/* What the main thread does at any time, apart from its calls to KVM and to its rings' tables. */
+/* The calls that the main thread may always make, apart from KVM's ioctls and io_uring_register. */
 #define MAIN_THREAD \
     EVERY_THREAD, \
     /* The event loop. */ \
     ANY(epoll_wait), ANY(epoll_ctl), ANY(poll), ANY(read), ANY(close), ANY(exit_group), \
-    /* The heap, none of which is ever code. */ \
+    /* The heap, which is never executable. */ \
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap), \
     /* Disks, taps and entropy. */ \
     ANY(io_uring_enter), ANY(preadv), ANY(preadv2), ANY(pwritev), ANY(pread64), ANY(pwrite64), \
@@ -48,13 +49,13 @@ static const struct call vcpu_thread[] = {
     /* vsock and the API. */ \
     WITH(socket, 0, AF_UNIX), ANY(connect), ANY(accept4), ANY(shutdown), ANY(readv), \
     ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), \
-    /* Pausing the vCPUs, and ending by a signal with the terminal as it was. */ \
+    /* Pausing the vCPUs, and restoring the terminal before a signal ends the process. */ \
     ANY(getpid), ANY(gettid), ANY(rt_sigprocmask), ANY(tgkill), IOCTL(TCGETS), IOCTL(TCSETS), \
     /* Writing a snapshot. */ \
     ANY(openat), ANY(fstat), ANY(newfstatat), ANY(lseek), ANY(ftruncate), ANY(fsync), \
     ANY(renameat), ANY(unlinkat), WITH(fcntl, 1, F_GETFD), WITH(fcntl, 1, F_SETFD), \
     WITH(fcntl, 1, F_GETFL), WITH(fcntl, 1, F_SETLEASE), ANY(fchmod), ANY(mincore), ANY(sysinfo), \
-    /* Layers: the balloon, a drive's new files, and the shadow, whose process keeps the filters. */ \
+    /* The balloon, a drive's new layers, and the shadow process, which inherits the filters. */ \
     WITH(madvise, 2, MADV_DONTNEED), WITH(madvise, 2, MADV_HUGEPAGE), WITH(fcntl, 1, F_SETFL), \
     WITH(madvise, 2, MADV_DONTFORK), WITH(madvise, 2, MADV_DOFORK), WITH(clone, 0, SIGCHLD), \
     WITH(sched_setscheduler, 1, SCHED_BATCH), WITH(prctl, 0, PR_SET_THP_DISABLE), \
@@ -78,7 +79,7 @@ static const struct call main_thread[] = {
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD | \
      CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 
-/* This stays on under the threads' own filters, so it allows all that they do. */
+/* The setup filter stays on when the threads add their own, so it must allow all that they do. */
 #define SETUP \
     MAIN_THREAD, \
     /* The machine and its memory. */ \
@@ -88,7 +89,7 @@ static const struct call main_thread[] = {
     IOCTL(TUNSETIFF), IOCTL(TUNGETIFF), IOCTL(TUNSETVNETHDRSZ), ANY(bind), ANY(listen), \
     ANY(unlink), WITH(getsockopt, 2, SO_ACCEPTCONN), WITH(fcntl, 1, F_DUPFD_CLOEXEC), \
     IOCTL(TIOCGPGRP), ANY(getpgrp), \
-    /* The vCPUs' threads. No filter can read the flags of clone3. */ \
+    /* Starting the vCPU threads. A filter cannot read clone3's flags, so that call must fail. */ \
     ABSENT(clone3), WITH(clone, 0, THREAD_FLAGS), WITHOUT(mprotect, 2, PROT_EXEC), \
     ANY(rt_sigaction), ANY(set_robust_list), ANY(rseq), WITH(prctl, 0, PR_SET_NAME), \
     WITH(prctl, 0, PR_SET_NO_NEW_PRIVS), ANY(seccomp), WITH(madvise, 2, MADV_GUARD_INSTALL)
@@ -98,7 +99,7 @@ static const struct call setup[] = {
     ANY(io_uring_setup), ANY(io_uring_register), ANY(userfaultfd), IOCTLS(UFFDIO),
 };
 
-/* A new ring has no restrictions, and its operations would bypass every filter. */
+/* This list forbids new rings. A new ring is unrestricted, so it could bypass every filter. */
 static const struct call setup_without_rings[] = {
     SETUP,
     ABSENT(io_uring_setup), WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-/* Less than this would not even load a kernel. */
+/* The pool must have this much free, since less would not even hold a kernel. */
 #define POOL_MIN (32 * MIB)
 
 static void *map(uint64_t size, int flags)

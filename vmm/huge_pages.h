@@ -1,8 +1,8 @@
-/* Guest memory in pages of 2 MiB, from the host's pool. */
+/* Maps guest memory in 2 MiB pages, from the host's hugetlb pool. */
 #pragma once
 
 #include "base/error.h"
 
-/* NULL on failure. Nothing is reserved, since hosts overcommit the pool: a guest that touches a
- * page when the pool is empty ends the VMM. */
+/* Returns NULL on failure. It reserves no pages, because hosts overcommit the pool. If the guest
+ * touches a new page while the pool is empty, the VMM dies. */
 uint8_t *huge_pages_map(uint64_t size, struct error *err);

@@ -10,7 +10,7 @@
 #define CONTROL_INTERRUPT 0x01
 #define CONTROL_TESTED 0x04
 
-/* To the controller. */
+/* Commands for the controller. */
 #define COMMAND_READ_CONTROL 0x20
 #define COMMAND_WRITE_CONTROL 0x60
 #define COMMAND_TEST_MOUSE 0xa9
@@ -19,7 +19,7 @@
 #define COMMAND_ECHO_AS_MOUSE 0xd3
 #define COMMAND_WRITE_MOUSE 0xd4
 
-/* To the keyboard. */
+/* Commands for the keyboard. */
 #define COMMAND_IDENTIFY 0xf2
 #define COMMAND_RESTART 0xff
 
@@ -37,7 +37,7 @@ static bool add_output(struct keyboard *keyboard, const void *bytes, size_t coun
     return true;
 }
 
-/* An answer takes the place of whatever was unread. */
+/* Queues the reply to a command, replacing any output that the guest has not read. */
 static void answer(struct keyboard *keyboard, const void *bytes, size_t count)
 {
     keyboard->output_count = 0;
@@ -55,7 +55,7 @@ uint8_t keyboard_read(struct keyboard *keyboard, uint16_t port)
     return byte;
 }
 
-/* The tests for a mouse fail at once. Left unanswered, each would cost Linux half a second. */
+/* The mouse tests get a failure at once. Without a reply, Linux waits half a second for each. */
 static void take_command(struct keyboard *keyboard, uint8_t command)
 {
     switch (command) {
@@ -92,13 +92,13 @@ void keyboard_write(struct keyboard *keyboard, uint16_t port, uint8_t value)
         answer(keyboard, &value, 1);
     else if (!awaiting && value == COMMAND_IDENTIFY)
         answer(keyboard, "\xfa\xab\x83", 3);
-    else if (!awaiting) /* acknowledged, and after a restart also in good health */
+    else if (!awaiting) /* send ACK, followed after a restart by "self-test passed" */
         answer(keyboard, "\xfa\xaa", value == COMMAND_RESTART ? 2 : 1);
 }
 
 int keyboard_press_ctrl_alt_del(struct keyboard *keyboard, struct error *err)
 {
-    static const uint8_t codes[] = {0x14, 0x11, 0xe0, 0x71}; /* of scan code set 2 */
+    static const uint8_t codes[] = {0x14, 0x11, 0xe0, 0x71}; /* in scan code set 2 */
 
     if (add_output(keyboard, codes, sizeof codes))
         return 0;

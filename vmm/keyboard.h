@@ -1,4 +1,5 @@
-/* An i8042 controller with a keyboard that has three keys. It is for the main thread. */
+/* An i8042 controller whose keyboard has only Ctrl, Alt and Del. Only the main thread may use
+ * it. */
 #pragma once
 
 #include "snapshot/state.h"
@@ -22,7 +23,8 @@ void keyboard_write(struct keyboard *keyboard, uint16_t port, uint8_t value);
 /* Fails if the guest has left too many keys unread. */
 int keyboard_press_ctrl_alt_del(struct keyboard *keyboard, struct error *err);
 
-/* To be asked after each of those, but for a read of the status. */
+/* Returns true if an interrupt is due. Call it after every read, write or key press, except for a
+ * read of the status register. */
 bool keyboard_wants_interrupt(const struct keyboard *keyboard);
 
 void keyboard_save(const struct keyboard *keyboard, struct state_writer *writer);

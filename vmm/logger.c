@@ -15,7 +15,7 @@ static struct {
     const char *instance;
     int fd;
     bool show_level, show_origin;
-    char module[MODULE_MAX + 1]; /* the start of a source file's path */
+    char module[MODULE_MAX + 1]; /* only source files whose path has this prefix may log */
     uint64_t missed;
 } logger = {"", STDERR_FILENO};
 
@@ -72,7 +72,7 @@ void logger_init(const char *instance, int fd)
     log_divert(write_line);
 }
 
-/* "vmm::api" stands for "vmm/api". */
+/* Sets the module filter, converting a name such as "vmm::api" to the path "vmm/api". */
 static void set_module(const char *module)
 {
     char *out = logger.module;

@@ -1,19 +1,19 @@
-/* The log in Firecracker's form: "TIME [ID:THREAD:LEVEL:FILE:LINE] TEXT". The level and the origin
- * are there only if they are asked for. */
+/* Writes the log in Firecracker's format: "TIME [ID:THREAD:LEVEL:FILE:LINE] TEXT". The level and
+ * the origin appear only if they are turned on. */
 #pragma once
 
 #include "base/json.h"
 
-/* The log goes to `fd`, stdout or stderr, until it is given a path. `instance` is borrowed. */
+/* Sends the log to `fd`, which is stdout or stderr, until a path is set. Borrows `instance`. */
 void logger_init(const char *instance, int fd);
 
-/* Takes the body of PUT /logger. What that leaves out stays, but for the level. */
+/* Applies the body of PUT /logger. Omitted settings are kept, but the level returns to Info. */
 int logger_configure(json_t *settings, struct error *err);
 
 int logger_check_level(const char *name, struct error *err);
 
-/* True unless the log goes to stderr. */
+/* Returns true unless the log goes to stderr. */
 bool logger_is_elsewhere(void);
 
-/* How many lines found no room since the last call. */
+/* Returns the number of lines that could not be written since the last call. */
 uint64_t logger_take_missed(void);

@@ -64,7 +64,7 @@ static void on_discard(struct guest_memory *memory, uint64_t first, uint64_t end
     tracker_note_freed(&CONTAINER_OF(memory, struct machine, memory)->tracker, first, end);
 }
 
-/* Making a VM locks each mapping of the process in turn, so memory is mapped afterwards. */
+/* KVM_CREATE_VM locks every mapping of the process, so guest memory is mapped after it. */
 static int create_vm(struct machine *machine, const struct stack *stack, struct error *err)
 {
     struct guest_memory *memory = &machine->memory;
@@ -81,7 +81,7 @@ static int create_vm(struct machine *machine, const struct stack *stack, struct 
     return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
 }
 
-/* An irqfd would reach the I/O APIC only through a kernel worker. */
+/* Raises the interrupt directly. An irqfd would reach the I/O APIC only through a kernel worker. */
 static void pulse(void *vm, unsigned line)
 {
     struct error ignored;
@@ -204,7 +204,7 @@ int machine_boot(struct machine *machine, struct error *err)
     return 0;
 }
 
-/* vCPUs stop first, so that nothing is added to the queues that are then drained. */
+/* The vCPUs stop first, so that the guest adds nothing to the queues while the devices drain. */
 void machine_pause(struct machine *machine)
 {
     vcpus_pause(&machine->vcpus);

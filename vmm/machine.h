@@ -1,4 +1,4 @@
-/* One virtual machine, from its description to its end. All of this is for the main thread. */
+/* One virtual machine, from its description to its end. Only the main thread may call these. */
 #pragma once
 
 #include "snapshot/stack.h"
@@ -15,7 +15,7 @@ enum machine_state {
     MACHINE_NOT_STARTED,
     MACHINE_RUNNING,
     MACHINE_PAUSED,
-    MACHINE_ENDED,  /* by the guest's own doing */
+    MACHINE_ENDED,  /* the guest powered off, rebooted or panicked */
     MACHINE_FAILED, /* KVM or the host could not go on */
 };
 
@@ -31,17 +31,17 @@ enum machine_counter {
     MACHINE_COUNTERS
 };
 
-/* What is set before the start, and is not part of a snapshot. */
+/* Settings that are made before the start, and are not part of a snapshot. */
 struct machine_options {
     const char *kvm_path;
-    bool unconfined; /* no seccomp filters */
+    bool unconfined; /* install no seccomp filters */
     bool boot_timer;
-    int serial_fd; /* borrowed, if it is stdout */
+    int serial_fd; /* borrowed if it is stdout, and owned otherwise */
     struct limiter_options serial_limiter;
     struct space_options space;
 };
 
-/* Runs from the request to boot until the guest says that it is up. */
+/* Measures the time from the boot request until the guest signals that it is up. */
 struct boot_timer {
     _Atomic bool running;
     int64_t start, cpu_start;
@@ -53,14 +53,14 @@ struct machine {
     struct machine_options options;
     struct claims claims;
     int kvm;
-    struct loop loop; /* to be turned only while the machine runs */
+    struct loop loop; /* the devices' event loop, which runs only while the machine does */
     struct guest_memory memory;
     struct pager pager;
     struct vm vm;
-    struct working_set working_set; /* of the state that it came from, for its own to inherit */
+    struct working_set working_set; /* from the restored state; new snapshots inherit it */
     struct tracker tracker;         /* open if the description says "track_dirty_pages" */
     struct vcpus vcpus;
-    struct cpuid *cpuids; /* what each vCPU was told */
+    struct cpuid *cpuids; /* the CPUID that each vCPU sees */
     struct serial serial;
     struct console console;
     struct keyboard keyboard;
@@ -75,24 +75,25 @@ int machine_init(struct machine *machine, const struct machine_options *options,
 /* Sets where the serial port's output goes, from the body of a request. */
 int machine_configure_serial(struct machine *machine, json_t *settings, struct error *err);
 
-/* Boots `config`, and leaves the machine running. After a failure it can be tried again. */
+/* Boots the machine's `config`, and leaves it running. After a failure, it can be called again. */
 int machine_boot(struct machine *machine, struct error *err);
 
-/* Both need a started machine, and do nothing if it is in that state already. */
+/* These need a started machine. They do nothing if it is already paused, or already running. */
 void machine_pause(struct machine *machine);
 void machine_resume(struct machine *machine);
 
-/* Interrupts the guest if the keyboard has something for it. */
+/* Interrupts the guest if the keyboard has output for it. */
 void machine_signal_keys(struct machine *machine);
 
-/* The steps that booting and restoring share: */
+/* The remaining functions are the steps that booting and restoring share. */
 
-/* Makes every part that `config` describes. `memory` is only borrowed, and must be blank for
- * huge pages. */
+/* Creates every part that the machine's `config` describes. It only borrows `memory`, which must be
+ * a blank stack if the machine uses huge pages. */
 int machine_assemble(struct machine *machine, const struct stack *memory, struct error *err);
 /* Undoes machine_assemble. */
 void machine_dismantle(struct machine *machine);
-/* Gives the guest a new VMGenID, without telling it. */
+/* Writes a new VMGenID into guest memory, without notifying the guest. */
 int machine_renew_generation(struct machine *machine, struct error *err);
-/* Leaves the machine paused. There is no way back, even from a failure. */
+/* Starts the vCPU threads and installs their seccomp filters, leaving the machine paused. This
+ * cannot be undone, even if it fails. */
 int machine_start(struct machine *machine, struct error *err);

@@ -12,8 +12,9 @@
 #include "vmm/setup.h"
 #include "vmm/snapshot.h"
 
-/* The API has a loop of its own, which the machine's loop watches. So a paused machine's devices
- * are simply not waited for, and no request runs in the midst of their events. */
+/* The API has its own event loop, which the machine's loop watches. While the machine is paused,
+ * only the API's loop runs, so the devices get no events. A request also never runs in the middle
+ * of a batch of device events. */
 struct control {
     struct api api;
     struct http_server server;
@@ -49,7 +50,8 @@ static void write_metrics(struct api *api)
         log_failure(&err);
 }
 
-/* Metrics are written at the start, whenever they are due, and at the end. */
+/* Runs the event loops until the machine ends. It writes metrics at the start, whenever they are
+ * due, and at the end. */
 static int run(struct machine *machine, struct control *control, struct error *err)
 {
     struct metrics *metrics = &control->api.metrics;
@@ -73,7 +75,7 @@ static int run(struct machine *machine, struct control *control, struct error *e
     return devices_seal(&machine->devices, err);
 }
 
-/* A caller looks for the cause on stderr, wherever the log goes. */
+/* Logs the error, and also prints it on stderr, where the VMM's parent looks for the cause. */
 static int fail(const struct error *err, int status)
 {
     log_failure(err);
@@ -84,7 +86,7 @@ static int fail(const struct error *err, int status)
     return status;
 }
 
-/* Comes before any request, state file or kernel is read. */
+/* Installs the setup filter. Call it before reading any request, state file or kernel. */
 static int confine(const struct options *options, struct error *err)
 {
     if (options->one_ring)
@@ -126,7 +128,7 @@ static int read_space_options(struct space_options *space, const struct options 
 
 static int run_machine(const struct options *options)
 {
-    /* vCPU threads use the machine until the process has ended. */
+    /* This is static because the vCPU threads use the machine until the process has ended. */
     static struct machine machine;
     static struct control control;
     struct machine_options machine_options = {options->kvm, options->no_seccomp,

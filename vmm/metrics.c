@@ -52,7 +52,7 @@ void metrics_set(struct metrics *metrics, const char *group, const char *name, i
     store(&metrics->values, group, name, value);
 }
 
-/* A FIFO that is nearly full takes part of a line. The next then starts on a line of its own. */
+/* A nearly full FIFO accepts only part of a line. The next write then begins with a newline. */
 static int write_line(struct metrics *metrics, char *text, struct error *err)
 {
     struct iovec parts[] = {{"\n", metrics->torn}, {text, strlen(text)}, {"\n", 1}};

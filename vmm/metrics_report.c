@@ -1,4 +1,4 @@
-/* Firecracker's names for what a machine counts. */
+/* Reports a machine's counters under Firecracker's names. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -16,8 +16,9 @@ struct counter {
     unsigned index;
 };
 
-/* Readers expect every name. Those in `others` are 0 unless the API counts them, and one that ends
- * in "_agg" stands for a latency's three. */
+/* One group of metrics. Readers expect all of Firecracker's names, so `others` lists those without
+ * a counter. They are 0 unless the API counts them. A name that ends in "_agg" is a latency, and
+ * has a minimum, a maximum and a sum. */
 struct group {
     const char *name;
     struct counter counters[12];
@@ -186,7 +187,7 @@ static void add_group(json_t *report, const char *name, const struct group *grou
     json_object_set_new(report, name, object);
 }
 
-/* The sum of `count` devices, of which any may be NULL. */
+/* Adds a group with the summed counters of `count` devices, any of which may be NULL. */
 static void add_sum(json_t *report, const struct group *group, struct device *const *devices,
                     unsigned count)
 {
@@ -225,7 +226,7 @@ static void take_devices(json_t *report, struct devices *devices, const struct c
     devices_forget_counts(devices);
 }
 
-/* These are counted on the vCPUs' threads. */
+/* Reads and resets counters atomically, because the vCPU threads update them. */
 static void take_shared(_Atomic uint64_t *counts, size_t count, uint64_t *taken)
 {
     for (size_t i = 0; i < count; i++)

@@ -5,9 +5,10 @@
 
 #include "base/error.h"
 
-/* Text is borrowed from the arguments, and is NULL if it has no default and was not given. */
+/* The strings point into argv. A string is NULL if it has no default and was not given. */
 struct options {
-    bool as_firecracker; /* the program's name starts so; docs/firecracker.md has the effects */
+    /* The program's name starts with "firecracker". See docs/firecracker.md for the effects. */
+    bool as_firecracker;
     const char *api_socket, *config_file, *metadata_file, *id, *kvm;
     const char *log_path, *level, *module, *metrics_path, *snapshot_to_describe;
     const char *disk_full_event;

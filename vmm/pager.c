@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "vmm/paths.h"
 
-/* KVM's faults come from the kernel, and those need the device or a privilege. */
+/* KVM's faults occur in kernel mode. Handling those needs /dev/userfaultfd or a privilege. */
 static int create_userfaultfd(struct error *err)
 {
     int flags = O_CLOEXEC | O_NONBLOCK;
@@ -25,7 +25,8 @@ static int create_userfaultfd(struct error *err)
     return error_hint(err, "let this user open /dev/userfaultfd");
 }
 
-/* The pager hears of what the balloon removes, and fills that with zeros from then on. */
+/* Registers the memory. The pager gets an event for each range that the balloon removes, and fills
+ * that range with zeros from then on. */
 static int watch_memory(int faults, const struct guest_memory *memory, struct error *err)
 {
     struct uffdio_api api = {UFFD_API, UFFD_FEATURE_EVENT_REMOVE};
@@ -37,7 +38,8 @@ static int watch_memory(int faults, const struct guest_memory *memory, struct er
     return 0;
 }
 
-/* One region is all of the image. Despite its name, "page_size_kib" is in bytes. */
+/* Sends the userfaultfd, with one region that covers the whole image. Despite its name,
+ * "page_size_kib" is in bytes. */
 static int greet(const struct pager *pager, const struct guest_memory *memory, struct error *err)
 {
     uint64_t page = memory_page_size(memory);

@@ -1,10 +1,11 @@
-/* Another process that fills guest memory as it is touched, through a userfaultfd. */
+/* A pager is another process that fills guest memory on demand, through a userfaultfd. */
 #pragma once
 
 #include "virtio/memory.h"
 
-/* Both stay open. Without a userfaultfd the kernel would fill pages with zeros once the pager had
- * gone, and the pager takes the socket's end for the VMM's. */
+/* The VMM keeps both descriptors open. If it closed the userfaultfd, the kernel would fill pages
+ * with zeros once the pager had exited. If it closed the socket, the pager would conclude that the
+ * VMM had exited. */
 struct pager {
     int faults, socket;
 };
@@ -14,7 +15,8 @@ struct pager {
         -1, -1     \
     }
 
-/* Hands blank, untouched memory to the pager that listens at `path`, by Firecracker's handshake. */
+/* Hands the memory to the pager that listens at `path`, using Firecracker's handshake. The memory
+ * must be blank and untouched. */
 int pager_open(struct pager *pager, const char *path, const struct guest_memory *memory,
                struct error *err);
 void pager_close(struct pager *pager);

@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 
-/* That is each page in the host's memory, or every page if one could have been swapped out. */
+/* A page counts as touched if it is resident. If the host could have swapped one out, all do. */
 void pages_find_touched(const struct guest_memory *memory, struct bitmap *pages)
 {
     struct sysinfo host;

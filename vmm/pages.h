@@ -1,5 +1,5 @@
-/* Writing chosen pages of memory to a file that is as long as an image. The others stay as they
- * are in it, or holes, and a page of zeros is data. */
+/* Writes the given pages of memory to a file, and sets its length to that of a full image. All
+ * other pages keep their contents or remain holes. A page of zeros is written as data. */
 #pragma once
 
 #include "virtio/memory.h"
@@ -7,5 +7,5 @@
 int pages_write(int fd, const struct guest_memory *memory, const struct bitmap *pages,
                 struct error *err);
 
-/* Sets each page that the guest may ever have touched. */
+/* Sets the bit of each page that the guest may ever have touched. */
 void pages_find_touched(const struct guest_memory *memory, struct bitmap *pages);

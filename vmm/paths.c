@@ -53,8 +53,9 @@ int path_name_descriptor(const char *name, int fd, struct error *err)
     return 0;
 }
 
-/* All of the VMM's own descriptors are close-on-exec, and no inherited one can be. So a path
- * can never name one of ours, nor one that has served already. */
+/* All of the VMM's own descriptors are close-on-exec, and an inherited one never is. Taking a
+ * descriptor sets that flag. So a path can never name one of the VMM's own descriptors, or one that
+ * has already been used. */
 static int take_inherited(int fd)
 {
     return fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0 && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0
@@ -77,7 +78,8 @@ static int take_descriptor(const char *path, struct error *err)
 int path_open(const char *path, int flags, struct error *err)
 {
     if (!path_is_descriptor(path)) {
-        /* Opening a FIFO would block. Left set, the flag would make io_uring give up early. */
+        /* O_NONBLOCK stops open from blocking on a FIFO. It is then cleared, because it would make
+         * io_uring fail with EAGAIN. */
         AUTO_CLOSE int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
 
         if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
@@ -92,7 +94,7 @@ int path_open(const char *path, int flags, struct error *err)
     if (mode != O_RDWR && mode != (flags & O_ACCMODE))
         return error_set(err, EBADF, "the descriptor is not open for %s",
                          (flags & O_ACCMODE) == O_RDONLY ? "reading" : "writing in place");
-    lseek(fd, 0, SEEK_SET); /* fails for a pipe, which has no start to go back to */
+    lseek(fd, 0, SEEK_SET); /* this fails harmlessly on a pipe */
     return fd_take(&fd);
 }
 
@@ -124,8 +126,8 @@ int path_create(const char *path, struct draft *draft, struct error *err)
     return 0;
 }
 
-/* Finds a file that is written in place, or else a path's folder. Returns the name in that folder,
- * or NULL. */
+/* Fills `info` for the draft's directory, and returns its name in that directory. For a file that
+ * is written in place, it fills `info` for the file and returns "". Returns NULL on failure. */
 static const char *locate(const struct draft *draft, struct stat *info)
 {
     const char *slash = strrchr(draft->path, '/');

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-/* From Linux 6.11. */
+/* Linux 6.11 added these. */
 #ifndef KVM_PRE_FAULT_MEMORY
 struct kvm_pre_fault_memory {
     uint64_t gpa, size, flags, padding[5];
@@ -27,7 +27,8 @@ static void map_run(int vcpu, struct layer_run run)
     ioctl(vcpu, KVM_PRE_FAULT_MEMORY, &range);
 }
 
-/* The copies come first: KVM maps a page for writing, and logs it, if the VMM could write it. */
+/* The private copies are made first. KVM maps a page as writable, and logs it as dirty, only if it
+ * is already writable in the VMM. */
 void prefault(const struct machine *machine, const struct working_set *set)
 {
     const struct guest_memory *memory = &machine->memory;

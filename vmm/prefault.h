@@ -3,6 +3,6 @@
 #include "snapshot/working_set.h"
 #include "vmm/machine.h"
 
-/* Maps the working set for a guest whose vCPUs are restored, so that it need not fault each page
- * in. What the host cannot do is left to those faults. */
+/* Maps the working set in advance, so that the guest need not fault each page in. The vCPUs must
+ * already be restored. Pages that the host cannot map now are faulted in later. */
 void prefault(const struct machine *machine, const struct working_set *set);

@@ -9,7 +9,7 @@
 
 #define DESCRIPTORS_EXPECTED 512
 
-/* Firecracker's exit status after each of these. */
+/* The status that Firecracker exits with after each of these signals. */
 static const int statuses[] = {
     [SIGBUS] = 149, [SIGSEGV] = 150, [SIGXCPU] = 154, [SIGHUP] = 156, [SIGILL] = 157,
 };
@@ -30,7 +30,7 @@ void process_prepare(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
-    signal(SIGIO, SIG_IGN); /* someone waits for a file on which we hold a lease */
+    signal(SIGIO, SIG_IGN); /* sent when another process opens a file that the VMM has leased */
     for (int number = 1; number < (int)ARRAY_LEN(statuses); number++) {
         if (statuses[number])
             sigaction(number, &(struct sigaction){.sa_handler = exit_by_signal}, NULL);
@@ -38,7 +38,7 @@ void process_prepare(void)
 
     json_seed();
 
-    /* Once threads exist, growing the descriptor table waits out a grace period. */
+    /* Grow the descriptor table now. Once threads exist, that waits for an RCU grace period. */
     close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED - 1));
 }
 

@@ -12,7 +12,7 @@
 #include "vmm/x86/cpu_state.h"
 #include "vmm/x86/kvmclock.h"
 
-/* The pause has drained the devices, so whatever they raised is in the state read here. */
+/* The pause has drained the devices, so the state includes every interrupt that they raised. */
 static int collect_state(struct machine *machine, struct state_writer *writer, struct error *err)
 {
     AUTO_FREE char *config = json_dumps(machine->config.document, JSON_COMPACT);
@@ -32,7 +32,8 @@ static int collect_state(struct machine *machine, struct state_writer *writer, s
     return 0;
 }
 
-/* Searching huge pages for zeros would take every one of them from the host's pool. */
+/* Huge pages are not scanned for zeros, because reading them all would allocate each one from the
+ * host's pool. */
 static int write_memory(struct machine *machine, const struct targets *files, bool diff,
                         struct error *err)
 {
@@ -51,7 +52,7 @@ static int write_memory(struct machine *machine, const struct targets *files, bo
     return pages_write(files->memory.fd, memory, &pages, err);
 }
 
-/* The state is written last, so that it vouches for memory that is written in place. */
+/* The state is written last, so a valid state file proves that an in-place memory file is whole. */
 static int save(struct machine *machine, const char *state_path, const char *memory_path, bool diff,
                 struct error *err)
 {

@@ -64,7 +64,7 @@ static uint8_t take_input(struct serial *serial)
     return byte;
 }
 
-/* In loopback the control lines come back as the status lines, which drivers probe for. */
+/* In loopback mode, the status lines mirror the control lines. Drivers probe for that. */
 static uint8_t modem_status(uint8_t control)
 {
     if (!(control & UART_MCR_LOOP))
@@ -117,7 +117,7 @@ uint8_t serial_read(struct serial *serial, unsigned offset)
     return value;
 }
 
-/* Returns true if the value is output. */
+/* Returns true if the value is a byte that must be written to the output. */
 static bool write_register(struct serial *serial, unsigned offset, uint8_t value)
 {
     struct serial_registers *registers = &serial->registers;
@@ -163,7 +163,7 @@ void serial_write(struct serial *serial, unsigned offset, uint8_t value)
     bool output = write_register(serial, offset, value) && is_within_limit(serial);
     pthread_mutex_unlock(&serial->lock);
 
-    /* A guest runs on without its console. */
+    /* A failed write is only counted, so that the guest keeps running without its console. */
     if (output)
         serial->counts[write(serial->output_fd, &value, 1) == 1 ? SERIAL_WRITTEN : SERIAL_LOST]++;
 }

@@ -7,7 +7,7 @@
 #include "vmm/logger.h"
 #include "vmm/paths.h"
 
-/* A file may be laid out with blanks that the store does not count. */
+/* The file may be this many times the size limit, because whitespace does not count towards it. */
 #define METADATA_FILE_FACTOR 16
 
 static int read_file(const char *path, size_t max, struct blob *text, struct error *err)
@@ -23,7 +23,7 @@ static int load_metadata(struct mmds *mmds, const char *path, struct error *err)
     AUTO(blob_free) struct blob text = {0};
 
     TRY(read_file(path, MAX(MIB, METADATA_FILE_FACTOR * mmds->size_max), &text, err));
-    /* Each takes a byte at least. */
+    /* Each value takes at least one byte, so this rejects oversized data before parsing it. */
     if (json_measure((char *)text.data, text.size).values > mmds->size_max)
         return error_set(err, EFBIG, "it has too many values, and its limit is %zu bytes",
                          mmds->size_max);
@@ -64,7 +64,7 @@ int setup_from_flags(struct api *api, const struct options *options, struct erro
     return 0;
 }
 
-/* Takes a section that is not part of the machine out of the document. NULL if it is absent. */
+/* Removes and returns a section that is not part of the machine. Returns NULL if it is absent. */
 static json_t *take_section(json_t *document, const char *name)
 {
     json_t *section = json_incref(json_object_get(document, name));

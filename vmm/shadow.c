@@ -9,13 +9,13 @@
 #include "snapshot/changes.h"
 #include "snapshot/stream.h"
 
-/* Each stretch that is left out splits a mapping, so only long ones are. */
+/* Each range that is left out of the fork splits a mapping, so only long ranges are left out. */
 #define STRETCH_PAGES_MIN 512
 #define STRETCHES_MAX 512
 _Static_assert(STRETCH_PAGES_MIN > CHANGES_GAP_MAX, "the shadow must have the gaps that it fills");
 
-/* A fork copies the page tables of all that the guest has ever written, and makes it fault on all
- * that again, unless it is told what the child can do without. */
+/* Marks long unwritten ranges with MADV_DONTFORK. Otherwise the fork would copy the page tables of
+ * everything that the guest has ever written, and the guest would fault on all of it again. */
 static void leave_out_unwritten(uint8_t *memory, const struct bitmap *written)
 {
     uint64_t shortest = MAX(STRETCH_PAGES_MIN, written->bits / STRETCHES_MAX);
@@ -33,14 +33,14 @@ static _Noreturn void send_layer(const uint8_t *memory, const struct bitmap *wri
     struct layer_index index;
     struct error err;
 
-    /* Otherwise it takes the processor from its reader for each page that the pipe has free. */
+    /* Without this, the sender preempts its reader each time the pipe has room for a page. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     fd_list_close_others(&(struct fd_list){{pipe}, 1});
     _exit(changes_plan(written, freed, &index, &err) < 0 ||
           stream_send(pipe, &index, memory, &err) < 0);
 }
 
-/* The parked vCPU threads hold none of libc's locks, so the bare system call is safe. */
+/* The parked vCPU threads hold none of libc's locks, so a raw clone system call is safe. */
 int shadow_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed,
                  int pipe, struct error *err)
 {

@@ -1,11 +1,12 @@
-/* A copy-on-write shadow of guest memory: a child process, which sends a layer while the guest runs
- * on. It has the main thread's seccomp filter, and no descriptor but its pipe. */
+/* The shadow process is a child that holds a copy-on-write image of guest memory, and sends a layer
+ * while the guest keeps running. It has the main thread's seccomp filter, and its pipe is its only
+ * descriptor. */
 #pragma once
 
 #include "base/bitmap.h"
 
-/* Sends what is in the two bitmaps, and in `memory`, at this instant. See snapshot/stream.h. A
- * failure after the start shows as a stream that ends too soon. The child must reap itself, so
- * SIGCHLD must be ignored. */
+/* Starts a shadow process that sends the pages in the two bitmaps, as `memory` holds them at this
+ * instant. See snapshot/stream.h. If it fails later, the receiver sees a truncated stream. Nothing
+ * waits for the child, so SIGCHLD must be ignored. */
 int shadow_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed,
                  int pipe, struct error *err);

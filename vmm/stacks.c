@@ -45,7 +45,7 @@ int stacks_open_drive(struct stack *stack, const struct drive_config *drive, str
     return drive->top ? add_file(stack, stack_add_top, drive->top, O_RDWR | O_CREAT, err) : 0;
 }
 
-/* An image that is too short would kill the VMM when the guest reached its end. */
+/* The size is checked because a short image would kill the VMM when the guest read past its end. */
 int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, uint64_t size,
                        struct error *err)
 {
@@ -60,7 +60,7 @@ int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, u
     return add_layers(stack, layers, err) < 0 ? error_wrap(err, "a layer of memory") : 0;
 }
 
-/* Describes the drive with the change's layer in the place of `count` from `first`. */
+/* Updates the drive's description: the change's layer replaces `count` layers from `first` on. */
 static int describe(struct config *config, const struct drive_config *drive,
                     const struct stack_change *change, size_t first, size_t count,
                     struct error *err)
@@ -76,7 +76,7 @@ static int describe(struct config *config, const struct drive_config *drive,
     return config_change_drive(config, fields, CONFIG_MERGE, err);
 }
 
-/* Leaves `*map` as it is if the change names none. */
+/* Opens the change's map. If the change has none, `*map` is left as it is. */
 static int open_map(const struct stack_change *change, int *map, struct error *err)
 {
     return change->map ? *map = open_file(change->map, O_RDWR | O_CREAT, err) : 0;

@@ -11,7 +11,8 @@ static bool exists(const char *path, struct stat *info)
     return !path_is_descriptor(path) && stat(path, info) == 0 && S_ISREG(info->st_mode);
 }
 
-/* An empty file was put there to be filled. */
+/* Returns true if the file should be written in place: it is a link, or it is an empty file that
+ * the caller put there to be filled. */
 static bool has_other_names(const char *path)
 {
     struct stat info;
@@ -20,7 +21,8 @@ static bool has_other_names(const char *path)
                                    (lstat(path, &info) == 0 && S_ISLNK(info.st_mode)));
 }
 
-/* A write lease proves that nothing else has the file open or mapped, and holds newcomers off. */
+/* Opens an existing file to write it in place. A write lease proves that no other process has the
+ * file open or mapped, and blocks any that try to open it. */
 static bool take_over(const char *path, bool may_be_mapped, struct draft *file)
 {
     struct error ignored;
@@ -37,7 +39,7 @@ static bool take_over(const char *path, bool may_be_mapped, struct draft *file)
     return true;
 }
 
-/* Whoever could read the old file can read the new one. */
+/* Creates a draft with the old file's mode, so that the same users can read it. */
 static bool draft_for(const char *path, struct draft *file, struct error *err)
 {
     struct stat old;

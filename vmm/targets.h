@@ -1,9 +1,10 @@
 /* The two files that a save writes.
  *
- * New files take the old ones' names, which loses nothing if the save fails. But that would go
- * unseen by a hard link, such as orchestrators make into a jail, and a diff is meant to be merged.
- * Then both are written in place, unless a machine may have the memory mapped. It is both or
- * neither, so that no name is left with the state of one save and the memory of another. */
+ * Normally, new files are renamed over the old ones, so a failed save loses nothing. But a hard
+ * link, such as orchestrators make into a jail, would still show the old file, and a diff is meant
+ * to be merged into its base. In those cases the files are written in place, unless a machine may
+ * have the memory file mapped. Either both are written in place or neither is, so that no pair of
+ * names has the state of one save and the memory of another. */
 #pragma once
 
 #include "base/file.h"
@@ -11,7 +12,7 @@
 struct targets {
     struct draft state, memory;
     bool merges;        /* `memory` holds the base of a diff */
-    bool replaces_base; /* it should have, but is a new file */
+    bool replaces_base; /* the diff has a base, but `memory` had to be a new file */
 };
 
 #define TARGETS_INIT           \
@@ -19,8 +20,8 @@ struct targets {
         DRAFT_INIT, DRAFT_INIT \
     }
 
-/* `diff_size` is the memory's size for a diff, and otherwise 0. Both files are left empty, but for
- * a base. */
+/* Opens both files and empties them, except for a memory file that is the base of a diff.
+ * `diff_size` is the size of memory for a diff, and 0 otherwise. */
 int targets_open(struct targets *targets, const char *state_path, const char *memory_path,
                  uint64_t diff_size, struct error *err);
 int targets_publish(struct targets *targets, struct error *err);

@@ -9,8 +9,9 @@ int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memo
                             &tracker->last_written, &tracker->last_freed, &tracker->owed_to_layer,
                             &tracker->owed_to_image};
 
-    /* KVM logs small pages anyway. Before 5.18, Linux let a huge page be written in place once the
-     * shadow had exited, though the pipe still held it. */
+    /* Turn off transparent huge pages. Before 5.18, Linux let a huge page be written in place once
+     * the shadow process had exited, even though the pipe still referred to it. KVM's dirty log
+     * uses small pages anyway. */
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     *tracker = (struct tracker){vm, memory};
     for (size_t i = 0; i < ARRAY_LEN(all); i++)

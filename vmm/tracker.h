@@ -1,36 +1,40 @@
-/* Which pages of memory have changed since the last layer was taken, and which since the last
- * image was written. Each counts from the start at first. */
+/* Tracks which pages of memory have changed since the last layer was taken, and which since the
+ * last image was written. Before the first of each, changes count from the machine's start. */
 #pragma once
 
 #include "vmm/vm.h"
 
-/* What was written is in KVM's log and in the memory's `dirty`. A zeroed one can be closed. */
+/* Written pages are recorded in KVM's dirty log and in the memory's `dirty` bitmap. It is safe to
+ * call tracker_close on a zeroed struct. */
 struct tracker {
     const struct vm *vm;
     struct guest_memory *memory;
-    struct bitmap log; /* a copy of KVM's */
+    struct bitmap log; /* a copy of KVM's dirty log */
     struct bitmap freed;
-    struct bitmap last_written, last_freed;     /* the last layer's, in case it was lost */
-    struct bitmap owed_to_layer, owed_to_image; /* what the other has taken out of the log */
-    bool layer_is_owed;                         /* spares a fork the reading of an empty bitmap */
+    struct bitmap last_written, last_freed; /* the last layer's pages, in case it was lost */
+    /* Pages that the next layer or image needs, but that the other kind of save has already cleared
+     * from the log. */
+    struct bitmap owed_to_layer, owed_to_image;
+    bool layer_is_owed; /* if false, a fork can skip the empty `owed_to_layer` */
 };
 
-/* Before anything writes to the memory. The VM must have been made with a log. */
+/* Starts tracking. Call it before anything writes to memory. The VM must have dirty logging on. */
 int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memory *memory,
                  struct error *err);
 void tracker_close(struct tracker *tracker);
 
-/* For the memory's `on_discard`. */
+/* Records that the guest has freed pages. The memory's `on_discard` callback calls this. */
 void tracker_note_freed(struct tracker *tracker, uint64_t first, uint64_t end);
 
-/* The rest need a paused machine. */
+/* The remaining functions need a paused machine. */
 
-/* Brings all that was written into the memory's `dirty`; with `redo`, the last layer's too. */
+/* Collects all pages written since the last layer into the memory's `dirty` bitmap. With `redo`, it
+ * adds the last layer's pages too. */
 int tracker_collect(struct tracker *tracker, bool redo, struct error *err);
-/* What was collected is now the last layer. */
+/* Records the collected pages as the last layer, and starts tracking for the next one. */
 void tracker_start_afresh(struct tracker *tracker);
 
-/* Brings all that was written since the last image into `owed_to_image`. */
+/* Collects all pages written since the last image into `owed_to_image`. */
 int tracker_collect_for_image(struct tracker *tracker, struct error *err);
-/* What was collected is now in an image. */
+/* Records that the collected pages have been written to an image. */
 void tracker_settle_image(struct tracker *tracker);

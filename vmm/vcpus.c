@@ -55,8 +55,9 @@ static void hand_to_main(struct vcpu *vcpu)
     pthread_mutex_unlock(&vcpus->lock);
 }
 
-/* KVM_RUN fails with EAGAIN once as a waiting vCPU gets its INIT. It does so every time while KVM
- * cannot start its own worker thread, as at a limit on tasks. False if it is time to give up. */
+/* Waits before KVM_RUN is retried, and returns false when it is time to give up. KVM_RUN fails with
+ * EAGAIN once when a waiting vCPU gets its INIT. It fails every time while KVM cannot start its own
+ * worker thread, as at the task limit. */
 static bool back_off(struct vcpus *vcpus, unsigned refusals)
 {
     struct timespec until = clock_timespec(deadline_in_ms(refusals > 1 ? REFUSAL_PAUSE_MS : 0));
@@ -67,8 +68,8 @@ static bool back_off(struct vcpus *vcpus, unsigned refusals)
     return refusals < REFUSALS_MAX;
 }
 
-/* KVM finishes an I/O exit on the next KVM_RUN, even one that returns at once. So a vCPU parks
- * only after an interrupted KVM_RUN. */
+/* KVM completes an I/O exit in the next KVM_RUN, even if that returns at once. So a vCPU parks only
+ * after an interrupted KVM_RUN, when no I/O is half done. */
 static void *run_vcpu(void *argument)
 {
     struct vcpu *vcpu = argument;
@@ -180,7 +181,8 @@ int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     vcpus->confined = confined;
 
-    /* The threads inherit this mask. Other handlers make calls that only the main thread may. */
+    /* The threads inherit this mask, which blocks all signals but the kick. The other signals'
+     * handlers make system calls that only the main thread may make. */
     sigfillset(&others);
     sigdelset(&others, KICK_SIGNAL);
     pthread_sigmask(SIG_SETMASK, &others, &before);
@@ -193,7 +195,7 @@ int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
     return result ? error_errno(err, "cannot start a vCPU's thread") : 0;
 }
 
-/* Returns how many had to be kicked. */
+/* Signals every vCPU that is still running to leave the guest. Returns how many there were. */
 static unsigned kick_runners(struct vcpus *vcpus)
 {
     unsigned kicked = 0;
@@ -213,7 +215,7 @@ static unsigned kick_runners(struct vcpus *vcpus)
     return kicked;
 }
 
-/* Kicks are repeated, because a vCPU can block on a full console just after one. */
+/* The kicks are repeated, because a vCPU can block on a full console just after it gets one. */
 void vcpus_pause(struct vcpus *vcpus)
 {
     while (kick_runners(vcpus) > 0) {
@@ -226,7 +228,7 @@ void vcpus_pause(struct vcpus *vcpus)
 void vcpus_resume(struct vcpus *vcpus)
 {
     for (unsigned i = 0; i < vcpus->count; i++) {
-        /* Tells the guest's watchdog that the gap is no lockup. It fails without kvm-clock. */
+        /* Tell the guest's watchdog that the pause was not a lockup. Fails without kvm-clock. */
         ioctl(vcpus->each[i].fd, KVM_KVMCLOCK_CTRL, 0);
         vcpus->each[i].run->immediate_exit = 0;
     }

@@ -22,9 +22,9 @@ struct vcpu {
 
 struct vcpu_handlers {
     void *context;
-    /* On the vCPU's thread. False hands the exit to `handle_exit`. */
+    /* Runs on the vCPU's thread. Returning false passes the exit to `handle_exit`. */
     bool (*try_exit)(void *context, struct kvm_run *run);
-    /* On the main thread. False stops that vCPU for good. */
+    /* Runs on the main thread. Returning false stops that vCPU permanently. */
     bool (*handle_exit)(void *context, struct vcpu *vcpu);
 };
 
@@ -34,10 +34,10 @@ struct vcpus {
     size_t run_size;
     struct vcpu_handlers handlers;
     struct loop *loop;
-    struct watch attention; /* raised when a vCPU needs the main thread or has parked */
+    struct watch attention; /* signalled when a vCPU needs the main thread or has parked */
     bool confined;
 
-    pthread_mutex_t lock; /* guards the next two, and each vCPU's flags */
+    pthread_mutex_t lock; /* guards `paused`, `stopped` and each vCPU's flags */
     pthread_cond_t changed;
     bool paused;
     uint32_t stopped; /* a bit for each vCPU */
@@ -45,11 +45,12 @@ struct vcpus {
 
 int vcpus_create(struct vcpus *vcpus, const struct vm *vm, unsigned count, struct loop *loop,
                  const struct vcpu_handlers *handlers, struct error *err);
-/* Only before vcpus_start: threads end with the process. Safe on a zeroed struct. */
+/* Call this only before vcpus_start, because the threads run until the process ends. It is safe on
+ * a zeroed struct. */
 void vcpus_close(struct vcpus *vcpus);
 
-/* Starts the threads, paused, and under their seccomp filter if `confined`. A failure leaves some
- * running, so the process must end. */
+/* Starts the threads in the paused state, under their seccomp filter if `confined` is set. A
+ * failure can leave some threads running, so the process must then exit. */
 int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err);
 
 /* Returns once every vCPU is outside the guest, with no I/O half done. */

@@ -8,7 +8,7 @@
 
 #define PIT_MODE_UNSET 0xff
 
-/* The pages of memory at which the slots start and stop. */
+/* The page numbers at which KVM's memory slots start and end. */
 static const uint64_t slot_edges[] = {0, MEMORY_HOLE_START / PAGE_BYTES, UINT64_MAX};
 
 static const uint32_t chips[] = {KVM_IRQCHIP_PIC_MASTER, KVM_IRQCHIP_PIC_SLAVE, KVM_IRQCHIP_IOAPIC};
@@ -58,8 +58,8 @@ static int add_slots(const struct vm *vm, const struct guest_memory *memory, uin
     return 0;
 }
 
-/* No CPUID bit hides AMD's four oldest counters. This fails on a host that gives guests none, and
- * before Linux 5.18. */
+/* Disables the PMU, because no CPUID bit hides AMD's four oldest counters. The ioctl fails before
+ * Linux 5.18, and on a host that gives guests no counters. */
 static void remove_performance_counters(const struct vm *vm)
 {
     struct kvm_enable_cap none = {.cap = KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
@@ -75,7 +75,7 @@ int vm_create(struct vm *vm, int kvm, struct error *err)
     return 0;
 }
 
-/* Slots go in before the irqchip: afterwards each one waits out a grace period. */
+/* Memory slots are added before the irqchip. After it, each would wait for a grace period. */
 int vm_furnish(const struct vm *vm, const struct guest_memory *memory, bool logged,
                struct error *err)
 {

@@ -1,4 +1,4 @@
-/* The routes that describe a machine. A section of the description is named as its route is. */
+/* The routes that describe a machine. Each section of the description is named after its route. */
 #include <errno.h>
 #include <string.h>
 
@@ -108,7 +108,7 @@ int route_put_interface(struct call *call, struct error *err)
     return adopt(call->machine, &next, err);
 }
 
-/* Only a template that changes nothing passes, so there is nothing to keep. */
+/* Only a CPU template that changes nothing is accepted, so the result is not stored. */
 int route_put_cpu_config(struct call *call, struct error *err)
 {
     AUTO(config_free) struct config next = config_copy(&call->machine->config);

@@ -16,7 +16,7 @@ struct http_client {
     struct watch socket;
     int64_t last_heard;
     http_parser parser;
-    char fault[64]; /* why the request was refused before its end */
+    char fault[64]; /* why the request was rejected before it was fully read */
 
     char header[32]; /* the start of the header being read, as "name:value" */
     bool in_value, expects_continue;
@@ -24,7 +24,9 @@ struct http_client {
     char *output; /* while this waits to be sent, no further request is parsed */
     size_t output_size, output_sent;
     bool closing;
-    bool draining; /* a client that is cut off in mid-request may never read why */
+    /* Read and discard the rest of a rejected request. A client that is cut off while it is sending
+     * may never read the error. */
+    bool draining;
 
     size_t input_size, input_parsed;
     char input[4 * KIB];
@@ -191,7 +193,8 @@ static void parse_input(struct http_client *client)
     client->input_parsed +=
         http_parser_execute(parser, &callbacks, client->input + client->input_parsed,
                             client->input_size - client->input_parsed);
-    /* One read can bring several requests, and the descriptors may be meant for the last. */
+    /* Keep the descriptors until all input is parsed. One read can bring several requests, and the
+     * descriptors may be meant for the last. */
     if (parser->http_errno == HPE_PAUSED && client->input_parsed == client->input_size)
         fd_list_close(&client->request.fds);
     if (parser->http_errno == HPE_OK || parser->http_errno == HPE_PAUSED)
@@ -199,14 +202,14 @@ static void parse_input(struct http_client *client)
     if (parser->http_errno == HPE_HEADER_OVERFLOW)
         refuse_size(client, "too many header bytes: the limit is", HTTP_HEAD_MAX);
 
-    /* Neither kind of text needs escaping. */
+    /* Neither the server's messages nor the parser's need JSON escaping. */
     text_format(body, sizeof body, "{\"fault_message\":\"bad HTTP request: %s\"}",
                 client->fault[0] ? client->fault : http_errno_description(parser->http_errno));
     client->closing = client->draining = true;
     respond(client, (struct http_response){HTTP_STATUS_BAD_REQUEST, body});
 }
 
-/* Returns the events to wait for next, or 0 once the client has sent all. */
+/* Discards input. Returns the events to wait for next, or 0 once the client has stopped sending. */
 static uint32_t drain(struct http_client *client)
 {
     ssize_t count = recv(client->socket.fd, client->input, sizeof client->input, 0);
@@ -215,7 +218,7 @@ static uint32_t drain(struct http_client *client)
     return count > 0 || (count < 0 && errno == EAGAIN) ? EPOLLIN : 0;
 }
 
-/* Returns the events to wait for next, or 0 when the client is done with. */
+/* Sends, parses and reads. Returns the events to wait for next, or 0 to close the client. */
 static uint32_t advance(struct http_client *client)
 {
     for (bool has_read = false;;) {
@@ -236,7 +239,7 @@ static uint32_t advance(struct http_client *client)
         } else if (client->input_parsed < client->input_size) {
             parse_input(client);
         } else if (has_read) {
-            return EPOLLIN; /* one read a turn, so that the guest's devices get theirs */
+            return EPOLLIN; /* read once per turn, so as not to starve the guest's devices */
         } else {
             count = socket_receive(client->socket.fd, client->input, sizeof client->input,
                                    &client->request.fds);
@@ -285,7 +288,7 @@ static size_t make_room(struct http_server *server)
 
 static int add_client(struct http_server *server, int fd)
 {
-    /* The buffers are left as they come, so that only the pages in use are ever touched. */
+    /* The buffers are not zeroed, so that only the pages in use are ever touched. */
     struct http_client *client = malloc(sizeof *client + server->body_max);
 
     if (!client) {

@@ -8,15 +8,15 @@
 
 #define HTTP_HEAD_MAX (8 * KIB)
 #define HTTP_PATH_MAX 256
-#define HTTP_BODY_MAX (50 * KIB) /* by default */
-/* One more client takes the place of the one that has been silent longest. */
+#define HTTP_BODY_MAX (50 * KIB) /* the default limit */
+/* At this limit, a new client replaces the one that has been idle longest. */
 #define HTTP_CLIENTS_MAX 16
 
 struct http_request {
     const char *method;
     char path[HTTP_PATH_MAX];
     size_t body_size;
-    struct fd_list fds; /* sent with it; those that the handler leaves are closed */
+    struct fd_list fds; /* descriptors sent with it; any that the handler leaves are closed */
     char *body;
 };
 
@@ -37,7 +37,8 @@ struct http_server {
     struct http_client *clients[HTTP_CLIENTS_MAX];
 };
 
-/* Takes `fd` over: a listening socket, or a connected one, which is then the only client. */
+/* Starts serving on `fd`, and takes ownership of it. It is either a listening socket, or a
+ * connected socket that is then the only client. */
 int http_open(struct http_server *server, int fd, struct loop *loop, http_handler *handle,
               void *context, size_t body_max, struct error *err);
 void http_close(struct http_server *server);

@@ -6,7 +6,7 @@
 #include "vmm/api/call.h"
 #include "vmm/stacks.h"
 
-/* A body's fields. Their values are checked as a part of the new description. */
+/* The fields of a PATCH body. Their values are validated as part of the new description. */
 struct patch {
     const char *id, *path;
     struct limiter_options limiters[DEVICE_LIMITERS_MAX];
@@ -15,7 +15,8 @@ struct patch {
 
 #define IN_PATCH(member) offsetof(struct patch, member)
 
-/* A bucket that the body leaves out stays. Returns a bit for each that it gives. */
+/* Copies into the body each old bucket that it omits, so that the bucket stays as it is. Returns a
+ * bit for each bucket that the body does set. */
 static unsigned keep_other_buckets(json_t *body, const char *key, const struct limiter_options *old)
 {
     json_t *limiter = json_object_get(body, key);
@@ -136,7 +137,7 @@ int route_patch_statistics(struct call *call, struct error *err)
 
 int route_get_statistics(struct call *call, struct error *err)
 {
-    /* By virtio's tags. */
+    /* The names are indexed by virtio's tags. */
     static const char *const names[BALLOON_STATISTICS_MAX] = {
         "swap_in",          "swap_out",    "major_faults",
         "minor_faults",     "free_memory", "total_memory",

@@ -9,10 +9,10 @@
 #include "vmm/logger.h"
 
 enum {
-    BEFORE = 1 << 0, /* the start */
+    BEFORE = 1 << 0, /* allowed before the machine has started */
     AFTER = 1 << 1,
     ALWAYS = BEFORE | AFTER,
-    BODY = 1 << 2, /* an object */
+    BODY = 1 << 2, /* the body must be a JSON object */
 };
 
 static const struct route {
@@ -58,7 +58,7 @@ static const struct route {
     {"PUT", "/descriptors/", ALWAYS, route_put_descriptor},
 };
 
-/* Firecracker's routes that Dayfly leaves out, by the start of their path. */
+/* The path prefixes of Firecracker's routes that Dayfly does not support. */
 static const struct {
     const char *path, *feature;
 } left_out[] = {
@@ -67,7 +67,7 @@ static const struct {
     {"/balloon/hinting", "free page hinting"},
 };
 
-/* Drops a scheme and a host, slashes that are doubled at the start, and one at the end. */
+/* Strips any scheme and host, repeated slashes at the start, and one slash at the end. */
 static const char *tidy(char *path)
 {
     const char *host = text_after(path, "http://");
@@ -142,7 +142,8 @@ static void count_request(struct metrics *metrics, const struct route *route, bo
         metrics_count(metrics, group, name);
 }
 
-/* One thread takes the request and does the work, so the two latencies are one. */
+/* Firecracker has an API latency and a VMM latency. Here one thread does both, so they are
+ * equal. */
 static void record_latency(struct metrics *metrics, const char *latency, int64_t start)
 {
     int64_t us = howmany(clock_now() - start, NS_PER_US);
@@ -195,7 +196,8 @@ struct http_response api_handle(void *context, struct http_request *request)
     AUTO_JSON *reply = failed ? describe_fault(&err) : call.reply;
     int status = failed ? (call.too_large ? 413 : 400) : (reply ? 200 : 204);
 
-    /* Only a log that was asked for has the requests. Bodies can hold secrets, and stay out. */
+    /* Requests are logged only if the log goes somewhere other than stderr. Bodies are never
+     * logged, because they can hold secrets. */
     if (logger_is_elsewhere())
         log_write(failed ? LOG_ERROR : LOG_INFO, LOG_HERE, "%s %s: %d%s%s", request->method,
                   request->path, status, failed ? ": " : "", failed ? err.message : "");

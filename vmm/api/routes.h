@@ -1,4 +1,4 @@
-/* The control API, under Firecracker's names. docs/firecracker.md lists the routes. */
+/* The control API, which uses Firecracker's names. docs/firecracker.md lists the routes. */
 #pragma once
 
 #include "vmm/api/http.h"

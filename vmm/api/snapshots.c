@@ -64,7 +64,7 @@ int route_stream_snapshot(struct call *call, struct error *err)
     return 0;
 }
 
-/* Each of `fields` is a pointer at offset 0, and nothing is kept. */
+/* Validates an override and discards its values. Every field must be a pointer at offset 0. */
 static int check_override(const char *name, json_t *override, const struct field *fields,
                           struct error *err)
 {
@@ -73,7 +73,8 @@ static int check_override(const char *name, json_t *override, const struct field
     return json_read_fields(override, fields, &unused, err) < 0 ? error_wrap(err, "%s", name) : 0;
 }
 
-/* An override moves files. Anything else about a device is part of what the guest has seen. */
+/* An override may change only a device's files on the host, because the guest has already seen its
+ * other settings. */
 static int check_overrides(const struct restore_options *options, struct error *err)
 {
     static const struct field drive_fields[] = {

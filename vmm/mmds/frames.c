@@ -5,12 +5,12 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
-/* So that a guest which routes for others cannot pass the metadata on. */
+/* The IP TTL is 1, so that a guest which routes for others cannot forward the metadata. */
 #define HOPS 1
 
 static const uint8_t own_mac[ETH_ALEN] = {0x06, 0x01, 0x23, 0x45, 0x67, 0x01};
 
-/* Copies a header out, since nothing in a frame is aligned. False if it is not all there. */
+/* Copies a header out, since nothing in a frame is aligned. Returns false if it is truncated. */
 static bool copy_at(const uint8_t *data, size_t size, size_t offset, void *out, size_t out_size)
 {
     if (offset + out_size > size)
@@ -116,7 +116,7 @@ enum frame_kind frame_read(const uint8_t *frame, size_t size, struct ends *ends,
     return FRAME_UNUSUAL;
 }
 
-/* Returns where the packet goes. */
+/* Writes the Ethernet header, and returns a pointer to the payload. */
 static uint8_t *write_ethernet(uint8_t *frame, const struct ends *ends, uint16_t type)
 {
     struct ether_header ethernet = {.ether_type = htons(type)};

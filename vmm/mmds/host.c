@@ -7,7 +7,7 @@
 #include "vmm/mmds/frames.h"
 
 #define HTTP_PORT 80
-/* More are dropped, and the guest asks again. */
+/* The most replies that can be queued. Further ones are dropped, and the guest retries. */
 #define REPLIES_MAX 32
 
 struct connection {
@@ -16,7 +16,7 @@ struct connection {
     struct tcp tcp;
 };
 
-/* An answer that belongs to no connection: a reset, or with no flags a reply to ARP. */
+/* A reply that belongs to no connection: a TCP reset or, if it has no flags, an ARP reply. */
 struct reply {
     struct ends ends;
     struct segment segment;
@@ -65,7 +65,8 @@ static bool joins(const struct connection *connection, const struct ends *ends)
            connection->ends.own_port == ends->own_port;
 }
 
-/* The slot of the connection between these ends; or else a free one, or else the quietest. */
+/* Returns the slot of the connection between these endpoints. Failing that, it returns a free slot,
+ * or the slot of the connection that has been idle longest. */
 static struct connection **find_slot(struct host *host, const struct ends *ends)
 {
     struct connection **best = host->connections;
@@ -89,7 +90,8 @@ static void accept_into(struct host *host, struct connection **slot, const struc
         return;
     (*slot)->ends = *ends;
     (*slot)->last_heard = clock_now();
-    /* The guest's own number rises with time as ours must, and a repeated SYN gets the same. */
+    /* Reuse the guest's initial sequence number. It increases with time, as the server's must, and
+     * a repeated SYN gets the same one. */
     tcp_open(&(*slot)->tcp, syn, syn->sequence);
     host->mmds->counts[MMDS_OPENED]++;
 }

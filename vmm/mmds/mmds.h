@@ -4,7 +4,7 @@
 #include "base/json.h"
 
 #define MMDS_TOKEN_SECONDS_MAX 21600
-#define MMDS_TOKEN_SIZE 49 /* with its NUL */
+#define MMDS_TOKEN_SIZE 49 /* including the NUL */
 
 enum mmds_counter {
     MMDS_FRAMES_RECEIVED,
@@ -19,11 +19,11 @@ enum mmds_counter {
     MMDS_COUNTERS
 };
 
-/* None of it is in a snapshot, so a clone has neither its parent's secrets nor valid tokens. */
+/* Snapshots include none of this, so a clone has neither its parent's secrets nor valid tokens. */
 struct mmds {
     json_t *data;    /* NULL until it is first set */
-    size_t size_max; /* of the data, as compact JSON */
-    size_t format;   /* jansson's flags for writing it */
+    size_t size_max; /* the limit on the size of `data`, as compact JSON */
+    size_t format;   /* jansson's flags for encoding `data` */
     bool needs_token, always_plain;
     bool has_key;
     uint8_t key[32];
@@ -31,14 +31,14 @@ struct mmds {
     uint64_t counts[MMDS_COUNTERS];
 };
 
-/* In store.c. A change that would pass `size_max` fails with EFBIG. */
+/* Replaces the data. It fails with EFBIG if that would exceed `size_max`. See store.c. */
 int mmds_put(struct mmds *mmds, json_t *data, struct error *err);
-/* A merge patch, as in RFC 7396. */
+/* Applies a JSON merge patch (RFC 7396). It fails with EFBIG if the result exceeds `size_max`. */
 int mmds_patch(struct mmds *mmds, json_t *patch, struct error *err);
-/* Follows a pointer as in RFC 6901, but skips its empty parts. NULL if nothing is there. */
+/* Follows a JSON pointer (RFC 6901), skipping empty parts. Returns NULL if nothing is there. */
 json_t *mmds_find(const struct mmds *mmds, const char *pointer);
 void mmds_close(struct mmds *mmds);
 
-/* In token.c. A token proves its own expiry, so nothing is kept for it. */
+/* A token carries its own signed expiry, so the service stores no list of tokens. See token.c. */
 bool mmds_make_token(struct mmds *mmds, int64_t expiry, char text[MMDS_TOKEN_SIZE]);
 bool mmds_token_is_valid(const struct mmds *mmds, const char *text, int64_t now);

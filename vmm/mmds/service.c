@@ -33,7 +33,7 @@ static const struct {
     {"X-aws-ec2-metadata-token-ttl-seconds", HEADER_LIFETIME},
 };
 
-/* The parser gets a request in one piece, so it calls back once for each part. */
+/* The parser gets the whole request at once, so it calls back only once for each part. */
 struct request {
     http_parser parser;
     bool complete;
@@ -48,7 +48,7 @@ struct request {
 struct reply {
     enum http_status status;
     const char *type;
-    char header[80]; /* one more, with its line's end */
+    char header[80]; /* one extra header, with its line ending */
     FILE *body;
 };
 
@@ -64,7 +64,7 @@ static int on_url(http_parser *parser, const char *text, size_t size)
     if (http_parser_parse_url(text, size, false, &url) != 0)
         return -1;
 
-    /* A query counts as part of the key, and an empty key as none. */
+    /* A query string counts as part of the key, and repeated slashes count as one. */
     char *out = request_of(parser)->path;
     for (size_t i = url.field_set >> UF_PATH & 1 ? url.field_data[UF_PATH].off : size; i < size;
          i++) {
@@ -152,7 +152,7 @@ static int compare_keys(const void *one, const void *other)
     return strcmp(*(const char *const *)one, *(const char *const *)other);
 }
 
-/* As EC2 lists a folder. */
+/* Lists an object's keys in the way that EC2 lists a directory. */
 static void list_keys(json_t *object, struct reply *reply)
 {
     AUTO_FREE const char **keys = calloc(json_object_size(object) + 1, sizeof *keys);
@@ -206,7 +206,7 @@ static void decide(struct mmds *mmds, const struct request *request, struct repl
     }
 }
 
-/* Without memory for it there is no answer, and the connection ends. */
+/* Builds the response. If memory runs out, there is no response and the connection closes. */
 static struct mmds_answer compose(struct mmds *mmds, const struct request *request)
 {
     struct mmds_answer answer = {.is_last = !request->complete ||
@@ -246,7 +246,7 @@ size_t mmds_answer(struct mmds *mmds, const char *input, size_t size, struct mmd
     size = MIN(size, MMDS_REQUEST_MAX);
     http_parser_init(&request.parser, HTTP_REQUEST);
 
-    /* A URL that is cut short need not parse, so its whole line must be there. */
+    /* A truncated URL may not parse, so wait until the whole request line has arrived. */
     size_t used = memchr(input, '\n', size)
                       ? http_parser_execute(&request.parser, &callbacks, input, size)
                       : 0;

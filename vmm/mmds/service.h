@@ -1,17 +1,17 @@
-/* The metadata service's HTTP. */
+/* Handles the metadata service's HTTP requests. */
 #pragma once
 
 #include "vmm/mmds/mmds.h"
 
-/* With its head and its body. */
+/* The largest request, including its headers and its body. */
 #define MMDS_REQUEST_MAX (4 * KIB)
 
 struct mmds_answer {
     char *text; /* from malloc */
     size_t size;
-    bool is_last; /* of its connection */
+    bool is_last; /* whether the connection closes after this answer */
 };
 
-/* Answers the first request in `input`, and returns its size. Returns 0, with no answer, if it is
- * not all there and there is room for more. */
+/* Answers the first request in `input`, and returns that request's size. If the request is
+ * incomplete and still below the size limit, it returns 0 and gives no answer. */
 size_t mmds_answer(struct mmds *mmds, const char *input, size_t size, struct mmds_answer *answer);

@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "vmm/mmds/mmds.h"
 
-/* With the 17 digits that are always enough, 0.1 would read 0.10000000000000001. */
+/* Picks the lowest precision that preserves every number. With 17 digits, which are always enough,
+ * 0.1 would be written as 0.10000000000000001. */
 static size_t choose_format(json_t *data)
 {
     size_t format = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
@@ -37,7 +38,7 @@ int mmds_put(struct mmds *mmds, json_t *data, struct error *err)
     return 0;
 }
 
-/* Changes neither. `target` may be NULL. */
+/* Returns `target` with `patch` merged in, and changes neither. `target` may be NULL. */
 static json_t *merged(json_t *target, json_t *patch)
 {
     const char *key;

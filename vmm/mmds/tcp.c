@@ -80,7 +80,7 @@ void tcp_receive(struct tcp *tcp, const struct segment *segment)
     }
 }
 
-/* A request waits until the guest has all of the answer before it. */
+/* Answers the next request, but only once the guest has acknowledged all of the previous answer. */
 static void answer_next(struct tcp *tcp, struct mmds *mmds)
 {
     if (tcp->starved || tcp->answer.is_last || tcp->acknowledged != answer_end(tcp))
@@ -95,7 +95,7 @@ static void answer_next(struct tcp *tcp, struct mmds *mmds)
     memmove(tcp->input, tcp->input + used, tcp->input_size);
 }
 
-/* Fills in what comes next of our stream, and returns how many sequence numbers that takes. */
+/* Fills in the next part of the server's stream. Returns how many sequence numbers it uses. */
 static uint32_t fill(const struct tcp *tcp, bool probing, struct segment *segment)
 {
     uint32_t window = MAX(tcp->window, probing);

@@ -5,9 +5,9 @@
 #include "base/io.h"
 #include "vmm/mmds/mmds.h"
 
-/* A token is this in hexadecimal. */
+/* A token is this struct, encoded in hexadecimal. */
 struct token {
-    int64_t expiry; /* counted from the making of the key, which hides the host's clock */
+    int64_t expiry; /* relative to the key's creation, so as not to reveal the host's clock */
     uint8_t proof[16];
 };
 _Static_assert(MMDS_TOKEN_SIZE == 2 * sizeof(struct token) + 1, "two digits a byte");

@@ -108,7 +108,7 @@ static void describe_pair(struct aml *aml, const char *name, uint32_t first, uin
     aml_end(aml, package);
 }
 
-/* The generation id, and the event device whose one interrupt says that it has changed. */
+/* Describes the VMGenID, and the event device whose interrupt announces that it has changed. */
 static void describe_generation(struct aml *aml)
 {
     size_t device = aml_begin_device(aml, "VGEN", "DFLY0001");

@@ -1,4 +1,4 @@
-/* The ACPI tables of a hardware-reduced platform: how a kernel finds its vCPUs and devices. */
+/* Writes the hardware-reduced ACPI tables, in which the kernel finds its vCPUs and devices. */
 #pragma once
 
 #include "virtio/memory.h"

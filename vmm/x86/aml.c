@@ -5,7 +5,7 @@
 #define DWORD_PREFIX 0x0c
 #define STRING_PREFIX 0x0d
 
-/* The tables follow from limits that are fixed, and a test builds the largest. */
+/* An overflow is a bug: fixed limits bound the tables' size, and a test builds the largest. */
 void aml_bytes(struct aml *aml, const void *data, size_t size)
 {
     if (size > AML_SIZE_MAX - aml->size)

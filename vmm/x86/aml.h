@@ -17,7 +17,7 @@ enum aml_opcode {
     AML_PACKAGE = 0x12,
     AML_METHOD = 0x14,
     AML_EXTENDED = 0x5b,
-    AML_DEVICE = 0x82, /* after AML_EXTENDED */
+    AML_DEVICE = 0x82, /* follows AML_EXTENDED */
     AML_NOTIFY = 0x86,
 };
 
@@ -26,21 +26,21 @@ void aml_byte(struct aml *aml, uint8_t byte);
 void aml_integer(struct aml *aml, uint32_t value);
 void aml_string(struct aml *aml, const char *text);
 
-/* Name(name, ...): the value follows. Names have four characters. */
+/* Begins Name(name, ...). The caller writes the value next. A name has four characters. */
 void aml_name(struct aml *aml, const char *name);
 
-/* Each begins a block, and returns the mark that aml_end takes. */
+/* These begin a block, and return the mark to pass to aml_end. */
 size_t aml_begin(struct aml *aml, enum aml_opcode opcode);
 size_t aml_begin_device(struct aml *aml, const char *name, const char *hardware_id);
 void aml_end(struct aml *aml, size_t mark);
 
-/* What a device occupies. A zero leaves that resource out. */
+/* The resources that a device uses. A resource whose value is zero is omitted. */
 struct aml_resources {
     uint32_t address, address_count;
     uint16_t ports[2];
-    uint8_t port_count; /* from each of those */
+    uint8_t port_count; /* the length of the range at each of `ports` */
     uint32_t interrupt; /* edge-triggered, active high */
 };
 
-/* Name(_CRS, ResourceTemplate() {...}) */
+/* Writes Name(_CRS, ResourceTemplate() {...}). */
 void aml_resources(struct aml *aml, struct aml_resources resources);

@@ -9,33 +9,36 @@
 #define PHYSICAL_BITS_MIN 36
 #define VIRTUAL_BITS 48
 
-/* No control of speculation is here: those come with microcode, so hosts of one model differ. Nor
- * is ARCH_CAPABILITIES, or any other claim that the CPU is free of a flaw. */
+/* The features of each level. Speculation controls are left out, because they come with microcode
+ * and so differ between hosts of one model. ARCH_CAPABILITIES is left out too, as is any other
+ * claim that the CPU is free of a flaw. */
 static const struct {
     enum cpu_level level;
     const char *names;
     bool only_intel;
 } features[] = {
-    /* The psABI's own come first, so that a refusal names one of them if it can. */
+    /* The psABI's own features come first, so that an error names one of them if it can. */
     {CPU_V2, "fpu cx8 cmov mmx fxsr sse sse2 syscall"},
     {CPU_V2, "sse3 ssse3 sse4_1 sse4_2 popcnt cx16 lahf_lm"},
     {CPU_V3, "avx avx2 bmi1 bmi2 f16c fma abm movbe xsave xsave_x87 xsave_sse xsave_avx"},
     {CPU_V4, "avx512f avx512bw avx512cd avx512dq avx512vl"},
     {CPU_V4, "xsave_opmask xsave_zmm_hi256 xsave_hi16_zmm"},
-    /* For the kernel. */
+    /* The guest's kernel uses these. */
     {CPU_V2, "de pse tsc msr pae mce apic sep mtrr pge mca pat pse36 clflush ht nx lm"},
     /* KVM emulates these on any CPU, in every release that Dayfly runs on. */
     {CPU_V2, "x2apic tsc_deadline hypervisor kvmclock kvmclock2 kvmclock_stable kvm_nop_io_delay"},
     {CPU_V2, "kvm_steal_time kvm_pv_eoi kvm_pv_unhalt kvm_pv_tlb_flush kvm_pv_ipi"},
     {CPU_V2, "kvm_poll_control kvm_pv_sched_yield"},
-    /* The level's servers all have these, and a guest is slower or less safe without. */
+    /* All servers of the level have these, and a guest is slower or less safe without them. */
     {CPU_V3, "aes pclmulqdq fsgsbase smep rdtscp xsaveopt"},
     {CPU_V4, "smap"},
-    /* Linux takes such a CPU to have Meltdown, and would flush the TLB at each system call. */
+    /* Linux assumes that an Intel baseline has Meltdown. Without these, it would flush the TLB on
+     * every system call. */
     {CPU_V3, "pcid invpcid", true},
 };
 
-/* The leaves that are shown, and those of their bits that describe the CPU and promise nothing. */
+/* The leaves that a baseline guest sees. The masks keep the bits that only describe the CPU, and do
+ * not promise a feature. */
 static const struct shown_leaf {
     uint32_t function, eax, ebx, ecx, edx;
 } shown_leaves[] = {
@@ -88,7 +91,7 @@ static int copy_features(struct cpuid *guest, const struct cpuid *host, const ch
     return 0;
 }
 
-/* The CPU itself lays the area out, so each part stays where the host has it. */
+/* The CPU itself decides the XSAVE area's layout, so each part keeps the host's size and offset. */
 static void describe_xsave(struct cpuid *guest, const struct cpuid *host)
 {
     for (uint32_t part = XSAVE_FIRST_MOVABLE; part < 32; part++) {
@@ -102,7 +105,8 @@ static void describe_xsave(struct cpuid *guest, const struct cpuid *host)
     cpuid_trim_xsave(guest);
 }
 
-/* As few bits as will do. Linux's defence against L1TF needs the upper half to hold no memory. */
+/* Reports as few physical address bits as possible. Linux's L1TF mitigation needs the upper half of
+ * the address space to hold no memory. */
 static int describe_addresses(struct cpuid *guest, const struct cpuid *host, uint64_t memory_size,
                               struct error *err)
 {

@@ -15,7 +15,8 @@
 
 #define LOADER_UNKNOWN 0xff
 
-/* Older hosts take a restored TSC within a second of zero as a request to stay at zero. */
+/* The TSC starts well above zero. Older hosts treat a restored TSC that is within a second of zero
+ * as a request to stay at zero. */
 #define TSC_AT_BOOT (UINT64_C(1) << 36)
 
 #define EFER_LONG_MODE 0x500 /* enabled and active */
@@ -33,7 +34,7 @@ static int load_kernel(struct kernel *kernel, const char *path, struct guest_mem
     return 0;
 }
 
-/* It goes as high as the kernel can reach. */
+/* Loads the initrd at the highest address that the kernel can reach. */
 static int load_initrd(struct kernel *kernel, const char *path, struct guest_memory *memory,
                        struct error *err)
 {

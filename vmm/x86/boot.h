@@ -1,4 +1,4 @@
-/* Linux's 64-bit boot protocol: all that firmware and a boot loader would have done. */
+/* Implements Linux's 64-bit boot protocol, in place of firmware and a boot loader. */
 #pragma once
 
 #include "virtio/memory.h"
@@ -8,7 +8,7 @@
 int boot_load(struct guest_memory *memory, const struct config *config, const char *command_line,
               uint64_t *entry, struct error *err);
 
-/* For every vCPU, after its CPUID. */
+/* Sets a vCPU's initial MSRs. Call it for every vCPU, after setting its CPUID. */
 int boot_prepare_vcpu(int vcpu, struct error *err);
 
 /* Puts the first vCPU at `entry`, in long mode, with the lowest 4 GiB mapped one to one. */

@@ -10,7 +10,7 @@
 #define XSAVE_SIZE_MAX (64 * KIB)
 #define XSAVE_PARTS_IN_USE (512 / sizeof(uint64_t)) /* the first word of the header */
 #define XSAVE_X87_AND_SSE 3
-/* Two boots of one host measure its TSC about this differently, in parts per million. */
+/* The TSC rates that two boots of one host measure differ by about this many parts per million. */
 #define TSC_TOLERANCE_PPM 1000
 
 /* KVM's structures are a stable interface, so they are stored as they are. */
@@ -40,8 +40,8 @@ static int read_xsave(int vcpu, void *xsave, size_t size, struct error *err)
     return KVM_CALL(vcpu, KVM_GET_XSAVE, xsave, err);
 }
 
-/* Reading the run state takes in pending events, which changes the rest, so it is first. Any read
- * can change the events, so they are last. */
+/* The run state is read first, because that makes KVM accept pending events, which changes the
+ * other registers. The events are read last, because any read can change them. */
 int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid, bool baseline,
                    struct state_writer *writer, struct error *err)
 {
@@ -102,8 +102,9 @@ static int restore_tsc_rate(const struct vm *vm, int vcpu, uint32_t saved_khz, s
                      saved_khz, khz);
 }
 
-/* KVM reads as many bytes as this host's area has, whatever the saved one had. Older hosts mark
- * parts as in use that the guest was never shown, and a host that lacks one would refuse it. */
+/* KVM reads as many bytes as this host's XSAVE area has, whatever the saved size was. Older hosts
+ * also mark parts as in use that the guest never saw. Those marks are cleared, because a host that
+ * lacks such a part would refuse the area. */
 static int restore_xsave(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
                          struct state_reader *reader, struct error *err)
 {
@@ -122,8 +123,8 @@ static int restore_xsave(const struct vm *vm, int vcpu, const struct cpuid *cpui
     return KVM_CALL(vcpu, KVM_SET_XSAVE, xsave, err);
 }
 
-/* The LAPIC needs its base from the special registers, and the TSC deadline, among the MSRs,
- * needs the LAPIC. Writing registers clears pending events, so those are last. */
+/* The order matters. The LAPIC needs its base address from the special registers, and the TSC
+ * deadline MSR needs the LAPIC. Writing registers clears pending events, so the events go last. */
 static int restore(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
                    struct state_reader *reader, struct error *err)
 {
@@ -137,7 +138,7 @@ static int restore(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
     TRY(KVM_CALL(vcpu, KVM_SET_REGS, &saved.general, err));
     TRY(KVM_CALL(vcpu, KVM_SET_SREGS, &saved.special, err));
     TRY(restore_xsave(vm, vcpu, cpuid, reader, err));
-    /* A host with XSAVE saves XCR0 for any guest, and one without refuses it. */
+    /* A host with XSAVE saves XCR0 for any guest, but a host without XSAVE refuses to set it. */
     if (saved.extended_control.nr_xcrs > 0 && cpuid_find(cpuid, LEAF_FEATURES, 0).ecx & bit_XSAVE)
         TRY(KVM_CALL(vcpu, KVM_SET_XCRS, &saved.extended_control, err));
     TRY(KVM_CALL(vcpu, KVM_SET_DEBUGREGS, &saved.debug, err));
@@ -156,7 +157,7 @@ int cpu_state_restore(const struct vm *vm, int vcpu, const struct cpuid *host, s
     if (restore_cpuid(vcpu, host, cpuid, reader, err) == 0 &&
         restore(vm, vcpu, cpuid, reader, err) == 0)
         return 0;
-    if (err->code == EINVAL) /* KVM will not take this state */
+    if (err->code == EINVAL) /* KVM rejected the saved state */
         err->code = EBADMSG;
     return -1;
 }

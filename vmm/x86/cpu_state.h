@@ -1,4 +1,4 @@
-/* One vCPU's part of a snapshot. The vCPU must be paused. */
+/* Saves one vCPU's part of a snapshot. The vCPU must be paused. */
 #pragma once
 
 #include "vmm/x86/cpuid.h"
@@ -6,6 +6,6 @@
 int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid, bool baseline,
                    struct state_writer *writer, struct error *err);
 
-/* Fills `cpuid` with the saved one, once it is known to fit `host`. */
+/* Restores one vCPU. It fills `cpuid` with the saved CPUID, and checks that it fits `host`. */
 int cpu_state_restore(const struct vm *vm, int vcpu, const struct cpuid *host, struct cpuid *cpuid,
                       struct state_reader *reader, struct error *err);

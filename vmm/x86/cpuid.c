@@ -40,11 +40,13 @@ unsigned cpuid_physical_bits(const struct cpuid *cpuid)
     return cpuid_find(cpuid, LEAF_AMD_SIZES, 0).eax & 0xff;
 }
 
-/* Nested guests, performance counters, shadow stacks and asynchronous page faults all keep state
- * that is not saved. The first two are also much code for a hostile guest to reach.
+/* Nested virtualization, performance counters, shadow stacks and asynchronous page faults are
+ * hidden, because they have state that is not saved. The first two also expose a lot of kernel code
+ * to a hostile guest.
  *
- * AMX needs a permission that the VMM does not ask for. Without it, hosts before Linux 6.4 offer
- * one of its two XSAVE parts, and a guest that enables only that one faults as it boots. */
+ * AMX is hidden because it needs a permission that the VMM does not request. Without that, hosts
+ * before Linux 6.4 offer one of its two XSAVE parts, and a guest that enables only that one faults
+ * as it boots. */
 static void choose_features(struct kvm_cpuid_entry2 *leaf, bool has_tsc_deadline)
 {
     switch (leaf->function) {
@@ -114,7 +116,7 @@ static void set_bits(uint32_t *word, unsigned first, unsigned width, uint32_t va
     *word = (*word & ~((BIT(width) - 1) << first)) | value << first;
 }
 
-/* How many bits of an APIC id number the vCPUs. */
+/* Returns the number of APIC id bits that are needed to number `count` vCPUs. */
 static unsigned core_bits(unsigned count)
 {
     return count > 1 ? 32 - (unsigned)__builtin_clz(count - 1) : 0;
@@ -152,7 +154,8 @@ static void place_core(struct kvm_cpuid_entry2 *leaf, unsigned index, unsigned c
     }
 }
 
-/* KVM reports the topology leaves empty. Their levels: threads of a core, cores, the end. */
+/* Adds a topology leaf, which KVM reports as empty. Its subleaves describe the threads of a core,
+ * the cores, and the end of the list. */
 static void add_levels(struct cpuid *cpuid, uint32_t function, unsigned index, unsigned count,
                        unsigned threads)
 {
@@ -192,8 +195,8 @@ void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, uns
         add_levels(cpuid, LEAF_TOPOLOGY_V2, index, count, threads);
 }
 
-/* KVM in Linux 6.1 offers none of these, so each would tie a guest to a newer host kernel. Without
- * them, a guest protects itself as it does on a 6.1 host. */
+/* KVM in Linux 6.1 offers none of these features, so each would tie a guest to a newer host kernel.
+ * Without them, a guest protects itself as it does on a 6.1 host. */
 static const char *const tied_to_kernel[] = {
     /* Linux uses retpolines instead. */
     "autoibrs",
@@ -203,9 +206,9 @@ static const char *const tied_to_kernel[] = {
     "ibpb_brtype",
     "amd_ibpb_ret",
     "amd_ibrs_same_mode",
-    /* Linux flushes only for its own guests, or if it is booted with l1d_flush=on. */
+    /* Linux flushes the L1D cache only for its own guests, or if booted with l1d_flush=on. */
     "flush_l1d",
-    /* The other half of CET, beside the shadow stacks that no guest is shown. */
+    /* IBT is one half of CET. The other half, shadow stacks, is hidden from every guest. */
     "ibt",
     /* These are of no use without performance counters. */
     "ds",
@@ -229,7 +232,7 @@ static void hide_kernel_differences(struct cpuid *cpuid)
         xsave->ecx &= ~XSAVE_1_ECX_CET;
     if (cpuid_find(cpuid, LEAF_VENDOR, 0).ebx != signature_AMD_ebx)
         return;
-    /* Only some kernels repeat AMD's two bits in Intel's one. */
+    /* Only some host kernels also report AMD's IBRS and IBPB bits as Intel's spec_ctrl bit. */
     if (cpuid_has(cpuid, "amd_ibrs") && cpuid_has(cpuid, "amd_ibpb"))
         cpuid_hide(cpuid, "spec_ctrl");
     /* This family has the TSA flaws, though Linux 6.18 can report it as free of them. */

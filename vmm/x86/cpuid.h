@@ -1,4 +1,4 @@
-/* The processor that a guest is shown. */
+/* Builds the CPUID that a guest sees. */
 #pragma once
 
 #include "vmm/vm.h"
@@ -22,7 +22,7 @@
 #define LEAF_AVX10 0x24
 #define LEAF_AMD_VENDOR 0x80000000
 #define LEAF_AMD_FEATURES 0x80000001
-#define LEAF_BRAND 0x80000002 /* and the next two */
+#define LEAF_BRAND 0x80000002 /* the first of three leaves */
 #define LEAF_AMD_FIRST_CACHE 0x80000005
 #define LEAF_AMD_LATER_CACHES 0x80000006
 #define LEAF_AMD_POWER 0x80000007
@@ -32,43 +32,46 @@
 #define LEAF_AMD_MORE_FEATURES 0x80000021
 #define LEAF_AMD_PERFORMANCE 0x80000022
 
-/* The parts of the XSAVE area before this one, x87 and SSE, have fixed places. */
+/* The first two parts of the XSAVE area, x87 and SSE, have fixed offsets. */
 #define XSAVE_FIRST_MOVABLE 2
 
-/* Laid out as a struct kvm_cpuid2. */
+/* This has the same layout as struct kvm_cpuid2. */
 struct cpuid {
     uint32_t count, padding;
     struct kvm_cpuid_entry2 leaves[CPUID_LEAVES_MAX];
 };
 
-/* For a leaf that is absent, one gives zeros and the other NULL. */
+/* If the leaf is absent, cpuid_find returns zeros and cpuid_edit returns NULL. */
 struct kvm_cpuid_entry2 cpuid_find(const struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf);
 struct kvm_cpuid_entry2 *cpuid_edit(struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf);
 
 unsigned cpuid_physical_bits(const struct cpuid *cpuid);
 
-/* Takes what a snapshot cannot carry out of what KVM offers. */
+/* Removes from KVM's supported features those whose state a snapshot cannot hold. */
 void cpuid_choose_features(struct cpuid *cpuid, bool has_tsc_deadline);
 
-/* All that this host offers, after cpuid_choose_features. */
+/* Reads all the features that this host offers, and applies cpuid_choose_features. */
 int cpuid_read_host(struct cpuid *cpuid, const struct vm *vm, struct error *err);
 
 /* Takes the brand string and AMD's L1 cache from the processor where KVM has left them empty, as
  * older kernels do. */
 void cpuid_fill_description(struct cpuid *cpuid);
 
-/* After parts of the XSAVE area have been hidden, empties their leaves and corrects its size. */
+/* Empties the leaves of hidden XSAVE parts, and corrects the area's size. Call it after hiding
+ * any. */
 void cpuid_trim_xsave(struct cpuid *cpuid);
 
-/* Hides what a new guest should not use, though a restored one that has seen it may. */
+/* Hides features that a newly booted guest should not use. A restored guest that has already seen
+ * them keeps them. */
 void cpuid_hide_at_boot(struct cpuid *cpuid);
 
-/* Makes it number `index` of `count` in one socket, whose cores have 1 or 2 `threads`. */
+/* Describes vCPU `index` of `count`, all in one socket. `threads` is 1 or 2 for each core. */
 void cpuid_set_topology(struct cpuid *cpuid, unsigned index, unsigned count, unsigned threads);
 
-/* In cpuid_fit.c. */
+/* The remaining functions are in cpuid_fit.c. */
 
-/* Gives `guest` the feature whose name is `length` bytes at `name`. False if `host` lacks it. */
+/* Gives `guest` the feature whose name is the `length` bytes at `name`. Returns false if `host`
+ * lacks it. */
 bool cpuid_copy_feature(struct cpuid *guest, const struct cpuid *host, const char *name,
                         size_t length);
 
@@ -76,5 +79,6 @@ bool cpuid_has(const struct cpuid *cpuid, const char *name);
 void cpuid_hide(struct cpuid *cpuid, const char *name);
 
 /* Fails with EBADMSG, and names the feature, if `guest` has seen one that `host` lacks and has no
- * equivalent of. So do wider addresses, a later AVX10, and another layout of the XSAVE area. */
+ * equivalent for. It also fails if the guest has wider physical addresses, a later version of
+ * AVX10, or a different layout of the XSAVE area. */
 int cpuid_check_fit(const struct cpuid *guest, const struct cpuid *host, struct error *err);

@@ -1,4 +1,4 @@
-/* Features by name, and whether a host has all that a guest was shown. */
+/* Looks up CPU features by name, and checks that a host has every feature that a guest has seen. */
 #include <asm/kvm_para.h>
 #include <errno.h>
 #include <string.h>
@@ -7,7 +7,8 @@
 
 #define REGISTER(name) offsetof(struct kvm_cpuid_entry2, name)
 
-/* The registers that promise features, with the names of their bits from bit 0; "-" has none. */
+/* The registers that hold feature bits, with the bits' names from bit 0 up. "-" marks a bit without
+ * a name. */
 static const struct feature_word {
     uint32_t leaf, subleaf;
     size_t offset;
@@ -71,7 +72,7 @@ static uint32_t read_word(const struct cpuid *cpuid, const struct feature_word *
     return value;
 }
 
-/* It ends at a space, and is empty past the last one. */
+/* Returns the name of a bit, which ends at the next space. It is empty past the last name. */
 static const char *name_of(const struct feature_word *word, int bit)
 {
     const char *name = word->names;
@@ -100,7 +101,7 @@ static const struct feature_word *find_feature(const char *name, size_t length, 
     return NULL;
 }
 
-/* False if the leaf is absent. */
+/* Sets a register of feature bits. Returns false if the leaf is absent. */
 static bool write_word(struct cpuid *cpuid, const struct feature_word *word, uint32_t value)
 {
     struct kvm_cpuid_entry2 *leaf = cpuid_edit(cpuid, word->leaf, word->subleaf);
@@ -164,7 +165,7 @@ static const struct equivalent {
     const char *name, *instead[2];
     bool (*condition)(const struct cpuid *guest, const struct cpuid *host);
 } equivalents[] = {
-    /* Intel and AMD report the same controls of speculation in different leaves, and KVM gives the
+    /* Intel and AMD report the same speculation controls in different leaves, and KVM gives the
      * guest those MSRs for either bit. */
     {"spec_ctrl", {"amd_ibrs", "amd_ibpb"}},
     {"intel_stibp", {"amd_stibp"}},
@@ -174,7 +175,7 @@ static const struct equivalent {
     {"amd_stibp", {"intel_stibp"}},
     {"amd_ssbd", {"spec_ctrl_ssbd"}},
     {"avx10", {"avx512_fp16"}, is_first_avx10},
-    /* These only say what is fast. Where PREFETCHIT0 and PREFETCHIT1 are missing, they are NOPs. */
+    /* These are only performance hints. Without support, PREFETCHIT0 and PREFETCHIT1 are NOPs. */
     {"fzrm"},
     {"fsrs"},
     {"fsrc"},
@@ -182,7 +183,7 @@ static const struct equivalent {
     /* These tell the guest what it must not rely on. */
     {"wrmsr_xx_base_ns"},
     {"no_smm_ctl_msr"},
-    /* The debug store serves the performance counters, which no guest is shown. */
+    /* The debug store is for the performance counters, which are hidden from every guest. */
     {"ds"},
     {"dtes64"},
     /* These describe the silicon, so a guest is as safe on the same model as it was before. */
@@ -221,7 +222,8 @@ static void name_missing(const struct feature_word *word, int bit, struct error 
                      bit);
 }
 
-/* Both the saved area and those in the guest's memory have the first host's layout. */
+/* Checks that each XSAVE part has the same offset on this host. Both the saved area and the areas
+ * in guest memory have the original host's layout. */
 static int compare_xsave(const struct cpuid *guest, const struct cpuid *host, struct error *err)
 {
     uint32_t parts = cpuid_find(guest, LEAF_XSAVE, 0).eax;

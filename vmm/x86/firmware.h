@@ -1,11 +1,11 @@
-/* What the tables that describe a PC have in common. */
+/* Helpers that the ACPI tables and the MP table share. */
 #pragma once
 
 #include "base/macros.h"
 
 #define PACKED __attribute__((packed))
 
-/* The byte that makes the sum of all zero. */
+/* Returns the checksum byte that makes all the bytes sum to zero. */
 static inline uint8_t firmware_checksum(const void *data, size_t size)
 {
     uint8_t sum = 0;

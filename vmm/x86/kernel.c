@@ -28,7 +28,7 @@ static int read_part(const struct source *source, void *out, uint64_t offset, ui
     return io_pread(source->fd, out, size, offset) < 0 ? error_errno(err, "cannot read it") : 0;
 }
 
-/* Returns where `size` bytes at `address` go. */
+/* Checks and records that the kernel uses `size` bytes at `address`. Returns a pointer to them. */
 static void *claim(struct kernel *kernel, struct guest_memory *memory, uint64_t address,
                    uint64_t size, struct error *err)
 {

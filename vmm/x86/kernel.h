@@ -9,8 +9,8 @@
 
 struct kernel {
     uint64_t entry;
-    uint64_t end;               /* of the memory that it needs while it starts */
-    struct setup_header header; /* a bzImage's own, or a stand-in */
+    uint64_t end;               /* the end of the memory that the kernel needs while it starts */
+    struct setup_header header; /* a bzImage's own header, or one made up for an ELF kernel */
 };
 
 int kernel_load(struct kernel *kernel, int fd, struct guest_memory *memory, struct error *err);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "vmm/x86/msr.h"
 
-/* Two ioctls count as one moment if they take less than this. Being preempted spoils a try. */
+/* Two ioctls count as simultaneous if they take less than this. Preemption can force a retry. */
 #define MOMENT_NS 100000
 #define TRIES_MAX 5
 
@@ -68,7 +68,7 @@ int kvmclock_restore(const struct vm *vm, int vcpu, bool catch_up, struct state_
 
         TRY(msr_read_tsc(vcpu, &tsc, err));
 
-        /* With no flags, the guest's monotonic time goes on from where it stopped. */
+        /* With no flags, the guest's monotonic time continues from where it stopped. */
         struct kvm_clock_data clock = {.clock = clock_at(&saved, tsc, tsc_khz)};
         TRY(KVM_CALL(vm->fd, KVM_SET_CLOCK, &clock, err));
         if (clock_now() - start < MOMENT_NS)

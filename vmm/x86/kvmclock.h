@@ -1,5 +1,5 @@
-/* kvm-clock across a snapshot. A guest checks it against the TSC, and gives up on the TSC if they
- * part by a fraction of a millisecond. So it is saved and restored relative to `vcpu`'s TSC. */
+/* Saves and restores kvm-clock. A guest compares it with the TSC, and stops using the TSC if they
+ * diverge by a fraction of a millisecond. So it is saved and restored relative to `vcpu`'s TSC. */
 #pragma once
 
 #include "vmm/vm.h"

@@ -1,4 +1,5 @@
-/* Where things are in a guest. Snapshots depend on all of it, so none of it may move. */
+/* The guest's addresses, ports and interrupt lines. Snapshots depend on them, so none may
+ * change. */
 #pragma once
 
 /* Physical addresses that are used only until the kernel has started. */
@@ -8,7 +9,7 @@
 #define LAYOUT_PAGE_TABLES 0x9000 /* six pages */
 #define LAYOUT_COMMAND_LINE 0x20000
 
-/* The guest is told to keep out of everything from here up to the kernel's space. */
+/* The memory map marks everything from here up to LAYOUT_KERNEL as reserved. */
 #define LAYOUT_RESERVED 0x9fc00
 #define LAYOUT_MP_TABLE LAYOUT_RESERVED /* where a kernel searches for it */
 #define LAYOUT_GENERATION 0xdf000
@@ -17,12 +18,13 @@
 #define LAYOUT_RESET_VECTOR 0xffff0
 #define LAYOUT_KERNEL 0x100000
 
-/* In the hole below 4 GiB. */
+/* These addresses are in the hole below 4 GiB. */
 #define LAYOUT_BOOT_TIMER 0xc0000000
 #define LAYOUT_VIRTIO 0xd0000000
 #define LAYOUT_IOAPIC 0xfec00000
 #define LAYOUT_LAPIC 0xfee00000
-/* Three pages for Intel hosts. The one below is where KVM puts their identity map, unasked. */
+/* KVM needs three pages here on Intel hosts. By default, it puts its identity map in the page
+ * below. */
 #define LAYOUT_KVM_TSS 0xfffbd000
 
 #define PORT_KEYBOARD_DATA 0x60
@@ -38,5 +40,5 @@
 
 #define IRQ_KEYBOARD 1
 #define IRQ_SERIAL 4
-#define IRQ_VIRTIO 5 /* the first device's */
+#define IRQ_VIRTIO 5 /* the first device's line */
 #define IRQ_GENERATION 23

@@ -61,7 +61,7 @@ struct PACKED ioapic {
     uint32_t address;
 };
 
-/* With no flags it is as its bus has it: edge-triggered, active high. */
+/* With no flags, an interrupt has its bus's defaults: edge-triggered and active high. */
 struct PACKED interrupt {
     uint8_t type, kind;
     uint16_t flags;

@@ -1,4 +1,5 @@
-/* Processors and interrupt lines for a kernel without ACPI: MultiProcessor Specification 1.4. */
+/* Describes the processors and interrupt lines to a kernel without ACPI, as in MultiProcessor
+ * Specification 1.4. */
 #pragma once
 
 #include "virtio/memory.h"

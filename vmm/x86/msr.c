@@ -5,14 +5,14 @@
 #include <string.h>
 
 #define LISTED_MAX 1024
-/* Of ARCH_CAPABILITIES, the bits that admit a flaw: RSBA and RRSBA. The others deny one. */
+/* In ARCH_CAPABILITIES, RSBA and RRSBA report a flaw. The other bits report the absence of one. */
 #define ADMISSIONS (UINT64_C(1) << 2 | UINT64_C(1) << 19)
 
 struct range {
     uint32_t first, last;
 };
 
-/* Laid out as a struct kvm_msrs. */
+/* This has the same layout as struct kvm_msrs. */
 struct batch {
     uint32_t count, padding;
     struct kvm_msr_entry entries[MSRS_MAX];
@@ -28,10 +28,10 @@ static const struct range unlisted[] = {
 };
 
 static const struct range skipped[] = {
-    /* Old names of the kvm-clock registers, and one that is a request and no state. */
+    /* The old numbers of the kvm-clock MSRs, and one that is a request rather than state. */
     {MSR_KVM_WALL_CLOCK, MSR_KVM_SYSTEM_TIME},
     {MSR_KVM_WALL_CLOCK_NEW, MSR_KVM_WALL_CLOCK_NEW},
-    /* Of features that the guest is not shown: */
+    /* These belong to features that are hidden from the guest. */
     {0xc1, 0xc8}, /* performance counters */
     {0x186, 0x18d},
     {0x309, 0x396},
@@ -44,18 +44,18 @@ static const struct range skipped[] = {
     {0x40000000, 0x400001ff}, /* Hyper-V */
     {MSR_KVM_ASYNC_PF_EN, MSR_KVM_ASYNC_PF_EN},
     {MSR_KVM_ASYNC_PF_INT, MSR_KVM_ASYNC_PF_ACK},
-    /* These two have fixed places. */
+    /* These two are saved separately, because they must come first and last. */
     {MSR_TSC, MSR_TSC},
     {MSR_TSC_DEADLINE, MSR_TSC_DEADLINE},
 };
 
-/* Of KVM's list, what a baseline CPU has. Some of the rest start with a value of the host's, such
- * as ARCH_CAPABILITIES and SMBASE, which another host may refuse. */
+/* The MSRs in KVM's list that a baseline CPU has. Some of the others, such as ARCH_CAPABILITIES and
+ * SMBASE, start with a value from the host, which another host may refuse. */
 static const struct range in_baseline[] = {
     {0x3a, 0x3a},   /* feature control */
     {0x8b, 0x8b},   /* the microcode's revision */
-    {0xce, 0xce},   /* CPUID faulting: that there is, */
-    {0x140, 0x140}, /* and whether it is on */
+    {0xce, 0xce},   /* whether CPUID faulting is supported */
+    {0x140, 0x140}, /* whether CPUID faulting is on */
     {0x174, 0x176}, /* SYSENTER */
     {0x17a, 0x17b}, /* machine checks */
     {MSR_MISC_ENABLE, MSR_MISC_ENABLE},
@@ -67,8 +67,8 @@ static const struct range in_baseline[] = {
     {0xc0010015, 0xc0010015}, /* AMD's hardware configuration */
 };
 
-/* The addresses of the last branch and interrupt, which are only a trace for debuggers. Newer
- * kernels list them, and older ones let nobody write them. */
+/* These MSRs may be lost in a restore. They hold the addresses of the last branch and interrupt,
+ * which only debuggers use. Newer kernels list them, and older ones refuse to write them. */
 static const struct range expendable[] = {{0x1db, 0x1de}};
 
 static bool is_among(uint32_t index, const struct range *ranges, size_t count)
@@ -108,7 +108,8 @@ int msr_read_tsc(int vcpu, uint64_t *tsc, struct error *err)
     return 0;
 }
 
-/* The list is the host's. An MSR that this vCPU cannot read is none of its state. */
+/* Adds an MSR to the batch. KVM's list is for the whole host, so an MSR that this vCPU cannot read
+ * is not part of its state, and is skipped. */
 static int add(struct batch *found, int vcpu, uint32_t index, struct error *err)
 {
     struct kvm_msr_entry entry = {.index = index};
@@ -121,8 +122,9 @@ static int add(struct batch *found, int vcpu, uint32_t index, struct error *err)
     return 0;
 }
 
-/* The deadline counts from the TSC, so it goes last. A zero can mean that the timer has fired
- * and its interrupt is not yet in the LAPIC: it is then made to fire again. */
+/* The TSC deadline is relative to the TSC, so it goes last. A zero can mean that the timer has
+ * fired but its interrupt has not reached the LAPIC, so it is saved as a deadline that fires
+ * again. */
 static int add_deadline(struct batch *found, int vcpu, struct error *err)
 {
     TRY(add(found, vcpu, MSR_TSC_DEADLINE, err));
@@ -155,14 +157,14 @@ int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
             TRY(add(&found, vcpu, index, err));
     }
     if (!baseline)
-        TRY(add(&found, vcpu, MSR_TSX_CONTROL, err)); /* which is listed only from Linux 6.4 on */
+        TRY(add(&found, vcpu, MSR_TSX_CONTROL, err)); /* KVM lists it only from Linux 6.4 on */
     TRY(add_deadline(&found, vcpu, err));
     memcpy(entries, found.entries, found.count * sizeof *entries);
     return (int)found.count;
 }
 
-/* KVM stops at the first MSR that it refuses. That is harmless if the MSR has the value already,
- * if this host lacks it and it held zero, or if it is expendable. */
+/* KVM stops at the first MSR that it refuses. That is harmless if the MSR already has the value, if
+ * this host lacks it and it held zero, or if it is in `expendable`. */
 int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err)
 {
     for (size_t done = 0; done < count; done++) {
@@ -187,7 +189,7 @@ int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, stru
     return 0;
 }
 
-/* A timer that is armed has its time from the old TSC. */
+/* Sets the TSC. An armed deadline timer was computed from the old TSC, so it is written again. */
 int msr_move_tsc(int vcpu, uint64_t tsc, struct error *err)
 {
     struct kvm_msr_entry entries[] = {{MSR_TSC, .data = tsc}, {.index = MSR_TSC_DEADLINE}};

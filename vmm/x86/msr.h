@@ -19,13 +19,13 @@
 int msr_read_tsc(int vcpu, uint64_t *tsc, struct error *err);
 int msr_move_tsc(int vcpu, uint64_t tsc, struct error *err);
 
-/* Reads all that belong in a snapshot, in the order in which they must be written back.
- * Returns their count. With `baseline`, only those that a baseline CPU has. */
+/* Reads the MSRs that belong in a snapshot, in the order in which they must be written back, and
+ * returns their count. With `baseline`, it reads only those that a baseline CPU has. */
 int msrs_read_all(const struct vm *vm, int vcpu, bool baseline,
                   struct kvm_msr_entry entries[MSRS_MAX], struct error *err);
 
 int msrs_write(int vcpu, const struct kvm_msr_entry *entries, size_t count, struct error *err);
 
-/* Before they are written: whether they tell the guest that it is free of a flaw which this host
- * may have. KVM takes any such claim. */
+/* Returns true if the saved MSRs tell the guest that the CPU is free of a flaw which this host may
+ * have. KVM itself accepts any such claim. Call this before writing the MSRs. */
 bool msrs_claim_too_much(int vcpu, const struct kvm_msr_entry *entries, size_t count);
