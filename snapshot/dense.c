@@ -29,7 +29,7 @@ static bool collapse(int layer, uint64_t block)
     return collapsed;
 }
 
-size_t dense_reserve(int layer, const struct layer_index *index, int64_t patience_ns)
+size_t dense_reserve(int layer, const struct layer_index *index, int64_t timeout_ns)
 {
     uint64_t block = 0, pages = 0;
     size_t reserved = 0;
@@ -48,7 +48,7 @@ size_t dense_reserve(int layer, const struct layer_index *index, int64_t patienc
             if (!collapse(layer, block))
                 return reserved;
             reserved++;
-            if (clock_now() - start > patience_ns)
+            if (clock_now() - start > timeout_ns)
                 return reserved;
         }
     }

@@ -11,5 +11,5 @@
 /* Allocates a huge page for each dense block of `layer`, which is a memfd that has its index but no
  * data yet. A huge page costs the host a quarter as much as 512 small pages do. The function stops
  * at the first block for which the host cannot supply one, as before Linux 6.1, or takes longer
- * than `patience_ns`. Returns the number of blocks that got a huge page. */
-size_t dense_reserve(int layer, const struct layer_index *index, int64_t patience_ns);
+ * than `timeout_ns`. Returns the number of blocks that got a huge page. */
+size_t dense_reserve(int layer, const struct layer_index *index, int64_t timeout_ns);

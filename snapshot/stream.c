@@ -11,9 +11,9 @@
 
 #define BATCH 64
 /* If a huge page takes longer than this to allocate, the host had to compact its memory. */
-#define HUGE_PAGE_PATIENCE_NS (5 * NS_PER_MS)
+#define HUGE_PAGE_TIMEOUT_NS (5 * NS_PER_MS)
 
-static int lend(int pipe, struct iovec *parts, size_t count)
+static int vmsplice_all(int pipe, struct iovec *parts, size_t count)
 {
     while (count > 0) {
         ssize_t sent = TEMP_FAILURE_RETRY(vmsplice(pipe, parts, count, 0));
@@ -41,11 +41,11 @@ static int send_all(int pipe, const struct layer_index *index, const uint8_t *im
             parts[count++] =
                 (struct iovec){(void *)(image + run->first * PAGE_BYTES), run->count * PAGE_BYTES};
         if (count == BATCH) {
-            TRY(lend(pipe, parts, count));
+            TRY(vmsplice_all(pipe, parts, count));
             count = 0;
         }
     }
-    return lend(pipe, parts, count);
+    return vmsplice_all(pipe, parts, count);
 }
 
 int stream_send(int pipe, const struct layer_index *index, const uint8_t *image, struct error *err)
@@ -60,7 +60,7 @@ struct source {
 
 /* Checks the result of a read or a splice, and returns the number of bytes that arrived. If none
  * were ready, it waits until the pipe is readable and returns 0. */
-static ssize_t arrived(const struct source *source, ssize_t count, struct error *err)
+static ssize_t check_received(const struct source *source, ssize_t count, struct error *err)
 {
     if (count == 0)
         return error_set(err, EPROTO, "the layer's stream ends too soon");
@@ -74,8 +74,8 @@ static ssize_t arrived(const struct source *source, ssize_t count, struct error 
 static int take(const struct source *source, void *buffer, size_t size, struct error *err)
 {
     for (ssize_t done = 0, count; (size_t)done < size; done += count)
-        TRY(count = arrived(source, read(source->pipe, (char *)buffer + done, size - (size_t)done),
-                            err));
+        TRY(count = check_received(
+                source, read(source->pipe, (char *)buffer + done, size - (size_t)done), err));
     return 0;
 }
 
@@ -100,7 +100,8 @@ static int take_pages(const struct source *source, int layer, const struct layer
     off_t end = (off_t)((run->first + run->count) * PAGE_BYTES);
 
     for (off_t at = (off_t)(run->first * PAGE_BYTES); at < end;)
-        TRY(arrived(source, splice(source->pipe, NULL, layer, &at, (size_t)(end - at), 0), err));
+        TRY(check_received(source, splice(source->pipe, NULL, layer, &at, (size_t)(end - at), 0),
+                           err));
     return 0;
 }
 
@@ -119,7 +120,7 @@ int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t pat
                                                                                   : landing.file;
     TRY(layer_write_index(layer, &index, err));
     if (layer == landing.small)
-        dense_reserve(layer, &index, HUGE_PAGE_PATIENCE_NS);
+        dense_reserve(layer, &index, HUGE_PAGE_TIMEOUT_NS);
     for (size_t i = 0; i < index.count; i++) {
         if (index.runs[i].kind == RUN_DATA)
             TRY(take_pages(&source, layer, &index.runs[i], err));

@@ -540,7 +540,7 @@ int block_seal(struct device *device, struct error *err)
 
 /* Quiesces the device so that its stack can change. Queued requests may be waiting for a completion
  * to resume the device, and none will come after this, so it also schedules a serve. */
-static struct stack *hold_still(struct device *device)
+static struct stack *quiesce_for_change(struct device *device)
 {
     device_quiesce(device);
     device_serve_later(device);
@@ -558,14 +558,14 @@ static void update_ring(struct block *block)
 
 int block_set_map(struct device *device, int map, struct error *err)
 {
-    TRY(stack_set_map(hold_still(device), map, err));
+    TRY(stack_set_map(quiesce_for_change(device), map, err));
     update_ring(block_of(device));
     return 0;
 }
 
 int block_push_top(struct device *device, int reader, int top, int map, struct error *err)
 {
-    TRY(stack_push_top(hold_still(device), reader, top, map, err));
+    TRY(stack_push_top(quiesce_for_change(device), reader, top, map, err));
     block_of(device)->reserve.top_bytes = 0;
     update_ring(block_of(device));
     return 0;
@@ -574,14 +574,14 @@ int block_push_top(struct device *device, int reader, int top, int map, struct e
 int block_merge(struct device *device, unsigned first, unsigned count, int merged,
                 struct error *err)
 {
-    TRY(stack_merge(hold_still(device), first, count, merged, err));
+    TRY(stack_merge(quiesce_for_change(device), first, count, merged, err));
     update_ring(block_of(device));
     return 0;
 }
 
 void block_replace(struct device *device, struct stack *stack)
 {
-    struct stack *own = hold_still(device);
+    struct stack *own = quiesce_for_change(device);
 
     stack_close(own);
     *own = *stack;

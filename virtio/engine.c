@@ -10,7 +10,7 @@
 
 #define SMALL_MAX (64 * KIB)
 #define SLOW_WRITE_NS NS_PER_MS
-#define SLOW_SPELL_NS NS_PER_SECOND
+#define SLOW_PERIOD_NS NS_PER_SECOND
 
 static struct engine spare;
 
@@ -165,7 +165,7 @@ static bool write_unless_slow(struct engine *engine, struct operation *operation
 
     int64_t end = clock_now();
     if (end - start > SLOW_WRITE_NS)
-        engine->writes_are_slow_until = end + SLOW_SPELL_NS;
+        engine->writes_are_slow_until = end + SLOW_PERIOD_NS;
     return true;
 }
 

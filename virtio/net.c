@@ -25,7 +25,7 @@ struct net {
     uint8_t mac[ETH_ALEN];
     uint16_t mtu;
     bool tap_readable;
-    bool tap_knows_driver;
+    bool tap_offloads_set;
     struct neighbour *neighbour;
     size_t held_size;
     uint8_t held[ETH_FRAME_LEN];
@@ -38,7 +38,7 @@ static struct net *net_of(struct device *device)
 
 /* Limits the tap's offloads to those that the driver accepts. A restored machine has a new tap, so
  * it needs this too. */
-static void tell_tap(struct net *net)
+static void set_tap_offloads(struct net *net)
 {
     uint64_t features = net->device.registers.features;
     unsigned long offloads = 0;
@@ -47,7 +47,7 @@ static void tell_tap(struct net *net)
         offloads = TUN_F_CSUM | (features & FEATURE(VIRTIO_NET_F_GUEST_TSO4) ? TUN_F_TSO4 : 0) |
                    (features & FEATURE(VIRTIO_NET_F_GUEST_TSO6) ? TUN_F_TSO6 : 0);
     ioctl(net->tap.fd, TUNSETOFFLOAD, offloads);
-    net->tap_knows_driver = true;
+    net->tap_offloads_set = true;
 }
 
 /* Copies as much of a frame as fits, without its virtio header. Returns the bytes copied. */
@@ -175,8 +175,8 @@ static void net_serve(struct device *device)
 {
     struct net *net = net_of(device);
 
-    if (!net->tap_knows_driver)
-        tell_tap(net);
+    if (!net->tap_offloads_set)
+        set_tap_offloads(net);
     serve_transmit(net);
     if (net->neighbour)
         serve_neighbour(net);
@@ -202,10 +202,10 @@ static void net_read_config(struct device *device, void *space)
 
 static void net_reset(struct device *device)
 {
-    net_of(device)->tap_knows_driver = false;
+    net_of(device)->tap_offloads_set = false;
 }
 
-static void part_with(struct neighbour *neighbour)
+static void destroy_neighbour(struct neighbour *neighbour)
 {
     if (neighbour)
         neighbour->destroy(neighbour);
@@ -213,7 +213,7 @@ static void part_with(struct neighbour *neighbour)
 
 static void net_destroy(struct device *device)
 {
-    part_with(net_of(device)->neighbour);
+    destroy_neighbour(net_of(device)->neighbour);
     loop_drop(device->loop, &net_of(device)->tap);
     free(net_of(device));
 }
@@ -245,7 +245,7 @@ int net_create(const struct device_host *host, const struct net_options *options
 
     if (!net) {
         close(options->tap);
-        part_with(options->neighbour);
+        destroy_neighbour(options->neighbour);
         return error_set(err, ENOMEM, "cannot create the network device: out of memory");
     }
     net->tap = (struct watch){options->tap, on_tap};

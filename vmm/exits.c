@@ -10,7 +10,7 @@
 #include "vmm/machine.h"
 #include "vmm/x86/layout.h"
 
-#define NOBODY_THERE 0xff
+#define NO_DEVICE 0xff
 #define PANIC_EVENT 0x01
 #define SLEEP_ENABLE 0x20
 
@@ -20,7 +20,7 @@ static const char rebooted[] = "the guest rebooted";
 static const struct {
     uint16_t port;
     uint8_t value;
-    const char *news;
+    const char *message;
 } endings[] = {
     {PORT_SLEEP, SLEEP_STATE_OFF << 2 | SLEEP_ENABLE, "the guest powered off"},
     {PORT_KEYBOARD, KEYBOARD_RESET, rebooted},
@@ -37,7 +37,7 @@ static const char *find_ending(struct kvm_run *run)
 {
     for (size_t i = 0; i < ARRAY_LEN(endings) && run->io.direction == KVM_EXIT_IO_OUT; i++) {
         if (run->io.port == endings[i].port && *port_data(run) == endings[i].value)
-            return endings[i].news;
+            return endings[i].message;
     }
     return NULL;
 }
@@ -50,7 +50,7 @@ static uint8_t read_port(uint16_t port)
     case PORT_PANIC: /* the events that the pvpanic device supports */
         return PANIC_EVENT;
     default:
-        return NOBODY_THERE;
+        return NO_DEVICE;
     }
 }
 
@@ -112,7 +112,7 @@ static void access_memory(struct device *device, struct kvm_run *run)
     size_t size = MIN(run->mmio.len, sizeof run->mmio.data);
 
     if (!device)
-        memset(run->mmio.data, NOBODY_THERE, size);
+        memset(run->mmio.data, NO_DEVICE, size);
     else if (run->mmio.is_write)
         mmio_write(device, offset, run->mmio.data, size);
     else

@@ -77,7 +77,7 @@ static int create_vm(struct machine *machine, const struct stack *stack, struct 
                                     stack->size, huge, .on_discard = tracked ? on_discard : NULL};
     if (!memory->host)
         return -1;
-    TRY(vm_furnish(&machine->vm, memory, tracked, err));
+    TRY(vm_add_memory_and_irqchip(&machine->vm, memory, tracked, err));
     return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
 }
 

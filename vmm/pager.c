@@ -40,7 +40,8 @@ static int watch_memory(int faults, const struct guest_memory *memory, struct er
 
 /* Sends the userfaultfd, with one region that covers the whole image. Despite its name,
  * "page_size_kib" is in bytes. */
-static int greet(const struct pager *pager, const struct guest_memory *memory, struct error *err)
+static int send_handshake(const struct pager *pager, const struct guest_memory *memory,
+                          struct error *err)
 {
     uint64_t page = memory_page_size(memory);
     char text[256];
@@ -60,7 +61,7 @@ int pager_open(struct pager *pager, const char *path, const struct guest_memory 
     TRY(pager->faults = create_userfaultfd(err));
     TRY(watch_memory(pager->faults, memory, err));
     TRY(pager->socket = path_connect(path, err));
-    return greet(pager, memory, err);
+    return send_handshake(pager, memory, err);
 }
 
 void pager_close(struct pager *pager)

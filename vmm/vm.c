@@ -76,8 +76,8 @@ int vm_create(struct vm *vm, int kvm, struct error *err)
 }
 
 /* Memory slots are added before the irqchip. After it, each would wait for a grace period. */
-int vm_furnish(const struct vm *vm, const struct guest_memory *memory, bool logged,
-               struct error *err)
+int vm_add_memory_and_irqchip(const struct vm *vm, const struct guest_memory *memory, bool logged,
+                              struct error *err)
 {
     struct kvm_enable_cap cleared_by_hand = {.cap = KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2,
                                              .args = {KVM_DIRTY_LOG_MANUAL_PROTECT_ENABLE}};

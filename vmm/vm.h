@@ -27,8 +27,8 @@ int vm_capability(const struct vm *vm, int capability);
 
 int vm_create(struct vm *vm, int kvm, struct error *err);
 /* Adds memory and the irqchip. With `logged`, KVM logs each page that the guest writes. */
-int vm_furnish(const struct vm *vm, const struct guest_memory *memory, bool logged,
-               struct error *err);
+int vm_add_memory_and_irqchip(const struct vm *vm, const struct guest_memory *memory, bool logged,
+                              struct error *err);
 void vm_close(struct vm *vm);
 
 /* Copies KVM's dirty log into `pages`, which has a bit for each page. The log is not cleared. */

@@ -6,7 +6,7 @@
 
 #define LISTED_MAX 1024
 /* In ARCH_CAPABILITIES, RSBA and RRSBA report a flaw. The other bits report the absence of one. */
-#define ADMISSIONS (UINT64_C(1) << 2 | UINT64_C(1) << 19)
+#define FLAW_PRESENT_BITS (UINT64_C(1) << 2 | UINT64_C(1) << 19)
 
 struct range {
     uint32_t first, last;
@@ -204,7 +204,7 @@ bool msrs_claim_too_much(int vcpu, const struct kvm_msr_entry *entries, size_t c
 
     for (size_t i = 0; i < count; i++) {
         if (entries[i].index == host.index && read_one(vcpu, &host))
-            return (entries[i].data ^ ADMISSIONS) & ~(host.data ^ ADMISSIONS);
+            return (entries[i].data ^ FLAW_PRESENT_BITS) & ~(host.data ^ FLAW_PRESENT_BITS);
     }
     return false;
 }
