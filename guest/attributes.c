@@ -11,7 +11,8 @@
 
 #define ACCESS_LIST "system.posix_acl_access"
 
-/* A set-group-id directory chooses the group of what is made in it. */
+/* Returns the group for a new entry in `dir`. In a set-group-id directory, that is the directory's
+ * group. */
 static gid_t group_in(int dir, const struct file_owner *owner)
 {
     struct stat info;
@@ -24,13 +25,15 @@ int attributes_give(int dir, const char *name, const struct file_owner *owner)
     return owner ? fchownat(dir, name, owner->uid, group_in(dir, owner), AT_SYMLINK_NOFOLLOW) : 0;
 }
 
-/* A file system that cannot keep something, such as NFS with root squashed, still gets the file. */
+/* Returns true if errno means that the file system cannot store an attribute, as on NFS with root
+ * squashing. The file is then written without that attribute. */
 static bool cannot_be_kept(void)
 {
     return errno == EPERM || errno == EACCES || errno == ENOTSUP || errno == EINVAL;
 }
 
-/* These vouch for the old contents, and the kernel also drops or renews them at a write. */
+/* These attributes are valid only for the old contents, so they are not copied. The kernel also
+ * drops or recomputes them when a file is written. */
 static bool is_bound_to_contents(const char *name)
 {
     return strcmp(name, "security.capability") == 0 || strcmp(name, "security.ima") == 0 ||
@@ -48,7 +51,8 @@ static int copy_extended(int from, int to)
     ssize_t length = flistxattr(from, names, XATTR_LIST_MAX);
     if (length < 0)
         return cannot_be_kept() ? 0 : -1;
-    fremovexattr(to, ACCESS_LIST); /* the directory's default, which the old file may lack */
+    /* Remove the ACL inherited from the directory, which the old file may not have. */
+    fremovexattr(to, ACCESS_LIST);
     for (const char *name = names; name < names + length; name += strlen(name) + 1) {
         ssize_t size =
             is_bound_to_contents(name) ? -1 : fgetxattr(from, name, value, XATTR_SIZE_MAX);
@@ -59,7 +63,7 @@ static int copy_extended(int from, int to)
     return 0;
 }
 
-/* The owner comes first, since a change of owner clears the set-id bits. */
+/* This sets the owner before the mode, because a change of owner clears the set-id bits. */
 int attributes_settle(int draft, int dir, const char *name, mode_t mode,
                       const struct attribute_choices *choices)
 {

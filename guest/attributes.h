@@ -1,5 +1,5 @@
-/* The owner, mode and extended attributes of what a tree's receiver makes. Each function returns -1
- * with errno set on failure. */
+/* Sets the owner, mode and extended attributes of the files that a tree's receiver creates. On
+ * failure, each function returns -1 and sets errno. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,16 +10,19 @@ struct file_owner {
     gid_t gid;
 };
 
-/* What the caller has asked for. In a zeroed one, the sender's mode holds and no owner is given. */
+/* The attributes that the caller has asked for. If the struct is zeroed, files get the sender's
+ * mode, and no owner is set. */
 struct attribute_choices {
-    const struct file_owner *owner; /* or NULL */
-    bool keeps_mode;                /* of a file that is replaced */
+    const struct file_owner *owner; /* may be NULL */
+    bool keeps_mode;                /* a file that is replaced keeps its old mode */
 };
 
-/* Gives the new entry `name` in `dir` to `owner`, unless that is NULL. It follows no link. */
+/* Changes the owner of the new entry `name` in `dir`, unless `owner` is NULL. It does not follow
+ * links. */
 int attributes_give(int dir, const char *name, const struct file_owner *owner);
 
-/* Prepares the file `draft`, whose contents are complete, to become `name` in `dir`. If a file has
- * that name, the draft takes its extended attributes, and whatever `choices` leaves open. */
+/* Sets the attributes of the fully written file `draft`, which is about to become `name` in `dir`.
+ * If it replaces a file, it inherits that file's extended attributes, and its owner and mode as far
+ * as `choices` allows. */
 int attributes_settle(int draft, int dir, const char *name, mode_t mode,
                       const struct attribute_choices *choices);

@@ -113,7 +113,8 @@ void channel_send_failure(struct channel *channel, const struct error *failure)
                  strlen(failure->message), &ignored);
 }
 
-/* A guest must not make its caller believe that the sandbox has ended or is paused. */
+/* Replaces invalid error codes, and those that have a special meaning to the caller, with EIO. A
+ * guest must not be able to make its caller believe that the sandbox has ended or is paused. */
 static int believable_code(uint32_t code)
 {
     bool ours = code == ESRCH || code == EBUSY || code == ECANCELED || code == ECONNRESET;

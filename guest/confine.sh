@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# Shared by the scripts that fill a template. Runs a command as the root of a user namespace whose
-# ids are nobody's on the host, with no mount that it can change.
+# Functions shared by the scripts that build a template. They run a command as root of a user
+# namespace whose ids belong to no user on the host. The command cannot change any mount.
 #
-# The command sees the scratch folder as /scratch. It owns /scratch/work, which root never reads.
-# Its results go into files that root made beside that, and that it can only fill.
+# The command sees the scratch directory as /scratch. It owns /scratch/work, which the host's root
+# never reads. It writes its results into files that root has created next to that directory, and
+# that it can write to but not replace.
 
-# Above the ids of the VMMs, and below those that programs take for negative.
+# The namespace's ids are above those of the VMMs, and below those that programs treat as negative.
 readonly FIRST_ID=$((0x71000000)) ID_COUNT=$((0x0e000000))
 readonly SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -22,7 +23,7 @@ die() {
     exit 1
 }
 
-# Each argument is TOOL:PACKAGE.
+# Exits unless all the given tools are installed. Each argument has the form TOOL:PACKAGE.
 need() {
     local tool
     for tool; do
@@ -31,7 +32,8 @@ need() {
     done
 }
 
-# Makes the scratch folder inside OUT_DIR, so that it goes with a draft that is swept.
+# Creates the scratch directory inside OUT_DIR, so that it is removed when an abandoned draft is
+# cleaned up.
 open_scratch() {
     ((EUID == 0)) || die "${0##*/} needs root"
     need unshare:util-linux nsenter:util-linux setpriv:util-linux mount:mount
@@ -54,7 +56,8 @@ take_result() {
     mv -T -- "$scratch/$1" "$2"
 }
 
-# Lends the command the first FILE that exists, as /scratch/NAME. False if none does.
+# usage: lend NAME FILE...
+# Copies the first FILE that exists to /scratch/NAME, for the command to read. Fails if none exists.
 lend() {
     local name=$1 file
     for file in "${@:2}"; do
@@ -66,8 +69,9 @@ lend() {
     return 1
 }
 
-# Lists, in `settings`, the operator's variables for proxies and certificates, and those whose
-# names match PATTERN in either case.
+# usage: gather_settings PATTERN
+# Fills the array `settings` with the operator's environment variables for proxies and certificates,
+# and with those whose names match PATTERN in upper or lower case.
 gather_settings() {
     local variable
     settings=()
@@ -78,7 +82,8 @@ gather_settings() {
     done <"/proc/$$/environ"
 }
 
-# Opens a new user namespace as the descriptor `users`. Only a process outside can map a range.
+# Creates a user namespace, and opens it as the descriptor `users`. The id maps are written from
+# here, because only a process outside the namespace can map a range of ids.
 open_user_namespace() {
     coproc unshare --user sh -c 'echo $$; read -r _'
     local pid to=${COPROC[1]}
@@ -89,7 +94,8 @@ open_user_namespace() {
     echo >&"$to"
 }
 
-# Runs as the host's root in new namespaces. It builds a root over the scratch folder and enters it.
+# Runs as the host's root, in the new namespaces. It builds a root file system on top of the scratch
+# directory, enters it, and executes the command in the user namespace.
 enter_root() {
     local reach=$1 scratch=$2 users=$3 path
     shift 3
@@ -117,8 +123,9 @@ enter_root() {
 }
 
 # usage: confine offline|online [NAME=VALUE...] CMD...
-# Offline, it has no network and sees only the host's programs. Online, it has the host's network,
-# and sees the host's files as any user does. All that it started has ended when this returns.
+# Offline, CMD has no network and sees only the host's programs. Online, it has the host's network,
+# and sees the host's files as any unprivileged user does. When this returns, every process that CMD
+# started has exited.
 confine() (
     local reach=$1 spaces=(--mount --ipc --uts --pid) inherited
     shift
@@ -126,13 +133,14 @@ confine() (
     mapfile -t inherited < <(compgen -e)
     export -n "${inherited[@]}"
     export PATH LC_ALL HOME=/scratch/work TMPDIR=/scratch/work
-    # Settings may hold passwords, so they stay off command lines.
+    # Settings may contain passwords, so they go into the environment and not on a command line.
     while [[ $1 == *=* ]]; do
         export "${1?}"
         shift
     done
     open_user_namespace
-    # A new session has no terminal to type into. Descriptor 3 is the template's lock.
+    # setsid leaves the command no controlling terminal to inject input into. Descriptor 3 is closed
+    # because it is the template's lock.
     setsid --wait unshare "${spaces[@]}" --fork --kill-child \
         bash -O extglob -euc "$(declare -f enter_root); enter_root \"\$@\"" confine \
         "$reach" "$scratch" "$users" "$@" 3<&-

@@ -1,16 +1,17 @@
 # shellcheck shell=bash
-# What the scripts that run mmdebstrap share.
+# Settings and functions shared by the scripts that run mmdebstrap.
 
 readonly SUITE=bookworm
 
 # DAYFLY_MIRROR is a mirror's URL, or a file of apt's sources. The kernel and the latest fixes are
-# only in the security archive, which mmdebstrap adds to no mirror but its own.
+# only in the security archive, which mmdebstrap adds only when it uses its default mirror.
 mirrors=(${DAYFLY_MIRROR:+"$DAYFLY_MIRROR"})
 if [[ ${DAYFLY_MIRROR:-} =~ ^[a-z+]+://[^\ ]*$ ]]; then
     mirrors+=("deb ${DAYFLY_MIRROR%/}-security $SUITE-security main")
 fi
 
-# For a package that only depends on a kernel's image, it downloads that image.
+# usage: download PACKAGE FOLDER
+# If PACKAGE is a metapackage that depends on a kernel image, this downloads the image instead.
 download() {
     local image
     export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG

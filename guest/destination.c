@@ -16,7 +16,7 @@ void destination_close(struct destination *destination)
     fd_close(&destination->dir);
 }
 
-/* As folder_make, but each folder that it makes belongs to `owner`. */
+/* Works like folder_make, but each directory that it creates belongs to `owner`. */
 static int make_folders(int dir, const char *path, const struct file_owner *owner,
                         struct error *err)
 {
@@ -40,7 +40,7 @@ static int make_folders(int dir, const char *path, const struct file_owner *owne
     return parent < 0 ? error_errno(err, "cannot open the directory %s", path) : fd_take(&parent);
 }
 
-/* Makes `path`, which starts at `dir` and has no slash at its end, the destination. */
+/* Sets the destination to `path`, which is relative to `dir` and has no trailing slash. */
 static int move_to(struct destination *destination, int dir, const char *path,
                    const struct file_owner *owner, struct error *err)
 {

@@ -11,7 +11,8 @@
 
 #define TRIES_MAX 64
 
-/* The kernel gives up on ".." if anything on the host is renamed or mounted meanwhile. */
+/* This retries on EAGAIN, which the kernel returns for a path with ".." if anything on the host is
+ * renamed or mounted during the lookup. */
 static int open_beneath(int top, const char *path, uint64_t flags, uint64_t resolve)
 {
     struct open_how how = {flags | O_CLOEXEC, .resolve = RESOLVE_BENEATH | resolve};
@@ -31,7 +32,7 @@ static int probe(int top, const char *path, uint64_t resolve)
     return fd < 0 ? errno : 0;
 }
 
-/* Up to and with the last slash. */
+/* Returns the length of `path` up to and including its last slash, or 0 if it has none. */
 static int parent_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -39,7 +40,8 @@ static int parent_length(const char *path)
     return slash ? (int)(slash + 1 - path) : 0;
 }
 
-/* Up to and with the last ".." component, or 0. The path starts with another. */
+/* Returns the length of `path` up to and including its last ".." component, or 0 if it has none.
+ * The first component must not be "..". */
 static size_t climb_length(const char *path)
 {
     size_t length = 0;
@@ -59,7 +61,8 @@ enum link_reach link_judge(int top, const char *path, const char *target)
         !text_format(route, sizeof route, "./%.*s%s", parent_length(path), path, target))
         return LINK_OUTSIDE;
 
-    /* The destination may hold links of the host's own. A link may dangle, or be in a loop. */
+    /* The destination may already contain the host's own links, so the kernel resolves the path. It
+     * is acceptable for the link to dangle or to be part of a loop. */
     int failure = probe(top, route, 0);
     if (failure && failure != ENOENT && failure != ENOTDIR && failure != ELOOP)
         return LINK_OUTSIDE;

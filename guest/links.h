@@ -1,16 +1,18 @@
-/* Whether a symbolic link leads out of the tree that holds it. */
+/* Decides whether a symbolic link leads out of the tree that contains it. */
 #pragma once
 
 enum link_reach {
     LINK_INSIDE,
-    LINK_DANGLING, /* a later link could lead it on through one that the host had there before */
+    LINK_DANGLING, /* a later link could redirect it through one that the host already had there */
     LINK_OUTSIDE,
-    LINK_UNDECIDED, /* it climbs out of a directory that is not there yet */
+    LINK_UNDECIDED, /* it uses ".." to leave a directory that does not exist yet */
 };
 
-/* Judges a link to `target` that would be made at `path` below the directory `top`. It may climb
- * with ".." only out of real directories, so no link that comes later can lead it outside. */
+/* Judges a link to `target` that would be created at `path` below the directory `top`. The target
+ * may use ".." only to leave real directories, so that no link created later can redirect it
+ * outside. */
 enum link_reach link_judge(int top, const char *path, const char *target);
 
-/* Opens the directory that holds `path`, through no link. -1 with errno set. */
+/* Opens the directory that contains `path`, without following any link. On failure it returns -1
+ * and sets errno. */
 int link_open_parent(int top, const char *path);

@@ -1,6 +1,7 @@
-/* What the host and the agent say to each other. docs/agent.md tells the order.
+/* The messages between the host and the agent. docs/agent.md describes their order.
  *
- * Snapshots keep old agents alive, so nothing here may change: a new need gets a new frame. */
+ * Snapshots keep old agents running, so nothing here may change. Add a new frame type for a new
+ * feature. */
 #pragma once
 
 #include "base/macros.h"
@@ -8,20 +9,21 @@
 #define AGENT_PORT 1024
 #define PROTOCOL_VERSION 1
 
-/* The largest payload of a frame, and of a FRAME_EXEC. */
+/* The largest payload of an ordinary frame, and that of a FRAME_EXEC. */
 #define FRAME_MAX (64 * KIB)
 #define FRAME_EXEC_MAX (2 * MIB)
 
-/* How much input the host may send that the command has not yet been given. */
+/* The most input bytes that the host may have sent but the command has not yet been given. */
 #define INPUT_WINDOW (256 * KIB)
-/* While a command runs, the agent is never silent for longer. */
+/* While a command runs, the agent sends a frame at least this often. */
 #define HEARTBEAT_MS 5000
 
 #define TREE_DEPTH_MAX 256
 
-/* Numbers are little-endian. Text has no closing NUL, except in a list of strings. */
+/* The header of every frame. Numbers are little-endian. Text has no terminating NUL, except in a
+ * list of strings. */
 struct frame_header {
-    uint32_t size; /* of the payload that follows */
+    uint32_t size; /* the size of the payload that follows */
     uint16_t type;
     uint16_t version;
 };
@@ -30,8 +32,8 @@ enum frame_type {
     FRAME_DONE = 1,   /* empty */
     FRAME_FAILED = 2, /* a uint32_t errno value, then text; the sender then closes */
 
-    /* Requests. */
-    FRAME_WAKE = 10,        /* struct wake, then the host name; none keeps it */
+    /* Requests from the host. Each comment describes the payload. */
+    FRAME_WAKE = 10,        /* struct wake, then the host name if it is to change */
     FRAME_EXEC = 11,        /* struct exec, then strings */
     FRAME_ENVIRONMENT = 12, /* strings NAME=VALUE that all later commands get */
     FRAME_SYNC = 13,        /* empty */
@@ -42,16 +44,17 @@ enum frame_type {
     FRAME_REMOVE = 18,      /* a path */
     FRAME_REMOVE_TREE = 19, /* a path */
     FRAME_CONNECT = 20,     /* a uint16_t TCP port; after FRAME_DONE, plain bytes both ways */
-    FRAME_WAKE_COPY = 21,   /* as FRAME_WAKE, for a guest that has served before */
+    FRAME_WAKE_COPY = 21,   /* as FRAME_WAKE, for a forked, stored or hibernated guest */
     FRAME_SEAL = 22,        /* empty; the last request of a bake */
     FRAME_WRITE = 23,       /* struct write, then strings; after FRAME_DONE, a tree follows */
-    /* As FRAME_CONNECT, but never to a server that listens only on a loopback. */
+    /* Works like FRAME_CONNECT, but never reaches a server that listens only on a loopback
+     * address. */
     FRAME_CONNECT_OUTWARD = 24,
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */
     FRAME_INPUT_END = 31, /* empty */
-    FRAME_SIGNAL = 32,    /* a uint32_t, for the command's process group */
+    FRAME_SIGNAL = 32,    /* a uint32_t signal number, for the command's process group */
     FRAME_RESIZE = 33,    /* struct window */
 
     /* From the agent, while a command runs. */
@@ -68,7 +71,7 @@ enum frame_type {
 };
 
 struct wake {
-    int64_t time_ns; /* since 1970 */
+    int64_t time_ns; /* nanoseconds since 1970 */
     uint8_t entropy[32];
 };
 
@@ -82,9 +85,10 @@ enum {
     EXEC_DETACH = 1 << 2,
 };
 
-/* Its strings: the directory, the user (each may be empty), the arguments, then NAME=VALUEs. */
+/* The start of a FRAME_EXEC. These strings follow it: the directory and the user, which may each be
+ * empty, then the arguments, then NAME=VALUE variables. */
 struct exec {
-    uint64_t timeout_ms; /* 0 for none */
+    uint64_t timeout_ms; /* 0 means no timeout */
     uint32_t flags;
     uint32_t argument_count;
     struct window window;
@@ -92,17 +96,17 @@ struct exec {
 };
 
 struct exit {
-    uint8_t status; /* as a shell gives it */
-    uint8_t signal; /* that ended it, or 0 */
+    uint8_t status; /* the exit status, as a shell reports it */
+    uint8_t signal; /* the signal that killed the command, or 0 */
     uint8_t timed_out;
     uint8_t reserved;
 };
 
 enum {
-    WRITE_KEEP_MODE = 1 << 0, /* an entry's mode is only for a new file */
+    WRITE_KEEP_MODE = 1 << 0, /* an entry's mode applies only to a new file */
 };
 
-/* Its strings: the user, which may be empty, and the path. */
+/* The start of a FRAME_WRITE. Two strings follow it: the user, which may be empty, and the path. */
 struct write {
     uint32_t flags;
     uint32_t reserved;

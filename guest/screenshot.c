@@ -1,5 +1,6 @@
-/* dayfly-screenshot: the browser template's command. Its service does the work, and
- * templates/browser/screenshot.py has their messages. An interpreter would start too slowly. */
+/* dayfly-screenshot is a command in the browser template. It is a thin client of the browser's
+ * service, and templates/browser/screenshot.py describes their protocol. It is written in C because
+ * an interpreter would start too slowly. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>

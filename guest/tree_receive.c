@@ -12,16 +12,16 @@
 #include "guest/destination.h"
 #include "guest/links.h"
 
-/* What a frame costs of the budget besides its payload, so that empty ones use it up too. An entry
- * can take a whole block of the disk. */
+/* Each frame is charged this much against the budget on top of its payload, so that empty frames
+ * use it up too. An entry costs more, because it can take a whole block of the disk. */
 #define FRAME_COST 64
 #define ENTRY_COST (4 * KIB)
 
-/* A link that is judged once the whole tree is there. */
+/* A link that is judged once the whole tree has arrived. */
 struct waiting_link {
     struct waiting_link *next;
     struct entry entry;
-    const char *target; /* behind `path` */
+    const char *target; /* stored after `path`, in the same allocation */
     char path[];
 };
 
@@ -34,15 +34,15 @@ struct receiver {
     struct channel *channel;
     uint64_t budget, taken;
     struct attribute_choices choices;
-    bool follows_link; /* that is in the place of a single file */
+    bool follows_link; /* follow a link that is the destination of a single file */
     unsigned depth;
-    char path[PATH_MAX]; /* of the current entry, for messages */
+    char path[PATH_MAX]; /* the current entry's path, for messages */
     struct draft draft;
 
     struct tree_guard guard;
-    int top;           /* the tree's own directory */
-    size_t top_length; /* of its part of `path` */
-    bool top_is_new;   /* and so holds no link of the host's */
+    int top;           /* the tree's top directory */
+    size_t top_length; /* the length of the top directory's part of `path` */
+    bool top_is_new;   /* the copy created the top directory, so it has no links of the host's */
     struct link_list waiting, dangling;
 };
 
@@ -106,7 +106,7 @@ static int set_attributes(const struct receiver *receiver, int fd, const struct 
     return fchmod(fd, mode_of(receiver, entry)) < 0 ? -1 : futimens(fd, times.pair);
 }
 
-/* A file or a link gives way to its like. A directory or a device never does. */
+/* Only a file or a link may be replaced, never a directory or a device. */
 static int check_replaceable(const struct receiver *receiver, int dir, const char *name,
                              struct error *err)
 {
@@ -118,14 +118,16 @@ static int check_replaceable(const struct receiver *receiver, int dir, const cha
     return 0;
 }
 
-/* A file with no name goes with a receiver that is killed. Not every file system can make one. */
+/* Prefers an O_TMPFILE, which disappears if the receiver is killed. Not every file system supports
+ * one, so the fallback is a named temporary file. */
 static int open_draft(struct draft *draft, int dir, const char *name, struct error *err)
 {
     draft->fd = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     return draft->fd >= 0 ? 0 : draft_open(draft, dir, name, err);
 }
 
-/* The first way needs a capability, and the second needs /proc. */
+/* Links an O_TMPFILE into `dir`. The first method needs a capability, and the second needs
+ * /proc. */
 static int give_name(int fd, int dir, const char *name)
 {
     char path[48];
@@ -136,7 +138,8 @@ static int give_name(int fd, int dir, const char *name)
     return errno == ENOENT ? linkat(AT_FDCWD, path, dir, name, AT_SYMLINK_FOLLOW) : -1;
 }
 
-/* Only a rename replaces a file, and only a file with a name can be renamed. */
+/* If `name` exists already, an unnamed draft first gets a temporary name, because only a rename can
+ * replace a file atomically. */
 static int publish_draft(struct receiver *receiver, int dir, const char *name, struct error *err)
 {
     struct draft *draft = &receiver->draft;
@@ -197,7 +200,8 @@ static const char *path_in_tree(const struct receiver *receiver)
     return receiver->path + receiver->top_length + 1;
 }
 
-/* A path that fills its buffer may have been cut, and then says nothing of where the link is. */
+/* A path that fills its buffer may have been truncated. The link's location is then unknown, so it
+ * counts as leading outside. */
 static enum link_reach judge_link(const struct receiver *receiver, const char *target)
 {
     if (!receiver->guard.leave_out)
@@ -225,7 +229,8 @@ static bool note_link(const struct receiver *receiver, struct link_list *list,
     return true;
 }
 
-/* One that dangles is made at once, and looked at again when the tree is whole. */
+/* Returns true if a link may be created now. A dangling link is created immediately, and checked
+ * again once the whole tree has arrived. */
 static bool may_make(struct receiver *receiver, enum link_reach reach, const struct entry *entry,
                      const char *target)
 {
@@ -255,7 +260,8 @@ static int receive_link(struct receiver *receiver, int dir, const char *name,
     return channel_expect(receiver->channel, FRAME_END, &frame, err);
 }
 
-/* Its directory is finished, and keeps the time that it was given. */
+/* Judges a link that had to wait, and creates it if it is safe. Its directory is finished by now,
+ * so this restores the directory's modification time afterwards. */
 static int settle_link(struct receiver *receiver, const struct waiting_link *link,
                        struct error *err)
 {

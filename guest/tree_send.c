@@ -13,7 +13,7 @@
 struct sender {
     struct channel *channel;
     unsigned depth;
-    char path[PATH_MAX]; /* of the current entry, for messages */
+    char path[PATH_MAX]; /* the current entry's path, for messages */
     char data[FRAME_MAX];
 };
 

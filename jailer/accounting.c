@@ -54,7 +54,8 @@ static uint64_t find_number(const char *account, const char *key, uint64_t other
     return otherwise;
 }
 
-/* Version 1 includes descendants only in the keys that start with "total_". */
+/* Reads a key of memory.stat. On cgroup v1, only the keys that start with "total_" include
+ * descendants. */
 static uint64_t find_total(const char *account, const char *key)
 {
     char total[48];
@@ -63,8 +64,8 @@ static uint64_t find_total(const char *account, const char *key)
     return find_number(account, total, find_number(account, key, 0));
 }
 
-/* All figures come from one file. Taking the cache from memory.current would show a large use
- * whenever the cache shrinks between the two reads. */
+/* All figures come from one read of memory.stat. Subtracting the cache from memory.current would
+ * overstate the use whenever the cache shrinks between the two reads. */
 struct cgroup_usage accounting_read_cgroup(const struct cgroup *cgroup)
 {
     AUTO_FREE char *stat = read_cgroup_account(cgroup, "memory.stat");
@@ -96,7 +97,7 @@ struct host_usage accounting_read_host(void)
     };
 }
 
-/* Unlike most of a process's files, statm can be read while the process is stuck in a fault. */
+/* Unlike most files in /proc/PID, statm can be read while the process is stuck in a page fault. */
 struct process_usage accounting_read_process(pid_t pid)
 {
     char path[32], *rest;
@@ -153,6 +154,7 @@ int accounting_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct e
         return set_number(version_2, "cpu.max", quota_us, err);
     if (version_1 < 0 || set_number(version_1, "cpu.cfs_quota_us", quota_us, err) == 0)
         return 0;
-    /* Version 1 refuses a quota above an ancestor's, which then is the tighter limit. */
+    /* cgroup v1 refuses a quota above an ancestor's. The ancestor's is then the tighter limit, so
+     * this cgroup needs none. */
     return err->code == EINVAL ? file_set(version_1, "cpu.cfs_quota_us", "-1", err) : -1;
 }

@@ -46,11 +46,12 @@ static const struct controller {
 
 #define ALL_CONTROLLERS ((1U << ARRAY_LEN(controllers)) - 1)
 
-/* Where hosts mount hierarchies. Each controller is used in the first one that can have it. */
+/* The places where hosts mount cgroup hierarchies. Each controller is used in the first mounted
+ * hierarchy that can have it. */
 static const struct hierarchy {
     const char *mount;
-    const char *name;     /* as /proc/self/cgroup has it; empty for version 2 */
-    unsigned controllers; /* a bit for each */
+    const char *name;     /* as in /proc/self/cgroup; empty for cgroup v2 */
+    unsigned controllers; /* a bit for each entry of controllers[] */
 } hierarchies[] = {
     {MOUNT, "", ALL_CONTROLLERS},          {MOUNT "/cpu", "cpu", 1U << 0},
     {MOUNT "/memory", "memory", 1U << 1},  {MOUNT "/pids", "pids", 1U << 2},
@@ -79,7 +80,8 @@ static bool list_has(char *list, const char *wanted)
     return false;
 }
 
-/* Each line of the file is "number:controllers:path". */
+/* Appends the path of the caller's own cgroup. Each line of /proc/self/cgroup has the form
+ * "number:controllers:path". */
 static int append_callers_path(struct cgroup_place *place, struct error *err)
 {
     AUTO(blob_free) struct blob text = {0};
@@ -98,8 +100,8 @@ static int append_callers_path(struct cgroup_place *place, struct error *err)
     return error_set(err, ENOENT, "cannot find the caller's cgroup");
 }
 
-/* A hierarchy that limits nothing still matters to a service manager, which finds its processes
- * there. */
+/* The helpers' cgroup also gets a directory in hierarchies that limit nothing, because a service
+ * manager uses those to find a service's processes. */
 static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent, bool is_refuge,
                 struct error *err)
 {
@@ -152,7 +154,8 @@ static int apply(int dir, const struct setting *setting, const struct cgroup_lim
     if (!setting->file || file_set(dir, setting->file, text, err) == 0)
         return 0;
 
-    /* Version 1 refuses a quota above an ancestor's, which then is the tighter limit. */
+    /* cgroup v1 refuses a CPU quota above an ancestor's. The ancestor's is then the tighter
+     * limit. */
     bool capped = err->code == EINVAL && setting == controllers[0].version_1;
     return capped || (err->code == ENOENT && setting->optional) ? 0 : -1;
 }
@@ -190,7 +193,8 @@ int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limit
     return 0;
 }
 
-/* Version 1 keeps its limit with swap at or above the one without, so each order fits one way. */
+/* cgroup v1 requires the limit with swap to be at least the limit without. So the limit with swap
+ * is written both first, which works for an increase, and last, which works for a decrease. */
 int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
 {
     const struct controller *memory = &controllers[1];
@@ -237,7 +241,8 @@ int cgroup_open_refuge(struct cgroup *cgroup, struct error *err)
     return 0;
 }
 
-/* Moving a process waits out a grace period. A thread that moves itself does not. */
+/* This writes to "tasks", because moving a whole process waits for an RCU grace period, while a
+ * thread that moves itself does not. */
 static int enter_version_1(const struct cgroup *cgroup, struct error *err)
 {
     for (unsigned i = 0; i < cgroup->count; i++) {

@@ -15,7 +15,8 @@ struct cgroup_limits {
     uint64_t tasks;
 };
 
-/* One cgroup, as a directory in each hierarchy that it needs. A zeroed one is empty. */
+/* One cgroup, which is a directory in each hierarchy that it needs. A zeroed struct has no
+ * directories. */
 struct cgroup {
     struct cgroup_place {
         const struct hierarchy *hierarchy;
@@ -30,26 +31,27 @@ enum cgroup_parent {
     CGROUP_UNDER_CALLER,
 };
 
-/* Works out the paths and makes nothing, so that they can be recorded first. Under Dayfly, an
- * empty name stands for the parent of all sandboxes there. */
+/* Computes the cgroup's paths without creating anything, so that the caller can record them first.
+ * With CGROUP_UNDER_DAYFLY, an empty name gives the parent cgroup of all sandboxes there. */
 int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
                 struct error *err);
 int cgroup_create(const struct cgroup *cgroup, const struct cgroup_limits *limits,
                   struct error *err);
 
-/* Changes the limit of a cgroup that is in use. */
+/* Changes the memory limit of a cgroup that is in use. */
 int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err);
 
-/* Removes one directory of a plan, and waits a little for its processes to finish dying. */
+/* Removes one directory of a planned cgroup. It waits briefly for processes in it to finish
+ * exiting. */
 int cgroup_remove(const char *path, struct error *err);
 
-/* The lasting cgroup, with no limits, in which helpers outlive their caller's service. It is
- * beside the parent of the sandboxes, so that their cap on memory never stalls or kills a keeper.
- */
+/* Creates the permanent cgroup for helper processes that must outlive their caller's service. It
+ * has no limits. It is a sibling of the sandboxes' parent cgroup, so that the sandboxes' memory cap
+ * never stalls or kills a keeper. */
 int cgroup_open_refuge(struct cgroup *cgroup, struct error *err);
 
-/* fork() with clone `flags`, and with the child in `cgroup` by the time that it returns.
- * `pidfd` may be NULL. A child that cannot enter gets -1, with `*is_child` set.
- * Only for a process that has one thread. */
+/* Works like fork(), with extra clone `flags`. The child is in `cgroup` by the time that the call
+ * returns in it. A child that cannot enter the cgroup gets -1, with `*is_child` set. `pidfd` may be
+ * NULL. The calling process must be single-threaded. */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool *is_child,
                   struct error *err);

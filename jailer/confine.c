@@ -6,7 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-/* Plus the pid. It follows the ranges of VMMs, gateways and fronts. */
+/* A helper's uid is this number plus its pid. The range comes after those of the VMMs, gateways and
+ * fronts. */
 #define FIRST_STRANGER_UID 0x70c00000
 
 int confine_mounts(unsigned long propagation, struct error *err)
@@ -16,7 +17,8 @@ int confine_mounts(unsigned long propagation, struct error *err)
     return 0;
 }
 
-/* The old root lands on top of the new one, so it needs no folder there. */
+/* pivot_root(".", ".") mounts the old root on top of the new one, so the new root needs no
+ * directory for it. */
 int confine_root(struct error *err)
 {
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)

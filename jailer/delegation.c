@@ -14,7 +14,8 @@
 #define LEAF "dayfly-caller"
 #define CONTROL "cgroup.subtree_control"
 #define PROCESSES "cgroup.procs"
-/* Processes can fork while they are being moved. */
+/* Moving all processes may take several rounds, because they can fork while they are being
+ * moved. */
 #define MOVE_ROUNDS 8
 
 static int open_locked(const char *path)
@@ -26,7 +27,8 @@ static int open_locked(const char *path)
     return dir;
 }
 
-/* Moves the processes of the file `from` into the cgroup `to`. False if there were none. */
+/* Moves the processes that the file `from` lists into the cgroup `to`. Returns false if there were
+ * none. */
 static bool move_processes(int dir, const char *from, const char *to)
 {
     AUTO(blob_free) struct blob list = {0};
@@ -53,7 +55,7 @@ static int hand_down(const char *path, const char *controller, bool may_move, st
 {
     AUTO_CLOSE int dir = open_locked(path);
 
-    /* The root, which alone has no type, may keep its processes. */
+    /* The root cgroup may keep its processes. It is the only one without a cgroup.type file. */
     may_move = may_move && faccessat(dir, "cgroup.type", F_OK, 0) == 0;
     for (int round = 0; may_move && round < MOVE_ROUNDS && move_processes(dir, PROCESSES, LEAF);
          round++)
@@ -76,7 +78,8 @@ int delegation_grant(const char *path, size_t root_length, const char *controlle
     return 0;
 }
 
-/* Any user can hold a cgroup's lock, so it is taken only where there is a leaf to guard. */
+/* Locks the parent of `sibling` if it has a leaf, and otherwise returns -1. Any user can hold a
+ * cgroup's lock and block this, so the lock is taken only when it is needed. */
 static int lock_parent_of_leaf(const char *sibling)
 {
     char parent[PATH_MAX];

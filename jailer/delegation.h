@@ -1,22 +1,28 @@
-/* On cgroup v2, a cgroup has a controller only if each ancestor hands it down, and a cgroup that
- * hands one down may hold no process itself. So while a sandbox sits under its caller's cgroup,
- * that cgroup's own processes wait in a leaf beside it. */
+/* On cgroup v2, a cgroup has a controller only if each ancestor enables it for its children, and a
+ * cgroup that does so may not contain processes itself. So while a sandbox's cgroup is a child of
+ * its caller's cgroup, the caller's processes are moved into a leaf cgroup next to the
+ * sandbox's. */
 #pragma once
 
 #include "base/error.h"
 
-/* Has the one cgroup `dir` hand a controller down, and moves nothing. EBUSY if it has processes. */
+/* Enables a controller for the children of the cgroup `dir`, without moving any process. Fails with
+ * EBUSY if the cgroup contains processes. */
 int delegation_enable(int dir, const char *controller, struct error *err);
 
-/* Hands a controller down to `path`, whose first `root_length` bytes name the mount. */
+/* Enables a controller in every ancestor of `path`. The first `root_length` bytes of `path` are the
+ * hierarchy's mount point. */
 int delegation_grant(const char *path, size_t root_length, const char *controller,
                      struct error *err);
 
-/* After `path` was made: waits out a revoke that has not seen it, and would take its limits. */
+/* Call this after creating the cgroup `path`. It waits for any delegation_revoke that has not seen
+ * the new cgroup, and that would otherwise remove its limits. */
 void delegation_settle(const char *path);
 
-/* After `path` was removed: if it was the last beside the leaf, the processes move back. */
+/* Call this after removing the cgroup `path`. If it was the leaf's last sibling, this moves the
+ * leaf's processes back to the parent. */
 void delegation_revoke(const char *path);
 
-/* Turns the leaf's path into that of the cgroup that it stands for. */
+/* If `path` is the leaf's path, this shortens it to that of the parent, where the processes came
+ * from. */
 void delegation_strip_leaf(char *path);

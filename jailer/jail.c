@@ -13,7 +13,8 @@
 #include "jailer/oom.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
-/* Any directory that every host has. Only the jail's own namespace sees the mount. */
+/* The empty root is first mounted here. Any directory that every host has would do, because only
+ * the jail's own namespace sees the mount. */
 #define ROOT_MOUNT_POINT "/proc"
 
 static int enter_empty_root(struct error *err)
@@ -33,7 +34,7 @@ static int set_limits(const struct jail *jail, struct error *err)
         {"nofile", RLIMIT_NOFILE, jail->open_files_max},
         {"fsize", RLIMIT_FSIZE, jail->file_size_max},
         {"nproc", RLIMIT_NPROC, jail->tasks_max},
-        {"memlock", RLIMIT_MEMLOCK, 64 * KIB}, /* io_uring's rings */
+        {"memlock", RLIMIT_MEMLOCK, 64 * KIB}, /* for io_uring's rings */
         {"core", RLIMIT_CORE, 0},
         {"msgqueue", RLIMIT_MSGQUEUE, 0},
         {"rtprio", RLIMIT_RTPRIO, 0},
@@ -43,8 +44,8 @@ static int set_limits(const struct jail *jail, struct error *err)
     return confine_resources(limits, ARRAY_LEN(limits), err);
 }
 
-/* A change of user clears the signal, so this comes after. A parent that has died by then has
- * closed its end of the report pipe. */
+/* Sets the parent-death signal. Call it after changing the user, which clears that signal. If the
+ * parent has died already, its end of the report pipe is closed, and the poll detects that. */
 static int tie_to_parent(int report, struct error *err)
 {
     struct pollfd parent = {.fd = report};
@@ -54,7 +55,7 @@ static int tie_to_parent(int report, struct error *err)
     return 0;
 }
 
-/* Moves `*fd` to a number that no descriptor of the jail will take. */
+/* Duplicates `*fd` to a number above those that the jail's descriptors will get. */
 static int step_aside(int *fd)
 {
     int moved = fcntl(*fd, F_DUPFD_CLOEXEC, JAIL_FDS_MAX);
@@ -86,7 +87,8 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
     if (place_descriptors(jail, &program, report) < 0)
         return error_errno(err, "cannot pass descriptors");
 
-    /* The memory limit could not act if the jail inherited an exemption from the OOM killer. */
+    /* The memory limit could not be enforced if the jail inherited an exemption from the OOM
+     * killer. */
     if (jail->cgroup->count > 0)
         TRY(oom_set_score(0, jail->oom_score, err));
     TRY(enter_empty_root(err));

@@ -13,11 +13,11 @@ struct jail {
     char *const *arguments;
     const int *fds; /* fds[n] becomes descriptor n */
     size_t fd_count;
-    uid_t uid; /* and group */
+    uid_t uid; /* also used as the gid */
     const struct cgroup *cgroup;
     uint64_t tasks_max, open_files_max, file_size_max;
-    bool keeps_network; /* stays in the caller's network namespace */
-    int oom_score;      /* see oom.h; a jail with an empty `cgroup` keeps its caller's instead */
+    bool keeps_network; /* the jail stays in the caller's network namespace */
+    int oom_score;      /* see oom.h; if `cgroup` is empty, the jail keeps its caller's score */
 };
 
 struct jailed_process {
@@ -25,6 +25,6 @@ struct jailed_process {
     int pidfd; /* -1 if there is none; otherwise the caller must reap it, even after a failure */
 };
 
-/* Returns once the program has been executed. It dies with the calling thread, which must be the
- * only one of its process. */
+/* Starts the jail, and returns once its program has been executed. The program is killed when the
+ * calling thread exits. The calling process must be single-threaded. */
 int jail_spawn(const struct jail *jail, struct jailed_process *process, struct error *err);

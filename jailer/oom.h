@@ -1,4 +1,5 @@
-/* The order in which the kernel's OOM killer takes Dayfly's processes, as their oom_score_adj. */
+/* The oom_score_adj values that set the order in which the kernel's OOM killer picks Dayfly's
+ * processes. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,10 +8,11 @@
 
 #define OOM_SCORE_FIRST 1000
 #define OOM_SCORE_USUAL 0
-/* At -1000 the kernel could not end a keeper or a service that itself leaks. */
+/* This is not -1000, because the kernel could then not kill a keeper or a service that leaks memory
+ * itself. */
 #define OOM_SCORE_LAST (-900)
 
-/* A pid of 0 stands for the calling process. */
+/* Sets a process's oom_score_adj. A `pid` of 0 means the calling process. */
 int oom_set_score(pid_t pid, int score, struct error *err);
 
 /* Gives the calling process OOM_SCORE_LAST, unless its score is lower already. Children inherit

@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 
-/* Paging is judged over at least this long, since the kernel's counters move in batches. */
+/* Paging is measured over at least this period, because the kernel updates its counters in
+ * batches. */
 #define PAGING_PERIOD_NS NS_PER_SECOND
 #define THRASHING_AFTER_NS (5 * NS_PER_SECOND)
 #define STALL_PERCENT 30
-/* Major faults a second. Without PSI, their number alone must show that guests mostly wait. */
+/* The major faults per second that count as heavy paging. Without PSI the threshold is higher,
+ * because the rate alone must then show that guests spend most of their time waiting. */
 #define FAULT_RATE_WITH_PSI 5
 #define FAULT_RATE_WITHOUT_PSI 300
 
@@ -33,7 +35,8 @@ static uint64_t headroom_at_cap(const struct memory_reading *reading)
                   reading->sandboxes.used_bytes);
 }
 
-/* The floor stays under the service's default reserve, so it refuses creates first. */
+/* The memory kept free here is less than the service's default reserve, so the service refuses new
+ * sandboxes before a shortage begins. */
 static uint64_t headroom_on_host(const struct memory_reading *reading)
 {
     return excess(reading->host.available_bytes, MIN(reading->host_bytes / 12, 192 * MIB));
@@ -44,8 +47,9 @@ uint64_t shortage_headroom(const struct memory_reading *reading)
     return MIN(headroom_at_cap(reading), headroom_on_host(reading));
 }
 
-/* A guest that reads its disk causes no major faults, however much cache it goes through. The
- * stalls are the whole host's, because KVM hands a guest's faults to workers outside its cgroup. */
+/* This uses major faults, because a guest that only reads its disk causes none, however much page
+ * cache it churns through. It uses the whole host's stall time, because KVM hands a guest's faults
+ * to workers outside the guest's cgroup. */
 static bool pages_heavily(const struct memory_reading *before, const struct memory_reading *now)
 {
     uint64_t period_ns = (uint64_t)(now->time - before->time);
@@ -60,7 +64,8 @@ static bool pages_heavily(const struct memory_reading *before, const struct memo
            excess(now->host.stall_ns, before->host.stall_ns) >= period_ns / 100 * STALL_PERCENT;
 }
 
-/* A guest that reads its memory back once, as after a wake, reads no more than the cache holds. */
+/* Thrashing also requires refaults of more than twice the cache's size. A guest that reads its
+ * memory back only once, as after a wake, reads no more than the cache holds. */
 static bool is_thrashing(struct paging_history *history, const struct memory_reading *now)
 {
     if (history->last.time == 0 || now->time < history->last.time)
@@ -77,7 +82,8 @@ static bool is_thrashing(struct paging_history *history, const struct memory_rea
                2 * to->sandboxes.cache_bytes;
 }
 
-/* A sandbox can also page against its own limit, and ending another would not help it. */
+/* Returns true if the cap or the host is what limits the page cache. A sandbox can also thrash
+ * against its own limit, and ending another sandbox would not help with that. */
 static bool cache_cannot_grow(const struct memory_reading *reading)
 {
     return shortage_headroom(reading) <

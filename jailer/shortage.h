@@ -1,4 +1,4 @@
-/* Decides from the kernel's accounts whether the host has too little memory for its sandboxes. */
+/* Decides from the kernel's statistics whether the host has too little memory for its sandboxes. */
 #pragma once
 
 #include "jailer/accounting.h"
@@ -19,20 +19,22 @@ struct memory_reading {
     struct host_usage host;
 };
 
-/* The earlier readings that thrashing is measured against. Zero it to start afresh. */
+/* The earlier readings against which thrashing is measured. Zero it to reset the history. */
 struct paging_history {
     struct memory_reading last;
-    struct memory_reading calm; /* the latest that showed no heavy paging */
+    struct memory_reading calm; /* the latest reading that showed no heavy paging */
 };
 
 uint64_t shortage_default_cap(uint64_t host_bytes);
 
-/* How far below the cap a shortage begins. The margin holds the page cache that guests need to
- * run, and gives a victim the time to leave before the kernel's OOM killer acts. */
+/* Returns how far below the cap a shortage begins. The margin holds the page cache that guests need
+ * to run, and gives the chosen sandbox time to free its memory before the kernel's OOM killer
+ * acts. */
 uint64_t shortage_margin(uint64_t cap_bytes);
 
-/* How much more the sandboxes can use before there is a shortage at the cap or on the host. */
+/* Returns how many more bytes the sandboxes can use before there is a shortage at the cap or on the
+ * host. */
 uint64_t shortage_headroom(const struct memory_reading *reading);
 
-/* Also adds the reading to the history. */
+/* Returns the kind of shortage that the reading shows, and adds the reading to the history. */
 enum shortage shortage_judge(struct paging_history *history, const struct memory_reading *reading);

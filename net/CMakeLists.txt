@@ -1,6 +1,7 @@
 pkg_check_modules(NETWORK REQUIRED libnl-route-3.0)
 
-# What a policy says. It has no part in the kernel, so the library uses it too.
+# Parses and evaluates egress policies. This code makes no changes to the kernel, so libdayfly links
+# it too.
 add_library(policy STATIC address.c ceiling.c domains.c policy.c proxy.c rule.c rule_list.c)
 target_link_libraries(policy PUBLIC base)
 
@@ -9,8 +10,8 @@ add_library(net STATIC
 target_include_directories(net SYSTEM PUBLIC ${NETWORK_INCLUDE_DIRS})
 target_link_libraries(net PUBLIC policy nl-route-3 nl-3 m)
 
-# libnl and c-ares can look names up through libc, which a static program cannot. Nothing here has
-# them do it, so those functions are left out.
+# libnl and c-ares can look up names through libc, which a static program cannot do. Dayfly never
+# uses those code paths, so the linker replaces these libc functions with abort.
 if(NOT DAYFLY_SANITIZE)
   foreach(name getaddrinfo getprotobyname getprotobynumber getservbyname getservbyname_r
       getservbyport_r)
@@ -24,7 +25,8 @@ add_library(gateway STATIC ${gateway_filter}
   gateway/packets.c gateway/question.c gateway/reply.c gateway/requests.c gateway/resolver.c
   gateway/verdict.c gateway/zone.c)
 target_link_libraries(gateway PUBLIC net cares http_parser resolv)
-# Debian 12's c-ares lacks the successors of the calls that later ones deprecate.
+# Later releases of c-ares deprecate the calls that the gateway uses, but Debian 12's release lacks
+# their replacements.
 target_compile_definitions(gateway PRIVATE CARES_NO_DEPRECATED)
 
 dayfly_program(dayfly-gateway libexec/dayfly gateway/main.c)

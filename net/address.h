@@ -1,4 +1,4 @@
-/* IPv4 addresses, in the host's byte order, and the few that are fixed. */
+/* IPv4 addresses and ranges in host byte order, and the fixed addresses of a sandbox's network. */
 #pragma once
 
 #include <netinet/in.h>
@@ -8,21 +8,22 @@
 
 #define IPV4(a, b, c, d) ((uint32_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
 
-/* Every guest is baked with these. They are from a range that is set aside for benchmarks, so
- * they hide no network that a rule could open. */
-#define ROUTER_ADDRESS IPV4(198, 18, 0, 1) /* also its resolver */
+/* Every guest is baked with these addresses. They come from a range that is reserved for
+ * benchmarks, so they do not shadow any real network that a rule could allow. */
+#define ROUTER_ADDRESS IPV4(198, 18, 0, 1) /* also the guest's DNS resolver */
 #define GUEST_ADDRESS IPV4(198, 18, 0, 2)
 #define LINK_PREFIX 30
 #define ROUTER_MAC "02:df:00:00:00:01"
 #define GUEST_MAC "02:df:00:00:00:02"
-/* A guest's host name is this, and eight hexadecimal digits that are chosen for each. */
+/* A guest's host name is this prefix, followed by eight hexadecimal digits that are chosen for each
+ * sandbox. */
 #define GUEST_NAME_PREFIX "dayfly-"
 
 #define DNS_PORT 53
-/* Relayed connections are redirected here. */
+/* The gateway's relay listens on this port, and nftables redirects relayed connections to it. */
 #define RELAY_PORT 3129
 
-/* A /16, cut into a /30 for each sandbox. */
+/* The address pool is a /16. Each sandbox gets one /30 of it, called a slot. */
 #define DEFAULT_POOL "198.19.0.0/16"
 #define POOL_PREFIX 16
 #define SLOT_COUNT (1U << (LINK_PREFIX - POOL_PREFIX))
@@ -48,7 +49,8 @@ static inline struct sockaddr_in address_socket(uint32_t address, uint16_t port)
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(address)}};
 }
 
-/* Four decimal numbers with no leading zeros, and for a range an optional "/prefix". */
+/* These parse an address, which is four decimal numbers with no leading zeros. A range may also
+ * have a "/prefix". They return false if the text is invalid. */
 bool address_parse(const char *text, uint32_t *address);
 bool range_parse(const char *text, struct range *range);
 

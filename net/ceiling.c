@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A wide range opens no private one inside it, so it cannot vouch for a rule that does. */
+/* Returns true if `wide` allows everything that `rule` does. A range does not open the private
+ * ranges inside it, so it does not cover a rule for one of those. */
 static bool covers(const struct rule *wide, const struct rule *rule)
 {
     if (wide->port != 0 && wide->port != rule->port)
@@ -40,7 +41,7 @@ static bool admits_rule(const struct ceiling *ceiling, json_t *text)
            any_covers(&ceiling->policy.allow, &rule) || any_covers(&ceiling->private.allow, &rule);
 }
 
-/* policy_load reads a null as the default, which is "public". */
+/* A null mode counts as "public", because policy_load reads a null as that default. */
 static bool admits_mode(const struct ceiling *ceiling, json_t *document)
 {
     json_t *mode = json_object_get(document, "mode");
@@ -105,7 +106,7 @@ int ceiling_check(const struct ceiling *ceiling, json_t *document, struct error 
     return check_amount(document, "quota", ceiling->policy.quota, err);
 }
 
-/* Lists can be shared with other documents, so each is made anew. */
+/* A list may be shared with other documents, so this builds a new one instead of editing it. */
 static void clamp_allowed(const struct ceiling *ceiling, json_t *document)
 {
     json_t *own = ceiling->policy.document, *rule, *allow = json_array();

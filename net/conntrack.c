@@ -44,7 +44,8 @@ static struct nl_msg *make_query(uint32_t source)
     return query;
 }
 
-/* The source is checked again: these are the host's connections, and a filter is only a hint. */
+/* Queues the deletion of one listed connection. It checks the source again, because the table may
+ * hold the host's own connections, and the kernel may ignore the query's filter. */
 static int note_connection(struct nl_msg *message, void *context)
 {
     struct search *search = context;

@@ -4,5 +4,6 @@
 
 #include "net/netlink.h"
 
-/* Has the kernel forget the connections that `source` opened, so that their answers go nowhere. */
+/* Deletes the conntrack entries of the connections that `source` opened, so that replies to them
+ * are no longer delivered. With `keep_tcp`, the entries of TCP connections stay. */
 int conntrack_forget(struct nl_sock *socket, uint32_t source, bool keep_tcp, struct error *err);

@@ -23,8 +23,9 @@
 
 #define IPTABLES_OUTPUT_FIX(program) "run: " program " -I OUTPUT -o " HOST_LINK_PREFIX "+ -j ACCEPT"
 
-/* A chain that drops what no rule accepts. An accept in our own table cannot undo that. It is a
- * forward chain, or on a host that does not route an output chain, which answers pass there. */
+/* A chain that drops every packet that none of its rules accepts. An accept in Dayfly's own table
+ * cannot override that. It is a forward chain or, on a host that does not route, an output chain,
+ * because replies to sandboxes pass through the output hook there. */
 struct blocker {
     uint8_t family;
     char table[64], chain[64];
@@ -154,7 +155,8 @@ static int diagnose_nftables(bool host_routes, struct error *err)
     return 0;
 }
 
-/* A hook's rules are followed by its policy. */
+/* Returns true if the chain of `hook` has the policy DROP. Legacy iptables stores a chain's policy
+ * as an entry after its rules. */
 static bool legacy_drops(const struct ipt_getinfo *info, const char *rules, int hook)
 {
     const char *last = rules + info->underflow[hook];
@@ -164,7 +166,8 @@ static bool legacy_drops(const struct ipt_getinfo *info, const char *rules, int 
     return policy->verdict == -NF_DROP - 1;
 }
 
-/* Asking for a table that is not in use would load its module. */
+/* This first checks that the filter table is in use, because querying an unused table would load
+ * its kernel module. */
 static int diagnose_legacy_iptables(bool host_routes, struct error *err)
 {
     AUTO(blob_free) struct blob tables = {0};
@@ -210,7 +213,8 @@ int diagnose_firewall(struct error *err)
     return diagnose_legacy_iptables(host_routes, err);
 }
 
-/* After its heading, each line has a link, then a destination in hexadecimal, and more. */
+/* After the header line of /proc/net/route, each line starts with a link's name and a destination
+ * in hexadecimal. */
 int diagnose_pool(struct range pool, struct error *err)
 {
     AUTO(blob_free) struct blob table = {0};

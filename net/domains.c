@@ -13,10 +13,10 @@ static const char *const private_domains[] = {
 };
 
 static const char *const private_zone_servers[] = {
-    /* Route 53 names these as the servers of every private zone. */
+    /* Route 53 lists these as the name servers of every private zone. */
     "ns-0.awsdns-00.com", "ns-512.awsdns-00.net", "ns-1024.awsdns-00.org",
     "ns-1536.awsdns-00.co.uk",
-    /* Google's Cloud DNS names this one. */
+    /* Google's Cloud DNS lists this one for its private zones. */
     "ns-gcp-private.googledomains.com",
 };
 /* clang-format on */

@@ -1,14 +1,16 @@
-/* The domains that only a private resolver knows. Names are in lower case, with no final dot. */
+/* Recognizes domains that only a private resolver knows. All names are in lower case and have no
+ * trailing dot. */
 #pragma once
 
 #include <stdbool.h>
 
-/* True for `domain` itself, and for every name below it. */
+/* Returns true if `name` is `domain` itself or a name below it. */
 bool name_is_within(const char *name, const char *domain);
 
-/* True if only a private resolver could know it: it has one label, or a domain such as "internal".
- */
+/* Returns true if only a private resolver could know `name`: it has a single label, or is in a
+ * domain such as "internal". */
 bool name_is_private(const char *name);
 
-/* True if "*.`domain`" matches names of a private domain, as "*.db.internal" and "*.arpa" do. */
+/* Returns true if "*.`domain`" can match names in a private domain, as "*.db.internal" and "*.arpa"
+ * do. */
 bool subdomains_can_be_private(const char *domain);

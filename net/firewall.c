@@ -12,7 +12,8 @@
 #define NEW NF_CT_STATE_BIT(IP_CT_NEW)
 #define KNOWN (NF_CT_STATE_BIT(IP_CT_ESTABLISHED) | NF_CT_STATE_BIT(IP_CT_RELATED))
 
-/* Both tables judge a packet before any NAT has changed where it goes. */
+/* The names of the chains. In both tables, JUDGE sees a packet before NAT has changed its
+ * destination. */
 #define JUDGE "judge"
 #define FORWARD "forward"
 #define REDIRECT "redirect"
@@ -21,9 +22,9 @@
 #define CAP "cap"
 #define REFUSE "refuse"
 
-/* A packet crosses the veth sealed: its source is the broadcast address of its slot, and the host's
- * table puts the sandbox's own address back. If that table is flushed, the kernel takes the packet
- * for a martian, and neither delivers nor forwards it. */
+/* A packet crosses the veth "sealed": its source is rewritten to the broadcast address of its slot,
+ * and the host's table restores the sandbox's own address. If someone flushes that table, the
+ * kernel treats the packet as a martian, and neither delivers nor forwards it. */
 #define SEAL "seal"
 #define UNSEAL "unseal"
 
@@ -74,23 +75,25 @@ static void add_host_rules(struct nft *nft)
     nft_if_ipv4(nft, true);
     nft_set_lowest_bit_of_source(nft, false);
 
-    /* No address of the host, not even one that a container's published port would translate. */
+    /* A guest may not reach any address of the host, even one that NAT would translate to a
+     * container's published port. */
     rule_from(nft, JUDGE, HOST_LINK_PREFIX);
     nft_if_destination_is_unicast(nft, false);
     nft_goto(nft, REFUSE);
     nft_refuse_all(nft, REFUSE);
 
-    /* Nothing opens a connection to a sandbox, another sandbox included. */
+    /* Nobody may open a connection to a sandbox, not even another sandbox. */
     rule_to(nft, FORWARD, HOST_LINK_PREFIX);
     nft_if_state(nft, NEW | NF_CT_STATE_INVALID_BIT | NF_CT_STATE_UNTRACKED_BIT);
     nft_goto(nft, REFUSE);
 
-    /* Such a packet would leave without translation. */
+    /* An invalid packet would bypass NAT, and leave the host with the sandbox's address. */
     rule_from(nft, FORWARD, HOST_LINK_PREFIX);
     nft_if_state(nft, NF_CT_STATE_INVALID_BIT);
     nft_drop(nft);
 
-    /* The guest's MTU is baked, and the host's may be smaller. */
+    /* Clamp the TCP MSS, because the guest's MTU is fixed in the bake and the host's may be
+     * smaller. */
     for (int inbound = 0; inbound < 2; inbound++) {
         (inbound ? rule_to : rule_from)(nft, FORWARD, HOST_LINK_PREFIX);
         nft_if_tcp_flags(nft, TH_SYN);
@@ -101,7 +104,8 @@ static void add_host_rules(struct nft *nft)
     nft_masquerade(nft);
 }
 
-/* It asks for a rule, not for the table: one that was flushed has its chains and no rules. */
+/* This looks for rules rather than for the table, because a flushed table keeps its chains but has
+ * no rules. */
 int firewall_host_is_prepared(struct nl_sock *host, struct error *err)
 {
     return nft_count_rules(host, NFPROTO_INET, UNSEAL, err);
@@ -125,7 +129,7 @@ static void accept_answers(struct nft *nft)
     nft_accept(nft);
 }
 
-/* What holds under every policy. */
+/* Adds the rules that apply under every policy. */
 static void add_guards(struct nft *nft)
 {
     nft_rule(nft, JUDGE);
@@ -161,7 +165,8 @@ static void add_guards(struct nft *nft)
     nft_goto(nft, CAP);
 }
 
-/* A `protocol` of 0 stands for all. */
+/* Adds a rule that accepts or denies the packets that match `step`. A `protocol` of 0 matches all
+ * protocols. */
 static void add_verdict(struct nft *nft, const struct address_step *step, uint8_t protocol,
                         bool allowed)
 {
@@ -178,7 +183,8 @@ static void add_verdict(struct nft *nft, const struct address_step *step, uint8_
         nft_goto(nft, DENY);
 }
 
-/* An allowed step that does not cover a protocol leaves it to the later ones, which all deny it. */
+/* Adds the rules for one step of the policy. If a step allows only some protocols, packets of the
+ * others fall through to the later steps, which all deny them. */
 static void add_step(struct nft *nft, const struct policy *policy, const struct address_step *step)
 {
     bool datagrams = policy_routes_datagrams(policy, step->standing);
@@ -203,7 +209,8 @@ static void add_routing(struct nft *nft, const struct policy *policy)
         nft_if_destination(nft, false, router);
         nft_redirect(nft, RELAY_PORT);
 
-        /* Only a connection that an earlier policy let the kernel route gets this far. */
+        /* The only TCP that reaches this rule belongs to connections that the kernel began to route
+         * under an earlier policy. */
         rule_from(nft, FORWARD, TAP_NAME);
         nft_if_protocol(nft, IPPROTO_TCP);
         nft_goto(nft, DENY);
@@ -258,7 +265,7 @@ int firewall_apply(struct nl_sock *sandbox, const struct policy *policy, bool fi
     if (policy) {
         add_policy(&nft, policy);
     } else {
-        /* Answers still come in, so that the guest acknowledges them and is reset. */
+        /* Replies are still let in, so that the guest acknowledges them and gets a reset. */
         accept_answers(&nft);
         rule_from(&nft, JUDGE, TAP_NAME);
         nft_goto(&nft, REFUSE);

@@ -24,7 +24,8 @@
 #define ANSWERS "answers"
 #define SEND "send"
 
-/* An answer is taken only after every other table has seen it come in. */
+/* ANSWERS has the last priority, so that every other table sees a reply arrive before this table
+ * takes it. */
 static const struct nft_chain chains[] = {
     {ANSWERS, "filter", NF_INET_PRE_ROUTING, NF_IP_PRI_LAST},
     {SEND, "filter", NF_INET_LOCAL_OUT, NF_IP_PRI_MANGLE},
@@ -51,7 +52,8 @@ static int set_on_link(const char *link, const char *name, const char *value, st
     return file_set(AT_FDCWD, path, value, err);
 }
 
-/* Only with a reverse path filter does the kernel drop a packet that is still sealed. */
+/* Without a reverse path filter, the kernel would not drop a packet that is still sealed.
+ * firewall.c explains sealing. */
 int forwarding_open_link(const char *link, struct error *err)
 {
     TRY(set_on_link(link, "rp_filter", LOOSE, err));
@@ -74,7 +76,8 @@ static int add_table(struct nl_sock *host, struct error *err)
     nft_send_copy(&nft);
     nft_drop(&nft);
 
-    /* A copy does not pass the forward chain, which does this on a router. */
+    /* Clamp the TCP MSS here, because the copy bypasses the forward chain that does so on a
+     * router. */
     nft_rule(&nft, SEND);
     nft_if_link(&nft, NFT_META_OIFNAME, HOST_LINK_PREFIX);
     nft_if_tcp_flags(&nft, TH_SYN);
@@ -86,7 +89,8 @@ static int add_table(struct nl_sock *host, struct error *err)
                            "with net.ipv4.ip_forward on, it can do without dup");
 }
 
-/* It is made first, in case another keeper has just removed it. */
+/* The transaction creates the table before it deletes it, so that it succeeds even if another
+ * keeper has just removed the table. */
 static int remove_table(struct nl_sock *host, struct error *err)
 {
     struct nft nft;
@@ -97,8 +101,8 @@ static int remove_table(struct nl_sock *host, struct error *err)
     return nft_commit(&nft, host, err);
 }
 
-/* Segments that a card has merged by large receive offload cannot be sent on, which is why the
- * kernel turns it off for any link that forwards. Most links do not have it. */
+/* The host cannot forward segments that a network card has merged by large receive offload (LRO),
+ * which is why the kernel turns LRO off on any link that forwards. Most links do not have it. */
 static void turn_off_lro(int socket, const char *link)
 {
     struct ethtool_value flags = {ETHTOOL_GFLAGS};
@@ -111,8 +115,9 @@ static void turn_off_lro(int socket, const char *link)
     }
 }
 
-/* Turning a host's routing off also closes the links of running sandboxes, hence `reopen`. A link
- * may vanish at any moment, so failures are passed over. */
+/* Turns off LRO on the host's other links. With `reopen`, it also enables forwarding again on the
+ * links of running sandboxes, which lose it when someone turns off the host's routing. Failures are
+ * ignored, because a link may vanish at any moment. */
 static int prepare_links(int socket, bool reopen, struct error *err)
 {
     AUTO(folder_close) DIR *links = folder_list(AT_FDCWD, LINK_SETTINGS);
@@ -142,8 +147,9 @@ int forwarding_prepare_host(struct nl_sock *host, struct error *err)
     if (rules == 0)
         TRY(add_table(host, err));
 
-    /* Nothing is ever forwarded from the loopback, so its setting serves as a mark. It is cleared
-     * along with those of our links, and costs one read however many they are. */
+    /* The loopback's forwarding setting serves as a marker, since nothing is ever forwarded from
+     * that link. The kernel clears it together with the settings of the sandboxes' links, so one
+     * read shows whether they need reopening, however many there are. */
     bool reopen = rules == 0 || is_on(LINK_SETTINGS "/lo/forwarding", err) != 1;
     TRY(reopen ? set_on_link("lo", "forwarding", "1", err) : 0);
     return prepare_links(nl_socket_get_fd(host), reopen, err);

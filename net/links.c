@@ -70,9 +70,9 @@ int link_raise(struct nl_sock *socket, int index, const char *mac, struct error 
     return netlink_check(rtnl_link_change(socket, link, link, 0), "bring a link up", err);
 }
 
-/* Left to itself, the kernel would make a queue for each processor that the host could have. Any
- * packet fits, so one that is too large for the guest gets as far as the sandbox's namespace, which
- * still knows its connection and can tell its sender. */
+/* Configures one end of a veth. By default the kernel would create a queue for each processor that
+ * the host could have. The MTU admits any packet, so one that is too large for the guest reaches
+ * the sandbox's namespace, which still knows its connection and can notify its sender. */
 static void describe_end(struct rtnl_link *end, const char *name)
 {
     rtnl_link_set_name(end, name);

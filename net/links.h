@@ -1,18 +1,20 @@
-/* Links, addresses and routes, through libnl-route. `socket` speaks NETLINK_ROUTE. */
+/* Manages links, addresses and routes through libnl-route. `socket` is always a NETLINK_ROUTE
+ * socket. */
 #pragma once
 
 #include "net/address.h"
 #include "net/netlink.h"
 
-/* The link's index in the socket's namespace. It must exist: for a name that does not, the kernel
- * first runs modprobe. */
+/* Returns the link's index in the socket's namespace. Call it only for a link that exists, because
+ * for an unknown name the kernel first runs modprobe. */
 int link_index(struct nl_sock *socket, const char *name, struct error *err);
 
-/* `mac` may be NULL, to keep the one that it has. */
+/* Brings the link up and sets its MAC address. If `mac` is NULL, the link keeps its address. */
 int link_raise(struct nl_sock *socket, int index, const char *mac, struct error *err);
 
-/* The near end gets `name` and `mac`. The far end is made in the namespace `far`, since moving it
- * there would wait for a grace period. Fails with EEXIST if the name is taken. */
+/* Creates a veth pair. The near end gets `name` and `mac`. The far end is created directly in the
+ * namespace `far`, because moving it there would wait for an RCU grace period. Fails with EEXIST if
+ * the name is taken. */
 int link_add_veth(struct nl_sock *socket, const char *name, const char *mac, int far,
                   const char *far_name, struct error *err);
 int link_delete(struct nl_sock *socket, int index, struct error *err);

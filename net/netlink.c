@@ -45,7 +45,7 @@ struct nl_msg *netfilter_message(unsigned subsystem, unsigned type, int flags, u
     return message;
 }
 
-/* A dump ends with its own mark, and any other answer with an acknowledgement. */
+/* A dump ends with NLMSG_DONE, and any other reply ends with an acknowledgement. */
 int netlink_ask(struct nl_sock *socket, struct nl_msg *request, nl_recvmsg_msg_cb_t each,
                 void *context, const char *doing, struct error *err)
 {
@@ -57,8 +57,8 @@ int netlink_ask(struct nl_sock *socket, struct nl_msg *request, nl_recvmsg_msg_c
     if (result >= 0)
         result = dump ? nl_recvmsgs_default(socket) : nl_wait_for_ack(socket);
     nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_DEFAULT, NULL, NULL);
-    /* Any program's change to any table interrupts a dump, which may then lack an entry. No caller
-     * takes harm from that. */
+    /* A dump is marked as interrupted when any program changes any table, and may then lack an
+     * entry. All callers can tolerate that. */
     if (result == -NLE_DUMP_INTR)
         result = 0;
     return netlink_check(result, doing, err);

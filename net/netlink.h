@@ -1,4 +1,5 @@
-/* Netlink sockets, through libnl. A socket stays with the network namespace that it was made in. */
+/* Netlink sockets, through libnl. A socket stays in the network namespace in which it was
+ * created. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,22 +10,24 @@
 
 #include "base/error.h"
 
-/* NULL on failure. */
+/* Opens a socket for a netlink protocol. Returns NULL on failure. */
 struct nl_sock *netlink_open(int protocol, struct error *err);
 void netlink_close(struct nl_sock **socket);
 
-/* Passes on a libnl result, and turns a failure into an error. */
+/* Returns a libnl `result` unchanged if it is a success. Otherwise it fills `err` and returns
+ * -1. */
 int netlink_check(int result, const char *doing, struct error *err);
 
-/* A message to one of netfilter's subsystems. NULL for want of memory. */
+/* Allocates a message for one of netfilter's subsystems. Returns NULL if memory runs out. */
 struct nl_msg *netfilter_message(unsigned subsystem, unsigned type, int flags, uint8_t family,
                                  uint16_t resource);
 
-/* Takes `request` over. `each` gets the messages of the answer, and may be NULL. */
+/* Sends `request`, frees it, and waits for the reply. `each` is called for every message of the
+ * reply, and may be NULL. */
 int netlink_ask(struct nl_sock *socket, struct nl_msg *request, nl_recvmsg_msg_cb_t each,
                 void *context, const char *doing, struct error *err);
 
-/* Follows a path of attribute types, which ends in 0, from a netfilter message. NULL if it is
- * absent. */
+/* Finds a nested attribute in a netfilter message. `path` is a list of attribute types that ends in
+ * 0. Returns NULL if the attribute is absent. */
 struct nlattr *netfilter_find(struct nlmsghdr *message, const int *path);
 #define NETFILTER_FIND(message, ...) netfilter_find(message, (const int[]){__VA_ARGS__, 0})

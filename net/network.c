@@ -41,7 +41,7 @@ static int open_netlinks(struct netlinks *netlinks, struct error *err)
     return netlinks->filter ? 0 : -1;
 }
 
-/* A kernel without IPv6 has no such setting. */
+/* ENOENT is not an error, because a kernel without IPv6 has no such setting. */
 static int turn_off_ipv6(const char *link, struct error *err)
 {
     char path[64];
@@ -50,8 +50,8 @@ static int turn_off_ipv6(const char *link, struct error *err)
     return file_set(AT_FDCWD, path, "1", err) < 0 && err->code != ENOENT ? -1 : 0;
 }
 
-/* A create asks only the one question, unless the host has no table yet. That table comes last, so
- * that after a failure the next create tries again. */
+/* Unless `thoroughly` is set or the host has no table yet, this makes only one query, which keeps a
+ * create fast. The table is installed last, so that after a failure the next create tries again. */
 static int prepare_host(struct nl_sock *host, bool thoroughly, struct error *err)
 {
     int prepared = firewall_host_is_prepared(host, err);
@@ -73,14 +73,16 @@ static int open_listener(int type, uint16_t port, struct error *err)
     return fd_take(&fd);
 }
 
-/* What can be done only inside the new namespace. The rules go in before any link is up. */
+/* Does the setup that is possible only inside the new namespace. It installs the rules before any
+ * link is up. */
 static int furnish(struct network *network, const struct policy *policy, struct error *err)
 {
     TRY(open_netlinks(&network->inside, err));
     TRY(firewall_apply(network->inside.filter, policy, true, err));
     TRY(turn_off_ipv6("default", err));
     TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_forward", "1", err));
-    /* It is inherited from the host, and would send a packet on to an address that no rule saw. */
+    /* The namespace inherits this setting from the host. Source routing would send a packet on to
+     * an address that no rule has checked. */
     TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/conf/all/accept_source_route", "0", err));
     TRY(file_set(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratemask", "0", err));
     TRY(file_set(AT_FDCWD, "/proc/sys/net/netfilter/nf_conntrack_acct", "1", err));
@@ -96,7 +98,8 @@ static int furnish(struct network *network, const struct policy *policy, struct 
     return network->sockets[GATEWAY_PACKET_LOG] = packet_log_open(err);
 }
 
-/* A random start and an odd stride visit every slot, and find a free one soon. */
+/* Claims a free slot by creating its veth. The search has a random start and an odd stride, so it
+ * usually finds a slot soon, and visits every slot if it must. */
 static int take_slot(struct network *network, struct range pool, int namespace, struct error *err)
 {
     uint32_t random[2];
@@ -147,7 +150,7 @@ int network_open(struct network *network, const struct policy *policy, struct er
     return raise_veth(network, err);
 }
 
-/* Naming the neighbour sends the packets that were waiting to learn its MAC. */
+/* Adding the neighbour entry releases the packets that were queued for the host's MAC address. */
 int network_connect(struct network *network, struct error *err)
 {
     TRY(prepare_host(network->host.filter, true, err));
@@ -158,8 +161,9 @@ int network_connect(struct network *network, struct error *err)
                               HOST_MAC, err);
 }
 
-/* A TCP connection that is now denied is reset by its next packet. Other flows could go on coming
- * in without one, so they are forgotten, and those that are still allowed start anew. */
+/* A TCP connection that the new policy denies is reset at its next packet. Other flows could keep
+ * receiving without sending one, so this deletes their conntrack entries. Those that are still
+ * allowed then start again. */
 int network_apply(struct network *network, const struct policy *policy, struct error *err)
 {
     TRY(firewall_apply(network->inside.filter, policy, false, err));

@@ -1,7 +1,8 @@
 /* One sandbox's network: a namespace that routes between the guest's tap and a veth to the host.
  *
- * Only descriptors hold the namespace, so it goes with their process. The name of the veth's host
- * end is the claim on the slot: the kernel gives a name to one link, and frees it after a crash. */
+ * Only file descriptors hold the namespace open, so it disappears when their process exits. A
+ * sandbox claims its slot through the name of the veth's host end: the kernel gives a name to only
+ * one link, and frees the name after a crash. */
 #pragma once
 
 #include "net/netlink.h"
@@ -19,29 +20,30 @@ enum gateway_socket {
 struct network {
     int tap;
     int sockets[GATEWAY_SOCKET_COUNT];
-    uint32_t address; /* that the guest is translated to */
+    uint32_t address; /* the slot's address, to which NAT translates the guest's */
 
     struct netlinks {
         struct nl_sock *route, *filter;
     } host, inside;
-    int host_link, uplink, tap_link; /* indexes; 0 until made */
+    int host_link, uplink, tap_link; /* link indexes; each is 0 until its link exists */
 };
 
-/* Returns with the policy in force. The calling process must have one thread, and after a failure
- * it may be in the wrong namespace. */
+/* Creates the network, and returns once the policy is in force. The calling process must be
+ * single-threaded. After a failure, it may be left in the wrong namespace. */
 int network_open(struct network *network, const struct policy *policy, struct error *err);
 
-/* Until this is called the host's end has no address, and the guest's packets wait for it. It first
- * does what is too slow for a create: it sees to the host's forwarding, and clears what the slot's
- * last user left in the host's connection table. */
+/* Gives the host's end of the veth its address. Until then, the guest's packets are queued. It
+ * first does the work that is too slow for a create: it sets up the host's forwarding, and deletes
+ * the conntrack entries that the slot's previous user left on the host. */
 int network_connect(struct network *network, struct error *err);
 
-/* With NULL, everything is refused. */
+/* Puts a new policy in force. If `policy` is NULL, all traffic is refused. */
 int network_apply(struct network *network, const struct policy *policy, struct error *err);
 
-/* Gives the slot back now; the kernel would only in a while. Safe on a zeroed struct. */
+/* Frees the slot immediately, which the kernel would otherwise do only after a delay. It is safe to
+ * call on a zeroed struct. */
 void network_release(struct network *network);
 
-/* As the guest sees them. */
+/* Reads how many bytes the guest has sent and received. */
 int network_count_bytes(struct network *network, uint64_t *sent, uint64_t *received,
                         struct error *err);

@@ -15,7 +15,7 @@
 
 #define TCP_FLAGS_OFFSET 13
 
-/* A list of them ends with type 0. */
+/* A 32-bit netlink attribute. A list of these ends with an entry of type 0. */
 struct number {
     int type;
     uint32_t value;
@@ -94,7 +94,7 @@ static void start(struct nft *nft, struct nl_msg *message)
     nft->failed |= !message;
 }
 
-/* The table's name is the first attribute of a table, a chain and a rule alike. */
+/* Tables, chains and rules all use the same attribute number for the table's name. */
 static void start_command(struct nft *nft, unsigned command, int flags)
 {
     start(nft, netfilter_message(NFNL_SUBSYS_NFTABLES, command, flags, nft->family, 0));
@@ -128,8 +128,8 @@ void nft_begin(struct nft *nft, uint8_t family)
     start(nft, netfilter_message(0, NFNL_MSG_BATCH_BEGIN, 0, AF_UNSPEC, NFNL_SUBSYS_NFTABLES));
 }
 
-/* The kernel answers before the send returns: with an error for each command that failed, and
- * with the one acknowledgement that was asked for. */
+/* The kernel has queued its replies by the time that send returns: an error for each command that
+ * failed, and the one acknowledgement that nft_commit asked for. */
 static int send_batch(const struct nft *nft, int fd)
 {
     struct {

@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "net/firewall.h"
 
-#define LOGGED_BYTES 128 /* of each packet: its headers */
+#define LOGGED_BYTES 128 /* how much of each packet is copied: enough for its headers */
 
 int packet_log_open(struct error *err)
 {

@@ -2,6 +2,6 @@
 
 #include "base/error.h"
 
-/* Returns a socket that gets each packet that this namespace's rules log, at once and with its
- * connection's byte counts. */
+/* Returns a socket that receives each packet that this namespace's rules log. Packets arrive
+ * without batching, and with their connection's byte counts. */
 int packet_log_open(struct error *err);

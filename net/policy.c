@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/io.h"
 
-/* No rule opens these. */
+/* No rule can allow these ranges. */
 static const struct range closed_ranges[] = {
     {IPV4(0, 0, 0, 0), 8},
     {IPV4(127, 0, 0, 0), 8},
@@ -17,7 +17,7 @@ static const struct range closed_ranges[] = {
     {ROUTER_ADDRESS & ~3U, LINK_PREFIX},
 };
 
-/* A rule opens these only if it lies inside one. */
+/* A rule allows addresses in one of these ranges only if the rule lies inside that range. */
 static const struct range private_ranges[] = {
     {IPV4(10, 0, 0, 0), 8},       {IPV4(172, 16, 0, 0), 12},
     {IPV4(192, 168, 0, 0), 16},   {IPV4(100, 64, 0, 0), 10}, /* shared, and Alibaba's metadata */
@@ -165,7 +165,7 @@ void policy_free(struct policy *policy)
     *policy = (struct policy){0};
 }
 
-/* An object serves as a set that keeps its order. */
+/* A JSON object serves as a set that keeps the order of insertion. */
 static void add_to_set(json_t *set, json_t *rules)
 {
     for (size_t i = 0; i < json_array_size(rules); i++) {
@@ -225,7 +225,8 @@ bool policy_needs_relay(const struct policy *policy)
     return policy->has_names || is_metered(policy);
 }
 
-/* A datagram carries no name that could be checked, and would pass the proxy and the meter by. */
+/* A datagram carries no name that the gateway could check, and would bypass the proxy, the rate and
+ * the quota. */
 bool policy_routes_datagrams(const struct policy *policy, enum standing standing)
 {
     return !is_metered(policy) &&

@@ -1,12 +1,13 @@
-/* An egress policy, and what it says of a name or an address. The gateway asks it, and the
- * sandbox's nftables rules are made from it. docs/network.md is its manual. */
+/* An egress policy, and how it judges a name or an address. The gateway queries the policy, and the
+ * sandbox's nftables rules are generated from it. docs/network.md describes it for users. */
 #pragma once
 
 #include "base/json.h"
 #include "net/proxy.h"
 
 #define POLICY_RULES_MAX 4096
-/* Each is a kernel rule that every packet may pass through. */
+/* Address rules have a lower limit, because each becomes a kernel rule that every packet may have
+ * to pass through. */
 #define POLICY_ADDRESS_RULES_MAX 256
 #define POLICY_SIZE_MAX (4 * MIB)
 
@@ -23,62 +24,65 @@ struct rules {
     size_t count;
 };
 
-/* One step of the judgement of an address. The first that matches decides. */
+/* One step in the list that decides whether an address is allowed. The first match wins. */
 struct address_step {
     struct range range;
-    uint16_t port; /* 0 for all */
+    uint16_t port; /* 0 matches all ports */
     enum standing {
         STANDING_DENIED,
         STANDING_LISTED,   /* a rule allows this address */
-        STANDING_PUBLIC,   /* it is allowed for being public */
-        STANDING_UNLISTED, /* it may be reached under an allowed name */
+        STANDING_PUBLIC,   /* the address is allowed because it is public */
+        STANDING_UNLISTED, /* the address is reachable only through an allowed name */
     } standing;
-    const char *reason; /* for a denial */
+    const char *reason; /* the reason to log if this step leads to a denial */
 };
 
-/* A zeroed one can be freed or loaded into. */
+/* A parsed policy. You can pass a zeroed one to policy_load or policy_free. */
 struct policy {
     json_t *document;
     unsigned reach;
     struct rules allow, deny;
     struct proxy proxy;
-    uint64_t rate, quota; /* 0 for none */
+    uint64_t rate, quota; /* 0 means no limit */
     struct range pool;
     bool has_names;
-    struct address_step *steps; /* the last matches everything */
+    struct address_step *steps; /* the last step matches every address */
     size_t step_count;
 };
 
-/* The document's keys: mode, allow, deny, proxy, rate, quota and pool. Each may be absent. After
- * a failure the policy is as it was. */
+/* Parses `document` into `policy`. Its keys are mode, allow, deny, proxy, rate, quota and pool, and
+ * all are optional. After a failure, `policy` is unchanged. */
 int policy_load(struct policy *policy, json_t *document, struct error *err);
 void policy_free(struct policy *policy);
 
-/* A "mode" in `change` replaces the rules that allow. Denials stay, but for those that its list
- * "remove_deny" names, or all of them if its "clear_deny" is true; then its "deny" adds to them.
- * Other keys replace their own value. The caller owns the result, which is NULL if a denial that is
- * to be removed is not there. */
+/* Returns a copy of `document` with `change` applied. The caller owns the result.
+ *
+ * If `change` has a "mode", the allow rules are replaced. The deny rules stay, except those listed
+ * in "remove_deny", or all of them if "clear_deny" is true. The rules in "deny" are then added. Any
+ * other key replaces its old value. Returns NULL if "remove_deny" names a rule that is not
+ * there. */
 json_t *policy_amend(json_t *document, json_t *change, struct error *err);
 
-/* True if it lies inside one of the ranges that only a rule of their own opens. */
+/* Returns true if `range` lies inside a private range, which only a rule inside it can open. */
 bool policy_is_private(struct range range);
 
-/* True if only the gateway can enforce it, so that all TCP must be relayed. */
+/* Returns true if only the gateway can enforce the policy, so that all TCP must be relayed. */
 bool policy_needs_relay(const struct policy *policy);
 
-/* True if the kernel may route UDP and ICMP to an address of that standing. */
+/* Returns true if the kernel may route UDP and ICMP to an address that has this standing. */
 bool policy_routes_datagrams(const struct policy *policy, enum standing standing);
 
-/* A `port` of 0 asks whether any port is open. */
+/* These judge an address or a name on `port`. A `port` of 0 asks whether any port is open. */
 const struct address_step *policy_judge_address(const struct policy *policy, uint32_t address,
                                                 uint16_t port);
 bool policy_denies_name(const struct policy *policy, const char *name, uint16_t port);
 bool policy_allows_name(const struct policy *policy, const char *name, uint16_t port);
 
-/* A document in a sealed file in memory, which is how one process gives it to another. */
+/* These write a document to a sealed memfd and read it back, which is how one process passes a
+ * policy to another. */
 int policy_pack(json_t *document, struct error *err);
 json_t *policy_unpack(int fd, struct error *err);
 
-/* Gives the document this host's address pool: the one that DAYFLY_NETWORK names, or else the one
- * that it has, or else the default. */
+/* Sets the document's address pool to DAYFLY_NETWORK if that is set. Otherwise the document keeps
+ * its pool, or gets the default if it has none. */
 void policy_choose_pool(json_t *document);

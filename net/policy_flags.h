@@ -1,5 +1,5 @@
-/* The flags of an egress policy, as rows for a table of base/flags.h. They store into `egress`,
- * which is a struct dayfly_egress. The command line and the service both have them. */
+/* The flags of an egress policy, as rows for a table of base/flags.h. They store their values in
+ * `egress`, which is a struct dayfly_egress. The command line and the service both use them. */
 #pragma once
 
 #include "base/flags.h"
@@ -18,7 +18,7 @@
     {"egress-rate", FLAG_BYTES, &(egress).rate, "BYTES", "the most each second, such as 500K"},   \
     {"egress-quota", FLAG_BYTES, &(egress).quota, "BYTES", "the most in all, such as 2G"}
 
-/* These are for a verb that may have an earlier policy to change. */
+/* Extra flags for a command that may change an existing or inherited policy. */
 #define DENIAL_FLAGS(egress)                                                                      \
     {"remove-deny", FLAG_LIST, &(egress).remove_deny, "RULE",                                     \
      "remove a denial that it has or inherits"},                                                  \

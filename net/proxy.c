@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* RFC 1928 and RFC 1929. */
+/* These constants are from RFC 1928 and RFC 1929. */
 #define SOCKS_VERSION 5
 #define SOCKS_OPEN 0
 #define SOCKS_PASSWORD 2
@@ -138,7 +138,7 @@ size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_ME
         if (proxy->user[0])
             *at++ = SOCKS_PASSWORD;
     } else if (handshake->step == STEP_PASSWORD) {
-        *at++ = 1; /* the version of this step */
+        *at++ = 1; /* the version of the password subnegotiation */
         at = put_counted(put_counted(at, proxy->user), proxy->password);
     } else {
         at = mempcpy(at, (uint8_t[]){SOCKS_VERSION, SOCKS_CONNECT, 0, SOCKS_IPV4}, 4);

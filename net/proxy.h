@@ -18,10 +18,10 @@ struct proxy {
     char user[256], password[256];
 };
 
-/* Its errors never quote the URL, which may hold a password. */
+/* Parses a proxy's URL. Error messages never quote the URL, because it may contain a password. */
 int proxy_parse(struct proxy *proxy, const char *url, struct error *err);
 
-/* The URL without its password. */
+/* Formats the proxy's URL without its password. */
 void proxy_describe(const struct proxy *proxy, char *text, size_t size);
 
 bool proxy_is_same(const struct proxy *one, const struct proxy *other);
@@ -34,10 +34,10 @@ struct handshake {
     bool done;
 };
 
-/* Composes the next message, and returns its size. */
+/* Builds the next message to send to the proxy, and returns its size. */
 size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_MESSAGE_MAX]);
 
-/* Returns the size of the answer at the start of `data`, and moves on a step; or 0 if it is not
- * all there. Whatever follows the last answer is the tunnel's. */
+/* Parses the proxy's reply at the start of `data`, advances the handshake, and returns the reply's
+ * size. Returns 0 if the reply is incomplete. Any bytes after the last reply are tunnel data. */
 ssize_t handshake_hear(struct handshake *handshake, const uint8_t *data, size_t size,
                        struct error *err);

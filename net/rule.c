@@ -27,7 +27,8 @@ bool host_name_clean(char name[HOST_NAME_SIZE], const char *text, size_t length)
     return label > 0;
 }
 
-/* Other programs read "127.1" and "0x7f000001" as addresses. */
+/* A name may not end in a number, because other programs read "127.1" and "0x7f000001" as
+ * addresses. */
 static bool ends_in_a_number(const char *name)
 {
     const char *dot = strrchr(name, '.');
@@ -36,7 +37,7 @@ static bool ends_in_a_number(const char *name)
     return !last[strspn(last, "0123456789")] || text_after(last, "0x");
 }
 
-/* Each step returns what is wrong, or NULL. */
+/* Each parsing step from here to read_rule returns a description of the error, or NULL. */
 
 static const char *cut_url(char **text)
 {

@@ -9,19 +9,20 @@
 
 struct rule {
     char name[HOST_NAME_SIZE]; /* empty for an address rule */
-    bool subdomains;           /* it matches what lies below the name, and not the name itself */
+    bool subdomains;           /* the rule matches the names below `name`, but not `name` itself */
     struct range range;
-    uint16_t port; /* 0 for all */
+    uint16_t port; /* 0 matches all ports */
 };
 
-/* Takes a rule as people type it, and refuses one that could mean two things. */
+/* Parses a rule in any form that a user may type, and refuses one that is ambiguous. */
 int rule_parse(struct rule *rule, const char *text, struct error *err);
 
-/* The one spelling that rule_parse reads back as the same rule. */
+/* Formats a rule in its canonical form, which rule_parse reads back as the same rule. */
 void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
-/* A `port` of 0 asks whether it matches on any port. */
+/* Returns true if the rule matches `name` on `port`. A `port` of 0 means any port. */
 bool rule_matches_name(const struct rule *rule, const char *name, uint16_t port);
 
-/* Copies a host name in lower case and without a final dot. False if it is no host name. */
+/* Copies a host name in lower case and without a trailing dot. Returns false if `text` is not a
+ * valid host name. */
 bool host_name_clean(char name[HOST_NAME_SIZE], const char *text, size_t length);

@@ -16,7 +16,7 @@ static void close_stream(FILE **stream)
         fclose(*stream);
 }
 
-/* The files are read directly, since a static program has no name service. */
+/* The agent reads /etc/passwd and /etc/group directly, because a static program cannot use NSS. */
 static bool find_user(struct account *account, const char *name, const uint64_t *uid)
 {
     AUTO(close_stream) FILE *file = fopen("/etc/passwd", "re");

@@ -10,11 +10,11 @@
 
 struct account {
     uid_t uid;
-    gid_t groups[ACCOUNT_GROUPS_MAX]; /* the first is its own */
+    gid_t groups[ACCOUNT_GROUPS_MAX]; /* the first is the primary group */
     size_t group_count;
     char name[LOGIN_NAME_MAX];
     char home[256];
 };
 
-/* `user` is a name in /etc/passwd, a number, or empty for root. */
+/* Looks up `user`, which is a name in /etc/passwd, a numeric uid, or empty for root. */
 int account_find(struct account *account, const char *user, struct error *err);

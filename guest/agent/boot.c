@@ -55,7 +55,7 @@ static int load_module(const char *path, struct error *err)
     return 0;
 }
 
-/* Their names sort in the order of their dependencies. */
+/* The modules' file names sort in dependency order. */
 static int load_modules(struct error *err)
 {
     AUTO(globfree) glob_t found = {0};
@@ -83,7 +83,7 @@ static int enter_root(struct error *err)
     return 0;
 }
 
-/* An image may lack any of this. */
+/* Creates the standard links and directories that an image may lack, and enters the workspace. */
 static int furnish(struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(links); i++) {

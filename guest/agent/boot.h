@@ -1,4 +1,4 @@
-/* From the initramfs to a system that can run commands. */
+/* Boots the guest, from the initramfs to a system that can run commands. */
 #pragma once
 
 #include "base/error.h"

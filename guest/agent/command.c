@@ -68,7 +68,8 @@ int command_set_environment(const struct frame *frame, struct error *err)
     return error_set(err, EEXIST, "the environment is set already");
 }
 
-/* The list has room, and zeros after its end. */
+/* Adds a variable, or replaces the one with the same name. The list must have room, and be zeroed
+ * after its last entry. */
 static void set_variable(struct command *command, char *variable)
 {
     size_t name_length = strcspn(variable, "=") + 1;
@@ -116,7 +117,8 @@ int command_parse(struct command *command, struct frame *frame, struct error *er
     command->directory = next_string(&own);
     TRY(account_find(&command->account, next_string(&own), err));
 
-    /* The slots of the directory and the user serve for the two closing NULLs. */
+    /* `count` includes the directory and the user, which leaves room for the two terminating
+     * NULLs. */
     command->arguments = calloc(count + count_strings(template) + DEFAULT_COUNT, sizeof(char *));
     if (!command->arguments)
         return error_errno(err, "cannot read the request");

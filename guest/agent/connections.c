@@ -11,7 +11,8 @@
 
 #include "guest/agent/interfaces.h"
 
-/* One that is still being opened will open by the new network. */
+/* The TCP states that are reset. A connection that is still being opened is left alone, because it
+ * will complete over the new network. */
 #define CONNECTED                                                                           \
     (1 << TCP_ESTABLISHED | 1 << TCP_FIN_WAIT1 | 1 << TCP_FIN_WAIT2 | 1 << TCP_CLOSE_WAIT | \
      1 << TCP_LAST_ACK | 1 << TCP_CLOSING)
@@ -26,7 +27,8 @@ static int ask(int netlink, uint16_t type, uint16_t flags, struct inet_diag_req_
     return send(netlink, &request, sizeof request, 0) < 0 ? -1 : 0;
 }
 
-/* An IPv6 socket reaches the outside only with a mapped address, which is its last word. */
+/* An IPv6 socket can reach the outside only through an IPv4-mapped address, whose last 32-bit word
+ * is the IPv4 address. */
 static bool leads_out(const struct inet_diag_msg *socket)
 {
     size_t word = socket->idiag_family == AF_INET6 ? 3 : 0;
@@ -36,8 +38,9 @@ static bool leads_out(const struct inet_diag_msg *socket)
            ntohl(peer) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
 }
 
-/* A reset is answered only if it fails, as when the socket has just closed. That answer comes
- * amid the list, and names the request that it is for. */
+/* The kernel replies to SOCK_DESTROY only if it fails, for example because the socket has just
+ * closed. Such a reply arrives in the middle of the dump, and quotes its request, so this can
+ * recognize and ignore it. */
 static int reset_family(int netlink, uint8_t family)
 {
     struct nlmsghdr answers[4 * KIB / sizeof(struct nlmsghdr)];

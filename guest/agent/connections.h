@@ -2,5 +2,5 @@
 
 #include "base/error.h"
 
-/* Resets each TCP connection that leads out of the guest. Those inside it go on. */
+/* Resets each TCP connection that leads out of the guest. Connections within the guest are kept. */
 int connections_reset(struct error *err);

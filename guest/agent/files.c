@@ -13,7 +13,8 @@ int files_put(struct channel *channel, const char *path, struct error *err)
     return tree_receive(channel, path, NULL, UINT64_MAX, err);
 }
 
-/* The host sends no data before the first FRAME_DONE, since it could not send a stream twice. */
+/* The host waits for the first FRAME_DONE before it sends data, because it could not send a stream
+ * a second time if the request were refused. */
 int files_write(struct channel *channel, const char *path, const char *user, uint32_t flags,
                 struct error *err)
 {

@@ -1,4 +1,4 @@
-/* The requests about files. */
+/* Serves the host's requests about files. */
 #pragma once
 
 #include "guest/channel.h"

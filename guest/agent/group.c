@@ -17,7 +17,8 @@
 #include "guest/agent/boot.h"
 
 #define KILL_WAIT_MS 3000
-/* A fork bomb gets this share of the kernel's tasks, and other commands can still start. */
+/* A command may use the kernel's task limit divided by this number, so that other commands can
+ * still start during a fork bomb. */
 #define TASK_SHARE 4
 
 struct name {

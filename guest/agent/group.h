@@ -1,4 +1,5 @@
-/* A cgroup for each command: no descendant can leave it by forking or by setsid. */
+/* Each command runs in its own cgroup, which its descendants cannot leave by forking or calling
+ * setsid. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,16 +11,18 @@ struct group {
     unsigned number;
 };
 
-/* Once, before any group is made. */
+/* Call this once, before any group is opened. */
 int groups_init(struct error *err);
 
-/* Does nothing if the group is open already, so it can be made ahead of need. */
+/* Creates the group's cgroup. It does nothing if the group is open already, so a caller can open
+ * one in advance. */
 int group_open(struct group *group, struct error *err);
 
-/* The group goes when its last process has. */
+/* Closes the group and removes its cgroup. If processes remain in it, a later group_close removes
+ * the cgroup once they have exited. */
 void group_close(struct group *group);
 
 bool group_is_empty(const struct group *group);
 
-/* Kills all its processes, waits a while for them to go, and closes it. */
+/* Kills all processes in the group, waits briefly for them to exit, and closes the group. */
 void group_kill(struct group *group);

@@ -11,12 +11,13 @@
 
 #define HOOK_SOCKET "/run/dayfly/wake"
 #define HOOK_DONE 'D'
-/* Each is less than the host's patience, so that the reason reaches it. */
+/* These timeouts are shorter than the host's, so that the host receives the reason for a
+ * failure. */
 #define WAKE_PATIENCE_MS 20000
 #define SEAL_PATIENCE_MS 120000
 
 static int hook = -1;
-/* There was no hook at the seal. A start command may have become one since. */
+/* True if there was no hook at the seal. A start command may have begun to listen since then. */
 static bool may_come_late;
 
 static int exchange(char event, struct error *err)
@@ -44,7 +45,7 @@ int hook_notify(enum hook_event event, struct error *err)
         TRY(adopt(err));
     if (hook < 0 || exchange((char)event, err) == 0)
         return 0;
-    /* A late answer would pass for that of the next wake. */
+    /* Drop the hook, because a late reply would be mistaken for the reply to the next wake. */
     fd_close(&hook);
     return -1;
 }

@@ -9,8 +9,10 @@ enum hook_event {
     HOOK_COPY = 'C',
 };
 
-/* Takes a FRAME_SEAL: adopts the program that listens for wakes, if there is one. */
+/* Handles a FRAME_SEAL: connects to the program that listens for wakes, if there is one, and sends
+ * it HOOK_SEAL. */
 int hook_seal(struct error *err);
 
-/* Tells it, and waits for its answer. With no hook, a fresh wake makes no system call. */
+/* Sends an event to the hook, and waits for its reply. If there is no hook, HOOK_FRESH makes no
+ * system call. */
 int hook_notify(enum hook_event event, struct error *err);

@@ -23,7 +23,7 @@
 
 static bool libc_knows_name;
 
-/* Cuts `words` up, and stops at a comment. */
+/* Returns true if `wanted` occurs in `words` before any comment. It modifies `words`. */
 static bool has_word(char *words, const char *wanted)
 {
     words[strcspn(words, "#")] = '\0';
@@ -54,7 +54,8 @@ static void note_localhost(struct localhost *found, const char *start, size_t le
     found->v6 |= inet_pton(AF_INET6, address, &v6) == 1;
 }
 
-/* `next` has room for ADDED_SIZE_MAX more bytes than `old` has. Returns its size. */
+/* Writes the file's new contents into `next`, and returns their size. `next` must have room for
+ * ADDED_SIZE_MAX more bytes than `old` has. */
 static size_t compose(char *next, const struct blob *old, const char *name, const char *address)
 {
     const char *end = (const char *)old->data + old->size;
@@ -80,7 +81,8 @@ static size_t compose(char *next, const struct blob *old, const char *name, cons
     return (size_t)((char *)mempcpy(at, added, strlen(added)) - next);
 }
 
-/* A link to a file is followed. One that leads anywhere else gives way to a new file. */
+/* A link to a regular file is followed. Anything else that is not a regular file is replaced by a
+ * new file. */
 static int open_hosts(const char *path, struct error *err)
 {
     struct stat info;
@@ -92,7 +94,8 @@ static int open_hosts(const char *path, struct error *err)
     return fd < 0 ? error_errno(err, "cannot open %s", path) : fd;
 }
 
-/* It is changed in place, so it keeps its owner and its mode, and may be a mount point. */
+/* The file is edited in place, so that it keeps its owner and mode, and so that it may be a mount
+ * point. */
 int hosts_update(const char *path, const char *name, const char *address, struct error *err)
 {
     AUTO(blob_free) struct blob old = {0};
@@ -115,7 +118,8 @@ int hosts_update(const char *path, const char *name, const char *address, struct
     return 0;
 }
 
-/* Some images name the module and do not have it. */
+/* Returns true if nss-myhostname is both enabled and installed. Some images list it in
+ * nsswitch.conf but do not have it. */
 static bool has_myhostname(void)
 {
     AUTO(blob_free) struct blob text = {0};

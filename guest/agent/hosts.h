@@ -1,16 +1,17 @@
-/* Keeps "localhost" and the guest's own name in /etc/hosts, and leaves all else in it alone. A
- * failure is only logged: the file is the user's to lock or to break. */
+/* Keeps "localhost" and the guest's own name in /etc/hosts, and leaves the rest of the file alone.
+ * A failure is only logged, because the user is free to lock or break that file. */
 #pragma once
 
 #include "base/error.h"
 
-/* Call it at each boot. */
+/* Adds "localhost" to /etc/hosts if it is missing. Call it at each boot. */
 void hosts_init(void);
 
-/* Call it when the host name has changed. It does nothing in an image whose libc finds that name
- * through nss-myhostname, which spares each create a write to the disk. */
+/* Writes the current host name to /etc/hosts. Call it when the name has changed. It does nothing in
+ * an image whose libc resolves that name through nss-myhostname, which saves a disk write in each
+ * create. */
 void hosts_follow_name(void);
 
-/* Makes the file at `path` map localhost, and `name` unless that is NULL, to `address`. The line
- * that an earlier call added for a name is taken out. */
+/* Ensures that the file at `path` has an entry for localhost, and maps `name` to `address` unless
+ * `name` is NULL. It removes the line that an earlier call added for a name. */
 int hosts_update(const char *path, const char *name, const char *address, struct error *err);

@@ -45,7 +45,8 @@ static int name_resolver(struct error *err)
     return chmod(RESOLV_CONF, 0644) < 0 ? error_errno(err, "cannot share " RESOLV_CONF) : 0;
 }
 
-/* IPv6 is dropped outside, and its solicitations would wake every sandbox for nothing. */
+/* This disables IPv6, because the host drops it, and its solicitations would needlessly wake every
+ * sandbox. */
 static int configure_ethernet(int fd, struct error *err)
 {
     struct rtentry route = {

@@ -1,5 +1,6 @@
-/* The guest's network interfaces. The kernel's command line gives eth0 its place, through the
- * variables dayfly_address, dayfly_netmask and dayfly_router; the router is also the resolver. */
+/* Configures the guest's network interfaces. The settings of eth0 come from the kernel's command
+ * line, in the variables dayfly_address, dayfly_netmask and dayfly_router. The router is also the
+ * DNS resolver. */
 #pragma once
 
 #include <netinet/in.h>
@@ -8,5 +9,5 @@
 
 int interfaces_configure(struct error *err);
 
-/* The loopback's if there is no eth0. */
+/* Returns the address of eth0, or the loopback address if the guest has no eth0. */
 struct in_addr interfaces_own_address(void);

@@ -10,7 +10,8 @@
 #include "guest/agent/server.h"
 #include "guest/agent/wake.h"
 
-/* The agent must answer however busy the commands keep the guest. */
+/* The agent has the highest priority, because it must respond however busy the commands keep the
+ * guest. */
 #define AGENT_NICENESS (-20)
 
 static int start(struct error *err)

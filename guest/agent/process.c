@@ -20,10 +20,11 @@
 
 static const char entering_directory[] = "enter the directory";
 
-/* Held open, since a command can remove the node. */
+/* /dev/null is kept open, because a command could delete the device node. */
 static int null_device = -1;
 
-/* The child shares our memory until it has called exec or exited, and reports through this. */
+/* The child shares the agent's memory until it calls exec or exits, and reports failures through
+ * this struct. */
 struct launch {
     const struct command *command;
     int streams[3];
@@ -37,7 +38,7 @@ int processes_init(struct error *err)
     return null_device < 0 ? error_errno(err, "cannot open /dev/null") : 0;
 }
 
-/* A file in no known format is a shell script. */
+/* Executes `file`. If the kernel does not know its format, this runs it as a shell script. */
 static void execute_file(const char *file, const struct command *command)
 {
     execve(file, command->arguments, command->environment);
@@ -53,7 +54,8 @@ static void execute_file(const char *file, const struct command *command)
     errno = ENOEXEC;
 }
 
-/* As execvp, but along the command's own PATH. Returns the errno value. */
+/* Works like execvp, but searches the command's own PATH. Returns the errno value of the
+ * failure. */
 static int execute(const struct command *command)
 {
     const char *name = command->arguments[0];
@@ -78,7 +80,8 @@ static int execute(const struct command *command)
     }
 }
 
-/* Returns the step that failed, or NULL. libc's set-id calls would reach the agent's threads. */
+/* Returns the step that failed, or NULL. It makes raw set-id system calls, because libc's wrappers
+ * would apply the change to the agent's threads too. */
 static const char *prepare_child(const struct launch *launch)
 {
     const struct command *command = launch->command;
@@ -112,8 +115,9 @@ static _Noreturn void run_child(struct launch *launch)
                                                                             : EXIT_NOT_EXECUTABLE);
 }
 
-/* posix_spawn cannot yet start a process inside a cgroup, and libc has no clone3. The child must
- * not return into C, since it has a stack of its own. Returns the pid or a negative errno value. */
+/* Calls clone3 in assembly, because posix_spawn cannot yet start a process in a cgroup, and libc
+ * has no wrapper for clone3. The child has its own stack, so it must not return into C code.
+ * Returns the pid, or a negative errno value. */
 static long clone_child(struct clone_args *arguments, struct launch *launch)
 {
     long result;
@@ -131,7 +135,8 @@ static long clone_child(struct clone_args *arguments, struct launch *launch)
     return result;
 }
 
-/* Sharing memory spares copying the page tables, and the faults that would follow. */
+/* The child shares the agent's memory, which avoids copying the page tables and the page faults
+ * that would follow. */
 static int spawn(struct process *process, struct launch *launch, struct group *group,
                  struct error *err)
 {
@@ -140,7 +145,7 @@ static int spawn(struct process *process, struct launch *launch, struct group *g
     AUTO_FREE void *stack = malloc(stack_size);
     long result = stack ? -ENOENT : -ENOMEM;
 
-    /* The group was made ahead of need, and a command may have removed it since. */
+    /* The group was created in advance, and a command may have removed it since, so retry once. */
     for (int tries = 0; tries < 2 && (result == -ENOENT || result == -ENODEV); tries++) {
         if (tries > 0)
             group_close(group);
@@ -201,7 +206,7 @@ static int open_streams(struct process *process, int streams[3], const struct co
         TRY(open_pipe(&process->outputs[1], &streams[2], false));
     }
 
-    /* Opening /dev/stdout checks who owns the stream. */
+    /* Give the streams to the command's user, because opening /dev/stdout checks their owner. */
     for (int fd = 0; fd < 3 && command->account.uid != 0; fd++) {
         if (streams[fd] >= 0)
             TRY(fchown(streams[fd], command->account.uid, (gid_t)-1));

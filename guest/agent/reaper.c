@@ -44,7 +44,8 @@ void reaper_run(void)
 
         ssize_t count = read(event.data.fd, discarded, sizeof discarded);
         if (event.data.fd == child_signals) {
-            /* Orphans come to this thread. A command is the child of the thread that runs it. */
+            /* Orphans become children of this thread. __WNOTHREAD leaves the commands alone, since
+             * each is a child of the thread that runs it. */
             while (waitpid(-1, NULL, WNOHANG | __WNOTHREAD) > 0)
                 continue;
         } else if (count == 0 || (count < 0 && errno != EAGAIN)) {

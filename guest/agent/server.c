@@ -20,7 +20,8 @@
 #include "guest/agent/wake.h"
 #include "guest/tree.h"
 
-/* With two waiting, one can take a connection without having to start a successor. */
+/* Two workers wait for connections, so that one can accept a connection without first starting a
+ * replacement. */
 #define WORKERS_IDLE 2
 #define WORKER_STACK_SIZE MIB
 #define ACCEPT_RETRY_MS 10
@@ -36,7 +37,8 @@ static const struct {
     {FRAME_LIST, files_list}, {FRAME_REMOVE, files_remove}, {FRAME_REMOVE_TREE, files_remove_tree},
 };
 
-/* The workspace goes by its name, since a command may have replaced that directory. */
+/* A relative path is prefixed with the workspace's path rather than resolved from the working
+ * directory, because a command may have replaced that directory. */
 static int read_path(const struct frame *request, char path[PATH_MAX], struct error *err)
 {
     const char *given = frame_text(request, PATH_MAX - 1, err);
@@ -74,8 +76,8 @@ static int wake_fresh(struct frame *request, struct error *err)
     return hook_notify(HOOK_FRESH, err);
 }
 
-/* A guest that has lost the module for resets, or whose user has ended its hook, must still wake.
- */
+/* Failures of the reset and the hook are only logged. A guest must still wake if it has lost the
+ * kernel module that resets connections, or if its user has killed the hook. */
 static int wake_copy(struct frame *request, struct error *err)
 {
     TRY(wake_apply(request, err));
@@ -115,7 +117,7 @@ static int serve_plain(struct channel *channel, struct frame *request, struct er
     return error_set(err, ENOTSUP, "this guest's agent does not know request %u", request->type);
 }
 
-/* A command is the last request on its connection, since its input may still be on the way. */
+/* A command is the last request on its connection, because input for it may still be in transit. */
 static int serve_requests(struct channel *channel, struct group *group, struct error *err)
 {
     for (struct frame request;;) {
@@ -129,7 +131,8 @@ static int serve_requests(struct channel *channel, struct group *group, struct e
     }
 }
 
-/* Programs in the guest can reach this port too, and must not get root's services. */
+/* Accepts connections only from the host. Programs in the guest can reach this port too, and must
+ * not be able to act as root through it. */
 static int accept_host(void)
 {
     for (;;) {
@@ -148,7 +151,9 @@ static int accept_host(void)
 
 static int start_worker(void);
 
-/* A worker that leaves is never counted, or the last to take a connection might rely on it. */
+/* Returns true if this worker should wait for another connection. A worker that is about to exit is
+ * never counted as idle, even briefly, because the last idle worker would then start no
+ * replacement. */
 static bool rejoin_idle(void)
 {
     for (int count = idle_workers; count < WORKERS_IDLE;) {
@@ -158,7 +163,7 @@ static bool rejoin_idle(void)
     return false;
 }
 
-/* A worker's buffer and cgroup are ready before its connection comes. */
+/* The body of a worker thread. It prepares its buffer and cgroup before a connection arrives. */
 static void *work(void *unused)
 {
     AUTO(channel_close) struct channel channel = CHANNEL_INIT;

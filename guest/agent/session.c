@@ -14,25 +14,27 @@
 #include "base/text.h"
 #include "guest/agent/process.h"
 
-/* More than a terminal can hold. */
+/* The most output that is drained from a terminal after its command exits. It is more than a
+ * terminal can buffer. */
 #define TERMINAL_BACKLOG (256 * KIB)
 
-/* Nothing here waits for the host or for the command alone, so neither can stall the other's
- * signals, input or time-out. */
+/* A session never blocks on only the host or only the command, so neither of them can delay
+ * signals, input or the timeout. */
 struct session {
     struct channel *channel;
     struct group *group;
     struct process process;
     bool terminal, timed_out;
     int64_t deadline, next_heartbeat;
-    unsigned next_output; /* which stream has the first turn */
+    unsigned next_output; /* the stream to read first next time */
 
-    uint8_t *input; /* a ring of INPUT_WINDOW bytes */
+    uint8_t *input; /* a ring buffer of INPUT_WINDOW bytes */
     size_t input_start, input_size;
     bool input_ended;
-    uint32_t credit; /* input passed on, of which the host has not been told */
+    uint32_t credit; /* input bytes given to the command but not yet reported to the host */
 
-    /* The one frame that is on its way out. Outputs are read only when it has gone. */
+    /* The frame that is being sent. The command's outputs are read only once all of it has been
+     * sent. */
     size_t outgoing_size, outgoing_sent;
     struct frame_header header;
     uint8_t payload[FRAME_MAX];
@@ -76,7 +78,8 @@ static int send_rest(struct session *session, struct error *err)
     return 0;
 }
 
-/* Returns how many bytes it queued. */
+/* Reads from one of the command's outputs into the outgoing frame, and returns the number of
+ * bytes. */
 static size_t read_output(struct session *session, unsigned stream)
 {
     int *fd = &session->process.outputs[stream];
@@ -105,7 +108,8 @@ static int store_input(struct session *session, const struct frame *frame, struc
     return 0;
 }
 
-/* A command that has closed its input earns the host no credit, so the host stops reading. */
+/* Writes buffered input to the command. If the command has closed its stdin, the host gets no more
+ * credit, and so stops reading its own input. */
 static void pass_input(struct session *session)
 {
     int *fd = &session->process.input;
@@ -123,7 +127,8 @@ static void pass_input(struct session *session)
         session->credit += (uint32_t)count;
     }
     if (*fd >= 0 && session->input_size == 0 && session->input_ended) {
-        /* A terminal has no end, only Ctrl-D: one to finish a line, and one to say so. */
+        /* A terminal cannot be half-closed, so send Ctrl-D twice: once to flush a partial line, and
+         * once to signal the end of input. */
         if (session->terminal && write(*fd, (char[]){CEOF, CEOF}, 2) < 0 && errno == EAGAIN)
             return;
         fd_close(fd);
@@ -157,7 +162,8 @@ static int take_frame(struct session *session, struct error *err)
     }
 }
 
-/* Root in the guest can move a command out of its group. */
+/* The command is also killed by its pid, because root in the guest can move it out of its
+ * cgroup. */
 static void kill_all(struct session *session)
 {
     kill(session->process.pid, SIGKILL);
@@ -213,8 +219,8 @@ static int pump(struct session *session, struct error *err)
     return is_sending(session) ? send_some(session, err) : 0;
 }
 
-/* Sends what the command left in its outputs. A background process may go on writing, so this
- * stops after as much as they can hold. */
+/* Sends the output that remains after the command has exited. A background process may keep
+ * writing, so this reads no more than each stream can buffer. */
 static int drain_outputs(struct session *session, struct error *err)
 {
     TRY(send_rest(session, err));
@@ -230,7 +236,8 @@ static int drain_outputs(struct session *session, struct error *err)
     return 0;
 }
 
-/* A host that closes a connection leaves it at its end. Only a restore leaves it unconnected. */
+/* Returns true if a restore broke the connection. When the host closes it, the socket reports end
+ * of file. Only a restore causes ENOTCONN. */
 static bool was_restored(const struct session *session)
 {
     return recv(session->channel->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
@@ -273,7 +280,7 @@ static int run_detached(struct session *session, struct error *err)
     return result;
 }
 
-/* As a shell would: a line on stderr, and the status 126 or 127. */
+/* Reports a failed exec as a shell would, with a line on stderr and the status 126 or 127. */
 static int report_not_executed(struct session *session, const char *name, struct error *err)
 {
     int reason = session->process.exec_errno;
@@ -311,7 +318,8 @@ int session_run(struct channel *channel, struct frame *request, struct group *gr
         return error_errno(err, "the guest cannot run a command");
     TRY(command_parse(&command, request, err));
 
-    /* The payload is left alone: each page that is touched after a restore costs a fault. */
+    /* The payload is not zeroed, because each page that is touched after a restore costs a page
+     * fault. */
     memset(session, 0, offsetof(struct session, payload));
     session->channel = channel;
     session->group = group;

@@ -24,8 +24,8 @@ static int dial(const void *address, socklen_t size)
     return fd_take(&fd);
 }
 
-/* A server that binds "localhost" may get either loopback, and one that binds its own name neither.
- */
+/* Tries both loopback addresses and then the guest's own. A server that binds "localhost" may
+ * listen on either loopback, and one that binds the guest's host name listens on neither. */
 static int reach(uint16_t port, struct error *err)
 {
     struct sockaddr_in loopback = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
@@ -39,7 +39,8 @@ static int reach(uint16_t port, struct error *err)
     return fd;
 }
 
-/* A guest with no network has its loopback for its own address. */
+/* Connects only to the guest's own address. In a guest with no network that is the loopback
+ * address, so this fails there. */
 static int reach_outward(uint16_t port, struct error *err)
 {
     struct sockaddr_in own = {AF_INET, htons(port), interfaces_own_address()};

@@ -16,7 +16,8 @@ int wake_init(struct error *err)
     return random_device < 0 ? error_errno(err, "cannot open /dev/urandom") : 0;
 }
 
-/* Added entropy would otherwise wait up to a minute for the next reseed. */
+/* This forces a reseed, because the kernel would otherwise take up to a minute to use the added
+ * entropy. */
 static int reseed(const struct wake *wake, struct error *err)
 {
     struct {

@@ -1,10 +1,11 @@
-/* What makes a restored guest its own machine. */
+/* Gives a restored guest its own entropy, time and host name. */
 #pragma once
 
 #include "guest/channel.h"
 
-/* Once, at boot. */
+/* Call this once, at boot. */
 int wake_init(struct error *err);
 
-/* Takes a FRAME_WAKE: reseeds the kernel's generator, and sets the clock and the host name. */
+/* Handles a FRAME_WAKE: reseeds the kernel's random generator, and sets the clock and the host
+ * name. */
 int wake_apply(struct frame *frame, struct error *err);

@@ -1,10 +1,12 @@
-/* dayfly-probe: what "dayfly doctor --selftest" runs in a guest.
+/* dayfly-probe is the program that "dayfly doctor --selftest" runs in a guest.
  *
- *     hold FILE      leaves a process behind whose threads hold every processor's vector registers;
- *                    prints its pid
- *     vectors FILE   asks it whether they are the same; prints how many processors, and their kind
- *     clocks FILE    checks that no processor's clocks are behind what any has shown before, also
- *                    to "hold"; prints the date in nanoseconds, before and after a sleep */
+ *     hold FILE      Starts a background process whose threads keep known values in the vector
+ *                    registers of every processor. Prints its pid.
+ *     vectors FILE   Asks that process whether the values are unchanged. Prints the number of
+ *                    processors and the kind of registers.
+ *     clocks FILE    Checks that no processor's clocks are behind an earlier reading from any
+ *                    processor, including the readings of "hold". Prints the date in
+ *                    nanoseconds, before and after a sleep. */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -23,9 +25,9 @@
 #define POLL_US 1000
 
 static struct board {
-    atomic_uint round;   /* a new one is a question */
-    atomic_uint answers; /* to it */
-    atomic_uint changed; /* processors whose registers have */
+    atomic_uint round;   /* incremented to ask the threads to check their registers */
+    atomic_uint answers; /* how many threads have answered in this round */
+    atomic_uint changed; /* how many times a thread found its registers changed */
     uint64_t tsc;
     int64_t monotonic;
 } * board;
@@ -42,7 +44,7 @@ static void move_to(unsigned processor)
         err(EXIT_FAILURE, "cannot run on processor %u", processor);
 }
 
-/* At idle priority, so that it holds nothing else up. */
+/* The thread spins at idle priority, so that it does not delay anything else. */
 static void *hold_registers(void *context)
 {
     unsigned processor = *(unsigned *)context;

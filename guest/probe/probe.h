@@ -1,4 +1,4 @@
-/* What the host knows of dayfly-probe, whose verbs are in main.c. */
+/* Constants that dayfly-probe shares with the host. main.c describes the probe's commands. */
 #pragma once
 
 #define PROBE_SLEEP_MS 500

@@ -11,7 +11,8 @@
 #define LOAD_MASKS EACH(EIGHT, "kmovw 2048+\\n*2(%0), %%k\\n")
 #define STORE_MASKS EACH(EIGHT, "kmovw %%k\\n, 2048+\\n*2(%1)")
 
-/* No caller expects a vector register to outlast a call that it cannot see into. */
+/* The assembly lists no vector registers as clobbered. They are all caller-saved, and the compiler
+ * cannot see into these indirect calls. */
 #define HOLDER(function, load, store)                                                       \
     static void function(const struct registers *in, struct registers *out,                 \
                          atomic_uint *flag, unsigned value)                                 \

@@ -1,10 +1,10 @@
-/* Keeping known values in a processor's vector registers. */
+/* Keeps known values in a processor's vector registers. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* As the widest kind has them. */
+/* The registers' contents, laid out for AVX-512, which is the widest kind. */
 struct registers {
     uint8_t vectors[32][64];
     uint16_t masks[8];
@@ -12,10 +12,11 @@ struct registers {
 
 struct vector_kind {
     const char *name;
-    /* Loads those that the kind has, spins while `*flag` is `value`, and stores them again. */
+    /* Loads this kind's registers from `in`, spins while `*flag` equals `value`, and stores them in
+     * `out`. */
     void (*hold)(const struct registers *in, struct registers *out, atomic_uint *flag,
                  unsigned value);
 };
 
-/* The widest that this processor offers. */
+/* Returns the widest kind of vector registers that this processor supports. */
 struct vector_kind vectors_widest(void);

@@ -51,7 +51,7 @@ static int execute(const struct launch *launch, struct error *err)
     return -1;
 }
 
-/* A child's CPU clock starts at zero. */
+/* A child's CPU clock starts at zero, so this first adds the time used so far to `cpu_ns`. */
 static pid_t start_child(struct launch *launch, uint64_t flags, struct error *err)
 {
     static const struct cgroup the_callers;
@@ -67,7 +67,8 @@ _Noreturn static void report_and_exit(int parent, const struct error *err)
     _exit(EXIT_FAILURE);
 }
 
-/* The channel closes without a word once the program has been executed. */
+/* Reads the child's error, if it sends one. If the exec succeeds, the channel closes without any
+ * data. */
 static int await_report(int channel, pid_t child, struct error *err)
 {
     if (io_read(channel, err, sizeof *err) != sizeof *err)
@@ -76,7 +77,8 @@ static int await_report(int channel, pid_t child, struct error *err)
     return -1;
 }
 
-/* A session's leader that exits hangs up the rest of its terminal's foreground. */
+/* When a session leader exits, the kernel sends SIGHUP to its terminal's foreground processes. So
+ * if the parent is one, the child starts a new session. */
 static int detach(const struct launch *launch, bool parent_leads_session, struct error *err)
 {
     if (!launch->options->daemonize)
@@ -118,8 +120,8 @@ static int execute_in_child(struct launch *launch, struct error *err)
     return await_report(to_child, child, err);
 }
 
-/* The process in between leads a new session and exits. So the program, which does not lead it,
- * can never acquire a terminal. */
+/* An intermediate process starts a new session and exits. The program is therefore not a session
+ * leader, and can never acquire a controlling terminal. */
 static int execute_as_daemon(struct launch *launch, struct error *err)
 {
     int ends[2], status;

@@ -1,4 +1,5 @@
-/* dayfly-jailer: confines a VMM, with the flags and the folder layout of Firecracker's jailer. */
+/* dayfly-jailer confines a VMM. It has the flags and the directory layout of Firecracker's
+ * jailer. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -20,8 +21,9 @@ static void print_version(void)
     puts("Dayfly jailer v" DAYFLY_VERSION);
 }
 
-/* Closes all but the standard three, and returns /dev/null. That also fills each of the three
- * that is closed, or a file that the program opens would become its console. */
+/* Closes all descriptors except stdin, stdout and stderr, and returns a descriptor for /dev/null.
+ * If one of those three is closed, it is opened on /dev/null too. Otherwise a file that the program
+ * opens would take its number and become the console. */
 static int reset_descriptors(struct error *err)
 {
     int null;
@@ -47,8 +49,9 @@ static int join_network(const char *path, struct error *err)
     return error_errno(err, "cannot join the network namespace %.300s", path);
 }
 
-/* What can be refused is refused before anything is made. The root is filled before the cgroups
- * are entered, so that they are not charged for the copy, and cannot forbid the device nodes. */
+/* All checks that can be made in advance come before anything is created. The root is populated
+ * before the cgroups are entered, so that they are not charged for the copy of the program, and
+ * cannot forbid the device nodes. */
 static int run(const struct options *options, struct error *err)
 {
     AUTO(placement_close) struct placement placement = {0};

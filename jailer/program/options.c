@@ -9,7 +9,8 @@
 
 #define DEFAULT_BASE "/srv/jailer"
 #define DEFAULT_OPEN_FILES 2048
-/* To setresuid() and its kin, the next number means "stay root". */
+/* The largest valid id. To setresuid() and similar calls, the next number is -1, which would leave
+ * the process as root. */
 #define USER_ID_MAX (UINT32_MAX - 1)
 
 static struct options parsed;
@@ -79,7 +80,7 @@ static int parse_setting(void *field, const char *value, struct error *err)
     return 0;
 }
 
-/* The first always applies, and each later one only once it is given. */
+/* The first limit always applies. A later one applies only if the command line sets it. */
 static const struct resource_limit default_limits[OPTIONS_LIMIT_KINDS] = {
     {"no-file", RLIMIT_NOFILE, DEFAULT_OPEN_FILES},
     {"fsize", RLIMIT_FSIZE},
@@ -143,7 +144,7 @@ static int take_flags(struct options *options, char *const *words, size_t count,
     return flags_check_required(&parser, err);
 }
 
-/* `count` if the word is not there. */
+/* Returns the index of `word`, or `count` if it is absent. */
 static size_t position(char *const *words, size_t count, const char *word)
 {
     size_t at = 0;

@@ -1,4 +1,5 @@
-/* The command line of dayfly-jailer, checked as far as its words alone allow. */
+/* Parses the command line of dayfly-jailer, and checks it as far as possible without looking at the
+ * system. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,20 +7,20 @@
 #include "jailer/confine.h"
 
 #define OPTIONS_ID_MAX 64
-#define OPTIONS_VALUE_MAX 4095 /* bytes, in the value of any flag */
+#define OPTIONS_VALUE_MAX 4095 /* the most bytes in the value of any flag */
 #define OPTIONS_SETTINGS_MAX 64
 #define OPTIONS_SETTING_FILE_MAX 63
 #define OPTIONS_FORWARDED_MAX 256
 #define OPTIONS_LIMIT_KINDS 2
 
-/* One --cgroup. */
+/* The value of one --cgroup flag. */
 struct cgroup_setting {
     char controller[OPTIONS_SETTING_FILE_MAX + 1];
     char file[OPTIONS_SETTING_FILE_MAX + 1];
     const char *value;
 };
 
-/* Its pointers lead into the words that it was parsed from. */
+/* The parsed command line. Its pointers point into the words that it was parsed from. */
 struct options {
     enum options_action {
         OPTIONS_RUN,
@@ -40,7 +41,8 @@ struct options {
     size_t forwarded_count;
 };
 
-/* `words` leaves out the program's name. Unless the action is OPTIONS_RUN, only it is set. */
+/* Parses `words`, which excludes the program's name. The other fields of `options` are valid only
+ * if its action is OPTIONS_RUN. */
 int options_parse(struct options *options, char *const *words, size_t count, struct error *err);
 
 void options_print_help(void);

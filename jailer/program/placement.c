@@ -34,7 +34,8 @@ static bool offers(const struct mntent *mount, unsigned version, const char *con
     return false;
 }
 
-/* Controllers that are mounted together get the same string. NULL if memory runs out. */
+/* Adds `mount` to the list unless it is there, so that controllers that are mounted together get
+ * the same pointer. Returns NULL if memory runs out. */
 static const char *remember(struct placement *placement, const char *mount)
 {
     for (size_t i = 0; i < placement->mount_count; i++) {
@@ -44,7 +45,8 @@ static const char *remember(struct placement *placement, const char *mount)
     return placement->mounts[placement->mount_count++] = strdup(mount);
 }
 
-/* A host may have thousands of mounts, so one pass serves all settings, and ends when it can. */
+/* A host may have thousands of mounts, so this finds the mounts of all settings in one pass, and
+ * stops as soon as it has them. */
 static void find_mounts(struct placement *placement, FILE *table)
 {
     const struct options *options = placement->options;
@@ -94,8 +96,9 @@ int placement_plan(struct placement *placement, const struct options *options, c
     return placement->mount_of[0] ? 0 : error_set(err, ENOTSUP, "cgroup v2 is not mounted");
 }
 
-/* On version 1 a cpuset starts with no processors and no memory. It then takes no process, and
- * its children can be given none. Other hierarchies lack these files. */
+/* Copies the parent's cpuset into `dir` if its own is empty. On cgroup v1, a new cpuset has no
+ * processors and no memory nodes, so it accepts no process, and its children cannot be given any.
+ * Other hierarchies lack these files. */
 static int inherit_cpuset(int dir, struct error *err)
 {
     static const char *const files[] = {"cpuset.cpus", "cpuset.mems"};
@@ -131,7 +134,8 @@ static int prepare_ancestor(const struct placement *placement, int dir, struct e
     return 0;
 }
 
-/* Returns the directory of the jail's own cgroup. */
+/* Creates the jail's cgroup and its ancestors, and returns a descriptor for the cgroup's
+ * directory. */
 static int make_path(const struct placement *placement, const char *mount, struct error *err)
 {
     AUTO_CLOSE int dir = folder_open(AT_FDCWD, mount);
@@ -149,7 +153,8 @@ static int make_path(const struct placement *placement, const char *mount, struc
     return fd_take(&dir);
 }
 
-/* The cpuset is filled in last, as all of its parent's could overlap an exclusive sibling's. */
+/* The cpuset is inherited only after the settings are written, because the parent's whole set could
+ * overlap that of an exclusive sibling. */
 static int create_and_enter(const struct placement *placement, const char *mount, struct error *err)
 {
     const struct options *options = placement->options;
@@ -166,7 +171,8 @@ static int create_and_enter(const struct placement *placement, const char *mount
     return file_set(dir, "tasks", "0", err);
 }
 
-/* With no settings, the parent is a cgroup that the caller may have prepared for the jail. */
+/* If there are no settings, the jail enters the parent cgroup itself, which the caller may have
+ * prepared for it. It is not an error if that cgroup does not exist. */
 static int enter_parent(const struct placement *placement, const char *mount, struct error *err)
 {
     char path[PATH_MAX];

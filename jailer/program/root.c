@@ -17,7 +17,7 @@
 #include "base/text.h"
 
 #define LEFT_OVER_HINT "an id serves one run: remove the jail's folder, or choose another id"
-/* The kernel picks the number, and /proc/misc tells it. */
+/* Marks a device whose minor number the kernel chooses, and lists in /proc/misc. */
 #define MINOR_DYNAMIC (-1)
 
 enum folder {
@@ -27,7 +27,7 @@ enum folder {
     RUN,
 };
 
-/* Each comes after its parent. */
+/* The directories in the root. Each must come after its parent. */
 static const struct {
     enum folder parent;
     const char *name;
@@ -92,7 +92,7 @@ static int make_path(struct root *root, const struct options *options, struct er
     return 0;
 }
 
-/* Comes before any change, as the jail that has this id may be running. */
+/* Call this before changing anything, because a jail with the same id may be running. */
 static int check_unused(const struct root *root, struct error *err)
 {
     struct stat info;
@@ -120,7 +120,7 @@ static int hand_over(int fd, const char *name, const struct options *options, st
     return 0;
 }
 
-/* A copy, so that no two jails share a page of memory. */
+/* The program is copied rather than linked, so that no two jails share a page of memory. */
 static int copy_program(const struct root *root, const struct options *options, struct error *err)
 {
     struct stat info;
@@ -135,7 +135,8 @@ static int copy_program(const struct root *root, const struct options *options, 
     return hand_over(copy, root->name, options, err);
 }
 
-/* Each line of the file is a number, padded with spaces, and a name. -1 if there is none. */
+/* Returns the minor number of a misc device, or -1 if there is no such device. Each line of
+ * /proc/misc is a number, padded with spaces, and a name. */
 static int find_misc_minor(const char *name)
 {
     AUTO(blob_free) struct blob text = {0};
@@ -164,7 +165,8 @@ static int make_node(int dir, const struct node *node, const struct options *opt
     if (mknodat(dir, node->name, S_IFCHR | 0600, device) < 0)
         return error_errno(err, "cannot make the device %s", node->name);
 
-    /* Making a node gives no descriptor, and the folder's owner could swap it by now. */
+    /* mknodat returns no descriptor, and the directory's owner could have replaced the node by now.
+     * So open it and check it before changing its owner. */
     AUTO_CLOSE int fd = openat(dir, node->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &info) < 0 || !S_ISCHR(info.st_mode) || info.st_rdev != device ||
         info.st_nlink != 1)
@@ -206,8 +208,9 @@ int root_create(struct root *root, const struct options *options, struct error *
                       options->id);
 }
 
-/* A descriptor stays with the old namespace's mounts, but the working directory moves to the new
- * one's. That way the root is never looked up by its path again. */
+/* unshare moves the working directory into the new namespace, whereas a descriptor would stay on
+ * the old namespace's mounts. Using the working directory means that the root is never looked up by
+ * its path again. */
 int root_enter(const struct root *root, struct error *err)
 {
     if (fchdir(root->dir) < 0 || unshare(CLONE_NEWNS) < 0)

@@ -5,7 +5,7 @@
 
 #include "base/macros.h"
 
-/* Once a read has passed the end, every later one gives nothing. */
+/* Once a read has overrun the buffer, every later read returns an empty cursor. */
 struct cursor {
     const uint8_t *at;
     size_t left;

@@ -13,7 +13,7 @@
 
 struct client {
     struct watch socket;
-    uint64_t serial; /* tells it from those that had its place before */
+    uint64_t serial; /* distinguishes this client from earlier ones in the same slot */
     size_t size;
     uint8_t input[LENGTH_SIZE + QUERY_MAX];
 };
@@ -26,7 +26,7 @@ struct exchange {
     uint64_t serial;
 };
 
-/* An exchange whose reply waits until its zone has been judged. */
+/* An exchange whose reply is held back until zone_judge has decided on its zone. */
 struct pending {
     struct exchange exchange;
     struct found found;
@@ -38,7 +38,8 @@ static struct watch datagrams, listener;
 static struct client clients[DNS_CLIENTS_MAX];
 static uint64_t client_count;
 
-/* `framed` has room for the length before the answer. A client that does not read is dropped. */
+/* The answer starts LENGTH_SIZE bytes into `framed`, which leaves room for TCP's length prefix. A
+ * TCP client that does not read its answers is disconnected. */
 static void send_answer(const struct exchange *exchange, uint8_t *framed, size_t size)
 {
     struct client *client = exchange->client;
@@ -78,7 +79,8 @@ static void log_lookup(const struct exchange *exchange, const struct found *foun
                                                                        : NULL});
 }
 
-/* The answer is written anew, so nothing else that the resolver said reaches the guest. */
+/* Builds a new answer from the matching records, so that nothing else in the resolver's reply
+ * reaches the guest. */
 static void answer_with_records(const struct exchange *exchange, const struct found *found)
 {
     static uint8_t framed[LENGTH_SIZE + NS_MAXMSG];
@@ -110,8 +112,8 @@ static const char *why_denied(const char *name)
                                                       : "no rule allows it";
 }
 
-/* The policy may have changed while the resolver thought. A denied name looks like one that does
- * not exist. */
+/* Checks a name again after its lookup, because the policy may have changed in the meantime. It
+ * answers a denied name with NXDOMAIN, as if the name did not exist. */
 static bool is_still_allowed(const struct exchange *exchange, struct found *found)
 {
     const char *name = exchange->question.name;
@@ -154,8 +156,8 @@ static void await_zone(const struct exchange *exchange, const struct found *foun
     zone_judge(gateway, found->owner, on_zone, pending);
 }
 
-/* An address is judged by itself. Any other record, and even that a name exists without one, is
- * told only of a zone that is open to the guest. */
+/* Addresses are checked one by one. The guest gets any other record, or learns that a name exists
+ * without one, only if the name's zone is open to it. */
 static void on_found(void *context, struct found *found)
 {
     AUTO_FREE struct exchange *exchange = context;
@@ -201,7 +203,7 @@ static void serve(struct exchange exchange, const uint8_t *data, size_t size)
     if (!denial && gateway_is_over_quota(gateway))
         denial = "the quota is used up";
 
-    /* Programs ask for both kinds of address at once, and one line says it. */
+    /* Programs ask for A and AAAA records together, so only the denial of the A query is logged. */
     if (denial && question->type != ns_t_aaaa) {
         deny(&exchange, ns_r_nxdomain, denial);
     } else if (denial || !reply_knows_type(question->type)) {

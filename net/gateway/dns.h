@@ -1,9 +1,9 @@
-/* The guest's resolver. A name that is not allowed is answered here, and goes no further. */
+/* The guest's DNS server. It answers a query for a denied name itself, and never forwards it. */
 #pragma once
 
 #include "net/gateway/gateway.h"
 
-/* One more TCP client takes the place of the oldest. */
+/* The most TCP clients at once. A further client replaces the oldest one. */
 #define DNS_CLIENTS_MAX 16
 
 int dns_open(struct gateway *owner, int udp, int tcp, struct error *err);

@@ -1,4 +1,5 @@
-/* Any system call that this list lacks kills the gateway, and with that the sandbox's network. */
+/* The system calls that the gateway may make. Any other call kills the gateway, which cuts off the
+ * sandbox's network. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/mman.h>
@@ -11,13 +12,14 @@ static const struct call gateway[] = {
     ANY(epoll_wait), ANY(epoll_ctl), ANY(poll), ANY(read), ANY(write), ANY(close),
     ANY(clock_gettime), ANY(getrandom), ANY(restart_syscall), ANY(exit_group),
 
-    /* The heap, none of which is ever code. */
+    /* The heap. No memory may be mapped as executable. */
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
 
-    /* It connects out, and can listen on nothing new. IPv6 is for the host's resolvers. */
+    /* The gateway can connect out, but cannot listen on a new socket. It needs IPv6 to reach the
+     * host's resolvers. */
     WITH(socket, 0, AF_INET), WITH(socket, 0, AF_INET6), ANY(connect), ANY(accept4), ANY(shutdown),
     ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), ANY(writev), ANY(getsockopt),
-    ANY(getsockname), /* c-ares, from 1.33 on */
+    ANY(getsockname), /* used by c-ares 1.33 and later */
     WITH(setsockopt, 1, SOL_SOCKET), WITH(setsockopt, 1, IPPROTO_TCP),
     WITH(fcntl, 1, F_GETFL), WITH(fcntl, 1, F_SETFL), WITH(fcntl, 1, F_SETFD),
 };

@@ -31,7 +31,7 @@ enum stage {
     CONNECTING,
     SHAKING_HANDS, /* with the proxy */
     RELAYING,
-    CLOSED, /* and waiting for its lookup to end */
+    CLOSED, /* but not freed until its pending lookup ends */
 };
 
 struct flow {
@@ -39,15 +39,16 @@ struct flow {
     TAILQ_ENTRY(flow) link;
     enum stage stage;
     struct target target;
-    bool screened; /* the guest's first bytes may be passed on */
-    bool starved;  /* by the rate or by a lookup, and so due at the next tick */
+    bool screened; /* the guest's first bytes have been checked, or need no check */
+    bool starved;  /* the rate or a lookup has stalled it, so the next tick resumes it */
     int64_t deadline;
     struct handshake handshake;
     struct requests requests;
-    char latest_name[HOST_NAME_SIZE]; /* that a request has named */
-    const char *denial;               /* of a request */
-    /* The guest's bytes are held back while a name that it claims is searched for denied aliases.
-     */
+    char latest_name[HOST_NAME_SIZE]; /* the host of the most recent allowed request */
+    const char *denial;               /* why a request was denied, or NULL */
+    /* While `checking` is set, the gateway holds back the guest's bytes and looks up
+     * `checked_name`, a name that the guest claims, to see whether it is an alias of a denied
+     * name. */
     char checked_name[HOST_NAME_SIZE];
     bool checking, first_name_checked;
 };
@@ -68,7 +69,7 @@ static void log_flow(const struct flow *flow, const char *kind, const char *deni
                                 flow->relay.ends[REMOTE].bytes_read, remark});
 }
 
-/* With a `denial` or a `failure`, both ends are reset. */
+/* Logs the flow and closes it. If there is a `denial` or a `failure`, both ends are reset. */
 static void finish(struct flow *flow, const char *denial, const char *failure)
 {
     log_flow(flow, flow->stage == RELAYING ? "close" : "connect", denial, failure);
@@ -109,7 +110,8 @@ static void await(struct flow *flow, enum stage stage, uint32_t guest_events,
         fail(flow, strerror(errno));
 }
 
-/* Each end has Nagle's algorithm already. Keep-alives find a peer that has vanished. */
+/* Turns off Nagle's algorithm, which both endpoints apply already, and turns on keep-alives to
+ * detect a peer that has vanished. */
 static void tune(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -137,7 +139,8 @@ static void look_up(struct flow *flow, const char *name, found_fn *report)
     resolver_ask(name, ns_t_a, report, flow);
 }
 
-/* A connection keeps its address and its first name, whatever a later request names. */
+/* Judges the host that a request names, on a copy of the target. The connection keeps its own
+ * address and first name, whatever a later request names. */
 static const char *judge_name(const struct flow *flow, const char *name)
 {
     struct target target = flow->target;
@@ -146,8 +149,8 @@ static const char *judge_name(const struct flow *flow, const char *name)
     return name[0] ? verdict_on_name(gateway, &target) : verdict_on_address(gateway, &target);
 }
 
-/* Why the policy now denies a flow that it once allowed, or NULL. While a lookup lasts, the name
- * need not own the address, so whoever ends the lookup asks again. */
+/* Returns why the policy now denies a flow that it allowed earlier, or NULL. During a lookup, the
+ * flow's address need not belong to its name, so the lookup's callback calls this again. */
 static const char *review(struct flow *flow)
 {
     struct target *target = &flow->target;
@@ -163,7 +166,8 @@ static const char *review(struct flow *flow)
     return "no rule allows it";
 }
 
-/* False if the flow ended while the resolver thought. */
+/* Ends a flow's lookup. If the flow was closed during the lookup, this frees it and returns
+ * false. */
 static bool outlived_lookup(struct flow *flow)
 {
     if (flow->stage == CLOSED) {
@@ -223,7 +227,8 @@ static void on_target_found(void *context, struct found *found)
         connect_target(flow);
 }
 
-/* It may be called from within the relay's step, so it leaves the rest to the next tick. */
+/* This callback may run inside relay_step, so it only records the result. The next tick acts on
+ * it. */
 static void on_aliases_found(void *context, struct found *found)
 {
     struct flow *flow = context;
@@ -242,7 +247,7 @@ static void on_aliases_found(void *context, struct found *found)
     next_tick = 0;
 }
 
-/* Returns true if it has begun a lookup. */
+/* Starts a lookup of `name` if its aliases need checking, and returns true if it did. */
 static bool check_aliases(struct flow *flow, const char *name)
 {
     struct target target = flow->target;
@@ -256,7 +261,8 @@ static bool check_aliases(struct flow *flow, const char *name)
     return true;
 }
 
-/* The log then shows the name that was denied. */
+/* Judges the host of one HTTP request. A denied name replaces the target's, so that the log shows
+ * it. */
 static const char *judge_request(struct requests *requests, const char *name)
 {
     struct flow *flow = CONTAINER_OF(requests, struct flow, requests);
@@ -289,7 +295,7 @@ static bool inspect(struct relay *relay)
     return !flow->denial;
 }
 
-/* Reads the guest's first bytes, and judges them once they are all there. Returns why they are
+/* Reads the guest's first bytes, and judges them once the hello is complete. Returns why they are
  * denied, or NULL. */
 static const char *screen(struct flow *flow)
 {
@@ -302,7 +308,8 @@ static const char *screen(struct flow *flow)
     enum hello hello = hello_read(guest->buffer, guest->end, name);
     if (hello == HELLO_INCOMPLETE && !guest->ended && !guest->broken)
         return NULL;
-    /* Some servers take the end of the stream for the end of a request's headers. */
+    /* An incomplete HTTP request is refused too, because some servers treat the end of the stream
+     * as the end of the headers. */
     if (hello == HELLO_BAD ||
         (hello == HELLO_INCOMPLETE && memmem(guest->buffer, guest->end, "HTTP/1", 6)))
         return "its TLS hello or HTTP request is malformed";
@@ -322,7 +329,8 @@ static const char *screen(struct flow *flow)
     return verdict_on_name(gateway, &flow->target);
 }
 
-/* The name is the guest's claim, so the address is one that we have resolved it to. */
+/* The name in a hello is only the guest's claim. So unless the address is already trusted, the
+ * gateway resolves the name itself and connects to the result. */
 static void await_hello(struct flow *flow)
 {
     const char *denial = screen(flow);
@@ -335,8 +343,10 @@ static void await_hello(struct flow *flow)
         look_up(flow, flow->target.name, on_target_found);
 }
 
-/* On other ports the server may speak first, or answer a few bytes that only look like the start
- * of a hello. Those pass too, and are kept to be judged: no server acts on half a hello. */
+/* Relays a flow whose hello is not complete yet. On ports other than 80 and 443, the server may
+ * speak first, or may reply to a few bytes that only look like the start of a hello. So the guest's
+ * bytes are forwarded, and also kept to be judged later. That is safe, because no server acts on
+ * half a hello. */
 static enum relay_state step_unscreened(struct flow *flow, uint64_t *allowance)
 {
     struct relay_end *guest = &flow->relay.ends[GUEST], *remote = &flow->relay.ends[REMOTE];
@@ -509,7 +519,8 @@ void flows_review(bool proxy_changed)
     next_tick = 0;
 }
 
-/* The first in line takes what the rate allows, and then goes to the back. */
+/* The first flow in the list takes what the rate allows, and then moves to the back, so that the
+ * flows take turns. */
 int64_t flows_tick(void)
 {
     int64_t now = clock_now();

@@ -1,13 +1,14 @@
-/* TCP connections that the kernel has redirected to the gateway: each is judged, then relayed. */
+/* Handles the TCP connections that the kernel redirects to the gateway. It checks each one against
+ * the policy, and then relays it. */
 #pragma once
 
 #include "net/gateway/gateway.h"
 
 int flows_open(struct gateway *owner, int fd, struct error *err);
 
-/* Cuts those that a new policy denies, that do not go through its proxy, or whose names it needs
- * and nobody has read. */
+/* Call this after the policy has changed. It resets the connections that the new policy denies,
+ * that do not use its proxy, or whose host names it needs but the gateway has not read. */
 void flows_review(bool proxy_changed);
 
-/* Deals with time-outs, the rate and the quota, and returns when to call it again. */
+/* Enforces the timeouts, the rate and the quota, and returns the time at which to call it again. */
 int64_t flows_tick(void);

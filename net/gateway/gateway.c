@@ -7,12 +7,13 @@
 #include "base/clock.h"
 #include "base/io.h"
 
-/* The bucket holds this share of a second's bytes. */
+/* The token bucket holds one second's bytes divided by this number. */
 #define BURSTS_EACH_SECOND 10
 #define RATE_MAX (1024 * GIB)
 
-/* The host's addresses change, so the kernel is asked each time. If it cannot say, the address
- * counts as the host's; that it has no route there is an answer. */
+/* Returns true if `address` belongs to the host. The host's addresses can change, so this asks the
+ * kernel each time. If the query fails, the address counts as the host's. "No route" is not a
+ * failure: it means that the address is not the host's. */
 static bool is_the_hosts(int routes, uint32_t address)
 {
     struct {
@@ -68,7 +69,7 @@ static void refill(struct gateway *gateway)
     double earned = (double)(now - gateway->tokens_from) / NS_PER_SECOND * (double)rate_of(gateway);
     int64_t full = MAX(rate_of(gateway) / BURSTS_EACH_SECOND, (int64_t)KIB);
 
-    /* Less than a byte is left to grow. */
+    /* If less than one byte has been earned, the time keeps accumulating until the next call. */
     if (earned >= 1) {
         gateway->tokens = (int64_t)MIN((double)gateway->tokens + earned, (double)full);
         gateway->tokens_from = now;
@@ -108,7 +109,8 @@ static json_t *number_if(bool present, uint64_t number)
     return present ? json_integer((json_int_t)number) : NULL;
 }
 
-/* It waits for room in the log, so a guest cannot hide a line behind a flood. */
+/* The write blocks until the log has room, so a guest cannot make the gateway drop a line by
+ * flooding it. */
 void gateway_log(const struct event *event)
 {
     bool counts = strcmp(event->kind, "close") == 0;

@@ -1,20 +1,21 @@
-/* dayfly-gateway: one sandbox's resolver, its relay for TCP, and the writer of its egress log.
- * It parses what a hostile guest sends, so it runs in a jail and under seccomp. */
+/* dayfly-gateway is one sandbox's DNS resolver and TCP relay, and writes its egress log. It parses
+ * what a hostile guest sends, so it runs in a jail and under seccomp. */
 #pragma once
 
 #include "base/loop.h"
 #include "net/network.h"
 
-/* Its descriptors. The log is its stdout, and the first policy is waiting at the control socket.
- * Each policy is a one-byte packet with a policy_pack, and is answered with a byte once it is
- * in force. */
+/* The descriptors that the gateway inherits. Its stdout is the egress log. The keeper sends each
+ * policy on the control socket, as a one-byte packet that carries a descriptor from policy_pack.
+ * The gateway replies with one byte once the policy is in force. The first policy is already queued
+ * when the gateway starts. */
 enum {
     GATEWAY_FD_CONTROL = 3,
     GATEWAY_FD_SOCKETS, /* in the order of `enum gateway_socket` */
     GATEWAY_FD_COUNT = GATEWAY_FD_SOCKETS + GATEWAY_SOCKET_COUNT,
 };
 
-/* Two for each connection, and some for DNS. */
+/* The gateway's limit on open files: two for each connection, and some more for DNS. */
 #define GATEWAY_OPEN_FILES (2 * CONNECTIONS_MAX + 256)
 
 struct gateway {
@@ -22,26 +23,28 @@ struct gateway {
     struct policy policy;
     int routes; /* a netlink socket, to learn the host's own addresses */
 
-    /* Bytes in both directions: all since the quota was set, and what the rate allows now. What
-     * must be taken whole, such as a lookup, can leave the latter in debt. */
+    /* These count bytes in both directions. `bytes_used` is the total since the quota was set, and
+     * `tokens` is what the rate allows now. Traffic that cannot be split, such as a lookup, can
+     * make `tokens` negative. */
     uint64_t bytes_used;
     int64_t tokens;
     int64_t tokens_from;
 };
 
-/* As policy_judge_address, and the host's own addresses are denied too. */
+/* Works like policy_judge_address, but also denies the host's own addresses. */
 const struct address_step *gateway_judge(struct gateway *gateway, uint32_t address, uint16_t port);
 
 bool gateway_is_over_quota(const struct gateway *gateway);
 
-/* How many bytes may move now. */
+/* Returns how many bytes the rate and the quota allow now. */
 uint64_t gateway_allowance(struct gateway *gateway);
 void gateway_spend(struct gateway *gateway, uint64_t bytes);
 
-/* Spends `bytes` at once, unless the debt is a second's worth already. */
+/* Spends `bytes` even if the rate does not allow them yet. Returns false, and spends nothing, if
+ * the gateway is already more than a second's worth of bytes in debt. */
 bool gateway_borrow(struct gateway *gateway, uint64_t bytes);
 
-/* One line of the egress log. What is NULL, empty or 0 is left out. */
+/* One line of the egress log. Fields that are NULL, empty or 0 are omitted. */
 struct event {
     const char *kind;   /* "lookup", "connect", "close" or "notice" */
     const char *denial; /* why it was denied; NULL if it was allowed */

@@ -22,7 +22,7 @@ struct field {
     struct cursor name, value;
 };
 
-/* False while the line has not ended. */
+/* Takes the next line, without its line ending. Returns false if the line is incomplete. */
 static bool take_line(struct reader *reader, struct cursor *line)
 {
     const uint8_t *end = memchr(reader->rest.at, '\n', reader->rest.left);
@@ -88,7 +88,7 @@ static bool split_field(struct cursor line, struct field *field)
     return true;
 }
 
-/* A host, perhaps with a port. */
+/* Reads the Host field, which is a host with an optional port. */
 static bool read_host(struct reader *reader, const struct field *field)
 {
     struct cursor text = field->value;
@@ -160,7 +160,8 @@ bool head_is_trailer(struct cursor line)
     return split_field(line, &field) && !meaning_of(&field);
 }
 
-/* Some servers end a line at a bare line feed and some do not, so one can hide a field. */
+/* Some servers end a line at a bare LF and others do not, so a bare LF can hide a field. It is
+ * therefore refused in a request that has a body or an upgrade. */
 static enum hello finish(struct reader *reader)
 {
     struct head *head = reader->head;
@@ -201,7 +202,8 @@ static bool ends_with(struct cursor text, const char *end)
     return text.left >= length && memcmp(text.at + text.left - length, end, length) == 0;
 }
 
-/* Node's server takes such a line for a request with any version or none, and reads its Host. */
+/* Returns true for a line without "HTTP/1" that could still be served. Node's server accepts such a
+ * line as a request, with any version or none, and reads its Host field. */
 static bool looks_like_request(struct cursor line, size_t method)
 {
     for (size_t i = 0; i < method; i++) {
@@ -217,7 +219,8 @@ static bool looks_like_request(struct cursor line, size_t method)
                              (contains(line, "://") && !contains(line, "rtsp://")));
 }
 
-/* A server takes the host from a target that is a whole URL, whatever Host says. */
+/* A target that is an absolute URL is refused, because a server would take the host from that URL
+ * and ignore the Host field. */
 static enum hello read_request(struct reader *reader)
 {
     struct cursor *text = &reader->rest, line;

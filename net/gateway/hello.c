@@ -6,7 +6,7 @@
 #include "net/gateway/cursor.h"
 #include "net/gateway/head.h"
 
-/* RFC 8446 and RFC 6066. */
+/* These constants are from RFC 8446 and RFC 6066. */
 #define RECORD_HANDSHAKE 22
 #define RECORD_HEADER_SIZE 5
 #define CLIENT_HELLO 1
@@ -43,9 +43,9 @@ static enum hello read_client_hello(struct cursor body, char name[HOST_NAME_SIZE
     unsigned names = 0;
 
     take(&body, VERSION_AND_RANDOM_SIZE);
-    take_counted(&body, 1); /* the session */
-    take_counted(&body, 2); /* ciphers */
-    take_counted(&body, 1); /* compression */
+    take_counted(&body, 1); /* the session id */
+    take_counted(&body, 2); /* the cipher suites */
+    take_counted(&body, 1); /* the compression methods */
 
     struct cursor extensions = body.left > 0 ? take_counted(&body, 2) : body;
     while (extensions.left > 0) {
@@ -65,7 +65,7 @@ static enum hello read_client_hello(struct cursor body, char name[HOST_NAME_SIZE
     return extensions.overrun || body.overrun || body.left > 0 ? HELLO_BAD : result;
 }
 
-/* The hello may be cut into any number of records. */
+/* Reassembles the ClientHello, which may be split across any number of records, and parses it. */
 static enum hello read_tls(struct cursor records, char name[HOST_NAME_SIZE])
 {
     uint8_t message[HELLO_SIZE_MAX];

@@ -3,17 +3,18 @@
 
 #include "net/rule.h"
 
-/* The most that is read before a hello counts as bad. */
+/* A hello that is still incomplete after this many bytes counts as bad. */
 #define HELLO_SIZE_MAX (32 * KIB)
 
 enum hello {
     HELLO_INCOMPLETE,
     HELLO_NAMED,
-    HELLO_NAMELESS, /* another protocol, or one of these two with an address or no name */
-    HELLO_BAD,      /* TLS or HTTP that a server could read otherwise than we do */
+    HELLO_NAMELESS, /* another protocol, or TLS or HTTP with an address or no name */
+    HELLO_BAD,      /* TLS or HTTP that a server could parse differently */
 };
 
 enum hello hello_read(const uint8_t *data, size_t size, char name[HOST_NAME_SIZE]);
 
-/* Copies the host that a client has named, and says whether it is a name, an address or neither. */
+/* Copies the host that a client has named. Returns HELLO_NAMED for a name, HELLO_NAMELESS for an
+ * address, and HELLO_BAD for anything else. */
 enum hello hello_take_name(char name[HOST_NAME_SIZE], const void *text, size_t length);

@@ -1,5 +1,5 @@
-/* dayfly-gateway: started by a keeper, when its guest first uses the network. Its argument lists
- * the host's resolvers. */
+/* dayfly-gateway. A keeper starts it when the guest first uses the network. Its arguments are the
+ * list of the host's resolvers, and the number of bytes of the quota that are already used. */
 #include <errno.h>
 
 #include "base/log.h"
@@ -72,7 +72,7 @@ static int start(const char *resolvers, struct error *err)
 int main(int argc, char **argv)
 {
     struct error err;
-    uint64_t spent; /* of its quota, before the sandbox was last woken */
+    uint64_t spent; /* how much of the quota was used before this gateway started */
 
     log_init("dayfly-gateway", LOG_INFO);
     if (argc != 3 || !text_to_number(argv[2], INT64_MAX, &spent)) {

@@ -13,8 +13,8 @@ bool name_is_a_guests(const char *name)
     return digits && strlen(digits) == 8 && strspn(digits, "0123456789abcdef") == 8;
 }
 
-/* The first address of the range that a reverse name stands for. Its numbers may stop early, as in
- * a zone's own name or in a classless delegation (RFC 2317). */
+/* Returns the first address of the range that a reverse name stands for. The name may have fewer
+ * than four numbers, as in a zone's own name or in a classless delegation (RFC 2317). */
 static uint32_t reversed_address(const char *name)
 {
     char labels[HOST_NAME_SIZE + 1];
@@ -34,7 +34,8 @@ static uint32_t reversed_address(const char *name)
     return address;
 }
 
-/* Under an allowlist a private name can be of use, since a rule can open a private address. */
+/* Private names are closed only under "public". Under an allowlist they can be useful, because a
+ * rule can allow a private address. */
 const char *name_why_closed(struct gateway *gateway, const char *name, uint16_t port)
 {
     if (policy_denies_name(&gateway->policy, name, port))

@@ -23,7 +23,8 @@ struct sighting {
 static struct gateway *gateway;
 static struct watch source;
 
-/* A flow's packets repeat: a refused one is sent again, and a reset follows a FIN. */
+/* Returns false for a packet like one that was logged recently. Such repeats are common: a refused
+ * packet is sent again, and a reset follows a FIN. */
 static bool is_news(struct sighting sighting)
 {
     static struct sighting recent[RECENT_MAX];
@@ -69,7 +70,9 @@ static const char *name_protocol(uint8_t protocol)
                                       : "other";
 }
 
-/* The host's table refuses the host's own addresses, after the sandbox's has allowed them. */
+/* Returns why a logged packet was denied, or NULL. A packet that is logged as allowed can still be
+ * denied, because the host's table refuses the host's own addresses after the sandbox's table has
+ * accepted them. */
 static const char *explain(const char *prefix, const struct event *event)
 {
     const struct address_step *step = gateway_judge(gateway, event->address, event->port);

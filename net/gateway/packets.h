@@ -1,4 +1,5 @@
-/* Logs what the kernel itself routed or refused, as its packet log reports that. */
+/* Reads the kernel's packet log, and writes an egress log event for the traffic that the kernel
+ * itself routed or refused. */
 #pragma once
 
 #include "net/gateway/gateway.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The header's third and fourth bytes. */
+/* Bits in the third and fourth bytes of the DNS header. */
 #define IS_ANSWER 0x80
 #define OPERATION 0x78
 #define TRUNCATED 0x02
@@ -17,7 +17,7 @@ static uint16_t read_16(const uint8_t *at)
     return (uint16_t)(at[0] << 8 | at[1]);
 }
 
-/* A dot inside a label would let one name pass for another. */
+/* A label may not contain a dot, because one name could then pass for another. */
 static bool read_name(struct question *question, const uint8_t *labels, size_t size)
 {
     char text[NS_MAXCDNAME];

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "net/gateway/names.h"
 
-/* A record's data is `before` bytes, then `names` names, then `after` bytes. With no names it is
- * opaque. */
+/* The layout of each record type's data: `before` bytes, then `names` names, then `after` bytes.
+ * The data of a type that has no names is copied without being parsed. */
 static const struct layout {
     uint16_t type;
     uint8_t before, names, after;
@@ -43,7 +43,8 @@ bool reply_knows_type(uint16_t type)
     return layout_of(type) != NULL;
 }
 
-/* In lower case, and empty for the root. libc has escaped any dot inside a label. */
+/* Copies a name in lower case. The root becomes an empty string. libc has already escaped any dot
+ * inside a label. */
 static bool copy_name(char name[HOST_NAME_SIZE], const char *text)
 {
     bool whole = text_copy(name, HOST_NAME_SIZE, strcmp(text, ".") == 0 ? "" : text);
@@ -151,7 +152,8 @@ void reply_read(struct found *found, const char *name, uint16_t type, const uint
         read_addresses(found);
 }
 
-/* A zone's own name has the record as its answer, and any name below has it as the authority. */
+/* The SOA record is in the answer section for a zone's own name, and in the authority section for
+ * any name below it. */
 bool reply_zone(const struct found *found, char zone[HOST_NAME_SIZE])
 {
     ns_msg message;

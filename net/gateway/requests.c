@@ -1,4 +1,5 @@
-/* Debian's http-parser takes framing that servers disagree on, so it reads only the responses. */
+/* Debian's http-parser accepts framing that servers disagree on, so this file uses it only for
+ * responses, and parses requests itself. */
 #include "net/gateway/requests.h"
 
 #include <ctype.h>
@@ -10,7 +11,8 @@
 #define CHUNK_DIGITS_MAX 15
 #define HTTP2_PREFACE "PRI * HTTP/2.0\r\n"
 #define VERSION_PREFIX "HTTP/"
-/* As long as "Upgrade". A server ignores it, and goes on with HTTP/1.1. */
+/* Replaces the field name "Upgrade", and has the same length. A server ignores this field, and
+ * stays on HTTP/1.1. */
 #define DISARMED_UPGRADE "X-Unmet"
 
 const char requests_undecided[] = "undecided";
@@ -21,7 +23,8 @@ struct bytes {
     bool ended;
 };
 
-/* Each part's reader returns how many bytes it has taken. It may also move on, or deny. */
+/* The reader for one part of the stream. It returns how many bytes it has consumed, and may also
+ * advance `requests->part` or set `requests->denial`. */
 typedef size_t part_fn(struct requests *requests, struct bytes bytes);
 
 static size_t refuse(struct requests *requests)
@@ -97,7 +100,8 @@ static size_t read_data(struct requests *requests, struct bytes bytes)
     return size;
 }
 
-/* Servers differ on what a quoted extension may hide, and no client needs one. */
+/* Quoted chunk extensions are refused, because servers disagree on what they may contain, and no
+ * client needs them. */
 static bool take_chunk_size(struct requests *requests, struct cursor line)
 {
     size_t digits = 0;
@@ -139,7 +143,8 @@ static size_t read_chunk_line(struct requests *requests, struct bytes bytes)
     return size;
 }
 
-/* A server that declines would read what follows as requests. */
+/* Holds the guest's bytes until the server has answered the upgrade, because a server that declines
+ * would read them as further requests. */
 static size_t await_upgrade(struct requests *requests, struct bytes bytes)
 {
     (void)bytes;
@@ -159,8 +164,9 @@ static size_t match_version(size_t matched, uint8_t byte)
     return toupper(byte) == VERSION_PREFIX[0];
 }
 
-/* A lenient server takes a line that ends in HTTP's version for a request, whatever it starts with.
- * A NUL shows that the protocol is binary. */
+/* Checks the first line of what seems to be another protocol. A lenient server accepts any line
+ * that ends in an HTTP version as a request, so such a line is refused. A NUL shows that the
+ * protocol is binary. */
 static size_t read_first_line(struct requests *requests, struct bytes bytes)
 {
     __auto_type line = &requests->first_line;
@@ -221,7 +227,7 @@ size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool
     return passed;
 }
 
-/* Returns 1 for a response that has no body, whatever its fields say, and -1 to stop. */
+/* Returns 1 if the response has no body despite its fields, -1 to stop parsing, and otherwise 0. */
 static int on_response_head(http_parser *parser)
 {
     struct requests *requests = CONTAINER_OF(parser, struct requests, responses);

@@ -1,6 +1,6 @@
-/* Follows what a guest sends on one connection. If that is plain HTTP, it finds where each request
- * starts, and lets none pass before its host has been judged. Any other protocol passes as it is.
- */
+/* Inspects what a guest sends on one connection. If that is plain HTTP, this finds where each
+ * request starts, and holds the request back until its host has been judged. Any other protocol
+ * passes unchanged. */
 #pragma once
 
 #include <http_parser.h>
@@ -10,15 +10,17 @@
 
 /* The longest line in a chunked body: a chunk's size with its extensions, or a trailer. */
 #define CHUNK_LINE_MAX (8 * KIB)
-/* Once more requests than this have waited for their responses, no upgrade is honoured. */
+/* If more requests than this are ever waiting for their responses, the connection can no longer be
+ * upgraded. */
 #define UNANSWERED_MAX 64
 
 struct requests;
 
-/* A judge's answer while it cannot tell yet. It is asked again at the next requests_pass. */
+/* A judge returns this while it cannot decide yet. The next requests_pass calls it again. */
 extern const char requests_undecided[];
 
-/* Returns why a request for that host is denied, or NULL. The name is empty if it has none. */
+/* Returns why a request for the host `name` is denied, or NULL. `name` is empty if the request
+ * names no host. */
 typedef const char *requests_judge_fn(struct requests *requests, const char *name);
 
 struct requests {
@@ -31,33 +33,34 @@ struct requests {
         PART_CHUNK,
         PART_CHUNK_END,
         PART_TRAILER,
-        PART_UPGRADING,  /* until the server has taken or declined the offer */
-        PART_FIRST_LINE, /* of another protocol */
+        PART_UPGRADING,  /* waiting for the server to accept or decline an upgrade */
+        PART_FIRST_LINE, /* the first line of another protocol */
         PART_OPAQUE,
     } part;
-    uint64_t left; /* of a body or a chunk */
+    uint64_t left; /* the bytes that remain of a body or a chunk */
     const char *denial;
 
     struct {
         uint64_t length;
-        size_t matched; /* bytes of "HTTP/", which only a version has followed so far */
-        bool differs;   /* from the start of HTTP/2's preface */
+        size_t matched; /* how much of "HTTP/" was seen, with only a version after it so far */
+        bool differs;   /* the line is not the start of HTTP/2's preface */
     } first_line;
 
-    /* Responses are read only to learn which of them answers an offer to upgrade. */
+    /* Responses are parsed only to find the one that answers an Upgrade request. */
     http_parser responses;
     unsigned unanswered;
-    uint64_t bodiless; /* a bit for each of those that is a HEAD, the oldest lowest */
+    uint64_t bodiless; /* a bit for each unanswered request, set for HEAD; bit 0 is the oldest */
     bool offered, switched, lost_track;
 };
 
 void requests_open(struct requests *requests, requests_judge_fn *judge);
 
-/* Returns how many of the guest's bytes may pass. The others must be given again, with what follows
- * them, and also after each requests_hear. `*denial` says why the connection must end, or is NULL.
- * It renames an Upgrade field that would lead to requests which it could not read. */
+/* Returns how many of the guest's bytes may be forwarded. Pass the remaining bytes again when more
+ * arrive, and also after each requests_hear. `*denial` is set to the reason why the connection must
+ * end, or to NULL. If an Upgrade field would lead to requests that the gateway cannot read, this
+ * renames the field in `data`. */
 size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool ended,
                      const char **denial);
 
-/* Takes the server's next bytes. */
+/* Parses the next bytes that the server has sent. */
 void requests_hear(struct requests *requests, const uint8_t *data, size_t size, bool ended);

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "net/gateway/names.h"
 
-/* From 1.31 on, c-ares keeps answers unless it is given a time of 0, and a guest could fill the
- * gateway's memory with them. */
+/* c-ares 1.31 and later caches answers unless the cache's lifetime is set to 0, and a guest could
+ * fill the gateway's memory with them. Older releases lack the option. */
 #ifndef ARES_OPT_QUERY_CACHE
 #define ARES_OPT_QUERY_CACHE 0
 #endif
@@ -33,7 +33,8 @@ static ares_channel channel;
 static struct watch sockets[SOCKETS_MAX];
 static unsigned lookups;
 
-/* A ring. Programs keep addresses far longer than a TTL says, so only age in it ends an entry. */
+/* A ring buffer of past lookups. Programs use an address far longer than its TTL, so an entry does
+ * not expire, and lasts until a newer one overwrites it. */
 static uint32_t remembered_addresses[REMEMBERED_MAX];
 static struct resolution *remembered[REMEMBERED_MAX];
 static size_t remembered_count;
@@ -59,7 +60,8 @@ static void on_interest(void *context, ares_socket_t fd, int readable, int writa
     }
 }
 
-/* One socket serves all queries, so that they do not fill the host's connection table. */
+/* ARES_FLAG_STAYOPEN makes all queries share one socket, so that they do not fill the host's
+ * conntrack table. */
 int resolver_open(struct gateway *owner, const char *servers, struct error *err)
 {
     struct ares_options options = {
@@ -94,7 +96,8 @@ static void on_answer(void *context, int status, int timeouts, unsigned char *me
     lookup->report(lookup->context, &found);
 }
 
-/* The id is our own, since c-ares seeds its ids from /dev/urandom, which the jail lacks. */
+/* The gateway chooses the query's id itself, because c-ares seeds its ids from /dev/urandom, which
+ * the jail lacks. */
 static void forward(const char *name, uint16_t type, found_fn *report, void *context)
 {
     struct lookup *lookup = malloc(sizeof *lookup);
@@ -145,7 +148,8 @@ const struct resolution *resolver_next(uint32_t address, size_t *position)
     return NULL;
 }
 
-/* The place that has the name already, or else the oldest. */
+/* Returns the index of the entry that already has this address and name, or else of the oldest
+ * entry. */
 static size_t place_for(uint32_t address, const char *name)
 {
     size_t position = 0;

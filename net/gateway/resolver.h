@@ -1,4 +1,5 @@
-/* Asks the host's resolvers, through c-ares, and remembers which name gave which address. */
+/* Queries the host's resolvers through c-ares, and remembers which name resolved to which
+ * address. */
 #pragma once
 
 #include "net/gateway/gateway.h"
@@ -8,18 +9,20 @@
 
 typedef void found_fn(void *context, struct found *found);
 
-/* `servers` is a list such as "192.0.2.1,::1". Before the seccomp filter goes on. */
+/* `servers` is a list such as "192.0.2.1,::1". Call this before installing the seccomp filter. */
 int resolver_open(struct gateway *owner, const char *servers, struct error *err);
 
-/* `report` is called exactly once, perhaps before this returns. No resolver is asked for localhost
- * or a name below it (RFC 6761), and those are always reported at once. */
+/* Looks up a name, and calls `report` exactly once, possibly before this returns. "localhost" and
+ * the names below it are never sent to a resolver (RFC 6761), and are always reported
+ * immediately. */
 void resolver_ask(const char *name, uint16_t type, found_fn *report, void *context);
 
-/* Deals with time-outs, and returns when to call it again. */
+/* Handles timeouts, and returns the time at which to call it again. */
 int64_t resolver_tick(void);
 
-/* Drops from `found` the addresses that the policy denies on `port`, or all if it denies an alias,
- * and remembers the rest under `name`. Returns why the last was dropped, or NULL. */
+/* Removes from `found` the addresses that the policy denies on `port`, or all addresses if it
+ * denies one of the aliases. The rest are remembered under `name`. Returns the reason for the last
+ * removal, or NULL. */
 const char *resolver_screen(struct found *found, const char *name, uint16_t port);
 
 struct resolution {
@@ -27,5 +30,6 @@ struct resolution {
     char aliases[]; /* as in `struct found` */
 };
 
-/* The names that we have resolved to `address`, one for each call. Start `*position` at 0. */
+/* Iterates over the names that the gateway has resolved to `address`, and returns NULL at the end.
+ * Set `*position` to 0 before the first call. */
 const struct resolution *resolver_next(uint32_t address, size_t *position);

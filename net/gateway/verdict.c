@@ -19,7 +19,8 @@ bool verdict_needs_hello(const struct gateway *gateway, const struct target *tar
     return gateway->policy.has_names && (target->port == HTTP_PORT || target->port == HTTPS_PORT);
 }
 
-/* On the web's ports one address serves many sites, so there only a hello can name one. */
+/* On ports 80 and 443, one address serves many sites. So there, an earlier lookup of an allowed
+ * name does not open the address, and only a hello can name the site. */
 const char *verdict_on_address(struct gateway *gateway, struct target *target)
 {
     const struct address_step *step = gateway_judge(gateway, target->address, target->port);
@@ -44,7 +45,7 @@ const char *verdict_on_address(struct gateway *gateway, struct target *target)
     return allowed ? NULL : "no rule allows it";
 }
 
-/* How we resolved the target's name to its address, or NULL if we did not. */
+/* Returns the remembered lookup that resolved the target's name to its address, or NULL. */
 static const struct resolution *resolution_of(const struct target *target)
 {
     const struct resolution *known;
@@ -72,7 +73,8 @@ const char *verdict_on_name(struct gateway *gateway, const struct target *target
     return known ? aliases_why_closed(gateway, known->aliases, target->port) : NULL;
 }
 
-/* A name that the guest could not look up is not looked up for it either. */
+/* If the guest may not look up a name, the gateway does not look it up on the guest's behalf
+ * either. */
 bool verdict_needs_aliases(struct gateway *gateway, const struct target *target)
 {
     return target->name[0] && gateway->policy.deny.count > 0 && !resolution_of(target) &&

@@ -1,4 +1,5 @@
-/* Whether a relayed connection may go on. Each function returns why not, or NULL. */
+/* Decides whether a relayed connection is allowed. The verdict_on functions return the reason for a
+ * denial, or NULL. */
 #pragma once
 
 #include "net/gateway/gateway.h"
@@ -6,21 +7,24 @@
 struct target {
     uint32_t address;
     uint16_t port;
-    char name[HOST_NAME_SIZE]; /* that it goes by; may be empty */
+    char name[HOST_NAME_SIZE]; /* the host name that the connection is for; may be empty */
 };
 
-/* True if nothing may be connected until the guest has named a host. */
+/* Returns true if the gateway must read the guest's hello before it connects to the target. */
 bool verdict_needs_hello(const struct gateway *gateway, const struct target *target);
 
-/* For a connection whose guest has named nothing. It may find the target a name: one that we
- * resolved to that address. */
+/* Judges a connection on which the guest has named no host. It may set the target's name to one
+ * that the gateway has resolved to that address. */
 const char *verdict_on_address(struct gateway *gateway, struct target *target);
 
-/* For a target with its name, which is only a claim until verdict_trusts_address holds. */
+/* Judges a target that has a name. The name is only the guest's claim until verdict_trusts_address
+ * returns true. */
 const char *verdict_on_name(struct gateway *gateway, const struct target *target);
 
-/* True if the name may be an alias of a denied one, and only a lookup can tell. */
+/* Returns true if the target's name may be an alias of a denied name, which only a lookup can
+ * show. */
 bool verdict_needs_aliases(struct gateway *gateway, const struct target *target);
 
-/* True if the address is allowed in itself, or is one that we resolved the name to. */
+/* Returns true if the policy allows the address itself, or the gateway has resolved the target's
+ * name to it. */
 bool verdict_trusts_address(struct gateway *gateway, const struct target *target);

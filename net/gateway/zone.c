@@ -11,11 +11,11 @@ struct inquiry {
     zone_fn *report;
     void *context;
     char name[HOST_NAME_SIZE];
-    const char *asked; /* `name`, or a name above it */
+    const char *asked; /* the name being queried: `name`, or a name above it */
     unsigned climbs;
     char servers[ZONE_SERVERS_MAX][HOST_NAME_SIZE];
     size_t servers_left;
-    enum zone verdict; /* unless a server that is still to come is private */
+    enum zone verdict; /* the result, unless one of the remaining servers is private */
 };
 
 static void conclude(struct inquiry *inquiry, enum zone zone)
@@ -30,8 +30,9 @@ static bool has_failed(struct inquiry *inquiry, const struct found *found)
     return found->code != ns_r_noerror && found->code != ns_r_nxdomain;
 }
 
-/* Clouds give private zones servers with public addresses, so where a name says that it is private,
- * only a rule for the server's address opens the zone. */
+/* Returns true if a name server at `address` counts as open. Clouds give private zones name servers
+ * with public addresses. So if the queried name or the server's name looks private, the address
+ * must be a private one that a rule allows. */
 static bool is_open(const struct inquiry *inquiry, uint32_t address)
 {
     enum standing standing = gateway_judge(inquiry->gateway, address, 0)->standing;
@@ -80,7 +81,8 @@ static void on_servers(void *context, struct found *found)
     ask_next_server(inquiry);
 }
 
-/* An alias gets its target's SOA record, and lies in the zone of the name above it. */
+/* An SOA query for an alias returns the record of the alias's target. The alias itself is in the
+ * zone of its parent name, so the search continues there. */
 static void on_start_of_authority(void *context, struct found *found)
 {
     struct inquiry *inquiry = context;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For bash and zsh alike. All that it knows comes from the command's own --help.
+# Completion code that bash and zsh share. It takes all verbs and flags from dayfly's own --help.
 
 _dayfly_names() {
     case $1 in
@@ -8,8 +8,9 @@ _dayfly_names() {
     esac
 }
 
-# Takes the word under the cursor, then those between "dayfly" and it. Prints what could stand
-# there, one a line; or nothing, if that is a file or is free text.
+# The arguments are the word under the cursor, and then the words between "dayfly" and that word.
+# Prints the possible completions, one per line. Prints nothing where a file name or free text
+# belongs.
 _dayfly_candidates() {
     local current=$1 previous='' group='' help word
     shift

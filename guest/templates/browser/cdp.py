@@ -15,7 +15,7 @@ BROWSER = ""  # The session of the browser itself.
 
 
 class BrowserError(Exception):
-    """Its text is fit to show to a user."""
+    """An error whose message is suitable for showing to a user."""
 
 
 class Connection:
@@ -31,7 +31,7 @@ class Connection:
         return cls(*await asyncio.open_unix_connection(sock=ours, limit=MESSAGE_MAX))
 
     def call(self, method: str, session: str = BROWSER, /, **params: Any) -> asyncio.Future[Json]:
-        """Sends at once. The answer need not be awaited."""
+        """Sends a command immediately. The caller need not await the result."""
         answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         answer.add_done_callback(lambda done: done.cancelled() or done.exception())
         if self.ended.done() or (session and session not in self.listeners):
@@ -46,7 +46,7 @@ class Connection:
         return answer
 
     def end_session(self, session: str, reason: str) -> None:
-        """Chromium would never answer what the session has asked."""
+        """Fails the session's pending calls, which Chromium would never answer."""
         for number, (asker, answer) in list(self._pending.items()):
             if asker == session:
                 del self._pending[number]

@@ -27,11 +27,12 @@ COMMAND = [
     "--no-pings",
     "--disable-breakpad",
     "--mute-audio",
-    # Compositing on an emulated GPU is far slower than without. WebGL still works.
+    # Compositing on an emulated GPU is far slower than software compositing. WebGL still works.
     "--disable-gpu-compositing",
     "--enable-unsafe-swiftshader",
-    # A spare renderer in the bake would give each sandbox the same Math.random. The other three
-    # build a new frame, or a whole renderer, for a navigation that could use the last one's.
+    # A spare renderer in the bake would give every sandbox the same Math.random sequence. The other
+    # three features create a new frame or renderer for a navigation that could reuse the previous
+    # one.
     "--disable-features=SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding",
 ]
 
@@ -51,7 +52,7 @@ def has_cdp_client() -> bool:
 
 
 class Tab:
-    """A session with a page. Its listener's last event is "ended"."""
+    """A CDP session with a page. The last event that its listener receives is "ended"."""
 
     def __init__(self, connection: Connection, target: str, session: str, listener: Listener):
         self.target = target
@@ -63,7 +64,7 @@ class Tab:
         return self._connection.call(method, self._session, **params)
 
     def resize(self, width: int, height: int) -> asyncio.Future[Json]:
-        """Lasts as long as the session."""
+        """Overrides the viewport's size for as long as the session lasts."""
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         return self.call("Emulation.setDeviceMetricsOverride", **size)
 
@@ -72,7 +73,7 @@ class Tab:
         self._connection.end_session(self._session, reason)
 
     def _hear(self, event: str, details: Json) -> None:
-        # A dialog is not drawn, and would block its page for good.
+        # Close dialogs, because they are not drawn and would block their page forever.
         if event == "Page.javascriptDialogOpening":
             self.call("Page.handleJavaScriptDialog", accept=details["type"] == "beforeunload")
         self._listener(event, details)
@@ -81,7 +82,7 @@ class Tab:
 class Chromium:
     def __init__(self, process: asyncio.subprocess.Process, connection: Connection) -> None:
         self.process, self.connection = process, connection
-        self.urls: dict[str, str] = {}  # Of each tab, with the frontmost last.
+        self.urls: dict[str, str] = {}  # Each tab's URL, with the frontmost tab last.
         self.on_change: Callable[[], None] = lambda: None
         self._opening: asyncio.Future[Json] | None = None
         connection.listeners[BROWSER] = self._hear
@@ -109,7 +110,10 @@ class Chromium:
         return made
 
     def allow_downloads(self) -> None:
-        """A client may name a folder of its own, and when it leaves, Chromium refuses them all."""
+        """Enables downloads, unless a CDP client is connected and may have set its own directory.
+
+        Chromium refuses all downloads once such a client has disconnected.
+        """
         if not has_cdp_client():
             self.connection.call(
                 "Browser.setDownloadBehavior", behavior="allow", downloadPath=DOWNLOADS
@@ -120,7 +124,7 @@ class Chromium:
         return next(reversed(self.urls), None)
 
     def ensure_tab(self) -> asyncio.Future[Json] | None:
-        """Asks for a tab if there is none. Chromium opens it before it serves a later request."""
+        """Requests a tab if there is none. Chromium opens it before it serves any later request."""
         if not self.urls and (not self._opening or self._opening.done()):
             self._opening = self.connection.call("Target.createTarget", url=BLANK)
         return self._opening
@@ -146,7 +150,7 @@ class Chromium:
 
 
 class Supervisor:
-    """Starts Chromium again when it has exited, as it does when a client closes it."""
+    """Restarts Chromium whenever it exits, for example because a client has closed it."""
 
     RETRY_SECONDS = 1
 

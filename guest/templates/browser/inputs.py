@@ -13,7 +13,7 @@ ALT, CONTROL, META = 1, 2, 4
 BUTTON_BITS = {"none": 0, "left": 1, "right": 2, "middle": 4}
 MOUSE_ACTIONS = {"down": "mousePressed", "up": "mouseReleased", "move": "mouseMoved"}
 KEY_ACTIONS = {"down": "keyDown", "up": "keyUp"}
-# No CDP method, since it takes two.
+# A pseudo-method for going back or forward in the history, which takes two CDP calls.
 TRAVEL = "travel"
 
 

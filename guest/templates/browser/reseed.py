@@ -1,8 +1,8 @@
-"""Has Chromium's processes draw new secrets from the kernel, without restarting them.
+"""Makes Chromium's processes reseed from the kernel, without restarting them.
 
-BoringSSL notices a fork by a page that is marked MADV_WIPEONFORK, and reseeds every thread's
-generator when it finds that page zeroed. A restored guest is a fork of which the kernel knows
-nothing, so this zeroes the page in its place.
+BoringSSL detects a fork through a page that is marked MADV_WIPEONFORK, and reseeds every thread's
+generator when it finds that page zeroed. Restoring a guest is like a fork that the guest's kernel
+does not know about, so this module has to zero the page itself.
 """
 
 import os
@@ -15,7 +15,7 @@ GONE = (FileNotFoundError, ProcessLookupError)
 
 
 def family(pid: int) -> Iterator[int]:
-    """A process and its descendants."""
+    """Yields the pids of a process and its descendants."""
     yield pid
     with suppress(*GONE):
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -25,7 +25,7 @@ def family(pid: int) -> Iterator[int]:
 
 
 def kind(pid: int) -> str:
-    """The value of its --type, such as "renderer"."""
+    """Returns the value of a process's --type flag, such as "renderer"."""
     with suppress(*GONE):
         words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ")
         return words.partition(" --type=")[2].partition(" ")[0]
@@ -46,10 +46,10 @@ def find_marked_pages(pid: int) -> list[int]:
 
 
 class Reseeder:
-    """Keeps what it has found, since a process never unmaps that page."""
+    """Wipes the marked pages. It caches their addresses, since a process never unmaps them."""
 
     def __init__(self) -> None:
-        # An open /proc/PID/mem stays with its process, even if the number is used again.
+        # An open /proc/PID/mem keeps referring to its process, even if the pid is reused.
         self._known: dict[int, tuple[int, list[int]]] = {}
 
     def reseed(self, browser: int) -> None:
@@ -58,7 +58,7 @@ class Reseeder:
                 os.close(memory)
                 del self._known[pid]
         for pid in family(browser):
-            # A zygote only forks, and the kernel then wipes the page.
+            # Zygotes are skipped: they only fork, and the kernel wipes the page in the child.
             if pid not in self._known and kind(pid) != "zygote":
                 with suppress(*GONE):
                     self._learn(pid)
@@ -71,5 +71,5 @@ class Reseeder:
 
 
 def wipe(memory: int, pages: list[int]) -> bool:
-    """False if the process has ended."""
+    """Zeroes the pages. Returns False if the process has exited."""
     return all(os.pwrite(memory, bytes(PAGE), page) for page in pages)

@@ -62,16 +62,16 @@ async def expect(events: Events, wanted: str, **fields: str) -> None:
 
 
 async def load(tab: Tab, url: str, events: Events) -> None:
-    """Waits for the load event, also through redirects that the page's scripts make before it."""
+    """Navigates to `url` and waits for it to load, following script redirects on the way."""
     started = await tab.call("Page.navigate", url=url)
     if started.get("isDownload"):
         raise BrowserError(f"cannot load {url}: it is a download, not a page")
     if started.get("errorText"):
         raise BrowserError(f"cannot load {url}: {started['errorText']}")
-    # A move within the same document has no loader.
+    # A navigation within the same document has no loader, and nothing to wait for.
     if "loaderId" not in started:
         return
-    # Unlike a renderer's events, these two come even if the renderer has only just started.
+    # Unlike a renderer's own events, these two arrive even if the renderer has only just started.
     await expect(events, "Page.frameStartedNavigating", loaderId=started["loaderId"])
     await expect(events, "Page.frameStoppedLoading", frameId=started["frameId"])
     if lost := (await tab.call("Page.getFrameTree"))["frameTree"]["frame"].get("unreachableUrl"):
@@ -126,7 +126,7 @@ async def serve(
         if size <= REQUEST_MAX:
             text = (await reader.readexactly(size)).decode(errors="replace")
             work = asyncio.create_task(answer(supervisor, text.split("\0")[:-1]))
-            # A command that is killed takes its work with it.
+            # Cancel the work if the client disconnects, for example because it was killed.
             hang_up = asyncio.create_task(reader.read(1))
             await asyncio.wait([work, hang_up], return_when=asyncio.FIRST_COMPLETED)
             hang_up.cancel()

@@ -25,7 +25,7 @@ async def run(ready: int) -> None:
     SOCKETS.mkdir(exist_ok=True)
     await asyncio.start_unix_server(partial(wake.serve, supervisor), SOCKETS / "wake")
     await asyncio.start_unix_server(partial(screenshot.serve, supervisor), SOCKETS / "screenshot")
-    # Any user can drive the browser through its port already.
+    # This grants nothing new, since any user can already drive the browser through its CDP port.
     (SOCKETS / "screenshot").chmod(0o666)
     await asyncio.start_server(partial(viewer.serve, View(supervisor)), "127.0.0.1", viewer.PORT)
     os.write(ready, b"!")

@@ -10,9 +10,9 @@ from chromium import HEIGHT, WIDTH, Chromium, Supervisor, Tab
 from inputs import TRAVEL, Call
 
 JPEG_QUALITY = 80
-# The page is let go this long after the last request.
+# The view detaches from the page this long after the last request.
 IDLE_SECONDS = 30
-# A page that hangs, or a server that does, holds back later input no longer than this.
+# A hung page or server delays later input by at most this long.
 INPUT_PATIENCE_SECONDS = 5
 
 
@@ -40,7 +40,8 @@ class View:
                 tab = await self._follow()
                 if self._picture and self._number > number:
                     return Frame(self._number, self._url, base64.b64decode(self._picture))
-                # Chromium encodes more frames only now that someone waits for one.
+                # Acknowledge frames only now, so that Chromium encodes more only while a viewer
+                # waits.
                 while self._unacknowledged:
                     tab.call("Page.screencastFrameAck", sessionId=self._unacknowledged.pop())
             await changed.wait()
@@ -50,10 +51,10 @@ class View:
             if any(params.get("type") != "mouseMoved" for _, params in calls):
                 self._supervisor.current.allow_downloads()
             for method, params in calls:
-                # Input may close its own page, or come while one page gives way to the next.
+                # Input may close its own page, or arrive while one page is replacing another.
                 with suppress(BrowserError, TimeoutError):
                     tab = await self._follow()
-                    # Only the wait for an answer is bounded, so a slow guest loses no event.
+                    # Only the wait for the reply has a timeout, so a slow guest loses no event.
                     sent = (
                         await travel(tab, **params)
                         if method == TRAVEL
@@ -79,7 +80,7 @@ class View:
         self._url = chromium.urls.get(tab.target, "")
         tab.resize(WIDTH, HEIGHT)
         tab.call("Emulation.setFocusEmulationEnabled", enabled=True)
-        # A page may come to rest while nobody waits, and that picture must not be dropped.
+        # A page may stop changing while no viewer waits, and its last frame must not be dropped.
         pace = {"maxFramesInFlight": 1, "sendLastFrame": True}
         tab.call("Page.startScreencast", format="jpeg", quality=JPEG_QUALITY, **pace)
         return tab

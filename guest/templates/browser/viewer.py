@@ -1,4 +1,7 @@
-"""The view's HTTP server, with one request for each connection. docs/browser.md has its routes."""
+"""The view's HTTP server. It serves one request per connection.
+
+docs/browser.md lists its routes.
+"""
 
 import asyncio
 import json
@@ -36,8 +39,11 @@ def refusal(status: HTTPStatus, reason: str) -> Response:
 
 
 def comes_from_a_page(headers: dict[str, str]) -> bool:
-    """Pages can reach this port too. Their POSTs name an origin. They could read a frame only under
-    a domain name of their own that leads here."""
+    """Returns True for a request from a web page, since pages can reach this port too.
+
+    A page's POST has an Origin header. A page could read a frame only through a domain name of its
+    own that resolves to this address, which the Host header reveals.
+    """
     host = headers.get("host", "").partition(":")[0]
     return "origin" in headers or ("." in host and host != "127.0.0.1")
 

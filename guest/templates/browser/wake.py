@@ -1,4 +1,7 @@
-"""The agent's wake hook, as docs/agent.md describes it. No two sandboxes may share a generator."""
+"""The agent's wake hook, which docs/agent.md describes.
+
+It ensures that no two sandboxes share the state of a random generator.
+"""
 
 import asyncio
 import gc
@@ -11,7 +14,7 @@ POLL_SECONDS = 0.1
 
 
 async def close_renderers(chromium: Chromium) -> None:
-    """V8 seeds Math.random once for each renderer, so the bake must hold none."""
+    """Closes all tabs: V8 seeds Math.random once per renderer, so the bake must hold none."""
     while chromium.urls or any(kind(pid) == "renderer" for pid in family(chromium.process.pid)):
         for target in chromium.urls:
             chromium.connection.call("Target.closeTarget", targetId=target)
@@ -21,13 +24,14 @@ async def close_renderers(chromium: Chromium) -> None:
 async def serve(
     supervisor: Supervisor, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    """A failure closes the connection with no answer, so the bake or the create fails."""
+    """Serves the agent. A failure closes the connection, which fails the bake or the create."""
     reseeder = Reseeder()
     try:
         while event := await reader.read(1):
             if event == SEAL:
                 await close_renderers(await supervisor.running())
-                # A collection would write to, and so copy, most pages of this process.
+                # A garbage collection would write to most pages of this process, and each sandbox
+                # would then copy them.
                 gc.freeze()
             if not supervisor.current.connection.ended.done():
                 reseeder.reseed(supervisor.current.process.pid)

@@ -1,4 +1,4 @@
-"""Has Chromium do in the bake what it would otherwise do for the first time in each sandbox."""
+"""Renders a page during the bake, so that no sandbox pays for Chromium's first-use work."""
 
 import asyncio
 from contextlib import suppress
