@@ -115,7 +115,7 @@ void channel_send_failure(struct channel *channel, const struct error *failure)
 
 /* Replaces invalid error codes, and those that have a special meaning to the caller, with EIO. A
  * guest must not be able to make its caller believe that the sandbox has ended or is paused. */
-static int believable_code(uint32_t code)
+static int sanitize_code(uint32_t code)
 {
     bool ours = code == ESRCH || code == EBUSY || code == ECANCELED || code == ECONNRESET;
 
@@ -143,7 +143,7 @@ int channel_receive(struct channel *channel, struct frame *frame, struct error *
     if (frame->type != FRAME_FAILED)
         return 0;
     TRY(frame_take(frame, &code, sizeof code, err));
-    return error_set(err, believable_code(code), "%s",
+    return error_set(err, sanitize_code(code), "%s",
                      frame->data[0] ? (char *)frame->data : "it failed, and no reason was given");
 }
 

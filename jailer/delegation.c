@@ -51,7 +51,8 @@ int delegation_enable(int dir, const char *controller, struct error *err)
     return file_set(dir, CONTROL, change, err);
 }
 
-static int hand_down(const char *path, const char *controller, bool may_move, struct error *err)
+static int enable_for_children(const char *path, const char *controller, bool may_move,
+                               struct error *err)
 {
     AUTO_CLOSE int dir = open_locked(path);
 
@@ -73,7 +74,7 @@ int delegation_grant(const char *path, size_t root_length, const char *controlle
         char ancestor[PATH_MAX];
 
         text_format(ancestor, sizeof ancestor, "%.*s", (int)(end - path), path);
-        TRY(hand_down(ancestor, controller, !strchr(end + 1, '/'), err));
+        TRY(enable_for_children(ancestor, controller, !strchr(end + 1, '/'), err));
     }
     return 0;
 }

@@ -56,7 +56,7 @@ static int tie_to_parent(int report, struct error *err)
 }
 
 /* Duplicates `*fd` to a number above those that the jail's descriptors will get. */
-static int step_aside(int *fd)
+static int move_fd_up(int *fd)
 {
     int moved = fcntl(*fd, F_DUPFD_CLOEXEC, JAIL_FDS_MAX);
 
@@ -69,11 +69,11 @@ static int place_descriptors(const struct jail *jail, int *program, int *report)
 {
     int fds[JAIL_FDS_MAX];
 
-    TRY(step_aside(program));
-    TRY(step_aside(report));
+    TRY(move_fd_up(program));
+    TRY(move_fd_up(report));
     for (size_t i = 0; i < jail->fd_count; i++) {
         fds[i] = jail->fds[i];
-        TRY(step_aside(&fds[i]));
+        TRY(move_fd_up(&fds[i]));
     }
     for (size_t i = 0; i < jail->fd_count; i++)
         TRY(dup2(fds[i], (int)i));

@@ -29,7 +29,7 @@
 struct blocker {
     uint8_t family;
     char table[64], chain[64];
-    bool is_output, mended;
+    bool is_output, has_exception;
 };
 
 struct blockers {
@@ -81,9 +81,10 @@ static int note_rule(struct nl_msg *message, void *context)
     for (struct blocker *one = blockers->each; one < blockers->each + blockers->count; one++) {
         bool is_in_chain = nla_strcmp(NETFILTER_FIND(header, NFTA_RULE_CHAIN), one->chain) == 0;
 
-        one->mended |= (is_in_chain || !one->is_output) && one->family == family_of(header) &&
-                       nla_strcmp(NETFILTER_FIND(header, NFTA_RULE_TABLE), one->table) == 0 &&
-                       names_our_links(header, header->nlmsg_len);
+        one->has_exception |=
+            (is_in_chain || !one->is_output) && one->family == family_of(header) &&
+            nla_strcmp(NETFILTER_FIND(header, NFTA_RULE_TABLE), one->table) == 0 &&
+            names_our_links(header, header->nlmsg_len);
     }
     return NL_OK;
 }
@@ -149,7 +150,7 @@ static int diagnose_nftables(bool host_routes, struct error *err)
                     netfilter_message(NFNL_SUBSYS_NFTABLES, NFT_MSG_GETRULE, NLM_F_DUMP, 0, 0),
                     note_rule, &blockers, "read the nftables rules", err));
     for (size_t i = 0; i < blockers.count; i++) {
-        if (!blockers.each[i].mended)
+        if (!blockers.each[i].has_exception)
             return report(&blockers.each[i], err);
     }
     return 0;

@@ -75,7 +75,7 @@ static int open_listener(int type, uint16_t port, struct error *err)
 
 /* Does the setup that is possible only inside the new namespace. It installs the rules before any
  * link is up. */
-static int furnish(struct network *network, const struct policy *policy, struct error *err)
+static int set_up_namespace(struct network *network, const struct policy *policy, struct error *err)
 {
     TRY(open_netlinks(&network->inside, err));
     TRY(firewall_apply(network->inside.filter, policy, true, err));
@@ -143,7 +143,7 @@ int network_open(struct network *network, const struct policy *policy, struct er
         return error_errno(err, "cannot make a network namespace");
 
     AUTO_CLOSE int inside = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
-    TRY(furnish(network, policy, err));
+    TRY(set_up_namespace(network, policy, err));
     if (inside < 0 || setns(outside, CLONE_NEWNET) < 0)
         return error_errno(err, "cannot switch network namespaces");
     TRY(take_slot(network, policy->pool, inside, err));

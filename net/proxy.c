@@ -101,7 +101,7 @@ bool proxy_is_same(const struct proxy *one, const struct proxy *other)
            strcmp(one->password, other->password) == 0;
 }
 
-static size_t ask_http(const struct handshake *handshake, char *message)
+static size_t build_http_request(const struct handshake *handshake, char *message)
 {
     const struct proxy *proxy = handshake->proxy;
     char target[32], pair[sizeof proxy->user + sizeof proxy->password],
@@ -132,7 +132,7 @@ size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_ME
     uint8_t *at = message;
 
     if (proxy->kind == PROXY_HTTP)
-        return ask_http(handshake, (char *)message);
+        return build_http_request(handshake, (char *)message);
     if (handshake->step == STEP_METHOD) {
         at = mempcpy(at, (uint8_t[]){SOCKS_VERSION, proxy->user[0] ? 2 : 1, SOCKS_OPEN}, 3);
         if (proxy->user[0])
@@ -147,8 +147,8 @@ size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_ME
     return (size_t)(at - message);
 }
 
-static ssize_t hear_http(struct handshake *handshake, const uint8_t *data, size_t size,
-                         struct error *err)
+static ssize_t read_http_reply(struct handshake *handshake, const uint8_t *data, size_t size,
+                               struct error *err)
 {
     const uint8_t *end = memmem(data, MIN(size, PROXY_ANSWER_MAX), "\r\n\r\n", 4);
 
@@ -164,8 +164,8 @@ static ssize_t hear_http(struct handshake *handshake, const uint8_t *data, size_
     return end + 4 - data;
 }
 
-static ssize_t hear_socks(struct handshake *handshake, const uint8_t *data, size_t size,
-                          struct error *err)
+static ssize_t read_socks_reply(struct handshake *handshake, const uint8_t *data, size_t size,
+                                struct error *err)
 {
     if (size < 2)
         return 0;
@@ -195,6 +195,6 @@ static ssize_t hear_socks(struct handshake *handshake, const uint8_t *data, size
 ssize_t handshake_hear(struct handshake *handshake, const uint8_t *data, size_t size,
                        struct error *err)
 {
-    return (handshake->proxy->kind == PROXY_HTTP ? hear_http : hear_socks)(handshake, data, size,
-                                                                           err);
+    return (handshake->proxy->kind == PROXY_HTTP ? read_http_reply
+                                                 : read_socks_reply)(handshake, data, size, err);
 }

@@ -84,7 +84,7 @@ static int enter_root(struct error *err)
 }
 
 /* Creates the standard links and directories that an image may lack, and enters the workspace. */
-static int furnish(struct error *err)
+static int create_standard_paths(struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(links); i++) {
         if (symlink(links[i][0], links[i][1]) < 0 && errno != EEXIST)
@@ -107,7 +107,7 @@ int boot_system(struct error *err)
     TRY(mount_all(early_mounts, ARRAY_LEN(early_mounts), err));
     TRY(enter_root(err));
     TRY(mount_all(mounts, ARRAY_LEN(mounts), err));
-    TRY(furnish(err));
+    TRY(create_standard_paths(err));
     hosts_init();
     return interfaces_configure(err);
 }

@@ -13,8 +13,8 @@
 #define HOOK_DONE 'D'
 /* These timeouts are shorter than the host's, so that the host receives the reason for a
  * failure. */
-#define WAKE_PATIENCE_MS 20000
-#define SEAL_PATIENCE_MS 120000
+#define WAKE_TIMEOUT_MS 20000
+#define SEAL_TIMEOUT_MS 120000
 
 static int hook = -1;
 /* True if there was no hook at the seal. A start command may have begun to listen since then. */
@@ -22,7 +22,7 @@ static bool may_come_late;
 
 static int exchange(char event, struct error *err)
 {
-    int64_t deadline = deadline_in_ms(event == HOOK_SEAL ? SEAL_PATIENCE_MS : WAKE_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(event == HOOK_SEAL ? SEAL_TIMEOUT_MS : WAKE_TIMEOUT_MS);
     char answer = 0;
 
     if (socket_send(hook, &event, 1, NULL) < 0 || io_wait(hook, POLLIN, deadline) < 0 ||

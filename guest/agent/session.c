@@ -244,7 +244,7 @@ static bool was_restored(const struct session *session)
            errno == ENOTCONN;
 }
 
-static void await_alone(struct session *session)
+static void await_detached(struct session *session)
 {
     process_detach(&session->process);
     if (io_wait(session->process.pidfd, POLLIN, session->deadline) < 0)
@@ -258,7 +258,7 @@ static int run_attached(struct session *session, struct error *err)
     while ((result = pump(session, err)) == 0)
         continue;
     if (result < 0 && was_restored(session))
-        await_alone(session);
+        await_detached(session);
     else if (result < 0)
         kill_all(session);
 
@@ -275,7 +275,7 @@ static int run_detached(struct session *session, struct error *err)
     int result = channel_send(session->channel, FRAME_DETACHED, &pid, sizeof pid, NULL, 0, err);
 
     shutdown(session->channel->fd, SHUT_RDWR);
-    await_alone(session);
+    await_detached(session);
     process_reap(&session->process);
     return result;
 }

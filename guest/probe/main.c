@@ -24,13 +24,13 @@
 #define LAPS 20
 #define POLL_US 1000
 
-static struct board {
+static struct shared {
     atomic_uint round;   /* incremented to ask the threads to check their registers */
     atomic_uint answers; /* how many threads have answered in this round */
     atomic_uint changed; /* how many times a thread found its registers changed */
     uint64_t tsc;
     int64_t monotonic;
-} * board;
+} * shared;
 
 static cpu_set_t processors;
 
@@ -56,19 +56,19 @@ static void *hold_registers(void *context)
     for (size_t i = 0; i < sizeof given; i++)
         ((uint8_t *)&given)[i] = (uint8_t)((i + processor) % 251 + 1);
     for (;;) {
-        unsigned round = board->round;
+        unsigned round = shared->round;
 
         found = given;
-        board->answers++;
-        kind.hold(&given, &found, &board->round, round);
-        board->changed += memcmp(&given, &found, sizeof given) != 0;
+        shared->answers++;
+        kind.hold(&given, &found, &shared->round, round);
+        shared->changed += memcmp(&given, &found, sizeof given) != 0;
     }
     return NULL;
 }
 
 static void await_answers(void)
 {
-    while (board->answers < (unsigned)CPU_COUNT(&processors))
+    while (shared->answers < (unsigned)CPU_COUNT(&processors))
         usleep(POLL_US);
 }
 
@@ -79,11 +79,11 @@ static void read_clocks(unsigned processor)
 
     uint64_t tsc = __rdtsc();
     int64_t monotonic = clock_now();
-    if (tsc < board->tsc || monotonic < board->monotonic)
+    if (tsc < shared->tsc || monotonic < shared->monotonic)
         errx(EXIT_FAILURE, "the %s of processor %u has gone back",
-             tsc < board->tsc ? "TSC" : "monotonic clock", processor);
-    board->tsc = tsc;
-    board->monotonic = monotonic;
+             tsc < shared->tsc ? "TSC" : "monotonic clock", processor);
+    shared->tsc = tsc;
+    shared->monotonic = monotonic;
 }
 
 static void start_holder(unsigned processor)
@@ -122,12 +122,12 @@ static void hold(void)
 
 static void check_vectors(void)
 {
-    board->answers = 0;
-    board->round++;
+    shared->answers = 0;
+    shared->round++;
     await_answers();
-    if (board->changed > 0)
+    if (shared->changed > 0)
         errx(EXIT_FAILURE, "the %s registers have changed, on %u of the processors",
-             vectors_widest().name, board->changed);
+             vectors_widest().name, shared->changed);
     printf("%d vCPUs with %s\n", CPU_COUNT(&processors), vectors_widest().name);
 }
 
@@ -153,8 +153,8 @@ int main(int argc, char **argv)
             continue;
 
         int file = open(argv[2], O_RDWR | O_CREAT, 0600);
-        if (file < 0 || ftruncate(file, sizeof *board) < 0 ||
-            (board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) ==
+        if (file < 0 || ftruncate(file, sizeof *shared) < 0 ||
+            (shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) ==
                 MAP_FAILED ||
             sched_getaffinity(0, sizeof processors, &processors) < 0)
             err(EXIT_FAILURE, "cannot use %s", argv[2]);

@@ -54,11 +54,11 @@ static int execute(const struct launch *launch, struct error *err)
 /* A child's CPU clock starts at zero, so this first adds the time used so far to `cpu_ns`. */
 static pid_t start_child(struct launch *launch, uint64_t flags, struct error *err)
 {
-    static const struct cgroup the_callers;
+    static const struct cgroup no_cgroup;
     bool is_child;
 
     launch->cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    return cgroup_fork(&the_callers, flags, NULL, &is_child, err);
+    return cgroup_fork(&no_cgroup, flags, NULL, &is_child, err);
 }
 
 _Noreturn static void report_and_exit(int parent, const struct error *err)

@@ -113,7 +113,7 @@ static int create_file(const struct root *root, const char *name, mode_t mode, s
     return fd < 0 ? error_errno(err, "cannot create %s", name) : fd;
 }
 
-static int hand_over(int fd, const char *name, const struct options *options, struct error *err)
+static int change_owner(int fd, const char *name, const struct options *options, struct error *err)
 {
     if (fchownat(fd, "", options->uid, options->gid, AT_EMPTY_PATH) < 0)
         return error_errno(err, "cannot change the owner of %s", name);
@@ -132,7 +132,7 @@ static int copy_program(const struct root *root, const struct options *options, 
     AUTO_CLOSE int copy = create_file(root, root->name, info.st_mode & ACCESSPERMS, err);
     TRY(copy);
     TRY(file_copy(root->source, copy, err));
-    return hand_over(copy, root->name, options, err);
+    return change_owner(copy, root->name, options, err);
 }
 
 /* Returns the minor number of a misc device, or -1 if there is no such device. Each line of
@@ -171,11 +171,11 @@ static int make_node(int dir, const struct node *node, const struct options *opt
     if (fd < 0 || fstat(fd, &info) < 0 || !S_ISCHR(info.st_mode) || info.st_rdev != device ||
         info.st_nlink != 1)
         return error_set(err, ESTALE, "the device %s was replaced as it was made", node->name);
-    return hand_over(fd, node->name, options, err);
+    return change_owner(fd, node->name, options, err);
 }
 
-static int furnish_folder(int dir, enum folder folder, const struct options *options,
-                          struct error *err)
+static int populate_folder(int dir, enum folder folder, const struct options *options,
+                           struct error *err)
 {
     for (const struct node *node = nodes; node < nodes + ARRAY_LEN(nodes); node++) {
         if (node->folder != folder || make_node(dir, node, options, err) == 0)
@@ -190,17 +190,17 @@ static int furnish_folder(int dir, enum folder folder, const struct options *opt
 
         AUTO_CLOSE int inner = make_folder(dir, folders[child].name, err);
         TRY(inner);
-        TRY(furnish_folder(inner, child, options, err));
+        TRY(populate_folder(inner, child, options, err));
     }
     if (fchmod(dir, 0700) < 0)
         return error_errno(err, "cannot change the mode of %s", folders[folder].name);
-    return hand_over(dir, folders[folder].name, options, err);
+    return change_owner(dir, folders[folder].name, options, err);
 }
 
 int root_create(struct root *root, const struct options *options, struct error *err)
 {
     if (make_path(root, options, err) == 0 && check_unused(root, err) == 0 &&
-        copy_program(root, options, err) == 0 && furnish_folder(root->dir, TOP, options, err) == 0)
+        copy_program(root, options, err) == 0 && populate_folder(root->dir, TOP, options, err) == 0)
         return 0;
     if (err->code == EEXIST)
         error_record_hint(err, LEFT_OVER_HINT);

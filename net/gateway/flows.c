@@ -16,7 +16,7 @@
 #include "net/gateway/resolver.h"
 #include "net/gateway/verdict.h"
 
-#define SETUP_PATIENCE_MS 30000
+#define SETUP_TIMEOUT_MS 30000
 #define TICK_MS 20
 #define SLOW_TICK_MS 1000
 
@@ -29,7 +29,7 @@ enum stage {
     AWAITING_HELLO,
     RESOLVING,
     CONNECTING,
-    SHAKING_HANDS, /* with the proxy */
+    HANDSHAKING, /* with the proxy */
     RELAYING,
     CLOSED, /* but not freed until its pending lookup ends */
 };
@@ -40,7 +40,7 @@ struct flow {
     enum stage stage;
     struct target target;
     bool screened; /* the guest's first bytes have been checked, or need no check */
-    bool starved;  /* the rate or a lookup has stalled it, so the next tick resumes it */
+    bool stalled;  /* the rate or a lookup has stalled it, so the next tick resumes it */
     int64_t deadline;
     struct handshake handshake;
     struct requests requests;
@@ -112,7 +112,7 @@ static void await(struct flow *flow, enum stage stage, uint32_t guest_events,
 
 /* Turns off Nagle's algorithm, which both endpoints apply already, and turns on keep-alives to
  * detect a peer that has vanished. */
-static void tune(int fd)
+static void set_socket_options(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
@@ -124,7 +124,7 @@ static void dial(struct flow *flow, uint32_t address, uint16_t port)
     int fd = flow->relay.ends[REMOTE].socket.fd =
         socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    tune(fd);
+    set_socket_options(fd);
     if (fd < 0 ||
         (connect(fd, (struct sockaddr *)&remote, sizeof remote) < 0 && errno != EINPROGRESS))
         fail_to_connect(flow, errno);
@@ -168,7 +168,7 @@ static const char *review(struct flow *flow)
 
 /* Ends a flow's lookup. If the flow was closed during the lookup, this frees it and returns
  * false. */
-static bool outlived_lookup(struct flow *flow)
+static bool end_lookup(struct flow *flow)
 {
     if (flow->stage == CLOSED) {
         free(flow);
@@ -182,7 +182,7 @@ static void on_proxy_found(void *context, struct found *found)
 {
     struct flow *flow = context;
 
-    if (!outlived_lookup(flow))
+    if (!end_lookup(flow))
         return;
 
     const char *denial = review(flow);
@@ -211,7 +211,7 @@ static void on_target_found(void *context, struct found *found)
 {
     struct flow *flow = context;
 
-    if (!outlived_lookup(flow))
+    if (!end_lookup(flow))
         return;
 
     const char *denial = resolver_screen(found, flow->target.name, flow->target.port);
@@ -243,7 +243,7 @@ static void on_aliases_found(void *context, struct found *found)
                        : aliases_why_closed(gateway, found->aliases, flow->target.port);
     if (flow->denial)
         text_copy(flow->target.name, sizeof flow->target.name, flow->checked_name);
-    flow->starved = true;
+    flow->stalled = true;
     next_tick = 0;
 }
 
@@ -374,8 +374,8 @@ static void relay_bytes(struct flow *flow)
     enum relay_state state =
         flow->screened ? relay_step(&flow->relay, &allowance) : step_unscreened(flow, &allowance);
     gateway_spend(gateway, before - allowance);
-    flow->starved = allowance == 0;
-    if (flow->starved)
+    flow->stalled = allowance == 0;
+    if (flow->stalled)
         next_tick = MIN(next_tick, deadline_in_ms(TICK_MS));
     if (state == RELAY_REFUSED)
         deny(flow, flow->denial);
@@ -391,7 +391,7 @@ static void start_relaying(struct flow *flow)
     relay_bytes(flow);
 }
 
-static void ask_proxy(struct flow *flow)
+static void send_proxy_request(struct flow *flow)
 {
     uint8_t message[PROXY_MESSAGE_MAX];
     size_t size = handshake_ask(&flow->handshake, message);
@@ -399,10 +399,10 @@ static void ask_proxy(struct flow *flow)
     if (send(flow->relay.ends[REMOTE].socket.fd, message, size, MSG_NOSIGNAL) != (ssize_t)size)
         fail(flow, "cannot write to the proxy");
     else
-        await(flow, SHAKING_HANDS, 0, EPOLLIN);
+        await(flow, HANDSHAKING, 0, EPOLLIN);
 }
 
-static void hear_proxy(struct flow *flow)
+static void read_proxy_reply(struct flow *flow)
 {
     struct relay_end *remote = &flow->relay.ends[REMOTE];
     bool gone = relay_fill(remote, &(uint64_t){PROXY_ANSWER_MAX}) < 0 || remote->ended;
@@ -415,7 +415,7 @@ static void hear_proxy(struct flow *flow)
     } else if (size > 0) {
         remote->start += (size_t)size;
         remote->bytes_read -= (uint64_t)size;
-        (flow->handshake.done ? start_relaying : ask_proxy)(flow);
+        (flow->handshake.done ? start_relaying : send_proxy_request)(flow);
     }
 }
 
@@ -430,7 +430,7 @@ static void on_connected(struct flow *flow)
     if (failure)
         fail_to_connect(flow, failure);
     else
-        (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : ask_proxy)(flow);
+        (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : send_proxy_request)(flow);
 }
 
 static void on_ready(struct relay *relay)
@@ -441,8 +441,8 @@ static void on_ready(struct relay *relay)
         await_hello(flow);
     else if (flow->stage == CONNECTING)
         on_connected(flow);
-    else if (flow->stage == SHAKING_HANDS)
-        hear_proxy(flow);
+    else if (flow->stage == HANDSHAKING)
+        read_proxy_reply(flow);
     else if (flow->stage == RELAYING)
         relay_bytes(flow);
 }
@@ -480,9 +480,9 @@ static void on_listener(struct watch *watch, uint32_t events)
     TAILQ_INSERT_TAIL(&flows, flow, link);
     flow_count++;
     flow->screened = !gateway->policy.has_names;
-    flow->deadline = deadline_in_ms(SETUP_PATIENCE_MS);
+    flow->deadline = deadline_in_ms(SETUP_TIMEOUT_MS);
     next_tick = MIN(next_tick, flow->deadline);
-    tune(fd);
+    set_socket_options(fd);
 
     const char *denial =
         relay_open(&flow->relay, &gateway->loop, fd, on_ready) < 0 ? "out of memory" : admit(flow);
@@ -535,7 +535,7 @@ int64_t flows_tick(void)
             deny(flow, "the quota is used up");
         else if (now >= flow->deadline)
             fail(flow, "it timed out");
-        else if (flow->starved)
+        else if (flow->stalled)
             relay_bytes(flow);
     }
 

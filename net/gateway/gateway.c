@@ -14,7 +14,7 @@
 /* Returns true if `address` belongs to the host. The host's addresses can change, so this asks the
  * kernel each time. If the query fails, the address counts as the host's. "No route" is not a
  * failure: it means that the address is not the host's. */
-static bool is_the_hosts(int routes, uint32_t address)
+static bool is_host_address(int routes, uint32_t address)
 {
     struct {
         struct nlmsghdr header;
@@ -49,8 +49,8 @@ const struct address_step *gateway_judge(struct gateway *gateway, uint32_t addre
                                              .reason = "an address of the host"};
     const struct address_step *step = policy_judge_address(&gateway->policy, address, port);
 
-    return step->standing != STANDING_DENIED && is_the_hosts(gateway->routes, address) ? &host
-                                                                                       : step;
+    return step->standing != STANDING_DENIED && is_host_address(gateway->routes, address) ? &host
+                                                                                          : step;
 }
 
 bool gateway_is_over_quota(const struct gateway *gateway)

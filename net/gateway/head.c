@@ -133,22 +133,22 @@ enum kind {
     KIND_COUNT,
 };
 
-static const struct meaning {
+static const struct known_field {
     const char *name;
     enum kind kind;
     bool (*read)(struct reader *reader, const struct field *field);
-} meanings[] = {
+} known_fields[] = {
     {"host", KIND_HOST, read_host},
     {"content-length", KIND_FRAMING, read_length},
     {"transfer-encoding", KIND_FRAMING, read_coding},
     {"upgrade", KIND_UPGRADE, read_upgrade},
 };
 
-static const struct meaning *meaning_of(const struct field *field)
+static const struct known_field *find_known_field(const struct field *field)
 {
-    for (size_t i = 0; i < ARRAY_LEN(meanings); i++) {
-        if (equals(field->name, meanings[i].name))
-            return &meanings[i];
+    for (size_t i = 0; i < ARRAY_LEN(known_fields); i++) {
+        if (equals(field->name, known_fields[i].name))
+            return &known_fields[i];
     }
     return NULL;
 }
@@ -157,7 +157,7 @@ bool head_is_trailer(struct cursor line)
 {
     struct field field;
 
-    return split_field(line, &field) && !meaning_of(&field);
+    return split_field(line, &field) && !find_known_field(&field);
 }
 
 /* Some servers end a line at a bare LF and others do not, so a bare LF can hide a field. It is
@@ -185,12 +185,12 @@ static enum hello read_fields(struct reader *reader)
         if (!split_field(line, &field))
             return HELLO_BAD;
 
-        const struct meaning *meaning = meaning_of(&field);
-        if (!meaning)
+        const struct known_field *known_field = find_known_field(&field);
+        if (!known_field)
             continue;
-        if (seen[meaning->kind] || !meaning->read(reader, &field))
+        if (seen[known_field->kind] || !known_field->read(reader, &field))
             return HELLO_BAD;
-        seen[meaning->kind] = true;
+        seen[known_field->kind] = true;
     }
     return HELLO_INCOMPLETE;
 }

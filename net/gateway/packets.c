@@ -13,7 +13,7 @@
 
 #define RECENT_MAX 64
 
-struct sighting {
+struct summary {
     uint32_t address;
     uint16_t ports[2];
     uint8_t protocol;
@@ -25,33 +25,33 @@ static struct watch source;
 
 /* Returns false for a packet like one that was logged recently. Such repeats are common: a refused
  * packet is sent again, and a reset follows a FIN. */
-static bool is_news(struct sighting sighting)
+static bool is_new(struct summary summary)
 {
-    static struct sighting recent[RECENT_MAX];
+    static struct summary recent[RECENT_MAX];
     static size_t count;
 
     for (size_t i = 0; i < RECENT_MAX; i++) {
-        if (memcmp(&recent[i], &sighting, sizeof sighting) == 0)
+        if (memcmp(&recent[i], &summary, sizeof summary) == 0)
             return false;
     }
-    recent[count++ % RECENT_MAX] = sighting;
+    recent[count++ % RECENT_MAX] = summary;
     return true;
 }
 
-static bool read_packet(const struct nlattr *payload, struct sighting *sighting)
+static bool read_packet(const struct nlattr *payload, struct summary *summary)
 {
     struct iphdr header;
 
     if (!payload || nla_len(payload) < (int)sizeof header)
         return false;
     memcpy(&header, nla_data(payload), sizeof header);
-    sighting->address = ntohl(header.daddr);
-    sighting->protocol = header.protocol;
+    summary->address = ntohl(header.daddr);
+    summary->protocol = header.protocol;
 
     size_t start = header.ihl * sizeof(uint32_t);
     if ((header.protocol == IPPROTO_TCP || header.protocol == IPPROTO_UDP) &&
-        start + sizeof sighting->ports <= (size_t)nla_len(payload))
-        memcpy(sighting->ports, (char *)nla_data(payload) + start, sizeof sighting->ports);
+        start + sizeof summary->ports <= (size_t)nla_len(payload))
+        memcpy(summary->ports, (char *)nla_data(payload) + start, sizeof summary->ports);
     return true;
 }
 
@@ -90,23 +90,23 @@ static const char *explain(const char *prefix, const struct event *event)
 static void log_packet(struct nlmsghdr *message)
 {
     struct nlattr *logged = NETFILTER_FIND(message, NFULA_PREFIX);
-    struct sighting sighting = {0};
+    struct summary summary = {0};
     char prefix[16];
 
-    if (!logged || !read_packet(NETFILTER_FIND(message, NFULA_PAYLOAD), &sighting))
+    if (!logged || !read_packet(NETFILTER_FIND(message, NFULA_PAYLOAD), &summary))
         return;
     nla_strlcpy(prefix, logged, sizeof prefix);
-    memcpy(sighting.kind, prefix, sizeof sighting.kind);
-    if (!is_news(sighting))
+    memcpy(summary.kind, prefix, sizeof summary.kind);
+    if (!is_new(summary))
         return;
 
-    const struct resolution *known = resolver_next(sighting.address, &(size_t){0});
+    const struct resolution *known = resolver_next(summary.address, &(size_t){0});
     struct event event = {
         .kind = strcmp(prefix, LOGGED_CLOSED) == 0 ? "close" : "connect",
-        .protocol = name_protocol(sighting.protocol),
+        .protocol = name_protocol(summary.protocol),
         .name = known ? known->name : NULL,
-        .address = sighting.address,
-        .port = ntohs(sighting.ports[1]),
+        .address = summary.address,
+        .port = ntohs(summary.ports[1]),
         .sent = read_bytes(message, CTA_COUNTERS_ORIG),
         .received = read_bytes(message, CTA_COUNTERS_REPLY),
     };

@@ -13,7 +13,7 @@
 #define VERSION_PREFIX "HTTP/"
 /* Replaces the field name "Upgrade", and has the same length. A server ignores this field, and
  * stays on HTTP/1.1. */
-#define DISARMED_UPGRADE "X-Unmet"
+#define RENAMED_UPGRADE "X-Unmet"
 
 const char requests_undecided[] = "undecided";
 
@@ -80,7 +80,7 @@ static size_t read_head(struct requests *requests, struct bytes bytes)
     }
 
     if (head.upgrades_to_http)
-        memcpy(bytes.data + head.upgrade, DISARMED_UPGRADE, sizeof DISARMED_UPGRADE - 1);
+        memcpy(bytes.data + head.upgrade, RENAMED_UPGRADE, sizeof RENAMED_UPGRADE - 1);
     expect_response(requests, &head);
     requests->offered = head.upgrade && !head.upgrades_to_http;
     requests->left = head.length;

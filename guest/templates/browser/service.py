@@ -15,11 +15,11 @@ from warm_up import warm_up
 
 SOCKETS = Path("/run/dayfly")
 LOG = Path("/var/log/dayfly-browser.log")
-START_PATIENCE_SECONDS = 600
+START_TIMEOUT_SECONDS = 600
 
 
 async def run(ready: int) -> None:
-    async with asyncio.timeout(START_PATIENCE_SECONDS):
+    async with asyncio.timeout(START_TIMEOUT_SECONDS):
         supervisor = Supervisor(await Chromium.start())
         await warm_up(supervisor.current)
     SOCKETS.mkdir(exist_ok=True)

@@ -13,7 +13,7 @@ JPEG_QUALITY = 80
 # The view detaches from the page this long after the last request.
 IDLE_SECONDS = 30
 # A hung page or server delays later input by at most this long.
-INPUT_PATIENCE_SECONDS = 5
+INPUT_TIMEOUT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class View:
                         else tab.call(method, **params)
                     )
                     if sent:
-                        await asyncio.wait_for(sent, INPUT_PATIENCE_SECONDS)
+                        await asyncio.wait_for(sent, INPUT_TIMEOUT_SECONDS)
 
     async def _follow(self) -> Tab:
         if self._idle:

@@ -18,7 +18,7 @@ from view import View
 PORT = 9223
 BODY_MAX = 1 << 20
 URL_MAX = 2048
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
 @dataclass
@@ -63,7 +63,7 @@ async def read_request(reader: asyncio.StreamReader) -> tuple[str, str, bytes]:
 
 async def get_frame(view: View, after: int) -> Response:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             frame = await view.frame_after(after)
     except TimeoutError:
         return Response(HTTPStatus.NO_CONTENT)
@@ -74,7 +74,7 @@ async def get_frame(view: View, after: int) -> Response:
 
 async def respond(view: View, reader: asyncio.StreamReader) -> Response:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             method, target, body = await read_request(reader)
         if method == "GET" and (asked := re.fullmatch(r"/frame(?:\?after=(.*))?", target)):
             return await get_frame(view, int(asked[1] or 0))
