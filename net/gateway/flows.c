@@ -16,7 +16,7 @@
 #include "net/gateway/resolver.h"
 #include "net/gateway/verdict.h"
 
-#define SETUP_PATIENCE_MS 30000
+#define SETUP_TIMEOUT_MS 30000
 #define TICK_MS 20
 #define SLOW_TICK_MS 1000
 
@@ -29,9 +29,9 @@ enum stage {
     AWAITING_HELLO,
     RESOLVING,
     CONNECTING,
-    SHAKING_HANDS, /* with the proxy */
+    HANDSHAKING, /* with the proxy */
     RELAYING,
-    CLOSED, /* and waiting for its lookup to end */
+    CLOSED, /* but not freed until its pending lookup ends */
 };
 
 struct flow {
@@ -39,15 +39,16 @@ struct flow {
     TAILQ_ENTRY(flow) link;
     enum stage stage;
     struct target target;
-    bool screened; /* the guest's first bytes may be passed on */
-    bool starved;  /* by the rate or by a lookup, and so due at the next tick */
+    bool screened; /* the guest's first bytes have been checked, or need no check */
+    bool stalled;  /* the rate or a lookup has stalled it, so the next tick resumes it */
     int64_t deadline;
     struct handshake handshake;
     struct requests requests;
-    char latest_name[HOST_NAME_SIZE]; /* that a request has named */
-    const char *denial;               /* of a request */
-    /* The guest's bytes are held back while a name that it claims is searched for denied aliases.
-     */
+    char latest_name[HOST_NAME_SIZE]; /* the host of the most recent allowed request */
+    const char *denial;               /* why a request was denied, or NULL */
+    /* While `checking` is set, the gateway holds back the guest's bytes and looks up
+     * `checked_name`, a name that the guest claims, to see whether it is an alias of a denied
+     * name. */
     char checked_name[HOST_NAME_SIZE];
     bool checking, first_name_checked;
 };
@@ -68,7 +69,7 @@ static void log_flow(const struct flow *flow, const char *kind, const char *deni
                                 flow->relay.ends[REMOTE].bytes_read, remark});
 }
 
-/* With a `denial` or a `failure`, both ends are reset. */
+/* Logs the flow and closes it. If there is a `denial` or a `failure`, both ends are reset. */
 static void finish(struct flow *flow, const char *denial, const char *failure)
 {
     log_flow(flow, flow->stage == RELAYING ? "close" : "connect", denial, failure);
@@ -109,8 +110,9 @@ static void await(struct flow *flow, enum stage stage, uint32_t guest_events,
         fail(flow, strerror(errno));
 }
 
-/* Each end has Nagle's algorithm already. Keep-alives find a peer that has vanished. */
-static void tune(int fd)
+/* Turns off Nagle's algorithm, which both endpoints apply already, and turns on keep-alives to
+ * detect a peer that has vanished. */
+static void set_socket_options(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
@@ -122,7 +124,7 @@ static void dial(struct flow *flow, uint32_t address, uint16_t port)
     int fd = flow->relay.ends[REMOTE].socket.fd =
         socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    tune(fd);
+    set_socket_options(fd);
     if (fd < 0 ||
         (connect(fd, (struct sockaddr *)&remote, sizeof remote) < 0 && errno != EINPROGRESS))
         fail_to_connect(flow, errno);
@@ -137,7 +139,8 @@ static void look_up(struct flow *flow, const char *name, found_fn *report)
     resolver_ask(name, ns_t_a, report, flow);
 }
 
-/* A connection keeps its address and its first name, whatever a later request names. */
+/* Judges the host that a request names, on a copy of the target. The connection keeps its own
+ * address and first name, whatever a later request names. */
 static const char *judge_name(const struct flow *flow, const char *name)
 {
     struct target target = flow->target;
@@ -146,8 +149,8 @@ static const char *judge_name(const struct flow *flow, const char *name)
     return name[0] ? verdict_on_name(gateway, &target) : verdict_on_address(gateway, &target);
 }
 
-/* Why the policy now denies a flow that it once allowed, or NULL. While a lookup lasts, the name
- * need not own the address, so whoever ends the lookup asks again. */
+/* Returns why the policy now denies a flow that it allowed earlier, or NULL. During a lookup, the
+ * flow's address need not belong to its name, so the lookup's callback calls this again. */
 static const char *review(struct flow *flow)
 {
     struct target *target = &flow->target;
@@ -163,8 +166,9 @@ static const char *review(struct flow *flow)
     return "no rule allows it";
 }
 
-/* False if the flow ended while the resolver thought. */
-static bool outlived_lookup(struct flow *flow)
+/* Ends a flow's lookup. If the flow was closed during the lookup, this frees it and returns
+ * false. */
+static bool end_lookup(struct flow *flow)
 {
     if (flow->stage == CLOSED) {
         free(flow);
@@ -178,7 +182,7 @@ static void on_proxy_found(void *context, struct found *found)
 {
     struct flow *flow = context;
 
-    if (!outlived_lookup(flow))
+    if (!end_lookup(flow))
         return;
 
     const char *denial = review(flow);
@@ -207,7 +211,7 @@ static void on_target_found(void *context, struct found *found)
 {
     struct flow *flow = context;
 
-    if (!outlived_lookup(flow))
+    if (!end_lookup(flow))
         return;
 
     const char *denial = resolver_screen(found, flow->target.name, flow->target.port);
@@ -223,7 +227,8 @@ static void on_target_found(void *context, struct found *found)
         connect_target(flow);
 }
 
-/* It may be called from within the relay's step, so it leaves the rest to the next tick. */
+/* This callback may run inside relay_step, so it only records the result. The next tick acts on
+ * it. */
 static void on_aliases_found(void *context, struct found *found)
 {
     struct flow *flow = context;
@@ -238,11 +243,11 @@ static void on_aliases_found(void *context, struct found *found)
                        : aliases_why_closed(gateway, found->aliases, flow->target.port);
     if (flow->denial)
         text_copy(flow->target.name, sizeof flow->target.name, flow->checked_name);
-    flow->starved = true;
+    flow->stalled = true;
     next_tick = 0;
 }
 
-/* Returns true if it has begun a lookup. */
+/* Starts a lookup of `name` if its aliases need checking, and returns true if it did. */
 static bool check_aliases(struct flow *flow, const char *name)
 {
     struct target target = flow->target;
@@ -256,7 +261,8 @@ static bool check_aliases(struct flow *flow, const char *name)
     return true;
 }
 
-/* The log then shows the name that was denied. */
+/* Judges the host of one HTTP request. A denied name replaces the target's, so that the log shows
+ * it. */
 static const char *judge_request(struct requests *requests, const char *name)
 {
     struct flow *flow = CONTAINER_OF(requests, struct flow, requests);
@@ -289,7 +295,7 @@ static bool inspect(struct relay *relay)
     return !flow->denial;
 }
 
-/* Reads the guest's first bytes, and judges them once they are all there. Returns why they are
+/* Reads the guest's first bytes, and judges them once the hello is complete. Returns why they are
  * denied, or NULL. */
 static const char *screen(struct flow *flow)
 {
@@ -302,7 +308,8 @@ static const char *screen(struct flow *flow)
     enum hello hello = hello_read(guest->buffer, guest->end, name);
     if (hello == HELLO_INCOMPLETE && !guest->ended && !guest->broken)
         return NULL;
-    /* Some servers take the end of the stream for the end of a request's headers. */
+    /* An incomplete HTTP request is refused too, because some servers treat the end of the stream
+     * as the end of the headers. */
     if (hello == HELLO_BAD ||
         (hello == HELLO_INCOMPLETE && memmem(guest->buffer, guest->end, "HTTP/1", 6)))
         return "its TLS hello or HTTP request is malformed";
@@ -322,7 +329,8 @@ static const char *screen(struct flow *flow)
     return verdict_on_name(gateway, &flow->target);
 }
 
-/* The name is the guest's claim, so the address is one that we have resolved it to. */
+/* The name in a hello is only the guest's claim. So unless the address is already trusted, the
+ * gateway resolves the name itself and connects to the result. */
 static void await_hello(struct flow *flow)
 {
     const char *denial = screen(flow);
@@ -335,8 +343,10 @@ static void await_hello(struct flow *flow)
         look_up(flow, flow->target.name, on_target_found);
 }
 
-/* On other ports the server may speak first, or answer a few bytes that only look like the start
- * of a hello. Those pass too, and are kept to be judged: no server acts on half a hello. */
+/* Relays a flow whose hello is not complete yet. On ports other than 80 and 443, the server may
+ * speak first, or may reply to a few bytes that only look like the start of a hello. So the guest's
+ * bytes are forwarded, and also kept to be judged later. That is safe, because no server acts on
+ * half a hello. */
 static enum relay_state step_unscreened(struct flow *flow, uint64_t *allowance)
 {
     struct relay_end *guest = &flow->relay.ends[GUEST], *remote = &flow->relay.ends[REMOTE];
@@ -364,8 +374,8 @@ static void relay_bytes(struct flow *flow)
     enum relay_state state =
         flow->screened ? relay_step(&flow->relay, &allowance) : step_unscreened(flow, &allowance);
     gateway_spend(gateway, before - allowance);
-    flow->starved = allowance == 0;
-    if (flow->starved)
+    flow->stalled = allowance == 0;
+    if (flow->stalled)
         next_tick = MIN(next_tick, deadline_in_ms(TICK_MS));
     if (state == RELAY_REFUSED)
         deny(flow, flow->denial);
@@ -381,7 +391,7 @@ static void start_relaying(struct flow *flow)
     relay_bytes(flow);
 }
 
-static void ask_proxy(struct flow *flow)
+static void send_proxy_request(struct flow *flow)
 {
     uint8_t message[PROXY_MESSAGE_MAX];
     size_t size = handshake_ask(&flow->handshake, message);
@@ -389,10 +399,10 @@ static void ask_proxy(struct flow *flow)
     if (send(flow->relay.ends[REMOTE].socket.fd, message, size, MSG_NOSIGNAL) != (ssize_t)size)
         fail(flow, "cannot write to the proxy");
     else
-        await(flow, SHAKING_HANDS, 0, EPOLLIN);
+        await(flow, HANDSHAKING, 0, EPOLLIN);
 }
 
-static void hear_proxy(struct flow *flow)
+static void read_proxy_reply(struct flow *flow)
 {
     struct relay_end *remote = &flow->relay.ends[REMOTE];
     bool gone = relay_fill(remote, &(uint64_t){PROXY_ANSWER_MAX}) < 0 || remote->ended;
@@ -405,7 +415,7 @@ static void hear_proxy(struct flow *flow)
     } else if (size > 0) {
         remote->start += (size_t)size;
         remote->bytes_read -= (uint64_t)size;
-        (flow->handshake.done ? start_relaying : ask_proxy)(flow);
+        (flow->handshake.done ? start_relaying : send_proxy_request)(flow);
     }
 }
 
@@ -420,7 +430,7 @@ static void on_connected(struct flow *flow)
     if (failure)
         fail_to_connect(flow, failure);
     else
-        (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : ask_proxy)(flow);
+        (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : send_proxy_request)(flow);
 }
 
 static void on_ready(struct relay *relay)
@@ -431,8 +441,8 @@ static void on_ready(struct relay *relay)
         await_hello(flow);
     else if (flow->stage == CONNECTING)
         on_connected(flow);
-    else if (flow->stage == SHAKING_HANDS)
-        hear_proxy(flow);
+    else if (flow->stage == HANDSHAKING)
+        read_proxy_reply(flow);
     else if (flow->stage == RELAYING)
         relay_bytes(flow);
 }
@@ -470,9 +480,9 @@ static void on_listener(struct watch *watch, uint32_t events)
     TAILQ_INSERT_TAIL(&flows, flow, link);
     flow_count++;
     flow->screened = !gateway->policy.has_names;
-    flow->deadline = deadline_in_ms(SETUP_PATIENCE_MS);
+    flow->deadline = deadline_in_ms(SETUP_TIMEOUT_MS);
     next_tick = MIN(next_tick, flow->deadline);
-    tune(fd);
+    set_socket_options(fd);
 
     const char *denial =
         relay_open(&flow->relay, &gateway->loop, fd, on_ready) < 0 ? "out of memory" : admit(flow);
@@ -509,7 +519,8 @@ void flows_review(bool proxy_changed)
     next_tick = 0;
 }
 
-/* The first in line takes what the rate allows, and then goes to the back. */
+/* The first flow in the list takes what the rate allows, and then moves to the back, so that the
+ * flows take turns. */
 int64_t flows_tick(void)
 {
     int64_t now = clock_now();
@@ -524,7 +535,7 @@ int64_t flows_tick(void)
             deny(flow, "the quota is used up");
         else if (now >= flow->deadline)
             fail(flow, "it timed out");
-        else if (flow->starved)
+        else if (flow->stalled)
             relay_bytes(flow);
     }
 

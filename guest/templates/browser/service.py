@@ -15,17 +15,17 @@ from warm_up import warm_up
 
 SOCKETS = Path("/run/dayfly")
 LOG = Path("/var/log/dayfly-browser.log")
-START_PATIENCE_SECONDS = 600
+START_TIMEOUT_SECONDS = 600
 
 
 async def run(ready: int) -> None:
-    async with asyncio.timeout(START_PATIENCE_SECONDS):
+    async with asyncio.timeout(START_TIMEOUT_SECONDS):
         supervisor = Supervisor(await Chromium.start())
         await warm_up(supervisor.current)
     SOCKETS.mkdir(exist_ok=True)
     await asyncio.start_unix_server(partial(wake.serve, supervisor), SOCKETS / "wake")
     await asyncio.start_unix_server(partial(screenshot.serve, supervisor), SOCKETS / "screenshot")
-    # Any user can drive the browser through its port already.
+    # This grants nothing new, since any user can already drive the browser through its CDP port.
     (SOCKETS / "screenshot").chmod(0o666)
     await asyncio.start_server(partial(viewer.serve, View(supervisor)), "127.0.0.1", viewer.PORT)
     os.write(ready, b"!")

@@ -1,4 +1,7 @@
-"""The view's HTTP server, with one request for each connection. docs/browser.md has its routes."""
+"""The view's HTTP server. It serves one request per connection.
+
+docs/browser.md lists its routes.
+"""
 
 import asyncio
 import json
@@ -15,7 +18,7 @@ from view import View
 PORT = 9223
 BODY_MAX = 1 << 20
 URL_MAX = 2048
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
 @dataclass
@@ -36,8 +39,11 @@ def refusal(status: HTTPStatus, reason: str) -> Response:
 
 
 def comes_from_a_page(headers: dict[str, str]) -> bool:
-    """Pages can reach this port too. Their POSTs name an origin. They could read a frame only under
-    a domain name of their own that leads here."""
+    """Returns True for a request from a web page, since pages can reach this port too.
+
+    A page's POST has an Origin header. A page could read a frame only through a domain name of its
+    own that resolves to this address, which the Host header reveals.
+    """
     host = headers.get("host", "").partition(":")[0]
     return "origin" in headers or ("." in host and host != "127.0.0.1")
 
@@ -57,7 +63,7 @@ async def read_request(reader: asyncio.StreamReader) -> tuple[str, str, bytes]:
 
 async def get_frame(view: View, after: int) -> Response:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             frame = await view.frame_after(after)
     except TimeoutError:
         return Response(HTTPStatus.NO_CONTENT)
@@ -68,7 +74,7 @@ async def get_frame(view: View, after: int) -> Response:
 
 async def respond(view: View, reader: asyncio.StreamReader) -> Response:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             method, target, body = await read_request(reader)
         if method == "GET" and (asked := re.fullmatch(r"/frame(?:\?after=(.*))?", target)):
             return await get_frame(view, int(asked[1] or 0))
