@@ -1,4 +1,5 @@
-# Not position-independent, and with no library of ours: it starts as fast as a program can.
+# bench-floor is not position-independent and links none of Dayfly's libraries, so that it starts as
+# fast as a program can.
 add_executable(bench-floor floor.c)
 if(NOT DAYFLY_SANITIZE)
   target_link_options(bench-floor PRIVATE -static)
@@ -20,6 +21,7 @@ endfunction()
 bench_program(bench-forker forker.c)
 bench_program(bench-launcher launcher.c)
 
-# Keepers in which the first file takes the place of one of the parts.
+# These keepers are the benchmarks' controls. In each, the first source file replaces one part of
+# the real keeper: the jail or the network.
 bench_program(unjailed-keeper no_jail.c ${PROJECT_SOURCE_DIR}/keeper/main.c)
 bench_program(offline-keeper no_network.c ${PROJECT_SOURCE_DIR}/keeper/main.c)

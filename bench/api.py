@@ -1,4 +1,4 @@
-"""Calls of Firecracker's API, which both monitors have."""
+"""Builds and sends requests of Firecracker's API, which dayfly-vmm also implements."""
 
 import json
 import socket

@@ -1,4 +1,7 @@
-"""From spawning the VMM to the first byte from init, with the slim kernel and no device."""
+"""Times a cold boot, from spawning the VMM to the first byte that init writes.
+
+The guest has the slim kernel and no virtio devices.
+"""
 
 import json
 import shutil
@@ -10,7 +13,7 @@ from report import Measurement
 from setting import Setting
 from spawning import time_in_turn
 
-# A boot takes seconds in the rig, and the counted clock hardly varies.
+# A few runs are enough: a boot takes seconds in the rig, and the counted clock hardly varies.
 RUNS_MAX = 10
 BOOT_ARGS = "console=ttyS0 loglevel=0 reboot=k panic=-1 i8042.noaux i8042.nokbd swiotlb=noforce"
 

@@ -1,6 +1,7 @@
-"""The time to a first screenshot, beside a cold start of Chromium in the same guest.
+"""Times a first screenshot, and compares it with a cold start of Chromium in the same guest.
 
-It makes a link for its page, so it runs only in the rig or in a namespace with no route out.
+It creates a network link to serve its page, so it runs only in the rig or in a network namespace
+with no route out.
 """
 
 import time
@@ -14,7 +15,8 @@ from setting import Setting
 from timing import Dayfly, rest
 
 SPEED_UP_TARGET = 5
-# A cold start takes about a minute in the rig, and the counted clock hardly varies.
+# A few runs are enough: a cold start takes about a minute in the rig, and the counted clock hardly
+# varies.
 RUNS_MAX = 3
 # A browser is still busy for a moment after it has answered.
 SETTLE_SECONDS = 1
@@ -45,7 +47,8 @@ with socket.create_server(("", 80)) as listener:
         threading.Thread(target=answer, args=[listener.accept()[0]]).start()
 """
 
-# The running browser's own program, with its sandbox and the flags that make that one fast.
+# The cold start uses the same Chromium as the template's running browser, with Chromium's sandbox
+# on and with the flags that make the running browser fast.
 COLD = (
     "/usr/lib/chromium/chromium-headless-shell"
     " --window-size=1280,800 --hide-scrollbars --disable-background-networking"
@@ -66,7 +69,7 @@ def browser(dayfly: Dayfly) -> Iterator[str]:
 
 
 def time_cold_start(dayfly: Dayfly) -> float:
-    """Until the file is written, by the guest's clock: Chromium's exit does not count."""
+    """Returns the ms until the PNG is written, by the guest's clock. The exit is not timed."""
     command = f"{COLD} --screenshot={PNG} {URL}"
     script = f"date +%s.%N; {command} 2>/dev/null; test -s {PNG} && date -r {PNG} +%s.%N"
     with browser(dayfly) as sandbox:
@@ -80,7 +83,7 @@ def time_create(dayfly: Dayfly, scratch: Path) -> float:
 
 
 def time_fork(dayfly: Dayfly) -> tuple[float, float]:
-    """The fork of a sandbox that shows the page, and then the child's screenshot of it."""
+    """Returns the ms to fork a sandbox that shows the page, and for the child's screenshot."""
     with browser(dayfly) as parent:
         dayfly("exec", parent, "--", "sh", "-c", f"dayfly-screenshot url={URL} >/dev/null")
         time.sleep(SETTLE_SECONDS)
@@ -93,7 +96,8 @@ def time_fork(dayfly: Dayfly) -> tuple[float, float]:
 def measure(setting: Setting) -> list[Measurement]:
     clock, dayfly, turns = setting.clock, setting.dayfly, range(min(setting.runs, RUNS_MAX))
     with server(SERVE):
-        # The first of each brings what it reads into the host's memory, and may bake.
+        # The first create and the first fork are discarded, because they fill the host's page cache
+        # and may bake the template.
         creates = [time_create(dayfly, setting.scratch) for _ in [0, *turns]][1:]
         forks, shots = zip(*[time_fork(dayfly) for _ in [0, *turns]][1:], strict=True)
         colds = [time_cold_start(dayfly) for _ in turns]

@@ -1,7 +1,8 @@
 /* usage: bench-floor MEMORY_FILE ENTRY
  *
- * The least that any VMM must do to run a saved guest: a VM, its memory, an irqchip and a vCPU.
- * Passes the guest's first byte to stdout, then waits to be killed. */
+ * Does the minimum that any VMM must do to run a saved guest: it creates a VM, its memory, an
+ * irqchip and a vCPU. It copies the guest's first output byte to stdout, and then waits to be
+ * killed. */
 #include <asm/processor-flags.h>
 #include <err.h>
 #include <fcntl.h>

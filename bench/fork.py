@@ -1,6 +1,6 @@
-"""From the call of dayfly_fork to the result of a first command in each child.
+"""Times a fork, from the call of dayfly_fork to the result of a first command in each child.
 
-Each run has a new parent, which has just written 16 MiB into a file in its memory.
+Each run has a new parent, which has just written 16 MiB to a file in its memory.
 """
 
 import json
@@ -25,12 +25,12 @@ PEER_TARGET, PEER_PAUSE_TARGET = 0.2, 0.1
 LARGE_AND_DEEP_RATIO = 1.5
 FURTHER_CHILD_TARGET_MS = 30
 WRITTEN_MIB = 16
-# A layer of this size goes to the disk, and does not stay in memory.
+# A layer of this size is too large for a memfd, so the keeper writes it to disk.
 MUCH_MIB = 64
 DEPTH = 20
 BROOD = 9
 PAUSED_GUEST_MIB, PAUSED_WRITTEN_MIB = 1024, 512
-# A run takes seconds in the rig, and the counted clock hardly varies.
+# A few runs are enough: a run takes seconds in the rig, and the counted clock hardly varies.
 RUNS_MAX, PEER_RUNS_MAX = 10, 3
 
 PHASES = {
@@ -50,7 +50,10 @@ class Fork:
 
 
 def write(guest: OurGuest | PeerGuest, mib: int) -> None:
-    """Each of the two holds less than half of the guest's memory."""
+    """Dirties `mib` MiB of the guest's memory by writing to tmpfs.
+
+    A large amount is split over two mounts, because each holds less than half of the memory.
+    """
     first = min(mib, PAUSED_WRITTEN_MIB // 2)
     for folder, part in (("/dev/shm", first), ("/run", mib - first)):
         if part:
@@ -66,7 +69,7 @@ class Bench:
 
     @contextmanager
     def writer(self, *making: str) -> Iterator[str]:
-        """Makes a sandbox with that command line, and has it write."""
+        """Makes a sandbox with these dayfly arguments, dirties its memory, and yields its id."""
         with self.dayfly.guest(*making) as guest:
             write(guest, self.written_mib)
             yield guest.id
@@ -88,7 +91,7 @@ class Bench:
         return [self.fork(count, *making) for _ in range(runs)]
 
     def deep_forks(self, runs: int) -> list[Fork]:
-        """Each ancestor has written as much as the parent, and is still there."""
+        """Times forks of a parent with DEPTH live ancestors, which each wrote as much as it did."""
         with ExitStack() as ancestors:
             making = ["create"]
             for _ in range(DEPTH):
@@ -104,7 +107,10 @@ def describe(name: str, clock: str, forks: list[Fork], target: float | None) -> 
 
 
 def fork_peer(peer: Peer, kind: str) -> float:
-    """A snapshot, and then a restore. The copy of the bake that a diff is laid over is free."""
+    """Returns the ms that the peer takes to snapshot a guest, restore it and run /bin/true.
+
+    A diff snapshot is written over a copy of the bake's memory. Making that copy is not timed.
+    """
     folder = peer.new_folder()
     with peer.restore(tracked=kind == "Diff") as parent:
         if kind == "Diff":
@@ -128,7 +134,7 @@ def pause_peer(peer: Peer) -> float:
 
 
 def measure_pause(setting: Setting, bench: Bench) -> Measurement:
-    """One run each, which takes minutes in the rig."""
+    """Measures the parent's pause once for each VMM, because a run takes minutes in the rig."""
     bench.written_mib = PAUSED_WRITTEN_MIB
     with setting.template(f"{PAUSED_GUEST_MIB}M") as template:
         ours = bench.fork(1, "create", "--template", template).pause_ms

@@ -1,4 +1,5 @@
-/* Writes bytes for ever, so that after a restore one comes at once. */
+/* This guest writes to the serial port in an endless loop, so a byte appears as soon as it is
+ * restored. */
 #include "vmm/x86/layout.h"
 
     .globl _start

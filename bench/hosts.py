@@ -1,4 +1,7 @@
-"""Servers for guests to reach. They need links, so they run only where no route leads out."""
+"""Runs servers for guests to connect to.
+
+They need new network links, so they run only in a network namespace that has no default route.
+"""
 
 import subprocess
 import sys
@@ -20,7 +23,7 @@ def ip(*lines: str, inside: int | None = None) -> None:
 
 @contextmanager
 def in_own_namespace(*command: str) -> Iterator[int]:
-    """Gives the pid of a command that has printed its first line."""
+    """Runs a command in a new network namespace, and yields its pid once it has printed a line."""
     with subprocess.Popen(["unshare", "--net", *command], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
@@ -32,7 +35,7 @@ def in_own_namespace(*command: str) -> Iterator[int]:
 
 @contextmanager
 def server(script: str) -> Iterator[None]:
-    """Runs Python at SERVER. The script prints a line once it listens."""
+    """Runs a Python script at the address SERVER. The script must print a line once it listens."""
     require_sealed()
     with in_own_namespace(sys.executable, "-c", script) as pid:
         ip(

@@ -1,4 +1,4 @@
-/* A Linux guest's init: it writes a byte, and waits. */
+/* This is the init of a Linux guest. It writes one byte to stdout, and then waits forever. */
 #include <asm/unistd.h>
 
     .globl _start

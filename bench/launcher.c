@@ -1,12 +1,12 @@
 /* usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...
  *
- * Does for a peer what the keeper does for dayfly-vmm, with the same code for the network, the
- * cgroup and the agent. It links all in the folder FILES into the jail, starts the VMM there, and
- * makes the API calls. "bake" then provisions the guest as `base`; "wake" wakes it, and runs
- * /bin/true. It prints when each step ended, as JSON.
+ * Does for the peer, Firecracker, what the keeper does for dayfly-vmm, with the same code for the
+ * network, the cgroup and the agent. It links every file in the directory FILES into the jail,
+ * starts the VMM there, and makes the API calls. "bake" then provisions the guest as the `base`
+ * template. "wake" wakes the guest and runs /bin/true. It prints when each step ended, as JSON.
  *
- * Then each NUL-ended text on stdin is a script for the guest, whose output it prints as a JSON
- * string. At the end of stdin it removes all that it made. */
+ * It then reads NUL-terminated scripts from stdin, runs each in the guest, and prints the output as
+ * a JSON string. At the end of stdin, it removes everything that it created. */
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
@@ -69,7 +69,8 @@ static void print_line(json_t *value)
     fflush(stdout);
 }
 
-/* Returns the root of the jail. Its API socket gets a folder of its own, to be watched. */
+/* Creates the jail, links the files into it, and returns a descriptor of its root. The API socket
+ * gets its own directory, which start_vmm watches with inotify. */
 static int furnish_jail(struct error *err)
 {
     text_format(jail_path, sizeof jail_path, "%s/%s/%s", words[BASE], basename(words[VMM]),
@@ -94,7 +95,8 @@ static int furnish_jail(struct error *err)
     return failed ? -1 : fd_take(&root);
 }
 
-/* The peer opens its tap by name. We stay in the namespace, for the jailer to inherit it. */
+/* Sets up the sandbox's network and enters its namespace, so that the jailer inherits it. The tap
+ * is made persistent and closed, because the peer opens it by name. */
 static int enter_network(struct error *err)
 {
     AUTO(policy_free) struct policy policy = {0};
@@ -111,7 +113,8 @@ static int enter_network(struct error *err)
     return 0;
 }
 
-/* The jailer is born in its cgroup and its PID namespace. Its own flags for them are slower. */
+/* Starts the jailer directly in its cgroup and in a new PID namespace. That is faster than having
+ * the jailer set them up through its own flags. */
 static int start_jailer(struct error *err)
 {
     char *pci = strcmp(words[MODE], "bake-pci") == 0 ? "--enable-pci" : NULL;
@@ -136,7 +139,7 @@ static int start_jailer(struct error *err)
 
 static int start_vmm(int root, struct error *err)
 {
-    /* It is never closed, which would wait for a grace period. */
+    /* The watcher is never closed, because closing it would wait for a kernel grace period. */
     int watcher = inotify_init1(IN_CLOEXEC);
     int64_t deadline = deadline_in_ms(PATIENCE_MS);
     char path[PATH_MAX];

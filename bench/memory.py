@@ -1,4 +1,4 @@
-"""What a sandbox costs its host in memory, and what many of them do to a create."""
+"""Measures a sandbox's use of host memory, and how much many live sandboxes slow a create."""
 
 import re
 import statistics
@@ -12,15 +12,15 @@ from timing import REST_SECONDS, available_kib, rest
 
 VMM_TARGET_MIB, PEER_TARGET = 1, 0.5
 CROWD, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 8, 1.25
-# This many creates stand for the first, and for the last.
+# The first and the last creates are each measured over this many samples, as is the VMM's memory.
 FEW = 5
-# No mapping of a VMM's own is as large.
+# A mapping of at least this size is guest memory, because none of the VMM's own is as large.
 GUEST_MAPPING_KIB = 256 << 10
 IDLE_SECONDS = 5
 
 
 def own_mib(pid: int) -> float:
-    """What a VMM has written to, outside its guest's memory."""
+    """Returns the MiB of anonymous memory that a VMM uses, not counting its guest's memory."""
     mappings = re.findall(
         r"^Size: +(\d+).*?^Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S
     )
@@ -43,7 +43,10 @@ def measure_vmm(setting: Setting) -> Measurement:
 
 
 def measure_crowd(setting: Setting) -> list[Measurement]:
-    """Each has run a command. Memory is the fall in MemAvailable, so the kernel's counts too."""
+    """Measures memory and create times with many idle sandboxes, which have each run a command.
+
+    Memory is measured as the fall in MemAvailable, so it includes what the kernel uses.
+    """
     times = []
     rest()
     before = available_kib()

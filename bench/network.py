@@ -1,6 +1,6 @@
-"""What a sandbox's network adds to a create.
+"""Measures the time that setting up a sandbox's network adds to a create.
 
-It makes links, so it runs only in the rig or in a namespace with no route out.
+It creates network links, so it runs only in the rig or in a network namespace with no route out.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ CROWD_TARGET_RATIO = 1.5
 
 @contextmanager
 def crowd() -> Iterator[None]:
-    """Takes slots as sandboxes do, each with its link, address and route, and with no guest."""
+    """Occupies network slots as sandboxes do, each with a link, address and route but no guest."""
     for setting in Path("/proc/sys/net/ipv6/conf").glob("default/disable_ipv6"):
         setting.write_text("1")
     with in_own_namespace("sh", "-c", "echo; exec sleep 1d") as holder:

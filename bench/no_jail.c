@@ -1,5 +1,5 @@
-/* Takes the place of jailer/ in a keeper that is never installed. That keeper is the control: the
- * benchmark times a create against it, and the tests see in it what the jail takes away. */
+/* Replaces jailer/ in a keeper that is never installed. That keeper is a control: the benchmark
+ * compares the time of a create with it, and the tests use it to show what the jail blocks. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>

@@ -1,6 +1,5 @@
-/* Takes the place of net/network.c in a keeper that is never installed, as the benchmark's control.
- * The VMM needs some tap, and gets one that the benchmark made beforehand and that leads nowhere.
- */
+/* Replaces net/network.c in a keeper that is never installed, and that the benchmark uses as a
+ * control. The VMM still needs a tap, so it gets an unconnected one that the benchmark creates. */
 #include <errno.h>
 #include <sys/eventfd.h>
 

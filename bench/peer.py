@@ -1,7 +1,8 @@
-"""Guests of the peer, under its jailer, with the kernel, disk, agent and network of `base`.
+"""Runs guests on the peer, the Firecracker that the benchmarks compare Dayfly with.
 
-launcher.c starts each. The peer has no layers, and is spared the copy of the disk that each of its
-guests would need: they all share one.
+launcher.c starts each guest under Firecracker's jailer, with the kernel, disk, agent and network of
+the `base` template. Firecracker has no layers, so each guest would need its own copy of the disk.
+The benchmarks spare it that cost by letting all its guests share one disk.
 """
 
 import json
@@ -21,7 +22,7 @@ from api import PAUSE, RESUME, START, Call, create_snapshot, load_snapshot, make
 from programs import built, peer_vmm, prefix
 
 USER = 65000
-# As the keeper has them.
+# These are the kernel arguments that the keeper uses.
 BOOT_ARGS = (
     "console=ttyS0 quiet reboot=k panic=-1 clocksource=kvm-clock cryptomgr.notests audit=0"
     " nowatchdog i8042.nokbd"
@@ -63,7 +64,10 @@ class PeerGuest:
         return str(json.loads(self.read_line())).split()
 
     def save(self, folder: Path, kind: str = "Full") -> tuple[int, int]:
-        """Returns when its pause began and ended. A diff goes into `folder`'s memory file."""
+        """Saves a snapshot into `folder`, and returns the times when the pause began and ended.
+
+        A diff snapshot is written into the memory file that is already in `folder`.
+        """
         if kind == "Diff":
             (folder / "memory").rename(self.root / "new-memory")
         with socket.socket(socket.AF_UNIX) as api:
@@ -78,7 +82,7 @@ class PeerGuest:
 
 class Peer:
     def __init__(self, vmm: Path, scratch: Path) -> None:
-        """The jailer copies the VMM for each guest, so that is put on the jails' file system."""
+        """Copies the VMM to the jails' file system, since the jailer copies it for each guest."""
         self.scratch = scratch
         self.vmm = Path(shutil.copy(vmm, scratch / "firecracker"))
         self.jailer = shutil.copy(vmm.with_name("jailer"), scratch)
@@ -98,7 +102,7 @@ class Peer:
         os.sync()
 
     def new_folder(self) -> Path:
-        """For a snapshot."""
+        """Makes a directory for a snapshot, with a hard link to the shared disk in it."""
         folder = self.scratch / uuid.uuid4().hex
         folder.mkdir()
         os.link(self.boot_files / "disk", folder / "disk")
@@ -123,7 +127,7 @@ class Peer:
 
     @contextmanager
     def boot(self, mib: int = 512, engine: str = "Sync", pci: bool = False) -> Iterator[PeerGuest]:
-        """It changes the disk, so a snapshot that was taken before is of no more use."""
+        """Boots a guest. That changes the shared disk, and so invalidates earlier snapshots."""
         for name in ("state", "memory"):
             (self.baked / name).unlink(missing_ok=True)
         mode = "bake-pci" if pci else "bake"
@@ -136,7 +140,7 @@ class Peer:
 
     @contextmanager
     def restore(self, folder: Path | None = None, tracked: bool = False) -> Iterator[PeerGuest]:
-        """From the bake, unless another snapshot is named."""
+        """Restores a guest from the snapshot in `folder`, or by default from the bake."""
         if not (self.baked / "state").exists():
             self.bake()
         calls = [load_snapshot("state", "memory", tracked)]
@@ -146,7 +150,11 @@ class Peer:
 
 @contextmanager
 def open_peer(in_memory: bool) -> Iterator[Peer | None]:
-    """Its files are on a tmpfs, or else on the file system of Dayfly's store."""
+    """Yields the peer, or None if --peer was not given.
+
+    Its files are on a tmpfs if `in_memory` is set, and otherwise on the file system of Dayfly's
+    store.
+    """
     vmm = peer_vmm()
     with (
         TemporaryDirectory(dir=os.environ["DAYFLY_HOME"], prefix="peer-") as scratch,

@@ -1,4 +1,4 @@
-"""Where the programs under measurement are."""
+"""Finds the programs that the benchmarks run."""
 
 import os
 import shutil
@@ -19,20 +19,21 @@ def installed(name: str) -> Path:
 
 
 def prefix() -> Path:
-    """The top of the installation."""
+    """Returns the root directory of the Dayfly installation that is on PATH."""
     return installed("dayfly").parent.parent
 
 
 def peer_vmm() -> Path | None:
-    """The Firecracker that --peer names. Its jailer is beside it."""
+    """Returns the Firecracker that --peer names, if any. Its jailer is in the same directory."""
     path = os.environ.get("DAYFLY_PEER")
     return Path(path) if path else None
 
 
 def copy_with_keeper(variant: str, folder: Path) -> Path:
-    """Copies the installation into `folder` with a control's keeper, and returns its dayfly.
+    """Copies the installation into `folder`, and returns the path of the copy's dayfly.
 
-    That keeper gets the real one's build id, so that both restore the very same bake.
+    The copy's keeper is replaced with the control that `variant` names. The control is given the
+    real keeper's build id, so that both restore the same bake.
     """
     shutil.copytree(prefix(), folder, dirs_exist_ok=True)
     real = (folder / KEEPER).read_bytes()

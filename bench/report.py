@@ -1,4 +1,4 @@
-"""Measurements, as a table and as JSON."""
+"""Defines a measurement, and formats measurements as a table and as JSON."""
 
 import hashlib
 import math
@@ -21,7 +21,7 @@ Samples = Sequence[float]
 
 
 def percentile(samples: Samples, percent: int) -> float:
-    """By nearest rank, so it is always one of the samples."""
+    """Returns the percentile by the nearest-rank method, so it is always one of the samples."""
     return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
 
 
@@ -30,15 +30,17 @@ class Measurement:
     name: str
     clock: str
     samples: Samples
-    # The most that p50 may be.
+    # The target is met if p50 is no more than this.
     target: float | None = None
-    # In the order in which they happen. They may come from other runs than the samples.
+    # The phases are in the order in which they happen. They may come from other runs than
+    # `samples`.
     phases: Mapping[str, Samples] = field(default_factory=dict)
-    # For each run: page faults, VM exits and the like.
+    # These are counts per run, such as page faults and VM exits.
     counts: Mapping[str, float] = field(default_factory=dict)
-    # The least that the same work can cost, measured in turn with it.
+    # The floor is the least that the same work can cost. Its runs alternate with the measured ones.
     floor: "Measurement | None" = None
-    # The same work by the peer, and the most that the ratio of the two p50s may be.
+    # `peer` measures the same work on Firecracker. `peer_target` is the highest acceptable ratio of
+    # this p50 to the peer's.
     peer: "Measurement | None" = None
     peer_target: float | None = None
     unit: str = "ms"
@@ -60,7 +62,7 @@ class Measurement:
         return self.p50 / self.peer.p50 if self.peer else None
 
     def beside(self, samples: Samples, at_most: float | None, how: str = "") -> "Measurement":
-        """Adds the peer's samples, if there are any."""
+        """Returns this measurement with the peer's samples and target, if there are samples."""
         if not samples:
             return self
         peer = Measurement(f"peer: {how or self.name}", self.clock, samples, unit=self.unit)

@@ -1,7 +1,7 @@
-"""From spawning the VMM to the first instruction of a restored bare-metal guest.
+"""Times a restore, from spawning the VMM to the first instruction of a bare-metal guest.
 
-The guest does nothing but write to its console, and the time ends when a byte arrives. The
-floor is floor.c, which runs the same memory file with only the unavoidable KVM calls.
+The guest does nothing but write to its console, and the time ends when a byte arrives. The floor is
+floor.c, which runs the same memory file with only the unavoidable KVM calls.
 """
 
 import os
@@ -21,7 +21,8 @@ from spawning import Run, time_in_turn
 SIZES_MIB = {"128 MiB": 128, "4 GiB": 4096}
 TARGET_RATIO = 1.5
 PEER_TARGET = 0.5
-# The peer needs another request, so it takes its turn after this many runs.
+# The peer needs a different request, and so a separate run of the spawner. It therefore alternates
+# with the other programs in batches of this many runs.
 TURN_RUNS = 10
 
 
@@ -55,7 +56,7 @@ def count_faults(runs: list[Run]) -> dict[str, float]:
 
 
 def prepare_peer(mib: int, folder: Path) -> Callable[[int], list[float]]:
-    """Returns what times that many runs of it."""
+    """Saves a guest with the peer, and returns a function that times a number of its restores."""
     if not (vmm := peer_vmm()):
         return lambda _: []
     save_guest(vmm, mib, folder)

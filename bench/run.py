@@ -11,7 +11,7 @@ from pathlib import Path
 import report
 from setting import Setting
 
-# Each is a module with measure(setting) -> list[Measurement].
+# Each group is a module that has a function measure(setting) -> list[Measurement].
 WITH_LINUX = ["sandbox", "service", "boot", "memory", "fork", "throughput", "network", "browser"]
 GROUPS = {"native": ["restore", "transfer"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
 
@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{args.peer} is no program")
     if "DAYFLY_BUILD" not in os.environ:
         parser.error("DAYFLY_BUILD is not set; use ./dev bench")
-    # A figure must not bear the name of a clock that it was not taken on.
+    # Refuse to label figures with a clock that they were not measured on.
     if os.environ.get("DAYFLY_RIG") != ("counted" if args.clock == "counted" else None):
         parser.error(
             "the counted clock runs in ./dev rig --counted, and the others outside the rig"

@@ -1,7 +1,7 @@
-"""The dayfly command with Linux guests, from its spawn to its exit status.
+"""Times the dayfly command with Linux guests, from its spawn to its exit.
 
-Each run starts on a host that has finished the last one's teardown, and has the template's files in
-the page cache, unless its row says otherwise.
+Unless its row says otherwise, each run starts after the previous run's teardown has finished, and
+with the template's files in the page cache.
 """
 
 import os
@@ -36,7 +36,11 @@ KVM_COUNTERS = {"pf_taken": "guest page faults", "exits": "VM exits"}
 
 
 def count_guest_work(dayfly: Dayfly) -> dict[str, float]:
-    """From KVM's own counters, which exist only while the VM does, and only with debugfs."""
+    """Returns the median page faults and VM exits of a create and a first command.
+
+    They come from KVM's counters in debugfs, which exist only while the VM does. If debugfs is not
+    mounted, the result is empty.
+    """
     counts: dict[str, list[int]] = {}
     for _ in range(COUNTED_RUNS):
         with dayfly.sandbox() as created:
@@ -44,14 +48,17 @@ def count_guest_work(dayfly: Dayfly) -> dict[str, float]:
             for folder in Path("/sys/kernel/debug/kvm").glob("*-*"):
                 for file, name in KVM_COUNTERS.items():
                     counts.setdefault(name, []).append(int((folder / file).read_text()))
-    # Another VM on the host would be counted too.
+    # Extra samples mean that another VM on the host was counted too, so such a counter is dropped.
     return {
         name: statistics.median(all) for name, all in counts.items() if len(all) == COUNTED_RUNS
     }
 
 
 def time_peer(peer: Peer) -> tuple[float, float]:
-    """Until the result, and until the guest runs. Its launcher's own start is not counted."""
+    """Returns the peer's ms until the command's result, and its ms until the guest runs.
+
+    The launcher's own startup is not counted.
+    """
     rest()
     with peer.restore() as guest:
         marks = guest.marks
@@ -104,7 +111,10 @@ def measure_rate(setting: Setting) -> Measurement:
 
 
 def measure_cold(setting: Setting) -> Measurement:
-    """Only Dayfly's own files leave the page cache. The disk's time is real on every clock."""
+    """Times a run after evicting the template's files, and no others, from the page cache.
+
+    The wait for the disk is real time, even on the counted clock.
+    """
 
     def once() -> float:
         rest()

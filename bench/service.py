@@ -1,4 +1,4 @@
-"""A run through dayflyd, from the request to the answer, in turn with `dayfly run`."""
+"""Times a run through dayflyd, from request to response, alternating with `dayfly run`."""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""What each group of benchmarks is given."""
+"""Defines the options and shared resources that each group of benchmarks is given."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,12 +26,12 @@ class Setting:
 
     @cached_property
     def peer_in_memory(self) -> Peer | None:
-        """It syncs each snapshot, which a fork of ours does not."""
+        """The peer on a tmpfs, for fairness: it syncs each snapshot, and a fork does not."""
         return self.stack.enter_context(open_peer(in_memory=True))
 
     @contextmanager
     def template(self, memory: str) -> Iterator[str]:
-        """`base`, with that much memory."""
+        """Builds a temporary template like `base` with that much memory, and yields its name."""
         name = f"bench-{memory.lower()}"
         self.dayfly("template", "build", name, "--memory", memory)
         try:

@@ -1,9 +1,11 @@
 /* usage: bench-spawner RUNS REQUEST -- PROGRAM [ARG...] [-- PROGRAM [ARG...]]...
  *
- * Runs the programs in turn, and times each from its spawn to its first byte on stdout. Each finds
- * REQUEST waiting on a socket at descriptor 3, or gets it as soon as it listens at a last argument
- * that ends in ".socket". After each run comes a line: the program's number, its start and its byte
- * on the monotonic clock, and its page faults. */
+ * Runs the programs in turn, and times each from its spawn to its first byte on stdout. Each
+ * program finds REQUEST waiting on a socket at descriptor 3. If its last argument ends in
+ * ".socket", REQUEST is also sent to that path as soon as the program listens there.
+ *
+ * After each run, it prints a line with the program's number, the monotonic times of its spawn and
+ * of its first byte, and its number of page faults. */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,10 +24,11 @@
 #define REQUEST_FD 3
 #define PROGRAMS_MAX 8
 #define PATIENCE_MS 10000
-/* The kernel finishes part of a VM's teardown after its process has gone. */
+/* The pause between runs lets the kernel finish tearing down a VM after its process has exited. */
 #define REST_US 5000
 
-/* Cheaper than posix_spawn, whose cost would be added to both sides of a ratio. */
+/* Uses vfork because it is cheaper than posix_spawn. The cost of the spawn is added to both sides
+ * of a ratio, and so distorts it. */
 static pid_t spawn(char **argv, int input, int output, int request)
 {
     /* NOLINTBEGIN(clang-analyzer-*fork): on Linux, the child has its own descriptors. */
@@ -57,7 +60,8 @@ static struct sockaddr_un find_address(char **argv)
     return address;
 }
 
-/* Spinning is the quickest way, on a host with a processor to spare. */
+/* Sends the request as soon as the program listens. Retrying in a busy loop is the quickest way,
+ * provided that the host has a spare CPU. */
 static void deliver(int client, const struct sockaddr_un *address, const char *request)
 {
     int64_t deadline = deadline_in_ms(PATIENCE_MS);

@@ -17,16 +17,16 @@ LOG_LINE = re.compile(r"\S+ \[\S+\] \[(\d+)\] (.*)")
 @dataclass(frozen=True)
 class Run:
     total: float
-    # Each is named for the log line that ends it.
+    # Each phase is named after the log line that ends it.
     phases: dict[str, float]
     page_faults: int
 
 
 def time_in_turn(runs: int, message: str, *commands: Sequence[str | Path]) -> list[list[Run]]:
-    """Returns the runs of each command."""
+    """Runs the commands in turn, sending `message` to each, and returns each command's runs."""
     words = [word for command in commands for word in ("--", *command)]
     with TemporaryDirectory() as folder, open(f"{folder}/log", "a+") as log:
-        # A file, since a pipe would wake this process in the midst of a run.
+        # The output goes to a file, because a pipe would wake this process in the middle of a run.
         spawner = [str(built("bench-spawner")), str(WARM_UP_RUNS + runs), message]
         status = subprocess.call([*spawner, *words], stdout=log, stderr=log)
         lines = Path(log.name).read_text().splitlines()

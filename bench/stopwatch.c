@@ -1,7 +1,7 @@
 /* usage: bench-stopwatch PROGRAM [ARG...]
  *
- * Runs the program, then prints when it was spawned and when its exit status came, on the
- * monotonic clock, and the peak resident KiB of the largest process that was waited for. */
+ * Runs the program, and then prints three numbers: the monotonic times of its spawn and of its
+ * exit, and the peak resident size in KiB of the largest process that was waited for. */
 #include <err.h>
 #include <inttypes.h>
 #include <spawn.h>

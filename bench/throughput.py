@@ -1,7 +1,8 @@
-"""The time that a guest takes to move data: to its disk, over TCP and over vsock.
+"""Measures the time that a guest takes to move data to and from its disk, TCP and vsock.
 
-Disk requests are direct, one at a time, and meet the host's page cache. The first transfer of each
-kind is not counted, since it pays for the guest's first use of its buffers.
+The guest makes disk requests with O_DIRECT, one at a time, and the host serves them from its page
+cache. The first transfer of each kind is not counted, because it pays for the guest's first use of
+its buffers.
 """
 
 import os
@@ -30,7 +31,8 @@ TRANSFER_RUNS = 3
 RANDOM_REQUESTS = 1000
 PORT = 5001
 
-# Sends a client the bytes, or takes them and then says so.
+# This TCP server runs on the host. It sends the data if the client asks to download. In either case
+# it reads until the client has finished, and then closes the connection.
 SERVE = f"""
 import socket
 data = bytearray(1 << 20)
@@ -45,7 +47,7 @@ with socket.create_server(("", {PORT})) as listener:
                 pass
 """
 
-# Prints the milliseconds from connecting to the last byte.
+# This TCP client runs in the guest. It prints the milliseconds from connecting to the last byte.
 FETCH = f"""
 import socket, sys, time
 data = bytearray(1 << 20)
@@ -62,7 +64,8 @@ for _ in range({TRANSFER_RUNS} + 1):
     print((time.monotonic() - start) * 1000)
 """
 
-# The same as SERVE, in the guest. It leaves its parent once it listens.
+# This vsock server runs in the guest. It sends or receives the data, and then sends one byte to
+# mark the end. It forks into the background once it is listening.
 SERVE_VSOCK = f"""
 import os, socket
 data = bytearray(1 << 20)
@@ -155,13 +158,13 @@ def time_loads(
 
 
 def restore_peer(peer: Peer, engine: str, pci: bool) -> AbstractContextManager[Guest]:
-    """From a new bake each time, since its guests write to the one disk."""
+    """Restores the peer from a new bake, because its earlier guests wrote to the shared disk."""
     peer.bake(engine, pci)
     return peer.restore()
 
 
 def time_peer(peer: Peer) -> dict[str, tuple[str, list[float]]]:
-    """For each load, the peer's best transport and engine, and its times with those."""
+    """Returns, for each load, the peer's fastest transport and I/O engine, and their times."""
     best: dict[str, tuple[str, list[float]]] = {}
     for transport, engine in product(("MMIO", "PCI"), ("Sync", "Async")):
         start = partial(restore_peer, peer, engine, transport == "PCI")

@@ -15,11 +15,12 @@ from programs import built
 
 WARM_UP_RUNS = 5
 NS_PER_MS = 1e6
-# The kernel frees namespaces, cgroups and rings after their last user has gone.
+# The pause between runs lets the kernel free namespaces, cgroups and io_uring rings, which it does
+# only after their last user has exited.
 REST_SECONDS = 0.1
 TEARDOWN_PATIENCE_SECONDS = 60
 
-# What `dayfly run --timings` reports, and the phase that each ends.
+# This maps each timestamp of `dayfly run --timings`, and the exit, to the phase that it ends.
 PHASES = {
     "started": "start dayfly",
     "template_opened": "open the template",
@@ -56,8 +57,8 @@ class Run:
 
 
 def time_command(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Run:
-    """Its first word is the stopwatch."""
-    # Files, since a pipe would wake this process in the midst of a run.
+    """Runs a command and returns its timing. The command must start with bench-stopwatch."""
+    # The output goes to files, because a pipe would wake this process in the middle of a run.
     with memory_file() as stdout, memory_file() as stderr:
         status = subprocess.call(
             command, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
@@ -72,7 +73,7 @@ def time_command(command: Sequence[str | Path], env: Mapping[str, str] | None = 
 
 class Dayfly:
     def __init__(self, program: Path, scratch: Path) -> None:
-        """Bakes the template if need be, and brings all that a run reads into memory."""
+        """Warms up with a few runs, which bake the template if needed and fill the page cache."""
         self.program = program
         self.stopwatch = Path(shutil.copy(built("bench-stopwatch"), scratch))
         for _ in range(WARM_UP_RUNS):
@@ -92,7 +93,7 @@ class Dayfly:
 
     @contextmanager
     def guest(self, *making: str) -> Iterator["OurGuest"]:
-        """Makes one with that command line, or else with "create"."""
+        """Yields a sandbox made with these dayfly arguments, or with "create" by default."""
         (sandbox,) = self(*making or ["create"]).stdout
         try:
             yield OurGuest(self, sandbox)
@@ -101,7 +102,7 @@ class Dayfly:
 
 
 class OurGuest:
-    """A sandbox, with what a PeerGuest has."""
+    """A Dayfly sandbox with the same interface as PeerGuest."""
 
     def __init__(self, dayfly: Dayfly, sandbox: str) -> None:
         self.dayfly, self.id = dayfly, sandbox
@@ -144,7 +145,7 @@ def rest() -> None:
 
 
 def time_creates(runs: int, *programs: Dayfly) -> list[tuple[float, ...]]:
-    """Takes the programs in turn, and returns the samples of each."""
+    """Times a create with each program in turn, and returns each program's samples."""
 
     def once(dayfly: Dayfly) -> float:
         rest()

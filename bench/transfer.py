@@ -1,7 +1,7 @@
-"""Moves snapshots from one home to another through SeaweedFS, over loopback.
+"""Times moving snapshots from one DAYFLY_HOME to another through SeaweedFS, over loopback.
 
-Both homes and the store have the template. No guest runs: each snapshot is written here, with a
-layer of scattered runs whose content is new.
+Both homes and the store already have the template. No guest runs: this module writes each snapshot
+itself, with a layer of scattered runs of pages that the store has never seen.
 """
 
 import json
@@ -29,7 +29,7 @@ from seaweed import Seaweed
 from synthetic import MIB, Runs, Template
 
 MEMORY_MIB, DISK_MIB = 512, 8192
-# About what `base` has that is not zeros.
+# These are roughly the amounts of nonzero data in the `base` template.
 TEMPLATE_MEMORY_MIB, TEMPLATE_DISK_MIB = 96, 208
 CHANGE_MIB, GROWTH = 16, 10
 TARGET_MS, TARGET_BYTES_RATIO = 500, 1.2
@@ -48,7 +48,11 @@ table inet bench {{
 
 
 class Content:
-    """A quarter of its pages are noise. The rest are words of 8 bytes, some far more common."""
+    """Generates the contents of synthetic memory and disks.
+
+    A quarter of the pages are random bytes. The rest consist of 8-byte words, some of which are far
+    more common than others.
+    """
 
     def __init__(self) -> None:
         self.random = random.Random(1)
@@ -61,7 +65,10 @@ class Content:
         )
 
     def _fresh(self) -> bytes:
-        """The pool in a new alphabet: it compresses as well, and no chunk of it has been seen."""
+        """Returns the pool with its byte values permuted.
+
+        The result compresses as well as the pool does, but has no chunk that the store has seen.
+        """
         return self.pool.translate(bytes([0, *self.random.sample(range(1, 256), 255)]))
 
     def scatter(self, mib: int, image_mib: int) -> Runs:
@@ -79,7 +86,8 @@ class Content:
 class Move:
     push: Run
     pull: Run
-    # In the packets of each, over what the change takes as one stream of zstd.
+    # `pushed` and `pulled` are ratios: the bytes in that direction's packets, divided by
+    # `compressed`, which is the size of the change as a single zstd stream.
     pushed: float
     pulled: float
     compressed: int
@@ -102,7 +110,7 @@ class Hosts:
         return time_command([built("bench-stopwatch"), installed("dayfly"), *arguments], env)
 
     def cpu_ms(self) -> tuple[float, float]:
-        """So far: of the commands that have ended, and of the store."""
+        """Returns the CPU ms used so far by the commands that have exited, and by the store."""
         assert self.store.process
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         ticks = Path(f"/proc/{self.store.process.pid}/stat").read_text().split()[13:15]
@@ -110,7 +118,7 @@ class Hosts:
         return 1000 * (ended.ru_utime + ended.ru_stime), 1000 * store
 
     def step(self, host: int, *arguments: str) -> tuple[Run, int, float, float]:
-        """Also returns the bytes that it moved, and the two processor times."""
+        """Runs dayfly. Returns the run, the bytes moved, and Dayfly's and the store's CPU ms."""
         time.sleep(REST_SECONDS)
         moved, before = bytes_moved(), self.cpu_ms()
         run = self.dayfly(host, *arguments)
@@ -122,7 +130,7 @@ class Hosts:
         packed = subprocess.check_output(["zstd", "-3"], input=b"".join(change.values()))
         name = f"change-{self.content.random.getrandbits(32):08x}"
         self.template.snapshot(name, change, {})
-        # A stored snapshot is on the disk before anyone can push it.
+        # Sync first, because a real snapshot is already on disk before anyone can push it.
         os.sync()
         push, pushed, *push_cpu = self.step(0, "snapshot", "push", name, self.url)
         pull, pulled, *pull_cpu = self.step(1, "snapshot", "pull", self.url + name)

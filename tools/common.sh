@@ -2,12 +2,14 @@
 # Shared by ./dev and its steps, which all run from the root of the checkout.
 
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/dayfly
-# Debian's own, which sees Debian's modules whichever python3 comes first on PATH.
+# This is the system's Python. It finds the modules of Debian's packages, which the first python3 on
+# PATH might not.
 readonly PYTHON=/usr/bin/python3
 # fetch-cluster-tools puts Nomad and SeaweedFS here.
 readonly CLUSTER_TOOLS=$CACHE/cluster-tools
 PATH=$CLUSTER_TOOLS:$PATH
-# Words that run a command with the instrumented programs that DAYFLY_INSTRUMENT names, if any.
+# A command prefix that swaps in the instrumented build that DAYFLY_INSTRUMENT names. It is empty if
+# that variable is empty or unset.
 readonly INSTRUMENTED=(${DAYFLY_INSTRUMENT:+tests/instrumented/watch "build/$DAYFLY_INSTRUMENT"})
 
 say() {
@@ -29,13 +31,14 @@ as_root() {
     fi
 }
 
-# Runs a command on this machine as it is, with this checkout's Dayfly on PATH.
+# Runs a command as the current user, with this checkout's Dayfly on PATH.
 with_dayfly() {
     PATH=$PWD/build/stage/bin:$PATH DAYFLY_BUILD=$PWD/build "$@"
 }
 
-# The same as root, with the store that holds the base template. Root leaves no caches in the
-# checkout, where their owner could not remove them.
+# Runs a command as root, with this checkout's Dayfly on PATH and with the store that holds the base
+# template. Python's and pytest's caches are turned off, because the checkout's owner could not
+# remove files that root had written there.
 with_dayfly_as_root() {
     as_root env PATH="$PWD/build/stage/bin:$PATH:/usr/sbin:/sbin" DAYFLY_BUILD="$PWD/build" \
         DAYFLY_HOME="$CACHE/home" ${DAYFLY_MIRROR:+"DAYFLY_MIRROR=$DAYFLY_MIRROR"} \
@@ -46,7 +49,8 @@ has_hardware_kvm() {
     with_dayfly_as_root dayfly doctor --kvm &>/dev/null
 }
 
-# Says where the tests' guests will run. Whoever names a kernel for the rig wants the rig.
+# Prints where the tests' guests will run, and succeeds if that is hardware KVM. Otherwise it
+# installs the rig's packages. Setting DAYFLY_RIG_KERNEL selects the rig even if KVM works.
 uses_hardware_kvm() {
     if [[ -n ${DAYFLY_RIG_KERNEL:-} ]]; then
         say "using the rig, an emulated host, with Linux $DAYFLY_RIG_KERNEL"

@@ -1,4 +1,4 @@
-"""Small tarballs, images and packages, for the tests of templates."""
+"""Builds small tarballs, images and packages for the tests of templates."""
 
 import gzip
 import hashlib
@@ -58,7 +58,7 @@ def docker_archive(layers, env=(), tag="sample:latest"):
 
 
 class Layout:
-    """An OCI layout folder."""
+    """Builds an OCI image layout in a directory."""
 
     def __init__(self, path):
         self.path = path
@@ -92,7 +92,7 @@ class Layout:
 
 
 def wheel(parent, name, version="1.0", tag="py3-none-any", requires=()):
-    """Its module and its command are both called `name`."""
+    """Writes a wheel whose module and command are both called `name`, and returns its path."""
     about = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {one}\n" for one in requires)
     files = {
@@ -110,7 +110,7 @@ def wheel(parent, name, version="1.0", tag="py3-none-any", requires=()):
 
 
 def npm_package(parent, name, **fields):
-    """Its module and its command are both called `name`."""
+    """Writes an npm package whose module and command are called `name`, and returns its path."""
     about = {"name": name, "version": "1.0.0", "bin": {name: "cli.js"}, **fields}
     archive = tar(
         entry("package/package.json", json.dumps(about).encode()),
@@ -123,7 +123,7 @@ def npm_package(parent, name, **fields):
 
 
 def busybox():
-    """A root file system with nothing else in it."""
+    """Returns a tarball of a root file system that holds only BusyBox."""
     names = subprocess.check_output(["busybox", "--list"], text=True).split()
     program = entry("bin/busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
     return tar(program, *(symlink(f"bin/{name}", "busybox") for name in names if name != "busybox"))

@@ -1,4 +1,4 @@
-"""The bare-metal guests, and the host's side of probe.S."""
+"""Locates the bare-metal test guests, and sends commands to the one built from probe.S."""
 
 import os
 import struct
@@ -12,7 +12,7 @@ CHATTER = GUESTS / "chatter.elf"
 
 MIB = 1 << 20
 GIB = 1 << 30
-# Memory that neither the VMM nor a guest's code uses.
+# Neither the VMM nor a guest's code uses the memory at this guest address.
 SPARE = 8 * MIB
 PAGE_POINTERS = 0xA000
 

@@ -1,4 +1,7 @@
-"""Stands before the store, notes each request, and does to it what a test's rule says."""
+"""An HTTP proxy for the S3 store that records each request and injects faults.
+
+A test sets `Proxy.rule` to a function that takes a request and returns the fault to inject.
+"""
 
 import contextlib
 import http.client
@@ -10,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PATIENCE = 120
 
-# What a rule may return, besides a status and None.
+# A rule returns one of these faults, an HTTP status to answer with, or None to forward the request.
 HANG_UP, CUT_BODY, LOSE_ANSWER = "hang up", "cut body", "lose answer"
 CODES = {403: "AccessDenied", 500: "InternalError", 503: "SlowDown"}
 
@@ -28,7 +31,7 @@ class Request:
 
     @property
     def stores(self):
-        """Whether it writes a part of a bundle."""
+        """Whether the request uploads a part of a bundle. Writing a lock does not count."""
         return self.method == "PUT" and "/.locks/" not in self.path
 
     @property
@@ -37,7 +40,7 @@ class Request:
 
 
 def after(count, fault):
-    """Lets so many chunks through. `fault` is called for each later one."""
+    """Returns a rule that passes `count` chunk requests, and calls `fault` for each later one."""
     numbers = itertools.count()
     return lambda request: fault() if request.moves_chunk and next(numbers) >= count else None
 
@@ -99,9 +102,9 @@ class Proxy:
     def __init__(self, seaweed, tls=None, address="127.0.0.1"):
         self.seaweed, self.tls, self.address = seaweed, tls, address
         self.rule = lambda request: None
-        # May change the body of the store's answer.
+        # A test can replace this function to change the body of the store's response.
         self.edit = lambda request, body: body
-        # Requests as they came, and as the store finished with them.
+        # `asked` lists requests as they arrive, and `served` as the store finishes answering them.
         self.asked, self.served = [], []
         self.port = 0
         self.server = None
@@ -117,7 +120,7 @@ class Proxy:
         threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
 
     def go_away(self):
-        """New connections are refused, and old ones end at their next request."""
+        """Refuses new connections, and closes each existing one at its next request."""
         server, self.server = self.server, None
         if server:
             server.socket.shutdown(socket.SHUT_RDWR)
@@ -140,6 +143,6 @@ class Proxy:
         return response.status, {"Content-Length": len(body)} | headers, body
 
     def chunks_asked(self):
-        """The path of each request that would move a chunk, since the last call."""
+        """Returns the paths of the chunk uploads and downloads requested since the last call."""
         asked, self.asked = self.asked, []
         return [request.path for request in asked if request.moves_chunk]

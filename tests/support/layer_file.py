@@ -1,4 +1,4 @@
-"""Reads and writes layers from docs/formats.md alone."""
+"""Reads and writes layer files as docs/formats.md describes them, without using Dayfly's code."""
 
 import os
 import struct
@@ -16,7 +16,7 @@ Runs = list[tuple[int, ...]]
 
 
 def read_runs(path: Path) -> Runs:
-    """A list of first page, count and kind."""
+    """Returns the layer's runs, each as a tuple of first page, page count and kind."""
     with open(path, "rb") as layer:
         layer.seek(-FOOTER.size, os.SEEK_END)
         _, _, count, _, _ = FOOTER.unpack(layer.read())
@@ -38,7 +38,7 @@ def apply(path: Path, image: Path) -> None:
 
 
 def seal(layer: BinaryIO, size: int, runs: Runs) -> None:
-    """Makes a layer of a file that holds the pages."""
+    """Turns a file that already holds the pages into a layer, by adding the index and footer."""
     index = b"".join(RUN.pack(*run) for run in runs)
     checksum = xxhash.xxh3_64_intdigest(index, seed=size)
     layer.seek(size)
@@ -46,7 +46,7 @@ def seal(layer: BinaryIO, size: int, runs: Runs) -> None:
 
 
 def receive(stream: BinaryIO, path: Path, size: int) -> Runs:
-    """Makes a layer of what a VMM sends down a pipe, and returns its runs."""
+    """Writes a layer file from the stream that a VMM sends down a pipe, and returns its runs."""
     index = stream.read(RUN.size * int.from_bytes(stream.read(8), "little"))
     runs = list(RUN.iter_unpack(index))
     with open(path, "wb") as layer:

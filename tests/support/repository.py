@@ -1,11 +1,14 @@
-"""Git repositories that a plain web server can serve."""
+"""Builds Git repositories that a plain web server can serve."""
 
 import os
 import subprocess
 
 
 def bare_repository(folder, files):
-    """Makes one in folder, whose only commit has these texts by name, and returns its path."""
+    """Makes a bare repository in `folder`, and returns its path.
+
+    Its only commit holds `files`, which maps each file's name to its text.
+    """
     tree, bare = folder / "tree", folder / "bare.git"
     tree.mkdir()
     for name, text in files.items():

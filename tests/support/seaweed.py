@@ -1,4 +1,4 @@
-"""SeaweedFS's S3 server, from the `weed` on PATH, and a client that signs its requests."""
+"""Runs SeaweedFS's S3 server from the `weed` on PATH, and sends it signed requests."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-# Only a hang takes this many seconds, even in the rig.
+# This timeout, in seconds, is so long that only a hang reaches it, even in the rig.
 PATIENCE = 600
 REGION = "us-east-1"
 SERVERS = ("master", "volume", "filer", "s3")
@@ -41,7 +41,7 @@ def free_ports(count: int) -> list[int]:
 
 
 class Seaweed:
-    """Keeps its objects in `folder`. The S3 server is on `address`, at a port that is kept."""
+    """An S3 server on `address` that stores its objects in `folder`. A restart keeps the port."""
 
     bucket = "dayfly"
 
@@ -67,7 +67,10 @@ class Seaweed:
         self.stop()
 
     def start(self) -> None:
-        """Returns once the bucket takes writes, which a new master refuses for 15 seconds."""
+        """Starts the server if needed, and waits until the bucket accepts writes.
+
+        A new SeaweedFS master refuses writes for its first 15 seconds.
+        """
         process = self.process or self.launch()
         try:
             self._wait_for_writes(process)
@@ -76,7 +79,7 @@ class Seaweed:
             raise
 
     def launch(self) -> subprocess.Popen[bytes]:
-        """For a caller that has other work to do before it calls `start`."""
+        """Starts the server without waiting, so the caller can do other work before `start`."""
         self.folder.mkdir(parents=True, exist_ok=True)
         credentials = [{"accessKey": self.key, "secretKey": self.secret}]
         identity = {"name": self.key, "credentials": credentials, "actions": ["Admin"]}
@@ -96,7 +99,8 @@ class Seaweed:
         while process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(OSError, http.client.HTTPException):
                 self.request("PUT", "")
-                # The write that makes the first volume gets through before the master is ready.
+                # Write twice, because the write that creates the first volume succeeds even before
+                # the master is ready.
                 if all(self.request("PUT", "ready", bytes(4096))[0] == 200 for _ in range(2)):
                     self.delete("ready")
                     return
@@ -104,12 +108,12 @@ class Seaweed:
         raise RuntimeError(f"SeaweedFS did not start:\n{(self.folder / 'log').read_text()[-4000:]}")
 
     def stop(self) -> None:
-        """Ends it at once, as a crash would. What it had acknowledged is kept."""
+        """Kills the server, as a crash would. Writes that it has acknowledged are kept."""
         if self.process:
             self.process.kill()
             self.process.wait()
             self.process = None
-            # No flag moves these.
+            # SeaweedFS always puts these sockets in /tmp, and has no flag to move them.
             for server in SERVERS:
                 port = self.ports[f"{server}.port.grpc"]
                 Path(f"/tmp/seaweedfs-{server}-grpc-{port}.sock").unlink(missing_ok=True)
@@ -117,7 +121,7 @@ class Seaweed:
     def request(
         self, method: str, key: str, body: bytes = b"", query: str = ""
     ) -> tuple[int, bytes]:
-        """The status and the body of the answer. `query` must be sorted and escaped."""
+        """Returns the status and body of the response. `query` must be sorted and escaped."""
         path = quote(f"/{self.bucket}/{key}".rstrip("/"))
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         digest = hashlib.sha256(body).hexdigest()
@@ -157,7 +161,7 @@ class Seaweed:
         self._expect("DELETE", key)
 
     def sizes(self, prefix: str = "") -> dict[str, int]:
-        """The size of each object whose key starts with `prefix`."""
+        """Returns the size of each object whose key starts with `prefix`."""
         found: dict[str, int] = {}
         while True:
             after = quote(next(reversed(found), ""), safe="")

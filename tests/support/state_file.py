@@ -1,4 +1,4 @@
-"""Reads and writes state files as docs/formats.md describes them, apart from the VMM's code."""
+"""Reads and writes state files as docs/formats.md describes them, without using the VMM's code."""
 
 import struct
 
@@ -33,7 +33,7 @@ def build(records, version=3):
 
 
 def digest(data):
-    """A file's digest, as a stored snapshot's manifest has it."""
+    """Returns the digest of a file's contents, as a stored snapshot's manifest records it."""
     pages = {at: data[at : at + 4096].ljust(4096, b"\0") for at in range(0, len(data), 4096)}
     sums = (xxhash.xxh3_64_intdigest(page, at) for at, page in pages.items() if any(page))
     return f"{(len(data) + sum(sums)) % (1 << 64):016x}"

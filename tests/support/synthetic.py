@@ -1,4 +1,4 @@
-"""Templates and stored snapshots that no guest made, written from docs/formats.md alone."""
+"""Writes templates and stored snapshots as docs/formats.md describes them, without any guest."""
 
 import errno
 import json
@@ -15,7 +15,7 @@ MIB = 1 << 20
 SAMPLES = Path(__file__).parents[1] / "samples"
 BLANK = bytes(PAGE)
 
-# The data that starts at each of those pages.
+# Maps the number of the first page of each run to the run's data.
 Runs = Mapping[int, bytes]
 
 
@@ -40,7 +40,7 @@ def write_layer(path: Path, size: int, runs: Runs) -> None:
 
 
 def read_pages(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each page that is not all zeros, after its offset. The last is filled up with zeros."""
+    """Yields the offset and data of each nonzero page. The last page is padded with zeros."""
     with open(path, "rb", buffering=0) as file:
         end = 0
         while True:
@@ -62,12 +62,12 @@ def digest(path: Path) -> str:
 
 
 class Template:
-    """A baked one in `home`. Its kernel and its stamp are stand-ins, so it cannot run."""
+    """A baked template in `home`. Its kernel and its stamp are placeholders, so it cannot run."""
 
     def __init__(
         self, home: Path, name: str, mib: tuple[int, int], memory: Runs, disk: Runs, **keys: object
     ) -> None:
-        """`mib` is the size of the memory and that of the disk. `keys` go into the manifest."""
+        """`mib` holds the sizes of the memory and the disk. `keys` are added to the manifest."""
         self.home, self.name, self.folder = home, name, home / "templates" / name
         self.memory_mib, self.disk_mib = mib
         (self.folder / "bake").mkdir(parents=True)
@@ -85,7 +85,7 @@ class Template:
         self.digests = {ours: digest(path) for ours, path in self.shared.items()}
 
     def snapshot(self, name: str, memory: Runs, disk: Runs) -> Path:
-        """Stores one of a sandbox that has changed those pages, and returns its folder."""
+        """Stores a snapshot of a sandbox that changed these pages, and returns its directory."""
         folder = self.home / "snapshots" / name
         folder.mkdir(parents=True)
         for file, path in self.shared.items():
@@ -100,7 +100,8 @@ class Template:
             "memory_mib": self.memory_mib,
             "disk_mib": self.disk_mib,
             "labels": {"name": name},
-            # A push zeroes the digits at the end, so this one arrives as it is.
+            # A push zeroes the id's last digits. They are zero already, so the id arrives
+            # unchanged.
             "source": "5a3b1e00-0000-4000-0000-000000000000",
             "egress": {"mode": "none"},
             "state": digests["state"],

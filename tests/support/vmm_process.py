@@ -1,4 +1,4 @@
-"""A dayfly-vmm process, with its console and a client for its API."""
+"""Runs a dayfly-vmm process, and gives tests its console and a client for its API."""
 
 import http.client
 import json
@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-# Only a hang takes this many seconds.
+# This timeout, in seconds, is so long that only a hang reaches it.
 PATIENCE = 120 if "DAYFLY_RIG" in os.environ else 20
 
 
@@ -54,7 +54,7 @@ def format_request(method, path, body=None):
 
 
 class Vmm:
-    """Runs in `folder`. The API is on a socket pair, unless `flags` say where it is."""
+    """A VMM that runs in `folder`. Its API is on a socket pair, unless `flags` say otherwise."""
 
     program = "dayfly-vmm"
 
@@ -90,11 +90,11 @@ class Vmm:
         return (self.folder / "log").read_text()
 
     def descriptors(self):
-        """What each of the process's descriptors is open on."""
+        """Returns the sorted targets of the process's open file descriptors."""
         return sorted(os.readlink(fd) for fd in Path(f"/proc/{self.process.pid}/fd").iterdir())
 
     def connect(self, path):
-        """Makes further requests on a new connection, to a socket that listens."""
+        """Connects to the API socket at `path`, and sends all later requests there."""
         self.api.close()
         self.api = socket.socket(socket.AF_UNIX)
         self.api.settimeout(PATIENCE)
@@ -143,7 +143,7 @@ class Vmm:
         self.request("PATCH", "/vm", {"state": "Resumed"})
 
     def save(self, snapshot=None):
-        """Leaves the machine paused."""
+        """Pauses the machine, and saves and returns a snapshot. The machine stays paused."""
         snapshot = snapshot or Snapshot(self.folder / "state", self.folder / "memory")
         self.pause()
         self.put(

@@ -1,4 +1,4 @@
-"""A VMM whose guest runs each line that is typed on its console, and answers with a status."""
+"""Drives a guest that runs each line typed on its console, and prints the exit status."""
 
 import socket
 
@@ -20,7 +20,7 @@ class Shell(Vmm):
         return output
 
     def dial(self, port):
-        """Asks for a vsock stream to the guest. The answer is still to be read."""
+        """Requests a vsock stream to the guest's `port`. The caller must read the VMM's reply."""
         stream = socket.socket(socket.AF_UNIX)
         stream.settimeout(PATIENCE)
         stream.connect(str(self.folder / "vsock"))

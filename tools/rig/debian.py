@@ -1,4 +1,4 @@
-"""Debian's packages for the rig, which are unpacked into the cache and never installed."""
+"""Downloads Debian packages for the rig. They are unpacked into the cache, not installed."""
 
 import shutil
 from collections.abc import Callable
@@ -17,9 +17,10 @@ class Package(NamedTuple):
 
 
 def unpack(package: Package, tree: Path, finish: Callable[[Path], None] | None = None) -> None:
-    """Makes tree, unless it exists. It appears only once finish has run on its contents.
+    """Unpacks the package and its dependencies into `tree`, unless `tree` already exists.
 
-    The caller holds the rig's lock.
+    The files go into a temporary directory, which is passed to `finish` and then renamed to `tree`.
+    The caller must hold the rig's lock.
     """
     if tree.exists():
         return
@@ -34,6 +35,6 @@ def unpack(package: Package, tree: Path, finish: Callable[[Path], None] | None =
 
 
 def loader(tree: Path, *more_libraries: Path) -> list[str]:
-    """Returns the words that start a program with the tree's libraries, and not the system's."""
+    """Returns a command prefix that runs a program with the tree's libraries, not the system's."""
     folders = ":".join(map(str, [tree / LIBRARIES, *more_libraries]))
     return [f"{tree / LIBRARIES}/ld-linux-x86-64.so.2", "--library-path", folders]

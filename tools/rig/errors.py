@@ -1,4 +1,4 @@
-"""How the rig reports its own failures, apart from the job's."""
+"""Reports the rig's own failures, so that they can be told apart from the job's."""
 
 import subprocess
 import sys
@@ -19,7 +19,7 @@ def say(message: str) -> None:
 
 
 def run_tool(*argv: str | Path, cwd: Path | None = None, ok: tuple[int, ...] = (0,)) -> bytes:
-    """Returns a tool's output, and keeps it away from the streams that belong to the job."""
+    """Runs a tool and returns its stdout. The tool does not touch the job's standard streams."""
     done = subprocess.run(argv, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode not in ok:
         detail = (done.stderr or done.stdout).decode(errors="replace").strip()

@@ -1,7 +1,7 @@
-"""Carries TCP connections from this machine's loopback to the rig's, over one serial port.
+"""Forwards TCP connections from this machine's loopback to the rig's, over one serial port.
 
-Both ends run this file; in the rig it is a program, whose argument is the port's device. Only the
-machine's end opens connections, so the link is no way out of the rig.
+Both ends run this file. In the rig it runs as a program, with the serial device as its argument.
+Only this machine's end can open connections, so the rig cannot use the link to reach the outside.
 """
 
 import itertools
@@ -15,17 +15,20 @@ from io import BufferedReader, RawIOBase
 from queue import SimpleQueue
 
 LOOPBACK = "127.0.0.1"
-# The connection's number, the kind of frame, and the size of what follows.
+# A frame's header holds the connection's number, the kind of frame, and the size of the payload.
 HEADER = struct.Struct("!IBI")
 OPEN, DATA, END, RESET, CREDIT = range(5)
-# Never sent: it tells a connection's writer that its reader has finished.
+# This kind is never sent over the link. It tells a connection's writer that its reader has
+# finished.
 READ_ALL = 5
 FRAME_BYTES = 1 << 16
-# A sender may be two credits ahead, so a stalled connection holds 1 MiB and delays no other.
+# A sender may run two credits ahead of its receiver. A stalled connection therefore buffers at most
+# 1 MiB, and does not delay the others.
 FRAMES_PER_CREDIT = 8
-# More frames than a socket's buffer holds.
+# This many frames are more than a socket's buffer holds, so a reader that is granted them can drain
+# its socket.
 WHOLE_BUFFER = 1024
-# How often a blocked write looks whether the other end has been reset.
+# A blocked write times out after one second, to check whether the other end has been reset.
 ONE_SECOND = struct.pack("ll", 1, 0)
 
 
@@ -42,7 +45,7 @@ class Link:
                 frame = frame[self.device.write(frame) :]
 
     def dispatch(self, may_connect: bool) -> None:
-        """Hands out frames until the link ends. It waits for nothing but the link."""
+        """Passes each frame to its connection until the link closes. It blocks only on the link."""
         reader = BufferedReader(self.device, FRAME_BYTES)
         while len(header := reader.read(HEADER.size)) == HEADER.size:
             number, kind, size = HEADER.unpack(header)
@@ -71,7 +74,7 @@ class Connection:
             self.inbox.put((kind, data))
 
     def connect(self, port: int) -> None:
-        # A refusal shows at the first read, and so reaches the other end as a reset.
+        # If the connection is refused, the first read fails, which sends the other end a reset.
         self.local.connect_ex((LOOPBACK, port))
         self.carry()
 
@@ -95,9 +98,10 @@ class Connection:
             self.inbox.put((RESET, b""))
 
     def _write(self) -> bool:
-        """Returns whether both directions ended in order.
+        """Writes incoming frames to the socket. Returns whether both directions closed cleanly.
 
-        After a failed write the reader may finish, as a server can answer and close early.
+        After a failed write, the reader is allowed to finish, because a server may send its
+        response and close before it has read the whole request.
         """
         reading, writing, failed, frames = True, True, False, 0
         while reading or (writing and not failed):
@@ -131,7 +135,7 @@ class Connection:
         return True
 
     def _abandon(self) -> None:
-        """Resets both ends, and wakes the reader wherever it waits."""
+        """Resets both ends of the connection, and wakes the reader thread if it is blocked."""
         self.link.send(self.number, RESET)
         self.abandoned = True
         self.window.release()
@@ -145,7 +149,7 @@ def listen(port: int) -> socket.socket:
 
 
 def start(listener: socket.socket, serial_port: socket.socket) -> None:
-    """Passes each connection to the port of the same number in the rig, until this process ends."""
+    """Forwards each connection to the same port number in the rig, until this process exits."""
     link = Link(serial_port.makefile("rwb", buffering=0))
     port = b"%d" % listener.getsockname()[1]
 
@@ -161,7 +165,7 @@ def start(listener: socket.socket, serial_port: socket.socket) -> None:
 
 def _in_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:
     def run() -> None:
-        # The link breaks when the rig ends, which the relay reports.
+        # The link breaks when the rig stops. relay.py reports that, so it is ignored here.
         with suppress(ConnectionError):
             function(*arguments)
 

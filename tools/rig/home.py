@@ -1,6 +1,7 @@
-"""The disk that holds the rig's DAYFLY_HOME from one run to the next.
+"""Prepares the disk image that keeps the rig's DAYFLY_HOME from one run to the next.
 
-Templates are copied in from outside with debugfs, since 9p would read every hole of a root disk.
+Templates are copied into it from outside the rig with debugfs, because a copy over 9p would read
+every hole of a template's sparse root disk.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,10 @@ BAKES = ("bake", "bake.new")
 
 
 def prepare(disk: Path, templates: Path) -> None:
-    """Leaves a clean disk that has each template as it is now. The caller holds the lock."""
+    """Creates or checks the disk, and copies in each template that is new or has changed.
+
+    The caller must hold the rig's lock.
+    """
     if not disk.exists():
         _create(disk)
     try:
@@ -43,7 +47,7 @@ def _has(disk: Path, manifest: Path) -> bool:
 
 
 def _import(disk: Path, manifest: Path) -> None:
-    """The manifest goes last, so that a copy which was cut short is made again."""
+    """Copies a template to the disk. The manifest goes last, so an interrupted copy is redone."""
     source = manifest.parent
     target = f"/templates/{source.name}"
     say(f'importing template "{source.name}"')
@@ -55,7 +59,7 @@ def _import(disk: Path, manifest: Path) -> None:
 
 
 def _copy(path: Path) -> Iterator[str]:
-    """Yields the commands that copy a file, a link or a tree into the current folder."""
+    """Yields the debugfs commands that copy a file, link or tree into the current directory."""
     name = _quote(path.name)
     if path.is_symlink():
         yield f"symlink {name} {_quote(path.readlink())}"
@@ -75,7 +79,7 @@ def _quote(word: str | Path) -> str:
 
 
 def _removal(disk: Path, folder: str) -> Iterator[str]:
-    """Yields the commands that remove a folder, if it exists, with all that it holds."""
+    """Yields the debugfs commands that remove a directory and its contents, if it exists."""
     listing = _query(disk, f"ls -p {_quote(folder)}").decode().strip().splitlines()
     for line in listing:
         _, inode, mode, _, _, name, *_ = line.split("/")

@@ -1,4 +1,4 @@
-"""The rig's initramfs, which carries the job too and so is packed for each run."""
+"""Builds the rig's initramfs. It contains the job, so each run builds a new one."""
 
 import os
 import shlex
@@ -53,9 +53,10 @@ def archive(folders: list[str], files: dict[str, bytes]) -> bytes:
 
 
 def _job_script(job: Job) -> bytes:
-    """The host's shell looks the command up, as BusyBox's would prefer its own applets.
+    """Returns the script that executes the job's command in the job's environment.
 
-    A shell starts background commands with SIGINT and SIGQUIT ignored, which env undoes.
+    The host's /bin/sh looks the command up, because BusyBox's shell would prefer its own applets. A
+    shell starts background commands with SIGINT and SIGQUIT ignored, so env resets the signals.
     """
     env = [f"{name}={value}" for name, value in job.env.items()]
     launch = ["/usr/bin/env", "--default-signal", "-i", *env, "/bin/sh", "-c", 'exec "$@"', "rig"]

@@ -1,4 +1,4 @@
-"""The rig's kernel, which is one of Debian's generic ones."""
+"""Downloads and prepares the rig's kernel, which is one of Debian's generic kernels."""
 
 import lzma
 import re
@@ -16,20 +16,22 @@ PACKAGES = {
 }
 DEFAULT = "6.12"
 
-# The rest load on demand.
+# The rig loads these modules when it boots. Any other module is loaded on demand.
 BOOT_MODULES = """
     virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_blk ext4 kvm_amd tun
 """.split()
-# Where ext4 needs this one, it asks only when it mounts, which would cost a modprobe.
+# On kernels where ext4 needs this module, ext4 requests it only at mount time. Loading it at boot
+# saves a run of modprobe.
 CHECKSUM_MODULE = "crc32c_generic"
 
-# Indexing drivers for hardware that the rig lacks would take most of the first start.
+# Only these directories of drivers are kept. Indexing the drivers for hardware that the rig lacks
+# would take most of the time of the first start.
 KEPT_DRIVERS = {"block", "char", "crypto", "md", "net", "vhost", "virtio"}
 
 
 @dataclass(frozen=True)
 class Drivers:
-    """What a machine needs: the folders of drivers to keep, and the modules that it boots with."""
+    """The driver directories that a machine keeps, and the modules that it loads at boot."""
 
     kept: set[str]
     boot: list[str]
@@ -52,12 +54,15 @@ class Kernel:
 
     @property
     def boot_modules(self) -> Path:
-        """A folder of uncompressed modules, whose names sort in the order of loading."""
+        """The directory of uncompressed boot modules. Their names sort in load order."""
         return self.tree / "boot-modules"
 
 
 def fetch(name: str, folder: Path, drivers: Drivers = RIG_DRIVERS) -> Kernel:
-    """Returns that kernel, downloading it first if need be. Other drivers need another folder."""
+    """Returns the named kernel, and downloads it into `folder` first if it is not there.
+
+    The cached kernel has only the given drivers, so use a separate `folder` for each set of them.
+    """
     tree = folder / f"linux-{name}"
     debian.unpack(PACKAGES[name], tree, lambda partial: _finish(partial, drivers))
     return Kernel(tree)
@@ -70,7 +75,11 @@ def _finish(tree: Path, drivers: Drivers) -> None:
 
 
 def _keep_only_kernel(tree: Path) -> None:
-    """Debian has moved the modules into /usr, and then the image in among them."""
+    """Removes everything from the tree except the kernel image and its modules.
+
+    Depending on the Debian release, the modules are in /lib or /usr/lib, and the image is in /boot
+    or in the modules' directory.
+    """
     unpacked = tree.with_name(f"{tree.name}.all")
     shutil.rmtree(unpacked, ignore_errors=True)
     tree.rename(unpacked)

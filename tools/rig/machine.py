@@ -1,4 +1,4 @@
-"""The emulated host: QEMU playing an AMD CPU with SVM, on which Linux's real kvm_amd runs."""
+"""Runs the emulated host: QEMU emulates an AMD CPU with SVM, and Linux's kvm_amd runs on it."""
 
 import os
 import socket
@@ -10,20 +10,20 @@ from pathlib import Path
 
 from relay import Ports
 
-# Those of the baseline x86-64-v3. ERMS and FSRM would make the counted clock charge for each byte
-# that is copied.
+# The CPU has SVM and the features of the x86-64-v3 baseline. ERMS and FSRM are left out, because
+# with them the counted clock would charge for each byte that is copied.
 FEATURES = """
     svm npt ssse3 sse4.1 sse4.2 popcnt
     xsave xsaveopt avx avx2 fma bmi1 bmi2 f16c movbe abm aes pclmulqdq fsgsbase smep rdtscp
 """.split()
 HARDWARE = "-M q35 -nodefaults -nic none -display none -no-reboot".split()
 PLAIN_CLOCK = "-smp 2 -accel tcg,thread=multi,tb-size=1024".split()
-# With sleep=off the clock would leap whenever the rig waits for I/O.
+# With sleep=off, the clock would jump ahead whenever the rig waits for I/O.
 COUNTED_CLOCK = "-smp 1 -accel tcg,tb-size=1024 -icount shift=0,sleep=on".split()
-# QEMU's own NAT, at its usual addresses, which "supervise" knows.
+# The uplink is QEMU's user-mode NAT. "supervise" relies on its default addresses.
 UPLINK = "-netdev user,id=uplink,ipv6=off -device virtio-net-pci,netdev=uplink,romfile=".split()
 KERNEL_ARGS = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off"
-# QEMU translates a program again for each address at which it is loaded.
+# Address randomization is off, because QEMU translates a program again for each new load address.
 PLAIN_KERNEL_ARGS = f"{KERNEL_ARGS} norandmaps"
 
 
@@ -42,7 +42,10 @@ class Machine:
 
 @contextmanager
 def running(machine: Machine, lock_fd: int) -> Iterator[Ports]:
-    """Runs QEMU for the length of the block. It dies with this process, and shares the lock."""
+    """Runs QEMU until the `with` block ends.
+
+    QEMU is killed if this process dies. It inherits `lock_fd`, so the lock is held until it exits.
+    """
     ours, theirs = zip(*(socket.socketpair() for _ in Ports._fields), strict=True)
     with ExitStack() as handed_over:
         port_fds = [handed_over.enter_context(end).fileno() for end in theirs]

@@ -120,7 +120,8 @@ def run(args: argparse.Namespace) -> int:
     emulator = qemu.command(CACHE / "rig/qemu", CHECKOUT / "build/tools/rig/mends.so")
     if args.prepare:
         return 0
-    # Each clock and each kernel keeps its own bakes, as hosts that differ so would.
+    # Each combination of clock and kernel has its own disk, and so its own bakes, as separate hosts
+    # would.
     disk = (args.disk or CACHE / f"rig/{args.clock}-{args.kernel}.ext4").resolve()
     home.prepare(disk, args.templates)
     host = machine.Machine(
@@ -150,7 +151,8 @@ def main() -> int:
     os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    # In the background, reading the terminal then ends the job's input and does not stop the rig.
+    # With SIGTTIN ignored, a read of the terminal from the background fails. That ends the job's
+    # input instead of suspending the rig.
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)
     try:
         return run(parse_arguments())

@@ -1,14 +1,14 @@
-/* Loaded into QEMU 10 ahead of its start, to mend three faults of its emulator. No processor has
- * any of them, so nothing in Dayfly allows for them.
+/* This library is preloaded into QEMU 10 to fix three bugs in its emulator. No real processor has
+ * any of them, so Dayfly itself does not work around them.
  *
  * - VMRUN delivers the interrupt that KVM injects, and leaves it recorded as a pending exception.
  *   If the emulator leaves its loop before the guest's next exit, the guest gets it a second time,
  *   even with interrupts off. The guest then deadlocks or crashes.
  * - VMRUN changes the processor's word of pending interrupts without QEMU's lock, and so can erase
  *   a timer interrupt or an IPI that another thread has just posted. The rig then stalls.
- * - Any processor that loads its FPU's state clears the IGNNE bit of the first one, with no lock.
- *   That can undo the first one's change to the same word, which also says whether nested paging
- *   is on. Its guest then runs on with the host's registers.
+ * - Whenever a processor loads its FPU state, it clears the first processor's IGNNE bit without a
+ *   lock. That can undo the first processor's own change to the same word, which also says whether
+ *   nested paging is on. That processor's guest then keeps running with the host's registers.
  */
 #include <err.h>
 #include <stdint.h>
@@ -20,7 +20,8 @@
 
 typedef void vmrun_helper(void *registers, int address_size, int instruction_length);
 
-/* QEMU exports these for its modules. Its translator calls what the helper's description names. */
+/* QEMU exports these symbols for its modules. To emulate VMRUN, its translator calls the function
+ * that helper_info_vmrun points to. */
 extern struct {
     vmrun_helper *function;
 } helper_info_vmrun;
@@ -30,7 +31,8 @@ void bql_lock_impl(const char *file, int line);
 _Noreturn void cpu_loop_exit_noexc(void *cpu);
 extern uint8_t cpu_clear_ignne[];
 
-/* Leaving the loop forgets the pending exception, and gives the lock back. */
+/* Runs VMRUN with QEMU's lock held. Leaving the CPU loop afterwards discards the pending exception
+ * and releases the lock. */
 static void mended_vmrun(void *registers, int address_size, int instruction_length)
 {
     bql_lock_impl(__FILE__, __LINE__);
@@ -44,7 +46,8 @@ static void protect_page_of(uint8_t *code, int protection)
         err(EXIT_FAILURE, "cannot mend QEMU's code");
 }
 
-/* Only DOS ever sets IGNNE, so nothing is lost if clearing it does nothing. */
+/* Replaces the VMRUN helper, and makes cpu_clear_ignne return at once. That is safe because only
+ * DOS ever sets IGNNE. */
 __attribute__((constructor)) static void install(void)
 {
     helper_info_vmrun.function = mended_vmrun;

@@ -1,4 +1,4 @@
-"""Finds the rig's QEMU. The library of mends needs the insides of version 10."""
+"""Finds the rig's QEMU. It must be version 10, because mends.c patches that version's internals."""
 
 import re
 import shutil
@@ -13,13 +13,14 @@ PACKAGE = debian.Package("trixie", "qemu-system-x86")
 
 
 def command(tree: Path, mends: Path) -> list[str]:
-    """Returns the words that start QEMU with the library of mends, which mends.c describes.
+    """Returns the command that starts QEMU with the library built from mends.c preloaded.
 
-    It is the system's QEMU if that has the right version, and else Debian 13's, unpacked into tree.
+    It uses the system's QEMU if that has the right version. Otherwise it uses Debian 13's, which it
+    unpacks into `tree`.
     """
     if not mends.exists():
         raise RigError(f"{mends} does not exist\nhint: run ./dev build")
-    # The loader splits a list of libraries at spaces, but not a list of folders.
+    # The loader splits LD_PRELOAD at spaces, so the directory goes in LD_LIBRARY_PATH instead.
     if _installed_version() == VERSION:
         return ["env", f"LD_LIBRARY_PATH={mends.parent}", f"LD_PRELOAD={mends.name}", PROGRAM]
     debian.unpack(PACKAGE, tree)

@@ -1,4 +1,4 @@
-"""Carries the job's streams and its status between this process and "supervise" in the rig."""
+"""Relays the job's standard streams and exit status between this process and "supervise"."""
 
 import os
 import select
@@ -23,9 +23,9 @@ class Ports(NamedTuple):
 
 
 def run(ports: Ports, timeout: float | None) -> int:
-    """Returns the job's status, once all its output has been passed on.
+    """Returns the job's exit status, once all of its output has been passed on.
 
-    Threads do the copying, so that a reader who stalls cannot hold back the time-out.
+    Threads do the copying, so that a stalled reader of the output cannot delay the timeout.
     """
     outcome: SimpleQueue[int | Exception] = SimpleQueue()
 
@@ -47,7 +47,10 @@ def run(ports: Ports, timeout: float | None) -> int:
 
 
 def _copy_input(port: socket.socket) -> None:
-    """An empty frame marks the end: on a hang-up, QEMU would drop what the rig has yet to read."""
+    """Sends stdin to the rig in frames, followed by an empty frame that marks the end.
+
+    Closing the socket would not do, because QEMU would drop the data that the rig has not yet read.
+    """
     with suppress(ConnectionError):
         while frame := _read_frame():
             port.sendall(b"%d\n%b" % (len(frame), frame))
@@ -55,7 +58,7 @@ def _copy_input(port: socket.socket) -> None:
 
 
 def _read_frame() -> bytes:
-    """Gathers what is on its way, since each frame costs the rig a process."""
+    """Reads stdin until it pauses or a frame is full, as the rig runs one process per frame."""
     frame = b""
     with suppress(OSError):
         while select.select([0], [], [], GATHER_SECONDS if frame else None)[0]:

@@ -1,4 +1,4 @@
-"""The rig's interactive shell."""
+"""Sets up the terminal for the rig's interactive shell."""
 
 import shutil
 import termios
@@ -15,7 +15,7 @@ def shell_command() -> list[str]:
 
 @contextmanager
 def raw_mode() -> Iterator[None]:
-    """Leaves echo, line editing and Ctrl-C to the pty in the rig."""
+    """Puts the terminal in raw mode, so the rig's pty handles echo, line editing and Ctrl-C."""
     saved = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSANOW)
     try:

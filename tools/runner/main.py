@@ -36,7 +36,10 @@ def die(message: str) -> NoReturn:
 
 
 def parts_at(target: str) -> list[Part]:
-    """A path runs all that is there, whatever its marks. One folder can hold two parts."""
+    """Returns the parts that run all the tests at a path, whatever their marks.
+
+    The result can have several parts, because one part's directory can contain another's.
+    """
     path, colons, test = target.partition("::")
     typed = Path(os.environ.get("DAYFLY_CALLERS_FOLDER", "."), path)
     found = Path(os.path.relpath((typed if typed.exists() else Path(path)).resolve()))
@@ -54,7 +57,7 @@ def parts_at(target: str) -> list[Part]:
 
 
 def choose_parts(targets: list[str]) -> list[Part]:
-    """Paths of one part share its run, and so its rig."""
+    """Returns the parts to run. Paths in the same part share one run of pytest, and one rig."""
     chosen: dict[str, Part] = {}
     for target in targets:
         for part in SUITES.get(target) or parts_at(target):
@@ -66,7 +69,7 @@ def choose_parts(targets: list[str]) -> list[Part]:
 
 
 def is_target(word: str) -> bool:
-    """True for a suite, for a path under tests, and for the bare name of a folder there."""
+    """Returns whether the word is a suite, a path under tests/, or the name of an entry there."""
     path = Path(word.partition("::")[0]).resolve()
     return word in SUITES or word in os.listdir(TESTS) or path.is_relative_to(TESTS)
 
@@ -141,7 +144,10 @@ def run_lane(parts: list[Part], arguments: list[str], log: IO[str]) -> list[str]
 
 
 def run(parts: list[Part], arguments: list[str]) -> list[str]:
-    """The parts without a rig run beside the others, and their output follows."""
+    """Runs the parts, and returns the names of those that failed.
+
+    The parts that need no rig run in parallel with the others, and their output is printed last.
+    """
     with_rig = [part for part in parts if part.uses_rig]
     without = [part for part in parts if not part.uses_rig]
     if not with_rig or not without:

@@ -215,7 +215,7 @@ class Sandbox(_Sandbox[Blocking]):
         wait_seconds: float = TEMPLATE_WAIT_SECONDS,
         **options: Unpack[CreateOptions],
     ) -> Sandbox:
-        """Waits up to `wait_seconds` for a template that is still being built."""
+        """Creates a sandbox. It waits up to `wait_seconds` if the template is not yet ready."""
         transport = cls._connect(client)
         return cls(transport, transport.call(_create(options, wait_seconds)))
 
