@@ -26,9 +26,9 @@ LARGE_AND_DEEP_RATIO = 1.5
 FURTHER_CHILD_TARGET_MS = 30
 WRITTEN_MIB = 16
 # A layer of this size is too large for a memfd, so the keeper writes it to disk.
-MUCH_MIB = 64
+HEAVY_WRITTEN_MIB = 64
 DEPTH = 20
-BROOD = 9
+MANY_CHILDREN = 9
 PAUSED_GUEST_MIB, PAUSED_WRITTEN_MIB = 1024, 512
 # A few runs are enough: a run takes seconds in the rig, and the counted clock hardly varies.
 RUNS_MAX, PEER_RUNS_MAX = 10, 3
@@ -68,14 +68,14 @@ class Bench:
         self.environment = os.environ | {"DAYFLY_PREFIX": str(prefix())}
 
     @contextmanager
-    def writer(self, *making: str) -> Iterator[str]:
+    def writer(self, *dayfly_args: str) -> Iterator[str]:
         """Makes a sandbox with these dayfly arguments, dirties its memory, and yields its id."""
-        with self.dayfly.guest(*making) as guest:
+        with self.dayfly.guest(*dayfly_args) as guest:
             write(guest, self.written_mib)
             yield guest.id
 
-    def fork(self, count: int, *making: str) -> Fork:
-        with self.writer(*making) as parent:
+    def fork(self, count: int, *dayfly_args: str) -> Fork:
+        with self.writer(*dayfly_args) as parent:
             time.sleep(REST_SECONDS)
             before = available_kib()
             command = [self.forker, parent, str(count)]
@@ -86,17 +86,17 @@ class Bench:
         phases = {name: ns / NS_PER_MS for name, ns in zip(PHASES.values(), spans, strict=True)}
         return Fork(sum(spans) / NS_PER_MS, phases, marks["pause"] / NS_PER_MS, used / count)
 
-    def forks(self, runs: int, count: int, *making: str) -> list[Fork]:
-        self.fork(count, *making)
-        return [self.fork(count, *making) for _ in range(runs)]
+    def forks(self, runs: int, count: int, *dayfly_args: str) -> list[Fork]:
+        self.fork(count, *dayfly_args)
+        return [self.fork(count, *dayfly_args) for _ in range(runs)]
 
     def deep_forks(self, runs: int) -> list[Fork]:
         """Times forks of a parent with DEPTH live ancestors, which each wrote as much as it did."""
         with ExitStack() as ancestors:
-            making = ["create"]
+            dayfly_args = ["create"]
             for _ in range(DEPTH):
-                making = ["fork", ancestors.enter_context(self.writer(*making))]
-            forks = self.forks(runs, 1, *making)
+                dayfly_args = ["fork", ancestors.enter_context(self.writer(*dayfly_args))]
+            forks = self.forks(runs, 1, *dayfly_args)
         return forks
 
 
@@ -153,26 +153,26 @@ def measure(setting: Setting) -> list[Measurement]:
         [fork_peer(peer, kind) for _ in range(min(runs, PEER_RUNS_MAX))] if peer else []
         for kind in ("Full", "Diff")
     )
-    broods = bench.forks(runs, BROOD, "create")
+    wide = bench.forks(runs, MANY_CHILDREN, "create")
     with setting.template("4G") as template:
         large = bench.forks(runs, 1, "create", "--template", template)
     deep = bench.deep_forks(runs)
-    bench.written_mib = MUCH_MIB
+    bench.written_mib = HEAVY_WRITTEN_MIB
     heavy = bench.forks(runs, 1, "create")
 
     allowed = LARGE_AND_DEEP_RATIO * percentile(plain.samples, 50)
     beside_diff = Measurement("the same, beside a diff snapshot", clock, plain.samples)
-    kib = statistics.median(one.kib_for_each_child for one in broods)
+    kib = statistics.median(one.kib_for_each_child for one in wide)
     return [
         plain.beside(full, PEER_TARGET, "full snapshot, load and /bin/true"),
         *[beside_diff.beside(diff, None, "diff snapshot, load and /bin/true")] * bool(diff),
         describe("the same, 4 GiB guest", clock, large, allowed),
         describe(f"the same, at depth {DEPTH}", clock, deep, allowed),
-        describe(f"the same, with {MUCH_MIB} MiB written", clock, heavy, None),
+        describe(f"the same, with {HEAVY_WRITTEN_MIB} MiB written", clock, heavy, None),
         Measurement(
-            f"each further child, of {BROOD}",
+            f"each further child, of {MANY_CHILDREN}",
             clock,
-            [(one.ms - plain.p50) / (BROOD - 1) for one in broods],
+            [(one.ms - plain.p50) / (MANY_CHILDREN - 1) for one in wide],
             FURTHER_CHILD_TARGET_MS,
             counts={"KiB of host memory for each child": kib},
         ),

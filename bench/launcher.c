@@ -36,7 +36,7 @@
 
 #define USER 65000
 #define USER_TEXT "65000"
-#define PATIENCE_MS 120000
+#define TIMEOUT_MS 120000
 #define RETRY_US 50
 
 enum {
@@ -71,7 +71,7 @@ static void print_line(json_t *value)
 
 /* Creates the jail, links the files into it, and returns a descriptor of its root. The API socket
  * gets its own directory, which start_vmm watches with inotify. */
-static int furnish_jail(struct error *err)
+static int populate_jail(struct error *err)
 {
     text_format(jail_path, sizeof jail_path, "%s/%s/%s", words[BASE], basename(words[VMM]),
                 words[ID]);
@@ -141,7 +141,7 @@ static int start_vmm(int root, struct error *err)
 {
     /* The watcher is never closed, because closing it would wait for a kernel grace period. */
     int watcher = inotify_init1(IN_CLOEXEC);
-    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(TIMEOUT_MS);
     char path[PATH_MAX];
     int api;
 
@@ -150,8 +150,8 @@ static int start_vmm(int root, struct error *err)
         return error_errno(err, "cannot watch %s", path);
     TRY(start_jailer(err));
 
-    struct pollfd news[] = {{watcher, POLLIN}, {vmm_pidfd, POLLIN}};
-    if (poll(news, ARRAY_LEN(news), PATIENCE_MS) <= 0 || news[1].revents)
+    struct pollfd events[] = {{watcher, POLLIN}, {vmm_pidfd, POLLIN}};
+    if (poll(events, ARRAY_LEN(events), TIMEOUT_MS) <= 0 || events[1].revents)
         return error_set(err, EIO, "the jailer did not start the VMM");
     while ((api = socket_connect(root, "api/socket", SOCK_STREAM, err)) < 0 &&
            clock_now() < deadline)
@@ -163,7 +163,7 @@ static int make_calls(int api, struct error *err)
 {
     for (char **call = words + CALLS; call[0] && call[1]; call += 2) {
         TRY(vmm_send(api, call[0], json_loads(call[1], 0, NULL), NULL, err));
-        if (vmm_await(api, deadline_in_ms(PATIENCE_MS), err) < 0)
+        if (vmm_await(api, deadline_in_ms(TIMEOUT_MS), err) < 0)
             return error_wrap(err, "%s", call[0]);
     }
     return 0;
@@ -244,7 +244,7 @@ static int launch(struct error *err)
     guest->keeper = no_keeper[0];
 
     mark("started");
-    TRY(guest->folder = furnish_jail(err));
+    TRY(guest->folder = populate_jail(err));
     if (baking)
         TRY(open_base(&template, guest->folder, err));
     TRY(enter_network(err));

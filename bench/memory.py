@@ -11,9 +11,9 @@ from setting import Setting
 from timing import REST_SECONDS, available_kib, rest
 
 VMM_TARGET_MIB, PEER_TARGET = 1, 0.5
-CROWD, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 8, 1.25
+SANDBOX_COUNT, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 8, 1.25
 # The first and the last creates are each measured over this many samples, as is the VMM's memory.
-FEW = 5
+SAMPLE_COUNT = 5
 # A mapping of at least this size is guest memory, because none of the VMM's own is as large.
 GUEST_MAPPING_KIB = 256 << 10
 IDLE_SECONDS = 5
@@ -29,7 +29,7 @@ def own_mib(pid: int) -> float:
 
 def measure_vmm(setting: Setting) -> Measurement:
     ours, theirs = [], []
-    for _ in range(FEW):
+    for _ in range(SAMPLE_COUNT):
         with setting.dayfly.guest() as guest:
             guest.shell("/bin/true")
             ours.append(own_mib(guest.vmm_pid))
@@ -51,20 +51,26 @@ def measure_crowd(setting: Setting) -> list[Measurement]:
     rest()
     before = available_kib()
     with ExitStack() as alive:
-        for _ in range(CROWD):
+        for _ in range(SANDBOX_COUNT):
             time.sleep(REST_SECONDS / 10)
             created = alive.enter_context(setting.dayfly.sandbox())
             times.append(created.ms)
             setting.dayfly("exec", *created.stdout, "--", "/bin/true")
         time.sleep(IDLE_SECONDS)
-        each = (before - available_kib()) / 1024 / CROWD
+        each = (before - available_kib()) / 1024 / SANDBOX_COUNT
 
-    first = Measurement("the first creates", setting.clock, times[:FEW])
-    target = LAST_TARGET_RATIO * statistics.median(times[:FEW])
-    name = f"host memory for each of {CROWD} idle sandboxes"
+    first = Measurement("the first creates", setting.clock, times[:SAMPLE_COUNT])
+    target = LAST_TARGET_RATIO * statistics.median(times[:SAMPLE_COUNT])
+    name = f"host memory for each of {SANDBOX_COUNT} idle sandboxes"
     return [
         Measurement(name, setting.clock, [each], EACH_TARGET_MIB, unit="MiB"),
-        Measurement(f"the last of {CROWD}", setting.clock, times[-FEW:], target, floor=first),
+        Measurement(
+            f"the last of {SANDBOX_COUNT}",
+            setting.clock,
+            times[-SAMPLE_COUNT:],
+            target,
+            floor=first,
+        ),
     ]
 
 

@@ -23,7 +23,7 @@
 
 #define REQUEST_FD 3
 #define PROGRAMS_MAX 8
-#define PATIENCE_MS 10000
+#define TIMEOUT_MS 10000
 /* The pause between runs lets the kernel finish tearing down a VM after its process has exited. */
 #define REST_US 5000
 
@@ -64,7 +64,7 @@ static struct sockaddr_un find_address(char **argv)
  * provided that the host has a spare CPU. */
 static void deliver(int client, const struct sockaddr_un *address, const char *request)
 {
-    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(TIMEOUT_MS);
 
     while (connect(client, (const struct sockaddr *)address, sizeof *address) < 0 &&
            clock_now() < deadline)
@@ -91,7 +91,7 @@ static void time_run(int number, char **argv, const char *request)
     close(console[1]);
     if (address.sun_path[0])
         deliver(client, &address, request);
-    poll(&output, 1, PATIENCE_MS);
+    poll(&output, 1, TIMEOUT_MS);
     int64_t end = clock_now();
 
     kill(pid, SIGKILL);

@@ -18,7 +18,7 @@ NS_PER_MS = 1e6
 # The pause between runs lets the kernel free namespaces, cgroups and io_uring rings, which it does
 # only after their last user has exited.
 REST_SECONDS = 0.1
-TEARDOWN_PATIENCE_SECONDS = 60
+TEARDOWN_TIMEOUT_SECONDS = 60
 
 # This maps each timestamp of `dayfly run --timings`, and the exit, to the phase that it ends.
 PHASES = {
@@ -92,9 +92,9 @@ class Dayfly:
             self("kill", *created.stdout)
 
     @contextmanager
-    def guest(self, *making: str) -> Iterator["OurGuest"]:
+    def guest(self, *dayfly_args: str) -> Iterator["OurGuest"]:
         """Yields a sandbox made with these dayfly arguments, or with "create" by default."""
-        (sandbox,) = self(*making or ["create"]).stdout
+        (sandbox,) = self(*dayfly_args or ["create"]).stdout
         try:
             yield OurGuest(self, sandbox)
         finally:
@@ -132,7 +132,7 @@ def memory_file() -> Iterator[int]:
 
 def await_teardowns(poll_seconds: float) -> None:
     folder = Path(os.environ["DAYFLY_HOME"], "run/sandboxes")
-    deadline = time.monotonic() + TEARDOWN_PATIENCE_SECONDS
+    deadline = time.monotonic() + TEARDOWN_TIMEOUT_SECONDS
     while any(folder.iterdir()):
         if time.monotonic() > deadline:
             sys.exit(f"bench: a sandbox is still alive in {folder}")

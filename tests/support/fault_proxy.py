@@ -11,7 +11,7 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-PATIENCE = 120
+TIMEOUT = 120
 
 # A rule returns one of these faults, an HTTP status to answer with, or None to forward the request.
 HANG_UP, CUT_BODY, LOSE_ANSWER = "hang up", "cut body", "lose answer"
@@ -54,7 +54,7 @@ class Gate:
 
     def __call__(self):
         self.held.append(None)
-        self.opened.wait(PATIENCE)
+        self.opened.wait(TIMEOUT)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -128,7 +128,7 @@ class Proxy:
             server.socket.close()
 
     def forward(self, request, body):
-        connection = http.client.HTTPConnection(self.seaweed.address, self.seaweed.port, PATIENCE)
+        connection = http.client.HTTPConnection(self.seaweed.address, self.seaweed.port, TIMEOUT)
         headers = {name: value for name, value in request.headers.items() if name != "expect"}
         with contextlib.closing(connection):
             connection.request(request.method, request.path, body or None, headers)

@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 # This timeout, in seconds, is so long that only a hang reaches it, even in the rig.
-PATIENCE = 600
+TIMEOUT = 600
 REGION = "us-east-1"
 SERVERS = ("master", "volume", "filer", "s3")
 PORTS = [f"{server}.port{kind}" for server in SERVERS for kind in ("", ".grpc")]
@@ -95,7 +95,7 @@ class Seaweed:
         return self.process
 
     def _wait_for_writes(self, process: subprocess.Popen[bytes]) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(OSError, http.client.HTTPException):
                 self.request("PUT", "")
@@ -139,7 +139,7 @@ class Seaweed:
             f"AWS4-HMAC-SHA256 Credential={self.key}/{scope}, "
             f"SignedHeaders={names}, Signature={signature.hex()}"
         )
-        connection = http.client.HTTPConnection(self.address, self.port, timeout=PATIENCE)
+        connection = http.client.HTTPConnection(self.address, self.port, timeout=TIMEOUT)
         with contextlib.closing(connection):
             connection.request(method, f"{path}?{query}" if query else path, body, headers)
             response = connection.getresponse()

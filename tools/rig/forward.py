@@ -29,7 +29,7 @@ FRAMES_PER_CREDIT = 8
 # its socket.
 WHOLE_BUFFER = 1024
 # A blocked write times out after one second, to check whether the other end has been reset.
-ONE_SECOND = struct.pack("ll", 1, 0)
+SEND_TIMEOUT = struct.pack("ll", 1, 0)
 
 
 class Link:
@@ -59,7 +59,7 @@ class Link:
 class Connection:
     def __init__(self, link: Link, number: int, local: socket.socket) -> None:
         local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        local.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, ONE_SECOND)
+        local.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, SEND_TIMEOUT)
         self.link, self.number, self.local = link, number, local
         self.inbox: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
         self.window = threading.Semaphore(2 * FRAMES_PER_CREDIT)

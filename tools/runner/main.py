@@ -22,7 +22,7 @@ from parts import BY_PATH, SUITES, USUAL_SUITES, Part
 TESTS = Path("tests").resolve()
 RESULTS = Path("build/results")
 PYTEST_FOUND_NOTHING = 5
-TAKE_A_NAME = ("-k", "--deselect", "--ignore")
+OPTIONS_WITH_VALUE = ("-k", "--deselect", "--ignore")
 KERNELS = ("6.1", "6.12", "newest")
 
 
@@ -93,7 +93,7 @@ def parse_arguments(words: list[str]) -> tuple[list[Part], list[str]]:
     flags = next((at for at, word in enumerate(words) if word.startswith("-")), len(words))
     options, arguments = parser.parse_known_args(words[flags:])
     for before, word in pairwise(["--", *arguments]):
-        if before not in TAKE_A_NAME and is_target(word):
+        if before not in OPTIONS_WITH_VALUE and is_target(word):
             die(f'"{word}" must come before the options')
     parts = [
         replace(
