@@ -1,12 +1,12 @@
 /* usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...
  *
- * Does for a peer what the keeper does for dayfly-vmm, with the same code for the network, the
- * cgroup and the agent. It links all in the folder FILES into the jail, starts the VMM there, and
- * makes the API calls. "bake" then provisions the guest as `base`; "wake" wakes it, and runs
- * /bin/true. It prints when each step ended, as JSON.
+ * Does for the peer, Firecracker, what the keeper does for dayfly-vmm, with the same code for the
+ * network, the cgroup and the agent. It links every file in the directory FILES into the jail,
+ * starts the VMM there, and makes the API calls. "bake" then provisions the guest as the `base`
+ * template. "wake" wakes the guest and runs /bin/true. It prints when each step ended, as JSON.
  *
- * Then each NUL-ended text on stdin is a script for the guest, whose output it prints as a JSON
- * string. At the end of stdin it removes all that it made. */
+ * It then reads NUL-terminated scripts from stdin, runs each in the guest, and prints the output as
+ * a JSON string. At the end of stdin, it removes everything that it created. */
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
@@ -36,7 +36,7 @@
 
 #define USER 65000
 #define USER_TEXT "65000"
-#define PATIENCE_MS 120000
+#define TIMEOUT_MS 120000
 #define RETRY_US 50
 
 enum {
@@ -69,8 +69,9 @@ static void print_line(json_t *value)
     fflush(stdout);
 }
 
-/* Returns the root of the jail. Its API socket gets a folder of its own, to be watched. */
-static int furnish_jail(struct error *err)
+/* Creates the jail, links the files into it, and returns a descriptor of its root. The API socket
+ * gets its own directory, which start_vmm watches with inotify. */
+static int populate_jail(struct error *err)
 {
     text_format(jail_path, sizeof jail_path, "%s/%s/%s", words[BASE], basename(words[VMM]),
                 words[ID]);
@@ -94,7 +95,8 @@ static int furnish_jail(struct error *err)
     return failed ? -1 : fd_take(&root);
 }
 
-/* The peer opens its tap by name. We stay in the namespace, for the jailer to inherit it. */
+/* Sets up the sandbox's network and enters its namespace, so that the jailer inherits it. The tap
+ * is made persistent and closed, because the peer opens it by name. */
 static int enter_network(struct error *err)
 {
     AUTO(policy_free) struct policy policy = {0};
@@ -111,7 +113,8 @@ static int enter_network(struct error *err)
     return 0;
 }
 
-/* The jailer is born in its cgroup and its PID namespace. Its own flags for them are slower. */
+/* Starts the jailer directly in its cgroup and in a new PID namespace. That is faster than having
+ * the jailer set them up through its own flags. */
 static int start_jailer(struct error *err)
 {
     char *pci = strcmp(words[MODE], "bake-pci") == 0 ? "--enable-pci" : NULL;
@@ -136,9 +139,9 @@ static int start_jailer(struct error *err)
 
 static int start_vmm(int root, struct error *err)
 {
-    /* It is never closed, which would wait for a grace period. */
+    /* The watcher is never closed, because closing it would wait for a kernel grace period. */
     int watcher = inotify_init1(IN_CLOEXEC);
-    int64_t deadline = deadline_in_ms(PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(TIMEOUT_MS);
     char path[PATH_MAX];
     int api;
 
@@ -147,8 +150,8 @@ static int start_vmm(int root, struct error *err)
         return error_errno(err, "cannot watch %s", path);
     TRY(start_jailer(err));
 
-    struct pollfd news[] = {{watcher, POLLIN}, {vmm_pidfd, POLLIN}};
-    if (poll(news, ARRAY_LEN(news), PATIENCE_MS) <= 0 || news[1].revents)
+    struct pollfd events[] = {{watcher, POLLIN}, {vmm_pidfd, POLLIN}};
+    if (poll(events, ARRAY_LEN(events), TIMEOUT_MS) <= 0 || events[1].revents)
         return error_set(err, EIO, "the jailer did not start the VMM");
     while ((api = socket_connect(root, "api/socket", SOCK_STREAM, err)) < 0 &&
            clock_now() < deadline)
@@ -160,7 +163,7 @@ static int make_calls(int api, struct error *err)
 {
     for (char **call = words + CALLS; call[0] && call[1]; call += 2) {
         TRY(vmm_send(api, call[0], json_loads(call[1], 0, NULL), NULL, err));
-        if (vmm_await(api, deadline_in_ms(PATIENCE_MS), err) < 0)
+        if (vmm_await(api, deadline_in_ms(TIMEOUT_MS), err) < 0)
             return error_wrap(err, "%s", call[0]);
     }
     return 0;
@@ -241,7 +244,7 @@ static int launch(struct error *err)
     guest->keeper = no_keeper[0];
 
     mark("started");
-    TRY(guest->folder = furnish_jail(err));
+    TRY(guest->folder = populate_jail(err));
     if (baking)
         TRY(open_base(&template, guest->folder, err));
     TRY(enter_network(err));
