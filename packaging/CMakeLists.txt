@@ -25,8 +25,9 @@ dayfly_file(dayflyd.service lib/systemd/system/dayflyd.service)
 dayfly_file(dayfly-shutdown.service lib/systemd/system/dayfly-shutdown.service)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/sandbox/example
   DESTINATION share/doc/dayfly PATTERN CMakeLists.txt EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md NOTICE
-  DESTINATION share/doc/dayfly)
+set(pages README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md)
+list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/)
+install(FILES ${pages} NOTICE DESTINATION share/doc/dayfly)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/dayfly RENAME copyright)
 
 # The terms of the libraries in NOTICE. The last two packages are Debian's and Ubuntu's name for one.

@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```\n", re.M | re.S)
 # No test may aim at the docs' own example of a site.
 TEST_SITE = {"https://example.com": "http://web.test", "example.com": "web.test"}
