@@ -1,5 +1,5 @@
 """dayfly-jailer, as /proc and the file system show its work. The program that it runs is
-tests/tools/inmate.c."""
+tests/tools/jailed.c."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from vmm_process import wait_until
 
 BUILD = Path(os.environ["DAYFLY_BUILD"]).resolve()
 JAILER = Path(os.environ.get("DAYFLY_INSTRUMENTED", BUILD), "stage/bin/dayfly-jailer")
-INMATE = BUILD / "tests/tools/inmate"
+JAILED = BUILD / "tests/tools/jailed"
 UID, GID = 61234, 61235
 MODES = ["", "--daemonize", "--new-pid-ns", "--daemonize --new-pid-ns"]
 
@@ -52,11 +52,11 @@ class Jail:
 
     def __init__(self, base, undo):
         self.base, self.undo = base, undo
-        self.root = base / "inmate/vm-1/root"
-        self.pid_file = self.root / "inmate.pid"
+        self.root = base / "jailed/vm-1/root"
+        self.pid_file = self.root / "jailed.pid"
         self.jailer = self.pidfd = None
 
-    def command(self, flags, program=INMATE, uid=UID):
+    def command(self, flags, program=JAILED, uid=UID):
         own = shlex.split(f"--id vm-1 --uid {uid} --gid {GID} {flags}")
         return [JAILER, "--exec-file", program, "--chroot-base-dir", self.base, *own]
 
@@ -124,8 +124,8 @@ def test_the_root_has_the_layout_of_firecrackers(jail):
     pid = jail.start()
     folder = ("drwx------", UID, GID, 0)
     wanted = {".": folder, "dev": folder, "dev/net": folder, "run": folder}
-    wanted["inmate"] = (stat.filemode(INMATE.stat().st_mode & ~0o022), UID, GID, 0)
-    wanted["inmate.pid"] = ("-rw-r--r--", 0, 0, 0)
+    wanted["jailed"] = (stat.filemode(JAILED.stat().st_mode & ~0o022), UID, GID, 0)
+    wanted["jailed.pid"] = ("-rw-r--r--", 0, 0, 0)
     wanted["run/ready"] = ("lrwxrwxrwx", UID, GID, 0)
     devices = {"net/tun": (10, 200), "kvm": (10, 232), "urandom": (1, 9)}
     for minor in re.findall(r"(\d+) userfaultfd", Path("/proc/misc").read_text()):
@@ -136,14 +136,14 @@ def test_the_root_has_the_layout_of_firecrackers(jail):
     paths = [jail.root, *jail.root.rglob("*")]
     assert {str(path.relative_to(jail.root)): facts(path) for path in paths} == wanted
     assert jail.pid_file.read_text() == str(pid)
-    assert (jail.root / "inmate").read_bytes() == INMATE.read_bytes()
-    assert not (jail.root / "inmate").samefile(INMATE)
+    assert (jail.root / "jailed").read_bytes() == JAILED.read_bytes()
+    assert not (jail.root / "jailed").samefile(JAILED)
     assert proc(pid, "root").samefile(jail.root) and proc(pid, "cwd").samefile(jail.root)
     assert len(proc(pid, "mountinfo").read_text().splitlines()) == 1
 
 
 def test_a_link_to_the_program_is_named_after_its_target(jail, tmp_path):
-    (tmp_path / "alias").symlink_to(INMATE)
+    (tmp_path / "alias").symlink_to(JAILED)
     assert jail.run("-- exit 7", program=tmp_path / "alias").returncode == 7
     assert jail.pid_file.exists()
 
@@ -157,7 +157,7 @@ def test_the_program_gets_its_arguments_and_nothing_else(jail, tmp_path, mode):
     after = time.monotonic_ns() // 1000
 
     pattern = (
-        r"/inmate --id vm-1 --start-time-us (\d+) --start-time-cpu-us (\d+) "
+        r"/jailed --id vm-1 --start-time-us (\d+) --start-time-cpu-us (\d+) "
         r"--parent-cpu-time-us (\d+) --help -- x "
     )
     found = re.fullmatch(pattern, proc(pid, "cmdline").read_text().replace("\0", " "))
@@ -250,10 +250,10 @@ def test_later_mounts_arrive_from_a_shared_mount_and_none_goes_back(jail, propag
     [(place, "folder") for place in ("../..", "..", ".", "dev", "dev/net", "run")]
     + [
         (place, link)
-        for place in ("inmate", "inmate.pid", "dev/kvm", "dev/net/tun")
+        for place in ("jailed", "jailed.pid", "dev/kvm", "dev/net/tun")
         for link in ("symbolic", "hard")
     ]
-    + [("inmate", "dangling"), ("inmate.pid", "dangling")],
+    + [("jailed", "dangling"), ("jailed.pid", "dangling")],
 )
 def test_a_planted_link_is_refused_and_its_target_is_untouched(jail, tmp_path, place, link):
     victims = tmp_path / "victims"
@@ -277,8 +277,8 @@ def test_a_planted_link_is_refused_and_its_target_is_untouched(jail, tmp_path, p
     [
         ("harmless", "", 7, ""),
         ("dev/kvm", "", 1, "kvm was replaced"),
-        ("inmate.pid", "", 1, "inmate.pid: File exists"),
-        ("inmate.pid", "--daemonize", 1, "inmate.pid: File exists"),
+        ("jailed.pid", "", 1, "jailed.pid: File exists"),
+        ("jailed.pid", "--daemonize", 1, "jailed.pid: File exists"),
     ],
 )
 def test_a_link_that_is_planted_midway_is_refused(jail, tmp_path, place, mode, exit_status, cause):
@@ -300,9 +300,9 @@ def test_a_link_that_is_planted_midway_is_refused(jail, tmp_path, place, mode, e
 def test_plain_folders_and_an_old_copy_in_the_same_places_are_accepted(jail):
     (jail.root / "dev/net").mkdir(parents=True)
     (jail.root / "run").mkdir()
-    (jail.root / "inmate").write_bytes(b"x" * (INMATE.stat().st_size + 1))
+    (jail.root / "jailed").write_bytes(b"x" * (JAILED.stat().st_size + 1))
     assert jail.run("-- exit 7").returncode == 7
-    assert (jail.root / "inmate").read_bytes() == INMATE.read_bytes()
+    assert (jail.root / "jailed").read_bytes() == JAILED.read_bytes()
 
 
 def test_a_urandom_that_is_there_is_left_alone(jail, tmp_path):
@@ -318,20 +318,20 @@ def test_a_second_jailer_with_the_same_id_changes_nothing(jail):
     pid = jail.start()
     assert "another id" in jail.refusal(uid=UID + 1)
     assert jail.pid_file.read_text() == str(pid)
-    assert proc(pid, "exe").samefile(jail.root / "inmate")
-    assert {path.stat().st_uid for path in (jail.root, jail.root / "inmate")} == {UID}
+    assert proc(pid, "exe").samefile(jail.root / "jailed")
+    assert {path.stat().st_uid for path in (jail.root, jail.root / "jailed")} == {UID}
 
 
 @pytest.mark.parametrize(
     ("flags", "program", "cause"),
     [
-        ("--colour", INMATE, '"--colour" is not an option'),
+        ("--colour", JAILED, '"--colour" is not an option'),
         ("", BUILD / "absent", "absent: No such file"),
         ("", BUILD, "not a regular file"),
-        (f"--netns {BUILD}/absent", INMATE, "absent: No such file"),
-        ("--netns /proc/self/ns/uts", INMATE, "not a network namespace"),
-        ("--cgroup absent.max=1", INMATE, 'controller "absent"'),
-        ("--cgroup absent.max=1 --cgroup-version 2", INMATE, 'controller "absent"'),
+        (f"--netns {BUILD}/absent", JAILED, "absent: No such file"),
+        ("--netns /proc/self/ns/uts", JAILED, "not a network namespace"),
+        ("--cgroup absent.max=1", JAILED, 'controller "absent"'),
+        ("--cgroup absent.max=1 --cgroup-version 2", JAILED, 'controller "absent"'),
     ],
     ids=["flag", "no program", "folder", "no netns", "wrong netns", "v1", "v2"],
 )
@@ -416,9 +416,9 @@ def test_cgroup_v2_gets_its_controllers_settings_and_process(jail, unified, mode
 
 
 def test_cgroup_parent_is_the_programs_name_by_default(jail, unified):
-    jail.undo.callback(remove_cgroups, unified.parent / "inmate")
+    jail.undo.callback(remove_cgroups, unified.parent / "jailed")
     pid = jail.start("--cgroup-version 2 --cgroup pids.max=9")
-    assert members(unified.parent / "inmate/vm-1") == [pid]
+    assert members(unified.parent / "jailed/vm-1") == [pid]
 
 
 @pytest.mark.parametrize(("version", "exists"), [(2, True), (2, False), (1, True)])
