@@ -14,6 +14,7 @@
 struct flag_list {
     const struct flag *each[FLAGS_MAX];
     size_t count;
+    bool is_too_long;
 };
 
 static void list_flags(struct flag_list *list, const struct flag *table)
@@ -24,7 +25,7 @@ static void list_flags(struct flag_list *list, const struct flag *table)
         else if (list->count < FLAGS_MAX)
             list->each[list->count++] = flag;
         else
-            abort();
+            list->is_too_long = true;
     }
 }
 
@@ -221,6 +222,8 @@ int flags_parse(struct flag_parser *parser, struct error *err)
     int stop = FLAGS_END;
 
     list_flags(&list, parser->table);
+    if (list.is_too_long)
+        return error_set(err, E2BIG, "the table has more than %d flags", FLAGS_MAX);
     parser->letter = '\0';
     while (stop == FLAGS_END && (parser->word = next_word(parser))) {
         const char *word = parser->word;

@@ -99,7 +99,7 @@ static int read_seconds(json_t *value, const struct field *field, uint64_t *out,
     if (!json_is_number(value) || seconds < 0 || seconds > (double)field->max)
         return error_set(err, EINVAL, "\"%s\" must be a number from 0 to %" PRIu64, field->name,
                          field->max);
-    *out = seconds > 0 ? MAX((uint64_t)(seconds * 1000), 1) : 0;
+    *out = seconds > 0 ? MAX((uint64_t)(seconds * 1000 + 0.5), 1) : 0;
     return 0;
 }
 
@@ -261,7 +261,7 @@ static json_t *write_field(const struct field *field, const void *in)
     case FIELD_STRINGS:
         return json_incref(*(json_t *const *)in);
     default:
-        abort(); /* the other types are for requests, which are only read */
+        return NULL; /* the other types are for requests, which are only read */
     }
 }
 

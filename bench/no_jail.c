@@ -17,7 +17,7 @@ int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
     return 0;
 }
 
-int cgroup_open_refuge(struct cgroup *cgroup, struct error *err)
+int cgroup_open_helpers(struct cgroup *cgroup, struct error *err)
 {
     return cgroup_plan(cgroup, NULL, CGROUP_UNDER_DAYFLY, err);
 }

@@ -25,12 +25,12 @@ void channel_close(struct channel *channel)
 static int await(struct channel *channel, short events, struct error *err)
 {
     do {
-        int64_t patience = channel->patience_ms ? deadline_in_ms(channel->patience_ms) : NEVER;
+        int64_t idle_deadline = channel->timeout_ms ? deadline_in_ms(channel->timeout_ms) : NEVER;
 
-        if (io_wait(channel->fd, events, MIN(patience, channel->deadline)) >= 0)
+        if (io_wait(channel->fd, events, MIN(idle_deadline, channel->deadline)) >= 0)
             return 0;
-    } while (clock_now() < channel->deadline && channel->excuse &&
-             channel->excuse(channel->context));
+    } while (clock_now() < channel->deadline && channel->keep_waiting &&
+             channel->keep_waiting(channel->context));
     return error_set(err, ETIMEDOUT, "the guest does not answer");
 }
 

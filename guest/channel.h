@@ -12,12 +12,12 @@ struct channel {
     size_t frame_max; /* the largest payload that is accepted */
     uint8_t *buffer;
 
-    /* A wait fails with ETIMEDOUT at `deadline`, or after `patience_ms` of silence (0 means no
-     * limit). If `excuse` is set and returns true, the silence is tolerated and the wait
+    /* A wait fails with ETIMEDOUT at `deadline`, or after `timeout_ms` of silence (0 means no
+     * limit). If `keep_waiting` is set and returns true, the silence is tolerated and the wait
      * continues. */
     int64_t deadline;
-    uint64_t patience_ms;
-    bool (*excuse)(void *context);
+    uint64_t timeout_ms;
+    bool (*keep_waiting)(void *context);
     void *context;
 };
 

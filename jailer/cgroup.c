@@ -102,10 +102,10 @@ static int append_callers_path(struct cgroup_place *place, struct error *err)
 
 /* The helpers' cgroup also gets a directory in hierarchies that limit nothing, because a service
  * manager uses those to find a service's processes. */
-static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent, bool is_refuge,
-                struct error *err)
+static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
+                bool is_for_helpers, struct error *err)
 {
-    char separator = parent == CGROUP_UNDER_CALLER || is_refuge ? '-' : '/';
+    char separator = parent == CGROUP_UNDER_CALLER || is_for_helpers ? '-' : '/';
     unsigned unplaced = ALL_CONTROLLERS;
 
     cgroup->count = 0;
@@ -113,7 +113,7 @@ static int plan(struct cgroup *cgroup, const char *name, enum cgroup_parent pare
          one++) {
         struct cgroup_place *place = &cgroup->places[cgroup->count];
 
-        if ((!is_refuge && !(one->controllers & unplaced)) || !is_mounted(one))
+        if ((!is_for_helpers && !(one->controllers & unplaced)) || !is_mounted(one))
             continue;
         place->hierarchy = one;
         place->controllers = one->controllers & unplaced;
@@ -230,7 +230,7 @@ int cgroup_remove(const char *path, struct error *err)
     return 0;
 }
 
-int cgroup_open_refuge(struct cgroup *cgroup, struct error *err)
+int cgroup_open_helpers(struct cgroup *cgroup, struct error *err)
 {
     TRY(plan(cgroup, "helpers", CGROUP_UNDER_DAYFLY, true, err));
     for (unsigned i = 0; i < cgroup->count; i++) {

@@ -48,7 +48,7 @@ int cgroup_remove(const char *path, struct error *err);
 /* Creates the permanent cgroup for helper processes that must outlive their caller's service. It
  * has no limits. It is a sibling of the sandboxes' parent cgroup, so that the sandboxes' memory cap
  * never stalls or kills a keeper. */
-int cgroup_open_refuge(struct cgroup *cgroup, struct error *err);
+int cgroup_open_helpers(struct cgroup *cgroup, struct error *err);
 
 /* Works like fork(), with extra clone `flags`. The child is in `cgroup` by the time that the call
  * returns in it. A child that cannot enter the cgroup gets -1, with `*is_child` set. `pidfd` may be

@@ -8,7 +8,7 @@
 
 /* A helper's uid is this number plus its pid. The range comes after those of the VMMs, gateways and
  * fronts. */
-#define FIRST_STRANGER_UID 0x70c00000
+#define FIRST_UNIQUE_UID 0x70c00000
 
 int confine_mounts(unsigned long propagation, struct error *err)
 {
@@ -51,9 +51,9 @@ int confine_user(uid_t uid, gid_t gid, struct error *err)
     return 0;
 }
 
-int confine_as_stranger(struct error *err)
+int confine_as_unique_user(struct error *err)
 {
-    uid_t uid = FIRST_STRANGER_UID + (uid_t)getpid();
+    uid_t uid = FIRST_UNIQUE_UID + (uid_t)getpid();
 
     return confine_user(uid, uid, err);
 }

@@ -31,4 +31,4 @@ int confine_user(uid_t uid, gid_t gid, struct error *err);
 
 /* Calls confine_user with a uid that owns nothing and that no other process has. It is for a helper
  * that needs the host's network, resolver and certificates. */
-int confine_as_stranger(struct error *err);
+int confine_as_unique_user(struct error *err);

@@ -34,10 +34,10 @@ static struct snapshot present(const struct keeper *keeper)
 }
 
 /* Returns a read-only descriptor of the memory layer. Call it once the layer is complete. */
-static int take_layer(struct landing *landing, struct error *err)
+static int take_layer(struct layer_destination *destination, struct error *err)
 {
-    AUTO_CLOSE int file = fd_take(&landing->file);
-    AUTO_CLOSE int small = fd_take(&landing->small);
+    AUTO_CLOSE int file = fd_take(&destination->file);
+    AUTO_CLOSE int small = fd_take(&destination->small);
     uint64_t size;
 
     TRY(file_size(file, &size, err));
@@ -54,7 +54,7 @@ static int put_in_store(struct keeper *keeper, struct error *err)
                                                                            : NULL,
                                        capture->folder};
 
-    TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->landing, err));
+    TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->destination, err));
     for (size_t i = 0; i < snapshot.memory.count; i++)
         TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
     for (size_t i = 0; i < snapshot.disk.count; i++)
@@ -68,10 +68,10 @@ static int work(struct keeper *keeper, struct error *err)
     const struct capture *capture = &keeper->capture;
     const struct snapshot *frozen = &keeper->frozen;
 
-    TRY(stream_receive(capture->pipe, capture->landing, keeper->frozen.spec.memory_mib * MIB,
+    TRY(stream_receive(capture->pipe, capture->destination, keeper->frozen.spec.memory_mib * MIB,
                        STREAM_TIMEOUT_MS, err));
 
-    int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(WRITERS_TIMEOUT_MS);
     TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
     for (size_t i = 1; i < frozen->disk.count; i++)
         TRY(nameless_await_frozen(frozen->disk.fds[i], "a layer of the disk", deadline, err));
@@ -81,8 +81,12 @@ static int work(struct keeper *keeper, struct error *err)
 static void clean_up(struct keeper *keeper)
 {
     struct capture *capture = &keeper->capture;
-    int *fds[] = {&capture->client,     &capture->store,        &capture->pipe,
-                  &capture->folder,     &capture->landing.file, &capture->landing.small,
+    int *fds[] = {&capture->client,
+                  &capture->store,
+                  &capture->pipe,
+                  &capture->folder,
+                  &capture->destination.file,
+                  &capture->destination.small,
                   &keeper->frozen.state};
 
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
@@ -157,7 +161,7 @@ static void succeed(struct keeper *keeper, int layer)
 static void done(struct keeper *keeper, const struct error *failure)
 {
     struct error err;
-    int layer = failure ? -1 : take_layer(&keeper->capture.landing, &err);
+    int layer = failure ? -1 : take_layer(&keeper->capture.destination, &err);
 
     if (layer < 0)
         fail(keeper, failure ?: &err);
@@ -171,8 +175,8 @@ static int open_stream(struct keeper *keeper, struct error *err)
     struct capture *capture = &keeper->capture;
     int ends[2];
 
-    TRY(capture->landing.file = nameless_make(keeper->files[START_DISKS], err));
-    TRY(capture->landing.small = nameless_make_in_memory(err));
+    TRY(capture->destination.file = nameless_make(keeper->files[START_DISKS], err));
+    TRY(capture->destination.small = nameless_make_in_memory(err));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "cannot make a pipe");
     capture->pipe = ends[0];
@@ -242,7 +246,7 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
     if (capture->purpose == FOR_HIBERNATION)
         capture->record = usage_make_record(keeper, cause_of_hibernation(keeper));
 
-    struct fd_list needed = {{capture->pipe, capture->landing.file, capture->landing.small,
+    struct fd_list needed = {{capture->pipe, capture->destination.file, capture->destination.small,
                               capture->store, capture->folder, keeper->links,
                               keeper->files[START_DISKS], keeper->frozen.state},
                              8};
@@ -313,7 +317,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
         .store = purpose == FOR_FORK ? -1 : fcntl(store, F_DUPFD_CLOEXEC, 0),
         .pipe = -1,
         .folder = -1,
-        .landing = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
+        .destination = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
         .was_paused = keeper->paused,
         .ttl_ms = keeper_ttl_left(keeper),
         .layer_lost = capture->layer_lost,

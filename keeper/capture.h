@@ -26,8 +26,8 @@ struct capture {
     int store, pipe;
     /* The sandbox's folder, opened again so that a task does not hold the lock on it. */
     int folder;
-    struct record record;   /* the record to store with a hibernation */
-    struct landing landing; /* the files that receive the memory layer */
+    struct record record;                 /* the record to store with a hibernation */
+    struct layer_destination destination; /* the files that receive the memory layer */
     bool was_paused;
     uint64_t ttl_ms; /* the TTL that was left, which does not run during a hibernation */
     int64_t pause_ns;

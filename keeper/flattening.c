@@ -68,7 +68,7 @@ static int work(struct keeper *keeper, struct error *err)
     }
     for (size_t i = 0; of_disk && i < flattening->count; i++)
         TRY(nameless_await_frozen(layers[i], "a layer of the disk",
-                                  deadline_in_ms(WRITERS_PATIENCE_MS), err));
+                                  deadline_in_ms(WRITERS_TIMEOUT_MS), err));
 
     uint64_t size;
     TRY(file_size(flattening->stack->fds[0], &size, err));

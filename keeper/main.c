@@ -56,14 +56,14 @@ static void lift_limits(void)
  * Unless `stay_in_cgroup` is set, it leaves the caller's cgroup too. */
 static int leave_caller(bool stay_in_cgroup, struct error *err)
 {
-    struct cgroup refuge;
+    struct cgroup helpers;
     struct rlimit files;
     bool is_child;
 
-    refuge.count = 0;
+    helpers.count = 0;
     if (!stay_in_cgroup)
-        TRY(cgroup_open_refuge(&refuge, err));
-    TRY(cgroup_fork(&refuge, 0, NULL, &is_child, err));
+        TRY(cgroup_open_helpers(&helpers, err));
+    TRY(cgroup_fork(&helpers, 0, NULL, &is_child, err));
     if (!is_child)
         _exit(EXIT_SUCCESS);
 

@@ -43,8 +43,8 @@ void vsock_sync_guest(int folder, uint64_t timeout_ms)
         vsock_connect(&channel, folder, &ignored) < 0)
         return;
     channel.deadline = deadline_in_ms(timeout_ms);
-    channel.patience_ms = DISK_FULL_CHECK_MS;
-    channel.excuse = has_room;
+    channel.timeout_ms = DISK_FULL_CHECK_MS;
+    channel.keep_waiting = has_room;
     channel.context = &folder;
     if (vsock_greet(&channel, &ignored) == 0 &&
         channel_send_empty(&channel, FRAME_SYNC, &ignored) == 0)

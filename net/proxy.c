@@ -125,7 +125,8 @@ static uint8_t *put_counted(uint8_t *at, const char *text)
     return mempcpy(at + 1, text, *at);
 }
 
-size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_MESSAGE_MAX])
+size_t handshake_build_request(const struct handshake *handshake,
+                               uint8_t message[PROXY_MESSAGE_MAX])
 {
     const struct proxy *proxy = handshake->proxy;
     struct sockaddr_in target = address_socket(handshake->address, handshake->port);
@@ -192,8 +193,8 @@ static ssize_t read_socks_reply(struct handshake *handshake, const uint8_t *data
     return handshake->done ? (ssize_t)whole : 0;
 }
 
-ssize_t handshake_hear(struct handshake *handshake, const uint8_t *data, size_t size,
-                       struct error *err)
+ssize_t handshake_read_reply(struct handshake *handshake, const uint8_t *data, size_t size,
+                             struct error *err)
 {
     return (handshake->proxy->kind == PROXY_HTTP ? read_http_reply
                                                  : read_socks_reply)(handshake, data, size, err);

@@ -35,9 +35,10 @@ struct handshake {
 };
 
 /* Builds the next message to send to the proxy, and returns its size. */
-size_t handshake_ask(const struct handshake *handshake, uint8_t message[PROXY_MESSAGE_MAX]);
+size_t handshake_build_request(const struct handshake *handshake,
+                               uint8_t message[PROXY_MESSAGE_MAX]);
 
 /* Parses the proxy's reply at the start of `data`, advances the handshake, and returns the reply's
  * size. Returns 0 if the reply is incomplete. Any bytes after the last reply are tunnel data. */
-ssize_t handshake_hear(struct handshake *handshake, const uint8_t *data, size_t size,
-                       struct error *err);
+ssize_t handshake_read_reply(struct handshake *handshake, const uint8_t *data, size_t size,
+                             struct error *err);

@@ -76,14 +76,14 @@ int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full
     int spare = atomic_exchange(&sandbox->spare_connection, -1);
     TRY(spare < 0 ? vsock_connect(channel, sandbox->folder, err)
                   : channel_open(channel, spare, FRAME_MAX, err));
-    channel->patience_ms = AGENT_TIMEOUT_MS;
-    channel->excuse = is_paused;
+    channel->timeout_ms = AGENT_TIMEOUT_MS;
+    channel->keep_waiting = is_paused;
     channel->context = sandbox;
     channel->deadline = NEVER;
     TRY(spare < 0 ? vsock_greet(channel, err) : 0);
     sandbox->guest_requests++;
     if (on_full == FULL_DISK_WAIT)
-        channel->excuse = is_paused_or_disk_full;
+        channel->keep_waiting = is_paused_or_disk_full;
     return 0;
 }
 
@@ -123,8 +123,8 @@ int agent_request(dayfly_sandbox *sandbox, enum frame_type type, const void *pay
 
     TRY(agent_connect(sandbox, &channel, FULL_DISK_FAIL, err));
     wait.deadline = deadline_in_ms(timeout_ms);
-    channel.patience_ms = MIN(timeout_ms, DISK_FULL_CHECK_MS);
-    channel.excuse = should_keep_waiting;
+    channel.timeout_ms = MIN(timeout_ms, DISK_FULL_CHECK_MS);
+    channel.keep_waiting = should_keep_waiting;
     channel.context = &wait;
     if (channel_send(&channel, type, payload, size, NULL, 0, err) == 0 &&
         await_done(sandbox, &channel, err) == 0)

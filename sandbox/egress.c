@@ -167,14 +167,14 @@ void dayfly_ceiling_free(dayfly_ceiling *ceiling)
 
 struct tightening {
     const dayfly_ceiling *ceiling;
-    dayfly_sandbox *sandbox;
+    json_t *change; /* stays NULL if the policy is within the ceiling */
 };
 
 /* The inspected policy lacks the proxy's password, so the change includes the proxy only if the
  * ceiling alters it. */
 static int tighten(void *context, const struct dayfly_egress_info *info)
 {
-    const struct tightening *tightening = context;
+    struct tightening *tightening = context;
     AUTO_JSON *policy =
         json_pack("{ss so so ss sI sI}", "mode", info->mode, "allow",
                   json_from_strings(info->allow), "deny", json_from_strings(info->deny), "proxy",
@@ -186,10 +186,16 @@ static int tighten(void *context, const struct dayfly_egress_info *info)
         return 0;
     if (json_equal(json_object_get(policy, "proxy"), json_object_get(clamped, "proxy")))
         json_object_del(clamped, "proxy");
-    return send_change(tightening->sandbox, clamped, last_error());
+    tightening->change = json_incref(clamped);
+    return 0;
 }
 
 int dayfly_ceiling_apply(const dayfly_ceiling *ceiling, dayfly_sandbox *sandbox)
 {
-    return dayfly_egress_inspect(sandbox, tighten, &(struct tightening){ceiling, sandbox});
+    struct tightening tightening = {ceiling};
+
+    TRY(dayfly_egress_inspect(sandbox, tighten, &tightening));
+
+    AUTO_JSON *change = tightening.change;
+    return change ? send_change(sandbox, change, last_error()) : 0;
 }

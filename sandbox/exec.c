@@ -300,7 +300,7 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
         return 0;
 
     /* A guest that was paused a moment ago gets time for its next heartbeat. */
-    if (!channel->excuse(channel->context) &&
+    if (!channel->keep_waiting(channel->context) &&
         io_wait(channel->fd, POLLIN, deadline_in_ms(HEARTBEAT_MS)) < 0)
         return error_set(err, ETIMEDOUT, "the guest does not answer");
     command->last_heard = clock_now();
@@ -378,6 +378,8 @@ void dayfly_command_close(dayfly_command *command)
 int dayfly_exec(dayfly_sandbox *sandbox, const struct dayfly_exec_options *options,
                 struct dayfly_exec_result *result)
 {
+    TRY(api_check_result(result, last_error()));
+
     dayfly_command *command = dayfly_command_start(sandbox, options);
     int outcome = command ? dayfly_command_wait(command, result) : -1;
 

@@ -70,6 +70,8 @@ static int check_destination(const char *path, struct error *err)
 {
     struct stat info;
 
+    if (!path)
+        return error_set(err, EINVAL, "the host's path is missing");
     if (lstat(path, &info) < 0 || !S_ISLNK(info.st_mode))
         return 0;
     error_record(err, ELOOP, "cannot write %s: it is a symbolic link", path);
@@ -362,6 +364,6 @@ int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
 
     int result = request_start(&request, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
     if (flags)
-        request.channel.patience_ms = AGENT_LONG_TIMEOUT_MS;
+        request.channel.timeout_ms = AGENT_LONG_TIMEOUT_MS;
     return request_finish(&request, result);
 }

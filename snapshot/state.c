@@ -74,7 +74,7 @@ void state_writer_free(struct state_writer *writer)
     *writer = (struct state_writer){0};
 }
 
-static int refuse_stranger(const struct blob *file, struct error *err)
+static int refuse_foreign_file(const struct blob *file, struct error *err)
 {
     if (!memmem(file->data, MIN(file->size, 64), FIRECRACKER_MAGIC, strlen(FIRECRACKER_MAGIC)))
         return error_set(err, EBADMSG, "it is not a Dayfly state file");
@@ -88,7 +88,7 @@ static int check_file(struct state_reader *reader, struct error *err)
     struct file_header header;
 
     if (memcmp(file->data, STATE_MAGIC, MIN(file->size, sizeof header.magic)) != 0)
-        return refuse_stranger(file, err);
+        return refuse_foreign_file(file, err);
     if (file->size < sizeof header)
         return error_set(err, EBADMSG, "it is cut short: it has only %zu bytes", file->size);
     memcpy(&header, file->data, sizeof header);

@@ -55,7 +55,7 @@ int stream_send(int pipe, const struct layer_index *index, const uint8_t *image,
 
 struct source {
     int pipe; /* non-blocking */
-    uint64_t patience_ms;
+    uint64_t timeout_ms;
 };
 
 /* Checks the result of a read or a splice, and returns the number of bytes that arrived. If none
@@ -66,7 +66,7 @@ static ssize_t check_received(const struct source *source, ssize_t count, struct
         return error_set(err, EPROTO, "the layer's stream ends too soon");
     if (count < 0 && errno != EAGAIN && errno != EINTR)
         return error_errno(err, "cannot write the layer");
-    if (count < 0 && io_wait(source->pipe, POLLIN, deadline_in_ms(source->patience_ms)) < 0)
+    if (count < 0 && io_wait(source->pipe, POLLIN, deadline_in_ms(source->timeout_ms)) < 0)
         return error_set(err, ETIMEDOUT, "the layer's stream has stalled");
     return MAX(count, 0);
 }
@@ -106,26 +106,27 @@ static int take_pages(const struct source *source, int layer, const struct layer
 }
 
 /* The index is written first. The file then has its full length, so no write has to extend it. */
-int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t patience_ms,
-                   struct error *err)
+int stream_receive(int pipe, struct layer_destination destination, uint64_t size,
+                   uint64_t timeout_ms, struct error *err)
 {
     AUTO(layer_index_free) struct layer_index index = {.size = size};
-    struct source source = {pipe, patience_ms};
+    struct source source = {pipe, timeout_ms};
 
     if (fcntl(pipe, F_SETFL, O_NONBLOCK) < 0)
         return error_errno(err, "cannot read the layer's stream");
     TRY(take_index(&source, &index, err));
 
-    int layer = layer_index_data_pages(&index) * PAGE_BYTES < landing.small_below ? landing.small
-                                                                                  : landing.file;
+    int layer = layer_index_data_pages(&index) * PAGE_BYTES < destination.small_below
+                    ? destination.small
+                    : destination.file;
     TRY(layer_write_index(layer, &index, err));
-    if (layer == landing.small)
+    if (layer == destination.small)
         dense_reserve(layer, &index, HUGE_PAGE_TIMEOUT_NS);
     for (size_t i = 0; i < index.count; i++) {
         if (index.runs[i].kind == RUN_DATA)
             TRY(take_pages(&source, layer, &index.runs[i], err));
     }
-    if (io_wait(pipe, POLLIN, deadline_in_ms(patience_ms)) < 0 || read(pipe, &(char){0}, 1) != 0)
+    if (io_wait(pipe, POLLIN, deadline_in_ms(timeout_ms)) < 0 || read(pipe, &(char){0}, 1) != 0)
         return error_set(err, EPROTO, "the layer's stream does not end");
     return 0;
 }

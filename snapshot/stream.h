@@ -11,13 +11,13 @@ int stream_send(int pipe, const struct layer_index *index, const uint8_t *image,
 
 /* Two empty files that can receive a layer. `small` gets a layer that has less than `small_below`
  * bytes of data, and `file` gets any other. */
-struct landing {
+struct layer_destination {
     int file, small;
     uint64_t small_below;
 };
 
 /* Receives a layer for an image of `size` bytes, which is a whole number of pages, and waits for
  * the end of the stream. The sender is not trusted. The call fails if it sends nothing for
- * `patience_ms`. */
-int stream_receive(int pipe, struct landing landing, uint64_t size, uint64_t patience_ms,
-                   struct error *err);
+ * `timeout_ms`. */
+int stream_receive(int pipe, struct layer_destination destination, uint64_t size,
+                   uint64_t timeout_ms, struct error *err);

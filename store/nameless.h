@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 /* How long to wait for a file to freeze. io_uring releases a VMM's files in the background. */
-#define WRITERS_PATIENCE_MS 20000
+#define WRITERS_TIMEOUT_MS 20000
 
 /* Creates an unnamed file on the file system that holds `dir`. */
 int nameless_make(int dir, struct error *err);

@@ -91,7 +91,7 @@ uint64_t persistent_measure(const struct manifest *manifest, int folder)
 static int recover_top(const struct fd_list *disk, int folder, const char *name, int map,
                        struct error *err)
 {
-    int64_t deadline = deadline_in_ms(WRITERS_PATIENCE_MS);
+    int64_t deadline = deadline_in_ms(WRITERS_TIMEOUT_MS);
     uint64_t size;
 
     TRY(file_size(disk->fds[0], &size, err));
@@ -131,7 +131,7 @@ static int merge_newest(struct fd_list *disk, int folder, struct error *err)
     int *merged = &disk->fds[disk->count++];
     TRY(*merged = nameless_make(folder, err));
     TRY(layers_flatten(newest.fds, newest.count, size, *merged, err));
-    return nameless_freeze(merged, "a layer of the disk", deadline_in_ms(WRITERS_PATIENCE_MS), err);
+    return nameless_freeze(merged, "a layer of the disk", deadline_in_ms(WRITERS_TIMEOUT_MS), err);
 }
 
 int persistent_recover(struct snapshot *snapshot, const struct manifest *manifest, int folder,

@@ -26,9 +26,9 @@ int cipher_init(struct cipher *cipher, const char *digits, struct error *err)
         size != sizeof key)
         return error_set(err, EINVAL, "the key does not have %zu bytes", sizeof key);
     /* These labels are part of the stored format. */
-    derive(cipher->naming_key, key, "dayfly parcel names");
-    derive(cipher->content_key, key, "dayfly parcel contents");
-    derive(id.bytes, key, "dayfly parcel key id");
+    derive(cipher->naming_key, key, "dayfly bundle names");
+    derive(cipher->content_key, key, "dayfly bundle contents");
+    derive(id.bytes, key, "dayfly bundle key id");
     text_copy(cipher->id, sizeof cipher->id, sha256_text(id).text);
     cipher->is_on = true;
     return 0;

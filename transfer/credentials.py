@@ -23,7 +23,7 @@ TRANSFER_FD = 3
 ANSWER_MAX = 1 << 20
 ERROR_MAX = 400
 # This must match the range of uids in jailer/confine.c.
-FIRST_STRANGER_UID = 0x70C00000
+FIRST_UNIQUE_UID = 0x70C00000
 PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
 # The pauses after which dayfly-transfer may ask again, in seconds.
 PAUSES = (300, 60, 15)
@@ -59,7 +59,7 @@ class OutOfTime(BaseException):
 
 def drop_privileges() -> None:
     prctl = ctypes.CDLL(None).prctl
-    uid = FIRST_STRANGER_UID + os.getpid()
+    uid = FIRST_UNIQUE_UID + os.getpid()
     for capability in itertools.count():
         if prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) != 0:
             break

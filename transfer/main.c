@@ -45,7 +45,7 @@ static int do_open(struct error *err)
     transport = url ? &object_transport : &stream_transport;
     if (!url) {
         session.stream = request.fds.fds[0];
-        return confine_as_stranger(err);
+        return confine_as_unique_user(err);
     }
     TRY(location_parse(&session.location, url, NULL, err));
     session.store = session.location.bucket[0] ? &store_in_s3 : &store_in_folder;

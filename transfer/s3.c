@@ -138,7 +138,7 @@ static int open_bucket(const struct location *location, struct store_use use, st
     TRY(read_ca_bundle(err));
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(err, EIO, "cannot start libcurl");
-    return confine_as_stranger(err);
+    return confine_as_unique_user(err);
 }
 
 static bool has_succeeded(const struct request *request)

@@ -16,7 +16,7 @@ enum {
 struct balloon {
     struct device device;
     struct balloon_goals goals;
-    struct balloon_news news;
+    struct balloon_report news;
     bool statistics_read; /* whether the statistics that are in the queue have been read */
     int64_t poll_at;
 };
@@ -155,18 +155,18 @@ static void balloon_write_config(struct device *device, uint64_t offset, uint32_
 
 static void balloon_reset(struct device *device)
 {
-    balloon_of(device)->news = (struct balloon_news){0};
+    balloon_of(device)->news = (struct balloon_report){0};
     balloon_of(device)->statistics_read = false;
 }
 
 static void balloon_save(struct device *device, struct state_writer *writer)
 {
-    state_put(writer, "BALN", &balloon_of(device)->news, sizeof(struct balloon_news));
+    state_put(writer, "BALN", &balloon_of(device)->news, sizeof(struct balloon_report));
 }
 
 static int balloon_restore(struct device *device, struct state_reader *reader, struct error *err)
 {
-    return state_get(reader, "BALN", &balloon_of(device)->news, sizeof(struct balloon_news), err);
+    return state_get(reader, "BALN", &balloon_of(device)->news, sizeof(struct balloon_report), err);
 }
 
 static void balloon_destroy(struct device *device)
@@ -218,7 +218,7 @@ void balloon_set_goals(struct device *device, struct balloon_goals goals)
     device_serve_later(device);
 }
 
-const struct balloon_news *balloon_news(struct device *device)
+const struct balloon_report *balloon_report(struct device *device)
 {
     return &balloon_of(device)->news;
 }

@@ -28,7 +28,7 @@ struct balloon_options {
 };
 
 /* What the guest has reported, none of which is verified. It is stored in snapshots. */
-struct balloon_news {
+struct balloon_report {
     uint32_t pages;
     uint32_t known; /* one bit for each statistic that the guest has sent */
     uint64_t statistics[BALLOON_STATISTICS_MAX]; /* indexed by virtio's tags */
@@ -38,4 +38,4 @@ int balloon_create(const struct device_host *host, const struct balloon_options 
                    struct device **created, struct error *err);
 
 void balloon_set_goals(struct device *device, struct balloon_goals goals);
-const struct balloon_news *balloon_news(struct device *device);
+const struct balloon_report *balloon_report(struct device *device);

@@ -279,8 +279,8 @@ static bool inspect(struct relay *relay)
     struct flow *flow = CONTAINER_OF(relay, struct flow, relay);
     struct relay_end *guest = &relay->ends[GUEST], *remote = &relay->ends[REMOTE];
 
-    requests_hear(&flow->requests, remote->buffer + remote->end - remote->held, remote->held,
-                  remote->ended);
+    requests_read_response(&flow->requests, remote->buffer + remote->end - remote->held,
+                           remote->held, remote->ended);
     remote->held = 0;
     if (!flow->first_name_checked)
         check_aliases(flow, flow->target.name);
@@ -394,7 +394,7 @@ static void start_relaying(struct flow *flow)
 static void send_proxy_request(struct flow *flow)
 {
     uint8_t message[PROXY_MESSAGE_MAX];
-    size_t size = handshake_ask(&flow->handshake, message);
+    size_t size = handshake_build_request(&flow->handshake, message);
 
     if (send(flow->relay.ends[REMOTE].socket.fd, message, size, MSG_NOSIGNAL) != (ssize_t)size)
         fail(flow, "cannot write to the proxy");
@@ -407,8 +407,8 @@ static void read_proxy_reply(struct flow *flow)
     struct relay_end *remote = &flow->relay.ends[REMOTE];
     bool gone = relay_fill(remote, &(uint64_t){PROXY_ANSWER_MAX}) < 0 || remote->ended;
     struct error err;
-    ssize_t size = handshake_hear(&flow->handshake, remote->buffer + remote->start,
-                                  remote->end - remote->start, &err);
+    ssize_t size = handshake_read_reply(&flow->handshake, remote->buffer + remote->start,
+                                        remote->end - remote->start, &err);
 
     if (size < 0 || (size == 0 && gone)) {
         fail(flow, size < 0 ? err.message : "the proxy closed the connection");

@@ -252,7 +252,7 @@ static int on_response_end(http_parser *parser)
     return 0;
 }
 
-void requests_hear(struct requests *requests, const uint8_t *data, size_t size, bool ended)
+void requests_read_response(struct requests *requests, const uint8_t *data, size_t size, bool ended)
 {
     static const http_parser_settings settings = {.on_headers_complete = on_response_head,
                                                   .on_message_complete = on_response_end};

@@ -56,11 +56,12 @@ struct requests {
 void requests_open(struct requests *requests, requests_judge_fn *judge);
 
 /* Returns how many of the guest's bytes may be forwarded. Pass the remaining bytes again when more
- * arrive, and also after each requests_hear. `*denial` is set to the reason why the connection must
- * end, or to NULL. If an Upgrade field would lead to requests that the gateway cannot read, this
- * renames the field in `data`. */
+ * arrive, and also after each requests_read_response. `*denial` is set to the reason why the
+ * connection must end, or to NULL. If an Upgrade field would lead to requests that the gateway
+ * cannot read, this renames the field in `data`. */
 size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool ended,
                      const char **denial);
 
 /* Parses the next bytes that the server has sent. */
-void requests_hear(struct requests *requests, const uint8_t *data, size_t size, bool ended);
+void requests_read_response(struct requests *requests, const uint8_t *data, size_t size,
+                            bool ended);

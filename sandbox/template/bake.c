@@ -60,7 +60,7 @@ static int boot_and_save(const struct baking *baking, struct error *err)
 static int freeze(struct baking *baking, enum bake_file file, struct error *err)
 {
     return nameless_freeze(&baking->files.fds[file], bake_file_names[file],
-                           deadline_in_ms(WRITERS_PATIENCE_MS), err);
+                           deadline_in_ms(WRITERS_TIMEOUT_MS), err);
 }
 
 /* Reopens the bake's files read-only, and replaces the state file with one that includes the
@@ -103,7 +103,7 @@ static int publish(const struct template *template, struct fd_list *files,
     TRY(draft);
     for (size_t i = 0; i < BAKE_FILE_COUNT; i++)
         TRY(nameless_publish(&files->fds[i], draft, bake_file_names[i],
-                             deadline_in_ms(WRITERS_PATIENCE_MS), err));
+                             deadline_in_ms(WRITERS_TIMEOUT_MS), err));
     TRY(file_replace(draft, BAKE_STAMP, stamp->text, strlen(stamp->text), err));
     return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }

@@ -132,7 +132,7 @@ static int send_frame(struct exchange *exchange, const char *token, struct error
     TRY(ask_guest(exchange, &request, err));
     if (request.content.size == 0)
         return exchange_respond(exchange, HTTP_STATUS_NO_CONTENT, NULL, NULL, 0, err);
-    TRY(pixels_launder(request.content.data, request.content.size, &picture, err));
+    TRY(pixels_transcode(request.content.data, request.content.size, &picture, err));
     add_frame_headers(headers, sizeof headers, request.response);
     exchange->headers = headers;
 

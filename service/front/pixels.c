@@ -62,7 +62,7 @@ static bool copy_pixels(struct transcoder *transcoder, const void *jpeg, size_t 
     return true;
 }
 
-int pixels_launder(const void *jpeg, size_t size, struct blob *clean, struct error *err)
+int pixels_transcode(const void *jpeg, size_t size, struct blob *clean, struct error *err)
 {
     struct transcoder transcoder = {0};
     FILE *file = open_memstream((char **)&clean->data, &clean->size);

@@ -7,4 +7,4 @@
 #define PIXELS_FILE_MAX (8 * MIB)
 
 /* Decodes a baseline JPEG, and encodes its pixels as a new one. Nothing else of it is kept. */
-int pixels_launder(const void *jpeg, size_t size, struct blob *clean, struct error *err);
+int pixels_transcode(const void *jpeg, size_t size, struct blob *clean, struct error *err);

@@ -102,7 +102,7 @@ void fuzz_one(struct input input)
 
     MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     MUST(channel_open(&channel, ends[0], FRAME_EXEC_MAX, &err) == 0);
-    channel.patience_ms = 1;
+    channel.timeout_ms = 1;
 
     AUTO_CLOSE int host = ends[1];
     MUST(send(host, input.data, MIN(input.size, FRAME_MAX), 0) >= 0);

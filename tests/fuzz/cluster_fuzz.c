@@ -15,7 +15,7 @@ static struct input answers;
 static struct link far_end = LINK_INIT;
 
 int skip_sleep(useconds_t pause) __asm__("__wrap_usleep");
-int answer_from_input(struct link *link, json_t *request, uint64_t patience_ms,
+int answer_from_input(struct link *link, json_t *request, uint64_t timeout_ms,
                       struct error *err) __asm__("__wrap_sidecar_ask");
 
 int skip_sleep(useconds_t pause)
@@ -25,13 +25,13 @@ int skip_sleep(useconds_t pause)
 }
 
 /* A line that starts with "!" is a fault. */
-int answer_from_input(struct link *link, json_t *request, uint64_t patience_ms, struct error *err)
+int answer_from_input(struct link *link, json_t *request, uint64_t timeout_ms, struct error *err)
 {
     AUTO_JSON *owned = request;
     const uint8_t *end = answers.size ? memchr(answers.data, '\n', answers.size) : NULL;
     int ends[2];
 
-    (void)patience_ms;
+    (void)timeout_ms;
     if (!end)
         return error_set(err, EIO, "there are no more answers");
 

@@ -16,6 +16,6 @@ void fuzz_one(struct input input)
     AUTO(blob_free) struct blob again = {0};
     struct error err;
 
-    if (pixels_launder(input.data, input.size, &clean, &err) == 0)
-        MUST(pixels_launder(clean.data, clean.size, &again, &err) == 0);
+    if (pixels_transcode(input.data, input.size, &clean, &err) == 0)
+        MUST(pixels_transcode(clean.data, clean.size, &again, &err) == 0);
 }

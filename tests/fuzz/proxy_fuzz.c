@@ -24,9 +24,9 @@ void fuzz_one(struct input input)
     MUST(proxy.host[0] && proxy.port);
     input_take(&input, strlen(url) + 1);
     for (struct handshake handshake = {&proxy, UINT32_MAX, UINT16_MAX}; !handshake.done;) {
-        MUST(handshake_ask(&handshake, message) < sizeof message - 1);
+        MUST(handshake_build_request(&handshake, message) < sizeof message - 1);
 
-        ssize_t size = handshake_hear(&handshake, input.data, input.size, &err);
+        ssize_t size = handshake_read_reply(&handshake, input.data, input.size, &err);
         if (size <= 0) {
             MUST(!handshake.done);
             return;

@@ -45,7 +45,7 @@ static void play(struct run *run, struct input guest, struct input server, size_
     for (size_t size = piece; size < guest.size; size += piece)
         offer(run, size, false);
     offer(run, guest.size, false);
-    requests_hear(&run->requests, server.data, server.size, true);
+    requests_read_response(&run->requests, server.data, server.size, true);
     offer(run, guest.size, true);
     MUST(run->denial || run->passed == guest.size);
 }

@@ -47,7 +47,7 @@ void fuzz_one(struct input input)
     MUST(pipe(ends) == 0 && io_write(ends[1], head.data, head.size) == 0 &&
          io_write(ends[1], pages, size) == 0);
     close(ends[1]);
-    if (stream_receive(ends[0], (struct landing){layer}, SIZE, 1000, &err) == 0)
+    if (stream_receive(ends[0], (struct layer_destination){layer}, SIZE, 1000, &err) == 0)
         use(layer);
     close(ends[0]);
 }

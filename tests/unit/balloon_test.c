@@ -105,7 +105,7 @@ TEST(a_list_of_statistics_is_not_read_to_any_length)
         list[i].tag = i < ARRAY_LEN(list) - 1 ? BALLOON_STATISTICS_MAX : VIRTIO_BALLOON_S_MEMFREE;
     start_with((struct balloon_options){{.polling_seconds = 3600}});
     send_on(STATISTICS_QUEUE, READABLE(driver_allocate(&guest, list, sizeof list), sizeof list));
-    ck_assert_uint_eq(balloon_news(guest.device)->known, 1 << VIRTIO_BALLOON_S_SWAP_IN);
+    ck_assert_uint_eq(balloon_report(guest.device)->known, 1 << VIRTIO_BALLOON_S_SWAP_IN);
 }
 
 TEST(a_new_goal_is_announced_and_the_guests_answer_is_kept)
@@ -117,7 +117,7 @@ TEST(a_new_goal_is_announced_and_the_guests_answer_is_kept)
     driver_set(&guest, VIRTIO_MMIO_CONFIG, 1);
     driver_set(&guest, VIRTIO_MMIO_CONFIG + 4, 6);
     ck_assert_uint_eq(driver_get(&guest, VIRTIO_MMIO_CONFIG), 7);
-    ck_assert_uint_eq(balloon_news(guest.device)->pages, 6);
+    ck_assert_uint_eq(balloon_report(guest.device)->pages, 6);
 }
 
 static void offer_statistics(uint64_t free_memory)
@@ -127,8 +127,8 @@ static void offer_statistics(uint64_t free_memory)
     driver_add(&guest, STATISTICS_QUEUE,
                &READABLE(driver_allocate(&guest, list, sizeof list), sizeof list), 1);
     driver_kick(&guest, STATISTICS_QUEUE);
-    ck_assert_uint_eq(balloon_news(guest.device)->known, 1 << VIRTIO_BALLOON_S_MEMFREE);
-    ck_assert_uint_eq(balloon_news(guest.device)->statistics[VIRTIO_BALLOON_S_MEMFREE],
+    ck_assert_uint_eq(balloon_report(guest.device)->known, 1 << VIRTIO_BALLOON_S_MEMFREE);
+    ck_assert_uint_eq(balloon_report(guest.device)->statistics[VIRTIO_BALLOON_S_MEMFREE],
                       free_memory);
 }
 

@@ -135,7 +135,7 @@ static void freeze(void)
     if (fork() == 0)
         _exit(stream_send(ends[1], &plan, model.memory, &err));
     close(ends[1]);
-    assert_ok(stream_receive(ends[0], (struct landing){layer}, SIZE, 60000, &err));
+    assert_ok(stream_receive(ends[0], (struct layer_destination){layer}, SIZE, 60000, &err));
     close(ends[0]);
     wait(NULL);
     open_bitmaps(PAGES);

@@ -105,18 +105,18 @@ TEST(a_failure_without_words_still_has_a_message)
     assert_fails(channel_receive(&ours, &frame, &err), ENOSPC, "no reason");
 }
 
-static bool excuse_twice(void *count)
+static bool keep_waiting_twice(void *count)
 {
     return ++*(int *)count <= 2;
 }
 
-TEST(silence_fails_once_it_has_no_excuse)
+TEST(silence_fails_once_the_callback_stops_waiting)
 {
     int count = 0;
 
     connect_both(4);
-    ours.patience_ms = 1;
-    ours.excuse = excuse_twice;
+    ours.timeout_ms = 1;
+    ours.keep_waiting = keep_waiting_twice;
     ours.context = &count;
     assert_fails(channel_receive(&ours, &frame, &err), ETIMEDOUT, "does not answer");
     ck_assert_int_eq(count, 3);

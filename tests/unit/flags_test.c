@@ -299,6 +299,16 @@ TEST(each_flag_of_a_full_table_is_tracked_separately)
     assert_ok(flags_check_required(&parser, &err));
 }
 
+TEST(a_table_past_the_limit_is_refused)
+{
+    static struct flag crowded[FLAGS_MAX + 2];
+
+    for (int i = 0; i <= FLAGS_MAX; i++)
+        crowded[i] = (struct flag){"all", FLAG_SWITCH, &got.all};
+    parser = (struct flag_parser){crowded};
+    assert_fails(parse("--all"), E2BIG, "more than 64 flags");
+}
+
 TEST(the_help_has_a_line_for_each_supported_flag)
 {
     const struct flag included[] = {{"id", FLAG_TEXT, NULL, "ID", "its name", .use = FLAG_REQUIRED},

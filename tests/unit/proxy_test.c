@@ -53,7 +53,7 @@ static void expect(const uint8_t *wanted, size_t size)
     uint8_t message[PROXY_MESSAGE_MAX];
 
     ck_assert(!handshake.done);
-    ck_assert_uint_eq(handshake_ask(&handshake, message), size);
+    ck_assert_uint_eq(handshake_build_request(&handshake, message), size);
     ck_assert_mem_eq(message, wanted, size);
 }
 
@@ -61,8 +61,8 @@ static void expect(const uint8_t *wanted, size_t size)
 static void answer(const uint8_t *data, size_t size)
 {
     for (size_t part = 0; part < size; part++)
-        ck_assert_int_eq(handshake_hear(&handshake, data, part, &err), 0);
-    ck_assert_int_eq(handshake_hear(&handshake, data, size + 1, &err), (ssize_t)size);
+        ck_assert_int_eq(handshake_read_reply(&handshake, data, part, &err), 0);
+    ck_assert_int_eq(handshake_read_reply(&handshake, data, size + 1, &err), (ssize_t)size);
 }
 
 TEST(an_http_proxy_is_asked_for_the_address_with_the_credentials)
@@ -113,7 +113,7 @@ TEST_EACH(a_refusal_opens_no_tunnel, refusals)
     const char *text = refusals[row].answer;
 
     start(refusals[row].url);
-    assert_fails(handshake_hear(&handshake, (const uint8_t *)text, strlen(text), &err),
+    assert_fails(handshake_read_reply(&handshake, (const uint8_t *)text, strlen(text), &err),
                  refusals[row].code, refusals[row].message);
     ck_assert(!handshake.done);
 }
@@ -123,6 +123,7 @@ TEST(an_endless_answer_is_refused)
     static const uint8_t endless[PROXY_ANSWER_MAX] = "HTTP/1.1 200 OK\r\n";
 
     start("http://proxy");
-    ck_assert_int_eq(handshake_hear(&handshake, endless, sizeof endless - 1, &err), 0);
-    assert_fails(handshake_hear(&handshake, endless, sizeof endless, &err), EPROTO, "too long");
+    ck_assert_int_eq(handshake_read_reply(&handshake, endless, sizeof endless - 1, &err), 0);
+    assert_fails(handshake_read_reply(&handshake, endless, sizeof endless, &err), EPROTO,
+                 "too long");
 }

@@ -36,7 +36,8 @@ TEST_EACH(only_a_whole_and_sound_stream_makes_a_layer, streams)
     if (!sent->stays_open)
         close(ends[1]);
 
-    int result = stream_receive(ends[0], (struct landing){layer}, PAGES * PAGE_BYTES, 20, &err);
+    int result =
+        stream_receive(ends[0], (struct layer_destination){layer}, PAGES * PAGE_BYTES, 20, &err);
     if (sent->code) {
         assert_fails(result, sent->code, sent->words);
     } else {

@@ -151,7 +151,7 @@ int route_get_statistics(struct call *call, struct error *err)
     if (!config->balloon.polling_seconds)
         return error_set(err, EINVAL, "the machine has no balloon with statistics");
 
-    const struct balloon_news *news = balloon_news(call->machine->devices.balloon);
+    const struct balloon_report *news = balloon_report(call->machine->devices.balloon);
     call->reply = json_pack("{sI sI sI sI}", "target_pages",
                             (json_int_t)devices_balloon_goals(config).pages, "actual_pages",
                             (json_int_t)news->pages, "target_mib", (json_int_t)config->balloon.mib,

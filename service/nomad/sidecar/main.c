@@ -220,7 +220,7 @@ int main(int argc, char **argv)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if (nomad_init(argv[1], &err) < 0)
         init_error = err;
-    if (confine_as_stranger(&err) < 0) {
+    if (confine_as_unique_user(&err) < 0) {
         log_failure(&err);
         return EXIT_FAILURE;
     }

@@ -27,9 +27,9 @@ def split_references(name, index):
 class Key:
     def __init__(self, digits):
         key = bytes.fromhex(digits)
-        self.id = mac(key, b"dayfly parcel key id").hex()[:16]
-        self.naming = mac(key, b"dayfly parcel names")
-        self.content = mac(key, b"dayfly parcel contents")
+        self.id = mac(key, b"dayfly bundle key id").hex()[:16]
+        self.naming = mac(key, b"dayfly bundle names")
+        self.content = mac(key, b"dayfly bundle contents")
 
     def name(self, digest):
         return mac(self.naming, digest)

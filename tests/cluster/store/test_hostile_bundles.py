@@ -6,7 +6,7 @@ import stat
 import struct
 
 import pytest
-from bundle_file import LABEL, START, File, Bundle, packed, sha256
+from bundle_file import LABEL, START, Bundle, File, packed, sha256
 from homes import contents, noise
 
 from layer_file import DATA, PAGE
