@@ -27,10 +27,10 @@ bool egress_is_given(void);
 
 /* The flags that choose a new sandbox's template or snapshot, and the options that they fill. */
 extern const struct flag source_flags[];
-extern struct dayfly_create_options creation;
+extern struct dayfly_create_options create_options;
 
-/* Creates a sandbox from `creation`. The sandbox has no TTL, and ends when this process does. The
- * caller must not close the handle. */
+/* Creates a sandbox from `create_options`. The sandbox has no TTL, and ends when this process does.
+ * The caller must not close the handle. */
 dayfly_sandbox *create_attached(void);
 
 /* Sets `*ttl_ms` to DAYFLY_TTL_NONE if --persistent was given. Fails if --ttl was given too. */

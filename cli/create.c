@@ -9,18 +9,20 @@
 #include "cli/cli.h"
 #include "jailer/cgroup.h"
 
-struct dayfly_create_options creation = {sizeof creation, .progress = verb_print_progress,
-                                         .egress = &egress};
+#define DEFAULTS \
+    sizeof(struct dayfly_create_options), .progress = verb_print_progress, .egress = &egress
+
+struct dayfly_create_options create_options = {DEFAULTS};
 
 static struct dayfly_transfer_options transfer = DAYFLY_OPTIONS(dayfly_transfer_options);
 static const char *berth;
 static bool persistent, foreground;
 
 const struct flag source_flags[] = {
-    {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default base)"},
-    {"from", FLAG_TEXT, &creation.snapshot, "NAME",
+    {"template", FLAG_TEXT, &create_options.template_name, "NAME", "the template (default base)"},
+    {"from", FLAG_TEXT, &create_options.snapshot, "NAME",
      "a snapshot or its URL, in place of a template"},
-    {"cold", FLAG_BIT, &creation.flags, NULL, "boot from that snapshot's disk alone",
+    {"cold", FLAG_BIT, &create_options.flags, NULL, "boot from that snapshot's disk alone",
      .number = DAYFLY_CREATE_COLD},
     {"key-file", FLAG_TEXT, &transfer.key_file, "FILE", "the key of the snapshot at that URL"},
     {"trust", FLAG_BIT, &transfer.flags, NULL,
@@ -30,8 +32,8 @@ const struct flag source_flags[] = {
 
 static dayfly_sandbox *create_from_flags(void)
 {
-    creation.transfer = transfer.key_file || transfer.flags ? &transfer : NULL;
-    return dayfly_create(&creation);
+    create_options.transfer = transfer.key_file || transfer.flags ? &transfer : NULL;
+    return dayfly_create(&create_options);
 }
 
 dayfly_sandbox *create_attached(void)
@@ -39,8 +41,8 @@ dayfly_sandbox *create_attached(void)
     /* The handle stays open until this process exits, so that the teardown starts no sooner. */
     static dayfly_sandbox *sandbox;
 
-    creation.flags |= DAYFLY_CREATE_ATTACHED;
-    creation.ttl_ms = DAYFLY_TTL_NONE;
+    create_options.flags |= DAYFLY_CREATE_ATTACHED;
+    create_options.ttl_ms = DAYFLY_TTL_NONE;
     return sandbox = create_from_flags();
 }
 
@@ -65,7 +67,7 @@ static int pass_stop_on(dayfly_sandbox *sandbox)
 {
     pid_t keeper = 0;
 
-    if (!(creation.flags & DAYFLY_CREATE_ATTACHED))
+    if (!(create_options.flags & DAYFLY_CREATE_ATTACHED))
         TRY(dayfly_inspect(sandbox, note_persistent_keeper, &keeper));
     if (keeper == 0)
         return dayfly_kill(sandbox);
@@ -113,9 +115,10 @@ static int raise_allocation_limit(struct error *err)
 
 static int create_in_berth(void)
 {
-    if (!foreground || creation.template_name || creation.snapshot || creation.ttl_ms ||
-        persistent || creation.flags || transfer.flags || transfer.key_file || creation.labels ||
-        wants_json || egress_is_given())
+    static const struct dayfly_create_options defaults = {DEFAULTS};
+
+    if (!foreground || memcmp(&create_options, &defaults, sizeof defaults) != 0 || persistent ||
+        transfer.flags || transfer.key_file || wants_json || egress_is_given())
         return verb_refuse("--berth goes with --foreground, and nothing else");
 
     AUTO_CLOSE int signals = io_catch_signals((int[]){SIGTERM, SIGINT, 0});
@@ -132,9 +135,9 @@ static int create(char **operands)
     TRY(foreground ? raise_allocation_limit(last_error()) : 0);
     if (berth)
         return create_in_berth();
-    TRY(choose_ttl(&creation.ttl_ms, persistent));
+    TRY(choose_ttl(&create_options.ttl_ms, persistent));
     if (foreground)
-        creation.flags |=
+        create_options.flags |=
             DAYFLY_CREATE_IN_CALLERS_CGROUP | (persistent ? 0 : DAYFLY_CREATE_ATTACHED);
 
     AUTO_HANDLE *sandbox = create_from_flags();
@@ -165,15 +168,15 @@ const struct verb verb_create = {
     .flags =
         (const struct flag[]){
             FLAGS_OF(source_flags),
-            {"ttl", FLAG_DURATION, &creation.ttl_ms, "S",
+            {"ttl", FLAG_DURATION, &create_options.ttl_ms, "S",
              "destroy it after S seconds (default 1h)"},
             {"persistent", FLAG_SWITCH, &persistent, NULL,
              "keep it until it is killed, through any crash"},
-            {"label", FLAG_LIST, &creation.labels, "K=V", "attach a label; may be repeated"},
+            {"label", FLAG_LIST, &create_options.labels, "K=V", "attach a label; may be repeated"},
             {"foreground", FLAG_SWITCH, &foreground, NULL,
              "stay attached, in this cgroup; SIGTERM destroys it, unless it is persistent"},
             {"berth", FLAG_TEXT, &berth, "NAME",
-             "with that: let dayflyd say what to create, for Nomad"},
+             "with --foreground: let dayflyd say what to create, for Nomad"},
             FLAGS_OF(json_flags),
             FLAGS_OF(egress_flags),
             {0},

@@ -116,7 +116,7 @@ static int explain(const struct dayfly_exec_result *result)
         return result->status;
     }
     if (result->status == EXIT_NOT_FOUND) {
-        log_error("template \"%s\" has no browser", creation.template_name);
+        log_error("template \"%s\" has no browser", create_options.template_name);
         return EXIT_DAYFLY;
     }
     message[length] = '\0';
@@ -154,7 +154,7 @@ static int shoot(const char *url, const struct format *format)
     size_t magic_size = strlen(format->magic);
 
     TRY(check_writable(last_error()));
-    creation.template_name = creation.template_name ?: "browser";
+    create_options.template_name = create_options.template_name ?: "browser";
 
     dayfly_sandbox *sandbox = create_attached();
     if (!sandbox)
@@ -198,7 +198,8 @@ const struct verb verb_screenshot = {
         {"width", FLAG_COUNT, &width, "N", "the viewport's width (default 1280)"},
         {"height", FLAG_COUNT, &height, "N", "the viewport's height (default 800)"},
         {"full-page", FLAG_SWITCH, &full_page, NULL, "all of the page, not only the viewport"},
-        {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default browser)"},
+        {"template", FLAG_TEXT, &create_options.template_name, "NAME",
+         "the template (default browser)"},
         {"timeout", FLAG_DURATION, &timeout_ms, "S", "give up after S seconds (default 60)"},
         FLAGS_OF(egress_flags),
         {0},

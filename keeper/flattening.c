@@ -164,7 +164,7 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     struct flattening *flattening = &keeper->flattening;
     struct fd_list *stack = deeper_stack(keeper);
     /* A child shares its layers with its parent, so merging them would free nothing. */
-    bool is_child = depth == FLATTEN_AT_START && keeper->start.created == 0;
+    bool is_child = depth == FLATTEN_AT_START && !start_is_wake(&keeper->start);
     size_t first = 1, end = keeper->frozen.disk.count;
 
     if (flattening->task.pid > 0 || keeper->capture.task.pid > 0 || keeper->ending)

@@ -43,7 +43,7 @@ struct keeper {
     struct disk_watch disk_watch;
 
     /* The snapshot that the sandbox started from, and the layers that it has frozen since. The
-     * disk's stack is the same as the VMM's. */
+     * disk's stack is the same as the VMM's. Its `spec` has the sandbox's size and labels. */
     struct snapshot frozen;
     int top;
     int links;    /* the folder of hard links (see links.h), or -1 */

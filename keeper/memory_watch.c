@@ -115,8 +115,7 @@ static void weigh(void *context, const struct member *member)
     }
 }
 
-/* Where other programs have filled the host, ending tiny sandboxes one by one would gain nothing.
- */
+/* Where other programs have filled the host, ending tiny sandboxes would gain nothing. */
 static bool is_worth_it(const struct survey *survey, uint64_t host_bytes)
 {
     if (survey->watch->shortage == SHORTAGE_ON_HOST && survey->total_bytes < host_bytes / 4)

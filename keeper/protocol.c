@@ -10,7 +10,7 @@ _Static_assert(START_FD_COUNT + 2 + 2 * SNAPSHOT_STACK_MAX <= SOCKET_FDS_MAX, "o
 
 #define IN_SNAPSHOT(member) offsetof(struct snapshot, member)
 
-/* The keys of the object "facts". */
+/* The parts of a snapshot that are not files. They are sent as the object "facts". */
 static const struct field fact_fields[] = {
     {"", FIELD_TABLE, IN_SNAPSHOT(spec), .fields = spec_fields},
     {"resolv_conf", FIELD_TEXT, IN_SNAPSHOT(resolv_conf), true, 1, PATH_MAX - 1},

@@ -26,6 +26,11 @@ struct start_request {
     bool in_callers_cgroup;
 };
 
+static inline bool start_is_wake(const struct start_request *start)
+{
+    return start->created != 0;
+}
+
 #define IN_START(member) offsetof(struct start_request, member)
 
 static const struct field start_request_fields[] = {

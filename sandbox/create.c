@@ -86,13 +86,13 @@ static dayfly_sandbox *from_snapshot(const struct creation *creation, struct err
 static int run_start(dayfly_sandbox *sandbox, const struct creation *creation, struct error *err)
 {
     uint64_t ttl_ms = creation->options.ttl_ms;
-    bool has_ttl = ttl_ms <= INT64_MAX;
+    bool has_ttl = !ttl_is_none(ttl_ms);
 
     if (!template_defers_start(&creation->template))
         return 0;
-    TRY(has_ttl ? dayfly_set_ttl(sandbox, DEFAULT_TTL_MS) : 0);
+    TRY(has_ttl ? dayfly_set_ttl(sandbox, DAYFLY_TTL_DEFAULT_MS) : 0);
     TRY(provision_fresh(sandbox, &creation->template, &creation->progress, err));
-    return has_ttl ? dayfly_set_ttl(sandbox, ttl_ms ?: DEFAULT_TTL_MS) : 0;
+    return has_ttl ? dayfly_set_ttl(sandbox, ttl_ms ?: DAYFLY_TTL_DEFAULT_MS) : 0;
 }
 
 /* Checks the caller's options, and turns them into the overrides and the keeper's start request. */
@@ -104,7 +104,8 @@ static int read_options(struct creation *creation, const struct dayfly_create_op
     TRY(api_read_options(&creation->options, sizeof *options, given, err));
     TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD, err));
     creation->progress = (struct progress){options->progress, options->context};
-    creation->launch = (struct launch){NULL, options->flags, options->ttl_ms, options->berth};
+    creation->launch = (struct launch){
+        .flags = options->flags, .ttl_ms = options->ttl_ms, .berth = options->berth};
     creation->launch.start.cold = options->flags & DAYFLY_CREATE_COLD;
     if (options->snapshot && options->template_name)
         return error_set(err, EINVAL, "a snapshot has its own template, so name only one of them");

@@ -704,3 +704,4 @@ void dayfly_snapshot_close(dayfly_snapshot *snapshot);
 #endif
 
 #endif
+#define DAYFLY_TTL_DEFAULT_MS UINT64_C(3600000)

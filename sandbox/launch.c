@@ -36,7 +36,7 @@ int launch_keeper(const char *id, int keepers_end, struct error *err)
     char *arguments[] = {path, shown.text, home, NULL};
     pid_t pid = spawn_start(&(struct spawn){arguments, (char *[]){NULL}, -1, keepers_end}, err);
     TRY(pid);
-    spawn_reap(pid); /* the keeper continues in a child of this process */
+    spawn_reap(pid); /* it forks the keeper, and exits at once */
     return 0;
 }
 
@@ -45,15 +45,16 @@ int launch_keeper(const char *id, int keepers_end, struct error *err)
 static int complete_request(struct start_request *start, const struct launch *launch, int disks,
                             struct error *err)
 {
-    start->ttl_ms = launch->ttl_ms > INT64_MAX ? 0 : launch->ttl_ms ?: DEFAULT_TTL_MS;
+    start->ttl_ms = ttl_is_none(launch->ttl_ms) ? 0 : launch->ttl_ms ?: DAYFLY_TTL_DEFAULT_MS;
     start->in_callers_cgroup = launch->berth || launch->flags & DAYFLY_CREATE_IN_CALLERS_CGROUP;
-    if (launch->berth && start->created && strcmp(launch->berth->id.text, start->id.text) != 0)
+    if (launch->berth && start_is_wake(start) &&
+        strcmp(launch->berth->id.text, start->id.text) != 0)
         return error_set(err, EINVAL, "the berth is for another sandbox");
     if (launch->berth)
         start->id = launch->berth->id;
     TRY(start->id.text[0] ? 0 : sandbox_id_make(&start->id, err));
     TRY(disk_reserve_find(disks, &start->disk_reserve, err));
-    return start->created ? 0 : disk_reserve_check(disks, start->disk_reserve, err);
+    return start_is_wake(start) ? 0 : disk_reserve_check(disks, start->disk_reserve, err);
 }
 
 /* The start request is queued in the socket before the keeper starts, so the keeper never waits for
@@ -131,7 +132,7 @@ static int tell_keeper(dayfly_sandbox *sandbox, const char *operation, bool is_a
 
 int launch_store(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
 {
-    bool is_due = launch->ttl_ms > INT64_MAX && launch->start.created != 0;
+    bool is_due = ttl_is_none(launch->ttl_ms) && start_is_wake(&launch->start);
 
     return is_due ? tell_keeper(sandbox, "store", true, err) : 0;
 }
@@ -140,7 +141,7 @@ int launch_store(dayfly_sandbox *sandbox, const struct launch *launch, struct er
  * answer. */
 int launch_release(dayfly_sandbox *sandbox, const struct launch *launch, struct error *err)
 {
-    bool stores = launch->ttl_ms > INT64_MAX || launch->start.created != 0;
+    bool stores = ttl_is_none(launch->ttl_ms) || start_is_wake(&launch->start);
 
     if (!(launch->flags & DAYFLY_CREATE_ATTACHED))
         TRY(tell_keeper(sandbox, stores ? "take_over" : "release", stores, err));

@@ -4,13 +4,18 @@
 #include "sandbox/sandbox.h"
 
 #define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
-#define DEFAULT_TTL_MS (UINT64_C(3600) * 1000)
+
+/* A TTL that is too large for the clock counts as DAYFLY_TTL_NONE. */
+static inline bool ttl_is_none(uint64_t ttl_ms)
+{
+    return ttl_ms > INT64_MAX;
+}
 
 /* Describes a launch. All its pointers are borrowed. */
 struct launch {
     const struct snapshot *from;
     uint64_t flags;
-    uint64_t ttl_ms; /* 0 for the default */
+    uint64_t ttl_ms; /* 0 for the default, or DAYFLY_TTL_NONE */
     const dayfly_berth *berth;
     /* The keeper's start request. The launch fills in the TTL, the cgroup, the disk reserve, and
      * the id of a new sandbox. For a boot, `from` holds a kernel as its state and an initrd as its
@@ -24,14 +29,14 @@ struct launch {
  * process, so a launch either completes or leaves nothing behind. */
 dayfly_sandbox *launch_begin(const struct launch *launch, struct error *err);
 
-/* Spawns the keeper's process, which stays in the caller's cgroup. This is the part of launch_begin
- * that a berth performs. */
+/* Spawns the keeper, which leaves this process's cgroup unless its start request says to stay. A
+ * berth performs this part of launch_begin. */
 int launch_keeper(const char *id, int keepers_end, struct error *err);
 
 /* Waits until the guest runs. Fails with EBADMSG if the VMM cannot use the snapshot. */
 int launch_await(dayfly_sandbox *sandbox, struct error *err);
 
-/* Calls launch_begin and then launch_await. */
+/* Calls launch_begin, sweeps while the keeper starts, and calls launch_await. */
 dayfly_sandbox *launch_run(const struct launch *launch, struct error *err);
 
 /* If the sandbox is persistent and is being woken, this makes it replace its stored form now,

@@ -254,8 +254,7 @@ static int kill_live(dayfly_sandbox *sandbox, struct error *err)
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), err);
 }
 
-/* Since the handle was opened, the sandbox may have been hibernated, and woken with a new keeper.
- */
+/* Since the handle was opened, the sandbox may have been woken with a new keeper. */
 int dayfly_kill(dayfly_sandbox *sandbox)
 {
     struct error *err = last_error();

@@ -47,8 +47,7 @@ int state_get(struct state_reader *reader, const char *tag, void *out, size_t si
 int state_get_optional(struct state_reader *reader, const char *tag, void *out, size_t size,
                        struct error *err);
 
-/* Reads a record of up to `max` items. `*items` points into the reader, and is aligned to 8 bytes.
- */
+/* Reads a record of up to `max` items. `*items` points into the reader, 8-byte aligned. */
 int state_get_array(struct state_reader *reader, const char *tag, size_t item_size, size_t max,
                     const void **items, size_t *count, struct error *err);
 

@@ -23,8 +23,7 @@ void ended_add(struct record record, const char *console);
 typedef int ended_record_fn(void *context, const struct record *record, struct error *err);
 
 /* Visits the records of the last day, oldest first. Their serials grow from one to the next. It
- * skips those whose serial is not above `after`, and those whose id does not start with `prefix`.
- */
+ * skips those whose serial is not above `after`, or whose id does not start with `prefix`. */
 int ended_visit(uint64_t after, const char *prefix, ended_record_fn *visit, void *context,
                 struct error *err);
 

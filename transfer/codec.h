@@ -1,5 +1,4 @@
-/* Objects as a store or a stream holds them: one zstd frame, named by the SHA-256 of its content.
- */
+/* An object in a store or a stream is one zstd frame, named by the SHA-256 of its content. */
 #pragma once
 
 #include <zstd.h>

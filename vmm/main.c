@@ -179,7 +179,7 @@ int main(int argc, char **argv)
     log_init("dayfly-vmm", LOG_INFO);
     if (options_parse(&options, argc, argv, &err) < 0)
         return refuse_flags(&err, EXIT_BAD_ARGUMENTS);
-    if (options.level && logger_check_level(options.level, &err) < 0)
+    if (options.level && !options.version && logger_check_level(options.level, &err) < 0)
         return refuse_flags(&err, EXIT_BAD_CONFIGURATION);
 
     if (options.as_firecracker && (options.help || options.version))

@@ -17,6 +17,14 @@
 
 static struct options parsed;
 
+/* An empty module is no filter, and a launcher may pass one. */
+static int take_module(void *module, const char *text, struct error *err)
+{
+    (void)err;
+    *(const char **)module = text;
+    return 0;
+}
+
 static const struct flag flags[] = {
     {"api-sock", FLAG_TEXT, &parsed.api_socket, "PATH",
      "the control socket (default /run/firecracker.socket)"},
@@ -39,8 +47,8 @@ static const struct flag flags[] = {
     {"log-path", FLAG_TEXT, &parsed.log_path, "PATH", "a file or FIFO for the log"},
     {"level", FLAG_TEXT, &parsed.level, "LEVEL",
      "Off, Error, Warning, Info (the default) or Debug"},
-    {"module", FLAG_TEXT, &parsed.module, "FOLDER",
-     "log only what comes from this part of the source"},
+    {"module", FLAG_CUSTOM, &parsed.module, "FOLDER",
+     "log only what comes from this part of the source", .parse = take_module},
     {"show-level", FLAG_SWITCH, &parsed.show_level, NULL, "give each log line's level"},
     {"show-log-origin", FLAG_SWITCH, &parsed.show_origin, NULL, "give each log line's source file"},
     {"metrics-path", FLAG_TEXT, &parsed.metrics_path, "PATH", "a file or FIFO for metrics"},
@@ -75,7 +83,7 @@ void options_print_help(void)
          "  dayfly-vmm --no-api --config-file machine.json");
 }
 
-/* Words after "--" or --version are ignored, as Firecracker ignores them. */
+/* As in Firecracker, the words after "--" are ignored, and so are mistakes after --version. */
 static int take_flags(char **words, size_t count, struct error *err)
 {
     struct flag_parser parser = {flags, words, count, .refuses_repeats = true};

@@ -8,9 +8,8 @@
 #include "service/broker/placement.h"
 #include "service/broker/previews.h"
 #include "service/broker/quota.h"
+#include "store/location.h"
 #include "store/named.h"
-
-#define DEFAULT_TTL_MS 3600000
 
 json_t *describe_time(uint64_t seconds_since_1970)
 {
@@ -177,6 +176,9 @@ int call_start_children(struct call *call, dayfly_snapshot *from, json_t *made)
 /* Starts the children that another node has placed here, from the snapshot that it has lent. */
 int call_adopt(struct call *call)
 {
+    if (!call->source || !location_is_url(call->source))
+        return error_set(last_error(), EINVAL, "a lent snapshot must be given by its URL");
+
     dayfly_snapshot *lent = dayfly_snapshot_open(call->source, settings.placement->loans);
     int result = lent ? call_start_children(call, lent, call->result = json_array()) : -1;
 
@@ -243,7 +245,7 @@ int call_set_lifecycle(struct call *call)
         if (!json_get_bool(call->result, "persistent"))
             return 0;
     }
-    TRY(dayfly_set_ttl(call->sandbox, ttl_ms ?: DEFAULT_TTL_MS));
+    TRY(dayfly_set_ttl(call->sandbox, ttl_ms ?: DAYFLY_TTL_DEFAULT_MS));
     return call_inspect(call);
 }
 

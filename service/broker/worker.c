@@ -136,8 +136,7 @@ static struct owner identify(const char *kind, const char *shown, struct sandbox
     else if (sandbox_id_is_valid(shown))
         text_copy(id->text, sizeof id->text, shown);
 
-    /* A sandbox that the command line has forked has its parent's owner, but is not in the table.
-     */
+    /* A fork made on the command line has its parent's owner, but is not in the table. */
     if (id->text[0] && !usage_find(id->text).id[0] && is_on_this_host(id->text)) {
         AUTO_HANDLE *sandbox = dayfly_open(id->text);
 

@@ -47,7 +47,7 @@ OPERATION(OP_EXEC, call_exec, "exec", BY_KEY, NEEDS_GUEST,
           INPUT_JSON, command_fields, request_check_command, .ends_with_caller = true)
 OPERATION(OP_LOGS, call_logs, "logs", BY_KEY, NEEDS_RECORD,
           {{"GET", SANDBOX_PATH "/logs", REPLY_BYTES, "text/plain; charset=utf-8"}}, INPUT_QUERY,
-          FIELDS(TEXT_FIELD(follow, false)))
+          FIELDS(TEXT_FIELD(follow, false)), .is_passive = true)
 
 OPERATION(OP_READ_FILE, call_read_file, "read_file", BY_KEY, NEEDS_GUEST,
           {{"GET", SANDBOX_PATH "/fs", REPLY_BYTES, "application/octet-stream"}}, INPUT_QUERY,

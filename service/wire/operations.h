@@ -20,12 +20,12 @@ enum operation_id {
 /* Who may call an operation. */
 enum access {
     BY_ANYONE,
-    BY_KEY, /* any API key, which must own the sandbox if the call names one */
-    BY_ADMIN_KEY,
-    BY_SANDBOX_ID, /* whoever knows the whole id gets a tunnel into the guest */
-    BY_TOKEN,      /* whoever has a token that stands for the sandbox gets a tunnel */
-    BY_NODE,       /* another node of the cluster */
-    BY_NODE_FOR_KEY,
+    BY_KEY,          /* any API key, which must own the sandbox if the call names one */
+    BY_ADMIN_KEY,    /* a key that was made with --admin */
+    BY_SANDBOX_ID,   /* whoever knows the whole id gets a tunnel into the guest */
+    BY_TOKEN,        /* whoever has a token that stands for the sandbox gets a tunnel */
+    BY_NODE,         /* another node of the cluster */
+    BY_NODE_FOR_KEY, /* another node, on behalf of an API key */
 };
 
 /* What the worker provides before it calls the handler. Each level is stricter than the last. */

@@ -20,6 +20,7 @@ enum {
 #define IN_CREATE(member) IN_REQUEST(create.member)
 #define IN_COMMAND(member) IN_REQUEST(command.member)
 
+/* A row has the name, the type, the member, whether it is required, and its range. */
 const struct field lifetime_fields[] = {
     {"ttl_seconds", FIELD_NUMBER, IN_REQUEST(ttl_seconds), false, 1, SECONDS_MAX},
     {"persistent", FIELD_BITS, IN_CREATE(persistence), false, DISPOSABLE, PERSISTENT},

@@ -38,6 +38,14 @@ def test_version_and_help():
     assert (result.returncode, result.stdout[:17]) == (0, "Usage: dayfly-vmm")
 
 
+def test_mistakes_after_version_are_ignored():
+    assert run("--version", "--level", "bogus", "--colour").returncode == 0
+
+
+def test_an_empty_module_is_accepted():
+    assert run("--module", "", "--snapshot-version").returncode == 0
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

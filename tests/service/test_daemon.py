@@ -68,6 +68,8 @@ def test_a_restart_loses_no_sandbox(service, api, shared_box):
 
 def test_only_an_idle_persistent_sandbox_hibernates_and_a_call_wakes_it(service, api, shared_box):
     def status(box):
+        """Neither of these polls keeps the sandbox awake."""
+        api.ok("GET", f"{box.path}/logs")
         return api.ok("GET", box.path)["status"]
 
     with service.restarted("--idle", 2), api.create(persistent=True) as busy:

@@ -148,8 +148,7 @@ static unsigned avx10_version(const struct cpuid *cpuid)
     return cpuid_find(cpuid, LEAF_AVX10, 0).ebx & 0xff;
 }
 
-/* The first version of AVX10 is another name for the AVX-512 features, which have their own bits.
- */
+/* AVX10.1 is another name for the AVX-512 features, which have their own bits. */
 static bool is_first_avx10(const struct cpuid *guest, const struct cpuid *host)
 {
     (void)host;
