@@ -28,7 +28,7 @@ def running_website(running_internet):
 
 @pytest.fixture
 def website(running_website):
-    """The test site, with an empty record."""
+    """The test site, with its record of visits cleared."""
     running_website.forget()
     return running_website
 
@@ -41,6 +41,6 @@ def shared_browser(running_website):
 
 @pytest.fixture
 def browser(shared_browser):
-    """A sandbox that earlier tests have used. The test may change its policy."""
+    """A browser sandbox that tests share. Its egress policy is reset after each test."""
     yield shared_browser
     dayfly("egress", "set", shared_browser.id, "--egress", "public", "--clear-deny")

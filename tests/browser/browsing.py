@@ -53,7 +53,7 @@ class Browser(Guest):
         self.send({"type": "navigate", "url": url})
 
     def frame(self, after=0):
-        """None if there was no later one in time."""
+        """Returns a frame later than number `after`, or None if none arrives in time."""
         status, headers, body = self.ask("GET", f"/frame?after={after}")
         assert status in (200, 204), body
         if status == 204:

@@ -1,4 +1,4 @@
-"""A browser sandbox that has lost its processes."""
+"""A browser sandbox after a cold boot, which keeps its files and loses its processes."""
 
 import pytest
 

@@ -13,7 +13,8 @@ First = namedtuple("First", "sandbox url cookie math crypto tls")
 
 
 def client_random(browser, website):
-    """Leaves it with no way out, since a further try must not count as the next sandbox's."""
+    """Returns the client random of the browser's TLS handshake. It then turns egress off, so that a
+    retry is not mistaken for the next sandbox's handshake."""
     website.client_randoms.clear()
     browser.navigate(TLS_SITE)
     wait_until(lambda: website.client_randoms)
@@ -32,7 +33,8 @@ def first_steps(fresh, website):
 
 @pytest.fixture(scope="module")
 def parent(running_website):
-    """It has logged in, after a handshake that gave the generator for TLS a state to inherit."""
+    """A logged-in browser. It has already made a TLS handshake, so its random number generator has
+    state that forks would inherit."""
     with Browser() as made:
         first = first_steps(made, running_website)
         assert made.log_in(running_website, "ada").cookie == "user=ada"

@@ -40,7 +40,7 @@ def on_canvas(x, y):
 
 @pytest.fixture
 def relayed(running_internet):
-    """Gives the URL by which a sandbox reaches a URL of the host's loopback."""
+    """A function that turns a URL on the host's loopback into one that a sandbox can reach."""
 
     def relay(url):
         parts, port = urlsplit(url), next(RELAY_PORTS)
@@ -77,7 +77,7 @@ def fetch(url, **options):
 
 @pytest.fixture(scope="module")
 def service(running_website):
-    """The variables by which the SDKs find it."""
+    """Runs the service, and yields the environment variables that point the SDKs at it."""
     name = f"test-{uuid.uuid4().hex[:8]}"
     key = dayfly("key", "create", name).stdout.decode().strip()
     with running(start("serve", "--listen", "127.0.0.1:0", "--prepare", "none")) as daemon:

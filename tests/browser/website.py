@@ -90,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Website:
-    """Listens at every address of the test internet."""
+    """The test site's server, which listens on every address of the test internet."""
 
     def __init__(self, internet):
         self.visits, self.client_randoms = [], []
@@ -110,7 +110,7 @@ class Website:
         self.client_randoms.clear()
 
     def expect(self, path, /, **query):
-        """Waits for such a visit, and takes it off the record."""
+        """Waits for a visit with that path and query, and removes it from the record."""
 
         def find():
             fits = (one for one in self.visits if query.items() <= one.query.items())

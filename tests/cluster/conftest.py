@@ -9,7 +9,8 @@ FLEET = pytest.StashKey()
 
 
 def pytest_collection_modifyitems(items):
-    """One cluster serves all tests but those that lay their own. A dead node stays dead."""
+    """Runs tests that build their own network first, since the rest share one cluster. Tests that
+    kill a node run last, because the node is not restarted."""
     items.sort(key=lambda item: ("own_hub" not in item.fixturenames, "doomed" in item.fixturenames))
 
 
@@ -34,7 +35,7 @@ def running_fleet(request):
 
 @pytest.fixture
 def fleet(running_fleet):
-    """Afterwards the store is well, and the sandboxes that the test made are gone."""
+    """The shared cluster. Teardown repairs the store and removes the test's sandboxes."""
     client = running_fleet.a.client
     before = Sandbox.list(client=client)
     yield running_fleet
@@ -62,7 +63,7 @@ def doomed(b):
 
 @pytest.fixture(scope="module")
 def resident(running_fleet):
-    """A sandbox on A, which was made and is called through B."""
+    """A sandbox that runs on node A, but is created and called through node B."""
     with running_fleet.create(on=running_fleet.a, through=running_fleet.b) as box:
         yield box
     running_fleet.wait_for_jobs()

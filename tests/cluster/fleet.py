@@ -45,7 +45,7 @@ def shell(box, script):
 
 
 class Counter:
-    """A process whose count, and whose name for itself, are only in its memory."""
+    """A guest process that keeps a count and a random name only in its memory."""
 
     PROGRAM = """
         read name </proc/sys/kernel/random/uuid
@@ -61,7 +61,7 @@ class Counter:
         return box.exec("echo >ask; cat answer", timeout_seconds=PATIENCE).stdout.split()
 
     def next_in(self, box):
-        """2 at first."""
+        """Returns the counter's next value in that sandbox. The first call returns 2."""
         name, count = self.ask(box)
         assert name == self.name
         return int(count)
@@ -74,20 +74,20 @@ class Node(Host):
         self.client = None
 
     def connect(self, key):
-        """Waits until this node knows the key."""
+        """Returns a client for the key, once this node accepts the key."""
         client = Client(self.url, key)
         wait_until(lambda: succeeds(client.me))
         return client
 
     def get(self, box):
-        """The same sandbox, called through this node."""
+        """Returns a handle to the same sandbox whose calls go through this node."""
         return Sandbox.get(box.id, client=self.client)
 
     def listed(self):
         return {box.id: box.info for box in Sandbox.list(client=self.client)}
 
     def residents(self):
-        """The sandboxes that are here, by the command line's account."""
+        """Returns the ids of the sandboxes that `dayfly ls` lists on this node."""
         return set(self.dayfly("ls", "--quiet").split())
 
 
@@ -123,7 +123,8 @@ class Fleet(ExitStack):
         self.start_services()
 
     def build_template(self):
-        """It takes its kernel from the base template, as there is no mirror here."""
+        """Builds the test template on node A. It uses the base template's kernel, because no
+        package mirror is reachable."""
         base = self.a.home / "templates/base"
         shutil.copytree(HOME / "templates/base", base, copy_function=os.link)
         rootfs = self.folder / "rootfs.tar"
@@ -169,7 +170,7 @@ class Fleet(ExitStack):
 
     @contextmanager
     def only(self, node):
-        """Has Nomad place nothing on the other node."""
+        """Makes Nomad place sandboxes only on this node until the block ends."""
         (other,) = set(self.nodes) - {node}
         self.set_eligible(other, False)
         try:
@@ -185,13 +186,13 @@ class Fleet(ExitStack):
         return box
 
     def jobs(self):
-        """Those of sandboxes that have not ended."""
+        """Returns the ids of the Nomad jobs of sandboxes that have not ended."""
         jobs = self.nomad.get("/jobs")
         ours = [job for job in jobs if job["Type"] != "system" and not job["ParameterizedJob"]]
         return {job["ID"] for job in ours if job["Status"] != "dead"}
 
     def allocations(self, job):
-        """Those that hold room on a node."""
+        """Returns the job's pending and running allocations, which reserve room on a node."""
         found = self.nomad.get(f"/job/{job}/allocations")
         return [one for one in found if one["ClientStatus"] in ("pending", "running")]
 
@@ -199,7 +200,8 @@ class Fleet(ExitStack):
         wait_until(lambda: self.jobs() == set(map(job_of, boxes)))
 
     def wait_for_service(self, node):
-        """Until the one that Nomad wants there is the only one, and answers."""
+        """Waits until Nomad wants exactly one service allocation on the node, and that allocation
+        runs and answers."""
 
         def is_settled():
             found = self.nomad.get("/job/dayfly-service/allocations")
@@ -216,7 +218,7 @@ class Fleet(ExitStack):
             self.proxy.come_back()
 
     def logs(self):
-        """Of Nomad, of its tasks, and the audit logs."""
+        """Returns the paths of Nomad's logs, its tasks' logs and the audit logs."""
         patterns = ["nomad.log", "*/nomad.log", "*/nomad/alloc/*/alloc/logs/[!.]*"]
         patterns += ["*/home/service/audit.log"]
         return [path for pattern in patterns for path in sorted(self.folder.glob(pattern))]

@@ -28,7 +28,7 @@ BOOT = """
 
 
 def wait_until(condition):
-    """Asks seldom, since in the rig each question takes the processor from what is awaited."""
+    """Polls slowly, because in the rig each poll takes CPU time from the awaited work."""
     return cli.wait_until(condition, interval=0.5)
 
 
@@ -37,7 +37,7 @@ def in_cgroup(cgroup, *command):
 
 
 def remove_cgroup(cgroup):
-    """Ends all that runs in it and below it."""
+    """Kills every process in the cgroup and its descendants, then removes them all."""
     if not cgroup.exists():
         return
     (cgroup / "cgroup.kill").write_text("1")
@@ -47,7 +47,7 @@ def remove_cgroup(cgroup):
 
 
 def open_hub():
-    """Lays the bridge, in the caller's network namespace, and the cgroup above all hosts."""
+    """Creates the bridge in the caller's network namespace, and the hosts' parent cgroup."""
     if found := ways_out():
         raise RuntimeError(
             f"this network namespace has a way out, through {', '.join(found)}\n"
@@ -96,7 +96,7 @@ class Host:
         return subprocess.Popen(inside, env=self.environment | (environment or {}), **options)
 
     def run(self, *command, input=b"", **options):
-        """What the command prints. It must succeed."""
+        """Runs a command on this host, checks that it succeeds, and returns its stdout."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = self.start(*command, **pipes, **options)
         output, errors = process.communicate(input, PATIENCE)
@@ -107,7 +107,7 @@ class Host:
         return self.run("dayfly", *arguments, **options)
 
     def processes(self):
-        """The cgroup of each, as the host itself names it."""
+        """Maps the pid of each process on this host to its cgroup path as the host sees it."""
         return {
             int(pid): "/" + str(file.parent.relative_to(self.cgroup))
             for file in self.cgroup.rglob("cgroup.procs")

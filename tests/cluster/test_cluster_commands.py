@@ -12,7 +12,7 @@ ASK = ["sh", "-c", "echo >ask; cat answer"]
 
 @pytest.fixture(scope="module")
 def answer(running_fleet):
-    """A has the snapshot "warm", whose process will give this answer."""
+    """Takes the snapshot "warm" on node A, and provides the reply that its process will give."""
     a = running_fleet.a
     id = a.dayfly("create", "--template", TEMPLATE)
     a.dayfly("exec", id, "--", "mkfifo", "ask", "answer")

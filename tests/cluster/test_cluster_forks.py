@@ -73,7 +73,7 @@ def test_a_fork_of_six_lands_on_both_nodes_and_then_the_cluster_fills(fleet, a, 
 
 
 def after_one_chunk(method, fault):
-    """A rule that lets the first chunk through."""
+    """Returns a proxy rule that lets the first chunk through and applies `fault` to the rest."""
     seen = itertools.count()
     return lambda request: (
         fault(request) if request.moves_chunk and request.method == method and next(seen) else None

@@ -1,4 +1,4 @@
-"""Keys, the nodes' shared secret, and the store's."""
+"""How a cluster protects API keys, the nodes' shared secret and the store's secret."""
 
 import json
 import subprocess

@@ -1,4 +1,5 @@
-"""Which Nomads a service joins. No guest runs, so these run beside the store's tests."""
+"""Which Nomad setups the service agrees to join. No guest is needed, so these tests run alongside
+the store's tests."""
 
 import os
 import subprocess
@@ -26,7 +27,7 @@ def client_settings():
 
 @contextmanager
 def lone_nomad(folder, **settings):
-    """One agent, which is both the server and a client."""
+    """Runs a single Nomad agent that is both the server and a client."""
     assert not ways_out(), "run ./dev test tests/cluster, which seals the network"
     nomad = Nomad(folder, ADDRESS, WITHOUT_CGROUPS, client=client_settings(), **settings)
     try:
@@ -40,7 +41,7 @@ def lone_nomad(folder, **settings):
 
 
 def join(nomad, home, *flags, token=""):
-    """What the service says: that it listens, or why it does not."""
+    """Starts dayflyd against that Nomad, and returns its "listening" line or its error."""
     command = ["dayflyd", "--nomad", nomad.url, "--prepare", "none", "--listen", f"{ADDRESS}:0"]
     environment = os.environ | {"DAYFLY_HOME": str(home), "NOMAD_TOKEN": token}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -23,7 +23,7 @@ BUCKET = {"s3://bucket": f"s3://{Seaweed.bucket}"}
 
 @pytest.fixture(scope="module")
 def own_hub():
-    """A host, and a store."""
+    """A host and a remote store on a network of their own, apart from the shared cluster."""
     folder = HOME / "test-manual"
     shutil.rmtree(folder, ignore_errors=True)
     open_hub()

@@ -12,7 +12,7 @@ from nomad import RPC_PORT
 
 
 def programs_of(node, allocation):
-    """Those whose cgroup is the allocation's, or below it."""
+    """Returns the names of the programs that run in the allocation's cgroup or below it."""
     found = set()
     for pid, cgroup in node.processes().items():
         with suppress(FileNotFoundError, ProcessLookupError):

@@ -19,7 +19,7 @@ HUGE_MIB = 8192
 
 @pytest.fixture
 def name(fleet):
-    """One that no node has compared with the store yet."""
+    """A fresh template name, which no node has compared with the store yet."""
     chosen = f"test-{uuid.uuid4()}"
     yield chosen
     for node in fleet.nodes:
@@ -32,7 +32,7 @@ def push(fleet, kind, local_name, name):
 
 
 def build(node, name, built):
-    """Stands for a build at that time."""
+    """Writes a fake template on the node, as if it had been built at the time `built`."""
     shutil.rmtree(node.home / "templates" / name, ignore_errors=True)
     return Template(node.home, name, (HUGE_MIB, 64), {}, {}, built=built)
 

@@ -1,4 +1,4 @@
-"""Right calls, as steps for Subject.play, and ways to vary them."""
+"""Valid API calls, as steps for Subject.play, and helpers that make variants of them."""
 
 ABSENT = object()
 

@@ -15,7 +15,7 @@ HUGE_POOL = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
 
 @pytest.fixture(scope="session")
 def kit(tmp_path_factory):
-    """The VMM under Firecracker's name, a kernel and a root disk."""
+    """The paths of a VMM installed as `firecracker`, a kernel and a root disk."""
     folder = tmp_path_factory.mktemp("kit")
     return {
         "program": files.install(files.VMM, folder / "firecracker"),
@@ -50,7 +50,8 @@ def shared_microvm(kit, tmp_path_factory):
 
 @pytest.fixture
 def huge_pages():
-    """Enough for one guest. Only the rig's pool is ours to change."""
+    """Provides enough huge pages for one guest. It resizes the pool only in the rig, and elsewhere
+    skips the test if too few are free."""
     needed = MEMORY_MIB // 2
     if "DAYFLY_RIG" in os.environ:
         (HUGE_POOL / "nr_hugepages").write_text(str(needed))

@@ -24,7 +24,7 @@ def balloon(**fields):
 
 
 def vsock():
-    """Its socket is in the VMM's own folder."""
+    """Returns the configuration of a vsock device whose socket is in the VMM's directory."""
     return {"/vsock": {"guest_cid": 3, "uds_path": "vsock"}}
 
 
@@ -42,7 +42,7 @@ class MicroVm(Shell):
             return False
 
     def boot(self, *devices, acpi=False, boot_args="", **machine):
-        """Each device maps routes to what is PUT there. The root is a read-only drive."""
+        """Boots from a read-only root drive. Each of `devices` maps API routes to bodies to PUT."""
         self.put("/machine-config", {"vcpu_count": 1, "mem_size_mib": MEMORY_MIB, **machine})
         boot_args = f"{BOOT_ARGS} {'' if acpi else 'acpi=off'} {boot_args}"
         self.put("/boot-source", {"kernel_image_path": self.kernel, "boot_args": boot_args})
@@ -65,7 +65,7 @@ class MicroVm(Shell):
         self.request("PATCH", path, body)
 
     def save_diff(self, name):
-        """Leaves the machine paused."""
+        """Pauses the machine, takes a diff snapshot and returns it. The machine stays paused."""
         diff = Snapshot(self.folder / f"{name}.state", self.folder / f"{name}.memory")
         paths = {"snapshot_path": diff.state, "mem_file_path": diff.memory}
         self.pause()
@@ -73,7 +73,7 @@ class MicroVm(Shell):
         return diff
 
     def host_kib(self, field):
-        """A figure of the VMM's own memory."""
+        """Returns a memory field of the VMM's /proc/PID/status, in KiB."""
         with open(f"/proc/{self.process.pid}/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith(f"{field}:"))
 
@@ -84,7 +84,7 @@ class MicroVm(Shell):
         wait_until(lambda: self.attempt(command)[0] == 0)
 
     def first_line(self, disk):
-        """Reads past the guest's cache."""
+        """Returns the first line on a disk, read with direct I/O to bypass the guest's cache."""
         return self.run(f"dd if=/dev/{disk} bs=512 count=1 iflag=direct status=none | head -n 1")
 
     def write_line(self, disk, text):
@@ -104,7 +104,7 @@ class MicroVm(Shell):
         self.run(f"dd if=/dev/zero of=/dev/null bs={mib}M count=1 status=none")
 
     def set_balloon(self, mib):
-        """Waits for the guest to comply, which needs statistics."""
+        """Sets the balloon's target and waits until the guest reaches it. Statistics must be on."""
         self.patch("/balloon", amount_mib=mib)
         wait_until(lambda: self.get("/balloon/statistics")["actual_pages"] == mib * 256)
 
@@ -120,7 +120,7 @@ class MicroVm(Shell):
             return answer.read(len(data))
 
     def send_over_vsock(self, text, port=9):
-        """Returns what reaches the host."""
+        """Sends text from the guest over vsock, and returns what the host receives."""
         with socket.socket(socket.AF_UNIX) as listener:
             listener.settimeout(PATIENCE)
             listener.bind(f"{self.folder}/vsock_{port}")

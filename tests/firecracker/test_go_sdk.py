@@ -20,7 +20,8 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 @pytest.fixture
 def folder(kit, tmp_path_factory):
-    """Its path is short, since sockets lie deep inside it."""
+    """A directory with the programs and disks. Its path is short, because socket paths deep inside
+    it have a length limit."""
     folder = tmp_path_factory.mktemp("sdk")
     for path in kit.values():
         Path(shutil.copy(path, folder)).chmod(0o755)
@@ -33,7 +34,7 @@ def folder(kit, tmp_path_factory):
 
 @pytest.fixture
 def jail_id():
-    """Removes the cgroups that a jailer leaves to its caller."""
+    """An id prefix for jails. Teardown removes the cgroups that the jailer leaves to its caller."""
     name = f"sdk{os.getpid()}"
     yield name
     for parent in CGROUPS / "firecracker", CGROUPS / "cpuset/firecracker":

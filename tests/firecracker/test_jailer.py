@@ -381,7 +381,7 @@ def scratch_cgroup(jail, mount):
 
 @pytest.fixture
 def unified(jail):
-    """A path, not yet made, at the top of the v2 hierarchy."""
+    """Returns the path for a new cgroup at the top of the v2 hierarchy, without creating it."""
     mount = mounted_at("cgroup2", "rw")
     if not mount or not {"pids", "memory"} <= {*(mount / "cgroup.controllers").read_text().split()}:
         pytest.skip("needs the pids and memory controllers on cgroup v2")
@@ -389,7 +389,8 @@ def unified(jail):
 
 
 def version_1(jail, controllers):
-    """The same, for v1. A hierarchy that is missing is mounted, but only in the rig."""
+    """Returns the path for a new cgroup at the top of a v1 hierarchy, without creating it. In the
+    rig only, it mounts the hierarchy if that is missing."""
     mounts = {mounted_at("cgroup", one) for one in controllers.split(",")}
     if mounts == {None} and "DAYFLY_RIG" in os.environ:
         mounts = {jail.base.parent / controllers}

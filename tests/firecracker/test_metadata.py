@@ -27,7 +27,7 @@ class Answer:
 
 @dataclass
 class Client:
-    """Asks from inside a guest."""
+    """Sends requests to the metadata service from inside a guest."""
 
     guest: object
     address: str
@@ -46,7 +46,7 @@ class Client:
         return answer.body
 
     def token(self, seconds=21600, header="X-metadata-token"):
-        """Returns the header that presents it."""
+        """Requests a session token, and returns the header line that carries it."""
         answer = self.ask(TOKEN_PATH, f"{header}-ttl-seconds: {seconds}", method="PUT")
         assert answer.status == 200, answer
         return f"{header}: {answer.body}"
@@ -57,7 +57,7 @@ def connects(guest, address, seconds=1):
 
 
 def boot(vmm, taps, **config):
-    """Only eth0 has the service."""
+    """Boots a guest that has the metadata service on eth0 only, and returns a Client."""
     interfaces = [interface(f"eth{number}", tap) for number, tap in enumerate(taps)]
     vmm.boot(*interfaces, {"/mmds/config": {"network_interfaces": ["eth0"], **config}})
     for number, tap in enumerate(taps):

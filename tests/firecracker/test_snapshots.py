@@ -28,7 +28,7 @@ def data_extents(file):
 
 
 def merge(base, diff):
-    """Writes the diff's data over the base. Returns the result, and the bytes that it took."""
+    """Writes the diff's data over the base. Returns the merged snapshot and the bytes written."""
     assert diff.memory.stat().st_size == base.memory.stat().st_size == MEMORY_MIB * MIB
     written = 0
     with open(base.memory, "r+b") as target, open(diff.memory, "rb") as source:
@@ -85,7 +85,7 @@ def disk(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def snapshot(shared_microvm, tap, disk):
-    """Of a guest with ACPI and a device of each kind. Its VMM has ended."""
+    """A snapshot of a guest with ACPI and one device of each kind, whose VMM has exited."""
     guest = shared_microvm()
     socket = {"/vsock": {"guest_cid": 3, "uds_path": guest.folder / "vsock"}}
     guest.boot(drive("data", disk), interface("eth0", tap), socket, {"/entropy": {}}, acpi=True)

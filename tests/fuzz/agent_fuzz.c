@@ -1,5 +1,5 @@
-/* All that the host sends on one connection to the agent. The linker takes away its files, its
- * sockets and its processes. A wake ends where it would reseed, since no device is open. */
+/* Fuzzes the agent with everything that the host sends on one connection. The linker replaces its
+ * file, socket and process calls. A wake stops at the reseed, since no device is open. */
 #include <fcntl.h>
 
 #define files_write fake_write

@@ -1,4 +1,5 @@
-/* What an agent answers to the library. An input is a byte that picks the call, then the frames. */
+/* Fuzzes the library with an agent's replies. The first byte of an input picks the library call,
+ * and the rest is the frames that the agent sends. */
 #include <errno.h>
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-/* virtio-balloon, from the guest's side. What it discards lies inside memory. */
+/* Fuzzes virtio-balloon from the guest's side. It must discard only ranges inside guest memory. */
 #include "tests/fuzz/script.h"
 #include "virtio/balloon.h"
 

@@ -1,4 +1,5 @@
-/* virtio-blk from the guest's side. Only the top may change, and it must seal into a layer. */
+/* Fuzzes virtio-blk from the guest's side. Only the writable top file may change, and sealing it
+ * into a layer must succeed. */
 #include <linux/virtio_blk.h>
 
 #include "base/io.h"

@@ -1,5 +1,5 @@
-/* The manifest in a store or a stream. What is accepted names no file outside its folder, and none
- * twice, and is written out as it was read. */
+/* Fuzzes the parser of bundle manifests. An accepted manifest must name no file outside its
+ * directory and no file twice, and must be written back as it was read. */
 #include "tests/fuzz/fuzz.h"
 #include "transfer/bundle.h"
 

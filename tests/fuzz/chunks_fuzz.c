@@ -1,4 +1,5 @@
-/* Indexes of chunks. One that is accepted keeps each chunk inside its buffer and its file. */
+/* Fuzzes the parser of chunk indexes. In an accepted index, every chunk must fit inside its buffer
+ * and its file. */
 #include "snapshot/chunks.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
-/* A guest's output. What passes is printable text and whole colour sequences, it fits its stated
- * room, and where the bytes are cut changes nothing. */
+/* Fuzzes the filter for a guest's output. The result must hold only printable text and whole colour
+ * sequences, fit the stated buffer size, and not depend on how the input is split. */
 #include "cli/colours.h"
 
 #include "base/text.h"

@@ -1,4 +1,4 @@
-/* What the agent is asked to run. An input is the payload of a FRAME_EXEC. */
+/* Fuzzes the agent's parser of commands. An input is the payload of a FRAME_EXEC. */
 #include "guest/agent/command.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
-/* Config files. What is accepted keeps the limits, and is accepted again as a snapshot stores it.
- */
+/* Fuzzes the parser of config files. An accepted config must be within the limits, and must be
+ * accepted again in the form that a snapshot stores. */
 #include "tests/fuzz/fuzz.h"
 #include "vmm/config.h"
 

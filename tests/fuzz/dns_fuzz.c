@@ -1,5 +1,5 @@
-/* A guest's DNS over TCP, in pieces of any size. Egress is off, so all is answered on the spot, and
- * each answer must be whole and follow a whole query with its id. */
+/* Fuzzes a guest's DNS over TCP, split into pieces of any size. Egress is off, so every query is
+ * answered at once. Each answer must be complete and follow a complete query with the same id. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>

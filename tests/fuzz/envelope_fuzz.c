@@ -1,6 +1,6 @@
-/* What is read of an encrypted bundle before it is known to be genuine: its manifest, and the end
- * of an index. Also a key file. Nothing passes for the bundle that was not encrypted with the key.
- */
+/* Fuzzes the parts of an encrypted bundle that are parsed before authentication (its manifest and
+ * the end of an index), and key files. Only data encrypted with the key may be accepted as the
+ * bundle. */
 #include "tests/fuzz/fuzz.h"
 #include "transfer/envelope.h"
 #include "transfer/key_file.h"

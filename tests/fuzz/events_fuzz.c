@@ -1,4 +1,5 @@
-/* An egress log. Whatever a gateway wrote, callers get only plain text. */
+/* Fuzzes the reader of egress logs. Callers must get only plain text, whatever the gateway
+ * wrote. */
 #include "sandbox/events.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,6 @@
-/* dayflyd's front, between a hostile client and a hostile guest. An input is the size of the
- * guest's part, that part, and then the client's bytes. The broker lets everyone in. */
+/* Fuzzes dayflyd's front process between a hostile client and a hostile guest. An input is the
+ * length of the guest's bytes, those bytes, and then the client's bytes. The broker authorizes
+ * every request. */
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>

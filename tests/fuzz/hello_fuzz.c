@@ -1,4 +1,5 @@
-/* A client's first bytes. A name is clean, and where the bytes are cut changes no result. */
+/* Fuzzes the parser of a client's first bytes. A host name that it finds must be well formed, and
+ * the result must not depend on how the input is split. */
 #include "net/gateway/hello.h"
 #include "tests/fuzz/fuzz.h"
 

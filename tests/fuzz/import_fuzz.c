@@ -1,4 +1,5 @@
-/* Exported streams. Once one has been taken, each chunk of each file has its digest. */
+/* Fuzzes the import of exported streams. After a successful import, every chunk of every file must
+ * match its digest. */
 #include "tests/fuzz/fuzz.h"
 #include "transfer/payload.h"
 #include "transfer/transport.h"

@@ -1,4 +1,4 @@
-/* What a keeper reads. Each input is tried as its VMM's answer, and as a message. */
+/* Fuzzes the keeper's parsers. Each input is tried as a reply from the VMM and as a message. */
 #include <errno.h>
 
 #include "base/clock.h"

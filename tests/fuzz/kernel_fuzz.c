@@ -1,4 +1,5 @@
-/* Kernel images. One that loads is entered inside its own memory, and spares what lies below. */
+/* Fuzzes the kernel loader. A loaded image must have its entry point inside its own memory, and
+ * must leave the memory below it unchanged. */
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/driver.h"
 #include "tests/unit/fakes/kernels.h"

@@ -1,5 +1,6 @@
-/* Layer indexes and the maps of tops. An input is a layer's runs, which get a good checksum, and
- * then damage to do. It is also read as a map's bits, and then damage to do to that map. */
+/* Fuzzes layer indexes and the maps of top files. An input is a layer's runs, which are given a
+ * valid checksum, followed by corruptions to apply. The same input is also read as a map's bits,
+ * followed by corruptions of that map. */
 #include "snapshot/stack.h"
 #include "tests/fuzz/fuzz.h"
 

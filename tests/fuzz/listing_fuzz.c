@@ -1,5 +1,5 @@
-/* A page of an S3 listing. Each entry that is passed on is whole, and a page that is accepted does
- * not pass for the last one unless it says so. */
+/* Fuzzes the parser of S3 listing pages. Every reported entry must be complete, and a page may
+ * count as the last one only if it says that it is. */
 #include "tests/fuzz/fuzz.h"
 #include "transfer/listing.h"
 

@@ -1,5 +1,5 @@
-/* URLs of stores. One that is accepted makes keys that need no escaping, and reads the same again.
- */
+/* Fuzzes the parser of store URLs. An accepted URL must produce object keys that need no escaping,
+ * and must parse to the same result a second time. */
 #include "store/location.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,5 @@
-/* A template's manifest. What is accepted keeps the limits, and its lists hold only strings. */
+/* Fuzzes the parser of template manifests. An accepted manifest must be within the limits, and its
+ * lists must hold only strings. */
 #include <fcntl.h>
 
 #include "base/file.h"

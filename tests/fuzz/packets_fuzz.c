@@ -1,4 +1,5 @@
-/* A guest's packet, as the kernel's log passes it on. Whatever is logged of it is one JSON line. */
+/* Fuzzes the logging of a guest's packet, as the kernel's packet log delivers it. Any output must
+ * be one line of JSON. */
 #include <sys/socket.h>
 
 #include <linux/netfilter/nfnetlink.h>

@@ -1,4 +1,4 @@
-/* A guest's picture. What comes out of the laundry must pass through it again. */
+/* Fuzzes the transcoding of a guest's image. Its output must be accepted as input again. */
 #include "service/front/pixels.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/pictures.h"

@@ -1,4 +1,5 @@
-/* Policy documents. No policy opens what is closed, or what one of its own rules denies. */
+/* Fuzzes policy documents. No policy may allow a destination that is always closed, or one that its
+ * own rules deny. */
 #include "net/policy.h"
 #include "tests/fuzz/fuzz.h"
 

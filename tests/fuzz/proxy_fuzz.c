@@ -1,4 +1,4 @@
-/* A proxy's URL, and after a NUL all that the proxy answers. */
+/* Fuzzes the proxy client. An input is the proxy's URL, a NUL, and then the proxy's replies. */
 #include "net/proxy.h"
 #include "tests/fuzz/fuzz.h"
 

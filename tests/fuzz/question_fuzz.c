@@ -1,4 +1,5 @@
-/* A guest's DNS query. Its name is the one that was sent, and every answer fits and is its own. */
+/* Fuzzes the parser of a guest's DNS query. The parsed name must be the one that was sent, and
+ * every answer must fit its buffer and match the query. */
 #include "net/gateway/question.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,5 @@
-/* Recipes. What is accepted keeps the limits, and reads the same with a BOM and CRLF. */
+/* Fuzzes the recipe parser. An accepted recipe must be within the limits, and must parse the same
+ * with a BOM and CRLF line endings. */
 #include "sandbox/template/recipe.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,4 @@
-/* A resolver's reply. Whatever is taken from it makes an answer that is well formed. */
+/* Fuzzes the parser of a resolver's reply. The answer built from it must be well formed. */
 #include "net/gateway/names.h"
 #include "net/gateway/question.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,6 @@
-/* A guest's side of a connection, and the server's. Where the bytes are cut changes nothing, and
- * another parser finds no request in what has passed that was not judged. */
+/* Fuzzes the HTTP request filter with both the guest's and the server's bytes. The result must not
+ * depend on how they are split, and a second parser must find no unchecked request in the forwarded
+ * bytes. */
 #include "net/gateway/requests.h"
 
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,5 @@
-/* Rule lists. What is accepted has one spelling, and makes a policy. */
+/* Fuzzes the parser of rule lists. An accepted list must have one canonical form and produce a
+ * policy. */
 #include "net/policy.h"
 #include "net/rule_list.h"
 #include "tests/fuzz/fuzz.h"

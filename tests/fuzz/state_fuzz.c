@@ -1,5 +1,5 @@
-/* State files: as they are, and as records under a good checksum. Every reader that needs no KVM
- * gets its record, and each device that restores is then run. */
+/* Fuzzes state files, both as raw input and as records with a valid checksum. Every reader that
+ * works without KVM is given its record, and each device that restores is then run. */
 #include <errno.h>
 
 #include "base/text.h"

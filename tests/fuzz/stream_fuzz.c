@@ -1,5 +1,5 @@
-/* A layer's stream. An input is its count and runs, after a byte that says how many pages follow.
- * What is accepted is a layer that can be flattened and mapped. */
+/* Fuzzes layer streams. An input is a byte that says how many pages follow, then the stream's count
+ * and runs. An accepted stream must give a layer that can be flattened and mapped. */
 #include <sys/mman.h>
 
 #include "base/io.h"

@@ -1,6 +1,7 @@
-/* A tree from a guest. At first it is guarded, and no link may lead out of it. Then it comes twice
- * with all its links, so that it meets them. Nothing beside the destination may change. Landlock
- * keeps a broken guard from reaching past the scratch folder. */
+/* Fuzzes the unpacking of a directory tree from a guest. The first pass is guarded, so no link may
+ * lead out of the tree. Two more passes keep all links, so that the last one meets existing links.
+ * Nothing outside the destination may change. Landlock confines a faulty guard to the scratch
+ * directory. */
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>

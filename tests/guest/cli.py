@@ -14,7 +14,7 @@ FAILED = 125
 
 
 def dayfly(*arguments, status=0, input=b"", **options):
-    """Runs it, and checks its exit status unless `status` is None."""
+    """Runs the dayfly command, and checks its exit status unless `status` is None."""
     command = ["dayfly", *map(str, arguments)]
     done = subprocess.run(command, input=input, capture_output=True, timeout=PATIENCE, **options)
     assert status in (None, done.returncode), done
@@ -22,13 +22,13 @@ def dayfly(*arguments, status=0, input=b"", **options):
 
 
 def refusal(*arguments, **options):
-    """The message with which Dayfly itself fails."""
+    """Runs a command that Dayfly itself must fail, and returns its stderr."""
     return dayfly(*arguments, status=FAILED, **options).stderr.decode()
 
 
 class Process(subprocess.Popen):
     def __exit__(self, kind, *exception):
-        """A test that has failed would otherwise wait for it for ever."""
+        """Kills the process if the test failed. Otherwise the wait for it might never end."""
         if kind:
             self.kill()
         super().__exit__(kind, *exception)
@@ -40,7 +40,7 @@ def start(*arguments, **options):
 
 
 def run_shell(script, *flags, **options):
-    """What a script prints in a fresh sandbox."""
+    """Runs a shell script in a fresh sandbox and returns its stdout."""
     return dayfly("run", *flags, "--", "sh", "-c", script, **options).stdout.decode().strip()
 
 
@@ -58,7 +58,7 @@ class Sandbox:
 
     @classmethod
     def adopt(cls, printed):
-        """One that a command has already made."""
+        """Wraps an existing sandbox, given the id that a command printed."""
         sandbox = cls.__new__(cls)
         sandbox.id = printed.decode().strip()
         return sandbox

@@ -7,13 +7,14 @@ from networked import AUTHORITY, Guest
 
 @pytest.fixture(scope="session")
 def baked():
-    """Keeps a first bake's progress out of the output that tests compare."""
+    """Bakes the default template early, so that its progress is not in output that tests
+    compare."""
     dayfly("run", "--", "true")
 
 
 @pytest.fixture
 def box(baked):
-    """A sandbox that the test may ruin."""
+    """A fresh sandbox for one test, which is free to break it."""
     with Sandbox() as sandbox:
         yield sandbox
 

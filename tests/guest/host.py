@@ -30,13 +30,14 @@ def status(pid):
 
 
 def meminfo(key):
-    """In bytes."""
+    """Returns a field of /proc/meminfo in bytes."""
     fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
     return int(fields[key].split()[0]) << 10
 
 
 def is_alive(pid):
-    """A first thread can be a zombie while others still end, and until then no parent is told."""
+    """Returns whether any thread of the process remains. The main thread can be a zombie while
+    others are still exiting, and the parent is not notified until they have."""
     try:
         found = status(pid)
     except (FileNotFoundError, ProcessLookupError):
@@ -51,7 +52,7 @@ def is_program(pid):
 
 
 def cgroup_of(pid, controller):
-    """The directory that limits the process."""
+    """Returns the directory of the process's cgroup for that controller."""
     for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if (controller if is_version_1(controller) else "") in controllers.split(","):
@@ -60,7 +61,7 @@ def cgroup_of(pid, controller):
 
 
 def traces():
-    """All that a sandbox could leave behind."""
+    """Returns everything on the host of the kinds that a sandbox could leave behind."""
     found = set(Path("/proc/self/mounts").read_text().splitlines())
     found.update(path for folder in ("run/sandboxes", "disks") for path in HOME.glob(f"{folder}/*"))
     for root in LIMITING:
@@ -74,7 +75,7 @@ def traces():
 
 
 class Service:
-    """A cgroup of a supervisor's, to start commands in."""
+    """A cgroup like the one that a supervisor gives a service. Tests start commands in it."""
 
     def __init__(self, name):
         self.folders = [root / name for root in LIMITING]
@@ -84,7 +85,7 @@ class Service:
             (folder / "cgroup.procs").write_text("0")
 
     def members(self):
-        """Without the thread that older kernels start in a VM's cgroup."""
+        """Returns the cgroup's pids, except the thread that older kernels start there for a VM."""
         files = self.folders[0].rglob("cgroup.procs")
         return {int(pid) for one in files for pid in one.read_text().split() if is_program(pid)}
 

@@ -69,7 +69,8 @@ def call_libc(name, *arguments):
 
 @contextmanager
 def namespace(fd=None):
-    """Moves this thread into a network namespace, or a new one. What it starts there stays."""
+    """Moves this thread into the network namespace `fd`, or a new one, until the block ends.
+    Threads, processes and sockets created in the block stay in that namespace."""
     with open("/proc/thread-self/ns/net") as home:
         call_libc(*(("unshare",) if fd is None else ("setns", fd)), CLONE_NEWNET)
         try:
@@ -167,15 +168,15 @@ class Internet:
         return str(path)
 
     def forget(self):
-        """Starts every record afresh."""
+        """Clears all records of traffic."""
         self.wire.forget()
         self.web.uploaded = 0
         for log in (self.resolver.queries, self.web.requests, self.proxy.tunnels, self.host_visits):
             log.clear()
 
     def arrivals(self):
-        """The protocol, address and port of all that has arrived, but for the gateway's lookups,
-        and for what only ends or acknowledges a connection."""
+        """Returns the (protocol, address, port) of the packets that have arrived. It omits the
+        gateway's DNS lookups, and packets that only end or acknowledge a connection."""
         syn = 0x02
         return {
             (one.protocol, one.address, one.port)
@@ -185,5 +186,5 @@ class Internet:
         }
 
     def has_seen(self, text):
-        """Whether it was near the start of any packet at all."""
+        """Returns whether the text appeared near the start of any captured packet."""
         return any(text.encode() in one.data for one in self.wire.packets())

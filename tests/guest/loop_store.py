@@ -44,7 +44,8 @@ class Store:
         self.mount()
 
     def fill(self, spare):
-        """The sync settles the room that earlier files hold or have given up."""
+        """Fills the file system until `spare` bytes are free, and returns the filler file. It syncs
+        first, so that the free space reflects earlier writes and deletions."""
         filler = self.folder / "filler"
         tool("sync", "-f", self.folder)
         space = os.statvfs(self.folder)

@@ -43,7 +43,7 @@ class Guest(Sandbox):
         return Probe(self.id)
 
     def curl(self, *arguments, status=0):
-        """The lines that it prints."""
+        """Runs curl in the guest and returns its stdout, split at whitespace."""
         command = ["curl", "-sS", "--max-time", "60", "--cacert", AUTHORITY, *arguments]
         return self.exec(*command, status=status).stdout.decode().split()
 
@@ -61,7 +61,7 @@ class Guest(Sandbox):
         return [entry for entry in self.log() if fields.items() <= entry.items()]
 
     def forward(self, *ports):
-        """The host's address and port for a port of the guest."""
+        """Forwards a guest port with `dayfly port`, and returns the host's address and port."""
         address, _, port = dayfly("port", self.id, *ports).stdout.decode().partition(":")
         return address, int(port)
 

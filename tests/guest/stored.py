@@ -18,7 +18,7 @@ def home():
 
 @contextmanager
 def snapshot(sandbox, name="test"):
-    """Yields its folder."""
+    """Takes a snapshot, yields its directory, and removes it afterwards."""
     dayfly("snapshot", "create", sandbox.id, name)
     try:
         yield home() / "snapshots" / name
@@ -45,12 +45,12 @@ def snapshot_names():
 
 
 def stack(folder, name):
-    """The image, then the layers."""
+    """Returns the paths of a snapshot's base image and then its layers, in order."""
     return sorted(folder.glob(f"{name}.*"), key=lambda path: int(path.suffix[1:]))
 
 
 def open_files(pid):
-    """A path and a status for each regular file."""
+    """Yields the /proc path and the stat result of each regular file that the process has open."""
     for path in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(FileNotFoundError):
             if stat.S_ISREG((info := path.stat()).st_mode):
@@ -58,13 +58,13 @@ def open_files(pid):
 
 
 def layers(pid, image_mib):
-    """The same for the layers, and the top, of an image of that size that the process holds."""
+    """Returns the entries of open_files that are layers or the top of an image of that size."""
     size = image_mib << 20
     return [(path, info) for path, info in open_files(pid) if 0 < info.st_size - size < 1 << 20]
 
 
 def jobs(keeper):
-    """The processes in which a keeper writes or flattens layers."""
+    """Returns the pids of the child processes in which a keeper writes or flattens layers."""
     found = []
     for pid in Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split():
         with suppress(FileNotFoundError, ProcessLookupError):
@@ -75,7 +75,7 @@ def jobs(keeper):
 
 @contextmanager
 def tampering(keeper, call, action):
-    """Has strace do that to a system call of the keeper and of its jobs."""
+    """Uses strace to inject `action` into a system call of the keeper and of its children."""
     command = ["strace", "-fqq", "-o", "/dev/null", "-e", call, "-e", f"inject={call}:{action}"]
     with subprocess.Popen([*command, "-p", str(keeper)]) as tracer:
         try:

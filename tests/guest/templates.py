@@ -18,5 +18,5 @@ def template(name, folder, recipe, *flags, **options):
 
 
 def leftovers():
-    """Drafts and locks."""
+    """Returns the drafts and lock files that are in the template store."""
     return [*STORE.glob(".*"), *STORE.glob("*/bake.new")]

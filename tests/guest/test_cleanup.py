@@ -23,7 +23,8 @@ OTHER_STEPS = """bind chdir clone3 connect epoll_create1 eventfd2 execve execvea
 
 @pytest.fixture
 def leftovers(baked):
-    """Runs the next command, and returns what is there that was not at the start."""
+    """A function that runs a dayfly command, which cleans up, and then returns whatever is on the
+    host that was not there when the test began."""
     dayfly("ls")
     before = traces()
     links = set(socket.if_nameindex())

@@ -15,7 +15,7 @@ MEMORY_LIMIT = 16 << 20
 
 @pytest.fixture
 def box(shared_box, tmp_path, monkeypatch):
-    """With an empty workspace, beside an empty directory of the host."""
+    """The shared sandbox with its workspace emptied. The test runs in an empty host directory."""
     shared_box.shell("find . -mindepth 1 -delete")
     monkeypatch.chdir(tmp_path)
     return shared_box

@@ -1,4 +1,5 @@
-"""Policies of addresses. What is denied never arrives, though it does where it is allowed."""
+"""Egress policies by address. Denied traffic never arrives, and the same traffic arrives when it is
+allowed."""
 
 import socket
 

@@ -245,7 +245,8 @@ def test_no_copy_and_no_new_gateway_starts_the_quota_afresh(internet):
         return int(guest.shell(f"curl -s http://{WEB}/bytes/{size} | wc -c"))
 
     def has_left(guest, size):
-        """The packets' headers take a little, and a cut drops what is on its way."""
+        """Returns whether about `size` bytes of the quota remain. The check is loose, because
+        headers count too and data in flight is dropped when the quota runs out."""
         return fetch(guest, size // 2) == size // 2 and fetch(guest, size) <= size // 2
 
     with Guest("--egress-quota", "400K") as parent:

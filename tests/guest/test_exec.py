@@ -24,7 +24,7 @@ def box(shared_box):
 
 
 def exists(box, pid):
-    """True of a zombie too."""
+    """Returns whether the guest has a process with that pid. A zombie counts."""
     return box.shell(f"test -e /proc/{int(pid)} && echo yes || echo no") == "yes"
 
 

@@ -25,7 +25,7 @@ INTACT = (
 
 @pytest.fixture(scope="module")
 def store(baked, tmp_path_factory):
-    """Its default reserve is about 190 MB."""
+    """A DAYFLY_HOME on a 2 GiB ext4 file system, where the default reserve is about 190 MB."""
     made = Store("ext4", tmp_path_factory.mktemp("full"), "2G")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DAYFLY_HOME", str(made.folder))

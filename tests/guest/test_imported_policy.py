@@ -11,7 +11,8 @@ from internet import DATABASE, HTTP_PROXY, PROXY, WEB
 
 @pytest.fixture(scope="module")
 def pushed(running_internet, baked, tmp_path_factory):
-    """The flags that start from a snapshot with a private address, a proxy and an owner."""
+    """The flags that start a sandbox from a pushed snapshot. The snapshot has an owner, a proxy and
+    a rule that allows a private address."""
     folder, name = tmp_path_factory.mktemp("pushed"), f"pushed-{secrets.token_hex(4)}"
     (folder / "key").write_text(secrets.token_hex(32))
     key = ["--key-file", folder / "key"]
@@ -28,7 +29,8 @@ def pushed(running_internet, baked, tmp_path_factory):
 @pytest.mark.long
 def test_a_snapshot_at_a_url_widens_nothing_unless_it_is_trusted(pushed, internet):
     def visit(*flags):
-        """The servers that are reached, whether the proxy is, and the labels."""
+        """Starts a sandbox from the pushed snapshot and tries both servers. Returns the servers
+        reached, whether the proxy was reached, and the sandbox's labels."""
         internet.forget()
         with Sandbox(*pushed, *flags) as box:
             box.exec("curl", "-s", f"http://{WEB}/", f"http://{DATABASE}/", status=None)

@@ -1,4 +1,4 @@
-"""The control of the sanitizers' suites, which pass if nothing is reported."""
+"""A control case for the sanitizer suites, which would also pass if reporting were broken."""
 
 import os
 import signal

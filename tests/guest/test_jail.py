@@ -184,7 +184,7 @@ def test_the_limits_follow_from_the_size(shared_box):
 
 
 def throttled_share(box):
-    """Of the quota's periods during small disk requests, the share in which it was throttled."""
+    """Returns the share of CPU quota periods that throttle the VMM during small disk writes."""
     stat = cgroup_of(box.inspect()["vmm_pid"], "cpu") / "cpu.stat"
     before = dict(map(str.split, stat.read_text().splitlines()))
     box.shell("timeout 3 dd if=/dev/zero of=file bs=4k oflag=direct; rm file")

@@ -27,7 +27,7 @@ def await_end(box):
 
 
 def start_waiting(box):
-    """A command that is in flight until it is given a line."""
+    """Starts a command that keeps running until it reads a line from stdin."""
     process = start("exec", "-i", box.id, "sh", "-c", "echo ready; read line; echo $line")
     assert process.stdout.readline() == b"ready\n"
     return process

@@ -181,7 +181,7 @@ def test_doctors_fix_mends_a_firewall_that_drops_forwarded_packets(chain, guest,
 
 @contextmanager
 def earlier_user_of(address):
-    """A socket at a slot's address, behind a link that the host takes for a sandbox's."""
+    """Opens a socket at a slot's address, behind a link that looks like a sandbox's to the host."""
     router = ipaddress.ip_address(address) - 1
     with namespace():
         there = os.open("/proc/thread-self/ns/net", os.O_RDONLY)

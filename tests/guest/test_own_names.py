@@ -9,7 +9,7 @@ LIKE_A_BARE_IMAGE = "ln -sf /run/absent/hosts /etc/hosts; echo hosts: files dns 
 
 
 def address_of(guest, name):
-    """Asked as a user who is not root."""
+    """Resolves the name in the guest as the user nobody, and returns the first IPv4 address."""
     found = guest.shell(f"getent ahostsv4 {name}", flags=["--user", "nobody"])
     return found.split()[0]
 

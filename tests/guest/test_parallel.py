@@ -68,13 +68,14 @@ def checksum_after(rounds, pages):
 
 
 def stop_writers(box):
-    """What each has printed."""
+    """Stops the writers and returns what each one printed, by name."""
     files = " ".join(f"{name}.out" for name in WRITERS)
     return dict(zip(WRITERS, box.shell(f"{STOP}; cat {files}").splitlines(), strict=True))
 
 
 def check(box):
-    """Ends its writers, holds their files to sums worked out here, and returns their rounds."""
+    """Stops the writers, compares their files with checksums computed here, and returns the number
+    of rounds that each one ran."""
     printed = stop_writers(box)
     assert all(line.isdigit() for line in printed.values()), printed
     rounds = {name: int(line) for name, line in printed.items()}

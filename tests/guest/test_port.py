@@ -38,7 +38,7 @@ def read_all(connection):
 
 
 def converse(address, data=b""):
-    """All that the server says to a client that sends this and then only listens."""
+    """Sends the data, shuts down the sending side, and returns all that the server replies."""
 
     def send():
         connection.sendall(data)

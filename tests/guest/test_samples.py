@@ -20,7 +20,8 @@ pytestmark = pytest.mark.skipif("DAYFLY_RIG" not in os.environ, reason="they nee
 
 
 def set_tsc_rate(state, model):
-    """The rig's rate is that of the machine around it, and cannot be scaled."""
+    """Copies the TSC rate from the state file `model` into `state`. The rig has the rate of the
+    machine that it runs on, and cannot scale it."""
     records, others = (state_file.parse(path.read_bytes()) for path in (state, model))
     state_file.find(records, "REGS")[TSC_RATE] = state_file.find(others, "REGS")[TSC_RATE]
     state.write_bytes(state_file.build(records, *struct.unpack_from("<I", state.read_bytes(), 8)))

@@ -20,7 +20,8 @@ CHECK = "echo 3 >/proc/sys/vm/drop_caches; cmp /dev/shm/log log && wc -c <log"
 
 @pytest.fixture(scope="module", params=["ext4", pytest.param("xfs", marks=pytest.mark.slow)])
 def store(request, baked, tmp_path_factory):
-    """A run directory that outlasts the loss of power lets the sweep find the cgroups."""
+    """A DAYFLY_HOME on each kind of file system. Its run directory is kept elsewhere, so that the
+    sweep can still find the cgroups after a simulated power loss."""
     made = Store(request.param, tmp_path_factory.mktemp(request.param))
     (made.folder / "run").symlink_to(HOME / "run")
     with pytest.MonkeyPatch.context() as patch:

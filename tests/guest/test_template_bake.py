@@ -34,7 +34,7 @@ def is_baked(*wrapper):
 
 
 def fingerprint(path):
-    """Of a sparse file, without reading its holes."""
+    """Returns a hash of a sparse file, without reading its holes."""
     digest = xxhash.xxh64()
     with path.open("rb", buffering=0) as file:
         size, end = os.fstat(file.fileno()).st_size, 0

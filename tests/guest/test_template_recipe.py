@@ -97,7 +97,7 @@ def test_a_failing_setup_command_fails_the_build(tmp_path):
 
 @pytest.fixture
 def busybox():
-    """A root file system with nothing else in it."""
+    """A tarball of a minimal BusyBox root file system."""
     if not all(map(shutil.which, ["busybox", "umoci", "jq"])):
         pytest.skip("busybox-static, umoci or jq is not installed")
     program = entry("bin/busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)

@@ -27,7 +27,8 @@ ready = test -p /run/draw
 
 
 def draws(*source):
-    """The first that each of two sandboxes gives. A create has returned, so nothing waits."""
+    """Creates two sandboxes and returns the values that the start command drew in each. It need not
+    wait, because the command has run by the time that a create returns."""
     found = []
     for _ in range(2):
         with Sandbox(*source) as box:

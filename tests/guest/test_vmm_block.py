@@ -64,7 +64,8 @@ def parent(launch):
 
 @pytest.fixture(scope="module")
 def snapshot(parent):
-    """Each clone gets a top of its own, since the saved path is relative."""
+    """A snapshot of the parent. The saved path of the top is relative, so each clone has its
+    own."""
     saved = parent.save()
     parent.resume()
     return saved

@@ -36,7 +36,7 @@ def parent(launch):
 
 @pytest.fixture(scope="module")
 def snapshot(parent):
-    """It is taken while a stream is open, which each clone must then be rid of."""
+    """A snapshot taken while a vsock stream is open. Each clone must drop that stream."""
     with open_echo(parent) as stream:
         assert_echoes(stream)
         saved = parent.save()
@@ -46,7 +46,8 @@ def snapshot(parent):
 
 @pytest.fixture
 def clone(launch, snapshot):
-    """Each VMM runs in a folder of its own, so the saved relative socket path suits them all."""
+    """A guest restored from the snapshot. Each VMM runs in its own directory, so the saved relative
+    socket path works for all of them."""
     guest = launch().load(snapshot)
     yield guest
     guest.close()

@@ -1,4 +1,4 @@
-"""The caps under which input past a limit must be refused."""
+"""Memory and CPU limits within which a program must refuse oversized input."""
 
 import resource
 
@@ -14,7 +14,7 @@ NO_KVM = "absent-kvm"
 
 
 def impose():
-    """On this process and all that it starts. Past its time, the kernel kills it."""
+    """Limits this process and its children. The kernel kills one that exceeds its CPU time."""
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
     # The cap counts each thread's stack, used or not.
@@ -23,16 +23,18 @@ def impose():
 
 @pytest.fixture(name="capped")
 def capped_fixture(tmp_path):
-    """Starts VMMs that have no KVM. One that has taken all its input fails with NO_KVM."""
+    """Starts VMMs under the limits and without KVM. A VMM that accepts all of its input then fails
+    with NO_KVM."""
     with Launcher(tmp_path) as launch:
         yield lambda *flags: launch("--kvm", NO_KVM, *flags, preexec_fn=impose)
 
 
 def nested(depth):
-    """A JSON object of so many levels."""
+    """Returns a JSON object that is nested `depth` levels deep."""
     return b'{"a":%b}' % (b"[" * (depth - 1) + b"]" * (depth - 1))
 
 
 def crowded(key, size):
-    """A JSON object of about that size, with a list that takes 70 times as much once parsed."""
+    """Returns a JSON object of about `size` bytes that needs 70 times as much memory once
+    parsed."""
     return b'{"%b":[%b{}]}' % (key.encode(), b"{}," * (size // 3 - 20))

@@ -16,7 +16,7 @@ def launch(tmp_path):
 
 @pytest.fixture
 def snapshot(launch):
-    """Of a probe that has 42 at SPARE."""
+    """A snapshot of the probe guest with the value 42 at the address SPARE."""
     parent = launch().boot()
     parent.poke(SPARE, 42)
     return parent.save()

@@ -82,12 +82,12 @@ class Store:
         return self.run("build", name, "--no-bake", *flags, status=status)
 
     def refusal(self, recipe=None, *flags):
-        """The error with which a build fails, without the progress before it."""
+        """Runs a build that must fail, and returns its error without the progress lines."""
         output = self.build(recipe, *flags, status=FAILED)
         return output[output.rindex("dayfly: cannot build") :]
 
     def manifest(self, name="mine"):
-        """Without what differs from one build to the next."""
+        """Returns a template's manifest without the keys that change from build to build."""
         manifest = json.loads((self.templates / name / "template.json").read_text())
         return {key: value for key, value in manifest.items() if key not in OF_ONE_BUILD}
 
@@ -103,7 +103,8 @@ class Store:
 
 @pytest.fixture(name="store")
 def store_fixture():
-    """Not in pytest's own folder, which the unprivileged steps could not enter."""
+    """A Store in a world-readable temporary directory. Unprivileged build steps could not enter
+    pytest's own directory."""
     if os.geteuid() != 0:
         pytest.skip("building a template needs root")
     need("mke2fs", "debugfs")

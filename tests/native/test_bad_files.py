@@ -18,7 +18,7 @@ def flip(data, offset):
 
 
 def edited(change):
-    """Makes a damage that has a good checksum."""
+    """Returns a function that applies `change` to a state file and keeps its checksum valid."""
 
     def damage(data):
         records = state_file.parse(data)
@@ -77,7 +77,7 @@ STATE_DAMAGE = {
 
 
 def refused_load(vmm, bad, good, message):
-    """Returns the fault, once the VMM has shown itself to be as good as new."""
+    """Checks that the VMM refuses `bad` and can still load `good`. Returns the refusal."""
     with pytest.raises(Fault, match=f"^cannot restore the snapshot: .*{message}") as caught:
         vmm.load(bad)
     assert vmm.state == "Not started"

@@ -35,7 +35,7 @@ def dayfly(line, prefix=(), **options):
 
 
 def dayfly_without_root(line):
-    """In a user namespace with no map, root is nobody."""
+    """Runs dayfly without privileges. Root becomes nobody in a user namespace with no uid map."""
     prefix = ["unshare", "--user"] if os.geteuid() == 0 else []
     if subprocess.run([*prefix, "true"]).returncode != 0:
         pytest.skip("user namespaces are forbidden here")

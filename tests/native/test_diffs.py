@@ -19,7 +19,8 @@ def save_diff(guest, memory, state="state"):
 
 
 def spare_pages(path):
-    """The addresses of the first few that hold data."""
+    """Returns the addresses of those of the eight pages from SPARE that are not holes in the
+    file."""
     with path.open("rb") as file:
         end = os.fstat(file.fileno()).st_size
         places = range(SPARE, min(SPARE + 8 * PAGE, end), PAGE)

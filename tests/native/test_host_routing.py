@@ -68,7 +68,7 @@ class Machine:
 
 
 class Host(Machine):
-    """The test's own thread is in this one."""
+    """The network namespace that plays the host. The test's own thread runs in it."""
 
     def neighbour(self, link, net, mtu=1500):
         with namespace():

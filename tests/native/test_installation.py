@@ -87,7 +87,7 @@ def is_elf(path):
 
 
 def lacks(program):
-    """Of the hardening that every program should have."""
+    """Returns the required hardening features that the program is missing."""
     headers = run("readelf", "--wide", "--headers", "--dynamic", program)
     wanted = {
         "PIE": r"Type: +DYN",
@@ -143,7 +143,8 @@ def complete_in_bash(prefix, words, env):
 
 
 def complete_in_zsh(prefix, words, env):
-    """The real compadd works only in the line editor."""
+    """Runs the zsh completion with a fake compadd, as the real one works only in the line
+    editor."""
     need("zsh")
     script = """
         compadd() { print -- ${(M)${(P)2}:#$words[CURRENT]*} }

@@ -13,7 +13,8 @@ from vmm_process import Fault, Snapshot
 
 @contextmanager
 def streaming(guest, **fields):
-    """Yields the pipe. The state goes into the file "state"."""
+    """Starts a snapshot that streams memory into a pipe, and yields the pipe's read end. The
+    machine state goes into the file "state"."""
     ours, theirs = os.pipe()
     with open(ours, "rb") as stream:
         with open(theirs, "wb") as end:
@@ -25,7 +26,7 @@ def streaming(guest, **fields):
 
 
 def take_layer(guest, name, size=16 * MIB, **fields):
-    """Returns the addresses of the spare pages that it has."""
+    """Saves a memory layer, and returns the addresses of its pages from SPARE upwards."""
     with streaming(guest, **fields) as stream:
         runs = layer_file.receive(stream, guest.folder / name, size)
     pages = [page * PAGE for first, count, _ in runs for page in range(first, first + count)]

@@ -1,4 +1,5 @@
-"""An agent that answers with garbage, or without end, cannot crash, bloat or hold its caller."""
+"""An agent that sends garbage or endless output cannot crash its caller, exhaust its memory or hang
+it."""
 
 import errno
 import os
@@ -217,7 +218,8 @@ def directory(name, *children):
 
 
 def copy_out(agent, *children, flags=()):
-    """The links that arrive, and what is said."""
+    """Copies a scripted tree out of the mock sandbox. Returns the symlinks created and the
+    command's output."""
     agent.answer = directory("top", *children) + frame(DONE)
     status, said = run(["dayfly", "cp", *flags, f"{ID}:/path/.", "copy"])
     assert status == 0, said

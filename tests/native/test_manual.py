@@ -1,4 +1,4 @@
-"""No example of the docs is without a test."""
+"""Checks that every example in the docs has a test."""
 
 import ast
 import re
@@ -12,7 +12,8 @@ each_page = pytest.mark.parametrize("page", [str(page.relative_to(CHECKOUT)) for
 
 @pytest.fixture(scope="module")
 def claims():
-    """The page and the words of each call of manual.example."""
+    """Returns the first two arguments, page and text, of each call of manual.example in the
+    tests."""
     sources = [path.read_text() for path in CHECKOUT.glob("tests/**/*.py")]
     trees = [ast.parse(source) for source in sources if "from manual import" in source]
     return [

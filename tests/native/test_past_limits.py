@@ -49,7 +49,8 @@ def padded_to(size):
 
 
 def oversized(limit):
-    """The cases of every file that is read whole. Each is a change, and the refusal's words."""
+    """Returns the cases that apply to every file that is read whole. Each case is a function that
+    changes the file, and the text expected in the error."""
     words = f"limit of {limit} bytes"
     return {
         "a byte more": (padded_to(limit + 1), words),
@@ -150,7 +151,7 @@ def test_state_file(capped, tmp_path, change, words):
 
 
 def footer(size, runs):
-    """Of a file that is as long as it says, and all holes."""
+    """Returns a function that writes a sparse layer file whose length matches its footer."""
 
     def change(path):
         with open(path, "wb") as layer:
@@ -189,8 +190,8 @@ def home(tmp_path, monkeypatch):
 
 
 def check(arguments, words, stream=None):
-    """Runs dayfly with no network. It must succeed if there are no `words`, and else say them.
-    Endless zeros follow a `stream`."""
+    """Runs dayfly with no network. It must print `words`, or succeed if there are none. If there is
+    a `stream`, stdin gets it and then endless zeros."""
     command = ["unshare", "--net", *caps.NO_RAISING, "dayfly", *arguments.split()]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, bufsize=0, preexec_fn=caps.impose, **pipes) as process:

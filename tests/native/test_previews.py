@@ -106,7 +106,7 @@ def statuses(*hosts):
 
 
 def stay(host):
-    """A connection whose response has begun."""
+    """Opens a connection to a preview host, and returns it once the response has begun."""
     client = socket.create_connection(("127.0.0.1", 7878), PATIENCE)
     client.sendall(f"GET / HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
     assert client.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"

@@ -26,7 +26,7 @@ def pretend(stand_ins, versions):
 
 
 def configure(stand_ins, *options, **variables):
-    """Returns the lines that name a lack."""
+    """Runs CMake's configure step, and returns the lines that name a missing requirement."""
     command = ["cmake", "-G", "Ninja", "-S", CHECKOUT, "-B", stand_ins.with_name("build")]
     command += [f"-DCMAKE_C_FLAGS=-isystem {stand_ins}", *options]
     search = f"{stand_ins}:{os.environ.get('PKG_CONFIG_PATH', '')}"

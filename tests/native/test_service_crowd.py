@@ -1,4 +1,4 @@
-"""dayflyd under more clients than it has places. No guest is needed."""
+"""dayflyd with more clients than it has connection slots. No guest is needed."""
 
 import os
 import resource

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the service needs roo
 
 @pytest.fixture
 def rivals(tmp_path):
-    """The port's holder, and a service that has got as far as wanting it."""
+    """A socket that holds the service's port, and a dayflyd that is already trying to bind it."""
     env = os.environ | {"DAYFLY_HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
     options = {"env": env, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with namespace():

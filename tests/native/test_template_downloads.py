@@ -45,7 +45,8 @@ def site(store):
 
 @pytest.fixture
 def trace(store):
-    """A file that any user could make, and that a package's code will if it runs."""
+    """The path of a marker file that a package's code creates if it runs. Any user can create
+    it."""
     folder = store.folder / "open"
     folder.mkdir()
     folder.chmod(0o777)

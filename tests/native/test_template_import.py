@@ -35,7 +35,7 @@ def zstd(data):
 
 
 def save(store, data):
-    """As only root may read it, like what "docker save" writes."""
+    """Writes an archive that only root can read, as "docker save" does, and returns its path."""
     path = store.folder / "an archive"
     path.write_bytes(data)
     path.chmod(0o600)
@@ -260,7 +260,7 @@ def configure(store, files):
 
 
 def add_helper(store, name, server, user="me"):
-    """Only root can run it, and only the operator's PATH leads to it."""
+    """Installs a Docker credential helper that only root can run, on the operator's PATH only."""
     answer = json.dumps({"ServerURL": server, "Username": user, "Secret": PASSWORD})
     script = f"""#!/bin/sh
         test "$1 $(cat)" = 'get {server}' && exec echo '{answer}'
@@ -273,7 +273,7 @@ def add_helper(store, name, server, user="me"):
 
 @pytest.fixture
 def registry(store):
-    """Has IMAGE for the login RIGHT, in the namespace where the store's commands run."""
+    """A registry that serves IMAGE to the login RIGHT, in the store's network namespace."""
     need("skopeo", "ip")
     layout = Layout(store.folder / "layout")
     manifest = layout.image([LOWER, UPPER], ENV)

@@ -15,7 +15,8 @@ def start(disk, round):
 
 
 def cut_power(rig, share):
-    """That far into the third snapshot, if it takes as long as the second. Returns its lines."""
+    """Cuts the power at the fraction `share` of the third snapshot, assuming that it takes as long
+    as the second. Returns the lines that the rig printed."""
     lines, times = [], []
     while len(times) < 5:
         lines.append(rig.stdout.readline().split())

@@ -1,4 +1,4 @@
-"""A plain client, which holds every response to the contract."""
+"""A plain HTTP client that checks every response against the OpenAPI file."""
 
 import json
 
@@ -21,7 +21,7 @@ class Api(httpx.Client):
         self.key = key
 
     def ok(self, method, path, **options):
-        """The JSON or the bytes of a response that must be a success."""
+        """Sends a request that must succeed, and returns the parsed JSON or the raw body."""
         response = self.request(method, path, **options)
         assert response.is_success, response.text
         is_json = "json" in response.headers.get("content-type", "")
@@ -83,7 +83,7 @@ class Box:
 
 
 def events(response):
-    """The name and the data of each event of a stream."""
+    """Yields the name and the data of each server-sent event in the response."""
     assert response.status_code == 200, response.read()
     for line in response.iter_lines():
         field, _, value = line.partition(": ")
@@ -94,5 +94,5 @@ def events(response):
 
 
 def refusal(response):
-    """The code of its error, or the status of a success."""
+    """Returns the response's error code, or its HTTP status if it succeeded."""
     return response.json()["code"] if response.is_error else response.status_code

@@ -11,7 +11,8 @@ REPOSITORY = {"README.md": "# A repository to clone\n"}
 
 @pytest.fixture(scope="session")
 def sealed():
-    """Clients that are not ours would otherwise be one default away from their vendor's cloud."""
+    """Fails unless loopback is the only network interface. Otherwise a third-party client could
+    fall back to its default URL and reach its vendor's cloud."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.fail(
             "this network namespace is not sealed\nhint: run ./dev test tests/service", False
@@ -20,7 +21,8 @@ def sealed():
 
 @pytest.fixture(scope="session")
 def service(sealed, tmp_path_factory):
-    """dayflyd, with the test internet behind its sandboxes and http://web.test/repo.git in that."""
+    """A running dayflyd. Its sandboxes reach the test internet, which serves
+    http://web.test/repo.git."""
     with Service(["base", "agent"]) as made:
         made.open()
         made.publish("repo.git", bare_repository(tmp_path_factory.mktemp("git"), REPOSITORY))

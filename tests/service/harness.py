@@ -31,7 +31,8 @@ def wait_until(condition, patience=PATIENCE):
 
 
 def steward_command():
-    """DAYFLY_TEST_IN_RIG holds the words that go before the command there."""
+    """Returns the command that runs steward.py. If DAYFLY_TEST_IN_RIG is set, the command runs in
+    the rig, with that variable's words as its prefix."""
     command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/steward.py"]
     if "DAYFLY_TEST_IN_RIG" not in os.environ:
         return command
@@ -60,7 +61,7 @@ class Service:
             self.steward.kill()
 
     def open(self):
-        """The first start. It returns once every template is ready."""
+        """Starts the service for the first time, creates its keys and waits for every template."""
         self.host_env = self.call("environment")
         self.first_output = self.start()
         self.key = self.new_key("tests", "--max-sandboxes", 64, "--max-snapshots", 64)
@@ -84,7 +85,8 @@ class Service:
         return reply["result"]
 
     def run(self, *command, status=0, input=""):
-        """Runs it as root on the service's host, and checks its status unless `status` is None."""
+        """Runs a command as root on the service's host. Checks its status unless `status` is
+        None."""
         command = [*map(str, command)]
         done = subprocess.CompletedProcess(command, *self.call("run", command, input))
         assert status in (None, done.returncode), done
@@ -94,7 +96,7 @@ class Service:
         return self.run("dayfly", "key", "create", name, *flags).stdout.strip()
 
     def start(self, *flags, program=("dayflyd",)):
-        """Returns the lines that it prints. `pid` is then its process id on its host."""
+        """Starts the service, sets `pid` to its process id, and returns its start-up output."""
         prepare = [] if "--prepare" in flags else ["--prepare", ",".join(self.templates)]
         self.pid, lines = self.call("start", [*program, *prepare, *ALIASES, *map(str, flags)])
         return lines
@@ -108,7 +110,7 @@ class Service:
 
     @contextmanager
     def restarted(self, *flags):
-        """Has these flags for the length of the block, and the usual ones afterwards."""
+        """Restarts the service with these flags, and again with the usual ones after the block."""
         try:
             yield self.restart(*flags)
         finally:

@@ -9,7 +9,7 @@ from manual import example, shell
 
 
 def make_certificate(folder):
-    """Returns the file that a client must trust."""
+    """Creates a self-signed certificate and returns the file that a client must trust."""
     shell(
         "openssl req -x509 -nodes -newkey ed25519 -keyout dayfly.key -out dayfly.pem -subj /CN=a"
         " -addext subjectAltName=IP:127.0.0.1",
@@ -20,7 +20,8 @@ def make_certificate(folder):
 
 @contextmanager
 def nginx(folder, port, service_port=PORT, without="", more=""):
-    """Yields its URL. `folder` has the certificate. It leaves out `without`, and adds `more`."""
+    """Runs nginx with the documented configuration and yields its URL. `folder` holds the
+    certificate. The text `without` is removed from the configuration, and `more` is added."""
     changes = {"7878": str(service_port), "443 ssl": f"{port} ssl", "/etc/ssl": str(folder)}
     block = example("docs/service.md", "proxy_pass", changes)
     assert without in block

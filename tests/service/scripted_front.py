@@ -1,4 +1,5 @@
-"""The service's real front, before workers that follow a script. A call's key names the script."""
+"""The service's real front process with scripted workers behind it. The API key of a call selects
+the script."""
 
 import json
 import os

@@ -10,7 +10,7 @@ CEILING = ["--allow", "web.test", "--allow", "*.web.test", "--egress-quota", QUO
 
 
 def answers(api, box, policy):
-    """What each route that takes a policy says to it."""
+    """Sends the policy to each route that takes one, and returns the set of outcomes."""
     command = {"cmd": "true"}
     return {
         refusal(api.try_create(**policy)),
@@ -47,7 +47,8 @@ class TestTightened:
     @pytest.fixture(scope="class")
     @staticmethod
     def before(service, api):
-        """Sandboxes and a snapshot from before the ceiling, which is in force afterwards."""
+        """Yields a running sandbox, a hibernated one and a snapshot, all made before the service
+        was restarted with the ceiling."""
         with api.create() as awake, awake.fork() as asleep:
             assert awake.reaches("other.test")
             snapshot = awake.ok("POST", "/snapshots")["id"]

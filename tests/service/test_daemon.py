@@ -13,7 +13,7 @@ from harness import wait_until
 
 
 def front(service):
-    """The process id of the one that parses HTTP."""
+    """Returns the pid of dayfly-front, the process that parses HTTP."""
     return service.run("pgrep", "-P", service.pid, "-x", "dayfly-front", status=None).stdout.strip()
 
 

@@ -39,7 +39,7 @@ def slow(worker):
 
 
 def far(worker):
-    """It takes long to find the sandbox's node."""
+    """Plays a worker that takes a long time to find the sandbox's node."""
     worker.accept(after=LONG)
     worker.succeed()
 
@@ -147,7 +147,7 @@ def wake_with_asyncio(url):
 
 @pytest.fixture(scope="module")
 def begun(urls):
-    """The futures of all the slow calls."""
+    """Starts all the slow calls at once and provides their futures."""
     direct, box, asks = urls["direct"], f"/v1/sandboxes/{ID}", {"Dayfly-Late-Errors": "1"}
     calls = {pair: (attempt_all, pair[0], urls[pair[1]], SLOW_CASES) for pair in EVERYWHERE}
     calls |= {

@@ -45,7 +45,8 @@ def written_bytes(box):
 
 
 def resume_until_written(box):
-    """It is paused again if more than its allowance was left to write."""
+    """Resumes the sandbox until its write finishes. The service pauses it again whenever more than
+    its allowance was left to write."""
 
     def resume_and_check():
         box.ok("POST", "/resume")

@@ -1,4 +1,4 @@
-"""HTTP by the byte, for what a client library will not send."""
+"""A raw HTTP client, for requests that a client library refuses to send."""
 
 import socket
 from collections import namedtuple
@@ -33,7 +33,7 @@ class Wire:
         self.socket.close()
 
     def reply(self):
-        """The next one. A chunked body is left unread."""
+        """Reads the next response. A chunked body is left unread."""
         status = int(self.reader.readline().split()[1])
         headers = parse_headers(self.reader)
         return Reply(status, headers, self.reader.read(int(headers.get("content-length", 0))))

@@ -1,4 +1,5 @@
-"""What goes wrong during a soak, and the record by which a failure is excused."""
+"""The faults that a soak test injects, and the record used to tell whether one of them explains a
+failed operation."""
 
 import json
 import math
@@ -61,7 +62,7 @@ class Faults:
         self.counts["service"] += 1
 
     def processes(self, program):
-        """Yields the id of each sandbox, the pid of that program of its, and its keeper's."""
+        """Yields (sandbox id, pid of `program`, keeper's pid) for each sandbox."""
         for info in json.loads(dayfly("ls", "--json").stdout):
             if program == "gateway":
                 shown = dayfly("egress", "show", "--json", info["id"], status=None).stdout
@@ -75,7 +76,8 @@ class Faults:
                     return
 
     def kill(self, kind):
-        """A sandbox outlives its gateway, but has no network until its policy is next set."""
+        """Signals a process of that kind in a random sandbox. A sandbox survives the death of its
+        gateway, but has no network until its policy is next set."""
         program = "keeper" if kind == "sigterm" else kind
         if not (candidates := list(self.processes(program))):
             return

@@ -30,7 +30,8 @@ WEIGHTS = {
 
 @dataclass
 class Contents:
-    """What an operation that failed may have changed is left out."""
+    """What a sandbox or snapshot should hold. It omits whatever a failed operation may have
+    changed."""
 
     files: dict = field(default_factory=dict)
     allowed: list | None = field(default_factory=list)
@@ -84,10 +85,9 @@ class Client:
         self.began = math.inf
 
     def review(self, id):
-        """A crash costs a sandbox its memory, and nothing else. An orderly stop costs nothing.
-
-        The service boots a stopped sandbox by itself, so a copy may be from after the crash.
-        """
+        """Updates the model after a crash of the sandbox. A crash loses only the sandbox's memory,
+        and an orderly stop loses nothing. The service boots a stopped sandbox by itself, so a copy
+        may date from after the crash."""
         contents, now = self.sandboxes[id], time.monotonic()
         if self.faults.since(f"crash of {id}", contents.reviewed):
             for one in (contents, *self.copies):
@@ -96,7 +96,8 @@ class Client:
         contents.reviewed = now
 
     def find_excuse(self, operation, id, start):
-        """Nothing excuses a hang. A new sandbox can be killed before its id is known."""
+        """Returns the injected fault that explains a failed operation, or None. No fault explains a
+        hang. Any kill can explain a failure to make a sandbox, whose id is not yet known."""
         if time.monotonic() - start >= PATIENCE:
             return None
         if id and self.faults.has_struck(id, start):
@@ -130,24 +131,27 @@ class Client:
         self.sandboxes[id] = self.copy(contents)
 
     def copy(self, contents):
-        """Its sandbox may be struck before its id is known, so it counts from the step's start."""
+        """Returns the expected contents of a new copy. A fault may hit the copy before its id is
+        known, so faults count from the start of the current step."""
         self.copies.append(Contents(dict(contents.files), contents.allowed, self.began))
         return self.copies[-1]
 
     def begin_write(self, id):
-        """A path, what it held, and new bytes."""
+        """Picks a path and drops it from the model. Returns the path, its old bytes and new
+        ones."""
         path = self.random.choice(PATHS)
         data = self.random.randbytes(self.random.randrange(1, SIZE_MAX))
         return path, self.sandboxes[id].files.pop(path, b""), data
 
     def exec_write(self, id):
-        """In place, so that layers come to overlap."""
+        """Overwrites a file in place, so that successive layers hold the same pages."""
         path, held, data = self.begin_write(id)
         self.face.shell(id, f"dd of={path} bs=64k conv=fsync{',notrunc' if held else ''}", data)
         self.sandboxes[id].files[path] = data + held[len(data) :]
 
     def copy_in(self, id):
-        """After a crash between the two calls, the service boots a guest with nothing to sync."""
+        """Copies a file in and syncs it. If the sandbox crashes between those two calls, the
+        service boots it again and the sync succeeds although the data may be lost."""
         path, _, data = self.begin_write(id)
         self.face.put(id, path, data)
         if path.startswith("/workspace"):
@@ -187,7 +191,8 @@ class Client:
         self.face.hibernate(id)
 
     def change_policy(self, id):
-        """A lookup that is denied goes no further than the gateway, which it starts."""
+        """Sets a new policy and looks up a denied name, which starts the gateway. The gateway
+        refuses the lookup without forwarding it."""
         name = f"site-{self.random.getrandbits(16)}.test"
         self.check_policy(id)
         self.sandboxes[id].allowed = None
@@ -212,7 +217,8 @@ class Client:
         self.check_policy(id)
 
     def audit(self):
-        """Once the faults are over. A snapshot that was not acknowledged is whole or absent."""
+        """Checks every sandbox and snapshot after the faults have stopped. A snapshot that was
+        never acknowledged must be either complete or absent."""
         self.copies = []
         for id in self.sandboxes:
             self.awaken(id)

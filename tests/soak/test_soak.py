@@ -60,7 +60,8 @@ def kill_all():
 
 
 def resources_of(store, service):
-    """All that could leak. The service's front has another pid after each start."""
+    """Returns every resource that could leak. The service's front is left out, because its pid
+    changes at each start."""
     files = {path for path in store.folder.rglob("*") if not path.is_dir()}
     files |= {path for path in store.folder.glob("*/*") if path.parent.name != "run"}
     # The records of ended sandboxes are meant to stay, and have their own bounds.
@@ -75,7 +76,8 @@ def resources_of(store, service):
 
 
 def wait_for_stragglers(clients, since):
-    """The end of the service, or of a gateway, would cut a hang short, and excuse it."""
+    """Waits until every client has begun a new operation. Otherwise, ending the service or a
+    gateway could interrupt a hung call and be taken for the cause of its failure."""
     wait_until(lambda: all(client.began > since for client in clients))
 
 
@@ -98,7 +100,7 @@ def test_soak(store, faults, request, tmp_path_factory, capsys):
     turns = threading.Semaphore(interval + 1)
 
     def report(count):
-        """It takes long, so it says what is wrong at once, and goes on."""
+        """Prints progress and any new failures at once, since the soak runs on for a long time."""
         with capsys.disabled():
             print(f" {count} " if count % 100 == 0 else ".", end="", flush=True)
             for client in clients:

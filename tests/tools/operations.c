@@ -1,5 +1,4 @@
-/* Prints the service's table of operations as JSON, for the test that holds the OpenAPI file to it.
- */
+/* Prints the service's table of operations as JSON. A test compares the OpenAPI file with it. */
 #include "service/wire/operations.h"
 
 #include <stdio.h>

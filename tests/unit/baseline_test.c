@@ -1,5 +1,6 @@
-/* The hosts are made up, after the models that they are named for. Their bits are the compiler's
- * and the kernel's, so they check the table of names. */
+/* Tests CPU baselines on made-up hosts that imitate the models they are named for. Their feature
+ * bits come from the compiler's and the kernel's headers, so they also check the table of feature
+ * names. */
 #include "vmm/x86/baseline.h"
 
 #include <asm/kvm_para.h>

@@ -1,4 +1,4 @@
-/* Memory's way into layers and back: planned, streamed, flattened and mapped. */
+/* Tests how memory is saved to layers and restored: planning, streaming, flattening and mapping. */
 #include "snapshot/changes.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* What the front refuses before it calls the broker. Here it has none to call. */
+/* Tests the requests that the front refuses before it calls the broker. No broker runs here. */
 #include <sys/socket.h>
 
 #include "base/io.h"

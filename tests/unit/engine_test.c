@@ -1,5 +1,5 @@
-/* io_uring's operations do not pass through seccomp, so the ring itself must refuse them. Small
- * operations go round it. */
+/* Tests the I/O engine. io_uring operations bypass seccomp, so the ring itself must refuse
+ * forbidden ones. Small operations do not use the ring. */
 #include "virtio/engine.h"
 
 #include "base/clock.h"

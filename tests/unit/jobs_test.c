@@ -1,4 +1,5 @@
-/* What Nomad is told of a sandbox's id. A stand-in for it keeps the one job that is registered. */
+/* Tests how much of a sandbox's id is sent to Nomad. A fake Nomad records the one registered
+ * job. */
 #include "base/text.h"
 #include "service/broker/settings.h"
 #include "service/nomad/jobs.h"

@@ -1,4 +1,4 @@
-"""Writes what a store or a stream holds, from docs/formats.md alone."""
+"""An independent writer of bundles for stores and streams, based only on docs/formats.md."""
 
 import hashlib
 import json
@@ -63,7 +63,7 @@ class File:
 
 
 class Bundle:
-    """Of a folder. A test may change any part before it is sent."""
+    """A bundle made from a directory. A test may change any part of it before it is sent."""
 
     def __init__(self, kind, folder):
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -86,7 +86,7 @@ class Bundle:
         return store.url + "bundle"
 
     def parts(self):
-        """Those of its stream."""
+        """Returns the parts of the bundle's exported stream."""
 
         def part(file, chunk, body):
             return LABEL.pack(file, chunk, len(body)) + body

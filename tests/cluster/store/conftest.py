@@ -17,7 +17,7 @@ def needs_bucket(item):
 
 
 def pytest_collection_modifyitems(items):
-    """The others run while SeaweedFS starts."""
+    """Runs the tests that need no bucket first, while SeaweedFS is still starting."""
     items.sort(key=needs_bucket)
 
 
@@ -79,7 +79,7 @@ def store(request):
 
 @pytest.fixture
 def proxy(seaweed, bucket, here, there):
-    """Both homes reach the bucket through it, and give up after a second attempt."""
+    """A proxy through which both homes reach the bucket. They try each request at most twice."""
     made = Proxy(seaweed)
     for home in (here, there):
         home.env |= {"AWS_ENDPOINT_URL": made.url, "AWS_MAX_ATTEMPTS": "2"}
@@ -89,7 +89,7 @@ def proxy(seaweed, bucket, here, there):
 
 @pytest.fixture
 def small_disk():
-    """Mounts one of so many MiB on a folder, or changes its size."""
+    """A function that mounts a tmpfs of `mib` MiB on a directory, or resizes that mount."""
     mounted = []
 
     def mount(path, mib):

@@ -24,17 +24,18 @@ def noise(pages, seed):
 
 
 def text(pages, seed):
-    """Compresses well, and no two pages are alike."""
+    """Returns pages of data that compress well and all differ from each other."""
     return b"".join(f"{seed} {page}\n".encode().ljust(PAGE, b".") for page in range(pages))
 
 
 def whole_chunks(count, seed):
-    """Runs that make so many chunks."""
+    """Returns page runs that fill exactly `count` chunks."""
     return {0: text(count * CHUNK_PAGES, seed)}
 
 
 def contents(folder):
-    """What is to be the same in a copy. A pulled template is marked as foreign."""
+    """Returns the parts of a directory that must be equal in a copy. The mark that a pulled
+    template is foreign does not count."""
 
     def of(path):
         if path.is_symlink():
@@ -99,7 +100,7 @@ class Home:
         return self.started[-1]
 
     def finish(self, process, status=0, stream=None):
-        """Returns its stdout, and keeps its stderr."""
+        """Waits for the process, checks its status, saves its stderr and returns its stdout."""
         stdout, stderr = process.communicate(stream, PATIENCE)
         self.stderr = stderr.decode()
         assert process.returncode == status, self.stderr
@@ -121,7 +122,7 @@ class Home:
         return Template(self.folder, name, (64, 1024), memory, disk, **keys)
 
     def snapshot(self, name="login", memory=None, **keys):
-        """With a template of its own. `keys` go into its manifest."""
+        """Creates a snapshot with a template of its own. `keys` are added to its manifest."""
         memory = memory or {1: noise(3, name), 700: text(2, name)}
         folder = self.template(f"of-{name}").snapshot(name, memory, {5: text(1, name)})
         manifest = json.dumps(manifest_of(folder) | keys, separators=(",", ":"))
@@ -132,7 +133,8 @@ class Home:
         return self.folder / f"{kind}s" / name
 
     def published(self):
-        """Also any draft. What is under way lies elsewhere."""
+        """Lists the home's snapshots, templates and disks, including any draft. Transfers in
+        progress are kept elsewhere and are not listed."""
         folders = [self.folder / name for name in ("snapshots", "templates", "disks")]
         return sorted(path.name for one in folders for path in one.glob("*") if path.is_dir())
 

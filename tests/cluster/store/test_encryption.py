@@ -1,4 +1,4 @@
-"""With a key, a store or a stream shows nothing of a bundle, and can change nothing in it."""
+"""Encrypted bundles: a store or a stream can neither read them nor change them unnoticed."""
 
 import hashlib
 import json

@@ -1,4 +1,5 @@
-"""Whoever wrote a store or a stream is not trusted. Each refusal is followed by its control."""
+"""Bundles from a store or a stream are untrusted. After each refusal, a control case shows that a
+valid bundle is accepted."""
 
 import copy
 import json
@@ -20,7 +21,7 @@ HOME_FOLDERS = {"disks", "incoming", "run", "snapshots", "templates"}
 
 @pytest.fixture(params=["pull", "import"])
 def offer(request, folder):
-    """Returns the arguments and the stream with which a home takes a bundle."""
+    """A function that returns the arguments and stdin for pulling or importing a bundle."""
 
     def arguments(bundle):
         if request.param == "pull":
@@ -140,7 +141,7 @@ def test_an_error_does_not_pass_control_characters_on(here, refused):
 
 
 def with_keys(kind, folder, **changes):
-    """A bundle whose snapshot.json or template.json has them."""
+    """Returns a bundle with `changes` applied to its snapshot.json or template.json."""
     bundle = Bundle(kind, folder)
     path, changed = folder / f"{kind}.json", folder.parent / "changed.json"
     changed.write_text(json.dumps(json.loads(path.read_text()) | changes))
@@ -198,7 +199,7 @@ def frame(kind, payload=b""):
 
 
 def entry(name, mode, *inside):
-    """As guest/protocol.h has it."""
+    """Returns the frames of one entry of a file tree, as guest/protocol.h defines them."""
     start = frame(50, struct.pack("<QqII", 0, 0, mode, 0) + name.encode())
     return b"".join([start, *inside, frame(52)])
 

@@ -68,7 +68,7 @@ def wait_for_words(process, words):
 
 @pytest.fixture
 def orphan(here, bucket, proxy):
-    """A snapshot that the bucket has all of but the manifest, so a push skips every file."""
+    """A pushed snapshot whose manifest was deleted from the bucket. A new push skips every file."""
     source = here.snapshot()
     here.run("snapshot", "push", "login", bucket.url)
     bucket.delete("login.dayfly")

@@ -30,7 +30,7 @@ KINDS = ["snapshot", "template"]
 
 
 def make(home, kind):
-    """One called login, with chunks that are full and others that are not."""
+    """Creates a snapshot or a template named "login" that has both full and partial chunks."""
     memory = {2: noise(CHUNK_PAGES + 9, 1), 4000: text(3, 1), 16383: noise(1, 2)}
     if kind == "snapshot":
         return home.snapshot("login", memory)

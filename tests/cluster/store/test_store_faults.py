@@ -44,7 +44,7 @@ def source(here):
 
 @pytest.fixture
 def url(here, source, bucket, proxy):
-    """Of the source, in the bucket."""
+    """Pushes the source snapshot to the bucket and returns its URL there."""
     here.run("snapshot", "push", "login", bucket.url)
     proxy.chunks_asked()
     proxy.served.clear()
@@ -79,7 +79,7 @@ def test_it_gives_up_after_the_attempts_or_at_a_refusal(there, bucket, proxy, st
 
 
 def break_down(proxy, how):
-    """After six chunks. Returns what the error must say."""
+    """Makes the store fail after six chunks. Returns the text that the error must contain."""
     if how == "gone":
         proxy.rule = after(6, lambda: proxy.go_away() or HANG_UP)
     else:
@@ -88,7 +88,7 @@ def break_down(proxy, how):
 
 
 def mend(proxy):
-    """Returns the chunks that the store has moved."""
+    """Makes the store work again, and returns the paths of the chunks that it has transferred."""
     proxy.rule = lambda request: None
     if not proxy.server:
         proxy.come_back()

@@ -1,4 +1,4 @@
-/* Files and sockets for tests. Nothing here returns from a failure. */
+/* File and socket helpers for tests. A helper that fails ends the test and does not return. */
 #pragma once
 
 #include "snapshot/layer.h"

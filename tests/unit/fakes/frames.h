@@ -1,4 +1,4 @@
-/* What one end of the agent's protocol might say, composed ahead of time. */
+/* Builds frames of the agent's protocol ahead of time, to play one end of a connection. */
 #pragma once
 
 #include "guest/protocol.h"
