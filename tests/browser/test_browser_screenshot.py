@@ -13,7 +13,7 @@ def shoot(url, file, *flags, **options):
 
 
 def size_and_first_pixel(file):
-    """No filter changes the first pixel."""
+    """Returns a PNG's dimensions and first pixel, which no PNG row filter alters."""
     png = file.read_bytes()
     assert png.startswith(b"\x89PNG") and png.endswith(b"IEND\xaeB`\x82")
     data = png.partition(b"IDAT")[2]

@@ -45,7 +45,7 @@ def test_a_process_and_its_files_go_on_in_a_child_on_another_node(fleet, a, b, p
     sent, fetched = (chunks(fleet.proxy.asked, method) for method in ("PUT", "GET"))
     assert len(CHANGE) < sum(sent.values()) < fleet.template_bytes / 4
     assert fetched and set(fetched) <= set(sent)
-    # They held all that the guest knew.
+    # The fork's objects must be deleted, because they held all of the guest's data.
     wait_until(lambda: fleet.seaweed.sizes() == stored)
 
 

@@ -26,14 +26,14 @@ def command_line(vmm):
 
 
 def map_device(vmm, address):
-    """A VMM need not map more than the first GiB for a kernel."""
+    """Adds the device to the guest's page tables, since a VMM need only map the first GiB."""
     table = SPARE + 4096
     vmm.poke(table + 8 * (address % GIB // (2 * MIB)), address & -2 * MIB | 0x83)
     vmm.poke(PAGE_POINTERS + 8 * (address // GIB), table | 0x3)
 
 
 class Device:
-    """The first of its kind on the command line."""
+    """Drives the first virtio-mmio device of its kind on the kernel command line."""
 
     def __init__(self, vmm, kind):
         self.vmm, self.reads = vmm, 0

@@ -34,7 +34,8 @@ def is_dayfly():
 
 
 def here(expected):
-    """Chooses the side of a difference that holds for this VMM."""
+    """Resolves a Difference to the value expected of the VMM under test. Other values pass
+    through."""
     if isinstance(expected, Difference):
         return expected.dayfly if is_dayfly() else expected.firecracker
     return expected
@@ -147,7 +148,7 @@ class Subject(Probe):
         return reply
 
     def play(self, *steps):
-        """Each step is the arguments of a call."""
+        """Makes a series of API calls. Each step is a tuple of arguments for `call`."""
         for step in steps:
             self.call(*step)
         return self

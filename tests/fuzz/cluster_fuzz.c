@@ -51,7 +51,7 @@ int answer_from_input(struct link *link, json_t *request, uint64_t timeout_ms, s
     return shutdown(far_end.fd, SHUT_WR);
 }
 
-/* These go into a request's path, an address and a log. */
+/* A node's fields must be safe to use in a request path, an address and a log. */
 static int check_node(void *context, const struct node *node, json_t *result)
 {
     (void)context, (void)result;

@@ -19,9 +19,9 @@ void fuzz_seed(const void *data, size_t size);
 /* Single quotes stand for double ones. */
 void fuzz_seed_text(const char *text);
 
-/* Up to `size` bytes. */
+/* Consumes and returns up to `size` bytes of the input. */
 struct input input_take(struct input *input, size_t size);
-/* As many bytes as the next one says. */
+/* Consumes a length byte and then that many bytes, which it returns. */
 struct input input_string(struct input *input);
-/* A number of `size` bytes. Past the end of the input they are zeros. */
+/* Consumes a number of `size` bytes. Bytes past the end of the input count as zeros. */
 uint64_t input_number(struct input *input, size_t size);

@@ -9,7 +9,7 @@
 #include "net/gateway/packets.h"
 #include "tests/fuzz/fuzz.h"
 
-/* It has no socket for routes, so it never asks this host. */
+/* This gateway has no routing socket, so it never queries the host's routes. */
 static struct gateway gateway = {.routes = -1};
 static int kernel[2], log_ends[2];
 

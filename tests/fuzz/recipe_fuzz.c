@@ -19,7 +19,7 @@ static bool is_within(json_t *recipe, const char *key, uint64_t min, uint64_t ma
     return !number || (value >= min && value <= max);
 }
 
-/* These become a program's arguments. */
+/* The words under `key` become a program's arguments, so none may look like an option. */
 static bool has_no_option(json_t *recipe, const char *key)
 {
     json_t *words = json_object_get(recipe, key);

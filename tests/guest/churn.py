@@ -33,7 +33,7 @@ def churn_memory():
 
 
 def churn_disk():
-    """Past the guest's cache, so that it is the VMM that writes the buffer."""
+    """Writes and checks blocks with direct I/O, so that the VMM itself writes the read buffer."""
     fd = os.open("slots", os.O_RDWR | os.O_CREAT | os.O_DIRECT)
     buffer = mmap.mmap(-1, BLOCK)
     for number in rounds():
@@ -60,7 +60,7 @@ def churn_files():
 
 
 def churn_network():
-    """A child's connection is reset, and it makes a new one."""
+    """Keeps a connection busy. It reconnects after a reset, which happens in a forked sandbox."""
     numbers = rounds()
     while True:
         with suppress(ConnectionError), socket.create_connection(sys.argv[1:]) as connection:

@@ -368,7 +368,7 @@ static void use_interrupted(dayfly_sandbox *sandbox)
     CHECK(ticks);
 }
 
-/* With no SA_RESTART, so that system calls fail with EINTR. */
+/* Raises SIGALRM every 2 ms without SA_RESTART, so that system calls fail with EINTR. */
 static void start_ticking(void)
 {
     CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_tick}, NULL) == 0);

@@ -12,7 +12,7 @@ import threading
 import time
 from contextlib import suppress
 
-# Only turns a hang into a failure.
+# This timeout only turns a hang into a failure.
 socket.setdefaulttimeout(30)
 
 ROUTER = "198.18.0.1"
@@ -59,7 +59,8 @@ def http(host, *pieces):
 
 
 def https(host, name, cut=None):
-    """The hello goes whole, or is cut within the name into "segments" or TLS "records"."""
+    """Makes an HTTPS request. The ClientHello is sent whole, or `cut` splits it inside the server
+    name into TCP "segments" or TLS "records"."""
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -95,7 +96,7 @@ def https(host, name, cut=None):
 
 
 def download(host, size):
-    """How much came before the end, whatever ended it, and its digest."""
+    """Downloads until the connection ends for any reason. Returns the byte count and the digest."""
     digest, count = hashlib.sha256(), 0
     with socket.create_connection((host, 80)) as connection, suppress(ConnectionError):
         connection.sendall(f"GET /bytes/{size} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
@@ -158,7 +159,7 @@ def hoard(host, port, count):
 
 
 def release():
-    """Resets all that is held."""
+    """Resets every connection that `hold` or `hoard` opened."""
     while held:
         with held.pop() as connection:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -183,7 +184,8 @@ def ping(host, waits=True):
 
 
 def try_all(host, port):
-    """Tries UDP and ICMP without waiting, then TCP, whose outcome shows that they have gone by."""
+    """Sends UDP and ICMP without waiting, then tries TCP. Once TCP has an outcome, the earlier
+    packets have been handled too."""
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         sender.sendto(b"datagram", (host, port))
     ping(host, waits=False)
@@ -199,14 +201,14 @@ def spray(host, port, count):
 
 
 def stream(host, port, count):
-    """Datagrams of one flow."""
+    """Sends `count` datagrams from one socket, so that they form one flow."""
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         for _ in range(count):
             sender.sendto(b"x", (host, port))
 
 
 def frame(source, target, port, text):
-    """Hands the router a datagram with any source address, past the guest's own stack."""
+    """Sends the router a raw datagram with any source address, bypassing the guest's IP stack."""
     family = socket.AF_INET6 if ":" in target else socket.AF_INET
     ends = socket.inet_pton(family, source) + socket.inet_pton(family, target)
     size = 8 + len(text)

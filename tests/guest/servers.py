@@ -81,13 +81,13 @@ def copy(source, target):
 
 
 def greet_and_echo(connection):
-    """Speaks first, as ssh and databases do."""
+    """Sends a banner before the client speaks, as ssh and some databases do, then echoes."""
     connection.sendall(f"{BANNER}\n".encode())
     copy(connection, connection)
 
 
 def digest_of(size):
-    """That of the body of /bytes/SIZE."""
+    """Returns the SHA-256 of the body that /bytes/SIZE serves."""
     return hashlib.sha256((PATTERN * (size // len(PATTERN) + 1))[:size]).hexdigest()
 
 
@@ -247,7 +247,7 @@ class Proxy:
 
 
 class Wire:
-    """Every IP packet that arrives on a link, whether or not anything listens for it."""
+    """Captures every IP packet that arrives on a link, whether or not anything listens for it."""
 
     ETH_P_ALL, ETH_P_IP, ETH_P_IPV6 = 3, 0x0800, 0x86DD
     SO_RCVBUFFORCE, SOL_PACKET, PACKET_STATISTICS, PACKET_IGNORE_OUTGOING = 33, 263, 6, 23

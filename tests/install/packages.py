@@ -16,7 +16,7 @@ OFFLINE = ["unshare", "--net"]
 
 @cache
 def build(suite):
-    """Returns the package's name and bytes. Nothing of its builder is left."""
+    """Builds the package in a temporary root, and returns its file name and contents."""
     with TemporaryDirectory() as folder:
         root = Root(Path(folder, "builder"), suite)
         root.clone()

@@ -34,7 +34,7 @@ class Root:
         return done.stdout
 
     def clone(self, user="root"):
-        """What has been committed."""
+        """Clones the checkout into /dayfly in this root. Uncommitted changes are not included."""
         subprocess.run(
             ["git", "clone", "-q", CHECKOUT.as_uri(), self.folder / "dayfly"], check=True
         )

@@ -17,7 +17,7 @@ int skip_filter(const struct sock_fprog *filter,
                 struct error *err) __asm__("__wrap_seccomp_confine");
 int allow_report(int resource, const struct rlimit *limit) __asm__("__wrap_setrlimit");
 
-/* Most programs leave what they hold to their exit. */
+/* Leak detection is off, because most programs exit without freeing their memory. */
 const char *asan_options(void)
 {
     return OPTIONS "detect_leaks=0";
@@ -47,7 +47,7 @@ int skip_filter(const struct sock_fprog *filter, struct error *err)
     return 0;
 }
 
-/* The gateway may write no file. */
+/* Skips the gateway's file size limit of zero, which would prevent it from writing a report. */
 int allow_report(int resource, const struct rlimit *limit)
 {
     return resource == RLIMIT_FSIZE && limit->rlim_cur == 0 ? 0 : prlimit(0, resource, limit, NULL);

@@ -12,7 +12,7 @@ from main import CACHE, CHECKOUT, take_lock
 
 STAGE = CHECKOUT / "build/stage"
 BASE = CACHE / "home/templates/base"
-# Of wall time. Only a hang takes this long.
+# The timeout in seconds of wall time. Only a hang takes this long.
 PATIENCE = 2400
 TAIL_LINES = 30
 

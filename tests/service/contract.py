@@ -58,7 +58,7 @@ def validate(schema, value):
 
 
 def check(response):
-    """Reads the body only if it is JSON, so a stream stays one."""
+    """Checks a response against the OpenAPI file. It leaves a streaming body unread."""
     status = response.status_code
     routes = (route for route in ROUTES.values() if route.matches(response.request))
     described = ERROR if status >= 400 else next(routes).responses[str(status)]

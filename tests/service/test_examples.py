@@ -13,7 +13,8 @@ EXAMPLES = CHECKOUT / "sdk/examples"
 
 @pytest.fixture
 def example(service):
-    """Runs one with Debian's Python, whose httpx is the oldest that the SDK supports."""
+    """A function that runs an example with Debian's Python, whose httpx is the oldest version that
+    the SDK supports."""
 
     def run(name, *arguments, input=""):
         env = os.environ | {

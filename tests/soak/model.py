@@ -35,7 +35,7 @@ class Contents:
 
     files: dict = field(default_factory=dict)
     allowed: list | None = field(default_factory=list)
-    # A crash since then is not yet allowed for.
+    # When the model last accounted for crashes. It does not yet reflect any later crash.
     reviewed: float = field(default_factory=time.monotonic)
     may_sleep: bool = False
 

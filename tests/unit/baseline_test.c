@@ -219,7 +219,7 @@ TEST_EACH(a_host_below_the_level_names_what_it_lacks, too_old)
     assert_contains(err.hint, "lower");
 }
 
-/* 0 stands for a refusal. */
+/* A row whose `bits` is 0 expects that memory size to be refused. */
 static const struct {
     uint64_t gib;
     unsigned bits;

@@ -36,7 +36,7 @@ static struct kvm_cpuid_entry2 *leaf(struct cpuid *cpuid, uint32_t function, uin
     abort();
 }
 
-/* The bits are the compiler's, so they check the table of names. */
+/* These bits come from the compiler's header, so they check our table of feature names. */
 static const struct {
     struct kvm_cpuid_entry2 leaf;
     const char *message;

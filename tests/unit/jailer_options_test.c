@@ -6,7 +6,7 @@
 
 static struct options options;
 
-/* Each space parts two words, so two in a row give an empty one. */
+/* Parses a command line split at each space. Two spaces in a row give an empty argument. */
 static int parse(const char *line)
 {
     static char text[16 * KIB], *words[1024];

@@ -108,7 +108,7 @@ TEST_EACH(depth_is_bounded_and_strings_do_not_count, keys)
     assert_fails(parse_nested(keys[row], JSON_DEPTH_MAX + 1), EINVAL, "nests deeper");
 }
 
-/* The object is one of the values. */
+/* Parses a document of `values` JSON values, counting the enclosing object as one. */
 static int parse_document(size_t values)
 {
     AUTO_FREE char *text = malloc(2 * values + 8);

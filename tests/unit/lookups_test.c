@@ -74,7 +74,7 @@ static void describe(const ns_msg *message, const ns_rr *record, char text[NS_MA
                        NS_MAXDNAME) > 0);
 }
 
-/* The data of every record in every section, or the error. */
+/* Looks up a name. Returns the data of every record in every section, or the error. */
 static const char *ask(const char *name, uint16_t type)
 {
     static char all[4 * KIB];

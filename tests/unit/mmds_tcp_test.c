@@ -9,7 +9,7 @@
 
 #define VALUE_SIZE 20000
 #define REQUESTS "GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n"
-/* Both sides' numbers wrap during a test. */
+/* The first sequence number is chosen so that both sides' numbers wrap during a test. */
 #define FIRST (UINT32_MAX - 9)
 
 static struct mmds mmds = {.size_max = MIB};

@@ -57,7 +57,7 @@ static void expect(const uint8_t *wanted, size_t size)
     ck_assert_mem_eq(message, wanted, size);
 }
 
-/* A byte at a time, and at last with one more that is not part of it. */
+/* Feeds the handshake each prefix of a reply, then the whole reply with one extra byte. */
 static void answer(const uint8_t *data, size_t size)
 {
     for (size_t part = 0; part < size; part++)

@@ -111,7 +111,7 @@ TEST(utf_16_is_refused_with_a_hint)
     assert_contains(err.hint, "UTF-16");
 }
 
-/* 0 stands for a refusal. */
+/* A row whose `mib` is 0 expects the text to be refused. */
 static const struct {
     const char *text;
     uint64_t mib;

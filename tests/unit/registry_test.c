@@ -22,7 +22,7 @@ static bool is_there(int run, unsigned number)
     return faccessat(run, id_of(number).text, F_OK, 0) == 0;
 }
 
-/* The first is alive. */
+/* Creates a run directory with `count` sandboxes, of which the first is alive. */
 static int populate(const char *name, unsigned count)
 {
     int run = folder_make(folder_open(AT_FDCWD, scratch_folder()), name, 0700, &err);

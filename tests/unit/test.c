@@ -67,7 +67,7 @@ static void enter_empty_folder(void)
     MUST(chdir(scratch_folder()) == 0 && mkdtemp(name) && chdir(name) == 0);
 }
 
-/* A sanitizer reserves terabytes. */
+/* No limit is set under a sanitizer, which reserves terabytes of address space. */
 void test_allow_memory(uint64_t more)
 {
     struct rlimit limit;

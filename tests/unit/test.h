@@ -30,7 +30,7 @@ _Noreturn void test_skip(const char *reason);
 /* Raises the cap on memory that each test runs under. */
 void test_allow_memory(uint64_t more);
 
-/* For the call under test to fill, and the next two to examine. */
+/* The call under test fills in this error, and assert_ok and assert_fails examine it. */
 extern struct error err;
 
 #define assert_ok(call) ck_assert_msg((call) >= 0, "%s failed: %s", #call, err.message)
@@ -45,11 +45,11 @@ extern struct error err;
 #define assert_contains(text, words) \
     ck_assert_msg(strstr(text, words) != NULL, "\"%s\" lacks \"%s\"", text, words)
 
-/* The same sequence in every run. */
+/* These generators are deterministic: a seed gives the same sequence in every run. */
 uint64_t random_below(uint64_t *seed, uint64_t limit);
 void random_fill(uint64_t seed, void *buffer, size_t size);
 
-/* Single quotes stand for double ones. The caller owns the result. */
+/* Parses JSON written with single quotes in place of double ones. The caller owns the result. */
 json_t *test_json(const char *text);
 
 /* All that the test has logged so far. */

@@ -101,7 +101,7 @@ class Issuer:
 
 
 def certify(folder, names):
-    """The path of a new certificate for those names, and a server's context that shows it."""
+    """Creates a certificate for those names. Returns its path and a TLS server context for it."""
     certificate, key = folder / "certificate", folder / "certificate-key"
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=store -addext".split()
     command += [f"subjectAltName={names}", "-out", certificate, "-keyout", key]
@@ -158,5 +158,5 @@ class Amazon(Proxy):
         return status, {"Content-Length": len(answer)}, answer
 
     def tokens(self):
-        """Those of the requests that it has let through, in the order of their first use."""
+        """Returns the session tokens of the accepted requests, in order of first use."""
         return list(dict.fromkeys(one.headers.get("x-amz-security-token") for one in self.served))

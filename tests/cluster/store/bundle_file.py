@@ -26,7 +26,8 @@ def block_header(size, repeats=False, last=False):
 
 
 def packed(data, zero_blocks=0):
-    """A frame that holds the data as it is, and then so many blocks of zeros in 4 bytes each."""
+    """Returns a frame that holds the data uncompressed, then `zero_blocks` blocks of zeros that
+    take 4 bytes each."""
     pieces = [data[at : at + BLOCK] for at in range(0, len(data), BLOCK)]
     blocks = b"".join(block_header(len(piece)) + piece for piece in pieces)
     zeros = (block_header(BLOCK, repeats=True) + b"\0") * zero_blocks

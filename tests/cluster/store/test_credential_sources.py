@@ -23,7 +23,7 @@ ROLE = "arn:aws:iam::123456789012:role/dayfly"
 
 @pytest.fixture
 def amazon(here, bucket):
-    """`here` has a snapshot, and knows where the store is, but has no credentials."""
+    """A mock S3 endpoint. The home `here` points at it and has a snapshot, but no credentials."""
     made = Amazon(bucket.seaweed)
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"):
         del here.env[name]
@@ -35,7 +35,7 @@ def amazon(here, bucket):
 
 @pytest.fixture
 def keys(bucket):
-    """Lines of a shared file."""
+    """Returns the bucket's access keys as lines for an AWS shared credentials file."""
     seaweed = bucket.seaweed
     return f"aws_access_key_id = {seaweed.key}\naws_secret_access_key = {seaweed.secret}\n"
 
@@ -64,7 +64,7 @@ def issuer(make_issuer):
 
 
 def write(home, name, text):
-    """A file of the user's that only root can read."""
+    """Writes a file in the home's ~/.aws that only root can read, and returns its path."""
     path = Path(home.env["HOME"], ".aws", name)
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     path.write_text(text)
@@ -88,7 +88,7 @@ def refusal(home, bucket, **options):
 
 
 def after_mounts(script):
-    """Has dayfly run in a mount namespace of its own."""
+    """Returns a command that runs `script` and then dayfly in a new mount namespace."""
     return ["unshare", "--mount", "sh", "-ec", f'{script}; exec dayfly "$@"', "sh"]
 
 

@@ -15,7 +15,7 @@ from fault_proxy import CODES, CUT_BODY, HANG_UP, LOSE_ANSWER, Gate, after
 from synthetic import MIB
 from vmm_process import wait_until
 
-# More than can be under way at once.
+# This is more chunks than a transfer can have in flight at once.
 CHUNKS = 14
 
 

@@ -16,5 +16,5 @@ void frames_add_entry(struct frames *frames, uint32_t mode, const char *name);
 /* A whole file or link. */
 void frames_add_leaf(struct frames *frames, uint32_t mode, const char *name, const char *contents);
 
-/* A socket whose peer has sent this and gone. */
+/* Returns a socket whose peer has sent `data` and then closed its end. */
 int socket_holding(int type, const void *data, size_t size);

@@ -15,7 +15,7 @@ struct zone_record {
 /* `records` is what the resolver knows, and ends with a zeroed one. */
 void world_start(const char *policy, const struct zone_record *records);
 void world_set_policy(const char *policy);
-/* Lets the gateway do all that it can. */
+/* Runs the gateway until it has no more work to do. */
 void world_settle(void);
 
 /* The names that the resolver was asked for, each between spaces. */
@@ -31,5 +31,5 @@ struct connection {
     int server; /* -1 until the gateway has connected */
 };
 
-/* The guest opens one. The next call overwrites it. */
+/* Opens a connection from the guest. The next call overwrites the result. */
 struct connection *world_connect(uint32_t address, uint16_t port);
