@@ -45,7 +45,7 @@ def test_a_process_and_its_files_go_on_in_a_child_on_another_node(fleet, a, b, p
     sent, fetched = (chunks(fleet.proxy.asked, method) for method in ("PUT", "GET"))
     assert len(CHANGE) < sum(sent.values()) < fleet.template_bytes / 4
     assert fetched and set(fetched) <= set(sent)
-    # They held all that the guest knew.
+    # The fork's objects must be deleted, because they held all of the guest's data.
     wait_until(lambda: fleet.seaweed.sizes() == stored)
 
 
@@ -73,7 +73,7 @@ def test_a_fork_of_six_lands_on_both_nodes_and_then_the_cluster_fills(fleet, a, 
 
 
 def after_one_chunk(method, fault):
-    """A rule that lets the first chunk through."""
+    """Returns a proxy rule that lets the first chunk through and applies `fault` to the rest."""
     seen = itertools.count()
     return lambda request: (
         fault(request) if request.moves_chunk and request.method == method and next(seen) else None

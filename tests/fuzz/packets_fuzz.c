@@ -1,4 +1,5 @@
-/* A guest's packet, as the kernel's log passes it on. Whatever is logged of it is one JSON line. */
+/* Fuzzes the logging of a guest's packet, as the kernel's packet log delivers it. Any output must
+ * be one line of JSON. */
 #include <sys/socket.h>
 
 #include <linux/netfilter/nfnetlink.h>
@@ -8,7 +9,7 @@
 #include "net/gateway/packets.h"
 #include "tests/fuzz/fuzz.h"
 
-/* It has no socket for routes, so it never asks this host. */
+/* This gateway has no routing socket, so it never queries the host's routes. */
 static struct gateway gateway = {.routes = -1};
 static int kernel[2], log_ends[2];
 

@@ -1,4 +1,5 @@
-/* Recipes. What is accepted keeps the limits, and reads the same with a BOM and CRLF. */
+/* Fuzzes the recipe parser. An accepted recipe must be within the limits, and must parse the same
+ * with a BOM and CRLF line endings. */
 #include "sandbox/template/recipe.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -18,7 +19,7 @@ static bool is_within(json_t *recipe, const char *key, uint64_t min, uint64_t ma
     return !number || (value >= min && value <= max);
 }
 
-/* These become a program's arguments. */
+/* The words under `key` become a program's arguments, so none may look like an option. */
 static bool has_no_option(json_t *recipe, const char *key)
 {
     json_t *words = json_object_get(recipe, key);

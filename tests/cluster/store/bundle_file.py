@@ -1,4 +1,4 @@
-"""Writes what a store or a stream holds, from docs/formats.md alone."""
+"""An independent writer of bundles for stores and streams, based only on docs/formats.md."""
 
 import hashlib
 import json
@@ -26,7 +26,8 @@ def block_header(size, repeats=False, last=False):
 
 
 def packed(data, zero_blocks=0):
-    """A frame that holds the data as it is, and then so many blocks of zeros in 4 bytes each."""
+    """Returns a frame that holds the data uncompressed, then `zero_blocks` blocks of zeros that
+    take 4 bytes each."""
     pieces = [data[at : at + BLOCK] for at in range(0, len(data), BLOCK)]
     blocks = b"".join(block_header(len(piece)) + piece for piece in pieces)
     zeros = (block_header(BLOCK, repeats=True) + b"\0") * zero_blocks
@@ -63,7 +64,7 @@ class File:
 
 
 class Bundle:
-    """Of a folder. A test may change any part before it is sent."""
+    """A bundle made from a directory. A test may change any part of it before it is sent."""
 
     def __init__(self, kind, folder):
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -86,7 +87,7 @@ class Bundle:
         return store.url + "bundle"
 
     def parts(self):
-        """Those of its stream."""
+        """Returns the parts of the bundle's exported stream."""
 
         def part(file, chunk, body):
             return LABEL.pack(file, chunk, len(body)) + body
