@@ -314,7 +314,7 @@ static void make_fault(const struct call *call, struct error *err)
         reword_hint(err);
         err->code = fault_for(err->code, call->operation && call->operation->needs == NEEDS_GUEST);
     }
-    if (call->id.text[0] && call->operation->access == BY_TOKEN)
+    if (call->operation && call->operation->access == BY_TOKEN && call->id.text[0])
         hide_cause(err);
 }
 
