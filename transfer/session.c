@@ -134,9 +134,9 @@ static void *work(void *context)
  * share. */
 static int run(struct session *session, size_t steps, struct error *err)
 {
-    AUTO_JSON *keys = pass.keys = json_object();
     size_t started = 1;
 
+    pass.keys = json_object();
     pass.err = err;
     while (started < MIN(steps, SESSION_WORKERS) &&
            pthread_create(&session->workers[started].thread, NULL, work,
@@ -145,6 +145,7 @@ static int run(struct session *session, size_t steps, struct error *err)
     work(&session->workers[0]);
     while (--started > 0)
         pthread_join(session->workers[started].thread, NULL);
+    json_decref(pass.keys);
     return pass.failed ? -1 : 0;
 }
 
