@@ -102,8 +102,8 @@ void home_listing_free(struct home_listing *listing)
     free(listing->entries);
 }
 
-/* Finds the installation as the parent of lib/, for the shared library, or of bin/, for a
- * program. */
+/* Finds the installation as the parent of lib/, for the shared library, of bin/, for a program, or
+ * of libexec/dayfly/, for a helper. */
 static void find_prefix(void)
 {
     const char *chosen = secure_getenv("DAYFLY_PREFIX");
@@ -119,7 +119,10 @@ static void find_prefix(void)
         dladdr(prefix, &object) && object.dli_fname && strstr(object.dli_fname, "libdayfly");
     if (shared ? realpath(object.dli_fname, path) != NULL
                : readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
-        text_copy(prefix, sizeof prefix, dirname(dirname(path)));
+        char *directory = dirname(path);
+        bool is_helper = strcmp(strrchr(directory, '/'), "/dayfly") == 0;
+
+        text_copy(prefix, sizeof prefix, dirname(is_helper ? dirname(directory) : directory));
         text_format(path, sizeof path, "%s/" INSTALLED_HELPER("keeper"), prefix);
         if (access(path, X_OK) == 0)
             return;
