@@ -21,7 +21,8 @@ def build(suite):
         root = Root(Path(folder, "builder"), suite)
         root.clone()
         root.run(f"{AGREE}; {TOOLS}")
-        assert "warning" not in root.run(f"cd /dayfly; {BUILD}", prefix=OFFLINE).lower()
+        output = root.run(f"cd /dayfly; {BUILD}", prefix=OFFLINE)
+        assert "warning" not in output.lower(), output
         (package,) = root.folder.glob("dayfly/build/*.deb")
         return package.name, package.read_bytes()
 
