@@ -35,8 +35,11 @@ set(licenses share/doc/dayfly/licenses)
 install(FILES /usr/share/common-licenses/LGPL-2.1 DESTINATION ${licenses} OPTIONAL)
 foreach(package libc6 libnl-3 libc-ares libhttp-parser libjansson liburing libsodium libxxhash
     libjpeg62-turbo libjpeg-turbo8)
-  file(REAL_PATH /usr/share/doc/${package}-dev/copyright terms)
-  install(FILES ${terms} DESTINATION ${licenses} RENAME ${package} OPTIONAL)
+  set(terms /usr/share/doc/${package}-dev/copyright)
+  if(EXISTS ${terms})
+    file(REAL_PATH ${terms} terms)
+    install(FILES ${terms} DESTINATION ${licenses} RENAME ${package})
+  endif()
 endforeach()
 
 function(manual_page name section source)
