@@ -37,7 +37,7 @@ static int read_request(struct error *err)
     if (!sandbox_id_is_valid(keeper.start.id.text) || fds.count != START_FD_COUNT)
         return error_set(err, EINVAL, "the keeper and the library are of different releases");
     memcpy(keeper.files, fds.fds, sizeof keeper.files);
-    keeper.waking = keeper.start.created != 0;
+    keeper.waking = start_is_wake(&keeper.start);
     keeper.usage.quota_inherited = keeper.frozen.quota_spent;
     return 0;
 }

@@ -5,12 +5,6 @@
 
 #define LAUNCH_FLAGS (DAYFLY_CREATE_ATTACHED | DAYFLY_CREATE_IN_CALLERS_CGROUP)
 
-/* A TTL that is too large for the clock counts as DAYFLY_TTL_NONE. */
-static inline bool ttl_is_none(uint64_t ttl_ms)
-{
-    return ttl_ms > INT64_MAX;
-}
-
 /* Describes a launch. All its pointers are borrowed. */
 struct launch {
     const struct snapshot *from;

@@ -210,7 +210,7 @@ int dayfly_set_ttl(dayfly_sandbox *sandbox, uint64_t ttl_ms)
 {
     if (ttl_ms == 0)
         return error_set(last_error(), EINVAL, "a TTL must be above zero");
-    json_t *arguments = json_pack("{sI}", "ttl_ms", (json_int_t)(ttl_ms > INT64_MAX ? 0 : ttl_ms));
+    json_t *arguments = json_pack("{sI}", "ttl_ms", (json_int_t)(ttl_is_none(ttl_ms) ? 0 : ttl_ms));
     return sandbox_tell(sandbox, (struct keeper_call){"ttl", arguments}, last_error());
 }
 

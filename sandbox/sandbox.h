@@ -65,3 +65,9 @@ int sandbox_await_removal(dayfly_sandbox *sandbox, int64_t deadline, struct erro
 
 /* Fails with EBUSY for a handle of a hibernated or a stopped sandbox. */
 int sandbox_check_awake(const dayfly_sandbox *sandbox, struct error *err);
+
+/* A TTL that is too large for the clock counts as DAYFLY_TTL_NONE. */
+static inline bool ttl_is_none(uint64_t ttl_ms)
+{
+    return ttl_ms > INT64_MAX;
+}
