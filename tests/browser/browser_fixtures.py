@@ -19,7 +19,7 @@ def running_internet(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def running_website(running_internet):
-    # The bake can outlast the patience of an ordinary command.
+    # The bake can outlast the timeout of an ordinary command.
     baking = start("run", "--template", "browser", "--", "true")
     _, progress = baking.communicate()
     assert baking.returncode == 0, progress.decode()

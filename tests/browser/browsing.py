@@ -7,7 +7,7 @@ from functools import cached_property
 from http.client import HTTPConnection
 from urllib.parse import unquote
 
-from cli import PATIENCE
+from cli import TIMEOUT
 from networked import Guest
 from website import FIELD, SITE
 
@@ -40,7 +40,7 @@ class Browser(Guest):
         return self.forward(VIEWER_PORT)
 
     def ask(self, method, path, body=None, headers=None):
-        with closing(HTTPConnection(*self.viewer, timeout=PATIENCE)) as connection:
+        with closing(HTTPConnection(*self.viewer, timeout=TIMEOUT)) as connection:
             connection.request(method, path, body, headers or {})
             response = connection.getresponse()
             return Answer(response.status, response.headers, response.read())
@@ -61,7 +61,7 @@ class Browser(Guest):
         return Frame(int(headers["X-Frame"]), unquote(headers["X-Url"]), body)
 
     def frame_of(self, url, after=0):
-        for _ in range(PATIENCE // 20):
+        for _ in range(TIMEOUT // 20):
             frame = self.frame(after)
             if frame and frame.url == url:
                 return frame

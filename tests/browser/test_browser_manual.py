@@ -6,7 +6,7 @@ import subprocess
 import httpx
 import pytest
 
-from cli import PATIENCE
+from cli import TIMEOUT
 from manual import example, shell
 from website import SITE
 
@@ -34,7 +34,7 @@ def test_browsing(website):
     script = "exec " + example("docs/browser.md", "dayfly browse", PAGE)
     with subprocess.Popen(["bash", "-c", script], stdout=subprocess.PIPE, text=True) as browsing:
         try:
-            assert httpx.get(browsing.stdout.readline().strip(), timeout=PATIENCE).is_success
+            assert httpx.get(browsing.stdout.readline().strip(), timeout=TIMEOUT).is_success
             website.expect("/manual")
         finally:
             browsing.send_signal(signal.SIGINT)

@@ -20,7 +20,7 @@ import pytest
 from dayfly import Client, Sandbox
 
 from browsing import click, keys, press
-from cli import PATIENCE, dayfly, refusal, start
+from cli import TIMEOUT, dayfly, refusal, start
 from internet import namespace
 from servers import copy, in_thread
 from website import BUTTON, FIELD, SITE
@@ -72,7 +72,7 @@ def running(process):
 
 
 def fetch(url, **options):
-    return httpx.request("POST" if options else "GET", url, timeout=PATIENCE, **options)
+    return httpx.request("POST" if options else "GET", url, timeout=TIMEOUT, **options)
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +121,7 @@ def test_a_real_chromium_drives_the_page_of_dayfly_browse(browser, website, rela
 
         browser.navigate("about:blank")
         browsing.send_signal(signal.SIGINT)
-        assert browsing.wait(PATIENCE) == 0
+        assert browsing.wait(TIMEOUT) == 0
     assert dayfly("ls", "-q").stdout == before
 
 

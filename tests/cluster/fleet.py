@@ -9,7 +9,7 @@ from pathlib import Path
 from dayfly import Client, DayflyError, Sandbox
 
 from archives import busybox
-from cli import HOME, PATIENCE
+from cli import HOME, TIMEOUT
 from fault_proxy import Proxy
 from hosts import HUB, Host, close_hub, open_hub, wait_until
 from nomad import Nomad, start_client
@@ -58,7 +58,7 @@ class Counter:
         self.name, _ = self.ask(box)
 
     def ask(self, box):
-        return box.exec("echo >ask; cat answer", timeout_seconds=PATIENCE).stdout.split()
+        return box.exec("echo >ask; cat answer", timeout_seconds=TIMEOUT).stdout.split()
 
     def next_in(self, box):
         """Returns the counter's next value in that sandbox. The first call returns 2."""

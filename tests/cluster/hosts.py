@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import cli
-from cli import PATIENCE
+from cli import TIMEOUT
 from internet import ip, ways_out
 
 BRIDGE, HUB = "cluster", "10.77.0.1"
@@ -99,7 +99,7 @@ class Host:
         """Runs a command on this host, checks that it succeeds, and returns its stdout."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = self.start(*command, **pipes, **options)
-        output, errors = process.communicate(input, PATIENCE)
+        output, errors = process.communicate(input, TIMEOUT)
         assert process.returncode == 0, (command, errors.decode())
         return output.decode().strip()
 

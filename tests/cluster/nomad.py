@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import httpx
 
-from cli import PATIENCE
+from cli import TIMEOUT
 from hosts import HUB, wait_until
 from manual import example
 
@@ -66,7 +66,7 @@ class Nomad:
         self.process = subprocess.Popen([*prefix, *command], **log_in(folder))
         self.url = f"http://{address}:4646"
         self.http = httpx.Client(
-            base_url=f"{self.url}/v1", timeout=PATIENCE, trust_env=False, verify=False
+            base_url=f"{self.url}/v1", timeout=TIMEOUT, trust_env=False, verify=False
         )
 
     def stop(self):
@@ -83,7 +83,7 @@ class Nomad:
 
     def command(self, *arguments):
         command = ["nomad", *arguments[:2], f"-address={self.url}", *map(str, arguments[2:])]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
         assert done.returncode == 0, done
         return done.stdout
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from dayfly import Exit, NotFoundError, Sandbox
 
-from cli import PATIENCE
+from cli import TIMEOUT
 from fleet import TEMPLATE, Counter, job_of, shell
 from hosts import wait_until
 
@@ -24,7 +24,7 @@ def test_a_command_has_its_streams_and_status(resident):
 
 def test_output_streams(resident):
     shell(resident, "mkfifo gate")
-    events = resident.exec_stream("echo first; cat gate", timeout_seconds=PATIENCE)
+    events = resident.exec_stream("echo first; cat gate", timeout_seconds=TIMEOUT)
     assert next(events).text == "first\n"
     shell(resident, "echo second >gate")
     second, end = events
@@ -46,7 +46,7 @@ def test_a_file_goes_up_and_comes_down(a, resident, tmp_path):
 def test_a_preview_reaches_its_port(b, resident):
     def visit(url):
         host = {"Host": httpx.URL(url).netloc.decode()}
-        return httpx.get(f"{b.url}/page", headers=host, timeout=PATIENCE, verify=False)
+        return httpx.get(f"{b.url}/page", headers=host, timeout=TIMEOUT, verify=False)
 
     shell(resident, "echo hello >page && httpd -p 8000")
     url = resident.preview_url(8000)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cli import PATIENCE
+from cli import TIMEOUT
 from fleet import STORE, TEMPLATE, Counter
 
 ASK = ["sh", "-c", "echo >ask; cat answer"]
@@ -39,7 +39,7 @@ def test_a_snapshot_goes_through_a_pipe(running_fleet, answer):
     a, b = running_fleet.nodes
     with a.start("dayfly", "snapshot", "export", "warm", stdout=subprocess.PIPE) as sender:
         receiver = b.start("dayfly", "snapshot", "import", "--name", "piped", stdin=sender.stdout)
-        assert receiver.wait(PATIENCE) == 0
+        assert receiver.wait(TIMEOUT) == 0
     assert sender.returncode == 0
     assert b.dayfly("run", "--from", "piped", "--", *ASK) == answer
     b.dayfly("snapshot", "rm", "piped")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from dayfly import NotFoundError, QuotaExceededError, Sandbox, UnauthorizedError
 
-from cli import PATIENCE
+from cli import TIMEOUT
 from fleet import PEER_PORT, TEMPLATE, job_of, shell, succeeds
 from hosts import wait_until
 
@@ -68,7 +68,7 @@ def test_a_peer_needs_the_shared_key(fleet, a):
     def shakes_hands(key):
         command = ["openssl", "s_client", "-brief", "-tls1_3", "-psk_identity", "dayfly"]
         command += ["-psk", key, "-connect", f"{a.address}:{PEER_PORT}"]
-        done = subprocess.run(command, input=b"", capture_output=True, timeout=PATIENCE)
+        done = subprocess.run(command, input=b"", capture_output=True, timeout=TIMEOUT)
         return b"CONNECTION ESTABLISHED" in done.stderr
 
     key = fleet.nomad.get("/var/dayfly/secret")["Items"]["key"]

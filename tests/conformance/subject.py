@@ -12,7 +12,7 @@ from pathlib import Path
 from bare import PROBE, Probe
 from calls import FLUSH
 from differences import DEPRECATED, UNSUPPORTED, Difference
-from vmm_process import PATIENCE, format_request, wait_until
+from vmm_process import TIMEOUT, format_request, wait_until
 
 SEALED = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 TAPS = ("tap0", "tap1")
@@ -55,7 +55,7 @@ class Client:
 
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(TIMEOUT)
         self.stream = self.socket.makefile("rb")
         self.send = self.socket.sendall
         self.connected = self.socket.connect_ex(str(path)) == 0

@@ -36,7 +36,7 @@ from calls import (
 )
 from differences import DEPRECATED
 from subject import here
-from vmm_process import PATIENCE
+from vmm_process import TIMEOUT
 
 RUN = vary(LOAD, resume_vm=True)
 DIFF = vary(SAVE, snapshot_type="Diff", mem_file_path="../diff")
@@ -207,11 +207,11 @@ def test_a_page_fault_handler_gets_the_regions_and_a_descriptor(launch, save, tm
     vmm = launch()
     backend = {"backend_type": "Uffd", "backend_path": "../handler"}
     with socket.create_server(str(tmp_path / "handler"), family=socket.AF_UNIX) as server:
-        server.settimeout(PATIENCE)
+        server.settimeout(TIMEOUT)
         # No page is served, so the load need not end.
         vmm.new_client().request(*vary(LOAD, mem_backend=backend)[:2])
         with server.accept()[0] as connection:
-            connection.settimeout(PATIENCE)
+            connection.settimeout(TIMEOUT)
             message, [descriptor], _, _ = socket.recv_fds(connection, 4096, 4)
     with open(descriptor, "rb"):
         assert os.readlink(f"/proc/self/fd/{descriptor}") == "anon_inode:[userfaultfd]"

@@ -2,7 +2,7 @@
 
 import socket
 
-from vmm_process import PATIENCE, Snapshot, Vmm, wait_until
+from vmm_process import TIMEOUT, Snapshot, Vmm, wait_until
 from vmm_shell import PROMPT, Shell
 
 MEMORY_MIB = 96
@@ -112,7 +112,7 @@ class MicroVm(Shell):
         self.run(f"ip address add {tap.guest}/24 dev {name} && ip link set {name} up")
 
     def pings(self, tap):
-        return self.attempt(f"ping -c 1 -w {PATIENCE // 2} {tap.host}")[0] == 0
+        return self.attempt(f"ping -c 1 -w {TIMEOUT // 2} {tap.host}")[0] == 0
 
     def echo_over_vsock(self, data):
         with self.connect(ECHO_PORT) as stream, stream.makefile("rb") as answer:
@@ -122,7 +122,7 @@ class MicroVm(Shell):
     def send_over_vsock(self, text, port=9):
         """Sends text from the guest over vsock, and returns what the host receives."""
         with socket.socket(socket.AF_UNIX) as listener:
-            listener.settimeout(PATIENCE)
+            listener.settimeout(TIMEOUT)
             listener.bind(f"{self.folder}/vsock_{port}")
             listener.listen()
             self.run(f"printf {text} | vsock_peer send {port}")

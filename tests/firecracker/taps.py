@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from vmm_process import PATIENCE
+from vmm_process import TIMEOUT
 
 ETH_P_ALL = 3
 
@@ -40,14 +40,14 @@ class Tap:
 
     def listen(self):
         listener = socket.create_server((self.host, 0))
-        listener.settimeout(PATIENCE)
+        listener.settimeout(TIMEOUT)
         return listener
 
     def sniff(self):
         """A socket that gets each frame that crosses the tap from now on."""
         sniffer = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
         sniffer.bind((self.name, ETH_P_ALL))
-        sniffer.settimeout(PATIENCE)
+        sniffer.settimeout(TIMEOUT)
         return sniffer
 
 

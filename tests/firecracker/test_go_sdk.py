@@ -12,7 +12,7 @@ import pytest
 
 import files
 from microvm import BOOT_ARGS
-from vmm_process import PATIENCE, wait_until
+from vmm_process import TIMEOUT, wait_until
 
 JAILED_ID = 64123
 CGROUPS = Path("/sys/fs/cgroup")
@@ -48,14 +48,14 @@ def jail_id():
 def run_client(**flags):
     command = [files.built("gosdk"), *(f"-{k.replace('_', '-')}={v}" for k, v in flags.items())]
     patient = {
-        "FIRECRACKER_GO_SDK_INIT_TIMEOUT_SECONDS": str(PATIENCE),
-        "FIRECRACKER_GO_SDK_REQUEST_TIMEOUT_MILLISECONDS": str(PATIENCE * 1000),
+        "FIRECRACKER_GO_SDK_INIT_TIMEOUT_SECONDS": str(TIMEOUT),
+        "FIRECRACKER_GO_SDK_REQUEST_TIMEOUT_MILLISECONDS": str(TIMEOUT * 1000),
     }
     with subprocess.Popen(
         command, env=os.environ | patient, stdout=subprocess.PIPE, start_new_session=True
     ) as client:
         try:
-            output, _ = client.communicate(timeout=2 * PATIENCE)
+            output, _ = client.communicate(timeout=2 * TIMEOUT)
         finally:
             # A client that fails leaves its VMM behind.
             with suppress(ProcessLookupError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from microvm import interface
-from vmm_process import PATIENCE, wait_until
+from vmm_process import TIMEOUT, wait_until
 
 DEFAULT_ADDRESS = "169.254.169.254"
 CUSTOM_ADDRESS = "169.254.77.7"
@@ -192,7 +192,7 @@ def test_imds_compat_ignores_what_the_client_accepts(v2):
 
 
 def test_a_custom_address_replaces_the_default(v2):
-    assert connects(v2.guest, CUSTOM_ADDRESS, PATIENCE // 2)
+    assert connects(v2.guest, CUSTOM_ADDRESS, TIMEOUT // 2)
     assert not connects(v2.guest, DEFAULT_ADDRESS)
 
 

@@ -10,7 +10,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
-from vmm_process import PATIENCE
+from vmm_process import TIMEOUT
 
 # From linux/userfaultfd.h.
 UFFD_EVENT_PAGEFAULT = 0x12
@@ -33,7 +33,7 @@ class Handler:
 
     def __enter__(self):
         listener = socket.socket(socket.AF_UNIX)
-        listener.settimeout(PATIENCE)
+        listener.settimeout(TIMEOUT)
         listener.bind(str(self.path))
         listener.listen()
         self.served = ThreadPoolExecutor(1).submit(self._run, listener)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 # No test measures time. This only turns a hang into a failure.
-PATIENCE = 300
+TIMEOUT = 300
 
 HOME = Path(os.environ["DAYFLY_HOME"])
 FAILED = 125
@@ -16,7 +16,7 @@ FAILED = 125
 def dayfly(*arguments, status=0, input=b"", **options):
     """Runs the dayfly command, and checks its exit status unless `status` is None."""
     command = ["dayfly", *map(str, arguments)]
-    done = subprocess.run(command, input=input, capture_output=True, timeout=PATIENCE, **options)
+    done = subprocess.run(command, input=input, capture_output=True, timeout=TIMEOUT, **options)
     assert status in (None, done.returncode), done
     return done
 
@@ -45,7 +45,7 @@ def run_shell(script, *flags, **options):
 
 
 def wait_until(condition, interval=0.05):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(interval)

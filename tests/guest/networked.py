@@ -4,7 +4,7 @@ import json
 from functools import cached_property
 from pathlib import Path
 
-from cli import PATIENCE, Sandbox, dayfly, start
+from cli import TIMEOUT, Sandbox, dayfly, start
 
 ADDRESS, ROUTER = "198.18.0.2", "198.18.0.1"
 AUTHORITY = "/tmp/ca.pem"
@@ -36,7 +36,7 @@ class Guest(Sandbox):
     def __exit__(self, *exception):
         super().__exit__(*exception)
         if "probe" in vars(self):
-            self.probe.process.communicate(timeout=PATIENCE)
+            self.probe.process.communicate(timeout=TIMEOUT)
 
     @cached_property
     def probe(self):

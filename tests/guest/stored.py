@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import state_file
-from cli import PATIENCE, dayfly, wait_until
+from cli import TIMEOUT, dayfly, wait_until
 from host import status
 
 
@@ -83,4 +83,4 @@ def tampering(keeper, call, action):
             yield
         finally:
             tracer.kill()
-            tracer.wait(PATIENCE)
+            tracer.wait(TIMEOUT)

@@ -10,7 +10,7 @@ from itertools import count
 
 import pytest
 
-from cli import FAILED, HOME, PATIENCE, Sandbox, dayfly, start, wait_until
+from cli import FAILED, HOME, TIMEOUT, Sandbox, dayfly, start, wait_until
 from host import BUILD, LIMITING, is_alive, traces
 
 # A create that goes on after one of these has failed would have a hole in its jail or its policy.
@@ -110,7 +110,7 @@ def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
             [BUILD / "tests/tools/saboteur", how, call, str(number), *command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
         assert not leftovers(), done
         if done.stdout == b"missed\n":

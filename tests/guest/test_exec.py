@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from cli import FAILED, PATIENCE, start, wait_until
+from cli import FAILED, TIMEOUT, start, wait_until
 
 # Starts a process in a session of its own, whose parent has gone, and prints its id.
 ESCAPE = "(setsid sh -c 'echo $$; exec sleep 1000' &)"
@@ -212,7 +212,7 @@ def test_a_terminal_takes_resizes_and_ctrl_c_and_is_restored(box):
     def expect(text):
         seen = b""
         while text not in seen:
-            assert select.select([ours], [], [], PATIENCE)[0], seen
+            assert select.select([ours], [], [], TIMEOUT)[0], seen
             seen += os.read(ours, 4096)
 
     script = """trap 'stty size' WINCH; trap 'echo interrupted; exit 5' INT
@@ -235,7 +235,7 @@ def test_a_terminal_takes_resizes_and_ctrl_c_and_is_restored(box):
             expect(b"50 132")
             os.write(ours, b"\x03")
             expect(b"interrupted")
-            assert process.wait(PATIENCE) == 5
+            assert process.wait(TIMEOUT) == 5
             assert termios.tcgetattr(theirs) == settings
         finally:
             process.kill()

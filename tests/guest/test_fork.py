@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import layer_file
-from cli import PATIENCE, Sandbox, dayfly, refusal, start, wait_until
+from cli import TIMEOUT, Sandbox, dayfly, refusal, start, wait_until
 from host import status, traces
 from internet import ECHO, OTHER, WEB
 from networked import REFUSED, Guest
@@ -165,7 +165,7 @@ def check_disk(folder, image):
     for layer in above:
         layer_file.apply(layer, image)
     for flags in (["-p", "-E", "journal_only"], ["-fn"]):
-        done = subprocess.run(["e2fsck", *flags, image], capture_output=True, timeout=PATIENCE)
+        done = subprocess.run(["e2fsck", *flags, image], capture_output=True, timeout=TIMEOUT)
         assert done.returncode == 0, done
     image.unlink()
 
@@ -199,7 +199,7 @@ def test_forks_amid_heavy_traffic_on_two_vcpus_are_sound(internet, tmp_path):
 
         assert verdict(parent) == "sound"
         parent.exec("test", "-e", "/dev/shm/resets", status=1)
-        assert followed.result(PATIENCE) >= 128
+        assert followed.result(TIMEOUT) >= 128
         assert churn.communicate()[1] == b""
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cli import HOME, PATIENCE, Sandbox, run_shell, start, wait_until
+from cli import HOME, TIMEOUT, Sandbox, run_shell, start, wait_until
 from host import cgroup_of, is_version_1
 from layer_file import DATA, ZERO, bytes_of
 from stored import jobs, layers, snapshot, stack, tampering
@@ -31,7 +31,7 @@ def test_a_parent_that_rewrites_all_its_memory_during_its_fork_lives(box):
     limit, usage = (cgroup_of(info["vmm_pid"], "memory") / f"memory.{name}" for name in files)
     box.exec("python3", "-Sc", WIDEN)
     mark(box, 1)
-    with tampering(info["keeper_pid"], "splice", f"delay_enter={PATIENCE}s"):
+    with tampering(info["keeper_pid"], "splice", f"delay_enter={TIMEOUT}s"):
         fork = start("fork", box.id)
         wait_until(lambda: jobs(info["keeper_pid"]))
         assert mark(box, 2) == ["1"]

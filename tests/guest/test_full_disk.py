@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cli import PATIENCE, Sandbox, dayfly, refusal, run_shell, start, wait_until
+from cli import TIMEOUT, Sandbox, dayfly, refusal, run_shell, start, wait_until
 from loop_store import Store
 from stored import snapshot
 
@@ -75,7 +75,7 @@ def start_neighbour(box):
 
     def finish():
         box.exec("touch", "/dev/shm/stop")
-        assert writer.wait(PATIENCE) == 0
+        assert writer.wait(TIMEOUT) == 0
         box.shell(f"{INTACT} && yes neighbour | head -c $(wc -c <log) | cmp - log")
 
     return finish
@@ -102,7 +102,7 @@ def test_a_heavy_writer_waits_and_leaves_the_reserve_to_the_others(store, megaby
             assert heavy.inspect()["state"] == "paused"
             dayfly("resume", heavy.id)
             assert heavy.inspect()["state"] == "disk_full"
-        assert writer.wait(PATIENCE) == 0
+        assert writer.wait(TIMEOUT) == 0
         heavy.shell(check_big(megabytes))
         finish_neighbour()
 
@@ -120,8 +120,8 @@ def test_with_no_reserve_and_no_byte_left_every_writer_waits(store, monkeypatch)
                 assert "No space left on device" in message or FULL in message
             wait_until(lambda: heavy.inspect()["state"] == "disk_full")
             dayfly("kill", doomed.id)
-            assert b"it was killed" in victim.communicate(timeout=PATIENCE)[1]
-        assert writer.wait(PATIENCE) == 0
+            assert b"it was killed" in victim.communicate(timeout=TIMEOUT)[1]
+        assert writer.wait(TIMEOUT) == 0
         await_running(neighbour)
         finish_neighbour()
         with snapshot(heavy):
@@ -152,7 +152,7 @@ def test_a_persistent_sandbox_that_is_killed_while_it_waits_keeps_its_synced_fil
         with filled(store, 40 * MB):
             writer = write_until_stopped(box, 20)
             os.kill(keeper, signal.SIGKILL)
-            writer.communicate(timeout=PATIENCE)
+            writer.communicate(timeout=TIMEOUT)
             wait_until(lambda: b"stopped" in dayfly("ls").stdout)
             dayfly("wake", box.id)
             assert box.shell(f"{INTACT} && cat small") == "kept"
@@ -165,9 +165,9 @@ def test_a_command_is_not_cut_off_for_silence_while_the_disk_is_full(store):
         with filled(store, 20 * MB):
             writer = write_until_stopped(box, 10)
             os.kill(vmm, signal.SIGSTOP)
-            time.sleep(40)  # longer than the patience with a silent guest
+            time.sleep(40)  # longer than the timeout for a silent guest
             os.kill(vmm, signal.SIGCONT)
-        assert writer.wait(PATIENCE) == 0
+        assert writer.wait(TIMEOUT) == 0
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from cli import FAILED, PATIENCE, dayfly, refusal, run_shell, start, wait_until
+from cli import FAILED, TIMEOUT, dayfly, refusal, run_shell, start, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +80,7 @@ def test_killing_every_process_spares_the_agent(box):
     with start("exec", box.id, "sh", "-c", "echo; exec sleep 1000") as victim:
         victim.stdout.readline()
         box.shell("kill -KILL -1; kill -KILL 1; kill -TERM 1")
-        assert victim.wait(PATIENCE) == 128 + signal.SIGKILL
+        assert victim.wait(TIMEOUT) == 128 + signal.SIGKILL
     assert box.shell("echo alive") == "alive"
 
 
@@ -97,7 +97,7 @@ def test_every_caller_is_told_why_the_guest_went_down(box, key, cause):
         other.stdout.readline()
         message = refusal("exec", box.id, "sh", "-c", f"echo {key} >/proc/sysrq-trigger; sleep 99")
         assert f"the sandbox has ended: {cause}" in message
-        assert (other.wait(PATIENCE), other.stderr.read().decode()) == (FAILED, message)
+        assert (other.wait(TIMEOUT), other.stderr.read().decode()) == (FAILED, message)
     wait_until(lambda: box.id not in dayfly("ls").stdout.decode())
 
 
@@ -105,5 +105,5 @@ def test_a_time_out_holds_when_the_guest_has_stopped(box):
     with start("exec", "--timeout", 3, box.id, "sh", "-c", "echo; exec sleep 1000") as caller:
         caller.stdout.readline()
         os.kill(box.inspect()["vmm_pid"], signal.SIGSTOP)
-        assert caller.wait(PATIENCE) == 124
+        assert caller.wait(TIMEOUT) == 124
     dayfly("kill", box.id)

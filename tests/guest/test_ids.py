@@ -2,7 +2,7 @@
 
 import subprocess
 
-from cli import PATIENCE, Sandbox, start
+from cli import TIMEOUT, Sandbox, start
 from networked import Guest
 
 # All that the kernel and the file system tell a user who has no privilege.
@@ -17,7 +17,7 @@ SNOOP = """
 
 def snoop():
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    done = subprocess.run([*nobody, "sh", "-c", SNOOP], capture_output=True, timeout=PATIENCE)
+    done = subprocess.run([*nobody, "sh", "-c", SNOOP], capture_output=True, timeout=TIMEOUT)
     return done.stdout.decode(errors="replace")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cli import PATIENCE
+from cli import TIMEOUT
 
 pytestmark = pytest.mark.usefixtures("baked")
 
@@ -20,7 +20,7 @@ def run(program, *arguments, **variables):
         env=os.environ | variables,
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     )
     return done.returncode, done.stdout, done.stderr
 

@@ -10,7 +10,7 @@ from datetime import datetime
 
 import pytest
 
-from cli import FAILED, HOME, PATIENCE, Sandbox, dayfly, refusal, start, wait_until
+from cli import FAILED, HOME, TIMEOUT, Sandbox, dayfly, refusal, start, wait_until
 
 pytestmark = pytest.mark.usefixtures("baked")
 
@@ -38,7 +38,7 @@ def test_create_gives_a_random_uuid_and_an_hour():
     with Sandbox() as box:
         info = box.inspect()
     assert (str(uuid.UUID(box.id)), uuid.UUID(box.id).version) == (box.id, 4)
-    assert HOUR_MS - 2000 * PATIENCE < info["ttl_left_ms"] <= HOUR_MS
+    assert HOUR_MS - 2000 * TIMEOUT < info["ttl_left_ms"] <= HOUR_MS
     assert before <= datetime.fromisoformat(info["created"]).timestamp() <= time.time()
     expected = {"id": box.id, "template": "base", "state": "running", "labels": {}}
     expected |= {"cpus": 1, "memory_mib": 512, "disk_mib": 8192}
@@ -67,7 +67,7 @@ def test_create_in_the_foreground_ends_with_its_sandbox(end):
         assert id in listed()
         assert process.poll() is None
         process.terminate() if end == "sigterm" else dayfly("kill", id)
-        assert process.wait(PATIENCE) == 0
+        assert process.wait(TIMEOUT) == 0
     assert id not in listed()
 
 
@@ -134,7 +134,7 @@ def test_the_ttl_ends_a_sandbox_and_its_caller_is_told(box, state):
         if state == "wedged":
             os.kill(box.inspect()["vmm_pid"], signal.SIGSTOP)
         dayfly("ttl", box.id, "100ms")
-        assert caller.wait(PATIENCE) == FAILED
+        assert caller.wait(TIMEOUT) == FAILED
         assert b"the sandbox has ended: its time to live ran out" in caller.stderr.read()
     await_end(box)
     assert f'there is no sandbox "{box.id}"' in refusal("exec", box.id, "true")
@@ -156,7 +156,7 @@ def test_a_command_in_flight_stands_still_and_goes_on(box):
         time.sleep(1)
         assert caller.poll() is None
         dayfly("resume", box.id)
-        assert (caller.stdout.read(), caller.wait(PATIENCE)) == (b"word\n", 0)
+        assert (caller.stdout.read(), caller.wait(TIMEOUT)) == (b"word\n", 0)
     before = time.time()
     assert before - 0.5 < float(box.shell("date +%s.%N")) < time.time() + 0.5
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cli import FAILED, HOME, PATIENCE, Sandbox, dayfly, refusal, start, wait_until
+from cli import FAILED, HOME, TIMEOUT, Sandbox, dayfly, refusal, start, wait_until
 from host import hierarchy, is_alive, is_version_1, meminfo, service
 from stored import tampering
 
@@ -112,7 +112,7 @@ def waiting_caller(box):
 
 
 def error_of(caller):
-    assert caller.wait(PATIENCE) == FAILED
+    assert caller.wait(TIMEOUT) == FAILED
     return caller.stderr.read().decode()
 
 
@@ -188,7 +188,7 @@ def test_at_the_cap_a_persistent_sandbox_hibernates_and_keeps_its_processes(cap)
         hold(kept, 140)
         light.exec("python3", "-Sc", HOLD, 120, "later")
         with waiting_caller(kept) as caller:
-            with tampering(kept.inspect()["keeper_pid"], "splice", f"delay_enter={PATIENCE}s"):
+            with tampering(kept.inspect()["keeper_pid"], "splice", f"delay_enter={TIMEOUT}s"):
                 light.shell("echo >/tmp/go")
                 wait_until(lambda: cpu_percent(light) == 1)
                 assert cpu_percent(idle) == 200

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cli import PATIENCE, Sandbox, dayfly, refusal, wait_until
+from cli import TIMEOUT, Sandbox, dayfly, refusal, wait_until
 from host import is_alive, status
 from internet import ECHO, LOOPBACK_RESOLVER, MTU, RESOLVER, WEB, ip, links, namespace, tool
 from networked import ADDRESS, NOERROR, REFUSED, ROUTER, Guest
@@ -195,7 +195,7 @@ def earlier_user_of(address):
         ip("link set eth0 up", f"address add {address}/30 dev eth0", f"route add 0/0 via {router}")
     try:
         with sender:
-            sender.settimeout(PATIENCE)
+            sender.settimeout(TIMEOUT)
             yield sender
     finally:
         ip("link delete dfly-earlier")

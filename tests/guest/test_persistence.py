@@ -9,7 +9,7 @@ import pytest
 
 import state_file
 from archives import busybox
-from cli import FAILED, PATIENCE, Sandbox, dayfly, refusal, start, wait_until
+from cli import FAILED, TIMEOUT, Sandbox, dayfly, refusal, start, wait_until
 from host import BUILD, is_alive, traces
 from stored import home, snapshot, stack, tampering
 from templates import template
@@ -192,7 +192,7 @@ def test_sigterm_hibernates_a_persistent_sandbox_in_the_foreground(small):
     ):
         box.shell(MARK)
         process.terminate()
-        assert (process.wait(PATIENCE), state(box)) == (0, "hibernated")
+        assert (process.wait(TIMEOUT), state(box)) == (0, "hibernated")
         dayfly("wake", box.id)
         assert box.shell(IS_MARKED) == "yes"
 
@@ -251,7 +251,7 @@ def test_it_comes_back_from_a_deep_stack_and_a_fork_cut_short(kept):
     wait_until(lambda: len(stack(folder, "disk")) < 10)
     kept.shell(WRITE.format("last"))
     keeper = kept.inspect()["keeper_pid"]
-    with tampering(keeper, "renameat2", f"delay_exit={PATIENCE}s"):
+    with tampering(keeper, "renameat2", f"delay_exit={TIMEOUT}s"):
         command = start("fork", kept.id)
         wait_until(lambda: len(stack(folder, "map")) == 2)
         os.kill(keeper, signal.SIGKILL)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from cli import PATIENCE, dayfly, refusal
+from cli import TIMEOUT, dayfly, refusal
 from internet import HOST
 from networked import Guest
 
@@ -29,7 +29,7 @@ def forwarded(server):
 
 
 def connect(address):
-    return socket.create_connection(address, timeout=PATIENCE)
+    return socket.create_connection(address, timeout=TIMEOUT)
 
 
 def read_all(connection):

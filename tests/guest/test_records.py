@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from cli import FAILED, PATIENCE, Sandbox, dayfly, refusal, start, wait_until
+from cli import FAILED, TIMEOUT, Sandbox, dayfly, refusal, start, wait_until
 from host import is_alive
 from internet import ECHO, WEB
 from networked import Guest
@@ -99,7 +99,7 @@ def test_calls_during_a_hibernation_wait_and_wake_it_and_one_that_was_cut_says_s
             start("egress", "set", box.id, "--egress", "none"),
         ]
         assert [(call.communicate()[1], call.returncode) for call in calls] == [(b"", 0)] * 2
-        assert command.wait(PATIENCE) == 0
+        assert command.wait(TIMEOUT) == 0
     assert box.inspect()["keeper_pid"] != keeper
     assert box.shell("cat log") == "once"
     assert json.loads(dayfly("egress", "show", "--json", box.id).stdout)["mode"] == "none"
@@ -112,7 +112,7 @@ def test_a_call_during_a_hibernation_that_fails_goes_ahead(box):
     with failing, start("hibernate", box.id) as command:
         wait_until((home() / "run/sandboxes" / box.id / "unsettled").exists)
         assert box.shell("echo on") == "on"
-        assert command.wait(PATIENCE) == FAILED
+        assert command.wait(TIMEOUT) == FAILED
     assert box.inspect()["keeper_pid"] == keeper
 
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from cli import PATIENCE, dayfly, refusal, run_shell, start, wait_until
+from cli import TIMEOUT, dayfly, refusal, run_shell, start, wait_until
 
 pytestmark = pytest.mark.usefixtures("baked")
 
@@ -39,12 +39,12 @@ def test_a_reader_that_leaves_ends_it_with_sigpipe():
     with start("run", "yes") as process:
         assert process.stdout.readline() == b"y\n"
         process.stdout.close()
-        assert (process.wait(PATIENCE), process.stderr.read()) == (-signal.SIGPIPE, b"")
+        assert (process.wait(TIMEOUT), process.stderr.read()) == (-signal.SIGPIPE, b"")
 
 
 def test_a_command_need_not_read_all_its_input():
     with open("/dev/zero") as endless, start("run", "head", "-c3", stdin=endless) as process:
-        assert process.communicate(timeout=PATIENCE) == (bytes(3), b"")
+        assert process.communicate(timeout=TIMEOUT) == (bytes(3), b"")
     assert process.returncode == 0
 
 
@@ -102,13 +102,13 @@ def start_script(script):
 def test_a_signal_reaches_the_command(name):
     with start_script(f"trap 'exit 9' {name}; echo ready; while :; do sleep 1; done") as process:
         process.send_signal(signal.Signals[f"SIG{name}"])
-        assert process.wait(PATIENCE) == 9
+        assert process.wait(TIMEOUT) == 9
 
 
 def test_it_dies_of_the_ctrl_c_that_killed_the_command():
     with start_script("echo ready; exec sleep 1000") as process:
         process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE) == -signal.SIGINT
+        assert process.wait(TIMEOUT) == -signal.SIGINT
 
 
 def test_a_second_signal_ends_a_command_that_ignores_the_first():
@@ -116,7 +116,7 @@ def test_a_second_signal_ends_a_command_that_ignores_the_first():
         process.terminate()
         assert process.stdout.readline() == b"no\n"
         process.terminate()
-        assert process.wait(PATIENCE) == -signal.SIGTERM
+        assert process.wait(TIMEOUT) == -signal.SIGTERM
 
 
 @pytest.mark.uninstrumented
@@ -126,7 +126,7 @@ def test_a_stalled_reader_does_not_hold_a_signal_off():
         with open(f"/proc/{process.pid}/wchan", "rb", buffering=0) as waiting_in:
             wait_until(lambda: b"pipe_write" in os.pread(waiting_in.fileno(), 64, 0))
         process.terminate()
-        assert process.wait(PATIENCE) == -signal.SIGTERM
+        assert process.wait(TIMEOUT) == -signal.SIGTERM
 
 
 def test_two_runs_share_no_files_or_memory():

@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from cli import FAILED, PATIENCE, Sandbox, dayfly, refusal, run_shell, start, wait_until
+from cli import FAILED, TIMEOUT, Sandbox, dayfly, refusal, run_shell, start, wait_until
 from host import is_alive, traces
 from internet import ECHO, OTHER, WEB
 from networked import REFUSED, Guest
@@ -196,7 +196,7 @@ def test_a_hibernation_or_a_wake_that_fails_loses_nothing(box):
 def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, stored):
     keeper = box.inspect()["keeper_pid"]
     box.shell(WRITE.format("kept"))
-    delay = f"delay_{'exit' if stored else 'enter'}={PATIENCE}s"
+    delay = f"delay_{'exit' if stored else 'enter'}={TIMEOUT}s"
     with tampering(keeper, "renameat2", delay), start("hibernate", box.id) as command:
         wait_until(lambda: list(home().glob(f"{'hibernated' if stored else 'disks'}/*/*.json")))
         (job,) = jobs(keeper)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import xxhash
 
-from cli import PATIENCE, Sandbox, dayfly, run_shell, start
+from cli import TIMEOUT, Sandbox, dayfly, run_shell, start
 from templates import STORE, leftovers, template
 
 pytestmark = pytest.mark.long
@@ -51,7 +51,7 @@ def fingerprint(path):
 def test_ten_first_uses_at_once_bake_once(folder):
     dayfly("template", "build", NAME, "--no-bake", cwd=folder)
     runs = [start("run", "--template", NAME, "--", "cat", "/bake-id") for _ in range(10)]
-    outputs = [run.communicate(timeout=PATIENCE) for run in runs]
+    outputs = [run.communicate(timeout=TIMEOUT) for run in runs]
 
     assert [run.returncode for run in runs] == [0] * 10, outputs
     assert sum(b"baking template" in stderr for _, stderr in outputs) == 1

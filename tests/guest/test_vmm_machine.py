@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from vmm_linux import Linux, root_drive
-from vmm_process import PATIENCE, Launcher
+from vmm_process import TIMEOUT, Launcher
 
 pytestmark = pytest.mark.long
 
@@ -105,7 +105,7 @@ def test_guest_connects_only_to_a_host_port_that_listens(parent):
         listener.listen()
         assert ask_to_connect(parent, 77) == b"y"
         with listener.accept()[0] as stream:
-            stream.settimeout(PATIENCE)
+            stream.settimeout(TIMEOUT)
             assert_echoes(stream, 1 << 20)
 
 

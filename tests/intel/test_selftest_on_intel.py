@@ -13,7 +13,7 @@ from main import CACHE, CHECKOUT, take_lock
 STAGE = CHECKOUT / "build/stage"
 BASE = CACHE / "home/templates/base"
 # The timeout in seconds of wall time. Only a hang takes this long.
-PATIENCE = 2400
+TIMEOUT = 2400
 TAIL_LINES = 30
 
 # Bochs 3.0 has two faults in APICv. It wants the posted-interrupt descriptor aligned to a page, not
@@ -56,7 +56,7 @@ def test_the_selftest_passes_on_kvm_intel_with_ept(tools, model, tmp_path):
     emulator, linux = tools
     disks = media.make(emulator, linux, STAGE, BASE, JOB, tmp_path)
     try:
-        outcome = emulator.run(model, disks, tmp_path, PATIENCE)
+        outcome = emulator.run(model, disks, tmp_path, TIMEOUT)
     finally:
         for image in disks:
             image.unlink()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 # No test measures time. This only turns a hang into a failure.
-PATIENCE = 120
+TIMEOUT = 120
 FAILED = 125
 SYSTEM_PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OF_ONE_BUILD = ("id", "built", "fetched")
@@ -69,7 +69,7 @@ class Store:
     def run(self, *arguments, status=0):
         process = self.start(*arguments)
         try:
-            stdout, stderr = process.communicate(timeout=PATIENCE)
+            stdout, stderr = process.communicate(timeout=TIMEOUT)
         finally:
             process.kill()
         assert process.returncode == status, stderr

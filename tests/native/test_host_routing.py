@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
 
 PORT = 7000
 # Packets pass within the call that sends them, or through one relay.
-SILENCE, PATIENCE = 0.3, 30
+SILENCE, TIMEOUT = 0.3, 30
 ROUTING = "net.ipv4.ip_forward"
 
 
@@ -39,7 +39,7 @@ class Machine:
     def socket(self, kind=socket.SOCK_DGRAM):
         with namespace(self.fd):
             made = self.stack.enter_context(socket.socket(type=kind))
-        made.settimeout(PATIENCE)
+        made.settimeout(TIMEOUT)
         return made
 
     def listen(self):
@@ -47,10 +47,10 @@ class Machine:
         receiver.bind(("", 0))
         return receiver, receiver.getsockname()[1]
 
-    def gets_through(self, other, address=None, patience=PATIENCE):
+    def gets_through(self, other, address=None, timeout=TIMEOUT):
         """Whether a datagram arrives there."""
         receiver, port = other.listen()
-        receiver.settimeout(patience)
+        receiver.settimeout(timeout)
         self.socket().sendto(b"hello", (address or other.address, port))
         try:
             return receiver.recv(100) == b"hello"

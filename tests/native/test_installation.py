@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from template_store import PATIENCE, need, store_fixture  # noqa: F401
+from template_store import TIMEOUT, need, store_fixture  # noqa: F401
 
 BUILD = Path(os.environ["DAYFLY_BUILD"])
 PROGRAM = """
@@ -26,7 +26,7 @@ target_link_libraries(user dayfly::{target})
 
 
 def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, **options)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     return done.stdout
 

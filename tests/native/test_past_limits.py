@@ -16,7 +16,7 @@ from caps import NO_KVM, capped_fixture, crowded, nested  # noqa: F401
 from layer_file import FOOTER, PAGE, RUN, seal
 from mock_sandbox import DATA, DONE, END, MockSandbox, entry, frame
 from synthetic import Template, write_image
-from vmm_process import PATIENCE, Fault, Snapshot
+from vmm_process import TIMEOUT, Fault, Snapshot
 
 KIB, TIB = 1 << 10, 1 << 40
 FAILED = 125
@@ -198,7 +198,7 @@ def check(arguments, words, stream=None):
         with suppress(BrokenPipeError):
             while stream:
                 stream = stream[process.stdin.write(stream) :] or bytes(MIB)
-        said = process.communicate(timeout=PATIENCE)[1].decode()
+        said = process.communicate(timeout=TIMEOUT)[1].decode()
     assert process.returncode == (FAILED if words else 0), said
     assert (words or "") in said
 

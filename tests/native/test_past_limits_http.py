@@ -12,7 +12,7 @@ import pytest
 import caps
 from caps import capped_fixture, crowded, nested  # noqa: F401
 from internet import namespace
-from vmm_process import PATIENCE
+from vmm_process import TIMEOUT
 
 KIB, MIB = 1 << 10, 1 << 20
 # A server that has taken this much of a request with no end is not going to refuse it.
@@ -34,7 +34,7 @@ def ask(connection, request, refrain):
     """Sends the request, then the refrain until there is an answer. Returns its status and text."""
     connection.sendall(request)
     sent = 0
-    while refrain and not select.select([connection], [connection], [], PATIENCE)[0]:
+    while refrain and not select.select([connection], [connection], [], TIMEOUT)[0]:
         assert sent < ENOUGH, "it is never refused"
         more = refrain * (1 + 16 * KIB // len(refrain))
         connection.sendall(more)
@@ -87,7 +87,7 @@ def service(tmp_path_factory):
         with subprocess.Popen(command, **options) as daemon:
             try:
                 assert any(line.startswith(b"listening") for line in daemon.stdout)
-                yield key, lambda: socket.create_connection(("127.0.0.1", 7878), PATIENCE)
+                yield key, lambda: socket.create_connection(("127.0.0.1", 7878), TIMEOUT)
             finally:
                 daemon.terminate()
 

@@ -22,7 +22,7 @@ KEY_ID = "5a391e00"
 KEY = f"dfly_{KEY_ID}_{'0' * 48}"
 ID, OTHER_ID = "abcdef01-0000-4000-8000-0123456789ab", "12345678-0000-4000-8000-0123456789ab"
 CONNECT, CONNECT_OUTWARD = 20, 24
-PATIENCE = 30
+TIMEOUT = 30
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the service needs root")
 
@@ -80,7 +80,7 @@ def service(tmp_path, site):
 
 
 def request(method, path, headers, body=None):
-    with closing(HTTPConnection("127.0.0.1", 7878, PATIENCE)) as connection:
+    with closing(HTTPConnection("127.0.0.1", 7878, TIMEOUT)) as connection:
         connection.request(method, path, body, headers)
         response = connection.getresponse()
         return response.status, response.read().decode()
@@ -107,7 +107,7 @@ def statuses(*hosts):
 
 def stay(host):
     """Opens a connection to a preview host, and returns it once the response has begun."""
-    client = socket.create_connection(("127.0.0.1", 7878), PATIENCE)
+    client = socket.create_connection(("127.0.0.1", 7878), TIMEOUT)
     client.sendall(f"GET / HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
     assert client.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"
     return client

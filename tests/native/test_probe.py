@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from template_store import PATIENCE
+from template_store import TIMEOUT
 
 PROBE = Path(os.environ["DAYFLY_BUILD"], "stage/libexec/dayfly/dayfly-probe")
 PTRACE_GETFPREGS, PTRACE_SETFPREGS, PTRACE_ATTACH, PTRACE_DETACH = 14, 15, 16, 17
@@ -19,7 +19,7 @@ CLOCKS_AT = {"TSC": 16, "monotonic clock": 24}
 
 
 def probe(verb, board):
-    return subprocess.run([PROBE, verb, board], capture_output=True, text=True, timeout=PATIENCE)
+    return subprocess.run([PROBE, verb, board], capture_output=True, text=True, timeout=TIMEOUT)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from manual import CHECKOUT
-from template_store import PATIENCE
+from template_store import TIMEOUT
 
 HEADING = "This system lacks what Dayfly needs to build"
 
@@ -31,9 +31,7 @@ def configure(stand_ins, *options, **variables):
     command += [f"-DCMAKE_C_FLAGS=-isystem {stand_ins}", *options]
     search = f"{stand_ins}:{os.environ.get('PKG_CONFIG_PATH', '')}"
     environment = {**os.environ, "PKG_CONFIG_PATH": search, **variables}
-    done = subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=PATIENCE
-    )
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=TIMEOUT)
     lacks = re.findall(r"^    (\S.*, for .*)$", done.stderr, re.MULTILINE)
     errors = 1 if lacks else 0
     assert done.returncode == errors, done.stderr

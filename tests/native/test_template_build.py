@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from template_store import FAILED, PATIENCE, base_packages, need, store_fixture, tool  # noqa: F401
+from template_store import FAILED, TIMEOUT, base_packages, need, store_fixture, tool  # noqa: F401
 
 RECIPE = """\
 # A service.
@@ -95,7 +95,7 @@ def test_the_same_packages_share_one_disk(store):
 
 def test_an_imported_template_lends_nothing_to_a_build(store):
     pipe = "dayfly template export base | dayfly template import --name theirs"
-    subprocess.run(pipe, shell=True, env=store.env, check=True, timeout=PATIENCE)
+    subprocess.run(pipe, shell=True, env=store.env, check=True, timeout=TIMEOUT)
     store.run("rm", "base")
     store.env["DAYFLY_MIRROR"] = f"file://{store.folder}/no-mirror"
     assert "theirs" not in store.build("packages = curl", status=FAILED)
@@ -202,7 +202,7 @@ def test_a_second_build_of_a_name_waits_for_the_first(store, stuck_build):
     with store.start("build", "stuck", "--no-bake", "--cpus", "2") as second:
         assert "waiting for another command" in second.stderr.readline()
         stuck_build.kill()
-        assert second.wait(PATIENCE) == 0
+        assert second.wait(TIMEOUT) == 0
     assert store.names() == ["base", "stuck"]
 
 

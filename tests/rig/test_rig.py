@@ -17,7 +17,7 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[2]
 MAIN = CHECKOUT / "tools/rig/main.py"
 # Only a hang takes this long. A counted boot can take over a minute on a slow, busy machine.
-PATIENCE = 300
+TIMEOUT = 300
 
 # Echoes, and says "bye" after the client's end. It prints its links, then each reset that it sees.
 ECHO_SERVER = """
@@ -53,7 +53,7 @@ class Rig:
             "--memory",
             "1024",
             "--timeout",
-            str(PATIENCE),
+            str(TIMEOUT),
         ]
         (self.stage / "bin").mkdir(parents=True)
 
@@ -131,7 +131,7 @@ def test_home_lasts_and_only_a_changed_template_is_replaced(rig):
 
 def test_forwarded_port_carries_many_connections_past_a_stalled_one(rig):
     def connect():
-        return socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+        return socket.create_connection(("127.0.0.1", port), timeout=TIMEOUT)
 
     def is_echoed(size):
         data = random.randbytes(size)
@@ -182,7 +182,7 @@ def test_killing_the_rig_ends_qemu(rig):
         children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(host.pid)])
         qemu = os.pidfd_open(int(children))
         host.send_signal(signal.SIGKILL)
-    assert select.select([qemu], [], [], PATIENCE)[0]
+    assert select.select([qemu], [], [], TIMEOUT)[0]
     os.close(qemu)
 
 

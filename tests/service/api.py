@@ -5,7 +5,7 @@ import json
 import httpx
 
 import contract
-from harness import PATIENCE, Service
+from harness import TIMEOUT, Service
 
 
 class Api(httpx.Client):
@@ -13,7 +13,7 @@ class Api(httpx.Client):
         super().__init__(
             base_url=Service.url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             event_hooks={"response": [contract.check]},
             # A kept connection would not outlive a restart.
             limits=httpx.Limits(max_keepalive_connections=0),

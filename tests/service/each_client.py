@@ -11,7 +11,7 @@ import dayfly
 import pandastack
 from pandastack.exceptions import PandastackError
 
-from harness import PATIENCE
+from harness import TIMEOUT
 from scripted_front import ID
 
 
@@ -76,7 +76,7 @@ def curl(url, call, key, flags=()):
     command = ["curl", "-sS", "--fail-with-body", "-w", "%{http_code}", *flags]
     command += ["-H", f"Authorization: Bearer {key}", f"{url}/v1/sandboxes{path}"]
     command += [] if call == "download" else ["-d", "{}"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     body, status = done.stdout[:-3], int(done.stdout[-3:])
     # The body tells how a command went, as it does for a command that exits with an error.
     if done.returncode or (call in ("exec", "stream") and '"exit_code":0' not in body):
@@ -95,9 +95,7 @@ def in_threads(attempt, url, cases):
 
 def in_node(client, url, cases):
     command = ["node", Path(__file__).with_suffix(".cjs"), url, client, *map(":".join, cases)]
-    return [
-        Outcome(**one) for one in json.loads(subprocess.check_output(command, timeout=PATIENCE))
-    ]
+    return [Outcome(**one) for one in json.loads(subprocess.check_output(command, timeout=TIMEOUT))]
 
 
 CLIENTS = {

@@ -17,23 +17,23 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PORT = 7878
 ALIASES = ["--alias", "ubuntu-24.04=base", "--alias", "code-interpreter=base"]
 # No test measures time. These only turn a hang into a failure.
-PATIENCE = 120
-BAKE_PATIENCE = 900
+TIMEOUT = 120
+BAKE_TIMEOUT = 900
 RIG_TIMEOUT = 1800
 
 
-def wait_until(condition, patience=PATIENCE):
-    deadline = time.monotonic() + patience
+def wait_until(condition, timeout=TIMEOUT):
+    deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.2)
     return result
 
 
-def steward_command():
-    """Returns the command that runs steward.py. If DAYFLY_TEST_IN_RIG is set, the command runs in
-    the rig, with that variable's words as its prefix."""
-    command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/steward.py"]
+def control_command():
+    """Returns the command that runs host_control.py. If DAYFLY_TEST_IN_RIG is set, the command runs
+    in the rig, with that variable's words as its prefix."""
+    command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/host_control.py"]
     if "DAYFLY_TEST_IN_RIG" not in os.environ:
         return command
     rig = ["tools/rig/main.py", "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT)]
@@ -49,16 +49,16 @@ class Service:
         self.templates = templates
         self.calling = threading.Lock()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.steward = subprocess.Popen(steward_command(), cwd=CHECKOUT, text=True, **pipes)
+        self.control = subprocess.Popen(control_command(), cwd=CHECKOUT, text=True, **pipes)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
         try:
-            self.steward.communicate(timeout=PATIENCE)
+            self.control.communicate(timeout=TIMEOUT)
         finally:
-            self.steward.kill()
+            self.control.kill()
 
     def open(self):
         """Starts the service for the first time, creates its keys and waits for every template."""
@@ -66,20 +66,20 @@ class Service:
         self.first_output = self.start()
         self.key = self.new_key("tests", "--max-sandboxes", 64, "--max-snapshots", 64)
         self.admin_key = self.new_key("tests-admin", "--admin")
-        wait_until(self.is_prepared, BAKE_PATIENCE)
+        wait_until(self.is_prepared, BAKE_TIMEOUT)
 
     def is_prepared(self):
         login = {"Authorization": f"Bearer {self.key}"}
-        listed = httpx.get(f"{self.url}/v1/templates", headers=login, timeout=PATIENCE).json()
+        listed = httpx.get(f"{self.url}/v1/templates", headers=login, timeout=TIMEOUT).json()
         states = {one["name"]: one["status"] for one in listed["items"]}
         assert "failed" not in states.values(), listed
         return all(states[name] == "ready" for name in self.templates)
 
     def call(self, *call):
         with self.calling:
-            print(json.dumps(call), file=self.steward.stdin, flush=True)
-            line = self.steward.stdout.readline()
-        assert line, f"the service's host ended with {self.steward.wait()}"
+            print(json.dumps(call), file=self.control.stdin, flush=True)
+            line = self.control.stdout.readline()
+        assert line, f"the service's host ended with {self.control.wait()}"
         reply = json.loads(line)
         assert "failure" not in reply, reply["failure"]
         return reply["result"]

@@ -11,7 +11,7 @@ import pytest
 
 import contract
 from api import Api, refusal
-from harness import PATIENCE
+from harness import TIMEOUT
 
 # These would end the sandbox, stop it, or never return, so they get an id that names nothing.
 HARMFUL = ["kill", "set_lifecycle", "pause", "hibernate", "remove_file", "follow_egress_log"]
@@ -64,7 +64,7 @@ def test_schemathesis_finds_nothing(service, tmp_path):
         (tmp_path / "schemathesis.toml").write_text(settings)
         command = [Path(sys.executable).with_name("schemathesis"), "run", contract.FILE]
         command += ["--url", service.url, "--header", f"Authorization: Bearer {key}"]
-        command += ["--checks", ",".join(CHECKS), "--request-timeout", str(PATIENCE)]
+        command += ["--checks", ",".join(CHECKS), "--request-timeout", str(TIMEOUT)]
         command += "--phases fuzzing --max-examples 10 --seed 1 --no-shrink".split()
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
         assert done.returncode == 0, done.stdout + done.stderr

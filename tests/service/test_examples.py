@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import CHECKOUT, PATIENCE
+from harness import CHECKOUT, TIMEOUT
 
 EXAMPLES = CHECKOUT / "sdk/examples"
 
@@ -24,7 +24,7 @@ def example(service):
         }
         command = ["/usr/bin/python3", EXAMPLES / f"{name}.py", *arguments]
         done = subprocess.run(
-            command, env=env, input=input, capture_output=True, text=True, timeout=2 * PATIENCE
+            command, env=env, input=input, capture_output=True, text=True, timeout=2 * TIMEOUT
         )
         assert done.returncode == 0, done.stderr
         return done

@@ -19,7 +19,7 @@ import pytest
 
 from contract import SCHEMAS, validate
 from each_client import CLIENTS, Outcome, attempt_all, curl
-from harness import PATIENCE
+from harness import TIMEOUT
 from nginx import make_certificate, nginx
 from scripted_front import DATA, ID, ITEM, STDERR, scripted_front
 
@@ -130,7 +130,7 @@ def post(url, path, key, **options):
     """Returns the response, its body, and its longest silence."""
     headers = {"Authorization": f"Bearer {key}"} | options.pop("headers", {})
     times, pieces = [time.monotonic()], []
-    with httpx.stream("POST", url + path, headers=headers, timeout=PATIENCE, **options) as response:
+    with httpx.stream("POST", url + path, headers=headers, timeout=TIMEOUT, **options) as response:
         for piece in response.iter_bytes():
             times.append(time.monotonic())
             pieces.append(piece)

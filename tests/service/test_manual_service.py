@@ -7,7 +7,7 @@ import ssl
 import httpx
 import pytest
 
-from harness import CHECKOUT, PATIENCE, wait_until
+from harness import CHECKOUT, TIMEOUT, wait_until
 from manual import example, shell
 from nginx import make_certificate, nginx
 
@@ -40,7 +40,7 @@ def test_keys(service):
 
 def test_nginx(service, api, tmp_path):
     options = {"verify": ssl.create_default_context(cafile=make_certificate(tmp_path))}
-    options |= {"headers": {"Authorization": f"Bearer {service.key}"}, "timeout": PATIENCE}
+    options |= {"headers": {"Authorization": f"Bearer {service.key}"}, "timeout": TIMEOUT}
     with nginx(tmp_path, 8443) as proxy, api.create() as box:
         url = proxy + box.path
         # More than nginx takes by default.

@@ -8,7 +8,7 @@ import pytest
 from pandastack.exceptions import AuthError, BadRequestError, NotFoundError, ServerError
 
 from api import Api
-from harness import PATIENCE
+from harness import TIMEOUT
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -104,5 +104,5 @@ def test_python_is_told_that_its_extras_are_not_offered(box, api):
 
 def test_typescript_client_does_the_same():
     script = Path(__file__).with_name("pandastack_tour.cjs")
-    done = subprocess.run(["node", script], capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(["node", script], capture_output=True, text=True, timeout=TIMEOUT)
     assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr

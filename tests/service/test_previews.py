@@ -7,7 +7,7 @@ import dayfly
 import httpx
 import pytest
 
-from harness import PATIENCE, PORT, Service, wait_until
+from harness import PORT, TIMEOUT, Service, wait_until
 from wire import Wire, exchange, head
 
 SITE_PORT, LOOPBACK_PORT = 8000, 9222
@@ -19,7 +19,7 @@ def host_of(sandbox_id, port=SITE_PORT):
 
 def visit(host, path="/", method="GET", headers=None, **options):
     headers = {"Host": host, **(headers or {})}
-    return httpx.request(method, Service.url + path, headers=headers, timeout=PATIENCE, **options)
+    return httpx.request(method, Service.url + path, headers=headers, timeout=TIMEOUT, **options)
 
 
 def signed(box, port):
@@ -86,7 +86,7 @@ def test_the_sdks_url_outlasts_a_hibernation_and_a_cold_boot(service, api):
 
 def test_a_response_streams(site):
     host = {"Host": host_of(site.id)}
-    with httpx.stream("GET", f"{Service.url}/stream", headers=host, timeout=PATIENCE) as response:
+    with httpx.stream("GET", f"{Service.url}/stream", headers=host, timeout=TIMEOUT) as response:
         lines = response.iter_lines()
         assert next(lines) == "first"
         visit(host_of(site.id), "/release")

@@ -7,7 +7,7 @@ import dayfly
 import pytest
 from dayfly import AsyncClient, AsyncSandbox, Client, Exit, Output, Sandbox
 
-from harness import PATIENCE
+from harness import TIMEOUT
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_closing_a_stream_ends_its_command(box):
     pid = int(next(events).text)
     events.close()
     wait = f"while [ -e /proc/{pid} ]; do sleep 0.1; done"
-    assert box.exec(wait, timeout_seconds=PATIENCE).exit_code == 0
+    assert box.exec(wait, timeout_seconds=TIMEOUT).exit_code == 0
 
 
 def test_files_go_in_and_out_whole(box, tmp_path):

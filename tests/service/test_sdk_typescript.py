@@ -3,13 +3,13 @@
 import os
 import subprocess
 
-from harness import CHECKOUT, PATIENCE
+from harness import CHECKOUT, TIMEOUT
 
 
 def run_tests(name, **variables):
     command = ["node", CHECKOUT / f"sdk/typescript/build/{name}.test.js"]
     env = os.environ | variables
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=2 * PATIENCE)
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=2 * TIMEOUT)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

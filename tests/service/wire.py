@@ -4,7 +4,7 @@ import socket
 from collections import namedtuple
 from http.client import parse_headers
 
-from harness import PATIENCE, PORT
+from harness import PORT, TIMEOUT
 
 Reply = namedtuple("Reply", "status headers body")
 
@@ -20,7 +20,7 @@ def chunk(data):
 
 class Wire:
     def __init__(self, sent=b""):
-        self.socket = socket.create_connection(("127.0.0.1", PORT), timeout=PATIENCE)
+        self.socket = socket.create_connection(("127.0.0.1", PORT), timeout=TIMEOUT)
         self.reader = self.socket.makefile("rb")
         self.send = self.socket.sendall
         self.send(sent)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from dayfly import DayflyError, Sandbox
 
-from cli import PATIENCE, dayfly
+from cli import TIMEOUT, dayfly
 
 
 class Failed(Exception):
@@ -74,7 +74,7 @@ class CommandLine:
 class Service:
     def __init__(self, client):
         self.client, self.boxes = client, {}
-        client._transport.http.timeout = PATIENCE
+        client._transport.http.timeout = TIMEOUT
 
     @contextmanager
     def calling(self, id=None):

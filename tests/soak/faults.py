@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from cli import PATIENCE, dayfly, wait_until
+from cli import TIMEOUT, dayfly, wait_until
 from host import is_alive
 
 PORT = 7878
@@ -94,7 +94,7 @@ class Faults:
             try:
                 number = signal.SIGTERM if kind == "sigterm" else signal.SIGKILL
                 signal.pidfd_send_signal(process.fileno(), number)
-                assert select.select([process], [], [], PATIENCE)[0]
+                assert select.select([process], [], [], TIMEOUT)[0]
                 if kind == "vmm":
                     wait_until(lambda: not is_alive(keeper))
                 self.counts[kind] += 1

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cli import PATIENCE, dayfly, wait_until
+from cli import TIMEOUT, dayfly, wait_until
 from faces import Failed, Service
 
 TEMPLATE = "soak"
@@ -98,7 +98,7 @@ class Client:
     def find_excuse(self, operation, id, start):
         """Returns the injected fault that explains a failed operation, or None. No fault explains a
         hang. Any kill can explain a failure to make a sandbox, whose id is not yet known."""
-        if time.monotonic() - start >= PATIENCE:
+        if time.monotonic() - start >= TIMEOUT:
             return None
         if id and self.faults.has_struck(id, start):
             return "its stop"

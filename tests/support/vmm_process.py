@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # This timeout, in seconds, is so long that only a hang reaches it.
-PATIENCE = 120 if "DAYFLY_RIG" in os.environ else 20
+TIMEOUT = 120 if "DAYFLY_RIG" in os.environ else 20
 
 
 class Fault(Exception):
@@ -30,7 +30,7 @@ class Snapshot:
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)
@@ -63,7 +63,7 @@ class Vmm:
         self.folder = folder
         self.unread = b""
         self.api, theirs = socket.socketpair()
-        self.api.settimeout(PATIENCE)
+        self.api.settimeout(TIMEOUT)
         if not {"--api-sock", "--no-api"} & set(flags):
             flags = (*flags, "--api-sock", f"fd:{theirs.fileno()}")
         with theirs, open(folder / "log", "wb") as log:
@@ -83,7 +83,7 @@ class Vmm:
             self.process.kill()
 
     def wait(self):
-        return self.process.wait(PATIENCE)
+        return self.process.wait(TIMEOUT)
 
     @property
     def log(self):
@@ -97,7 +97,7 @@ class Vmm:
         """Connects to the API socket at `path`, and sends all later requests there."""
         self.api.close()
         self.api = socket.socket(socket.AF_UNIX)
-        self.api.settimeout(PATIENCE)
+        self.api.settimeout(TIMEOUT)
         self.api.connect(str(path))
         return self
 
@@ -170,9 +170,7 @@ class Vmm:
 
     def _receive_until(self, condition):
         while not condition():
-            assert self._receive(PATIENCE), (
-                f"the console stopped: {self.unread[-4000:]}\n{self.log}"
-            )
+            assert self._receive(TIMEOUT), f"the console stopped: {self.unread[-4000:]}\n{self.log}"
 
     def read(self, size):
         self._receive_until(lambda: len(self.unread) >= size)

@@ -2,7 +2,7 @@
 
 import socket
 
-from vmm_process import PATIENCE, Vmm
+from vmm_process import TIMEOUT, Vmm
 
 PROMPT = b"<ready>"
 
@@ -22,7 +22,7 @@ class Shell(Vmm):
     def dial(self, port):
         """Requests a vsock stream to the guest's `port`. The caller must read the VMM's reply."""
         stream = socket.socket(socket.AF_UNIX)
-        stream.settimeout(PATIENCE)
+        stream.settimeout(TIMEOUT)
         stream.connect(str(self.folder / "vsock"))
         stream.sendall(f"CONNECT {port}\n".encode())
         return stream

@@ -12,7 +12,7 @@ from layer_file import PAGE
 from synthetic import Template, digest
 
 # No test measures time. This only turns a hang into a failure.
-PATIENCE = 120
+TIMEOUT = 120
 FAILED = 125
 CHUNK_PAGES = 512
 # With no endpoint a request would go to Amazon, and with no keys to an instance's metadata service.
@@ -101,7 +101,7 @@ class Home:
 
     def finish(self, process, status=0, stream=None):
         """Waits for the process, checks its status, saves its stderr and returns its stdout."""
-        stdout, stderr = process.communicate(stream, PATIENCE)
+        stdout, stderr = process.communicate(stream, TIMEOUT)
         self.stderr = stderr.decode()
         assert process.returncode == status, self.stderr
         return stdout

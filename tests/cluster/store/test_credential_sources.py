@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from aws_mocks import Amazon, Issuer, certify, complaint, in_seconds
-from homes import PATIENCE, assert_powerless, child_of, contents, helper_of, lender
+from homes import TIMEOUT, assert_powerless, child_of, contents, helper_of, lender
 
 from fault_proxy import Gate, after
 from vmm_process import wait_until
@@ -365,7 +365,7 @@ def test_a_source_that_hangs_is_ended(here):
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with ours, theirs:
         process = here.start(program=["sh", "-c", 'exec "$0" 3<&0', helper], stdin=theirs)
-        ours.settimeout(PATIENCE)
+        ours.settimeout(TIMEOUT)
         ours.send(b'{"anew": true, "seconds": 2}')
         assert "did not answer in 2 seconds" in json.loads(ours.recv(4096))["error"]
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()

@@ -13,7 +13,7 @@ from bundle_file import sha256
 from homes import (
     CHUNK_PAGES,
     FAILED,
-    PATIENCE,
+    TIMEOUT,
     FolderStore,
     chunks_in,
     contents,
@@ -75,7 +75,7 @@ def test_it_arrives_through_a_pipe_with_its_holes(here, there, kind):
     source = make(here, kind)
     export = here.start(kind, "export", "login")
     assert there.finish(there.start(kind, "import", stdin=export.stdout)) == b"login\n"
-    assert export.wait(PATIENCE) == 0
+    assert export.wait(TIMEOUT) == 0
     assert_arrived(source, there.stored(kind, "login"))
 
 
@@ -204,7 +204,7 @@ def test_chunks_and_files_that_are_alike_are_pushed_once(here, there, bucket, pr
 def test_several_chunks_move_at_a_time(here, there, bucket, proxy):
     def meet(request):
         if request.moves_chunk and not met.is_set():
-            barrier.wait(PATIENCE / 4)
+            barrier.wait(TIMEOUT / 4)
 
     here.snapshot("login", whole_chunks(4, 1))
     proxy.rule = meet

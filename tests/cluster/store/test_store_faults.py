@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from bundle_file import index_key, packed, sha256
-from homes import FAILED, PATIENCE, chunks_in, contents, helper_of, noise, whole_chunks
+from homes import FAILED, TIMEOUT, chunks_in, contents, helper_of, noise, whole_chunks
 
 from fault_proxy import CODES, CUT_BODY, HANG_UP, LOSE_ANSWER, Gate, after
 from synthetic import MIB
@@ -233,7 +233,7 @@ def test_two_pulls_at_once_fetch_each_chunk_once(there, source, url, bucket, pro
     wait_until(lambda: is_waiting_for_a_lock(second))
     gate.opened.set()
 
-    errors = "".join(pull.communicate(timeout=PATIENCE)[1].decode() for pull in (first, second))
+    errors = "".join(pull.communicate(timeout=TIMEOUT)[1].decode() for pull in (first, second))
     same = second_name == "login"
     assert sorted([first.returncode, second.returncode]) == [0, FAILED if same else 0], errors
     assert ("already" in errors) == same

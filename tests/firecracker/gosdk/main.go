@@ -24,7 +24,7 @@ import (
 const (
 	echoPort = 7
 	// Only a hang takes this long.
-	patience = time.Minute
+	timeout = time.Minute
 )
 
 var (
@@ -106,8 +106,8 @@ func sendOverTCP(j jail, text string) string {
 }
 
 func echoOverVsock(ctx context.Context, j jail, text string) string {
-	stream, err := vsock.DialContext(ctx, j.path("vsock"), echoPort, vsock.WithDialTimeout(patience),
-		vsock.WithConnectionMsgTimeout(patience), vsock.WithAckMsgTimeout(patience))
+	stream, err := vsock.DialContext(ctx, j.path("vsock"), echoPort, vsock.WithDialTimeout(timeout),
+		vsock.WithConnectionMsgTimeout(timeout), vsock.WithAckMsgTimeout(timeout))
 	check("dialling", err)
 	defer stream.Close()
 	_, err = fmt.Fprintln(stream, text)

@@ -1,6 +1,6 @@
 """Runs as root on the service's host, with the test internet, and does there what the tests ask.
 
-Each line of its input is a call of a Steward's method, in JSON, and it prints the result.
+Each line of its input is a call of a method of HostControl, in JSON, and it prints the result.
 """
 
 import base64
@@ -17,10 +17,10 @@ from pathlib import Path
 from internet import RESOLVER, Internet
 
 HOME = Path(os.environ["DAYFLY_HOME"])
-PATIENCE = 120
+TIMEOUT = 120
 
 
-class Steward:
+class HostControl:
     def __init__(self, folder):
         self.internet = Internet(folder)
         self.daemon = None
@@ -33,7 +33,7 @@ class Steward:
         return dict(os.environ)
 
     def run(self, command, stdin):
-        done = subprocess.run(command, input=stdin.encode(), capture_output=True, timeout=PATIENCE)
+        done = subprocess.run(command, input=stdin.encode(), capture_output=True, timeout=TIMEOUT)
         return done.returncode, *(
             out.decode(errors="replace") for out in (done.stdout, done.stderr)
         )
@@ -54,7 +54,7 @@ class Steward:
             return None
         daemon.send_signal(signal_number)
         try:
-            return daemon.wait(PATIENCE)
+            return daemon.wait(TIMEOUT)
         finally:
             daemon.kill()
 
@@ -76,17 +76,17 @@ def clear_store():
 def main():
     with tempfile.TemporaryDirectory() as folder:
         clear_store()
-        steward = Steward(Path(folder))
+        control = HostControl(Path(folder))
         try:
             for line in sys.stdin:
                 method, *arguments = json.loads(line)
                 try:
-                    reply = {"result": getattr(steward, method)(*arguments)}
+                    reply = {"result": getattr(control, method)(*arguments)}
                 except Exception:
                     reply = {"failure": traceback.format_exc()}
                 print(json.dumps(reply), flush=True)
         finally:
-            steward.stop(signal.SIGKILL)
+            control.stop(signal.SIGKILL)
             clear_store()
 
 
