@@ -116,7 +116,9 @@ def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
         if done.stdout == b"missed\n":
             break
         assert done.returncode in (0, FAILED, 128 + signal.SIGKILL), done
-        assert done.returncode != FAILED or b": cannot " in done.stderr, done
+        # The keeper's periodic work can make the call, so the fault may come during the command.
+        names_cause = b": cannot " in done.stderr or b"its keeper is gone" in done.stderr
+        assert done.returncode != FAILED or names_cause, done
         assert done.returncode == FAILED or call not in JAIL_STEPS, done
 
     assert number > 1 and done.returncode == 0
