@@ -11,10 +11,12 @@ from cli import Sandbox
 
 pytestmark = pytest.mark.uninstrumented
 
-# No two bakes are alike, and timers fire on the way. With no working set there are 1,900 faults.
-SYSTEM_CALLS, CALLS_TOLERANCE = 1920, 1.4
-GUEST_PAGE_FAULTS, FAULTS_TOLERANCE = 100, 4
 LINUX = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+# A KVM that can map pages ahead takes one more system call for each run of the working set.
+CAN_PREFAULT = LINUX >= (6, 11)
+# No two bakes are alike, and timers fire on the way. With no working set there are 1,900 faults.
+SYSTEM_CALLS, CALLS_TOLERANCE = 1920 if CAN_PREFAULT else 1270, 1.4
+GUEST_PAGE_FAULTS, FAULTS_TOLERANCE = 100, 4
 KVM_COUNTERS = Path("/sys/kernel/debug/kvm")
 
 
@@ -34,7 +36,7 @@ def count_faults():
 
 
 @pytest.mark.skipif(not KVM_COUNTERS.is_dir(), reason="KVM's counters need debugfs")
-@pytest.mark.skipif(LINUX < (6, 11), reason="KVM maps pages ahead from Linux 6.11 on")
+@pytest.mark.skipif(not CAN_PREFAULT, reason="KVM maps pages ahead from Linux 6.11 on")
 def test_guest_page_faults(baked):
     """The least of a few, since a timer that fires on the way brings in its own pages."""
     assert 0 < min(count_faults() for _ in range(3)) < GUEST_PAGE_FAULTS * FAULTS_TOLERANCE
