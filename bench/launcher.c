@@ -52,6 +52,7 @@ enum {
 static char **words;
 static char jail_path[PATH_MAX];
 static struct network network;
+static int host_namespace;
 static struct cgroup cgroup;
 static pid_t vmm;
 static int vmm_pidfd;
@@ -111,6 +112,15 @@ static int enter_network(struct error *err)
         return error_errno(err, "cannot hand the network over");
     fd_close(&network.tap);
     return 0;
+}
+
+/* Lets the guest's packets out. That changes the host's settings, so it leaves the sandbox's
+ * namespace first. */
+static int connect_network(struct error *err)
+{
+    if (setns(host_namespace, CLONE_NEWNET) < 0)
+        return error_errno(err, "cannot return to the host's network");
+    return network_connect(&network, err);
 }
 
 /* Starts the jailer directly in its cgroup and in a new PID namespace. That is faster than having
@@ -218,7 +228,7 @@ static int serve_scripts(dayfly_sandbox *guest, struct error *err)
         AUTO_FREE char *printed = NULL;
 
         if (first)
-            TRY(network_connect(&network, err));
+            TRY(connect_network(err));
 
         FILE *output = open_memstream(&printed, &size);
         int result = run(guest, (const char *[]){"sh", "-ec", script, NULL}, output, err);
@@ -268,6 +278,7 @@ int main(int argc, char **argv)
              "usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...");
     words = argv;
     marks = json_object();
+    host_namespace = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
 
     int result = launch(last_error());
