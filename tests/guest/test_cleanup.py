@@ -13,6 +13,7 @@ import pytest
 from cli import FAILED, HOME, TIMEOUT, Sandbox, dayfly, start, wait_until
 from host import BUILD, LIMITING, is_alive, traces
 
+CUT_OFF = b"the command had started, and was cut off: the sandbox has ended: its keeper is gone"
 # A create that goes on after one of these has failed would have a hole in its jail or its policy.
 JAIL_STEPS = "mount pivot_root umount2 setgroups setresgid setresuid capset seccomp".split()
 JAIL_STEPS += ["unshare", "setns"]
@@ -116,9 +117,9 @@ def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
         if done.stdout == b"missed\n":
             break
         assert done.returncode in (0, FAILED, 128 + signal.SIGKILL), done
-        # The keeper's periodic work can make the call, so the fault may come during the command.
-        names_cause = b": cannot " in done.stderr or b"its keeper is gone" in done.stderr
-        assert done.returncode != FAILED or names_cause, done
+        # The keeper can make the call after the create, and so be killed during the command.
+        cut_off = how == "kill" and CUT_OFF in done.stderr
+        assert done.returncode != FAILED or b": cannot " in done.stderr or cut_off, done
         assert done.returncode == FAILED or call not in JAIL_STEPS, done
 
     assert number > 1 and done.returncode == 0
