@@ -11,6 +11,7 @@
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
 #define PAGE_BYTES (4 * KIB)
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 #define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
 #define ALIGN_DOWN(value, unit) ((value) / (unit) * (unit))

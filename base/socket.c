@@ -141,3 +141,11 @@ int socket_pair(int type, int *other, struct error *err)
     *other = ends[1];
     return ends[0];
 }
+
+bool socket_is_seqpacket(int fd)
+{
+    int type;
+
+    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0 &&
+           type == SOCK_SEQPACKET;
+}

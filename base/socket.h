@@ -1,6 +1,7 @@
 /* Unix sockets, and descriptors sent over them. Nothing here raises SIGPIPE. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -31,6 +32,8 @@ int socket_connect(int dir, const char *path, int type, struct error *err);
 
 /* Makes a connected pair. Returns one end, and stores the other in `*other`. */
 int socket_pair(int type, int *other, struct error *err);
+
+bool socket_is_seqpacket(int fd);
 
 /* Makes one call of sendmsg, and sets errno on failure. `fds` may be NULL. */
 ssize_t socket_send(int fd, const void *data, size_t size, const struct fd_list *fds);

@@ -21,7 +21,5 @@ endfunction()
 bench_program(bench-forker forker.c)
 bench_program(bench-launcher launcher.c)
 
-# These keepers are the benchmarks' controls. In each, the first source file replaces one part of
-# the real keeper: the jail or the network.
+# This keeper is the benchmarks' control. Its first source file replaces the jail.
 bench_program(unjailed-keeper no_jail.c ${PROJECT_SOURCE_DIR}/keeper/main.c)
-bench_program(offline-keeper no_network.c ${PROJECT_SOURCE_DIR}/keeper/main.c)

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hosts import SERVER, server
-from report import Measurement, percentile
+from report import Measurement
 from setting import Setting
 from timing import Dayfly, rest
 
-SPEED_UP_TARGET = 5
+TARGET_MS = 400
 # A few runs are enough: a cold start takes about a minute in the rig, and the counted clock hardly
 # varies.
 RUNS_MAX = 3
@@ -22,6 +22,7 @@ RUNS_MAX = 3
 SETTLE_SECONDS = 1
 URL = f"http://{SERVER}/"
 PNG = "/tmp/shot.png"
+SHOOT = ["sh", "-c", f"dayfly-screenshot url={URL} >/dev/null"]
 
 PAGE = (
     "<!doctype html><meta charset=utf-8><link rel=icon href=data:,><title>Orders</title>"
@@ -85,7 +86,7 @@ def time_create(dayfly: Dayfly, scratch: Path) -> float:
 def time_fork(dayfly: Dayfly) -> tuple[float, float]:
     """Returns the ms to fork a sandbox that shows the page, and for the child's screenshot."""
     with browser(dayfly) as parent:
-        dayfly("exec", parent, "--", "sh", "-c", f"dayfly-screenshot url={URL} >/dev/null")
+        dayfly("exec", parent, "--", *SHOOT)
         time.sleep(SETTLE_SECONDS)
         fork = dayfly("fork", parent)
         shot = dayfly("exec", *fork.stdout, "--", "sh", "-c", f"exec dayfly-screenshot >{PNG}")
@@ -101,16 +102,16 @@ def measure(setting: Setting) -> list[Measurement]:
         creates = [time_create(dayfly, setting.scratch) for _ in [0, *turns]][1:]
         forks, shots = zip(*[time_fork(dayfly) for _ in [0, *turns]][1:], strict=True)
         colds = [time_cold_start(dayfly) for _ in turns]
+        counts = dayfly.count(SHOOT, "--template", "browser", runs=1)
 
-    target = percentile(colds, 50) / SPEED_UP_TARGET
     return [
         Measurement("cold start of Chromium, to a screenshot", clock, colds),
-        Measurement("create to first screenshot", clock, creates, target),
+        Measurement("create to first screenshot", clock, creates, TARGET_MS, counts=counts),
         Measurement(
             "fork to first screenshot",
             clock,
             [fork + shot for fork, shot in zip(forks, shots, strict=True)],
-            target,
+            TARGET_MS,
             {"dayfly fork": forks, "the child's screenshot": shots},
         ),
     ]

@@ -14,27 +14,31 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
+from counters import Counts, median_counts, read_counts
 from peer import Peer, PeerGuest
 from programs import built, prefix
 from report import Measurement, percentile
 from setting import Setting
 from timing import NS_PER_MS, REST_SECONDS, OurGuest, available_kib
 
-TARGET_MS = 50
-PEER_TARGET, PEER_PAUSE_TARGET = 0.2, 0.1
+TARGET_MS = 28
+PEER_FULL_TARGET, PEER_DIFF_TARGET, PEER_PAUSE_TARGET = 0.2, 0.5, 0.1
 LARGE_AND_DEEP_RATIO = 1.5
-FURTHER_CHILD_TARGET_MS = 30
+FURTHER_CHILD_TARGET_MS = 12
 WRITTEN_MIB = 16
 # A layer of this size is too large for a memfd, so the keeper writes it to disk.
-HEAVY_WRITTEN_MIB = 64
+HEAVY_WRITTEN_MIB, HEAVY_TARGET_MS = 64, 45
+HEAVIEST_WRITTEN_MIB, HEAVIEST_PEER_TARGET = 256, 0.33
 DEPTH = 20
 MANY_CHILDREN = 9
 PAUSED_GUEST_MIB, PAUSED_WRITTEN_MIB = 1024, 512
+# Memory is measured after this long, when the layer is complete.
+SETTLE_SECONDS = 0.3
 # A few runs are enough: a run takes seconds in the rig, and the counted clock hardly varies.
 RUNS_MAX, PEER_RUNS_MAX = 10, 3
 
 PHASES = {
-    "frozen": "freeze the parent, and write its layer",
+    "frozen": "freeze the parent, and begin its layer",
     "restored": "jail and restore the VMM",
     "awake": "wake the guest",
     "finished": "run the command",
@@ -47,6 +51,7 @@ class Fork:
     phases: dict[str, float]
     pause_ms: float
     kib_for_each_child: float
+    counts: Counts
 
 
 def write(guest: OurGuest | PeerGuest, mib: int) -> None:
@@ -54,10 +59,9 @@ def write(guest: OurGuest | PeerGuest, mib: int) -> None:
 
     A large amount is split over two mounts, because each holds less than half of the memory.
     """
-    first = min(mib, PAUSED_WRITTEN_MIB // 2)
-    for folder, part in (("/dev/shm", first), ("/run", mib - first)):
-        if part:
-            guest.shell(f"yes | head -c {part}M >{folder}/written")
+    folders = ["/dev/shm"] if mib <= HEAVY_WRITTEN_MIB else ["/dev/shm", "/run"]
+    for folder in folders:
+        guest.shell(f"yes | head -c {mib // len(folders)}M >{folder}/written")
 
 
 class Bench:
@@ -80,11 +84,14 @@ class Bench:
             before = available_kib()
             command = [self.forker, parent, str(count)]
             marks = json.loads(subprocess.check_output(command, env=self.environment))
+            counts = read_counts(OurGuest(self.dayfly, marks["ids"][0]).vmm_pid)
+            time.sleep(SETTLE_SECONDS)
             used = before - available_kib()
             self.dayfly("kill", *marks["ids"])
         spans = [end - start for start, end in pairwise(marks[key] for key in ["called", *PHASES])]
         phases = {name: ns / NS_PER_MS for name, ns in zip(PHASES.values(), spans, strict=True)}
-        return Fork(sum(spans) / NS_PER_MS, phases, marks["pause"] / NS_PER_MS, used / count)
+        pause_ms = marks["pause"] / NS_PER_MS
+        return Fork(sum(spans) / NS_PER_MS, phases, pause_ms, used / count, counts)
 
     def forks(self, runs: int, count: int, *dayfly_args: str) -> list[Fork]:
         self.fork(count, *dayfly_args)
@@ -103,10 +110,11 @@ class Bench:
 def describe(name: str, clock: str, forks: list[Fork], target: float | None) -> Measurement:
     phases = {phase: [one.phases[phase] for one in forks] for phase in PHASES.values()}
     phases["of the first, the parent's pause"] = [one.pause_ms for one in forks]
-    return Measurement(name, clock, [one.ms for one in forks], target, phases)
+    counts = median_counts([one.counts for one in forks])
+    return Measurement(name, clock, [one.ms for one in forks], target, phases, counts)
 
 
-def fork_peer(peer: Peer, kind: str) -> float:
+def fork_peer(peer: Peer, kind: str, written_mib: int) -> tuple[float, Counts]:
     """Returns the ms that the peer takes to snapshot a guest, restore it and run /bin/true.
 
     A diff snapshot is written over a copy of the bake's memory. Making that copy is not timed.
@@ -115,13 +123,24 @@ def fork_peer(peer: Peer, kind: str) -> float:
     with peer.restore(tracked=kind == "Diff") as parent:
         if kind == "Diff":
             peer.copy(peer.baked / "memory", folder / "memory")
-        write(parent, WRITTEN_MIB)
+        write(parent, written_mib)
         time.sleep(REST_SECONDS)
         start, end = parent.save(folder, kind)
         with peer.restore(folder) as child:
-            ns = end - start + child.marks["finished"] - child.marks["started"]
+            ms = (end - start) / NS_PER_MS + child.ms_between("started", "finished")
+            counts = child.counts()
     shutil.rmtree(folder)
-    return ns / NS_PER_MS
+    return ms, counts
+
+
+def beside_peer(
+    ours: Measurement, setting: Setting, kind: str, written_mib: int, at_most: float
+) -> Measurement:
+    peer, turns = setting.peer_in_memory, range(min(setting.runs, PEER_RUNS_MAX))
+    theirs = [fork_peer(peer, kind, written_mib) for _ in turns] if peer else []
+    how = f"{kind.lower()} snapshot, load and /bin/true"
+    counts = median_counts([counts for _, counts in theirs])
+    return ours.beside([ms for ms, _ in theirs], at_most, how, counts)
 
 
 def pause_peer(peer: Peer) -> float:
@@ -146,29 +165,35 @@ def measure_pause(setting: Setting, bench: Bench) -> Measurement:
 
 
 def measure(setting: Setting) -> list[Measurement]:
-    clock, runs, peer = setting.clock, min(setting.runs, RUNS_MAX), setting.peer_in_memory
-    bench = Bench(setting)
+    clock, runs, bench = setting.clock, min(setting.runs, RUNS_MAX), Bench(setting)
     plain = describe("fork, and /bin/true", clock, bench.forks(runs, 1, "create"), TARGET_MS)
-    full, diff = (
-        [fork_peer(peer, kind) for _ in range(min(runs, PEER_RUNS_MAX))] if peer else []
-        for kind in ("Full", "Diff")
-    )
     wide = bench.forks(runs, MANY_CHILDREN, "create")
     with setting.template("4G") as template:
         large = bench.forks(runs, 1, "create", "--template", template)
     deep = bench.deep_forks(runs)
-    bench.written_mib = HEAVY_WRITTEN_MIB
-    heavy = bench.forks(runs, 1, "create")
+
+    def with_written(mib: int, target: float | None) -> Measurement:
+        bench.written_mib = mib
+        forks = bench.forks(runs, 1, "create")
+        return describe(f"a fork with {mib} MiB written", clock, forks, target)
 
     allowed = LARGE_AND_DEEP_RATIO * percentile(plain.samples, 50)
-    beside_diff = Measurement("the same, beside a diff snapshot", clock, plain.samples)
+    beside_full = Measurement("the same, beside a full snapshot", clock, plain.samples)
     kib = statistics.median(one.kib_for_each_child for one in wide)
     return [
-        plain.beside(full, PEER_TARGET, "full snapshot, load and /bin/true"),
-        *[beside_diff.beside(diff, None, "diff snapshot, load and /bin/true")] * bool(diff),
+        beside_peer(plain, setting, "Diff", WRITTEN_MIB, PEER_DIFF_TARGET),
+        *[beside_peer(beside_full, setting, "Full", WRITTEN_MIB, PEER_FULL_TARGET)]
+        * bool(setting.peer_in_memory),
         describe("the same, 4 GiB guest", clock, large, allowed),
         describe(f"the same, at depth {DEPTH}", clock, deep, allowed),
-        describe(f"the same, with {HEAVY_WRITTEN_MIB} MiB written", clock, heavy, None),
+        with_written(HEAVY_WRITTEN_MIB, HEAVY_TARGET_MS),
+        beside_peer(
+            with_written(HEAVIEST_WRITTEN_MIB, None),
+            setting,
+            "Diff",
+            HEAVIEST_WRITTEN_MIB,
+            HEAVIEST_PEER_TARGET,
+        ),
         Measurement(
             f"each further child, of {MANY_CHILDREN}",
             clock,

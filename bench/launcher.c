@@ -1,9 +1,11 @@
-/* usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...
+/* usage: bench-launcher MODE JAILER VMM BASE ID FILES SUBJECT [ROUTE BODY]...
  *
  * Does for the peer, Firecracker, what the keeper does for dayfly-vmm, with the same code for the
  * network, the cgroup and the agent. It links every file in the directory FILES into the jail,
- * starts the VMM there, and makes the API calls. "bake" then provisions the guest as the `base`
- * template. "wake" wakes the guest and runs /bin/true. It prints when each step ended, as JSON.
+ * starts the VMM there, and makes the API calls. The modes "bake" and "bake-pci" then provision the
+ * guest as the template SUBJECT. "wake" wakes the guest and runs SUBJECT, a JSON array of words.
+ * "wake-online" first lets the guest's packets out, and "wake-twice" runs the command a second
+ * time. It prints when each step ended, as JSON.
  *
  * It then reads NUL-terminated scripts from stdin, runs each in the guest, and prints the output as
  * a JSON string. At the end of stdin, it removes everything that it created. */
@@ -38,6 +40,7 @@
 #define USER_TEXT "65000"
 #define TIMEOUT_MS 120000
 #define RETRY_US 50
+#define COMMAND_WORDS_MAX 8
 
 enum {
     MODE = 1,
@@ -46,6 +49,7 @@ enum {
     BASE,
     ID,
     FILES,
+    SUBJECT,
     CALLS
 };
 
@@ -61,6 +65,11 @@ static json_t *marks;
 static void mark(const char *name)
 {
     json_object_set_new(marks, name, json_integer(clock_now()));
+}
+
+static bool mode_is(const char *name)
+{
+    return strcmp(words[MODE], name) == 0;
 }
 
 static void print_line(json_t *value)
@@ -127,7 +136,7 @@ static int connect_network(struct error *err)
  * the jailer set them up through its own flags. */
 static int start_jailer(struct error *err)
 {
-    char *pci = strcmp(words[MODE], "bake-pci") == 0 ? "--enable-pci" : NULL;
+    char *pci = mode_is("bake-pci") ? "--enable-pci" : NULL;
     char *arguments[] = {words[JAILER], "--id",    words[ID],    "--exec-file", words[VMM],
                          "--uid",       USER_TEXT, "--gid",      USER_TEXT,     "--chroot-base-dir",
                          words[BASE],   "--",      "--api-sock", "api/socket",  "--level",
@@ -179,13 +188,13 @@ static int make_calls(int api, struct error *err)
     return 0;
 }
 
-static int open_base(struct template *template, int root, struct error *err)
+static int open_template(struct template *template, int root, struct error *err)
 {
     AUTO(blob_free) struct blob bytes = {0};
     AUTO_CLOSE int store = home_open(HOME_TEMPLATES, err);
 
     TRY(store);
-    TRY(template_open(template, store, "base", "base", err));
+    TRY(template_open(template, store, words[SUBJECT], words[SUBJECT], err));
 
     AUTO_CLOSE int initrd = initrd_make(template, err);
     TRY(initrd);
@@ -210,12 +219,21 @@ static int run(dayfly_sandbox *guest, const char *const *argv, FILE *output, str
     return result.status ? error_set(err, EIO, "a command ended with status %d", result.status) : 0;
 }
 
-static int wake(dayfly_sandbox *guest, struct error *err)
+static int wake(dayfly_sandbox *guest, json_t *command, struct error *err)
 {
+    static char output[4 * KIB];
+    FILE *unseen = fmemopen(output, sizeof output, "w");
+    const char *argv[COMMAND_WORDS_MAX + 1] = {0};
+
+    for (size_t i = 0; i < COMMAND_WORDS_MAX; i++)
+        argv[i] = json_string_value(json_array_get(command, i));
+    TRY(mode_is("wake-online") ? connect_network(err) : 0);
     TRY(agent_wake(guest, WAKE_FRESH, err));
     mark("awake");
-    TRY(run(guest, (const char *[]){"/bin/true", NULL}, stderr, err));
+    TRY(run(guest, argv, unseen, err));
     mark("finished");
+    TRY(mode_is("wake-twice") ? run(guest, argv, unseen, err) : 0);
+    mark("repeated");
     return 0;
 }
 
@@ -246,7 +264,8 @@ static int launch(struct error *err)
 {
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO_SANDBOX *guest = sandbox_allocate();
-    bool baking = strcmp(words[MODE], "wake") != 0;
+    bool baking = text_after(words[MODE], "bake") != NULL;
+    AUTO_JSON *command = json_loads(words[SUBJECT], 0, NULL);
     int no_keeper[2];
 
     if (!guest || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, no_keeper) < 0)
@@ -256,14 +275,15 @@ static int launch(struct error *err)
     mark("started");
     TRY(guest->folder = populate_jail(err));
     if (baking)
-        TRY(open_base(&template, guest->folder, err));
+        TRY(open_template(&template, guest->folder, err));
     TRY(enter_network(err));
 
     AUTO_CLOSE int api = start_vmm(guest->folder, err);
     TRY(api);
     TRY(make_calls(api, err));
     mark("restored");
-    TRY(baking ? provision(guest, &template, &(struct progress){0}, err) : wake(guest, err));
+    TRY(baking ? provision(guest, &template, &(struct progress){0}, err)
+               : wake(guest, command, err));
     json_object_set_new(marks, "pid", json_integer(vmm));
     print_line(marks);
     return serve_scripts(guest, err);
@@ -275,7 +295,7 @@ int main(int argc, char **argv)
 
     if (argc < CALLS)
         errx(EXIT_FAILURE,
-             "usage: bench-launcher bake|bake-pci|wake JAILER VMM BASE ID FILES [ROUTE BODY]...");
+             "usage: bench-launcher MODE JAILER VMM BASE ID FILES SUBJECT [ROUTE BODY]...");
     words = argv;
     marks = json_object();
     host_namespace = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);

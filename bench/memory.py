@@ -11,7 +11,7 @@ from setting import Setting
 from timing import REST_SECONDS, available_kib, rest
 
 VMM_TARGET_MIB, PEER_TARGET = 1, 0.5
-SANDBOX_COUNT, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 8, 1.25
+SANDBOX_COUNT, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 3.8, 1.25
 # The first and the last creates are each measured over this many samples, as is the VMM's memory.
 SAMPLE_COUNT = 5
 # A mapping of at least this size is guest memory, because none of the VMM's own is as large.

@@ -1,4 +1,4 @@
-"""Measures the time that setting up a sandbox's network adds to a create.
+"""Times a create to the guest's first TCP reply, which includes making the sandbox's network.
 
 It creates network links, so it runs only in the rig or in a network namespace with no route out.
 """
@@ -7,15 +7,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hosts import in_own_namespace, ip, require_sealed
-from programs import copy_with_keeper
-from report import Measurement, percentile
+from counters import Counts, median_counts
+from hosts import SERVER, in_own_namespace, ip, server
+from peer import Peer
+from report import Measurement
 from setting import Setting
-from timing import Dayfly, time_creates
+from timing import WARM_UP_RUNS, Dayfly, rest
 
-ADDED_TARGET_MS = 5
-CROWD = 1000
-CROWD_TARGET_RATIO = 1.5
+PEER_TARGET = 0.6
+CROWD, CROWD_TARGET_RATIO = 1000, 1.25
+
+SERVE = """
+import socket
+
+with socket.create_server(("", 80)) as listener:
+    print(flush=True)
+    while True:
+        with listener.accept()[0] as client:
+            client.sendall(b"hello\\n")
+"""
+# Bash is the smallest program in the template that can open a connection.
+CLIENT = ["bash", "-c", f"read -r reply </dev/tcp/{SERVER}/80 && [[ $reply == hello ]]"]
 
 
 @contextmanager
@@ -31,37 +43,34 @@ def crowd() -> Iterator[None]:
         ip("link delete group 7")
 
 
-def measure_creates(ours: Dayfly, control: Dayfly, clock: str, runs: int) -> list[Measurement]:
-    alone, bare = time_creates(runs, ours, control)
-    with crowd():
-        crowded, crowded_bare = time_creates(runs, ours, control)
+def time_ours(dayfly: Dayfly) -> float:
+    rest()
+    return dayfly("run", "--", *CLIENT).ms
 
-    added = percentile(alone, 50) - percentile(bare, 50)
-    return [
-        Measurement(
-            "dayfly create, with network and policy",
-            clock,
-            alone,
-            target=percentile(bare, 50) + ADDED_TARGET_MS,
-            floor=Measurement("create with no network", clock, bare),
-        ),
-        Measurement(
-            f"the same beside {CROWD:,} slots",
-            clock,
-            crowded,
-            target=percentile(crowded_bare, 50) + CROWD_TARGET_RATIO * added,
-            floor=Measurement(
-                f"create with no network, beside {CROWD:,} slots", clock, crowded_bare
-            ),
-        ),
-    ]
+
+def time_peer(peer: Peer) -> tuple[float, Counts]:
+    """The peer gets the same network and rules, but no gateway."""
+    rest()
+    with peer.restore(mode="wake-online", command=CLIENT) as guest:
+        return guest.ms_between("started", "finished"), guest.counts()
 
 
 def measure(setting: Setting) -> list[Measurement]:
-    require_sealed()
-    ip("tuntap add bench-tap mode tap")
-    try:
-        control = Dayfly(copy_with_keeper("offline", setting.scratch / "offline"), setting.scratch)
-        return measure_creates(setting.dayfly, control, setting.clock, setting.runs)
-    finally:
-        ip("link delete bench-tap")
+    clock, dayfly, peer = setting.clock, setting.dayfly, setting.peer
+    ours, theirs = [], []
+    with server(SERVE):
+        for _ in range(WARM_UP_RUNS + setting.runs):
+            ours.append(time_ours(dayfly))
+            theirs += [time_peer(peer)] if peer else []
+        del ours[:WARM_UP_RUNS], theirs[:WARM_UP_RUNS]
+        alone = Measurement("create to a first TCP reply", clock, ours, counts=dayfly.count(CLIENT))
+        with crowd():
+            crowded = [time_ours(dayfly) for _ in range(setting.runs)]
+
+    their_counts = median_counts([counts for _, counts in theirs])
+    return [
+        alone.beside([ms for ms, _ in theirs], PEER_TARGET, counts=their_counts),
+        Measurement(
+            f"the same beside {CROWD:,} slots", clock, crowded, CROWD_TARGET_RATIO * alone.p50
+        ),
+    ]

@@ -5,9 +5,10 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/clone.h"
 #include "jailer/jail.h"
 
-#define ARGUMENTS_MAX 16
+#define ARGUMENTS_MAX 24
 
 int cgroup_plan(struct cgroup *cgroup, const char *name, enum cgroup_parent parent,
                 struct error *err)
@@ -41,6 +42,14 @@ int cgroup_remove(const char *path, struct error *err)
     return 0;
 }
 
+int cgroup_daemonize(const struct cgroup *cgroup, struct error *err)
+{
+    (void)cgroup;
+    return clone_and_exit((struct clone_args){.exit_signal = SIGCHLD}) < 0
+               ? error_errno(err, "cannot start a process")
+               : 0;
+}
+
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool *is_child,
                   struct error *err)
 {
@@ -67,7 +76,10 @@ int jail_spawn(const struct jail *jail, struct jailed_process *process, struct e
     for (size_t i = 1; jail->arguments[i] && i + 2 < ARGUMENTS_MAX; i++)
         arguments[i + 1] = jail->arguments[i];
     for (size_t i = 0; i < jail->fd_count; i++)
-        fds[i] = fcntl(jail->fds[i], F_DUPFD_CLOEXEC, JAIL_FDS_MAX);
+        fds[i] =
+            fcntl(i > 0 && (int)i == jail->proc_self_fd ? open("/proc/self", O_RDONLY | O_CLOEXEC)
+                                                        : jail->fds[i],
+                  F_DUPFD_CLOEXEC, JAIL_FDS_MAX);
     for (size_t i = 0; i < jail->fd_count; i++)
         dup2(fds[i], (int)i);
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -1,7 +1,7 @@
 """Runs guests on the peer, the Firecracker that the benchmarks compare Dayfly with.
 
 launcher.c starts each guest under Firecracker's jailer, with the kernel, disk, agent and network of
-the `base` template. Firecracker has no layers, so each guest would need its own copy of the disk.
+a template. Firecracker has no layers, so each guest would need its own copy of the disk.
 The benchmarks spare it that cost by letting all its guests share one disk.
 """
 
@@ -13,13 +13,16 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from api import PAUSE, RESUME, START, Call, create_snapshot, load_snapshot, make_calls
+from counters import Counts, read_counts
 from programs import built, peer_vmm, prefix
+from timing import NS_PER_MS, TRUE
 
 USER = 65000
 # These are the kernel arguments that the keeper uses.
@@ -50,9 +53,22 @@ def describe_machine(mib: int, engine: str) -> list[Call]:
 
 class PeerGuest:
     def __init__(self, launcher: "subprocess.Popen[str]", root: Path) -> None:
-        self.launcher, self.root = launcher, root
-        self.marks: dict[str, int] = json.loads(self.read_line())
-        self.vmm_pid, self.vsock = self.marks["pid"], root / "vsock.sock"
+        self.launcher, self.root, self.vsock = launcher, root, root / "vsock.sock"
+
+    @cached_property
+    def marks(self) -> dict[str, int]:
+        """Waits until the guest is ready, and returns the time at which each step ended."""
+        return dict(json.loads(self.read_line()))
+
+    @property
+    def vmm_pid(self) -> int:
+        return self.marks["pid"]
+
+    def ms_between(self, first: str, last: str) -> float:
+        return (self.marks[last] - self.marks[first]) / NS_PER_MS
+
+    def counts(self) -> Counts:
+        return read_counts(self.vmm_pid)
 
     def read_line(self) -> str:
         assert self.launcher.stdout
@@ -81,18 +97,19 @@ class PeerGuest:
 
 
 class Peer:
-    def __init__(self, vmm: Path, scratch: Path) -> None:
+    def __init__(self, vmm: Path, scratch: Path, template: str) -> None:
         """Copies the VMM to the jails' file system, since the jailer copies it for each guest."""
-        self.scratch = scratch
+        self.scratch, self.template = scratch, template
         self.vmm = Path(shutil.copy(vmm, scratch / "firecracker"))
         self.jailer = shutil.copy(vmm.with_name("jailer"), scratch)
         self.launcher = shutil.copy(built("bench-launcher"), scratch)
         self.environment = os.environ | {"DAYFLY_PREFIX": str(prefix())}
-        base = Path(os.environ["DAYFLY_HOME"], "templates/base")
+        folder = Path(os.environ["DAYFLY_HOME"], "templates", template)
+        self.mib: int = json.loads((folder / "template.json").read_text())["memory"]
         self.boot_files = scratch / "boot"
         self.boot_files.mkdir()
-        self.copy(base / "kernel", self.boot_files / "kernel")
-        self.copy(base / "root.ext4", self.boot_files / "disk")
+        self.copy(folder / "kernel", self.boot_files / "kernel")
+        self.copy(folder / "root.ext4", self.boot_files / "disk")
         self.baked = self.new_folder()
 
     @staticmethod
@@ -109,12 +126,15 @@ class Peer:
         return folder
 
     @contextmanager
-    def launch(self, mode: str, files: Path, calls: list[Call]) -> Iterator[PeerGuest]:
+    def launch(
+        self, mode: str, files: Path, subject: str, calls: list[Call]
+    ) -> Iterator[PeerGuest]:
+        """Starts the launcher, and yields its guest without waiting for it."""
         name = f"peer-{uuid.uuid4().hex[:8]}"
         words = [word for route, body in calls for word in (route, json.dumps(body))]
         command = [self.launcher, mode, self.jailer, self.vmm, self.scratch / "jails", name, files]
         with subprocess.Popen(
-            [*map(str, command), *words],
+            [*map(str, command), subject, *words],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -126,12 +146,14 @@ class Peer:
                 launcher.communicate()
 
     @contextmanager
-    def boot(self, mib: int = 512, engine: str = "Sync", pci: bool = False) -> Iterator[PeerGuest]:
+    def boot(self, mib: int = 0, engine: str = "Sync", pci: bool = False) -> Iterator[PeerGuest]:
         """Boots a guest. That changes the shared disk, and so invalidates earlier snapshots."""
         for name in ("state", "memory"):
             (self.baked / name).unlink(missing_ok=True)
         mode = "bake-pci" if pci else "bake"
-        with self.launch(mode, self.boot_files, describe_machine(mib, engine)) as guest:
+        calls = describe_machine(mib or self.mib, engine)
+        with self.launch(mode, self.boot_files, self.template, calls) as guest:
+            assert guest.marks
             yield guest
 
     def bake(self, engine: str = "Sync", pci: bool = False) -> None:
@@ -139,17 +161,28 @@ class Peer:
             booted.save(self.baked)
 
     @contextmanager
-    def restore(self, folder: Path | None = None, tracked: bool = False) -> Iterator[PeerGuest]:
-        """Restores a guest from the snapshot in `folder`, or by default from the bake."""
+    def restore(
+        self,
+        folder: Path | None = None,
+        tracked: bool = False,
+        mode: str = "wake",
+        command: Sequence[str] = TRUE,
+        wait: bool = True,
+    ) -> Iterator[PeerGuest]:
+        """Restores a guest from the snapshot in `folder`, or by default from the bake.
+
+        Unless `wait` is set, it yields the guest before that has run the command.
+        """
         if not (self.baked / "state").exists():
             self.bake()
         calls = [load_snapshot("state", "memory", tracked)]
-        with self.launch("wake", folder or self.baked, calls) as guest:
+        with self.launch(mode, folder or self.baked, json.dumps(command), calls) as guest:
+            assert not wait or guest.marks
             yield guest
 
 
 @contextmanager
-def open_peer(in_memory: bool) -> Iterator[Peer | None]:
+def open_peer(in_memory: bool, template: str = "base") -> Iterator[Peer | None]:
     """Yields the peer, or None if --peer was not given.
 
     Its files are on a tmpfs if `in_memory` is set, and otherwise on the file system of Dayfly's
@@ -163,4 +196,4 @@ def open_peer(in_memory: bool) -> Iterator[Peer | None]:
         if vmm and in_memory:
             subprocess.run(["mount", "-t", "tmpfs", "peer", scratch], check=True)
             mounts.callback(lambda: subprocess.check_call(["umount", "--lazy", scratch]))
-        yield Peer(vmm, Path(scratch)) if vmm else None
+        yield Peer(vmm, Path(scratch), template) if vmm else None

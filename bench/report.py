@@ -61,11 +61,18 @@ class Measurement:
     def ratio_to_peer(self) -> float | None:
         return self.p50 / self.peer.p50 if self.peer else None
 
-    def beside(self, samples: Samples, at_most: float | None, how: str = "") -> "Measurement":
+    def beside(
+        self,
+        samples: Samples,
+        at_most: float | None,
+        how: str = "",
+        counts: Mapping[str, float] | None = None,
+    ) -> "Measurement":
         """Returns this measurement with the peer's samples and target, if there are samples."""
         if not samples:
             return self
-        peer = Measurement(f"peer: {how or self.name}", self.clock, samples, unit=self.unit)
+        name = f"peer: {how or self.name}"
+        peer = Measurement(name, self.clock, samples, counts=counts or {}, unit=self.unit)
         return replace(self, peer=peer, peer_target=at_most)
 
 

@@ -19,7 +19,7 @@ from setting import Setting
 from spawning import Run, time_in_turn
 
 SIZES_MIB = {"128 MiB": 128, "4 GiB": 4096}
-TARGET_RATIO = 1.5
+TARGET_RATIO = 1.3
 PEER_TARGET = 0.5
 # The peer needs a different request, and so a separate run of the spawner. It therefore alternates
 # with the other programs in batches of this many runs.

@@ -12,7 +12,7 @@ import report
 from setting import Setting
 
 # Each group is a module that has a function measure(setting) -> list[Measurement].
-WITH_LINUX = ["sandbox", "service", "boot", "memory", "fork", "throughput", "network", "browser"]
+WITH_LINUX = "sandbox commands service boot memory fork throughput network browser".split()
 GROUPS = {"native": ["restore", "transfer"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
 
 

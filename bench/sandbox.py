@@ -5,10 +5,12 @@ with the template's files in the page cache.
 """
 
 import os
-import statistics
+import shutil
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
+from counters import Counts, median_counts
 from peer import Peer
 from programs import copy_with_keeper
 from report import Measurement, percentile
@@ -17,6 +19,7 @@ from timing import (
     NS_PER_MS,
     PHASES,
     REST_SECONDS,
+    TRUE,
     WARM_UP_RUNS,
     Dayfly,
     Run,
@@ -25,46 +28,24 @@ from timing import (
     time_creates,
 )
 
-RUN_TARGET_MS = 20
+RUN_TARGET_MS = 12
 TAIL_TARGET = 1.5
-PEER_TARGET, PEER_EARLY_TARGET = 0.7, 0.5
+PEER_TARGET, PEER_EARLY_TARGET = 0.35, 0.5
 COLD_RUNS = 3
 EXEC_TARGET_MS = 5
 JAIL_TARGET_MS = 3
-COUNTED_RUNS = 5
-KVM_COUNTERS = {"pf_taken": "guest page faults", "exits": "VM exits"}
+BURST, BURST_RUNS, BURST_TARGET_RATIO = 100, 3, 1.3
 
 
-def count_guest_work(dayfly: Dayfly) -> dict[str, float]:
-    """Returns the median page faults and VM exits of a create and a first command.
-
-    They come from KVM's counters in debugfs, which exist only while the VM does. If debugfs is not
-    mounted, the result is empty.
-    """
-    counts: dict[str, list[int]] = {}
-    for _ in range(COUNTED_RUNS):
-        with dayfly.sandbox() as created:
-            dayfly("exec", *created.stdout, "--", "/bin/true")
-            for folder in Path("/sys/kernel/debug/kvm").glob("*-*"):
-                for file, name in KVM_COUNTERS.items():
-                    counts.setdefault(name, []).append(int((folder / file).read_text()))
-    # Extra samples mean that another VM on the host was counted too, so such a counter is dropped.
-    return {
-        name: statistics.median(all) for name, all in counts.items() if len(all) == COUNTED_RUNS
-    }
-
-
-def time_peer(peer: Peer) -> tuple[float, float]:
-    """Returns the peer's ms until the command's result, and its ms until the guest runs.
+def time_peer(peer: Peer) -> tuple[float, float, Counts]:
+    """Returns the peer's ms until the command's result, its ms until the guest runs, and its counts.
 
     The launcher's own startup is not counted.
     """
     rest()
     with peer.restore() as guest:
-        marks = guest.marks
-    return (marks["finished"] - marks["started"]) / NS_PER_MS, (
-        marks["restored"] - marks["started"]
-    ) / NS_PER_MS
+        whole, early = (guest.ms_between("started", end) for end in ("finished", "restored"))
+        return whole, early, guest.counts()
 
 
 def measure_run(setting: Setting) -> list[Measurement]:
@@ -87,17 +68,46 @@ def measure_run(setting: Setting) -> list[Measurement]:
         plain,
         target=RUN_TARGET_MS,
         phases={name: [one.phases[name] for one in timed] for name in PHASES.values()},
-        counts=count_guest_work(setting.dayfly),
+        counts=setting.dayfly.count(TRUE),
     )
     early = Measurement(
         "the part before the guest runs", setting.clock, [one.ms_to_restore for one in timed]
     )
     tail = [percentile(plain, 99) / whole.p50]
+    their_counts = median_counts([one[2] for one in theirs])
     return [
-        whole.beside([one[0] for one in theirs], PEER_TARGET),
+        whole.beside([one[0] for one in theirs], PEER_TARGET, counts=their_counts),
         Measurement("its p99 over its p50", setting.clock, tail, TAIL_TARGET, unit="x"),
         early.beside([one[1] for one in theirs], PEER_EARLY_TARGET),
     ]
+
+
+def time_peer_burst(peer: Peer) -> float:
+    """Returns the ms from the first launcher's start to the last result.
+
+    The guests stay until all have answered, so the peer's time includes no teardown.
+    """
+    rest()
+    with ExitStack() as alive:
+        guests = [alive.enter_context(peer.restore(wait=False)) for _ in range(BURST)]
+        starts, ends = ([one.marks[name] for one in guests] for name in ("started", "finished"))
+    return (max(ends) - min(starts)) / NS_PER_MS
+
+
+def measure_burst(setting: Setting, lone: Measurement) -> Measurement:
+    def once() -> float:
+        rest()
+        return setting.dayfly.at_once(BURST, "run", "--", *TRUE).ms
+
+    turns = range(min(setting.runs, BURST_RUNS))
+    floor = Measurement(f"{BURST} times a lone create", setting.clock, [BURST * lone.p50])
+    return Measurement(
+        f"{BURST} creates at once, to the last result",
+        setting.clock,
+        [once() for _ in turns],
+        BURST_TARGET_RATIO * floor.p50,
+        floor=floor,
+    ).beside([time_peer_burst(setting.peer)] if setting.peer else [], None)
 
 
 def measure_rate(setting: Setting) -> Measurement:
@@ -113,11 +123,13 @@ def measure_rate(setting: Setting) -> Measurement:
 def measure_cold(setting: Setting) -> Measurement:
     """Times a run after evicting the template's files, and no others, from the page cache.
 
-    The wait for the disk is real time, even on the counted clock.
+    The template's huge layer is removed too, as after a restart of the host, so the run makes it
+    again. The wait for the disk is real time, even on the counted clock.
     """
 
     def once() -> float:
         rest()
+        shutil.rmtree(Path(os.environ["DAYFLY_HOME"], "run/huge-layers/base"), ignore_errors=True)
         for path in Path(os.environ["DAYFLY_HOME"], "templates/base").rglob("*"):
             fd = os.open(path, os.O_RDONLY)
             os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
@@ -152,8 +164,10 @@ def measure_jail(jailed: Dayfly, control: Dayfly, clock: str, runs: int) -> Meas
 def measure(setting: Setting) -> list[Measurement]:
     dayfly, clock, runs = setting.dayfly, setting.clock, setting.runs
     control = Dayfly(copy_with_keeper("unjailed", setting.scratch / "unjailed"), setting.scratch)
+    creates = measure_run(setting)
     return [
-        *measure_run(setting),
+        *creates,
+        measure_burst(setting, creates[0]),
         measure_rate(setting),
         measure_exec(dayfly, clock, runs),
         measure_jail(dayfly, control, clock, runs),

@@ -11,9 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from counters import Counts, median_counts, read_counts
 from programs import built
 
 WARM_UP_RUNS = 5
+COUNTED_RUNS = 5
+TRUE = ["/bin/true"]
 NS_PER_MS = 1e6
 # The pause between runs lets the kernel free namespaces, cgroups and io_uring rings, which it does
 # only after their last user has exited.
@@ -82,6 +85,19 @@ class Dayfly:
 
     def __call__(self, *arguments: str) -> Run:
         return time_command([self.stopwatch, self.program, *arguments])
+
+    def at_once(self, copies: int, *arguments: str) -> Run:
+        return time_command([self.stopwatch, "--copies", str(copies), self.program, *arguments])
+
+    def count(self, command: Sequence[str], *flags: str, runs: int = COUNTED_RUNS) -> Counts:
+        """Returns the median page faults and VM exits of a create and a first command."""
+
+        def once() -> Counts:
+            with self.guest("create", *flags) as guest:
+                self("exec", guest.id, "--", *command)
+                return read_counts(guest.vmm_pid)
+
+        return median_counts([once() for _ in range(runs)])
 
     @contextmanager
     def sandbox(self) -> Iterator[Run]:

@@ -1,5 +1,5 @@
 add_library(jailer STATIC
-  accounting.c cgroup.c confine.c delegation.c jail.c oom.c shortage.c)
+  accounting.c cgroup.c confine.c delegation.c empty_network.c jail.c oom.c shortage.c)
 target_link_libraries(jailer PUBLIC base)
 
 add_library(jailer_program STATIC

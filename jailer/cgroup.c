@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <linux/sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 #include <sys/vfs.h>
 
 #include "base/clock.h"
+#include "base/clone.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
@@ -19,6 +19,7 @@
 
 #define MOUNT "/sys/fs/cgroup"
 #define REMOVE_WAIT_MS 10000
+#define CHILD_STACK_SIZE (256 * KIB)
 
 enum quantity {
     CPU_QUOTA,
@@ -255,27 +256,84 @@ static int enter_version_1(const struct cgroup *cgroup, struct error *err)
     return 0;
 }
 
-pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool *is_child,
-                  struct error *err)
+/* Fills in the arguments of a clone3 into the cgroup. They borrow `*dir`, which stays -1 under
+ * cgroup v1. */
+static int prepare_clone(struct clone_args *arguments, int *dir, const struct cgroup *cgroup,
+                         uint64_t flags, int *pidfd, struct error *err)
 {
-    struct clone_args arguments = {.flags = flags | (pidfd ? CLONE_PIDFD : 0),
-                                   .pidfd = (uintptr_t)pidfd,
-                                   .exit_signal = SIGCHLD};
-    AUTO_CLOSE int dir = -1;
-
-    *is_child = false;
+    *arguments = (struct clone_args){.flags = flags | (pidfd ? CLONE_PIDFD : 0),
+                                     .pidfd = (uintptr_t)pidfd,
+                                     .exit_signal = SIGCHLD};
     for (unsigned i = 0; i < cgroup->count; i++) {
         if (is_version_1(cgroup->places[i].hierarchy))
             continue;
-        if ((dir = folder_open(AT_FDCWD, cgroup->places[i].path)) < 0)
+        if ((*dir = folder_open(AT_FDCWD, cgroup->places[i].path)) < 0)
             return error_errno(err, "cannot open the cgroup %s", cgroup->places[i].path);
-        arguments.flags |= CLONE_INTO_CGROUP;
-        arguments.cgroup = (uint64_t)dir;
+        arguments->flags |= CLONE_INTO_CGROUP;
+        arguments->cgroup = (uint64_t)*dir;
     }
+    return 0;
+}
+
+pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool *is_child,
+                  struct error *err)
+{
+    struct clone_args arguments;
+    AUTO_CLOSE int dir = -1;
+
+    *is_child = false;
+    TRY(prepare_clone(&arguments, &dir, cgroup, flags, pidfd, err));
 
     pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
     if (pid < 0)
         return error_errno(err, "cannot start a process");
     *is_child = pid == 0;
     return *is_child ? enter_version_1(cgroup, err) : pid;
+}
+
+int cgroup_daemonize(const struct cgroup *cgroup, struct error *err)
+{
+    struct clone_args arguments;
+    AUTO_CLOSE int dir = -1;
+
+    TRY(prepare_clone(&arguments, &dir, cgroup, 0, NULL, err));
+    if (clone_and_exit(arguments) < 0)
+        return error_errno(err, "cannot start a process");
+    return enter_version_1(cgroup, err);
+}
+
+struct vfork_child {
+    const struct cgroup *cgroup;
+    cgroup_child_fn *run;
+    void *context;
+    struct error *err;
+    bool failed;
+};
+
+static _Noreturn void run_vfork_child(void *context)
+{
+    struct vfork_child *child = context;
+
+    if (enter_version_1(child->cgroup, child->err) == 0)
+        child->run(child->context, child->err);
+    child->failed = true;
+    syscall(SYS_exit, EXIT_FAILURE);
+    __builtin_unreachable();
+}
+
+int cgroup_vfork(const struct cgroup *cgroup, uint64_t flags, cgroup_child_fn *run, void *context,
+                 pid_t *pid, int *pidfd, struct error *err)
+{
+    static _Alignas(16) uint8_t stack[CHILD_STACK_SIZE];
+    struct vfork_child child = {cgroup, run, context, err};
+    struct clone_args arguments;
+    AUTO_CLOSE int dir = -1;
+
+    *pid = -1;
+    TRY(prepare_clone(&arguments, &dir, cgroup, flags | CLONE_VFORK, pidfd, err));
+    arguments.stack = (uintptr_t)stack;
+    arguments.stack_size = sizeof stack;
+    if ((*pid = clone_sharing_memory(arguments, run_vfork_child, &child)) < 0)
+        return error_errno(err, "cannot start a process");
+    return child.failed ? -1 : 0;
 }

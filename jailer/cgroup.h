@@ -55,3 +55,16 @@ int cgroup_open_helpers(struct cgroup *cgroup, struct error *err);
  * NULL. The calling process must be single-threaded. */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd, bool *is_child,
                   struct error *err);
+
+/* Continues in a new process in the cgroup, while the calling process exits with status 0. The
+ * caller must be single-threaded. */
+int cgroup_daemonize(const struct cgroup *cgroup, struct error *err);
+
+/* Executes a program, or returns with the reason in `err`. */
+typedef void cgroup_child_fn(void *context, struct error *err);
+
+/* Works like cgroup_fork, but faster: the child shares the caller's memory while it runs `run`, and
+ * the caller waits until it has executed its program. The caller must be single-threaded, and must
+ * reap `*pid` if that is positive, even after a failure. */
+int cgroup_vfork(const struct cgroup *cgroup, uint64_t flags, cgroup_child_fn *run, void *context,
+                 pid_t *pid, int *pidfd, struct error *err);

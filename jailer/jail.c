@@ -7,9 +7,11 @@
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
-#include "base/io.h"
+#include "base/folder.h"
 #include "jailer/confine.h"
+#include "jailer/empty_network.h"
 #include "jailer/oom.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -45,10 +47,10 @@ static int set_limits(const struct jail *jail, struct error *err)
 }
 
 /* Sets the parent-death signal. Call it after changing the user, which clears that signal. If the
- * parent has died already, its end of the report pipe is closed, and the poll detects that. */
-static int tie_to_parent(int report, struct error *err)
+ * parent has died already, its pidfd is readable. */
+static int tie_to_parent(int parent_pidfd, struct error *err)
 {
-    struct pollfd parent = {.fd = report};
+    struct pollfd parent = {parent_pidfd, POLLIN};
 
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || poll(&parent, 1, 0) != 0)
         return error_errno(err, "cannot tie the jail to its keeper");
@@ -65,14 +67,16 @@ static int move_fd_up(int *fd)
     return 0;
 }
 
-static int place_descriptors(const struct jail *jail, int *program, int *report)
+static int place_descriptors(const struct jail *jail, int *program, int *parent)
 {
     int fds[JAIL_FDS_MAX];
 
     TRY(move_fd_up(program));
-    TRY(move_fd_up(report));
+    TRY(move_fd_up(parent));
     for (size_t i = 0; i < jail->fd_count; i++) {
-        fds[i] = jail->fds[i];
+        bool is_proc_self = i > 0 && (int)i == jail->proc_self_fd;
+
+        TRY(fds[i] = is_proc_self ? folder_open(AT_FDCWD, "/proc/self") : jail->fds[i]);
         TRY(move_fd_up(&fds[i]));
     }
     for (size_t i = 0; i < jail->fd_count; i++)
@@ -80,11 +84,20 @@ static int place_descriptors(const struct jail *jail, int *program, int *report)
     return close_range((unsigned)jail->fd_count, UINT_MAX, CLOSE_RANGE_CLOEXEC);
 }
 
-static int confine_and_execute(const struct jail *jail, int *report, struct error *err)
+/* The child shares its parent's memory, so it works on a copy of this. */
+struct child {
+    const struct jail *jail;
+    int parent_pidfd, shared_network;
+};
+
+static int confine_and_execute(struct child child, struct error *err)
 {
+    const struct jail *jail = child.jail;
     int program = jail->program;
 
-    if (place_descriptors(jail, &program, report) < 0)
+    if (child.shared_network >= 0 && setns(child.shared_network, CLONE_NEWNET) < 0)
+        return error_errno(err, "cannot enter the empty network namespace");
+    if (place_descriptors(jail, &program, &child.parent_pidfd) < 0)
         return error_errno(err, "cannot pass descriptors");
 
     /* The memory limit could not be enforced if the jail inherited an exemption from the OOM
@@ -94,35 +107,33 @@ static int confine_and_execute(const struct jail *jail, int *report, struct erro
     TRY(enter_empty_root(err));
     TRY(set_limits(jail, err));
     TRY(confine_user(jail->uid, jail->uid, err));
-    TRY(tie_to_parent(*report, err));
+    TRY(tie_to_parent(child.parent_pidfd, err));
     execveat(program, "", jail->arguments, (char *[]){NULL}, AT_EMPTY_PATH);
     return error_errno(err, "cannot execute %s", jail->arguments[0]);
 }
 
+static void run_child(void *child, struct error *err)
+{
+    confine_and_execute(*(struct child *)child, err);
+}
+
 int jail_spawn(const struct jail *jail, struct jailed_process *process, struct error *err)
 {
-    int ends[2];
-    bool is_child;
-
     if (jail->fd_count > JAIL_FDS_MAX)
         return error_set(err, E2BIG, "a jail takes at most %d descriptors", JAIL_FDS_MAX);
-    if (pipe2(ends, O_CLOEXEC) < 0)
+
+    AUTO_CLOSE int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    if (self < 0)
         return error_errno(err, "cannot make the jail");
 
-    AUTO_CLOSE int reports = ends[0];
-    AUTO_CLOSE int report = ends[1];
-    process->pid = cgroup_fork(jail->cgroup, NAMESPACES | (jail->keeps_network ? 0 : CLONE_NEWNET),
-                               &process->pidfd, &is_child, err);
-    if (is_child) {
-        fd_close(&reports);
-        if (process->pid == 0)
-            confine_and_execute(jail, &report, err);
-        io_write(report, err, sizeof *err);
-        _exit(EXIT_FAILURE);
-    }
+    AUTO_CLOSE int shared = jail->network == JAIL_NETWORK_SHARED ? empty_network_open() : -1;
+    bool needs_network = jail->network != JAIL_NETWORK_CALLERS && shared < 0;
+    int dumpable = prctl(PR_GET_DUMPABLE);
+    int result =
+        cgroup_vfork(jail->cgroup, NAMESPACES | (needs_network ? CLONE_NEWNET : 0), run_child,
+                     &(struct child){jail, self, shared}, &process->pid, &process->pidfd, err);
 
-    fd_close(&report);
-    if (process->pid < 0 || io_read(reports, err, sizeof *err) == sizeof *err)
-        return error_wrap(err, "cannot make the jail");
-    return 0;
+    /* The child's change of user has cleared this flag in the memory that it shared with us. */
+    prctl(PR_SET_DUMPABLE, dumpable);
+    return result < 0 ? error_wrap(err, "cannot make the jail") : 0;
 }

@@ -1,5 +1,5 @@
 /* Runs a static program with nothing but the descriptors that it is given: in its own mount, PID,
- * IPC, UTS and network namespaces, with an empty root, no privileges and limits on everything. */
+ * IPC and UTS namespaces, with an empty root, no privileges and limits on everything. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,16 +8,25 @@
 
 #define JAIL_FDS_MAX 80
 
+enum jail_network {
+    JAIL_NETWORK_OWN,    /* a new, empty namespace */
+    JAIL_NETWORK_SHARED, /* see empty_network.h; the program must forbid itself to make sockets */
+    JAIL_NETWORK_CALLERS,
+};
+
 struct jail {
     int program;
     char *const *arguments;
     const int *fds; /* fds[n] becomes descriptor n */
     size_t fd_count;
+    /* If this is not 0, that descriptor is the program's /proc/self instead. It leads out of the
+     * jail, so the program must close it before it reads any input. */
+    int proc_self_fd;
     uid_t uid; /* also used as the gid */
     const struct cgroup *cgroup;
     uint64_t tasks_max, open_files_max, file_size_max;
-    bool keeps_network; /* the jail stays in the caller's network namespace */
-    int oom_score;      /* see oom.h; if `cgroup` is empty, the jail keeps its caller's score */
+    enum jail_network network;
+    int oom_score; /* see oom.h; if `cgroup` is empty, the jail keeps its caller's score */
 };
 
 struct jailed_process {

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
 #include "keeper/confinement.h"
+#include "keeper/layer_writer.h"
 #include "keeper/links.h"
 #include "keeper/persistence.h"
 #include "keeper/vmm.h"
@@ -24,6 +26,11 @@
  * file. A larger one goes to the disk, so that the host can evict it from the page cache. */
 #define SMALL_LAYER_BELOW (32 * MIB)
 
+static bool is_for_store(enum purpose purpose)
+{
+    return purpose == FOR_SNAPSHOT || purpose == FOR_HIBERNATION;
+}
+
 /* Returns the snapshot so far, with the current egress policy. It borrows from the keeper. */
 static struct snapshot present(const struct keeper *keeper)
 {
@@ -33,7 +40,7 @@ static struct snapshot present(const struct keeper *keeper)
     return snapshot;
 }
 
-/* Returns a read-only descriptor of the memory layer. Call it once the layer is complete. */
+/* Returns a read-only descriptor of the memory layer. Call it once the stream has been received. */
 static int take_layer(struct layer_destination *destination, struct error *err)
 {
     AUTO_CLOSE int file = fd_take(&destination->file);
@@ -63,19 +70,45 @@ static int put_in_store(struct keeper *keeper, struct error *err)
                           err);
 }
 
+static json_t *make_answer(const struct capture *capture)
+{
+    return json_pack("{sI}", "pause_ns", (json_int_t)capture->pause_ns);
+}
+
+/* Sends the snapshot, and then writes the pieces that its layer still lacks. The children depend on
+ * this process from here on, so it no longer dies with the keeper. */
+static int serve_children(struct keeper *keeper, struct deferred_layer *deferred, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+    struct snapshot snapshot = present(keeper);
+    AUTO_CLOSE int layer = file_reopen(deferred->file, err);
+
+    TRY(snapshot.memory.fds[snapshot.memory.count++] = layer);
+    snapshot.writer = deferred->left > 0 ? capture->writer : -1;
+    prctl(PR_SET_PDEATHSIG, 0);
+    TRY(snapshot_send(&snapshot, capture->client, make_answer(capture), (struct fd_list){0}, err));
+    fd_close(&capture->writer);
+    return layer_writer_run(deferred, capture->writers_end, err);
+}
+
 static int work(struct keeper *keeper, struct error *err)
 {
+    AUTO(deferred_close) struct deferred_layer deferred = {0};
     const struct capture *capture = &keeper->capture;
     const struct snapshot *frozen = &keeper->frozen;
+    struct layer_destination destination = capture->destination;
 
-    TRY(stream_receive(capture->pipe, capture->destination, keeper->frozen.spec.memory_mib * MIB,
+    destination.deferred = capture->purpose == FOR_CHILDREN ? &deferred : NULL;
+    TRY(stream_receive(capture->pipe, destination, keeper->frozen.spec.memory_mib * MIB,
                        STREAM_TIMEOUT_MS, err));
 
     int64_t deadline = deadline_in_ms(WRITERS_TIMEOUT_MS);
     TRY(nameless_await_frozen(frozen->state, "the state", deadline, err));
     for (size_t i = 1; i < frozen->disk.count; i++)
         TRY(nameless_await_frozen(frozen->disk.fds[i], "a layer of the disk", deadline, err));
-    return capture->purpose == FOR_FORK ? 0 : put_in_store(keeper, err);
+    if (capture->purpose == FOR_CHILDREN)
+        return serve_children(keeper, &deferred, err);
+    return is_for_store(capture->purpose) ? put_in_store(keeper, err) : 0;
 }
 
 static void clean_up(struct keeper *keeper)
@@ -84,6 +117,8 @@ static void clean_up(struct keeper *keeper)
     int *fds[] = {&capture->client,
                   &capture->store,
                   &capture->pipe,
+                  &capture->writer,
+                  &capture->writers_end,
                   &capture->folder,
                   &capture->destination.file,
                   &capture->destination.small,
@@ -141,16 +176,17 @@ static void succeed(struct keeper *keeper, int layer)
 {
     struct capture *capture = &keeper->capture;
     struct fd_list *memory = &keeper->frozen.memory;
-    json_t *answer = json_pack("{sI}", "pause_ns", (json_int_t)capture->pause_ns);
     struct error err;
 
     memory->fds[memory->count++] = layer;
     capture->layer_lost = false;
 
     struct snapshot snapshot = present(keeper);
-    if (capture->purpose != FOR_FORK)
-        message_send(capture->client, answer, NULL, &err);
-    else if (snapshot_send(&snapshot, capture->client, answer, (struct fd_list){0}, &err) < 0)
+    if (is_for_store(capture->purpose))
+        message_send(capture->client, make_answer(capture), NULL, &err);
+    else if (capture->purpose == FOR_CLIENT &&
+             snapshot_send(&snapshot, capture->client, make_answer(capture), (struct fd_list){0},
+                           &err) < 0)
         message_send_error(capture->client, &err);
     if (capture->purpose == FOR_HIBERNATION) {
         persistence_discard(keeper, &err);
@@ -250,11 +286,18 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
                               capture->store, capture->folder, keeper->links,
                               keeper->files[START_DISKS], keeper->frozen.state},
                              8};
+    if (capture->purpose == FOR_CHILDREN) {
+        TRY(capture->writer =
+                socket_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &capture->writers_end, err));
+        fd_list_extend(&needed, &(struct fd_list){
+                                    {capture->client, capture->writer, capture->writers_end}, 3});
+    }
     fd_list_extend(&needed, &keeper->frozen.memory);
     fd_list_extend(&needed, &keeper->frozen.disk);
     capture->task = (struct task){keeper, work, done};
     TRY(task_start(&capture->task, needed, err));
     fd_close(&capture->pipe);
+    fd_close(&capture->writers_end);
     return 0;
 }
 
@@ -284,7 +327,7 @@ static int begin(struct keeper *keeper, struct error *err)
 {
     struct capture *capture = &keeper->capture;
 
-    if (capture->purpose == FOR_FORK)
+    if (!is_for_store(capture->purpose))
         return freeze_and_write(keeper, err);
     if (capture->store < 0 || (capture->folder = folder_open(keeper->folder, ".")) < 0)
         return error_errno(err, "cannot hold the request");
@@ -304,8 +347,10 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
 
     if (keeper->start.boot || keeper->waking)
         return error_set(err, keeper->waking ? EINPROGRESS : EBUSY, "it is still being made");
-    if (capture->task.pid > 0)
+    if (capture->task.pid > 0 || keeper->frozen.writer >= 0) {
+        layer_writer_hurry(capture->task.pid > 0 ? capture->writer : keeper->frozen.writer);
         return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
+    }
     TRY(flattening_make_room(keeper, err));
 
     int held = client < 0 ? -1 : fcntl(client, F_DUPFD_CLOEXEC, 0);
@@ -314,10 +359,12 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
     *capture = (struct capture){
         .purpose = purpose,
         .client = held,
-        .store = purpose == FOR_FORK ? -1 : fcntl(store, F_DUPFD_CLOEXEC, 0),
+        .store = is_for_store(purpose) ? fcntl(store, F_DUPFD_CLOEXEC, 0) : -1,
         .pipe = -1,
+        .writer = -1,
+        .writers_end = -1,
         .folder = -1,
-        .destination = {-1, -1, purpose == FOR_FORK ? SMALL_LAYER_BELOW : 0},
+        .destination = {-1, -1, is_for_store(purpose) ? 0 : SMALL_LAYER_BELOW},
         .was_paused = keeper->paused,
         .ttl_ms = keeper_ttl_left(keeper),
         .layer_lost = capture->layer_lost,
@@ -328,6 +375,13 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
     give_up(keeper);
     clean_up(keeper);
     return -1;
+}
+
+void capture_finish_for_children(struct keeper *keeper)
+{
+    if (keeper->capture.task.pid > 0)
+        layer_writer_await(keeper->capture.writer, &(struct error){0});
+    task_cancel(&keeper->capture.task);
 }
 
 bool capture_is_hibernating(const struct capture *capture)

@@ -10,6 +10,10 @@
 #include "store/disk_space.h"
 #include "store/dormant.h"
 
+/* A creator's connection closes while it exits. The teardown waits this long, so that on a busy
+ * processor it does not delay that exit. */
+#define CREATOR_EXIT_US 200
+
 struct request {
     struct client *client;
     struct keeper *keeper;
@@ -76,7 +80,8 @@ static int check_reserve(const struct keeper *keeper, struct error *err)
 static int do_fork(struct request *request, struct error *err)
 {
     TRY(check_reserve(request->keeper, err));
-    return capture(request, FOR_FORK, "", err);
+    return capture(
+        request, json_get_bool(request->body, "for_children") ? FOR_CHILDREN : FOR_CLIENT, "", err);
 }
 
 static int do_snapshot(struct request *request, struct error *err)
@@ -292,6 +297,7 @@ static void on_client(struct watch *watch, uint32_t events)
             message_send(watch->fd, json_incref(request.answer), &request.answer_fds, &err);
         json_decref(request.answer);
     } else if (client->owns_sandbox) {
+        usleep(CREATOR_EXIT_US);
         keeper_end(client->keeper, true, "its creator has gone");
     } else {
         LIST_REMOVE(client, link);

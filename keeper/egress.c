@@ -80,7 +80,8 @@ static void cut_off(struct keeper *keeper, const char *cause)
     struct error err;
 
     keeper->egress.cut_off = true;
-    if (network_apply(&keeper->egress.network, NULL, &err) < 0)
+    if (network_is_open(&keeper->egress.network) &&
+        network_apply(&keeper->egress.network, NULL, &err) < 0)
         keeper_end(keeper, false, "%s", err.message);
     stop_gateway(keeper);
     text_format(notice, sizeof notice, "%s%s%s; all is refused until a policy is set", cause,
@@ -118,7 +119,7 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
         .fds = fds,
         .fd_count = GATEWAY_FD_COUNT,
         .open_files_max = GATEWAY_OPEN_FILES,
-        .keeps_network = true,
+        .network = JAIL_NETWORK_CALLERS,
     };
     TRY(confinement_spawn(keeper, JAILED_GATEWAY, &jail, &egress->gateway, err));
     egress->gateway_exit = (struct watch){egress->gateway.pidfd, on_gateway_exit};
@@ -158,18 +159,62 @@ static void on_trigger(struct watch *watch, uint32_t events)
         cut_off(keeper, err.message);
 }
 
+/* Makes the network unless it exists, and sends the VMM its tap. The keeper holds the tap too, so
+ * that its counters outlast the VMM. */
+static int make_network(struct keeper *keeper, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+
+    if (network_is_open(&egress->network))
+        return 0;
+    if (network_open(&egress->network, &egress->policy, err) < 0)
+        return error_wrap(err, "cannot make the network");
+    egress->cut_off = false;
+    loop_watch(&keeper->loop, &egress->tap_socket, 0);
+    for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++)
+        egress->triggers[i] =
+            (struct gateway_trigger){{egress->network.sockets[i], on_trigger}, keeper};
+    TRY(watch_triggers(keeper, EPOLLIN, err));
+    if (socket_send(egress->tap_socket.fd, "", 1, &(struct fd_list){{egress->network.tap}, 1}) < 0)
+        return error_errno(err, "cannot send the VMM its tap");
+    return 0;
+}
+
+/* A VMM gets one attempt. If that fails, an empty answer tells it to drop the guest's packets. */
+static void on_tap_request(struct watch *watch, uint32_t events)
+{
+    struct keeper *keeper = CONTAINER_OF(watch, struct keeper, egress.tap_socket);
+    struct error err;
+
+    loop_watch(&keeper->loop, watch, 0);
+    if (events & EPOLLHUP || keeper->ending || make_network(keeper, &err) == 0)
+        return;
+    socket_send(watch->fd, "", 1, NULL);
+    cut_off(keeper, err.message);
+}
+
 int egress_open(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
 
     egress->control = egress->gateway.pidfd = -1;
-    if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0 ||
-        network_open(&egress->network, &egress->policy, err) < 0)
+    if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0)
         return error_wrap(err, "cannot make the network");
-    for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++)
-        egress->triggers[i] =
-            (struct gateway_trigger){{egress->network.sockets[i], on_trigger}, keeper};
-    return watch_triggers(keeper, EPOLLIN, err);
+    egress->tap_socket = (struct watch){
+        socket_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &egress->vmm_end, err), on_tap_request};
+    TRY(egress->tap_socket.fd);
+    if (loop_watch(&keeper->loop, &egress->tap_socket, EPOLLIN) < 0)
+        return error_errno(err, "cannot watch the network");
+    return 0;
+}
+
+int egress_check_host(struct keeper *keeper, struct error *err)
+{
+    int prepared = network_host_is_prepared(err);
+
+    if (prepared < 0)
+        return error_wrap(err, "cannot make the network");
+    return prepared ? 0 : make_network(keeper, err);
 }
 
 /* The gateway and the kernel each refuse what their own copy of the policy denies. So between the
@@ -178,6 +223,8 @@ static int enforce(struct keeper *keeper, struct error *err)
 {
     struct egress *egress = &keeper->egress;
 
+    if (!network_is_open(&egress->network))
+        return egress->cut_off ? make_network(keeper, err) : 0;
     if (egress->cut_off)
         TRY(start_gateway(keeper, err));
     else if (egress->gateway.pid > 0)
@@ -208,6 +255,7 @@ int egress_describe(struct keeper *keeper, json_t *answer, struct error *err)
     uint64_t sent, received;
     char proxy[KIB];
 
+    TRY(egress->cut_off ? 0 : make_network(keeper, err));
     TRY(network_count_bytes(&egress->network, &sent, &received, err));
     sent += keeper->usage.earlier.sent_bytes;
     received += keeper->usage.earlier.received_bytes;

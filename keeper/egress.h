@@ -1,8 +1,10 @@
 /* The keeper's network, its policy and its gateway.
  *
- * The kernel enforces the policy from the start. The gateway is started by the guest's first
- * packet, which waits for it, so a sandbox that sends none pays for none. If the gateway fails or
- * ends, everything is refused until a policy is set again. */
+ * The VMM starts without a tap, so the guest can reach nothing. When the guest first sends a
+ * packet, the VMM asks for the tap, and the keeper makes the network with the policy in force. The
+ * packet then starts the gateway. It waits for both, so a sandbox that sends nothing pays for
+ * neither. If either fails, or the gateway ends, everything is refused until a policy is set
+ * again. */
 #pragma once
 
 #include "base/loop.h"
@@ -13,6 +15,8 @@ struct egress {
     struct policy policy;
     struct network network;
     bool connected, cut_off;
+    struct watch tap_socket; /* the VMM asks for its tap here; see virtio/net.h */
+    int vmm_end;             /* the other end of that socket, until the VMM takes it */
 
     struct gateway_trigger {
         struct watch socket;
@@ -24,14 +28,19 @@ struct egress {
     int control;
 };
 
+/* Checks the policy, and makes the socket on which the VMM will ask for its tap. */
 int egress_open(struct keeper *keeper, struct error *err);
+
+/* Makes the network at once if the host lacks Dayfly's firewall rules. That restores them after a
+ * flush, and makes a create fail on a host that cannot give sandboxes a network. */
+int egress_check_host(struct keeper *keeper, struct error *err);
 
 /* Applies `change`, in the form that policy_amend takes, and returns once the new policy is in
  * force. An invalid change leaves the policy as it was. */
 int egress_change(struct keeper *keeper, json_t *change, struct error *err);
 
 /* Adds the address, the byte counts and the gateway's pid to `answer`, and returns a policy_pack of
- * the policy with no password in it. */
+ * the policy with no password in it. To have an address, it makes the network if need be. */
 int egress_describe(struct keeper *keeper, json_t *answer, struct error *err);
 
 void egress_close(struct keeper *keeper);

@@ -167,7 +167,8 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     bool is_child = depth == FLATTEN_AT_START && !start_is_wake(&keeper->start);
     size_t first = 1, end = keeper->frozen.disk.count;
 
-    if (flattening->task.pid > 0 || keeper->capture.task.pid > 0 || keeper->ending)
+    if (flattening->task.pid > 0 || keeper->capture.task.pid > 0 || keeper->frozen.writer >= 0 ||
+        keeper->ending)
         return;
     if (stack->count > depth) {
         /* The newest layer of a child is the one that its fork froze, and stays shared. */

@@ -37,7 +37,8 @@ struct keeper {
 
     struct cgroup cgroup;
     struct jailed_process vmm;
-    int api; /* the VMM's control socket */
+    int api;              /* the VMM's control socket */
+    json_t *load_options; /* the fields of its restore that name optional descriptors */
     struct egress egress;
     struct logs logs;
     struct disk_watch disk_watch;
@@ -45,6 +46,7 @@ struct keeper {
     /* The snapshot that the sandbox started from, and the layers that it has frozen since. The
      * disk's stack is the same as the VMM's. Its `spec` has the sandbox's size and labels. */
     struct snapshot frozen;
+    struct watch inherited_writer; /* watches `frozen.writer` */
     int top;
     int links;    /* the folder of hard links (see links.h), or -1 */
     int map;      /* the top's map while the sandbox is persistent, or -1 */

@@ -52,20 +52,17 @@ static void lift_limits(void)
         setrlimit(resources[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
 }
 
-/* Forks, and continues in a process that is not the caller's child and is outside its session.
+/* Continues in a process that is not the caller's child and is outside its session.
  * Unless `stay_in_cgroup` is set, it leaves the caller's cgroup too. */
 static int leave_caller(bool stay_in_cgroup, struct error *err)
 {
     struct cgroup helpers;
     struct rlimit files;
-    bool is_child;
 
     helpers.count = 0;
     if (!stay_in_cgroup)
         TRY(cgroup_open_helpers(&helpers, err));
-    TRY(cgroup_fork(&helpers, 0, NULL, &is_child, err));
-    if (!is_child)
-        _exit(EXIT_SUCCESS);
+    TRY(cgroup_daemonize(&helpers, err));
 
     umask(077);
     lift_limits();
@@ -121,6 +118,8 @@ static int start(struct error *err)
         links_open(&keeper, err); /* this may fail on a full disk, which is not fatal */
     TRY(confinement_open(&keeper, err));
     TRY(egress_open(&keeper, err));
+    TRY(vmm_spawn(&keeper, err));
+    TRY(egress_check_host(&keeper, err));
     TRY(vmm_start(&keeper, err));
     vmm_exit.fd = keeper.vmm.pidfd;
     if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
@@ -171,12 +170,14 @@ int main(int argc, char **argv)
         keeper_end(&keeper, false, "%s", err.message);
     }
 
-    task_cancel(&keeper.capture.task);
+    if (keeper.capture.purpose != FOR_CHILDREN)
+        task_cancel(&keeper.capture.task);
     task_cancel(&keeper.flattening.task);
     file_record();
     control_announce_ending(&keeper);
     jailed_process_kill(&keeper.vmm);
     egress_close(&keeper);
+    capture_finish_for_children(&keeper);
     links_close(&keeper);
     if (keeper.folder >= 0)
         sweep_remove(keeper.files[START_RUN_DIRECTORY], keeper.start.id.text, keeper.folder);

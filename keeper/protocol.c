@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "net/policy.h"
 
-_Static_assert(START_FD_COUNT + 2 + 2 * SNAPSHOT_STACK_MAX <= SOCKET_FDS_MAX, "one message");
+_Static_assert(START_FD_COUNT + 3 + 2 * SNAPSHOT_STACK_MAX <= SOCKET_FDS_MAX, "one message");
 
 #define IN_SNAPSHOT(member) offsetof(struct snapshot, member)
 
@@ -29,6 +29,10 @@ int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, 
     json_object_set_new(owned, "stored", json_boolean(snapshot->stored));
     json_set_number(owned, "memory_files", snapshot->memory.count);
     json_set_number(owned, "disk_files", snapshot->disk.count);
+    if (snapshot->writer >= 0) {
+        json_object_set_new(owned, "has_writer", json_true());
+        fds.fds[fds.count++] = snapshot->writer;
+    }
     fd_list_extend(&fds, &(struct fd_list){{policy, snapshot->state}, 2});
     fd_list_extend(&fds, &snapshot->memory);
     fd_list_extend(&fds, &snapshot->disk);
@@ -40,9 +44,10 @@ int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list 
 {
     size_t memory_files = (size_t)json_get_integer(message, "memory_files");
     size_t disk_files = (size_t)json_get_integer(message, "disk_files");
+    bool has_writer = json_get_bool(message, "has_writer");
 
     if (MIN(memory_files, disk_files) == 0 || MAX(memory_files, disk_files) > SNAPSHOT_STACK_MAX ||
-        fds->count < 2 + memory_files + disk_files)
+        fds->count < 2U + has_writer + memory_files + disk_files)
         return error_set(err, EPROTO, "a snapshot came without its files");
 
     int result = json_read_known(json_object_get(message, "facts"), fact_fields, snapshot, err);
@@ -54,6 +59,7 @@ int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list 
     snapshot->state = fds->fds[--fds->count];
 
     AUTO_CLOSE int policy = fds->fds[--fds->count];
+    snapshot->writer = has_writer ? fds->fds[--fds->count] : -1;
     snapshot->policy = policy_unpack(policy, err);
     return snapshot->policy ? 0 : -1;
 }

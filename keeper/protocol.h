@@ -23,6 +23,7 @@ struct start_request {
     bool boot;             /* a template's guest boots, and will be saved as a bake */
     bool cold;             /* a sandbox boots from its disk */
     bool for_bake;         /* the sandbox only serves to make a bake, and leaves no record */
+    bool from_bake;        /* the snapshot is its template's current bake */
     bool in_callers_cgroup;
 };
 
@@ -42,6 +43,7 @@ static const struct field start_request_fields[] = {
     {"boot", FIELD_BOOL, IN_START(boot), true},
     {"cold", FIELD_BOOL, IN_START(cold), true},
     {"for_bake", FIELD_BOOL, IN_START(for_bake), true},
+    {"from_bake", FIELD_BOOL, IN_START(from_bake)},
     {"in_callers_cgroup", FIELD_BOOL, IN_START(in_callers_cgroup), true},
     {0},
 };

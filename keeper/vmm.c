@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "jailer/accounting.h"
 #include "keeper/confinement.h"
+#include "keeper/memory_sources.h"
 #include "keeper/vmm_client.h"
 #include "store/nameless.h"
 
@@ -37,6 +38,7 @@ enum {
     FD_API,
     FD_KVM,
     FD_DISK_FULL,
+    FD_PROC_SELF,
     FD_VSOCK,
     FD_TAP,
     FD_TOP,
@@ -44,8 +46,11 @@ enum {
     FD_KERNEL = FD_STATE,
     FD_MEMORY,
     FD_INITRD = FD_MEMORY,
-    /* The layers of memory follow, and then the disk's image and layers. */
+    /* The layers of memory follow, then the disk's image and layers, and then the optional
+     * descriptors of memory_sources.h. */
 };
+
+_Static_assert(FD_MEMORY + 2 * SNAPSHOT_STACK_MAX + 3 <= JAIL_FDS_MAX, "the jail takes them all");
 
 static json_t *fd_path(size_t fd)
 {
@@ -131,9 +136,9 @@ static int boot(struct keeper *keeper, struct error *err)
         keeper->start.cpu_level == CPU_HOST ? NULL : cpu_level_names[keeper->start.cpu_level];
 
     TRY(vmm_put(keeper, "PUT /machine-config",
-                json_pack("{sI sI ss* sb}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
+                json_pack("{sI sI ss* sb sb}", "vcpu_count", (json_int_t)spec->cpus, "mem_size_mib",
                           (json_int_t)spec->memory_mib, "cpu_level", level, "track_dirty_pages",
-                          keeper->start.cold),
+                          keeper->start.cold, "split_windows", true),
                 err));
     TRY(vmm_put(keeper, "PUT /boot-source",
                 json_pack("{so so so}", "kernel_image_path", fd_path(FD_KERNEL), "initrd_path",
@@ -160,14 +165,14 @@ static int boot(struct keeper *keeper, struct error *err)
 static int restore(struct keeper *keeper, struct error *err)
 {
     const struct snapshot *from = &keeper->frozen;
-
-    return vmm_put(keeper, "PUT /snapshot/load",
-                   json_pack("{so so so s[o] s[o] s{so} sb sb}", "snapshot_path", fd_path(FD_STATE),
+    json_t *body = json_pack("{so so so s[o] s[o] s{so} sb sb}", "snapshot_path", fd_path(FD_STATE),
                              "mem_file_path", fd_path(FD_MEMORY), "mem_layers",
                              layer_paths(FD_MEMORY, &from->memory), "drive_overrides", drive(from),
                              "network_overrides", interface(NULL), "vsock_override", "uds_path",
-                             fd_path(FD_VSOCK), "track_dirty_pages", true, "resume_vm", true),
-                   err);
+                             fd_path(FD_VSOCK), "track_dirty_pages", true, "resume_vm", true);
+
+    json_object_update(body, keeper->load_options);
+    return vmm_put(keeper, "PUT /snapshot/load", body, err);
 }
 
 /* Opens the descriptors that the VMM gets, from FD_CONSOLE to FD_STATE. The keeper keeps only a
@@ -179,9 +184,7 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
     *own = (struct fd_list){{[0 ... FD_STATE] = -1}, FD_MEMORY};
     own->fds[FD_TOP] = fd_take(&keeper->files[START_TOP_LAYER]);
     own->fds[FD_STATE] = fd_take(&keeper->frozen.state);
-    /* The keeper holds the tap too, so that its counters outlast the VMM. */
-    if ((own->fds[FD_TAP] = fcntl(keeper->egress.network.tap, F_DUPFD_CLOEXEC, 0)) < 0)
-        return error_errno(err, "cannot pass the tap on");
+    own->fds[FD_TAP] = fd_take(&keeper->egress.vmm_end);
     TRY(keeper->top = file_reopen(own->fds[FD_TOP], err));
     TRY(own->fds[FD_CONSOLE] = logs_open_pipe(&keeper->logs, LOG_OF_CONSOLE, err));
     TRY(own->fds[FD_LOG] = logs_open_pipe(&keeper->logs, LOG_OF_VMM, err));
@@ -197,17 +200,62 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
     return own->fds[FD_VSOCK] = socket_listen(keeper->folder, ENTRY_VSOCK, SOCK_STREAM, err);
 }
 
-static int spawn(struct keeper *keeper, struct error *err)
+/* Passes the descriptor on, unless it is -1, and names it in the request to restore. */
+static void add_load_option(struct keeper *keeper, struct fd_list *all, const char *field, int fd)
 {
-    char reserve[24];
-    char *const arguments[] = {"dayfly-vmm", "--api-sock",        "fd:3", "--kvm",
-                               "fd:4",       "--disk-full-event", "fd:5", "--disk-reserve",
-                               reserve,      "--one-ring",        NULL};
+    if (fd < 0)
+        return;
+    json_object_set_new(keeper->load_options, field, fd_path(all->count));
+    all->fds[all->count++] = fd;
+}
+
+static int spawn_with(struct keeper *keeper, struct fd_list all, int userfaultfd, struct error *err)
+{
     const struct sandbox_spec *spec = &keeper->frozen.spec;
+    char reserve[24], device[16];
+    char *const arguments[] = {"dayfly-vmm",
+                               "--sandboxed",
+                               "--api-sock",
+                               "fd:3",
+                               "--kvm",
+                               "fd:4",
+                               "--disk-full-event",
+                               "fd:5",
+                               "--proc-self",
+                               "fd:6",
+                               "--disk-reserve",
+                               reserve,
+                               userfaultfd < 0 ? NULL : "--userfaultfd",
+                               device,
+                               NULL};
+
+    _Static_assert(FD_API == 3 && FD_KVM == 4 && FD_DISK_FULL == 5 && FD_PROC_SELF == 6,
+                   "the arguments name them");
+    text_format(reserve, sizeof reserve, "%" PRIu64, keeper->start.disk_reserve);
+    text_format(device, sizeof device, "fd:%zu", all.count);
+    if (userfaultfd >= 0)
+        all.fds[all.count++] = userfaultfd;
+
+    struct jail jail = {
+        .program = keeper->files[START_VMM],
+        .arguments = arguments,
+        .fds = all.fds,
+        .fd_count = all.count,
+        .proc_self_fd = FD_PROC_SELF,
+        .network = JAIL_NETWORK_SHARED,
+        .open_files_max = OPEN_FILES_MAX,
+        .file_size_max =
+            MAX(spec->disk_mib, keeper->start.boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
+    };
+    return confinement_spawn(keeper, JAILED_VMM, &jail, &keeper->vmm, err);
+}
+
+int vmm_spawn(struct keeper *keeper, struct error *err)
+{
+    AUTO(memory_sources_close) struct memory_sources sources;
     AUTO(fd_list_close) struct fd_list own = {0};
 
-    _Static_assert(FD_API == 3 && FD_KVM == 4 && FD_DISK_FULL == 5, "the arguments name them");
-    text_format(reserve, sizeof reserve, "%" PRIu64, keeper->start.disk_reserve);
+    TRY(memory_sources_open(&sources, keeper, err));
     TRY(open_vmm_ends(keeper, &own, err));
 
     struct fd_list all = own;
@@ -215,17 +263,10 @@ static int spawn(struct keeper *keeper, struct error *err)
     TRY(all.fds[FD_DISK_FULL] = disk_watch_open(keeper, err));
     fd_list_extend(&all, &keeper->frozen.memory);
     fd_list_extend(&all, &keeper->frozen.disk);
-
-    struct jail jail = {
-        .program = keeper->files[START_VMM],
-        .arguments = arguments,
-        .fds = all.fds,
-        .fd_count = all.count,
-        .open_files_max = OPEN_FILES_MAX,
-        .file_size_max =
-            MAX(spec->disk_mib, keeper->start.boot ? spec->memory_mib : 0) * MIB + SPARE_FILE_SIZE,
-    };
-    return confinement_spawn(keeper, JAILED_VMM, &jail, &keeper->vmm, err);
+    keeper->load_options = json_object();
+    add_load_option(keeper, &all, "mem_huge_layer", sources.huge_layer);
+    add_load_option(keeper, &all, "mem_layer_writer", sources.writer);
+    return spawn_with(keeper, all, sources.userfaultfd, err);
 }
 
 /* A guest that boots starts with memory that is all zeros. Its memory layers therefore lie over an
@@ -243,7 +284,6 @@ static int make_blank_memory(struct keeper *keeper, struct error *err)
 
 int vmm_start(struct keeper *keeper, struct error *err)
 {
-    TRY(spawn(keeper, err));
     if (keeper->start.cold)
         TRY(make_blank_memory(keeper, err));
     return keeper->start.cold || keeper->start.boot ? boot(keeper, err) : restore(keeper, err);

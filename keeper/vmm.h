@@ -5,7 +5,10 @@
 
 #define VMM_DRIVE "root"
 
-/* Starts the VMM, boots or restores the guest, and returns once the guest runs. */
+/* Starts the VMM's process. The keeper can do other work while that loads. */
+int vmm_spawn(struct keeper *keeper, struct error *err);
+
+/* Boots or restores the guest, and returns once it runs. */
 int vmm_start(struct keeper *keeper, struct error *err);
 
 /* In the functions below, the sandbox ends if the VMM does not answer in time, or if the TTL runs

@@ -41,6 +41,12 @@ static int open_netlinks(struct netlinks *netlinks, struct error *err)
     return netlinks->filter ? 0 : -1;
 }
 
+static void close_netlinks(struct netlinks *netlinks)
+{
+    netlink_close(&netlinks->route);
+    netlink_close(&netlinks->filter);
+}
+
 /* ENOENT is not an error, because a kernel without IPv6 has no such setting. */
 static int turn_off_ipv6(const char *link, struct error *err)
 {
@@ -50,8 +56,15 @@ static int turn_off_ipv6(const char *link, struct error *err)
     return file_set(AT_FDCWD, path, "1", err) < 0 && err->code != ENOENT ? -1 : 0;
 }
 
-/* Unless `thoroughly` is set or the host has no table yet, this makes only one query, which keeps a
- * create fast. The table is installed last, so that after a failure the next create tries again. */
+int network_host_is_prepared(struct error *err)
+{
+    AUTO(netlink_close) struct nl_sock *host = netlink_open(NETLINK_NETFILTER, err);
+
+    return host ? firewall_host_is_prepared(host, err) : -1;
+}
+
+/* Unless `thoroughly` is set or the host has no table yet, this makes only one query. The table is
+ * installed last, so that after a failure the next sandbox tries again. */
 static int prepare_host(struct nl_sock *host, bool thoroughly, struct error *err)
 {
     int prepared = firewall_host_is_prepared(host, err);
@@ -88,6 +101,7 @@ static int set_up_namespace(struct network *network, const struct policy *policy
     TRY(file_set(AT_FDCWD, "/proc/sys/net/netfilter/nf_conntrack_acct", "1", err));
 
     TRY(network->tap = tap_open(TAP_NAME, err));
+    TRY(tap_prepare(network->tap, err));
     TRY(network->tap_link = link_index(network->inside.route, TAP_NAME, err));
     TRY(link_raise(network->inside.route, network->tap_link, ROUTER_MAC, err));
     TRY(link_add_address(network->inside.route, network->tap_link, ROUTER_ADDRESS, err));
@@ -133,21 +147,49 @@ static int raise_veth(struct network *network, struct error *err)
     return link_add_default_route(inside, network->uplink, host_address(network), err);
 }
 
-int network_open(struct network *network, const struct policy *policy, struct error *err)
+/* Returns a descriptor of the new namespace. The process is back in its own afterwards. */
+static int make_namespace(struct network *network, const struct policy *policy, struct error *err)
 {
     AUTO_CLOSE int outside = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
 
-    TRY(open_netlinks(&network->host, err));
-    TRY(prepare_host(network->host.filter, false, err));
-    if (unshare(CLONE_NEWNET) < 0)
+    if (outside < 0 || unshare(CLONE_NEWNET) < 0)
         return error_errno(err, "cannot make a network namespace");
 
     AUTO_CLOSE int inside = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
-    TRY(set_up_namespace(network, policy, err));
-    if (inside < 0 || setns(outside, CLONE_NEWNET) < 0)
+    int result = inside < 0 ? error_errno(err, "cannot open the network namespace")
+                            : set_up_namespace(network, policy, err);
+
+    if (setns(outside, CLONE_NEWNET) < 0)
         return error_errno(err, "cannot switch network namespaces");
+    return result < 0 ? -1 : fd_take(&inside);
+}
+
+/* The host can be prepared last, because nothing crosses the veth before network_connect. */
+static int set_up(struct network *network, const struct policy *policy, struct error *err)
+{
+    TRY(open_netlinks(&network->host, err));
+
+    AUTO_CLOSE int inside = make_namespace(network, policy, err);
+    TRY(inside);
     TRY(take_slot(network, policy->pool, inside, err));
-    return raise_veth(network, err);
+    TRY(raise_veth(network, err));
+    return prepare_host(network->host.filter, false, err);
+}
+
+int network_open(struct network *network, const struct policy *policy, struct error *err)
+{
+    *network = (struct network){.tap = -1, .sockets = {[0 ... GATEWAY_SOCKET_COUNT - 1] = -1}};
+    if (set_up(network, policy, err) == 0)
+        return 0;
+
+    network_release(network);
+    fd_close(&network->tap);
+    for (size_t i = 0; i < GATEWAY_SOCKET_COUNT; i++)
+        fd_close(&network->sockets[i]);
+    close_netlinks(&network->host);
+    close_netlinks(&network->inside);
+    *network = (struct network){0};
+    return -1;
 }
 
 /* Adding the neighbour entry releases the packets that were queued for the host's MAC address. */
@@ -182,5 +224,8 @@ void network_release(struct network *network)
 int network_count_bytes(struct network *network, uint64_t *sent, uint64_t *received,
                         struct error *err)
 {
+    *sent = *received = 0;
+    if (!network_is_open(network))
+        return 0;
     return link_count_bytes(network->inside.route, network->tap_link, sent, received, err);
 }

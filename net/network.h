@@ -28,12 +28,22 @@ struct network {
     int host_link, uplink, tap_link; /* link indexes; each is 0 until its link exists */
 };
 
-/* Creates the network, and returns once the policy is in force. The calling process must be
- * single-threaded. After a failure, it may be left in the wrong namespace. */
+/* Returns a positive number if the host has Dayfly's firewall rules, and 0 if not. Only a
+ * network_open that succeeds installs them, so they also show that this host can make a sandbox's
+ * network. */
+int network_host_is_prepared(struct error *err);
+
+/* Creates the network, and returns once the policy is in force. After a failure, `network` is
+ * zeroed. The calling process must be single-threaded. */
 int network_open(struct network *network, const struct policy *policy, struct error *err);
 
+static inline bool network_is_open(const struct network *network)
+{
+    return network->address != 0;
+}
+
 /* Gives the host's end of the veth its address. Until then, the guest's packets are queued. It
- * first does the work that is too slow for a create: it sets up the host's forwarding, and deletes
+ * first does the slow work: it sets up the host's forwarding, and deletes
  * the conntrack entries that the slot's previous user left on the host. */
 int network_connect(struct network *network, struct error *err);
 
@@ -44,6 +54,7 @@ int network_apply(struct network *network, const struct policy *policy, struct e
  * call on a zeroed struct. */
 void network_release(struct network *network);
 
-/* Reads how many bytes the guest has sent and received. */
+/* Reads how many bytes the guest has sent and received, which is none if the network is not open.
+ */
 int network_count_bytes(struct network *network, uint64_t *sent, uint64_t *received,
                         struct error *err);

@@ -43,6 +43,7 @@ static dayfly_sandbox *from_template(struct creation *creation, struct error *er
 
         struct snapshot from = bake_as_snapshot(&creation->template, &bake, &settings);
         launch.from = &from;
+        launch.start.from_bake = true;
         dayfly_sandbox *sandbox = launch_run(&launch, err);
         if (sandbox || err->code != EBADMSG || refused.count > 0)
             return sandbox;

@@ -69,7 +69,7 @@ static int fork_from(dayfly_snapshot *from, dayfly_sandbox *parent,
     TRY(api_read_options(&options, sizeof options, given, err));
     TRY(api_check_flags(options.flags, LAUNCH_FLAGS, err));
     TRY(overrides_read(&overrides, options.labels, options.egress, err));
-    TRY(parent ? snapshot_capture(from, parent, err) : 0);
+    TRY(parent ? snapshot_capture(from, parent, CAPTURE_TO_START, err) : 0);
     TRY(overrides_apply(&overrides, &from->files, err));
     if (start_children(&from->files, &options, children, count, err) < 0) {
         destroy_children(children, count, err);

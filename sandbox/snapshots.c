@@ -78,11 +78,13 @@ void dayfly_snapshot_close(dayfly_snapshot *snapshot)
     free(snapshot);
 }
 
-int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct error *err)
+int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, enum capture_use use,
+                     struct error *err)
 {
     AUTO(fd_list_close) struct fd_list files = {0};
-    AUTO_JSON *answer = sandbox_ask(
-        sandbox, (struct keeper_call){"fork", .answer_fds = &files, .timeout_ms = UINT64_MAX}, err);
+    struct keeper_call call = {"fork", json_pack("{sb}", "for_children", use == CAPTURE_TO_START),
+                               .answer_fds = &files, .timeout_ms = UINT64_MAX};
+    AUTO_JSON *answer = sandbox_ask(sandbox, call, err);
 
     TRY(answer ? snapshot_receive(&snapshot->files, answer, &files, err) : -1);
     sandbox->guest_requests++;
@@ -106,7 +108,7 @@ dayfly_snapshot *dayfly_snapshot_capture(dayfly_sandbox *sandbox)
 {
     dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
 
-    return hand_out(&snapshot, snapshot_capture(&snapshot, sandbox, last_error()));
+    return hand_out(&snapshot, snapshot_capture(&snapshot, sandbox, CAPTURE_TO_READ, last_error()));
 }
 
 int snapshot_open(dayfly_snapshot *snapshot, const char *name_or_url, enum stored_part part,

@@ -18,7 +18,13 @@ struct dayfly_snapshot {
 /* Closes all that the handle holds, without freeing it. */
 void open_snapshot_close(dayfly_snapshot *snapshot);
 
-int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, struct error *err);
+enum capture_use {
+    CAPTURE_TO_READ,
+    CAPTURE_TO_START, /* the last layer of memory may still be being written */
+};
+
+int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, enum capture_use use,
+                     struct error *err);
 
 /* Pulls a snapshot into a draft. `change` is the policy change that the caller will apply
  * afterwards, and may be NULL. */

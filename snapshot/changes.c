@@ -1,8 +1,9 @@
 #include "snapshot/changes.h"
 
-static int list_runs(const struct bitmap *written, const struct bitmap *freed,
-                     struct layer_index *index, struct error *err)
+int changes_list(const struct bitmap *written, const struct bitmap *freed,
+                 struct layer_index *index, struct error *err)
 {
+    *index = (struct layer_index){.size = written->bits * PAGE_BYTES};
     for (uint64_t page = 0, end; page < written->bits; page = end) {
         end = bitmap_run_end(written, page, written->bits);
         if (bitmap_test(written, page)) {
@@ -67,8 +68,7 @@ static void fill_gaps(struct layer_index *index)
 int changes_plan(const struct bitmap *written, const struct bitmap *freed,
                  struct layer_index *index, struct error *err)
 {
-    *index = (struct layer_index){.size = written->bits * PAGE_BYTES};
-    TRY(list_runs(written, freed, index, err));
+    TRY(changes_list(written, freed, index, err));
     fill_gaps(index);
     return 0;
 }

@@ -12,5 +12,9 @@
 #define CHANGES_GAP_MAX 4
 
 /* Fills `index` with data runs for written pages, and zero runs for pages that were only freed. */
+int changes_list(const struct bitmap *written, const struct bitmap *freed,
+                 struct layer_index *index, struct error *err);
+
+/* Works like changes_list, and then joins runs. */
 int changes_plan(const struct bitmap *written, const struct bitmap *freed,
                  struct layer_index *index, struct error *err);

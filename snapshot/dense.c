@@ -9,23 +9,21 @@
 #define MADV_COLLAPSE 25
 #endif
 
-#define BLOCK_PAGES (DENSE_BLOCK / PAGE_BYTES)
-
 /* MADV_COLLAPSE needs a block that already has one page, mapped at an aligned address. */
 static bool collapse(int layer, uint64_t block)
 {
-    uint64_t offset = block * DENSE_BLOCK;
-    uint8_t *room = mmap(NULL, 2 * DENSE_BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t offset = block * HUGE_PAGE_BYTES;
+    uint8_t *room = mmap(NULL, 2 * HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (room == MAP_FAILED)
         return false;
 
-    uint8_t *place = room + -(uintptr_t)room % DENSE_BLOCK;
+    uint8_t *place = room + -(uintptr_t)room % HUGE_PAGE_BYTES;
     bool collapsed = io_pwrite(layer, "", 1, offset) == 0 &&
-                     mmap(place, DENSE_BLOCK, PROT_READ, MAP_SHARED | MAP_FIXED, layer,
+                     mmap(place, HUGE_PAGE_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, layer,
                           (off_t)offset) == place &&
-                     madvise(place, DENSE_BLOCK, MADV_COLLAPSE) == 0;
-    munmap(room, 2 * DENSE_BLOCK);
+                     madvise(place, HUGE_PAGE_BYTES, MADV_COLLAPSE) == 0;
+    munmap(room, 2 * HUGE_PAGE_BYTES);
     return collapsed;
 }
 
@@ -41,7 +39,7 @@ size_t dense_reserve(int layer, const struct layer_index *index, int64_t timeout
         for (uint64_t page = run->first; page < end; page++) {
             pages = page / BLOCK_PAGES == block ? pages + 1 : 1;
             block = page / BLOCK_PAGES;
-            if (pages != DENSE_PAGES_MIN || (block + 1) * DENSE_BLOCK > index->size)
+            if (pages != DENSE_PAGES_MIN || (block + 1) * HUGE_PAGE_BYTES > index->size)
                 continue;
 
             int64_t start = clock_now();

@@ -1,12 +1,14 @@
 /* Backs the densely filled parts of an in-memory layer with huge pages. */
 #pragma once
 
+#include "base/clock.h"
 #include "snapshot/layer.h"
 
-#define DENSE_BLOCK (2 * MIB)
 /* A block is dense if at least half of its pages hold data. The layer therefore uses at most twice
  * as much memory as its data. */
-#define DENSE_PAGES_MIN (DENSE_BLOCK / PAGE_BYTES / 2)
+#define DENSE_PAGES_MIN (BLOCK_PAGES / 2)
+/* If a huge page takes longer than this to allocate, the host had to compact its memory. */
+#define DENSE_TIMEOUT_NS (5 * NS_PER_MS)
 
 /* Allocates a huge page for each dense block of `layer`, which is a memfd that has its index but no
  * data yet. A huge page costs the host a quarter as much as 512 small pages do. The function stops

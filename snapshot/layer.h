@@ -9,6 +9,9 @@
 #define LAYER_RUNS_MAX (UINT64_C(1) << 22)
 #define LAYER_SIZE_MAX (8192 * GIB)
 
+/* A block is an aligned range of memory that one huge page can hold. */
+#define BLOCK_PAGES (HUGE_PAGE_BYTES / PAGE_BYTES)
+
 enum run_kind {
     RUN_DATA = 1,
     RUN_ZERO = 2,

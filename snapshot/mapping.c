@@ -16,10 +16,15 @@ static void *map(const struct stack *stack, uint8_t *place, struct extent extent
                 zeros ? -1 : stack->files[extent.file], zeros ? 0 : (off_t)extent.start);
 }
 
+/* Where a layer has zeros, the guest has free memory. It fills that a block at a time, so huge
+ * pages waste little there. */
 static int map_piece(const struct stack *stack, uint8_t *memory, struct extent piece)
 {
-    return piece.start < piece.end && map(stack, memory + piece.start, piece) == MAP_FAILED ? -1
-                                                                                            : 0;
+    if (piece.start < piece.end && map(stack, memory + piece.start, piece) == MAP_FAILED)
+        return -1;
+    if (piece.file == STACK_ZEROS && piece.end - piece.start >= HUGE_PAGE_BYTES)
+        madvise(memory + piece.start, piece.end - piece.start, MADV_HUGEPAGE);
+    return 0;
 }
 
 static bool is_layered(struct extent extent, uint64_t at_least)
@@ -41,13 +46,12 @@ static uint64_t shortest_to_map(const struct stack *stack, size_t mappings_max)
     }
 }
 
-/* Unmaps the image, and maps its pieces and the layers' extents side by side in the hole. That is
- * cheaper than having the kernel split the image's mapping for each extent. */
+/* Maps the image's pieces and the layers' extents side by side. That is cheaper than having the
+ * kernel split one mapping of the image for each extent. */
 static int map_pieces(const struct stack *stack, uint8_t *memory, uint64_t shortest)
 {
     uint64_t done = 0;
 
-    TRY(munmap(memory, stack->size));
     for (size_t i = 0; i < stack->extent_count; i++) {
         struct extent extent = stack->extents[i];
 
@@ -84,12 +88,25 @@ static int lay_over(const struct stack *stack, uint8_t *memory, size_t mappings_
     return copy_the_rest(stack, memory, shortest);
 }
 
+/* Returns an unused range of addresses. It is aligned, because KVM can use a huge page only where
+ * the guest's address and ours have the same offset in it. */
+static uint8_t *find_room(uint64_t size)
+{
+    uint8_t *room = mmap(NULL, size + HUGE_PAGE_BYTES, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (room == MAP_FAILED || munmap(room, size + HUGE_PAGE_BYTES) < 0)
+        return MAP_FAILED;
+    return room + -(uintptr_t)room % HUGE_PAGE_BYTES;
+}
+
 uint8_t *stack_map(const struct stack *stack, size_t mappings_max, struct error *err)
 {
-    uint8_t *memory = map(stack, NULL, (struct extent){0, stack->size, 0});
+    bool has_layers = stack->file_count > 1;
+    uint8_t *memory =
+        has_layers ? find_room(stack->size) : map(stack, NULL, (struct extent){0, stack->size, 0});
 
-    if (memory != MAP_FAILED &&
-        (stack->file_count == 1 || lay_over(stack, memory, mappings_max) == 0))
+    if (memory != MAP_FAILED && (!has_layers || lay_over(stack, memory, mappings_max) == 0))
         return memory;
     error_record_errno(err, "cannot map %" PRIu64 " MiB of memory", stack->size / MIB);
     if (memory != MAP_FAILED)

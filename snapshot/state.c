@@ -192,6 +192,18 @@ int state_get_optional(struct state_reader *reader, const char *tag, void *out, 
     return state_next_is(reader, tag) ? state_get(reader, tag, out, size, err) : 0;
 }
 
+int state_skip_to(struct state_reader *reader, const char *tag, struct error *err)
+{
+    while (reader->file.size - reader->position >= sizeof(struct record_header) &&
+           !state_next_is(reader, tag)) {
+        const char *other = (const char *)reader->file.data + reader->position;
+
+        TRY(state_get_array(reader, other, 1, STATE_SIZE_MAX, &(const void *){NULL}, &(size_t){0},
+                            err));
+    }
+    return 0;
+}
+
 int state_expect_end(const struct state_reader *reader, struct error *err)
 {
     if (reader->position != reader->file.size)

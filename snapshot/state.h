@@ -51,5 +51,8 @@ int state_get_optional(struct state_reader *reader, const char *tag, void *out, 
 int state_get_array(struct state_reader *reader, const char *tag, size_t item_size, size_t max,
                     const void **items, size_t *count, struct error *err);
 
+/* Skips records until the next one has this tag, or none is left. */
+int state_skip_to(struct state_reader *reader, const char *tag, struct error *err);
+
 /* Fails if records are left. */
 int state_expect_end(const struct state_reader *reader, struct error *err);

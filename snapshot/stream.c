@@ -10,8 +10,6 @@
 #include "snapshot/dense.h"
 
 #define BATCH 64
-/* If a huge page takes longer than this to allocate, the host had to compact its memory. */
-#define HUGE_PAGE_TIMEOUT_NS (5 * NS_PER_MS)
 
 static int vmsplice_all(int pipe, struct iovec *parts, size_t count)
 {
@@ -94,14 +92,56 @@ static int take_index(const struct source *source, struct layer_index *index, st
                                        : error_set(err, EPROTO, "the layer's stream has bad runs");
 }
 
-static int take_pages(const struct source *source, int layer, const struct layer_run *run,
+static int take_pages(const struct source *source, int layer, uint64_t first, uint64_t end,
                       struct error *err)
 {
-    off_t end = (off_t)((run->first + run->count) * PAGE_BYTES);
+    for (off_t at = (off_t)(first * PAGE_BYTES); (uint64_t)at < end * PAGE_BYTES;)
+        TRY(check_received(
+            source, splice(source->pipe, NULL, layer, &at, end * PAGE_BYTES - (uint64_t)at, 0),
+            err));
+    return 0;
+}
 
-    for (off_t at = (off_t)(run->first * PAGE_BYTES); at < end;)
-        TRY(check_received(source, splice(source->pipe, NULL, layer, &at, (size_t)(end - at), 0),
-                           err));
+/* The pipe has room for a piece only if that comes in whole pages. */
+static int move_piece(const struct source *source, int pipe, uint64_t pages, struct error *err)
+{
+    for (ssize_t left = (ssize_t)(pages * PAGE_BYTES), count; left > 0; left -= count) {
+        if (io_wait(pipe, POLLOUT, 0) < 0)
+            return error_set(err, EPROTO, "the layer's stream is not in whole pages");
+        TRY(count = check_received(source, splice(source->pipe, NULL, pipe, NULL, (size_t)left, 0),
+                                   err));
+    }
+    return 0;
+}
+
+static int take_piece(const struct source *source, struct deferred_layer *deferred, size_t number,
+                      struct error *err)
+{
+    struct layer_run piece = deferred->pieces.runs[number];
+    AUTO_CLOSE int pipe = deferred_add(deferred, number);
+
+    return pipe < 0
+               ? take_pages(source, deferred->file, piece.first, piece.first + piece.count, err)
+               : move_piece(source, pipe, piece.count, err);
+}
+
+/* `deferred` may have no pieces, in which case every page is written. */
+static int take_runs(const struct source *source, int layer, const struct layer_index *index,
+                     struct deferred_layer *deferred, struct error *err)
+{
+    const struct layer_index *pieces = &deferred->pieces;
+    size_t next = 0;
+
+    for (const struct layer_run *run = index->runs; run < index->runs + index->count; run++) {
+        uint64_t done = run->first, end = run->first + (run->kind == RUN_DATA ? run->count : 0);
+
+        for (; next < pieces->count && pieces->runs[next].first < end; next++) {
+            TRY(take_pages(source, layer, done, pieces->runs[next].first, err));
+            TRY(take_piece(source, deferred, next, err));
+            done = pieces->runs[next].first + pieces->runs[next].count;
+        }
+        TRY(take_pages(source, layer, done, end, err));
+    }
     return 0;
 }
 
@@ -120,12 +160,12 @@ int stream_receive(int pipe, struct layer_destination destination, uint64_t size
                     ? destination.small
                     : destination.file;
     TRY(layer_write_index(layer, &index, err));
-    if (layer == destination.small)
-        dense_reserve(layer, &index, HUGE_PAGE_TIMEOUT_NS);
-    for (size_t i = 0; i < index.count; i++) {
-        if (index.runs[i].kind == RUN_DATA)
-            TRY(take_pages(&source, layer, &index.runs[i], err));
-    }
+    if (destination.deferred)
+        TRY(deferred_open(destination.deferred, layer, layer == destination.small, &index, err));
+    else if (layer == destination.small)
+        dense_reserve(layer, &index, DENSE_TIMEOUT_NS);
+    TRY(take_runs(&source, layer, &index, destination.deferred ?: &(struct deferred_layer){0},
+                  err));
     if (io_wait(pipe, POLLIN, deadline_in_ms(timeout_ms)) < 0 || read(pipe, &(char){0}, 1) != 0)
         return error_set(err, EPROTO, "the layer's stream does not end");
     return 0;

@@ -3,7 +3,7 @@
  * page cache. */
 #pragma once
 
-#include "snapshot/layer.h"
+#include "snapshot/deferred.h"
 
 /* Sends the layer. The pipe refers to the pages of `image` without copying them, so they must not
  * change until the receiver has read them. */
@@ -14,6 +14,8 @@ int stream_send(int pipe, const struct layer_index *index, const uint8_t *image,
 struct layer_destination {
     int file, small;
     uint64_t small_below;
+    /* If this is not NULL, the layer's pieces are left in it, and the caller must write them. */
+    struct deferred_layer *deferred;
 };
 
 /* Receives a layer for an image of `size` bytes, which is a whole number of pages, and waits for

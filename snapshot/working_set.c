@@ -15,10 +15,11 @@ void working_set_put(struct state_writer *writer, const struct working_set *set)
         state_put(writer, "RHRS", &(uint8_t){1}, 1);
     put_runs(writer, "TUCH", &set->touched);
     put_runs(writer, "WRIT", &set->written);
+    put_runs(writer, "WARM", &set->warm);
 }
 
-static int get_runs(struct state_reader *reader, const char *tag, struct layer_index *index,
-                    struct error *err)
+static int get_runs(struct state_reader *reader, const char *tag, uint64_t pages_max,
+                    struct layer_index *index, struct error *err)
 {
     const void *runs;
 
@@ -27,7 +28,7 @@ static int get_runs(struct state_reader *reader, const char *tag, struct layer_i
     TRY(state_get_array(reader, tag, sizeof *index->runs, WORKING_SET_PAGES_MAX, &runs,
                         &index->count, err));
     index->runs = (struct layer_run *)runs;
-    if (!layer_index_is_sound(index) || layer_index_data_pages(index) > WORKING_SET_PAGES_MAX)
+    if (!layer_index_is_sound(index) || layer_index_data_pages(index) > pages_max)
         return error_set(err, EBADMSG, "the state is corrupt: its %s record has bad runs", tag);
     return 0;
 }
@@ -38,9 +39,17 @@ int working_set_get(struct state_reader *reader, uint64_t memory_size, struct wo
     uint8_t rehearsing = 0;
 
     TRY(state_get_optional(reader, "RHRS", &rehearsing, sizeof rehearsing, err));
-    *set = (struct working_set){rehearsing, {memory_size}, {memory_size}};
-    TRY(get_runs(reader, "TUCH", &set->touched, err));
-    return get_runs(reader, "WRIT", &set->written, err);
+    *set = (struct working_set){rehearsing, {memory_size}, {memory_size}, {memory_size}};
+    TRY(get_runs(reader, "TUCH", WORKING_SET_PAGES_MAX, &set->touched, err));
+    TRY(get_runs(reader, "WRIT", WORKING_SET_PAGES_MAX, &set->written, err));
+    return get_runs(reader, "WARM", WORKING_SET_WARM_PAGES_MAX, &set->warm, err);
+}
+
+int working_set_find(struct state_reader *reader, uint64_t memory_size, struct working_set *set,
+                     struct error *err)
+{
+    TRY(state_skip_to(reader, "TUCH", err));
+    return working_set_get(reader, memory_size, set, err);
 }
 
 static struct layer_index copy_runs(const struct layer_index *index)
@@ -64,4 +73,5 @@ void working_set_free(struct working_set *kept)
 {
     layer_index_free(&kept->touched);
     layer_index_free(&kept->written);
+    layer_index_free(&kept->warm);
 }

@@ -22,6 +22,7 @@ static const struct {
     [HOME_SERVICE] = {"/var/lib/dayfly/service", "service"},
     [HOME_INCOMING] = {"/var/lib/dayfly/incoming", "incoming"},
     [HOME_BERTHS] = {"/run/dayfly/berths", "run/berths"},
+    [HOME_HUGE_LAYERS] = {"/run/dayfly/huge-layers", "run/huge-layers"},
 };
 
 static char prefix[PATH_MAX];

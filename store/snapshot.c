@@ -7,6 +7,7 @@ void snapshot_close(struct snapshot *snapshot)
     json_decref(snapshot->spec.labels);
     json_decref(snapshot->policy);
     fd_close(&snapshot->state);
+    fd_close(&snapshot->writer);
     fd_list_close(&snapshot->memory);
     fd_list_close(&snapshot->disk);
     *snapshot = (struct snapshot)SNAPSHOT_INIT;

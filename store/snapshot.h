@@ -16,11 +16,14 @@ struct snapshot {
     char resolv_conf[PATH_MAX]; /* a path on the host; it is not stored with the snapshot */
     int state;
     struct fd_list memory, disk; /* each is an image, followed by its layers */
-    bool stored;                 /* some of the files have had a name in the store */
+    /* A socket to the process that is still writing the last layer of memory, or -1. See
+     * keeper/layer_writer.h. */
+    int writer;
+    bool stored; /* some of the files have had a name in the store */
 };
 
 /* clang-format off */
-#define SNAPSHOT_INIT {.state = -1}
+#define SNAPSHOT_INIT {.state = -1, .writer = -1}
 /* clang-format on */
 
 void snapshot_close(struct snapshot *snapshot);

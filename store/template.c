@@ -29,6 +29,7 @@ static const struct field manifest_fields[] = {
     {"setup", FIELD_STRINGS, IN_TEMPLATE(setup), .max = MANIFEST_SIZE_MAX},
     {"start", FIELD_STRING, IN_TEMPLATE(start), .max = MANIFEST_SIZE_MAX},
     {"ready", FIELD_STRING, IN_TEMPLATE(ready), .max = MANIFEST_SIZE_MAX},
+    {"warm", FIELD_STRINGS, IN_TEMPLATE(warm), .max = MANIFEST_SIZE_MAX},
     {"bake_start", FIELD_BOOL, IN_TEMPLATE(bake_start)},
     {0},
 };

@@ -34,7 +34,7 @@ struct template
     unsigned cpu_level;
     json_t *packages; /* NULL if the disk is not from Debian's packages */
     json_t *files;    /* pairs: a path under TEMPLATE_FILES, and its place in the guest */
-    json_t *environment, *setup;
+    json_t *environment, *setup, *warm;
     const char *start, *ready;
     bool bake_start;
 };

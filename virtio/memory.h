@@ -11,8 +11,6 @@
  * dirty log is cleared. */
 #define DISCARD_UNIT (64 * PAGE_BYTES)
 
-#define HUGE_PAGE_BYTES (2 * MIB)
-
 struct guest_memory {
     uint8_t *host; /* one contiguous mapping without the hole, laid out like a memory image */
     uint64_t size;

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 
 #define OFFLOADS                                                          \
     (FEATURE(VIRTIO_NET_F_CSUM) | FEATURE(VIRTIO_NET_F_HOST_TSO4) |       \
@@ -16,12 +17,21 @@
 
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
 
+/* In every state but the first, the descriptor of the tap is the socket that will bring it. */
+enum tap_state {
+    TAP_ATTACHED,
+    TAP_NOT_REQUESTED,
+    TAP_REQUESTED,
+    TAP_REFUSED,
+};
+
 /* Receive buffers are not merged, so each chain takes a whole frame straight from the tap. The
  * device buffers only the neighbour's frame, which it may lose, so a snapshot needs only the
  * queues. */
 struct net {
     struct device device;
     struct watch tap;
+    enum tap_state tap_state;
     uint8_t mac[ETH_ALEN];
     uint16_t mtu;
     bool tap_readable;
@@ -80,12 +90,21 @@ static void give_to_tap(struct net *net, const struct buffers *frame)
     device_charge(&net->device, NET_TRANSMIT, frame->size);
     if (frame->size > NET_FRAME_MAX) {
         counts[NET_OVERSIZED]++;
-    } else if (writev(net->tap.fd, frame->parts, (int)frame->count) < 0) {
+    } else if (net->tap_state != TAP_ATTACHED ||
+               writev(net->tap.fd, frame->parts, (int)frame->count) < 0) {
         counts[NET_REFUSED]++;
     } else {
         counts[NET_SENT]++;
         counts[NET_SENT_BYTES] += frame->size;
     }
+}
+
+/* Returns true if frames must stay queued because the tap is on its way. */
+static bool await_tap(struct net *net)
+{
+    if (net->tap_state == TAP_NOT_REQUESTED)
+        net->tap_state = socket_send(net->tap.fd, "", 1, NULL) < 0 ? TAP_REFUSED : TAP_REQUESTED;
+    return net->tap_state == TAP_REQUESTED;
 }
 
 static void serve_transmit(struct net *net)
@@ -96,6 +115,10 @@ static void serve_transmit(struct net *net)
     for (unsigned i = 0; i < DEVICE_TURN_CHAINS && bytes < DEVICE_TURN_BYTES; i++) {
         if (!device_pop(&net->device, NET_TRANSMIT, &chain))
             return;
+        if (await_tap(net)) {
+            queue_unpop(&net->device.queues[NET_TRANSMIT]);
+            return;
+        }
         if (!net->neighbour || !give_to_neighbour(net->neighbour, &chain.readable))
             give_to_tap(net, &chain.readable);
         bytes += chain.readable.size;
@@ -175,7 +198,7 @@ static void net_serve(struct device *device)
 {
     struct net *net = net_of(device);
 
-    if (!net->tap_offloads_set)
+    if (!net->tap_offloads_set && net->tap_state == TAP_ATTACHED)
         set_tap_offloads(net);
     serve_transmit(net);
     if (net->neighbour)
@@ -183,12 +206,42 @@ static void net_serve(struct device *device)
     serve_receive(net);
 }
 
+static int watch_tap(struct net *net, struct error *err)
+{
+    if (fcntl(net->tap.fd, F_SETFL, O_NONBLOCK) < 0 ||
+        loop_watch(net->device.loop, &net->tap, EPOLLIN | EPOLLET) < 0)
+        return error_errno(err, "cannot watch the tap");
+    return 0;
+}
+
+/* Reads the answers on the socket, and replaces the socket with the tap once that has come. */
+static void receive_tap(struct net *net)
+{
+    struct fd_list sent = {0};
+    ssize_t size;
+
+    while ((size = socket_receive(net->tap.fd, &(char){0}, 1, &sent)) > 0 && sent.count == 0)
+        net->tap_state = TAP_REFUSED;
+    if (size == 0 || (size < 0 && errno != EAGAIN))
+        net->tap_state = TAP_REFUSED;
+    if (sent.count > 0) {
+        struct error err;
+
+        loop_drop(net->device.loop, &net->tap);
+        net->tap.fd = sent.fds[--sent.count];
+        net->tap_state = watch_tap(net, &err) == 0 ? TAP_ATTACHED : TAP_REFUSED;
+    }
+    fd_list_close(&sent);
+}
+
 static void on_tap(struct watch *watch, uint32_t events)
 {
     struct net *net = CONTAINER_OF(watch, struct net, tap);
 
     (void)events;
-    net->tap_readable = true;
+    if (net->tap_state != TAP_ATTACHED)
+        receive_tap(net);
+    net->tap_readable = net->tap_state == TAP_ATTACHED;
     device_serve(&net->device);
 }
 
@@ -228,14 +281,6 @@ static const struct device_ops net_ops = {
     .destroy = net_destroy,
 };
 
-static int watch_tap(struct net *net, struct error *err)
-{
-    if (fcntl(net->tap.fd, F_SETFL, O_NONBLOCK) < 0 ||
-        loop_watch(net->device.loop, &net->tap, EPOLLIN | EPOLLET) < 0)
-        return error_errno(err, "cannot watch the tap");
-    return 0;
-}
-
 int net_create(const struct device_host *host, const struct net_options *options,
                struct device **created, struct error *err)
 {
@@ -249,6 +294,7 @@ int net_create(const struct device_host *host, const struct net_options *options
         return error_set(err, ENOMEM, "cannot create the network device: out of memory");
     }
     net->tap = (struct watch){options->tap, on_tap};
+    net->tap_state = options->on_demand ? TAP_NOT_REQUESTED : TAP_ATTACHED;
     net->mtu = options->mtu;
     net->neighbour = options->neighbour;
     if (options->mac)

@@ -39,12 +39,18 @@ struct neighbour {
     void (*destroy)(struct neighbour *neighbour);
 };
 
-/* net_create takes ownership of the tap and the neighbour, even if it fails. */
+/* net_create takes ownership of the tap and the neighbour, even if it fails.
+ *
+ * With `on_demand`, `tap` is a Unix socket instead. The device sends a byte on it when the guest
+ * first transmits, and leaves the guest's frames queued until a byte comes back. The tap comes with
+ * that byte. If it does not, the device drops frames until a later byte brings one. A tap may also
+ * arrive before the device has asked. */
 struct net_options {
     int tap;                     /* each frame has a virtio header */
     const uint8_t *mac;          /* ETH_ALEN bytes; NULL lets the guest choose */
     uint16_t mtu;                /* 0 lets the guest choose */
     struct neighbour *neighbour; /* may be NULL */
+    bool on_demand;
 };
 
 int net_create(const struct device_host *host, const struct net_options *options,

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "virtio/mmio.h"
-#include "vmm/x86/layout.h"
+#include "vmm/windows.h"
 
 #define DEFAULT_ARGS                                                                   \
     "reboot=k panic=1 nomodule 8250.nr_uarts=0 i8042.noaux i8042.nomux i8042.dumbkbd " \
@@ -45,13 +44,14 @@ static bool add_root(char *line, const struct drive_config *drive)
     return !drive->is_root || add(line, words, strlen(words));
 }
 
-static bool add_device(char *line, unsigned index)
+static bool add_device(char *line, const struct config *config, unsigned index)
 {
     char word[64];
 
     text_format(word, sizeof word, "virtio_mmio.device=%uK@%#x:%u",
                 (unsigned)(MMIO_WINDOW_SIZE / KIB),
-                (unsigned)(LAYOUT_VIRTIO + index * MMIO_WINDOW_SIZE), IRQ_VIRTIO + index);
+                (unsigned)window_address(windows_lay_out(config->split_windows), index),
+                IRQ_VIRTIO + index);
     return add(line, word, strlen(word));
 }
 
@@ -68,7 +68,7 @@ int command_line_compose(char line[COMMAND_LINE_SIZE], const struct config *conf
     bool fits = add(line, args, split) && add(line, no_pci, strlen(no_pci)) &&
                 add_root(line, &config->drives[0]);
     for (unsigned i = 0; i < device_count; i++)
-        fits = fits && add_device(line, i);
+        fits = fits && add_device(line, config, i);
     if (!fits || !add(line, args + split, strlen(args + split)))
         return error_set(err, E2BIG, "with the devices, the command line passes %d bytes",
                          BOOT_ARGS_MAX);

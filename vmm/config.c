@@ -65,6 +65,7 @@ static const struct field machine_fields[] = {
     {"track_dirty_pages", FIELD_BOOL, IN_CONFIG(track_dirty_pages)},
     {"huge_pages", FIELD_CHOICE, IN_CONFIG(page_size), .choices = page_size_names},
     {"cpu_level", FIELD_CHOICE, IN_CONFIG(cpu_level), .choices = cpu_level_names},
+    {"split_windows", FIELD_BOOL, IN_CONFIG(split_windows)},
     {"cpu_template", FIELD_LEFT_OUT, .feature = "CPU templates"},
     {0},
 };

@@ -78,7 +78,7 @@ struct mmds_config {
 struct config {
     json_t *document; /* in the format of the config file */
     uint64_t vcpu_count, memory_mib;
-    bool smt, track_dirty_pages;
+    bool smt, track_dirty_pages, split_windows;
     unsigned page_size, cpu_level;
     const char *kernel_path, *initrd_path, *boot_args;
     struct drive_config drives[DEVICES_MAX]; /* the root drive is first */

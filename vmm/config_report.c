@@ -29,11 +29,12 @@ static json_t *describe_limiter(const struct limiter_options *options)
 
 static json_t *describe_machine(const struct config *config)
 {
-    return json_pack("{sI sI sb sb ss ss*}", "vcpu_count", NUMBER(config->vcpu_count),
+    return json_pack("{sI sI sb sb ss ss* so*}", "vcpu_count", NUMBER(config->vcpu_count),
                      "mem_size_mib", NUMBER(config->memory_mib), "smt", config->smt,
                      "track_dirty_pages", config->track_dirty_pages, "huge_pages",
                      page_size_names[config->page_size], "cpu_level",
-                     config->cpu_level == CPU_HOST ? NULL : cpu_level_names[config->cpu_level]);
+                     config->cpu_level == CPU_HOST ? NULL : cpu_level_names[config->cpu_level],
+                     "split_windows", config->split_windows ? json_true() : NULL);
 }
 
 static json_t *describe_boot(const struct config *config)

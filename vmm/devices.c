@@ -3,6 +3,7 @@
 #include <linux/virtio_mmio.h>
 #include <string.h>
 
+#include "base/socket.h"
 #include "base/text.h"
 #include "virtio/mmio.h"
 #include "virtio/net.h"
@@ -85,6 +86,7 @@ static int add_interface(struct devices *devices, const struct device_sources *f
         !(options.neighbour = mmds_host_create(from->mmds, from->config->mmds.address, err)))
         return -1;
     options.mac = interface->mac && text_to_mac(interface->mac, mac) ? mac : NULL;
+    options.on_demand = socket_is_seqpacket(tap);
     options.tap = fd_take(&tap);
     TRY(net_create(&from->host, &options, next_place(devices), err));
 
@@ -117,6 +119,7 @@ int devices_create(struct devices *devices, const struct device_sources *from, c
 {
     const struct config *config = from->config;
 
+    devices->windows = windows_lay_out(config->split_windows);
     for (unsigned i = 0; i < config->drive_count; i++)
         TRY(add_drive(devices, from, &config->drives[i], err));
     if (config->vsock_path)
@@ -131,7 +134,7 @@ int devices_create(struct devices *devices, const struct device_sources *from, c
 
     for (unsigned i = 0; i < devices->count; i++) {
         struct device *device = devices->each[i];
-        uint64_t doorbell = LAYOUT_VIRTIO + i * MMIO_WINDOW_SIZE + VIRTIO_MMIO_QUEUE_NOTIFY;
+        uint64_t doorbell = window_address(devices->windows, i) + VIRTIO_MMIO_QUEUE_NOTIFY;
 
         TRY(vm_wire_doorbell(vm, device->notification.fd, doorbell, err));
         device->line = IRQ_VIRTIO + i;
@@ -146,11 +149,12 @@ void devices_close(struct devices *devices)
     *devices = (struct devices){0};
 }
 
-struct device *devices_find(const struct devices *devices, uint64_t address)
+struct device *devices_find(const struct devices *devices, uint64_t address, uint64_t *offset)
 {
-    uint64_t index = (address - LAYOUT_VIRTIO) / MMIO_WINDOW_SIZE;
+    uint64_t index = (address - devices->windows.first) / devices->windows.stride;
 
-    return index < devices->count ? devices->each[index] : NULL;
+    *offset = (address - devices->windows.first) % devices->windows.stride;
+    return index < devices->count && *offset < MMIO_WINDOW_SIZE ? devices->each[index] : NULL;
 }
 
 void devices_quiesce(struct devices *devices)

@@ -6,11 +6,13 @@
 #include "vmm/claims.h"
 #include "vmm/mmds/mmds.h"
 #include "vmm/vm.h"
+#include "vmm/windows.h"
 
 /* A device's index in `each` sets its MMIO window and its interrupt line. Drives come first. */
 struct devices {
     struct device *each[DEVICES_MAX];
     unsigned count, drive_count;
+    struct windows windows;
     /* The entries of `each` by kind, or NULL if the machine has no such device. */
     struct device **interfaces, *vsock, *entropy, *balloon;
 };
@@ -30,8 +32,9 @@ void devices_close(struct devices *devices);
 
 struct balloon_goals devices_balloon_goals(const struct config *config);
 
-/* Returns the device whose MMIO window contains `address`, or NULL. */
-struct device *devices_find(const struct devices *devices, uint64_t address);
+/* Returns the device whose MMIO window contains `address`, or NULL. It stores the offset in that
+ * window. */
+struct device *devices_find(const struct devices *devices, uint64_t address, uint64_t *offset);
 
 void devices_quiesce(struct devices *devices);
 /* Serves every queue, because the guest will not repeat a notification lost in a pause or save. */

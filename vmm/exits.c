@@ -106,9 +106,8 @@ static void stop_boot_timer(struct boot_timer *timer)
              wall, wall / 1000, cpu, cpu / 1000);
 }
 
-static void access_memory(struct device *device, struct kvm_run *run)
+static void access_memory(struct device *device, uint64_t offset, struct kvm_run *run)
 {
-    uint64_t offset = run->mmio.phys_addr % MMIO_WINDOW_SIZE;
     size_t size = MIN(run->mmio.len, sizeof run->mmio.data);
 
     if (!device)
@@ -135,12 +134,24 @@ bool exit_try_on_vcpu(void *context, struct kvm_run *run)
         return false;
     machine->counts[run->mmio.is_write ? MACHINE_MMIO_WRITES : MACHINE_MMIO_READS]++;
 
-    struct device *device = devices_find(&machine->devices, run->mmio.phys_addr);
-    if (device ? !mmio_is_thread_safe(run->mmio.phys_addr % MMIO_WINDOW_SIZE)
-               : stops_boot_timer(machine, run))
+    uint64_t offset;
+    struct device *device = devices_find(&machine->devices, run->mmio.phys_addr, &offset);
+    if (device ? !mmio_is_thread_safe(offset) : stops_boot_timer(machine, run))
         return false;
-    access_memory(device, run);
+    access_memory(device, offset, run);
     return true;
+}
+
+static void access_memory_on_main(struct machine *machine, struct kvm_run *run)
+{
+    uint64_t offset;
+    struct device *device = devices_find(&machine->devices, run->mmio.phys_addr, &offset);
+
+    if (stops_boot_timer(machine, run))
+        stop_boot_timer(&machine->boot_timer);
+    if (device && run->mmio.is_write)
+        mirrors_remove(&machine->mirrors, &machine->vm, device);
+    access_memory(device, offset, run);
 }
 
 static void report_failure(const struct vcpu *vcpu)
@@ -169,9 +180,7 @@ bool exit_handle_on_main(void *context, struct vcpu *vcpu)
     uint32_t reason = vcpu->run_errno ? KVM_EXIT_UNKNOWN : run->exit_reason;
 
     if (reason == KVM_EXIT_MMIO) {
-        if (stops_boot_timer(machine, run))
-            stop_boot_timer(&machine->boot_timer);
-        access_memory(devices_find(&machine->devices, run->mmio.phys_addr), run);
+        access_memory_on_main(machine, run);
         return true;
     }
     if (reason == KVM_EXIT_IO && !find_ending(run)) {

@@ -65,11 +65,14 @@ static void on_discard(struct guest_memory *memory, uint64_t first, uint64_t end
 }
 
 /* KVM_CREATE_VM locks every mapping of the process, so guest memory is mapped after it. */
-static int create_vm(struct machine *machine, const struct stack *stack, struct error *err)
+static int create_vm(struct machine *machine, const struct stack *stack, bool defers_log,
+                     struct error *err)
 {
     struct guest_memory *memory = &machine->memory;
     bool tracked = machine->config.track_dirty_pages;
     bool huge = machine->config.page_size == PAGES_HUGE;
+    int pagemap = defers_log ? machine->options.pagemap : -1;
+    enum dirty_log log = defers_log ? DIRTY_LOG_LATER : DIRTY_LOG_NOW;
 
     TRY(vm_create(&machine->vm, machine->kvm, err));
     *memory = (struct guest_memory){huge ? huge_pages_map(stack->size, err)
@@ -77,27 +80,39 @@ static int create_vm(struct machine *machine, const struct stack *stack, struct 
                                     stack->size, huge, .on_discard = tracked ? on_discard : NULL};
     if (!memory->host)
         return -1;
-    TRY(vm_add_memory_and_irqchip(&machine->vm, memory, tracked, err));
-    return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, err) : 0;
+    TRY(vm_add_memory_and_irqchip(&machine->vm, memory, tracked ? log : DIRTY_LOG_NEVER, err));
+    return tracked ? tracker_open(&machine->tracker, &machine->vm, memory, pagemap, err) : 0;
 }
 
 /* Raises the interrupt directly. An irqfd would reach the I/O APIC only through a kernel worker. */
-static void pulse(void *vm, unsigned line)
+static void pulse(const struct vm *vm, unsigned line)
 {
     struct error ignored;
 
     vm_pulse(vm, line, &ignored);
 }
 
-int machine_assemble(struct machine *machine, const struct stack *memory, struct error *err)
+static void interrupt_for_device(void *context, unsigned line)
+{
+    struct machine *machine = context;
+
+    if (machine->config.split_windows)
+        mirrors_note_interrupt(&machine->mirrors, &machine->vm,
+                               machine->devices.each[line - IRQ_VIRTIO]);
+    pulse(&machine->vm, line);
+}
+
+int machine_assemble(struct machine *machine, const struct stack *memory, bool defers_log,
+                     struct error *err)
 {
     const struct config *config = &machine->config;
     struct vcpu_handlers handlers = {machine, exit_try_on_vcpu, exit_handle_on_main};
-    struct device_sources sources = {config,
-                                     {&machine->memory, &machine->loop, {pulse, &machine->vm}},
-                                     &machine->claims,
-                                     &machine->mmds,
-                                     machine->options.space};
+    struct device_sources sources = {
+        config,
+        {&machine->memory, &machine->loop, {interrupt_for_device, machine}},
+        &machine->claims,
+        &machine->mmds,
+        machine->options.space};
 
     if (machine->kvm < 0)
         TRY(machine->kvm = kvm_open(machine->options.kvm_path, err));
@@ -105,7 +120,7 @@ int machine_assemble(struct machine *machine, const struct stack *memory, struct
     if (!machine->cpuids)
         return error_errno(err, "cannot describe the vCPUs");
 
-    TRY(create_vm(machine, memory, err));
+    TRY(create_vm(machine, memory, defers_log, err));
     log_debug("vm created");
     TRY(vcpus_create(&machine->vcpus, &machine->vm, (unsigned)config->vcpu_count, &machine->loop,
                      &handlers, err));
@@ -123,6 +138,7 @@ int machine_assemble(struct machine *machine, const struct stack *memory, struct
 
 void machine_dismantle(struct machine *machine)
 {
+    fetcher_finish(&machine->fetcher);
     devices_close(&machine->devices);
     serial_close(&machine->serial);
     vcpus_close(&machine->vcpus);
@@ -169,11 +185,12 @@ static int prepare_boot(struct machine *machine, struct error *err)
     if (!machine->config.kernel_path)
         return error_set(err, EINVAL, "no kernel is set in \"boot-source\"");
     TRY(stack_open_blank(&zeros, machine->config.memory_mib * MIB, err));
-    TRY(machine_assemble(machine, &zeros, err));
+    TRY(machine_assemble(machine, &zeros, false, err));
     TRY(vm_add_timer(&machine->vm, err));
     TRY(command_line_compose(command_line, &machine->config, machine->devices.count, err));
     TRY(boot_load(&machine->memory, &machine->config, command_line, &entry, err));
-    acpi_write_tables(&machine->memory, vcpus->count, machine->devices.count);
+    acpi_write_tables(&machine->memory, vcpus->count, machine->devices.count,
+                      machine->devices.windows);
     mp_table_write(&machine->memory, vcpus->count);
     TRY(machine_renew_generation(machine, err));
 

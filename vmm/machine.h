@@ -5,7 +5,9 @@
 #include "snapshot/working_set.h"
 #include "vmm/console.h"
 #include "vmm/devices.h"
+#include "vmm/fetcher.h"
 #include "vmm/keyboard.h"
+#include "vmm/mirrors.h"
 #include "vmm/pager.h"
 #include "vmm/tracker.h"
 #include "vmm/vcpus.h"
@@ -36,9 +38,12 @@ struct machine_options {
     const char *kvm_path;
     bool unconfined; /* install no seccomp filters */
     bool boot_timer;
+
     int serial_fd; /* borrowed if it is stdout, and owned otherwise */
     struct limiter_options serial_limiter;
     struct space_options space;
+    int pagemap;     /* the VMM's own pagemap, or -1; see tracker.h */
+    int userfaultfd; /* for a layer that is still being written, or -1; see fetcher.h */
 };
 
 /* Measures the time from the boot request until the guest signals that it is up. */
@@ -56,8 +61,10 @@ struct machine {
     struct loop loop; /* the devices' event loop, which runs only while the machine does */
     struct guest_memory memory;
     struct pager pager;
+    struct fetcher fetcher;
     struct vm vm;
     struct working_set working_set; /* from the restored state; new snapshots inherit it */
+    bool rehearsing;                /* its layers must list exactly the pages that were written */
     struct tracker tracker;         /* open if the description says "track_dirty_pages" */
     struct vcpus vcpus;
     struct cpuid *cpuids; /* the CPUID that each vCPU sees */
@@ -65,6 +72,7 @@ struct machine {
     struct console console;
     struct keyboard keyboard;
     struct devices devices;
+    struct mirrors mirrors;
     struct mmds mmds;
     struct boot_timer boot_timer;
     _Atomic uint64_t counts[MACHINE_COUNTERS];
@@ -88,8 +96,10 @@ void machine_signal_keys(struct machine *machine);
 /* The remaining functions are the steps that booting and restoring share. */
 
 /* Creates every part that the machine's `config` describes. It only borrows `memory`, which must be
- * a blank stack if the machine uses huge pages. */
-int machine_assemble(struct machine *machine, const struct stack *memory, struct error *err);
+ * a blank stack if the machine uses huge pages. With `defers_log`, a machine that tracks its memory
+ * relies on its pagemap until the first save. */
+int machine_assemble(struct machine *machine, const struct stack *memory, bool defers_log,
+                     struct error *err);
 /* Undoes machine_assemble. */
 void machine_dismantle(struct machine *machine);
 /* Writes a new VMGenID into guest memory, without notifying the guest. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/pagemap.h"
 #include "base/seccomp.h"
 #include "virtio/engine.h"
 #include "vmm/filters.h"
@@ -93,6 +94,8 @@ static int confine(const struct options *options, struct error *err)
         engine_make_spare_ring();
     if (options->no_seccomp)
         return 0;
+    if (options->sandboxed)
+        return seccomp_confine(&filter_setup_without_sockets, err);
     return seccomp_confine(options->one_ring ? &filter_setup_without_rings : &filter_setup, err);
 }
 
@@ -126,6 +129,25 @@ static int read_space_options(struct space_options *space, const struct options 
     return 0;
 }
 
+/* Makes the descriptors that only this process can make, and closes what they were made from. On a
+ * kernel that cannot scan a pagemap, the machine uses KVM's dirty log from the start. */
+static int open_memory_helpers(struct machine_options *machine, const struct options *options,
+                               struct error *err)
+{
+    machine->pagemap = machine->userfaultfd = -1;
+    if (options->proc_self) {
+        AUTO_CLOSE int folder = path_open(options->proc_self, O_RDONLY, err);
+
+        if (folder < 0)
+            return error_wrap(err, "--proc-self");
+        machine->pagemap = pagemap_open(folder, "pagemap");
+    }
+    if (options->userfaultfd &&
+        (machine->userfaultfd = fetcher_make_userfaultfd(options->userfaultfd, err)) < 0)
+        return error_wrap(err, "--userfaultfd");
+    return 0;
+}
+
 static int run_machine(const struct options *options)
 {
     /* This is static because the vCPU threads use the machine until the process has ended. */
@@ -142,6 +164,7 @@ static int run_machine(const struct options *options)
     control.api = (struct api){&machine, options->id, METRICS_INIT,
                                options->as_firecracker ? FIRECRACKER_VERSION : DAYFLY_VERSION};
     if (read_space_options(&machine_options.space, options, &err) < 0 ||
+        open_memory_helpers(&machine_options, options, &err) < 0 ||
         machine_init(&machine, &machine_options, &err) < 0 ||
         setup_from_flags(&control.api, options, &err) < 0)
         return fail(&err, EXIT_FAILURE);

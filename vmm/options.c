@@ -37,6 +37,12 @@ static const struct flag flags[] = {
      "install no seccomp filters, which is unsafe"},
     {"one-ring", FLAG_SWITCH, &parsed.one_ring, NULL,
      "make one drive's io_uring at the start, and forbid any other"},
+    {"sandboxed", FLAG_SWITCH, &parsed.sandboxed, NULL,
+     "as --one-ring, and forbid new sockets too"},
+    {"proc-self", FLAG_TEXT, &parsed.proc_self, "PATH",
+     "/proc/self, which lets tracked memory use huge pages"},
+    {"userfaultfd", FLAG_TEXT, &parsed.userfaultfd, "PATH",
+     "/dev/userfaultfd, for a layer that is still being written"},
     {"boot-timer", FLAG_SWITCH, &parsed.boot_timer, NULL,
      "log when the guest says that it has booted"},
     {"kvm", FLAG_TEXT, &parsed.kvm, "PATH", "the KVM device (default /dev/kvm)"},
@@ -110,6 +116,7 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
         .start_cpu_us = OPTION_ABSENT,
     };
     TRY(take_flags(argv + 1, (size_t)MAX(argc - 1, 0), err));
+    parsed.one_ring |= parsed.sandboxed;
     *options = parsed;
     if (options->help || options->version)
         return 0;

@@ -12,7 +12,8 @@ struct options {
     const char *api_socket, *config_file, *metadata_file, *id, *kvm;
     const char *log_path, *level, *module, *metrics_path, *snapshot_to_describe;
     const char *disk_full_event;
-    bool no_api, no_seccomp, one_ring, boot_timer, show_level, show_origin;
+    const char *proc_self, *userfaultfd;
+    bool no_api, no_seccomp, one_ring, sandboxed, boot_timer, show_level, show_origin;
     bool help, version, snapshot_version;
     uint64_t body_max, metadata_max, disk_reserve;
     uint64_t start_us, start_cpu_us; /* OPTION_ABSENT if they were not given */

@@ -191,7 +191,7 @@ int path_open_tap(const char *name, struct error *err)
     AUTO_CLOSE int tap =
         path_is_descriptor(name) ? path_open(name, O_RDWR, err) : tap_open(name, err);
 
-    if (tap < 0 || tap_prepare(tap, err) < 0)
+    if (tap < 0 || (!socket_is_seqpacket(tap) && tap_prepare(tap, err) < 0))
         return error_wrap(err, "%s", name);
     return fd_take(&tap);
 }

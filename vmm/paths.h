@@ -36,5 +36,6 @@ int path_open_output(const char *path, struct error *err);
 /* Returns a connected stream socket. */
 int path_connect(const char *path, struct error *err);
 
-/* Opens and prepares a tap. `name` is the tap's name or a descriptor. See tap_prepare. */
+/* Opens and prepares a tap. `name` is the tap's name or a descriptor. See tap_prepare. A descriptor
+ * may also be a socket that brings the tap on demand; see virtio/net.h. */
 int path_open_tap(const char *name, struct error *err);

@@ -1,5 +1,6 @@
 #include "vmm/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include "vmm/console.h"
 
 #define DESCRIPTORS_EXPECTED 512
+#define STACK_SIZE (256 * KIB)
 
 /* The status that Firecracker exits with after each of these signals. */
 static const int statuses[] = {
@@ -49,4 +51,20 @@ void process_never_wait_for_stdout(void)
     if (fstat(STDOUT_FILENO, &output) == 0 &&
         (S_ISFIFO(output.st_mode) || S_ISSOCK(output.st_mode)))
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
+}
+
+int process_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, int signal,
+                         struct error *err)
+{
+    AUTO(pthread_attr_destroy) pthread_attr_t attributes;
+    sigset_t blocked;
+
+    sigfillset(&blocked);
+    if (signal)
+        sigdelset(&blocked, signal);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    errno = pthread_attr_setsigmask_np(&attributes, &blocked)
+                ?: pthread_create(thread, &attributes, run, argument);
+    return errno ? error_errno(err, "cannot start a thread") : 0;
 }

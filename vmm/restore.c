@@ -64,7 +64,23 @@ static int open_memory(struct stack *memory, const struct config *config,
     if (config->page_size == PAGES_HUGE)
         return error_set(err, EINVAL,
                          "it has huge pages, which only the \"Uffd\" backend can fill");
-    return stacks_open_memory(memory, options->memory_path, options->memory_layers, size, err);
+    return stacks_open_memory(memory, options->memory_path, options->huge_layer_path,
+                              options->memory_layers, size, err);
+}
+
+/* The fetcher takes the last layer's descriptor from `memory`, which is already mapped. */
+static int start_fetcher(struct machine *machine, struct stack *memory, const char *writer_path,
+                         struct error *err)
+{
+    struct fetcher_options options = {machine->memory.host, machine->memory.size,
+                                      .confined = !machine->options.unconfined};
+
+    if (machine->options.userfaultfd < 0)
+        return error_set(err, EINVAL, "\"mem_layer_writer\" needs --userfaultfd, and works once");
+    TRY(options.writer = path_connect(writer_path, err));
+    options.layer = fd_take(&memory->files[memory->file_count - 1]);
+    options.faults = fd_take(&machine->options.userfaultfd);
+    return fetcher_start(&machine->fetcher, &options, err);
 }
 
 /* KVM keeps TSCs in step only if each is written within a second of the last, and a slow page of
@@ -83,8 +99,7 @@ static int restore_vcpus(struct machine *machine, struct state_reader *reader, s
 {
     struct cpuid host;
 
-    TRY(cpuid_read_host(&host, &machine->vm, err));
-    log_debug("host cpu read");
+    host.count = 0;
     for (unsigned i = 0; i < machine->vcpus.count; i++)
         TRY(cpu_state_restore(&machine->vm, machine->vcpus.each[i].fd, &host, &machine->cpuids[i],
                               reader, err));
@@ -103,7 +118,11 @@ static int restore(struct machine *machine, const struct restore_options *option
     TRY(restore_config(&machine->config, &reader, options, err));
     TRY(open_memory(&memory, &machine->config, options, err));
     log_debug("state read");
-    TRY(machine_assemble(machine, &memory, err));
+
+    bool defers_log = machine->options.pagemap >= 0 && !options->paged;
+    TRY(machine_assemble(machine, &memory, defers_log, err));
+    if (options->writer_path)
+        TRY(start_fetcher(machine, &memory, options->writer_path, err));
     if (options->paged)
         TRY(pager_open(&machine->pager, options->memory_path, &machine->memory, err));
     TRY(restore_vcpus(machine, &reader, err));
@@ -115,8 +134,9 @@ static int restore(struct machine *machine, const struct restore_options *option
     TRY(devices_restore(&machine->devices, &reader, err));
     TRY(working_set_get(&reader, machine->memory.size, &working_set, err));
     TRY(state_expect_end(&reader, err));
-    prefault(machine, &working_set);
+    prefault(machine, &working_set, options->huge_layer_path && defers_log ? &memory : NULL);
     working_set_keep(&machine->working_set, &working_set);
+    machine->rehearsing = working_set.rehearsing;
     TRY(machine_renew_generation(machine, err));
     return vm_pulse(&machine->vm, IRQ_GENERATION, err);
 }

@@ -60,6 +60,7 @@ static int save(struct machine *machine, const char *state_path, const char *mem
     AUTO(targets_close) struct targets files = TARGETS_INIT;
     bool tracked = machine->config.track_dirty_pages;
 
+    fetcher_finish(&machine->fetcher);
     TRY(collect_state(machine, &writer, err));
     if (tracked)
         TRY(tracker_collect_for_image(&machine->tracker, err));
@@ -108,12 +109,15 @@ static int stream(struct machine *machine, const char *state_path, const char *p
         return error_set(err, EINVAL, "the machine was started without \"track_dirty_pages\"");
     if (machine->memory.huge || machine->pager.faults >= 0)
         return error_set(err, EINVAL, "layers are not supported with huge pages or \"Uffd\"");
+    fetcher_finish(&machine->fetcher);
     TRY(collect_state(machine, &writer, err));
     TRY(state_write(&writer, state.fd, err));
     TRY(path_finish(&state, err));
 
     TRY(tracker_collect(&machine->tracker, redo, err));
-    TRY(shadow_start(machine->memory.host, &machine->memory.dirty, &machine->tracker.freed, pipe,
+    TRY(shadow_start(&(struct shadow){machine->memory.host, &machine->memory.dirty,
+                                      &machine->tracker.freed, pipe, .exact = machine->rehearsing,
+                                      .has_all_written = machine->tracker.pagemap >= 0},
                      err));
     tracker_start_afresh(&machine->tracker);
     devices_mark_rings(&machine->devices);

@@ -27,30 +27,31 @@ static void leave_out_unwritten(uint8_t *memory, const struct bitmap *written)
     }
 }
 
-static _Noreturn void send_layer(const uint8_t *memory, const struct bitmap *written,
-                                 const struct bitmap *freed, int pipe)
+static _Noreturn void send_layer(const struct shadow *shadow)
 {
     struct layer_index index;
     struct error err;
 
     /* Without this, the sender preempts its reader each time the pipe has room for a page. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-    fd_list_close_others(&(struct fd_list){{pipe}, 1});
-    _exit(changes_plan(written, freed, &index, &err) < 0 ||
-          stream_send(pipe, &index, memory, &err) < 0);
+    fd_list_close_others(&(struct fd_list){{shadow->pipe}, 1});
+    _exit((shadow->exact ? changes_list : changes_plan)(shadow->written, shadow->freed, &index,
+                                                        &err) < 0 ||
+          stream_send(shadow->pipe, &index, shadow->memory, &err) < 0);
 }
 
 /* The parked vCPU threads hold none of libc's locks, so a raw clone system call is safe. */
-int shadow_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed,
-                 int pipe, struct error *err)
+int shadow_start(const struct shadow *shadow, struct error *err)
 {
-    leave_out_unwritten(memory, written);
+    if (!shadow->has_all_written)
+        leave_out_unwritten(shadow->memory, shadow->written);
 
     long pid = syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid == 0)
-        send_layer(memory, written, freed, pipe);
+        send_layer(shadow);
     if (pid < 0)
         error_record_errno(err, "cannot take a shadow of memory");
-    madvise(memory, written->bits * PAGE_BYTES, MADV_DOFORK);
+    if (!shadow->has_all_written)
+        madvise(shadow->memory, shadow->written->bits * PAGE_BYTES, MADV_DOFORK);
     return pid < 0 ? -1 : 0;
 }

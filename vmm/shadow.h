@@ -5,8 +5,15 @@
 
 #include "base/bitmap.h"
 
+struct shadow {
+    uint8_t *memory;
+    const struct bitmap *written, *freed;
+    int pipe;
+    bool exact;           /* the layer has no page but those in the bitmaps */
+    bool has_all_written; /* `written` has every page that was written since the restore */
+};
+
 /* Starts a shadow process that sends the pages in the two bitmaps, as `memory` holds them at this
  * instant. See snapshot/stream.h. If it fails later, the receiver sees a truncated stream. Nothing
  * waits for the child, so SIGCHLD must be ignored. */
-int shadow_start(uint8_t *memory, const struct bitmap *written, const struct bitmap *freed,
-                 int pipe, struct error *err);
+int shadow_start(const struct shadow *shadow, struct error *err);

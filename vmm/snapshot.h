@@ -16,8 +16,10 @@ int snapshot_stream(struct machine *machine, const char *state_path, const char 
 
 struct restore_options {
     const char *state_path, *memory_path;
-    json_t *memory_layers; /* a list of paths; may be NULL */
-    bool paged;            /* whether `memory_path` is a pager's socket */
+    json_t *memory_layers;       /* a list of paths; may be NULL */
+    const char *huge_layer_path; /* see snapshot/huge_layer.h; may be NULL */
+    const char *writer_path;     /* a socket to the writer of the last layer; may be NULL */
+    bool paged;                  /* whether `memory_path` is a pager's socket */
     bool track_dirty_pages, clock_catches_up;
     json_t *drives;     /* a list of changes to the saved drives; may be NULL */
     json_t *interfaces; /* a list of changes to the saved interfaces; may be NULL */

@@ -46,8 +46,8 @@ int stacks_open_drive(struct stack *stack, const struct drive_config *drive, str
 }
 
 /* The size is checked because a short image would kill the VMM when the guest read past its end. */
-int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, uint64_t size,
-                       struct error *err)
+int stacks_open_memory(struct stack *stack, const char *image, const char *huge_layer,
+                       json_t *layers, uint64_t size, struct error *err)
 {
     int fd = path_open(image, O_RDONLY, err);
 
@@ -57,6 +57,8 @@ int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, u
         return error_set(err, EBADMSG,
                          "memory file %s has %" PRIu64 " bytes, but the machine has %" PRIu64,
                          image, stack->size, size);
+    if (huge_layer && add_file(stack, stack_add_layer, huge_layer, O_RDONLY, err) < 0)
+        return error_wrap(err, "the huge layer");
     return add_layers(stack, layers, err) < 0 ? error_wrap(err, "a layer of memory") : 0;
 }
 

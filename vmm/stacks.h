@@ -8,10 +8,10 @@
 int stacks_image_flags(const struct drive_config *drive);
 int stacks_open_drive(struct stack *stack, const struct drive_config *drive, struct error *err);
 
-/* Opens a memory stack. `layers` is a list of paths, or NULL. It fails with EBADMSG if a file is
- * not for an image of `size` bytes. */
-int stacks_open_memory(struct stack *stack, const char *image, json_t *layers, uint64_t size,
-                       struct error *err);
+/* Opens a memory stack. `huge_layer` is a path and `layers` a list of paths, and either may be
+ * NULL. It fails with EBADMSG if a file is not for an image of `size` bytes. */
+int stacks_open_memory(struct stack *stack, const char *image, const char *huge_layer,
+                       json_t *layers, uint64_t size, struct error *err);
 
 /* A change to a drive of a machine that has started. */
 struct stack_change {

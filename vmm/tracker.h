@@ -4,11 +4,13 @@
 
 #include "vmm/vm.h"
 
-/* Written pages are recorded in KVM's dirty log and in the memory's `dirty` bitmap. It is safe to
- * call tracker_close on a zeroed struct. */
+/* Written pages are recorded in KVM's dirty log and in the memory's `dirty` bitmap. KVM's log rules
+ * out huge pages, so it can be put off until the first save. That save takes the written pages from
+ * the host's page tables instead. It is safe to call tracker_close on a zeroed struct. */
 struct tracker {
     const struct vm *vm;
     struct guest_memory *memory;
+    int pagemap;       /* borrowed; -1 once KVM's dirty log is on */
     struct bitmap log; /* a copy of KVM's dirty log */
     struct bitmap freed;
     struct bitmap last_written, last_freed; /* the last layer's pages, in case it was lost */
@@ -18,9 +20,10 @@ struct tracker {
     bool layer_is_owed; /* if false, a fork can skip the empty `owed_to_layer` */
 };
 
-/* Starts tracking. Call it before anything writes to memory. The VM must have dirty logging on. */
+/* Starts tracking. Call it before anything writes to memory. If `pagemap` is -1, the VM's dirty log
+ * must be on already. */
 int tracker_open(struct tracker *tracker, const struct vm *vm, struct guest_memory *memory,
-                 struct error *err);
+                 int pagemap, struct error *err);
 void tracker_close(struct tracker *tracker);
 
 /* Records that the guest has freed pages. The memory's `on_discard` callback calls this. */

@@ -12,10 +12,10 @@
 #include "base/seccomp.h"
 #include "base/text.h"
 #include "vmm/filters.h"
+#include "vmm/process.h"
 
 #define KICK_SIGNAL SIGUSR1
 #define KICK_INTERVAL_MS 10
-#define STACK_SIZE (256 * KIB)
 #define REFUSAL_PAUSE_MS 10
 #define REFUSALS_MAX 300
 
@@ -172,27 +172,13 @@ static void on_kick(int signal)
 
 int vcpus_start(struct vcpus *vcpus, bool confined, struct error *err)
 {
-    pthread_attr_t attributes;
-    sigset_t others, before;
-    int result = 0;
-
     sigaction(KICK_SIGNAL, &(struct sigaction){.sa_handler = on_kick}, NULL);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
     vcpus->confined = confined;
-
-    /* The threads inherit this mask, which blocks all signals but the kick. The other signals'
-     * handlers make system calls that only the main thread may make. */
-    sigfillset(&others);
-    sigdelset(&others, KICK_SIGNAL);
-    pthread_sigmask(SIG_SETMASK, &others, &before);
-    for (unsigned i = 0; i < vcpus->count && result == 0; i++)
-        result = pthread_create(&vcpus->each[i].thread, &attributes, run_vcpu, &vcpus->each[i]);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-
-    errno = result;
-    return result ? error_errno(err, "cannot start a vCPU's thread") : 0;
+    for (struct vcpu *vcpu = vcpus->each; vcpu < vcpus->each + vcpus->count; vcpu++) {
+        if (process_start_thread(&vcpu->thread, run_vcpu, vcpu, KICK_SIGNAL, err) < 0)
+            return error_wrap(err, "vCPU %u", vcpu->index);
+    }
+    return 0;
 }
 
 /* Signals every vCPU that is still running to leave the guest. Returns how many there were. */

@@ -7,6 +7,7 @@
 #include "vmm/x86/layout.h"
 
 #define PIT_MODE_UNSET 0xff
+#define RAM_SLOTS 2
 
 /* The page numbers at which KVM's memory slots start and end. */
 static const uint64_t slot_edges[] = {0, MEMORY_HOLE_START / PAGE_BYTES, UINT64_MAX};
@@ -40,7 +41,7 @@ int vm_capability(const struct vm *vm, int capability)
     return MAX(value, 0);
 }
 
-static int add_slots(const struct vm *vm, const struct guest_memory *memory, uint32_t flags,
+static int set_slots(const struct vm *vm, const struct guest_memory *memory, uint32_t flags,
                      struct error *err)
 {
     uint64_t low = memory_low_size(memory);
@@ -76,17 +77,22 @@ int vm_create(struct vm *vm, int kvm, struct error *err)
 }
 
 /* Memory slots are added before the irqchip. After it, each would wait for a grace period. */
-int vm_add_memory_and_irqchip(const struct vm *vm, const struct guest_memory *memory, bool logged,
-                              struct error *err)
+int vm_add_memory_and_irqchip(const struct vm *vm, const struct guest_memory *memory,
+                              enum dirty_log log, struct error *err)
 {
     struct kvm_enable_cap cleared_by_hand = {.cap = KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2,
                                              .args = {KVM_DIRTY_LOG_MANUAL_PROTECT_ENABLE}};
 
-    if (logged)
+    if (log != DIRTY_LOG_NEVER)
         TRY(KVM_CALL(vm->fd, KVM_ENABLE_CAP, &cleared_by_hand, err));
-    TRY(add_slots(vm, memory, logged ? KVM_MEM_LOG_DIRTY_PAGES : 0, err));
+    TRY(set_slots(vm, memory, log == DIRTY_LOG_NOW ? KVM_MEM_LOG_DIRTY_PAGES : 0, err));
     TRY(KVM_CALL(vm->fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err));
     return KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, err);
+}
+
+int vm_start_log(const struct vm *vm, const struct guest_memory *memory, struct error *err)
+{
+    return set_slots(vm, memory, KVM_MEM_LOG_DIRTY_PAGES, err);
 }
 
 void vm_close(struct vm *vm)
@@ -137,6 +143,14 @@ int vm_wire_doorbell(const struct vm *vm, int fd, uint64_t address, struct error
     struct kvm_ioeventfd wire = {.addr = address, .len = sizeof(uint32_t), .fd = fd};
 
     return KVM_CALL(vm->fd, KVM_IOEVENTFD, &wire, err);
+}
+
+int vm_set_device_page(const struct vm *vm, unsigned number, uint64_t address, void *page)
+{
+    struct kvm_userspace_memory_region slot = {RAM_SLOTS + number, 0, address,
+                                               page ? PAGE_BYTES : 0, (uintptr_t)page};
+
+    return (int)TEMP_FAILURE_RETRY(ioctl(vm->fd, KVM_SET_USER_MEMORY_REGION, &slot));
 }
 
 int vm_pulse(const struct vm *vm, unsigned line, struct error *err)

@@ -26,9 +26,18 @@ int kvm_open(const char *path, struct error *err);
 int vm_capability(const struct vm *vm, int capability);
 
 int vm_create(struct vm *vm, int kvm, struct error *err);
-/* Adds memory and the irqchip. With `logged`, KVM logs each page that the guest writes. */
-int vm_add_memory_and_irqchip(const struct vm *vm, const struct guest_memory *memory, bool logged,
-                              struct error *err);
+
+/* When KVM starts to log each page that the guest writes. From then on, it maps only small pages.
+ */
+enum dirty_log {
+    DIRTY_LOG_NEVER,
+    DIRTY_LOG_NOW,
+    DIRTY_LOG_LATER, /* at vm_start_log */
+};
+
+int vm_add_memory_and_irqchip(const struct vm *vm, const struct guest_memory *memory,
+                              enum dirty_log log, struct error *err);
+int vm_start_log(const struct vm *vm, const struct guest_memory *memory, struct error *err);
 void vm_close(struct vm *vm);
 
 /* Copies KVM's dirty log into `pages`, which has a bit for each page. The log is not cleared. */
@@ -44,6 +53,9 @@ int vm_add_timer(struct vm *vm, struct error *err);
 int vm_wire_interrupt(const struct vm *vm, int fd, unsigned line, struct error *err);
 /* Registers an ioeventfd, so that a guest's write to `address` signals `fd` inside the kernel. */
 int vm_wire_doorbell(const struct vm *vm, int fd, uint64_t address, struct error *err);
+/* Backs a page of a device's registers with memory, or stops doing so if `page` is NULL. Each such
+ * page needs its own `number`. Returns -1 with errno set on failure. */
+int vm_set_device_page(const struct vm *vm, unsigned number, uint64_t address, void *page);
 int vm_pulse(const struct vm *vm, unsigned line, struct error *err);
 
 int vm_save(const struct vm *vm, struct state_writer *writer, struct error *err);

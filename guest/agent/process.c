@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -10,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/clone.h"
 #include "base/text.h"
 #include "guest/agent/boot.h"
 #include "guest/agent/reaper.h"
@@ -107,65 +107,45 @@ static const char *prepare_child(const struct launch *launch)
     return command->directory[0] && chdir(command->directory) < 0 ? entering_directory : NULL;
 }
 
-static _Noreturn void run_child(struct launch *launch)
+static _Noreturn void run_child(void *context)
 {
+    struct launch *launch = context;
+
     launch->failed_step = prepare_child(launch);
     launch->failed_errno = launch->failed_step ? errno : execute(launch->command);
     _exit(launch->failed_errno == ENOENT || launch->failed_errno == ENOTDIR ? EXIT_NOT_FOUND
                                                                             : EXIT_NOT_EXECUTABLE);
 }
 
-/* Calls clone3 in assembly, because posix_spawn cannot yet start a process in a cgroup, and libc
- * has no wrapper for clone3. The child has its own stack, so it must not return into C code.
- * Returns the pid, or a negative errno value. */
-static long clone_child(struct clone_args *arguments, struct launch *launch)
-{
-    long result;
-
-    __asm__ volatile("syscall\n\t"
-                     "test %%rax, %%rax\n\t"
-                     "jnz 1f\n\t"
-                     "mov %[launch], %%rdi\n\t"
-                     "call *%[run]\n"
-                     "1:"
-                     : "=a"(result)
-                     : "0"((long)SYS_clone3), "D"(arguments),
-                       "S"(sizeof *arguments), [launch] "d"(launch), [run] "b"(run_child)
-                     : "rcx", "r11", "cc", "memory");
-    return result;
-}
-
-/* The child shares the agent's memory, which avoids copying the page tables and the page faults
- * that would follow. */
 static int spawn(struct process *process, struct launch *launch, struct group *group,
                  struct error *err)
 {
     size_t stack_size =
         ALIGN_UP(CHILD_STACK_SIZE + launch->command->request.argument_count * sizeof(char *), 16);
     AUTO_FREE void *stack = malloc(stack_size);
-    long result = stack ? -ENOENT : -ENOMEM;
+    pid_t pid = -1;
 
     /* The group was created in advance, and a command may have removed it since, so retry once. */
-    for (int tries = 0; tries < 2 && (result == -ENOENT || result == -ENODEV); tries++) {
+    for (int tries = 0; stack && tries < 2; tries++) {
         if (tries > 0)
             group_close(group);
         TRY(group_open(group, err));
 
         struct clone_args arguments = {
-            .flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | CLONE_INTO_CGROUP,
+            .flags = CLONE_VFORK | CLONE_PIDFD | CLONE_INTO_CGROUP,
             .pidfd = (uintptr_t)&process->pidfd,
             .exit_signal = SIGCHLD,
             .stack = (uintptr_t)stack,
             .stack_size = stack_size,
             .cgroup = (uint64_t)group->fd,
         };
-        result = clone_child(&arguments, launch);
+        pid = clone_sharing_memory(arguments, run_child, launch);
+        if (pid >= 0 || (errno != ENOENT && errno != ENODEV))
+            break;
     }
-    if (result < 0) {
-        errno = (int)-result;
+    if (pid < 0)
         return error_errno(err, "the guest cannot start a process");
-    }
-    process->pid = (pid_t)result;
+    process->pid = pid;
     return 0;
 }
 

@@ -75,7 +75,7 @@ static int rehearse(struct baking *baking, struct error *err)
     struct snapshot from = bake_as_snapshot(baking->template, &baking->files, &baking->settings);
     AUTO_CLOSE int plain = *state;
     TRY(*state = nameless_make(baking->template->folder, err));
-    return rehearsal_run(&from, *state, baking->progress, err);
+    return rehearsal_run(&from, baking->template, *state, baking->progress, err);
 }
 
 /* Tries a deferred start command once, so that one which never gets ready fails the bake instead of

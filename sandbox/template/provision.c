@@ -9,6 +9,7 @@
 #define BOOT_TIMEOUT_MS 300000
 #define SETUP_TIMEOUT_MS 3600000
 #define READY_TIMEOUT_MS 120000
+#define WARM_TIMEOUT_MS 120000
 #define FIRST_RETRY_MS 5
 #define RETRY_MS 100
 #define WARM_UP_RUNS 4
@@ -16,6 +17,8 @@
 /* Linux reports free pages to the balloon in passes, 2 seconds apart. The bake waits for them,
  * because every sandbox would repeat the passes that are left. */
 #define REPORTING_MS 4500
+/* After its own commands it waits for one more pass, so that their memory is empty in the bake. */
+#define REPORTING_PASS_MS 2200
 
 #define HOOK_SOCKET "/run/dayfly/wake"
 #define START_LOG "/var/log/dayfly-start.log"
@@ -107,6 +110,25 @@ static int run_setup(dayfly_sandbox *guest, json_t *steps, const struct progress
     return 0;
 }
 
+int provision_warm(dayfly_sandbox *guest, const struct template *template,
+                   const struct progress *progress, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(template->warm); i++) {
+        const char *command = json_string_value(json_array_get(template->warm, i));
+        struct progress_lines unseen = {&(struct progress){0}};
+
+        progress_say(progress, "warming: %s", command);
+
+        int status = run_shell(guest, command, WARM_TIMEOUT_MS, &unseen);
+        if (status < 0)
+            return error_wrap(err, "cannot warm \"%.100s\"", command);
+        if (status > 0)
+            progress_say(progress, "that ended with status %d, so it may stay slow%s%s", status,
+                         unseen.line[0] ? ": " : "", unseen.line);
+    }
+    return 0;
+}
+
 static int start_service(dayfly_sandbox *guest, const char *command)
 {
     const char *logged = "mkdir -p /var/log; exec /bin/sh -c \"$0\" >" START_LOG " 2>&1";
@@ -192,8 +214,9 @@ int provision(dayfly_sandbox *guest, const struct template *template,
     TRY(run_setup(guest, template->setup, progress, err));
     TRY(boot_settings_write(&settings, guest, err));
     TRY(template_defers_start(template) ? 0 : start_programs(guest, &settings, progress, err));
+    TRY(provision_warm(guest, template, progress, err));
     TRY(run_shell(guest, gather_free_memory, AGENT_LONG_TIMEOUT_MS, &unseen));
-    clock_sleep_ms((reported - clock_now()) / NS_PER_MS);
+    clock_sleep_ms(MAX((reported - clock_now()) / NS_PER_MS, REPORTING_PASS_MS));
     return warm_up(guest, err);
 }
 

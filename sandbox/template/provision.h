@@ -22,3 +22,8 @@ int provision_await_agent(dayfly_sandbox *guest, struct error *err);
  * reach the sandbox's files. */
 int provision_cold_boot(dayfly_sandbox *guest, const struct template *template, bool bare,
                         const struct progress *progress, struct error *err);
+
+/* Runs the template's warm commands. One that fails is only reported, because a recipe may inherit
+ * it and yet remove its program. */
+int provision_warm(dayfly_sandbox *guest, const struct template *template,
+                   const struct progress *progress, struct error *err);

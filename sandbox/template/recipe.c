@@ -265,6 +265,7 @@ static const struct key keys[] = {
     {"start", read_text, true},
     {"ready", read_text, true},
     {"bake_start", read_switch},
+    {"warm", read_step, true},
     {"cpu", read_cpu},
     {"cpus", read_count, false, 1, SPEC_CPUS_MAX},
     {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX},

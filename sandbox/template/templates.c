@@ -5,6 +5,7 @@
 #include "sandbox/template/bake.h"
 #include "sandbox/template/lock.h"
 #include "sandbox/template/prepare.h"
+#include "store/huge_cache.h"
 
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context)
 {
@@ -37,6 +38,7 @@ int dayfly_template_remove(const char *name)
     if (renameat(lock.store, name, lock.store, lock.draft) < 0)
         return errno == ENOENT ? error_set(err, ENOENT, "there is no template \"%s\"", name)
                                : error_errno(err, "cannot remove template \"%s\"", name);
+    huge_cache_remove(name);
     return folder_remove(lock.store, lock.draft, err);
 }
 

@@ -83,7 +83,9 @@ void fuzz_one(struct input input)
     int ends[2];
 
     MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    MUST(machine_init(&machine, &(struct machine_options){"no-kvm", .serial_fd = STDOUT_FILENO},
+    MUST(machine_init(&machine,
+                      &(struct machine_options){"no-kvm", .serial_fd = STDOUT_FILENO, .pagemap = -1,
+                                                .userfaultfd = -1},
                       &err) == 0);
     machine.mmds.size_max = 256;
     MUST(http_open(&server, ends[0], &machine.loop, handle, &api, HTTP_BODY_MAX, &err) == 0);

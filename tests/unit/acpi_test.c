@@ -51,7 +51,8 @@ static struct table write_tables(unsigned vcpus, unsigned devices)
 {
     const uint8_t *root = ram + LAYOUT_ACPI;
 
-    acpi_write_tables(&(struct guest_memory){ram, sizeof ram}, vcpus, devices);
+    acpi_write_tables(&(struct guest_memory){ram, sizeof ram}, vcpus, devices,
+                      windows_lay_out(false));
     ck_assert_mem_eq(root, "RSD PTR ", 8);
     ck_assert(sum(root, 20) == 0 && sum(root, 36) == 0);
     return follow(root + ROOT_XSDT, "XSDT");

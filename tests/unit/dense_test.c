@@ -4,10 +4,10 @@
 
 #include "tests/unit/test.h"
 
-#define BLOCK (DENSE_BLOCK / PAGE_BYTES)
+#define BLOCK (HUGE_PAGE_BYTES / PAGE_BYTES)
 #define HALF DENSE_PAGES_MIN
 /* The last block is not whole. */
-#define SIZE (4 * DENSE_BLOCK - PAGE_BYTES)
+#define SIZE (4 * HUGE_PAGE_BYTES - PAGE_BYTES)
 
 static const struct {
     struct layer_run runs[2];
@@ -44,5 +44,5 @@ TEST_EACH(only_whole_blocks_that_are_half_data_get_a_huge_page, layers)
 
     uint64_t bytes = reserve(layers[row].runs, ARRAY_LEN(layers[row].runs), &blocks);
     ck_assert_uint_eq(blocks, layers[row].dense_blocks);
-    ck_assert_uint_eq(bytes / DENSE_BLOCK, blocks);
+    ck_assert_uint_eq(bytes / HUGE_PAGE_BYTES, blocks);
 }

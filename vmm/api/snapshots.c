@@ -116,6 +116,8 @@ int route_load_snapshot(struct call *call, struct error *err)
         PATH_FIELD("mem_file_path", options.memory_path, false),
         {"mem_backend", FIELD_OBJECT, IN_CALL(backend)},
         {"mem_layers", FIELD_STRINGS, IN_CALL(options.memory_layers), .max = STACK_LAYERS_MAX},
+        PATH_FIELD("mem_huge_layer", options.huge_layer_path, false),
+        PATH_FIELD("mem_layer_writer", options.writer_path, false),
         {"track_dirty_pages", FIELD_BOOL, IN_CALL(options.track_dirty_pages)},
         {"enable_diff_snapshots", FIELD_BOOL, IN_CALL(track_by_old_name)},
         {"clock_realtime", FIELD_BOOL, IN_CALL(options.clock_catches_up)},
@@ -137,6 +139,10 @@ int route_load_snapshot(struct call *call, struct error *err)
     asked.options.track_dirty_pages |= asked.track_by_old_name;
     if (asked.options.paged && json_array_size(asked.options.memory_layers) > 0)
         return error_set(err, EINVAL, "\"mem_layers\" needs the \"File\" backend");
+    if (asked.options.paged && asked.options.huge_layer_path)
+        return error_set(err, EINVAL, "\"mem_huge_layer\" needs the \"File\" backend");
+    if (asked.options.writer_path && json_array_size(asked.options.memory_layers) == 0)
+        return error_set(err, EINVAL, "\"mem_layer_writer\" needs \"mem_layers\"");
     TRY(check_overrides(&asked.options, err));
     if (json_object_size(config->document) > 0)
         return error_set(err, EINVAL, "a snapshot describes its own machine, so load it first");

@@ -132,7 +132,7 @@ static void describe_generation(struct aml *aml)
     aml_end(aml, device);
 }
 
-static uint64_t add_dsdt(struct tables *tables, unsigned device_count)
+static uint64_t add_dsdt(struct tables *tables, unsigned device_count, struct windows windows)
 {
     struct aml aml = {0};
     size_t bus = aml_begin(&aml, AML_SCOPE);
@@ -153,7 +153,7 @@ static uint64_t add_dsdt(struct tables *tables, unsigned device_count)
 
         text_format(name, sizeof name, "V%03u", i);
         describe_device(&aml, name, "LNRO0005", i,
-                        (struct aml_resources){.address = LAYOUT_VIRTIO + i * MMIO_WINDOW_SIZE,
+                        (struct aml_resources){.address = (uint32_t)window_address(windows, i),
                                                .address_count = MMIO_WINDOW_SIZE,
                                                .interrupt = IRQ_VIRTIO + i});
     }
@@ -202,7 +202,8 @@ static uint64_t add_madt(struct tables *tables, unsigned vcpu_count)
     return add_table(tables, "APIC", 6, body.bytes, body.size);
 }
 
-void acpi_write_tables(struct guest_memory *memory, unsigned vcpu_count, unsigned device_count)
+void acpi_write_tables(struct guest_memory *memory, unsigned vcpu_count, unsigned device_count,
+                       struct windows windows)
 {
     struct tables tables = {
         .area = memory_translate(memory, LAYOUT_ACPI, LAYOUT_KERNEL - LAYOUT_ACPI, ACCESS_WRITE),
@@ -211,7 +212,7 @@ void acpi_write_tables(struct guest_memory *memory, unsigned vcpu_count, unsigne
     struct root_pointer *root = (struct root_pointer *)tables.area;
     uint64_t listed[2];
 
-    listed[0] = add_fadt(&tables, add_dsdt(&tables, device_count));
+    listed[0] = add_fadt(&tables, add_dsdt(&tables, device_count, windows));
     listed[1] = add_madt(&tables, vcpu_count);
     *root = (struct root_pointer){.signature = "RSD PTR ",
                                   .oem = OEM,

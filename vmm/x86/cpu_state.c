@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "vmm/x86/fit_proof.h"
 #include "vmm/x86/msr.h"
 
 #define XSAVE_SIZE_MAX (64 * KIB)
@@ -66,13 +67,27 @@ int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid, boo
     saved.tsc_khz = (uint32_t)tsc_khz;
 
     state_put(writer, "CPID", cpuid->leaves, cpuid->count * sizeof *cpuid->leaves);
+    state_put(writer, "FITS", &(uint64_t){fit_proof_make(vm, cpuid)}, sizeof(uint64_t));
     state_put(writer, "REGS", &saved, sizeof saved);
     state_put(writer, "XSAV", xsave, size);
     state_put(writer, "MSRS", msrs, (size_t)msr_count * sizeof *msrs);
     return 0;
 }
 
-static int restore_cpuid(int vcpu, const struct cpuid *host, struct cpuid *cpuid,
+static int check_fit(const struct vm *vm, const struct cpuid *cpuid, struct cpuid *host,
+                     struct state_reader *reader, struct error *err)
+{
+    uint64_t proof = FIT_PROOF_NONE;
+
+    TRY(state_get_optional(reader, "FITS", &proof, sizeof proof, err));
+    if (proof != FIT_PROOF_NONE && proof == fit_proof_make(vm, cpuid))
+        return 0;
+    if (host->count == 0)
+        TRY(cpuid_read_host(host, vm, err));
+    return cpuid_check_fit(cpuid, host, err);
+}
+
+static int restore_cpuid(const struct vm *vm, int vcpu, struct cpuid *host, struct cpuid *cpuid,
                          struct state_reader *reader, struct error *err)
 {
     const void *leaves;
@@ -82,7 +97,7 @@ static int restore_cpuid(int vcpu, const struct cpuid *host, struct cpuid *cpuid
                         err));
     cpuid->count = (uint32_t)count;
     memcpy(cpuid->leaves, leaves, count * sizeof *cpuid->leaves);
-    TRY(cpuid_check_fit(cpuid, host, err));
+    TRY(check_fit(vm, cpuid, host, reader, err));
     return KVM_CALL(vcpu, KVM_SET_CPUID2, cpuid, err);
 }
 
@@ -151,10 +166,10 @@ static int restore(const struct vm *vm, int vcpu, const struct cpuid *cpuid,
     return KVM_CALL(vcpu, KVM_SET_VCPU_EVENTS, &saved.events, err);
 }
 
-int cpu_state_restore(const struct vm *vm, int vcpu, const struct cpuid *host, struct cpuid *cpuid,
+int cpu_state_restore(const struct vm *vm, int vcpu, struct cpuid *host, struct cpuid *cpuid,
                       struct state_reader *reader, struct error *err)
 {
-    if (restore_cpuid(vcpu, host, cpuid, reader, err) == 0 &&
+    if (restore_cpuid(vm, vcpu, host, cpuid, reader, err) == 0 &&
         restore(vm, vcpu, cpuid, reader, err) == 0)
         return 0;
     if (err->code == EINVAL) /* KVM rejected the saved state */
