@@ -165,6 +165,7 @@ static const struct check host_checks[] = {
     {"kernel age", check_kernel_age, CHECK_ADVISES},
     {"io_uring", check_io_uring, CHECK_ADVISES},
     {"create latency", check_create_latency, CHECK_ADVISES},
+    {"vCPU latency", check_vcpu_latency, CHECK_ADVISES},
     {"image tools", check_image_tools, CHECK_ADVISES},
     {0},
 };

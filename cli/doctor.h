@@ -27,6 +27,9 @@ int check_kernel(struct error *err);
 int check_kernel_age(struct error *err);
 int check_create_latency(struct error *err);
 
+/* This is in doctor_vcpu.c. It fails on a kernel that makes each create wait for its first vCPU. */
+int check_vcpu_latency(struct error *err);
+
 /* The self-test is in selftest.c. Its table ends with a check that has no name. */
 extern const struct check selftest_checks[];
 /* Resumes each of the self-test's guests in turn, calls `examine` on it, and pauses it again. */

@@ -105,6 +105,21 @@ bool layer_index_is_sound(const struct layer_index *index)
     return true;
 }
 
+static int compare_page_to_run(const void *page, const void *run)
+{
+    const struct layer_run *pages = run;
+    uint64_t wanted = *(const uint64_t *)page;
+
+    return wanted < pages->first ? -1 : wanted >= pages->first + pages->count;
+}
+
+const struct layer_run *layer_index_find(const struct layer_index *index, uint64_t page)
+{
+    return index->count == 0 ? NULL
+                             : bsearch(&page, index->runs, index->count, sizeof *index->runs,
+                                       compare_page_to_run);
+}
+
 uint64_t layer_index_data_pages(const struct layer_index *index)
 {
     uint64_t pages = 0;

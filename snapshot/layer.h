@@ -41,6 +41,9 @@ void layer_index_free(struct layer_index *index);
 /* Returns true if the runs are sorted, do not overlap, and lie inside the image. */
 bool layer_index_is_sound(const struct layer_index *index);
 
+/* Returns the run that has the page, or NULL. */
+const struct layer_run *layer_index_find(const struct layer_index *index, uint64_t page);
+
 uint64_t layer_index_data_pages(const struct layer_index *index);
 
 /* Reads and validates the index. Fails with EBADMSG if the file is not a valid layer. */

@@ -60,14 +60,6 @@ static int supply(struct fetcher *fetcher, uint64_t piece, struct error *err)
     return 0;
 }
 
-static int compare_page_to_run(const void *page, const void *run)
-{
-    const struct layer_run *pages = run;
-    uint64_t wanted = *(const uint64_t *)page;
-
-    return wanted < pages->first ? -1 : wanted >= pages->first + pages->count;
-}
-
 /* A request that cannot be sent does no harm, since the writer gets to every piece in the end. */
 static void request_piece(const struct fetcher *fetcher)
 {
@@ -78,8 +70,7 @@ static void request_piece(const struct fetcher *fetcher)
         return;
 
     uint64_t page = (fault.arg.pagefault.address - (uintptr_t)fetcher->options.memory) / PAGE_BYTES;
-    const struct layer_run *found =
-        bsearch(&page, pieces->runs, pieces->count, sizeof *found, compare_page_to_run);
+    const struct layer_run *found = layer_index_find(pieces, page);
     if (found)
         send(fetcher->options.writer, &(uint64_t){(uint64_t)(found - pieces->runs)},
              sizeof(uint64_t), MSG_DONTWAIT | MSG_NOSIGNAL);

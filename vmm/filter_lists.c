@@ -106,6 +106,7 @@ static const struct call main_thread[] = {
     IOCTL(TIOCGPGRP), ANY(getpgrp), \
     /* Starting the vCPU threads. A filter cannot read clone3's flags, so that call must fail. */ \
     ABSENT(clone3), WITH(clone, 0, THREAD_FLAGS), WITHOUT(mprotect, 2, PROT_EXEC), \
+    ANY(sched_getaffinity), \
     ANY(rt_sigaction), ANY(set_robust_list), ANY(rseq), WITH(prctl, 0, PR_SET_NAME), \
     WITH(prctl, 0, PR_SET_NO_NEW_PRIVS), ANY(seccomp), WITH(madvise, 2, MADV_GUARD_INSTALL)
 

@@ -8,7 +8,7 @@ void fuzz_start(void)
     fuzz_seed_text("# A.\nfrom = base\npackages = a, b=1\npip = c>=1 'd < 2'\nnpm = @e/f # g\n"
                    "cpu = x86-64-v3\ncpus = 2\nmemory = 1.5 GiB\ndisk = 900\n");
     fuzz_seed_text("image = docker://a\r\nrootfs = 'b c'\nfile = 'd e' /f\nenv = G='h' # m\n"
-                   "setup = i \\\n j\nstart =\xc2\xa0k\nready = l\\");
+                   "setup = i \\\n j\nstart =\xc2\xa0k\nwarm = m\nready = l\\");
 }
 
 static bool is_within(json_t *recipe, const char *key, uint64_t min, uint64_t max)

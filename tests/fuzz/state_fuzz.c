@@ -71,7 +71,7 @@ void fuzz_start(void)
     }
 
     struct layer_index pages = {MEMORY, &(struct layer_run){1, 2, RUN_DATA}, 1};
-    working_set_put(&writer, &(struct working_set){true, pages, pages});
+    working_set_put(&writer, &(struct working_set){true, pages, pages, pages});
 
     AUTO_CLOSE int fd = state_holding(&writer);
     MUST(file_read_fd(fd, STATE_SIZE_MAX, &file, &err) == 0);

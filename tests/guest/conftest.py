@@ -1,6 +1,8 @@
+import subprocess
+
 import pytest
 
-from cli import Sandbox, dayfly
+from cli import HOME, Sandbox, dayfly
 from internet import RESOLVER, Internet
 from networked import AUTHORITY, Guest
 
@@ -10,6 +12,17 @@ def baked():
     """Bakes the default template early, so that its progress is not in output that tests
     compare."""
     dayfly("run", "--", "true")
+
+
+@pytest.fixture
+def huge_layers(baked):
+    """Puts the cache of huge layers on a tmpfs, as it is by default, and makes the layer of base."""
+    cache = HOME / "run/huge-layers"
+    cache.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "cache", cache], check=True)
+    dayfly("run", "--", "true")
+    yield
+    subprocess.run(["umount", "--lazy", cache], check=True)
 
 
 @pytest.fixture

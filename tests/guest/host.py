@@ -1,14 +1,19 @@
 """What Dayfly has on the host, read from the kernel and the file system."""
 
 import os
+import re
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import pytest
 
 from cli import HOME, wait_until
 
 BUILD = Path(os.environ["DAYFLY_BUILD"])
 CGROUPS = Path("/sys/fs/cgroup")
 KTHREADD = "2"
+KVM_COUNTERS = Path("/sys/kernel/debug/kvm")
+LINUX = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def is_version_1(controller):
@@ -58,6 +63,14 @@ def cgroup_of(pid, controller):
         if (controller if is_version_1(controller) else "") in controllers.split(","):
             return hierarchy(controller) / path.lstrip("/")
     raise AssertionError(f"process {pid} has no {controller} cgroup")
+
+
+def kvm_counter(sandbox, name):
+    """Returns one of KVM's statistics for the sandbox's machine."""
+    if not KVM_COUNTERS.is_dir():
+        pytest.skip("KVM's counters need debugfs")
+    (folder,) = KVM_COUNTERS.glob(f"{sandbox.inspect()['vmm_pid']}-*")
+    return int((folder / name).read_text())
 
 
 def traces():

@@ -114,6 +114,17 @@ def test_a_bake_is_jailed_too(baked):
     dayfly("template", "ls")
 
 
+def test_vmms_share_only_their_empty_network_namespace(shared_box, box):
+    pids = [one.inspect()["vmm_pid"] for one in (shared_box, box)]
+    shared = [
+        kind
+        for kind in ("mnt", "pid", "ipc", "net", "uts")
+        if len({os.readlink(f"/proc/{pid}/ns/{kind}") for pid in pids}) == 1
+    ]
+    assert shared == ["net"]
+    assert b"\0--sandboxed\0" in Path(f"/proc/{pids[0]}/cmdline").read_bytes()
+
+
 def test_no_two_sandboxes_share_a_user(shared_box, box):
     users = {status(one.inspect()["vmm_pid"])["Uid"] for one in (shared_box, box)}
     assert len(users) == 2

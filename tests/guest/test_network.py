@@ -15,8 +15,9 @@ import pytest
 from cli import TIMEOUT, Sandbox, dayfly, refusal, wait_until
 from host import is_alive, status
 from internet import ECHO, LOOPBACK_RESOLVER, MTU, RESOLVER, WEB, ip, links, namespace, tool
-from networked import ADDRESS, NOERROR, REFUSED, ROUTER, Guest
+from networked import ADDRESS, NOERROR, REFUSED, ROUTER, Guest, allowing
 from servers import BANNER, digest_of
+from stored import tampering
 from test_jail import (
     cannot_gain_privileges,
     has_an_empty_read_only_root,
@@ -64,9 +65,35 @@ def test_the_operator_chooses_the_pool(guest):
 
 def test_the_vmm_has_the_tap_and_no_network_of_its_own(guest):
     pid = guest.inspect()["vmm_pid"]
+    assert guest.probe.resolve("web.test") == [WEB]
     assert descriptors(pid).count("/dev/net/tun") == 1
     lines = Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:]
     assert [line.split(":")[0].strip() for line in lines] == ["lo"]
+
+
+def test_the_network_is_made_at_the_first_packet_with_the_policy_of_that_moment(internet):
+    before = links()
+    with Guest() as guest:
+        guest.set(*allowing("web.test"))
+        assert links() == before
+        assert "/dev/net/tun" not in descriptors(guest.inspect()["vmm_pid"])
+
+        assert guest.probe.greeting(WEB, ECHO) == REFUSED
+        assert len(links() - before) == 1
+        assert guest.curl("http://web.test/") == [WEB]
+
+
+def test_a_network_that_cannot_be_made_passes_nothing_until_a_policy_is_set(internet):
+    before = links()
+    with Guest() as guest:
+        with tampering(guest.inspect()["keeper_pid"], "listen", "error=ENOMEM"):
+            guest.probe.ping(WEB, False)
+            (notice,) = wait_until(lambda: guest.logged(event="notice"))
+        assert "cannot make the network" in notice["reason"] and guest.show()["cut_off"]
+        assert links() == before and internet.arrivals() == set()
+
+        guest.set("--egress", "public")
+        assert guest.curl("--retry", "5", "--retry-all-errors", "http://web.test/") == [WEB]
 
 
 @pytest.mark.uninstrumented
@@ -213,8 +240,9 @@ def test_a_slots_next_user_gets_none_of_the_last_ones_traffic(internet):
     stale = b"x" * 1000
     before = links()
     with Guest() as guest:
+        address = guest.show()["address"]
         (name,) = links() - before
-        with earlier_user_of(guest.show()["address"]) as earlier:
+        with earlier_user_of(address) as earlier:
             earlier.sendto(b"hello", (WEB, ECHO))
             assert earlier.recv(2000) == b"hello"
             (hello,) = (one for one in internet.wire.packets() if one.protocol == "udp")

@@ -138,3 +138,13 @@ def test_rebuilding_and_removing_harm_no_live_sandbox(folder):
         assert box.shell(f"{read_cold}; perl -e 'print 6 * 7'").split() == [before, "42"]
         assert box.inspect()["template"] == NAME
     dayfly("template", "build", NAME, "--no-bake", cwd=folder)
+
+def test_warm_commands_run_last_and_once_and_one_that_fails_is_only_reported(tmp_path):
+    recipe = (
+        "memory = 256M\nwarm = echo warm >>/order\nwarm = echo gone >&2; exit 3\n"
+        "setup = echo setup >>/order\n"
+    )
+    with template("test-warm", tmp_path, recipe, "--no-bake") as name:
+        said = dayfly("template", "bake", name).stderr.decode()
+        assert "status 3, so it may stay slow: gone" in said
+        assert run_shell("cat /order", "--template", name).split() == ["setup", "warm"]

@@ -91,7 +91,7 @@ def test_state_file_follows_its_documented_format(snapshot):
     records = state_file.parse(data)
     assert state_file.build(records) == data
     assert " ".join(tag for tag, _ in records) == (
-        "CONF CPID REGS XSAV MSRS CHIP CHIP CHIP CLCK WALL UART KEYB"
+        "CONF CPID FITS REGS XSAV MSRS CHIP CHIP CHIP CLCK WALL UART KEYB"
     )
 
 

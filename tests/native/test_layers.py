@@ -38,9 +38,9 @@ def load(launch, guest, image, *names):
     return launch().load(Snapshot(guest.folder / "state", image), mem_layers=layers)
 
 
-@pytest.fixture
-def parent(launch, snapshot):
-    return launch().load(snapshot, track_dirty_pages=True)
+@pytest.fixture(params=[(), ("--proc-self", "/proc/self")], ids=["dirty-log", "pagemap"])
+def parent(launch, snapshot, request):
+    return launch(*request.param).load(snapshot, track_dirty_pages=True)
 
 
 def test_a_layer_has_what_was_written_since_the_last(launch, snapshot, parent):
@@ -92,6 +92,17 @@ def test_a_layer_spans_both_slots_and_has_what_the_vmm_wrote(launch, tmp_path):
         image.truncate(4 * GIB)
     child = load(launch, guest, zeros, "first", "second", "third")
     assert {address: child.peek(address) for address in places} == places
+
+
+def test_the_first_layer_from_the_pagemap_spans_both_slots_and_so_does_the_next(launch):
+    source = launch().boot(mib=4096)
+    source.map_fifth_gib()
+    guest = launch("--proc-self", "/proc/self").load(source.save(), track_dirty_pages=True)
+    for name, address in (("first", 5 * GIB - 8), ("second", 4 * GIB)):
+        guest.poke(3 * GIB - 8, 1)
+        guest.poke(address, 1)
+        pages = [page for page in take_layer(guest, name, 4 * GIB) if page > 2 * SPARE]
+        assert pages == [3 * GIB - PAGE, (address - GIB) // PAGE * PAGE]
 
 
 def test_a_stream_needs_tracking_and_a_pipe(launch, snapshot):

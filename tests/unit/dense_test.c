@@ -4,7 +4,7 @@
 
 #include "tests/unit/test.h"
 
-#define BLOCK (HUGE_PAGE_BYTES / PAGE_BYTES)
+#define BLOCK BLOCK_PAGES
 #define HALF DENSE_PAGES_MIN
 /* The last block is not whole. */
 #define SIZE (4 * HUGE_PAGE_BYTES - PAGE_BYTES)

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <linux/userfaultfd.h>
 
 #include "base/seccomp.h"
 #include "net/gateway/filter.h"
@@ -41,7 +42,8 @@ static const struct call forbidden[] = {
     {&filter_main, SYS_futex, {0, FUTEX_LOCK_PI}},
     {&filter_main, SYS_fcntl, {-1, F_SETOWN}},
     {&filter_main, SYS_ioctl, {-1, KVM_CREATE_VM}},
-    {&filter_main, SYS_ioctl, {-1, KVM_SET_USER_MEMORY_REGION}},
+    {&filter_main, SYS_ioctl, {-1, KVM_CREATE_VCPU}},
+    {&filter_main, SYS_ioctl, {-1, UFFDIO_REGISTER}},
     {&filter_main, SYS_ioctl, {-1, KVM_RUN}},
     {&filter_main, SYS_ioctl, {-1, TIOCSTI}},
     {&filter_main, X32_BIT | SYS_read, {-1}},
@@ -55,6 +57,13 @@ static const struct call forbidden[] = {
     {&filter_setup, SYS_socket, {AF_NETLINK, -1}},
     {&filter_setup, SYS_ioctl, {-1, TIOCSTI}},
     {&filter_setup_without_rings, SYS_io_uring_register, {-1}},
+    {&filter_setup_without_sockets, SYS_io_uring_register, {-1}},
+    {&filter_setup_without_sockets, SYS_bind, {-1}},
+    {&filter_setup_without_sockets, SYS_connect, {-1}},
+    {&filter_setup_without_sockets, SYS_socketpair, {-1}},
+    {&filter_fetcher, SYS_openat, {-1}},
+    {&filter_fetcher, SYS_mmap, {0, 0, PROT_READ | PROT_EXEC}},
+    {&filter_fetcher, SYS_ioctl, {-1, UFFDIO_REGISTER}},
     {&filter_vcpu, SYS_openat, {-1}},
     {&filter_vcpu, SYS_read, {-1}},
     {&filter_vcpu, SYS_mmap},
@@ -130,4 +139,20 @@ TEST_EACH(a_forbidden_call_kills_the_process, forbidden)
 TEST_EACH(an_allowed_call_goes_through, allowed)
 {
     ck_assert(survives(&allowed[row], true));
+}
+
+TEST(a_sandboxed_vmm_cannot_make_a_socket)
+{
+    const struct sock_fprog *filters[] = {&filter_setup_without_rings,
+                                          &filter_setup_without_sockets};
+
+    for (int forbids = 0; forbids <= 1; forbids++) {
+        int status;
+
+        if (fork() == 0) {
+            seccomp_confine(filters[forbids], &err);
+            syscall(SYS_exit_group, socket(AF_UNIX, SOCK_STREAM, 0) < 0);
+        }
+        ck_assert(wait(&status) > 0 && WIFEXITED(status) && WEXITSTATUS(status) == forbids);
+    }
 }

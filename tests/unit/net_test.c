@@ -6,6 +6,7 @@
 
 #include "tests/unit/fakes/driver.h"
 #include "tests/unit/test.h"
+#include "base/socket.h"
 
 #define HEADER "header-12-b."
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
@@ -156,5 +157,74 @@ TEST(a_restored_device_fills_the_room_that_was_offered_before)
     assert_ok(driver_restore(&guest, &saved, &err));
     loop_settle(&guest.loop);
     assert_received(at, "after");
+    assert_transmits();
+}
+
+/* Starts a device that has no tap yet, and returns the socket on which it will ask for one. */
+static int start_without_tap(void)
+{
+    int theirs, ours = socket_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &theirs, &err);
+
+    driver_open(&guest, MIB);
+    assert_ok(net_create(&guest.host, &(struct net_options){theirs, .on_demand = true},
+                         &guest.device, &err));
+    driver_start(&guest, LINUX_FEATURES);
+    return ours;
+}
+
+static void send_tap(int socket)
+{
+    int tap;
+
+    wire = socket_pair(SOCK_DGRAM | SOCK_NONBLOCK, &tap, &err);
+    MUST(socket_send(socket, "", 1, &(struct fd_list){{tap}, 1}) == 1);
+    loop_settle(&guest.loop);
+}
+
+static void offer_frame(const char *frame)
+{
+    offer(TRANSMIT, &READABLE(driver_allocate(&guest, frame, strlen(frame)), strlen(frame)), 1);
+}
+
+static int count_requests(int socket)
+{
+    int count = 0;
+
+    while (recv(socket, &(char){0}, 1, 0) > 0)
+        count++;
+    return count;
+}
+
+TEST(the_first_frame_asks_for_the_tap_once_and_frames_wait_for_it)
+{
+    int socket = start_without_tap();
+    uint64_t at = offer_room();
+
+    ck_assert_int_eq(count_requests(socket), 0);
+    offer_frame(HEADER "one");
+    offer_frame(HEADER "two");
+    ck_assert_int_eq(count_requests(socket), 1);
+    ck_assert_ptr_null(driver_take(&guest, TRANSMIT));
+
+    send_tap(socket);
+    ck_assert_str_eq(receive_text(wire), HEADER "one" HEADER "two");
+    send_text(wire, HEADER "in");
+    loop_settle(&guest.loop);
+    assert_received(at, "in");
+}
+
+TEST(after_a_refusal_frames_are_dropped_until_a_tap_comes_unasked)
+{
+    int socket = start_without_tap();
+
+    offer_room();
+    offer_frame(HEADER "lost");
+    send_text(socket, "n");
+    loop_settle(&guest.loop);
+    ck_assert_ptr_nonnull(driver_take(&guest, TRANSMIT));
+    ck_assert_ptr_null(driver_take(&guest, RECEIVE));
+    ck_assert_int_eq(count_requests(socket), 1);
+
+    send_tap(socket);
     assert_transmits();
 }

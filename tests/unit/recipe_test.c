@@ -33,6 +33,7 @@ static const struct {
     {"env = A=-t 'b # c' # note", "{'env':['A=-t 'b # c'']}"},
     {"env = A=it's # Bob's\nenv = B='c # d", "{'env':['A=it's','B='c']}"},
     {"file = \"a #1\" /b # note", "{'file':['/here/a #1','/b']}"},
+    {"Warm = node -v # c\r\nwarm=git", "{'warm':['node -v # c','git']}"},
     {"setup = a=1 b # c\nsetup = d", "{'setup':['a=1 b # c','d']}"},
     {"start = a \\\n   b \\ \r\n c", "{'start':'a b c'}"},
     {"\\\nready = a \\\nb", "{'ready':'a b'}"},

@@ -64,6 +64,23 @@ TEST(a_working_set_must_be_small_and_inside_the_memory)
     assert_fails(carry_working_set(largest, UINT32_MAX, &set), EBADMSG, "bad runs");
 }
 
+TEST(a_working_set_is_found_behind_other_records_and_may_be_absent)
+{
+    AUTO(state_writer_free) struct state_writer writer = {0};
+    struct layer_index runs = {0, &(struct layer_run){0, 1, RUN_DATA}, 1};
+    struct working_set set;
+
+    assert_ok(read_file(sample_file()));
+    assert_ok(working_set_find(&reader, MIB, &set, &err));
+    ck_assert(set.touched.count == 0 && set.warm.count == 0);
+
+    state_put(&writer, "TEXT", "TUCH", 3);
+    working_set_put(&writer, &(struct working_set){.touched = runs, .warm = runs});
+    assert_ok(read_file(state_holding(&writer)));
+    assert_ok(working_set_find(&reader, MIB, &set, &err));
+    ck_assert(set.touched.count == 1 && set.written.count == 0 && set.warm.count == 1);
+}
+
 TEST(a_record_of_another_name_or_size_is_refused)
 {
     const void *items;

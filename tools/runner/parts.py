@@ -96,6 +96,7 @@ SHORT = replace(GUEST, marks="not long and not slow")
 LONG = replace(GUEST, name="guest-long", marks="long and not slow")
 SLOW = replace(GUEST, name="guest-slow", marks="slow", builds=("build-base agent",))
 
+NO_PAGEMAP_SCAN = "PAGEMAP_SCAN needs Linux 6.7"
 NO_PREFAULT = "KVM maps pages ahead from Linux 6.11 on"
 RELEASE = [
     replace(FUZZ, name="fuzz-long", options=("--fuzz-seconds=20",)),
@@ -103,7 +104,7 @@ RELEASE = [
     replace(SERVICE, name="service-slow", marks="slow"),
     replace(BROWSER, name="browser-slow", marks="slow"),
     replace(CLUSTER, name="cluster-whole", marks=""),
-    replace(SHORT, name="guest-6.1", kernel="6.1", allowed_skips=(NO_PREFAULT,)),
+    replace(SHORT, name="guest-6.1", kernel="6.1", allowed_skips=(NO_PREFAULT, NO_PAGEMAP_SCAN)),
     replace(SHORT, name="guest-newest", kernel="newest"),
     *(replace(SHORT, name=f"guest-{name}", instrument=name) for name in ("address", "thread")),
     SOAK,

@@ -82,8 +82,10 @@ static int check_fit(const struct vm *vm, const struct cpuid *cpuid, struct cpui
     TRY(state_get_optional(reader, "FITS", &proof, sizeof proof, err));
     if (proof != FIT_PROOF_NONE && proof == fit_proof_make(vm, cpuid))
         return 0;
-    if (host->count == 0)
+    if (host->count == 0) {
         TRY(cpuid_read_host(host, vm, err));
+        log_debug("host cpu read");
+    }
     return cpuid_check_fit(cpuid, host, err);
 }
 
