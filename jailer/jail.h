@@ -19,14 +19,14 @@ struct jail {
     char *const *arguments;
     const int *fds; /* fds[n] becomes descriptor n */
     size_t fd_count;
-    /* If this is not 0, that descriptor is the program's /proc/self instead. It leads out of the
-     * jail, so the program must close it before it reads any input. */
-    int proc_self_fd;
     uid_t uid; /* also used as the gid */
     const struct cgroup *cgroup;
     uint64_t tasks_max, open_files_max, file_size_max;
     enum jail_network network;
     int oom_score; /* see oom.h; if `cgroup` is empty, the jail keeps its caller's score */
+    /* If this is not 0, that descriptor is the program's /proc/self instead. It leads out of the
+     * jail, so the program must close it before it reads any input. */
+    int proc_self_fd;
 };
 
 struct jailed_process {

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/lines.h"
+#include "base/tap.h"
 #include "base/text.h"
 #include "keeper/confinement.h"
 #include "net/gateway/gateway.h"
@@ -175,6 +176,7 @@ static int make_network(struct keeper *keeper, struct error *err)
         egress->triggers[i] =
             (struct gateway_trigger){{egress->network.sockets[i], on_trigger}, keeper};
     TRY(watch_triggers(keeper, EPOLLIN, err));
+    TRY(tap_prepare(egress->network.tap, err));
     if (socket_send(egress->tap_socket.fd, "", 1, &(struct fd_list){{egress->network.tap}, 1}) < 0)
         return error_errno(err, "cannot send the VMM its tap");
     return 0;

@@ -25,9 +25,10 @@ static struct nl_msg *conntrack_message(unsigned type, int flags)
     return netfilter_message(NFNL_SUBSYS_CTNETLINK, type, flags, AF_INET, 0);
 }
 
-static struct nl_msg *make_query(uint32_t source)
+/* Makes a request for all the connections that `source` opened. */
+static struct nl_msg *make_query(unsigned type, int flags, uint32_t source)
 {
-    struct nl_msg *query = conntrack_message(IPCTNL_MSG_CT_GET, NLM_F_DUMP);
+    struct nl_msg *query = conntrack_message(type, flags);
 
     if (!query)
         return NULL;
@@ -75,11 +76,12 @@ static int note_connection(struct nl_msg *message, void *context)
     return NL_OK;
 }
 
-int conntrack_forget(struct nl_sock *socket, uint32_t source, bool keep_tcp, struct error *err)
+static int list_and_delete(struct nl_sock *socket, uint32_t source, bool keep_tcp,
+                           struct error *err)
 {
     struct search search = {source, keep_tcp};
-    int result =
-        netlink_ask(socket, make_query(source), note_connection, &search, "list connections", err);
+    int result = netlink_ask(socket, make_query(IPCTNL_MSG_CT_GET, NLM_F_DUMP, source),
+                             note_connection, &search, "list connections", err);
     struct error refusal;
 
     for (struct removal *one; (one = search.removals); free(one)) {
@@ -90,4 +92,14 @@ int conntrack_forget(struct nl_sock *socket, uint32_t source, bool keep_tcp, str
     }
     return search.failed ? error_set(err, ENOMEM, "cannot list connections: out of memory")
                          : result;
+}
+
+/* A filtered flush is several times faster than a listing, which locks each bucket of the host's
+ * table. Before 6.12, Linux refuses it, because the query's tuple is not complete. */
+int conntrack_forget(struct nl_sock *socket, uint32_t source, bool keep_tcp, struct error *err)
+{
+    if (!keep_tcp && netlink_ask(socket, make_query(IPCTNL_MSG_CT_DELETE, 0, source), NULL, NULL,
+                                 "forget connections", &(struct error){0}) >= 0)
+        return 0;
+    return list_and_delete(socket, source, keep_tcp, err);
 }

@@ -101,7 +101,6 @@ static int set_up_namespace(struct network *network, const struct policy *policy
     TRY(file_set(AT_FDCWD, "/proc/sys/net/netfilter/nf_conntrack_acct", "1", err));
 
     TRY(network->tap = tap_open(TAP_NAME, err));
-    TRY(tap_prepare(network->tap, err));
     TRY(network->tap_link = link_index(network->inside.route, TAP_NAME, err));
     TRY(link_raise(network->inside.route, network->tap_link, ROUTER_MAC, err));
     TRY(link_add_address(network->inside.route, network->tap_link, ROUTER_ADDRESS, err));

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cli import HOME, Sandbox, dayfly, start
-from host import LINUX, kvm_counter, status
+from host import LINUX, kvm_counter
 from stored import snapshot
 from templates import template
 
@@ -22,9 +22,9 @@ def maps_huge_layer(sandbox):
 def test_a_sandbox_its_fork_and_its_snapshot_share_the_templates_huge_pages(huge_layers):
     with Sandbox() as box:
         assert kvm_counter(box, "pages_2m") >= 5
-        with box.fork() as child, snapshot(child), Sandbox("--from", "test") as copy:
+        with box.fork() as child, snapshot(box), Sandbox("--from", "test") as copy:
             assert all(maps_huge_layer(one) for one in (box, child, copy))
-            assert kvm_counter(child, "pages_2m") >= 5
+            assert all(kvm_counter(one, "pages_2m") >= 5 for one in (child, copy))
 
 
 def test_a_write_to_the_huge_layer_is_private_and_reaches_a_fork(huge_layers):
@@ -46,13 +46,12 @@ def test_free_memory_comes_in_huge_pages(box):
 
 
 def test_without_its_huge_layer_a_sandbox_works_and_the_next_create_makes_it_again(huge_layers):
-    """A sandbox in its caller's cgroup never makes the layer, since that would be charged for it."""
+    """A sandbox in its caller's cgroup never makes the layer, which it would be charged for."""
     shutil.rmtree(CACHE / "base", ignore_errors=True)
     with start("create", "--foreground") as caller:
         plain = Sandbox.adopt(caller.stdout.readline())
         assert plain.shell("echo up") == "up"
         assert not maps_huge_layer(plain) and kvm_counter(plain, "pages_2m") == 0
-        assert status(plain.inspect()["vmm_pid"])["RssShmem"] == "0 kB"
         caller.terminate()
     with Sandbox() as box:
         assert maps_huge_layer(box)

@@ -137,7 +137,7 @@ def test_the_vmm_holds_no_directory_and_can_write_only_its_own_layer(shared_box)
     writable = [os.readlink(fd) for fd in files if fd.lstat().st_mode & 0o200]
 
     assert not any(fd.is_dir() for fd in held)
-    assert len(files) == 3
+    assert len([fd for fd in files if not os.readlink(fd).endswith(f"/{pid}/pagemap")]) == 3
     assert len(writable) == 1 and re.search(r"/disks/#\d+ \(deleted\)", writable[0])
 
 

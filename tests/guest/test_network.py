@@ -229,6 +229,19 @@ def earlier_user_of(address):
         os.close(there)
 
 
+def test_clearing_a_slot_leaves_the_hosts_other_connections_alone(guest):
+    def entries():
+        table = Path("/proc/net/nf_conntrack").read_text().splitlines()
+        return [line for line in table if f"src={address} " in line and "ESTABLISHED" in line]
+
+    address = guest.show()["address"]
+    guest.probe.hold(WEB, ECHO)
+    wait_until(entries)
+    with Guest() as other:
+        assert other.curl("http://web.test/") == [WEB]
+    assert entries()
+
+
 def test_a_slots_next_user_gets_none_of_the_last_ones_traffic(internet):
     """Slots are taken at random, but join the host only with their first packet. Until then
     another can stand in for the last user, and leave a connection in the host's table."""

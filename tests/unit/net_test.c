@@ -4,9 +4,9 @@
 #include <linux/virtio_net.h>
 #include <sys/socket.h>
 
+#include "base/socket.h"
 #include "tests/unit/fakes/driver.h"
 #include "tests/unit/test.h"
-#include "base/socket.h"
 
 #define HEADER "header-12-b."
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
@@ -207,7 +207,8 @@ TEST(the_first_frame_asks_for_the_tap_once_and_frames_wait_for_it)
     ck_assert_ptr_null(driver_take(&guest, TRANSMIT));
 
     send_tap(socket);
-    ck_assert_str_eq(receive_text(wire), HEADER "one" HEADER "two");
+    ck_assert_str_eq(receive_text(wire), HEADER "one");
+    ck_assert_str_eq(receive_text(wire), HEADER "two");
     send_text(wire, HEADER "in");
     loop_settle(&guest.loop);
     assert_received(at, "in");
