@@ -1,12 +1,10 @@
 """Measures how much longer a real command takes in a fresh sandbox than in a used one."""
 
-import time
-
 from counters import Counts, median_counts
 from peer import Peer, open_peer
 from report import Measurement
 from setting import Setting
-from timing import REST_SECONDS, Dayfly, rest
+from timing import Dayfly, rest
 
 # Each command's template and words, and the target in ms for what a fresh sandbox adds.
 COMMANDS = [
@@ -21,9 +19,8 @@ def time_ours(dayfly: Dayfly, template: str, command: list[str]) -> tuple[float,
     """Returns the ms of the command as a sandbox's first, and then as its second."""
     rest()
     with dayfly.guest("create", "--template", template) as guest:
-        fresh = dayfly("exec", guest.id, "--", *command).ms
-        time.sleep(REST_SECONDS / 10)
-        return fresh, dayfly("exec", guest.id, "--", *command).ms
+        fresh, used = (dayfly("exec", guest.id, "--", *command).ms for _ in range(2))
+    return fresh, used
 
 
 def time_peer(peer: Peer, command: list[str]) -> float:

@@ -19,7 +19,7 @@ from peer import Peer, PeerGuest
 from programs import built, prefix
 from report import Measurement, percentile
 from setting import Setting
-from timing import NS_PER_MS, REST_SECONDS, OurGuest, available_kib
+from timing import NS_PER_MS, REST_SECONDS, TRUE, OurGuest, available_kib
 
 TARGET_MS = 28
 PEER_FULL_TARGET, PEER_DIFF_TARGET, PEER_PAUSE_TARGET = 0.2, 0.5, 0.1
@@ -29,6 +29,7 @@ WRITTEN_MIB = 16
 # A layer of this size is too large for a memfd, so the keeper writes it to disk.
 HEAVY_WRITTEN_MIB, HEAVY_TARGET_MS = 64, 45
 HEAVIEST_WRITTEN_MIB, HEAVIEST_PEER_TARGET = 256, 0.33
+READ_ALL = ["sh", "-c", "cat /dev/shm/written >/dev/null"]
 DEPTH = 20
 MANY_CHILDREN = 9
 PAUSED_GUEST_MIB, PAUSED_WRITTEN_MIB = 1024, 512
@@ -68,7 +69,7 @@ class Bench:
     def __init__(self, setting: Setting) -> None:
         self.dayfly = setting.dayfly
         self.forker = shutil.copy(built("bench-forker"), setting.scratch)
-        self.written_mib = WRITTEN_MIB
+        self.written_mib, self.command = WRITTEN_MIB, TRUE
         self.environment = os.environ | {"DAYFLY_PREFIX": str(prefix())}
 
     @contextmanager
@@ -82,7 +83,7 @@ class Bench:
         with self.writer(*dayfly_args) as parent:
             time.sleep(REST_SECONDS)
             before = available_kib()
-            command = [self.forker, parent, str(count)]
+            command = [self.forker, parent, str(count), *self.command]
             marks = json.loads(subprocess.check_output(command, env=self.environment))
             counts = read_counts(OurGuest(self.dayfly, marks["ids"][0]).vmm_pid)
             time.sleep(SETTLE_SECONDS)
@@ -114,8 +115,8 @@ def describe(name: str, clock: str, forks: list[Fork], target: float | None) -> 
     return Measurement(name, clock, [one.ms for one in forks], target, phases, counts)
 
 
-def fork_peer(peer: Peer, kind: str, written_mib: int) -> tuple[float, Counts]:
-    """Returns the ms that the peer takes to snapshot a guest, restore it and run /bin/true.
+def fork_peer(peer: Peer, kind: str, bench: Bench) -> tuple[float, Counts]:
+    """Returns the ms that the peer takes to snapshot a guest, restore it and run the command.
 
     A diff snapshot is written over a copy of the bake's memory. Making that copy is not timed.
     """
@@ -123,10 +124,10 @@ def fork_peer(peer: Peer, kind: str, written_mib: int) -> tuple[float, Counts]:
     with peer.restore(tracked=kind == "Diff") as parent:
         if kind == "Diff":
             peer.copy(peer.baked / "memory", folder / "memory")
-        write(parent, written_mib)
+        write(parent, bench.written_mib)
         time.sleep(REST_SECONDS)
         start, end = parent.save(folder, kind)
-        with peer.restore(folder) as child:
+        with peer.restore(folder, command=bench.command) as child:
             ms = (end - start) / NS_PER_MS + child.ms_between("started", "finished")
             counts = child.counts()
     shutil.rmtree(folder)
@@ -134,11 +135,11 @@ def fork_peer(peer: Peer, kind: str, written_mib: int) -> tuple[float, Counts]:
 
 
 def beside_peer(
-    ours: Measurement, setting: Setting, kind: str, written_mib: int, at_most: float
+    ours: Measurement, setting: Setting, kind: str, bench: Bench, at_most: float | None
 ) -> Measurement:
     peer, turns = setting.peer_in_memory, range(min(setting.runs, PEER_RUNS_MAX))
-    theirs = [fork_peer(peer, kind, written_mib) for _ in turns] if peer else []
-    how = f"{kind.lower()} snapshot, load and /bin/true"
+    theirs = [fork_peer(peer, kind, bench) for _ in turns] if peer else []
+    how = f"{kind.lower()} snapshot, load and command"
     counts = median_counts([counts for _, counts in theirs])
     return ours.beside([ms for ms, _ in theirs], at_most, how, counts)
 
@@ -164,6 +165,23 @@ def measure_pause(setting: Setting, bench: Bench) -> Measurement:
     )
 
 
+def measure_heavy(setting: Setting, bench: Bench, runs: int) -> list[Measurement]:
+    """The last row is the worst case for deferring the layer, since the child needs all of it."""
+    rows = [
+        (HEAVY_WRITTEN_MIB, TRUE, "", HEAVY_TARGET_MS, None),
+        (HEAVIEST_WRITTEN_MIB, TRUE, "", None, HEAVIEST_PEER_TARGET),
+        (HEAVY_WRITTEN_MIB, READ_ALL, ", which the child reads", None, None),
+    ]
+    measured = []
+    for mib, command, remark, target, peer_target in rows:
+        bench.written_mib, bench.command = mib, command
+        name = f"a fork with {mib} MiB written{remark}"
+        ours = describe(name, setting.clock, bench.forks(runs, 1, "create"), target)
+        measured.append(beside_peer(ours, setting, "Diff", bench, peer_target))
+    bench.command = TRUE
+    return measured
+
+
 def measure(setting: Setting) -> list[Measurement]:
     clock, runs, bench = setting.clock, min(setting.runs, RUNS_MAX), Bench(setting)
     plain = describe("fork, and /bin/true", clock, bench.forks(runs, 1, "create"), TARGET_MS)
@@ -172,28 +190,15 @@ def measure(setting: Setting) -> list[Measurement]:
         large = bench.forks(runs, 1, "create", "--template", template)
     deep = bench.deep_forks(runs)
 
-    def with_written(mib: int, target: float | None) -> Measurement:
-        bench.written_mib = mib
-        forks = bench.forks(runs, 1, "create")
-        return describe(f"a fork with {mib} MiB written", clock, forks, target)
-
     allowed = LARGE_AND_DEEP_RATIO * percentile(plain.samples, 50)
-    beside_full = Measurement("the same, beside a full snapshot", clock, plain.samples)
+    again = Measurement("the same, beside a full snapshot", clock, plain.samples)
+    beside_full = beside_peer(again, setting, "Full", bench, PEER_FULL_TARGET)
     kib = statistics.median(one.kib_for_each_child for one in wide)
     return [
-        beside_peer(plain, setting, "Diff", WRITTEN_MIB, PEER_DIFF_TARGET),
-        *[beside_peer(beside_full, setting, "Full", WRITTEN_MIB, PEER_FULL_TARGET)]
-        * bool(setting.peer_in_memory),
+        beside_peer(plain, setting, "Diff", bench, PEER_DIFF_TARGET),
+        *[beside_full] * bool(beside_full.peer),
         describe("the same, 4 GiB guest", clock, large, allowed),
         describe(f"the same, at depth {DEPTH}", clock, deep, allowed),
-        with_written(HEAVY_WRITTEN_MIB, HEAVY_TARGET_MS),
-        beside_peer(
-            with_written(HEAVIEST_WRITTEN_MIB, None),
-            setting,
-            "Diff",
-            HEAVIEST_WRITTEN_MIB,
-            HEAVIEST_PEER_TARGET,
-        ),
         Measurement(
             f"each further child, of {MANY_CHILDREN}",
             clock,
@@ -201,5 +206,6 @@ def measure(setting: Setting) -> list[Measurement]:
             FURTHER_CHILD_TARGET_MS,
             counts={"KiB of host memory for each child": kib},
         ),
+        *measure_heavy(setting, bench, runs),
         measure_pause(setting, bench),
     ]

@@ -1,7 +1,7 @@
-/* usage: bench-forker ID COUNT
+/* usage: bench-forker ID COUNT COMMAND...
  *
- * Forks a sandbox, and runs /bin/true in each child. Prints, as JSON, when each step ended for the
- * first child, and the children's ids. */
+ * Forks a sandbox, and runs the command in each child. Prints, as JSON, when each step ended for
+ * the first child, and the children's ids. */
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,13 +11,12 @@
 
 int main(int argc, char **argv)
 {
-    struct dayfly_exec_options command = {sizeof command,
-                                          .argv = (const char *[]){"/bin/true", NULL}};
+    struct dayfly_exec_options command = {sizeof command, .argv = (const char *const *)argv + 3};
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
     dayfly_sandbox *children[DAYFLY_FORK_MAX];
 
-    if (argc != 3)
-        errx(EXIT_FAILURE, "usage: bench-forker ID COUNT");
+    if (argc < 4)
+        errx(EXIT_FAILURE, "usage: bench-forker ID COUNT COMMAND...");
 
     size_t count = strtoul(argv[2], NULL, 10);
     dayfly_sandbox *parent = dayfly_open(argv[1]);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from report import Measurement
 from setting import Setting
-from timing import REST_SECONDS, available_kib, rest
+from timing import REST_SECONDS, available_kib, remove_huge_layer, rest
 
 VMM_TARGET_MIB, PEER_TARGET = 1, 0.5
 SANDBOX_COUNT, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 3.8, 1.25
@@ -45,11 +45,14 @@ def measure_vmm(setting: Setting) -> Measurement:
 def measure_crowd(setting: Setting) -> list[Measurement]:
     """Measures memory and create times with many idle sandboxes, which have each run a command.
 
-    Memory is measured as the fall in MemAvailable, so it includes what the kernel uses.
+    Memory is measured as the fall in MemAvailable, so it includes what the kernel uses, and the
+    template's huge layer.
     """
     times = []
     rest()
+    remove_huge_layer()
     before = available_kib()
+    setting.dayfly("run", "--", "/bin/true")
     with ExitStack() as alive:
         for _ in range(SANDBOX_COUNT):
             time.sleep(REST_SECONDS / 10)

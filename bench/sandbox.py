@@ -5,7 +5,6 @@ with the template's files in the page cache.
 """
 
 import os
-import shutil
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,6 +23,7 @@ from timing import (
     Dayfly,
     Run,
     await_teardowns,
+    remove_huge_layer,
     rest,
     time_creates,
 )
@@ -38,7 +38,7 @@ BURST, BURST_RUNS, BURST_TARGET_RATIO = 100, 3, 1.3
 
 
 def time_peer(peer: Peer) -> tuple[float, float, Counts]:
-    """Returns the peer's ms until the command's result, its ms until the guest runs, and its counts.
+    """Returns the peer's ms until the result, its ms until the guest runs, and its counts.
 
     The launcher's own startup is not counted.
     """
@@ -85,7 +85,8 @@ def measure_run(setting: Setting) -> list[Measurement]:
 def time_peer_burst(peer: Peer) -> float:
     """Returns the ms from the first launcher's start to the last result.
 
-    The guests stay until all have answered, so the peer's time includes no teardown.
+    The guests stay until all have answered, so the peer's time includes no teardown. But it
+    includes starting each launcher from Python.
     """
     rest()
     with ExitStack() as alive:
@@ -129,7 +130,7 @@ def measure_cold(setting: Setting) -> Measurement:
 
     def once() -> float:
         rest()
-        shutil.rmtree(Path(os.environ["DAYFLY_HOME"], "run/huge-layers/base"), ignore_errors=True)
+        remove_huge_layer()
         for path in Path(os.environ["DAYFLY_HOME"], "templates/base").rglob("*"):
             fd = os.open(path, os.O_RDONLY)
             os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)

@@ -25,7 +25,7 @@ from timing import OurGuest
 Guest = OurGuest | PeerGuest
 Loads = dict[str, Callable[[Guest], list[float]]]
 
-DISK_TARGET = 1 / 1.2
+SEQUENTIAL_TARGET = 1 / 1.2
 TRANSFER_MIB = 32
 TRANSFER_RUNS = 3
 RANDOM_REQUESTS = 1000
@@ -184,7 +184,7 @@ def measure(setting: Setting) -> list[Measurement]:
         theirs = time_peer(setting.peer) if setting.peer else {}
     return [
         Measurement(name, setting.clock, times).beside(
-            best, DISK_TARGET if name in DISK_LOADS else 1, f"{name}, {way}"
+            best, SEQUENTIAL_TARGET if "sequential" in name else 1, f"{name}, {way}"
         )
         for name, times in ours.items()
         for way, best in [theirs.get(name, ("", []))]

@@ -155,6 +155,11 @@ def await_teardowns(poll_seconds: float) -> None:
         time.sleep(poll_seconds)
 
 
+def remove_huge_layer() -> None:
+    """Removes the huge layer of `base`, so that the next create makes it again."""
+    shutil.rmtree(Path(os.environ["DAYFLY_HOME"], "run/huge-layers/base"), ignore_errors=True)
+
+
 def rest() -> None:
     time.sleep(REST_SECONDS)
     await_teardowns(REST_SECONDS)

@@ -77,11 +77,15 @@ static int check_reserve(const struct keeper *keeper, struct error *err)
     return disk_reserve_check(keeper->files[START_DISKS], keeper->start.disk_reserve, err);
 }
 
+/* Children must not depend on a task in the cgroup of the parent's caller, since a service manager
+ * may kill everything there. */
 static int do_fork(struct request *request, struct error *err)
 {
+    bool answers_early =
+        json_get_bool(request->body, "for_children") && !request->keeper->start.in_callers_cgroup;
+
     TRY(check_reserve(request->keeper, err));
-    return capture(
-        request, json_get_bool(request->body, "for_children") ? FOR_CHILDREN : FOR_CLIENT, "", err);
+    return capture(request, answers_early ? FOR_CHILDREN : FOR_CLIENT, "", err);
 }
 
 static int do_snapshot(struct request *request, struct error *err)
@@ -190,8 +194,11 @@ static int do_set_egress(struct request *request, struct error *err)
 
 static int do_show_egress(struct request *request, struct error *err)
 {
+    bool with_address = !json_get_bool(request->body, "without_address");
+
     request->answer_fds.count = 1;
-    return request->answer_fds.fds[0] = egress_describe(request->keeper, request->answer, err);
+    return request->answer_fds.fds[0] =
+               egress_describe(request->keeper, with_address, request->answer, err);
 }
 
 static int do_flush_egress(struct request *request, struct error *err)

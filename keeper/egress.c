@@ -182,17 +182,24 @@ static int make_network(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-/* A VMM gets one attempt. If that fails, an empty answer tells it to drop the guest's packets. */
+/* If the network cannot be made, an empty answer tells the VMM to drop the guest's packets. */
+static void make_network_or_cut_off(struct keeper *keeper)
+{
+    struct error err;
+
+    if (keeper->egress.cut_off || make_network(keeper, &err) == 0)
+        return;
+    socket_send(keeper->egress.tap_socket.fd, "", 1, NULL);
+    cut_off(keeper, err.message);
+}
+
 static void on_tap_request(struct watch *watch, uint32_t events)
 {
     struct keeper *keeper = CONTAINER_OF(watch, struct keeper, egress.tap_socket);
-    struct error err;
 
     loop_watch(&keeper->loop, watch, 0);
-    if (events & EPOLLHUP || keeper->ending || make_network(keeper, &err) == 0)
-        return;
-    socket_send(watch->fd, "", 1, NULL);
-    cut_off(keeper, err.message);
+    if (!(events & EPOLLHUP) && !keeper->ending)
+        make_network_or_cut_off(keeper);
 }
 
 int egress_open(struct keeper *keeper, struct error *err)
@@ -250,14 +257,15 @@ int egress_change(struct keeper *keeper, json_t *change, struct error *err)
     return error_hint(err, "the sandbox has no network until a policy is set");
 }
 
-int egress_describe(struct keeper *keeper, json_t *answer, struct error *err)
+int egress_describe(struct keeper *keeper, bool with_address, json_t *answer, struct error *err)
 {
     struct egress *egress = &keeper->egress;
     AUTO_JSON *shown = json_copy(egress->policy.document);
     uint64_t sent, received;
     char proxy[KIB];
 
-    TRY(egress->cut_off ? 0 : make_network(keeper, err));
+    if (with_address)
+        make_network_or_cut_off(keeper);
     TRY(network_count_bytes(&egress->network, &sent, &received, err));
     sent += keeper->usage.earlier.sent_bytes;
     received += keeper->usage.earlier.received_bytes;

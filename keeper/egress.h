@@ -40,7 +40,8 @@ int egress_check_host(struct keeper *keeper, struct error *err);
 int egress_change(struct keeper *keeper, json_t *change, struct error *err);
 
 /* Adds the address, the byte counts and the gateway's pid to `answer`, and returns a policy_pack of
- * the policy with no password in it. To have an address, it makes the network if need be. */
-int egress_describe(struct keeper *keeper, json_t *answer, struct error *err);
+ * the policy with no password in it. The address is 0.0.0.0 if there is no network, which
+ * `with_address` tries to make. */
+int egress_describe(struct keeper *keeper, bool with_address, json_t *answer, struct error *err);
 
 void egress_close(struct keeper *keeper);

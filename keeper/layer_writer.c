@@ -94,17 +94,18 @@ static void on_keepers(struct watch *watch, uint32_t events)
         loop_watch(&writer->loop, watch, 0);
 }
 
-/* After the shutdown no keeper can send a connection, so every connection that was sent is told. */
+/* After the shutdown no keeper can send a connection, so every connection that was sent is told.
+ * The keepers are told last, because the parent's keeper may then kill this process. */
 static void announce_completion(struct writer *writer)
 {
     const struct reader *reader;
 
-    socket_send(writer->keepers.fd, "", 1, NULL);
     shutdown(writer->keepers.fd, SHUT_RD);
     while (take_message(writer))
         continue;
     SLIST_FOREACH(reader, &writer->readers, link)
     answer(reader, DEFERRED_ALL);
+    socket_send(writer->keepers.fd, "", 1, NULL);
 }
 
 int layer_writer_run(struct deferred_layer *deferred, int socket, struct error *err)

@@ -500,7 +500,8 @@ struct dayfly_egress_info {
     const char *address;  /* the address that NAT gives the guest's packets */
     uint64_t sent_bytes, received_bytes;
     uint64_t gateway_pid; /* 0 until the guest's first packet */
-    /* The gateway has exited, so all traffic is refused until a policy is set. */
+    /* The gateway has exited or the network could not be made, so all traffic is refused until a
+     * policy is set. */
     int cut_off;
 };
 

@@ -109,12 +109,15 @@ static const struct field shown_fields[] = {
     {0},
 };
 
-int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context)
+/* Asking for the address makes the sandbox's network, if its guest has not yet needed one. */
+static int inspect(dayfly_sandbox *sandbox, bool with_address, dayfly_egress_fn *report,
+                   void *context)
 {
     struct error *err = last_error();
     AUTO(fd_list_close) struct fd_list sent = {0};
-    AUTO_JSON *answer =
-        sandbox_ask(sandbox, (struct keeper_call){"show_egress", .answer_fds = &sent}, err);
+    struct keeper_call call = {"show_egress", json_pack("{sb}", "without_address", !with_address),
+                               .answer_fds = &sent};
+    AUTO_JSON *answer = sandbox_ask(sandbox, call, err);
     struct shown shown = {0};
 
     if (!answer ||
@@ -130,6 +133,11 @@ int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, voi
     shown.info.deny = deny;
     shown.info.cut_off = shown.cut_off;
     return api_check_callback(report(context, &shown.info), err);
+}
+
+int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context)
+{
+    return inspect(sandbox, true, report, context);
 }
 
 static int load_policy(struct policy *policy, const struct dayfly_egress *egress)
@@ -194,7 +202,7 @@ int dayfly_ceiling_apply(const dayfly_ceiling *ceiling, dayfly_sandbox *sandbox)
 {
     struct tightening tightening = {ceiling};
 
-    TRY(dayfly_egress_inspect(sandbox, tighten, &tightening));
+    TRY(inspect(sandbox, false, tighten, &tightening));
 
     AUTO_JSON *change = tightening.change;
     return change ? send_change(sandbox, change, last_error()) : 0;

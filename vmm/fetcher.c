@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "base/log.h"
 #include "base/seccomp.h"
@@ -101,6 +102,7 @@ static int fetch_all(struct fetcher *fetcher, struct error *err)
 
     if (fetcher->options.confined)
         TRY(seccomp_confine(&filter_fetcher, err));
+    sem_post(&fetcher->confined);
     while (!complete) {
         if (poll(events, ARRAY_LEN(events), -1) < 0)
             continue;
@@ -160,10 +162,12 @@ static int trap_pieces(struct fetcher *fetcher, struct error *err)
 int fetcher_start(struct fetcher *fetcher, const struct fetcher_options *options, struct error *err)
 {
     *fetcher = (struct fetcher){*options};
+    sem_init(&fetcher->confined, 0, 0);
+    tzset(); /* The thread could not do this for its log under its filter. */
     fetcher->started = trap_pieces(fetcher, err) == 0 &&
                        process_start_thread(&fetcher->thread, run, fetcher, 0, err) == 0;
     if (fetcher->started)
-        return 0;
+        return (int)TEMP_FAILURE_RETRY(sem_wait(&fetcher->confined));
     close_descriptors(fetcher);
     fetcher_finish(fetcher);
     return -1;

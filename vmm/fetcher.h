@@ -8,6 +8,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "snapshot/layer.h"
 
@@ -23,6 +24,7 @@ struct fetcher {
     struct fetcher_options options;
     pthread_t thread;
     bool started;
+    sem_t confined;
     struct layer_index pieces;
     struct bitmap missing; /* the pieces that are not yet mapped */
 };

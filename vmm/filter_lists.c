@@ -79,7 +79,7 @@ static const struct call main_thread[] = {
     IOCTL(KVM_IRQ_LINE), IOCTL(KVM_KVMCLOCK_CTRL), IOCTL(KVM_GET_DIRTY_LOG),
     IOCTL(KVM_CLEAR_DIRTY_LOG),
 
-    /* Starting the dirty log, and mirroring a busy device's registers. */
+    /* Starting the dirty log, and mirroring a busy disk's registers. */
     IOCTL(KVM_SET_USER_MEMORY_REGION),
 
     /* Reading the machine's state. */

@@ -1,5 +1,6 @@
 #include "vmm/mirrors.h"
 
+#include <linux/virtio_ids.h>
 #include <sys/mman.h>
 
 #include "vmm/windows.h"
@@ -54,7 +55,6 @@ static uint32_t drop_mirror(struct mirror *mirror, const struct vm *vm, const st
     return status;
 }
 
-/* A device whose driver writes to its configuration cannot have a mirror. */
 void mirrors_note_interrupt(struct mirrors *mirrors, const struct vm *vm, struct device *device)
 {
     struct mirror *mirror = &mirrors->each[index_of(device)];
@@ -62,7 +62,7 @@ void mirrors_note_interrupt(struct mirrors *mirrors, const struct vm *vm, struct
 
     if (mirror->page && !is_for_buffers)
         drop_mirror(mirror, vm, device);
-    else if (is_for_buffers && !device->ops->write_config &&
+    else if (is_for_buffers && device->ops->id == VIRTIO_ID_BLOCK &&
              ++mirror->interrupts == BUSY_INTERRUPTS)
         mirror->page = make_mirror(vm, device);
 }

@@ -1,4 +1,4 @@
-/* Spares a busy virtio-mmio device the two exits that each interrupt costs, in which the driver
+/* Spares a busy disk the two exits that each interrupt costs, in which the driver
  * reads the interrupt status and acknowledges it.
  *
  * This needs "split_windows", which puts those two registers and all after them in a page of their
@@ -7,7 +7,9 @@
  * that.
  *
  * The VMM does not see a reset either. But a driver follows one with a write to the window's first
- * page, which removes the mirror. So does a change of the device's configuration. */
+ * page, which removes the mirror. So does a change of the device's configuration. Only disks get
+ * mirrors, because their driver waits for all requests before a reset. A network device could still
+ * write into buffers that its driver has freed. */
 #pragma once
 
 #include "virtio/device.h"

@@ -1,7 +1,7 @@
 /* Fuzzes layer streams. An input is a byte that says how many pages follow, then the stream's count
  * and runs. An accepted stream must give a layer that can be flattened and mapped. */
-#include <sys/mman.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 #include "snapshot/flatten.h"
@@ -50,8 +50,8 @@ void fuzz_one(struct input input)
     struct error err;
     int ends[2];
 
-    MUST(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, 2 * SIZE) > 0 && io_write(ends[1], head.data, head.size) == 0 &&
-         io_write(ends[1], pages, size) == 0);
+    MUST(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, 2 * SIZE) > 0 &&
+         io_write(ends[1], head.data, head.size) == 0 && io_write(ends[1], pages, size) == 0);
     close(ends[1]);
     if (stream_receive(ends[0], destination, SIZE, 1000, &err) == 0) {
         while (deferred.left > 0)

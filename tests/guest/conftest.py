@@ -16,7 +16,7 @@ def baked():
 
 @pytest.fixture
 def huge_layers(baked):
-    """Puts the cache of huge layers on a tmpfs, as it is by default, and makes the layer of base."""
+    """Puts the cache of huge layers on a tmpfs, as it is by default, and makes base's layer."""
     cache = HOME / "run/huge-layers"
     cache.mkdir(exist_ok=True)
     subprocess.run(["mount", "-t", "tmpfs", "cache", cache], check=True)

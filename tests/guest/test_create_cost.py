@@ -19,7 +19,9 @@ SMALL_PAGES_MAX = 1150
 # With small pages only, Python takes 3,000.
 PYTHON_PAGE_FAULTS_MAX = 2300
 
-needs_prefault = pytest.mark.skipif(not CAN_PREFAULT, reason="KVM maps pages ahead from Linux 6.11 on")
+needs_prefault = pytest.mark.skipif(
+    not CAN_PREFAULT, reason="KVM maps pages ahead from Linux 6.11 on"
+)
 
 
 @pytest.fixture(scope="module")

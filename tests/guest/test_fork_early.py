@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from cli import Sandbox, dayfly, refusal, wait_until
+from cli import Sandbox, dayfly, refusal, start, wait_until
 from host import is_alive
 from stored import jobs, snapshot, tampering
 
 # The first size goes into a memfd, and the second into a file.
 SMALL, LARGE = "16M", "40M"
+SLOWLY = "delay_enter=300ms"
 
 
 def fill(sandbox, word, size):
@@ -24,10 +25,10 @@ def check(sandbox, word, size):
 
 
 @contextmanager
-def forking_slowly(parent):
+def forking_slowly(parent, calls="epoll_wait"):
     """Yields a child and the pid of its layer's writer, which writes only a few pieces a second."""
     keeper = parent.inspect()["keeper_pid"]
-    with tampering(keeper, "epoll_wait", "delay_enter=500ms"), parent.fork() as child:
+    with tampering(keeper, calls, SLOWLY), parent.fork() as child:
         (writer,) = jobs(keeper)
         yield child, writer
 
@@ -59,13 +60,20 @@ def test_a_child_outlives_a_parent_that_dies_before_the_layer_is_complete(box, v
 
 
 @pytest.mark.long
-def test_a_kill_and_a_snapshot_wait_for_the_whole_layer(box):
+def test_a_kill_of_the_parent_waits_until_the_children_have_heard_of_the_whole_layer(box):
+    """Each message is delayed, so the keeper hears of the end well before a later listener."""
     fill(box, "kept", SMALL)
-    with forking_slowly(box) as (child, writer), snapshot(child):
+    with forking_slowly(box, "epoll_wait,sendmsg") as (child, writer):
         dayfly("kill", box.id)
         assert not is_alive(writer)
-        with Sandbox("--from", "test") as copy:
-            check(copy, "kept", SMALL)
+        check(child, "kept", SMALL)
+
+
+@pytest.mark.long
+def test_a_snapshot_of_the_child_waits_for_the_whole_layer(box):
+    fill(box, "kept", SMALL)
+    with forking_slowly(box) as (child, _), snapshot(child), Sandbox("--from", "test") as copy:
+        check(copy, "kept", SMALL)
 
 
 @pytest.mark.long
@@ -84,8 +92,23 @@ def test_if_the_writer_is_killed_the_child_ends_and_the_parent_loses_nothing(box
 @pytest.mark.long
 def test_without_a_userfaultfd_a_child_waits_for_the_whole_layer(box):
     fill(box, "kept", SMALL)
+    keeper = box.inspect()["keeper_pid"]
     script = 'mount -t tmpfs none /mnt && mknod /mnt/none c 0 0 && mount --bind /mnt/none "$0"'
-    fork = f'{script} && exec dayfly fork "$1"'
-    command = ["unshare", "--mount", "sh", "-c", fork, "/dev/userfaultfd", box.id]
-    with Sandbox.adopt(subprocess.check_output(command)) as child:
-        check(child, "kept", SMALL)
+    command = ["unshare", "--mount", "sh", "-c", f'{script} && exec dayfly fork "$1"']
+    with tampering(keeper, "epoll_wait", SLOWLY):
+        printed = subprocess.check_output([*command, "/dev/userfaultfd", box.id])
+        with Sandbox.adopt(printed) as child:
+            assert not any(map(is_alive, jobs(keeper)))
+            check(child, "kept", SMALL)
+
+
+@pytest.mark.long
+def test_a_parent_in_its_callers_cgroup_writes_the_whole_layer_first(baked):
+    with start("create", "--foreground") as caller:
+        parent = Sandbox.adopt(caller.stdout.readline())
+        keeper = parent.inspect()["keeper_pid"]
+        fill(parent, "kept", SMALL)
+        with tampering(keeper, "epoll_wait", SLOWLY), parent.fork() as child:
+            assert jobs(keeper) == []
+            check(child, "kept", SMALL)
+        caller.terminate()

@@ -139,6 +139,7 @@ def test_rebuilding_and_removing_harm_no_live_sandbox(folder):
         assert box.inspect()["template"] == NAME
     dayfly("template", "build", NAME, "--no-bake", cwd=folder)
 
+
 def test_warm_commands_run_last_and_once_and_one_that_fails_is_only_reported(tmp_path):
     recipe = (
         "memory = 256M\nwarm = echo warm >>/order\nwarm = echo gone >&2; exit 3\n"

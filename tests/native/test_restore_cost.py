@@ -5,9 +5,13 @@ import os
 import subprocess
 
 import pytest
+import xxhash
 
 import state_file
-from vmm_process import TIMEOUT
+from vmm_process import TIMEOUT, Fault
+
+LEAF_SIZE, ECX_OFFSET = 40, 20
+ONE, VMX = (1).to_bytes(4, "little"), 1 << 5
 
 
 def reads_host_cpuid(launch, snapshot):
@@ -22,6 +26,24 @@ def test_the_cpuid_is_checked_only_for_a_state_from_another_kvm(launch, snapshot
     state_file.find(records, "FITS")[0] ^= 1
     snapshot.state.write_bytes(state_file.build(records))
     assert reads_host_cpuid(launch, snapshot)
+
+
+def test_a_forged_proof_does_not_bring_back_nested_virtualization(launch, snapshot):
+    def forge():
+        proof = xxhash.xxh3_64_intdigest(bytes(leaves), seed=os.stat("/dev/kvm").st_ctime_ns)
+        state_file.find(records, "FITS")[:] = proof.to_bytes(8, "little")
+        snapshot.state.write_bytes(state_file.build(records))
+
+    records = state_file.parse(snapshot.state.read_bytes())
+    leaves = state_file.find(records, "CPID")
+    forge()
+    assert not reads_host_cpuid(launch, snapshot)
+
+    features = next(at for at in range(0, len(leaves), LEAF_SIZE) if leaves[at : at + 4] == ONE)
+    leaves[features + ECX_OFFSET] |= VMX
+    forge()
+    with pytest.raises(Fault, match=r"CPUID 0x1\.0, ECX bit 5"):
+        launch().load(snapshot)
 
 
 def vcpu_finding(tmp_path, *wrapper):

@@ -74,6 +74,17 @@ int cpu_state_save(const struct vm *vm, int vcpu, const struct cpuid *cpuid, boo
     return 0;
 }
 
+/* A proof can be forged, so it must not let a state bring back a feature that the VMM hides. */
+static int refuse_hidden_features(const struct cpuid *cpuid, struct error *err)
+{
+    struct cpuid allowed;
+
+    allowed.count = cpuid->count;
+    memcpy(allowed.leaves, cpuid->leaves, cpuid->count * sizeof *cpuid->leaves);
+    cpuid_choose_features(&allowed, false);
+    return cpuid_check_fit(cpuid, &allowed, err);
+}
+
 static int check_fit(const struct vm *vm, const struct cpuid *cpuid, struct cpuid *host,
                      struct state_reader *reader, struct error *err)
 {
@@ -81,7 +92,7 @@ static int check_fit(const struct vm *vm, const struct cpuid *cpuid, struct cpui
 
     TRY(state_get_optional(reader, "FITS", &proof, sizeof proof, err));
     if (proof != FIT_PROOF_NONE && proof == fit_proof_make(vm, cpuid))
-        return 0;
+        return refuse_hidden_features(cpuid, err);
     if (host->count == 0) {
         TRY(cpuid_read_host(host, vm, err));
         log_debug("host cpu read");

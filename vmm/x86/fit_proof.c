@@ -9,8 +9,9 @@
 
 #include "base/clock.h"
 
-/* The kernel makes /dev/kvm anew whenever KVM is loaded, so the node's time identifies both the
- * boot and KVM's settings. A node on a disk can outlast a boot, and identifies nothing. */
+/* The kernel makes /dev/kvm anew whenever KVM is loaded, and a container gets a new one whenever it
+ * starts. So the node's time identifies the boot, and usually KVM's settings too. A node on a disk
+ * can outlast a boot, and identifies nothing. */
 uint64_t fit_proof_make(const struct vm *vm, const struct cpuid *cpuid)
 {
     struct statfs place;

@@ -2,8 +2,8 @@
  * CPUID, which is slow to read where each cpuid instruction traps.
  *
  * A running guest's CPUID fits. So a saved state records a hash of that CPUID and of this instance
- * of KVM, and a restore that computes the same hash needs no check. A state that forges the hash
- * can harm only its own guest. */
+ * of KVM, and a restore that computes the same hash needs no check. The hash is no
+ * secret, so the features that the VMM hides must still be refused. */
 #pragma once
 
 #include "vmm/x86/cpuid.h"
