@@ -77,6 +77,13 @@ int file_size(int fd, uint64_t *size, struct error *err)
     return 0;
 }
 
+uint64_t file_bytes_used(int dir, const char *path)
+{
+    struct stat info;
+
+    return fstatat(dir, path, &info, 0) == 0 ? (uint64_t)info.st_blocks * S_BLKSIZE : 0;
+}
+
 bool file_is_same(int one, int other)
 {
     struct stat first, second;

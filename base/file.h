@@ -23,6 +23,9 @@ int file_set(int dir, const char *path, const char *text, struct error *err);
 /* Finds the size of a regular file or a block device. */
 int file_size(int fd, uint64_t *size, struct error *err);
 
+/* Returns the disk space that a file takes, or 0 if it is missing. */
+uint64_t file_bytes_used(int dir, const char *path);
+
 bool file_is_same(int one, int other);
 
 /* Opens the same file again for reading, even if it has no name. Returns the new descriptor. */

@@ -224,6 +224,9 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
         return report_failure();
     if (result->timed_out)
         log_error("the command ran out of time, and was killed");
+    if (result->out_of_memory)
+        log_error("the sandbox ran out of memory, and its kernel killed the command; "
+                  "a sandbox gets more with --memory");
     return 0;
 }
 

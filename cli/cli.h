@@ -25,8 +25,9 @@ extern struct dayfly_egress egress;
 /* True if any of the egress flags was given. */
 bool egress_is_given(void);
 
-/* The flags that choose a new sandbox's template or snapshot, and the options that they fill. */
-extern const struct flag source_flags[];
+/* The flags that choose a new sandbox's source and size, those that choose its default user and
+ * directory, and the options that they fill. */
+extern const struct flag source_flags[], identity_flags[];
 extern struct dayfly_create_options create_options;
 
 /* Creates a sandbox from `create_options`. The sandbox has no TTL, and ends when this process does.

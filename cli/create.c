@@ -22,11 +22,24 @@ const struct flag source_flags[] = {
     {"template", FLAG_TEXT, &create_options.template_name, "NAME", "the template (default base)"},
     {"from", FLAG_TEXT, &create_options.snapshot, "NAME",
      "a snapshot or its URL, in place of a template"},
+    {"image", FLAG_TEXT, &create_options.image, "IMAGE",
+     "an OCI image, in place of a template; its first use builds one"},
+    {"cpus", FLAG_COUNT, &create_options.cpus, "N", "vCPUs; the first use of a size bakes it"},
+    {"memory", FLAG_SIZE, &create_options.memory_mib, "SIZE", "memory, such as 512M or 2G"},
+    {"disk", FLAG_SIZE, &create_options.disk_mib, "SIZE", "the disk's size"},
     {"cold", FLAG_BIT, &create_options.flags, NULL, "boot from that snapshot's disk alone",
      .number = DAYFLY_CREATE_COLD},
     {"key-file", FLAG_TEXT, &transfer.key_file, "FILE", "the key of the snapshot at that URL"},
     {"trust", FLAG_BIT, &transfer.flags, NULL,
      "let it keep its private addresses, its proxy and its owner", .number = DAYFLY_TRANSFER_TRUST},
+    {0},
+};
+
+const struct flag identity_flags[] = {
+    {"user", FLAG_TEXT, &create_options.user, "NAME", "the user of its commands and new files",
+     'u'},
+    {"cwd", FLAG_TEXT, &create_options.cwd, "DIR",
+     "their directory, which is made if it is missing"},
     {0},
 };
 
@@ -168,6 +181,9 @@ const struct verb verb_create = {
     .flags =
         (const struct flag[]){
             FLAGS_OF(source_flags),
+            FLAGS_OF(identity_flags),
+            {"env", FLAG_LIST, &create_options.env, "K=V",
+             "set a variable for all its commands; may be repeated", 'e'},
             {"ttl", FLAG_DURATION, &create_options.ttl_ms, "S",
              "destroy it after S seconds (default 1h)"},
             {"persistent", FLAG_SWITCH, &persistent, NULL,

@@ -15,8 +15,10 @@ static void report(const struct dayfly_exec_result *result)
     else if (result->pid)
         printf("%d\n", result->pid);
     else if (wants_json)
-        printf("{\"exit_code\": %d, \"signal\": %d, \"timed_out\": %s, \"duration_ms\": %.3f}\n",
-               result->status, result->signal, result->timed_out ? "true" : "false", ms);
+        printf("{\"exit_code\": %d, \"signal\": %d, \"timed_out\": %s, \"out_of_memory\": %s, "
+               "\"duration_ms\": %.3f}\n",
+               result->status, result->signal, result->timed_out ? "true" : "false",
+               result->out_of_memory ? "true" : "false", ms);
     else if (wants_time)
         log_info("exit status %d after %.1f ms", result->status, ms);
 }
@@ -50,9 +52,9 @@ const struct verb verb_exec = {
         {"timeout", FLAG_DURATION, &options.timeout_ms, "S",
          "kill the command, and all that it started, after S seconds"},
         {"env", FLAG_LIST, &options.env, "K=V", "set a variable; may be repeated", 'e'},
-        {"cwd", FLAG_TEXT, &options.cwd, "DIR", "the directory (default /workspace)"},
-        {"user", FLAG_TEXT, &options.user, "NAME", "the user, by name or number (default root)",
-         'u'},
+        {"cwd", FLAG_TEXT, &options.cwd, "DIR", "the directory (default the sandbox's)"},
+        {"user", FLAG_TEXT, &options.user, "NAME",
+         "the user, by name or number (default the sandbox's)", 'u'},
         {"interactive", FLAG_BIT, &options.flags, NULL, "pass stdin on", 'i', DAYFLY_EXEC_INPUT_FD},
         {"tty", FLAG_BIT, &options.flags, NULL, "give it a terminal, and let it control this one",
          't', DAYFLY_EXEC_TERMINAL},

@@ -39,11 +39,12 @@ const struct verb verb_run = {
     run,
     "Run a command in a fresh sandbox, then destroy it",
     "echo hello | dayfly run --timeout 10 -- tr a-z A-Z",
-    "The command gets this stdin, stdout and stderr, and runs as root in /workspace.\n"
+    "The command gets this stdin, stdout and stderr, and by default runs as root in /workspace.\n"
     "The exit status is the command's; or 124 if it ran out of time, 125 if Dayfly failed,\n"
     "126 if it cannot be executed, and 127 if it was not found.",
     (const struct flag[]){
         FLAGS_OF(source_flags),
+        FLAGS_OF(identity_flags),
         {"timeout", FLAG_DURATION, &command.timeout_ms, "S", "kill the command after S seconds"},
         {"env", FLAG_LIST, &command.env, "K=V", "set a variable; may be repeated", 'e'},
         {"timings", FLAG_SWITCH, &wants_timings, NULL,

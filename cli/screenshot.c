@@ -98,6 +98,8 @@ static int render(dayfly_sandbox *sandbox, const char *url, const struct format 
     struct dayfly_exec_options command = {
         sizeof command,
         .argv = argv,
+        .cwd = "/",
+        .user = "0",
         .timeout_ms = timeout_ms,
         .on_stdout = take_file,
         .on_stderr = take_error_text,

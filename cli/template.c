@@ -20,17 +20,21 @@ static const struct flag no_bake_flag[] = {
 static int build(char **operands)
 {
     const char *name = operands[0];
-    bool described = options.recipe || options.image || options.rootfs ||
-                     installed_find_recipe(name, (char[PATH_MAX]){0});
+    bool described = options.recipe || options.image || options.rootfs || options.dockerfile;
+    bool resized = options.cpus || options.memory_mib || options.disk_mib || options.cpu;
     char nearby[128];
 
     dayfly_sweep();
+    if (operands[1] && !options.dockerfile)
+        return verb_refuse("a CONTEXT needs --dockerfile");
+    options.build_context = operands[1];
+    options.egress = &egress;
     if (!described && text_format(nearby, sizeof nearby, "%s.recipe", name) &&
         access(nearby, F_OK) == 0)
         options.recipe = nearby;
-    else if (!described && !options.cpus && !options.memory_mib && !options.disk_mib &&
-             !options.cpu)
-        return verb_refuse("there is no %s here, and no --recipe, --image or --rootfs", nearby);
+    else if (!described && !resized && !installed_find_recipe(name, (char[PATH_MAX]){0}))
+        return verb_refuse(
+            "there is no %s here, and no --recipe, --dockerfile, --image or --rootfs", nearby);
 
     TRY(dayfly_template_build(name, &options));
     log_info("template \"%s\" is ready", name);
@@ -39,27 +43,39 @@ static int build(char **operands)
 
 const struct verb verb_template_build = {
     "template build",
-    "NAME",
+    "NAME [CONTEXT]",
     build,
     "Build a template, or replace one",
     "dayfly template build big --cpus 4 --memory 4G",
-    "Without --recipe, base, agent and browser have Dayfly's own recipes, and another name has\n"
-    "./NAME.recipe. With no recipe at all it is base, in the size that the options give.\n"
+    "Without --recipe, it takes ./NAME.recipe, or else Dayfly's own for base, agent, browser and\n"
+    "docker. With no recipe at all it is base, in the size that the options give.\n"
     "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
-    "file, env, setup, start, ready, cpu, cpus, memory, disk.",
+    "file, env, user, cwd, setup, egress, allow, start, ready, warm, cpu, cpus, memory, disk.\n"
+    "A Dockerfile is built in a sandbox. Its CONTEXT is by default the file's directory.\n"
+    "The egress flags apply to its steps (default public) and to a recipe's setup (default none).",
     (const struct flag[]){
         {"recipe", FLAG_TEXT, &options.recipe, "FILE", "the recipe", 'f'},
         {"image", FLAG_TEXT, &options.image, "IMAGE",
          "start from an OCI image: a layout, an archive or docker://NAME"},
         {"rootfs", FLAG_TEXT, &options.rootfs, "TARBALL", "start from a root file system"},
+        {"dockerfile", FLAG_TEXT, &options.dockerfile, "FILE",
+         "start from what a Dockerfile builds"},
+        {"build-arg", FLAG_LIST, &options.build_args, "K=V",
+         "set one of its ARGs; may be repeated"},
+        {"target", FLAG_TEXT, &options.target, "STAGE", "the stage to build (default the last)"},
+        {"registry-auth", FLAG_TEXT, &options.registry_auth, "FILE",
+         "the logins for its images, such as ~/.docker/config.json"},
+        {"start", FLAG_TEXT, &options.start, "CMD", "a command that each sandbox starts"},
+        {"ready", FLAG_TEXT, &options.ready, "CMD", "a create waits until this command succeeds"},
         {"cpu", FLAG_TEXT, &options.cpu, "LEVEL",
          "host, or a baseline for a mixed fleet: x86-64-v2, -v3 or -v4"},
         {"cpus", FLAG_COUNT, &options.cpus, "N", "vCPUs"},
         {"memory", FLAG_SIZE, &options.memory_mib, "SIZE", "memory, such as 512M or 2G"},
         {"disk", FLAG_SIZE, &options.disk_mib, "SIZE", "the disk's size"},
         {"refresh", FLAG_BIT, &options.flags, NULL,
-         "fetch the packages, even if a template has them already", .number = DAYFLY_BUILD_REFRESH},
+         "reuse no other template's packages, and no cached step", .number = DAYFLY_BUILD_REFRESH},
         FLAGS_OF(no_bake_flag),
+        FLAGS_OF(egress_flags),
         {0},
     },
 };

@@ -72,7 +72,7 @@ int attributes_settle(int draft, int dir, const char *name, mode_t mode,
     bool replaces = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
     bool has_old_owner = false;
 
-    if (owner && (!replaces || owner->uid != old.st_uid)) {
+    if (owner && (!replaces || (!choices->keeps_owner && owner->uid != old.st_uid))) {
         TRY(fchown(draft, owner->uid, group_in(dir, owner)));
     } else if (replaces) {
         has_old_owner = fchown(draft, old.st_uid, old.st_gid) == 0;

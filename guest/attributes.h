@@ -15,6 +15,7 @@ struct file_owner {
 struct attribute_choices {
     const struct file_owner *owner; /* may be NULL */
     bool keeps_mode;                /* a file that is replaced keeps its old mode */
+    bool keeps_owner;               /* a file that is replaced keeps its old owner */
 };
 
 /* Changes the owner of the new entry `name` in `dir`, unless `owner` is NULL. It does not follow

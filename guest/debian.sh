@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Settings and functions shared by the scripts that run mmdebstrap.
 
-readonly SUITE=bookworm
+readonly SUITE=${DEBIAN_SUITE:-bookworm}
 
 # DAYFLY_MIRROR is a mirror's URL, or a file of apt's sources. The kernel and the latest fixes are
 # only in the security archive, which mmdebstrap adds only when it uses its default mirror.

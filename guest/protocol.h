@@ -20,6 +20,9 @@
 
 #define TREE_DEPTH_MAX 256
 
+/* The directory of commands and relative paths, unless FRAME_DEFAULTS has named another. */
+#define WORKSPACE "/workspace"
+
 /* The header of every frame. Numbers are little-endian. Text has no terminating NUL, except in a
  * list of strings. */
 struct frame_header {
@@ -50,6 +53,10 @@ enum frame_type {
     /* Works like FRAME_CONNECT, but never reaches a server that listens only on a loopback
      * address. */
     FRAME_CONNECT_OUTWARD = 24,
+    FRAME_DEFAULTS = 25,      /* strings: the user, the directory, then NAME=VALUE variables */
+    FRAME_STAT_DETAILED = 26, /* as FRAME_STAT, but FRAME_DETAILS precedes the entry */
+    FRAME_LIST_DETAILED = 27, /* as FRAME_LIST, but FRAME_DETAILS precedes each entry */
+    FRAME_GET_SPARSE = 28,    /* a file's path; the answer is a FRAME_EXTENT for each piece */
 
     /* From the host, while a command runs. */
     FRAME_INPUT = 30,     /* bytes */
@@ -68,6 +75,10 @@ enum frame_type {
     FRAME_ENTRY = 50, /* struct entry, then its name */
     FRAME_DATA = 51,  /* a piece of a file, or all of a link's target */
     FRAME_END = 52,   /* empty; closes the latest open entry */
+
+    /* From the agent, about a file. */
+    FRAME_DETAILS = 53, /* struct details, then strings: the owner's name and a link's target */
+    FRAME_EXTENT = 54,  /* a uint64_t offset, then the bytes there; the offsets only grow */
 };
 
 struct wake {
@@ -99,7 +110,7 @@ struct exit {
     uint8_t status; /* the exit status, as a shell reports it */
     uint8_t signal; /* the signal that killed the command, or 0 */
     uint8_t timed_out;
-    uint8_t reserved;
+    uint8_t out_of_memory; /* an agent of release 0.1 always sends 0 */
 };
 
 enum {
@@ -117,4 +128,8 @@ struct entry {
     int64_t modified_ns;
     uint32_t mode; /* st_mode */
     uint32_t reserved;
+};
+
+struct details {
+    uint32_t uid, gid;
 };

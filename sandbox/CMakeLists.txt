@@ -3,6 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c template/*.c transfer/*.c)
 add_library(sandbox STATIC ${sources})
 set(parts keeper_protocol bundle store protocol policy jailer snapshot base)
 target_link_libraries(sandbox PUBLIC ${parts})
+target_compile_definitions(sandbox PRIVATE XXH_INLINE_ALL)
 
 # Both forms of libdayfly are made of one object, in which only the public names are global.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/libdayfly.o)

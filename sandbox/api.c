@@ -52,6 +52,15 @@ int api_check_flags(uint64_t flags, uint64_t known, struct error *err)
     return 0;
 }
 
+int api_check_variables(const char *const *list, const char *noun, struct error *err)
+{
+    for (; list && *list; list++) {
+        if (!strchr(*list, '=') || **list == '=')
+            return error_set(err, EINVAL, "the %s \"%.64s\" is not NAME=VALUE", noun, *list);
+    }
+    return 0;
+}
+
 int api_check_callback(int answer, struct error *err)
 {
     return answer ? error_set(err, ECANCELED, "the caller's callback stopped it") : 0;

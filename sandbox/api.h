@@ -22,6 +22,9 @@ void *api_allocate(size_t size);
 /* Fails if `flags` has a bit that `known` lacks. */
 int api_check_flags(uint64_t flags, uint64_t known, struct error *err);
 
+/* Fails unless each string of the list, which may be NULL, is NAME=VALUE. */
+int api_check_variables(const char *const *list, const char *noun, struct error *err);
+
 /* Fails with ECANCELED if `answer`, which a caller's callback returned, is not zero. */
 int api_check_callback(int answer, struct error *err);
 

@@ -1,11 +1,15 @@
 /* Creating a sandbox, from a template's bake or from a snapshot. */
 #include <errno.h>
+#include <inttypes.h>
 
 #include "sandbox/agent.h"
+#include "sandbox/guest_defaults.h"
 #include "sandbox/overrides.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/cold.h"
+#include "sandbox/template/image.h"
+#include "sandbox/template/plan.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/provision.h"
 
@@ -13,6 +17,8 @@ struct creation {
     struct dayfly_create_options options;
     struct progress progress;
     struct overrides overrides;
+    struct size size;
+    struct blob defaults;     /* the request to the agent */
     struct template template; /* stays closed if the sandbox starts from a snapshot */
     struct launch launch;
 };
@@ -20,6 +26,7 @@ struct creation {
 static void creation_close(struct creation *creation)
 {
     overrides_free(&creation->overrides);
+    blob_free(&creation->defaults);
     template_close(&creation->template);
 }
 
@@ -27,18 +34,22 @@ static void creation_close(struct creation *creation)
  * longer offers. The template is then baked again, once. */
 static dayfly_sandbox *from_template(struct creation *creation, struct error *err)
 {
-    const char *name = creation->options.template_name ?: DEFAULT_TEMPLATE;
+    const struct dayfly_create_options *options = &creation->options;
+    char for_image[TEMPLATE_NAME_MAX + 1];
+    const char *name = options->image ? for_image : options->template_name ?: DEFAULT_TEMPLATE;
     AUTO(snapshot_close) struct snapshot settings = SNAPSHOT_INIT;
     AUTO(fd_list_close) struct fd_list refused = {0};
     struct launch launch = creation->launch;
 
-    if (overrides_apply(&creation->overrides, &settings, err) < 0)
+    if (overrides_apply(&creation->overrides, &settings, err) < 0 ||
+        (options->image &&
+         image_prepare(options->image, options->disk_mib, for_image, &creation->progress, err) < 0))
         return NULL;
     for (;;) {
         AUTO(fd_list_close) struct fd_list bake = {0};
 
-        if (template_prepare(&creation->template, name, &bake, &refused, &creation->progress, err) <
-            0)
+        if (template_prepare(&creation->template, name, creation->size, &bake, &refused,
+                             &creation->progress, err) < 0)
             return NULL;
 
         struct snapshot from = bake_as_snapshot(&creation->template, &bake, &settings);
@@ -61,6 +72,18 @@ static dayfly_sandbox *boot(struct launch launch, const struct progress *progres
     return sandbox || !cold_boot_failed_in_guest(err) ? sandbox : cold_boot(launch, progress, err);
 }
 
+static int check_snapshot_size(struct sandbox_spec spec, struct size size, struct error *err)
+{
+    struct sandbox_spec taken = spec;
+
+    if (!spec_resize(&spec, size))
+        return 0;
+    return error_set(err, EINVAL,
+                     "a snapshot keeps its size, which is %" PRIu64 " vCPUs, %" PRIu64
+                     " MiB of memory and %" PRIu64 " MiB of disk",
+                     taken.cpus, taken.memory_mib, taken.disk_mib);
+}
+
 static dayfly_sandbox *from_snapshot(const struct creation *creation, struct error *err)
 {
     AUTO(open_snapshot_close) dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
@@ -73,6 +96,7 @@ static dayfly_sandbox *from_snapshot(const struct creation *creation, struct err
     if (snapshot_open(&snapshot, options->snapshot, cold ? STORED_DISK : STORED_WHOLE,
                       options->transfer, creation->progress, creation->overrides.policy,
                       err) == 0 &&
+        check_snapshot_size(snapshot.files.spec, creation->size, err) == 0 &&
         overrides_apply(&creation->overrides, &snapshot.files, err) == 0 &&
         !(sandbox = cold ? boot(launch, &creation->progress, err) : launch_run(&launch, err)))
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
@@ -80,6 +104,19 @@ static dayfly_sandbox *from_snapshot(const struct creation *creation, struct err
         error_record_hint(err, "with --cold it boots from its disk alone, with its files but "
                                "without its processes");
     return sandbox;
+}
+
+/* A persistent sandbox must have its defaults after a crash too, or its commands would run as root.
+ */
+static int set_defaults(dayfly_sandbox *sandbox, const struct creation *creation, struct error *err)
+{
+    const struct dayfly_create_options *options = &creation->options;
+    bool is_persistent = ttl_is_none(options->ttl_ms) && !(options->flags & DAYFLY_CREATE_ATTACHED);
+
+    TRY(guest_defaults_send(sandbox, &creation->defaults, err));
+    if (creation->defaults.size == 0 || !is_persistent)
+        return 0;
+    return agent_request(sandbox, FRAME_SYNC, NULL, 0, AGENT_LONG_TIMEOUT_MS, err);
 }
 
 /* Runs the template's start command. The time that it needs to get ready does not count against the
@@ -110,11 +147,20 @@ static int read_options(struct creation *creation, const struct dayfly_create_op
     creation->launch.start.cold = options->flags & DAYFLY_CREATE_COLD;
     if (options->snapshot && options->template_name)
         return error_set(err, EINVAL, "a snapshot has its own template, so name only one of them");
+    if (options->image && (options->snapshot || options->template_name))
+        return error_set(err, EINVAL, "an image stands in place of a template or a snapshot");
     if (creation->launch.start.cold && !options->snapshot)
         return error_set(err, EINVAL, "a cold boot starts from a snapshot's disk, so name one");
     if (options->transfer && !(options->snapshot && location_is_url(options->snapshot)))
         return error_set(err, EINVAL,
                          "a key file and trust are for a snapshot at a URL, so name one");
+    creation->size = (struct size){options->cpus, options->memory_mib, options->disk_mib};
+    /* The image's template has a larger disk if its first create asked for one. */
+    if (options->image && !options->disk_mib)
+        creation->size.disk_mib = PLAN_DISK_MIB;
+    TRY(size_check(creation->size, err));
+    TRY(guest_defaults_compose(&creation->defaults, options->user, options->cwd, options->env,
+                               err));
     return overrides_read(&creation->overrides, options->labels, options->egress, err);
 }
 
@@ -133,6 +179,7 @@ static int create(const struct dayfly_create_options *options, dayfly_sandbox **
         return -1;
     TRY(creation.launch.start.cold ? 0
                                    : agent_wake(sandbox, is_copy ? WAKE_COPY : WAKE_FRESH, err));
+    TRY(set_defaults(sandbox, &creation, err));
     TRY(run_start(sandbox, &creation, err));
     TRY(launch_release(sandbox, &creation.launch, err));
     sandbox->timings.started = started;

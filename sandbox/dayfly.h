@@ -42,7 +42,8 @@ const char *dayfly_version(void);
  *   EREMOTEIO  a remote store is unreachable or failing; a retry may succeed
  *   EUCLEAN    data in a remote store is damaged or missing
  *   ETIMEDOUT  the guest does not answer
- *   EPROTO     the guest's answer broke the protocol */
+ *   EPROTO     the guest's answer broke the protocol
+ *   EDQUOT     a build has passed its `storage_max` */
 int dayfly_error_code(void);
 const char *dayfly_error_message(void);
 /* Returns advice on what the user can do about the failure. It may be empty. */
@@ -89,6 +90,16 @@ struct dayfly_create_options {
     const char *snapshot;
     const struct dayfly_transfer_options *transfer; /* how to pull a snapshot that is at a URL */
     dayfly_berth *berth; /* starts the keeper, and gives the sandbox its id */
+    /* An OCI image to start from, instead of a template: a path, or its name in a registry. The
+     * first use builds a template for it, whose name starts with "image-". */
+    const char *image;
+    /* The size, where it is to differ from the template's. The first use of a size bakes the
+     * template again. A snapshot has only the size that it was taken with. */
+    uint64_t cpus, memory_mib, disk_mib;
+    /* The defaults of the sandbox's commands and files, which amend those of its template or its
+     * snapshot. `cwd` is created if it is missing. Forks and snapshots inherit them. */
+    const char *const *env; /* "NAME=VALUE", ending with NULL; at most 64 KiB */
+    const char *user, *cwd;
 };
 
 /* Creates a sandbox, and returns once its guest has answered. The first use of a template builds
@@ -301,8 +312,8 @@ struct dayfly_exec_options {
     uint64_t flags;
     const char *const *argv; /* ending with NULL; no shell is involved */
     const char *const *env;  /* "NAME=VALUE", ending with NULL */
-    const char *cwd;         /* default /workspace */
-    const char *user;        /* a name or a number; default root */
+    const char *cwd;         /* default the sandbox's, or /workspace */
+    const char *user;        /* USER or USER:GROUP, by name or number; default the sandbox's */
     /* After this time, the command is killed with all the processes that it started. By default
      * there is no timeout. */
     uint64_t timeout_ms;
@@ -323,6 +334,7 @@ struct dayfly_exec_result {
     int timed_out;
     int pid; /* a detached command's pid in the guest */
     uint64_t duration_us;
+    uint64_t out_of_memory; /* 1 if the guest's kernel killed the command for lack of memory */
 };
 
 /* Runs a command and waits for it to end. This call succeeds even if the command fails. */
@@ -345,7 +357,7 @@ void dayfly_command_resize(dayfly_command *command, uint16_t rows, uint16_t colu
  * processes that it started. */
 void dayfly_command_close(dayfly_command *command);
 
-/* ---- Files. A relative path in the guest starts at /workspace. ---- */
+/* ---- Files. A relative path in the guest starts at the sandbox's directory. ---- */
 
 /* These functions copy a file or a tree. If the destination is a directory or ends in a slash, the
  * copy goes inside it; otherwise the copy gets that name. Missing parent directories are created,
@@ -399,8 +411,8 @@ struct dayfly_write_options {
 /* Writes one file, which appears whole or not at all, and creates missing parent directories. If
  * `path` is a symbolic link, it writes the file at the end of the chain. A file that is replaced
  * keeps its extended attributes, and also its mode and owner unless the options set them. By
- * default a new file belongs to root and has mode 0644. Fails with ENOTSUP if the sandbox comes
- * from an old snapshot whose agent cannot do what is asked. */
+ * default a new file belongs to the sandbox's user and has mode 0644. Fails with ENOTSUP if the
+ * sandbox comes from an old snapshot whose agent cannot do what is asked. */
 int dayfly_write(dayfly_sandbox *sandbox, const char *path,
                  const struct dayfly_write_options *options);
 /* Short forms of dayfly_write, with a mode and no user. */
@@ -425,7 +437,12 @@ struct dayfly_entry {
     const char *name;
     uint64_t size;
     int64_t modified_ns; /* since 1970 */
-    uint32_t mode;       /* as st_mode */
+    uint32_t mode;       /* as st_mode, which includes the type */
+    /* The owner's name, or its number if it has none. In a sandbox from a snapshot of release 0.1,
+     * this is NULL, and the fields below it are zero. */
+    const char *owner;
+    uint32_t uid, gid;
+    const char *link_target; /* NULL for anything but a symbolic link */
 };
 
 typedef int dayfly_entry_fn(void *context, const struct dayfly_entry *entry);
@@ -545,7 +562,7 @@ int dayfly_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port);
 
 enum {
     DAYFLY_BUILD_NO_BAKE = 1 << 0, /* leave the bake, which needs KVM, to the first use */
-    DAYFLY_BUILD_REFRESH = 1 << 1, /* fetch the packages even if a template has them already */
+    DAYFLY_BUILD_REFRESH = 1 << 1, /* reuse no packages of another template, and no cached step */
 };
 
 /* If no recipe is given, a template that Dayfly ships is built from its shipped recipe, and any
@@ -559,8 +576,23 @@ struct dayfly_build_options {
     uint64_t cpus, memory_mib, disk_mib;
     dayfly_progress_fn *progress;
     void *context;
-    const char *cpu;         /* "host", or a baseline: "x86-64-v2", "x86-64-v3" or "x86-64-v4" */
-    const char *recipe_text; /* a recipe as text; its host paths must be absolute */
+    const char *cpu;           /* "host", or a baseline: "x86-64-v2", "x86-64-v3" or "x86-64-v4" */
+    const char *recipe_text;   /* a recipe as text; its host paths must be absolute */
+    const char *start, *ready; /* as in a recipe */
+
+    /* The network of the Dockerfile's steps, which by default is the public internet, and that of
+     * the recipe's `setup`, which by default is none. */
+    const struct dayfly_egress *egress;
+
+    /* A Dockerfile, in place of Debian: a file, or else its text. It is built in a sandbox. */
+    const char *dockerfile, *dockerfile_text;
+    /* A directory, which by default is the file's. Or it is a tar archive, and `dockerfile` is then
+     * a path inside that. */
+    const char *build_context;
+    const char *const *build_args; /* "NAME=VALUE", ending with NULL */
+    const char *target;            /* the stage to build; default the last */
+    const char *registry_auth;     /* a file of logins for the builder, like Docker's config.json */
+    uint64_t storage_max;          /* the most bytes that it may add to the store; 0 for any */
 };
 
 /* Builds a template. A failed build changes nothing. When a template is replaced or removed, its

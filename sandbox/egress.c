@@ -67,7 +67,7 @@ int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
     return options.ceiling ? ceiling_check(&options.ceiling->limits, change, err) : 0;
 }
 
-static int send_change(dayfly_sandbox *sandbox, json_t *change, struct error *err)
+int egress_send_change(dayfly_sandbox *sandbox, json_t *change, struct error *err)
 {
     AUTO_CLOSE int packed = policy_pack(change, err);
 
@@ -83,7 +83,7 @@ int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egres
     TRY(egress_compose_change(change, &ceiling, egress, last_error()));
     if (ceiling)
         ceiling_clamp_change(&ceiling->limits, change);
-    return send_change(sandbox, change, last_error());
+    return egress_send_change(sandbox, change, last_error());
 }
 
 struct shown {
@@ -205,5 +205,5 @@ int dayfly_ceiling_apply(const dayfly_ceiling *ceiling, dayfly_sandbox *sandbox)
     TRY(inspect(sandbox, false, tighten, &tightening));
 
     AUTO_JSON *change = tightening.change;
-    return change ? send_change(sandbox, change, last_error()) : 0;
+    return change ? egress_send_change(sandbox, change, last_error()) : 0;
 }

@@ -13,3 +13,6 @@ struct dayfly_ceiling {
  * `given` may be NULL. */
 int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
                           const struct dayfly_egress *given, struct error *err);
+
+/* Applies a change in that format to a live sandbox. */
+int egress_send_change(dayfly_sandbox *sandbox, json_t *change, struct error *err);

@@ -96,10 +96,7 @@ static int check_options(const struct dayfly_exec_options *options, struct error
         return error_set(err, EINVAL, "a detached command has no input and no terminal");
     if (options->flags & DAYFLY_EXEC_INPUT_FD && (options->input_size || options->input_fd < 0))
         return error_set(err, EINVAL, "the input is either a buffer or a valid descriptor");
-    for (const char *const *variable = options->env; variable && *variable; variable++) {
-        if (!strchr(*variable, '=') || **variable == '=')
-            return error_set(err, EINVAL, "the variable \"%.64s\" is not NAME=VALUE", *variable);
-    }
+    TRY(api_check_variables(options->env, "variable", err));
     return check_sizes(options, err);
 }
 
@@ -271,6 +268,7 @@ static int take_frame(dayfly_command *command, struct dayfly_exec_result *result
     result->status = exit.status;
     result->signal = exit.signal;
     result->timed_out = exit.timed_out != 0;
+    result->out_of_memory = exit.out_of_memory != 0;
     return 1;
 }
 

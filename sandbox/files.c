@@ -1,62 +1,15 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "guest/tree.h"
-#include "sandbox/agent.h"
+#include "sandbox/file_request.h"
 #include "sandbox/old_agent.h"
 
-#define LISTING_MAX (UINT64_C(1) << 20)
 #define NEW_FILE_MODE 0644
 #define STATUS_FILE "/proc/thread-self/status"
 #define UMASK_FIELD "\nUmask:"
-
-/* One request about one path. */
-struct file_request {
-    dayfly_sandbox *sandbox;
-    struct channel channel;
-    struct error *err;
-};
-
-static void request_close(struct file_request *request)
-{
-    channel_close(&request->channel);
-}
-
-#define REQUEST(name, handle) \
-    AUTO(request_close) struct file_request name = {handle, CHANNEL_INIT, last_error()}
-
-static int check_path(const char *path, struct error *err)
-{
-    if (!path || !path[0] || strlen(path) >= PATH_MAX)
-        return error_set(err, EINVAL, "the guest's path is empty or too long");
-    return 0;
-}
-
-static int request_start(struct file_request *request, enum frame_type type, const char *path)
-{
-    bool reads = type == FRAME_GET || type == FRAME_STAT || type == FRAME_LIST;
-
-    TRY(check_path(path, request->err));
-    TRY(agent_connect(request->sandbox, &request->channel,
-                      reads ? FULL_DISK_IGNORE : FULL_DISK_FAIL, request->err));
-    return channel_send(&request->channel, type, path, strlen(path), NULL, 0, request->err);
-}
-
-/* Reads the agent's final answer. If the agent fails while we are sending, it sends the cause
- * before it closes the connection, so this also reads after a reset. */
-static int request_finish(struct file_request *request, int result)
-{
-    struct frame frame;
-
-    if (result < 0 && (request->err->code != ECONNRESET || request->channel.fd < 0))
-        return agent_explain(request->sandbox, request->err);
-    if (channel_expect(&request->channel, FRAME_DONE, &frame, request->err) < 0 || result < 0)
-        return agent_explain(request->sandbox, request->err);
-    return 0;
-}
 
 static int note_capacity(void *capacity, const struct dayfly_info *info)
 {
@@ -118,11 +71,11 @@ int dayfly_copy_out_with(dayfly_sandbox *sandbox, const char *guest_path, const 
     TRY(read_umask(&guard.umask, request.err));
     TRY(check_destination(host_path, request.err));
     TRY(dayfly_inspect(sandbox, note_capacity, &capacity));
-    if (request_start(&request, FRAME_GET, guest_path) < 0)
-        return request_finish(&request, -1);
+    if (file_request_start(&request, FRAME_GET, guest_path) < 0)
+        return file_request_finish(&request, -1);
     tree_name(guest_path, name);
-    return request_finish(&request, tree_receive_guarded(&request.channel, host_path, name,
-                                                         capacity, &guard, request.err));
+    return file_request_finish(&request, tree_receive_guarded(&request.channel, host_path, name,
+                                                              capacity, &guard, request.err));
 }
 
 int dayfly_copy_out(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path)
@@ -169,9 +122,9 @@ static int put_upload(void *context, const char *path, uint32_t mode)
 {
     const struct upload *upload = context;
     REQUEST(request, upload->sandbox);
-    int result = request_start(&request, FRAME_PUT, path);
+    int result = file_request_start(&request, FRAME_PUT, path);
 
-    return request_finish(&request, result < 0 ? -1 : send_upload(&request, upload, mode));
+    return file_request_finish(&request, result < 0 ? -1 : send_upload(&request, upload, mode));
 }
 
 static int upload_to_old_agent(struct upload *upload, const char *path, uint32_t mode,
@@ -199,7 +152,7 @@ static int request_write(struct file_request *request, const char *path, const c
     char strings[LOGIN_NAME_MAX + PATH_MAX];
     struct frame answer;
 
-    TRY(check_path(path, request->err));
+    TRY(file_request_check_path(path, request->err));
     if (user && (!user[0] || strlen(user) >= LOGIN_NAME_MAX))
         return error_set(request->err, EINVAL, "the user's name is empty or too long");
 
@@ -218,9 +171,9 @@ static int write_upload(struct upload *upload, const char *path)
     uint32_t mode = has_mode ? upload->options.mode & ACCESSPERMS : NEW_FILE_MODE;
 
     if (request_write(&request, path, upload->options.user, keeps_mode) == 0)
-        return request_finish(&request, send_upload(&request, upload, mode));
+        return file_request_finish(&request, send_upload(&request, upload, mode));
     return request.err->code == ENOTSUP ? upload_to_old_agent(upload, path, mode, keeps_mode)
-                                        : request_finish(&request, -1);
+                                        : file_request_finish(&request, -1);
 }
 
 int dayfly_copy_in(dayfly_sandbox *sandbox, const char *host_path, const char *guest_path)
@@ -272,7 +225,7 @@ static int receive_file(struct file_request *request, const char *path, dayfly_s
     uint64_t capacity;
 
     TRY(dayfly_inspect(request->sandbox, note_capacity, &capacity));
-    TRY(request_start(request, FRAME_GET, path));
+    TRY(file_request_start(request, FRAME_GET, path));
     TRY(channel_receive(&request->channel, &frame, request->err));
     if (!entry_read(&frame, &entry, request->err))
         return -1;
@@ -297,63 +250,12 @@ int dayfly_read_sized_file(dayfly_sandbox *sandbox, const char *path, dayfly_siz
 {
     REQUEST(request, sandbox);
 
-    return request_finish(&request, receive_file(&request, path, note_size, take, context));
+    return file_request_finish(&request, receive_file(&request, path, note_size, take, context));
 }
 
 int dayfly_read_file(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take, void *context)
 {
     return dayfly_read_sized_file(sandbox, path, NULL, take, context);
-}
-
-static int report_entry(struct file_request *request, struct frame *frame, dayfly_entry_fn *report,
-                        void *context)
-{
-    struct entry entry;
-    const char *name = entry_read(frame, &entry, request->err);
-
-    if (!name)
-        return -1;
-
-    struct dayfly_entry public = {name, entry.size, entry.modified_ns, entry.mode};
-    return api_check_callback(report(context, &public), request->err);
-}
-
-int dayfly_stat(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report, void *context)
-{
-    REQUEST(request, sandbox);
-    struct frame frame;
-
-    if (request_start(&request, FRAME_STAT, path) < 0 ||
-        channel_receive(&request.channel, &frame, request.err) < 0)
-        return request_finish(&request, -1);
-    return request_finish(&request, report_entry(&request, &frame, report, context));
-}
-
-static int receive_listing(struct file_request *request, const char *path, dayfly_entry_fn *report,
-                           void *context)
-{
-    struct frame frame;
-
-    TRY(request_start(request, FRAME_LIST, path));
-    for (uint64_t count = 0;; count++) {
-        TRY(channel_receive(&request->channel, &frame, request->err));
-        if (frame.type == FRAME_DONE)
-            return 0;
-        if (count == LISTING_MAX)
-            return error_set(request->err, EFBIG, "%s has more than %" PRIu64 " entries", path,
-                             count);
-        TRY(report_entry(request, &frame, report, context));
-    }
-}
-
-int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
-                          void *context)
-{
-    REQUEST(request, sandbox);
-
-    if (receive_listing(&request, path, report, context) < 0)
-        return agent_explain(sandbox, request.err);
-    return 0;
 }
 
 int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
@@ -362,8 +264,8 @@ int dayfly_remove(dayfly_sandbox *sandbox, const char *path, uint64_t flags)
 
     TRY(api_check_flags(flags, DAYFLY_REMOVE_RECURSIVE, request.err));
 
-    int result = request_start(&request, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
+    int result = file_request_start(&request, flags ? FRAME_REMOVE_TREE : FRAME_REMOVE, path);
     if (flags)
         request.channel.timeout_ms = AGENT_LONG_TIMEOUT_MS;
-    return request_finish(&request, result);
+    return file_request_finish(&request, result);
 }

@@ -116,7 +116,7 @@ int bake_open(const struct template *template, struct fd_list *files, struct err
     fd_list_close(files);
     TRY(stamp_make(&now, template, err));
 
-    AUTO_CLOSE int folder = folder_open(template->folder, TEMPLATE_BAKE);
+    AUTO_CLOSE int folder = folder_open(template_bake_parent(template), TEMPLATE_BAKE);
     if (folder < 0)
         return errno == ENOENT ? stale(template, err) : error_errno(err, "cannot open the bake");
     if (file_read(folder, BAKE_STAMP, sizeof now.text, &stored, err) < 0)
@@ -132,4 +132,14 @@ int bake_open(const struct template *template, struct fd_list *files, struct err
                                    : error_errno(err, "cannot open the bake");
     }
     return 0;
+}
+
+uint64_t bake_bytes(int folder)
+{
+    AUTO_CLOSE int bake = folder_open(folder, TEMPLATE_BAKE);
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < BAKE_FILE_COUNT; i++)
+        bytes += file_bytes_used(bake, bake_file_names[i]);
+    return bytes;
 }

@@ -27,3 +27,6 @@ int stamp_make(struct stamp *stamp, const struct template *template, struct erro
 
 /* Opens the bake's files. Fails with ESTALE if there is no bake for this CPU and this build. */
 int bake_open(const struct template *template, struct fd_list *files, struct error *err);
+
+/* Returns the disk space that the bake in a template's folder takes, or 0 if there is none. */
+uint64_t bake_bytes(int folder);

@@ -23,6 +23,7 @@ static const struct {
     [HOME_INCOMING] = {"/var/lib/dayfly/incoming", "incoming"},
     [HOME_BERTHS] = {"/run/dayfly/berths", "run/berths"},
     [HOME_HUGE_LAYERS] = {"/run/dayfly/huge-layers", "run/huge-layers"},
+    [HOME_BUILD_CACHES] = {"/var/lib/dayfly/build-caches", "build-caches"},
 };
 
 static char prefix[PATH_MAX];

@@ -10,17 +10,18 @@
 
 /* The folders of the store. Setting DAYFLY_HOME moves them all. */
 enum home_folder {
-    HOME_RUN,         /* a folder for each live sandbox */
-    HOME_TEMPLATES,   /* a folder for each template */
-    HOME_DISKS,       /* sandboxes' layers as unnamed files, links to them, and drafts */
-    HOME_SNAPSHOTS,   /* a folder for each named snapshot */
-    HOME_HIBERNATED,  /* a folder for each hibernated sandbox */
-    HOME_PERSISTENT,  /* the disk of each persistent sandbox that is not hibernated */
-    HOME_ENDED,       /* the records of the sandboxes that have ended */
-    HOME_SERVICE,     /* dayflyd's keys and audit log */
-    HOME_INCOMING,    /* the files of unfinished pulls */
-    HOME_BERTHS,      /* a socket for each allocation that waits for its sandbox */
-    HOME_HUGE_LAYERS, /* a folder for each template that has been used; see huge_cache.h */
+    HOME_RUN,          /* a folder for each live sandbox */
+    HOME_TEMPLATES,    /* a folder for each template */
+    HOME_DISKS,        /* sandboxes' layers as unnamed files, links to them, and drafts */
+    HOME_SNAPSHOTS,    /* a folder for each named snapshot */
+    HOME_HIBERNATED,   /* a folder for each hibernated sandbox */
+    HOME_PERSISTENT,   /* the disk of each persistent sandbox that is not hibernated */
+    HOME_ENDED,        /* the records of the sandboxes that have ended */
+    HOME_SERVICE,      /* dayflyd's keys and audit log */
+    HOME_INCOMING,     /* the files of unfinished pulls */
+    HOME_BERTHS,       /* a socket for each allocation that waits for its sandbox */
+    HOME_HUGE_LAYERS,  /* a folder for each template that has been used; see huge_cache.h */
+    HOME_BUILD_CACHES, /* a folder for each name that a Dockerfile has been built under */
 };
 
 #define HOME_NAME_MAX 63

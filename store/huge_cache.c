@@ -18,17 +18,19 @@
 #define MEMORY_SHARE 16
 
 struct layer_name {
-    char text[80];
+    char text[112];
 };
 
-/* The time tells the image from an earlier file that had its inode number. */
+/* The name starts with the size. The time tells the image from an earlier file that had its inode
+ * number. */
 static struct layer_name name_of(const struct snapshot *snapshot)
 {
     struct stat image = {0};
     struct layer_name name;
 
     fstat(snapshot->memory.fds[0], &image);
-    text_format(name.text, sizeof name.text, "%lx-%lx-%lx.%lx", image.st_dev, image.st_ino,
+    text_format(name.text, sizeof name.text, "%s.%lx-%lx-%lx.%lx",
+                spec_size_name(&snapshot->spec).text, image.st_dev, image.st_ino,
                 image.st_mtim.tv_sec, image.st_mtim.tv_nsec);
     return name;
 }
@@ -93,7 +95,7 @@ int huge_cache_add(const struct snapshot *bake, struct error *err)
     AUTO_CLOSE int made_meanwhile = huge_cache_find(bake);
     if (made_meanwhile >= 0)
         return 0;
-    TRY(folder_remove(cache, template_name, err));
+    huge_cache_remove_size(template_name, spec_size_name(&bake->spec).text);
 
     AUTO_CLOSE int folder = folder_make(cache, template_name, 0700, err);
     return folder < 0 ? -1 : write_layer(folder, bake, err);
@@ -105,4 +107,17 @@ void huge_cache_remove(const char *template_name)
 
     if (cache >= 0)
         folder_remove(cache, template_name, &(struct error){0});
+}
+
+void huge_cache_remove_size(const char *template_name, const char *size_name)
+{
+    AUTO_CLOSE int folder = home_find_entry(HOME_HUGE_LAYERS, template_name);
+    AUTO(folder_close) DIR *listing = folder_list(folder, ".");
+
+    for (const char *name; listing && (name = folder_next(listing));) {
+        const char *rest = text_after(name, size_name);
+
+        if (rest && rest[0] == '.')
+            unlinkat(folder, name, 0);
+    }
 }

@@ -10,10 +10,11 @@
  */
 int huge_cache_find(const struct snapshot *snapshot);
 
-/* Makes the huge layer of a bake, in place of the template's earlier one. It does nothing if
+/* Makes the huge layer of a bake, in place of the earlier one of its size. It does nothing if
  * another process is doing so. The layer's memory is charged to the caller's cgroup for as long as
  * it exists. */
 int huge_cache_add(const struct snapshot *bake, struct error *err);
 
-/* Removes the template's huge layer. Sandboxes that use it keep it. */
+/* These remove a template's huge layers, or that of one size. Sandboxes keep those they use. */
 void huge_cache_remove(const char *template_name);
+void huge_cache_remove_size(const char *template_name, const char *size_name);

@@ -1,6 +1,7 @@
 #include "store/spec.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "base/text.h"
 
@@ -17,6 +18,43 @@ const struct field spec_fields[] = {
     {"labels", FIELD_OBJECT, IN_SPEC(labels), true},
     {0},
 };
+
+static int check_range(const char *name, uint64_t value, uint64_t min, uint64_t max,
+                       const char *unit, struct error *err)
+{
+    if (value != 0 && (value < min || value > max))
+        return error_set(err, EINVAL, "%s must be from %" PRIu64 " to %" PRIu64 "%s", name, min,
+                         max, unit);
+    return 0;
+}
+
+int size_check(struct size size, struct error *err)
+{
+    TRY(check_range("cpus", size.cpus, 1, SPEC_CPUS_MAX, "", err));
+    TRY(check_range("memory", size.memory_mib, SPEC_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX, " MiB",
+                    err));
+    return check_range("disk", size.disk_mib, SPEC_DISK_MIB_MIN, SPEC_DISK_MIB_MAX, " MiB", err);
+}
+
+bool spec_resize(struct sandbox_spec *spec, struct size size)
+{
+    struct size before = {spec->cpus, spec->memory_mib, spec->disk_mib};
+
+    spec->cpus = size.cpus ?: spec->cpus;
+    spec->memory_mib = size.memory_mib ?: spec->memory_mib;
+    spec->disk_mib = size.disk_mib ?: spec->disk_mib;
+    return spec->cpus != before.cpus || spec->memory_mib != before.memory_mib ||
+           spec->disk_mib != before.disk_mib;
+}
+
+struct size_name spec_size_name(const struct sandbox_spec *spec)
+{
+    struct size_name name;
+
+    text_format(name.text, sizeof name.text, "%" PRIu64 "-%" PRIu64 "-%" PRIu64, spec->cpus,
+                spec->memory_mib, spec->disk_mib);
+    return name;
+}
 
 int label_check(const char *key, const char *value, struct error *err)
 {

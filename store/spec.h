@@ -5,6 +5,8 @@
 #include "store/home.h"
 
 #define SPEC_CPUS_MAX 32
+#define SPEC_MEMORY_MIB_MIN 128
+#define SPEC_DISK_MIB_MIN 16
 #define SPEC_MEMORY_MIB_MAX (1024 * KIB)
 #define SPEC_DISK_MIB_MAX (1024 * KIB)
 
@@ -20,6 +22,23 @@ struct sandbox_spec {
 
 /* The spec's keys in a manifest, and in the messages between the library and a keeper. */
 extern const struct field spec_fields[];
+
+/* A size that a caller asks for. A member that is zero asks for no change. */
+struct size {
+    uint64_t cpus, memory_mib, disk_mib;
+};
+
+int size_check(struct size size, struct error *err);
+
+/* Gives the spec that size. Returns true if it had another. */
+bool spec_resize(struct sandbox_spec *spec, struct size size);
+
+struct size_name {
+    char text[32];
+};
+
+/* Returns the spec's size as a file's name: CPUS-MEMORY-DISK. */
+struct size_name spec_size_name(const struct sandbox_spec *spec);
 
 int label_check(const char *key, const char *value, struct error *err);
 int labels_check_count(json_t *labels, struct error *err);

@@ -30,6 +30,12 @@ static const struct field manifest_fields[] = {
     {"start", FIELD_STRING, IN_TEMPLATE(start), .max = MANIFEST_SIZE_MAX},
     {"ready", FIELD_STRING, IN_TEMPLATE(ready), .max = MANIFEST_SIZE_MAX},
     {"warm", FIELD_STRINGS, IN_TEMPLATE(warm), .max = MANIFEST_SIZE_MAX},
+    {"setup_egress", FIELD_OBJECT, IN_TEMPLATE(setup_egress)},
+    /* Where a manifest has both of a pair, the later row wins. */
+    {"image_user", FIELD_STRING, IN_TEMPLATE(user), .max = MANIFEST_SIZE_MAX},
+    {"user", FIELD_STRING, IN_TEMPLATE(user), .max = MANIFEST_SIZE_MAX},
+    {"image_cwd", FIELD_STRING, IN_TEMPLATE(cwd), .max = MANIFEST_SIZE_MAX},
+    {"cwd", FIELD_STRING, IN_TEMPLATE(cwd), .max = MANIFEST_SIZE_MAX},
     {"bake_start", FIELD_BOOL, IN_TEMPLATE(bake_start)},
     {0},
 };
@@ -81,8 +87,14 @@ void template_close(struct template *template)
 {
     fd_close(&template->folder);
     fd_close(&template->root_disk);
+    fd_close(&template->size_folder);
     json_decref(template->manifest);
     *template = (struct template)TEMPLATE_INIT;
+}
+
+int template_bake_parent(const struct template *template)
+{
+    return template->size_folder >= 0 ? template->size_folder : template->folder;
 }
 
 bool template_defers_start(const struct template *template)

@@ -14,17 +14,10 @@
 
 const char *const bundle_kinds[] = {"snapshot", "template", NULL};
 
-const char *const bundle_template_files[] = {TEMPLATE_MANIFEST,
-                                             TEMPLATE_KERNEL,
-                                             TEMPLATE_BZIMAGE,
-                                             TEMPLATE_MODULES,
-                                             TEMPLATE_ROOT_DISK,
-                                             BUNDLE_TREE,
-                                             TEMPLATE_BAKE "/stamp",
-                                             TEMPLATE_BAKE "/state",
-                                             TEMPLATE_BAKE "/memory",
-                                             TEMPLATE_BAKE "/disk",
-                                             NULL};
+const char *const bundle_template_files[] = {
+    TEMPLATE_MANIFEST,      TEMPLATE_KERNEL,         TEMPLATE_BZIMAGE,      TEMPLATE_MODULES,
+    TEMPLATE_MODULE_TREE,   TEMPLATE_ROOT_DISK,      BUNDLE_TREE,           TEMPLATE_BAKE "/stamp",
+    TEMPLATE_BAKE "/state", TEMPLATE_BAKE "/memory", TEMPLATE_BAKE "/disk", NULL};
 
 struct listed {
     uint64_t version;

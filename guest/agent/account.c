@@ -9,6 +9,9 @@
 #include "base/text.h"
 
 #define LINE_SIZE (8 * KIB)
+#define ID_MAX (UINT32_MAX - 1)
+
+static const struct account root = {0, {0}, 1, "root", "/root"};
 
 static void close_stream(FILE **stream)
 {
@@ -48,20 +51,55 @@ static void add_groups(struct account *account)
     }
 }
 
+static bool find_group(const char *name, uint64_t *gid)
+{
+    if (text_to_number(name, ID_MAX, gid))
+        return true;
+
+    AUTO(close_stream) FILE *file = fopen("/etc/group", "re");
+    struct group entry, *found;
+    char line[LINE_SIZE];
+
+    while (file && fgetgrent_r(file, &entry, line, sizeof line, &found) == 0) {
+        *gid = entry.gr_gid;
+        if (strcmp(entry.gr_name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+void account_find_uid(struct account *account, uid_t uid)
+{
+    if (find_user(account, NULL, &(uint64_t){uid}))
+        return;
+    *account = uid == 0 ? root : (struct account){uid, {uid}, 1, .home = "/"};
+    if (uid != 0)
+        text_format(account->name, sizeof account->name, "%u", uid);
+}
+
 int account_find(struct account *account, const char *user, struct error *err)
 {
-    uint64_t uid = 0;
-    bool numeric = text_to_number(user, UINT32_MAX - 1, &uid);
+    const char *group = strchr(user, ':');
+    char name[LOGIN_NAME_MAX];
+    uint64_t id;
 
     if (!user[0]) {
-        *account = (struct account){0, {0}, 1, "root", "/root"};
-    } else if (find_user(account, user, numeric ? &uid : NULL)) {
-        add_groups(account);
-    } else if (numeric) {
-        *account = (struct account){(uid_t)uid, {(gid_t)uid}, 1, .home = "/"};
-        text_copy(account->name, sizeof account->name, user);
-    } else {
-        return error_set(err, ENOENT, "the guest has no user \"%s\"", user);
+        *account = root;
+        return 0;
     }
+    text_format(name, sizeof name, "%.*s", (int)strcspn(user, ":"), user);
+    if (text_to_number(name, ID_MAX, &id))
+        account_find_uid(account, (uid_t)id);
+    else if (strcmp(name, root.name) == 0)
+        account_find_uid(account, 0);
+    else if (!find_user(account, name, NULL))
+        return error_set(err, ENOENT, "the guest has no user \"%s\"", name);
+
+    if (!group || !group[1])
+        add_groups(account);
+    else if (find_group(group + 1, &id))
+        account->groups[0] = (gid_t)id;
+    else
+        return error_set(err, ENOENT, "the guest has no group \"%s\"", group + 1);
     return 0;
 }

@@ -16,5 +16,9 @@ struct account {
     char home[256];
 };
 
-/* Looks up `user`, which is a name in /etc/passwd, a numeric uid, or empty for root. */
+/* Looks up a uid, without its further groups. If /etc/passwd lacks it, its name is its number. */
+void account_find_uid(struct account *account, uid_t uid);
+
+/* Looks up `user`, which is a name in /etc/passwd, a numeric uid, or empty for root. If it ends in
+ * ":GROUP", that is the account's only group. */
 int account_find(struct account *account, const char *user, struct error *err);

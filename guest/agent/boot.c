@@ -2,18 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
+#include "base/file.h"
 #include "base/folder.h"
+#include "base/log.h"
 #include "guest/agent/hosts.h"
 #include "guest/agent/interfaces.h"
+#include "guest/agent/modules.h"
+#include "guest/protocol.h"
 
 #define ROOT_DISK "/dev/vda"
 #define NEW_ROOT "/new-root"
+#define RUN_DEPTH_MAX 16
 #define SAFE (MS_NOSUID | MS_NODEV)
 
 struct mount_point {
@@ -46,25 +50,11 @@ static const char *const links[][2] = {
     {"/proc/self/fd/2", "/dev/stderr"},
 };
 
-static int load_module(const char *path, struct error *err)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0 || (syscall(SYS_finit_module, fd, "", 0) < 0 && errno != EEXIST))
-        return error_errno(err, "cannot load %s", path);
-    return 0;
-}
-
-/* The modules' file names sort in dependency order. */
-static int load_modules(struct error *err)
-{
-    AUTO(globfree) glob_t found = {0};
-
-    glob("/modules/*.ko", 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        TRY(load_module(found.gl_pathv[i], err));
-    return folder_remove(AT_FDCWD, "/modules", err);
-}
+/* A watcher of a large node_modules needs more than the kernel allows a small machine. */
+static const char *const sysctls[][2] = {
+    {"/proc/sys/fs/inotify/max_user_watches", "1048576"},
+    {"/proc/sys/fs/inotify/max_user_instances", "1024"},
+};
 
 static int mount_all(const struct mount_point *points, size_t count, struct error *err)
 {
@@ -83,6 +73,47 @@ static int enter_root(struct error *err)
     return 0;
 }
 
+static void copy_folder(int from, int to, unsigned depth_left);
+
+static void copy_entry(int from, int to, const char *name, mode_t mode, unsigned depth_left)
+{
+    char target[PATH_MAX] = "";
+
+    if (S_ISLNK(mode)) {
+        if (readlinkat(from, name, target, sizeof target - 1) > 0 &&
+            symlinkat(target, to, name) < 0)
+            log_warning("cannot copy the link %s into /run", name);
+    } else if (S_ISDIR(mode)) {
+        AUTO_CLOSE int source = folder_open(from, name);
+        AUTO_CLOSE int copy = folder_make(to, name, 0700, &(struct error){0});
+
+        copy_folder(source, copy, depth_left - 1);
+    } else if (S_ISREG(mode)) {
+        AUTO_CLOSE int source = openat(from, name, O_RDONLY | O_CLOEXEC);
+        AUTO_CLOSE int copy = openat(to, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+        if (sendfile(copy, source, NULL, GIB) < 0)
+            log_warning("cannot copy the file %s into /run", name);
+    }
+}
+
+/* Copies what an image has in /run, which the tmpfs there hides. The guest boots even if some of it
+ * cannot be copied. */
+static void copy_folder(int from, int to, unsigned depth_left)
+{
+    AUTO(folder_close) DIR *listing = depth_left > 0 ? folder_list(from, ".") : NULL;
+    struct stat info;
+
+    for (const char *name; listing && (name = folder_next(listing));) {
+        if (fstatat(from, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        copy_entry(from, to, name, info.st_mode, depth_left);
+        if (fchownat(to, name, info.st_uid, info.st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+            (!S_ISLNK(info.st_mode) && fchmodat(to, name, info.st_mode & ALLPERMS, 0) < 0))
+            log_warning("cannot give %s in /run its owner and its mode", name);
+    }
+}
+
 /* Creates the standard links and directories that an image may lack, and enters the workspace. */
 static int create_standard_paths(struct error *err)
 {
@@ -93,6 +124,8 @@ static int create_standard_paths(struct error *err)
     if (mkdir("/tmp", 0) == 0)
         chmod("/tmp", S_ISVTX | ACCESSPERMS);
     mkdir("/run/lock", 0755);
+    mkdir("/var", 0755);
+    mkdir("/var/log", 0755);
     mkdir(WORKSPACE, 0755);
     return chdir(WORKSPACE) < 0 ? error_errno(err, "cannot enter %s", WORKSPACE) : 0;
 }
@@ -103,11 +136,19 @@ int boot_system(struct error *err)
 
     umask(022);
     setrlimit(RLIMIT_NOFILE, &open_files);
-    TRY(load_modules(err));
+    TRY(modules_load_early(err));
     TRY(mount_all(early_mounts, ARRAY_LEN(early_mounts), err));
     TRY(enter_root(err));
+
+    AUTO_CLOSE int run_on_disk = folder_open(AT_FDCWD, "/run");
     TRY(mount_all(mounts, ARRAY_LEN(mounts), err));
+
+    AUTO_CLOSE int run = folder_open(AT_FDCWD, "/run");
+    copy_folder(run_on_disk, run, RUN_DEPTH_MAX);
     TRY(create_standard_paths(err));
+    TRY(modules_enable_loading(err));
+    for (size_t i = 0; i < ARRAY_LEN(sysctls); i++)
+        TRY(file_set(AT_FDCWD, sysctls[i][0], sysctls[i][1], err));
     hosts_init();
     return interfaces_configure(err);
 }

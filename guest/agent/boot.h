@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 
-#define WORKSPACE "/workspace"
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 int boot_system(struct error *err);

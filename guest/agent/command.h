@@ -7,7 +7,8 @@
 /* A parsed request. Its strings point into the frame, which must stay valid. */
 struct command {
     struct exec request;
-    const char *directory; /* empty for the workspace */
+    /* The command enters the workspace, and then each of these that is not empty. */
+    const char *start_directory, *directory;
     struct account account;
     char **arguments;   /* ends with NULL */
     char **environment; /* ends with NULL; shares the allocation of `arguments` */
@@ -17,7 +18,3 @@ struct command {
 
 int command_parse(struct command *command, struct frame *frame, struct error *err);
 void command_free(struct command *command);
-
-/* Handles a FRAME_ENVIRONMENT, which sets variables for all later commands. It succeeds only once.
- * A request's own variables override these. */
-int command_set_environment(const struct frame *frame, struct error *err);

@@ -3,10 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/file.h"
 #include "base/folder.h"
+#include "base/io.h"
 #include "guest/agent/account.h"
+#include "guest/agent/defaults.h"
 #include "guest/tree.h"
+
+#define EXTENT_MAX (FRAME_MAX - PAGE_BYTES)
 
 int files_put(struct channel *channel, const char *path, struct error *err)
 {
@@ -18,39 +24,112 @@ int files_put(struct channel *channel, const char *path, struct error *err)
 int files_write(struct channel *channel, const char *path, const char *user, uint32_t flags,
                 struct error *err)
 {
+    const char *creator = user[0] ? user : defaults_get()->user;
     struct account account;
 
     if (flags & ~(uint32_t)WRITE_KEEP_MODE)
         return error_set(err, ENOTSUP, "this guest's agent does not know an option of the request");
-    TRY(account_find(&account, user, err));
+    TRY(account_find(&account, creator, err));
     TRY(channel_send_empty(channel, FRAME_DONE, err));
 
     struct file_owner owner = {account.uid, account.groups[0]};
-    struct attribute_choices choices = {user[0] ? &owner : NULL, flags & WRITE_KEEP_MODE};
+    struct attribute_choices choices = {creator[0] ? &owner : NULL, flags & WRITE_KEEP_MODE,
+                                        !user[0]};
     return tree_write(channel, path, &choices, err);
 }
 
-int files_stat(struct channel *channel, const char *path, struct error *err)
+/* Describes entries to the host. */
+struct describer {
+    struct channel *channel;
+    bool is_detailed;
+    struct account owner; /* of the last entry, since the next one mostly has the same */
+};
+
+static int send_details(struct describer *describer, int dir, const char *path,
+                        const struct stat *info, struct error *err)
+{
+    struct details details = {info->st_uid, info->st_gid};
+    char strings[LOGIN_NAME_MAX + PATH_MAX];
+
+    if (!describer->owner.name[0] || describer->owner.uid != info->st_uid)
+        account_find_uid(&describer->owner, info->st_uid);
+
+    char *end = stpcpy(strings, describer->owner.name) + 1;
+    ssize_t length = S_ISLNK(info->st_mode) ? readlinkat(dir, path, end, PATH_MAX - 1) : 0;
+    end += MAX(length, 0);
+    *end++ = '\0';
+    return channel_send(describer->channel, FRAME_DETAILS, &details, sizeof details, strings,
+                        (size_t)(end - strings), err);
+}
+
+static int describe(struct describer *describer, int dir, const char *path, const struct stat *info,
+                    struct error *err)
 {
     char name[NAME_MAX + 1];
+
+    tree_name(path, name);
+    TRY(describer->is_detailed ? send_details(describer, dir, path, info, err) : 0);
+    return entry_send(describer->channel, name, info, err);
+}
+
+static int describe_one(struct describer describer, const char *path, struct error *err)
+{
     struct stat info;
 
     if (lstat(path, &info) < 0)
         return error_errno(err, "cannot find %s", path);
-    tree_name(path, name);
-    return entry_send(channel, name, &info, err);
+    return describe(&describer, AT_FDCWD, path, &info, err);
 }
 
-int files_list(struct channel *channel, const char *path, struct error *err)
+static int describe_all(struct describer describer, const char *path, struct error *err)
 {
     AUTO(folder_close) DIR *listing = folder_list(AT_FDCWD, path);
     struct stat info;
 
     for (const char *name; listing && (name = folder_next(listing));) {
         if (fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW) == 0)
-            TRY(entry_send(channel, name, &info, err));
+            TRY(describe(&describer, dirfd(listing), name, &info, err));
     }
     return errno ? error_errno(err, "cannot list %s", path) : 0;
+}
+
+int files_stat(struct channel *channel, const char *path, struct error *err)
+{
+    return describe_one((struct describer){channel}, path, err);
+}
+
+int files_stat_detailed(struct channel *channel, const char *path, struct error *err)
+{
+    return describe_one((struct describer){channel, true}, path, err);
+}
+
+int files_list(struct channel *channel, const char *path, struct error *err)
+{
+    return describe_all((struct describer){channel}, path, err);
+}
+
+int files_list_detailed(struct channel *channel, const char *path, struct error *err)
+{
+    return describe_all((struct describer){channel, true}, path, err);
+}
+
+int files_get_sparse(struct channel *channel, const char *path, struct error *err)
+{
+    AUTO_FREE uint8_t *piece = malloc(EXTENT_MAX);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    uint64_t size;
+
+    if (!piece || fd < 0)
+        return error_errno(err, "cannot read %s", path);
+    TRY(file_size(fd, &size, err));
+    for (uint64_t at = 0, end; file_find_data(fd, size, &at, &end);) {
+        for (size_t count; (count = MIN(end - at, EXTENT_MAX)) > 0; at += count) {
+            if (io_pread(fd, piece, count, at) < 0)
+                return error_errno(err, "cannot read %s", path);
+            TRY(channel_send(channel, FRAME_EXTENT, &at, sizeof at, piece, count, err));
+        }
+    }
+    return 0;
 }
 
 int files_remove(struct channel *channel, const char *path, struct error *err)

@@ -11,7 +11,6 @@
 
 #include "base/clone.h"
 #include "base/text.h"
-#include "guest/agent/boot.h"
 #include "guest/agent/reaper.h"
 
 #define EXIT_NOT_EXECUTABLE 126
@@ -28,6 +27,7 @@ static int null_device = -1;
 struct launch {
     const struct command *command;
     int streams[3];
+    const char *directory; /* the last one that the child has tried to enter */
     const char *failed_step;
     int failed_errno;
 };
@@ -80,9 +80,15 @@ static int execute(const struct command *command)
     }
 }
 
+static bool enter(struct launch *launch, const char *directory)
+{
+    launch->directory = directory;
+    return !directory[0] || chdir(directory) == 0;
+}
+
 /* Returns the step that failed, or NULL. It makes raw set-id system calls, because libc's wrappers
  * would apply the change to the agent's threads too. */
-static const char *prepare_child(const struct launch *launch)
+static const char *prepare_child(struct launch *launch)
 {
     const struct command *command = launch->command;
     const struct account *account = &command->account;
@@ -104,7 +110,9 @@ static const char *prepare_child(const struct launch *launch)
         return "become the user";
     if (chdir(WORKSPACE) < 0 && chdir("/") < 0)
         return "enter the root directory";
-    return command->directory[0] && chdir(command->directory) < 0 ? entering_directory : NULL;
+    if (!enter(launch, command->start_directory) || !enter(launch, command->directory))
+        return entering_directory;
+    return NULL;
 }
 
 static _Noreturn void run_child(void *context)
@@ -215,7 +223,7 @@ int process_start(struct process *process, const struct command *command, struct
     process_reap(process);
     errno = launch.failed_errno;
     if (launch.failed_step == entering_directory)
-        return error_errno(err, "cannot %s %s", launch.failed_step, command->directory);
+        return error_errno(err, "cannot %s %s", launch.failed_step, launch.directory);
     return error_errno(err, "cannot %s", launch.failed_step);
 }
 

@@ -10,9 +10,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "guest/agent/boot.h"
-#include "guest/agent/command.h"
 #include "guest/agent/connections.h"
+#include "guest/agent/defaults.h"
 #include "guest/agent/files.h"
 #include "guest/agent/hook.h"
 #include "guest/agent/session.h"
@@ -33,20 +32,28 @@ static const struct {
     enum frame_type type;
     int (*serve)(struct channel *channel, const char *path, struct error *err);
 } file_requests[] = {
-    {FRAME_PUT, files_put},   {FRAME_GET, tree_send},       {FRAME_STAT, files_stat},
-    {FRAME_LIST, files_list}, {FRAME_REMOVE, files_remove}, {FRAME_REMOVE_TREE, files_remove_tree},
+    {FRAME_PUT, files_put},
+    {FRAME_GET, tree_send},
+    {FRAME_STAT, files_stat},
+    {FRAME_LIST, files_list},
+    {FRAME_REMOVE, files_remove},
+    {FRAME_REMOVE_TREE, files_remove_tree},
+    {FRAME_STAT_DETAILED, files_stat_detailed},
+    {FRAME_LIST_DETAILED, files_list_detailed},
+    {FRAME_GET_SPARSE, files_get_sparse},
 };
 
-/* A relative path is prefixed with the workspace's path rather than resolved from the working
- * directory, because a command may have replaced that directory. */
+/* A relative path is prefixed with the default directory's path rather than resolved from the
+ * working directory, because a command may have replaced that directory. */
 static int read_path(const struct frame *request, char path[PATH_MAX], struct error *err)
 {
     const char *given = frame_text(request, PATH_MAX - 1, err);
+    const char *start = defaults_get()->directory[0] ? defaults_get()->directory : WORKSPACE;
 
     if (!given)
         return -1;
-    if (!given[0] ||
-        !text_format(path, PATH_MAX, "%s%s", given[0] == '/' ? "" : WORKSPACE "/", given))
+    if (!given[0] || !(given[0] == '/' ? text_copy(path, PATH_MAX, given)
+                                       : text_format(path, PATH_MAX, "%s/%s", start, given)))
         return error_set(err, EINVAL, "the guest's path is empty or too long");
     return 0;
 }
@@ -97,7 +104,9 @@ static int serve_plain(struct channel *channel, struct frame *request, struct er
     if (request->type == FRAME_SEAL)
         return hook_seal(err);
     if (request->type == FRAME_ENVIRONMENT)
-        return command_set_environment(request, err);
+        return defaults_set_template(request, err);
+    if (request->type == FRAME_DEFAULTS)
+        return defaults_amend(request, err);
     if (request->type == FRAME_WRITE)
         return serve_write(channel, request, err);
     if (request->type == FRAME_SYNC) {

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/agent/oom.h"
 #include "guest/agent/process.h"
 
 /* The most output that is drained from a terminal after its command exits. It is more than a
@@ -253,6 +254,7 @@ static void await_detached(struct session *session)
 
 static int run_attached(struct session *session, struct error *err)
 {
+    int64_t started = clock_now();
     int result;
 
     while ((result = pump(session, err)) == 0)
@@ -264,6 +266,7 @@ static int run_attached(struct session *session, struct error *err)
 
     struct exit exit = process_reap(&session->process);
     exit.timed_out = session->timed_out;
+    exit.out_of_memory = oom_explains(exit, session->process.pid, started);
     if (result < 0 || drain_outputs(session, err) < 0)
         return -1;
     return channel_send(session->channel, FRAME_EXIT, &exit, sizeof exit, NULL, 0, err);

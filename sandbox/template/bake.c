@@ -99,13 +99,15 @@ static int try_start(struct baking *baking, struct error *err)
 static int publish(const struct template *template, struct fd_list *files,
                    const struct stamp *stamp, struct error *err)
 {
-    AUTO_CLOSE int draft = folder_make(template->folder, TEMPLATE_BAKE_DRAFT, 0700, err);
+    int parent = template_bake_parent(template);
+    TRY(folder_remove(parent, TEMPLATE_BAKE_DRAFT, err));
+    AUTO_CLOSE int draft = folder_make(parent, TEMPLATE_BAKE_DRAFT, 0700, err);
     TRY(draft);
     for (size_t i = 0; i < BAKE_FILE_COUNT; i++)
         TRY(nameless_publish(&files->fds[i], draft, bake_file_names[i],
                              deadline_in_ms(WRITERS_TIMEOUT_MS), err));
     TRY(file_replace(draft, BAKE_STAMP, stamp->text, strlen(stamp->text), err));
-    return store_publish(template->folder, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
+    return store_publish(parent, TEMPLATE_BAKE_DRAFT, TEMPLATE_BAKE, err);
 }
 
 static int bake(struct baking *baking, struct error *err)

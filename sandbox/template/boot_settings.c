@@ -8,10 +8,13 @@
 static const struct {
     const char *path;
     size_t offset, size_max;
+    bool is_optional; /* an older disk lacks it */
 } files[] = {
     {BOOT_SETTINGS_FOLDER "/environment", offsetof(struct boot_settings, environment), FRAME_MAX},
     {BOOT_SETTINGS_FOLDER "/start", offsetof(struct boot_settings, start), FRAME_EXEC_MAX},
     {BOOT_SETTINGS_FOLDER "/ready", offsetof(struct boot_settings, ready), FRAME_EXEC_MAX},
+    {BOOT_SETTINGS_FOLDER "/start-user", offsetof(struct boot_settings, user), FRAME_MAX, true},
+    {BOOT_SETTINGS_FOLDER "/start-cwd", offsetof(struct boot_settings, cwd), FRAME_MAX, true},
 };
 
 static struct blob *blob_of(const struct boot_settings *settings, size_t file)
@@ -65,6 +68,8 @@ int boot_settings_from_template(struct boot_settings *settings, const struct tem
         if (collect(&environment, variable, strlen(variable) + 1) < 0)
             return error_set(err, E2BIG, "the environment is too large");
     }
+    TRY(copy_command(&settings->user, template->user, err));
+    TRY(copy_command(&settings->cwd, template->cwd, err));
     TRY(copy_command(&settings->start, template->start, err));
     return copy_command(&settings->ready, template->ready, err);
 }
@@ -76,7 +81,8 @@ int boot_settings_read(struct boot_settings *settings, dayfly_sandbox *guest, st
     for (size_t i = 0; i < ARRAY_LEN(files); i++) {
         struct collector collector = {blob_of(settings, i), files[i].size_max};
 
-        if (dayfly_read_file(guest, files[i].path, collect, &collector) < 0)
+        if (dayfly_read_file(guest, files[i].path, collect, &collector) < 0 &&
+            !(files[i].is_optional && err->code == ENOENT))
             return error_wrap(err, "cannot read %s", files[i].path);
     }
     return 0;

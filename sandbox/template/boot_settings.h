@@ -13,6 +13,7 @@
 struct boot_settings {
     struct blob environment;  /* strings NAME=VALUE, each with its NUL */
     struct blob start, ready; /* shell commands; empty for none */
+    struct blob user, cwd;    /* of those commands; empty for root and the workspace */
 };
 
 void boot_settings_free(struct boot_settings *settings);

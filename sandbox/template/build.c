@@ -7,24 +7,26 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/spawn.h"
 #include "base/text.h"
 #include "guest/tree.h"
 #include "sandbox/template/bake.h"
+#include "sandbox/template/builder.h"
+#include "sandbox/template/helper.h"
+#include "sandbox/template/image.h"
+#include "sandbox/template/modules.h"
 #include "sandbox/template/plan.h"
 #include "store/registry.h"
 
-/* The file in which dayfly-import-image leaves an image's variables, each ending in a NUL. */
-#define IMAGE_ENVIRONMENT "environment"
 #define DISK_ASIDE "aside.ext4"
 #define BARE_DEBIAN_MIB "1024"
 
 struct build {
     const struct template_lock *lock;
     struct progress progress;
-    bool refresh;
+    const struct dayfly_build_options *options;
     json_t *plan; /* the full recipe, which becomes the manifest */
     int draft;
+    uint64_t storage_left; /* how many more bytes the build may add to the store */
 };
 
 static json_t *planned(const struct build *build, const char *key)
@@ -32,63 +34,9 @@ static json_t *planned(const struct build *build, const char *key)
     return json_object_get(build->plan, key);
 }
 
-/* Returns the path of a file in the templates' directory, as an argument for a helper program. */
-static json_t *store_path(const char *folder, const char *file)
-{
-    char store[PATH_MAX];
-
-    home_path(HOME_TEMPLATES, store);
-    return json_sprintf("%s%s/%s/%s", store[0] == '/' ? "" : "./", store, folder, file);
-}
-
-static json_t *helper_path(const char *helper)
-{
-    char path[PATH_MAX];
-
-    installed_path(helper, path);
-    return json_string(path);
-}
-
 static json_t *disk_size(const struct build *build)
 {
     return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(planned(build, "disk")));
-}
-
-/* Runs the strings of `command`, which this function releases, followed by those of `more`, and
- * reports the output as progress. The program holds the template's lock for as long as it lives,
- * and the tether kills it if this process is killed. The shell also reports success through the
- * pipe, because we get no exit status if our caller ignores SIGCHLD or reaps every child. */
-static int run(const struct build *build, json_t *command, json_t *more, struct error *err)
-{
-    AUTO_JSON *words = json_pack("[sss]", "/bin/sh", "-c", "\"$0\" \"$@\" && printf '\\n\\0'");
-    AUTO_JSON *owned = command;
-    struct progress_lines lines = {&build->progress};
-    int ends[2];
-
-    json_array_insert_new(owned, 0, helper_path(INSTALLED_HELPER("tether")));
-    json_array_extend(owned, more);
-    json_array_extend(words, owned);
-
-    AUTO_FREE char **arguments = (char **)json_borrow_strings(words);
-    if (!owned || !words || !arguments)
-        return error_set(err, EINVAL, "a path is not UTF-8 text");
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot start %s", json_string_value(json_array_get(owned, 0)));
-
-    AUTO_CLOSE int output = ends[0];
-    pid_t pid = spawn_start(&(struct spawn){arguments, environ, ends[1], build->lock->fd}, err);
-    close(ends[1]);
-    TRY(pid);
-
-    char data[4 * KIB];
-    bool succeeded = false;
-    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(output, data, sizeof data))) > 0;) {
-        succeeded = data[size - 1] == '\0';
-        progress_take(&lines, data, (size_t)size - succeeded);
-    }
-    if (spawn_reap(pid) != 0 || !succeeded)
-        return error_set(err, EIO, "%s", lines.line[0] ? lines.line : "a helper failed in silence");
-    return 0;
 }
 
 static bool has_planned_disk(const struct build *build, const struct template *template)
@@ -96,13 +44,28 @@ static bool has_planned_disk(const struct build *build, const struct template *t
     return template->spec.disk_mib == (uint64_t)json_integer_value(planned(build, "disk"));
 }
 
-/* Prefers a template whose disk has the planned size, because that disk need not be copied.
- * Otherwise it prefers the newer packages. */
+static const char *suite_of(json_t *plan)
+{
+    return json_get_string(plan, "suite") ?: "bookworm";
+}
+
+static bool has_packages(const struct build *build, const struct template *template,
+                         json_t *packages)
+{
+    return json_equal(template->packages, packages) &&
+           strcmp(suite_of(template->manifest), suite_of(build->plan)) == 0;
+}
+
+/* Prefers a template that has all its kernel's modules, and then one whose disk has the planned
+ * size, because that disk need not be copied. Otherwise it prefers the newer packages. */
 static bool is_better_donor(const struct build *build, const struct template *one,
                             const struct template *other)
 {
+    bool has_modules = folder_has(one->folder, TEMPLATE_MODULE_TREE);
     bool fits = has_planned_disk(build, one);
 
+    if (has_modules != folder_has(other->folder, TEMPLATE_MODULE_TREE))
+        return has_modules;
     return fits == has_planned_disk(build, other) ? one->fetched > other->fetched : fits;
 }
 
@@ -113,12 +76,13 @@ static bool find_donor(const struct build *build, json_t *packages, struct templ
 {
     AUTO(folder_close) DIR *listing = folder_list(build->lock->store, ".");
     struct error ignored;
+    bool refresh = build->options->flags & DAYFLY_BUILD_REFRESH && !planned(build, "dockerfile");
 
-    for (const char *name; listing && !build->refresh && (name = folder_next(listing));) {
+    for (const char *name; listing && !refresh && (name = folder_next(listing));) {
         AUTO(template_close) struct template one = TEMPLATE_INIT;
 
         if (name[0] == '.' || template_open(&one, build->lock->store, name, name, &ignored) < 0 ||
-            (packages && !json_equal(one.packages, packages)) || template_is_foreign(&one))
+            (packages && !has_packages(build, &one, packages)) || template_is_foreign(&one))
             continue;
         if (donor->folder < 0 || is_better_donor(build, &one, donor)) {
             template_close(donor);
@@ -143,16 +107,25 @@ static int share_kernel(const struct build *build, const struct template *donor,
     json_set_number(build->plan, "fetched", donor->fetched);
     TRY(share(build, donor, TEMPLATE_KERNEL, err));
     TRY(share(build, donor, TEMPLATE_BZIMAGE, err));
-    return share(build, donor, TEMPLATE_MODULES, err);
+    TRY(share(build, donor, TEMPLATE_MODULES, err));
+    if (folder_has(donor->folder, TEMPLATE_MODULE_TREE))
+        return share(build, donor, TEMPLATE_MODULE_TREE, err);
+    progress_say(&build->progress,
+                 "its kernel can load no modules until you update template \"%s\"",
+                 build->lock->name);
+    return 0;
 }
 
 static int bootstrap(const struct build *build, json_t *disk_mib, json_t *packages,
                      struct error *err)
 {
-    return run(build,
-               json_pack("[ooo]", helper_path(INSTALLED_HELPER("build-image")),
-                         store_path(build->lock->draft, ""), disk_mib),
-               packages, err);
+    TRY(helper_run(build->lock, &build->progress,
+                   json_pack("[soooo]", "env",
+                             json_sprintf("DEBIAN_SUITE=%s", suite_of(build->plan)),
+                             helper_path(INSTALLED_HELPER("build-image")),
+                             helper_store_path(build->lock->draft, ""), disk_mib),
+                   packages, err));
+    return modules_pack(build->draft, err);
 }
 
 static int rename_in_draft(const struct build *build, const char *from, const char *to,
@@ -165,12 +138,12 @@ static int rename_in_draft(const struct build *build, const char *from, const ch
 
 static int resize_disk(const struct build *build, struct error *err)
 {
+    const char *draft = build->lock->draft;
+
     TRY(rename_in_draft(build, TEMPLATE_ROOT_DISK, DISK_ASIDE, err));
-    TRY(run(build,
-            json_pack("[oooo]", helper_path(INSTALLED_HELPER("resize-image")),
-                      store_path(build->lock->draft, DISK_ASIDE),
-                      store_path(build->lock->draft, TEMPLATE_ROOT_DISK), disk_size(build)),
-            NULL, err));
+    TRY(helper_resize_disk(build->lock, &build->progress, helper_store_path(draft, DISK_ASIDE),
+                           helper_store_path(draft, TEMPLATE_ROOT_DISK),
+                           (uint64_t)json_integer_value(planned(build, "disk")), err));
     return folder_remove(build->draft, DISK_ASIDE, err);
 }
 
@@ -188,24 +161,6 @@ static int make_debian(const struct build *build, struct error *err)
     return has_planned_disk(build, &donor) ? 0 : resize_disk(build, err);
 }
 
-/* Puts the image's variables before the recipe's, so that the recipe's override them. */
-static int adopt_environment(const struct build *build, struct error *err)
-{
-    AUTO(blob_free) struct blob list = {0};
-    size_t count = 0;
-
-    if (file_read(build->draft, IMAGE_ENVIRONMENT, FRAME_MAX / 2, &list, err) < 0)
-        return err->code == ENOENT ? 0 : error_wrap(err, "cannot take the image's variables");
-    for (const char *one = (char *)list.data; one < (char *)list.data + list.size;
-         one += strlen(one) + 1) {
-        if (strchr(one, '=') &&
-            json_array_insert_new(planned(build, "env"), count, json_string(one)) == 0)
-            count++;
-    }
-    json_set_number(build->plan, "image_env", count);
-    return folder_remove(build->draft, IMAGE_ENVIRONMENT, err);
-}
-
 /* An image has no kernel. If no template has one to share, this builds a minimal Debian just for
  * its kernel. */
 static int add_kernel(const struct build *build, struct error *err)
@@ -219,15 +174,28 @@ static int add_kernel(const struct build *build, struct error *err)
     return rename_in_draft(build, DISK_ASIDE, TEMPLATE_ROOT_DISK, err);
 }
 
-static int make_imported(const struct build *build, struct error *err)
+static int import(const struct build *build, struct error *err)
 {
     const char *kind = planned(build, "image") ? "image" : "rootfs";
 
-    TRY(run(build,
-            json_pack("[osOoo]", helper_path(INSTALLED_HELPER("import-image")), kind,
-                      planned(build, kind), store_path(build->lock->draft, ""), disk_size(build)),
-            NULL, err));
-    TRY(adopt_environment(build, err));
+    return helper_run(build->lock, &build->progress,
+                      json_pack("[osOoo]", helper_path(INSTALLED_HELPER("import-image")), kind,
+                                planned(build, kind), helper_store_path(build->lock->draft, ""),
+                                disk_size(build)),
+                      NULL, err);
+}
+
+static int make_imported(struct build *build, struct error *err)
+{
+    struct builder_job job = {build->lock->name,
+                              build->options,
+                              &build->progress,
+                              build->draft,
+                              (uint64_t)json_integer_value(planned(build, "disk")),
+                              &build->storage_left};
+
+    TRY(planned(build, "dockerfile") ? builder_run(&job, err) : import(build, err));
+    TRY(image_adopt_settings(build->plan, build->draft, &build->progress, err));
     return add_kernel(build, err);
 }
 
@@ -248,10 +216,11 @@ static int keep_files(const struct build *build, struct error *err)
         AUTO_CLOSE int made = folder_make(build->draft, folder, 0755, err);
         TRY(made);
         AUTO_JSON *copy = json_sprintf("%s/%s", folder, name);
-        TRY(run(build,
-                json_pack("[ssssOo]", "cp", "-RHT", "--preserve=mode,timestamps", "--", source,
-                          store_path(build->lock->draft, json_string_value(copy))),
-                NULL, err));
+        TRY(helper_run(build->lock, &build->progress,
+                       json_pack("[ssssOo]", "cp", "-RHT", "--preserve=mode,timestamps", "--",
+                                 source,
+                                 helper_store_path(build->lock->draft, json_string_value(copy))),
+                       NULL, err));
         json_array_set_new(files, i, json_sprintf("%zu/%s", i / 2, name));
     }
     return 0;
@@ -265,10 +234,10 @@ static int fetch_downloads(const struct build *build, const char *manager, struc
     if (!planned(build, manager))
         return 0;
     text_format(folder, sizeof folder, TEMPLATE_FILES "/%s", manager);
-    TRY(run(build,
-            json_pack("[oso]", helper_path(INSTALLED_HELPER("fetch-packages")), manager,
-                      store_path(build->lock->draft, folder)),
-            planned(build, manager), err));
+    TRY(helper_run(build->lock, &build->progress,
+                   json_pack("[oso]", helper_path(INSTALLED_HELPER("fetch-packages")), manager,
+                             helper_store_path(build->lock->draft, folder)),
+                   planned(build, manager), err));
     json_array_append_new(planned(build, "file"), json_string(manager));
     json_array_append_new(planned(build, "file"), json_sprintf("/tmp/dayfly-%s", manager));
     json_array_insert_new(planned(build, "setup"), 0,
@@ -303,7 +272,9 @@ static int fill_draft(struct build *build, bool bake, struct error *err)
     TRY(fetch_downloads(build, "pip", err));
     TRY(write_manifest(build, err));
     TRY(template_open(&template, lock->store, lock->draft, lock->name, err));
-    return bake ? bake_make(&template, &build->progress, err) : 0;
+    TRY(bake ? bake_make(&template, &build->progress, err) : 0);
+    return bake_bytes(draft) > build->storage_left ? builder_refuse_storage(build->options, err)
+                                                   : 0;
 }
 
 /* Takes ownership of `plan`, which is NULL if it could not be made. */
@@ -312,10 +283,13 @@ static int build(const struct template_lock *lock, json_t *plan,
 {
     AUTO_JSON *owned = plan;
     bool bake = !(options->flags & DAYFLY_BUILD_NO_BAKE);
-    bool refresh = options->flags & DAYFLY_BUILD_REFRESH;
-    struct build build = {lock, {options->progress, options->context}, refresh, owned};
+    struct build build = {lock,
+                          {options->progress, options->context},
+                          options,
+                          owned,
+                          .storage_left = options->storage_max ?: UINT64_MAX};
 
-    if (!plan || (bake && dayfly_check_kvm() < 0))
+    if (!plan || ((bake || planned(&build, "dockerfile")) && dayfly_check_kvm() < 0))
         return -1;
     progress_say(&build.progress, "building template \"%s\"", lock->name);
     return template_finish_draft(lock, fill_draft(&build, bake, err), err);
@@ -336,10 +310,7 @@ static json_t *plan_from_manifest(const struct template *template)
 
     json_object_update_new(plan, json_deep_copy(template->manifest));
     json_object_del(plan, "fetched");
-    for (json_int_t left = json_get_integer(plan, "image_env");
-         left > 0 && json_array_remove(json_object_get(plan, "env"), 0) == 0;)
-        left--;
-    json_object_del(plan, "image_env");
+    image_forget_settings(plan);
 
     json_t *files = json_object_get(plan, "file");
     for (int left = !!json_object_get(plan, "pip") + !!json_object_get(plan, "npm"); left-- > 0;) {
@@ -351,8 +322,8 @@ static json_t *plan_from_manifest(const struct template *template)
         AUTO_JSON *kept =
             json_sprintf(TEMPLATE_FILES "/%s", json_string_value(json_array_get(files, i)));
 
-        json_array_set_new(files, i,
-                           store_path(template->spec.template_name, json_string_value(kept)));
+        json_array_set_new(
+            files, i, helper_store_path(template->spec.template_name, json_string_value(kept)));
     }
     return plan;
 }
@@ -366,6 +337,10 @@ static int check_updatable(const struct template *template, struct error *err)
     if (template_is_foreign(template)) {
         error_record(err, EINVAL, "it was built on another host");
         return error_hint(err, "update it there, and pull it again");
+    }
+    if (json_object_get(template->manifest, "dockerfile")) {
+        error_record(err, EINVAL, "it was built from a Dockerfile, which it does not keep");
+        return error_hint(err, "build it again, with --refresh");
     }
     if (template->packages || (source && plan_source_is_absolute(source)))
         return 0;

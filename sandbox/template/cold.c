@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "sandbox/template/initrd.h"
+#include "sandbox/template/modules.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/provision.h"
 #include "snapshot/cpu_level.h"
@@ -26,8 +27,8 @@ static bool open_any_built_here(struct template *template, int store)
     return false;
 }
 
-/* A guest's modules come with the kernel and are not on its disk, so any template's kernel will
- * work. */
+/* A guest's modules come with the kernel, and are copied to its disk if need be, so any
+ * template's kernel will work. */
 static int open_kernel_source(struct template *template, const char *name,
                               const struct progress *progress, struct error *err)
 {
@@ -39,7 +40,8 @@ static int open_kernel_source(struct template *template, const char *name,
     if (template_open(template, store, name, name, err) == 0 ||
         open_any_built_here(template, store))
         return 0;
-    return template_prepare(template, DEFAULT_TEMPLATE, &bake, &(struct fd_list){0}, progress, err);
+    return template_prepare(template, DEFAULT_TEMPLATE, (struct size){0}, &bake,
+                            &(struct fd_list){0}, progress, err);
 }
 
 static int boot(struct launch launch, dayfly_sandbox **guest, const struct progress *progress,
@@ -62,6 +64,7 @@ static int boot(struct launch launch, dayfly_sandbox **guest, const struct progr
         return -1;
     TRY(provision_await_agent(*guest, err));
     TRY(launch_store(*guest, &launch, err));
+    modules_install(*guest, &template, from.spec.disk_mib, progress);
     return provision_cold_boot(*guest, is_own ? &template : NULL, launch.bare, progress, err);
 }
 

@@ -8,6 +8,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "store/build_cache.h"
+#include "store/huge_cache.h"
+#include "store/sizes.h"
 
 /* How long a sweep waits for the programs of a killed build to exit. */
 #define ORPHAN_TIMEOUT_MS 10000
@@ -55,6 +58,8 @@ int template_finish_draft(const struct template_lock *lock, int filled, struct e
     int result = filled < 0 ? -1 : store_publish(lock->store, lock->draft, lock->name, err);
 
     discard_drafts(lock, &(struct error){0});
+    if (result == 0)
+        huge_cache_remove(lock->name);
     return result;
 }
 
@@ -90,7 +95,10 @@ void template_sweep(int store)
             text_format(name, sizeof name, "%.*s", (int)(ending - entry - 1), entry + 1) &&
             template_check_name(name, &(struct error){0}) == 0)
             sweep_one(store, name);
+        else if (entry[0] != '.')
+            sizes_prune(store, entry);
     }
+    build_cache_prune();
 }
 
 static int acquire(struct template_lock *lock, const struct progress *progress)

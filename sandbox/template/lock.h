@@ -28,5 +28,5 @@ void template_unlock(struct template_lock *lock);
  * failure. In either case it then removes what is left of the drafts. */
 int template_finish_draft(const struct template_lock *lock, int filled, struct error *err);
 
-/* Removes the drafts and locks of commands that were killed. */
+/* Removes the drafts and locks of commands that were killed, and unused sizes and build caches. */
 void template_sweep(int store);

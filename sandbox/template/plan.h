@@ -4,8 +4,11 @@
 #include "base/json.h"
 #include "sandbox/dayfly.h"
 
+#define PLAN_DISK_MIB 8192 /* unless the recipe or the options say otherwise */
+
 /* Returns the recipe with everything that it inherits and all overrides applied, or NULL on
- * failure. The plan has every size, and has "packages" unless it has "image" or "rootfs". */
+ * failure. The plan has every size, and has "packages" unless it has "image", "rootfs" or
+ * "dockerfile". */
 json_t *plan_make(const char *name, const struct dayfly_build_options *options, struct error *err);
 
 /* Returns the plan's image or tarball, or NULL if it has neither. */

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/lines.h"
 #include "base/text.h"
+#include "net/rule_list.h"
 #include "snapshot/cpu_level.h"
 
 #define DIGITS "0123456789"
@@ -211,6 +212,37 @@ static int read_switch(struct parser *parser, const struct key *key, char *value
     return error_set(err, EINVAL, "\"%s\" must be yes or no", key->name);
 }
 
+static int read_directory(struct parser *parser, const struct key *key, char *value,
+                          struct error *err)
+{
+    const char *path = unquote(value);
+
+    if (path[0] != '/')
+        return error_set(err, EINVAL, "\"%s\" must be an absolute path in the guest", key->name);
+    return set_once(parser, key, json_string(path), err);
+}
+
+static int read_egress(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    static const char *const modes[] = {"none", "public"};
+    const char *word = unquote(value);
+
+    for (size_t i = 0; i < ARRAY_LEN(modes); i++) {
+        if (strcasecmp(word, modes[i]) == 0)
+            return set_once(parser, key, json_string(modes[i]), err);
+    }
+    return error_set(err, EINVAL, "\"%s\" must be none or public", key->name);
+}
+
+static int read_rules(struct parser *parser, const struct key *key, char *value, struct error *err)
+{
+    if (!json_object_get(parser->recipe, key->name))
+        json_object_set_new(parser->recipe, key->name, json_array());
+    for (const char *word; (word = next_word(&value, ","));)
+        TRY(rule_list_add(json_object_get(parser->recipe, key->name), word, err));
+    return 0;
+}
+
 static int read_count(struct parser *parser, const struct key *key, char *value, struct error *err)
 {
     uint64_t count;
@@ -261,20 +293,24 @@ static const struct key keys[] = {
     {"npm", read_downloads},
     {"file", read_file},
     {"env", read_variable},
+    {"user", read_text},
+    {"cwd", read_directory},
     {"setup", read_step, true},
+    {"egress", read_egress},
+    {"allow", read_rules},
     {"start", read_text, true},
     {"ready", read_text, true},
     {"bake_start", read_switch},
     {"warm", read_step, true},
     {"cpu", read_cpu},
     {"cpus", read_count, false, 1, SPEC_CPUS_MAX},
-    {"memory", read_size, false, RECIPE_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX},
-    {"disk", read_size, false, RECIPE_DISK_MIB_MIN, SPEC_DISK_MIB_MAX},
+    {"memory", read_size, false, SPEC_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX},
+    {"disk", read_size, false, SPEC_DISK_MIB_MIN, SPEC_DISK_MIB_MAX},
 };
 
 static const struct key *find_key(const char *name, struct error *err)
 {
-    char known[160] = "";
+    char known[200] = "";
 
     for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
         if (strcasecmp(name, keys[i].name) == 0)

@@ -7,8 +7,6 @@
 #include "store/spec.h"
 
 #define RECIPE_SIZE_MAX (64 * KIB)
-#define RECIPE_MEMORY_MIB_MIN 128
-#define RECIPE_DISK_MIB_MIN 16
 
 /* Parses a recipe, or returns NULL with an error that names the line. Relative paths start at
  * `folder`, and are refused if it is NULL. */

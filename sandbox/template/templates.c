@@ -5,8 +5,10 @@
 #include "sandbox/template/bake.h"
 #include "sandbox/template/lock.h"
 #include "sandbox/template/prepare.h"
+#include "store/build_cache.h"
 #include "store/huge_cache.h"
 
+/* The bakes of other sizes are dropped, so that all later sandboxes come from a new bake. */
 int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *context)
 {
     AUTO(template_unlock) struct template_lock lock = TEMPLATE_LOCK_INIT;
@@ -16,7 +18,9 @@ int dayfly_template_bake(const char *name, dayfly_progress_fn *progress, void *c
 
     TRY(template_lock(&lock, name, &reporter, err));
     TRY(template_open(&template, lock.store, name, name, err));
-    return bake_make(&template, &reporter, err);
+    TRY(bake_make(&template, &reporter, err));
+    huge_cache_remove(name);
+    return folder_remove(template.folder, TEMPLATE_SIZES, err);
 }
 
 int dayfly_template_prepare(const char *name, dayfly_progress_fn *progress, void *context)
@@ -24,7 +28,7 @@ int dayfly_template_prepare(const char *name, dayfly_progress_fn *progress, void
     AUTO(template_close) struct template template = TEMPLATE_INIT;
     AUTO(fd_list_close) struct fd_list bake = {0};
 
-    return template_prepare(&template, name, &bake, &(struct fd_list){0},
+    return template_prepare(&template, name, (struct size){0}, &bake, &(struct fd_list){0},
                             &(struct progress){progress, context}, last_error());
 }
 
@@ -35,6 +39,8 @@ int dayfly_template_remove(const char *name)
     struct error *err = last_error();
 
     TRY(template_lock(&lock, name, &(struct progress){0}, err));
+    if (build_cache_remove(name) && !folder_has(lock.store, name))
+        return 0;
     if (renameat(lock.store, name, lock.store, lock.draft) < 0)
         return errno == ENOENT ? error_set(err, ENOENT, "there is no template \"%s\"", name)
                                : error_errno(err, "cannot remove template \"%s\"", name);

@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "net/policy.h"
+#include "sandbox/sanitize.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/transfer/download.h"
 #include "sandbox/transfer/kinds.h"
 #include "sandbox/transfer/local_files.h"
-#include "sandbox/transfer/sanitize.h"
 #include "store/nameless.h"
 
 static int add_stack(struct upload *upload, const char *stack, const struct fd_list *files,

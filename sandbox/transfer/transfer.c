@@ -2,9 +2,9 @@
 #include <fcntl.h>
 
 #include "base/text.h"
+#include "sandbox/sanitize.h"
 #include "sandbox/transfer/download.h"
 #include "sandbox/transfer/kinds.h"
-#include "sandbox/transfer/sanitize.h"
 
 struct transfer {
     const struct kind *kind;

@@ -15,6 +15,7 @@
 
 int fake_file_request(struct channel *channel, const char *path, struct error *err);
 int fake_socket(void);
+int fake_success(void);
 void fake_nothing(void);
 int fake_start(struct process *process) __asm__("__wrap_process_start");
 void fake_detach(struct process *process) __asm__("__wrap_process_detach");
@@ -40,6 +41,11 @@ int fake_socket(void)
 {
     errno = EAFNOSUPPORT;
     return -1;
+}
+
+int fake_success(void)
+{
+    return 0;
 }
 
 void fake_nothing(void)

@@ -1,9 +1,11 @@
 /* Fuzzes the library with an agent's replies. The first byte of an input picks the library call,
  * and the rest is the frames that the agent sends. */
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "sandbox/bulk.h"
 #include "sandbox/sandbox.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/frames.h"
@@ -14,6 +16,7 @@ enum call {
     STAT,
     LIST,
     WRITE,
+    SPARSE,
     CALL_COUNT
 };
 
@@ -35,6 +38,10 @@ void fuzz_start(void)
         }
         if (call == DETACH)
             frames_add_text(&frames, FRAME_DETACHED, "\1\1\1\1");
+        if (call == LIST)
+            frames_add(&frames, FRAME_DETAILS, "\1\0\0\0\2\0\0\0owner\0target", 21, NULL, 0);
+        if (call == SPARSE)
+            frames_add(&frames, FRAME_EXTENT, "\0\x10\0\0\0\0\0\0data", 12, NULL, 0);
         if (call == STAT || call == LIST)
             frames_add_entry(&frames, S_IFREG, "name");
         if (call == WRITE)
@@ -61,6 +68,19 @@ static int take_entry(void *left, const struct dayfly_entry *entry)
     return take_output(left, entry->name, strlen(entry->name));
 }
 
+/* The file passes neither its size nor its budget. */
+static int receive_sparse(dayfly_sandbox *sandbox)
+{
+    AUTO_CLOSE int file = memfd_create("sparse", 0);
+    uint64_t budget = 4 * PAGE_BYTES;
+    int result = bulk_receive_sparse(sandbox, "path", file, MIB, &budget);
+    struct stat info;
+
+    MUST(fstat(file, &info) == 0 && (uint64_t)info.st_size <= MIB);
+    MUST((uint64_t)info.st_blocks * S_BLKSIZE <= 4 * PAGE_BYTES);
+    return result;
+}
+
 static int make_call(dayfly_sandbox *sandbox, enum call call, size_t left)
 {
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
@@ -73,6 +93,8 @@ static int make_call(dayfly_sandbox *sandbox, enum call call, size_t left)
                                           .on_stderr = take_output,
                                           .context = &left};
 
+    if (call == SPARSE)
+        return receive_sparse(sandbox);
     if (call == STAT)
         return dayfly_stat(sandbox, "path", take_entry, &left);
     if (call == LIST)

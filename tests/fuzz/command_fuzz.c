@@ -1,5 +1,6 @@
 /* Fuzzes the agent's parser of commands. An input is the payload of a FRAME_EXEC. */
 #include "guest/agent/command.h"
+#include "guest/agent/defaults.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_start(void)
@@ -11,7 +12,7 @@ void fuzz_start(void)
     } seed = {{1000, EXEC_TERMINAL, 2}, "/\0root\0sh\0-i\0A=b\0PATH=/\0B="};
     struct error err;
 
-    MUST(command_set_environment(&(struct frame){0, sizeof variables, variables}, &err) == 0);
+    MUST(defaults_set_template(&(struct frame){0, sizeof variables, variables}, &err) == 0);
     fuzz_seed(&seed, sizeof seed);
 }
 

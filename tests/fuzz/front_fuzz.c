@@ -106,6 +106,7 @@ void fuzz_start(void)
     seed("a\xc3", HEAD("POST /v1/sandboxes/a/exec/stream",
                        "Content-Length: 11\r\n") "{\"cmd\":\"a\"}" HEAD("GET /healthz", ""));
     seed("\xff", HEAD("POST /v1/run", "Expect: 100-continue\r\nContent-Length: 2\r\n") "{}");
+    seed("", HEAD("POST /v1/templates/a/build?cpu=2&build_args={\"a\":\"%ff\"}", ""));
     seed("", HEAD("PUT /v1/sandboxes/a/fs?path=%2Fa+b&mode=600",
                   "Transfer-Encoding: chunked\r\n") "1\r\na\r\n0\r\n\r\n");
     seed("",

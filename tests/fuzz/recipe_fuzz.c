@@ -7,6 +7,7 @@ void fuzz_start(void)
 {
     fuzz_seed_text("# A.\nfrom = base\npackages = a, b=1\npip = c>=1 'd < 2'\nnpm = @e/f # g\n"
                    "cpu = x86-64-v3\ncpus = 2\nmemory = 1.5 GiB\ndisk = 900\n");
+    fuzz_seed_text("user = a:b\ncwd = /c\negress = public\nallow = d.test, *.e.test:80\n");
     fuzz_seed_text("image = docker://a\r\nrootfs = 'b c'\nfile = 'd e' /f\nenv = G='h' # m\n"
                    "setup = i \\\n j\nstart =\xc2\xa0k\nwarm = m\nready = l\\");
 }
@@ -58,8 +59,8 @@ void fuzz_one(struct input input)
     const char *cpu = json_string_value(json_object_get(recipe, "cpu"));
     MUST(!cpu || recipe_check_cpu(cpu, &err) == 0);
     MUST(is_within(recipe, "cpus", 1, SPEC_CPUS_MAX));
-    MUST(is_within(recipe, "memory", RECIPE_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX));
-    MUST(is_within(recipe, "disk", RECIPE_DISK_MIB_MIN, SPEC_DISK_MIB_MAX));
+    MUST(is_within(recipe, "memory", SPEC_MEMORY_MIB_MIN, SPEC_MEMORY_MIB_MAX));
+    MUST(is_within(recipe, "disk", SPEC_DISK_MIB_MIN, SPEC_DISK_MIB_MAX));
     MUST(json_array_size(json_object_get(recipe, "file")) % 2 == 0);
     MUST(has_no_option(recipe, "packages") && has_no_option(recipe, "pip") &&
          has_no_option(recipe, "npm"));

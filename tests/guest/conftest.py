@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from archives import busybox, registry_files
 from cli import HOME, Sandbox, dayfly
 from internet import RESOLVER, Internet
 from networked import AUTHORITY, Guest
@@ -52,6 +53,15 @@ def internet(running_internet, baked):
     """The test internet, with empty records."""
     running_internet.forget()
     return running_internet
+
+
+@pytest.fixture(scope="module")
+def registry(running_internet):
+    """Serves the image web.test/busybox, and has the host trust that site."""
+    running_internet.web.files |= registry_files("busybox", [busybox()], ["PATH=/bin"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(running_internet.folder / "ca.pem"))
+        yield "web.test/busybox"
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from collections import namedtuple
 from contextlib import suppress
 
 BANNER = "220 ready"
+OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 PATTERN = random.Random(0).randbytes(1 << 16)
 
 Request = namedtuple("Request", "address host path")
@@ -151,7 +152,8 @@ class Resolver:
 
 class Web:
     """/bytes/N gives that many, /to/HOST redirects, and any other path gives the address that was
-    reached. A POST gives its body's digest. A top folder that has `files` serves only those."""
+    reached. A POST gives its body's digest. A top folder that has `files` serves only those,
+    and only with `login` as the Authorization header if that is set."""
 
     def __init__(self, certificate, key):
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -159,6 +161,7 @@ class Web:
         self.requests = []
         self.uploaded = 0
         self.files = {}
+        self.login = None
 
     def talk_tls(self, connection):
         with self.tls.wrap_socket(connection, server_side=True) as secured:
@@ -176,9 +179,13 @@ class Web:
             if method == "POST":
                 text = self.take(reader, int(headers["content-length"]))
         folder = "/".join(path.split("/")[:2])
-        if any(name.startswith(f"{folder}/") for name in self.files):
+        has_files = any(name.startswith(f"{folder}/") for name in self.files)
+        if has_files and self.login not in (None, headers.get("authorization")):
+            respond("401 Unauthorized", 0, 'WWW-Authenticate: Basic realm="test"')
+        elif has_files:
             body = self.files.get(path.partition("?")[0])
-            respond("404 Not Found" if body is None else "200 OK", len(body or b""))
+            kinds = [f"Content-Type: {OCI_MANIFEST}"] if "/manifests/" in path else []
+            respond("404 Not Found" if body is None else "200 OK", len(body or b""), *kinds)
             connection.sendall(body or b"")
         elif path.startswith("/to/"):
             respond("302 Found", 0, f"Location: http://{path.removeprefix('/to/')}/")

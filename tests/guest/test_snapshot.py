@@ -245,6 +245,7 @@ def test_a_sandbox_that_must_end_with_its_creator_is_not_hibernated(baked):
 
 
 def test_a_guest_that_cannot_reset_connections_still_wakes(box):
+    box.shell("find /lib/modules -name 'tcp_diag.*' -delete")
     box.exec(
         "python3",
         "-Sc",

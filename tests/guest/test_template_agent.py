@@ -32,6 +32,27 @@ rm -f /etc/apt/sources.list.d/*
 echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list
 """
 
+# Mounts as libfuse does, and prints the opcode of the kernel's first request, which is FUSE_INIT.
+MOUNT_FUSE = """
+import os, socket, subprocess, tempfile
+ours, theirs = socket.socketpair()
+env = os.environ | {"_FUSE_COMMFD": str(theirs.fileno())}
+subprocess.run(["fusermount3", tempfile.mkdtemp()], env=env, pass_fds=[theirs.fileno()], check=True)
+_, (device,), _, _ = socket.recv_fds(ours, 1, 1)
+print(os.read(device, 1 << 20)[4])
+"""
+# By default, a guest of 2 GiB allows a user about 15,000 watches.
+WATCH = """
+import ctypes, os
+libc, made = ctypes.CDLL(None), 0
+for folder in range(400):
+    os.mkdir(f"/dev/shm/{folder}")
+for _ in range(100):
+    watcher = libc.inotify_init()
+    made += sum(libc.inotify_add_watch(watcher, b"/dev/shm/%d" % one, 2) > 0 for one in range(400))
+print(made)
+"""
+
 
 @pytest.fixture(scope="module")
 def agent():
@@ -91,3 +112,22 @@ def test_plain_apt_get_install_needs_no_update(agent):
     )
     agent.exec("apt-get", "install", "sample")
     assert agent.shell("cat /opt/sample /opt/needed") == "installed\ninstalled"
+
+
+def test_it_has_the_usual_tools(agent):
+    agent.shell("for tool in patch rg jq unzip ssh mount modprobe; do type $tool || exit; done")
+    assert agent.shell("echo 'int main() { return 7; }' >a.c; make -s a; ./a; echo $?") == "7"
+
+
+def test_the_user_can_write_the_workspace_and_become_root(agent):
+    assert agent.shell("git init -q; id -u") == "0"
+    script = "id -u; touch mine; git status --short mine; sudo id -u"
+    assert agent.shell(script, flags=["--user", "user"]).splitlines() == ["1000", "?? mine", "0"]
+
+
+def test_the_user_can_mount_with_fuse(agent):
+    assert agent.exec("python3", "-c", MOUNT_FUSE, flags=["--user", "user"]).stdout == b"26\n"
+
+
+def test_a_watcher_can_watch_more_than_the_kernel_would_allow(agent):
+    assert agent.exec("python3", "-c", WATCH, flags=["--user", "user"]).stdout == b"40000\n"

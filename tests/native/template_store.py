@@ -50,7 +50,7 @@ class Store:
     def add_stand_in(self, name, packages):
         template = self.templates / name
         template.mkdir(parents=True)
-        for file in ("kernel", "bzImage", "modules.cpio"):
+        for file in ("kernel", "bzImage", "modules.cpio", "modules.tree"):
             (template / file).write_text(file)
         with tempfile.TemporaryDirectory() as root:
             Path(root, "origin").write_text(name)

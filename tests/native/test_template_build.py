@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -212,3 +213,52 @@ def test_what_a_killed_bake_left_is_swept(store):
     assert list(store.listing()) == ["base"]
     assert store.names() == ["base"]
     assert not (store.templates / "base/bake.new").exists()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "flags", "policy"),
+    [
+        ("", [], None),
+        ("Egress = Public", [], {"mode": "public"}),
+        ("allow = a.test, B.test\nallow = c.test", [], {"allow": ["a.test", "b.test", "c.test"]}),
+        ("egress = public", ["--allow", "a.test"], {"mode": "allow", "allow": ["a.test"]}),
+        ("egress = public", ["--egress", "none"], None),
+    ],
+)
+def test_the_network_of_a_setup_is_stored(store, recipe, flags, policy):
+    store.build(f"setup = true\n{recipe}", *flags)
+    stored = store.manifest().get("setup_egress")
+    assert stored is None if policy is None else policy.items() <= stored.items()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "flags", "words"),
+    [
+        ("egress = public", [], 'only a Dockerfile or a "setup" can use a network'),
+        ("egress = all", [], "must be none or public"),
+        ("setup = true\negress = public\nallow = a.test", [], 'it excludes "egress"'),
+        ("setup = true\negress = public", ["--proxy", "http://a:b@c.test:1"], "can have no login"),
+        ("cwd = app", [], "must be an absolute path"),
+        ("memory = 1G", ["--target", "a"], "need a Dockerfile"),
+        ("from = agent", ["--recipe", "mine.recipe", "--dockerfile", "a"], "a Dockerfile excludes"),
+        (None, ["--dockerfile", "a", "--build-arg", "A"], '"A" is not NAME=VALUE'),
+        ("from = debian-13\npip = a", [], "for Debian 12 only"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(store, recipe, flags, words):
+    assert words in store.refusal(recipe, *flags)
+    assert store.names() == ["base"]
+
+
+def test_a_recipe_of_ones_own_comes_before_a_shipped_one_of_that_name(store):
+    store.build("memory = 1G", name="docker")
+    assert store.manifest("docker")["packages"] == store.manifest("base")["packages"]
+
+
+def test_a_dockerfiles_cache_is_dropped_after_a_week_without_a_build(store):
+    caches = store.templates.parent / "build-caches"
+    for name, days in (("recent", 6), ("old", 8)):
+        (caches / name / "cache").mkdir(parents=True)
+        os.utime(caches / name, (time.time() - days * 86400,) * 2)
+    store.listing()
+    assert [path.name for path in caches.iterdir()] == ["recent"]

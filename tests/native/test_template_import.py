@@ -56,7 +56,7 @@ def test_a_tarball_becomes_the_disk(store, compress):
     assert store.on_disk("cat etc/kept") == "lower"
     assert (template / "kernel").samefile(store.templates / "base/kernel")
     assert {path.name: path.stat().st_gid for path in template.iterdir()} == dict.fromkeys(
-        ["bzImage", "kernel", "modules.cpio", "root.ext4", "template.json"], 0
+        ["bzImage", "kernel", "modules.cpio", "modules.tree", "root.ext4", "template.json"], 0
     )
     assert (template / "root.ext4").stat().st_size == 64 << 20
     tool("e2fsck", "-fn", template / "root.ext4")
@@ -397,3 +397,10 @@ def test_a_mirror_of_one_tag_or_digest_gets_its_login(store, name, prefix, locat
     command = [*store.prefix, program, f"origin.test/{name}", settings]
     found = json.loads(subprocess.check_output(command, env=store.env))
     assert list(found["auths"]) == ["mirror.test:5000/copy"] * is_lent
+
+
+def test_the_images_user_and_directory_are_kept_beside_the_recipes(store):
+    archive = docker_archive([LOWER], User="77", WorkingDir="srv", Cmd=["serve", "a b"])
+    store.build(f"image = '{save(store, archive)}'\nuser = root\n")
+    taken = {key: store.manifest()[key] for key in ("image_user", "image_cwd", "user")}
+    assert taken == {"image_user": "77:0", "image_cwd": "/srv", "user": "root"}

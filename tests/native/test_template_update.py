@@ -15,6 +15,7 @@ MIRROR = """#!/bin/sh -e
 cd "$1"
 shift 2
 for file in kernel bzImage modules.cpio root.ext4; do cat {edition} >$file; done
+mkdir -p modules
 echo "$@" >>root.ext4
 """
 RECIPE = """

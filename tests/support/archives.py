@@ -41,20 +41,40 @@ def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def image_config(layers, env=(), architecture="amd64"):
+def image_config(layers, env=(), architecture="amd64", **settings):
     rootfs = {"type": "layers", "diff_ids": [digest(layer) for layer in layers]}
-    config = {"os": "linux", "architecture": architecture, "config": {"Env": env}, "rootfs": rootfs}
-    return json.dumps(config).encode()
+    config = {"os": "linux", "architecture": architecture, "rootfs": rootfs}
+    history = [{"created": "2020-01-01T00:00:00Z", "created_by": "a test"} for _ in layers]
+    return json.dumps(config | {"config": {"Env": env, **settings}, "history": history}).encode()
 
 
-def docker_archive(layers, env=(), tag="sample:latest"):
+def docker_archive(layers, env=(), tag="sample:latest", **settings):
     names = [f"{number}/layer.tar" for number in range(len(layers))]
     manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": names}]
     return tar(
         *map(entry, names, layers),
-        entry("config.json", image_config(layers, env)),
+        entry("config.json", image_config(layers, env, **settings)),
         entry("manifest.json", json.dumps(manifest).encode()),
     )
+
+
+def registry_files(name, layers, env=(), **settings):
+    """Returns the paths and bodies with which a web server is a registry that has NAME:latest."""
+    config = image_config(layers, env, **settings)
+    packed = [gzip.compress(one, 1, mtime=0) for one in layers]
+
+    def describe(kind, data):
+        return {"mediaType": f"{OCI}.{kind}", "digest": digest(data), "size": len(data)}
+
+    manifest = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json"}
+    manifest["config"] = describe("config.v1+json", config)
+    manifest["layers"] = [describe("layer.v1.tar+gzip", one) for one in packed]
+    text = json.dumps(manifest).encode()
+    return {
+        "/v2/": b"{}",
+        **{f"/v2/{name}/manifests/{one}": text for one in ("latest", digest(text))},
+        **{f"/v2/{name}/blobs/{digest(one)}": one for one in (config, *packed)},
+    }
 
 
 class Layout:

@@ -1,6 +1,7 @@
 #include "guest/agent/command.h"
 
 #include "base/text.h"
+#include "guest/agent/defaults.h"
 #include "tests/unit/test.h"
 
 #define DEFAULTS                                                         \
@@ -35,7 +36,7 @@ static int set_environment(const char *strings)
 {
     struct frame frame = compose("", 0, strings);
 
-    return command_set_environment(&frame, &err);
+    return defaults_set_template(&frame, &err);
 }
 
 static const char *joined(char *const *strings)

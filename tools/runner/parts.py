@@ -51,6 +51,7 @@ def _with_own_rig(name: str, packages: str = "", builds: tuple[str, ...] = ()) -
 
 JOINING = "tests/cluster/test_cluster_joining.py"
 CLUSTER_TOOLS = ("fetch-cluster-tools",)
+BUILDER = "build-base dayfly-builder"
 
 UNIT = _native("unit", "sanitize", ("build --sanitize",))
 FUZZ = _native("fuzz", "sanitize", ("build --sanitize",))
@@ -68,7 +69,7 @@ CLUSTER = replace(
 )
 # beside-service has a Python of its own, with the third-party clients.
 SERVICE = replace(
-    _with_guests("service", "venv sdk proxy", ("build-base agent",)),
+    _with_guests("service", "venv sdk proxy", ("build-base agent", BUILDER)),
     place=BESIDE_SERVICE,
     pytest=(),
 )
@@ -93,7 +94,9 @@ INTEL = _native("intel", "image rig", ("build-base",))
 INSTALL = replace(_with_own_rig("install", "sanitize venv sdk"), marks="")
 
 SHORT = replace(GUEST, marks="not long and not slow")
-LONG = replace(GUEST, name="guest-long", marks="long and not slow")
+LONG = replace(
+    GUEST, name="guest-long", marks="long and not slow", builds=(BUILDER, "build-base docker")
+)
 SLOW = replace(GUEST, name="guest-slow", marks="slow", builds=("build-base agent",))
 
 NO_PAGEMAP_SCAN = "PAGEMAP_SCAN needs Linux 6.7"
@@ -125,6 +128,6 @@ USUAL_SUITES = ["unit", "native", "guest"]
 # The first whose path holds a file runs it.
 BY_PATH = [
     *(UNIT, FUZZ, NATIVE, CONFORMANCE, RUNNER, STORE),
-    *(replace(GUEST, builds=SLOW.builds), FIRECRACKER, BROWSER, CLUSTER, SERVICE),
+    *(replace(GUEST, builds=(*LONG.builds, *SLOW.builds)), FIRECRACKER, BROWSER, CLUSTER, SERVICE),
     *(RIG, SOAK, POWER, INTEL, INSTALL),
 ]

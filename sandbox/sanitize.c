@@ -1,4 +1,4 @@
-#include "sandbox/transfer/sanitize.h"
+#include "sandbox/sanitize.h"
 
 #include <errno.h>
 #include <string.h>
@@ -135,17 +135,25 @@ static bool drop_own_labels(json_t *labels, const struct progress *progress)
     return json_object_size(labels) < before;
 }
 
-int sanitize_incoming(struct manifest *manifest, json_t *change, const struct progress *progress,
-                      struct error *err)
+int sanitize_policy(json_t *document, json_t *change, const struct progress *progress,
+                    struct error *err)
 {
     AUTO(policy_free) struct policy policy = {0};
 
-    TRY(policy_load(&policy, manifest->policy, err));
+    TRY(policy_load(&policy, document, err));
 
     bool had_private_rules = drop_private_rules(&policy, progress);
     int had_proxy = drop_proxy(&policy, change, progress, err);
-    TRY(had_proxy);
-    if (!drop_own_labels(manifest->spec.labels, progress) && !had_private_rules && !had_proxy)
+    return had_proxy < 0 ? -1 : had_private_rules || had_proxy;
+}
+
+int sanitize_incoming(struct manifest *manifest, json_t *change, const struct progress *progress,
+                      struct error *err)
+{
+    int changed = sanitize_policy(manifest->policy, change, progress, err);
+
+    TRY(changed);
+    if (!drop_own_labels(manifest->spec.labels, progress) && !changed)
         return 0;
     progress_say(progress, "--trust keeps all that a snapshot brings");
     return 1;

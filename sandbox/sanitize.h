@@ -17,5 +17,9 @@ int sanitize_outgoing(struct manifest *manifest, const struct progress *progress
 int sanitize_incoming(struct manifest *manifest, json_t *change, const struct progress *progress,
                       struct error *err);
 
+/* Does to a policy what sanitize_incoming does to a snapshot's. */
+int sanitize_policy(json_t *document, json_t *change, const struct progress *progress,
+                    struct error *err);
+
 /* Fails if a snapshot of that name would belong to one of the service's API keys. */
 int sanitize_check_name(const char *name, struct error *err);

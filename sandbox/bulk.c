@@ -1,0 +1,58 @@
+#include "sandbox/bulk.h"
+
+#include <errno.h>
+
+#include "base/io.h"
+#include "sandbox/file_request.h"
+
+static int send_frames(struct file_request *request, int frames, const char *path)
+{
+    ssize_t count;
+
+    TRY(file_request_start(request, FRAME_PUT, path));
+    while ((count = io_read(frames, request->channel.buffer, FRAME_MAX)) > 0)
+        TRY(channel_write(&request->channel, request->channel.buffer, (size_t)count, request->err));
+    return count < 0 ? error_errno(request->err, "cannot read the tree for %s", path) : 0;
+}
+
+int bulk_send_tree(dayfly_sandbox *sandbox, int frames, const char *path)
+{
+    REQUEST(request, sandbox);
+
+    return file_request_finish(&request, send_frames(&request, frames, path));
+}
+
+/* Each extent starts on a page after the last one, so the guest can send no more than `size` bytes,
+ * and is charged for every page that it touches. */
+static int receive_extents(struct file_request *request, int to, uint64_t size, uint64_t *budget)
+{
+    for (uint64_t offset, end = 0;;) {
+        struct frame frame;
+
+        TRY(channel_receive(&request->channel, &frame, request->err));
+        if (frame.type == FRAME_DONE)
+            return 0;
+        if (frame.type != FRAME_EXTENT)
+            return frame_refuse(&frame, request->err);
+        TRY(frame_take(&frame, &offset, sizeof offset, request->err));
+        if (frame.size == 0 || offset < end || offset % PAGE_BYTES || offset > size ||
+            frame.size > size - offset)
+            return error_set(request->err, EPROTO, "a piece of the file is out of place");
+        end = offset + frame.size;
+        if (__builtin_sub_overflow(*budget, ALIGN_UP(frame.size, PAGE_BYTES), budget))
+            return error_set(request->err, EDQUOT, "the file is larger than it may be");
+        if (io_pwrite(to, frame.data, frame.size, offset) < 0)
+            return error_errno(request->err, "cannot store the file");
+    }
+}
+
+int bulk_receive_sparse(dayfly_sandbox *sandbox, const char *path, int to, uint64_t size,
+                        uint64_t *budget)
+{
+    REQUEST(request, sandbox);
+
+    if (file_request_start(&request, FRAME_GET_SPARSE, path) < 0 ||
+        receive_extents(&request, to, size, budget) < 0)
+        return agent_explain(sandbox, request.err);
+    return 0;
+}
