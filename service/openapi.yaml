@@ -288,7 +288,7 @@ paths:
           in: query
           description: >-
             The name or number of the user who will own the file and any directories created for it.
-            By default an existing file keeps its owner, and a new one belongs to root.
+            By default an existing file keeps its owner, and a new one belongs to the sandbox's user.
           schema: {type: string, minLength: 1, maxLength: 255}
       requestBody:
         content: {application/octet-stream: {schema: {type: string, format: binary}}}
@@ -507,7 +507,7 @@ paths:
       operationId: list_templates
       responses:
         "200":
-          description: The host's templates, and those that are being prepared.
+          description: The shared templates, those that are being prepared, and the key's own.
           content:
             application/json:
               schema:
@@ -536,9 +536,35 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: remove_template
-      description: Needs an admin key.
+      description: Removes the key's own template and its build cache. Only an admin may remove a shared one.
       responses:
         "204": {description: The template is removed. Its sandboxes keep running.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/templates/{name}/build:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: build_image
+      description: >-
+        Builds a template that only this key sees, from a Dockerfile or from an image in a registry.
+        The build runs in a sandbox, under the service's egress ceiling and the key's quotas.
+      parameters:
+        - {name: image, in: query, description: An image to pull instead of a Dockerfile., schema: {type: string, minLength: 1}}
+        - {name: dockerfile, in: query, description: A path inside the context., schema: {type: string, minLength: 1, default: Dockerfile}}
+        - {name: target, in: query, description: The stage to build. By default it is the last., schema: {type: string, minLength: 1}}
+        - {name: build_args, in: query, description: A JSON object of strings., schema: {type: string}}
+        - {name: start, in: query, description: A command that each sandbox starts., schema: {type: string, minLength: 1}}
+        - {name: ready, in: query, description: A create waits until this command succeeds., schema: {type: string, minLength: 1}}
+        - {name: refresh, in: query, description: Uses no cached step., schema: {type: boolean, default: false}}
+        - {name: cpu, in: query, schema: {type: integer, minimum: 1, maximum: 32, default: 1}}
+        - {name: memory_mb, in: query, schema: {type: integer, minimum: 128, maximum: 1048576, default: 512}}
+        - {name: disk_mb, in: query, schema: {type: integer, minimum: 16, maximum: 1048576, default: 8192}}
+      requestBody:
+        description: The context, as a tar archive of at most 4 GiB, which may be compressed. An image needs none.
+        content: {application/octet-stream: {schema: {type: string, format: binary}}}
+      responses:
+        "200":
+          description: The stream has an "item" event with a "line" for each line of progress, then "exit" or "error".
+          content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
 
 components:
@@ -551,7 +577,9 @@ components:
       name: path
       in: query
       required: true
-      description: A path in the guest. A relative path starts at /workspace.
+      description: >-
+        A path in the guest. A relative path starts at the sandbox's directory. A byte that is not UTF-8
+        can be percent-encoded, or be written as the name of an Entry has it.
       schema: {type: string, minLength: 1, maxLength: 4095}
   responses:
     Error:
@@ -634,6 +662,17 @@ components:
           type: boolean
           nullable: true
           description: If true, the sandbox boots from the snapshot's disk alone, without its processes.
+        cpu:
+          type: integer
+          nullable: true
+          minimum: 1
+          maximum: 32
+          description: The size is the template's by default. The first create of another size waits for its bake.
+        memory_mb: {type: integer, nullable: true, minimum: 128, maximum: 1048576}
+        disk_mb: {type: integer, nullable: true, minimum: 16, maximum: 1048576}
+        env: {$ref: "#/components/schemas/Strings"}
+        user: {type: string, nullable: true, minLength: 1, maxLength: 255, description: The default user of commands and new files.}
+        cwd: {type: string, nullable: true, minLength: 1, maxLength: 4095, description: Their default directory. It is created if it is missing.}
         ttl_seconds: {$ref: "#/components/schemas/Seconds"}
         persistent:
           type: boolean
@@ -742,15 +781,15 @@ components:
         argv: {type: array, nullable: true, items: {type: string}}
         timeout_seconds: {type: number, nullable: true, minimum: 0, maximum: 31536000,
                           description: 0 means no timeout.}
-        cwd: {type: string, nullable: true, default: /workspace}
-        user: {type: string, nullable: true, default: root}
+        cwd: {type: string, nullable: true, description: By default it is the sandbox's.}
+        user: {type: string, nullable: true, description: By default it is the sandbox's.}
         env: {$ref: "#/components/schemas/Strings"}
         stdin_base64: {type: string, nullable: true}
         tty: {type: boolean, nullable: true, description: Gives the command a terminal. All its output is then stdout.}
         detach: {type: boolean, nullable: true, description: Returns "pid" at once and leaves the command running.}
     Result:
       type: object
-      required: [stdout, stderr, exit_code, duration_ms, timed_out, truncated]
+      required: [stdout, stderr, exit_code, duration_ms, timed_out, out_of_memory, truncated]
       properties:
         stdout: {type: string, description: U+FFFD replaces any bytes that are not UTF-8.}
         stderr: {type: string}
@@ -767,13 +806,24 @@ components:
         hint: {type: string}
         http_status: {type: integer, description: The HTTP status that this error usually has.}
         timed_out: {type: boolean}
+        out_of_memory: {type: boolean, description: True if the guest's kernel killed the command for lack of memory.}
         duration_ms: {type: integer}
         pid: {type: integer}
     Entry:
       type: object
-      required: [name, is_dir, is_link, size, mode, mtime]
+      description: In a sandbox from a snapshot of release 0.1, an entry has no owner, ids or target.
+      required: [name, type, is_dir, is_link, size, mode, mtime]
       properties:
-        name: {type: string}
+        name:
+          type: string
+          description: >-
+            A byte that is not UTF-8 appears as the private-use character U+10FE00 plus that byte.
+            Every path takes that form too.
+        type: {type: string, enum: [file, directory, symlink, fifo, socket, character_device, block_device, unknown]}
+        owner: {type: string, description: "The owner's name, or its number if it has none."}
+        uid: {type: integer}
+        gid: {type: integer}
+        link_target: {type: string, description: Present only for a symbolic link. It is written like a name.}
         is_dir: {type: boolean}
         is_link: {type: boolean}
         size: {type: integer}
@@ -823,6 +873,7 @@ components:
       properties:
         name: {type: string}
         status: {type: string, enum: [ready, unbaked, queued, building, failed]}
+        own: {type: boolean, description: True if the key has built it for itself.}
         progress: {type: string, description: "The last line of the build's output, or why the build failed."}
         cpu: {type: integer}
         memory_mb: {type: integer}
@@ -838,5 +889,5 @@ components:
         max_sandboxes: {type: integer}
         max_snapshots: {type: integer}
         max_memory_mb: {type: integer, description: The limit on the total memory size of the key's awake sandboxes.}
-        max_storage_bytes: {type: integer, description: The limit on the total storage of the key's sandboxes and snapshots.}
+        max_storage_bytes: {type: integer, description: The limit on the total storage of all that the key has.}
         created: {type: integer, description: Seconds since 1970.}

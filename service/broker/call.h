@@ -57,6 +57,15 @@ int call_send_item(struct call *call, json_t *item);
 /* Sends a line of progress to the caller. It is a dayfly_progress_fn whose context is the call. */
 void call_send_progress(void *call, const char *line);
 
+/* The file in a request's body. */
+struct upload {
+    struct link *link;
+    json_int_t size; /* the bytes that have come so far */
+};
+
+/* Receives the next piece. It is a dayfly_source_fn whose context is a struct upload. */
+int64_t upload_next_piece(void *context, const void **data);
+
 /* In sandboxes.c. */
 
 /* Returns true if the sandbox belongs to the call's key. */
@@ -105,3 +114,7 @@ void templates_prepare(void);
 /* Resolves an alias and reads the template's spec. Fails unless the template can be used at once.
  * If `asked` is NULL, it uses the default template. */
 int templates_resolve(const char *asked, struct sandbox_spec *spec);
+/* If a create of that size would bake the template, this checks that the key has room for it. */
+int templates_admit_size(struct call *call, const char *name, struct size size);
+/* Builds the template of that stored name, with progress to the caller, and answers the call. */
+int templates_build(struct call *call, const char *stored, struct dayfly_build_options *options);

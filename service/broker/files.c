@@ -1,11 +1,26 @@
 /* The calls about a guest's files. */
+#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "service/broker/call.h"
 #include "service/wire/utf8.h"
+
+struct guest_path {
+    char bytes[UTF8_ESCAPED_SIZE(PATH_MAX)];
+};
+
+static struct guest_path path_of(const struct call *call)
+{
+    struct guest_path path;
+
+    text_copy(path.bytes, sizeof path.bytes, call->request.path);
+    utf8_unescape(path.bytes);
+    return path;
+}
 
 struct download {
     struct call *call;
@@ -41,7 +56,7 @@ int call_read_file(struct call *call)
 {
     struct download download = {call};
 
-    if (dayfly_read_sized_file(call->sandbox, call->request.path, announce_size, send_piece,
+    if (dayfly_read_sized_file(call->sandbox, path_of(call).bytes, announce_size, send_piece,
                                &download) < 0)
         return download.has_grown ? 0 : -1;
     if (download.is_sized && download.left > 0)
@@ -50,30 +65,12 @@ int call_read_file(struct call *call)
     return 0;
 }
 
-struct upload {
-    struct link *link;
-    json_int_t size;
-};
-
-static int64_t next_piece(void *context, const void **data)
-{
-    struct upload *upload = context;
-    struct link *link = upload->link;
-
-    TRY(link_receive(link, LINK_DATA_MAX, last_error()));
-    *data = link->data;
-    upload->size += (json_int_t)link->size;
-    return link->kind == LINK_END                      ? 0
-           : link->kind == LINK_DATA && link->size > 0 ? (int64_t)link->size
-                                                       : -1;
-}
-
 int call_write_file(struct call *call)
 {
     struct upload upload = {&call->link};
 
-    struct dayfly_write_options options = {sizeof options, .next = next_piece, .context = &upload,
-                                           .user = call->request.user};
+    struct dayfly_write_options options = {sizeof options, .next = upload_next_piece,
+                                           .context = &upload, .user = call->request.user};
     if (call->request.mode) {
         options.flags = DAYFLY_WRITE_MODE;
         options.mode = strtoul(call->request.mode, NULL, 8);
@@ -81,7 +78,7 @@ int call_write_file(struct call *call)
             options.mode > ACCESSPERMS)
             return error_set(last_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
     }
-    if (dayfly_write(call->sandbox, call->request.path, &options) < 0) {
+    if (dayfly_write(call->sandbox, path_of(call).bytes, &options) < 0) {
         if (last_error()->code == ECANCELED)
             error_record(last_error(), ECANCELED,
                          "the upload broke off after %" JSON_INTEGER_FORMAT
@@ -95,17 +92,36 @@ int call_write_file(struct call *call)
 
 int call_remove_file(struct call *call)
 {
-    return dayfly_remove(call->sandbox, call->request.path,
+    return dayfly_remove(call->sandbox, path_of(call).bytes,
                          call->request.recursive % 2 ? DAYFLY_REMOVE_RECURSIVE : 0);
+}
+
+static const char *name_type(uint32_t mode)
+{
+    static const char *const names[IFTODT(S_IFMT) + 1] = {
+        [DT_REG] = "file",         [DT_DIR] = "directory", [DT_LNK] = "symlink",
+        [DT_FIFO] = "fifo",        [DT_SOCK] = "socket",   [DT_CHR] = "character_device",
+        [DT_BLK] = "block_device",
+    };
+
+    return names[IFTODT(mode)] ?: "unknown";
 }
 
 static json_t *describe(const struct dayfly_entry *entry)
 {
-    return json_pack("{so sb sb sI so sI}", "name", utf8_string(entry->name), "is_dir",
-                     S_ISDIR(entry->mode), "is_link", S_ISLNK(entry->mode), "size",
-                     (json_int_t)MIN(entry->size, INT64_MAX), "mode",
-                     json_sprintf("%04o", entry->mode & ALLPERMS), "mtime",
-                     (json_int_t)(entry->modified_ns / NS_PER_SECOND));
+    json_t *described =
+        json_pack("{so ss sb sb sI so sI so*}", "name", utf8_escape(entry->name), "type",
+                  name_type(entry->mode), "is_dir", S_ISDIR(entry->mode), "is_link",
+                  S_ISLNK(entry->mode), "size", (json_int_t)MIN(entry->size, INT64_MAX), "mode",
+                  json_sprintf("%04o", entry->mode & ALLPERMS), "mtime",
+                  (json_int_t)(entry->modified_ns / NS_PER_SECOND), "link_target",
+                  entry->link_target ? utf8_escape(entry->link_target) : NULL);
+
+    if (entry->owner)
+        json_object_update_new(described,
+                               json_pack("{so sI sI}", "owner", utf8_string(entry->owner), "uid",
+                                         (json_int_t)entry->uid, "gid", (json_int_t)entry->gid));
+    return described;
 }
 
 static int keep_entry(void *call, const struct dayfly_entry *entry)
@@ -120,10 +136,10 @@ static int send_entry(void *call, const struct dayfly_entry *entry)
 
 int call_stat(struct call *call)
 {
-    return dayfly_stat(call->sandbox, call->request.path, keep_entry, call);
+    return dayfly_stat(call->sandbox, path_of(call).bytes, keep_entry, call);
 }
 
 int call_list_directory(struct call *call)
 {
-    return dayfly_list_directory(call->sandbox, call->request.path, send_entry, call);
+    return dayfly_list_directory(call->sandbox, path_of(call).bytes, send_entry, call);
 }

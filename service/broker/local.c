@@ -29,6 +29,18 @@ static int fetch_nothing(const char *name, dayfly_progress_fn *progress, void *c
     return 0;
 }
 
+static bool can_fetch_nothing(const char *name)
+{
+    (void)name;
+    return false;
+}
+
+static int share_with_nobody(struct call *call, const char *name)
+{
+    (void)call, (void)name;
+    return 0;
+}
+
 const struct placement local_placement = {
     .start = credentials_make_first_key,
     .route = route_nowhere,
@@ -37,4 +49,6 @@ const struct placement local_placement = {
     .claim = quota_claim_alone,
     .ask_nodes = ask_nobody,
     .fetch_template = fetch_nothing,
+    .can_fetch_template = can_fetch_nothing,
+    .share_template = share_with_nobody,
 };

@@ -47,6 +47,11 @@ struct placement {
                      node_answer_fn *take, void *context);
     /* Brings this host's copy of a template up to date, if there is anywhere to get it from. */
     int (*fetch_template)(const char *name, dayfly_progress_fn *progress, void *context);
+    /* Tells whether there is a template of that name that fetch_template would get. Every create
+     * asks, so the answer may be a few seconds old. */
+    bool (*can_fetch_template)(const char *name);
+    /* Gives the other nodes a template that the call has built. */
+    int (*share_template)(struct call *call, const char *name);
 
     /* Only a call from another node uses these two members. `take_berths` waits for the berth of
      * each sandbox id in the list. */

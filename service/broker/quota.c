@@ -63,7 +63,7 @@ static int judge(const struct usage *usage, const struct claim *claim, const str
                      "this key may have %" PRIu64 " MiB of memory awake, has %" PRIu64
                      " MiB, and needs %" PRIu64 " MiB more",
                      key->memory_mib_max, used.memory_mib, wanted.memory_mib);
-        return error_hint(err, "hibernate or kill a sandbox, or use a smaller template");
+        return error_hint(err, "hibernate or kill a sandbox, or ask for less memory");
     }
     if (lacks_storage(usage, claim, key))
         return quota_refuse_storage(key, used.storage_bytes, wanted.storage_bytes);
@@ -198,4 +198,13 @@ int quota_admit_wake(struct call *call)
                                   &(struct claim){owner_of_key(&call->key), price, call->id}));
     TRY(overrun_admit(call, OVERRUN_START));
     return usage_reserve(1, false);
+}
+
+int quota_admit_disk(const struct call *call, uint64_t disk_mib)
+{
+    if (disk_mib * MIB > call->key.storage_bytes_max)
+        return error_set(last_error(), FAULT_QUOTA,
+                         "this key may store %.1f MiB, so it cannot have a disk of %" PRIu64 " MiB",
+                         in_mib(call->key.storage_bytes_max), disk_mib);
+    return 0;
 }

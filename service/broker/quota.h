@@ -21,6 +21,9 @@ int quota_price_copy(struct call *call, uint64_t children, struct amounts *price
  * nothing else awake may wake a sandbox of any size. */
 int quota_admit_wake(struct call *call);
 
+/* Fails with FAULT_QUOTA if a disk of that size is larger than all the key may store. */
+int quota_admit_disk(const struct call *call, uint64_t disk_mib);
+
 /* These implement a placement's `claim`. A single host claims in one step, and a node of a cluster
  * also asks the other nodes. */
 int quota_claim_alone(struct call *call, const struct claim *claim);

@@ -1,5 +1,8 @@
 /* The calls that run a command. */
+#include <string.h>
+
 #include "service/broker/call.h"
+#include "service/wire/utf8.h"
 
 static int send_stderr(void *call, const void *data, size_t size)
 {
@@ -11,7 +14,12 @@ int call_exec(struct call *call)
 {
     struct dayfly_exec_options options = call->request.command.options;
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
+    AUTO_FREE char *cwd = options.cwd ? strdup(options.cwd) : NULL;
 
+    if (cwd) {
+        utf8_unescape(cwd);
+        options.cwd = cwd;
+    }
     options.on_stdout = call_send_data;
     options.on_stderr = send_stderr;
     options.context = call;
@@ -23,10 +31,10 @@ int call_exec(struct call *call)
     dayfly_command_close(command);
     if (!ended)
         return -1;
-    call->result =
-        json_pack("{si sb sI so*}", "exit_code", result.status, "timed_out", result.timed_out,
-                  "duration_ms", (json_int_t)(result.duration_us / 1000), "pid",
-                  result.pid ? json_integer(result.pid) : NULL);
+    call->result = json_pack("{si sb sb sI so*}", "exit_code", result.status, "timed_out",
+                             result.timed_out, "out_of_memory", result.out_of_memory != 0,
+                             "duration_ms", (json_int_t)(result.duration_us / 1000), "pid",
+                             result.pid ? json_integer(result.pid) : NULL);
     return 0;
 }
 

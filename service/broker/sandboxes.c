@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "service/broker/overrun.h"
+#include "service/broker/own_templates.h"
 #include "service/broker/placement.h"
 #include "service/broker/previews.h"
 #include "service/broker/quota.h"
@@ -50,10 +51,10 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
 
     return json_pack(
         "{ss ss ss sI sI sI so so sb so so sI so? ss? so so ss*}", "id", info->id, "template",
-        info->template_name, "status", info->state, "cpu", (json_int_t)info->cpus, "memory_mb",
-        (json_int_t)info->memory_mib, "disk_mb", (json_int_t)info->disk_mib, "created_at",
-        describe_time(info->created), "metadata", describe_labels(info->labels), "persistent",
-        persistent, "ttl_seconds",
+        own_template_shown_name(info->template_name), "status", info->state, "cpu",
+        (json_int_t)info->cpus, "memory_mb", (json_int_t)info->memory_mib, "disk_mb",
+        (json_int_t)info->disk_mib, "created_at", describe_time(info->created), "metadata",
+        describe_labels(info->labels), "persistent", persistent, "ttl_seconds",
         persistent ? json_null() : json_integer((json_int_t)howmany(info->ttl_left_ms, 1000)),
         "usage", describe_usage(info), "cold_boots", (json_int_t)info->cold_boots, "ended_at",
         info->ended ? describe_time(info->ended) : NULL, "cause", info->ended ? info->cause : NULL,
@@ -94,14 +95,23 @@ static int register_sandbox(void *result, const struct dayfly_info *info)
     return keep_description(result, info);
 }
 
+static struct size size_of(const struct dayfly_create_options *options)
+{
+    return (struct size){options->cpus, options->memory_mib, options->disk_mib};
+}
+
 int call_find_source(const struct call *call, struct sandbox_spec *spec)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
     const struct dayfly_create_options *options = &call->request.create.options;
     struct stored_name stored;
 
-    if (!options->snapshot)
-        return templates_resolve(options->template_name, spec);
+    if (!options->snapshot) {
+        TRY(quota_admit_disk(call, options->disk_mib));
+        TRY(own_templates_resolve(&call->key, options->template_name, spec));
+        spec_resize(spec, size_of(options));
+        return 0;
+    }
     TRY(snapshot_stored_name(&call->key, options->snapshot, &stored));
     if (named_open(NULL, &manifest, stored.text, STORED_WHOLE, last_error()) < 0)
         return snapshot_explain(options->snapshot);
@@ -132,6 +142,7 @@ int call_create(struct call *call)
     options.berth = call->berths[0];
 
     TRY(options.berth ? 0 : quota_claim(call, (struct amounts){1, spec.memory_mib}));
+    TRY(snapshot ? 0 : templates_admit_size(call, spec.template_name, size_of(&options)));
     TRY(usage_reserve(1, !options.berth));
     if (!(call->sandbox = dayfly_create(&options)))
         return snapshot && !call->source ? snapshot_explain(snapshot) : -1;

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "service/broker/own_templates.h"
 #include "service/broker/placement.h"
 #include "service/broker/quota.h"
 #include "store/home.h"
@@ -56,9 +57,9 @@ static int gather(void *context, const struct dayfly_snapshot_info *info)
     return json_array_append_new(
         search->found,
         json_pack("{ss ss ss so sI sI sI}", "id", name, "sandbox_id", info->source, "template",
-                  info->template_name, "created_at", describe_time(info->taken), "cpu",
-                  (json_int_t)info->cpus, "memory_mb", (json_int_t)info->memory_mib, "size_bytes",
-                  (json_int_t)info->layer_bytes));
+                  own_template_shown_name(info->template_name), "created_at",
+                  describe_time(info->taken), "cpu", (json_int_t)info->cpus, "memory_mb",
+                  (json_int_t)info->memory_mib, "size_bytes", (json_int_t)info->layer_bytes));
 }
 
 static json_t *find_here(const struct call *call, const char *name, const char *source)

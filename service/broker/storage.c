@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "service/broker/own_templates.h"
 #include "service/broker/shared.h"
-#include "store/template.h"
+#include "store/build_cache.h"
+#include "store/sizes.h"
 
 #define ACCOUNTS_MAX USAGE_SANDBOXES_MAX
 
@@ -109,8 +111,10 @@ static bool is_of_template(const char *path)
 }
 
 /* Enters each file of a folder into `files`, and returns the bytes of those that are not memory.
- * The folder may be a keeper's descriptors in /proc, since most live layers have no other name. */
-static uint64_t add_folder(const struct survey *survey, json_t *files, int dir, const char *path)
+ * The folder may be a keeper's descriptors in /proc, since most live layers have no other name. A
+ * template's files are entered only if they are of a size, or `template` is a key's own. */
+static uint64_t add_folder(const struct survey *survey, json_t *files, int dir, const char *path,
+                           const char *template)
 {
     AUTO(folder_close) DIR *listing = folder_list(dir, path);
     uint64_t disk_bytes = 0;
@@ -128,7 +132,9 @@ static uint64_t add_folder(const struct survey *survey, json_t *files, int dir, 
         target[MAX(length, 0)] = '\0';
         text_format(inode, sizeof inode, "%" PRIx64, (uint64_t)info.st_ino);
         if (is_of_template(length > 0 ? target : name)) {
-            json_object_set_new(survey->templates, inode, json_true());
+            bool is_charged = info.st_mode & SIZES_MODE_MARK || own_template_owner(template).id[0];
+
+            json_object_set_new(is_charged ? files : survey->templates, inode, json_integer(bytes));
             continue;
         }
         json_object_set_new(files, inode, json_integer(bytes));
@@ -137,31 +143,67 @@ static uint64_t add_folder(const struct survey *survey, json_t *files, int dir, 
     return disk_bytes;
 }
 
-static void add_bakes(const struct survey *survey)
+/* Enters the root disk and the bake that a template's folder has, or that of one of its sizes. */
+static void add_images(const struct survey *survey, json_t *files, int parent, const char *path,
+                       const char *template)
+{
+    AUTO_CLOSE int folder = folder_open(parent, path);
+    char inode[24];
+    struct stat info;
+
+    add_folder(survey, files, folder, TEMPLATE_BAKE, template);
+    if (fstatat(folder, TEMPLATE_ROOT_DISK, &info, 0) == 0 &&
+        text_format(inode, sizeof inode, "%" PRIx64, (uint64_t)info.st_ino))
+        json_set_number(files, inode, (uint64_t)info.st_blocks * S_BLKSIZE);
+}
+
+/* A shared template is free of charge. So is the copy of a key's own that a node has pulled, since
+ * the node that built it counts it. A size of a shared template counts for each key that holds on
+ * to it, and add_folder finds those. */
+static void add_templates(const struct survey *survey)
 {
     AUTO_CLOSE int store = home_find(HOME_TEMPLATES);
     AUTO(folder_close) DIR *listing = folder_list(store, ".");
 
     for (const char *name; listing && (name = folder_next(listing));) {
         AUTO_CLOSE int folder = folder_open(store, name);
+        AUTO(folder_close) DIR *sizes = folder_list(folder, TEMPLATE_SIZES);
+        struct owner owner = own_template_owner(name);
+        json_t *owners = owner.id[0] ? member(survey->files, owner.id) : survey->templates;
 
-        add_folder(survey, survey->templates, folder, TEMPLATE_BAKE);
+        add_images(survey, folder_has(folder, TEMPLATE_FOREIGN) ? survey->templates : owners,
+                   folder, ".", name);
+        for (const char *size; owner.id[0] && sizes && (size = folder_next(sizes));)
+            add_images(survey, owners, dirfd(sizes), size, name);
+    }
+}
+
+static void add_build_caches(const struct survey *survey)
+{
+    AUTO_CLOSE int store = home_find(HOME_BUILD_CACHES);
+    AUTO(folder_close) DIR *listing = folder_list(store, ".");
+
+    for (const char *name; listing && (name = folder_next(listing));) {
+        AUTO_CLOSE int folder = folder_open(store, name);
+        struct owner owner = own_template_owner(name);
+
+        if (owner.id[0])
+            add_folder(survey, member(survey->files, owner.id), folder, BUILD_CACHE,
+                       BUILDER_TEMPLATE);
     }
 }
 
 /* A key's snapshots are named "ID.NAME". */
-static void add_snapshots(const struct survey *survey)
+static int add_snapshot(void *context, const struct dayfly_snapshot_info *info)
 {
+    const struct survey *survey = context;
     AUTO_CLOSE int store = home_find(HOME_SNAPSHOTS);
-    AUTO(folder_close) DIR *listing = folder_list(store, ".");
+    struct owner owner;
 
-    for (const char *name; listing && (name = folder_next(listing));) {
-        struct owner owner;
-
-        text_copy(owner.id, sizeof owner.id, name);
-        if (strlen(name) > KEY_ID_LENGTH && name[KEY_ID_LENGTH] == '.')
-            add_folder(survey, member(survey->files, owner.id), store, name);
-    }
+    text_copy(owner.id, sizeof owner.id, info->name);
+    if (strlen(info->name) > KEY_ID_LENGTH && info->name[KEY_ID_LENGTH] == '.')
+        add_folder(survey, member(survey->files, owner.id), store, info->name, info->template_name);
+    return 0;
 }
 
 static int add_sandbox(void *context, const struct dayfly_info *info)
@@ -175,14 +217,14 @@ static int add_sandbox(void *context, const struct dayfly_info *info)
     AUTO_CLOSE int hibernated = home_find(HOME_HIBERNATED);
     AUTO_CLOSE int persistent = home_find(HOME_PERSISTENT);
     json_t *files = member(survey->files, owner.id);
-    uint64_t disk_bytes = add_folder(survey, files, hibernated, info->id);
-    uint64_t stopped_bytes = add_folder(survey, files, persistent, info->id);
+    uint64_t disk_bytes = add_folder(survey, files, hibernated, info->id, info->template_name);
+    uint64_t stopped_bytes = add_folder(survey, files, persistent, info->id, info->template_name);
     disk_bytes = disk_bytes ?: stopped_bytes;
     if (info->keeper_pid) {
         char descriptors[32];
 
         text_format(descriptors, sizeof descriptors, "/proc/%" PRIu64 "/fd", info->keeper_pid);
-        disk_bytes = add_folder(survey, files, AT_FDCWD, descriptors);
+        disk_bytes = add_folder(survey, files, AT_FDCWD, descriptors, info->template_name);
     }
 
     /* If none of its files was found, count the size that the sandbox reports, although it may
@@ -255,8 +297,9 @@ static int measure(json_t *disks)
     struct survey survey = {templates, files, disks, info.st_dev};
     begin_settling();
     TRY(dayfly_list(add_sandbox, &survey));
-    add_snapshots(&survey);
-    add_bakes(&survey);
+    dayfly_snapshot_list(add_snapshot, &survey);
+    add_templates(&survey);
+    add_build_caches(&survey);
     add_up(&survey);
     settle(files);
     return 0;

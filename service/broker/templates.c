@@ -5,9 +5,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jailer/oom.h"
+#include "service/broker/own_templates.h"
 #include "service/broker/placement.h"
+#include "service/broker/quota.h"
 #include "service/broker/shared.h"
 #include "store/bake.h"
+#include "store/sizes.h"
 
 #define STORE_RETRY_SECONDS 10
 
@@ -171,23 +174,55 @@ int templates_resolve(const char *asked, struct sandbox_spec *spec)
     return -1;
 }
 
-static int keep_template(void *all, const struct dayfly_template_info *info)
+int templates_admit_size(struct call *call, const char *name, struct size size)
 {
+    AUTO(template_close) struct template template = TEMPLATE_INIT;
+    uint64_t used;
+
+    if (!size.cpus && !size.memory_mib && !size.disk_mib)
+        return 0;
+    TRY(template_find(&template, name, last_error()));
+
+    uint64_t wanted = sizes_estimate(&template, size);
+    if (wanted == 0)
+        return 0;
+    TRY(quota_count_storage(call, true, &used));
+    if (used + wanted > call->key.storage_bytes_max)
+        return quota_refuse_storage(&call->key, used, wanted);
+    drop_oom_protection();
+    return 0;
+}
+
+/* The templates that a key sees, by the names that it knows. */
+struct catalog {
+    const struct key *key;
+    json_t *shared, *own;
+};
+
+static int keep_template(void *context, const struct dayfly_template_info *info)
+{
+    const struct catalog *catalog = context;
+    struct owner owner = own_template_owner(info->name);
+    const char *name = own_template_shown_name(info->name);
+
+    if (owner.id[0] && strcmp(owner.id, catalog->key->id) != 0)
+        return 0;
     return json_object_set_new(
-        all, info->name,
-        json_pack("{ss ss sI sI sI}", "name", info->name, "status",
-                  info->baked ? "ready" : "unbaked", "cpu", (json_int_t)info->cpus, "memory_mb",
-                  (json_int_t)info->memory_mib, "disk_mb", (json_int_t)info->disk_mib));
+        owner.id[0] ? catalog->own : catalog->shared, name,
+        json_pack("{ss ss sI sI sI sb}", "name", name, "status", info->baked ? "ready" : "unbaked",
+                  "cpu", (json_int_t)info->cpus, "memory_mb", (json_int_t)info->memory_mib,
+                  "disk_mb", (json_int_t)info->disk_mib, "own", owner.id[0]));
 }
 
 int call_list_templates(struct call *call)
 {
     static const char *const stages[] = {"queued", "building", "failed"};
     AUTO_JSON *all = json_object();
+    AUTO_JSON *own = json_object();
     const char *name;
     json_t *one;
 
-    TRY(dayfly_template_list(keep_template, all));
+    TRY(dayfly_template_list(keep_template, &(struct catalog){&call->key, all, own}));
     for (size_t i = 0; (name = settings.prepare[i]); i++) {
         struct preparation state = look_up(name);
         const char *status = json_get_string(json_object_get(all, name), "status");
@@ -197,23 +232,35 @@ int call_list_templates(struct call *call)
                                 json_pack("{ss ss ss}", "name", name, "status", stages[state.stage],
                                           "progress", state.line));
     }
+    json_object_update(all, own);
     json_object_foreach (all, name, one)
         TRY(call_send_item(call, json_incref(one)));
     return 0;
 }
 
+int templates_build(struct call *call, const char *stored, struct dayfly_build_options *options)
+{
+    options->progress = call_send_progress;
+    options->context = call;
+    drop_oom_protection();
+    TRY(dayfly_template_build(stored, options));
+    call->result = json_pack("{ss}", "name", call->request.name);
+    return settings.placement->share_template(call, stored);
+}
+
 int call_build_template(struct call *call)
 {
-    struct dayfly_build_options options = {sizeof options, .progress = call_send_progress,
-                                           .context = call, .recipe_text = call->request.recipe};
+    struct dayfly_egress egress = {sizeof egress, .ceiling = settings.ceiling};
+    struct dayfly_build_options options = {sizeof options, .recipe_text = call->request.recipe,
+                                           .egress = &egress};
 
-    drop_oom_protection();
-    TRY(dayfly_template_build(call->request.name, &options));
-    call->result = json_pack("{ss}", "name", call->request.name);
-    return 0;
+    return templates_build(call, call->request.name, &options);
 }
 
 int call_remove_template(struct call *call)
 {
-    return dayfly_template_remove(call->request.name);
+    struct stored_name stored;
+
+    TRY(own_templates_find_removable(call, &stored));
+    return dayfly_template_remove(stored.text);
 }

@@ -13,6 +13,8 @@
 #define LONGEST_PAUSE_MS 60000
 /* The pause between two checks for sandboxes that have ended. */
 #define AUDIT_PAUSE_MS 1000
+/* The pause between two sweeps of the templates, which drop unused sizes and build caches. */
+#define SWEEP_PAUSE_MS 3600000
 
 static int enforce(void *context, const struct dayfly_info *info)
 {
@@ -73,13 +75,23 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
     return 0;
 }
 
+static int ignore_template(void *context, const struct dayfly_template_info *info)
+{
+    (void)context, (void)info;
+    return 0;
+}
+
 void upkeep_run(void)
 {
     uint64_t pause_ms = MIN(SHORTEST_PAUSE_MS + settings.idle_ms / 4, LONGEST_PAUSE_MS);
 
-    for (int64_t due = deadline_in_ms(pause_ms);;) {
+    for (int64_t due = deadline_in_ms(pause_ms), sweep_due = deadline_in_ms(SWEEP_PAUSE_MS);;) {
         clock_sleep_ms((int64_t)MIN(pause_ms, AUDIT_PAUSE_MS));
         audit_ended_sandboxes();
+        if (clock_now() >= sweep_due) {
+            sweep_due = deadline_in_ms(SWEEP_PAUSE_MS);
+            dayfly_template_list(ignore_template, NULL);
+        }
         if (clock_now() < due)
             continue;
         due = deadline_in_ms(pause_ms);

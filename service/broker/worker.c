@@ -60,6 +60,19 @@ void call_send_progress(void *call, const char *line)
     call_send_item(call, json_pack("{ss}", "line", line));
 }
 
+int64_t upload_next_piece(void *context, const void **data)
+{
+    struct upload *upload = context;
+    struct link *link = upload->link;
+
+    TRY(link_receive(link, LINK_DATA_MAX, last_error()));
+    *data = link->data;
+    upload->size += (json_int_t)link->size;
+    return link->kind == LINK_END                      ? 0
+           : link->kind == LINK_DATA && link->size > 0 ? (int64_t)link->size
+                                                       : -1;
+}
+
 /* Counts and audits the call. Both the main thread and the thread that watches for a hang-up can
  * get here, and only the first one records it. */
 static void finish(const struct call *call, int fault)

@@ -7,6 +7,7 @@
 #include "service/front/handlers.h"
 #include "service/front/keep_alive.h"
 #include "service/front/replies.h"
+#include "service/wire/utf8.h"
 
 #define PART_MAX 256
 
@@ -33,8 +34,8 @@ static const struct {
     {"/v1/databases", "databases"},
     {"/v1/volumes", "volumes"},
     {"/v1/me/tokens", "route for keys; the operator runs \"dayfly key\""},
-    {"/v1/templates/build", "builds from a Dockerfile; PUT /v1/templates/NAME takes a recipe"},
-    {"/v1/templates/builds", "builds from a Dockerfile; PUT /v1/templates/NAME takes a recipe"},
+    {"/v1/templates/build", "build under this route; use POST /v1/templates/NAME/build"},
+    {"/v1/templates/builds", "build under this route; use POST /v1/templates/NAME/build"},
     {SANDBOX_PATH "/repl", "REPL; use exec"},
     {SANDBOX_PATH "/promote", "promotion, since a fork does not need its parent"},
     {SANDBOX_PATH "/ports", "list of ports; every port has a preview URL"},
@@ -96,8 +97,8 @@ static int find_route(struct exchange *exchange, struct match *match, struct err
     return -1;
 }
 
-/* Percent-decodes `text` in place. Returns NULL if the result has a NUL or is not UTF-8. */
-static json_t *decode(char *text)
+/* Percent-decodes `text` in place. Returns false if the result has a NUL. */
+static bool decode(char *text)
 {
     char *out = text;
 
@@ -109,18 +110,50 @@ static json_t *decode(char *text)
             *out++ = (char)(*in == '+' ? ' ' : *in);
         }
     }
-    return memchr(text, '\0', (size_t)(out - text)) ? NULL
-                                                    : json_stringn(text, (size_t)(out - text));
+    *out = '\0';
+    return text + strlen(text) == out;
 }
 
-static int add_parameter(json_t *body, const char *name, char *value, struct error *err)
+static const struct field *find_field(const struct field *fields, const char *name)
 {
-    if (json_object_get(body, name) || json_object_set_new(body, name, decode(value)) < 0)
+    for (const struct field *field = fields; field && field->name; field++) {
+        const struct field *inner =
+            field->type == FIELD_TABLE ? find_field(field->fields, name) : NULL;
+
+        if (inner || strcmp(field->name, name) == 0)
+            return inner ?: field;
+    }
+    return NULL;
+}
+
+/* A parameter is text, unless its field has another type, and then it is JSON. A path may be any
+ * bytes, whether they are escaped already or not. */
+static json_t *read_value(const struct operation *operation, const char *name, char *text)
+{
+    const struct field *field = find_field(operation->fields, name);
+
+    if (!decode(text))
+        return NULL;
+    if (field && field->offset == IN_REQUEST(path)) {
+        utf8_unescape(text);
+        return utf8_escape(text);
+    }
+    if (field && field->type != FIELD_STRING && field->type != FIELD_CHOICE)
+        return json_parse_value(text, strlen(text), &(struct error){0}) ?: json_string(text);
+    return json_string(text);
+}
+
+static int add_parameter(json_t *body, const struct operation *operation, const char *name,
+                         char *value, struct error *err)
+{
+    if (json_object_get(body, name) ||
+        json_object_set_new(body, name, read_value(operation, name, value)) < 0)
         return error_set(err, FAULT_INVALID, "a parameter is given twice, or is not UTF-8 text");
     return 0;
 }
 
-static int add_query(json_t *body, const char *query, struct error *err)
+static int add_query(json_t *body, const struct operation *operation, const char *query,
+                     struct error *err)
 {
     char copy[HEAD_SIZE_MAX];
 
@@ -129,7 +162,7 @@ static int add_query(json_t *body, const char *query, struct error *err)
         const char *name = strsep(&value, "=");
 
         if (value)
-            TRY(add_parameter(body, name, value, err));
+            TRY(add_parameter(body, operation, name, value, err));
     }
     return 0;
 }
@@ -164,9 +197,9 @@ static int send_body(struct exchange *exchange, struct match *match, struct erro
     if (match->operation->input != INPUT_JSON && json_object_size(body) > 0)
         return error_set(err, FAULT_INVALID, "this route takes no fields");
     if (match->operation->input == INPUT_QUERY || match->operation->input == INPUT_FILE)
-        TRY(add_query(body, exchange->query, err));
+        TRY(add_query(body, match->operation, exchange->query, err));
     if (strchr(match->route->path, '*') && !text_after(match->route->path, SANDBOX_PATH))
-        TRY(add_parameter(body, "name", match->part, err));
+        TRY(add_parameter(body, match->operation, "name", match->part, err));
     return link_send_json(&exchange->link, LINK_BODY, json_incref(body), err);
 }
 

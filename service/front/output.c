@@ -138,9 +138,10 @@ static json_t *describe_failure(struct stream *errors, int64_t start, struct err
 
     text_format(line, sizeof line, "%sdayfly: %s\n", is_in_line ? "\n" : "", err->message);
     if (append(errors, line, strlen(line), err) < 0 ||
-        json_object_update_new(
-            result, json_pack("{si sb sI}", "exit_code", EXIT_DAYFLY, "timed_out", false,
-                              "duration_ms", (json_int_t)((clock_now() - start) / NS_PER_MS))) < 0)
+        json_object_update_new(result,
+                               json_pack("{si sb sb sI}", "exit_code", EXIT_DAYFLY, "timed_out",
+                                         false, "out_of_memory", false, "duration_ms",
+                                         (json_int_t)((clock_now() - start) / NS_PER_MS))) < 0)
         return NULL;
     return json_incref(result);
 }

@@ -151,7 +151,6 @@ static const struct placement placement = {
                  [OP_KILL] = cluster_kill,
                  [OP_LIST] = cluster_list,
                  [OP_REMOVE_SNAPSHOT] = cluster_remove_snapshot,
-                 [OP_BUILD_TEMPLATE] = cluster_build_template,
                  [OP_REMOVE_TEMPLATE] = cluster_remove_template,
                  [OP_PULL_TEMPLATE] = cluster_pull_template},
     .route = cluster_route,
@@ -160,6 +159,8 @@ static const struct placement placement = {
     .claim = quota_claim_among_nodes,
     .ask_nodes = peers_ask,
     .fetch_template = cluster_fetch_template,
+    .can_fetch_template = cluster_can_fetch_template,
+    .share_template = cluster_share_template,
     .take_berths = cluster_take_berths,
     .loans = &cluster.loans,
 };

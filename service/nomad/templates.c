@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "service/broker/own_templates.h"
 #include "service/broker/shared.h"
 #include "service/nomad/cluster.h"
 #include "service/nomad/peers.h"
@@ -15,7 +16,7 @@
  * delaying more than a few of them. */
 #define RECHECK_AFTER_MS 5000
 #define RETRY_AFTER_MS 30000
-#define CHECKS_MAX 64
+#define CHECKS_MAX 256
 
 /* When each template is next compared with the store's. One that is not listed is due. */
 static struct {
@@ -105,6 +106,17 @@ int cluster_fetch_template(const char *name, dayfly_progress_fn *progress, void 
     return 0;
 }
 
+bool cluster_can_fetch_template(const char *name)
+{
+    if (!cluster.store_url || !is_check_due(name))
+        return false;
+
+    int found = dayfly_template_is_stale(url_of(name).text, name, &cluster.templates);
+    if (found <= 0)
+        schedule_check(name, deadline_in_ms(found < 0 ? RETRY_AFTER_MS : RECHECK_AFTER_MS));
+    return found > 0;
+}
+
 int cluster_pull_template(struct call *call)
 {
     const char *name = call->request.name;
@@ -125,12 +137,10 @@ static int report_node(void *call, const struct node *node, json_t *result)
                                                           node->name, last_error()->message)));
 }
 
-int cluster_build_template(struct call *call)
+int cluster_share_template(struct call *call, const char *name)
 {
     struct dayfly_transfer_options options = reporting(call_send_progress, call);
-    const char *name = call->request.name;
 
-    TRY(call_build_template(call));
     if (!cluster.store_url)
         return 0;
     TRY(dayfly_template_push(name, url_of(name).text, &options, NULL));
@@ -145,17 +155,20 @@ static int count_removal(void *removed, const struct node *node, json_t *result)
     return 0;
 }
 
-/* Removes the template from the store first, or a node could fetch it again. */
+/* Removes the template from the store first, or a node could fetch it again. The other nodes get
+ * its stored name. */
 int cluster_remove_template(struct call *call)
 {
-    const char *name = call->request.name;
+    struct stored_name stored;
+    const char *name = stored.text;
     bool removed = false;
 
     if (call->from_node)
         return call_remove_template(call);
-    TRY(home_check_name(name, "template", last_error()));
+    TRY(own_templates_find_removable(call, &stored));
     TRY(cluster.store_url ? dayfly_store_remove_template(url_of(name).text, &cluster.templates)
                           : 0);
-    TRY(peers_ask(call, OP_REMOVE_TEMPLATE, json_incref(call->body), count_removal, &removed));
-    return call_remove_template(call) == 0 || (removed && dayfly_error_code() == ENOENT) ? 0 : -1;
+    TRY(peers_ask(call, OP_REMOVE_TEMPLATE, json_pack("{ss}", "name", name), count_removal,
+                  &removed));
+    return dayfly_template_remove(name) == 0 || (removed && dayfly_error_code() == ENOENT) ? 0 : -1;
 }

@@ -102,7 +102,10 @@ OPERATION(OP_LIST_TEMPLATES, call_list_templates, "list_templates", BY_KEY, NEED
 OPERATION(OP_BUILD_TEMPLATE, call_build_template, "build_template", BY_ADMIN_KEY, NEEDS_NOTHING,
           {{"PUT", "/v1/templates/*", REPLY_EVENTS}}, INPUT_JSON,
           FIELDS(TEXT_FIELD(name, true), TEXT_FIELD(recipe, false)))
-OPERATION(OP_REMOVE_TEMPLATE, call_remove_template, "remove_template", BY_ADMIN_KEY, NEEDS_NOTHING,
+OPERATION(OP_BUILD_IMAGE, call_build_image, "build_image", BY_KEY, NEEDS_NOTHING,
+          {{"POST", "/v1/templates/*/build", REPLY_EVENTS}}, INPUT_FILE, image_fields,
+          request_check_image)
+OPERATION(OP_REMOVE_TEMPLATE, call_remove_template, "remove_template", BY_KEY, NEEDS_NOTHING,
           {{"DELETE", "/v1/templates/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
 
 /* A node calls these operations on other nodes while it serves some other call. The cluster's

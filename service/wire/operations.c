@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "service/wire/link.h"
+#include "service/wire/utf8.h"
 
 /* clang-format off */
 #define TEXT_FIELD(key, required) {#key, FIELD_STRING, IN_REQUEST(key), required, 0, LINK_JSON_MAX}
-#define PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), true, 1, PATH_MAX - 1}
+#define PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), true, 1, UTF8_ESCAPED_SIZE(PATH_MAX - 1)}
 #define PORT_FIELD(required) {"port", FIELD_NUMBER, IN_REQUEST(port), required, 1, UINT16_MAX}
 /* clang-format on */
 

@@ -18,6 +18,7 @@ enum {
 };
 
 #define IN_CREATE(member) IN_REQUEST(create.member)
+#define IN_BUILD(member) IN_REQUEST(build.member)
 #define IN_COMMAND(member) IN_REQUEST(command.member)
 
 /* A row has the name, the type, the member, whether it is required, and its range. */
@@ -48,13 +49,24 @@ static const struct field sandbox_fields[] = {
     {0},
 };
 
+static const struct field size_fields[] = {
+    {"cpu", FIELD_NUMBER, IN_CREATE(options.cpus), false, 1, SPEC_CPUS_MAX},
+    {"memory_mb", FIELD_NUMBER, IN_CREATE(options.memory_mib), false, SPEC_MEMORY_MIB_MIN,
+     SPEC_MEMORY_MIB_MAX},
+    {"disk_mb", FIELD_NUMBER, IN_CREATE(options.disk_mib), false, SPEC_DISK_MIB_MIN,
+     SPEC_DISK_MIB_MAX},
+    {0},
+};
+
 const struct field create_fields[] = {
     {"template", FIELD_STRING, IN_CREATE(options.template_name), false, 1, KIB},
     {"from_snapshot", FIELD_STRING, IN_CREATE(options.snapshot), false, 1, KIB},
     {"cold", FIELD_BITS, IN_CREATE(options.flags), .max = DAYFLY_CREATE_COLD},
     {"volumes", FIELD_LEFT_OUT, .feature = "volumes"},
-    {"cpu", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
-    {"memory_mb", FIELD_LEFT_OUT, .feature = "size apart from the template's"},
+    {"", FIELD_TABLE, .fields = size_fields},
+    {"env", FIELD_OBJECT, IN_CREATE(variables)},
+    {"user", FIELD_STRING, IN_CREATE(options.user), false, 1, NAME_MAX},
+    {"cwd", FIELD_STRING, IN_CREATE(options.cwd), false, 1, PATH_MAX - 1},
     {"", FIELD_TABLE, .fields = sandbox_fields},
     {0},
 };
@@ -75,6 +87,19 @@ const struct field command_fields[] = {
     {"stdin_base64", FIELD_STRING, IN_COMMAND(input), .max = LINK_JSON_MAX},
     {"tty", FIELD_BITS, IN_COMMAND(options.flags), .max = DAYFLY_EXEC_TERMINAL},
     {"detach", FIELD_BITS, IN_COMMAND(options.flags), .max = DAYFLY_EXEC_DETACH},
+    {0},
+};
+
+const struct field image_fields[] = {
+    {"name", FIELD_STRING, IN_REQUEST(name), true, 0, KIB},
+    {"image", FIELD_STRING, IN_BUILD(image), false, 1, KIB},
+    {"dockerfile", FIELD_STRING, IN_BUILD(options.dockerfile), false, 1, KIB},
+    {"target", FIELD_STRING, IN_BUILD(options.target), false, 1, KIB},
+    {"build_args", FIELD_OBJECT, IN_BUILD(arguments)},
+    {"start", FIELD_STRING, IN_BUILD(options.start), false, 1, LINK_JSON_MAX},
+    {"ready", FIELD_STRING, IN_BUILD(options.ready), false, 1, LINK_JSON_MAX},
+    {"refresh", FIELD_BITS, IN_BUILD(options.flags), .max = DAYFLY_BUILD_REFRESH},
+    {"", FIELD_TABLE, .fields = size_fields},
     {0},
 };
 
@@ -135,7 +160,12 @@ int request_check_create(struct request *request, struct error *err)
     egress->deny = json_borrow_strings(create->deny);
     egress->remove_deny = json_borrow_strings(create->remove_deny);
     TRY(make_labels(request, err));
-    if (!create->options.labels || !egress->allow || !egress->deny || !egress->remove_deny)
+
+    json_t *variables = keep(request, json_array());
+    TRY(add_pairs(variables, create->variables, "env", err));
+    create->options.env = json_borrow_strings(variables);
+    if (!create->options.labels || !create->options.env || !egress->allow || !egress->deny ||
+        !egress->remove_deny)
         return error_set(err, ENOMEM, "out of memory");
     return 0;
 }
@@ -221,11 +251,41 @@ int request_check_run(struct request *request, struct error *err)
     return request_check_create(request, err);
 }
 
+/* An image is pulled by a Dockerfile too, so that this happens in a sandbox and under the ceiling.
+ */
+int request_check_image(struct request *request, struct error *err)
+{
+    struct build_request *build = &request->build;
+    struct dayfly_build_options *options = &build->options;
+    json_t *arguments = keep(request, json_array());
+
+    if (build->image && (options->dockerfile || options->target || build->arguments))
+        return error_set(err, EINVAL,
+                         "\"image\" excludes \"dockerfile\", \"target\" and \"build_args\"");
+    if (build->image) {
+        options->dockerfile_text = "ARG IMAGE\nFROM $IMAGE\n";
+        json_array_append_new(arguments, json_sprintf("IMAGE=%s", build->image));
+    } else {
+        options->dockerfile = options->dockerfile ?: "Dockerfile";
+    }
+    TRY(add_pairs(arguments, build->arguments, "build_args", err));
+    request->create.egress.size = sizeof request->create.egress;
+    options->size = sizeof *options;
+    options->egress = &request->create.egress;
+    options->cpus = request->create.options.cpus;
+    options->memory_mib = request->create.options.memory_mib;
+    options->disk_mib = request->create.options.disk_mib;
+    options->build_args = json_borrow_strings(arguments);
+    return options->build_args ? 0 : error_set(err, ENOMEM, "out of memory");
+}
+
 void request_free(struct request *request)
 {
     const struct dayfly_exec_options *command = &request->command.options;
     const struct dayfly_egress *egress = &request->create.egress;
     const void *arrays[] = {request->create.options.labels,
+                            request->create.options.env,
+                            request->build.options.build_args,
                             egress->allow,
                             egress->deny,
                             egress->remove_deny,

@@ -18,7 +18,7 @@ struct create_request {
     /* These fields are read first, and the request's check converts them into the options above. */
     uint64_t persistence;
     unsigned egress_mode;
-    json_t *metadata, *allow, *deny, *remove_deny;
+    json_t *metadata, *variables, *allow, *deny, *remove_deny;
 };
 
 struct command_request {
@@ -27,6 +27,15 @@ struct command_request {
     /* These fields are read first, and the request's check converts them into the options above. */
     const char *line, *input;
     json_t *words, *variables;
+};
+
+/* The request to build a key's own template. Its size is read into the create's options. */
+struct build_request {
+    struct dayfly_build_options options; /* without its callback and its context */
+
+    /* These fields are read first, and the request's check converts them into the options above. */
+    const char *image;
+    json_t *arguments;
 };
 
 /* Selects which of a key's usage figures are measured again before they are counted. */
@@ -39,6 +48,7 @@ struct request {
     const char *owner; /* the id of the caller's key, which new sandboxes are labelled with */
     struct create_request create;
     struct command_request command;
+    struct build_request build;
     const char *name, *recipe, *sandbox_id, *follow;
     const char *path, *mode, *user;
     unsigned recursive; /* odd for true */
@@ -53,7 +63,7 @@ struct request {
 #define IN_REQUEST(member) offsetof(struct request, member)
 
 extern const struct field create_fields[], fork_fields[], lifetime_fields[], egress_fields[],
-    command_fields[];
+    command_fields[], image_fields[];
 
 /* Each of these functions checks the fields that were read, and fills in the library's options. */
 int request_check_create(struct request *request, struct error *err);
@@ -61,5 +71,6 @@ int request_check_fork(struct request *request, struct error *err);
 int request_check_lifetime(struct request *request, struct error *err);
 int request_check_command(struct request *request, struct error *err);
 int request_check_run(struct request *request, struct error *err);
+int request_check_image(struct request *request, struct error *err);
 
 void request_free(struct request *request);

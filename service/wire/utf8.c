@@ -56,6 +56,38 @@ json_t *utf8_string(const char *text)
     return utf8_from_bytes(text, strlen(text), &(bool){false});
 }
 
+/* Returns true if the text starts with one of U+10FE80 to U+10FEFF. */
+static bool is_escape(const unsigned char *at)
+{
+    return at[0] == 0xf4 && at[1] == 0x8f && (at[2] & 0xfe) == 0xba && (at[3] & 0xc0) == 0x80;
+}
+
+json_t *utf8_escape(const char *bytes)
+{
+    const unsigned char *at = (const unsigned char *)bytes, *end = at + strlen(bytes);
+    AUTO_FREE unsigned char *text = malloc(UTF8_ESCAPED_SIZE(strlen(bytes)) + 1);
+    unsigned char *out = text;
+
+    for (size_t length; text && at < end; at += MAX(length, 1)) {
+        unsigned char escape[] = {0xf4, 0x8f, 0xb8 | *at >> 6, 0x80 | (*at & 0x3f)};
+
+        length = is_escape(at) ? 0 : whole_length(at, (size_t)(end - at));
+        out = length ? mempcpy(out, at, length) : mempcpy(out, escape, sizeof escape);
+    }
+    return json_stringn((char *)text, (size_t)(out - text));
+}
+
+void utf8_unescape(char *text)
+{
+    const unsigned char *at = (unsigned char *)text;
+
+    for (size_t length; *at; at += length) {
+        length = is_escape(at) ? 4 : 1;
+        *text++ = (char)(length > 1 ? at[2] << 6 | (at[3] & 0x3f) : *at);
+    }
+    *text = '\0';
+}
+
 size_t utf8_unfinished(const char *data, size_t size)
 {
     for (size_t back = 1; back <= MIN(size, 3); back++) {

@@ -79,6 +79,22 @@ def test_a_nodes_own_build_gives_way_only_to_a_later_push(fleet, a, b, name, is_
     assert build_used_by(b, name) == (1 if is_pushed_later else ours)
 
 
+def test_a_node_that_missed_a_keys_own_template_does_not_take_the_shared_one(fleet, a, b, name):
+    with b.connect(a.dayfly("key", "create", name, "--admin")) as client:
+        own = f"key-{client.me().id}.{name}"
+        build(b, name, 1)
+        build(a, own, 2)
+        push(fleet, "template", own, own)
+        with pytest.raises(HostFullError):
+            Sandbox.create(template=name, client=client)
+        assert (b.home / "templates" / own).exists()
+
+        shutil.rmtree(b.home / "templates" / own)
+        client.remove_template(name)
+    assert not fleet.seaweed.sizes(f"{FOLDER}/{own}.dayfly")
+    assert (b.home / "templates" / name).exists() and not (a.home / "templates" / own).exists()
+
+
 def test_a_node_uses_what_it_has_while_the_store_is_down(fleet, a, b, name):
     build(a, name, 1)
     push(fleet, "template", name, name)

@@ -118,12 +118,16 @@ class Service:
 
     def publish(self, name, folder):
         """Serves the files of a folder on this machine at http://web.test/NAME/."""
-        files = {
-            f"/{name}/{path.relative_to(folder)}": base64.b64encode(path.read_bytes()).decode()
-            for path in folder.rglob("*")
-            if path.is_file()
-        }
-        self.call("publish", files)
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        self.publish_files(
+            {f"/{name}/{one.relative_to(folder)}": one.read_bytes() for one in files}
+        )
+
+    def publish_files(self, files):
+        """Serves each body at its path on web.test."""
+        self.call(
+            "publish", {path: base64.b64encode(body).decode() for path, body in files.items()}
+        )
 
     def web_requests(self):
         """The address, host and path of each request that the test internet's sites have had."""

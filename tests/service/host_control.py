@@ -25,6 +25,7 @@ class HostControl:
         self.internet = Internet(folder)
         self.daemon = None
         os.environ["DAYFLY_RESOLV_CONF"] = self.internet.resolv_conf(RESOLVER)
+        os.environ["SSL_CERT_FILE"] = str(folder / "ca.pem")
         os.environ["XDG_CONFIG_HOME"] = str(folder / "config")
         # The user who ran sudo could not save the first key there.
         os.environ.pop("SUDO_UID", None)
@@ -66,10 +67,10 @@ class HostControl:
 
 
 def clear_store():
-    """Leaves only the templates, so that the service has its first start."""
+    """Leaves only the shared templates, so that the service has its first start."""
     if ids := subprocess.check_output(["dayfly", "ls", "--quiet"]).split():
         subprocess.run(["dayfly", "kill", *ids], stdout=sys.stderr, check=False)
-    for folder in ("snapshots", "service"):
+    for folder in ("snapshots", "service", "build-caches", *HOME.glob("templates/key-*")):
         shutil.rmtree(HOME / folder, ignore_errors=True)
 
 

@@ -76,8 +76,8 @@ def test_access_and_status_agree(table, route):
 def test_the_fields_agree(table, route):
     entry, described = table[route], DESCRIBED[route]
     fields = fields_of_table(entry["fields"])
-    if route[1].endswith("/*"):
-        fields.pop("name", None)  # it is the last part of the path
+    if "*" in route[1] and not route[1].startswith("/v1/sandboxes/"):
+        fields.pop("name", None)  # it is a part of the path
     if route[1].endswith("/logs"):
         del fields["follow"]  # it is read only in order to refuse it
 

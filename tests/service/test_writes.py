@@ -129,3 +129,9 @@ def test_an_old_agent_says_what_it_cannot_do(old_box):
     assert refusal(put(old_box, "plain")) == 200
     assert old_box.ok("GET", "/fs/stat", params={"path": "plain"})["mode"] == "0750"
     assert old_box.read("link") == b"new"
+    entries = old_box.ok("GET", "/fs/dir", params={"path": "."})["entries"]
+    assert {("link", "symlink"), ("plain", "file")} <= {
+        (one["name"], one["type"]) for one in entries
+    }
+    assert not any("owner" in one for one in entries)
+    assert needs_newer_agent(old_box.api.try_create(from_snapshot="old-agent", user="nobody"))

@@ -42,3 +42,28 @@ TEST(the_start_of_a_character_is_told_from_a_whole_one)
         ck_assert_uint_eq(utf8_unfinished("a\xf0\x9f\xa6\x9f", size),
                           (size_t)("001230"[size] - '0'));
 }
+
+static void check_round_trip(const char *name)
+{
+    AUTO_JSON *escaped = utf8_escape(name);
+
+    ck_assert_ptr_nonnull(escaped);
+
+    AUTO_FREE char *text = strdup(json_string_value(escaped));
+    utf8_unescape(text);
+    ck_assert_str_eq(text, name);
+}
+
+TEST(any_name_comes_back_from_its_escaped_form)
+{
+    AUTO_JSON *escaped = utf8_escape("\xc3\xa9\xff");
+
+    ck_assert_str_eq(json_string_value(escaped), "\u00e9\U0010FEFF");
+    check_round_trip("\U0010FEFF\xff\xf4\x8f");
+    for (uint64_t seed = 1; seed < 2000; seed++) {
+        char name[24] = "";
+
+        random_fill(seed, name, sizeof name - 1);
+        check_round_trip(name);
+    }
+}

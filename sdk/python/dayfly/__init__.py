@@ -39,7 +39,7 @@ from .models import (
     Template,
     Usage,
 )
-from .options import CreateOptions, EgressOptions, ExecOptions, ForkOptions
+from .options import BuildOptions, CreateOptions, EgressOptions, ExecOptions, ForkOptions
 from .sandbox import AsyncBrowser, AsyncSandbox, Sandbox
 
 __all__ = [
@@ -48,6 +48,7 @@ __all__ = [
     "AsyncFilesystem",
     "AsyncSandbox",
     "Browser",
+    "BuildOptions",
     "Client",
     "ConfigError",
     "ConflictError",

@@ -69,9 +69,14 @@ def segment(name: str) -> str:
     return quote(name, safe="")
 
 
-def query(**values: str | None) -> str:
-    given = {name: value for name, value in values.items() if value is not None}
-    return f"?{urlencode(given, quote_via=quote)}" if given else ""
+def query(**values: object) -> str:
+    """Makes a query string. A value that is not text is sent as JSON."""
+    given = {
+        name: value if isinstance(value, str) else json.dumps(value, default=_plain)
+        for name, value in values.items()
+        if value is not None
+    }
+    return f"?{urlencode(given, quote_via=quote, errors='surrogateescape')}" if given else ""
 
 
 def command_json(command: str | Sequence[str], options: ExecOptions) -> dict[str, object]:

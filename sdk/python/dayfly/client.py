@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +19,21 @@ from ._calls import (
     segment,
     text,
 )
+from ._context import pack
 from ._events import Events
 from ._methods import IO, Resource, calls, streams
 from ._transport import Async, Blocking
 from .models import Key, Result, SandboxInfo, Snapshot, Template
-from .options import CreateOptions, ExecOptions
+from .options import BuildOptions, CreateOptions, ExecOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 TEMPLATE_WAIT_SECONDS = 900
+
+
+def _progress(request: Request) -> Stream[str]:
+    return Stream(request, Events({"item": lambda item: str(item["line"])}).feed)
 
 
 class _Client(Resource[IO]):
@@ -101,11 +107,26 @@ class _Client(Resource[IO]):
         The build does not start until you ask for the first line.
         """
         request = Request("PUT", f"/v1/templates/{segment(name)}", {"recipe": recipe})
-        return Stream(request, Events({"item": lambda item: str(item["line"])}).feed)
+        return _progress(request)
+
+    @streams
+    def build_image(
+        self,
+        name: str,
+        context: str | os.PathLike[str] | bytes | None = None,
+        **options: Unpack[BuildOptions],
+    ) -> Stream[str]:
+        """Builds a template of this key's own, and yields lines of progress.
+
+        It builds the Dockerfile in `context`, which is a directory or a tar archive, or else pulls
+        `image`. The build does not start until you ask for the first line.
+        """
+        route = f"/v1/templates/{segment(name)}/build" + query(**options)
+        return _progress(Request("POST", route, content=pack(context)))
 
     @calls
     def remove_template(self, name: str) -> Call[None]:
-        """Removes a template. It needs an admin key."""
+        """Removes one of the key's own templates. A shared one needs an admin key."""
         return Call(Request("DELETE", f"/v1/templates/{segment(name)}"), nothing)
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes a sandbox's files. A relative path in the guest starts at /workspace."""
+"""Reads and writes a sandbox's files. A relative path starts at the sandbox's directory."""
 
 from __future__ import annotations
 
@@ -95,8 +95,8 @@ class _Filesystem(Resource[IO]):
         """Writes a file in the guest, atomically: it appears whole or not at all.
 
         It creates missing parent directories, and follows a symbolic link. An existing file keeps
-        its mode and owner unless you pass `mode` or `user`. By default a new file belongs to root
-        and has mode 0o644. `user` also owns the directories that are created.
+        its mode and owner unless you pass `mode` or `user`. By default a new file belongs to the
+        sandbox's user and has mode 0o644. `user` also owns the directories that are created.
         """
         if isinstance(data, bytearray | memoryview):
             data = bytes(data)

@@ -99,6 +99,8 @@ class Exit(Model):
     duration_ms: int
     timed_out: bool
     pid: int | None = None
+    out_of_memory: bool = False
+    """True if the guest's kernel killed the command for lack of memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,12 +127,28 @@ class Result(Exit):
 
 @dataclass(frozen=True)
 class Entry(Model):
+    """Describes a file. Every `name` works in a path, even if its bytes are not UTF-8."""
+
     name: str
     is_dir: bool
     is_link: bool
     size: int
     mode: int
     mtime: int
+    type: Literal[
+        "file",
+        "directory",
+        "symlink",
+        "fifo",
+        "socket",
+        "character_device",
+        "block_device",
+        "unknown",
+    ] = "unknown"
+    owner: str | None = None
+    uid: int | None = None
+    gid: int | None = None
+    link_target: str | None = None
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Entry:
@@ -190,6 +208,8 @@ class Template(Model):
     cpu: int | None = None
     memory_mb: int | None = None
     disk_mb: int | None = None
+    own: bool = False
+    """True if the key has built it for itself."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,25 @@ class CreateOptions(ForkOptions, total=False):
     template: str | None
     from_snapshot: str | None
     cold: bool | None
+    cpu: int | None
+    memory_mb: int | None
+    disk_mb: int | None
+    env: Mapping[str, str] | None
+    user: str | None
+    cwd: str | None
+
+
+class BuildOptions(TypedDict, total=False):
+    image: str | None
+    dockerfile: str | None
+    target: str | None
+    build_args: Mapping[str, str] | None
+    start: str | None
+    ready: str | None
+    refresh: bool | None
+    cpu: int | None
+    memory_mb: int | None
+    disk_mb: int | None
 
 
 class ExecOptions(TypedDict, total=False):

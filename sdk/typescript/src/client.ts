@@ -1,7 +1,9 @@
+import { pack } from "./context.js";
 import { readEvents } from "./events.js";
 import { Transport } from "./transport.js";
 import type {
   Abortable,
+  BuildOptions,
   ClientOptions,
   Command,
   Key,
@@ -11,7 +13,13 @@ import type {
   Snapshot,
   Template,
 } from "./types.js";
-import { commandJson, type ResultJson, segment, toResult } from "./wire.js";
+import { commandJson, query, type ResultJson, segment, toResult } from "./wire.js";
+
+async function* progress(pieces: AsyncGenerator<Uint8Array>): AsyncGenerator<string> {
+  for await (const event of readEvents(pieces)) {
+    if (event.name === "item") yield (event.body as { line: string }).line;
+  }
+}
 
 /** Makes calls about the whole service, such as its snapshots, templates and health. */
 export class Client {
@@ -62,8 +70,7 @@ export class Client {
   }
 
   async snapshots(sandboxId?: string): Promise<Snapshot[]> {
-    const query = sandboxId === undefined ? "" : `?sandbox_id=${encodeURIComponent(sandboxId)}`;
-    const path = `/v1/snapshots${query}`;
+    const path = `/v1/snapshots${sandboxId === undefined ? "" : `?${query({ sandboxId })}`}`;
     return (await this.transport.json<{ snapshots: Snapshot[] }>("GET", path)).snapshots;
   }
 
@@ -88,13 +95,23 @@ export class Client {
     { recipe, signal }: { recipe?: string } & Abortable = {},
   ): AsyncGenerator<string> {
     const path = `/v1/templates/${segment(name)}`;
-    const pieces = this.transport.stream("PUT", path, { json: { recipe }, signal });
-    for await (const event of readEvents(pieces)) {
-      if (event.name === "item") yield (event.body as { line: string }).line;
-    }
+    yield* progress(this.transport.stream("PUT", path, { json: { recipe }, signal }));
   }
 
-  /** Removes a template. It needs an admin key. */
+  /**
+   * Builds a template of this key's own, from the Dockerfile in `context` or from `image`, and
+   * yields lines of progress. The build does not start until you ask for the first line.
+   */
+  async *buildImage(
+    name: string,
+    { context, signal, ...options }: BuildOptions,
+  ): AsyncGenerator<string> {
+    const path = `/v1/templates/${segment(name)}/build?${query(options)}`;
+    const content = typeof context === "string" ? pack(context) : (context ?? "");
+    yield* progress(this.transport.stream("POST", path, { content, signal }));
+  }
+
+  /** Removes one of the key's own templates. A shared one needs an admin key. */
   async removeTemplate(name: string): Promise<void> {
     await this.transport.bytes("DELETE", `/v1/templates/${segment(name)}`);
   }

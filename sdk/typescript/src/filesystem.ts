@@ -39,7 +39,7 @@ async function inherit(file: FileHandle, old: string): Promise<void> {
   await file.chmod(info.mode & 0o777);
 }
 
-/** Reads and writes a sandbox's files. A relative path in the guest starts at /workspace. */
+/** Reads and writes a sandbox's files. A relative path starts at the sandbox's directory. */
 export class Filesystem {
   readonly #transport: Transport;
   readonly #sandboxRoute: string;

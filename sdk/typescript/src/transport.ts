@@ -82,6 +82,7 @@ export class Transport {
     } catch (error) {
       request.signal?.throwIfAborted();
       if (error instanceof DayflyError) throw error;
+      if ((error as Error).cause instanceof DayflyError) throw (error as Error).cause;
       const { message, code } = ((error as Error).cause ?? error) as NodeJS.ErrnoException;
       throw new TransportError(`a request to ${this.#service.url} failed: ${message || code}`, {
         hint: code === "ECONNREFUSED" ? 'start "dayfly serve", or set DAYFLY_API_URL' : undefined,

@@ -45,11 +45,36 @@ export interface ForkOptions extends EgressOptions {
   metadata?: Record<string, string>;
 }
 
-export interface CreateOptions extends ForkOptions {
+export interface Size {
+  cpu?: number;
+  memoryMb?: number;
+  diskMb?: number;
+}
+
+export interface CreateOptions extends ForkOptions, Size {
   template?: string;
   fromSnapshot?: string;
   /** Boots from the disk of `fromSnapshot`, and does not restore the snapshot's processes. */
   cold?: boolean;
+  /** The default variables, user and directory of the sandbox's commands and files. */
+  env?: Record<string, string>;
+  user?: string;
+  cwd?: string;
+}
+
+export interface BuildOptions extends Size, Abortable {
+  /** The directory that has the Dockerfile and its files, or a tar archive of it. */
+  context?: string | Uint8Array;
+  /** An image to pull instead. */
+  image?: string;
+  /** A path inside the context. The default is "Dockerfile". */
+  dockerfile?: string;
+  target?: string;
+  buildArgs?: Record<string, string>;
+  start?: string;
+  ready?: string;
+  /** Uses no cached step. */
+  refresh?: boolean;
 }
 
 /** A string is run by a shell. An array is run directly, as a program and its arguments. */
@@ -75,7 +100,8 @@ export interface WriteOptions extends Abortable {
   mode?: number;
   /**
    * The name or numeric id of the user who will own the file and any directories that are created
-   * for it. By default an existing file keeps its owner, and a new one belongs to root.
+   * for it. By default an existing file keeps its owner, and a new one belongs to the sandbox's
+   * user.
    */
   user?: string;
 }
@@ -133,6 +159,8 @@ export interface Exit {
   exitCode: number;
   durationMs: number;
   timedOut: boolean;
+  /** True if the guest's kernel killed the command for lack of memory. */
+  outOfMemory: boolean;
   /** The command's process id. It is set only if the command is detached. */
   pid?: number;
 }
@@ -154,7 +182,21 @@ export type ExecEvent =
   | ({ type: "exit" } & Exit);
 
 export interface Entry {
+  /** Every name works in a path, even if its bytes are not UTF-8. */
   name: string;
+  type:
+    | "file"
+    | "directory"
+    | "symlink"
+    | "fifo"
+    | "socket"
+    | "character_device"
+    | "block_device"
+    | "unknown";
+  owner?: string;
+  uid?: number;
+  gid?: number;
+  linkTarget?: string;
   isDir: boolean;
   isLink: boolean;
   size: number;
@@ -207,6 +249,8 @@ export interface Template {
   name: string;
   status: "ready" | "unbaked" | "queued" | "building" | "failed";
   progress?: string;
+  /** True if the key has built it for itself. */
+  own?: boolean;
   cpu?: number;
   memoryMb?: number;
   diskMb?: number;

@@ -4,7 +4,7 @@ import { InvalidRequestError, TransportError } from "./errors.js";
 import type { Command, ExecOptions, Result } from "./types.js";
 
 // The user chooses the keys inside these fields, so their case is never converted.
-const VERBATIM = ["metadata", "env"];
+const VERBATIM = ["metadata", "env", "buildArgs"];
 
 function renamed(value: unknown, rename: (name: string) => string): unknown {
   if (Array.isArray(value)) return value.map((item) => renamed(item, rename));
@@ -20,6 +20,13 @@ function renamed(value: unknown, rename: (name: string) => string): unknown {
 export function encode(value: object): string {
   const snake = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
   return JSON.stringify(renamed(value, snake));
+}
+
+/** Makes a query string. A value that is not text is sent as JSON. */
+export function query(values: object): string {
+  const entries = Object.entries(JSON.parse(encode(values)) as Record<string, unknown>);
+  const text = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value));
+  return entries.map(([name, value]) => `${name}=${encodeURIComponent(text(value))}`).join("&");
 }
 
 export function decode(text: string): unknown {

@@ -147,3 +147,13 @@ void test("the client runs a command, and describes the service", async () => {
   await assert.rejects(client.buildTemplate("mine").next(), ForbiddenError);
   await assert.rejects(client.removeTemplate("mine"), ForbiddenError);
 });
+
+void test("a create sets defaults, and a listing's entries can be used", async (context) => {
+  const own = await Sandbox.create({ env: { myName: "a" }, user: "nobody", cwd: "/srv/app" });
+  context.after(() => own.kill());
+  const result = await own.exec("echo $myName >$'\\xff'; ln -s target link");
+  assert.equal(result.outOfMemory, false);
+  const [link, file] = (await own.filesystem.listdir()).sort((a, b) => (a.name < b.name ? -1 : 1));
+  assert.deepEqual([link!.type, link!.owner, link!.linkTarget], ["symlink", "nobody", "target"]);
+  assert.equal(await own.filesystem.readText(file!.name), "a\n");
+});

@@ -200,3 +200,31 @@ void test("fetch's own timeouts do not cut a call", async (context) => {
   assert.deepEqual(await Promise.all([client.health(), client.health()]), ["ok", "ok"]);
   assert.deepEqual(await controls, ["UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"]);
 });
+
+void test("a build sends its context as a tar archive, and its options too", async (context) => {
+  const folder = await scratch(context);
+  await writeFile(join(folder, "Dockerfile"), "FROM scratch");
+  const pieces: Buffer[] = [];
+  const { client, requests } = await serve(
+    context,
+    (response) => {
+      response.req.on("data", (piece: Buffer) => pieces.push(piece));
+      response.req.on("end", () => {
+        response.end('event: item\ndata: {"line": "one"}\n\nevent: exit\ndata: {}\n\n');
+      });
+    },
+    () => undefined,
+  );
+
+  const lines = [];
+  const options = { context: folder, buildArgs: { myName: "a b" }, memoryMb: 256 };
+  for await (const line of client.buildImage("app", options)) lines.push(line);
+  assert.deepEqual(lines, ["one"]);
+  assert.equal(
+    decodeURIComponent(requests[0]!.url!),
+    '/v1/templates/app/build?build_args={"myName":"a b"}&memory_mb=256',
+  );
+  assert.ok(Buffer.concat(pieces).includes("FROM scratch"));
+  const absent = client.buildImage("app", { context: join(folder, "absent") });
+  await assert.rejects(absent.next(), dayfly.InvalidRequestError);
+});

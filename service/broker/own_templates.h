@@ -1,0 +1,22 @@
+/* The templates that a key has built for itself. In the host's store, the name of such a template
+ * starts with "key-", the key's id and a dot. */
+#pragma once
+
+#include "service/broker/call.h"
+
+/* Finds what the key's own template is called in the host's store. */
+int own_template_stored_name(const struct key *key, const char *name, struct stored_name *stored);
+
+/* Returns the owner of a stored template, which is empty for one that all keys share. */
+struct owner own_template_owner(const char *stored);
+
+/* Returns the name by which a stored template's users know it. */
+const char *own_template_shown_name(const char *stored);
+
+/* Works like templates_resolve, but the key's own template of that name comes first, and those of
+ * other keys do not exist. */
+int own_templates_resolve(const struct key *key, const char *asked, struct sandbox_spec *spec);
+
+/* Finds the stored template that the call may remove: the key's own, or else a shared one if it is
+ * an admin's key. */
+int own_templates_find_removable(const struct call *call, struct stored_name *stored);
