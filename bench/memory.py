@@ -14,17 +14,21 @@ VMM_TARGET_MIB, PEER_TARGET = 1, 0.5
 SANDBOX_COUNT, EACH_TARGET_MIB, LAST_TARGET_RATIO = 200, 3.8, 1.25
 # The first and the last creates are each measured over this many samples, as is the VMM's memory.
 SAMPLE_COUNT = 5
-# A mapping of at least this size is guest memory, because none of the VMM's own is as large.
-GUEST_MAPPING_KIB = 256 << 10
+GUEST_BYTES = 512 << 20
 IDLE_SECONDS = 5
 
 
 def own_mib(pid: int) -> float:
-    """Returns the MiB of anonymous memory that a VMM uses, not counting its guest's memory."""
-    mappings = re.findall(
-        r"^Size: +(\d+).*?^Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S
-    )
-    return sum(int(own) for size, own in mappings if int(size) < GUEST_MAPPING_KIB) / 1024
+    """Returns the MiB of anonymous memory that a VMM uses, not counting its guest's memory.
+
+    The guest's memory can consist of many mappings. Any mapping of its image shows where it starts.
+    """
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    address, offset = re.findall(r"^(\w+)-\w+ \S+ (\w+) .*/memory$", smaps, re.M)[0]
+    start = int(address, 16) - int(offset, 16)
+    guest = range(start, start + GUEST_BYTES)
+    mappings = re.findall(r"^(\w+)-\w+ .*?^Anonymous: +(\d+)", smaps, re.M | re.S)
+    return sum(int(kib) for at, kib in mappings if int(at, 16) not in guest) / 1024
 
 
 def measure_vmm(setting: Setting) -> Measurement:
