@@ -114,7 +114,8 @@ def test_a_refresh_pulls_again_with_a_login_that_stays_out_of_the_cache(
 def test_a_builder_gets_only_the_certificates_and_ends_with_its_build(context, internet, tmp_path):
     certificate = (internet.folder / "ca.pem").read_text()
     (tmp_path / "trust").write_text(f"a private key\n{certificate}and another\n")
-    (tmp_path / "Dockerfile").write_text("FROM web.test/busybox\nRUN wget web.test/step; sleep 1d")
+    as_typed = "from web.test/busybox \r\n\r\n  run wget \\\r\n web.test/step; sleep 1d\r\n"
+    (tmp_path / "Dockerfile").write_text(as_typed)
     command = ["template", "build", "built", "--dockerfile", tmp_path / "Dockerfile"]
     with start(*command, env=os.environ | {"SSL_CERT_FILE": str(tmp_path / "trust")}) as building:
         wait_until(lambda: steps_run(internet))
