@@ -62,21 +62,23 @@ def test_a_key_runs_one_build_at_a_time_and_can_cancel_it(service, owner):
 
     def second_build():
         with pytest.raises(dayfly.DayflyError) as raised:
-            list(owner.build_image("other", endless, memory_mb=1))
+            list(owner.build_image("other", endless, memory_mb=1 << 20))
         return str(raised.value)
 
     with closing(owner.build_image("base", endless)) as lines:
         next(line for line in lines if "STEP 1" in line)
         assert "one build at a time" in second_build()
-    wait_until(lambda: "memory must be from" in second_build())
+    wait_until(lambda: "of memory awake" in second_build())
     wait_until(lambda: service.run("dayfly", "ls", "--quiet").stdout == "")
     assert owner.run("cat /file").stdout == "from the key\n"
 
 
 def test_it_counts_as_storage_until_it_is_removed(service, owner):
     stored = f"key-{owner.me().id}.base"
-    unshared = f"find $DAYFLY_HOME/*/{stored} -type f -links 1 -printf '%k '"
-    mib = sum(map(int, service.run("sh", "-c", unshared).stdout.split())) / 1024
+    # The root disk has a second name, in the bake.
+    own_files = rf"find $DAYFLY_HOME/*/{stored} -type f \( -links 1 -o -name root.ext4 \)"
+    sizes = service.run("sh", "-c", f"{own_files} -printf '%k '").stdout
+    mib = sum(map(int, sizes.split())) / 1024
     service.run("dayfly", "key", "update", "builder", "--max-storage", "10M")
     with pytest.raises(dayfly.QuotaExceededError, match="may store") as raised:
         owner.run("true")
