@@ -216,13 +216,32 @@ int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct erro
     return 0;
 }
 
+/* Linux 6.12 can free a throttled cgroup just as another processor unthrottles it. The freed run
+ * queue then stays on the scheduler's list, and the host crashes. Writing the quota again
+ * unthrottles the cgroup at once. Lifting the quota would too, but lifting a host's last one
+ * patches the kernel's code, and the next create would wait while that is undone. */
+static void unthrottle(const char *path)
+{
+    const struct controller *cpu = &controllers[0];
+    const char *files[] = {cpu->version_2[0].file, cpu->version_1[0].file};
+    AUTO_CLOSE int dir = folder_open(AT_FDCWD, path);
+    struct error ignored;
+
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        AUTO(blob_free) struct blob quota = {0};
+
+        if (file_read(dir, files[i], 64, &quota, &ignored) == 0)
+            file_set(dir, files[i], (const char *)quota.data, &ignored);
+    }
+}
+
 int cgroup_remove(const char *path, struct error *err)
 {
     int64_t deadline = deadline_in_ms(REMOVE_WAIT_MS);
 
     if (!text_after(path, MOUNT "/"))
         return error_set(err, EINVAL, "%s is no cgroup", path);
-    while (rmdir(path) < 0 && errno != ENOENT) {
+    for (unthrottle(path); rmdir(path) < 0 && errno != ENOENT; unthrottle(path)) {
         if (errno != EBUSY || clock_now() > deadline)
             return error_errno(err, "cannot remove the cgroup %s", path);
         usleep(2000);

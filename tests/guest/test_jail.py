@@ -212,6 +212,19 @@ def test_the_cpu_quota_does_not_throttle_a_guest_under_io(baked):
         assert throttled_share(box) > 0.1
 
 
+@pytest.mark.unified
+@pytest.mark.uninstrumented
+def test_a_cgroup_is_unthrottled_just_before_it_is_removed(baked, tmp_path):
+    """The kernel's race is too narrow to provoke, so this checks the step that avoids it."""
+    trace = ["strace", "-fqqyz", "-e", "trace=write,rmdir", "-o", tmp_path / "trace"]
+    subprocess.run([*trace, "dayfly", "run", "--", "true"], input=b"", check=True)
+    calls = re.findall(
+        r"(write|rmdir)\(\S*/sys/fs/cgroup/dayfly/\w+(?:/cpu\.max>|\")",
+        (tmp_path / "trace").read_text(),
+    )
+    assert calls[:2] == ["write", "write"] and calls[-1] == "rmdir"
+
+
 def test_a_sandbox_outlives_its_callers_service(baked):
     with service() as unit:
         bystander = subprocess.Popen(["sleep", "600"], preexec_fn=unit.enter)
