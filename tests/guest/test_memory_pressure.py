@@ -202,10 +202,12 @@ def test_at_the_cap_a_persistent_sandbox_hibernates_and_keeps_its_processes(cap)
 
 @pytest.mark.long
 def test_a_sandbox_in_its_callers_cgroup_counts_toward_the_cap(cap):
+    """The kernel does not hold it to the cap, so it may fill its memory before the next check."""
     cap("256M")
+    fill_and_wait = ["sh", "-c", 'python3 -Sc "$0" 300 && sleep 1d', HOLD]
     with service() as unit, start("create", "--foreground", preexec_fn=unit.enter) as caller:
         with Sandbox.adopt(caller.stdout.readline()) as box:
-            assert OUT_OF_MEMORY in refusal("exec", box.id, "--", "python3", "-Sc", HOLD, 300)
+            assert OUT_OF_MEMORY in refusal("exec", box.id, "--", *fill_and_wait)
         assert OUT_OF_MEMORY in error_of(caller)
 
 

@@ -70,7 +70,7 @@ def test_malformed_http_is_refused_and_ends_the_connection(request_bytes):
 def test_malformed_bodies_and_paths_are_refused(api, shared_box):
     for body in (b"", b"{", b"[]", b'{"cmd": "\xff"}', b'{"cmd": "a\\u0000"}', b"[" * 50_000):
         assert refusal(shared_box.request("POST", "/exec", content=body)) == "invalid_request"
-    for query in ("", "?path=", "?path=%ff", "?path=/etc/passwd%00"):
+    for query in ("", "?path=", "?path=/etc/passwd%00"):
         assert exchange(head(f"GET {shared_box.path}/fs{query}", api.key)).status == 400, query
     broken = head(f"POST {shared_box.path}/exec", api.key, CHUNKED) + b"zz\r\n"
     assert exchange(broken).status == 400

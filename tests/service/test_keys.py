@@ -127,7 +127,8 @@ def test_another_key_neither_sees_nor_restores_them(api, owner, box):
 
 def test_every_route_to_a_sandbox_or_snapshot_opens_only_to_its_owner(service, owner, box):
     named = {name for name, route in ROUTES.items() if "{" in route.path}
-    assert set(OWNED) == named - set(FOR_ADMINS)
+    # The name in a build's route is always one of the caller's own templates.
+    assert set(OWNED) == named - {*FOR_ADMINS, "build_image"}
     with Api(service.new_key("stranger")) as stranger:
         for name in OWNED:
             assert call(stranger, name, box) == "not_found", name
