@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/document.h"
 #include "base/file.h"
@@ -43,6 +45,12 @@ static const struct field manifest_fields[] = {
 int template_check_name(const char *name, struct error *err)
 {
     return home_check_name(name, "template", err);
+}
+
+bool template_name_is_of_image(const char *name)
+{
+    return fnmatch(IMAGE_TEMPLATE_PREFIX "*-????????????????", name, 0) == 0 &&
+           strspn(strrchr(name, '-') + 1, "0123456789abcdef") == 16;
 }
 
 static int read_manifest(struct template *template, struct error *err)

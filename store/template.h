@@ -10,6 +10,9 @@
 
 #define DEFAULT_TEMPLATE "base"
 #define BUILDER_TEMPLATE "dayfly-builder" /* its sandboxes build Dockerfiles */
+/* A template that a create has built for an image is named with this, the image's last name, a dash
+ * and 16 hex digits. */
+#define IMAGE_TEMPLATE_PREFIX "image-"
 #define TEMPLATE_VERSION 1
 #define TEMPLATE_NAME_MAX HOME_NAME_MAX
 
@@ -51,6 +54,9 @@ struct template
     }
 
 int template_check_name(const char *name, struct error *err);
+
+/* True if the name is one that a create gives to the template of an image. */
+bool template_name_is_of_image(const char *name);
 
 /* Opens the template `name` from `folder`, which is either that name or a draft's. Fails with
  * ENOENT if the folder does not exist. */

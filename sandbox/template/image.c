@@ -120,8 +120,9 @@ static int locate(struct source *source, const char *image, struct error *err)
 
 static void name_template(char name[TEMPLATE_NAME_MAX + 1], const char *location)
 {
-    text_format(name, TEMPLATE_NAME_MAX + 1, "image-%.*s-%016" PRIx64, READABLE_LENGTH_MAX,
-                strrchr(location, '/') + 1, XXH3_64bits(location, strlen(location)));
+    text_format(name, TEMPLATE_NAME_MAX + 1, IMAGE_TEMPLATE_PREFIX "%.*s-%016" PRIx64,
+                READABLE_LENGTH_MAX, strrchr(location, '/') + 1,
+                XXH3_64bits(location, strlen(location)));
     for (char *at = name; *at; at++)
         *at = isascii(*at) && (isalnum(*at) || *at == '.') ? *at : '-';
 }

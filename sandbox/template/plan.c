@@ -202,12 +202,18 @@ static int plan_network(json_t *plan, const struct dayfly_egress *egress, struct
     TRY(egress_compose_change(change, &ceiling, egress, err));
 
     AUTO_JSON *policy = make_setup_policy(plan, change, err);
+    bool has_setup = json_array_size(json_object_get(plan, "setup")) > 0;
+
     TRY(policy ? policy_load(&checked, policy, err) : -1);
+    if (!has_setup && has(plan, "dockerfile") && (has(plan, "egress") || has(plan, "allow"))) {
+        error_record(err, EINVAL, "a recipe's \"egress\" and \"allow\" are only for its \"setup\"");
+        return error_hint(err, "limit a Dockerfile's network with --egress or --allow");
+    }
     json_object_del(plan, "egress");
     json_object_del(plan, "allow");
     if (is_offline(policy))
         return 0;
-    if (json_array_size(json_object_get(plan, "setup")) == 0)
+    if (!has_setup)
         return has(plan, "dockerfile")
                    ? 0
                    : error_set(err, EINVAL, "only a Dockerfile or a \"setup\" can use a network");

@@ -45,15 +45,30 @@ static const char run_boot_hooks[] =
 /* Who runs a command, and where. A template's commands always say so, because they must not take
  * the defaults that a create has given its own commands. */
 struct identity {
-    const char *user, *cwd;
+    const char *user;
+    const char *cwd; /* NULL for the usual one */
 };
 
-static const struct identity as_root = {"root", WORKSPACE};
+static const struct identity as_root = {"root", NULL};
 
 static struct identity identity_from(const char *user, const char *cwd)
 {
     return (struct identity){user && user[0] ? user : as_root.user,
                              cwd && cwd[0] ? cwd : as_root.cwd};
+}
+
+static int ignore_entry(void *context, const struct dayfly_entry *entry)
+{
+    (void)context, (void)entry;
+    return 0;
+}
+
+/* A template's setup may have removed the workspace. */
+static const char *directory_of(dayfly_sandbox *guest, struct identity as)
+{
+    if (as.cwd)
+        return as.cwd;
+    return dayfly_stat(guest, WORKSPACE "/.", ignore_entry, NULL) == 0 ? WORKSPACE : "/";
 }
 
 /* The guest refuses connections between loading its driver and starting its agent. */
@@ -101,7 +116,7 @@ static int run_shell(dayfly_sandbox *guest, struct identity as, const char *scri
     struct dayfly_exec_options options = {
         sizeof options,
         .argv = (const char *[]){"/bin/sh", "-ec", script, NULL},
-        .cwd = as.cwd,
+        .cwd = directory_of(guest, as),
         .user = as.user,
         .timeout_ms = timeout_ms,
         .on_stdout = progress_take,
@@ -206,7 +221,7 @@ static int start_service(dayfly_sandbox *guest, struct identity as, const char *
         sizeof options,
         DAYFLY_EXEC_DETACH,
         (const char *[]){"/bin/sh", "-c", logged, command, NULL},
-        .cwd = as.cwd,
+        .cwd = directory_of(guest, as),
         .user = as.user,
     };
 
@@ -297,12 +312,6 @@ int provision(dayfly_sandbox *guest, const struct template *template,
     TRY(run_shell(guest, as_root, gather_free_memory, AGENT_LONG_TIMEOUT_MS, &unseen));
     clock_sleep_ms(MAX((reported - clock_now()) / NS_PER_MS, REPORTING_PASS_MS));
     return warm_up(guest, err);
-}
-
-static int ignore_entry(void *context, const struct dayfly_entry *entry)
-{
-    (void)context, (void)entry;
-    return 0;
 }
 
 static bool has_wake_hook(dayfly_sandbox *guest)

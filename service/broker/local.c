@@ -29,10 +29,10 @@ static int fetch_nothing(const char *name, dayfly_progress_fn *progress, void *c
     return 0;
 }
 
-static bool can_fetch_nothing(const char *name)
+static int can_fetch_nothing(const char *name, bool must_be_sure)
 {
-    (void)name;
-    return false;
+    (void)name, (void)must_be_sure;
+    return 0;
 }
 
 static int share_with_nobody(struct call *call, const char *name)

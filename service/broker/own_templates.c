@@ -47,6 +47,11 @@ const char *own_template_shown_name(const char *stored)
     return own_template_owner(stored).id[0] ? stored + PREFIX_LENGTH : stored;
 }
 
+bool own_templates_is_shared(const char *stored)
+{
+    return !own_template_owner(stored).id[0] && !template_name_is_of_image(stored);
+}
+
 static bool is_stored(enum home_folder store, const char *name)
 {
     AUTO_CLOSE int folder = home_find_entry(store, name);
@@ -55,9 +60,11 @@ static bool is_stored(enum home_folder store, const char *name)
 }
 
 /* A node of a cluster may have missed the template's build. */
-static bool exists(const char *stored)
+static int exists(const char *stored, bool must_be_sure)
 {
-    return is_stored(HOME_TEMPLATES, stored) || settings.placement->can_fetch_template(stored);
+    if (is_stored(HOME_TEMPLATES, stored))
+        return 1;
+    return settings.placement->can_fetch_template(stored, must_be_sure);
 }
 
 int own_templates_resolve(const struct key *key, const char *asked, struct sandbox_spec *spec)
@@ -66,21 +73,25 @@ int own_templates_resolve(const struct key *key, const char *asked, struct sandb
     struct error *err = last_error();
     struct stored_name own;
 
-    if (own_template_owner(name).id[0])
+    if (own_template_stored_name(key, name, &own) == 0 && exists(own.text, false) > 0)
+        return templates_resolve(own.text, spec);
+    if (!own_templates_is_shared(name))
         return error_set(err, FAULT_NOT_FOUND, "this host has no template \"%s\"", name);
-
-    bool is_own = own_template_stored_name(key, name, &own) == 0 && exists(own.text);
-    return templates_resolve(is_own ? own.text : name, spec);
+    return templates_resolve(name, spec);
 }
 
+/* An admin key must not remove a shared template only because its own could not be looked up. */
 int own_templates_find_removable(const struct call *call, struct stored_name *stored)
 {
     const char *name = call->request.name;
 
     TRY(home_check_name(name, "template", last_error()));
-    if (!call->from_node && own_template_stored_name(&call->key, name, stored) == 0 &&
-        (exists(stored->text) || is_stored(HOME_BUILD_CACHES, stored->text)))
-        return 0;
+    if (!call->from_node && own_template_stored_name(&call->key, name, stored) == 0) {
+        int is_own = is_stored(HOME_BUILD_CACHES, stored->text) ? 1 : exists(stored->text, true);
+
+        if (is_own != 0)
+            return MIN(is_own, 0);
+    }
     if (!call->from_node && !call->key.admin)
         return error_set(
             last_error(), FAULT_FORBIDDEN,

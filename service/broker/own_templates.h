@@ -13,8 +13,12 @@ struct owner own_template_owner(const char *stored);
 /* Returns the name by which a stored template's users know it. */
 const char *own_template_shown_name(const char *stored);
 
-/* Works like templates_resolve, but the key's own template of that name comes first, and those of
- * other keys do not exist. */
+/* True if every key may use the template. That of an image is not shared, because the operator may
+ * have pulled it with a login, and never chose to publish it. */
+bool own_templates_is_shared(const char *stored);
+
+/* Works like templates_resolve, but the key's own template of that name comes first, and any other
+ * must be shared. */
 int own_templates_resolve(const struct key *key, const char *asked, struct sandbox_spec *spec);
 
 /* Finds the stored template that the call may remove: the key's own, or else a shared one if it is

@@ -47,9 +47,9 @@ struct placement {
                      node_answer_fn *take, void *context);
     /* Brings this host's copy of a template up to date, if there is anywhere to get it from. */
     int (*fetch_template)(const char *name, dayfly_progress_fn *progress, void *context);
-    /* Tells whether there is a template of that name that fetch_template would get. Every create
-     * asks, so the answer may be a few seconds old. */
-    bool (*can_fetch_template)(const char *name);
+    /* Returns 1 if there is a template of that name that fetch_template would get, 0 if not, and -1
+     * if it cannot tell. Every create asks, so without `must_be_sure` a 0 may be out of date. */
+    int (*can_fetch_template)(const char *name, bool must_be_sure);
     /* Gives the other nodes a template that the call has built. */
     int (*share_template)(struct call *call, const char *name);
 

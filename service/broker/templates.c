@@ -205,7 +205,7 @@ static int keep_template(void *context, const struct dayfly_template_info *info)
     struct owner owner = own_template_owner(info->name);
     const char *name = own_template_shown_name(info->name);
 
-    if (owner.id[0] && strcmp(owner.id, catalog->key->id) != 0)
+    if (!own_templates_is_shared(info->name) && strcmp(owner.id, catalog->key->id) != 0)
         return 0;
     return json_object_set_new(
         owner.id[0] ? catalog->own : catalog->shared, name,

@@ -41,7 +41,7 @@ int cluster_open_templates(struct error *err);
 /* Pulls the template from the store if this node lacks it or its copy is stale. It is no error if
  * the store has none, or if it cannot be asked about a template that is here. */
 int cluster_fetch_template(const char *name, dayfly_progress_fn *progress, void *context);
-bool cluster_can_fetch_template(const char *name);
+int cluster_can_fetch_template(const char *name, bool must_be_sure);
 /* Pushes a template that the call has built to the store, and has the other nodes pull it. */
 int cluster_share_template(struct call *call, const char *name);
 call_handler cluster_remove_template, cluster_pull_template;

@@ -106,15 +106,15 @@ int cluster_fetch_template(const char *name, dayfly_progress_fn *progress, void 
     return 0;
 }
 
-bool cluster_can_fetch_template(const char *name)
+int cluster_can_fetch_template(const char *name, bool must_be_sure)
 {
-    if (!cluster.store_url || !is_check_due(name))
-        return false;
+    if (!cluster.store_url || !(must_be_sure || is_check_due(name)))
+        return 0;
 
     int found = dayfly_template_is_stale(url_of(name).text, name, &cluster.templates);
     if (found <= 0)
         schedule_check(name, deadline_in_ms(found < 0 ? RETRY_AFTER_MS : RECHECK_AFTER_MS));
-    return found > 0;
+    return found;
 }
 
 int cluster_pull_template(struct call *call)

@@ -95,6 +95,18 @@ def test_a_node_that_missed_a_keys_own_template_does_not_take_the_shared_one(fle
     assert (b.home / "templates" / name).exists() and not (a.home / "templates" / own).exists()
 
 
+def test_a_removal_does_not_trust_a_recent_look_at_the_store(fleet, a, b, name):
+    with b.connect(a.dayfly("key", "create", name, "--admin")) as client:
+        own = f"key-{client.me().id}.{name}"
+        build(b, name, 1)
+        build(a, own, 2)
+        with pytest.raises(HostFullError):
+            Sandbox.create(template=name, client=client)
+        push(fleet, "template", own, own)
+        client.remove_template(name)
+    assert (b.home / "templates" / name).exists() and not (a.home / "templates" / own).exists()
+
+
 def test_a_node_uses_what_it_has_while_the_store_is_down(fleet, a, b, name):
     build(a, name, 1)
     push(fleet, "template", name, name)

@@ -38,6 +38,8 @@ def test_the_first_use_builds_it_and_says_what_is_not_started(image):
     flags, printed = image
     assert "Entrypoint and Cmd are not started: httpd -p '8 0'" in printed
     assert "--start" in printed
+    # The service hides a template by the form of this name.
+    assert len(list(STORE.glob("image-app.tar-" + "[0-9a-f]" * 16))) == 1
     assert dayfly("run", *flags, "true").stderr == b""
     assert "there is no archive or OCI layout ap.tar" in refusal("run", "--image", "ap.tar", "true")
 
@@ -64,6 +66,21 @@ def test_its_kernel_loads_modules(image):
             box.shell("ip link add br0 type bridge && ls /sys/module | grep -x bridge") == "bridge"
         )
         assert box.shell("find /lib/modules ! -user 0") == ""
+
+
+def test_a_setup_may_move_the_workspace(baked, tmp_path):
+    (tmp_path / "root.tar").write_bytes(busybox())
+    recipe = """
+        rootfs = root.tar
+        memory = 128M
+        disk = 64M
+        setup = pwd >first; mv /workspace /app
+        setup = pwd >/app/second
+        start = pwd >/app/start
+        ready = test -s /app/start
+    """
+    with template("moved", tmp_path, recipe) as name, Sandbox("--template", name) as box:
+        assert box.shell("cd /app; cat first second start").split() == ["/workspace", "/", "/"]
 
 
 def test_a_setup_has_the_network_that_it_was_given_and_the_start_has_its_user(internet, tmp_path):

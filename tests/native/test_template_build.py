@@ -241,6 +241,7 @@ def test_the_network_of_a_setup_is_stored(store, recipe, flags, policy):
         ("cwd = app", [], "must be an absolute path"),
         ("memory = 1G", ["--target", "a"], "need a Dockerfile"),
         ("from = agent", ["--recipe", "mine.recipe", "--dockerfile", "a"], "a Dockerfile excludes"),
+        ("allow = a.test", ["--recipe", "mine.recipe", "--dockerfile", "a"], "only for its"),
         (None, ["--dockerfile", "a", "--build-arg", "A"], '"A" is not NAME=VALUE'),
         ("from = debian-13\npip = a", [], "for Debian 12 only"),
     ],

@@ -89,6 +89,18 @@ def test_it_counts_as_storage_until_it_is_removed(service, owner):
     assert service.run("sh", "-c", "ls $DAYFLY_HOME/build-caches").stdout == ""
 
 
+def test_an_image_that_the_operator_has_run_is_not_shared(service, api):
+    """A copy of "base" stands for the template that "dayfly run --image" leaves."""
+    hidden, control = "image-private-0123456789abcdef", "image-private-for-all-the-keys"
+    for name in (hidden, control):
+        service.run("sh", "-c", f"cp -al $DAYFLY_HOME/templates/base $DAYFLY_HOME/templates/{name}")
+    listed = [one["name"] for one in api.ok("GET", "/v1/templates")["items"]]
+    assert control in listed and hidden not in listed
+    assert refusal(api.try_create(template=hidden)) == "not_found"
+    api.create(template=control).ok("DELETE")
+    service.run("dayfly", "template", "rm", hidden, control)
+
+
 def test_a_request_that_cannot_be_built_is_refused_at_once(service, api):
     def build(client, name="mine", **query):
         return refusal(client.post(f"/v1/templates/{name}/build", params=query, content=b""))
