@@ -219,7 +219,7 @@ def test_a_cgroup_is_unthrottled_just_before_it_is_removed(baked, tmp_path):
     trace = ["strace", "-fqqyz", "-e", "trace=write,rmdir", "-o", tmp_path / "trace"]
     subprocess.run([*trace, "dayfly", "run", "--", "true"], input=b"", check=True)
     calls = re.findall(
-        r"(write|rmdir)\(\S*/sys/fs/cgroup/dayfly/\w+(?:/cpu\.max>|\")",
+        r"(write|rmdir)\(\S*/sys/fs/cgroup/dayfly/[\w-]+(?:/cpu\.max>|\")",
         (tmp_path / "trace").read_text(),
     )
     assert calls[:2] == ["write", "write"] and calls[-1] == "rmdir"
