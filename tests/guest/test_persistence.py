@@ -70,6 +70,7 @@ def leftovers():
 def test_after_a_reboot_it_is_stopped_and_wakes_as_the_same_sandbox(kept):
     was = kept.inspect()
     dayfly("egress", "set", kept.id, "--allow", "two.test")
+    kept.shell("echo '<0>last words' >/dev/kmsg")
     assert "the sandbox has stopped: the guest rebooted" in press(kept, "b")
 
     (listed,) = json.loads(dayfly("ls", "--json", "--label", "a=1").stdout)
@@ -77,7 +78,7 @@ def test_after_a_reboot_it_is_stopped_and_wakes_as_the_same_sandbox(kept):
     assert f'stopped: the guest rebooted\nhint: run "dayfly wake {kept.id}"' in refusal(
         "exec", kept.id[:8], "true"
     )
-    assert b"sysrq" in dayfly("logs", kept.id).stdout
+    assert b"last words" in dayfly("logs", kept.id).stdout
 
     wakes = [start("wake", kept.id) for _ in range(2)]
     said = b"".join(wake.communicate()[1] for wake in wakes)

@@ -26,12 +26,12 @@ def audited(service, box):
 
 def test_any_call_boots_a_stopped_sandbox_and_a_cold_wake_a_hibernated_one(api, client):
     with api.create(persistent=True, metadata={"a": "b"}) as box:
-        box.shell("echo work >file; sync")
+        box.shell("echo '<0>last words' >/dev/kmsg; echo work >file; sync")
         cut = box.request("POST", "/exec", json={"cmd": REBOOT})
         assert refusal(cut) == "conflict" and "had started" in cut.json()["error"]
         stopped = box.ok("GET")
         assert (stopped["status"], stopped["cause"]) == ("stopped", "the guest rebooted")
-        assert b"sysrq" in box.ok("GET", "/logs") and box.status() == "stopped"
+        assert b"last words" in box.ok("GET", "/logs") and box.status() == "stopped"
 
         with ThreadPoolExecutor(3) as pool:
             assert {*pool.map(box.read, ["file"] * 3)} == {b"work\n"}
