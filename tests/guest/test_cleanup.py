@@ -12,11 +12,14 @@ import pytest
 
 from cli import FAILED, HOME, TIMEOUT, Sandbox, dayfly, start, wait_until
 from host import BUILD, LIMITING, is_alive, traces
+from internet import OTHER, WEB
 
+MISSED = b"missed\n"
 CUT_OFF = b"the command had started, and was cut off: the sandbox has ended: its keeper is gone"
-# A create that goes on after one of these has failed would have a hole in its jail or its policy.
+# A create that goes on after one of these has failed would have a hole in its jail.
 JAIL_STEPS = "mount pivot_root umount2 setgroups setresgid setresuid capset seccomp".split()
-JAIL_STEPS += ["unshare", "setns"]
+JAIL_STEPS += ["setns"]
+NETWORK_STEPS = "unshare setns socket bind listen".split()
 OTHER_STEPS = """bind chdir clone3 connect epoll_create1 eventfd2 execve execveat flock
     io_uring_setup ioctl listen mkdirat openat pipe2 renameat rmdir setsid socket socketpair
     unlinkat""".split()
@@ -101,25 +104,42 @@ def test_kill_needs_no_help_from_a_keeper_that_is_stopped(leftovers):
         assert not leftovers()
 
 
-@pytest.mark.parametrize("how", ["fail", "kill"])
-@pytest.mark.parametrize("call", JAIL_STEPS + OTHER_STEPS)
-@pytest.mark.slow
-def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
-    command = [shutil.which("dayfly"), "run", "--", "true"]
+def sabotaged(how, call, *run):
+    """Yields the result of `dayfly run` with a fault in its first such call, then in its second,
+    and so on. It ends with the run that had no call left to spoil."""
+    saboteur = [BUILD / "tests/tools/saboteur", how, call]
     for number in count(1):
         done = subprocess.run(
-            [BUILD / "tests/tools/saboteur", how, call, str(number), *command],
+            [*saboteur, str(number), shutil.which("dayfly"), "run", *run],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=TIMEOUT,
         )
+        yield done
+        if done.stdout.endswith(MISSED):
+            assert number > 1 and done.returncode == 0, done
+            return
+
+
+@pytest.mark.parametrize("how", ["fail", "kill"])
+@pytest.mark.parametrize("call", JAIL_STEPS + OTHER_STEPS)
+@pytest.mark.slow
+def test_a_fault_at_each_step_of_a_create(call, how, leftovers):
+    for done in sabotaged(how, call, "--", "true"):
         assert not leftovers(), done
-        if done.stdout == b"missed\n":
-            break
         assert done.returncode in (0, FAILED, 128 + signal.SIGKILL), done
         # The keeper can make the call after the create, and so be killed during the command.
         cut_off = how == "kill" and CUT_OFF in done.stderr
         assert done.returncode != FAILED or b": cannot " in done.stderr or cut_off, done
-        assert done.returncode == FAILED or call not in JAIL_STEPS, done
+        assert done.returncode == FAILED or call not in JAIL_STEPS or done.stdout == MISSED, done
 
-    assert number > 1 and done.returncode == 0
+
+@pytest.mark.parametrize("how", ["fail", "kill"])
+@pytest.mark.parametrize("call", NETWORK_STEPS)
+@pytest.mark.slow
+def test_a_fault_at_each_step_of_making_the_network(call, how, leftovers, internet):
+    fetch = f"curl -sm 2 http://{OTHER}/; curl -sm 4 http://web.test/"
+    for done in sabotaged(how, call, "--allow", "web.test", "--", "sh", "-c", fetch):
+        assert not leftovers(), done
+        assert OTHER not in {address for _, address, _ in internet.arrivals()}, done
+    assert WEB.encode() in done.stdout
