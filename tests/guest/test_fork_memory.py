@@ -39,7 +39,7 @@ def test_a_parent_that_rewrites_all_its_memory_during_its_fork_lives(box):
         assert fork.poll() is None
 
     with Sandbox.adopt(fork.communicate()[0]) as child:
-        assert int(limit.read_text()) == LIMIT
+        wait_until(lambda: int(limit.read_text()) == LIMIT)
         assert [mark(one, 3) for one in (child, box)] == [["1"], ["2"]]
 
 
