@@ -245,7 +245,12 @@ def ask(name, kind=1, server=ROUTER, over="udp", extra=""):
 
 
 def ask_many(pattern, count):
-    return sorted({ask(pattern.format(number)) for number in range(count)})
+    """Asks no faster than the 200 new connections a second that a sandbox may always open."""
+    codes = set()
+    for number in range(count):
+        codes.add(ask(pattern.format(number)))
+        time.sleep(1 / 200)
+    return sorted(codes)
 
 
 def serve(address, port):
