@@ -47,7 +47,7 @@ LEVELS = {
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("level", [pytest.param("x86-64-v2", marks=pytest.mark.slow), "x86-64-v3"])
 def test_a_baseline_template_shows_less_and_is_not_tied_to_the_model(baked, tmp_path, level):
     with template("test-level", tmp_path, f"cpu = {level}\nmemory = 128M") as name:
         stamp = (STORE / name / "bake/stamp").read_text()

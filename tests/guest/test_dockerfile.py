@@ -71,6 +71,7 @@ def test_its_steps_run_under_the_policy(context, running_internet):
     assert dayfly("ls", "--quiet").stdout == b""
 
 
+@pytest.mark.slow
 def test_a_failed_step_is_shown_and_changes_nothing(context, internet):
     before = (STORE / "built/template.json").read_bytes()
     printed = build(context, "RUN echo out$((6*7)); exit 3", status=125)

@@ -57,7 +57,7 @@ def test_without_its_huge_layer_a_sandbox_works_and_the_next_create_makes_it_aga
         assert maps_huge_layer(box)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_layer_follows_its_template(huge_layers, tmp_path):
     recipe = "from = base\nmemory = 256M\nwarm = cat /proc/sys/kernel/random/uuid >/run/id\n"
     with template("test-huge", tmp_path, recipe) as name, Sandbox("--template", name) as old:

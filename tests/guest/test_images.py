@@ -83,6 +83,7 @@ def test_a_setup_may_move_the_workspace(baked, tmp_path):
         assert box.shell("cd /app; cat first second start").split() == ["/workspace", "/", "/"]
 
 
+@pytest.mark.slow
 def test_a_setup_has_the_network_that_it_was_given_and_the_start_has_its_user(internet, tmp_path):
     (tmp_path / "root.tar").write_bytes(docker_archive([busybox(), ROOT], User="app"))
     recipe = """

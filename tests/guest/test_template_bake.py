@@ -48,6 +48,7 @@ def fingerprint(path):
     return size, digest.hexdigest()
 
 
+@pytest.mark.slow
 def test_ten_first_uses_at_once_bake_once(folder):
     dayfly("template", "build", NAME, "--no-bake", cwd=folder)
     runs = [start("run", "--template", NAME, "--", "cat", "/bake-id") for _ in range(10)]
@@ -140,6 +141,7 @@ def test_rebuilding_and_removing_harm_no_live_sandbox(folder):
     dayfly("template", "build", NAME, "--no-bake", cwd=folder)
 
 
+@pytest.mark.slow
 def test_warm_commands_run_last_and_once_and_one_that_fails_is_only_reported(tmp_path):
     recipe = (
         "memory = 256M\nwarm = echo warm >>/order\nwarm = echo gone >&2; exit 3\n"

@@ -24,7 +24,7 @@ def hooked(folder, answers, more=""):
     return template("test-hook", folder, f"file = hook.py /hook.py\n{start}\n{more}")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_hook_hears_each_wake_and_a_copy_wakes_without_it(tmp_path):
     with hooked(tmp_path, 3) as name, Sandbox("--template", name) as box:
         assert box.shell("cat /run/events") == "SF"
