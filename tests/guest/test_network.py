@@ -274,14 +274,20 @@ def test_a_hundred_sandboxes_leave_the_hosts_links_and_rules_as_they_were(guest)
         routes = tool("ip", "-4", "route", "show", "table", "all")
         return links(), routes, tool("nft", "--stateless", "list", "ruleset")
 
+    def sending(flags):
+        box = Sandbox(*flags)
+        box.exec("bash", "-c", f"echo >/dev/udp/{WEB}/{ECHO}; true")
+        return box
+
     policies = [[], ["--egress", "none"], ["--allow", "web.test"], ["--allow", WEB], []] * 2
+    assert guest.probe.greeting("web.test", ECHO) == BANNER
     wait_until(lambda: len(links()) == 3)
     before = network()
     with ThreadPoolExecutor(len(policies)) as pool:
         for _ in range(10):
-            boxes = list(pool.map(lambda flags: Sandbox(*flags), policies))
+            boxes = list(pool.map(sending, policies))
             try:
-                assert len(links() - before[0]) >= len(boxes) - 2
+                wait_until(lambda: len(links() - before[0]) >= len(policies) - 2)
                 os.kill(boxes[0].inspect()["keeper_pid"], signal.SIGKILL)
             finally:
                 dayfly("kill", *(box.id for box in boxes), status=None)
