@@ -110,7 +110,7 @@ static int store_number(const struct flag *flag, const char *text, struct error 
     if (flag->type == FLAG_DURATION && !flags_parse_duration(text, number))
         return refuse(flag, "a time above zero, such as 30, 1.5, 10m or 2h", text, err);
     if (flag->type == FLAG_COUNT && !(text_to_number(text, UINT32_MAX, number) && *number > 0))
-        return refuse(flag, "a number above zero", text, err);
+        return refuse(flag, "a whole number above zero", text, err);
     if (flag->type == FLAG_NUMBER && !text_to_number(text, flag->number, number))
         return error_set(err, EINVAL, "--%s takes a number up to %" PRIu64, flag->name,
                          flag->number);

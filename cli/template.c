@@ -50,7 +50,8 @@ const struct verb verb_template_build = {
     "Without --recipe, it takes ./NAME.recipe, or else Dayfly's own for base, agent, browser and\n"
     "docker. With no recipe at all it is base, in the size that the options give.\n"
     "A recipe has lines of \"key = value\". The keys: from, image, rootfs, packages, pip, npm,\n"
-    "file, env, user, cwd, setup, egress, allow, start, ready, warm, cpu, cpus, memory, disk.\n"
+    "file, env, user, cwd, setup, egress, allow, start, bake_start, ready, warm, cpu, cpus,\n"
+    "memory, disk.\n"
     "A Dockerfile is built in a sandbox. Its CONTEXT is by default the file's directory.\n"
     "The egress flags apply to its steps (default public) and to a recipe's setup (default none).",
     (const struct flag[]){

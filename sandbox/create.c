@@ -79,9 +79,9 @@ static int check_snapshot_size(struct sandbox_spec spec, struct size size, struc
     if (!spec_resize(&spec, size))
         return 0;
     return error_set(err, EINVAL,
-                     "a snapshot keeps its size, which is %" PRIu64 " vCPUs, %" PRIu64
+                     "a snapshot keeps its size, which is %" PRIu64 " vCPU%s, %" PRIu64
                      " MiB of memory and %" PRIu64 " MiB of disk",
-                     taken.cpus, taken.memory_mib, taken.disk_mib);
+                     taken.cpus, taken.cpus == 1 ? "" : "s", taken.memory_mib, taken.disk_mib);
 }
 
 static dayfly_sandbox *from_snapshot(const struct creation *creation, struct error *err)

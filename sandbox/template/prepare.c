@@ -75,9 +75,9 @@ static int bake_size(struct template *template, struct wanted wanted,
 
     text_format(path, sizeof path, TEMPLATE_SIZES "/%s", spec_size_name(&spec).text);
     progress_say(progress,
-                 "preparing %" PRIu64 " vCPUs, %" PRIu64 " MiB of memory and %" PRIu64
+                 "preparing %" PRIu64 " vCPU%s, %" PRIu64 " MiB of memory and %" PRIu64
                  " MiB of disk; later creates of this size are fast",
-                 spec.cpus, spec.memory_mib, spec.disk_mib);
+                 spec.cpus, spec.cpus == 1 ? "" : "s", spec.memory_mib, spec.disk_mib);
     if (make_root_disk(template, path, lock, progress, err) < 0 ||
         template_open(template, lock->store, wanted.name, wanted.name, err) < 0 ||
         sizes_open(template, wanted.size, err) < 0 || bake_make(template, progress, err) < 0 ||

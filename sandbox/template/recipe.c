@@ -326,8 +326,10 @@ static int parse_line(struct parser *parser, char *line, struct error *err)
 {
     char *name = lines_trim(strsep(&line, "="));
 
-    if (!line)
-        return error_set(err, EINVAL, "expected \"key = value\", not \"%.64s\"", name);
+    if (!line) {
+        error_record(err, EINVAL, "expected \"key = value\", not \"%.64s\"", name);
+        return error_hint(err, "this file is read as a recipe; for a Dockerfile, use --dockerfile");
+    }
 
     const struct key *key = find_key(name, err);
     if (!key)

@@ -81,7 +81,7 @@ def test_every_verb_has_help_with_an_example(verb, home):
         ("exec -di abc true", "--detach excludes -i and -t"),
         ("create --ttl 5 --persistent", "--ttl and --persistent exclude one another"),
         ("fork --ttl 5 --persistent abc", "--ttl and --persistent exclude one another"),
-        ("fork --count 0 abc", '--count takes a number above zero, not "0"'),
+        ("fork --count 0 abc", '--count takes a whole number above zero, not "0"'),
         ("fork --count 257 abc", "--count takes at most 256"),
         ("snapshot", "which snapshot command?"),
         ("snapshot create abc", '"snapshot create" needs ID NAME'),

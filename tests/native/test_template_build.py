@@ -28,6 +28,7 @@ ready = true
         ("memory = lots", '"memory" must be a size'),
         ("cpus = 2", '"cpus" is set twice'),
         ("apt-get install git", 'expected "key = value"'),
+        ("FROM scratch", "for a Dockerfile, use --dockerfile"),
         ("pip = --index-url=x", "is no pip package's name"),
     ],
 )
