@@ -49,7 +49,6 @@ def test_a_process_and_its_files_go_on_in_a_child_on_another_node(fleet, a, b, p
     wait_until(lambda: fleet.seaweed.sizes() == stored)
 
 
-@pytest.mark.slow
 def test_a_fork_of_six_lands_on_both_nodes_and_then_the_cluster_fills(fleet, a, b, parent):
     children = parent.fork_tree(6)
     for node in fleet.nodes:
@@ -104,7 +103,6 @@ def store_faults(fleet):
     yield after_one_chunk("GET", damage), "damaged"
 
 
-@pytest.mark.slow
 def test_a_fork_that_the_store_fails_leaves_nothing_and_a_second_completes(fleet, a, b, parent):
     with fleet.only(b):
         for rule, reason in store_faults(fleet):
