@@ -168,6 +168,13 @@ def test_hang_ends_in_a_time_out(rig):
     assert b"timed out after 2 s; the end of its console" in done.stderr
 
 
+def test_boot_that_hangs_is_tried_again_and_then_given_up(rig):
+    done = rig.run("echo ran", options=["--boot-timeout", "0.05"])
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert done.stderr.count(b"booting again") == 1
+    assert b"the boot did not finish in 0.05 s, 2 times" in done.stderr
+
+
 def test_crash_is_a_failure_that_shows_the_console(rig):
     done = rig.run("echo c >/proc/sysrq-trigger")
     assert done.returncode == 125

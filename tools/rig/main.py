@@ -10,7 +10,8 @@ import fcntl
 import os
 import signal
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NoReturn
 
@@ -28,8 +29,11 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "dayfly"
 CONSOLE = CACHE / "rig/console.log"
 CONSOLE_TAIL_LINES = 100
+# KVM says this of each guest, which would bury the cause of a crash.
+USUAL_COMPLAINT = "Unhandled WRMSR"
 REBOOTED = b"reboot: Restarting system"
 DEFAULT_TIMEOUT = 600
+BOOTS = 2
 KERNEL_HELP = f"DAYFLY_RIG_KERNEL, or else {kernel.DEFAULT}, unless given"
 
 
@@ -45,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--counted", action="store_true", help="advance the clock 1 ns for each instruction")
     add("--kernel", default=default_kernel, help=f"{', '.join(kernel.PACKAGES)}; {KERNEL_HELP}")
     add("--timeout", type=float, metavar="S", help=f"wall time; {DEFAULT_TIMEOUT}, or 0 for none")
+    add("--boot-timeout", type=float, metavar="S", default=180, help="%(default)s unless given")
     add("--memory", type=int, metavar="MiB", default=6144, help="%(default)s unless given")
     add("--stage", type=Path, metavar="DIR", default=CHECKOUT / "build/stage", help="Dayfly's tree")
     add("--templates", type=Path, metavar="DIR", default=CACHE / "home/templates", help="to import")
@@ -61,8 +66,8 @@ def parse_arguments() -> argparse.Namespace:
     args.interactive = not args.command and os.isatty(0)
     if args.timeout is None:
         args.timeout = 0 if args.interactive else DEFAULT_TIMEOUT
-    if not args.timeout >= 0 or args.memory <= 0:
-        parser.error("--timeout and --memory must be positive")
+    if not (args.timeout >= 0 and args.boot_timeout > 0 and args.memory > 0):
+        parser.error("--timeout, --boot-timeout and --memory must be positive")
     if args.kernel not in kernel.PACKAGES:
         parser.error(f'there is no kernel "{args.kernel}"; choose {" or ".join(kernel.PACKAGES)}')
     if args.forward is not None and not 0 < args.forward < 1 << 16:
@@ -107,8 +112,22 @@ def take_lock(path: Path) -> int:
 
 
 def console_tail() -> str:
-    lines = CONSOLE.read_text(errors="replace").splitlines()[-CONSOLE_TAIL_LINES:]
+    lines = CONSOLE.read_text(errors="replace").splitlines()
+    lines = [line for line in lines if USUAL_COMPLAINT not in line][-CONSOLE_TAIL_LINES:]
     return "\n".join([f"the end of its console, from {CONSOLE}:", *(lines or ["(empty)"])])
+
+
+@contextmanager
+def booted(host: machine.Machine, lock_fd: int, timeout: float) -> Iterator[relay.Ports]:
+    """Boots again if a boot hangs. That repeats nothing, because the job has not started."""
+    for attempt in range(BOOTS):
+        if attempt:
+            say(f"the boot did not finish in {timeout:g} s; booting again")
+        with machine.running(host, lock_fd) as ports:
+            if relay.await_boot(ports, timeout):
+                yield ports
+                return
+    raise RigError(f"the boot did not finish in {timeout:g} s, {BOOTS} times")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -137,7 +156,7 @@ def run(args: argparse.Namespace) -> int:
     )
     mode = terminal.raw_mode() if args.interactive else nullcontext()
     try:
-        with machine.running(host, lock_fd) as ports, mode:
+        with booted(host, lock_fd, args.boot_timeout) as ports, mode:
             if listener:
                 forward.start(listener, ports.forward)
             return relay.run(ports, args.timeout or None)

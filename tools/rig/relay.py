@@ -22,6 +22,14 @@ class Ports(NamedTuple):
     forward: socket.socket
 
 
+def await_boot(ports: Ports, timeout: float) -> bool:
+    """Returns False if the rig has neither started the job nor stopped within `timeout`."""
+    if not select.select([ports.report], [], [], timeout)[0]:
+        return False
+    ports.report.recv(1)
+    return True
+
+
 def run(ports: Ports, timeout: float | None) -> int:
     """Returns the job's exit status, once all of its output has been passed on.
 
