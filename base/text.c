@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -175,6 +176,20 @@ bool text_to_mib(const char *text, uint64_t *mib)
             *mib = scaled / divisor;
             return true;
         }
+    }
+    return false;
+}
+
+bool text_to_signal(const char *text, int *number)
+{
+    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    uint64_t given = 0;
+
+    text_to_number(text, NSIG - 1, &given);
+    for (*number = 1; *number < NSIG; ++*number) {
+        if ((uint64_t)*number == given ||
+            (name[0] && strcasecmp(sigabbrev_np(*number) ?: "", name) == 0))
+            return true;
     }
     return false;
 }

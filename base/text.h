@@ -25,6 +25,9 @@ bool text_to_number(const char *text, uint64_t max, uint64_t *value);
 /* Reads a size such as "512", "512M", "2G" or "1.5 GiB". A bare number is in MiB. */
 bool text_to_mib(const char *text, uint64_t *mib);
 
+/* Reads a signal's name, such as "TERM" or "sigterm", or its number. */
+bool text_to_signal(const char *text, int *number);
+
 /* True if `text` is an http:// or https:// URL. */
 bool text_is_web_url(const char *text);
 

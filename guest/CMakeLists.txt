@@ -3,11 +3,10 @@ add_library(protocol STATIC
   attributes.c channel.c destination.c links.c strings.c tree_receive.c tree_send.c)
 target_link_libraries(protocol PUBLIC base)
 
-add_library(agent STATIC
-  agent/account.c agent/boot.c agent/command.c agent/connections.c agent/defaults.c agent/files.c
-  agent/group.c agent/hook.c agent/hosts.c agent/interfaces.c agent/modules.c agent/oom.c
-  agent/process.c agent/reaper.c agent/server.c agent/session.c agent/tunnel.c agent/wake.c)
-target_link_libraries(agent PUBLIC protocol)
+file(GLOB sources CONFIGURE_DEPENDS agent/*.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(agent STATIC ${sources})
+target_link_libraries(agent PUBLIC protocol archive)
 
 dayfly_program(dayfly-init libexec/dayfly agent/main.c)
 target_link_libraries(dayfly-init PRIVATE agent)
@@ -40,6 +39,13 @@ foreach(script compose-plugin start)
     PERMISSIONS ${EXECUTABLE})
 endforeach()
 
-foreach(recipe base agent browser docker dayfly-builder)
+dayfly_file(templates/code-interpreter/start share/dayfly/templates/code-interpreter/start
+  PERMISSIONS ${EXECUTABLE})
+foreach(module cell contexts inside kernel service wire)
+  dayfly_file(templates/code-interpreter/${module}.py
+    share/dayfly/templates/code-interpreter/${module}.py)
+endforeach()
+
+foreach(recipe base agent browser code-interpreter docker dayfly-builder)
   dayfly_file(templates/${recipe}.recipe share/dayfly/templates/${recipe}.recipe)
 endforeach()

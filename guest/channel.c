@@ -15,6 +15,17 @@ int channel_open(struct channel *channel, int fd, size_t frame_max, struct error
     return channel->buffer ? 0 : error_errno(err, "cannot allocate a frame");
 }
 
+int channel_allow(struct channel *channel, size_t frame_max, struct error *err)
+{
+    uint8_t *buffer = realloc(channel->buffer, frame_max + 1);
+
+    if (!buffer)
+        return error_errno(err, "cannot allocate a frame");
+    channel->buffer = buffer;
+    channel->frame_max = frame_max;
+    return 0;
+}
+
 void channel_close(struct channel *channel)
 {
     fd_close(&channel->fd);

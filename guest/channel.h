@@ -38,6 +38,9 @@ struct frame {
 int channel_open(struct channel *channel, int fd, size_t frame_max, struct error *err);
 void channel_close(struct channel *channel);
 
+/* Changes the largest payload that is accepted. */
+int channel_allow(struct channel *channel, size_t frame_max, struct error *err);
+
 /* The functions below fail with ECONNRESET if the peer is gone, and with EPROTO if it violates the
  * protocol. */
 

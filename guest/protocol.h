@@ -20,6 +20,13 @@
 
 #define TREE_DEPTH_MAX 256
 
+/* How much of a started process's output the agent keeps, and how much of its arguments. */
+#define OUTPUT_KEPT MIB
+#define PROCESS_COMMAND_MAX (4 * KIB)
+
+/* The largest payload in the answer to a FRAME_CELL. */
+#define FRAME_CELL_MAX (4 * MIB)
+
 /* The directory of commands and relative paths, unless FRAME_DEFAULTS has named another. */
 #define WORKSPACE "/workspace"
 
@@ -79,6 +86,34 @@ enum frame_type {
     /* From the agent, about a file. */
     FRAME_DETAILS = 53, /* struct details, then strings: the owner's name and a link's target */
     FRAME_EXTENT = 54,  /* a uint64_t offset, then the bytes there; the offsets only grow */
+
+    /* Requests about started processes. All but the first hold a struct process_request. */
+    FRAME_PROCESS_LIST = 60,
+    FRAME_PROCESS_WAIT = 61,
+    FRAME_PROCESS_READ = 62,
+    FRAME_PROCESS_WRITE = 63, /* after FRAME_DONE, input follows */
+    FRAME_PROCESS_SIGNAL = 64,
+    FRAME_PROCESS_RESIZE = 65,
+
+    /* More requests. */
+    FRAME_PORTS = 66,       /* empty */
+    FRAME_RENAME = 67,      /* strings: the old path and the new one */
+    FRAME_LIST_TREE = 68,   /* a path */
+    FRAME_GET_ARCHIVE = 69, /* a path */
+    FRAME_WATCH = 70,       /* a path */
+    FRAME_WATCH_TREE = 71,  /* a path */
+    FRAME_CELL = 72,        /* struct cell, then strings: the context and the code */
+
+    /* From the agent, in answer to those requests. */
+    FRAME_HEARTBEAT = 80, /* empty; is sent every HEARTBEAT_MS during a wait */
+    FRAME_PROCESS = 81,   /* struct process_record, then strings: its arguments */
+    FRAME_OUTPUT = 82,    /* struct output, then bytes */
+    FRAME_LISTENER = 83,  /* struct listener */
+    FRAME_CHANGE = 84,    /* struct change, then a path */
+    FRAME_CELL_RESULT =
+        85,              /* a uint32_t that is 1 for the cell's value; strings: type, data, ... */
+    FRAME_CELL_END = 86, /* struct cell_end, then strings: an error's name, value and traceback */
+    FRAME_CONTEXT = 87,  /* a name */
 };
 
 struct wake {
@@ -94,6 +129,8 @@ enum {
     EXEC_INPUT = 1 << 0,
     EXEC_TERMINAL = 1 << 1,
     EXEC_DETACH = 1 << 2,
+    /* Goes with EXEC_DETACH. An agent that would not keep the process's output refuses it. */
+    EXEC_KEEP = 1 << 3,
 };
 
 /* The start of a FRAME_EXEC. These strings follow it: the directory and the user, which may each be
@@ -115,6 +152,8 @@ struct exit {
 
 enum {
     WRITE_KEEP_MODE = 1 << 0, /* an entry's mode applies only to a new file */
+    /* A tar archive follows in place of a tree, and a third string names its top directory. */
+    WRITE_ARCHIVE = 1 << 1,
 };
 
 /* The start of a FRAME_WRITE. Two strings follow it: the user, which may be empty, and the path. */
@@ -132,4 +171,75 @@ struct entry {
 
 struct details {
     uint32_t uid, gid;
+};
+
+enum {
+    PROCESS_FOLLOW = 1 << 0, /* a read goes on until the process ends */
+};
+
+/* Each request uses the pid, and the members that its name suggests. */
+struct process_request {
+    uint32_t pid, flags;
+    uint64_t offset;
+    uint64_t timeout_ms; /* of a wait; 0 answers at once */
+    uint32_t signal;
+    struct window window;
+};
+
+enum {
+    PROCESS_RUNNING = 1 << 0,
+    PROCESS_TERMINAL = 1 << 1,
+};
+
+struct process_record {
+    uint32_t pid, flags;
+    struct exit exit;
+    uint32_t reserved;
+    int64_t started_ns; /* since 1970 */
+    uint64_t duration_ms, cpu_ms;
+    uint64_t output_start, output_end; /* the offsets of the output that is kept */
+};
+
+struct output {
+    uint64_t offset; /* of the first byte; it skips ahead if output has been dropped */
+    uint32_t is_stderr;
+    uint32_t reserved;
+};
+
+struct listener {
+    uint16_t family, port;
+    uint8_t address[16];
+};
+
+enum change_kind {
+    CHANGE_STARTED, /* comes first, once every later change will be seen */
+    CHANGE_CREATED,
+    CHANGE_MODIFIED,
+    CHANGE_REMOVED,
+    CHANGE_OVERFLOW, /* changes have been lost */
+};
+
+struct change {
+    uint32_t kind, is_directory;
+};
+
+enum cell_action {
+    CELL_RUN,
+    CELL_INTERRUPT,
+    CELL_OPEN,
+    CELL_CLOSE,
+    CELL_LIST,
+};
+
+struct cell {
+    uint64_t timeout_ms; /* 0 means no timeout */
+    uint32_t action;
+    uint32_t reserved;
+};
+
+struct cell_end {
+    uint32_t execution_count;
+    uint8_t timed_out;
+    uint8_t restarted; /* the context has lost its variables */
+    uint16_t reserved;
 };

@@ -10,6 +10,11 @@
 /* The timeout for requests during which the agent waits for the guest's disk and sends nothing. */
 #define AGENT_LONG_TIMEOUT_MS 600000
 
+/* The agent enforces a timeout, but the guest may have compromised the agent. So after a timeout we
+ * wait only this much longer. */
+#define AGENT_GRACE_MS 5000
+#define STATUS_TIMED_OUT 124
+
 /* What a request does when the guest's writes are blocked because the host's disk is full. */
 enum on_full_disk {
     FULL_DISK_IGNORE, /* the request writes nothing, so it connects anyway */

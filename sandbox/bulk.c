@@ -3,13 +3,13 @@
 #include <errno.h>
 
 #include "base/io.h"
-#include "sandbox/file_request.h"
+#include "sandbox/guest_request.h"
 
-static int send_frames(struct file_request *request, int frames, const char *path)
+static int send_frames(struct guest_request *request, int frames, const char *path)
 {
     ssize_t count;
 
-    TRY(file_request_start(request, FRAME_PUT, path));
+    TRY(guest_request_start(request, FRAME_PUT, path));
     while ((count = io_read(frames, request->channel.buffer, FRAME_MAX)) > 0)
         TRY(channel_write(&request->channel, request->channel.buffer, (size_t)count, request->err));
     return count < 0 ? error_errno(request->err, "cannot read the tree for %s", path) : 0;
@@ -19,12 +19,12 @@ int bulk_send_tree(dayfly_sandbox *sandbox, int frames, const char *path)
 {
     REQUEST(request, sandbox);
 
-    return file_request_finish(&request, send_frames(&request, frames, path));
+    return guest_request_finish(&request, send_frames(&request, frames, path));
 }
 
 /* Each extent starts on a page after the last one, so the guest can send no more than `size` bytes,
  * and is charged for every page that it touches. */
-static int receive_extents(struct file_request *request, int to, uint64_t size, uint64_t *budget)
+static int receive_extents(struct guest_request *request, int to, uint64_t size, uint64_t *budget)
 {
     for (uint64_t offset, end = 0;;) {
         struct frame frame;
@@ -51,7 +51,7 @@ int bulk_receive_sparse(dayfly_sandbox *sandbox, const char *path, int to, uint6
 {
     REQUEST(request, sandbox);
 
-    if (file_request_start(&request, FRAME_GET_SPARSE, path) < 0 ||
+    if (guest_request_start(&request, FRAME_GET_SPARSE, path) < 0 ||
         receive_extents(&request, to, size, budget) < 0)
         return agent_explain(sandbox, request.err);
     return 0;

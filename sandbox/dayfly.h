@@ -184,6 +184,7 @@ struct dayfly_info {
  * operation stops and fails with ECANCELED. */
 typedef int dayfly_info_fn(void *context, const struct dayfly_info *info);
 typedef int dayfly_data_fn(void *context, const void *data, size_t size);
+typedef int dayfly_text_fn(void *context, const char *text);
 
 int dayfly_inspect(dayfly_sandbox *sandbox, dayfly_info_fn *report, void *context);
 int dayfly_list(dayfly_info_fn *report, void *context);
@@ -199,6 +200,9 @@ int dayfly_list_ended_after(uint64_t serial, dayfly_info_fn *report, void *conte
 /* Reads the latest output of the guest's console and of its VMM. The guest controls these bytes, so
  * do not trust them. */
 int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context);
+/* Reports the same log line by line, without control characters, and then each new line until the
+ * sandbox stops. */
+int dayfly_follow_log(dayfly_sandbox *sandbox, dayfly_text_fn *report, void *context);
 
 /* Removes what crashed sandboxes have left behind. Opening and listing do this too. Creating checks
  * every sandbox if there are at most 32, and only some of them otherwise. */
@@ -304,7 +308,9 @@ void dayfly_berth_close(dayfly_berth *berth);
 enum {
     DAYFLY_EXEC_INPUT_FD = 1 << 0, /* stdin comes from `input_fd` */
     DAYFLY_EXEC_TERMINAL = 1 << 1, /* run it on a terminal; all output goes to stdout */
-    DAYFLY_EXEC_DETACH = 1 << 2,   /* do not wait for it, and discard its output */
+    DAYFLY_EXEC_DETACH = 1 << 2,   /* leave it running as a started process, with an empty stdin */
+    /* Leaves it running as a started process whose stdin stays open. It may have a terminal. */
+    DAYFLY_EXEC_START = 1 << 3,
 };
 
 struct dayfly_exec_options {
@@ -323,6 +329,11 @@ struct dayfly_exec_options {
     void *context;
     int input_fd;
     uint16_t rows, columns;
+    /* A command line, instead of `argv`. bash runs it, or sh if the guest has no bash. */
+    const char *line;
+    /* The name of a shell that remembers its directory, variables and functions from one `line` to
+     * the next. Its first use creates it. `cwd` and `env` then act as cd and export would. */
+    const char *shell;
 };
 
 struct dayfly_exec_result {
@@ -332,7 +343,7 @@ struct dayfly_exec_result {
     int status;
     int signal; /* the signal that ended the command, or 0 */
     int timed_out;
-    int pid; /* a detached command's pid in the guest */
+    int pid; /* a started process's pid in the guest */
     uint64_t duration_us;
     uint64_t out_of_memory; /* 1 if the guest's kernel killed the command for lack of memory */
 };
@@ -356,6 +367,124 @@ void dayfly_command_resize(dayfly_command *command, uint16_t rows, uint16_t colu
 /* Frees the handle. Unless the command has ended or is detached, this kills it and all the
  * processes that it started. */
 void dayfly_command_close(dayfly_command *command);
+
+/* Supplies bytes in pieces. It points `*data` at the next piece, which must stay valid until the
+ * next call, and returns the piece's size. It returns 0 at the end, or a negative number to cancel
+ * the call. */
+typedef int64_t dayfly_source_fn(void *context, const void **data);
+
+/* ---- Started processes. dayfly_exec starts one, with DAYFLY_EXEC_START or DAYFLY_EXEC_DETACH. The
+ * guest keeps its latest output and its exit status. A pid that it does not know fails with
+ * ENOENT. ---- */
+
+/* Describes a started process. The library owns this struct. */
+struct dayfly_process {
+    int pid;
+    const char *command; /* the start of its command line or its arguments, as the guest gives it */
+    int running, terminal;
+    int status, signal, timed_out, out_of_memory; /* as in dayfly_exec_result, once it has ended */
+    uint64_t started;                             /* seconds since 1970 */
+    uint64_t duration_ms, cpu_used_ms;
+    /* The offsets of the output that is kept. An offset counts the bytes of stdout and stderr
+     * together, since the start. */
+    uint64_t output_start, output_end;
+};
+
+typedef int dayfly_process_fn(void *context, const struct dayfly_process *process);
+
+/* Lists the started processes, oldest first. */
+int dayfly_process_list(dayfly_sandbox *sandbox, dayfly_process_fn *report, void *context);
+
+/* Reports a process once it has ended, or else after the timeout. The timeout may be 0, or
+ * DAYFLY_UNLIMITED. */
+int dayfly_process_wait(dayfly_sandbox *sandbox, int pid, uint64_t timeout_ms,
+                        dayfly_process_fn *report, void *context);
+
+/* A piece of a started process's output. The library owns this struct. */
+struct dayfly_output {
+    int is_stderr;
+    const void *data;
+    size_t size;      /* it may be 0 if `dropped` is not */
+    uint64_t offset;  /* the offset after the piece, from which a later read can resume */
+    uint64_t dropped; /* how many bytes just before the piece were no longer kept */
+};
+
+typedef int dayfly_output_fn(void *context, const struct dayfly_output *output);
+
+enum {
+    DAYFLY_READ_FOLLOW = 1 << 0, /* keep reading until the process ends */
+};
+
+struct dayfly_read_options {
+    size_t size;
+    uint64_t flags;
+    uint64_t offset;
+    dayfly_output_fn *on_output;
+    /* Is called last, and may be NULL. If the process has ended, all its output has been read. */
+    dayfly_process_fn *on_end;
+    void *context;
+};
+
+int dayfly_process_read(dayfly_sandbox *sandbox, int pid,
+                        const struct dayfly_read_options *options);
+
+enum {
+    DAYFLY_STDIN_CLOSE = 1 << 0, /* close stdin after the last piece */
+};
+
+/* Writes each piece to the process's stdin as soon as `next`, which may be NULL, supplies it. Fails
+ * with EPIPE if stdin is closed, and with EAGAIN if the process takes nothing for 20 seconds. */
+int dayfly_process_write(dayfly_sandbox *sandbox, int pid, dayfly_source_fn *next, void *context,
+                         uint64_t flags);
+
+/* Signals the process's group. SIGKILL also ends all else that the process has started. It is no
+ * error if the process has ended. */
+int dayfly_process_signal(dayfly_sandbox *sandbox, int pid, int signal);
+int dayfly_process_resize(dayfly_sandbox *sandbox, int pid, uint16_t rows, uint16_t columns);
+
+/* ---- Code cells. They need a sandbox of the template "code-interpreter", and otherwise fail with
+ * ENOPKG. A context is a Python kernel with a name, which its first use starts. NULL names the
+ * default one. ---- */
+
+/* A rich result, in one or more formats. The library owns this struct. */
+struct dayfly_cell_result {
+    int is_value; /* it is the value of the cell's last expression, and not a display */
+    /* A MIME type, the text in that type, the next type, and so on. It ends with NULL. As in
+     * Jupyter, a binary type such as image/png is in base64. */
+    const char *const *formats;
+};
+
+/* Says how a cell has ended. The library owns this struct. */
+struct dayfly_cell_end {
+    const char *error_name, *error_value, *traceback; /* all NULL if it raised nothing */
+    int timed_out;
+    int restarted; /* the kernel died or had to be killed, so the context has lost its variables */
+    uint64_t execution_count, duration_us;
+};
+
+struct dayfly_cell_options {
+    size_t size;
+    const char *code;
+    const char *context_name;
+    uint64_t timeout_ms; /* after this time, the cell is interrupted; by default never */
+    dayfly_data_fn *on_stdout, *on_stderr; /* each callback may be NULL */
+    int (*on_result)(void *context, const struct dayfly_cell_result *result);
+    int (*on_end)(void *context, const struct dayfly_cell_end *end);
+    void *context;
+};
+
+/* Runs a cell once its context is free. This call succeeds even if the code raises an error. If the
+ * call is cancelled, or this process ends, the cell is interrupted. */
+int dayfly_cell_run(dayfly_sandbox *sandbox, const struct dayfly_cell_options *options);
+
+/* Starts a context ahead of its first cell. */
+int dayfly_context_open(dayfly_sandbox *sandbox, const char *name);
+/* Raises KeyboardInterrupt in the cell that is running in the context, if there is one. */
+int dayfly_context_interrupt(dayfly_sandbox *sandbox, const char *name);
+/* Ends the context's kernel. The name can then be used afresh. */
+int dayfly_context_remove(dayfly_sandbox *sandbox, const char *name);
+/* Reports the name of each context. */
+int dayfly_context_list(dayfly_sandbox *sandbox, dayfly_text_fn *report, void *context);
 
 /* ---- Files. A relative path in the guest starts at the sandbox's directory. ---- */
 
@@ -387,13 +516,11 @@ struct dayfly_copy_options {
 int dayfly_copy_out_with(dayfly_sandbox *sandbox, const char *guest_path, const char *host_path,
                          const struct dayfly_copy_options *options);
 
-/* Supplies a file's contents in pieces. It points `*data` at the next piece, which must stay valid
- * until the next call, and returns the piece's size. It returns 0 at the end, or a negative number
- * to cancel the write. */
-typedef int64_t dayfly_source_fn(void *context, const void **data);
-
 enum {
     DAYFLY_WRITE_MODE = 1 << 0, /* `mode` is given */
+    /* The contents are an uncompressed tar archive of what is in a directory. That directory is
+     * copied as by dayfly_copy_in. */
+    DAYFLY_WRITE_ARCHIVE = 1 << 1,
 };
 
 struct dayfly_write_options {
@@ -406,6 +533,10 @@ struct dayfly_write_options {
     /* The name or uid of the user who will own the file and any directories created for it. */
     const char *user;
     uint64_t mode; /* up to 0777 */
+    /* If `path` is a directory or ends in a slash, the file or the archive's directory gets this
+     * name inside it. Without a name, a file then fails, and an archive's contents go directly into
+     * `path`. */
+    const char *name;
 };
 
 /* Writes one file, which appears whole or not at all, and creates missing parent directories. If
@@ -431,6 +562,11 @@ typedef int dayfly_size_fn(void *context, uint64_t size);
 int dayfly_read_sized_file(dayfly_sandbox *sandbox, const char *path, dayfly_size_fn *note_size,
                            dayfly_data_fn *take, void *context);
 
+/* Reads a tree as a tar archive, in which a top directory is named ".". The guest makes the
+ * archive, so unpack it with the care that a stranger's needs. */
+int dayfly_read_archive(dayfly_sandbox *sandbox, const char *path, dayfly_data_fn *take,
+                        void *context);
+
 /* Describes a file. The library owns this struct. For a symbolic link, it describes the link and
  * not its target. */
 struct dayfly_entry {
@@ -450,6 +586,39 @@ typedef int dayfly_entry_fn(void *context, const struct dayfly_entry *entry);
 int dayfly_stat(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report, void *context);
 int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
                           void *context);
+
+/* Lists all that is below a directory, and follows no link. Each name is a path from there. */
+int dayfly_list_tree(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
+                     void *context);
+
+/* Returns 1 if `path` exists, even as a dangling link, and 0 if not. */
+int dayfly_exists(dayfly_sandbox *sandbox, const char *path);
+
+/* Creates a directory and its missing parents, for `user` or, if that is NULL, the sandbox's user.
+ * It is no error if the directory exists. */
+int dayfly_make_directory(dayfly_sandbox *sandbox, const char *path, const char *user);
+
+/* Works like rename(2): `to` is the new name, and replaces a file that has it. */
+int dayfly_rename(dayfly_sandbox *sandbox, const char *from, const char *to);
+
+/* A change in a watched directory. The library owns this struct. */
+struct dayfly_change {
+    /* "created", "modified" or "removed". A rename is a removal and a creation. The first change is
+     * "started", after which none is missed unless an "overflow" says so. */
+    const char *kind;
+    const char *path; /* from the watched directory, which is "." itself */
+    int is_directory;
+};
+
+typedef int dayfly_change_fn(void *context, const struct dayfly_change *change);
+
+enum {
+    DAYFLY_WATCH_RECURSIVE = 1 << 0,
+};
+
+/* Reports changes until the callback cancels it, or the directory is removed or moved. */
+int dayfly_watch(dayfly_sandbox *sandbox, const char *path, uint64_t flags,
+                 dayfly_change_fn *report, void *context);
 
 enum {
     DAYFLY_REMOVE_RECURSIVE = 1 << 0,
@@ -545,6 +714,18 @@ enum {
 
 int dayfly_egress_log(dayfly_sandbox *sandbox, uint64_t flags, dayfly_event_fn *report,
                       void *context);
+
+/* A TCP socket on which the guest listens. The library owns this struct. */
+struct dayfly_listener {
+    uint16_t port;
+    const char *address; /* such as "0.0.0.0" or "::1" */
+};
+
+typedef int dayfly_listener_fn(void *context, const struct dayfly_listener *listener);
+
+int dayfly_port_list(dayfly_sandbox *sandbox, dayfly_listener_fn *report, void *context);
+/* Returns 1 once the guest listens on the port, or 0 if it still does not after the timeout. */
+int dayfly_port_wait(dayfly_sandbox *sandbox, uint16_t guest_port, uint64_t timeout_ms);
 
 /* Forwards a port on the host's 127.0.0.1 to a TCP port of the guest, for as long as the sandbox
  * lives. If `host_port` is 0, it picks a free port. Returns the host's port. */

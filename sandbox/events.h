@@ -15,4 +15,4 @@ struct event_reader {
 
 /* Parses the log's next bytes, which may end in the middle of a line. Fails only if the callback
  * returns non-zero. */
-int events_take(struct event_reader *reader, const char *data, size_t size, struct error *err);
+int events_take(void *context, const char *data, size_t size, struct error *err);

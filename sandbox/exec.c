@@ -6,17 +6,18 @@
 
 #include "base/io.h"
 #include "sandbox/agent.h"
+#include "sandbox/old_agent.h"
+#include "sandbox/shell.h"
 
-#define STATUS_TIMED_OUT 124
 /* The limit on the total size of the arguments and variables, counting each one's NUL and pointer.
  * Linux accepts 2 MiB, and the difference is left for the template's and the agent's variables. */
 #define EXEC_TOTAL_MAX (1920 * KIB)
 #define USE_A_FILE "; pass the data in a file or on stdin"
 
-/* The agent enforces the timeout, but the guest may have compromised the agent. So after the
- * timeout we wait only this much longer, and accept only this much more output. */
-#define GRACE_MS 5000
+/* The most output that is accepted after a timeout. */
 #define GRACE_BYTES (8 * MIB)
+
+#define LEAVES_RUNNING (DAYFLY_EXEC_DETACH | DAYFLY_EXEC_START)
 
 /* A detached command sends at most two frames: if it cannot be executed, a line of stderr and its
  * exit status. */
@@ -34,6 +35,7 @@ struct control {
 struct dayfly_command {
     dayfly_sandbox *sandbox;
     struct dayfly_exec_options options;
+    struct shell_words words; /* the options' arguments, if they came as a line */
     struct channel channel;
     int controls[2];
     int64_t started, deadline, last_heard;
@@ -88,16 +90,36 @@ static int check_options(const struct dayfly_exec_options *options, struct error
 {
     uint64_t interactive = DAYFLY_EXEC_INPUT_FD | DAYFLY_EXEC_TERMINAL;
 
-    TRY(api_check_flags(options->flags, interactive | DAYFLY_EXEC_DETACH, err));
-    if (!options->argv || !options->argv[0])
+    TRY(api_check_flags(options->flags, interactive | LEAVES_RUNNING, err));
+    if (!options->line && (!options->argv || !options->argv[0]))
         return error_set(err, EINVAL, "no command was given");
+    if (options->line && options->argv)
+        return error_set(err, EINVAL, "a command is either a line or a list of arguments");
+    if (options->shell && (!options->line || options->flags & LEAVES_RUNNING))
+        return error_set(err, EINVAL, "a named shell takes a command line, and waits for it");
+    if (options->flags & DAYFLY_EXEC_START &&
+        (options->flags & DAYFLY_EXEC_INPUT_FD || options->input_size))
+        return error_set(err, EINVAL, "a started process gets its input once it has started");
     if (options->flags & DAYFLY_EXEC_DETACH &&
         (options->flags & interactive || options->input_size))
         return error_set(err, EINVAL, "a detached command has no input and no terminal");
     if (options->flags & DAYFLY_EXEC_INPUT_FD && (options->input_size || options->input_fd < 0))
         return error_set(err, EINVAL, "the input is either a buffer or a valid descriptor");
-    TRY(api_check_variables(options->env, "variable", err));
-    return check_sizes(options, err);
+    return api_check_variables(options->env, "variable", err);
+}
+
+/* A named shell sets the directory and the variables itself, once it has loaded its own. */
+static int expand_line(dayfly_command *command, struct error *err)
+{
+    struct dayfly_exec_options *options = &command->options;
+
+    TRY(shell_compose(&command->words, options, err));
+    options->argv = command->words.each;
+    if (options->shell) {
+        options->cwd = NULL;
+        options->env = NULL;
+    }
+    return 0;
 }
 
 static int send_request(dayfly_command *command, struct error *err)
@@ -108,7 +130,8 @@ static int send_request(dayfly_command *command, struct error *err)
         .timeout_ms = options->timeout_ms,
         .flags = (command->wants_input ? EXEC_INPUT : 0) |
                  (options->flags & DAYFLY_EXEC_TERMINAL ? EXEC_TERMINAL : 0) |
-                 (options->flags & DAYFLY_EXEC_DETACH ? EXEC_DETACH : 0),
+                 (options->flags & DAYFLY_EXEC_DETACH ? EXEC_DETACH : 0) |
+                 (options->flags & DAYFLY_EXEC_START ? EXEC_DETACH | EXEC_KEEP | EXEC_INPUT : 0),
         .window = {options->rows ?: 24, options->columns ?: 80},
     };
     AUTO_FREE char *strings = NULL;
@@ -140,6 +163,8 @@ static int start(dayfly_command *command, const struct dayfly_exec_options *give
 
     TRY(api_read_options(&command->options, sizeof command->options, given, err));
     TRY(check_options(options, err));
+    TRY(options->line ? expand_line(command, err) : 0);
+    TRY(check_sizes(options, err));
     if (pipe2(command->controls, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_errno(err, "cannot make a pipe");
     command->wants_input = options->flags & DAYFLY_EXEC_INPUT_FD || options->input_size > 0;
@@ -248,7 +273,7 @@ static int take_frame(dayfly_command *command, struct dayfly_exec_result *result
         return -1;
     }
     command->last_heard = clock_now();
-    if (++command->frames > DETACHED_FRAMES_MAX && command->options.flags & DAYFLY_EXEC_DETACH)
+    if (++command->frames > DETACHED_FRAMES_MAX && command->options.flags & LEAVES_RUNNING)
         return frame_refuse(&frame, err);
     if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
         return deliver(command, &frame, err);
@@ -257,7 +282,7 @@ static int take_frame(dayfly_command *command, struct dayfly_exec_result *result
         command->credit = MIN(command->credit + number, INPUT_WINDOW);
         return 0;
     }
-    if (frame.type == FRAME_DETACHED && command->options.flags & DAYFLY_EXEC_DETACH) {
+    if (frame.type == FRAME_DETACHED && command->options.flags & LEAVES_RUNNING) {
         TRY(frame_take(&frame, &number, sizeof number, err));
         result->pid = (int)(number & INT32_MAX);
         return 1;
@@ -309,6 +334,8 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
 static int explain_failure(dayfly_command *command, struct error *err)
 {
     agent_explain(command->sandbox, err);
+    if (command->was_refused && err->code == ENOTSUP && command->options.flags & DAYFLY_EXEC_START)
+        return old_agent_refuse("a started process");
     if (command->was_refused)
         return error_wrap(err, "cannot run the command");
     if (sandbox_was_hibernated(command->sandbox, err))
@@ -330,7 +357,7 @@ int dayfly_command_wait(dayfly_command *command, struct dayfly_exec_result *resu
     command->last_heard = clock_now();
     if (command->deadline != NEVER)
         command->channel.deadline =
-            MAX(command->deadline, command->last_heard) + GRACE_MS * NS_PER_MS;
+            MAX(command->deadline, command->last_heard) + AGENT_GRACE_MS * NS_PER_MS;
     while (state == 0)
         state = pump(command, &ours, err);
     ours.timed_out |= state < 0 && clock_now() >= command->channel.deadline;
@@ -370,6 +397,7 @@ void dayfly_command_close(dayfly_command *command)
     channel_close(&command->channel);
     fd_close(&command->controls[0]);
     fd_close(&command->controls[1]);
+    shell_words_free(&command->words);
     free(command);
 }
 

@@ -1,12 +1,10 @@
 #include <errno.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "sandbox/sandbox.h"
 #include "store/dormant.h"
 #include "store/ended.h"
 
-#define LOG_SIZE_MAX (4 * MIB)
 #define SETTLE_MS 5000
 #define SETTLE_STEP_US 5000
 
@@ -182,27 +180,4 @@ int dayfly_inspect_ended(const char *id, dayfly_info_fn *report, void *context)
     AUTO(record_free) struct record record = {0};
     TRY(ended_find(&record, id ?: "", err));
     return report_record(&(struct reporter){report, context}, &record, err);
-}
-
-int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context)
-{
-    static const char *const parts[] = {ENTRY_OLD_LOG, ENTRY_LOG};
-    struct error *err = last_error();
-    AUTO_CLOSE int stored = sandbox->dormant ? dormant_find(sandbox->id.text) : -1;
-
-    if (sandbox->dormant && stored < 0)
-        return error_set(err, ENOENT, "the sandbox has been woken or killed");
-    if (!sandbox->dormant && keeper_peek_ending(sandbox->keeper, 0, err) >= 0)
-        return -1;
-    for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-        AUTO(blob_free) struct blob part = {0};
-
-        if (file_read(sandbox->dormant ? stored : sandbox->folder, parts[i], LOG_SIZE_MAX, &part,
-                      err) < 0 &&
-            err->code != ENOENT)
-            return -1;
-        if (part.size > 0)
-            TRY(api_check_callback(take(context, part.data, part.size), err));
-    }
-    return 0;
 }

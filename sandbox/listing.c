@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "guest/strings.h"
 #include "guest/tree.h"
-#include "sandbox/file_request.h"
+#include "sandbox/guest_request.h"
 
 #define LISTING_MAX (UINT64_C(1) << 20)
 
@@ -18,16 +18,16 @@ struct entry_details {
 
 /* Starts the request with details, and receives the first frame. The agent of an old snapshot gets
  * the plain request instead. */
-static int ask(struct file_request *request, enum frame_type detailed, enum frame_type plain,
+static int ask(struct guest_request *request, enum frame_type detailed, enum frame_type plain,
                const char *path, struct frame *first)
 {
-    TRY(file_request_start(request, detailed, path));
+    TRY(guest_request_start(request, detailed, path));
     if (channel_receive(&request->channel, first, request->err) == 0)
         return 0;
     if (request->err->code != ENOTSUP)
         return -1;
     channel_close(&request->channel);
-    TRY(file_request_start(request, plain, path));
+    TRY(guest_request_start(request, plain, path));
     return channel_receive(&request->channel, first, request->err);
 }
 
@@ -45,9 +45,12 @@ static int read_details(struct entry_details *details, struct frame *frame, stru
     return 0;
 }
 
-static int report_entry(struct file_request *request, struct frame *frame, dayfly_entry_fn *report,
-                        void *context)
+/* In a recursive listing, `folder` is the path of the open directory, which is empty or ends in a
+ * slash. It goes before the entry's name, and a directory's entry extends it. */
+static int report_entry(struct guest_request *request, struct frame *frame, char folder[PATH_MAX],
+                        dayfly_entry_fn *report, void *context)
 {
+    char path[PATH_MAX - 1];
     bool is_detailed = frame->type == FRAME_DETAILS;
     struct entry_details details = {0};
     struct entry entry;
@@ -58,9 +61,13 @@ static int report_entry(struct file_request *request, struct frame *frame, dayfl
     const char *name = entry_read(frame, &entry, request->err);
     if (!name)
         return -1;
+    if (!text_format(path, sizeof path, "%s%s", folder ?: "", name))
+        return error_set(request->err, ENAMETOOLONG, "a path is too long: %.200s", path);
+    if (folder && S_ISDIR(entry.mode))
+        text_format(folder, PATH_MAX, "%s/", path);
 
     struct dayfly_entry public = {
-        name,
+        path,
         entry.size,
         entry.modified_ns,
         entry.mode,
@@ -78,22 +85,44 @@ int dayfly_stat(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *repo
     struct frame frame;
 
     if (ask(&request, FRAME_STAT_DETAILED, FRAME_STAT, path, &frame) < 0)
-        return file_request_finish(&request, -1);
-    return file_request_finish(&request, report_entry(&request, &frame, report, context));
+        return guest_request_finish(&request, -1);
+    return guest_request_finish(&request, report_entry(&request, &frame, NULL, report, context));
 }
 
-static int receive_listing(struct file_request *request, const char *path, dayfly_entry_fn *report,
-                           void *context)
+static int note_nothing(void *context, const struct dayfly_entry *entry)
 {
-    struct frame frame;
+    (void)context, (void)entry;
+    return 0;
+}
 
-    TRY(ask(request, FRAME_LIST_DETAILED, FRAME_LIST, path, &frame));
-    for (uint64_t count = 0; frame.type != FRAME_DONE; count++) {
-        if (count == LISTING_MAX)
+/* ENOENT can also mean that the sandbox is missing, and then no request has reached its guest. */
+int dayfly_exists(dayfly_sandbox *sandbox, const char *path)
+{
+    uint64_t requests = sandbox->guest_requests;
+
+    if (dayfly_stat(sandbox, path, note_nothing, NULL) == 0)
+        return 1;
+
+    int code = last_error()->code;
+    return (code == ENOENT || code == ENOTDIR) && sandbox->guest_requests != requests ? 0 : -1;
+}
+
+/* Reports the entries from `frame` on, until the agent's FRAME_DONE. If `folder` is given, a
+ * FRAME_END closes each directory. */
+static int receive_entries(struct guest_request *request, const char *path, struct frame *frame,
+                           char folder[PATH_MAX], dayfly_entry_fn *report, void *context)
+{
+    for (uint64_t count = 0; frame->type != FRAME_DONE;) {
+        if (frame->type == FRAME_END && folder && folder[0]) {
+            *strrchr(folder, '/') = '\0';
+            *(strrchr(folder, '/') ? strrchr(folder, '/') + 1 : folder) = '\0';
+        } else if (count++ < LISTING_MAX) {
+            TRY(report_entry(request, frame, folder, report, context));
+        } else {
             return error_set(request->err, EFBIG, "%s has more than %" PRIu64 " entries", path,
-                             count);
-        TRY(report_entry(request, &frame, report, context));
-        TRY(channel_receive(&request->channel, &frame, request->err));
+                             LISTING_MAX);
+        }
+        TRY(channel_receive(&request->channel, frame, request->err));
     }
     return 0;
 }
@@ -102,8 +131,24 @@ int dayfly_list_directory(dayfly_sandbox *sandbox, const char *path, dayfly_entr
                           void *context)
 {
     REQUEST(request, sandbox);
+    struct frame frame;
 
-    if (receive_listing(&request, path, report, context) < 0)
-        return agent_explain(sandbox, request.err);
+    if (ask(&request, FRAME_LIST_DETAILED, FRAME_LIST, path, &frame) < 0 ||
+        receive_entries(&request, path, &frame, NULL, report, context) < 0)
+        return guest_request_fail(&request);
+    return 0;
+}
+
+int dayfly_list_tree(dayfly_sandbox *sandbox, const char *path, dayfly_entry_fn *report,
+                     void *context)
+{
+    REQUEST(request, sandbox, "a recursive listing");
+    char folder[PATH_MAX] = "";
+    struct frame frame;
+
+    if (guest_request_start(&request, FRAME_LIST_TREE, path) < 0 ||
+        channel_receive(&request.channel, &frame, request.err) < 0 ||
+        receive_entries(&request, path, &frame, folder, report, context) < 0)
+        return guest_request_fail(&request);
     return 0;
 }

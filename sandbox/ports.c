@@ -1,5 +1,63 @@
-/* Connections to a guest's ports, and the host ports that its keeper forwards to them. */
-#include "sandbox/agent.h"
+/* A guest's ports: which are open, connections to them, and the host ports that lead to them. */
+#include <arpa/inet.h>
+#include <errno.h>
+
+#include "sandbox/guest_request.h"
+
+#define LISTENERS_MAX (UINT64_C(1) << 18)
+/* The pause between two looks for a port doubles from the first to the second of these. */
+#define FIRST_PAUSE_MS 5
+#define LONGEST_PAUSE_MS 100
+
+static int receive_listeners(struct guest_request *request, dayfly_listener_fn *report,
+                             void *context)
+{
+    char address[INET6_ADDRSTRLEN];
+    struct listener listener;
+    struct frame frame;
+
+    TRY(guest_request_send(request, FRAME_PORTS, NULL, 0));
+    for (uint64_t count = 0; count <= LISTENERS_MAX; count++) {
+        TRY(channel_receive(&request->channel, &frame, request->err));
+        if (frame.type == FRAME_DONE)
+            return 0;
+        TRY(frame_take(&frame, &listener, sizeof listener, request->err));
+        if (frame.type != FRAME_LISTENER ||
+            !inet_ntop(listener.family, listener.address, address, sizeof address))
+            return frame_refuse(&frame, request->err);
+        TRY(api_check_callback(report(context, &(struct dayfly_listener){listener.port, address}),
+                               request->err));
+    }
+    return error_set(request->err, EPROTO, "the guest lists too many ports");
+}
+
+int dayfly_port_list(dayfly_sandbox *sandbox, dayfly_listener_fn *report, void *context)
+{
+    REQUEST(request, sandbox, "the list of ports");
+
+    return receive_listeners(&request, report, context) < 0 ? guest_request_fail(&request) : 0;
+}
+
+static int clear_if_found(void *wanted, const struct dayfly_listener *listener)
+{
+    if (listener->port == *(uint16_t *)wanted)
+        *(uint16_t *)wanted = 0;
+    return 0;
+}
+
+int dayfly_port_wait(dayfly_sandbox *sandbox, uint16_t guest_port, uint64_t timeout_ms)
+{
+    int64_t deadline = deadline_in_ms(timeout_ms);
+
+    if (guest_port == 0)
+        return error_set(last_error(), EINVAL, "a port is a number from 1 to 65535");
+    for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
+        TRY(dayfly_port_list(sandbox, clear_if_found, &guest_port));
+        if (guest_port == 0 || clock_now() >= deadline)
+            return guest_port == 0;
+        clock_sleep_ms(pause_ms);
+    }
+}
 
 static int open_tunnel(dayfly_sandbox *sandbox, enum frame_type type, uint16_t guest_port)
 {

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -38,18 +39,22 @@ static bool leads_out(const struct inet_diag_msg *socket)
            ntohl(peer) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
 }
 
-/* The kernel replies to SOCK_DESTROY only if it fails, for example because the socket has just
+typedef int socket_fn(void *context, int netlink, const struct inet_diag_msg *socket);
+
+/* Visits the TCP sockets of a family that are in one of `states`.
+ *
+ * The kernel replies to SOCK_DESTROY only if it fails, for example because the socket has just
  * closed. Such a reply arrives in the middle of the dump, and quotes its request, so this can
  * recognize and ignore it. */
-static int reset_family(int netlink, uint8_t family)
+static int visit_family(int netlink, uint8_t family, uint32_t states, socket_fn *visit,
+                        void *context)
 {
     struct nlmsghdr answers[4 * KIB / sizeof(struct nlmsghdr)];
 
     TRY(ask(netlink, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP,
-            (struct inet_diag_req_v2){family, IPPROTO_TCP, .idiag_states = CONNECTED}));
+            (struct inet_diag_req_v2){family, IPPROTO_TCP, .idiag_states = states}));
     for (ssize_t size; (size = recv(netlink, answers, sizeof answers, 0)) > 0;) {
         for (struct nlmsghdr *one = answers; NLMSG_OK(one, size); one = NLMSG_NEXT(one, size)) {
-            const struct inet_diag_msg *socket = NLMSG_DATA(one);
             const struct nlmsgerr *failure = NLMSG_DATA(one);
 
             if (one->nlmsg_type == NLMSG_DONE ||
@@ -57,19 +62,51 @@ static int reset_family(int netlink, uint8_t family)
                 errno = -failure->error;
                 return errno ? -1 : 0;
             }
-            if (one->nlmsg_type == SOCK_DIAG_BY_FAMILY && leads_out(socket))
-                TRY(ask(netlink, SOCK_DESTROY, 0,
-                        (struct inet_diag_req_v2){family, IPPROTO_TCP, .id = socket->id}));
+            if (one->nlmsg_type == SOCK_DIAG_BY_FAMILY)
+                TRY(visit(context, netlink, NLMSG_DATA(one)));
         }
     }
     return -1;
 }
 
-int connections_reset(struct error *err)
+static int visit_sockets(uint32_t states, socket_fn *visit, void *context)
 {
     AUTO_CLOSE int netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 
-    if (netlink < 0 || reset_family(netlink, AF_INET) < 0 || reset_family(netlink, AF_INET6) < 0)
+    TRY(netlink);
+    TRY(visit_family(netlink, AF_INET, states, visit, context));
+    return visit_family(netlink, AF_INET6, states, visit, context);
+}
+
+static int reset(void *context, int netlink, const struct inet_diag_msg *socket)
+{
+    struct inet_diag_req_v2 request = {socket->idiag_family, IPPROTO_TCP, .id = socket->id};
+
+    (void)context;
+    return leads_out(socket) ? ask(netlink, SOCK_DESTROY, 0, request) : 0;
+}
+
+int connections_reset(struct error *err)
+{
+    if (visit_sockets(CONNECTED, reset, NULL) < 0)
         return error_errno(err, "cannot reset the guest's connections");
+    return 0;
+}
+
+static int send_listener(void *channel, int netlink, const struct inet_diag_msg *socket)
+{
+    struct listener listener = {socket->idiag_family, ntohs(socket->id.idiag_sport)};
+
+    (void)netlink;
+    memcpy(listener.address, socket->id.idiag_src, sizeof listener.address);
+    return channel_send(channel, FRAME_LISTENER, &listener, sizeof listener, NULL, 0,
+                        &(struct error){0});
+}
+
+int connections_list_ports(struct channel *channel, struct frame *request, struct error *err)
+{
+    (void)request;
+    if (visit_sockets(1 << TCP_LISTEN, send_listener, channel) < 0)
+        return error_errno(err, "cannot list the guest's ports");
     return 0;
 }

@@ -45,6 +45,8 @@ static int adopt(struct blob *text, struct error *err)
         free(defaults);
         return -1;
     }
+    defaults->text = text->data;
+    defaults->text_size = text->size;
     *text = (struct blob){0};
     current = defaults;
     return 0;

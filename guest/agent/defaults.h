@@ -8,6 +8,8 @@ struct defaults {
     const char *user;      /* empty for root */
     const char *directory; /* an absolute path; or empty for the workspace */
     struct strings variables;
+    const uint8_t *text; /* all of them, as a FRAME_DEFAULTS holds them */
+    size_t text_size;
 };
 
 const struct defaults *defaults_get(void);

@@ -9,7 +9,9 @@
 #include "base/folder.h"
 #include "base/io.h"
 #include "guest/agent/account.h"
+#include "guest/agent/archive.h"
 #include "guest/agent/defaults.h"
+#include "guest/agent/pipeline.h"
 #include "guest/tree.h"
 
 #define EXTENT_MAX (FRAME_MAX - PAGE_BYTES)
@@ -19,15 +21,51 @@ int files_put(struct channel *channel, const char *path, struct error *err)
     return tree_receive(channel, path, NULL, UINT64_MAX, err);
 }
 
+/* A copy of a tree that travels as an archive. */
+struct archive_copy {
+    struct channel *host;
+    const char *path, *name;
+    const struct attribute_choices *choices;
+};
+
+static int unpack(struct channel *tree, void *context, struct error *err)
+{
+    const struct archive_copy *copy = context;
+
+    return archive_unpack(copy->host, tree, copy->name, err);
+}
+
+static int store_tree(struct channel *tree, void *context, struct error *err)
+{
+    const struct archive_copy *copy = context;
+
+    return tree_write(tree, copy->path, copy->choices, err);
+}
+
+static int load_tree(struct channel *tree, void *context, struct error *err)
+{
+    return tree_send(tree, ((const struct archive_copy *)context)->path, err);
+}
+
+static int pack(struct channel *tree, void *context, struct error *err)
+{
+    return archive_pack(tree, ((const struct archive_copy *)context)->host, err);
+}
+
+int files_get_archive(struct channel *channel, const char *path, struct error *err)
+{
+    return pipeline_run(load_tree, pack, &(struct archive_copy){channel, path}, err);
+}
+
 /* The host waits for the first FRAME_DONE before it sends data, because it could not send a stream
  * a second time if the request were refused. */
-int files_write(struct channel *channel, const char *path, const char *user, uint32_t flags,
-                struct error *err)
+int files_write(struct channel *channel, const char *path, const char *user, const char *name,
+                uint32_t flags, struct error *err)
 {
     const char *creator = user[0] ? user : defaults_get()->user;
     struct account account;
 
-    if (flags & ~(uint32_t)WRITE_KEEP_MODE)
+    if (flags & ~(uint32_t)(WRITE_KEEP_MODE | WRITE_ARCHIVE))
         return error_set(err, ENOTSUP, "this guest's agent does not know an option of the request");
     TRY(account_find(&account, creator, err));
     TRY(channel_send_empty(channel, FRAME_DONE, err));
@@ -35,13 +73,16 @@ int files_write(struct channel *channel, const char *path, const char *user, uin
     struct file_owner owner = {account.uid, account.groups[0]};
     struct attribute_choices choices = {creator[0] ? &owner : NULL, flags & WRITE_KEEP_MODE,
                                         !user[0]};
+    if (flags & WRITE_ARCHIVE)
+        return pipeline_run(unpack, store_tree,
+                            &(struct archive_copy){channel, path, name, &choices}, err);
     return tree_write(channel, path, &choices, err);
 }
 
 /* Describes entries to the host. */
 struct describer {
     struct channel *channel;
-    bool is_detailed;
+    bool is_detailed, is_recursive;
     struct account owner; /* of the last entry, since the next one mostly has the same */
 };
 
@@ -81,14 +122,25 @@ static int describe_one(struct describer describer, const char *path, struct err
     return describe(&describer, AT_FDCWD, path, &info, err);
 }
 
-static int describe_all(struct describer describer, const char *path, struct error *err)
+/* In a recursive listing, a directory is followed by its entries and a FRAME_END. */
+static int describe_all(struct describer *describer, int dir, const char *path, unsigned depth,
+                        struct error *err)
 {
-    AUTO(folder_close) DIR *listing = folder_list(AT_FDCWD, path);
+    AUTO(folder_close) DIR *listing = folder_list(dir, path);
     struct stat info;
 
+    if (!listing && depth > 0 && errno == ENOENT)
+        return 0;
+    if (depth > TREE_DEPTH_MAX)
+        return error_set(err, ELOOP, "the tree is deeper than %d directories", TREE_DEPTH_MAX);
     for (const char *name; listing && (name = folder_next(listing));) {
-        if (fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW) == 0)
-            TRY(describe(&describer, dirfd(listing), name, &info, err));
+        if (fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        TRY(describe(describer, dirfd(listing), name, &info, err));
+        if (describer->is_recursive && S_ISDIR(info.st_mode)) {
+            TRY(describe_all(describer, dirfd(listing), name, depth + 1, err));
+            TRY(channel_send_empty(describer->channel, FRAME_END, err));
+        }
     }
     return errno ? error_errno(err, "cannot list %s", path) : 0;
 }
@@ -105,12 +157,17 @@ int files_stat_detailed(struct channel *channel, const char *path, struct error 
 
 int files_list(struct channel *channel, const char *path, struct error *err)
 {
-    return describe_all((struct describer){channel}, path, err);
+    return describe_all(&(struct describer){channel}, AT_FDCWD, path, 0, err);
 }
 
 int files_list_detailed(struct channel *channel, const char *path, struct error *err)
 {
-    return describe_all((struct describer){channel, true}, path, err);
+    return describe_all(&(struct describer){channel, true}, AT_FDCWD, path, 0, err);
+}
+
+int files_list_tree(struct channel *channel, const char *path, struct error *err)
+{
+    return describe_all(&(struct describer){channel, true, true}, AT_FDCWD, path, 0, err);
 }
 
 int files_get_sparse(struct channel *channel, const char *path, struct error *err)
@@ -130,6 +187,11 @@ int files_get_sparse(struct channel *channel, const char *path, struct error *er
         }
     }
     return 0;
+}
+
+int files_rename(const char *from, const char *to, struct error *err)
+{
+    return rename(from, to) < 0 ? error_errno(err, "cannot rename %s to %s", from, to) : 0;
 }
 
 int files_remove(struct channel *channel, const char *path, struct error *err)

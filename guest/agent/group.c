@@ -107,13 +107,26 @@ bool group_is_empty(const struct group *group)
     return reports_empty(events);
 }
 
+uint64_t group_cpu_ms(const struct group *group)
+{
+    AUTO(blob_free) struct blob text = {0};
+
+    if (file_read(group->fd, "cpu.stat", 4 * KIB, &text, &(struct error){0}) < 0)
+        return 0;
+    return strtoull(text_after((const char *)text.data, "usage_usec ") ?: "", NULL, 10) / 1000;
+}
+
+int group_kill_members(const struct group *group)
+{
+    return file_set(group->fd, "cgroup.kill", "1", &(struct error){0});
+}
+
 void group_kill(struct group *group)
 {
     AUTO_CLOSE int events = openat(group->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
     int64_t deadline = deadline_in_ms(KILL_WAIT_MS);
-    struct error err;
 
-    if (events >= 0 && file_set(group->fd, "cgroup.kill", "1", &err) == 0) {
+    if (events >= 0 && group_kill_members(group) == 0) {
         while (!reports_empty(events) && clock_now() < deadline)
             io_wait(events, POLLPRI, deadline);
     }

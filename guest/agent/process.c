@@ -16,6 +16,8 @@
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 #define CHILD_STACK_SIZE (16 * KIB)
+/* This is more than a terminal can buffer. */
+#define TERMINAL_BACKLOG (256 * KIB)
 
 static const char entering_directory[] = "enter the directory";
 
@@ -187,7 +189,7 @@ static int open_streams(struct process *process, int streams[3], const struct co
 
     if (request->flags & EXEC_TERMINAL) {
         TRY(open_terminal(process, streams, request->window));
-    } else if (!(request->flags & EXEC_DETACH)) {
+    } else {
         if (request->flags & EXEC_INPUT)
             TRY(open_pipe(&process->input, &streams[0], true));
         TRY(open_pipe(&process->outputs[0], &streams[1], false));
@@ -236,6 +238,19 @@ struct exit process_reap(struct process *process)
     if (WIFSIGNALED(status))
         return (struct exit){(uint8_t)(128 + WTERMSIG(status)), (uint8_t)WTERMSIG(status)};
     return (struct exit){(uint8_t)WEXITSTATUS(status)};
+}
+
+ssize_t process_backlog(const struct process *process, unsigned stream)
+{
+    if (process->outputs[stream] < 0)
+        return 0;
+    return process->terminal >= 0 ? (ssize_t)TERMINAL_BACKLOG
+                                  : fcntl(process->outputs[stream], F_GETPIPE_SZ);
+}
+
+void process_resize(const struct process *process, struct window window)
+{
+    ioctl(process->outputs[0], TIOCSWINSZ, &(struct winsize){window.rows, window.columns});
 }
 
 void process_detach(struct process *process)

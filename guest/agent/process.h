@@ -33,6 +33,12 @@ int process_start(struct process *process, const struct command *command, struct
 /* Waits for the process to exit, and returns how it ended. */
 struct exit process_reap(struct process *process);
 
+/* Returns the most that one of the outputs can hold. Read no more than that once the process has
+ * exited, because a background process may keep writing. */
+ssize_t process_backlog(const struct process *process, unsigned stream);
+
+void process_resize(const struct process *process, struct window window);
+
 /* Closes the process's stdin, and discards its output from now on. */
 void process_detach(struct process *process);
 

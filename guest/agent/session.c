@@ -1,23 +1,17 @@
 #include "guest/agent/session.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <termios.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/agent/jobs.h"
 #include "guest/agent/oom.h"
-#include "guest/agent/process.h"
-
-/* The most output that is drained from a terminal after its command exits. It is more than a
- * terminal can buffer. */
-#define TERMINAL_BACKLOG (256 * KIB)
 
 /* A session never blocks on only the host or only the command, so neither of them can delay
  * signals, input or the timeout. */
@@ -155,8 +149,7 @@ static int take_frame(struct session *session, struct error *err)
         return 0;
     case FRAME_RESIZE:
         TRY(frame_take(&frame, &window, sizeof window, err));
-        ioctl(session->process.outputs[0], TIOCSWINSZ,
-              &(struct winsize){window.rows, window.columns});
+        process_resize(&session->process, window);
         return 0;
     default:
         return frame_refuse(&frame, err);
@@ -220,16 +213,14 @@ static int pump(struct session *session, struct error *err)
     return is_sending(session) ? send_some(session, err) : 0;
 }
 
-/* Sends the output that remains after the command has exited. A background process may keep
- * writing, so this reads no more than each stream can buffer. */
+/* Sends the output that remains after the command has exited. */
 static int drain_outputs(struct session *session, struct error *err)
 {
     TRY(send_rest(session, err));
     for (unsigned stream = 0; stream < 2; stream++) {
-        const int *fd = &session->process.outputs[stream];
-        ssize_t left = session->terminal ? (ssize_t)TERMINAL_BACKLOG : fcntl(*fd, F_GETPIPE_SZ);
+        ssize_t left = process_backlog(&session->process, stream);
 
-        for (size_t count; left > 0 && *fd >= 0 && (count = read_output(session, stream));) {
+        for (size_t count; left > 0 && (count = read_output(session, stream));) {
             left -= (ssize_t)count;
             TRY(send_rest(session, err));
         }
@@ -272,14 +263,20 @@ static int run_attached(struct session *session, struct error *err)
     return channel_send(session->channel, FRAME_EXIT, &exit, sizeof exit, NULL, 0, err);
 }
 
-static int run_detached(struct session *session, struct error *err)
+static int run_detached(struct session *session, const struct command *command, struct error *err)
 {
+    AUTO_JOB *job = job_add(&session->process, session->group, command, err);
     uint32_t pid = (uint32_t)session->process.pid;
-    int result = channel_send(session->channel, FRAME_DETACHED, &pid, sizeof pid, NULL, 0, err);
 
+    if (!job) {
+        kill_all(session);
+        process_reap(&session->process);
+        return -1;
+    }
+
+    int result = channel_send(session->channel, FRAME_DETACHED, &pid, sizeof pid, NULL, 0, err);
     shutdown(session->channel->fd, SHUT_RDWR);
-    await_detached(session);
-    process_reap(&session->process);
+    job_run(job, session->deadline);
     return result;
 }
 
@@ -308,7 +305,8 @@ static int run(struct session *session, const struct command *command, struct er
 
     if (session->process.exec_errno)
         return report_not_executed(session, command->arguments[0], err);
-    return request->flags & EXEC_DETACH ? run_detached(session, err) : run_attached(session, err);
+    return request->flags & EXEC_DETACH ? run_detached(session, command, err)
+                                        : run_attached(session, err);
 }
 
 int session_run(struct channel *channel, struct frame *request, struct group *group,

@@ -31,12 +31,6 @@ static int keep_release(void *release, const void *data, size_t size)
     return !text_append(release, RELEASE_MAX + 2, "%.*s", (int)size, (const char *)data);
 }
 
-static int ignore_entry(void *context, const struct dayfly_entry *entry)
-{
-    (void)context, (void)entry;
-    return 0;
-}
-
 /* The mark is written last, so a copy that was cut short is made again. */
 static int install(dayfly_sandbox *guest, int tree, uint64_t disk_mib,
                    const struct progress *progress)
@@ -47,7 +41,7 @@ static int install(dayfly_sandbox *guest, int tree, uint64_t disk_mib,
     TRY(dayfly_read_file(guest, "/proc/sys/kernel/osrelease", keep_release, release));
     release[strcspn(release, "\n")] = '\0';
     text_format(mark, sizeof mark, "/lib/modules/%s/.complete", release);
-    if (dayfly_stat(guest, mark, ignore_entry, NULL) == 0)
+    if (dayfly_exists(guest, mark) > 0)
         return 0;
     if (disk_mib < DISK_MIB_MIN) {
         progress_say(progress, "leaving out the kernel's modules, because the disk is under %d MiB",

@@ -38,8 +38,9 @@ static int inherit(json_t *plan, json_t *recipe, unsigned depth, struct error *e
         if (depth == INHERITANCE_MAX || !installed_find_recipe(from, path)) {
             error_record(err, EINVAL,
                          "\"from\" names \"%.64s\", which is no recipe that Dayfly ships", from);
-            return error_hint(err, "choose base, agent, browser, docker, or " ORIGIN
-                                   " for a bare system");
+            return error_hint(err,
+                              "choose base, agent, browser, code-interpreter, docker, or " ORIGIN
+                              " for a bare system");
         }
 
         AUTO_JSON *parent = recipe_read(path, err);

@@ -57,18 +57,12 @@ static struct identity identity_from(const char *user, const char *cwd)
                              cwd && cwd[0] ? cwd : as_root.cwd};
 }
 
-static int ignore_entry(void *context, const struct dayfly_entry *entry)
-{
-    (void)context, (void)entry;
-    return 0;
-}
-
 /* A template's setup may have removed the workspace. */
 static const char *directory_of(dayfly_sandbox *guest, struct identity as)
 {
     if (as.cwd)
         return as.cwd;
-    return dayfly_stat(guest, WORKSPACE "/.", ignore_entry, NULL) == 0 ? WORKSPACE : "/";
+    return dayfly_exists(guest, WORKSPACE "/.") > 0 ? WORKSPACE : "/";
 }
 
 /* The guest refuses connections between loading its driver and starting its agent. */
@@ -316,7 +310,7 @@ int provision(dayfly_sandbox *guest, const struct template *template,
 
 static bool has_wake_hook(dayfly_sandbox *guest)
 {
-    return dayfly_stat(guest, HOOK_SOCKET, ignore_entry, NULL) == 0;
+    return dayfly_exists(guest, HOOK_SOCKET) > 0;
 }
 
 /* If the start command creates the template's wake hook, the agent still has to connect to it, so

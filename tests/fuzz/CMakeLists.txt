@@ -42,17 +42,20 @@ foreach(name dns packets reply)
   target_include_directories(${name}_fuzz_object SYSTEM PRIVATE ${NETWORK_INCLUDE_DIRS})
 endforeach()
 
-set(fakes -Wl,--wrap=process_start,--wrap=process_detach,--wrap=process_reap)
+set(fakes -Wl,--wrap=process_start,--wrap=process_detach,--wrap=process_reap
+  -Wl,--wrap=files_write,--wrap=job_add)
 function(fake stand_in)
   list(TRANSFORM ARGN REPLACE ".+" "-Wl,--wrap=\\0,--defsym=__wrap_\\0=${stand_in}")
   set(fakes ${fakes} ${ARGN} PARENT_SCOPE)
 endfunction()
 fake(fake_file_request files_put files_stat files_list files_remove files_remove_tree tree_send
-  files_stat_detailed files_list_detailed files_get_sparse)
-fake(fake_success defaults_amend)
+  files_stat_detailed files_list_detailed files_get_sparse files_get_archive files_list_tree
+  watch_folder watch_tree)
+fake(fake_success defaults_amend files_rename)
 fake(fake_socket socket)
 fake(fake_nothing sync group_kill group_close)
 fuzz_target(agent     agent ${fakes})
+fuzz_target(archive   agent)
 fuzz_target(command   agent)
 fuzz_target(tree      protocol)
 

@@ -1,19 +1,22 @@
 /* Fuzzes the agent with everything that the host sends on one connection. The linker replaces its
  * file, socket and process calls. A wake stops at the reseed, since no device is open. */
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/socket.h>
 
-#define files_write fake_write
-
-/* NOLINTNEXTLINE(bugprone-suspicious-include): only a vsock reaches it otherwise. */
-#include "guest/agent/server.c"
-
-#include "guest/agent/process.h"
+#include "guest/agent/jobs.h"
+#include "guest/agent/requests.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/frames.h"
 
 #define NO_PROCESS INT_MAX
 
 int fake_file_request(struct channel *channel, const char *path, struct error *err);
+int fake_write(struct channel *channel, const char *path, const char *user, const char *name,
+               uint32_t flags, struct error *err) __asm__("__wrap_files_write");
+struct job *fake_job_add(struct process *process, const struct group *group,
+                         const struct command *command,
+                         struct error *err) __asm__("__wrap_job_add");
 int fake_socket(void);
 int fake_success(void);
 void fake_nothing(void);
@@ -29,11 +32,11 @@ int fake_file_request(struct channel *channel, const char *path, struct error *e
     return 0;
 }
 
-int fake_write(struct channel *channel, const char *path, const char *user, uint32_t flags,
-               struct error *err)
+int fake_write(struct channel *channel, const char *path, const char *user, const char *name,
+               uint32_t flags, struct error *err)
 {
     (void)flags;
-    MUST(strlen(user) < FRAME_EXEC_MAX);
+    MUST(strlen(user) + strlen(name) < FRAME_EXEC_MAX);
     return fake_file_request(channel, path, err);
 }
 
@@ -41,6 +44,15 @@ int fake_socket(void)
 {
     errno = EAFNOSUPPORT;
     return -1;
+}
+
+/* A job would outlast its input. */
+struct job *fake_job_add(struct process *process, const struct group *group,
+                         const struct command *command, struct error *err)
+{
+    (void)process, (void)group, (void)command;
+    error_record(err, ENOMEM, "there is no room for a job");
+    return NULL;
 }
 
 int fake_success(void)
@@ -93,6 +105,12 @@ void fuzz_start(void)
     fuzz_seed(frames.data, frames.size);
     frames.size = 0;
 
+    for (unsigned type = FRAME_PROCESS_LIST; type <= FRAME_CELL; type++) {
+        frames_add(&frames, type, "old\0new", sizeof "old\0new", text, sizeof text);
+        fuzz_seed(frames.data, frames.size);
+        frames.size = 0;
+    }
+
     frames_add(&frames, FRAME_EXEC, &exec, sizeof exec, NULL, 0);
     for (unsigned type = FRAME_INPUT; type <= FRAME_RESIZE; type++)
         frames_add(&frames, type, text, sizeof(uint32_t), NULL, 0);
@@ -113,7 +131,7 @@ void fuzz_one(struct input input)
     AUTO_CLOSE int host = ends[1];
     MUST(send(host, input.data, MIN(input.size, FRAME_MAX), 0) >= 0);
     MUST(shutdown(host, SHUT_WR) == 0);
-    if (serve_requests(&channel, &(struct group){.fd = -1}, &err) < 0)
+    if (requests_serve(&channel, &(struct group){.fd = -1}, &err) < 0)
         MUST(err.code != 0 && err.message[0]);
     if (recv(host, &header, sizeof header, 0) == sizeof header)
         MUST(header.version == PROTOCOL_VERSION && header.size <= FRAME_MAX);

@@ -17,10 +17,44 @@ enum call {
     LIST,
     WRITE,
     SPARSE,
+    LIST_TREE,
+    WATCH,
+    PORTS,
+    PROCESSES,
+    OUTPUT,
+    CELL,
+    CONTEXTS,
     CALL_COUNT
 };
 
 static int ended_keeper;
+
+/* Adds the frames that are particular to the calls about processes, cells, changes and ports. */
+static void add_answer(struct frames *frames, enum call call)
+{
+    if (call == LIST_TREE) {
+        frames_add_entry(frames, S_IFDIR, "folder");
+        frames_add_text(frames, FRAME_END, "");
+    }
+    if (call == WATCH)
+        frames_add(frames, FRAME_CHANGE, &(struct change){CHANGE_CREATED}, sizeof(struct change),
+                   "a", 1);
+    if (call == PORTS)
+        frames_add(frames, FRAME_LISTENER, &(struct listener){AF_INET, 80}, sizeof(struct listener),
+                   NULL, 0);
+    if (call == OUTPUT)
+        frames_add(frames, FRAME_OUTPUT, &(struct output){9}, sizeof(struct output), "out", 3);
+    if (call == OUTPUT || call == PROCESSES)
+        frames_add(frames, FRAME_PROCESS, &(struct process_record){1},
+                   sizeof(struct process_record), "a\0b", 4);
+    if (call == CONTEXTS)
+        frames_add_text(frames, FRAME_CONTEXT, "default");
+    if (call == CELL) {
+        frames_add(frames, FRAME_CELL_RESULT, "\1\0\0\0type\0data", 14, NULL, 0);
+        frames_add(frames, FRAME_CELL_END, &(struct cell_end){1}, sizeof(struct cell_end),
+                   "a\0b\0c", 6);
+    }
+}
 
 void fuzz_start(void)
 {
@@ -46,6 +80,7 @@ void fuzz_start(void)
             frames_add_entry(&frames, S_IFREG, "name");
         if (call == WRITE)
             frames_add_text(&frames, FRAME_DONE, "");
+        add_answer(&frames, call);
         frames_add_text(&frames, call == WRITE ? FRAME_FAILED : FRAME_DONE, "\1\1\1\1why");
         fuzz_seed(frames.data, frames.size);
     }
@@ -66,6 +101,78 @@ static int take_entry(void *left, const struct dayfly_entry *entry)
 {
     MUST(!strchr(entry->name, '/') && strcmp(entry->name, "..") != 0);
     return take_output(left, entry->name, strlen(entry->name));
+}
+
+static int take_text(void *context, const char *text)
+{
+    (void)context;
+    MUST(strlen(text) <= FRAME_MAX);
+    return 0;
+}
+
+static int take_path(void *context, const struct dayfly_entry *entry)
+{
+    MUST(entry->name[0] != '/' && !strstr(entry->name, "/../") && !text_after(entry->name, "../"));
+    return take_text(context, entry->name);
+}
+
+static int take_change(void *context, const struct dayfly_change *change)
+{
+    return take_text(context, change->kind) ?: take_text(context, change->path);
+}
+
+static int take_listener(void *context, const struct dayfly_listener *listener)
+{
+    return take_text(context, listener->address);
+}
+
+static int take_process(void *context, const struct dayfly_process *process)
+{
+    MUST(process->pid >= 0 && process->status <= UINT8_MAX);
+    return take_text(context, process->command);
+}
+
+/* Offsets account for every byte, so a reader has no gap that it is not told of, and no repeat. */
+static int take_piece(void *offset, const struct dayfly_output *output)
+{
+    MUST(output->offset == *(uint64_t *)offset + output->dropped + output->size);
+    MUST(output->offset > *(uint64_t *)offset && output->offset <= INT64_MAX);
+    *(uint64_t *)offset = output->offset;
+    return 0;
+}
+
+static int take_result(void *context, const struct dayfly_cell_result *result)
+{
+    for (const char *const *format = result->formats; *format; format += 2)
+        take_text(context, format[1]);
+    return 0;
+}
+
+static int take_end(void *context, const struct dayfly_cell_end *end)
+{
+    return end->error_name ? take_text(context, end->traceback) : 0;
+}
+
+static int make_later_call(dayfly_sandbox *sandbox, enum call call, size_t left)
+{
+    struct dayfly_read_options read = {sizeof read, .on_output = take_piece, take_process,
+                                       &(uint64_t){0}};
+    struct dayfly_cell_options cell = {
+        sizeof cell, "1", .on_stdout = take_output, take_output, take_result, take_end, &left};
+
+    if (call == LIST_TREE)
+        return dayfly_list_tree(sandbox, "path", take_path, NULL);
+    if (call == WATCH)
+        return dayfly_watch(sandbox, "path", 0, take_change, NULL);
+    if (call == PORTS)
+        return dayfly_port_list(sandbox, take_listener, NULL);
+    if (call == PROCESSES)
+        return dayfly_process_list(sandbox, take_process, NULL);
+    if (call == OUTPUT)
+        return dayfly_process_read(sandbox, 1, &read);
+    if (call == CELL)
+        return dayfly_cell_run(sandbox, &cell);
+    return dayfly_context_list(sandbox, take_text, NULL);
 }
 
 /* The file passes neither its size nor its budget. */
@@ -93,6 +200,8 @@ static int make_call(dayfly_sandbox *sandbox, enum call call, size_t left)
                                           .on_stderr = take_output,
                                           .context = &left};
 
+    if (call > SPARSE)
+        return make_later_call(sandbox, call, left);
     if (call == SPARSE)
         return receive_sparse(sandbox);
     if (call == STAT)

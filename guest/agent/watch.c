@@ -1,0 +1,202 @@
+#include "guest/agent/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "guest/agent/heartbeat.h"
+
+#define APPEARS (IN_CREATE | IN_MOVED_TO)
+#define DISAPPEARS (IN_DELETE | IN_MOVED_FROM)
+#define TOP_IS_GONE (IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT)
+/* IN_EXCL_UNLINK hides the writes to a file that has no name yet. */
+#define EVENTS (APPEARS | DISAPPEARS | IN_MODIFY | IN_ONLYDIR | IN_EXCL_UNLINK)
+/* The first watch of an inotify instance has this number. */
+#define TOP 1
+/* The agent's own writes pass through such a name. */
+#define DRAFT_PREFIX ".dayfly-"
+
+struct watcher {
+    struct channel *channel;
+    const char *top;
+    bool is_recursive, has_started;
+    int inotify;
+    /* The path of each watch from the top, by its number. It is empty or ends in a slash. */
+    char **folders;
+    size_t folder_count;
+};
+
+static void watcher_close(struct watcher *watcher)
+{
+    fd_close(&watcher->inotify);
+    for (size_t i = 0; i < watcher->folder_count; i++)
+        free(watcher->folders[i]);
+    free(watcher->folders);
+}
+
+static int report(struct watcher *watcher, enum change_kind kind, bool is_folder, const char *path,
+                  struct error *err)
+{
+    struct change change = {kind, is_folder};
+
+    return channel_send(watcher->channel, FRAME_CHANGE, &change, sizeof change, path, strlen(path),
+                        err);
+}
+
+static int remember(struct watcher *watcher, size_t number, const char *folder)
+{
+    if (number >= watcher->folder_count) {
+        char **grown = reallocarray(watcher->folders, 2 * number, sizeof *grown);
+
+        if (!grown)
+            return -1;
+        watcher->folders = grown;
+        while (watcher->folder_count < 2 * number)
+            grown[watcher->folder_count++] = NULL;
+    }
+    free(watcher->folders[number]);
+    return (watcher->folders[number] = strdup(folder)) ? 0 : -1;
+}
+
+static int add_folder(struct watcher *watcher, const char *folder, unsigned depth,
+                      struct error *err);
+
+/* Watches the directories in `folder`. If it has appeared since the start, its entries may be older
+ * than its watch, so they are reported too. */
+static int add_children(struct watcher *watcher, const char *whole_path, const char *folder,
+                        unsigned depth, struct error *err)
+{
+    AUTO(folder_close) DIR *listing = folder_list(AT_FDCWD, whole_path);
+    AUTO_FREE char *path = malloc(PATH_MAX);
+    struct stat info;
+
+    for (const char *name; path && listing && (name = folder_next(listing));) {
+        if (fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
+            text_after(name, DRAFT_PREFIX))
+            continue;
+        text_format(path, PATH_MAX, "%s%s", folder, name);
+        if (watcher->has_started)
+            TRY(report(watcher, CHANGE_CREATED, S_ISDIR(info.st_mode), path, err));
+        if (S_ISDIR(info.st_mode) && text_append(path, PATH_MAX, "/"))
+            TRY(add_folder(watcher, path, depth + 1, err));
+    }
+    return 0;
+}
+
+static int add_folder(struct watcher *watcher, const char *folder, unsigned depth,
+                      struct error *err)
+{
+    AUTO_FREE char *path = NULL;
+
+    if (depth > TREE_DEPTH_MAX)
+        return error_set(err, ELOOP, "the tree is deeper than %d directories", TREE_DEPTH_MAX);
+    if (asprintf(&path, "%s/%s", watcher->top, folder) < 0)
+        return error_errno(err, "cannot watch %s", watcher->top);
+
+    /* Without its last slash, a directory that a link has just replaced is not followed. */
+    if (folder[0])
+        path[strlen(path) - 1] = '\0';
+
+    int number = inotify_add_watch(watcher->inotify, path,
+                                   EVENTS | (folder[0] ? IN_DONT_FOLLOW : TOP_IS_GONE));
+    if (number < 0 && folder[0] && (errno == ENOENT || errno == ENOTDIR))
+        return 0;
+    if (number < 0 || remember(watcher, (size_t)number, folder) < 0)
+        return error_errno(err, "cannot watch %s", folder[0] ? path : watcher->top);
+    return watcher->is_recursive ? add_children(watcher, path, folder, depth, err) : 0;
+}
+
+/* A directory that has moved keeps its watches, which would report the old paths. */
+static void drop_folder(struct watcher *watcher, const char *folder)
+{
+    for (size_t i = 0; i < watcher->folder_count; i++) {
+        if (watcher->folders[i] && text_after(watcher->folders[i], folder)) {
+            inotify_rm_watch(watcher->inotify, (int)i);
+            free(watcher->folders[i]);
+            watcher->folders[i] = NULL;
+        }
+    }
+}
+
+static int report_entry(struct watcher *watcher, const char *folder,
+                        const struct inotify_event *event, struct error *err)
+{
+    enum change_kind kind = event->mask & APPEARS      ? CHANGE_CREATED
+                            : event->mask & DISAPPEARS ? CHANGE_REMOVED
+                                                       : CHANGE_MODIFIED;
+    bool is_folder = event->mask & IN_ISDIR;
+    char path[PATH_MAX];
+
+    text_format(path, sizeof path, "%s%s", folder, event->name);
+    TRY(report(watcher, kind, is_folder, path, err));
+    if (!is_folder || !watcher->is_recursive || !text_append(path, sizeof path, "/"))
+        return 0;
+    if (event->mask & IN_MOVED_FROM)
+        drop_folder(watcher, path);
+    return kind == CHANGE_CREATED ? add_folder(watcher, path, 0, err) : 0;
+}
+
+/* Returns 1 once the watched directory is gone. */
+static int take_event(struct watcher *watcher, const struct inotify_event *event, struct error *err)
+{
+    if (event->mask & IN_Q_OVERFLOW) {
+        /* The lost events may have been of new directories, which still need their watches. */
+        watcher->has_started = false;
+        TRY(add_folder(watcher, "", 0, err));
+        watcher->has_started = true;
+        return report(watcher, CHANGE_OVERFLOW, true, ".", err);
+    }
+    if (event->wd == TOP && event->mask & TOP_IS_GONE)
+        return report(watcher, CHANGE_REMOVED, true, ".", err) < 0 ? -1 : 1;
+
+    char **folder = &watcher->folders[event->wd];
+    if (event->mask & IN_IGNORED) {
+        free(*folder);
+        *folder = NULL;
+    }
+    if (!*folder || event->len == 0 || text_after(event->name, DRAFT_PREFIX))
+        return 0;
+    return report_entry(watcher, *folder, event, err);
+}
+
+static int watch(struct channel *channel, const char *path, bool is_recursive, struct error *err)
+{
+    AUTO(watcher_close) struct watcher watcher = {channel, path, is_recursive};
+    struct heartbeat heartbeat = heartbeat_start(channel);
+    _Alignas(struct inotify_event) char events[16 * KIB];
+    int state = 0;
+
+    if ((watcher.inotify = inotify_init1(IN_CLOEXEC)) < 0)
+        return error_errno(err, "cannot watch %s", path);
+    TRY(add_folder(&watcher, "", 0, err));
+    watcher.has_started = true;
+    TRY(report(&watcher, CHANGE_STARTED, true, ".", err));
+    while (state == 0) {
+        TRY(heartbeat_await(&heartbeat, watcher.inotify, NEVER, err));
+
+        ssize_t size = read(watcher.inotify, events, sizeof events);
+        for (ssize_t at = 0; at < size && state == 0;) {
+            const struct inotify_event *event = (const void *)(events + at);
+
+            state = take_event(&watcher, event, err);
+            at += (ssize_t)(sizeof *event + event->len);
+        }
+    }
+    return MIN(state, 0);
+}
+
+int watch_folder(struct channel *channel, const char *path, struct error *err)
+{
+    return watch(channel, path, false, err);
+}
+
+int watch_tree(struct channel *channel, const char *path, struct error *err)
+{
+    return watch(channel, path, true, err);
+}
