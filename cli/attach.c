@@ -4,13 +4,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <termios.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/colours.h"
+#include "cli/terminal.h"
 #include "guest/protocol.h"
 
 /* Once a signal has been forwarded, this process dies of it if a write of output blocks for this
@@ -28,8 +27,7 @@ struct stream {
 
 static struct stream streams[] = {{STDOUT_FILENO, "stdout"}, {STDERR_FILENO, "stderr"}};
 static dayfly_command *volatile running;
-static volatile sig_atomic_t forwarded, writing, terminal_is_raw;
-static struct termios terminal_before;
+static volatile sig_atomic_t forwarded, writing;
 static int output_errno;
 
 /* Returns 0, or an errno value. */
@@ -84,13 +82,13 @@ static void finish_streams(void)
     }
 }
 
-static int write_stdout(void *context, const void *data, size_t size)
+int attach_stdout(void *context, const void *data, size_t size)
 {
     (void)context;
     return write_stream(&streams[0], data, size);
 }
 
-static int write_stderr(void *context, const void *data, size_t size)
+int attach_stderr(void *context, const void *data, size_t size)
 {
     (void)context;
     return write_stream(&streams[1], data, size);
@@ -101,38 +99,10 @@ static void handle(int number, void (*handler)(int))
     sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
 }
 
-static void restore_terminal(void)
-{
-    if (terminal_is_raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal_before);
-    terminal_is_raw = false;
-}
-
-/* In raw mode, keys such as Ctrl-C reach the guest's terminal unchanged. */
-static void make_terminal_raw(void)
-{
-    if (tcgetattr(STDIN_FILENO, &terminal_before) == 0) {
-        struct termios raw = terminal_before;
-
-        cfmakeraw(&raw);
-        terminal_is_raw = true;
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
-    }
-}
-
-static struct winsize window_size(void)
-{
-    struct winsize size = {0};
-
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && ioctl(fd, TIOCGWINSZ, &size) < 0;)
-        fd++;
-    return size;
-}
-
 static void on_resize(int number)
 {
     int saved = errno;
-    struct winsize size = window_size();
+    struct winsize size = terminal_size();
 
     (void)number;
     if (running)
@@ -142,7 +112,7 @@ static void on_resize(int number)
 
 static void die_of(int number)
 {
-    restore_terminal();
+    terminal_restore();
     handle(number, SIG_DFL);
     raise(number);
 }
@@ -182,8 +152,19 @@ static void take_signals(void)
     }
 }
 
-static int report_failure(void)
+void attach_open_streams(bool has_terminal)
 {
+    for (size_t i = 0; i < ARRAY_LEN(streams); i++)
+        streams[i].is_filtered = !has_terminal && isatty(streams[i].fd);
+    take_signals();
+}
+
+int attach_close_streams(int result)
+{
+    finish_streams();
+    terminal_restore();
+    if (result >= 0)
+        return 0;
     if (output_errno)
         log_error("cannot write the command's output: %s", strerror(output_errno));
     else
@@ -196,32 +177,27 @@ int attach_command(dayfly_sandbox *sandbox, struct dayfly_exec_options *options,
 {
     bool terminal = options->flags & DAYFLY_EXEC_TERMINAL;
 
-    options->on_stdout = write_stdout;
-    options->on_stderr = write_stderr;
-    for (size_t i = 0; i < ARRAY_LEN(streams); i++)
-        streams[i].is_filtered = !terminal && isatty(streams[i].fd);
+    options->on_stdout = attach_stdout;
+    options->on_stderr = attach_stderr;
     if (terminal) {
-        struct winsize size = window_size();
+        struct winsize size = terminal_size();
 
         options->rows = size.ws_row;
         options->columns = size.ws_col;
         handle(SIGWINCH, on_resize);
     }
-    take_signals();
+    attach_open_streams(terminal);
 
     dayfly_command *command = running = dayfly_command_start(sandbox, options);
     if (!command)
-        return report_failure();
+        return attach_close_streams(-1);
     if (terminal && options->flags & DAYFLY_EXEC_INPUT_FD)
-        make_terminal_raw();
+        terminal_make_raw();
 
     int outcome = dayfly_command_wait(command, result);
     running = NULL;
-    finish_streams();
-    restore_terminal();
     dayfly_command_close(command);
-    if (outcome < 0)
-        return report_failure();
+    TRY(attach_close_streams(outcome));
     if (result->timed_out)
         log_error("the command ran out of time, and was killed");
     if (result->out_of_memory)

@@ -12,7 +12,10 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_browse,
     verb_serve, verb_key_create, verb_key_update, verb_key_ls, verb_key_revoke, verb_snapshot_push,
     verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import, verb_template_push,
-    verb_template_pull, verb_template_export, verb_template_import, verb_store_prune;
+    verb_template_pull, verb_template_export, verb_template_import, verb_store_prune, verb_shell,
+    verb_ps, verb_attach, verb_signal, verb_cell, verb_context_ls, verb_context_stop,
+    verb_context_rm, verb_fs_ls, verb_fs_exists, verb_fs_mkdir, verb_fs_mv, verb_fs_rm,
+    verb_fs_watch, verb_ports;
 
 /* The table that holds the flag --json, and the variable that the flag sets. */
 extern const struct flag json_flags[];
@@ -39,6 +42,17 @@ int choose_ttl(uint64_t *ttl_ms, bool is_persistent);
 
 /* Prints `value` on stdout, and releases it. */
 void print_json(json_t *value);
+/* Prints `value` as one line, at once, and releases it. Returns 0 on success. */
+int print_json_line(json_t *value);
+
+/* A guest's text, with '?' for each control character and each byte that is not UTF-8. */
+struct printable {
+    char text[4 * KIB];
+};
+
+struct printable printable(const char *text);
+/* Returns the text exactly if it is UTF-8, and otherwise in its printable form. */
+json_t *json_from_guest(const char *text);
 
 /* A listing is printed as a table, or with --json as an array. The heading is held back until the
  * first row, so that a listing that fails at once prints nothing. */

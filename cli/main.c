@@ -12,6 +12,11 @@ static const struct verb *const verbs[] = {
     &verb_run,
     &verb_create,
     &verb_exec,
+    &verb_shell,
+    &verb_ps,
+    &verb_attach,
+    &verb_signal,
+    &verb_cell,
     &verb_cp,
     &verb_ls,
     &verb_inspect,
@@ -24,8 +29,18 @@ static const struct verb *const verbs[] = {
     &verb_wake,
     &verb_kill,
     &verb_port,
+    &verb_ports,
     &verb_screenshot,
     &verb_browse,
+    &verb_fs_ls,
+    &verb_fs_exists,
+    &verb_fs_mkdir,
+    &verb_fs_mv,
+    &verb_fs_rm,
+    &verb_fs_watch,
+    &verb_context_ls,
+    &verb_context_stop,
+    &verb_context_rm,
     &verb_egress_set,
     &verb_egress_show,
     &verb_egress_log,
@@ -80,7 +95,8 @@ static bool asks_for_help(const char *word)
  * returns it with a space after it. Otherwise it returns "". */
 static const char *find_group(const char *word)
 {
-    static const char *const groups[] = {"egress ", "key ", "snapshot ", "store ", "template "};
+    static const char *const groups[] = {"context ",  "egress ", "fs ",      "key ",
+                                         "snapshot ", "store ",  "template "};
 
     for (size_t i = 0; word && i < ARRAY_LEN(groups); i++) {
         const char *rest = text_after(groups[i], word);

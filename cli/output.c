@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/text.h"
@@ -17,6 +18,28 @@ void print_json(json_t *value)
     json_dumpf(value, stdout, JSON_INDENT(2));
     putchar('\n');
     json_decref(value);
+}
+
+int print_json_line(json_t *value)
+{
+    AUTO_JSON *owned = value;
+
+    return json_dumpf(owned, stdout, JSON_ENSURE_ASCII) < 0 || putchar('\n') < 0 ||
+           fflush(stdout) != 0;
+}
+
+struct printable printable(const char *text)
+{
+    struct printable copy;
+
+    text_copy(copy.text, sizeof copy.text, text);
+    text_make_printable(copy.text, strlen(copy.text));
+    return copy;
+}
+
+json_t *json_from_guest(const char *text)
+{
+    return json_string(text) ?: json_string(printable(text).text);
 }
 
 void listing_begin(const char *heading_format, ...)

@@ -1,9 +1,14 @@
+/* The verbs about a guest's ports: port and ports. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "cli/cli.h"
 
+#define WAIT_MS 60000
+
 static bool closing;
+static uint64_t awaited, timeout_ms = WAIT_MS;
 
 static int forward(char **operands)
 {
@@ -42,4 +47,45 @@ const struct verb verb_port = {
         FLAGS_OF(json_flags),
         {0},
     },
+};
+
+static int list_one(void *context, const struct dayfly_listener *listener)
+{
+    (void)context;
+    if (wants_json)
+        return listing_add_json(
+            json_pack("{si ss}", "port", listener->port, "address", listener->address));
+    return listing_add_row("%-5u  %s\n", listener->port, listener->address);
+}
+
+static int list(char **operands)
+{
+    AUTO_HANDLE *sandbox = dayfly_open_for_use(operands[0]);
+    int is_open = !sandbox  ? -1
+                  : awaited ? dayfly_port_wait(sandbox, (uint16_t)awaited, timeout_ms)
+                            : 1;
+
+    TRY(is_open);
+    if (!is_open)
+        return error_set(last_error(), ETIMEDOUT, "nothing listens on port %u after %g s",
+                         (unsigned)awaited, (double)timeout_ms / 1000);
+    listing_begin("PORT   ADDRESS\n");
+    return listing_end(dayfly_port_list(sandbox, list_one, NULL));
+}
+
+const struct verb verb_ports = {
+    "ports",
+    "ID",
+    list,
+    "List the TCP ports on which a guest listens",
+    "dayfly ports --wait 3000 \"$id\"",
+    .flags =
+        (const struct flag[]){
+            {"wait", FLAG_NUMBER, &awaited, "PORT", "first wait until it listens on PORT",
+             .number = UINT16_MAX},
+            {"timeout", FLAG_DURATION, &timeout_ms, "S",
+             "fail if that takes S seconds (default 60)"},
+            FLAGS_OF(json_flags),
+            {0},
+        },
 };

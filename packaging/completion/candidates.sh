@@ -15,7 +15,7 @@ _dayfly_candidates() {
     local current=$1 previous='' group='' help word
     shift
     case ${1:-} in
-    egress | key | snapshot | store | template) group=$1 && shift ;;
+    context | egress | fs | key | snapshot | store | template) group=$1 && shift ;;
     esac
     if (($# == 0)); then
         dayfly ${group:+"$group"} --help |
