@@ -34,7 +34,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/dayfly RENAME 
 set(licenses share/doc/dayfly/licenses)
 install(FILES /usr/share/common-licenses/LGPL-2.1 DESTINATION ${licenses} OPTIONAL)
 foreach(package libc6 libnl-3 libc-ares libhttp-parser libjansson liburing libsodium libxxhash
-    libjpeg62-turbo libjpeg-turbo8)
+    libarchive libjpeg62-turbo libjpeg-turbo8)
   set(terms /usr/share/doc/${package}-dev/copyright)
   if(EXISTS ${terms})
     file(REAL_PATH ${terms} terms)

@@ -52,6 +52,7 @@ def _with_own_rig(name: str, packages: str = "", builds: tuple[str, ...] = ()) -
 JOINING = "tests/cluster/test_cluster_joining.py"
 CLUSTER_TOOLS = ("fetch-cluster-tools",)
 BUILDER = "build-base dayfly-builder"
+INTERPRETER = "build-base code-interpreter"
 
 UNIT = _native("unit", "sanitize", ("build --sanitize",))
 FUZZ = _native("fuzz", "sanitize", ("build --sanitize",))
@@ -69,10 +70,11 @@ CLUSTER = replace(
 )
 # beside-service has a Python of its own, with the third-party clients.
 SERVICE = replace(
-    _with_guests("service", "venv sdk proxy", ("build-base agent", BUILDER)),
+    _with_guests("service", "venv sdk proxy", ("build-base agent", INTERPRETER, BUILDER)),
     place=BESIDE_SERVICE,
     pytest=(),
 )
+WHOLE_SERVICE = replace(SERVICE, builds=(*SERVICE.builds, *BROWSER.builds))
 # Of the rig's kernels, only the oldest has the memory and cpuset controllers on cgroup v1.
 HYBRID = Part(
     "hybrid",
@@ -104,7 +106,7 @@ NO_PREFAULT = "KVM maps pages ahead from Linux 6.11 on"
 RELEASE = [
     replace(FUZZ, name="fuzz-long", options=("--fuzz-seconds=20",)),
     SLOW,
-    replace(SERVICE, name="service-slow", marks="slow"),
+    replace(WHOLE_SERVICE, name="service-slow", marks="slow"),
     replace(BROWSER, name="browser-slow", marks="slow"),
     replace(CLUSTER, name="cluster-whole", marks=""),
     replace(SHORT, name="guest-6.1", kernel="6.1", allowed_skips=(NO_PREFAULT, NO_PAGEMAP_SCAN)),
@@ -128,6 +130,6 @@ USUAL_SUITES = ["unit", "native", "guest"]
 # The first whose path holds a file runs it.
 BY_PATH = [
     *(UNIT, FUZZ, NATIVE, CONFORMANCE, RUNNER, STORE),
-    *(replace(GUEST, builds=(*LONG.builds, *SLOW.builds)), FIRECRACKER, BROWSER, CLUSTER, SERVICE),
-    *(RIG, SOAK, POWER, INTEL, INSTALL),
+    *(replace(GUEST, builds=(*LONG.builds, *SLOW.builds)), FIRECRACKER, BROWSER, CLUSTER),
+    *(WHOLE_SERVICE, RIG, SOAK, POWER, INTEL, INSTALL),
 ]
