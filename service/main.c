@@ -9,13 +9,13 @@
 #include "base/verb.h"
 #include "jailer/oom.h"
 #include "net/policy_flags.h"
-#include "service/broker/audit.h"
 #include "service/broker/broker.h"
+#include "service/broker/metrics.h"
 #include "service/broker/storage.h"
 #include "service/nomad/cluster.h"
 #include "service/wire/listener.h"
 
-static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser";
+static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser,code-interpreter";
 static const char *public_url, *preview_url;
 static const char *const *private_rules;
 static struct dayfly_egress widest = DAYFLY_OPTIONS(dayfly_egress);
@@ -101,6 +101,7 @@ static int serve(char **operands)
     TRY(listener);
     TRY(choose_urls(url, err));
     TRY(audit_open(err));
+    TRY(metrics_open(err));
     TRY(usage_open());
     TRY(storage_open());
     TRY(upkeep_enforce_ceiling());
@@ -122,7 +123,7 @@ static const struct verb verb_daemon = {
     (const struct flag[]){
         {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default 127.0.0.1:7878)"},
         {"prepare", FLAG_TEXT, &to_prepare, "LIST",
-         "templates to build and bake, or none (default base,agent,browser)"},
+         "templates to build and bake, or none (default base,agent,browser,code-interpreter)"},
         {"alias", FLAG_LIST, &settings.aliases, "FROM=TO",
          "let requests call a template by another name"},
         {"idle", FLAG_DURATION, &settings.idle_ms, "S",

@@ -30,7 +30,7 @@ paths:
   /metrics:
     get:
       operationId: metrics
-      description: Metrics for Prometheus. Any key may read them, and they name no sandbox and no key.
+      description: Metrics for Prometheus. A key sees the usage of its own sandboxes, and an admin sees every key's.
       responses:
         "200": {$ref: "#/components/responses/Text"}
         default: {$ref: "#/components/responses/Error"}
@@ -88,9 +88,14 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     get:
       operationId: list
+      parameters:
+        - {name: metadata, in: query, description: A JSON object of strings that a sandbox must all have., schema: {type: string}}
+        - {name: limit, in: query, description: By default there is none., schema: {type: integer, minimum: 1, maximum: 2147483647}}
+        - {name: after, in: query, description: The "next" of an earlier page., schema: {type: string, minLength: 1, maxLength: 1024}}
+        - {name: all, in: query, description: Lists the sandboxes of every key. Only an admin may., schema: {type: boolean, default: false}}
       responses:
         "200":
-          description: The key's sandboxes.
+          description: The key's sandboxes, oldest first.
           content:
             application/json:
               schema:
@@ -98,6 +103,7 @@ paths:
                 required: [items]
                 properties:
                   items: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+                  next: {type: string, description: Present if the limit has left some out.}
         default: {$ref: "#/components/responses/Error"}
   /v1/ended:
     get:
@@ -130,6 +136,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: kill
+      description: An admin may kill the sandbox of any key.
       responses:
         "204": {description: The sandbox has been destroyed.}
         default: {$ref: "#/components/responses/Error"}
@@ -260,9 +267,283 @@ paths:
     get:
       operationId: logs
       description: Returns the last part of the console output and of the VMM's log, even for a sandbox
-        that ended in the last day. A client cannot follow the log.
+        that ended in the last day.
+      parameters:
+        - {name: follow, in: query, description: 'If true, the answer is that of "logs/stream".', schema: {type: boolean, default: false}}
       responses:
         "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/logs/stream:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: follow_logs
+      responses:
+        "200":
+          description: The stream has an "item" event with a "line" for each line, until the sandbox stops.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/processes:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: start_process
+      description: Starts a command, and leaves it running with an open stdin. docs/processes.md says what is kept of it.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Start"}}}
+      responses:
+        "201": {$ref: "#/components/responses/Process"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: list_processes
+      responses:
+        "200":
+          description: The started processes, oldest first, with those that have ended.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Process"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}]
+    get:
+      operationId: inspect_process
+      responses:
+        "200": {$ref: "#/components/responses/Process"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}/wait:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}]
+    post:
+      operationId: wait_process
+      description: Answers once the process has ended, or else after the timeout.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                timeout_seconds: {$ref: "#/components/schemas/Timeout"}
+      responses:
+        "200": {$ref: "#/components/responses/Process"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}/output:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}, {$ref: "#/components/parameters/Offset"}, {$ref: "#/components/parameters/Follow"}]
+    get:
+      operationId: read_process
+      responses:
+        "200":
+          description: The output. If "process" has ended, no more will come.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [pieces, process]
+                properties:
+                  pieces: {type: array, items: {$ref: "#/components/schemas/Piece"}}
+                  process: {$ref: "#/components/schemas/Process"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}/output/stream:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}, {$ref: "#/components/parameters/Offset"}, {$ref: "#/components/parameters/Follow"}]
+    get:
+      operationId: stream_process
+      responses:
+        "200":
+          description: The stream has an "item" event for each Piece, then "exit" with the "process", or "error".
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}/stdin:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}]
+    post:
+      operationId: write_process
+      description: >-
+        Writes the body to stdin. Each chunk is passed on as it arrives, and the body may pause for an
+        hour, so one request can carry all that a person types.
+      parameters:
+        - {name: close, in: query, description: Closes stdin after the body., schema: {type: boolean, default: false}}
+      requestBody:
+        content: {application/octet-stream: {schema: {type: string, format: binary}}}
+      responses:
+        "204": {description: The process's stdin has all of the body.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}/signal:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}]
+    post:
+      operationId: signal_process
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [signal]
+              properties:
+                signal: {type: string, minLength: 1, maxLength: 32, description: 'A name such as "TERM", or a number.'}
+      responses:
+        "204": {description: "The process's group has been signalled, or the process had ended."}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/processes/{pid}/resize:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}]
+    post:
+      operationId: resize_process
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [rows, columns]
+              properties:
+                rows: {type: integer, minimum: 1, maximum: 65535}
+                columns: {type: integer, minimum: 1, maximum: 65535}
+      responses:
+        "204": {description: The process's terminal has that size.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/code:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: run_code
+      description: >-
+        Runs a cell of Python in a sandbox of the template "code-interpreter". If the client
+        disconnects, the cell is interrupted.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Cell"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Execution"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/code/stream:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: run_code_stream
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Cell"}}}
+      responses:
+        "200":
+          description: >-
+            The events "stdout" and "stderr" are as for a command, and an "item" is one of the results.
+            The last event is either "exit", which holds an Execution without those, or "error".
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/contexts:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: list_contexts
+      responses:
+        "200":
+          description: The contexts that have been used.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {type: object, required: [name], properties: {name: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/contexts/{name}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Name"}]
+    delete:
+      operationId: remove_context
+      responses:
+        "204": {description: "The context has ended, with all its variables."}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/contexts/{name}/interrupt:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: interrupt_context
+      responses:
+        "204": {description: Any cell that was running in the context gets a KeyboardInterrupt.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/repl/sessions:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: open_session
+      description: For PandaStack's clients. Starts a context with a random name.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                language: {type: string, nullable: true, enum: [python, null]}
+      responses:
+        "201":
+          description: The context's name.
+          content: {application/json: {schema: {type: object, required: [id], properties: {id: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/repl/sessions/{name}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Name"}]
+    delete:
+      operationId: close_session
+      description: For PandaStack's clients.
+      responses:
+        "204": {description: The context has ended.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/repl/sessions/{name}/run:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: run_in_session
+      description: For PandaStack's clients. Each result is only its "data", and "error" has the traceback.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code]
+              properties:
+                code: {type: string}
+                timeout_ms: {type: integer, nullable: true, minimum: 0, maximum: 31536000000}
+      responses:
+        "200":
+          description: The cell has ended.
+          content: {application/json: {schema: {type: object}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sandboxes/{id}/ports:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: list_ports
+      responses:
+        "200":
+          description: The TCP sockets on which the guest listens.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ports]
+                properties:
+                  ports:
+                    type: array
+                    items: {type: object, required: [port, address], properties: {port: {type: integer}, address: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/ports/wait:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: wait_port
+      description: Waits until the guest listens on the port. After the timeout, the answer is a 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [port]
+              properties:
+                port: {type: integer, minimum: 1, maximum: 65535}
+                timeout_seconds: {type: number, nullable: true, minimum: 0, maximum: 31536000, description: 0 means the default of 60.}
+      responses:
+        "204": {description: The guest listens on the port.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/fs:
@@ -284,30 +565,69 @@ paths:
           in: query
           description: The mode in octal. By default an existing file keeps its mode, and a new one gets 644.
           schema: {type: string, pattern: "^0?[0-7]{3}$"}
-        - name: user
-          in: query
-          description: >-
-            The name or number of the user who will own the file and any directories created for it.
-            By default an existing file keeps its owner, and a new one belongs to the sandbox's user.
-          schema: {type: string, minLength: 1, maxLength: 255}
+        - {$ref: "#/components/parameters/User"}
+        - {$ref: "#/components/parameters/InnerName"}
       requestBody:
         content: {application/octet-stream: {schema: {type: string, format: binary}}}
       responses:
-        "200":
-          description: The file has been written.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [path, bytes]
-                properties: {path: {type: string}, bytes: {type: integer}}
+        "200": {$ref: "#/components/responses/Written"}
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: remove_file
-      parameters:
-        - {name: recursive, in: query, schema: {type: boolean, default: false}}
+      parameters: [{$ref: "#/components/parameters/Recursive"}]
       responses:
         "204": {description: The path has been removed.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fs/tree:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: read_tree
+      responses:
+        "200":
+          description: >-
+            A tar archive, in which the directory itself is ".". The guest makes it, so it may be
+            hostile. If the read fails part-way, the body is left incomplete.
+          content: {application/x-tar: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: write_tree
+      description: >-
+        Copies a directory as "dayfly cp" does. The body is an uncompressed tar archive of its
+        contents, without hard links, as "tar --hard-dereference -C DIR -c ." makes it.
+      parameters: [{$ref: "#/components/parameters/User"}, {$ref: "#/components/parameters/InnerName"}]
+      requestBody:
+        content: {application/octet-stream: {schema: {type: string, format: binary}}}
+      responses:
+        "200": {$ref: "#/components/responses/Written"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fs/exists:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: exists
+      responses:
+        "200":
+          description: Whether the path exists. A dangling link does.
+          content: {application/json: {schema: {type: object, required: [exists], properties: {exists: {type: boolean}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fs/rename:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    post:
+      operationId: rename
+      parameters:
+        - {name: to, in: query, required: true, description: The new path. A file there is replaced., schema: {type: string, minLength: 1, maxLength: 4095}}
+      responses:
+        "204": {description: The file or the directory has the new path.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/fs/watch:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}, {$ref: "#/components/parameters/Recursive"}]
+    get:
+      operationId: watch
+      responses:
+        "200":
+          description: >-
+            The stream has an "item" event for each change, with "kind", "path" and "is_dir", until the
+            directory is removed or moved. docs/files.md has the kinds.
+          content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fs/stat:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
@@ -322,9 +642,10 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
     get:
       operationId: list_directory
+      parameters: [{$ref: "#/components/parameters/Recursive"}]
       responses:
         "200":
-          description: The directory's entries, in no particular order.
+          description: The directory's entries, in no particular order. In a recursive listing, each name is a path.
           content:
             application/json:
               schema:
@@ -332,6 +653,12 @@ paths:
                 required: [entries]
                 properties:
                   entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: make_directory
+      parameters: [{$ref: "#/components/parameters/User"}]
+      responses:
+        "204": {description: "The directory exists, and so do its parents."}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/egress:
@@ -573,6 +900,28 @@ components:
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
     Name: {name: name, in: path, required: true, schema: {type: string, minLength: 1}}
+    Pid: {name: pid, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 2147483647}}
+    Offset:
+      name: offset
+      in: query
+      description: Where to begin. It counts the bytes of stdout and stderr together.
+      schema: {type: integer, format: int64, minimum: 0, default: 0}
+    Follow: {name: follow, in: query, description: Goes on until the process ends., schema: {type: boolean, default: false}}
+    Recursive: {name: recursive, in: query, schema: {type: boolean, default: false}}
+    User:
+      name: user
+      in: query
+      description: >-
+        The name or number of the user who will own the files, and any directories that are created.
+        By default an existing file keeps its owner, and a new one belongs to the sandbox's user.
+      schema: {type: string, minLength: 1, maxLength: 255}
+    InnerName:
+      name: name
+      in: query
+      description: >-
+        If the path is a directory or ends in a slash, the copy gets this name inside it. Without it,
+        a file is then refused, and the contents of a tree go directly into the path.
+      schema: {type: string, minLength: 1}
     Path:
       name: path
       in: query
@@ -597,6 +946,20 @@ components:
     Result:
       description: The command has ended, or is detached. A command that fails still gets this response.
       content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}
+    Process:
+      description: The process.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Process"}}}
+    Execution:
+      description: The cell has ended. A cell that raises an exception still gets this response.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Execution"}}}
+    Written:
+      description: The body has been written.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [path, bytes]
+            properties: {path: {type: string}, bytes: {type: integer}}
     Egress:
       description: The policy that is in force.
       content: {application/json: {schema: {$ref: "#/components/schemas/Egress"}}}
@@ -632,6 +995,8 @@ components:
             - store_failed
             - node_unreachable
     Seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000}
+    Timeout: {type: number, nullable: true, minimum: 0, maximum: 31536000, description: 0 means no timeout.}
+    Side: {type: integer, nullable: true, minimum: 1, maximum: 65535, description: A terminal has 24 rows and 80 columns by default.}
     Bytes: {type: integer, format: int64, nullable: true, minimum: 0, description: 0 means no limit.}
     Mode: {type: string, nullable: true, enum: [public, none, allow, null]}
     Proxy: {type: string, nullable: true, maxLength: 2048, description: The proxy's URL. An empty string means no proxy.}
@@ -712,6 +1077,7 @@ components:
                  ttl_seconds, usage, preview_url, signed_previews]
       properties:
         id: {type: string, format: uuid}
+        key: {type: string, description: The id of the API key that owns it.}
         template: {type: string}
         status:
           type: string
@@ -779,14 +1145,103 @@ components:
       properties:
         cmd: {type: string, nullable: true, description: "A command line for bash, or for sh if the guest has no bash."}
         argv: {type: array, nullable: true, items: {type: string}}
-        timeout_seconds: {type: number, nullable: true, minimum: 0, maximum: 31536000,
-                          description: 0 means no timeout.}
+        timeout_seconds: {$ref: "#/components/schemas/Timeout"}
         cwd: {type: string, nullable: true, description: By default it is the sandbox's.}
         user: {type: string, nullable: true, description: By default it is the sandbox's.}
         env: {$ref: "#/components/schemas/Strings"}
         stdin_base64: {type: string, nullable: true}
         tty: {type: boolean, nullable: true, description: Gives the command a terminal. All its output is then stdout.}
-        detach: {type: boolean, nullable: true, description: Returns "pid" at once and leaves the command running.}
+        rows: {$ref: "#/components/schemas/Side"}
+        columns: {$ref: "#/components/schemas/Side"}
+        detach: {type: boolean, nullable: true, description: 'Returns "pid" at once, and leaves a started process with an empty stdin.'}
+        shell:
+          type: string
+          nullable: true
+          minLength: 1
+          description: >-
+            The name of a shell that remembers its directory, variables and functions from one "cmd"
+            to the next. Its first use creates it.
+    Start:
+      type: object
+      additionalProperties: false
+      description: The fields are those of a Command.
+      properties:
+        cmd: {type: string, nullable: true}
+        argv: {type: array, nullable: true, items: {type: string}}
+        timeout_seconds: {$ref: "#/components/schemas/Timeout"}
+        cwd: {type: string, nullable: true}
+        user: {type: string, nullable: true}
+        env: {$ref: "#/components/schemas/Strings"}
+        tty: {type: boolean, nullable: true}
+        rows: {$ref: "#/components/schemas/Side"}
+        columns: {$ref: "#/components/schemas/Side"}
+    Process:
+      type: object
+      required: [pid, command, running, tty, exit_code, timed_out, out_of_memory, started_at, duration_ms,
+                 cpu_ms, output_start, output_end]
+      properties:
+        pid: {type: integer}
+        command: {type: string, description: Its first 4 KiB.}
+        running: {type: boolean}
+        tty: {type: boolean}
+        exit_code: {type: integer, nullable: true, description: As in a Result. It is null while the process runs.}
+        timed_out: {type: boolean}
+        out_of_memory: {type: boolean}
+        started_at: {type: string, format: date-time}
+        duration_ms: {type: integer}
+        cpu_ms: {type: integer, description: It includes all that the process has started.}
+        output_start: {type: integer, description: The offset of the oldest output that is kept.}
+        output_end: {type: integer}
+    Piece:
+      type: object
+      required: [stream, chunk, offset, dropped]
+      properties:
+        stream: {type: string, enum: [stdout, stderr]}
+        chunk: {type: string, description: U+FFFD replaces any bytes that are not UTF-8.}
+        base64: {type: string, description: "The exact bytes. Present if they are not UTF-8, as when a piece ends inside a character."}
+        offset: {type: integer, description: "The offset after this piece, from which a later read can resume."}
+        dropped: {type: integer, description: How many bytes just before this piece were no longer kept.}
+    Cell:
+      type: object
+      additionalProperties: false
+      required: [code]
+      properties:
+        code: {type: string}
+        context: {type: string, nullable: true, minLength: 1, default: default, description: Its first use creates it.}
+        timeout_seconds: {$ref: "#/components/schemas/Timeout"}
+    Execution:
+      type: object
+      description: If the call fails after its response has begun, it has the fields of a failed Result.
+      required: [stdout, stderr, results, exit_code, timed_out, duration_ms, truncated]
+      properties:
+        stdout: {type: string}
+        stderr: {type: string}
+        stdout_base64: {type: string}
+        stderr_base64: {type: string}
+        results:
+          type: array
+          items:
+            type: object
+            required: [is_value, data]
+            properties:
+              is_value: {type: boolean, description: "True for the value of the cell's last expression, and false for a display."}
+              data: {type: object, additionalProperties: {type: string}, description: The result by MIME type. A picture is in base64.}
+        exception:
+          type: object
+          nullable: true
+          required: [name, value, traceback]
+          properties: {name: {type: string}, value: {type: string}, traceback: {type: string}}
+        exit_code: {type: integer, description: "It is 1 after an exception, and 124 after a timeout."}
+        timed_out: {type: boolean}
+        restarted: {type: boolean, description: True if the context has lost its variables.}
+        execution_count: {type: integer}
+        duration_ms: {type: integer}
+        truncated: {type: boolean, description: "True if a stream exceeded 8 MiB, or the results 32 MiB."}
+        error: {type: string}
+        code: {type: string}
+        hint: {type: string}
+        http_status: {type: integer}
+        out_of_memory: {type: boolean}
     Result:
       type: object
       required: [stdout, stderr, exit_code, duration_ms, timed_out, out_of_memory, truncated]

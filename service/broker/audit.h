@@ -1,4 +1,4 @@
-/* What the service records of its work: the audit log, and the metrics. */
+/* The audit log, in which the service records its work. */
 #pragma once
 
 #include "base/error.h"
@@ -17,11 +17,10 @@ struct audit_entry {
     const struct dayfly_info *ended; /* set if the entry records a sandbox's end, not a call */
 };
 
-/* Opens the audit log, and maps the metrics that all workers share. Call it before forking any. */
+/* Opens the audit log. Call it before forking any worker. */
 int audit_open(struct error *err);
 
 void audit_write(const struct audit_entry *entry);
-void metrics_count(const struct audit_entry *entry);
 
 /* Writes a line for each of the service's sandboxes that has ended since the last call, even if
  * that was before a restart. Only one process may call it. It is in ended.c. */

@@ -18,6 +18,7 @@ struct call {
     json_t *body;
     struct request request; /* read from the body */
     json_t *result;         /* may stay NULL */
+    json_t *gathered;       /* while this array is set, it takes the items that would be sent */
 
     /* These are used only in a cluster. */
     bool from_node;      /* another node has authenticated the caller and forwarded the call */
@@ -50,12 +51,16 @@ extern call_handler *const call_handlers[OPERATION_COUNT];
 void worker_serve(int fd, bool from_node);
 /* Makes the worker exit as soon as its caller hangs up. */
 int call_end_with_caller(struct call *call);
-/* Sends bytes to the caller. It is a dayfly_data_fn whose context is the call. */
+/* These send bytes to the caller. Each is a dayfly_data_fn whose context is the call. */
 int call_send_data(void *call, const void *data, size_t size);
+int call_send_stderr(void *call, const void *data, size_t size);
 /* Sends `item` and releases it. */
 int call_send_item(struct call *call, json_t *item);
 /* Sends a line of progress to the caller. It is a dayfly_progress_fn whose context is the call. */
 void call_send_progress(void *call, const char *line);
+
+/* Returns true if the call may be about a sandbox of that key. An admin may kill any key's. */
+bool call_reaches(const struct call *call, const char *owner);
 
 /* The file in a request's body. */
 struct upload {
@@ -83,6 +88,9 @@ void call_close_berths(struct call *call);
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node);
 json_t *describe_usage(const struct dayfly_info *info);
 json_t *describe_time(uint64_t seconds_since_1970);
+
+/* In listing.c. Returns true if a call of OP_LIST includes the sandboxes of that key. */
+bool call_lists(const struct call *call, const char *owner);
 
 /* In ended.c. Sets `call->ended` and returns true if the call's key had a sandbox with that id, and
  * it has ended on this host. */

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "service/broker/audit.h"
+#include "service/broker/key_metrics.h"
 #include "service/broker/placement.h"
 #include "service/broker/previews.h"
 
@@ -73,6 +74,7 @@ static int audit_one(void *last_serial, const struct dayfly_info *info)
 
     *(uint64_t *)last_serial = info->serial;
     previews_forget(info->id);
+    key_metrics_add_ended(info);
     if (owner.id[0])
         audit_write(&(struct audit_entry){"end", "", owner.id, info->id, .ended = info});
     return 0;

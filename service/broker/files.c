@@ -13,13 +13,18 @@ struct guest_path {
     char bytes[UTF8_ESCAPED_SIZE(PATH_MAX)];
 };
 
-static struct guest_path path_of(const struct call *call)
+static struct guest_path unescaped(const char *text)
 {
     struct guest_path path;
 
-    text_copy(path.bytes, sizeof path.bytes, call->request.path);
+    text_copy(path.bytes, sizeof path.bytes, text);
     utf8_unescape(path.bytes);
     return path;
+}
+
+static struct guest_path path_of(const struct call *call)
+{
+    return unescaped(call->request.path);
 }
 
 struct download {
@@ -65,12 +70,37 @@ int call_read_file(struct call *call)
     return 0;
 }
 
-int call_write_file(struct call *call)
+int call_read_tree(struct call *call)
 {
+    return dayfly_read_archive(call->sandbox, path_of(call).bytes, call_send_data, call);
+}
+
+/* Writes the request's body. `aftermath` says what a broken upload leaves of the path. */
+static int write_body(struct call *call, struct dayfly_write_options options, const char *aftermath)
+{
+    struct guest_path name = unescaped(call->request.second_path ?: ".");
     struct upload upload = {&call->link};
 
-    struct dayfly_write_options options = {sizeof options, .next = upload_next_piece,
-                                           .context = &upload, .user = call->request.user};
+    options.next = upload_next_piece;
+    options.context = &upload;
+    options.user = call->request.user;
+    options.name = name.bytes;
+    if (dayfly_write(call->sandbox, path_of(call).bytes, &options) < 0) {
+        if (last_error()->code == ECANCELED)
+            error_record(last_error(), ECANCELED,
+                         "the upload broke off after %" JSON_INTEGER_FORMAT
+                         " bytes, and %s %s; send it again",
+                         upload.size, call->request.path, aftermath);
+        return -1;
+    }
+    call->result = json_pack("{ss sI}", "path", call->request.path, "bytes", upload.size);
+    return 0;
+}
+
+int call_write_file(struct call *call)
+{
+    struct dayfly_write_options options = DAYFLY_OPTIONS(dayfly_write_options);
+
     if (call->request.mode) {
         options.flags = DAYFLY_WRITE_MODE;
         options.mode = strtoul(call->request.mode, NULL, 8);
@@ -78,15 +108,33 @@ int call_write_file(struct call *call)
             options.mode > ACCESSPERMS)
             return error_set(last_error(), EINVAL, "\"mode\" must be octal, from 000 to 777");
     }
-    if (dayfly_write(call->sandbox, path_of(call).bytes, &options) < 0) {
-        if (last_error()->code == ECANCELED)
-            error_record(last_error(), ECANCELED,
-                         "the upload broke off after %" JSON_INTEGER_FORMAT
-                         " bytes, and %s is unchanged; send it again",
-                         upload.size, call->request.path);
-        return -1;
-    }
-    call->result = json_pack("{ss sI}", "path", call->request.path, "bytes", upload.size);
+    return write_body(call, options, "is unchanged");
+}
+
+int call_write_tree(struct call *call)
+{
+    struct dayfly_write_options options = {sizeof options, DAYFLY_WRITE_ARCHIVE};
+
+    return write_body(call, options, "may have some of the files");
+}
+
+int call_make_directory(struct call *call)
+{
+    return dayfly_make_directory(call->sandbox, path_of(call).bytes, call->request.user);
+}
+
+int call_rename(struct call *call)
+{
+    return dayfly_rename(call->sandbox, path_of(call).bytes,
+                         unescaped(call->request.second_path).bytes);
+}
+
+int call_exists(struct call *call)
+{
+    int exists = dayfly_exists(call->sandbox, path_of(call).bytes);
+
+    TRY(exists);
+    call->result = json_pack("{sb}", "exists", exists);
     return 0;
 }
 
@@ -141,5 +189,21 @@ int call_stat(struct call *call)
 
 int call_list_directory(struct call *call)
 {
-    return dayfly_list_directory(call->sandbox, path_of(call).bytes, send_entry, call);
+    return (call->request.recursive % 2 ? dayfly_list_tree : dayfly_list_directory)(
+        call->sandbox, path_of(call).bytes, send_entry, call);
+}
+
+static int send_change(void *call, const struct dayfly_change *change)
+{
+    return call_send_item(call,
+                          json_pack("{ss so sb}", "kind", change->kind, "path",
+                                    utf8_escape(change->path), "is_dir", change->is_directory));
+}
+
+int call_watch(struct call *call)
+{
+    TRY(call_end_with_caller(call));
+    return dayfly_watch(call->sandbox, path_of(call).bytes,
+                        call->request.recursive % 2 ? DAYFLY_WATCH_RECURSIVE : 0, send_change,
+                        call);
 }

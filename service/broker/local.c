@@ -23,6 +23,12 @@ static int ask_nobody(struct call *call, enum operation_id operation, json_t *bo
     return 0;
 }
 
+static int list_nothing(struct call *call)
+{
+    (void)call;
+    return 0;
+}
+
 static int fetch_nothing(const char *name, dayfly_progress_fn *progress, void *context)
 {
     (void)name, (void)progress, (void)context;
@@ -48,6 +54,7 @@ const struct placement local_placement = {
     .can_wake = always,
     .claim = quota_claim_alone,
     .ask_nodes = ask_nobody,
+    .list_others = list_nothing,
     .fetch_template = fetch_nothing,
     .can_fetch_template = can_fetch_nothing,
     .share_template = share_with_nobody,

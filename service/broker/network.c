@@ -1,4 +1,4 @@
-/* The calls about a sandbox's egress policy, and the tunnels into its guest. */
+/* The calls about a sandbox's egress policy, its ports, and the tunnels into its guest. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -13,6 +13,7 @@
 #include "service/wire/utf8.h"
 
 #define TICKET_CHECK_SECONDS 1
+#define PORT_WAIT_MS 60000
 
 static int keep_policy(void *call, const struct dayfly_egress_info *info)
 {
@@ -57,6 +58,31 @@ int call_follow_egress_log(struct call *call)
     TRY(call_end_with_caller(call));
     TRY(link_send(&call->link, LINK_DATA, NULL, 0, last_error()));
     return dayfly_egress_log(call->sandbox, DAYFLY_LOG_FOLLOW, send_event, call);
+}
+
+static int send_listener(void *call, const struct dayfly_listener *listener)
+{
+    return call_send_item(
+        call, json_pack("{si ss}", "port", listener->port, "address", listener->address));
+}
+
+int call_list_ports(struct call *call)
+{
+    return dayfly_port_list(call->sandbox, send_listener, call);
+}
+
+int call_wait_port(struct call *call)
+{
+    uint64_t timeout_ms = call->request.timeout_ms ?: PORT_WAIT_MS;
+    uint16_t port = (uint16_t)call->request.port;
+
+    TRY(call_end_with_caller(call));
+
+    int is_open = dayfly_port_wait(call->sandbox, port, timeout_ms);
+    if (is_open == 0)
+        return error_set(last_error(), FAULT_CONFLICT, "nothing listens on port %u after %g s",
+                         port, (double)timeout_ms / 1000);
+    return MIN(is_open, 0);
 }
 
 struct token {

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "service/broker/audit.h"
+#include "service/broker/metrics.h"
 #include "service/broker/quota.h"
 #include "service/broker/storage.h"
 

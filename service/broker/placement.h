@@ -45,6 +45,8 @@ struct placement {
     /* Makes the call on all other nodes at once, and releases `body`. `take` may be NULL. */
     int (*ask_nodes)(struct call *call, enum operation_id operation, json_t *body,
                      node_answer_fn *take, void *context);
+    /* Sends the items of the other nodes, for a call of OP_LIST. */
+    call_handler *list_others;
     /* Brings this host's copy of a template up to date, if there is anywhere to get it from. */
     int (*fetch_template)(const char *name, dayfly_progress_fn *progress, void *context);
     /* Returns 1 if there is a template of that name that fetch_template would get, 0 if not, and -1

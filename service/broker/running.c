@@ -1,27 +1,14 @@
 /* The calls that run a command. */
-#include <string.h>
-
 #include "service/broker/call.h"
-#include "service/wire/utf8.h"
-
-static int send_stderr(void *call, const void *data, size_t size)
-{
-    return link_send(&((struct call *)call)->link, LINK_STDERR, data, size, last_error());
-}
 
 /* An empty first LINK_DATA frame tells the front that the command has started. */
 int call_exec(struct call *call)
 {
     struct dayfly_exec_options options = call->request.command.options;
     struct dayfly_exec_result result = DAYFLY_OPTIONS(dayfly_exec_result);
-    AUTO_FREE char *cwd = options.cwd ? strdup(options.cwd) : NULL;
 
-    if (cwd) {
-        utf8_unescape(cwd);
-        options.cwd = cwd;
-    }
     options.on_stdout = call_send_data;
-    options.on_stderr = send_stderr;
+    options.on_stderr = call_send_stderr;
     options.context = call;
     TRY(call_end_with_caller(call));
 

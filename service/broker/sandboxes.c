@@ -50,7 +50,7 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
     bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
 
     return json_pack(
-        "{ss ss ss sI sI sI so so sb so so sI so? ss? so so ss*}", "id", info->id, "template",
+        "{ss ss ss sI sI sI so so sb so so sI so? ss? so so ss* ss}", "id", info->id, "template",
         own_template_shown_name(info->template_name), "status", info->state, "cpu",
         (json_int_t)info->cpus, "memory_mb", (json_int_t)info->memory_mib, "disk_mb",
         (json_int_t)info->disk_mib, "created_at", describe_time(info->created), "metadata",
@@ -59,7 +59,8 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
         "usage", describe_usage(info), "cold_boots", (json_int_t)info->cold_boots, "ended_at",
         info->ended ? describe_time(info->ended) : NULL, "cause", info->ended ? info->cause : NULL,
         "preview_url", previews_describe_by_id(info->id), "signed_previews",
-        previews_describe(info->id), "node", node[0] ? node : NULL);
+        previews_describe(info->id), "node", node[0] ? node : NULL, "key",
+        owner_of_sandbox(info).id);
 }
 
 static int keep_description(void *result, const struct dayfly_info *info)
@@ -75,17 +76,6 @@ int call_inspect(struct call *call)
 bool call_owns(const struct call *call, const struct dayfly_info *info)
 {
     return call->key.id[0] && strcmp(owner_of_sandbox(info).id, call->key.id) == 0;
-}
-
-static int send_if_owned(void *call, const struct dayfly_info *info)
-{
-    return call_owns(call, info) ? call_send_item(call, describe_sandbox(info, settings.node_name))
-                                 : 0;
-}
-
-int call_list(struct call *call)
-{
-    return dayfly_list(send_if_owned, call);
 }
 
 /* Adds a new sandbox to the usage table, and stores its description in `*result`. */
@@ -282,15 +272,23 @@ int call_hibernate(struct call *call)
 
 int call_logs(struct call *call)
 {
-    const char *follow = call->request.follow;
-
-    if (follow && strcmp(follow, "false") != 0 && strcmp(follow, "0") != 0)
-        return error_set(last_error(), ENOTSUP,
-                         "this is not supported: the console cannot be followed");
     if (call->ended) {
         json_t *console = json_object_get(call->ended, "console");
 
         return call_send_data(call, json_string_value(console), json_string_length(console));
     }
     return dayfly_read_log(call->sandbox, call_send_data, call);
+}
+
+static int send_line(void *call, const char *line)
+{
+    return call_send_item(call, json_pack("{ss}", "line", line));
+}
+
+/* An empty first LINK_DATA frame begins the response. */
+int call_follow_logs(struct call *call)
+{
+    TRY(call_end_with_caller(call));
+    TRY(link_send(&call->link, LINK_DATA, NULL, 0, last_error()));
+    return dayfly_follow_log(call->sandbox, send_line, call);
 }

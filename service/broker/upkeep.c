@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "service/broker/audit.h"
 #include "service/broker/broker.h"
+#include "service/broker/metrics.h"
 #include "service/broker/placement.h"
 
 /* These bound the pause between two checks for idle sandboxes. */
@@ -15,6 +15,8 @@
 #define AUDIT_PAUSE_MS 1000
 /* The pause between two sweeps of the templates, which drop unused sizes and build caches. */
 #define SWEEP_PAUSE_MS 3600000
+/* A started process keeps its sandbox awake if it uses more than this much of one processor. */
+#define BUSY_PERCENT 1
 
 static int enforce(void *context, const struct dayfly_info *info)
 {
@@ -49,6 +51,26 @@ static bool may_hibernate(const struct dayfly_info *info)
            strcmp(info->state, "running") == 0;
 }
 
+static int add_cpu(void *total_ms, const struct dayfly_process *process)
+{
+    *(uint64_t *)total_ms += process->running ? process->cpu_used_ms : 0;
+    return 0;
+}
+
+/* Returns true if the started processes have been using the CPU since the last look, which was at
+ * least the idle time ago. A guest that cannot tell is not busy. */
+static bool is_busy(dayfly_sandbox *sandbox)
+{
+    uint64_t now_ms = 0;
+
+    if (dayfly_process_list(sandbox, add_cpu, &now_ms) < 0 || now_ms == 0)
+        return false;
+
+    /* The total falls when a process ends, and that hides what the others have used. */
+    uint64_t before_ms = usage_swap_process_cpu(dayfly_id(sandbox), now_ms);
+    return now_ms < before_ms || now_ms - before_ms > settings.idle_ms * BUSY_PERCENT / 100;
+}
+
 static int hibernate_if_idle(void *context, const struct dayfly_info *info)
 {
     int64_t listed = *(int64_t *)context;
@@ -63,6 +85,10 @@ static int hibernate_if_idle(void *context, const struct dayfly_info *info)
         return 0;
 
     AUTO_HANDLE *sandbox = dayfly_open(info->id);
+    if (sandbox && is_busy(sandbox)) {
+        usage_release(); /* which restarts its idle time */
+        return 0;
+    }
     if (sandbox && dayfly_hibernate(sandbox) == 0) {
         usage_note(info->id, false);
     } else {

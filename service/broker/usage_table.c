@@ -18,7 +18,7 @@ struct entry {
     struct sandbox_id id;
     struct owner owner;
     bool awake;
-    uint64_t memory_mib;
+    uint64_t memory_mib, process_cpu_ms;
     struct growth growth;
     int64_t last_used, last_seen;
 };
@@ -178,6 +178,17 @@ bool usage_seize_idle(const char *id, int64_t since)
     own->id = entry->id;
     own->seized = true;
     return true;
+}
+
+uint64_t usage_swap_process_cpu(const char *id, uint64_t ms)
+{
+    LOCKED(&table->lock);
+    struct entry *entry = find(id);
+    uint64_t before = entry ? entry->process_cpu_ms : 0;
+
+    if (entry)
+        entry->process_cpu_ms = ms;
+    return before;
 }
 
 void usage_release(void)

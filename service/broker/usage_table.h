@@ -45,6 +45,9 @@ int usage_use(const char *id, struct owner owner, enum use use, struct error *er
 bool usage_seize_idle(const char *id, int64_t since);
 void usage_release(void);
 
+/* Records the processor time of a sandbox's started processes, and returns the last such value. */
+uint64_t usage_swap_process_cpu(const char *id, uint64_t ms);
+
 /* Reserves room on this host for `count` new or waking sandboxes, until usage_release. */
 int usage_reserve(unsigned count, bool are_new);
 

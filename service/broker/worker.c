@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "service/broker/audit.h"
+#include "service/broker/metrics.h"
 #include "service/broker/overrun.h"
 #include "service/broker/placement.h"
 #include "service/broker/previews.h"
@@ -50,8 +50,15 @@ int call_send_data(void *call, const void *data, size_t size)
     return 0;
 }
 
+int call_send_stderr(void *call, const void *data, size_t size)
+{
+    return link_send(&((struct call *)call)->link, LINK_STDERR, data, size, last_error());
+}
+
 int call_send_item(struct call *call, json_t *item)
 {
+    if (item && call->gathered)
+        return json_array_append_new(call->gathered, item) < 0 ? fault_no_memory(last_error()) : 0;
     return item ? link_send_json(&call->link, LINK_ITEM, item, last_error()) : -1;
 }
 
@@ -175,6 +182,12 @@ static bool is_turned_off(enum operation_id operation)
            (operation == OP_PREVIEW && settings.no_id_previews);
 }
 
+bool call_reaches(const struct call *call, const char *owner)
+{
+    return strcmp(owner, call->key.id) == 0 ||
+           (owner[0] && call->key.admin && call->operation->id == OP_KILL);
+}
+
 /* Opens the call's sandbox. Another key's sandbox is reported as if it did not exist. For a sandbox
  * on another node, this sets `*elsewhere` to the handler that forwards the call. */
 static int find_sandbox(struct call *call, call_handler **elsewhere, struct error *err)
@@ -187,8 +200,7 @@ static int find_sandbox(struct call *call, call_handler **elsewhere, struct erro
 
     if (!owner.id[0] && is_offered && !call->from_node)
         return (*elsewhere = settings.placement->route(call)) ? 0 : -1;
-    if (is_tunnel ? keys_find(owner.id, &call->key, err) == 0
-                  : strcmp(owner.id, call->key.id) == 0) {
+    if (is_tunnel ? keys_find(owner.id, &call->key, err) == 0 : call_reaches(call, owner.id)) {
         call->id = id;
         TRY(usage_use(id.text, owner,
                       is_tunnel               ? USE_TUNNEL
@@ -299,7 +311,7 @@ static void reword_hint(struct error *err)
     if (strstr(err->hint, "--cold"))
         error_record_hint(err, "with \"cold\": true, a wake or a create boots it from its disk "
                                "alone, with its files but without its processes");
-    else if (err->code != EINVAL)
+    else if (err->code != EINVAL && err->code != ENOPKG)
         err->hint[0] = '\0';
 }
 

@@ -14,11 +14,11 @@
 /* The one route that the front serves by itself. */
 static const struct operation description = {.routes = {{"GET", "/openapi.yaml"}}};
 
-/* The operation and the route that a request has matched, and the text of the route's '*'. */
+/* The operation and the route that a request has matched, and the text of each '*' in it. */
 struct match {
     const struct operation *operation;
     const struct route *route;
-    char part[PART_MAX];
+    char parts[2][PART_MAX];
 };
 
 /* Routes of PandaStack's API that Dayfly does not support. Each entry also covers the paths below
@@ -36,14 +36,12 @@ static const struct {
     {"/v1/me/tokens", "route for keys; the operator runs \"dayfly key\""},
     {"/v1/templates/build", "build under this route; use POST /v1/templates/NAME/build"},
     {"/v1/templates/builds", "build under this route; use POST /v1/templates/NAME/build"},
-    {SANDBOX_PATH "/repl", "REPL; use exec"},
     {SANDBOX_PATH "/promote", "promotion, since a fork does not need its parent"},
-    {SANDBOX_PATH "/ports", "list of ports; every port has a preview URL"},
 };
 
 /* Matches the start of `path`. Returns the character that follows the match, or -1 if there is no
  * match. */
-static int match_path(const char *pattern, const char *path, char part[PART_MAX])
+static int match_path(const char *pattern, const char *path, char (*parts)[PART_MAX])
 {
     for (; *pattern; pattern++) {
         size_t length = *pattern == '*' ? strcspn(path, "/") : *pattern == *path;
@@ -51,7 +49,7 @@ static int match_path(const char *pattern, const char *path, char part[PART_MAX]
         if (length == 0)
             return -1;
         if (*pattern == '*')
-            text_format(part, PART_MAX, "%.*s", (int)length, path);
+            text_format(*parts++, PART_MAX, "%.*s", (int)length, path);
         path += length;
     }
     return (unsigned char)*path;
@@ -59,10 +57,10 @@ static int match_path(const char *pattern, const char *path, char part[PART_MAX]
 
 static int refuse_path(const struct exchange *exchange, struct error *err)
 {
-    char part[PART_MAX];
+    char parts[2][PART_MAX];
 
     for (size_t i = 0; i < ARRAY_LEN(left_out); i++) {
-        int next = match_path(left_out[i].path, exchange->path, part);
+        int next = match_path(left_out[i].path, exchange->path, parts);
 
         if (next == '\0' || next == '/')
             return error_set(err, FAULT_UNSUPPORTED, "this is not supported: Dayfly has no %s",
@@ -81,7 +79,7 @@ static int find_route(struct exchange *exchange, struct match *match, struct err
             i / ROUTES_MAX < OPERATION_COUNT ? &operations[i / ROUTES_MAX] : &description;
         match->route = &match->operation->routes[i % ROUTES_MAX];
         if (!match->route->path ||
-            match_path(match->route->path, exchange->path, match->part) != '\0')
+            match_path(match->route->path, exchange->path, match->parts) != '\0')
             continue;
         if (strcmp(match->route->method, exchange->method) == 0)
             return 0;
@@ -134,7 +132,7 @@ static json_t *read_value(const struct operation *operation, const char *name, c
 
     if (!decode(text))
         return NULL;
-    if (field && field->offset == IN_REQUEST(path)) {
+    if (field && (field->offset == IN_REQUEST(path) || field->offset == IN_REQUEST(second_path))) {
         utf8_unescape(text);
         return utf8_escape(text);
     }
@@ -186,6 +184,16 @@ static json_t *read_json(struct exchange *exchange, struct error *err)
     return body;
 }
 
+static int add_path_field(json_t *body, struct match *match, struct error *err)
+{
+    const char *path = match->route->path, *rest = text_after(path, SANDBOX_PATH);
+
+    if (!strchr(rest ?: path, '*'))
+        return 0;
+    return add_parameter(body, match->operation, text_after(path, PROCESS_PATH) ? "pid" : "name",
+                         match->parts[rest != NULL], err);
+}
+
 static int send_body(struct exchange *exchange, struct match *match, struct error *err)
 {
     TRY(exchange_invite_body(exchange, err));
@@ -198,8 +206,7 @@ static int send_body(struct exchange *exchange, struct match *match, struct erro
         return error_set(err, FAULT_INVALID, "this route takes no fields");
     if (match->operation->input == INPUT_QUERY || match->operation->input == INPUT_FILE)
         TRY(add_query(body, match->operation, exchange->query, err));
-    if (strchr(match->route->path, '*') && !text_after(match->route->path, SANDBOX_PATH))
-        TRY(add_parameter(body, match->operation, "name", match->part, err));
+    TRY(add_path_field(body, match, err));
     return link_send_json(&exchange->link, LINK_BODY, json_incref(body), err);
 }
 
@@ -240,13 +247,31 @@ static int start_call(struct exchange *exchange, struct match *match, struct err
     if (!holds_body_back)
         keep_alive_start(exchange, match->route->reply);
     TRY(exchange_call(exchange, match->operation->id,
-                      text_after(match->route->path, SANDBOX_PATH) ? match->part : "", err));
+                      text_after(match->route->path, SANDBOX_PATH) ? match->parts[0] : "", err));
     TRY(send_body(exchange, match, err));
+    if (match->operation->is_interactive)
+        exchange->request.silence_ms = TYPING_SILENCE_MS;
     if (match->operation->input == INPUT_FILE)
         TRY(send_file(exchange, err));
+    if (match->operation->ends_with_caller)
+        exchange_watch_client(exchange);
     if (holds_body_back)
         keep_alive_start(exchange, match->route->reply);
     return 0;
+}
+
+/* PandaStack's clients follow a log by a parameter, and not by a route of its own. */
+static void notice_follow(const struct exchange *exchange, struct match *match)
+{
+    AUTO_JSON *query = json_object();
+
+    add_query(query, match->operation, exchange->query, &(struct error){0});
+
+    const char *follow = json_get_string(query, "follow") ?: "";
+    if (strcmp(follow, "true") == 0 || strcmp(follow, "1") == 0) {
+        match->operation = &operations[OP_FOLLOW_LOGS];
+        match->route = match->operation->routes;
+    }
 }
 
 int api_handle(struct exchange *exchange, struct error *err)
@@ -257,9 +282,13 @@ int api_handle(struct exchange *exchange, struct error *err)
     if (match.operation == &description)
         return exchange_respond(exchange, HTTP_STATUS_OK, TYPE_TEXT, asset_openapi,
                                 strlen(asset_openapi), err);
+    if (match.operation->id == OP_LOGS)
+        notice_follow(exchange, &match);
     if (match.operation->input == INPUT_FILE && exchange->request.parser.flags & F_CONTENTLENGTH)
         TRY(check_file_size(exchange->request.parser.content_length, err));
     if (start_call(exchange, &match, err) < 0)
-        return match.route->reply == REPLY_OUTPUT ? reply_unstarted(exchange, err) : -1;
+        return match.route->reply == REPLY_OUTPUT
+                   ? reply_unstarted(exchange, match.route->detail, err)
+                   : -1;
     return reply_send(exchange, match.route, err);
 }

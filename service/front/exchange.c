@@ -73,6 +73,11 @@ int exchange_await(struct exchange *exchange, struct error *err)
     return link->kind == LINK_FAULT ? link_fault(link, err) : 0;
 }
 
+void exchange_watch_client(struct exchange *exchange)
+{
+    exchange->request.watched = exchange->request.fd;
+}
+
 int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
                     json_t *body, struct error *err)
 {

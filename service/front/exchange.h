@@ -51,6 +51,9 @@ int exchange_call(struct exchange *exchange, enum operation_id operation, const 
 /* Waits for the worker's next frame, and fails if that is a fault. It sends filler that is due. */
 int exchange_await(struct exchange *exchange, struct error *err);
 
+/* From now on, a wait for the worker fails if the client hangs up, which ends the call. */
+void exchange_watch_client(struct exchange *exchange);
+
 /* Makes a call that opens a tunnel, and returns the socket to the guest. Releases `body`. */
 int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
                     json_t *body, struct error *err);

@@ -18,8 +18,10 @@
 /* The most that a command's result keeps of stdout, and of stderr: half from the start and half
  * from the end. Streamed output has no limit. */
 #define OUTPUT_SIZE_MAX (8 * MIB)
+#define ITEMS_SIZE_MAX (32 * MIB) /* of a cell's rich results, unless they are streamed */
 
 #define HEAD_TIMEOUT_MS 75000 /* for a request's whole head, from the end of the last request */
 #define SILENCE_MS 60000      /* the longest wait for more of a body, or for room to write */
 #define KEEP_ALIVE_MS 15000   /* the silence in a response after which filler is sent */
 #define KEEP_STATUS_MS 40000  /* the silence allowed where an early status could hide a failure */
+#define TYPING_SILENCE_MS 3600000 /* the longest wait for more of a body that a person types */

@@ -156,6 +156,7 @@ int message_read_head(struct message *message, int64_t deadline, struct error *e
     size_t size, room = HEAD_SIZE_MAX;
 
     message->complete = false;
+    message->silence_ms = SILENCE_MS;
     message->target = NULL;
     message->header_count = message->head_used = 0;
     http_parser_init(&message->parser, message->parser.type);
@@ -186,7 +187,7 @@ ssize_t message_read_body(struct message *message, const char **data, struct err
 
     for (message->piece_size = 0; !message->complete && message->piece_size == 0;) {
         if (message->start == message->end)
-            TRY(receive(message, deadline_in_ms(SILENCE_MS), err));
+            TRY(receive(message, deadline_in_ms(message->silence_ms), err));
 
         size_t size = message->end - message->start;
         int result = parse(message, &callbacks, size, err);

@@ -18,6 +18,7 @@ struct message {
     int watched; /* a socket whose hang-up ends any wait, or -1 */
     http_parser parser;
     bool complete;
+    uint64_t silence_ms; /* the longest wait for more of this message's body */
 
     /* These members come from the message's head. Their strings are stored in `head`. */
     char *target;

@@ -22,16 +22,20 @@ struct stream {
 
 struct streams {
     struct stream each[2];
+    const char *items_key; /* NULL for a call that has no items */
+    json_t *items;
+    size_t items_size; /* counts all the bytes received */
 };
 
-#define STREAMS(name)  \
-    AUTO(streams_free) \
-    struct streams name = {{{"stdout", "stdout_base64"}, {"stderr", "stderr_base64"}}}
+#define STREAMS(name, ...) \
+    AUTO(streams_free)     \
+    struct streams name = {{{"stdout", "stdout_base64"}, {"stderr", "stderr_base64"}}, __VA_ARGS__}
 
 static void streams_free(struct streams *streams)
 {
     free(streams->each[0].data);
     free(streams->each[1].data);
+    json_decref(streams->items);
 }
 
 /* Returns the index in `data` of the stream's byte with that number. */
@@ -85,33 +89,21 @@ static int join_ends(struct stream *stream, struct error *err)
     return 0;
 }
 
-static int add_bytes(json_t *object, const char *key, const char *exact_key, const char *data,
-                     size_t size, struct error *err)
-{
-    bool exact;
-
-    if (json_object_set_new(object, key, utf8_from_bytes(data, size, &exact)) < 0)
-        return fault_no_memory(err);
-    if (exact)
-        return 0;
-
-    AUTO_FREE char *text = malloc(BASE64_SIZE(size));
-    if (text)
-        text_base64(text, data, size);
-    return json_object_set_new(object, exact_key, json_string_nocheck(text)) < 0
-               ? fault_no_memory(err)
-               : 0;
-}
-
 static bool is_output(const struct link *link)
 {
     return link->kind == LINK_DATA || link->kind == LINK_STDERR;
 }
 
-/* Watches for the client to hang up, which ends its command. */
-static void watch_client(struct exchange *exchange)
+/* The items past ITEMS_SIZE_MAX are left out. Each counts for more than its text, since it takes
+ * more memory once it is parsed. */
+static int keep_item(struct streams *streams, const struct link *link, struct error *err)
 {
-    exchange->request.watched = exchange->request.fd;
+    if ((streams->items_size += link->size + KIB) > ITEMS_SIZE_MAX)
+        return 0;
+
+    json_t *item = json_parse(link->data, link->size, err);
+    TRY(item ? 0 : -1);
+    return json_array_append_new(streams->items, item) < 0 ? fault_no_memory(err) : 0;
 }
 
 static json_t *collect(struct exchange *exchange, struct streams *streams, struct error *err)
@@ -123,6 +115,8 @@ static json_t *collect(struct exchange *exchange, struct streams *streams, struc
             return json_parse(link->data, link->size, err);
         if (is_output(link) &&
             append(&streams->each[link->kind == LINK_STDERR], link->data, link->size, err) < 0)
+            break;
+        if (link->kind == LINK_ITEM && keep_item(streams, link, err) < 0)
             break;
     }
     return NULL;
@@ -153,7 +147,7 @@ static int respond(struct exchange *exchange, struct streams *streams, json_t *r
 {
     bool fails_late = !result && exchange->answered && err->code != ECANCELED;
     AUTO_JSON *body = fails_late ? describe_failure(&streams->each[1], start, err) : result;
-    bool truncated = false;
+    bool truncated = streams->items_size > ITEMS_SIZE_MAX;
 
     if (!body)
         return -1;
@@ -163,24 +157,27 @@ static int respond(struct exchange *exchange, struct streams *streams, json_t *r
             TRY(join_ends(one, err));
             truncated = true;
         }
-        TRY(add_bytes(body, one->name, one->exact_name, one->data, one->size, err));
+        if (!utf8_add_bytes(body, one->name, one->exact_name, one->data, one->size))
+            return fault_no_memory(err);
     }
+    if (streams->items_key)
+        json_object_set(body, streams->items_key, streams->items);
     json_object_set_new(body, "truncated", json_boolean(truncated));
     return exchange_respond_json(exchange, HTTP_STATUS_OK, json_incref(body), err);
 }
 
-int reply_output(struct exchange *exchange, struct error *err)
+int reply_output(struct exchange *exchange, const char *items_key, struct error *err)
 {
     int64_t start = clock_now();
-    STREAMS(streams);
+    STREAMS(streams, items_key, json_array());
 
-    watch_client(exchange);
+    exchange_watch_client(exchange);
     return respond(exchange, &streams, collect(exchange, &streams, err), start, err);
 }
 
-int reply_unstarted(struct exchange *exchange, struct error *err)
+int reply_unstarted(struct exchange *exchange, const char *items_key, struct error *err)
 {
-    STREAMS(streams);
+    STREAMS(streams, items_key, json_array());
 
     return respond(exchange, &streams, NULL, clock_now(), err);
 }
@@ -196,7 +193,8 @@ static int send_output(struct exchange *exchange, struct stream *stream, bool is
 
     if (size == 0)
         return exchange_stream(exchange, TYPE_EVENTS, NULL, 0, err);
-    TRY(add_bytes(data, "chunk", "base64", stream->data, size, err));
+    if (!utf8_add_bytes(data, "chunk", "base64", stream->data, size))
+        return fault_no_memory(err);
     memmove(stream->data, stream->data + size, kept);
     stream->size = kept;
     return exchange_send_event(exchange, stream->name, json_incref(data), err);
@@ -223,7 +221,7 @@ int reply_events(struct exchange *exchange, struct error *err)
 {
     STREAMS(streams);
 
-    watch_client(exchange);
+    exchange_watch_client(exchange);
     do {
         TRY(exchange_await(exchange, err));
         TRY(send_frame(exchange, &streams, err));

@@ -66,7 +66,10 @@ static int reply_list(struct exchange *exchange, const char *key, struct error *
         TRY(exchange_stream(exchange, TYPE_JSON, link->data, link->size, err));
         TRY(exchange_await(exchange, err));
     }
-    TRY(exchange_stream(exchange, TYPE_JSON, "]}", 2, err));
+
+    /* The result's members follow the list, so its opening brace is dropped. */
+    TRY(exchange_stream(exchange, TYPE_JSON, link->size ? "]," : "]}", 2, err));
+    TRY(link->size ? exchange_stream(exchange, TYPE_JSON, link->data + 1, link->size - 1, err) : 0);
     return exchange_end_stream(exchange, err);
 }
 
@@ -101,7 +104,7 @@ int reply_send(struct exchange *exchange, const struct route *route, struct erro
     case REPLY_BROWSER:
         return reply_browser(exchange, err);
     case REPLY_OUTPUT:
-        return reply_output(exchange, err);
+        return reply_output(exchange, route->detail, err);
     case REPLY_EVENTS:
         return reply_events(exchange, err);
     case REPLY_CREATED:

@@ -27,7 +27,9 @@ call_handler *cluster_route(struct call *call);
 /* Forwards the call to the node that has the snapshot. Use it right after the call has failed
  * because the snapshot is not on this node. */
 int cluster_forward_to_snapshot(struct call *call, const char *name);
-call_handler cluster_list, cluster_remove_snapshot;
+call_handler cluster_remove_snapshot;
+/* Sends the other nodes' items of a list of sandboxes. */
+call_handler cluster_list;
 
 /* In scheduling.c. */
 

@@ -89,7 +89,10 @@ int peer_relay(struct peer *peer, struct call *call, json_t **result)
         }
         if (peer->has_berths)
             usage_release(); /* its output has begun, so the sandbox counts over there */
-        TRY(link_send(&call->link, link->kind, link->data, link->size, err));
+        if (link->kind == LINK_ITEM && call->gathered)
+            TRY(call_send_item(call, json_parse(link->data, link->size, err)));
+        else
+            TRY(link_send(&call->link, link->kind, link->data, link->size, err));
     }
 }
 

@@ -114,10 +114,12 @@ static int enter_by_asking(struct call *call, const char *kind, const char *show
 static json_t *describe_absent(const struct job_status *absent, const struct node *node)
 {
     const struct sandbox_spec *spec = &absent->spec;
+    char owner[sizeof OWNER_LABEL "=" + KEY_ID_LENGTH];
 
+    text_format(owner, sizeof owner, OWNER_LABEL "=%s", absent->owner);
     return describe_sandbox(&(struct dayfly_info){absent->id.text, spec->template_name,
                                                   node->id[0] ? "unreachable" : "lost",
-                                                  (const char *[]){NULL}, absent->created, 0,
+                                                  (const char *[]){owner, NULL}, absent->created, 0,
                                                   spec->cpus, spec->memory_mib, spec->disk_mib},
                             node->name);
 }
@@ -163,7 +165,7 @@ static call_handler *enter_by_job(struct call *call, const char *id)
     const struct node *node = nodes_find(&nodes, status.node_id);
     if ((node ? node_is_self(node) : status.ended) ||
         sodium_memcmp(status.id.text, id, sizeof status.id) != 0 ||
-        (call->key.id[0] && strcmp(status.owner, call->key.id) != 0)) {
+        (call->key.id[0] && !call_reaches(call, status.owner))) {
         (void)fault_no_sandbox(last_error());
         return NULL;
     }
@@ -236,7 +238,7 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
 
         if (job_read_status(job, &one) < 0)
             TRY(last_error()->code == FAULT_NOT_FOUND ? 0 : -1);
-        else if (one.id.text[0] && !one.ended && strcmp(one.owner, call->key.id) == 0 &&
+        else if (one.id.text[0] && !one.ended && call_lists(call, one.owner) &&
                  strcmp(one.node_id, node->id) == 0)
             TRY(call_send_item(call, describe_absent(&one, node)));
     }
@@ -245,8 +247,10 @@ static int list_if_silent(void *context, const struct node *node, json_t *result
 
 int cluster_list(struct call *call)
 {
-    TRY(call_list(call));
-    return call->from_node ? 0 : peers_ask(call, OP_LIST, json_object(), list_if_silent, call);
+    json_t *body =
+        json_pack("{ss}", "all", call->request.listing.of_all_keys % 2 ? "true" : "false");
+
+    return peers_ask(call, OP_LIST, body, list_if_silent, call);
 }
 
 static int keep_snapshots_node(void *found, const struct node *node, json_t *result)

@@ -19,7 +19,12 @@ OPERATION(OP_RUN, call_run, "run", BY_KEY, NEEDS_NOTHING,
 OPERATION(OP_CREATE, call_create, "create", BY_KEY, NEEDS_NOTHING,
           {{"POST", "/v1/sandboxes", REPLY_CREATED}}, INPUT_JSON, create_fields, request_check_create)
 OPERATION(OP_LIST, call_list, "list", BY_KEY, NEEDS_NOTHING,
-          {{"GET", "/v1/sandboxes", REPLY_LIST, "items"}})
+          {{"GET", "/v1/sandboxes", REPLY_LIST, "items"}}, INPUT_QUERY,
+          FIELDS({"metadata", FIELD_OBJECT, IN_REQUEST(listing.metadata)},
+                 {"limit", FIELD_NUMBER, IN_REQUEST(listing.limit), false, 1, INT32_MAX},
+                 {"after", FIELD_STRING, IN_REQUEST(listing.after), false, 1, KIB},
+                 TRUTH_FIELD("all", listing.of_all_keys)),
+          request_check_listing)
 OPERATION(OP_LIST_ENDED, call_list_ended, "list_ended", BY_KEY, NEEDS_NOTHING,
           {{"GET", "/v1/ended", REPLY_LIST, "items"}})
 OPERATION(OP_RECORD, call_record, "record", BY_KEY, NEEDS_RECORD,
@@ -47,22 +52,98 @@ OPERATION(OP_EXEC, call_exec, "exec", BY_KEY, NEEDS_GUEST,
           INPUT_JSON, command_fields, request_check_command, .ends_with_caller = true)
 OPERATION(OP_LOGS, call_logs, "logs", BY_KEY, NEEDS_RECORD,
           {{"GET", SANDBOX_PATH "/logs", REPLY_BYTES, "text/plain; charset=utf-8"}}, INPUT_QUERY,
-          FIELDS(TEXT_FIELD(follow, false)), .is_passive = true)
+          FIELDS(TRUTH_FIELD("follow", follow)), .is_passive = true)
+OPERATION(OP_FOLLOW_LOGS, call_follow_logs, "follow_logs", BY_KEY, NEEDS_SANDBOX,
+          {{"GET", SANDBOX_PATH "/logs/stream", REPLY_EVENTS}}, .is_passive = true,
+          .ends_with_caller = true)
+
+OPERATION(OP_START_PROCESS, call_start_process, "start_process", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/processes", REPLY_CREATED}}, INPUT_JSON, process_fields,
+          request_check_command)
+OPERATION(OP_LIST_PROCESSES, call_list_processes, "list_processes", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/processes", REPLY_LIST, "items"}})
+OPERATION(OP_INSPECT_PROCESS, call_inspect_process, "inspect_process", BY_KEY, NEEDS_GUEST,
+          {{"GET", PROCESS_PATH}}, .fields = FIELDS(PID_FIELD))
+OPERATION(OP_WAIT_PROCESS, call_wait_process, "wait_process", BY_KEY, NEEDS_GUEST,
+          {{"POST", PROCESS_PATH "/wait"}}, INPUT_JSON, FIELDS(PID_FIELD, TIMEOUT_FIELD),
+          .ends_with_caller = true)
+OPERATION(OP_READ_PROCESS, call_read_process, "read_process", BY_KEY, NEEDS_GUEST,
+          {{"GET", PROCESS_PATH "/output", REPLY_LIST, "pieces"},
+           {"GET", PROCESS_PATH "/output/stream", REPLY_EVENTS}}, INPUT_QUERY,
+          FIELDS(PID_FIELD, TRUTH_FIELD("follow", follow),
+                 {"offset", FIELD_NUMBER, IN_REQUEST(process.offset), .max = INT64_MAX}),
+          .ends_with_caller = true)
+OPERATION(OP_WRITE_PROCESS, call_write_process, "write_process", BY_KEY, NEEDS_GUEST,
+          {{"POST", PROCESS_PATH "/stdin"}}, INPUT_FILE,
+          FIELDS(PID_FIELD, TRUTH_FIELD("close", process.closes)), .is_interactive = true)
+OPERATION(OP_SIGNAL_PROCESS, call_signal_process, "signal_process", BY_KEY, NEEDS_GUEST,
+          {{"POST", PROCESS_PATH "/signal"}}, INPUT_JSON,
+          FIELDS(PID_FIELD, {"signal", FIELD_STRING, IN_REQUEST(process.signal), true, 1, 32}))
+OPERATION(OP_RESIZE_PROCESS, call_resize_process, "resize_process", BY_KEY, NEEDS_GUEST,
+          {{"POST", PROCESS_PATH "/resize"}}, INPUT_JSON,
+          FIELDS(PID_FIELD, {"rows", FIELD_NUMBER, IN_REQUEST(command.rows), true, 1, UINT16_MAX},
+                 {"columns", FIELD_NUMBER, IN_REQUEST(command.columns), true, 1, UINT16_MAX}))
+
+OPERATION(OP_RUN_CODE, call_run_code, "run_code", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/code", REPLY_OUTPUT, "results"},
+           {"POST", SANDBOX_PATH "/code/stream", REPLY_EVENTS}}, INPUT_JSON,
+          FIELDS(TEXT_FIELD(code, true), TIMEOUT_FIELD,
+                 {"context", FIELD_STRING, IN_REQUEST(name), false, 1, KIB}),
+          .ends_with_caller = true)
+OPERATION(OP_LIST_CONTEXTS, call_list_contexts, "list_contexts", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/contexts", REPLY_LIST, "items"}})
+OPERATION(OP_INTERRUPT_CONTEXT, call_interrupt_context, "interrupt_context", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/contexts/*/interrupt"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
+OPERATION(OP_REMOVE_CONTEXT, call_remove_context, "remove_context", BY_KEY, NEEDS_GUEST,
+          {{"DELETE", SANDBOX_PATH "/contexts/*"}, {"DELETE", SANDBOX_PATH "/repl/sessions/*"}},
+          .fields = FIELDS(TEXT_FIELD(name, true)))
+OPERATION(OP_OPEN_SESSION, call_open_session, "open_session", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/repl/sessions", REPLY_CREATED}}, INPUT_JSON,
+          FIELDS({"language", FIELD_CHOICE, IN_REQUEST(language),
+                  .choices = (const char *const[]){"python", NULL}}))
+OPERATION(OP_RUN_IN_SESSION, call_run_in_session, "run_in_session", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/repl/sessions/*/run", REPLY_OUTPUT, "results"}}, INPUT_JSON,
+          FIELDS(TEXT_FIELD(name, true), TEXT_FIELD(code, true),
+                 {"timeout_ms", FIELD_NUMBER, IN_REQUEST(timeout_ms), .max = SECONDS_MAX * 1000UL}),
+          .ends_with_caller = true)
 
 OPERATION(OP_READ_FILE, call_read_file, "read_file", BY_KEY, NEEDS_GUEST,
           {{"GET", SANDBOX_PATH "/fs", REPLY_BYTES, "application/octet-stream"}}, INPUT_QUERY,
           FIELDS(PATH_FIELD))
 OPERATION(OP_WRITE_FILE, call_write_file, "write_file", BY_KEY, NEEDS_GUEST,
           {{"PUT", SANDBOX_PATH "/fs"}}, INPUT_FILE,
-          FIELDS(PATH_FIELD, {"mode", FIELD_STRING, IN_REQUEST(mode), false, 3, 4},
-                 {"user", FIELD_STRING, IN_REQUEST(user), false, 1, LOGIN_NAME_MAX - 1}))
+          FIELDS(PATH_FIELD, {"mode", FIELD_STRING, IN_REQUEST(mode), false, 3, 4}, USER_FIELD,
+                 SECOND_PATH_FIELD("name", false)))
+OPERATION(OP_READ_TREE, call_read_tree, "read_tree", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/fs/tree", REPLY_BYTES, "application/x-tar"}}, INPUT_QUERY,
+          FIELDS(PATH_FIELD))
+OPERATION(OP_WRITE_TREE, call_write_tree, "write_tree", BY_KEY, NEEDS_GUEST,
+          {{"PUT", SANDBOX_PATH "/fs/tree"}}, INPUT_FILE,
+          FIELDS(PATH_FIELD, USER_FIELD, SECOND_PATH_FIELD("name", false)))
 OPERATION(OP_REMOVE_FILE, call_remove_file, "remove_file", BY_KEY, NEEDS_GUEST,
           {{"DELETE", SANDBOX_PATH "/fs"}}, INPUT_QUERY,
-          FIELDS(PATH_FIELD, {"recursive", FIELD_CHOICE, IN_REQUEST(recursive), .choices = truths}))
+          FIELDS(PATH_FIELD, TRUTH_FIELD("recursive", recursive)))
 OPERATION(OP_STAT, call_stat, "stat", BY_KEY, NEEDS_GUEST,
           {{"GET", SANDBOX_PATH "/fs/stat"}}, INPUT_QUERY, FIELDS(PATH_FIELD))
 OPERATION(OP_LIST_DIRECTORY, call_list_directory, "list_directory", BY_KEY, NEEDS_GUEST,
-          {{"GET", SANDBOX_PATH "/fs/dir", REPLY_LIST, "entries"}}, INPUT_QUERY, FIELDS(PATH_FIELD))
+          {{"GET", SANDBOX_PATH "/fs/dir", REPLY_LIST, "entries"}}, INPUT_QUERY,
+          FIELDS(PATH_FIELD, TRUTH_FIELD("recursive", recursive)))
+OPERATION(OP_MAKE_DIRECTORY, call_make_directory, "make_directory", BY_KEY, NEEDS_GUEST,
+          {{"PUT", SANDBOX_PATH "/fs/dir"}}, INPUT_QUERY, FIELDS(PATH_FIELD, USER_FIELD))
+OPERATION(OP_EXISTS, call_exists, "exists", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/fs/exists"}}, INPUT_QUERY, FIELDS(PATH_FIELD))
+OPERATION(OP_RENAME, call_rename, "rename", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/fs/rename"}}, INPUT_QUERY,
+          FIELDS(PATH_FIELD, SECOND_PATH_FIELD("to", true)))
+OPERATION(OP_WATCH, call_watch, "watch", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/fs/watch", REPLY_EVENTS}}, INPUT_QUERY,
+          FIELDS(PATH_FIELD, TRUTH_FIELD("recursive", recursive)), .ends_with_caller = true)
+
+OPERATION(OP_LIST_PORTS, call_list_ports, "list_ports", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/ports", REPLY_LIST, "ports"}})
+OPERATION(OP_WAIT_PORT, call_wait_port, "wait_port", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/ports/wait"}}, INPUT_JSON, FIELDS(PORT_FIELD(true), TIMEOUT_FIELD),
+          .ends_with_caller = true)
 
 OPERATION(OP_GET_EGRESS, call_get_egress, "get_egress", BY_KEY, NEEDS_AWAKE,
           {{"GET", SANDBOX_PATH "/egress"}})

@@ -8,7 +8,14 @@
 
 /* clang-format off */
 #define TEXT_FIELD(key, required) {#key, FIELD_STRING, IN_REQUEST(key), required, 0, LINK_JSON_MAX}
-#define PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), true, 1, UTF8_ESCAPED_SIZE(PATH_MAX - 1)}
+#define PATH_SIZE UTF8_ESCAPED_SIZE(PATH_MAX - 1)
+#define PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), true, 1, PATH_SIZE}
+#define SECOND_PATH_FIELD(key, required) {key, FIELD_STRING, IN_REQUEST(second_path), required, 1, PATH_SIZE}
+#define USER_FIELD {"user", FIELD_STRING, IN_REQUEST(user), false, 1, LOGIN_NAME_MAX - 1}
+#define PID_FIELD {"pid", FIELD_NUMBER, IN_REQUEST(process.pid), true, 1, INT32_MAX}
+#define TIMEOUT_FIELD {"timeout_seconds", FIELD_SECONDS, IN_REQUEST(timeout_ms), .max = SECONDS_MAX}
+/* A switch in a query string. */
+#define TRUTH_FIELD(key, member) {key, FIELD_CHOICE, IN_REQUEST(member), .choices = truths}
 #define PORT_FIELD(required) {"port", FIELD_NUMBER, IN_REQUEST(port), required, 1, UINT16_MAX}
 /* clang-format on */
 

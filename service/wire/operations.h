@@ -6,8 +6,10 @@
 
 #include "service/wire/request.h"
 
-/* The start of the paths that name a sandbox. In any other path, '*' is the field "name". */
+/* The start of the paths that name a sandbox. Any other '*' is the field "name", or "pid" in the
+ * path of a process. */
 #define SANDBOX_PATH "/v1/sandboxes/*"
+#define PROCESS_PATH SANDBOX_PATH "/processes/*"
 #define ROUTES_MAX 2
 
 enum operation_id {
@@ -50,9 +52,9 @@ enum reply {
     REPLY_RESULT,  /* 200 with the result, or 204 without one */
     REPLY_CREATED, /* 201 with the result */
     REPLY_BYTES,   /* bytes of the content type `detail`; a first item can give their "size" */
-    REPLY_LIST,    /* an object that has the items under the key `detail` */
+    REPLY_LIST,    /* the result, or an empty object, with the items under the key `detail` */
     REPLY_BROWSER, /* the URLs for a browser's tokens */
-    REPLY_OUTPUT,  /* a command's result, with its streams */
+    REPLY_OUTPUT,  /* a command's result, with its streams, and any items under `detail` */
     REPLY_EVENTS,  /* server-sent events */
 };
 
@@ -73,6 +75,7 @@ struct operation {
     int (*check)(struct request *request, struct error *err); /* runs after that; or NULL */
     bool is_passive;       /* it does not restart the sandbox's idle time */
     bool ends_with_caller; /* the work is abandoned when the caller hangs up */
+    bool is_interactive;   /* its body may pause for long, since a person types it */
 };
 
 extern const struct operation operations[OPERATION_COUNT];

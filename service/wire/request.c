@@ -7,10 +7,7 @@
 #include "base/text.h"
 #include "net/policy.h"
 #include "service/wire/link.h"
-
-/* Users write their commands for bash, so use it if the image has it, and otherwise use sh. */
-#define SHELL_CHOICE \
-    "[ -x /bin/bash ] && exec /bin/bash -c \"$0\" \"$@\"; exec /bin/sh -c \"$0\" \"$@\""
+#include "service/wire/utf8.h"
 
 enum {
     DISPOSABLE = 1,
@@ -77,15 +74,23 @@ const struct field fork_fields[] = {
     {0},
 };
 
-const struct field command_fields[] = {
-    {"cmd", FIELD_STRING, IN_COMMAND(line), .max = LINK_JSON_MAX},
+const struct field process_fields[] = {
+    {"cmd", FIELD_STRING, IN_COMMAND(options.line), .max = LINK_JSON_MAX},
     {"argv", FIELD_STRINGS, IN_COMMAND(words), .max = LINK_JSON_MAX},
     {"timeout_seconds", FIELD_SECONDS, IN_COMMAND(options.timeout_ms), .max = SECONDS_MAX},
     {"cwd", FIELD_STRING, IN_COMMAND(options.cwd), .max = PATH_MAX - 1},
     {"user", FIELD_STRING, IN_COMMAND(options.user), .max = NAME_MAX},
     {"env", FIELD_OBJECT, IN_COMMAND(variables)},
-    {"stdin_base64", FIELD_STRING, IN_COMMAND(input), .max = LINK_JSON_MAX},
     {"tty", FIELD_BITS, IN_COMMAND(options.flags), .max = DAYFLY_EXEC_TERMINAL},
+    {"rows", FIELD_NUMBER, IN_COMMAND(rows), false, 1, UINT16_MAX},
+    {"columns", FIELD_NUMBER, IN_COMMAND(columns), false, 1, UINT16_MAX},
+    {0},
+};
+
+const struct field command_fields[] = {
+    {"", FIELD_TABLE, .fields = process_fields},
+    {"stdin_base64", FIELD_STRING, IN_COMMAND(input), .max = LINK_JSON_MAX},
+    {"shell", FIELD_STRING, IN_COMMAND(options.shell), false, 1, KIB},
     {"detach", FIELD_BITS, IN_COMMAND(options.flags), .max = DAYFLY_EXEC_DETACH},
     {0},
 };
@@ -199,28 +204,18 @@ static int decode_input(struct dayfly_exec_options *options, const char *text, s
     return 0;
 }
 
-/* Builds the argv that runs `line` in a shell. A line that is too long for one argument is split
- * into pieces, which the shell joins again. A piece may end inside a UTF-8 character. */
-static json_t *shell_words(const char *line)
+/* A client can name a directory whose bytes are not UTF-8, as a listing has shown it. */
+static int unescape_directory(struct request *request, struct error *err)
 {
-    size_t length = strlen(line);
-    char script[32 + (LINK_JSON_MAX / DAYFLY_ARGUMENT_MAX + 1) * sizeof "${99}"] = "eval \"set --;";
+    struct dayfly_exec_options *options = &request->command.options;
+    char *copy = options->cwd ? strdup(options->cwd) : NULL;
 
-    if (length <= DAYFLY_ARGUMENT_MAX)
-        return json_pack("[ssss]", "/bin/sh", "-c", SHELL_CHOICE, line);
-
-    AUTO_JSON *pieces = json_array();
-    for (size_t done = 0; done < length; done += DAYFLY_ARGUMENT_MAX) {
-        if (json_array_append_new(
-                pieces,
-                json_stringn_nocheck(line + done, MIN(length - done, DAYFLY_ARGUMENT_MAX))) < 0)
-            return NULL;
-        text_append(script, sizeof script, "${%zu}", json_array_size(pieces));
-    }
-    text_append(script, sizeof script, "\"");
-
-    AUTO_JSON *words = json_pack("[sssss]", "/bin/sh", "-c", SHELL_CHOICE, script, "sh");
-    return json_array_extend(words, pieces) < 0 ? NULL : json_incref(words);
+    if (options->cwd && !copy)
+        return error_set(err, ENOMEM, "out of memory");
+    if (copy)
+        utf8_unescape(copy);
+    options->cwd = request->command.directory = copy;
+    return 0;
 }
 
 int request_check_command(struct request *request, struct error *err)
@@ -228,18 +223,25 @@ int request_check_command(struct request *request, struct error *err)
     struct command_request *command = &request->command;
     struct dayfly_exec_options *options = &command->options;
 
-    if (!command->line == (json_array_size(command->words) == 0))
+    if (!options->line == (json_array_size(command->words) == 0))
         return error_set(err, EINVAL, "give either \"cmd\" or \"argv\"");
 
-    json_t *words = command->line ? keep(request, shell_words(command->line)) : command->words;
     json_t *variables = keep(request, json_array());
     TRY(add_pairs(variables, command->variables, "env", err));
+    TRY(unescape_directory(request, err));
     options->size = sizeof *options;
-    options->argv = json_borrow_strings(words);
+    options->rows = (uint16_t)command->rows;
+    options->columns = (uint16_t)command->columns;
+    options->argv = options->line ? NULL : json_borrow_strings(command->words);
     options->env = json_borrow_strings(variables);
-    if (!words || !options->argv || !options->env)
+    if ((!options->line && !options->argv) || !options->env)
         return error_set(err, ENOMEM, "out of memory");
     return decode_input(options, command->input ?: "", err);
+}
+
+int request_check_listing(struct request *request, struct error *err)
+{
+    return add_pairs(keep(request, json_array()), request->listing.metadata, "metadata", err);
 }
 
 int request_check_run(struct request *request, struct error *err)
@@ -291,7 +293,8 @@ void request_free(struct request *request)
                             egress->remove_deny,
                             command->argv,
                             command->env,
-                            command->input};
+                            command->input,
+                            request->command.directory};
 
     for (size_t i = 0; i < ARRAY_LEN(arrays); i++)
         free((void *)arrays[i]);

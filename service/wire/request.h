@@ -25,8 +25,23 @@ struct command_request {
     struct dayfly_exec_options options; /* without its callbacks */
 
     /* These fields are read first, and the request's check converts them into the options above. */
-    const char *line, *input;
+    const char *input;
     json_t *words, *variables;
+    uint64_t rows, columns;
+    char *directory; /* holds the options' `cwd` */
+};
+
+struct process_call_request {
+    uint64_t pid, offset;
+    const char *signal;
+    unsigned closes; /* odd for true */
+};
+
+struct listing_request {
+    json_t *metadata;
+    const char *after;
+    uint64_t limit;
+    unsigned of_all_keys; /* odd for true */
 };
 
 /* The request to build a key's own template. Its size is read into the create's options. */
@@ -49,10 +64,13 @@ struct request {
     struct create_request create;
     struct command_request command;
     struct build_request build;
-    const char *name, *recipe, *sandbox_id, *follow;
-    const char *path, *mode, *user;
-    unsigned recursive; /* odd for true */
-    uint64_t port, ttl_seconds, wake_flags;
+    struct process_call_request process;
+    struct listing_request listing;
+    const char *name, *recipe, *sandbox_id, *code;
+    const char *path, *second_path, *mode, *user;
+    unsigned recursive, follow; /* odd for true */
+    unsigned language;
+    uint64_t port, ttl_seconds, timeout_ms, wake_flags;
     /* `shown` is a token or a sandbox id. `kind` names the token's operation, or is NULL for an
      * id. */
     const char *kind, *shown;
@@ -63,13 +81,14 @@ struct request {
 #define IN_REQUEST(member) offsetof(struct request, member)
 
 extern const struct field create_fields[], fork_fields[], lifetime_fields[], egress_fields[],
-    command_fields[], image_fields[];
+    process_fields[], command_fields[], image_fields[];
 
 /* Each of these functions checks the fields that were read, and fills in the library's options. */
 int request_check_create(struct request *request, struct error *err);
 int request_check_fork(struct request *request, struct error *err);
 int request_check_lifetime(struct request *request, struct error *err);
 int request_check_command(struct request *request, struct error *err);
+int request_check_listing(struct request *request, struct error *err);
 int request_check_run(struct request *request, struct error *err);
 int request_check_image(struct request *request, struct error *err);
 

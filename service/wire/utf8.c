@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/macros.h"
+#include "base/text.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
@@ -49,6 +49,22 @@ json_t *utf8_from_bytes(const char *data, size_t size, bool *exact)
         at += MAX(length, 1);
     }
     return json_stringn(repaired, (size_t)(out - repaired));
+}
+
+bool utf8_add_bytes(json_t *object, const char *key, const char *exact_key, const char *data,
+                    size_t size)
+{
+    bool exact;
+
+    if (json_object_set_new(object, key, utf8_from_bytes(data, size, &exact)) < 0)
+        return false;
+    if (exact)
+        return true;
+
+    AUTO_FREE char *text = malloc(BASE64_SIZE(size));
+    if (text)
+        text_base64(text, data, size);
+    return json_object_set_new(object, exact_key, json_string_nocheck(text)) == 0;
 }
 
 json_t *utf8_string(const char *text)

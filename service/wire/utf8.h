@@ -9,6 +9,11 @@
 json_t *utf8_from_bytes(const char *data, size_t size, bool *exact);
 json_t *utf8_string(const char *text);
 
+/* Adds the bytes to the object as text, and also in base64 under `exact_key` if they are not valid
+ * UTF-8. Returns false if there is no memory. */
+bool utf8_add_bytes(json_t *object, const char *key, const char *exact_key, const char *data,
+                    size_t size);
+
 /* A file's name may be any bytes, and a client must be able to send back the name that it was
  * given. So in a name or a path, a byte that is not UTF-8 stands as the private-use character
  * U+10FE00 plus that byte. A name that has such a character itself gets each byte of it escaped. */

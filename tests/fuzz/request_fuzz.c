@@ -52,7 +52,7 @@ static void read_for(const struct operation *operation, json_t *body)
     if (request.create.options.size)
         check_create(&request.create);
     if (operation->id == OP_EXEC || operation->id == OP_RUN)
-        MUST(request.command.options.argv[0]);
+        MUST(request.command.options.line || request.command.options.argv[0]);
 }
 
 void fuzz_one(struct input input)
