@@ -1,6 +1,7 @@
 import socket
 
 import pytest
+from dayfly import Client, Sandbox
 
 from api import Api
 from harness import Service
@@ -39,3 +40,16 @@ def api(service):
 def shared_box(api):
     with api.create() as box:
         yield box
+
+
+@pytest.fixture(scope="module")
+def client(service):
+    """The Python SDK's client."""
+    with Client(service.url, service.key) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def box(client):
+    with Sandbox.create(client=client) as made:
+        yield made

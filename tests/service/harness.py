@@ -15,7 +15,10 @@ import httpx
 CHECKOUT = Path(__file__).resolve().parents[2]
 # The network namespace is the tests' own, so the default port is free.
 PORT = 7878
+# PandaStack's clients ask for "code-interpreter" by default, so the real one needs another name.
+CELLS = "cells"
 ALIASES = ["--alias", "ubuntu-24.04=base", "--alias", "code-interpreter=base"]
+ALIASES += ["--alias", f"{CELLS}=code-interpreter"]
 # No test measures time. These only turn a hang into a failure.
 TIMEOUT = 120
 BAKE_TIMEOUT = 900

@@ -53,12 +53,20 @@ async function lifecycle(box) {
   }
 }
 
+async function portsAndLogs(box) {
+  assert.deepEqual(await box.previewUrls(), {});
+  await box.exec("echo mark >/dev/console");
+  for await (const line of box.logs({ follow: true })) {
+    if (line === "mark") return;
+  }
+  assert.fail("the log ended without the line");
+}
+
 async function refusals(box) {
   for (const extra of ["apps", "functions", "databases", "volumes"]) {
     const namesIt = (error) => error instanceof ServerError && error.message.includes(extra);
     await assert.rejects(client[extra].list(), namesIt);
   }
-  await assert.rejects(box.createCodeContext(), /repl/i);
   await assert.rejects(Sandbox.list({ apiKey: "wrong" }), AuthError);
 }
 
@@ -66,7 +74,7 @@ async function main() {
   const box = await Sandbox.create({ ttlSeconds: 900, metadata: { job: "43" } });
   assert.equal((await Sandbox.get(box.id)).info.metadata.job, "43");
   assert.ok((await Sandbox.list()).some((one) => one.id === box.id));
-  for (const part of [commands, files, copies, lifecycle, refusals]) await part(box);
+  for (const part of [commands, files, copies, lifecycle, portsAndLogs, refusals]) await part(box);
   await box.kill();
   await assert.rejects(statusOf(box), NotFoundError);
   console.log("done");

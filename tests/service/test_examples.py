@@ -66,3 +66,25 @@ def test_best_of_n_picks_the_shortest_diff_that_passes(example):
     attempts = ["seq 42 >answer", "echo 7 >answer", "echo 42 >>answer"]
     done = example("best_of_n", "http://web.test/repo.git", "agent", "grep -x 42 answer", *attempts)
     assert done.stdout.endswith("+++ b/answer\n@@ -0,0 +1 @@\n+42\n")
+
+
+def test_the_coding_agent_has_all_its_tools(example, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/page").write_text("old\n")
+    calls = [
+        {"tool": "bash", "command": "cd src"},
+        {"tool": "edit", "path": "src/page", "old": "old", "new": "new"},
+        {"tool": "write", "path": "src/more", "data": "more\n"},
+        {"tool": "bash", "command": "cat page more"},
+        {"tool": "list"},
+        {"tool": "read", "path": "absent"},
+        {"tool": "start", "command": "python3 -m http.server 8000"},
+        {"tool": "preview", "port": 8000},
+        {"tool": "output", "pid": 1},
+    ]
+    done = example("coding_agent", tmp_path, "base", input="\n".join(map(json.dumps, calls)))
+    *_, shown, listed, absent, pid, url, unknown = map(json.loads, done.stdout.splitlines())
+    assert r"stdout='new\nmore\n'" in shown and "'src/more'" in listed
+    assert "No such file" in absent and "no started process" in unknown
+    assert pid.isdecimal() and url.startswith("http://8000-")
+    assert (EXAMPLES / "coding_agent.py").read_text().count("\n") < 40

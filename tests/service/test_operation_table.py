@@ -76,10 +76,8 @@ def test_access_and_status_agree(table, route):
 def test_the_fields_agree(table, route):
     entry, described = table[route], DESCRIBED[route]
     fields = fields_of_table(entry["fields"])
-    if "*" in route[1] and not route[1].startswith("/v1/sandboxes/"):
-        fields.pop("name", None)  # it is a part of the path
-    if route[1].endswith("/logs"):
-        del fields["follow"]  # it is read only in order to refuse it
+    if "*" in route[1].removeprefix("/v1/sandboxes/*"):
+        del fields["pid" if "/processes/" in route[1] else "name"]  # it is a part of the path
 
     content = described.get("requestBody", {}).get("content", {})
     body = fields_of_schema(content.get("application/json", {}).get("schema", {}))

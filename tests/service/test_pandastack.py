@@ -90,14 +90,21 @@ def test_python_pauses_and_hibernates(box):
     assert box.refresh().status == "running"
 
 
+def test_python_finds_ports_and_follows_logs(box):
+    box.exec(
+        "python3 -m http.server 8000 &>/dev/null &"
+        "until curl -s localhost:8000; do sleep 0.1; done; echo mark >/dev/console"
+    )
+    assert list(box.preview_urls()) == [8000]
+    assert "mark" in box.logs(follow=True)
+
+
 def test_python_is_told_that_its_extras_are_not_offered(box, api):
     client = pandastack.Client()
     for extra in ("apps", "functions", "databases", "volumes"):
         assert api.get(f"/v1/{extra}").status_code == 501
         with pytest.raises(ServerError, match=extra):
             getattr(client, extra).list()
-    with pytest.raises(ServerError, match=r"(?i)repl"):
-        box.create_code_context()
     with pytest.raises(ServerError, match="volumes"):
         pandastack.Sandbox.create(volumes=[{"name": "data"}])
 

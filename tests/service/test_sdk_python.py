@@ -11,12 +11,6 @@ from harness import TIMEOUT
 
 
 @pytest.fixture(scope="module")
-def client(service):
-    with Client(service.url, service.key) as made:
-        yield made
-
-
-@pytest.fixture(scope="module")
 def box(client):
     with Sandbox.create(client=client, allow=["web.test"], metadata={"job": "sdk"}) as made:
         yield made

@@ -11,7 +11,6 @@ from urllib.parse import quote, urlencode
 
 from .errors import InvalidRequestError, TransportError
 from .models import Model
-from .options import ExecOptions
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
@@ -79,7 +78,7 @@ def query(**values: object) -> str:
     return f"?{urlencode(given, quote_via=quote, errors='surrogateescape')}" if given else ""
 
 
-def command_json(command: str | Sequence[str], options: ExecOptions) -> dict[str, object]:
+def command_json(command: str | Sequence[str], options: Mapping[str, Any]) -> dict[str, object]:
     body: dict[str, object] = {"cmd": command} if isinstance(command, str) else {"argv": [*command]}
     body |= {name: value for name, value in options.items() if name != "stdin"}
     if (stdin := options.get("stdin")) is not None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from ._trees import PIECE_BYTES
 from .errors import InvalidRequestError
-from .filesystem import PIECE_BYTES
 
 
 def _pack(folder: Path) -> Iterator[bytes]:

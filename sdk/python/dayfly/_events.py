@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from . import errors
 from ._calls import parse
+from .models import Exit, Output
 
 T = TypeVar("T")
 
@@ -48,3 +50,13 @@ class Events(Generic[T]):
             self._needs_exit = False
         if name in self._readers:
             yield self._readers[name](body)
+
+
+def command_events() -> Events[Output | Exit]:
+    return Events(
+        {
+            "stdout": partial(Output.from_event, "stdout"),
+            "stderr": partial(Output.from_event, "stderr"),
+            "exit": Exit.from_json,
+        }
+    )

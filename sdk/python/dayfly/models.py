@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from base64 import b64decode
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 M = TypeVar("M", bound="Model")
+C = TypeVar("C", bound="CellEnd")
 
 
 def _exact(text: str, base64: str | None) -> bytes:
@@ -66,6 +68,8 @@ class SandboxInfo(Model):
     console: str | None = None
     """The console's last lines. Only the record of a sandbox that has ended has them."""
     signed_previews: SignedPreviews | None = None
+    key: str | None = None
+    """The id of the API key that owns the sandbox."""
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> SandboxInfo:
@@ -123,6 +127,121 @@ class Result(Exit):
             for stream in ("stdout", "stderr")
         }
         return super().from_json(body | exact)
+
+
+@dataclass(frozen=True)
+class ProcessOutput(Output):
+    """A piece of a started process's output."""
+
+    offset: int
+    """The offset after this piece, from which a later read can resume."""
+    dropped: int
+    """How many bytes just before this piece the guest no longer had."""
+
+
+@dataclass(frozen=True)
+class ProcessInfo(Model):
+    """Describes a started process. `exit_code` is None while it is running."""
+
+    pid: int
+    command: str
+    running: bool
+    tty: bool
+    exit_code: int | None
+    timed_out: bool
+    out_of_memory: bool
+    started_at: str
+    duration_ms: int
+    cpu_ms: int
+    output_start: int
+    output_end: int
+
+
+@dataclass(frozen=True)
+class Listener(Model):
+    port: int
+    address: str
+
+
+@dataclass(frozen=True)
+class CellResult(Model):
+    """The value of a cell's last expression, or something that the cell has displayed."""
+
+    is_value: bool
+    data: dict[str, str] = field(repr=False)
+    """The result in each of its MIME types. A picture is in base64."""
+
+    @property
+    def text(self) -> str | None:
+        return self.data.get("text/plain")
+
+    @property
+    def html(self) -> str | None:
+        return self.data.get("text/html")
+
+    @property
+    def png(self) -> bytes | None:
+        return b64decode(self.data["image/png"]) if "image/png" in self.data else None
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.data.get("application/json", "null"))
+
+    def __repr__(self) -> str:
+        return f"<CellResult {self.text!r} as {', '.join(self.data)}>"
+
+
+@dataclass(frozen=True)
+class CellException(Model):
+    name: str
+    value: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class CellEnd(Model):
+    """Says how a cell has ended."""
+
+    exception: CellException | None
+    timed_out: bool
+    restarted: bool
+    """True if the kernel died or had to be killed, so that the context has lost its variables."""
+    execution_count: int
+    duration_ms: int
+
+    @classmethod
+    def from_json(cls: type[C], body: dict[str, Any]) -> C:
+        exception = body["exception"] and CellException.from_json(body["exception"])
+        return super().from_json(body | {"exception": exception})
+
+
+@dataclass(frozen=True)
+class Execution(CellEnd):
+    """All that a cell has written and shown, and how it has ended."""
+
+    stdout: str
+    stderr: str
+    results: list[CellResult]
+    truncated: bool
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Execution:
+        results = [CellResult.from_json(result) for result in body["results"]]
+        return super().from_json(body | {"results": results})
+
+    @property
+    def text(self) -> str | None:
+        """The value of the cell's last expression, as text."""
+        return next((result.text for result in self.results if result.is_value), None)
+
+
+@dataclass(frozen=True)
+class Change(Model):
+    """A change in a watched directory. `path` starts at that directory, which is "." itself."""
+
+    kind: Literal["started", "created", "modified", "removed", "overflow"]
+    path: str
+    is_dir: bool
 
 
 @dataclass(frozen=True)

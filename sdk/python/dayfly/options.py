@@ -46,11 +46,35 @@ class BuildOptions(TypedDict, total=False):
     disk_mb: int | None
 
 
-class ExecOptions(TypedDict, total=False):
+class CommandOptions(TypedDict, total=False):
     timeout_seconds: float | None
     cwd: str | None
-    user: str | None
     env: Mapping[str, str] | None
-    stdin: str | bytes | None
     tty: bool | None
+    rows: int | None
+    columns: int | None
+
+
+class StartOptions(CommandOptions, total=False):
+    user: str | None
+
+
+class RunOptions(CommandOptions, total=False):
+    stdin: str | bytes | None
+
+
+class ExecOptions(RunOptions, total=False):
+    user: str | None
     detach: bool | None
+
+
+class CellOptions(TypedDict, total=False):
+    context: str | None
+    timeout_seconds: float | None
+
+
+class ListOptions(TypedDict, total=False):
+    metadata: Mapping[str, str] | None
+    limit: int | None
+    after: str | None
+    all: bool | None

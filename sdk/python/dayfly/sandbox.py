@@ -7,26 +7,44 @@ blocking or an async object of its own kind.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from ._calls import Call, Request, Stream, command_json, many, nothing, one, segment, text
+from ._calls import Call, Request, Stream, many, nothing, one, parse, query, segment, text
 from ._events import Events
-from ._methods import IO, Resource, calls, streams
+from ._guest import Guest
+from ._methods import IO, calls, streams
 from ._previews import sign
 from ._transport import Async, Blocking
 from .client import TEMPLATE_WAIT_SECONDS, AsyncClient, Client
 from .errors import NotFoundError
 from .filesystem import AsyncFilesystem, Filesystem
-from .models import Browser, Egress, EgressEvent, Exit, Output, Result, SandboxInfo, Snapshot
-from .options import CreateOptions, EgressOptions, ExecOptions, ForkOptions
+from .models import Browser, Egress, EgressEvent, SandboxInfo, Snapshot
+from .options import CreateOptions, EgressOptions, ForkOptions, ListOptions, StartOptions
+from .processes import AsyncProcess, AsyncShell, Process, Shell
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_LIST = Call(Request("GET", "/v1/sandboxes"), many(SandboxInfo, "items"))
+T = TypeVar("T")
+
+
+class Page(list[T]):
+    """A list of sandboxes. If `next` is not None, pass it as `after` to get those that follow."""
+
+    def __init__(self, items: Iterable[T], next: str | None) -> None:
+        super().__init__(items)
+        self.next = next
+
+
+def _list(options: ListOptions, make: Callable[[SandboxInfo], T]) -> Call[Page[T]]:
+    def read(body: bytes) -> Page[T]:
+        page = parse(body)
+        return Page(map(make, map(SandboxInfo.from_json, page["items"])), page.get("next"))
+
+    return Call(Request("GET", "/v1/sandboxes" + query(**options)), read)
 
 
 def _route(id: str) -> str:
@@ -41,7 +59,7 @@ def _get(id: str) -> Call[SandboxInfo]:
     return Call(Request("GET", _route(id)), one(SandboxInfo))
 
 
-class _Sandbox(Resource[IO]):
+class _Sandbox(Guest[IO]):
     info: SandboxInfo
     """The sandbox's details, as they were when this object was made.
 
@@ -49,7 +67,7 @@ class _Sandbox(Resource[IO]):
     """
 
     def __init__(self, transport: IO, info: SandboxInfo) -> None:
-        super().__init__(transport)
+        super().__init__(transport, _route(info.id))
         self.info = info
 
     @property
@@ -59,9 +77,6 @@ class _Sandbox(Resource[IO]):
     def __repr__(self) -> str:
         # The full id gives access to the sandbox's ports, so only its start may appear in logs.
         return f"<{type(self).__name__} {self.id[:8]} of {self.info.template}>"
-
-    def _request(self, method: str, path: str, json: Mapping[str, object] | None = None) -> Request:
-        return Request(method, _route(self.id) + path, json)
 
     def _keep(self, body: bytes) -> SandboxInfo:
         self.info = one(SandboxInfo)(body)
@@ -89,30 +104,6 @@ class _Sandbox(Resource[IO]):
     def revoke_previews(self, port: int | None = None) -> Call[SandboxInfo]:
         """Revokes the URLs that `preview_url` has made for `port`, or by default for all ports."""
         return Call(self._request("POST", "/previews/revoke", {"port": port}), self._keep)
-
-    @calls
-    def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> Call[Result]:
-        """Runs a command, and returns its result. It does not raise if the command fails.
-
-        A string is run by a shell. A list is run directly, as a program and its arguments.
-        """
-        return Call(self._request("POST", "/exec", command_json(command, options)), one(Result))
-
-    @streams
-    def exec_stream(
-        self, command: str | Sequence[str], **options: Unpack[ExecOptions]
-    ) -> Stream[Output | Exit]:
-        """Runs a command, and yields its output as it arrives, followed by one Exit.
-
-        Closing the generator ends the command.
-        """
-        readers: dict[str, Callable[..., Output | Exit]] = {
-            "stdout": partial(Output.from_event, "stdout"),
-            "stderr": partial(Output.from_event, "stderr"),
-            "exit": Exit.from_json,
-        }
-        request = self._request("POST", "/exec/stream", command_json(command, options))
-        return Stream(request, Events(readers).feed)
 
     @calls
     def refresh(self) -> Call[SandboxInfo]:
@@ -172,6 +163,12 @@ class _Sandbox(Resource[IO]):
         """Returns the last part of the guest's console output and of the VMM's log."""
         return Call(self._request("GET", "/logs"), text)
 
+    @streams
+    def follow_logs(self) -> Stream[str]:
+        """Yields the lines of that log, and then each new one, until the sandbox stops."""
+        events = Events({"item": lambda item: str(item["line"])}, needs_exit=False)
+        return Stream(self._request("GET", "/logs/stream"), events.feed)
+
     @calls
     def egress(self) -> Call[Egress]:
         return Call(self._request("GET", "/egress"), one(Egress))
@@ -225,9 +222,22 @@ class Sandbox(_Sandbox[Blocking]):
         return cls(transport, transport.call(_get(id)))
 
     @classmethod
-    def list(cls, *, client: Client | None = None) -> builtins.list[Sandbox]:
+    def list(cls, *, client: Client | None = None, **options: Unpack[ListOptions]) -> Page[Sandbox]:
+        """Lists the key's sandboxes that have all of `metadata`, oldest first."""
         transport = cls._connect(client)
-        return [cls(transport, info) for info in transport.call(_LIST)]
+        return transport.call(_list(options, lambda info: cls(transport, info)))
+
+    def start(self, command: str | Sequence[str], **options: Unpack[StartOptions]) -> Process:
+        """Starts a command, and leaves it running. The guest keeps its output and exit status."""
+        return self.process(self._transport.call(self._start(command, options)).pid)
+
+    def process(self, pid: int) -> Process:
+        """Returns a handle to a process that any client has started. It makes no request."""
+        return Process(self._transport, self._route, pid)
+
+    def shell(self, name: str | None = None, *, user: str | None = None) -> Shell:
+        """Returns the shell of that name, or else a new one. It makes no request."""
+        return Shell(self._transport, self._route, name or secrets.token_hex(8), user)
 
     def fork(self, **options: Unpack[ForkOptions]) -> Sandbox:
         """Makes a live copy of this sandbox. The copy keeps running when this sandbox ends."""
@@ -243,7 +253,7 @@ class Sandbox(_Sandbox[Blocking]):
 
     @property
     def filesystem(self) -> Filesystem:
-        return Filesystem(self._transport, _route(self.id))
+        return Filesystem(self._transport, self._route)
 
     @property
     def browser(self) -> Browser:
@@ -298,9 +308,22 @@ class AsyncSandbox(_Sandbox[Async]):
         return cls(transport, await transport.call(_get(id)))
 
     @classmethod
-    async def list(cls, *, client: AsyncClient | None = None) -> builtins.list[AsyncSandbox]:
+    async def list(
+        cls, *, client: AsyncClient | None = None, **options: Unpack[ListOptions]
+    ) -> Page[AsyncSandbox]:
         transport = cls._connect(client)
-        return [cls(transport, info) for info in await transport.call(_LIST)]
+        return await transport.call(_list(options, lambda info: cls(transport, info)))
+
+    async def start(
+        self, command: str | Sequence[str], **options: Unpack[StartOptions]
+    ) -> AsyncProcess:
+        return self.process((await self._transport.call(self._start(command, options))).pid)
+
+    def process(self, pid: int) -> AsyncProcess:
+        return AsyncProcess(self._transport, self._route, pid)
+
+    def shell(self, name: str | None = None, *, user: str | None = None) -> AsyncShell:
+        return AsyncShell(self._transport, self._route, name or secrets.token_hex(8), user)
 
     async def fork(self, **options: Unpack[ForkOptions]) -> AsyncSandbox:
         return type(self)(self._transport, await self._transport.call(self._fork(options)))
@@ -313,7 +336,7 @@ class AsyncSandbox(_Sandbox[Async]):
 
     @property
     def filesystem(self) -> AsyncFilesystem:
-        return AsyncFilesystem(self._transport, _route(self.id))
+        return AsyncFilesystem(self._transport, self._route)
 
     @property
     def browser(self) -> AsyncBrowser:

@@ -1,6 +1,6 @@
-import { pack } from "./context.js";
 import { readEvents } from "./events.js";
 import { Transport } from "./transport.js";
+import { pack } from "./trees.js";
 import type {
   Abortable,
   BuildOptions,

@@ -1,7 +1,8 @@
 // Reads server-sent events.
 
 import { errorFromJson, TransportError } from "./errors.js";
-import { decode } from "./wire.js";
+import type { ExecEvent, Exit, Output } from "./types.js";
+import { decode, exactBytes } from "./wire.js";
 
 async function* lines(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
   const decoder = new TextDecoder();
@@ -34,4 +35,25 @@ export async function* readEvents(
     }
   }
   if (needsExit) throw new TransportError("the stream ended before its exit event");
+}
+
+export function toOutput(type: Output["type"], body: unknown): Output {
+  const { chunk, base64 } = body as { chunk: string; base64?: string };
+  return { type, text: chunk, data: exactBytes(chunk, base64) };
+}
+
+export async function* readExecEvents(
+  pieces: AsyncIterable<Uint8Array>,
+): AsyncGenerator<ExecEvent> {
+  for await (const { name, body } of readEvents(pieces)) {
+    if (name === "stdout" || name === "stderr") yield toOutput(name, body);
+    if (name === "exit") yield { type: name, ...(body as Exit) };
+  }
+}
+
+/** Yields the body of each "item" event, from a stream that has no "exit" event. */
+export async function* readItems<T>(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<T> {
+  for await (const { name, body } of readEvents(pieces, { needsExit: false })) {
+    if (name === "item") yield body as T;
+  }
 }

@@ -1,12 +1,18 @@
+import { randomBytes } from "node:crypto";
+
+import { type ExecutionJson, readCellEvents, toExecution } from "./cells.js";
 import { Client } from "./client.js";
 import { NotFoundError } from "./errors.js";
-import { readEvents } from "./events.js";
+import { readExecEvents, readItems } from "./events.js";
 import { Filesystem } from "./filesystem.js";
 import { signPreview } from "./previews.js";
+import { Process, Shell } from "./processes.js";
 import type { Transport } from "./transport.js";
 import type {
   Abortable,
   Browser,
+  CellEvent,
+  CellOptions,
   Command,
   CreateOptions,
   Egress,
@@ -14,16 +20,21 @@ import type {
   EgressOptions,
   ExecEvent,
   ExecOptions,
-  Exit,
+  Execution,
   ForkOptions,
+  Listener,
+  ListOptions,
+  Page,
   PreviewOptions,
+  ProcessInfo,
   Result,
   SandboxInfo,
   Snapshot,
+  StartOptions,
   Via,
   Waiting,
 } from "./types.js";
-import { commandJson, exactBytes, segment, toResult } from "./wire.js";
+import { commandJson, query, segment, toResult } from "./wire.js";
 
 const SANDBOXES = "/v1/sandboxes";
 
@@ -66,9 +77,13 @@ export class Sandbox {
     return new Sandbox(client.transport, info);
   }
 
-  static async list({ client = new Client() }: Via = {}): Promise<Sandbox[]> {
-    const { items } = await client.transport.json<{ items: SandboxInfo[] }>("GET", SANDBOXES);
-    return items.map((info) => new Sandbox(client.transport, info));
+  /** Lists the key's sandboxes, oldest first. */
+  static async list(options: ListOptions = {}): Promise<Page<Sandbox>> {
+    const { client: { transport } = new Client(), ...filter } = options;
+    const route = [SANDBOXES, query(filter)].filter(Boolean).join("?");
+    const { items, ...rest } = await transport.json<{ items: SandboxInfo[] }>("GET", route);
+    const sandboxes = items.map((info) => new Sandbox(transport, info));
+    return Object.assign(sandboxes, rest);
   }
 
   #json<T>(method: string, path: string, json?: object, signal?: AbortSignal): Promise<T> {
@@ -91,15 +106,79 @@ export class Sandbox {
    */
   async *execStream(command: Command, options: ExecOptions = {}): AsyncGenerator<ExecEvent> {
     const request = { json: commandJson(command, options), signal: options.signal };
-    const pieces = this.#transport.stream("POST", `${this.#route}/exec/stream`, request);
-    for await (const { name, body } of readEvents(pieces)) {
-      if (name === "stdout" || name === "stderr") {
-        const { chunk, base64 } = body as { chunk: string; base64?: string };
-        yield { type: name, text: chunk, data: exactBytes(chunk, base64) };
-      } else if (name === "exit") {
-        yield { type: name, ...(body as Exit) };
-      }
-    }
+    yield* readExecEvents(this.#transport.stream("POST", `${this.#route}/exec/stream`, request));
+  }
+
+  /** Starts a command, and leaves it running. The guest keeps its output and exit status. */
+  async start(command: Command, options: StartOptions = {}): Promise<Process> {
+    const json = commandJson(command, options);
+    return this.process((await this.#json<ProcessInfo>("POST", "/processes", json)).pid);
+  }
+
+  /** Returns a handle to a process that any client has started. It makes no request. */
+  process(pid: number): Process {
+    return new Process(this.#transport, this.#route, pid);
+  }
+
+  /** Lists the processes that were started, oldest first, with those that have ended. */
+  async processes(): Promise<ProcessInfo[]> {
+    return (await this.#json<{ items: ProcessInfo[] }>("GET", "/processes")).items;
+  }
+
+  /** Returns the shell of that name, or else a new one. It makes no request. */
+  shell(name = randomBytes(8).toString("hex"), { user }: { user?: string } = {}): Shell {
+    return new Shell(this.#transport, this.#route, name, user);
+  }
+
+  /** Lists the TCP sockets on which the guest listens. */
+  async ports(): Promise<Listener[]> {
+    return (await this.#json<{ ports: Listener[] }>("GET", "/ports")).ports;
+  }
+
+  /**
+   * Returns the port once the guest listens on it. It throws ConflictError after the timeout, which
+   * is 60 seconds by default.
+   */
+  async waitForPort(
+    port: number,
+    { timeoutSeconds, signal }: { timeoutSeconds?: number } & Abortable = {},
+  ): Promise<number> {
+    const request = { json: { port, timeoutSeconds }, signal };
+    await this.#transport.bytes("POST", `${this.#route}/ports/wait`, request);
+    return port;
+  }
+
+  /**
+   * Runs Python code in a sandbox of the template "code-interpreter". Its variables last until the
+   * next call. It does not throw if the code does.
+   */
+  async runCode(code: string, { signal, ...options }: CellOptions = {}): Promise<Execution> {
+    const json = { code, ...options };
+    return toExecution(await this.#json<ExecutionJson>("POST", "/code", json, signal));
+  }
+
+  /**
+   * Runs code, and yields its output and results as they arrive, followed by one "end" event.
+   * Leaving the loop early interrupts the code.
+   */
+  runCodeStream(code: string, { signal, ...options }: CellOptions = {}): AsyncGenerator<CellEvent> {
+    const request = { json: { code, ...options }, signal };
+    return readCellEvents(this.#transport.stream("POST", `${this.#route}/code/stream`, request));
+  }
+
+  /** Raises KeyboardInterrupt in the code that is running in the context. */
+  async interrupt(context = "default"): Promise<void> {
+    await this.#send("POST", `/contexts/${segment(context)}/interrupt`);
+  }
+
+  async contexts(): Promise<string[]> {
+    const { items } = await this.#json<{ items: { name: string }[] }>("GET", "/contexts");
+    return items.map((item) => item.name);
+  }
+
+  /** Ends a context, with all its variables. Its name can then be used afresh. */
+  async removeContext(context = "default"): Promise<void> {
+    await this.#send("DELETE", `/contexts/${segment(context)}`);
   }
 
   /** Makes a live copy of this sandbox. The copy keeps running when this sandbox ends. */
@@ -175,6 +254,12 @@ export class Sandbox {
     return this.#transport.text("GET", `${this.#route}/logs`);
   }
 
+  /** Yields the lines of that log, and then each new one, until the sandbox stops. */
+  async *followLogs({ signal }: Abortable = {}): AsyncGenerator<string> {
+    const pieces = this.#transport.stream("GET", `${this.#route}/logs/stream`, { signal });
+    for await (const { line } of readItems<{ line: string }>(pieces)) yield line;
+  }
+
   egress(): Promise<Egress> {
     return this.#json("GET", "/egress");
   }
@@ -193,11 +278,8 @@ export class Sandbox {
   }
 
   /** Yields the events of the egress log as they happen, until the sandbox ends. */
-  async *followEgressLog({ signal }: Abortable = {}): AsyncGenerator<EgressEvent> {
-    const pieces = this.#transport.stream("GET", `${this.#route}/egress/log/stream`, { signal });
-    for await (const { name, body } of readEvents(pieces, { needsExit: false })) {
-      if (name === "item") yield body as EgressEvent;
-    }
+  followEgressLog({ signal }: Abortable = {}): AsyncGenerator<EgressEvent> {
+    return readItems(this.#transport.stream("GET", `${this.#route}/egress/log/stream`, { signal }));
   }
 
   /**

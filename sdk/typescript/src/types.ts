@@ -80,16 +80,42 @@ export interface BuildOptions extends Size, Abortable {
 /** A string is run by a shell. An array is run directly, as a program and its arguments. */
 export type Command = string | readonly string[];
 
-/** Options for a command. Aborting `signal` ends the command and every process that it started. */
-export interface ExecOptions extends Abortable {
+export interface StartOptions {
   timeoutSeconds?: number;
   cwd?: string;
   user?: string;
   env?: Record<string, string>;
-  stdin?: string | Uint8Array;
   tty?: boolean;
+  rows?: number;
+  columns?: number;
+}
+
+/** Options for a command. Aborting `signal` ends the command and every process that it started. */
+export interface ExecOptions extends StartOptions, Abortable {
+  stdin?: string | Uint8Array;
   detach?: boolean;
 }
+
+export type ShellOptions = Omit<ExecOptions, "user" | "detach">;
+
+/** Options for a code cell. Aborting `signal` interrupts the code. */
+export interface CellOptions extends Abortable {
+  context?: string;
+  timeoutSeconds?: number;
+}
+
+export interface ListOptions extends Via {
+  /** Lists only the sandboxes that have all of these. */
+  metadata?: Record<string, string>;
+  limit?: number;
+  /** The `next` of an earlier page. */
+  after?: string;
+  /** Lists the sandboxes of every key. It needs an admin key. */
+  all?: boolean;
+}
+
+/** A list of sandboxes. If it has `next`, pass that as `after` to get those that follow. */
+export type Page<T> = T[] & { next?: string };
 
 export interface RunOptions extends ExecOptions, Waiting {
   sandbox?: CreateOptions;
@@ -123,6 +149,8 @@ export interface PreviewOptions {
 
 export interface SandboxInfo {
   id: string;
+  /** The id of the API key that owns the sandbox. */
+  key: string;
   template: string;
   status:
     | "running"
@@ -177,9 +205,85 @@ export interface Result extends Exit {
   truncated: boolean;
 }
 
-export type ExecEvent =
-  | { type: "stdout" | "stderr"; text: string; data: Uint8Array }
-  | ({ type: "exit" } & Exit);
+export interface Output {
+  type: "stdout" | "stderr";
+  text: string;
+  data: Uint8Array;
+}
+
+export type ExecEvent = Output | ({ type: "exit" } & Exit);
+
+export interface ProcessInfo {
+  pid: number;
+  command: string;
+  running: boolean;
+  tty: boolean;
+  /** It is null while the process is running. */
+  exitCode: number | null;
+  timedOut: boolean;
+  outOfMemory: boolean;
+  startedAt: string;
+  durationMs: number;
+  cpuMs: number;
+  outputStart: number;
+  outputEnd: number;
+}
+
+export interface ProcessOutput {
+  stream: "stdout" | "stderr";
+  text: string;
+  data: Uint8Array;
+  /** The offset after this piece, from which a later read can resume. */
+  offset: number;
+  /** How many bytes just before this piece the guest no longer had. */
+  dropped: number;
+}
+
+export interface Listener {
+  port: number;
+  address: string;
+}
+
+/** The value of a cell's last expression, or something that the cell has displayed. */
+export interface CellResult {
+  isValue: boolean;
+  /** The result in each of its MIME types. A picture is in base64. */
+  data: Record<string, string>;
+  text?: string;
+  html?: string;
+  png?: Uint8Array;
+  readonly json?: unknown;
+}
+
+export interface CellEnd {
+  exception: { name: string; value: string; traceback: string } | null;
+  timedOut: boolean;
+  /** True if the kernel died or had to be killed, so that the context has lost its variables. */
+  restarted: boolean;
+  executionCount: number;
+  durationMs: number;
+}
+
+export interface Execution extends CellEnd {
+  stdout: string;
+  stderr: string;
+  results: CellResult[];
+  /** The value of the cell's last expression, as text. */
+  text?: string;
+  truncated: boolean;
+}
+
+export type CellEvent =
+  | Output
+  | { type: "result"; result: CellResult }
+  | ({ type: "end" } & CellEnd);
+
+export interface Change {
+  kind: "started" | "created" | "modified" | "removed" | "overflow";
+  /** The path from the watched directory, which is "." itself. */
+  path: string;
+  isDir: boolean;
+}
 
 export interface Entry {
   /** Every name works in a path, even if its bytes are not UTF-8. */

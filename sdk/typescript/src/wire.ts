@@ -3,8 +3,8 @@
 import { InvalidRequestError, TransportError } from "./errors.js";
 import type { Command, ExecOptions, Result } from "./types.js";
 
-// The user chooses the keys inside these fields, so their case is never converted.
-const VERBATIM = ["metadata", "env", "buildArgs"];
+// The user or the guest chooses the keys inside these fields, so their case is never converted.
+const VERBATIM = ["metadata", "env", "buildArgs", "data"];
 
 function renamed(value: unknown, rename: (name: string) => string): unknown {
   if (Array.isArray(value)) return value.map((item) => renamed(item, rename));

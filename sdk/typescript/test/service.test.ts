@@ -3,7 +3,7 @@
 
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { mkdtemp, readdir, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -156,4 +156,75 @@ void test("a create sets defaults, and a listing's entries can be used", async (
   const [link, file] = (await own.filesystem.listdir()).sort((a, b) => (a.name < b.name ? -1 : 1));
   assert.deepEqual([link!.type, link!.owner, link!.linkTarget], ["symlink", "nobody", "target"]);
   assert.equal(await own.filesystem.readText(file!.name), "a\n");
+});
+
+void test("a started process is found again, fed, resized and signalled", async () => {
+  const { pid } = await box.start("read -r word; echo é $word $(stty size); cat", { tty: true });
+  const same = (await Sandbox.get(box.id)).process(pid);
+  await same.resize(11, 22);
+  await same.sendStdin("typed\r");
+  let seen = "";
+  let offset = 0;
+  for await (const piece of same.output({ follow: true })) {
+    [seen, offset] = [seen + piece.text, piece.offset];
+    if (seen.endsWith("é typed 11 22\r\n")) break;
+  }
+  assert.equal((await same.output({ offset }).next()).done, true);
+  assert.equal((await same.wait({ timeoutSeconds: 0.1 })).exitCode, null);
+  await same.closeStdin();
+  assert.equal((await same.wait()).exitCode, 0);
+
+  const server = await box.start(["python3", "-m", "http.server", "81"]);
+  assert.equal(await box.waitForPort(81), 81);
+  assert.deepEqual(await box.ports(), [{ port: 81, address: "0.0.0.0" }]);
+  await server.signal("KILL");
+  assert.deepEqual(await server.wait(), (await box.processes()).at(-1));
+});
+
+void test("a shell remembers", async () => {
+  const shell = box.shell();
+  await shell.run("cd /usr; exit 1", { env: { myName: "a" } });
+  assert.equal((await box.shell(shell.name).run("echo $PWD $myName")).stdout, "/usr a\n");
+  assert.equal((await shell.runStream("exit 3").next()).value?.type, "exit");
+});
+
+void test("trees go in and out, and are watched", async (context) => {
+  const folder = await mkdtemp(join(tmpdir(), "dayfly-"));
+  context.after(() => rm(folder, { recursive: true }));
+  const [files, name, data] = [box.filesystem, `é${"n".repeat(200)}`, randomBytes(300_000)];
+  await mkdir(join(folder, "tree/sub"), { recursive: true });
+  await writeFile(join(folder, "tree/sub", name), data, { mode: 0o700 });
+  await writeFile(join(folder, "tree/empty"), "");
+  await symlink(`sub/${name}`, join(folder, "tree/link"));
+
+  await files.mkdir("trees");
+  const changes = files.watch("trees");
+  assert.deepEqual((await changes.next()).value, { kind: "started", path: ".", isDir: true });
+  await files.upload(join(folder, "tree"), "trees");
+  assert.deepEqual((await changes.next()).value, { kind: "created", path: "tree", isDir: true });
+  await changes.return(undefined);
+
+  await files.rename("trees/tree", "trees/copy");
+  assert.equal(await files.exists("trees/tree"), false);
+  const listed = (await files.listdir("trees/copy", { recursive: true })).map((one) => one.name);
+  assert.deepEqual(listed.sort(), ["empty", "link", "sub", `sub/${name}`]);
+  await files.download("trees/copy", folder);
+  assert.deepEqual(await readFile(join(folder, "copy/link")), data);
+  assert.equal((await stat(join(folder, "copy/link"))).mode & 0o777, 0o700);
+});
+
+void test("sandboxes are filtered and paged, and a log is followed", async () => {
+  await using other = await Sandbox.create({ metadata: { runId: "2" } });
+  const first = await Sandbox.list({ metadata: { runId: "2" }, limit: 1 });
+  const last = await Sandbox.list({ metadata: { runId: "2" }, after: first.next });
+  assert.deepEqual([...first, ...last].map((one) => one.id), [box.id, other.id]);
+  assert.equal(last.next, undefined);
+
+  await other.exec("echo mark >/dev/console");
+  const lines = [];
+  for await (const line of other.followLogs()) {
+    lines.push(line);
+    if (line === "mark") await other.kill();
+  }
+  assert.ok(lines.includes("mark"));
 });
