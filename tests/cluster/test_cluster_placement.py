@@ -172,6 +172,7 @@ def test_a_node_that_returns_has_its_sandboxes_but_for_those_that_were_killed(fl
     wait_until(lambda: not fleet.nomad.get("/vars", prefix="dayfly/kills/"))
 
 
+@pytest.mark.slow
 def test_the_sandboxes_of_a_dead_node_are_lost_once_it_is_purged(fleet, a, doomed):
     box = fleet.create(on=doomed, through=a)
 

@@ -6,7 +6,7 @@ from cli import Sandbox, dayfly, wait_until
 from internet import DATABASE, WEB
 from stored import snapshot
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.slow
 
 COMPOSE = """
 services:
@@ -64,7 +64,6 @@ def test_a_running_container_survives_a_fork(docker, internet):
         assert in_client(child, script).split() == ["kept", "served", WEB]
 
 
-@pytest.mark.slow
 def test_docker_works_after_a_cold_boot(docker):
     with snapshot(docker), Sandbox("--from", "test", "--cold") as box:
         assert box.shell("docker run --rm web.test/busybox wget -qO- http://web.test/") == WEB

@@ -81,6 +81,7 @@ def test_a_failed_step_is_shown_and_changes_nothing(context, internet):
     assert steps_run(internet) == 0
 
 
+@pytest.mark.slow
 def test_a_rebuild_runs_no_unchanged_step_and_gives_the_whole_image(context, internet):
     assert "Using cache" in build(context, "ENV LAST=two")
     assert internet.web.requests == []

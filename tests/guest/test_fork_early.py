@@ -33,7 +33,7 @@ def forking_slowly(parent, calls="epoll_wait"):
         yield child, writer
 
 
-@pytest.mark.parametrize("size", [SMALL, pytest.param(LARGE, marks=pytest.mark.long)])
+@pytest.mark.parametrize("size", [SMALL, pytest.param(LARGE, marks=pytest.mark.slow)])
 def test_a_child_runs_at_once_and_never_sees_its_parents_later_writes(box, size):
     fill(box, "before", size)
     with forking_slowly(box) as (child, writer):

@@ -68,6 +68,7 @@ def test_its_kernel_loads_modules(image):
         assert box.shell("find /lib/modules ! -user 0") == ""
 
 
+@pytest.mark.slow
 def test_a_setup_may_move_the_workspace(baked, tmp_path):
     (tmp_path / "root.tar").write_bytes(busybox())
     recipe = """

@@ -224,13 +224,9 @@ def test_a_keeper_that_does_not_answer_is_passed_over(cap):
         assert held_mib(heavy) == 140
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @only_in_the_rig
-@pytest.mark.parametrize(
-    "flags",
-    [pytest.param([], marks=pytest.mark.slow), ["--persistent"]],
-    ids=["disposable", "persistent"],
-)
+@pytest.mark.parametrize("flags", [[], ["--persistent"]], ids=["disposable", "persistent"])
 def test_another_program_that_fills_the_host_costs_only_the_heaviest(cap, flags):
     floor = min(meminfo("MemTotal") // 12 // MIB, 192)
     with Sandbox(*flags) as heavy, Sandbox() as light:

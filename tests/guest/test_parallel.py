@@ -88,6 +88,7 @@ def check(box):
     return rounds
 
 
+@pytest.mark.slow
 def test_pauses_and_a_hibernation_lose_nothing(busy):
     for _ in range(20):
         dayfly("pause", busy.id)

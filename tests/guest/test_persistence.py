@@ -224,7 +224,7 @@ def test_a_hibernation_that_does_not_fit_this_cpu_wakes_cold_with_its_unsynced_f
         assert 0 < box.inspect()["ttl_left_ms"] <= 600_000
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_snapshot_of_a_paused_sandbox_boots_cold_without_its_template_or_memory(baked, tmp_path):
     (tmp_path / "rootfs.tar").write_bytes(busybox())
     with template("brief", tmp_path, RECIPE), Sandbox("--template", "brief") as source:

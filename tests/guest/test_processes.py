@@ -171,9 +171,9 @@ def test_a_fork_and_a_hibernation_keep_it_with_its_output(box):
         assert (answer.stdout, listed(box, pid)["running"]) == (b"before\nchild\n", True)
         dayfly("hibernate", box.id)
         assert follower.wait() == 125
-    assert (
-        dayfly("attach", "-i", box.id, pid, input=b"woken\n", status=4).stdout == b"before\nwoken\n"
-    )
+    dayfly("wake", box.id)
+    answer = dayfly("attach", "-i", box.id, pid, input=b"woken\n", status=4)
+    assert answer.stdout == b"before\nwoken\n"
 
 
 @pytest.mark.slow

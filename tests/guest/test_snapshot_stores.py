@@ -67,9 +67,10 @@ def test_a_deep_stack_is_flattened_under_a_running_guest(store):
             assert [int(one.shell(CHECK)) for one in (box, child)] == [(1 << 20) + 8000] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "delay"),
-    [pytest.param("fsync", "300ms", marks=pytest.mark.slow), ("connect", "4s")],
+    [("fsync", "300ms"), ("connect", "4s")],
     ids=["while_it_is_stored", "while_the_guest_syncs"],
 )
 def test_layers_that_are_flattened_during_a_snapshot_leave_no_stale_link(store, call, delay):

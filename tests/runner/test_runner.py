@@ -1,5 +1,8 @@
 """What ./dev test chooses to run, and what CI makes of the results."""
 
+import os
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -70,6 +73,34 @@ def test_a_wrong_line_is_refused(line, words, capsys):
     with pytest.raises(SystemExit):
         chosen(line)
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("console", "outcomes", "passes"),
+    [
+        ("Kernel panic", [False, True], True),
+        ("Kernel panic", [False, False], False),
+        ("all is well", [False], False),
+        (None, [False], False),
+    ],
+)
+def test_only_a_panic_of_the_rig_earns_one_more_run(
+    console, outcomes, passes, tmp_path, monkeypatch
+):
+    log, left = tmp_path / "console.log", [*outcomes]
+    log.write_text("Kernel panic, in an earlier run")
+    os.utime(log, (0, 0))
+
+    def run_part(*_):
+        if console:
+            log.write_text(console)
+            os.utime(log, (time.time() + 1,) * 2)
+        return left.pop(0)
+
+    monkeypatch.setattr(main, "RIG_CONSOLE", log)
+    monkeypatch.setattr(main, "RESULTS", tmp_path)
+    monkeypatch.setattr(main, "run_part", run_part)
+    assert (main.run_past_panic(SUITES["guest"][0], [], sys.stdout), left) == (passes, [])
 
 
 def test_only_a_missing_kvm_excuses_a_skip(tmp_path):

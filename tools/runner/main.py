@@ -7,6 +7,7 @@ Every argument that is not described here goes to pytest.
 import argparse
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -21,6 +22,9 @@ from parts import BY_PATH, SUITES, USUAL_SUITES, Part
 
 TESTS = Path("tests").resolve()
 RESULTS = Path("build/results")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+RIG_CONSOLE = CACHE / "dayfly/rig/console.log"
+PANIC = b"Kernel panic"
 PYTEST_FOUND_NOTHING = 5
 OPTIONS_WITH_VALUE = ("-k", "--deselect", "--ignore")
 KERNELS = ("6.1", "6.12", "newest")
@@ -138,9 +142,23 @@ def run_part(part: Part, arguments: list[str], log: IO[str]) -> bool:
     return status == 0 or (status == PYTEST_FOUND_NOTHING and part.is_filtered)
 
 
+def run_past_panic(part: Part, arguments: list[str], log: IO[str]) -> bool:
+    """Runs a part once more if the rig's own kernel panicked under it, as it does very rarely."""
+    began = time.time()
+    if run_part(part, arguments, log):
+        return True
+    if not part.uses_rig or not RIG_CONSOLE.exists() or RIG_CONSOLE.stat().st_mtime < began:
+        return False
+    if PANIC not in RIG_CONSOLE.read_bytes():
+        return False
+    kept = shutil.copy(RIG_CONSOLE, RESULTS / f"{part.name}-panic.log")
+    say(f"the rig's kernel panicked, as {kept} shows; running {part.name} again", log)
+    return run_part(part, arguments, log)
+
+
 def run_lane(parts: list[Part], arguments: list[str], log: IO[str]) -> list[str]:
     """Returns the names of the parts that failed."""
-    return [part.name for part in parts if not run_part(part, arguments, log)]
+    return [part.name for part in parts if not run_past_panic(part, arguments, log)]
 
 
 def run(parts: list[Part], arguments: list[str]) -> list[str]:

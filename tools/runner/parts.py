@@ -96,10 +96,13 @@ INTEL = _native("intel", "image rig", ("build-base",))
 INSTALL = replace(_with_own_rig("install", "sanitize venv sdk"), marks="")
 
 SHORT = replace(GUEST, marks="not long and not slow")
-LONG = replace(
-    GUEST, name="guest-long", marks="long and not slow", builds=(BUILDER, "build-base docker")
+LONG = replace(GUEST, name="guest-long", marks="long and not slow", builds=(BUILDER,))
+SLOW = replace(
+    GUEST,
+    name="guest-slow",
+    marks="slow",
+    builds=(BUILDER, "build-base agent", "build-base docker"),
 )
-SLOW = replace(GUEST, name="guest-slow", marks="slow", builds=("build-base agent",))
 
 NO_PAGEMAP_SCAN = "PAGEMAP_SCAN needs Linux 6.7"
 NO_PREFAULT = "KVM maps pages ahead from Linux 6.11 on"
@@ -107,7 +110,7 @@ RELEASE = [
     replace(FUZZ, name="fuzz-long", options=("--fuzz-seconds=20",)),
     SLOW,
     replace(WHOLE_SERVICE, name="service-slow", marks="slow"),
-    replace(BROWSER, name="browser-slow", marks="slow"),
+    replace(BROWSER, marks=""),
     replace(CLUSTER, name="cluster-whole", marks=""),
     replace(SHORT, name="guest-6.1", kernel="6.1", allowed_skips=(NO_PREFAULT, NO_PAGEMAP_SCAN)),
     replace(SHORT, name="guest-newest", kernel="newest"),
@@ -122,7 +125,7 @@ SUITES = {
     "unit": [UNIT, FUZZ],
     "native": [NATIVE, RUNNER],
     "guest": [SHORT],
-    "integration": [CONFORMANCE, STORE, LONG, HYBRID, RIG, SERVICE, CLUSTER, BROWSER, FIRECRACKER],
+    "integration": [CONFORMANCE, STORE, LONG, HYBRID, RIG, SERVICE, CLUSTER, FIRECRACKER],
     "release": [replace(part, allowed_skips=part.allowed_skips or ()) for part in RELEASE],
 }
 USUAL_SUITES = ["unit", "native", "guest"]
@@ -130,6 +133,6 @@ USUAL_SUITES = ["unit", "native", "guest"]
 # The first whose path holds a file runs it.
 BY_PATH = [
     *(UNIT, FUZZ, NATIVE, CONFORMANCE, RUNNER, STORE),
-    *(replace(GUEST, builds=(*LONG.builds, *SLOW.builds)), FIRECRACKER, BROWSER, CLUSTER),
+    *(replace(GUEST, builds=SLOW.builds), FIRECRACKER, BROWSER, CLUSTER),
     *(WHOLE_SERVICE, RIG, SOAK, POWER, INTEL, INSTALL),
 ]
