@@ -13,7 +13,7 @@ from setting import Setting
 
 # Each group is a module that has a function measure(setting) -> list[Measurement].
 WITH_LINUX = (
-    "sandbox commands service boot memory fork throughput network browser dockerfile".split()
+    "sandbox commands service agents boot memory fork throughput network browser dockerfile".split()
 )
 GROUPS = {"native": ["restore", "transfer"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
 

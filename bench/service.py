@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from programs import installed
 from report import Measurement, percentile
@@ -31,9 +33,9 @@ def time_request(connection: socket.socket, key: str) -> float:
     return (end - start) / NS_PER_MS
 
 
-def time_in_turn(setting: Setting, url: str, key: str) -> tuple[list[float], list[float]]:
+def time_in_turn(setting: Setting, port: int, key: str) -> tuple[list[float], list[float]]:
     served, direct = [], []
-    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as connection:
+    with socket.create_connection(("127.0.0.1", port)) as connection:
         for _ in range(WARM_UP_RUNS + setting.runs):
             served.append(time_request(connection, key))
             rest()
@@ -41,17 +43,24 @@ def time_in_turn(setting: Setting, url: str, key: str) -> tuple[list[float], lis
     return served[WARM_UP_RUNS:], direct[WARM_UP_RUNS:]
 
 
-def measure(setting: Setting) -> list[Measurement]:
+@contextmanager
+def serving(setting: Setting) -> Iterator[tuple[int, str]]:
+    """Runs dayflyd, and yields its port and a key."""
     name = f"bench-{uuid.uuid4().hex[:8]}"
     (key,) = setting.dayfly("key", "create", name).stdout
     command = [str(installed("dayflyd")), "--listen", "127.0.0.1:0", "--prepare", "none"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as daemon:
         try:
             assert daemon.stdout
-            served, direct = time_in_turn(setting, daemon.stdout.readline().split()[-1], key)
+            yield int(daemon.stdout.readline().rpartition(":")[2]), key
         finally:
             daemon.terminate()
             setting.dayfly("key", "revoke", name)
+
+
+def measure(setting: Setting) -> list[Measurement]:
+    with serving(setting) as (port, key):
+        served, direct = time_in_turn(setting, port, key)
     floor = Measurement("dayfly run", setting.clock, direct)
     target = percentile(direct, 50) + ADDED_TARGET_MS
     return [Measurement("the same through dayflyd", setting.clock, served, target, floor=floor)]

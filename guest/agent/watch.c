@@ -142,6 +142,19 @@ static int report_entry(struct watcher *watcher, const char *folder,
     return kind == CHANGE_CREATED ? add_folder(watcher, path, 0, err) : 0;
 }
 
+/* The kernel still reports a change to the size or time of a file that has no name. It calls the
+ * file "#" and its inode number. */
+static bool is_nameless(const struct watcher *watcher, const char *folder,
+                        const struct inotify_event *event)
+{
+    char path[PATH_MAX];
+
+    if (event->name[0] != '#' || !(event->mask & IN_MODIFY))
+        return false;
+    text_format(path, sizeof path, "%s/%s%s", watcher->top, folder, event->name);
+    return access(path, F_OK) < 0;
+}
+
 /* Returns 1 once the watched directory is gone. */
 static int take_event(struct watcher *watcher, const struct inotify_event *event, struct error *err)
 {
@@ -160,7 +173,8 @@ static int take_event(struct watcher *watcher, const struct inotify_event *event
         free(*folder);
         *folder = NULL;
     }
-    if (!*folder || event->len == 0 || text_after(event->name, DRAFT_PREFIX))
+    if (!*folder || event->len == 0 || text_after(event->name, DRAFT_PREFIX) ||
+        is_nameless(watcher, *folder, event))
         return 0;
     return report_entry(watcher, *folder, event, err);
 }

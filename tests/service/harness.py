@@ -95,6 +95,9 @@ class Service:
         assert status in (None, done.returncode), done
         return done
 
+    def audit_log(self):
+        return self.run("cat", f"{self.host_env['DAYFLY_HOME']}/service/audit.log").stdout
+
     def new_key(self, name, *flags):
         return self.run("dayfly", "key", "create", name, *flags).stdout.strip()
 

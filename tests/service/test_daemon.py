@@ -107,7 +107,7 @@ def test_the_audit_log_has_who_did_what_and_no_secret(service, api):
         refused = api.try_create(proxy="http://user:secret-password@198.51.100.80:3128")
         assert refusal(refused) == "forbidden"
         assert box.request("GET", headers={"Authorization": "Bearer secret-guess"}).is_error
-    text = service.run("cat", f"{service.host_env['DAYFLY_HOME']}/service/audit.log").stdout
+    text = service.audit_log()
     entries = [json.loads(line) for line in text.splitlines()]
     entries = [one for one in entries if one["operation"] != "end"]
     key, short = api.ok("GET", "/v1/me")["id"], box.id[:13]

@@ -64,6 +64,10 @@ def figures(client):
     return {(key, name): float(value) for name, key, value in lines}
 
 
+def has_audited_the_end(service, box):
+    return f'"end","sandbox":"{box.id[:13]}' in service.audit_log()
+
+
 def test_the_metrics_have_each_keys_usage_and_keep_what_has_ended(service, admin):
     with Client(service.url, service.new_key("metered")) as metered:
         assert {*figures(metered).values()} == {0}
@@ -81,17 +85,8 @@ def test_the_metrics_have_each_keys_usage_and_keep_what_has_ended(service, admin
         used = [metered.record(one.id).usage for one in (box, child)]
         expected = pytest.approx(sum(one.cpu_ms for one in used) / 1000)
         assert figures(admin)["metered", "cpu_seconds_total"] == expected
-        wait_until(
-            lambda: service.run(
-                "grep", "-c", f'"end","sandbox":"{box.id[:13]}', audit(service), status=None
-            ).stdout
-            != "0\n"
-        )
+        wait_until(lambda: has_audited_the_end(service, box))
         ended = figures(admin)
     assert ended["metered", "cpu_seconds_total"] == expected
     assert (ended["metered", "memory_bytes"], ended["metered", "sandboxes"]) == (0, 0)
     assert ("tests", "sandboxes") in ended
-
-
-def audit(service):
-    return f"{service.host_env['DAYFLY_HOME']}/service/audit.log"

@@ -19,7 +19,7 @@ def client(service):
 
 
 def audited(service, box):
-    text = service.run("cat", f"{service.host_env['DAYFLY_HOME']}/service/audit.log").stdout
+    text = service.audit_log()
     entries = map(json.loads, text.splitlines())
     return [one for one in entries if (one["operation"], one["sandbox"]) == ("end", box.id[:13])]
 

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import wire
 from contexts import Contexts
-from wire import Action
+from wire import SOCKET, Action
 
-SOCKET = Path("/run/dayfly/cells")
 KERNELS = Path("/run/dayfly/kernels")
 LOG = Path("/var/log/dayfly-cells.log")
 
@@ -25,6 +24,7 @@ HANDLERS = {
     Action.OPEN: Contexts.open,
     Action.CLOSE: Contexts.remove,
     Action.LIST: Contexts.list_names,
+    Action.REHEARSE: Contexts.rehearse,
 }
 
 

@@ -6,7 +6,9 @@ import struct
 import time
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 
+SOCKET = Path("/run/dayfly/cells")
 HEADER = struct.Struct("<IHH")
 REQUEST = struct.Struct("<QII")
 END = struct.Struct("<IBBH")
@@ -32,6 +34,8 @@ class Action(IntEnum):
     OPEN = 2
     CLOSE = 3
     LIST = 4
+    REHEARSE = 0xFFFF
+    """This is no part of the protocol. Only rehearse.py sends it."""
 
 
 def pack_strings(*texts: str) -> bytes:
