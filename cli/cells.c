@@ -6,8 +6,6 @@
 #include "base/log.h"
 #include "cli/attach.h"
 
-#define STATUS_TIMED_OUT 124
-
 static struct dayfly_cell_options options = {sizeof options};
 
 static int print_text(dayfly_data_fn *print, const char *text)
@@ -32,7 +30,7 @@ static int print_result(void *context, const struct dayfly_cell_result *result)
 
 static int print_end(void *status, const struct dayfly_cell_end *end)
 {
-    *(int *)status = end->timed_out ? STATUS_TIMED_OUT : end->error_name != NULL;
+    *(int *)status = end->status;
     if (wants_json)
         return print_json_line(json_pack(
             "{si sb sb so?}", "exit_code", *(int *)status, "timed_out", end->timed_out, "restarted",

@@ -80,6 +80,7 @@ struct keyboard {
     dayfly_sandbox *sandbox;
     int pid;
     int resizes; /* a signalfd, or -1 */
+    bool is_typed;
     char data[16 * KIB];
 };
 
@@ -104,14 +105,13 @@ static int64_t next_keys(void *context, const void **data)
     }
 
     ssize_t size = read(STDIN_FILENO, keyboard->data, sizeof keyboard->data);
-    bool is_typed = isatty(STDIN_FILENO);
-    if (has_terminal && is_typed && size == 1 && keyboard->data[0] == DETACH_KEY) {
+    if (has_terminal && keyboard->is_typed && size == 1 && keyboard->data[0] == DETACH_KEY) {
         terminal_restore();
         _exit(EXIT_SUCCESS);
     }
     *data = keyboard->data;
-    /* A terminal that has gone away must not close the process's stdin. */
-    return size == 0 && !is_typed && errno == EIO ? -1 : size;
+    /* A terminal that has hung up reads as empty, but must not close the process's stdin. */
+    return size == 0 && waits[0].revents & POLLHUP && keyboard->is_typed ? -1 : size;
 }
 
 static void *pass_keys(void *keyboard)
@@ -128,6 +128,7 @@ static int start_keyboard(struct keyboard *keyboard)
 {
     pthread_t thread;
 
+    keyboard->is_typed = isatty(STDIN_FILENO);
     if (has_terminal) {
         keyboard->resizes = io_catch_signals((const int[]){SIGWINCH, 0});
         pass_size(keyboard);

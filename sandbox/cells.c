@@ -104,6 +104,7 @@ static int report_end(struct frame *frame, const struct dayfly_cell_options *opt
         end.traceback = strings_next(&strings);
     }
     end.timed_out = head.timed_out != 0;
+    end.status = end.timed_out ? STATUS_TIMED_OUT : end.error_name != NULL;
     end.restarted = head.restarted != 0;
     end.execution_count = head.execution_count;
     return options->on_end ? api_check_callback(options->on_end(options->context, &end), err) : 0;

@@ -457,6 +457,7 @@ struct dayfly_cell_result {
 /* Says how a cell has ended. The library owns this struct. */
 struct dayfly_cell_end {
     const char *error_name, *error_value, *traceback; /* all NULL if it raised nothing */
+    int status; /* as of a command: 0, 1 after an error, or 124 after the timeout */
     int timed_out;
     int restarted; /* the kernel died or had to be killed, so the context has lost its variables */
     uint64_t execution_count, duration_us;

@@ -27,9 +27,9 @@ static const char remembering_shell[] =
 
     /* Lists the user's variables, without those that bash maintains. */
     "__dayfly_list() {"
-    "  local __dayfly_one __dayfly_all=(); __dayfly_names=();"
+    "  builtin local __dayfly_one __dayfly_all; __dayfly_names=();"
     "  for __dayfly_one in {A..Z} {a..z} _; do"
-    "    eval '__dayfly_all+=(\"${!'\"$__dayfly_one\"'@}\")'; done;"
+    "    builtin eval '__dayfly_all+=(\"${!'\"$__dayfly_one\"'@}\")'; done;"
     "  for __dayfly_one in \"${__dayfly_all[@]}\"; do case $__dayfly_one in"
     "    _|__dayfly_*|BASH|BASH_*|BASHOPTS|BASHPID|COMP_WORDBREAKS|DIRSTACK|EPOCHREALTIME|"
     "EPOCHSECONDS|EUID|FUNCNAME|GROUPS|HISTCMD|LINENO|PIPESTATUS|PPID|PWD|RANDOM|SECONDS|"
@@ -38,35 +38,39 @@ static const char remembering_shell[] =
 
     /* It first removes these functions, so that it runs only once, and saves only the user's. */
     "__dayfly_save() {"
-    "  set +aeuvx; __dayfly_list; unset -f __dayfly_list __dayfly_save __dayfly_enter;"
-    "  { builtin shopt -p; builtin umask -p; builtin declare -f; builtin alias -p;"
-    "    builtin declare -p -- \"${__dayfly_names[@]}\";"
+    "  builtin set +aeuvx; __dayfly_list;"
+    "  builtin unset -f __dayfly_list __dayfly_save __dayfly_enter;"
+    /* The options and aliases come last, because they change how bash parses the rest. */
+    "  { builtin echo 'builtin shopt -s extglob'; builtin umask -p;"
+    "    [[ ! $__dayfly_names ]] || builtin declare -p -- \"${__dayfly_names[@]}\";"
+    "    builtin declare -f; builtin echo -n '{ '; builtin shopt -p; builtin alias -p;"
     "    builtin printf '__dayfly_folders=(';"
-    "    builtin printf ' %q' \"$PWD\" \"${DIRSTACK[@]:1}\"; builtin echo ')';"
-    "  } >|\"$__dayfly_state.$$\" && command -p mv -f \"$__dayfly_state.$$\" \"$__dayfly_state\"; "
-    "};"
+    "    builtin printf ' %q' \"$PWD\" \"${DIRSTACK[@]:1}\"; builtin echo '); }';"
+    /* An exported variable may be too large for any program to start with. */
+    "  } >|\"$__dayfly_state.$$\" &&"
+    "  (builtin exec -c /bin/mv -f \"$__dayfly_state.$$\" \"$__dayfly_state\"); };"
 
     "__dayfly_enter() {"
-    "  local OLDPWD __dayfly_one;"
+    "  builtin local OLDPWD __dayfly_one;"
     "  for ((__dayfly_one = ${#__dayfly_folders[@]} - 1; __dayfly_one > 0; __dayfly_one--)); do"
     "    builtin pushd -n -- \"${__dayfly_folders[__dayfly_one]}\" >/dev/null; done;"
-    "  builtin cd -- \"$__dayfly_folders\" 2>/dev/null && return;"
+    "  builtin cd -- \"$__dayfly_folders\" 2>/dev/null && builtin return;"
     "  builtin echo \"dayfly: the shell's directory $__dayfly_folders is gone, so the command did"
-    " not run; the shell is now in $PWD\" >&2; return 1; };"
+    " not run; the shell is now in $PWD\" >&2; builtin return 1; };"
 
     "builtin shopt -s expand_aliases;"
-    "trap '{ ! declare -F __dayfly_save || __dayfly_save; } &>/dev/null' EXIT;"
+    "trap '{ ! builtin declare -F __dayfly_save || __dayfly_save; } &>/dev/null' EXIT;"
     "if [[ -e $__dayfly_state ]]; then"
     "  __dayfly_list; unset -v \"${__dayfly_names[@]}\"; . \"$__dayfly_state\";"
-    "  __dayfly_enter || exit; fi;"
-    "[[ -z $2 ]] || builtin cd -- \"$2\" >/dev/null || exit;"
-    "shift 2; while [[ $1 ]]; do builtin export -- \"$1\"; shift; done;"
-    "builtin printf -v __dayfly_line %s \"$@\"; set --;"
+    "  __dayfly_enter || builtin exit; fi;"
+    "[[ -z $2 ]] || builtin cd -- \"$2\" >/dev/null || builtin exit;"
+    "builtin shift 2; while [[ $1 ]]; do builtin export -- \"$1\"; builtin shift; done;"
+    "builtin printf -v __dayfly_line %s \"$@\"; builtin set --;"
 
     /* The line may replace the trap, so the state is also saved without it. */
-    "eval \"$__dayfly_line\";"
+    "builtin eval \"$__dayfly_line\";"
     "{ __dayfly_status=$?; __dayfly_save; } 2>/dev/null;"
-    "exit \"$__dayfly_status\"; }";
+    "builtin exit \"$__dayfly_status\"; }";
 
 void shell_words_free(struct shell_words *words)
 {

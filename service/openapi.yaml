@@ -260,7 +260,7 @@ paths:
             and also "base64" if the bytes are not UTF-8. The last event is either "exit", which holds
             a Result without its output, or "error", which holds an Error.
             Comment lines keep the stream alive.
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/logs:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -280,7 +280,7 @@ paths:
       responses:
         "200":
           description: The stream has an "item" event with a "line" for each line, until the sandbox stops.
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/processes:
@@ -353,7 +353,7 @@ paths:
       responses:
         "200":
           description: The stream has an "item" event for each Piece, then "exit" with the "process", or "error".
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/processes/{pid}/stdin:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Pid"}]
@@ -430,7 +430,7 @@ paths:
           description: >-
             The events "stdout" and "stderr" are as for a command, and an "item" is one of the results.
             The last event is either "exit", which holds an Execution without those, or "error".
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/contexts:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -627,7 +627,7 @@ paths:
           description: >-
             The stream has an "item" event for each change, with "kind", "path" and "is_dir", until the
             directory is removed or moved. docs/files.md has the kinds.
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fs/stat:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
@@ -715,7 +715,7 @@ paths:
       responses:
         "200":
           description: The stream has an "item" event for each Event, until the sandbox ends.
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/previews:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -859,7 +859,7 @@ paths:
       responses:
         "200":
           description: The stream has an "item" event with a "line" for each line of progress, then "exit" or "error".
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: remove_template
@@ -891,7 +891,7 @@ paths:
       responses:
         "200":
           description: The stream has an "item" event with a "line" for each line of progress, then "exit" or "error".
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
 
 components:

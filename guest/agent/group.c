@@ -116,9 +116,12 @@ uint64_t group_cpu_ms(const struct group *group)
     return strtoull(text_after((const char *)text.data, "usage_usec ") ?: "", NULL, 10) / 1000;
 }
 
-int group_kill_members(const struct group *group)
+int group_kill_members(unsigned number)
 {
-    return file_set(group->fd, "cgroup.kill", "1", &(struct error){0});
+    char path[2 * sizeof(struct name)];
+
+    text_format(path, sizeof path, "%s/cgroup.kill", name_of(number).text);
+    return file_set(root, path, "1", &(struct error){0});
 }
 
 void group_kill(struct group *group)
@@ -126,7 +129,7 @@ void group_kill(struct group *group)
     AUTO_CLOSE int events = openat(group->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
     int64_t deadline = deadline_in_ms(KILL_WAIT_MS);
 
-    if (events >= 0 && group_kill_members(group) == 0) {
+    if (events >= 0 && group_kill_members(group->number) == 0) {
         while (!reports_empty(events) && clock_now() < deadline)
             io_wait(events, POLLPRI, deadline);
     }

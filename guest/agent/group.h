@@ -27,8 +27,9 @@ bool group_is_empty(const struct group *group);
 /* Returns the processor time of all the processes that have been in the group. */
 uint64_t group_cpu_ms(const struct group *group);
 
-/* Sends SIGKILL to all processes in the group, and does not wait. */
-int group_kill_members(const struct group *group);
+/* Sends SIGKILL to all processes in the group of that number, even if it has been closed. It does
+ * not wait. */
+int group_kill_members(unsigned number);
 
 /* Kills all processes in the group, waits briefly for them to exit, and closes the group. */
 void group_kill(struct group *group);

@@ -198,9 +198,11 @@ static int write_stdin(const struct job *job, const uint8_t *data, size_t size, 
  * to signal the end of input. It is no error if stdin is closed already. */
 static int close_stdin(struct job *job, uint64_t *total, struct error *err)
 {
-    if (job_describe(job).flags & PROCESS_TERMINAL &&
-        write_stdin(job, (const uint8_t[]){CEOF, CEOF}, 2, total, err) < 0 && err->code != EPIPE)
-        return -1;
+    if (job_describe(job).flags & PROCESS_TERMINAL) {
+        int result = write_stdin(job, (const uint8_t[]){CEOF, CEOF}, 2, total, err);
+
+        return result < 0 && err->code != EPIPE ? -1 : 0;
+    }
 
     JOBS_LOCKED;
     if (job->process)
@@ -236,8 +238,8 @@ int job_requests_signal(struct channel *channel, struct frame *request, struct e
     JOBS_LOCKED;
     if (visit.job->process)
         kill(-visit.job->process->pid, (int)visit.request.signal);
-    if (visit.job->process && visit.request.signal == SIGKILL)
-        group_kill_members(visit.job->group);
+    if (visit.request.signal == SIGKILL)
+        group_kill_members(visit.job->group_number);
     return 0;
 }
 

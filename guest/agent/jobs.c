@@ -105,6 +105,8 @@ struct job *job_add(struct process *process, const struct group *group,
     job->started = clock_now();
     job->process = process;
     job->group = group;
+    job->group_number = group->number;
+    job->earlier_cpu_ms = group_cpu_ms(group);
     keep_command(job, command->arguments);
 
     JOBS_LOCKED;
@@ -147,7 +149,7 @@ static struct process_record describe_locked(const struct job *job)
 
     if (job->process) {
         record.duration_ms = (uint64_t)((clock_now() - job->started) / NS_PER_MS);
-        record.cpu_ms = group_cpu_ms(job->group);
+        record.cpu_ms = MAX(group_cpu_ms(job->group), job->earlier_cpu_ms) - job->earlier_cpu_ms;
     }
     record.output_start = job->output.start;
     record.output_end = job->output.end;
@@ -238,7 +240,7 @@ void job_run(struct job *job, int64_t deadline)
 
     if (timed_out) {
         kill(process->pid, SIGKILL);
-        group_kill_members(job->group);
+        group_kill_members(job->group_number);
         io_wait(process->pidfd, POLLIN, NEVER);
     }
     record_backlog(job);

@@ -19,6 +19,8 @@ struct job {
     size_t command_size;
     int64_t started;
     struct output_log output;
+    unsigned group_number;   /* of its cgroup, which lasts while any of its descendants does */
+    uint64_t earlier_cpu_ms; /* what earlier commands have used in that cgroup */
     /* These belong to the thread that runs the job, and are NULL once it has ended. */
     struct process *process;
     const struct group *group;

@@ -47,7 +47,10 @@ static int serve_write(struct channel *channel, struct frame *request, struct er
 
     const char *user = strings_next(&strings);
     AUTO_FREE char *path = resolve(strings_next(&strings), err);
-    const char *name = strings_next(&strings) ?: ".";
+    /* The name is needed after further frames have overwritten the request. */
+    char name[NAME_MAX + 1];
+    if (path && !text_copy(name, sizeof name, strings_next(&strings) ?: "."))
+        return error_set(err, ENAMETOOLONG, "the name of the copy is too long");
     return path ? files_write(channel, path, user, name, header.flags, err) : -1;
 }
 

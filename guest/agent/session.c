@@ -277,6 +277,8 @@ static int run_detached(struct session *session, const struct command *command, 
     int result = channel_send(session->channel, FRAME_DETACHED, &pid, sizeof pid, NULL, 0, err);
     shutdown(session->channel->fd, SHUT_RDWR);
     job_run(job, session->deadline);
+    /* No later command may have this group, because the job can still be told to kill it. */
+    group_close(session->group);
     return result;
 }
 
@@ -329,7 +331,7 @@ int session_run(struct channel *channel, struct frame *request, struct group *gr
     int result = run(session, &command, err);
     process_close(&session->process);
     free(session->input);
-    if (!group_is_empty(group))
+    if (group->fd >= 0 && !group_is_empty(group))
         group_close(group);
     return result;
 }

@@ -19,6 +19,8 @@
 #define EVENTS (APPEARS | DISAPPEARS | IN_MODIFY | IN_ONLYDIR | IN_EXCL_UNLINK)
 /* The first watch of an inotify instance has this number. */
 #define TOP 1
+/* The longest pause between two looks at whether the directory is still there. */
+#define LOOK_MS 1000
 /* The agent's own writes pass through such a name. */
 #define DRAFT_PREFIX ".dayfly-"
 
@@ -179,22 +181,34 @@ static int take_event(struct watcher *watcher, const struct inotify_event *event
     return report_entry(watcher, *folder, event, err);
 }
 
+/* The kernel does not report a directory's removal while any process is still in it. */
+static bool is_replaced(const char *path, const struct stat *first)
+{
+    struct stat now;
+
+    return stat(path, &now) < 0 || now.st_ino != first->st_ino || now.st_dev != first->st_dev;
+}
+
 static int watch(struct channel *channel, const char *path, bool is_recursive, struct error *err)
 {
     AUTO(watcher_close) struct watcher watcher = {channel, path, is_recursive};
     struct heartbeat heartbeat = heartbeat_start(channel);
     _Alignas(struct inotify_event) char events[16 * KIB];
+    struct stat first;
     int state = 0;
 
-    if ((watcher.inotify = inotify_init1(IN_CLOEXEC)) < 0)
+    if (stat(path, &first) < 0 || (watcher.inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) < 0)
         return error_errno(err, "cannot watch %s", path);
     TRY(add_folder(&watcher, "", 0, err));
     watcher.has_started = true;
     TRY(report(&watcher, CHANGE_STARTED, true, ".", err));
     while (state == 0) {
-        TRY(heartbeat_await(&heartbeat, watcher.inotify, NEVER, err));
+        TRY(heartbeat_await(&heartbeat, watcher.inotify, deadline_in_ms(LOOK_MS), err));
 
+        bool is_gone = is_replaced(path, &first);
         ssize_t size = read(watcher.inotify, events, sizeof events);
+        if (size <= 0 && is_gone)
+            return report(&watcher, CHANGE_REMOVED, true, ".", err);
         for (ssize_t at = 0; at < size && state == 0;) {
             const struct inotify_event *event = (const void *)(events + at);
 

@@ -25,3 +25,6 @@ void audit_write(const struct audit_entry *entry);
 /* Writes a line for each of the service's sandboxes that has ended since the last call, even if
  * that was before a restart. Only one process may call it. It is in ended.c. */
 void audit_ended_sandboxes(void);
+
+/* Returns the serial number of the last ended sandbox that has its line, or 0. */
+uint64_t audit_last_ended(void);

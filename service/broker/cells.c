@@ -9,8 +9,6 @@
 #include "service/broker/call.h"
 #include "service/wire/utf8.h"
 
-#define STATUS_TIMED_OUT 124
-
 static bool is_for_pandastack(const struct call *call)
 {
     return call->operation->id == OP_RUN_IN_SESSION;
@@ -38,11 +36,10 @@ static int keep_end(void *context, const struct dayfly_cell_end *end)
                         utf8_string(end->error_value), "traceback", utf8_string(end->traceback))
             : NULL;
 
-    call->result = json_pack("{si sb sb sI sI so?}", "exit_code",
-                             end->timed_out ? STATUS_TIMED_OUT : exception != NULL, "timed_out",
-                             end->timed_out, "restarted", end->restarted, "execution_count",
-                             (json_int_t)end->execution_count, "duration_ms",
-                             (json_int_t)(end->duration_us / 1000), "exception", exception);
+    call->result =
+        json_pack("{si sb sb sI sI so?}", "exit_code", end->status, "timed_out", end->timed_out,
+                  "restarted", end->restarted, "execution_count", (json_int_t)end->execution_count,
+                  "duration_ms", (json_int_t)(end->duration_us / 1000), "exception", exception);
     if (is_for_pandastack(call) && end->traceback)
         json_object_set_new(call->result, "error", utf8_string(end->traceback));
     return call->result == NULL;

@@ -80,8 +80,9 @@ static int audit_one(void *last_serial, const struct dayfly_info *info)
     return 0;
 }
 
-static uint64_t read_audited(int folder)
+uint64_t audit_last_ended(void)
 {
+    AUTO_CLOSE int folder = home_find(HOME_SERVICE);
     AUTO(blob_free) struct blob text = {0};
     uint64_t serial = 0;
 
@@ -94,7 +95,7 @@ void audit_ended_sandboxes(void)
 {
     static uint64_t last; /* in case the file cannot be written */
     AUTO_CLOSE int folder = home_find(HOME_SERVICE);
-    uint64_t before = last = last ?: read_audited(folder);
+    uint64_t before = last = last ?: audit_last_ended();
     struct error err;
     char text[32];
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "service/broker/audit.h"
 #include "service/broker/metrics.h"
 #include "service/broker/shared.h"
 #include "service/broker/storage.h"
@@ -53,7 +54,10 @@ struct reading {
 
 int key_metrics_open(struct error *err)
 {
-    return (ledger = shared_create(sizeof *ledger, err)) ? 0 : -1;
+    if (!(ledger = shared_create(sizeof *ledger, err)))
+        return -1;
+    ledger->serial = audit_last_ended();
+    return 0;
 }
 
 /* Returns the number of the key's account, which it opens if need be, or KEYS_MAX. */

@@ -17,6 +17,9 @@
 #define SWEEP_PAUSE_MS 3600000
 /* A started process keeps its sandbox awake if it uses more than this much of one processor. */
 #define BUSY_PERCENT 1
+/* A guest that takes longer to say so is hibernated, or it could delay this work again and again.
+ */
+#define BUSY_ANSWER_MS 5000
 
 static int enforce(void *context, const struct dayfly_info *info)
 {
@@ -61,9 +64,10 @@ static int add_cpu(void *total_ms, const struct dayfly_process *process)
  * least the idle time ago. A guest that cannot tell is not busy. */
 static bool is_busy(dayfly_sandbox *sandbox)
 {
+    int64_t deadline = deadline_in_ms(BUSY_ANSWER_MS);
     uint64_t now_ms = 0;
 
-    if (dayfly_process_list(sandbox, add_cpu, &now_ms) < 0 || now_ms == 0)
+    if (dayfly_process_list(sandbox, add_cpu, &now_ms) < 0 || now_ms == 0 || clock_now() > deadline)
         return false;
 
     /* The total falls when a process ends, and that hides what the others have used. */

@@ -170,7 +170,7 @@ bool usage_seize_idle(const char *id, int64_t since)
     const struct entry *entry = find(id);
 
     for (struct slot *slot = table->slots; slot < slots_end(); slot++) {
-        if (same(slot->id.text, id))
+        if (same(slot->id.text, id) && slot->use != USE_PASSIVE)
             return false;
     }
     if (!entry || entry->last_used > since)

@@ -214,7 +214,7 @@ static int send_frame(struct exchange *exchange, struct streams *streams, struct
     if (link->size == 0)
         return 0;
     return exchange_send_event(exchange, link->kind == LINK_END ? "exit" : "item",
-                               json_parse(link->data, link->size, err), err);
+                               json_parse_value(link->data, link->size, err), err);
 }
 
 int reply_events(struct exchange *exchange, struct error *err)

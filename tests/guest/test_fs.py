@@ -66,6 +66,13 @@ def test_a_watch_reports_one_directory_until_it_is_gone(shared_box, tmp_path):
     assert "No such file" in refusal("fs", "watch", shared_box.id, "absent")
 
 
+def test_a_watch_ends_even_if_a_process_is_in_the_removed_directory(shared_box):
+    with watching(shared_box) as (watcher, _):
+        shared_box.shell("cd w; rm -r old; sleep 999 >/dev/null 2>&1 &")
+        shared_box.shell("rmdir w; mkdir w")
+        assert watcher.stdout.read().endswith(b"removed   ./\n")
+
+
 def test_a_recursive_watch_follows_new_and_moved_directories(shared_box):
     with watching(shared_box, "-r") as (_, changes):
         assert changes(": >old/deep/a") == ["created old/deep/a"]

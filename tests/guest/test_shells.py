@@ -44,6 +44,8 @@ def test_the_directory_variables_and_functions_last(shell):
         ("set -eux; false; echo never", [], 1),
         ("exec sh -c 'exit 4'", [], 4),
         ("kill -9 $$", [], 137),
+        ("for name in shift set eval exit local; do builtin eval $name'() { :; }'; done", [], 0),
+        ("shopt -s extglob\nf() { echo +(a); }\nshopt -u extglob", [], 0),
         ("PATH=; exec 2>&-; trap 'exit 6' EXIT; cd() { :; }; IFS=e", [], 6),
     ],
 )
@@ -56,6 +58,11 @@ def test_nothing_wedges_it(shell, line, flags, status):
 def test_what_came_before_an_exit_lasts(shell):
     shell("cd /usr; exit 1", status=1)
     assert shell("pwd") == "/usr\n"
+
+
+def test_a_variable_too_large_for_any_program_lasts(shell):
+    shell("printf -v BIG %200000s; export BIG")
+    assert shell("echo ${#BIG}") == "200000\n"
 
 
 def test_each_run_has_its_own_output_input_and_line_numbers(shell):

@@ -13,6 +13,9 @@ from dayfly import CellEnd, CellResult, Sandbox
 
 from harness import BAKE_TIMEOUT, CELLS, wait_until
 
+# The bake installs and imports pandas, which takes many minutes in the rig.
+pytestmark = pytest.mark.slow
+
 DRAW = (
     "import random, ssl, numpy;"
     "random.random(), numpy.random.rand(), numpy.random.default_rng().random(), ssl.RAND_bytes(8)"
@@ -107,6 +110,22 @@ def test_a_timeout_an_interrupt_and_a_hang_up_keep_the_variables(box):
     assert box.run_code("kept").text == "1"
 
 
+def test_an_await_is_interrupted_too(box):
+    cell = box.run_code("import asyncio; kept = 3; await asyncio.sleep(999)", timeout_seconds=2)
+    assert (cell.timed_out, cell.restarted, box.run_code("kept").text) == (True, False, "3")
+
+
+def test_an_interrupt_at_any_moment_leaves_the_context_usable(box):
+    for delay in range(1, 60, 4):
+        assert not box.run_code("kept = 4", timeout_seconds=delay / 1000).restarted
+    assert box.run_code("1 + 1", timeout_seconds=60).text == "2"
+
+
+def test_what_ipython_says_itself_is_not_lost(box):
+    assert box.run_code("%nosuch\nprint(1)").exception.name == "UsageError"
+    assert "Return the number of items" in box.run_code("len?").results[0].text
+
+
 def test_a_fork_and_a_hibernation_keep_the_variables(box):
     box.run_code("mark = ['parent']")
     with box.fork() as child:
@@ -152,7 +171,6 @@ def test_contexts_are_apart_and_a_dead_one_starts_afresh(fresh):
         fresh.run_code("1", context="a b")
 
 
-@pytest.mark.slow
 def test_it_comes_back_from_whatever_ends_it(fresh):
     stubborn = "import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(999)"
     cell = fresh.run_code(stubborn, timeout_seconds=3)
@@ -163,14 +181,6 @@ def test_it_comes_back_from_whatever_ends_it(fresh):
     fresh.hibernate()
     fresh.wake(cold=True)
     assert fresh.run_code("1 + 1").text == "2"
-
-
-def test_an_operators_alias_wins_and_a_plain_sandbox_says_what_it_lacks(client):
-    with Sandbox.create(client=client, template="code-interpreter") as plain:
-        assert plain.info.template == "base"
-        with pytest.raises(dayfly.ConflictError, match="no code interpreter") as refused:
-            plain.run_code("1")
-    assert "code-interpreter" in refused.value.hint
 
 
 def test_the_routes_answer_as_they_are_described(api, box):

@@ -90,3 +90,5 @@ def test_the_metrics_have_each_keys_usage_and_keep_what_has_ended(service, admin
     assert ended["metered", "cpu_seconds_total"] == expected
     assert (ended["metered", "memory_bytes"], ended["metered", "sandboxes"]) == (0, 0)
     assert ("tests", "sandboxes") in ended
+    service.restart()
+    assert figures(admin)["metered", "cpu_seconds_total"] == 0

@@ -127,9 +127,23 @@ def test_links_that_could_lead_out_are_left_out(download, tmp_path):
     assert sorted(os.listdir(tmp_path / "top")) == kept
 
 
+def test_a_link_that_is_left_out_replaces_nothing_and_a_failure_leaves_none(download, tmp_path):
+    (tmp_path / "top/mine").write_text("mine")
+    links = ["./mine -> old-link/canary", "./first -> second/old-link", "./second -> ."]
+    assert download(archive_of(*links, "./d/", "./d -> mine")).returncode != 0
+    assert (tmp_path / "top/mine").read_text() == "mine"
+    assert not (tmp_path / "top/first").is_symlink()
+
+
 def test_a_destination_that_is_a_link_is_refused(download, tmp_path):
     assert "end it with a slash" in download(archive_of("./new"), tmp_path / "top/old-link").stderr
 
 
 def test_a_damaged_archive_fails(download):
     assert download(b"text" * 1000).returncode != 0
+    whole = archive_of("./one", "./two")
+    assert download(whole).returncode == 0
+    assert download(whole[:1024] + b"?" + whole[1025:]).returncode != 0
+    endless = tarfile.TarInfo("endless")
+    endless.size = -512
+    assert download(whole[:512] + endless.tobuf(tarfile.GNU_FORMAT) + whole[512:]).returncode != 0

@@ -32,6 +32,7 @@ def test_a_watch(printed):
     assert shown == "Change(kind='created', path='report', is_dir=False)"
 
 
+@pytest.mark.slow
 def test_cells(printed, tmp_path):
     assert printed(example("docs/cells.md", "run_code", {"code-interpreter": CELLS})) == "8"
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -102,6 +102,10 @@ def test_commands_files_and_forks(tour, own):
         assert "not occur" in await text("edit_file", path="app/a.txt", old="x", new="", fails=True)
         await text("edit_file", path="app/a.txt", old="one\ntwo", new="1\n2")
         assert await text("read_file", path="app/a.txt") == "1\r\n2\r\ntwo\r\n"
+        edits = [text("edit_file", path="app/a.txt", old=old, new=old * 2) for old in "12w"]
+        await asyncio.gather(*edits)
+        assert await text("read_file", path="app/a.txt") == "11\r\n22\r\ntwwo\r\n"
+        assert "no sandbox_id" in await text("run_command", command="", sandbox_id="", fails=True)
         assert await text("run_command", command="ls; false") == "a.txt\n[exit status 1]"
         assert "No such file" in await text("read_file", path="absent", fails=True)
         assert "out of time" in await text("run_command", command="sleep 99", timeout_seconds=1)
@@ -126,6 +130,7 @@ def test_commands_files_and_forks(tour, own):
     tour(steps, "--template", "base", "--max-sandboxes", "2")
 
 
+@pytest.mark.slow
 def test_cells_give_pictures_as_image_content(tour):
     async def steps(session):
         code = "import matplotlib.pyplot as p; p.plot([1]); p.savefig('a.png'); p.show(); x = 6; x"

@@ -57,6 +57,38 @@ def test_a_reader_resumes_anywhere_with_no_gap_or_repeat(box):
         assert b"".join(piece.data for piece in process.output(offset=offset)) == whole[offset:]
 
 
+def test_every_byte_can_be_output(box):
+    process = box.start(["python3", "-c", "import os; os.write(1, bytes(range(256)))"])
+    assert b"".join(piece.data for piece in process.output(follow=True)) == bytes(range(256))
+    process = box.start(r"printf 'a\0b'")
+    assert [piece.text for piece in process.output(follow=True)] == ["a\0b"]
+
+
+def test_it_is_charged_for_no_earlier_command(box):
+    for _ in range(3):
+        box.exec("timeout 1 sh -c 'while :; do :; done'")
+    assert box.start(["sleep", "999"]).info().cpu_used_ms < 500
+
+
+def test_kill_ends_what_an_ended_process_has_left_and_nothing_else(box):
+    leader, empty = box.start("setsid sleep 901 &"), box.start("true")
+    assert (leader.wait().exit_code, empty.wait().exit_code) == (0, 0)
+    other = box.start(["sleep", "902"])
+    empty.signal("KILL")
+    assert box.exec(["pgrep", "-fx", "sleep 901"]).exit_code == 0
+    leader.signal("KILL")
+    wait_until(lambda: box.exec(["pgrep", "-fx", "sleep 901"]).exit_code == 1)
+    assert other.info().running
+
+
+def test_a_terminal_takes_keys_after_the_end_of_an_input(box):
+    process = box.start("cat; stty raw; echo ready; head -c 3 | tail -c 1; exit 7", tty=True)
+    process.close_stdin()
+    read_until(process.output(follow=True), "ready")
+    process.send_stdin("xyz")
+    assert process.wait().exit_code == 7
+
+
 def test_a_reader_is_told_what_was_dropped(box):
     process = box.start("seq 300000")
     info = process.wait()
@@ -144,6 +176,12 @@ def test_a_busy_process_keeps_its_sandbox_awake_and_a_quiet_one_does_not(service
         assert (busy.status(), busy.ok("GET")["ended_at"]) == ("running", None)
         busy.ok("POST", f"/processes/{pid}/signal", json={"signal": "STOP"})
         wait_until(lambda: busy.status() == "hibernated")
+
+
+def test_a_follower_of_the_log_keeps_nothing_awake(service, api, client):
+    with service.restarted("--idle", 2), api.create(persistent=True) as box:
+        list(Sandbox.get(box.id, client=client).follow_logs())
+        wait_until(lambda: box.status() == "hibernated")
 
 
 def test_a_shell_remembers_for_any_client(box):

@@ -2,7 +2,9 @@
 
 from contextlib import contextmanager
 
+import dayfly
 import pytest
+from dayfly import Sandbox
 
 from api import Api, events, refusal
 from harness import wait_until
@@ -95,3 +97,11 @@ def test_a_create_names_the_build_that_it_waits_for(service, api, built):
         api.create(template=name).ok("DELETE")
     finally:
         service.restart()
+
+
+def test_an_operators_alias_wins_and_a_plain_sandbox_says_what_it_lacks(client):
+    with Sandbox.create(client=client, template="code-interpreter") as plain:
+        assert plain.info.template == "base"
+        with pytest.raises(dayfly.ConflictError, match="no code interpreter") as refused:
+            plain.run_code("1")
+    assert "code-interpreter" in refused.value.hint

@@ -52,7 +52,6 @@ def _with_own_rig(name: str, packages: str = "", builds: tuple[str, ...] = ()) -
 JOINING = "tests/cluster/test_cluster_joining.py"
 CLUSTER_TOOLS = ("fetch-cluster-tools",)
 BUILDER = "build-base dayfly-builder"
-INTERPRETER = "build-base code-interpreter"
 
 UNIT = _native("unit", "sanitize", ("build --sanitize",))
 FUZZ = _native("fuzz", "sanitize", ("build --sanitize",))
@@ -70,11 +69,13 @@ CLUSTER = replace(
 )
 # beside-service has a Python of its own, with the third-party clients.
 SERVICE = replace(
-    _with_guests("service", "venv sdk proxy", ("build-base agent", INTERPRETER, BUILDER)),
+    _with_guests("service", "venv sdk proxy", ("build-base agent", BUILDER)),
     place=BESIDE_SERVICE,
     pytest=(),
 )
-WHOLE_SERVICE = replace(SERVICE, builds=(*SERVICE.builds, *BROWSER.builds))
+WHOLE_SERVICE = replace(
+    SERVICE, builds=(*SERVICE.builds, "build-base code-interpreter", *BROWSER.builds)
+)
 # Of the rig's kernels, only the oldest has the memory and cpuset controllers on cgroup v1.
 HYBRID = Part(
     "hybrid",

@@ -15,6 +15,8 @@ from wire import END, FRAME_MAX, Frame, Host, pack_strings
 # A cell that has timed out is interrupted, again and again, and its kernel is killed at last.
 INTERRUPT_SECONDS = 2
 KILL_SECONDS = 10
+# An interrupt that lands in the kernel's own code, around the cell, leaves it idle with no reply.
+REPLY_SECONDS = 5
 # These count the bytes as JSON, in which the service passes them on.
 RESULT_MAX = 3 << 20
 ERROR_TEXT_MAX = 1 << 16
@@ -68,6 +70,7 @@ class Cell:
         self.reply: Message | None = None
         self.error: Message | None = None
         self.has_begun = self.is_idle = self.has_died = self.timed_out = False
+        self.reply_due = NEVER
         self.next_interrupt = deadline
         self.was_abandoned = False
 
@@ -86,8 +89,8 @@ class Cell:
             self.error = content
         elif kind == "execute_input":
             self.has_begun = True
-        elif kind == "status":
-            self.is_idle = content["execution_state"] == "idle"
+        elif kind == "status" and content["execution_state"] == "idle":
+            self.is_idle, self.reply_due = True, time.monotonic() + REPLY_SECONDS
 
     def _receive(self, channel: Any) -> Message | None:
         """Returns the channel's next message, unless that is about something else."""
@@ -99,7 +102,7 @@ class Cell:
         now = time.monotonic()
         if self.host.has_hung_up and not self.was_abandoned:
             self.was_abandoned, self.next_interrupt = True, now
-        if self.reply or now < self.next_interrupt:
+        if self.reply or self.is_idle or now < self.next_interrupt:
             return
         self.timed_out = now >= self.deadline
         if now >= self.deadline + KILL_SECONDS:
@@ -121,7 +124,8 @@ class Cell:
             waits += [(host.connection.fileno(), zmq.POLLIN | (zmq.POLLOUT if host.unsent else 0))]
         due = min(
             NEVER if host.unsent else host.heartbeat_due,
-            NEVER if self.reply else self.next_interrupt,
+            NEVER if self.reply or self.is_idle else self.next_interrupt,
+            self.reply_due,
         )
         timeout_ms = -1 if due == NEVER else max(int((due - time.monotonic()) * 1000) + 1, 0)
 
@@ -141,13 +145,17 @@ class Cell:
             cause = "ignored its timeout" if self.timed_out else "has exited, or run out of memory"
             value = f"the kernel {cause}, and the context has lost its variables"
             return "DeadKernelError", value, f"DeadKernelError: {value}"
-        if not self.error:
+        reply = self.reply["content"] if self.reply else {"ename": "KeyboardInterrupt"}
+        if not self.error and reply.get("status") == "ok":
             return None
-        traceback = COLOUR.sub("", "\n".join(self.error["traceback"]))
-        return self.error["ename"], self.error["evalue"], traceback
+        error = self.error or reply
+        name, value = error.get("ename", "Error"), error.get("evalue", "")
+        return name, value, COLOUR.sub("", "\n".join(error.get("traceback", []))) or name
 
     def finish(self) -> None:
-        while not (self.has_died or (self.reply and self.is_idle)):
+        while not self.has_died and not (
+            self.is_idle and (self.reply or time.monotonic() >= self.reply_due)
+        ):
             self._step()
         content = self.reply["content"] if self.reply else {}
         # After exit(), the kernel replies and then ends.

@@ -112,7 +112,8 @@ class Contexts:
         return context
 
     def interrupt(self, host: Host, request: Request) -> None:
-        if kernel := self._find(request.context).kernel:
+        context = self._find(request.context)
+        if context.turn.locked() and (kernel := context.kernel):
             kernel.send_signal(signal.SIGINT)
         host.send(Frame.DONE)
 

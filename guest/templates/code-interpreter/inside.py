@@ -1,10 +1,12 @@
 """Runs inside a kernel, as an extension of IPython."""
 
+import asyncio
 import grp
 import os
 import pwd
 import random
 import select
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -59,3 +61,6 @@ def _await_forwarding() -> None:
 
 def load_ipython_extension(shell: Any) -> None:
     shell.events.register("post_execute", _await_forwarding)
+    # Once it has any handler, the event loop wakes for every signal. Otherwise an interrupt would
+    # not reach a cell that is in an await.
+    asyncio.get_event_loop().add_signal_handler(signal.SIGURG, lambda: None)

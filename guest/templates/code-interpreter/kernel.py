@@ -15,6 +15,7 @@ START_SECONDS = 500
 OPTIONS = [
     "--HistoryManager.enabled=False",
     "--InteractiveShell.colors=nocolor",
+    "--InteractiveShell.display_page=True",
     "--InteractiveShell.xmode=Plain",
     f"--IPKernelApp.exec_lines=__import__('sys').path.append({str(Path(__file__).parent)!r})",
     "--IPKernelApp.exec_lines=%load_ext inside",

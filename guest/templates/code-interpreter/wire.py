@@ -113,4 +113,4 @@ def accept(agent: socket.socket) -> tuple[Host, Request]:
     timeout_ms, action, _ = REQUEST.unpack_from(payload)
     context, code = _unpack_strings(payload[REQUEST.size :])
     deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else float("inf")
-    return host, Request(Action(action), context, code, deadline, defaults)
+    return host, Request(Action(action), context, code.removeprefix("\ufeff"), deadline, defaults)

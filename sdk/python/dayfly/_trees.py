@@ -128,6 +128,8 @@ class _Unpacker:
 
     def add(self, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
         path = self._place(member.name)
+        if member.size < 0:
+            raise tarfile.HeaderError("an entry has a negative size")
         if member.isdir():
             self._make_folder(path, member)
         elif member.issym() and path != self.top:
@@ -146,16 +148,23 @@ class _Unpacker:
         depth = len(link.relative_to(self.top).parts) - 1
         return bool(Path(target).anchor) or climbs > depth or ".." in parts[climbs:]
 
+    def _leads_out(self, path: Path) -> bool:
+        """A link can also lead out through one that was there before the copy."""
+        return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.top))
+
     def finish(self) -> None:
-        made = {link for link, target in self.links.items() if not self._climbs_out(link, target)}
-        for link in made:
-            link.unlink(missing_ok=True)
-            link.symlink_to(self.links[link])
-        # A link can also lead out through one that was there before the copy.
-        top = os.path.realpath(self.top)
-        strays = {link for link in made if not Path(os.path.realpath(link)).is_relative_to(top)}
-        for link in strays:
-            link.unlink()
+        made = set()
+        try:
+            for link, target in self.links.items():
+                if not self._climbs_out(link, target) and not self._leads_out(link.parent / target):
+                    link.unlink(missing_ok=True)
+                    link.symlink_to(target)
+                    made.add(link)
+        finally:
+            # A later link may have changed where an earlier one leads.
+            strays = set(filter(self._leads_out, made))
+            for link in strays:
+                link.unlink()
         for link in sorted(self.links.keys() - made | strays):
             message = f"left out a link that could lead out of the copy: {str(link)!r}"
             warnings.warn(message, stacklevel=4)
@@ -171,6 +180,10 @@ def unpack(file: IO[bytes], top: Path) -> None:
         with tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:
                 unpacker.add(member, archive)
-    except (tarfile.TarError, OverflowError, ValueError) as error:
+            # The library takes a damaged header for the end.
+            file.seek(archive.offset)
+            if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.HeaderError("it has no proper end")
+    except (tarfile.TarError, MemoryError, OverflowError, RecursionError, ValueError) as error:
         raise GuestFailedError(f"the guest's archive is damaged: {error}") from error
     unpacker.finish()

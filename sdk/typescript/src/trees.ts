@@ -131,16 +131,25 @@ class Unpacker {
 
   async finish(): Promise<void> {
     const made = new Set<string>();
-    for (const [link, target] of this.#links) {
-      if (this.#climbsOut(link, target)) continue;
-      await rm(link, { force: true });
-      await symlink(target, link);
-      made.add(link);
-    }
     const top = await realpath(this.#top);
+    try {
+      for (const [link, target] of this.#links) {
+        if (this.#climbsOut(link, target)) continue;
+        if (await this.#leadsOut(join(dirname(link), target), top)) continue;
+        await rm(link, { force: true });
+        await symlink(target, link);
+        made.add(link);
+      }
+    } finally {
+      // A later link may have changed where an earlier one leads.
+      for (const link of made) {
+        if (!(await this.#leadsOut(link, top))) continue;
+        await rm(link);
+        made.delete(link);
+      }
+    }
     for (const link of this.#links.keys()) {
-      if (made.has(link) && !(await this.#leadsOut(link, top))) continue;
-      if (made.has(link)) await rm(link);
+      if (made.has(link)) continue;
       process.emitWarning(
         `left out a link that could lead out of the copy: ${JSON.stringify(link)}`,
       );

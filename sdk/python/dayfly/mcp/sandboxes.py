@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from .. import AsyncClient, AsyncSandbox, DayflyError, EgressOptions, NotFoundError
 
@@ -13,6 +14,7 @@ MAIN = "main"
 # If the server is killed outright, its sandboxes end because it no longer renews them.
 TTL_SECONDS = 120
 RENEW_SECONDS = 30
+LAST_CREATE_SECONDS = 1
 
 
 class RefusalError(Exception):
@@ -27,15 +29,22 @@ class Sandboxes:
         self._client, self.template, self._policy, self._limit = client, template, policy, limit
         self._named: dict[str, AsyncSandbox] = {}
         self._numbers = itertools.count(1)
-        self._changing = asyncio.Lock()
+        self._making: dict[str, asyncio.Future[AsyncSandbox]] = {}
 
-    async def _add(self, name: str, making: Awaitable[AsyncSandbox]) -> AsyncSandbox:
-        self._named[name] = await making
-        return self._named[name]
+    async def _make(self, name: str, make: Callable[[], Awaitable[AsyncSandbox]]) -> AsyncSandbox:
+        try:
+            self._named[name] = await make()
+            return self._named[name]
+        finally:
+            del self._making[name]
 
-    def _check_room(self) -> None:
-        if len(self._named) >= self._limit:
-            raise RefusalError(f"there are {self._limit} sandboxes already; kill one first")
+    async def _add(self, name: str, make: Callable[[], Awaitable[AsyncSandbox]]) -> AsyncSandbox:
+        """The sandbox is recorded even if the call is cancelled, so that it ends with the rest."""
+        if name not in self._making:
+            if len(self._named) + len(self._making) >= self._limit:
+                raise RefusalError(f"there are {self._limit} sandboxes already; kill one first")
+            self._making[name] = asyncio.ensure_future(self._make(name, make))
+        return await asyncio.shield(self._making[name])
 
     def _create(self, template: str) -> Awaitable[AsyncSandbox]:
         return AsyncSandbox.create(
@@ -44,10 +53,8 @@ class Sandboxes:
 
     async def get(self, name: str) -> AsyncSandbox:
         """Returns the sandbox of that name. The main one is created when it is first used."""
-        async with self._changing:
-            if name == MAIN and name not in self._named:
-                self._check_room()
-                await self._add(name, self._create(self.template))
+        if name == MAIN and name not in self._named:
+            return await self._add(name, partial(self._create, self.template))
         if name not in self._named:
             known = ", ".join(dict.fromkeys([MAIN, *self._named]))
             raise RefusalError(f"there is no sandbox {name[:64]!r}; these exist: {known}")
@@ -55,18 +62,14 @@ class Sandboxes:
 
     async def fork(self, name: str) -> str:
         parent = await self.get(name)
-        async with self._changing:
-            self._check_room()
-            child = f"fork-{next(self._numbers)}"
-            await self._add(child, parent.fork(ttl_seconds=TTL_SECONDS))
+        child = f"fork-{next(self._numbers)}"
+        await self._add(child, lambda: parent.fork(ttl_seconds=TTL_SECONDS))
         return child
 
     @asynccontextmanager
     async def temporary(self, template: str) -> AsyncIterator[AsyncSandbox]:
         name = f"temporary-{next(self._numbers)}"
-        async with self._changing:
-            self._check_room()
-            sandbox = await self._add(name, self._create(template))
+        sandbox = await self._add(name, partial(self._create, template))
         try:
             yield sandbox
         finally:
@@ -90,4 +93,6 @@ class Sandboxes:
             with suppress(DayflyError):
                 await sandbox.kill()
 
+        if self._making:
+            await asyncio.wait(self._making.values(), timeout=LAST_CREATE_SECONDS)
         await asyncio.gather(*map(kill, self._named.values()))

@@ -1,5 +1,6 @@
 """The tools. Each docstring is the description that a model reads."""
 
+import asyncio
 import base64
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -76,9 +77,27 @@ def page_of(text: str, first_line: int) -> str:
     return page + (rest if end < len(lines) else "\n" * text.endswith("\n"))
 
 
+def edited(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+    """Returns the new contents, and the number of replacements."""
+    before, after = old.encode(), new.encode()
+    # A file with Windows' line ends keeps them, even if the model leaves them out.
+    if b"\r\n" in data and data.count(b"\n") == data.count(b"\r\n"):
+        before, after = (
+            text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after)
+        )
+    count = data.count(before) if before else 0
+    if count == 0:
+        raise RefusalError("`old` does not occur in the file, which is unchanged")
+    if count > 1 and not replace_all:
+        raise RefusalError(f"`old` occurs {count} times; give more of it, or set replace_all")
+    return data.replace(before, after), count
+
+
 class Tools:
     def __init__(self, sandboxes: Sandboxes, browser_template: str) -> None:
         self._sandboxes, self._browser_template = sandboxes, browser_template
+        # A model often sends several edits of one file at once.
+        self._writing = asyncio.Lock()
 
     async def run_command(
         self, command: str, timeout_seconds: float = TIMEOUT_SECONDS, sandbox: str = MAIN
@@ -137,7 +156,9 @@ class Tools:
 
         A relative path starts at the sandbox's workspace.
         """
-        await (await self._sandboxes.get(sandbox)).filesystem.write(path, content)
+        box = await self._sandboxes.get(sandbox)
+        async with self._writing:
+            await box.filesystem.write(path, content)
         return f"wrote {len(content.encode())} bytes"
 
     async def edit_file(
@@ -149,18 +170,9 @@ class Tools:
         sandbox's workspace.
         """
         box = await self._sandboxes.get(sandbox)
-        data, before, after = await read_whole(box, path), old.encode(), new.encode()
-        # A file with Windows' line ends keeps them, even if the model leaves them out.
-        if b"\r\n" in data and data.count(b"\n") == data.count(b"\r\n"):
-            before, after = (
-                text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after)
-            )
-        count = data.count(before) if before else 0
-        if count == 0:
-            raise RefusalError("`old` does not occur in the file, which is unchanged")
-        if count > 1 and not replace_all:
-            raise RefusalError(f"`old` occurs {count} times; give more of it, or set replace_all")
-        await box.filesystem.write(path, data.replace(before, after))
+        async with self._writing:
+            data, count = edited(await read_whole(box, path), old, new, replace_all)
+            await box.filesystem.write(path, data)
         return f"replaced {count} occurrence{'s' * (count > 1)}"
 
     async def screenshot(self, url: str, full_page: bool = False, sandbox: str = MAIN) -> list[Any]:
@@ -204,8 +216,19 @@ def _reporting_errors(tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awai
     return call
 
 
+class _StrictServer(MCPServer):
+    """The library ignores an unknown argument, so a misspelled `sandbox` would mean "main"."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := arguments.keys() - known):
+                raise ToolError(bounded(f"{name} takes {', '.join(known)}, and no {min(unknown)}"))
+        return await super().call_tool(name, arguments, context)
+
+
 def make_server(sandboxes: Sandboxes, browser_template: str) -> Any:
-    server = MCPServer("dayfly", instructions=INSTRUCTIONS, log_level="WARNING")
+    server = _StrictServer("dayfly", instructions=INSTRUCTIONS, log_level="WARNING")
     tools = Tools(sandboxes, browser_template)
     for name in (name for name in vars(Tools) if not name.startswith("_")):
         tool = getattr(tools, name)
