@@ -21,9 +21,10 @@ static int receive_listeners(struct guest_request *request, dayfly_listener_fn *
         TRY(channel_receive(&request->channel, &frame, request->err));
         if (frame.type == FRAME_DONE)
             return 0;
+        if (frame.type != FRAME_LISTENER)
+            return frame_refuse(&frame, request->err);
         TRY(frame_take(&frame, &listener, sizeof listener, request->err));
-        if (frame.type != FRAME_LISTENER ||
-            !inet_ntop(listener.family, listener.address, address, sizeof address))
+        if (!inet_ntop(listener.family, listener.address, address, sizeof address))
             return frame_refuse(&frame, request->err);
         TRY(api_check_callback(report(context, &(struct dayfly_listener){listener.port, address}),
                                request->err));

@@ -11,8 +11,10 @@ static int report_change(struct frame *frame, dayfly_change_fn *report, void *co
     };
     struct change change;
 
+    if (frame->type != FRAME_CHANGE)
+        return frame_refuse(frame, err);
     TRY(frame_take(frame, &change, sizeof change, err));
-    if (frame->type != FRAME_CHANGE || change.kind >= ARRAY_LEN(kinds))
+    if (change.kind >= ARRAY_LEN(kinds))
         return frame_refuse(frame, err);
 
     struct dayfly_change public = {kinds[change.kind], frame_text(frame, PATH_MAX - 1, err),

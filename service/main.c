@@ -123,7 +123,7 @@ static const struct verb verb_daemon = {
     (const struct flag[]){
         {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default 127.0.0.1:7878)"},
         {"prepare", FLAG_TEXT, &to_prepare, "LIST",
-         "templates to build and bake, or none (default base,agent,browser,code-interpreter)"},
+         "templates to prepare, or none (default base,agent,browser,code-interpreter)"},
         {"alias", FLAG_LIST, &settings.aliases, "FROM=TO",
          "let requests call a template by another name"},
         {"idle", FLAG_DURATION, &settings.idle_ms, "S",

@@ -43,6 +43,26 @@ def test_a_file_goes_up_and_comes_down(a, resident, tmp_path):
         resident.filesystem.read("absent")
 
 
+def test_a_started_process_is_reached_through_another_node(resident):
+    process = resident.start("cat; exit 3")
+    process.send_stdin(iter([b"one ", b"two"]))
+    process.close_stdin()
+    assert "".join(piece.text for piece in process.output(follow=True)) == "one two"
+    assert process.wait().exit_code == 3
+
+
+def test_a_list_is_filtered_and_paged_across_nodes(fleet, a, b, resident):
+    with fleet.create(on=b, through=a, template=TEMPLATE, metadata={"job": "7"}) as other:
+        first = Sandbox.list(client=a.client, limit=1)
+        second = Sandbox.list(client=b.client, limit=1, after=first.next)
+        assert ([*(one.id for one in (*first, *second))], second.next) == (
+            [resident.id, other.id],
+            None,
+        )
+        (found,) = Sandbox.list(client=a.client, metadata={"job": "7"})
+        assert found.id == other.id
+
+
 def test_a_preview_reaches_its_port(b, resident):
     def visit(url):
         host = {"Host": httpx.URL(url).netloc.decode()}

@@ -104,6 +104,30 @@ def test_garbage_is_refused(agent, call, answer, message):
 
 
 @pytest.mark.parametrize(
+    "words",
+    [
+        ["ps", ID],
+        ["attach", ID, "7"],
+        ["signal", ID, "7"],
+        ["exec", "-di", ID, "cat"],
+        ["fs", "mv", ID, "a", "b"],
+        ["fs", "ls", "-r", ID, "a"],
+        ["fs", "watch", ID, "a"],
+        ["ports", ID],
+        ["cell", ID, "1"],
+    ],
+    ids=lambda words: " ".join(word for word in words if word != ID),
+)
+def test_a_newer_call_refuses_garbage_and_names_an_older_agent(agent, words):
+    for agent.answer, message in [
+        (frame(999), "a frame of type 999 came out of turn"),
+        (failure(errno.ENOTSUP, b"it does not know that request"), "needs a newer agent"),
+    ]:
+        status, said = run(["dayfly", *words])
+        assert (status, message in said) == (125, True), said
+
+
+@pytest.mark.parametrize(
     ("claim", "believed"),
     [("ENOSPC", "ENOSPC"), ("ESRCH", "EIO"), ("EBUSY", "EIO"), ("ECANCELED", "EIO")],
 )
