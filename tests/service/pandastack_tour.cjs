@@ -62,7 +62,7 @@ async function portsAndLogs(box) {
   assert.fail("the log ended without the line");
 }
 
-async function refusals(box) {
+async function refusals() {
   for (const extra of ["apps", "functions", "databases", "volumes"]) {
     const namesIt = (error) => error instanceof ServerError && error.message.includes(extra);
     await assert.rejects(client[extra].list(), namesIt);

@@ -176,7 +176,7 @@ def test_it_comes_back_from_whatever_ends_it(fresh):
     cell = fresh.run_code(stubborn, timeout_seconds=3)
     assert (cell.timed_out, cell.restarted) == (True, True)
     assert fresh.run_code("exit()").restarted
-    fresh.exec("pkill -9 python3")
+    fresh.exec("while pkill -9 python3; do sleep 0.1; done")
     assert fresh.run_code("1 + 1").text == "2"
     fresh.hibernate()
     fresh.wake(cold=True)

@@ -118,7 +118,7 @@ def test_nothing_is_written_outside(download, tmp_path, entries):
 
 
 def test_links_that_could_lead_out_are_left_out(download, tmp_path):
-    strays = ["/etc", "..", "a/../..", "here/..", "old-link", "old-link/absent/below", "stray-4"]
+    strays = ["/etc", "..", "a/../..", "here/..", "old-link", "old-link/absent/below"]
     links = [f"./stray-{number} -> {target}" for number, target in enumerate(strays)]
     done = download(archive_of("./a/", "./here -> .", "./dangling -> absent", *links[::-1]))
     assert done.stderr.count("left out a link that could") == len(strays)

@@ -10,6 +10,19 @@ from contract import ROUTES
 SNAPSHOT = "saved"
 FILE = {"params": {"path": "/workspace/file"}}
 COMMAND = {"json": {"cmd": "true"}}
+FOLDER = {"params": {"path": "folder"}}
+CODE = {"json": {"code": "1"}}
+# These get as far as the guest, which has no code interpreter.
+OF_CELLS = {
+    "run_code": CODE,
+    "run_code_stream": CODE,
+    "list_contexts": {},
+    "interrupt_context": {},
+    "remove_context": {},
+    "open_session": {},
+    "run_in_session": CODE,
+    "close_session": {},
+}
 # A request that its owner may make, for each route that names a sandbox or a snapshot, in order.
 OWNED = {
     "inspect": {},
@@ -24,6 +37,25 @@ OWNED = {
     "exec": COMMAND,
     "exec_stream": COMMAND,
     "logs": {},
+    "follow_logs": {},
+    "start_process": COMMAND,
+    "list_processes": {},
+    "inspect_process": {},
+    "wait_process": {"json": {"timeout_seconds": 0.1}},
+    "read_process": {},
+    "stream_process": {},
+    "write_process": {"content": b"data"},
+    "signal_process": {"json": {"signal": "CONT"}},
+    "resize_process": {"json": {"rows": 30, "columns": 90}},
+    "list_ports": {},
+    "wait_port": {"json": {"port": 8000}},
+    **OF_CELLS,
+    "make_directory": FOLDER,
+    "write_tree": FOLDER | {"content": bytes(1024)},
+    "read_tree": FOLDER,
+    "watch": FOLDER,
+    "exists": FOLDER,
+    "rename": {"params": {"path": "folder", "to": "renamed"}},
     "write_file": FILE | {"content": b"data"},
     "read_file": FILE,
     "stat": FILE,
@@ -47,7 +79,7 @@ FOR_ADMINS = ["doctor", "build_template", "remove_template"]
 
 def call(api, operation, box):
     route = ROUTES[operation]
-    path = route.path.format(id=box.id, name=SNAPSHOT)
+    path = route.path.format(id=box.id, name=SNAPSHOT, pid=box.server_pid)
     with api.stream(route.method, path, **OWNED.get(operation, {})) as response:
         return refusal(response)
 
@@ -63,6 +95,8 @@ def owner(service):
 def box(owner):
     made = owner.create()
     made.ok("POST", "/snapshots", json={"name": SNAPSHOT})
+    server = {"cmd": "exec python3 -m http.server 8000", "tty": True}
+    made.server_pid = made.ok("POST", "/processes", json=server)["pid"]
     return made
 
 
@@ -132,4 +166,5 @@ def test_every_route_to_a_sandbox_or_snapshot_opens_only_to_its_owner(service, o
     with Api(service.new_key("stranger")) as stranger:
         for name in OWNED:
             assert call(stranger, name, box) == "not_found", name
-            assert call(owner, name, box) in (200, 201, 204), name
+            expected = (200, "conflict") if name in OF_CELLS else (200, 201, 204)
+            assert call(owner, name, box) in expected, name

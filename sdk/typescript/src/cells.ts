@@ -15,7 +15,7 @@ function toCellResult({ isValue, data }: ResultJson): CellResult {
     html,
     png: png === undefined ? undefined : Buffer.from(png, "base64"),
     get json(): unknown {
-      return data["application/json"] && JSON.parse(data["application/json"]);
+      return data["application/json"] && (JSON.parse(data["application/json"]) as unknown);
     },
   };
 }

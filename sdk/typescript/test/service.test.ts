@@ -185,7 +185,9 @@ void test("a shell remembers", async () => {
   const shell = box.shell();
   await shell.run("cd /usr; exit 1", { env: { myName: "a" } });
   assert.equal((await box.shell(shell.name).run("echo $PWD $myName")).stdout, "/usr a\n");
-  assert.equal((await shell.runStream("exit 3").next()).value?.type, "exit");
+  const types = [];
+  for await (const event of shell.runStream("exit 3")) types.push(event.type);
+  assert.deepEqual(types, ["exit"]);
 });
 
 void test("trees go in and out, and are watched", async (context) => {
