@@ -97,7 +97,7 @@ def measure_echo(setting: Setting, client: Client) -> list[Measurement]:
                 single = time_keys(setting.runs, output, keys, request)
     return [
         Measurement("a key's echo from bash", setting.clock, streamed, ECHO_TARGET_MS),
-        Measurement("the same with a request for each key", setting.clock, single),
+        Measurement("the same with a request for each key", setting.clock, single, ECHO_TARGET_MS),
     ]
 
 

@@ -216,7 +216,7 @@ def _reporting_errors(tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awai
     return call
 
 
-class _StrictServer(MCPServer):  # type: ignore[misc, unused-ignore]
+class _StrictServer(MCPServer):  # type: ignore[misc]
     """The library ignores an unknown argument, so a misspelled `sandbox` would mean "main"."""
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
