@@ -95,8 +95,11 @@ static int check_options(const struct dayfly_exec_options *options, struct error
         return error_set(err, EINVAL, "no command was given");
     if (options->line && options->argv)
         return error_set(err, EINVAL, "a command is either a line or a list of arguments");
-    if (options->shell && (!options->line || options->flags & LEAVES_RUNNING))
-        return error_set(err, EINVAL, "a named shell takes a command line, and waits for it");
+    if (options->shell && !options->line)
+        return error_set(err, EINVAL, "a named shell takes one command line, and no list of words");
+    if (options->shell && options->flags & LEAVES_RUNNING)
+        return error_set(err, EINVAL,
+                         "a named shell cannot detach a line, but waits for it; end it with \"&\"");
     if (options->flags & DAYFLY_EXEC_START &&
         (options->flags & DAYFLY_EXEC_INPUT_FD || options->input_size))
         return error_set(err, EINVAL, "a started process gets its input once it has started");

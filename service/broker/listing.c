@@ -1,8 +1,11 @@
 /* The list of sandboxes, with its filter and its pages. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "service/broker/placement.h"
+
+#define CURSOR_PATTERN "[0-9]*T*.*"
 
 /* Sandboxes are listed in the order of their cursors. A cursor is the time of the create and the
  * start of the id, so it stays valid when its sandbox ends. */
@@ -76,6 +79,8 @@ int call_list(struct call *call)
     if (call->request.listing.of_all_keys % 2 && !call->key.admin)
         return error_set(last_error(), FAULT_FORBIDDEN,
                          "listing all keys' sandboxes needs an admin key");
+    if (call->request.listing.after && fnmatch(CURSOR_PATTERN, call->request.listing.after, 0) != 0)
+        return error_set(last_error(), FAULT_INVALID, "\"after\" is not the \"next\" of any page");
     if (call->from_node)
         return dayfly_list(send_if_listed, call);
 

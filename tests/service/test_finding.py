@@ -38,6 +38,8 @@ def test_a_filter_pages_through_its_matches_while_some_end(own, api):
     first = Sandbox.list(client=own, metadata={"job": "a&b"}, limit=2)
     first[1].kill()
     last = Sandbox.list(client=own, metadata={"job": "a&b"}, limit=1, after=first.next)
+    with pytest.raises(dayfly.InvalidRequestError, match="of any page"):
+        Sandbox.list(client=own, after="junk")
     assert ([one.id for one in first + last], last.next) == (wanted, None)
     for bad in ("job", '{"job": 1}'):
         assert api.get("/v1/sandboxes", params={"metadata": bad}).status_code == 400
