@@ -60,13 +60,9 @@ def send_end(
 
 
 class Cell:
-    def __init__(
-        self, kernel: Kernel, host: Host, code: str, deadline: float, *, is_counted: bool = True
-    ) -> None:
+    def __init__(self, kernel: Kernel, host: Host, code: str, deadline: float) -> None:
         self.kernel, self.host, self.deadline = kernel, host, deadline
-        self.id = kernel.client.execute(
-            code, store_history=is_counted, allow_stdin=False, stop_on_error=False
-        )
+        self.id = kernel.client.execute(code, allow_stdin=False, stop_on_error=False)
         self.reply: Message | None = None
         self.error: Message | None = None
         self.has_begun = self.is_idle = self.has_died = self.timed_out = False

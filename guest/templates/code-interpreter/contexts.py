@@ -98,14 +98,6 @@ class Contexts:
                 context.turn.release()
             host.send(Frame.DONE)
 
-    def rehearse(self, host: Host, request: Request) -> None:
-        """Runs a cell in the warm kernel, and leaves that as good as new."""
-        with self.lock:
-            for spare in self.spares:
-                spare.claim([])
-                Cell(spare, host, request.code, request.deadline, is_counted=False).finish()
-                spare.run_unseen("%reset -f")
-
     def _find(self, name: str) -> Context:
         if not (context := self.named.get(name)):
             raise OSError(errno.ENOENT, f'there is no context "{name}"')

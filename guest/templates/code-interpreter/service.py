@@ -24,7 +24,6 @@ HANDLERS = {
     Action.OPEN: Contexts.open,
     Action.CLOSE: Contexts.remove,
     Action.LIST: Contexts.list_names,
-    Action.REHEARSE: Contexts.rehearse,
 }
 
 

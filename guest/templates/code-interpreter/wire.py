@@ -34,8 +34,6 @@ class Action(IntEnum):
     OPEN = 2
     CLOSE = 3
     LIST = 4
-    REHEARSE = 0xFFFF
-    """This is no part of the protocol. Only rehearse.py sends it."""
 
 
 def pack_strings(*texts: str) -> bytes:
