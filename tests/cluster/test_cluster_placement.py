@@ -55,8 +55,8 @@ def test_a_full_guest_that_forks_may_pass_what_its_allocation_declares(fleet, a)
     (allocation,) = fleet.allocations(job_of(box))
     (cgroup,) = a.cgroup.rglob(f"{allocation['ID']}*.scope")
 
-    fill = "dd if=/dev/zero of=/dev/shm/fill bs=1M count=32 conv=notrunc"
-    shell(box, f"dd if=/dev/zero of=fill bs=1M count=32 && {fill}")
+    fill = "dd if=/dev/zero of=/dev/shm/fill bs=1M count=40 conv=notrunc"
+    shell(box, f"dd if=/dev/zero of=fill bs=1M count=48 && sync && {fill}")
     box.exec(f"while :; do {fill}; sleep 1; done", detach=True)
     with fleet.only(a):
         box.fork().kill()
