@@ -6,13 +6,13 @@ const require = createRequire(new URL("sdk/typescript/", import.meta.url));
 const { defineConfig } = require("eslint/config");
 const globals = require("globals");
 
-const VIEW = "service/front/view/**";
+const IN_BROWSERS = ["service/front/view/**", "guest/templates/browser/**"];
 
 export default defineConfig(
   require("@eslint/js").configs.recommended,
   { rules: { eqeqeq: "error", "prefer-const": "error", "max-len": ["error", 100] } },
-  { files: [VIEW], languageOptions: { globals: globals.browser } },
-  { ignores: [VIEW], languageOptions: { globals: globals.node } },
+  { files: IN_BROWSERS, languageOptions: { globals: globals.browser } },
+  { ignores: IN_BROWSERS, languageOptions: { globals: globals.node } },
   {
     files: ["**/*.ts", "**/*.mts"],
     extends: [require("typescript-eslint").configs.recommendedTypeChecked],

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -198,4 +199,20 @@ bool text_is_web_url(const char *text)
 {
     return strncasecmp(text, "http://", strlen("http://")) == 0 ||
            strncasecmp(text, "https://", strlen("https://")) == 0;
+}
+
+bool text_percent_decode(char *text)
+{
+    char *out = text;
+
+    for (const char *in = text; *in; in++) {
+        if (in[0] == '%' && isxdigit((unsigned char)in[1]) && isxdigit((unsigned char)in[2])) {
+            *out++ = (char)strtoul((char[]){in[1], in[2], '\0'}, NULL, 16);
+            in += 2;
+        } else {
+            *out++ = (char)(*in == '+' ? ' ' : *in);
+        }
+    }
+    *out = '\0';
+    return text + strlen(text) == out;
 }

@@ -28,6 +28,9 @@ bool text_to_mib(const char *text, uint64_t *mib);
 /* Reads a signal's name, such as "TERM" or "sigterm", or its number. */
 bool text_to_signal(const char *text, int *number);
 
+/* Decodes a part of a URL in place, with "+" as a space. Returns false if the result has a NUL. */
+bool text_percent_decode(char *text);
+
 /* True if `text` is an http:// or https:// URL. */
 bool text_is_web_url(const char *text);
 

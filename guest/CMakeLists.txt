@@ -30,8 +30,10 @@ foreach(script for-puppeteer install)
   dayfly_file(templates/browser/${script} share/dayfly/templates/browser/${script}
     PERMISSIONS ${EXECUTABLE})
 endforeach()
-foreach(module cdp chromium inputs reseed screenshot service view viewer wake warm_up)
-  dayfly_file(templates/browser/${module}.py share/dayfly/templates/browser/${module}.py)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  templates/browser/*.py templates/browser/*.js)
+foreach(module ${modules})
+  dayfly_file(${module} share/dayfly/${module})
 endforeach()
 
 foreach(script compose-plugin start)

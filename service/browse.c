@@ -1,10 +1,8 @@
 /* dayfly-browse, the program that "dayfly browse" executes. It shows one sandbox's browser without
- * the service. It starts a front, and plays the broker for the one call that the view page
- * makes. */
+ * the service. It starts a front, and plays the broker for the calls that the view page makes. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,8 +12,9 @@
 #include "base/text.h"
 #include "base/verb.h"
 #include "net/policy_flags.h"
-#include "service/broker/call.h"
+#include "service/broker/browser.h"
 #include "service/broker/front_process.h"
+#include "service/wire/crossings.h"
 #include "service/wire/listener.h"
 
 #define NAVIGATION_TIMEOUT_MS 120000
@@ -27,17 +26,6 @@ static struct dayfly_create_options creation = {sizeof creation, DAYFLY_CREATE_A
                                                 .ttl_ms = DAYFLY_TTL_NONE,
                                                 .progress = verb_print_progress, .egress = &egress};
 static const char *address = "127.0.0.1:0";
-static char token[2 * BROWSER_TOKEN_BYTES + 1];
-
-static int make_token(struct error *err)
-{
-    uint8_t bytes[BROWSER_TOKEN_BYTES];
-
-    if (io_random(bytes, sizeof bytes) < 0)
-        return error_errno(err, "cannot make a token");
-    sodium_bin2hex(token, sizeof token, bytes, sizeof bytes);
-    return 0;
-}
 
 /* Tells the guest's browser to open `url`. Only the status of the guest's response is read. */
 static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
@@ -52,48 +40,56 @@ static int navigate(dayfly_sandbox *sandbox, const char *url, struct error *err)
     AUTO_CLOSE int viewer = dayfly_connect(sandbox, BROWSER_VIEW_PORT);
     if (viewer < 0)
         return error_hint(err, "only the template \"browser\", and what comes from it, has one");
-    if (dprintf(viewer, "POST /input HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s", strlen(body),
-                body) < 0 ||
+    if (dprintf(viewer, "POST /input HTTP/1.1\r\nX-Viewer: person\r\nContent-Length: %zu\r\n\r\n%s",
+                strlen(body), body) < 0 ||
         io_wait(viewer, POLLIN, deadline_in_ms(NAVIGATION_TIMEOUT_MS)) < 0 ||
         read(viewer, status, sizeof status - 1) < 0 || strcmp(status, ACCEPTED) != 0)
         return error_set(err, EIO, "the browser does not take that URL");
     return 0;
 }
 
-static int admit(struct link *link, struct error *err)
+/* Admits a call of the view page, and reads its request. */
+static int admit(struct call *call, struct error *err)
 {
-    AUTO_JSON *call = link_receive_json(link, LINK_CALL, LINK_CALL_MAX, err);
-    const char *operation, *shown;
+    AUTO_JSON *opening = link_receive_json(&call->link, LINK_CALL, LINK_CALL_MAX, err);
+    const struct operation *operation = operation_find(json_get_string(opening, "op") ?: "");
 
-    if (json_unpack(call, "{ss ss}", "op", &operation, "id", &shown) < 0 ||
-        strcmp(operation, operations[OP_VIEW].name) != 0 || strlen(shown) != strlen(token) ||
-        sodium_memcmp(shown, token, sizeof token) != 0)
+    if (!operation || !browser_admits(operation->id, json_get_string(opening, "id") ?: "", ""))
         return error_set(err, FAULT_NOT_FOUND, "there is no such page");
-    TRY(link_send(link, LINK_ACCEPT, NULL, 0, err));
-    return link_receive(link, LINK_CALL_MAX, err);
+    call->operation = operation;
+    TRY(link_send(&call->link, LINK_ACCEPT, NULL, 0, err));
+    if (!(call->body = link_receive_json(&call->link, LINK_BODY, LINK_CALL_MAX, err)))
+        return -1;
+    return operation_read_request(operation, call->body, &call->request, err);
 }
 
 static void answer(dayfly_sandbox *sandbox, int fd)
 {
-    AUTO(link_close) struct link link = {fd, .socket = -1};
+    struct call call = {{fd, .socket = -1}, .sandbox = sandbox};
     struct error *err = last_error();
 
-    link_set_timeout(&link, CALL_TIMEOUT_MS);
-
-    AUTO_CLOSE int viewer = admit(&link, err) < 0 ? -1 : dayfly_connect(sandbox, BROWSER_VIEW_PORT);
-    if (viewer < 0 || link_send_socket(&link, viewer, err) < 0)
+    link_set_timeout(&call.link, CALL_TIMEOUT_MS);
+    if (admit(&call, err) < 0 ||
+        (call.operation->id == OP_DENIAL ? call_denial : call_view)(&call) < 0)
         link_refuse(fd, err);
+    else if (call.result)
+        link_send_json(&call.link, LINK_END, call.result, err);
+    json_decref(call.body);
+    request_free(&call.request);
+    link_close(&call.link);
 }
 
 static int show(dayfly_sandbox *sandbox, int listener, const char *site, struct error *err)
 {
-    AUTO_CLOSE int calls = front_start(listener, "", "", &(pid_t){0}, err);
+    AUTO_CLOSE int calls = front_start(listener, &(pid_t){0}, err);
     TRY(calls);
 
     AUTO_CLOSE int signals = io_catch_signals((int[]){SIGTERM, SIGINT, 0});
-    printf("%s/view/%s/\n", site, token);
+    printf("%s/view/%s/\n", site, browser_token(OP_VIEW, "").text);
     if (signals < 0 || fflush(stdout) != 0)
         return error_errno(err, "cannot print the page's URL");
+    log_info("to watch without driving, open %s/watch/%s/", site,
+             browser_token(OP_WATCH_BROWSER, "").text);
     while (calls >= 0) {
         struct pollfd waits[] = {
             {signals, POLLIN}, {dayfly_wait_fd(sandbox), POLLIN}, {calls, POLLIN}};
@@ -125,7 +121,10 @@ static int run(char **operands)
 
     AUTO_CLOSE int listener = listener_open(address, site, err);
     TRY(listener);
-    TRY(make_token(err));
+    /* The secret serves one sandbox, so the tokens need no id. */
+    if (io_random(settings.secret, sizeof settings.secret) < 0)
+        return error_errno(err, "cannot make a token");
+    settings.public_url = settings.preview_authority = "";
 
     AUTO_HANDLE *sandbox = dayfly_create(&creation);
     if (!sandbox || (url && navigate(sandbox, url, err) < 0))
@@ -139,13 +138,15 @@ static const struct verb verb_browse = {
     run,
     "Watch and drive a browser in a fresh sandbox",
     "dayfly browse https://example.com",
-    "It prints the address of a page to open in your own browser, which gets only pixels. Whoever\n"
-    "has that address drives the browser. Ctrl-C destroys the sandbox.",
+    "It prints the address of a page to open in your own browser, which gets only pixels and "
+    "text.\n"
+    "Whoever has that address drives the browser. Ctrl-C destroys the sandbox.",
     (const struct flag[]){
         {"listen", FLAG_TEXT, &address, "ADDRESS", "HOST:PORT (default: a free port of 127.0.0.1)"},
         {"template", FLAG_TEXT, &creation.template_name, "NAME", "the template (default browser)"},
         {"from", FLAG_TEXT, &creation.snapshot, "NAME", "a snapshot, in place of a template"},
         {"ttl", FLAG_DURATION, &creation.ttl_ms, "S", "destroy it after S seconds"},
+        CROSSING_FLAGS(settings.closed_crossings),
         POLICY_FLAGS(egress),
         DENIAL_FLAGS(egress),
         {0},

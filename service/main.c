@@ -13,6 +13,7 @@
 #include "service/broker/metrics.h"
 #include "service/broker/storage.h"
 #include "service/nomad/cluster.h"
+#include "service/wire/crossings.h"
 #include "service/wire/listener.h"
 
 static const char *address = "127.0.0.1:7878", *to_prepare = "base,agent,browser,code-interpreter";
@@ -139,6 +140,7 @@ static const struct verb verb_daemon = {
         {"no-id-previews", FLAG_SWITCH, &settings.no_id_previews, NULL,
          "serve only signed preview URLs, and not PORT-ID"},
         {"no-previews", FLAG_SWITCH, &no_previews, NULL, "serve no preview URLs"},
+        CROSSING_FLAGS(settings.closed_crossings),
         {"audit-log", FLAG_TEXT, &settings.audit_path, "FILE",
          "(default /var/lib/dayfly/service/audit.log)"},
         FLAGS_OF(cluster_flags),

@@ -779,10 +779,11 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [cdp_url, view_url]
+                required: [cdp_url, view_url, watch_url]
                 properties:
                   cdp_url: {type: string, description: A WebSocket for the DevTools protocol.}
                   view_url: {type: string, description: A page that shows the browser and lets you control it.}
+                  watch_url: {type: string, description: A page that only shows the browser.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/snapshots:

@@ -27,8 +27,7 @@ static struct {
 static int start_front(struct child *front, struct error *err)
 {
     fd_close(&front->calls);
-    return front->calls = front_start(broker.listener, settings.public_url,
-                                      settings.preview_authority, &front->pid, err);
+    return front->calls = front_start(broker.listener, &front->pid, err);
 }
 
 /* Forks a worker, and returns what fork() does. The child gets a slot in the usage table, and

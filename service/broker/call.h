@@ -98,8 +98,6 @@ bool call_find_ended(struct call *call, const char *id);
 
 /* In network.c. */
 
-/* Finds the sandbox that a browser's URL stands for. `kind` is "cdp" or "view". */
-bool browser_find(const char *kind, const char *token, struct sandbox_id *id);
 /* Relays bytes between the call's tunnel and its link, until either side has gone. */
 void call_carry_tunnel(struct call *call);
 

@@ -4,7 +4,9 @@
 #include <sys/resource.h>
 
 #include "base/socket.h"
+#include "base/text.h"
 #include "jailer/jail.h"
+#include "service/broker/settings.h"
 #include "service/front/limits.h"
 #include "store/home.h"
 
@@ -25,16 +27,17 @@ static uint64_t allow_open_files(uint64_t wanted)
     return limit.rlim_max;
 }
 
-int front_start(int listener, const char *public_url, const char *preview_authority, pid_t *pid,
-                struct error *err)
+int front_start(int listener, pid_t *pid, struct error *err)
 {
     static const struct cgroup our_own;
     AUTO_CLOSE int program = installed_open(INSTALLED_HELPER("front"), err);
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     struct jailed_process front = {.pidfd = -1};
     AUTO_CLOSE int theirs = -1;
+    char closed[8];
 
     TRY(program);
+    text_format(closed, sizeof closed, "%u", (unsigned)settings.closed_crossings);
 
     AUTO_CLOSE int ours = socket_pair(SOCK_SEQPACKET, &theirs, err);
     TRY(ours);
@@ -43,7 +46,8 @@ int front_start(int listener, const char *public_url, const char *preview_author
                  STDERR_FILENO, [FRONT_LISTENER] = listener, [FRONT_BROKER] = theirs};
     struct jail jail = {
         program,
-        (char *[]){"dayfly-front", (char *)public_url, (char *)preview_authority, NULL},
+        (char *[]){"dayfly-front", (char *)settings.public_url, (char *)settings.preview_authority,
+                   closed, NULL},
         fds,
         ARRAY_LEN(fds),
         FRONT_FIRST_UID + (uid_t)getpid(),

@@ -6,10 +6,9 @@
 #include "base/error.h"
 
 /* Starts the front in a jail, to accept clients on `listener`. Returns the socket on which it sends
- * a link for each call. `public_url` and `preview_authority` may be empty. The front dies with the
+ * a link for each call. It gets its part of the settings. The front dies with the
  * calling thread, and the caller must reap it. */
-int front_start(int listener, const char *public_url, const char *preview_authority, pid_t *pid,
-                struct error *err);
+int front_start(int listener, pid_t *pid, struct error *err);
 
 /* Returns the link of the next call, or -1. Closes `*calls` once the front has ended. */
 int front_take_call(int *calls);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sodium.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -85,47 +84,6 @@ int call_wait_port(struct call *call)
     return MIN(is_open, 0);
 }
 
-struct token {
-    char text[2 * BROWSER_TOKEN_BYTES + 1];
-};
-
-/* A token does not reveal the id, so someone who may only watch the browser can do nothing more. */
-static struct token token_for(const char *kind, const char *id)
-{
-    uint8_t code[crypto_auth_hmacsha256_BYTES];
-    struct token token;
-    char text[64];
-
-    text_format(text, sizeof text, "%s %s", kind, id);
-    crypto_auth_hmacsha256(code, (const uint8_t *)text, strlen(text), settings.secret);
-    sodium_bin2hex(token.text, sizeof token.text, code, BROWSER_TOKEN_BYTES);
-    return token;
-}
-
-int call_browser(struct call *call)
-{
-    call->result = json_pack("{ss ss}", "cdp", token_for("cdp", call->id.text).text, "view",
-                             token_for("view", call->id.text).text);
-    return 0;
-}
-
-struct shown {
-    const char *kind, *token;
-};
-
-static bool token_fits(const char *id, const void *context)
-{
-    const struct shown *shown = context;
-
-    return sodium_memcmp(token_for(shown->kind, id).text, shown->token, sizeof(struct token)) == 0;
-}
-
-bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
-{
-    return strlen(token) == sizeof(struct token) - 1 &&
-           usage_search(token_fits, &(struct shown){kind, token}, id);
-}
-
 /* Hands the socket `connected` to the caller, and takes ownership of it. It is -1 if connecting has
  * failed. */
 static int tunnel(struct call *call, int connected)
@@ -205,6 +163,11 @@ int call_cdp(struct call *call)
 int call_view(struct call *call)
 {
     return tunnel(call, dayfly_connect(call->sandbox, BROWSER_VIEW_PORT));
+}
+
+int call_watch_browser(struct call *call)
+{
+    return call_view(call);
 }
 
 static void copy(int from, int to)

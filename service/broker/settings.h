@@ -15,6 +15,7 @@ struct settings {
     const char *public_url;                         /* may be empty */
     const char *preview_scheme, *preview_authority; /* the latter is empty if previews are off */
     bool no_id_previews;
+    uint64_t closed_crossings; /* bits of enum crossing */
     const char *audit_path;
     uint64_t idle_ms, sandboxes_max, memory_reserve_mib;
     const dayfly_ceiling *ceiling;

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "service/broker/browser.h"
 #include "service/broker/metrics.h"
 #include "service/broker/overrun.h"
 #include "service/broker/placement.h"

@@ -1,5 +1,4 @@
 /* The routes of openapi.yaml. This file turns a request into a call of the broker. */
-#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -95,23 +94,6 @@ static int find_route(struct exchange *exchange, struct match *match, struct err
     return -1;
 }
 
-/* Percent-decodes `text` in place. Returns false if the result has a NUL. */
-static bool decode(char *text)
-{
-    char *out = text;
-
-    for (const char *in = text; *in; in++) {
-        if (in[0] == '%' && isxdigit((unsigned char)in[1]) && isxdigit((unsigned char)in[2])) {
-            *out++ = (char)strtoul((char[]){in[1], in[2], '\0'}, NULL, 16);
-            in += 2;
-        } else {
-            *out++ = (char)(*in == '+' ? ' ' : *in);
-        }
-    }
-    *out = '\0';
-    return text + strlen(text) == out;
-}
-
 static const struct field *find_field(const struct field *fields, const char *name)
 {
     for (const struct field *field = fields; field && field->name; field++) {
@@ -130,7 +112,7 @@ static json_t *read_value(const struct operation *operation, const char *name, c
 {
     const struct field *field = find_field(operation->fields, name);
 
-    if (!decode(text))
+    if (!text_percent_decode(text))
         return NULL;
     if (field && (field->offset == IN_REQUEST(path) || field->offset == IN_REQUEST(second_path))) {
         utf8_unescape(text);

@@ -1,15 +1,34 @@
-.macro asset name, path
+.macro export name
     .globl \name
     .hidden \name
 \name:
-    .incbin "\path"
+.endm
+
+/* Adds a struct asset to the table. */
+.macro view_asset file, type
+    .pushsection .rodata
+1:  .asciz "/\file"
+2:  .asciz "text/\type; charset=utf-8"
+3:  .incbin "service/front/view/\file"
     .byte 0
+    .popsection
+    .quad 1b, 2b, 3b
 .endm
 
     .section .rodata
-    asset asset_openapi, "service/openapi.yaml"
-    asset asset_page_html, "service/front/view/page.html"
-    asset asset_page_css, "service/front/view/page.css"
-    asset asset_page_js, "service/front/view/page.js"
+    export asset_openapi
+    .incbin "service/openapi.yaml"
+    .byte 0
+
+    .section .data.rel.ro, "aw"
+    .balign 8
+    export view_assets
+    view_asset page.html, html
+    view_asset missing.html, html
+    view_asset page.css, css
+    .irp module, page, connection, screen, input, clipboard, toolbar, dialogs, failure, downloads, dom
+    view_asset \module\().js, javascript
+    .endr
+    .quad 0, 0, 0
 
     .section .note.GNU-stack, "", @progbits

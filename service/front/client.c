@@ -46,9 +46,11 @@ static int handle(struct exchange *exchange, struct error *err)
     exchange->path = strsep(&query, "?");
     exchange->query = query ?: "";
     if ((rest = text_after(exchange->path, "/cdp/")))
-        return browser_handle_cdp(exchange, rest, err);
-    if ((rest = text_after(exchange->path, "/view/")))
-        return browser_handle_view(exchange, rest, err);
+        return cdp_handle(exchange, rest, err);
+    if ((rest = text_after(exchange->path, "/view")))
+        return view_handle(exchange, OP_VIEW, rest, err);
+    if ((rest = text_after(exchange->path, "/watch")))
+        return view_handle(exchange, OP_WATCH_BROWSER, rest, err);
     return api_handle(exchange, err);
 }
 

@@ -14,6 +14,7 @@
 struct site {
     const char *public_url, *preview_authority;
     int broker;
+    uint64_t closed_crossings; /* bits of enum crossing */
 };
 
 /* Filler is text that has no meaning in a body of `type`, and keeps a connection alive. If the

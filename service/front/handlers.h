@@ -14,6 +14,10 @@ int api_handle(struct exchange *exchange, struct error *err);
 bool preview_claims(const char *host);
 int preview_handle(struct exchange *exchange, struct error *err);
 
-/* In browser.c. Each gets the path after "/cdp/" or "/view/". */
-int browser_handle_cdp(struct exchange *exchange, const char *token, struct error *err);
-int browser_handle_view(struct exchange *exchange, const char *rest, struct error *err);
+/* In cdp.c. */
+int cdp_handle(struct exchange *exchange, const char *token, struct error *err);
+
+/* In view.c. `operation` is OP_VIEW or OP_WATCH_BROWSER, and `rest` is the path after "/view" or
+ * "/watch". */
+int view_handle(struct exchange *exchange, enum operation_id operation, const char *rest,
+                struct error *err);

@@ -3,8 +3,8 @@
 
 #include "base/macros.h"
 
-/* The front inherits these descriptors. Its two arguments are the public URL and the previews'
- * authority, and either may be empty. */
+/* The front inherits these descriptors. Its first two arguments are the public URL and the
+ * previews' authority, and either may be empty. The third is the closed crossings, in decimal. */
 #define FRONT_LISTENER 3
 #define FRONT_BROKER 4
 

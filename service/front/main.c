@@ -114,7 +114,7 @@ int main(int argc, char **argv)
     struct error err;
 
     log_init("dayfly-front", LOG_INFO);
-    if (argc != 3) {
+    if (argc != 4) {
         log_error("only dayflyd starts this program");
         return EXIT_FAILURE;
     }
@@ -134,6 +134,6 @@ int main(int argc, char **argv)
         log_failure(&err);
         return EXIT_FAILURE;
     }
-    for (struct site site = {argv[1], argv[2], FRONT_BROKER};;)
+    for (struct site site = {argv[1], argv[2], FRONT_BROKER, strtoull(argv[3], NULL, 10)};;)
         accept_client(&site, &attributes);
 }

@@ -167,6 +167,9 @@ OPERATION(OP_PREVIEW, call_preview, "preview", BY_SANDBOX_ID, NEEDS_GUEST,
 OPERATION(OP_SIGNED_PREVIEW, call_signed_preview, "signed_preview", BY_TOKEN, NEEDS_GUEST)
 OPERATION(OP_CDP, call_cdp, "cdp", BY_TOKEN, NEEDS_GUEST)
 OPERATION(OP_VIEW, call_view, "view", BY_TOKEN, NEEDS_GUEST)
+OPERATION(OP_WATCH_BROWSER, call_watch_browser, "watch_browser", BY_TOKEN, NEEDS_GUEST)
+OPERATION(OP_DENIAL, call_denial, "denial", BY_TOKEN, NEEDS_AWAKE,
+          .fields = FIELDS({"name", FIELD_STRING, IN_REQUEST(name), true, 1, KIB}, PORT_FIELD(true)))
 
 OPERATION(OP_CREATE_SNAPSHOT, call_create_snapshot, "create_snapshot", BY_KEY, NEEDS_AWAKE,
           {{"POST", SANDBOX_PATH "/snapshots", REPLY_CREATED}}, INPUT_JSON,

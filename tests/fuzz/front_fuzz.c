@@ -34,7 +34,8 @@ static bool is_tunnel(json_t *call)
     const char *operation = json_string_value(json_object_get(call, "op"));
 
     return strcmp(operation, "preview") == 0 || strcmp(operation, "signed_preview") == 0 ||
-           strcmp(operation, "cdp") == 0 || strcmp(operation, "view") == 0;
+           strcmp(operation, "cdp") == 0 || strcmp(operation, "view") == 0 ||
+           strcmp(operation, "watch_browser") == 0;
 }
 
 /* The guest's part is what its server says, or what a command prints. */
@@ -119,6 +120,11 @@ void fuzz_start(void)
          HEAD("GET /cdp/t", UPGRADE));
     seed(page, HEAD("GET /view/t/frame?after=1", "")
                    HEAD("POST /view/t/input", "Content-Length: 2\r\n") "[]");
+    seed("HTTP/1.1 200 x\r\nX-Name: a%22\r\nContent-Length: "
+         "24\r\n\r\n{\"failure\":{\"host\":\"a\"}}",
+         HEAD("GET /watch/t/state", "") HEAD("GET /view/t/download?id=1", "")
+             HEAD("GET /view/t", "")
+                 HEAD("POST /view/t/upload?name=a", "Content-Length: 1\r\n") "a");
 }
 
 static void ignore(struct exchange *exchange, bool served)

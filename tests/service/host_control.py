@@ -14,7 +14,8 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from internet import RESOLVER, Internet
+import view_site
+from internet import RESOLVER, Internet, namespace
 
 HOME = Path(os.environ["DAYFLY_HOME"])
 TIMEOUT = 120
@@ -61,6 +62,15 @@ class HostControl:
 
     def publish(self, files):
         self.internet.web.files |= {path: base64.b64decode(data) for path, data in files.items()}
+
+    def serve_view_site(self):
+        """Returns the certificate of the authority that has signed the site's."""
+        with namespace(self.internet.fd):
+            self.reports = view_site.serve(self.internet.folder)
+        return self.internet.authority
+
+    def view_reports(self):
+        return [self.reports.pop(0) for _ in range(len(self.reports))]
 
     def web_requests(self):
         return [request._asdict() for request in self.internet.web.requests]

@@ -76,7 +76,7 @@ def scripted_front(scripts):
 
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     program = BUILD / "stage/libexec/dayfly/dayfly-front"
-    command = ["sh", "-c", 'exec "$0" "" "" 3<&0 4>&1', program]
+    command = ["sh", "-c", 'exec "$0" "" "" 0 3<&0 4>&1', program]
     with theirs, socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
         port = listener.getsockname()[1]
         front = subprocess.Popen(command, stdin=listener, stdout=theirs)

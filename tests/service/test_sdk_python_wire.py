@@ -173,14 +173,15 @@ def test_a_download_that_breaks_off_leaves_the_old_file(serve, tmp_path):
 
 
 def test_a_browser_has_urls_and_previews_that_are_off_have_none(serve):
-    urls = answer({"cdp_url": "ws://cdp", "view_url": "http://view"})
-    serve(CREATED, urls, CREATED, urls)
+    urls = answer({"cdp_url": "ws://cdp", "view_url": "http://view", "watch_url": "http://eye"})
+    serve(CREATED, urls, CREATED, urls, urls)
 
-    async def view_url():
-        return await (await AsyncSandbox.create()).browser.view_url
+    async def pages():
+        browser = (await AsyncSandbox.create()).browser
+        return await browser.view_url, await browser.watch_url
 
     box = Sandbox.create()
-    assert (box.browser.cdp_url, asyncio.run(view_url())) == ("ws://cdp", "http://view")
+    assert (box.browser.cdp_url, *asyncio.run(pages())) == ("ws://cdp", "http://view", "http://eye")
     with pytest.raises(dayfly.UnsupportedError):
         box.preview_url(80)
 

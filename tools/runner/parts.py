@@ -76,6 +76,10 @@ SERVICE = replace(
 WHOLE_SERVICE = replace(
     SERVICE, builds=(*SERVICE.builds, "build-base code-interpreter", *BROWSER.builds)
 )
+VIEW = Part(
+    "view", ("tests/view",), BESIDE_SERVICE, "guests venv sdk browsers", (), False, pytest=()
+)
+WHOLE_VIEW = replace(VIEW, builds=BROWSER.builds, uses_rig=True)
 # Of the rig's kernels, only the oldest has the memory and cpuset controllers on cgroup v1.
 HYBRID = Part(
     "hybrid",
@@ -112,6 +116,7 @@ RELEASE = [
     SLOW,
     replace(WHOLE_SERVICE, name="service-slow", marks="slow"),
     replace(BROWSER, marks=""),
+    replace(WHOLE_VIEW, name="view-guest", marks="slow"),
     replace(CLUSTER, name="cluster-whole", marks=""),
     replace(SHORT, name="guest-6.1", kernel="6.1", allowed_skips=(NO_PREFAULT, NO_PAGEMAP_SCAN)),
     replace(SHORT, name="guest-newest", kernel="newest"),
@@ -126,7 +131,7 @@ SUITES = {
     "unit": [UNIT, FUZZ],
     "native": [NATIVE, RUNNER],
     "guest": [SHORT],
-    "integration": [CONFORMANCE, STORE, LONG, HYBRID, RIG, SERVICE, CLUSTER, FIRECRACKER],
+    "integration": [CONFORMANCE, STORE, VIEW, LONG, HYBRID, RIG, SERVICE, CLUSTER, FIRECRACKER],
     "release": [replace(part, allowed_skips=part.allowed_skips or ()) for part in RELEASE],
 }
 USUAL_SUITES = ["unit", "native", "guest"]
@@ -135,5 +140,5 @@ USUAL_SUITES = ["unit", "native", "guest"]
 BY_PATH = [
     *(UNIT, FUZZ, NATIVE, CONFORMANCE, RUNNER, STORE),
     *(replace(GUEST, builds=SLOW.builds), FIRECRACKER, BROWSER, CLUSTER),
-    *(WHOLE_SERVICE, RIG, SOAK, POWER, INTEL, INSTALL),
+    *(WHOLE_SERVICE, WHOLE_VIEW, RIG, SOAK, POWER, INTEL, INSTALL),
 ]

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cdp import BROWSER, BrowserError, Connection, Json, Listener
+from downloads import Downloads
 
 USER = "browser"
 DOWNLOADS = f"/home/{USER}/Downloads"
@@ -55,13 +56,13 @@ class Tab:
     """A CDP session with a page. The last event that its listener receives is "ended"."""
 
     def __init__(self, connection: Connection, target: str, session: str, listener: Listener):
-        self.target = target
-        self._connection, self._session, self._listener = connection, session, listener
-        connection.listeners[session] = self._hear
+        self.target, self.session = target, session
+        self._connection = connection
+        connection.listeners[session] = listener
         self.call("Page.enable")
 
     def call(self, method: str, /, **params: Any) -> asyncio.Future[Json]:
-        return self._connection.call(method, self._session, **params)
+        return self._connection.call(method, self.session, **params)
 
     def resize(self, width: int, height: int) -> asyncio.Future[Json]:
         """Overrides the viewport's size for as long as the session lasts."""
@@ -69,19 +70,14 @@ class Tab:
         return self.call("Emulation.setDeviceMetricsOverride", **size)
 
     def detach(self, reason: str = "the page was left") -> None:
-        self._connection.call("Target.detachFromTarget", sessionId=self._session)
-        self._connection.end_session(self._session, reason)
-
-    def _hear(self, event: str, details: Json) -> None:
-        # Close dialogs, because they are not drawn and would block their page forever.
-        if event == "Page.javascriptDialogOpening":
-            self.call("Page.handleJavaScriptDialog", accept=details["type"] == "beforeunload")
-        self._listener(event, details)
+        self._connection.call("Target.detachFromTarget", sessionId=self.session)
+        self._connection.end_session(self.session, reason)
 
 
 class Chromium:
-    def __init__(self, process: asyncio.subprocess.Process, connection: Connection) -> None:
-        self.process, self.connection = process, connection
+    def __init__(self, process: asyncio.subprocess.Process, connection: Connection, uid: int):
+        self.process, self.connection, self.uid = process, connection, uid
+        self.downloads = Downloads(uid)
         self.urls: dict[str, str] = {}  # Each tab's URL, with the frontmost tab last.
         self.on_change: Callable[[], None] = lambda: None
         self._opening: asyncio.Future[Json] | None = None
@@ -102,7 +98,7 @@ class Chromium:
                 group=account.pw_gid,
                 extra_groups=[],
             )
-        made = cls(process, await Connection.open(ours))
+        made = cls(process, await Connection.open(ours), account.pw_uid)
         await made.connection.call(
             "Target.setDiscoverTargets", discover=True, filter=[{"type": "page"}]
         )
@@ -116,12 +112,20 @@ class Chromium:
         """
         if not has_cdp_client():
             self.connection.call(
-                "Browser.setDownloadBehavior", behavior="allow", downloadPath=DOWNLOADS
+                "Browser.setDownloadBehavior",
+                behavior="allow",
+                downloadPath=DOWNLOADS,
+                eventsEnabled=True,
             )
 
     @property
     def front(self) -> str | None:
         return next(reversed(self.urls), None)
+
+    def bring_to_front(self, target: str) -> None:
+        if target in self.urls:
+            self.urls[target] = self.urls.pop(target)
+            self.on_change()
 
     def ensure_tab(self) -> asyncio.Future[Json] | None:
         """Requests a tab if there is none. Chromium opens it before it serves any later request."""
@@ -144,6 +148,8 @@ class Chromium:
                 self.urls[target["targetId"]] = target["url"]
         elif event == "Target.targetDestroyed":
             self.urls.pop(details["targetId"], None)
+        elif event.startswith("Browser.download"):
+            self.downloads.hear(event, details)
         elif event == "ended":
             self.urls.clear()
         self.on_change()

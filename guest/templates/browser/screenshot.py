@@ -97,6 +97,9 @@ async def render(chromium: Chromium, request: Request) -> bytes:
         events.put_nowait((event, details))
         if event == "Inspector.targetCrashed":
             tab.detach("the page has crashed")
+        # A dialog would block its page for ever.
+        elif event == "Page.javascriptDialogOpening":
+            tab.call("Page.handleJavaScriptDialog", accept=details["type"] == "beforeunload")
 
     tab = await chromium.attach_front(hear)
     try:

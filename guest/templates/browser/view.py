@@ -1,121 +1,126 @@
-"""Follows the frontmost page for a viewer: its frames, its URL, and input to it."""
+"""What viewers can do. It attaches to Chromium while they make requests, and no longer."""
 
 import asyncio
-import base64
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import TypeVar
 
 from cdp import BrowserError, Json
-from chromium import HEIGHT, WIDTH, Chromium, Supervisor, Tab
-from inputs import TRAVEL, Call
+from chromium import Supervisor
+from dialogs import Dialog
+from inputs import PASTE_KEY, Action
+from page import Memory, Page, Role
+from screen import Frame, Screen
+from window import Window
 
-JPEG_QUALITY = 80
-# The view detaches from the page this long after the last request.
+# A role lasts this long after its last request.
 IDLE_SECONDS = 30
-# A hung page or server delays later input by at most this long.
-INPUT_TIMEOUT_SECONDS = 5
 
-
-@dataclass(frozen=True)
-class Frame:
-    number: int
-    url: str
-    jpeg: bytes
+T = TypeVar("T")
 
 
 class View:
     def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
-        self._tab: Tab | None = None
-        self._number, self._url, self._picture = 0, "", ""
-        self._unacknowledged: list[int] = []
+        self.supervisor = supervisor
+        self._window: Window | None = None
+        self._roles: dict[Role, asyncio.TimerHandle] = {}
+        self._memory, self._screen = Memory(), Screen(self._announce)
+        self._state: Json = {}
+        self._state_number = 0
         self._changed = asyncio.Event()
         self._attaching, self._typing = asyncio.Lock(), asyncio.Lock()
-        self._idle: asyncio.TimerHandle | None = None
+
+    def admit(self, role: Role) -> None:
+        if role in self._roles:
+            self._roles[role].cancel()
+        self._roles[role] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._expire, role)
 
     async def frame_after(self, number: int) -> Frame:
+        return await self._wait_for(lambda _: self._screen.frame_after(number))
+
+    async def state_after(self, number: int) -> Json:
+        def look(window: Window) -> Json | None:
+            state = window.describe() | {
+                "downloads": window.chromium.downloads.describe(),
+                "copied": self._memory.is_clipboard_new,
+            }
+            if window.shown and state != self._state:
+                self._state = state
+                self._state_number += 1
+            if self._state_number > number:
+                return self._state | {"number": self._state_number}
+            return None
+
+        return await self._wait_for(look)
+
+    async def apply(self, actions: list[Action]) -> None:
+        async with self._typing:
+            for action in actions:
+                # Input may close its own page, or arrive while one page is replacing another.
+                with suppress(BrowserError):
+                    await action(*await self._shown())
+
+    async def copy(self) -> str:
+        """Returns the text that a page has copied since the last call."""
+        async with self._typing:
+            await (await self._shown())[1].ask("settle")
+            is_new, self._memory.is_clipboard_new = self._memory.is_clipboard_new, False
+            self._announce()
+            return self._memory.clipboard if is_new else ""
+
+    async def paste(self, text: str) -> None:
+        async with self._typing:
+            _, page = await self._shown()
+            # Text that was copied here is still on Chromium's clipboard, with its formatting.
+            if text != self._memory.clipboard and not await page.ask("writeClipboard", text):
+                await page.send_input("Input.insertText", {"text": text})
+                return
+            self._memory.clipboard, self._memory.is_clipboard_new = text, False
+            await page.send_input("Input.dispatchKeyEvent", PASTE_KEY)
+            self._announce()
+
+    def file_chooser(self, number: int) -> Dialog:
+        pages = self._window.pages.values() if self._window else ()
+        for dialog in (one for page in pages for one in page.dialogs):
+            if (dialog.id, dialog.kind) == (number, "file"):
+                return dialog
+        raise BrowserError("the page no longer asks for a file")
+
+    async def _shown(self) -> tuple[Window, Page]:
+        return await self._wait_for(lambda window: (window, window.shown) if window.shown else None)
+
+    async def _wait_for(self, look: Callable[[Window], T | None]) -> T:
         while True:
             changed = self._changed
             with suppress(BrowserError):
-                tab = await self._follow()
-                if self._picture and self._number > number:
-                    return Frame(self._number, self._url, base64.b64decode(self._picture))
-                # Acknowledge frames only now, so that Chromium encodes more only while a viewer
-                # waits.
-                while self._unacknowledged:
-                    tab.call("Page.screencastFrameAck", sessionId=self._unacknowledged.pop())
+                # A request that times out must not leave a window half attached.
+                if (found := look(await asyncio.shield(self._attach()))) is not None:
+                    return found
             await changed.wait()
 
-    async def apply(self, calls: list[Call]) -> None:
-        async with self._typing:
-            if any(params.get("type") != "mouseMoved" for _, params in calls):
-                self._supervisor.current.allow_downloads()
-            for method, params in calls:
-                # Input may close its own page, or arrive while one page is replacing another.
-                with suppress(BrowserError, TimeoutError):
-                    tab = await self._follow()
-                    # Only the wait for the reply has a timeout, so a slow guest loses no event.
-                    sent = (
-                        await travel(tab, **params)
-                        if method == TRAVEL
-                        else tab.call(method, **params)
-                    )
-                    if sent:
-                        await asyncio.wait_for(sent, INPUT_TIMEOUT_SECONDS)
-
-    async def _follow(self) -> Tab:
-        if self._idle:
-            self._idle.cancel()
-        self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._leave)
+    async def _attach(self) -> Window:
         async with self._attaching:
-            chromium = await self._supervisor.running()
-            if not self._tab or self._tab.target != chromium.front:
-                self._leave()
-                self._tab = await self._attach(chromium)
-            return self._tab
+            chromium = await self.supervisor.running()
+            role = max(self._roles, default=Role.WATCHER)
+            if self._window and self._window.is_open and self._window.role == role:
+                return self._window
+            self._detach()
+            session = (await chromium.connection.call("Target.attachToBrowserTarget"))["sessionId"]
+            window = Window(chromium, session, role, self._memory, self._screen, self._announce)
+            self._window = window
+            await window.attach()
+            return window
 
-    async def _attach(self, chromium: Chromium) -> Tab:
-        chromium.on_change = lambda: self._note_tabs(chromium)
-        tab = await chromium.attach_front(self._hear)
-        self._url = chromium.urls.get(tab.target, "")
-        tab.resize(WIDTH, HEIGHT)
-        tab.call("Emulation.setFocusEmulationEnabled", enabled=True)
-        # A page may stop changing while no viewer waits, and its last frame must not be dropped.
-        pace = {"maxFramesInFlight": 1, "sendLastFrame": True}
-        tab.call("Page.startScreencast", format="jpeg", quality=JPEG_QUALITY, **pace)
-        return tab
+    def _detach(self) -> None:
+        if self._window and self._window.is_open:
+            self._window.close()
 
-    def _leave(self) -> None:
-        if self._tab:
-            self._tab.detach()
-
-    def _note_tabs(self, chromium: Chromium) -> None:
-        if self._tab and self._tab.target != chromium.front:
-            self._leave()
-        elif self._tab and self._url != chromium.urls[self._tab.target]:
-            self._url = chromium.urls[self._tab.target]
-            self._number += 1
-        self._announce()
-
-    def _hear(self, event: str, details: Json) -> None:
-        if event == "Page.screencastFrame":
-            self._unacknowledged.append(details["sessionId"])
-            if details["data"] != self._picture:
-                self._picture = details["data"]
-                self._number += 1
-            self._announce()
-        elif event == "ended":
-            self._tab, self._picture = None, ""
-            self._unacknowledged.clear()
+    def _expire(self, role: Role) -> None:
+        del self._roles[role]
+        if self._window and self._window.role == role:
+            self._detach()
             self._announce()
 
     def _announce(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
-
-
-async def travel(tab: Tab, by: int) -> asyncio.Future[Json] | None:
-    history = await tab.call("Page.getNavigationHistory")
-    if 0 <= (index := history["currentIndex"] + by) < len(history["entries"]):
-        return tab.call("Page.navigateToHistoryEntry", entryId=history["entries"][index]["id"])
-    return None

@@ -306,6 +306,7 @@ class Browser(Model):
 
     cdp_url: str
     view_url: str
+    watch_url: str
 
 
 @dataclass(frozen=True)

@@ -283,6 +283,10 @@ class AsyncBrowser:
     async def view_url(self) -> str:
         return (await self._ask()).view_url
 
+    @property
+    async def watch_url(self) -> str:
+        return (await self._ask()).watch_url
+
 
 class AsyncSandbox(_Sandbox[Async]):
     """A Sandbox for asyncio: `async with await AsyncSandbox.create() as box`."""

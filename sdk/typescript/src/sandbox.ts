@@ -306,6 +306,9 @@ export class Sandbox {
       get viewUrl() {
         return ask().then((urls) => urls.viewUrl);
       },
+      get watchUrl() {
+        return ask().then((urls) => urls.watchUrl);
+      },
     };
   }
 

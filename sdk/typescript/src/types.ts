@@ -337,6 +337,7 @@ export interface EgressEvent {
 export interface Browser {
   readonly cdpUrl: Promise<string>;
   readonly viewUrl: Promise<string>;
+  readonly watchUrl: Promise<string>;
 }
 
 export interface Snapshot {

@@ -113,11 +113,12 @@ void test("an abort hangs up, and is no TransportError", async (context) => {
 });
 
 void test("a browser has URLs, and previews that are off have none", async (context) => {
-  const urls = json({ cdp_url: "ws://cdp", view_url: "http://view" });
-  const { client } = await serve(context, CREATED, urls, urls);
+  const urls = json({ cdp_url: "ws://cdp", view_url: "http://view", watch_url: "http://eye" });
+  const { client } = await serve(context, CREATED, urls, urls, urls);
   const box = await Sandbox.create({ client });
   assert.equal(await box.browser.cdpUrl, "ws://cdp");
   assert.equal(await box.browser.viewUrl, "http://view");
+  assert.equal(await box.browser.watchUrl, "http://eye");
   assert.throws(() => box.previewUrl(80), dayfly.UnsupportedError);
 });
 

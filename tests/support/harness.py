@@ -36,7 +36,12 @@ def wait_until(condition, timeout=TIMEOUT):
 def control_command():
     """Returns the command that runs host_control.py. If DAYFLY_TEST_IN_RIG is set, the command runs
     in the rig, with that variable's words as its prefix."""
-    command = ["env", "PYTHONPATH=tests/guest", "/usr/bin/python3", "tests/service/host_control.py"]
+    command = [
+        "env",
+        "PYTHONPATH=tests/guest:tests/view",
+        "/usr/bin/python3",
+        "tests/service/host_control.py",
+    ]
     if "DAYFLY_TEST_IN_RIG" not in os.environ:
         return command
     rig = ["tools/rig/main.py", "--forward", str(PORT), "--timeout", str(RIG_TIMEOUT)]
