@@ -32,15 +32,13 @@ PAGE = (
     + "</table><script>document.title += document.links.length</script>"
 )
 
-RESPONSE = f"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{PAGE}".encode()
-
-SERVE = f"""
+SERVE = """
 import socket, threading
 
 def answer(client):
     with client:
         if client.recv(65536):
-            client.sendall({RESPONSE!r})
+            client.sendall({response!r})
 
 with socket.create_server(("", 80)) as listener:
     print(flush=True)
@@ -56,6 +54,13 @@ COLD = (
     " --disable-component-update --disable-gpu-compositing --disable-features="
     "SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding"
 )
+
+
+def serving(page: str) -> str:
+    """Returns a script that answers every request with that page."""
+    return SERVE.format(
+        response=f"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{page}".encode()
+    )
 
 
 @contextmanager
@@ -96,7 +101,7 @@ def time_fork(dayfly: Dayfly) -> tuple[float, float]:
 
 def measure(setting: Setting) -> list[Measurement]:
     clock, dayfly, turns = setting.clock, setting.dayfly, range(min(setting.runs, RUNS_MAX))
-    with server(SERVE):
+    with server(serving(PAGE)):
         # The first create and the first fork are discarded, because they fill the host's page cache
         # and may bake the template.
         creates = [time_create(dayfly, setting.scratch) for _ in [0, *turns]][1:]

@@ -36,6 +36,13 @@ def test_a_dialog_outlasts_a_reload_of_the_view_page(person, remote):
     assert remote.expect("confirm") == "true"
 
 
+def test_a_dialog_that_holds_up_a_new_tab_comes_to_the_front(person, remote):
+    person.open("/opener")
+    person.click(0)
+    person.press("OK")
+    assert remote.expect("confirm") == "true"
+
+
 def test_a_page_warns_before_it_is_left_or_closed(person, remote):
     person.open("/dialogs")
     person.click(3)

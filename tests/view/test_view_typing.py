@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from person import Person
 from remotes import VIEWER_PORT, service_for
-from view_site import ROW_WIDTH
+from view_site import OTHER_SITE, ROW_WIDTH
 
 PHONE = {"viewport": {"width": 390, "height": 760}, "device_scale_factor": 3}
 PHONE |= {"is_mobile": True, "has_touch": True}
@@ -29,11 +29,41 @@ def test_a_cut_and_a_paste_keep_the_local_clipboard_from_the_site(person, remote
     assert person.clipboard() == "remote words"
 
 
+def test_a_cut_in_a_written_frame_is_copied_and_one_without_text_makes_a_paste_ask(person, remote):
+    person.open("/editor")
+    person.set_clipboard(LOCAL)
+    person.click(2)
+    for key in ("Control+a", "Control+x", "Control+v"):
+        person.keyboard.press(key)
+    expect(person.dialog).to_contain_text("Which text")
+    person.keyboard.press("Escape")
+    assert (remote.reports("paste"), person.clipboard()) == ([], LOCAL)
+    cut_and_paste(person)
+    assert remote.expect("paste") == "written"
+
+
+def test_a_site_that_claims_a_copy_gets_no_other_sites_text(person, remote):
+    person.open("/text")
+    cut_and_paste(person)
+    remote.expect("paste")
+    person.enter(f"{OTHER_SITE}/editor")
+    person.expect_page("/editor")
+    person.click(3)
+    person.press("No")
+    person.click(1)
+    person.keyboard.press("Control+v")
+    assert remote.expect("paste") == "claimed"
+
+    # Text that was declined does not come with a later copy of nothing.
+    person.keyboard.press("Control+c")
+    person.keyboard.type("!")
+    remote.expect("input", "claimed!")
+    assert person.clipboard() == "remote words"
+
+
 def test_selected_text_is_copied_by_key_or_menu_and_not_before(person):
     person.open("/text")
     person.set_clipboard(LOCAL)
-    person.click(0)
-    person.keyboard.press("Control+c")
     person.page.mouse.dblclick(*person.at(1.8))
     person.page.mouse.click(*person.at(1.8), button="right")
     expect(person.role("menu")).to_be_visible()
@@ -91,6 +121,12 @@ def test_cut_and_paste_stay_in_the_sandbox_when_both_ways_are_off(
         assert local_remote.expect("paste") == "remote words"
         expect(person.notice).to_contain_text("turned off copying")
         assert person.clipboard() == LOCAL
+
+        person.open("/dialogs")
+        person.click(2)
+        person.role("textbox", name="Answer").press("Control+v")
+        person.press("OK")
+        assert local_remote.expect("prompt") == "nobody"
         person.page.close()
 
 

@@ -1,8 +1,10 @@
 """Tabs, the toolbar, and pages that cannot be shown."""
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
+from harness import TIMEOUT, wait_until
 from view_site import PLAIN, PORT, SITE, TLS_PORT
 
 
@@ -174,3 +176,24 @@ def test_a_watcher_follows_and_changes_nothing(person, new_person, remote):
     expect(watcher.page).to_have_title("Remote: Page /blue")
     expect(watcher.role("button", name="Back")).to_be_hidden()
     assert "700" not in remote.reports("width")
+
+
+def test_a_watcher_follows_an_agent_and_leaves_it_its_dialogs(playwright, new_person, local_remote):
+    def is_driven():
+        answer = httpx.get(f"{local_remote.watch_url}state", timeout=TIMEOUT)
+        return not answer.content or answer.json()["sized"]
+
+    wait_until(lambda: not is_driven())
+    with playwright.chromium.connect_over_cdp("http://127.0.0.1:9222") as agent:
+        first, _ = agent.contexts[0].new_page(), agent.contexts[0].new_page()
+        watcher, dialogs = new_person(local_remote).arrive(local_remote.watch_url), []
+        first.on("dialog", lambda dialog: dialogs.append(dialog))
+        first.goto(f"{SITE}/dialogs")
+        expect(watcher.address).to_have_value(f"{SITE}/dialogs")
+        first.evaluate("setTimeout(() => report('confirm', confirm('Sure?')))")
+        expect(watcher.role("button", name="OK")).to_be_disabled()
+
+        person = new_person(local_remote).arrive(local_remote.view_url)
+        expect(person.dialog).to_contain_text("Sure?")
+        dialogs[0].accept()
+        assert local_remote.expect("confirm") == "true"

@@ -43,6 +43,13 @@ PAGES = {
         <input type=email><p oncontextmenu="report('menu', 'own'); return false">Own menu</p>
         <script>addEventListener("compositionupdate", (event) => report("composing", event.data))
         </script>""",
+    "/editor": """<iframe></iframe><input><p contenteditable><img alt=picture></p>
+        <button onclick="dispatchEvent(new CustomEvent('dayfly-copy', {detail: 'claimed'}))">
+        Lie</button>
+        <script>frames[0].document.write("<body style=margin:0><textarea>written</textarea>");
+        frames[0].document.close()</script>""",
+    "/opener": """<button onclick="open('/blue'); report('confirm', confirm('Sure?'))">Both</button>
+        """,
     "/form": """<form method=post action=/order><input name=item required><button>Order</button>
         </form>""",
     "/order": "<a href=/blue>Link</a>",

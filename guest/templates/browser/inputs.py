@@ -19,8 +19,6 @@ BUTTON_BITS = {"none": 0, "left": 1, "right": 2, "middle": 4}
 MOUSE_ACTIONS = {"down": "mousePressed", "up": "mouseReleased", "move": "mouseMoved"}
 KEY_ACTIONS = {"down": "keyDown", "up": "keyUp"}
 TOUCH_ACTIONS = {name: f"touch{name.title()}" for name in ("start", "move", "end", "cancel")}
-PASTE_KEY = {"type": "rawKeyDown", "key": "v", "code": "KeyV", "windowsVirtualKeyCode": 86}
-PASTE_KEY["modifiers"] = CONTROL
 SIDE_MAX, TOUCHES_MAX = 4096, 10
 
 
@@ -214,6 +212,8 @@ TYPES: dict[str, Callable[[Json], Action]] = {
     "key": key,
     "compose": compose,
     "text": lambda event: send("Input.insertText", {"text": field(event, "text", (str,))}),
+    "paste": lambda _: lambda _, page: page.paste(None),
+    "forget_copy": lambda _: at_once(lambda _, page: page.forget_copy()),
     "navigate": navigate,
     "back": lambda _: load(lambda page: page.travel(-1)),
     "forward": lambda _: load(lambda page: page.travel(1)),

@@ -19,18 +19,28 @@
 
   function listen(types, handler) {
     const options = { capture: true, signal: ended.signal };
-    for (const type of types.split(" ")) addEventListener(type, handler, options);
+    const add = () => types.split(" ").forEach((type) => addEventListener(type, handler, options));
+    onNewDocument(add);
   }
 
-  // The blank document that a pop-up starts with does not get the function.
+  // Runs `handler` now, and whenever document.open() has removed the document and all listeners.
+  function onNewDocument(handler) {
+    const observer = new MutationObserver(handler);
+    observer.observe(document, { childList: true });
+    ended.signal.addEventListener("abort", () => observer.disconnect());
+    handler();
+  }
+
+  // The blank document that a pop-up starts with gets the function late.
   function report(kind, facts) {
     globalThis.dayflyReport?.(JSON.stringify({ kind, ...facts }));
   }
 
   function reportChange(kind, facts) {
     const text = JSON.stringify(facts);
-    if (reported[kind] !== text) report(kind, facts);
+    if (reported[kind] === text || !globalThis.dayflyReport) return;
     reported[kind] = text;
+    report(kind, facts);
   }
 
   function elementsOf(event) {
@@ -64,7 +74,7 @@
       if (document.head) observer.observe(document.head, changes);
       reportTitle();
     };
-    observe();
+    onNewDocument(observe);
     listen("DOMContentLoaded load", observe);
     ended.signal.onabort = () => observer.disconnect();
   }

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import dialogs
 from cdp import BrowserError, Connection, Json
 from chromium import HEIGHT, WIDTH, Tab
+from clipboard import Clipboard
 from dialogs import Answer, Dialog, site_of
 
 WORLD, BINDING = "dayfly", "dayflyReport"
@@ -52,8 +53,7 @@ class Memory:
 
     errors: dict[str, str] = field(default_factory=dict)  # Each tab's last network error.
     trusted: set[str] = field(default_factory=set)  # Sites whose bad certificate was accepted.
-    clipboard: str = ""
-    is_clipboard_new: bool = False  # A page has copied it, and no viewer has fetched it yet.
+    clipboard: Clipboard = field(default_factory=Clipboard)
 
 
 class Page:
@@ -85,7 +85,7 @@ class Page:
     def _enable(self) -> None:
         call = self.tab.call
         call("Runtime.enable")
-        call("Runtime.addBinding", name=BINDING, executionContextName=WORLD)
+        self._add_binding({})
         add_script = "Page.addScriptToEvaluateOnNewDocument"
         call(add_script, source=INSIDE, worldName=WORLD, runImmediately=True)
         # Only this domain says why a page has failed to load.
@@ -98,6 +98,9 @@ class Page:
         self._then(call("Page.getFrameTree"), lambda tree: self._commit(tree["frameTree"]["frame"]))
         call("Runtime.runIfWaitingForDebugger")
 
+    def _add_binding(self, _: Json) -> None:
+        self.tab.call("Runtime.addBinding", name=BINDING, executionContextName=WORLD)
+
     def describe(self) -> Json:
         dialog = next((one for one in self.dialogs if one.stops_page), None)
         dialog = dialog or next(iter(self.dialogs), None)
@@ -109,6 +112,10 @@ class Page:
     @property
     def is_hung(self) -> bool:
         return any(not sent.done() for sent in self._late)
+
+    @property
+    def _site(self) -> str:
+        return site_of(self.url) or self.tab.target
 
     @property
     def has_failed(self) -> bool:
@@ -199,6 +206,16 @@ class Page:
 
     async def find(self, text: str, step: int) -> None:
         self._facts["found"] = await self.ask("find", text, step)
+        self._changed()
+
+    async def paste(self, text: str | None) -> None:
+        """Pastes a viewer's text, or by default what was last copied in this browser."""
+        clipboard = self._memory.clipboard
+        await clipboard.paste(self, self._site, clipboard.text if text is None else text)
+        self._changed()
+
+    def forget_copy(self) -> None:
+        self._memory.clipboard.take()
         self._changed()
 
     def answer(self, dialog: Dialog, answer: Answer) -> None:
@@ -343,7 +360,7 @@ class Page:
         elif self._role != Role.PERSON:
             return
         elif kind == "copy":
-            self._memory.clipboard, self._memory.is_clipboard_new = facts["text"], True
+            self._memory.clipboard.note_copy(self._site, facts["text"])
         elif kind == "menu":
             self._open(Dialog(kind, facts))
         else:
@@ -365,6 +382,7 @@ class Page:
 
     HANDLERS: ClassVar[dict[str, Callable[["Page", Json], None]]] = {
         "Network.loadingFailed": _note_error,
+        "Page.documentOpened": _add_binding,  # A pop-up's first document lacks it.
         "Inspector.targetCrashed": _note_crash,
         "Page.javascriptDialogOpening": _note_script_dialog,
         "Page.javascriptDialogClosed": lambda self, _: self._forget(lambda one: one.stops_page),

@@ -8,7 +8,7 @@ from typing import TypeVar
 from cdp import BrowserError, Json
 from chromium import Supervisor
 from dialogs import Dialog
-from inputs import PASTE_KEY, Action
+from inputs import Action
 from page import Memory, Page, Role
 from screen import Frame, Screen
 from window import Window
@@ -42,9 +42,9 @@ class View:
         def look(window: Window) -> Json | None:
             state = window.describe() | {
                 "downloads": window.chromium.downloads.describe(),
-                "copied": self._memory.is_clipboard_new,
+                "copied": self._memory.clipboard.is_new,
             }
-            if window.shown and state != self._state:
+            if (window.shown or window.role == Role.WATCHER) and state != self._state:
                 self._state = state
                 self._state_number += 1
             if self._state_number > number:
@@ -64,20 +64,11 @@ class View:
         """Returns the text that a page has copied since the last call."""
         async with self._typing:
             await (await self._shown())[1].ask("settle")
-            is_new, self._memory.is_clipboard_new = self._memory.is_clipboard_new, False
             self._announce()
-            return self._memory.clipboard if is_new else ""
+            return self._memory.clipboard.take()
 
     async def paste(self, text: str) -> None:
-        async with self._typing:
-            _, page = await self._shown()
-            # Text that was copied here is still on Chromium's clipboard, with its formatting.
-            if text != self._memory.clipboard and not await page.ask("writeClipboard", text):
-                await page.send_input("Input.insertText", {"text": text})
-                return
-            self._memory.clipboard, self._memory.is_clipboard_new = text, False
-            await page.send_input("Input.dispatchKeyEvent", PASTE_KEY)
-            self._announce()
+        await self.apply([lambda _, page: page.paste(text)])
 
     def file_chooser(self, number: int) -> Dialog:
         pages = self._window.pages.values() if self._window else ()
@@ -102,8 +93,10 @@ class View:
         async with self._attaching:
             chromium = await self.supervisor.running()
             role = max(self._roles, default=Role.WATCHER)
-            if self._window and self._window.is_open and self._window.role == role:
-                return self._window
+            if (old := self._window) and old.is_open and (old.role == role or old.must_stay):
+                return old
+            if old and old.chromium is not chromium:
+                self._memory = Memory()
             self._detach()
             session = (await chromium.connection.call("Target.attachToBrowserTarget"))["sessionId"]
             window = Window(chromium, session, role, self._memory, self._screen, self._announce)
@@ -117,7 +110,9 @@ class View:
 
     def _expire(self, role: Role) -> None:
         del self._roles[role]
-        if self._window and self._window.role == role:
+        if self._window and self._window.must_stay:
+            self.admit(role)
+        elif self._window and (self._window.role == role or not self._roles):
             self._detach()
             self._announce()
 

@@ -62,6 +62,11 @@ class Window:
     def shown(self) -> Page | None:
         return self.pages.get(self._followed or "") or self.pages.get(self.chromium.front or "")
 
+    @property
+    def must_stay(self) -> bool:
+        """Detaching cancels an open dialog, and one that a watcher sees is an agent's."""
+        return self.role == Role.WATCHER and any(one.is_stopped for one in self.pages.values())
+
     def find_page(self, number: int) -> Page:
         for page in self.pages.values():
             if page.id == number:
@@ -132,8 +137,9 @@ class Window:
             return
         if event == "ended":
             self.pages.pop(page.tab.target, None)
-        elif event == "Page.javascriptDialogOpening" and details["type"] == "beforeunload":
-            if self.role == Role.PERSON:
+        elif event == "Page.javascriptDialogOpening" and self.role == Role.PERSON:
+            # A new tab can share a process with its opener, and then waits for its dialog.
+            if details["type"] == "beforeunload" or not self._screen.is_drawn:
                 self.select(page)
         elif event == "Page.frameNavigated" and "parentId" not in details["frame"]:
             # An agent does not bring the tab that it works in to the front.

@@ -5,6 +5,7 @@ import { askLocally } from "./dialogs.js";
 import { byId, focusPage } from "./dom.js";
 
 const CTRL = 2;
+const PASTE_MAX = 2 ** 20;
 
 let copiesUnderWay = 0;
 let siteHasCopied = false; // The remote clipboard has text that was never fetched.
@@ -45,15 +46,16 @@ function keep(text) {
 }
 
 // Fetches what the input before it has made the page copy.
-export function fetchCopy() {
+function fetchCopy() {
   copiesUnderWay++;
   showOffer();
   send(async () => {
     try {
       const { text } = await (await post("copy", {})).json();
-      if (text === "") return;
-      [mayHaveCopiedLocally, isDeclined] = [false, false];
-      keep(text);
+      // Without text, a picture may have been copied, or nothing. A paste then has to ask.
+      [isStranded, fetched, mayHaveCopiedLocally] = [true, "", text === ""];
+      isDeclined = false;
+      if (text !== "") keep(text);
     } catch (error) {
       [isStranded, fetched, mayHaveCopiedLocally] = [true, "", false];
       warn(error.message);
@@ -64,17 +66,23 @@ export function fetchCopy() {
   });
 }
 
-export function copyRemotely(letter) {
-  send(...pressWithControl(letter));
+// Sends the keys of a copy or a cut. What a site has copied before them is not fetched.
+export function copyWith(...keys) {
+  send({ type: "forget_copy" }, ...keys);
   fetchCopy();
 }
 
+export const copyRemotely = (letter) => copyWith(...pressWithControl(letter));
+
 export const selectAll = () => send(...pressWithControl("a"));
 
-const pasteRemotely = () => post("input", pressWithControl("v"));
+const pasteRemotely = () =>
+  post("input", setup.basic ? pressWithControl("v") : [{ type: "paste" }]);
 
 async function pasteLocalText(text) {
   if (text === "") return warn("Only text can be pasted into the remote browser.");
+  if (new Blob([JSON.stringify({ text })]).size > PASTE_MAX)
+    return warn("The text is too long to paste; the limit is 1 MiB.");
   await (setup.basic ? post("input", [{ type: "text", text }]) : post("paste", { text }));
   [isStranded, fetched] = [false, ""];
   showOffer();
@@ -117,6 +125,16 @@ byId("keys").addEventListener("paste", (event) => {
   event.preventDefault();
   paste(event.clipboardData.getData("text/plain"));
 });
+
+// The fields of a dialog belong to the site too.
+const WAYS = { paste: "paste", drop: "paste", copy: "copy", cut: "copy" };
+for (const [type, way] of Object.entries(WAYS)) {
+  byId("overlay").addEventListener(type, (event) => {
+    if (setup[way]) return;
+    event.preventDefault();
+    warn("The operator has turned that off.");
+  });
+}
 
 for (const type of ["blur", "copy", "cut"])
   addEventListener(type, () => (mayHaveCopiedLocally = true));

@@ -1,6 +1,6 @@
 // The mouse, touches and keys that go to the remote page.
 
-import { fetchCopy } from "./clipboard.js";
+import { copyWith } from "./clipboard.js";
 import { send, setup } from "./connection.js";
 import { notePointer } from "./dialogs.js";
 import { byId, focusPage } from "./dom.js";
@@ -144,8 +144,9 @@ function onKey(action, event) {
   // Left to this browser, these keys raise "paste" with the local clipboard.
   if (isChord(event, [KEY_V], KEY_INSERT)) return;
   event.preventDefault();
-  send({ type: "key", action, key, code, keyCode, modifiers: modifiers(event) });
-  if (action === "down" && isChord(event, [KEY_C, KEY_X, KEY_INSERT], KEY_DELETE)) fetchCopy();
+  const copies = action === "down" && isChord(event, [KEY_C, KEY_X, KEY_INSERT], KEY_DELETE);
+  const deliver = copies ? copyWith : send;
+  deliver({ type: "key", action, key, code, keyCode, modifiers: modifiers(event) });
 }
 
 function onEdit(event) {
