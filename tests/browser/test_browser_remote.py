@@ -1,7 +1,7 @@
 """The ways to a sandbox's browser from outside: `dayfly browse`, and the service's URLs.
 
-The person's own browser is the Chromium of a second sandbox. A relay on the test internet leads it
-to the host's loopback.
+A client of the CDP URL runs in a second sandbox. A relay on the test internet leads it to the
+host's loopback. tests/view drives the view page itself.
 """
 
 import itertools
@@ -19,23 +19,14 @@ import httpx
 import pytest
 from dayfly import Client, Sandbox
 
-from browsing import click, keys, press
-from cli import TIMEOUT, dayfly, refusal, start
+from cli import TIMEOUT, dayfly, refusal, start, wait_until
 from internet import namespace
 from servers import copy, in_thread
-from website import BUTTON, FIELD, SITE
+from website import OTHER_SITE, PRIVATE_SITE, SITE
 
 SDK = Path(__file__).resolve().parents[2] / "sdk"
 RELAY_PORTS = itertools.count(8600)
-ADDRESS_BAR, BACK = (640, 26), (98, 26)
-ENTER = press("Enter", 13)
 PNG = b"\x89PNG\r\n\x1a\n"
-
-
-def on_canvas(x, y):
-    """Where a point of the remote page is shown, in a window of 1280x800."""
-    scale = 0.86
-    return 640 + (x - 640) * scale, 68 + y * scale
 
 
 @pytest.fixture
@@ -95,31 +86,32 @@ def box(service):
         yield made
 
 
-def test_a_real_chromium_drives_the_page_of_dayfly_browse(browser, website, relayed):
+def test_dayfly_browse_gives_two_links_and_names_what_its_policy_denies(website):
+    def failure_of(url):
+        assert fetch(page + "input", json=[{"type": "navigate", "url": url}]).is_success
+
+        def look():
+            answer = fetch(watch + "state")
+            failure = answer.content and answer.json()["failure"]
+            return failure and failure["host"] in url and failure
+
+        return wait_until(look)
+
     before = dayfly("ls", "-q").stdout
-    with running(start("browse", f"{SITE}/login")) as browsing:
+    flags = "--deny", "other.test", "--no-view-download"
+    with running(start("browse", f"{SITE}/login", *flags)) as browsing:
         page = browsing.stdout.readline().decode().strip()
+        watch = next(one for one in browsing.stderr if b"/watch/" in one).decode().split()[-1]
         website.expect_shown("/login")
-        assert fetch(page + "frame").status_code == 200
+        assert fetch(page + "frame").status_code == fetch(watch + "frame").status_code == 200
         assert fetch(page[:-2] + "x/frame").status_code == 404
+        assert fetch(watch.replace("/watch/", "/view/") + "frame").status_code == 404
+        assert fetch(page + "download?id=1").status_code == 403
         assert fetch(page.partition("/view")[0] + "/v1/sandboxes").status_code == 404
 
-        # This waits until the page has loaded.
-        browser.exec("dayfly-screenshot", f"url={relayed(page)}")
-        browser.send(*click(*on_canvas(*FIELD)), *keys("al"), *ENTER)
-        website.expect("/enter", user="al")
-        assert website.expect_shown("/home").cookie == "user=al"
-        browser.send(*click(*on_canvas(*FIELD)), *keys("hi"), *click(*on_canvas(*BUTTON)))
-        assert website.expect("/report/note").query["text"] == "hi"
-
-        browser.send(*click(*ADDRESS_BAR), {"type": "text", "text": f"{SITE}/tall"}, *ENTER)
-        website.expect_shown("/tall")
-        browser.send({"type": "wheel", "x": 640, "y": 400, "dx": 0, "dy": 300})
-        assert int(website.expect("/report/scroll").query["y"]) > 0
-        browser.send(*click(*BACK))
-        website.expect_shown("/home")
-
-        browser.navigate("about:blank")
+        assert failure_of(OTHER_SITE)["denial"] == "a rule denies it"
+        assert failure_of(PRIVATE_SITE)["denial"]
+        assert failure_of("http://web.test:8099")["denial"] == ""
         browsing.send_signal(signal.SIGINT)
         assert browsing.wait(TIMEOUT) == 0
     assert dayfly("ls", "-q").stdout == before

@@ -22,7 +22,7 @@ ALIASES += ["--alias", f"{CELLS}=code-interpreter"]
 # No test measures time. These only turn a hang into a failure.
 TIMEOUT = 120
 BAKE_TIMEOUT = 900
-RIG_TIMEOUT = 1800
+RIG_TIMEOUT = 2700
 
 
 def wait_until(condition, timeout=TIMEOUT):
