@@ -156,7 +156,7 @@ def test_a_phone_gets_its_width_and_taps_and_scrolls(new_person, remote):
     for kind, y in [("Start", 600), *(("Move", y) for y in range(550, 250, -50)), ("End", None)]:
         points = [{"x": 200, "y": y}] if y else []
         device.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
-    assert int(remote.expect("scroll")) > 100
+    person.wait_until(lambda: any(int(y) > 100 for y in remote.reports("scroll")))
     person.page.set_viewport_size({"width": 700, "height": 400})
     remote.expect("width", "700")
 

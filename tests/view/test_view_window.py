@@ -54,7 +54,7 @@ def test_the_history_has_buttons_and_keys(person, remote):
     back.click()
     person.expect_page("/tall")
     person.keyboard.press("Space")
-    assert int(remote.expect("scroll")) > 0
+    person.wait_until(lambda: any(int(y) > 0 for y in remote.reports("scroll")))
     for key, path in [("F5", "/tall"), ("Alt+ArrowLeft", "/first"), ("Alt+ArrowRight", "/tall")]:
         person.keyboard.press(key)
         person.expect_page(path)
