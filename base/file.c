@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -216,4 +217,15 @@ int file_store(int dir, const char *path, const void *data, size_t size, struct 
         return error_errno(err, "cannot write %s", path);
     TRY(draft_publish(&draft, err));
     return fsync(dir) < 0 ? error_errno(err, "cannot write %s", path) : 0;
+}
+
+const char *file_type_name(uint32_t mode)
+{
+    static const char *const names[IFTODT(S_IFMT) + 1] = {
+        [DT_REG] = "file",         [DT_DIR] = "directory", [DT_LNK] = "symlink",
+        [DT_FIFO] = "fifo",        [DT_SOCK] = "socket",   [DT_CHR] = "character_device",
+        [DT_BLK] = "block_device",
+    };
+
+    return names[IFTODT(mode)] ?: "unknown";
 }

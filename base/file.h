@@ -26,6 +26,9 @@ int file_size(int fd, uint64_t *size, struct error *err);
 /* Returns the disk space that a file takes, or 0 if it is missing. */
 uint64_t file_bytes_used(int dir, const char *path);
 
+/* Returns the type in an st_mode as a word, such as "file" or "block_device". */
+const char *file_type_name(uint32_t mode);
+
 bool file_is_same(int one, int other);
 
 /* Opens the same file again for reading, even if it has no name. Returns the new descriptor. */

@@ -88,6 +88,32 @@ bool text_is_printable(const char *text, size_t max)
     return copy && strcmp(copy, text) == 0;
 }
 
+char *text_quote(const char *text, const char *odd)
+{
+    static const char plain[] = "\"\\\t\n", escaped[] = "\"\\tn";
+    size_t length = strlen(text);
+
+    if (text_is_printable(text, length) && !strpbrk(text, plain) && !strpbrk(text, odd) &&
+        !(length > 0 && text[length - 1] == ' '))
+        return strdup(text);
+
+    char *quoted = malloc(4 * length + sizeof "\"\""), *at = quoted;
+    if (!quoted)
+        return NULL;
+    for (*at++ = '"'; *text; text++) {
+        const char *special = strchr(plain, *text);
+
+        if (special)
+            at = mempcpy(at, (char[]){'\\', escaped[special - plain]}, 2);
+        else if (*text < ' ' || *text > '~')
+            at += snprintf(at, sizeof "\\377", "\\%03o", (uint8_t)*text);
+        else
+            *at++ = *text;
+    }
+    stpcpy(at, "\"");
+    return quoted;
+}
+
 const char *text_after(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);

@@ -15,6 +15,11 @@ void text_make_printable(char *text, size_t length);
 /* True if `text` is UTF-8 without control characters, and has at most `max` bytes. */
 bool text_is_printable(const char *text, size_t max);
 
+/* Returns a copy of a path for the caller to free, or NULL. It is in C's quotes and escapes, as git
+ * writes them, if it is not printable, ends in a space, or has a quote, a backslash or any of
+ * `odd`. */
+char *text_quote(const char *text, const char *odd);
+
 /* Returns the part of `text` after `prefix`, or NULL if `text` does not start with `prefix`. */
 const char *text_after(const char *text, const char *prefix);
 

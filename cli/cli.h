@@ -15,7 +15,8 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_template_pull, verb_template_export, verb_template_import, verb_store_prune, verb_shell,
     verb_ps, verb_attach, verb_signal, verb_cell, verb_context_ls, verb_context_stop,
     verb_context_rm, verb_fs_ls, verb_fs_exists, verb_fs_mkdir, verb_fs_mv, verb_fs_rm,
-    verb_fs_watch, verb_ports;
+    verb_fs_watch, verb_ports, verb_diff, verb_merge, verb_restore, verb_checkpoint_create,
+    verb_checkpoint_ls, verb_checkpoint_rm;
 
 /* The table that holds the flag --json, and the variable that the flag sets. */
 extern const struct flag json_flags[];

@@ -25,6 +25,9 @@ static const struct verb *const verbs[] = {
     &verb_pause,
     &verb_resume,
     &verb_fork,
+    &verb_diff,
+    &verb_merge,
+    &verb_restore,
     &verb_hibernate,
     &verb_wake,
     &verb_kill,
@@ -44,6 +47,9 @@ static const struct verb *const verbs[] = {
     &verb_egress_set,
     &verb_egress_show,
     &verb_egress_log,
+    &verb_checkpoint_create,
+    &verb_checkpoint_ls,
+    &verb_checkpoint_rm,
     &verb_snapshot_create,
     &verb_snapshot_ls,
     &verb_snapshot_rm,
@@ -77,7 +83,7 @@ static int show_verbs(const char *prefix)
            prefix);
     for (size_t i = 0; i < ARRAY_LEN(verbs); i++) {
         if (text_after(verbs[i]->name, prefix))
-            printf("  %-15s %s\n", verbs[i]->name, verbs[i]->summary);
+            printf("  %-17s %s\n", verbs[i]->name, verbs[i]->summary);
     }
     printf("\nEach command has --help. An ID may be any prefix that fits one sandbox.\n"
            "Dayfly's own failures have the exit status %d.\n"
@@ -95,8 +101,8 @@ static bool asks_for_help(const char *word)
  * returns it with a space after it. Otherwise it returns "". */
 static const char *find_group(const char *word)
 {
-    static const char *const groups[] = {"context ",  "egress ", "fs ",      "key ",
-                                         "snapshot ", "store ",  "template "};
+    static const char *const groups[] = {"checkpoint ", "context ",  "egress ", "fs ",
+                                         "key ",        "snapshot ", "store ",  "template "};
 
     for (size_t i = 0; word && i < ARRAY_LEN(groups); i++) {
         const char *rest = text_after(groups[i], word);

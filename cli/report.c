@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/family.h"
 
-static bool quiet, wants_ended;
+static bool quiet, wants_ended, wants_tree;
 static const char *const *wanted_labels;
 
 static json_t *describe(const struct dayfly_info *info)
@@ -38,6 +38,9 @@ static json_t *describe(const struct dayfly_info *info)
                                                 info->ended ? brief_date(info->ended).text : NULL,
                                                 "cause", info->cause[0] ? info->cause : NULL,
                                                 "console", wants_ended ? info->console : NULL));
+    json_object_update_new(described,
+                           json_pack("{ss? ss?}", "parent", info->parent[0] ? info->parent : NULL,
+                                     "snapshot", info->snapshot[0] ? info->snapshot : NULL));
     return described;
 }
 
@@ -78,6 +81,16 @@ static struct brief cpu_used(const struct dayfly_info *info)
     return brief;
 }
 
+static int add_to_tree(const struct dayfly_info *info)
+{
+    char columns[16 * KIB];
+
+    text_format(columns, sizeof columns, "%s  %s", info->template_name, info->state);
+    for (const char *const *label = info->labels; *label; label++)
+        text_append(columns, sizeof columns, "  %s", *label);
+    return family_add(info, columns);
+}
+
 static int list_one(void *context, const struct dayfly_info *info)
 {
     (void)context;
@@ -85,6 +98,8 @@ static int list_one(void *context, const struct dayfly_info *info)
         return 0;
     if (wants_json)
         return listing_add_json(describe(info));
+    if (wants_tree)
+        return add_to_tree(info);
     if (quiet)
         return puts(info->id) < 0;
     if (wants_ended)
@@ -102,6 +117,13 @@ static int list(char **operands)
     for (const char *const *wanted = wanted_labels; wanted && *wanted; wanted++) {
         if (!strchr(*wanted, '='))
             return verb_refuse("the label \"%s\" is not KEY=VALUE", *wanted);
+    }
+    if (wants_tree && (quiet || wants_json))
+        return verb_refuse("--tree goes with neither --quiet nor --json");
+    if (wants_tree) {
+        TRY((wants_ended ? dayfly_list_ended : dayfly_list)(list_one, NULL));
+        family_print();
+        return EXIT_SUCCESS;
     }
     if (!quiet && wants_ended)
         listing_begin(ENDED_ROW, "ID", "TEMPLATE", "ENDED", "CPU", "MEMORY", "CAUSE");
@@ -122,6 +144,7 @@ const struct verb verb_ls = {
              "only those with this label; may be repeated"},
             {"ended", FLAG_SWITCH, &wants_ended, NULL,
              "those that have ended in the last day, and why"},
+            {"tree", FLAG_SWITCH, &wants_tree, NULL, "draw each under its parent or its snapshot"},
             {"quiet", FLAG_SWITCH, &quiet, NULL, "print only the ids", 'q'},
             FLAGS_OF(json_flags),
             {0},
@@ -137,6 +160,10 @@ static int show(void *context, const struct dayfly_info *info)
     }
     printf("id         %s\ntemplate   %s\nstate      %s\ncreated    %s\ntime left  %s\n", info->id,
            info->template_name, info->state, brief_date(info->created).text, time_left(info).text);
+    if (info->parent[0])
+        printf("parent     %s\n", info->parent);
+    if (info->snapshot[0])
+        printf("snapshot   %s\n", info->snapshot);
     if (strcmp(info->state, "disk_full") == 0)
         puts("waits for  room on the host's disk, which is full");
     printf("cpu        %.2f s used, on %" PRIu64 " vCPU%s\n", (double)info->cpu_used_ms / 1000,

@@ -7,6 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS agent/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(agent STATIC ${sources})
 target_link_libraries(agent PUBLIC protocol archive)
+target_compile_definitions(agent PRIVATE XXH_INLINE_ALL)
 
 dayfly_program(dayfly-init libexec/dayfly agent/main.c)
 target_link_libraries(dayfly-init PRIVATE agent)

@@ -104,6 +104,15 @@ enum frame_type {
     FRAME_WATCH_TREE = 71,  /* a path */
     FRAME_CELL = 72,        /* struct cell, then strings: the context and the code */
 
+    /* Requests for diffs and merges. They see the root disk without what is mounted on it. */
+    FRAME_HOLD = 73,          /* empty; stops every process but the agent */
+    FRAME_RESOLVE = 74,       /* a path; a FRAME_DATA has it without links */
+    FRAME_SURVEY = 75,        /* a path; the answer is FRAME_FILES */
+    FRAME_DIGEST = 76,        /* strings: paths; a FRAME_DATA has each one's digest, or is empty */
+    FRAME_GET_FROM_DISK = 77, /* as FRAME_GET_SPARSE */
+    FRAME_APPLY = 78,         /* empty; after FRAME_DONE, steps follow, and then a FRAME_END */
+    FRAME_STEP = 79, /* struct step, then strings: the path and a link's target; extents follow */
+
     /* From the agent, in answer to those requests. */
     FRAME_HEARTBEAT = 80, /* empty; is sent every HEARTBEAT_MS during a wait */
     FRAME_PROCESS = 81,   /* struct process_record, then strings: its arguments */
@@ -114,6 +123,8 @@ enum frame_type {
         85,              /* a uint32_t that is 1 for the cell's value; strings: type, data, ... */
     FRAME_CELL_END = 86, /* struct cell_end, then strings: an error's name, value and traceback */
     FRAME_CONTEXT = 87,  /* a name */
+    FRAME_FILES =
+        88, /* for each file, struct file_facts and strings: its path and a link's target */
 };
 
 struct wake {
@@ -242,4 +253,25 @@ struct cell_end {
     uint8_t timed_out;
     uint8_t restarted; /* the context has lost its variables */
     uint16_t reserved;
+};
+
+#define FILE_DIGEST_SIZE 16
+
+enum {
+    FILE_NEEDS_DIGEST = 1 << 0, /* only the digest can tell whether the file has changed */
+};
+
+struct file_facts {
+    uint64_t size; /* 0 for a directory, and a device's number for a device */
+    uint64_t inode;
+    int64_t changed_ns; /* its ctime */
+    uint32_t mode;      /* st_mode, or 0 for a file that does not exist */
+    uint32_t uid, gid, flags;
+};
+
+/* One change of a merge. */
+struct step {
+    struct file_facts before, after;
+    uint64_t
+        same_as; /* the number, from 1, of an earlier step whose file this is a link to; or 0 */
 };

@@ -14,6 +14,7 @@
 #include "keeper/persistence.h"
 #include "keeper/vmm.h"
 #include "keeper/vsock.h"
+#include "store/checkpoints.h"
 #include "store/nameless.h"
 #include "store/stored.h"
 
@@ -21,6 +22,7 @@
 /* A guest that does not sync in time is stored as it is, with its cached files in its memory. */
 #define SYNC_TIMEOUT_MS 20000
 #define RETIREMENT_SYNC_TIMEOUT_MS 5000
+#define FAILED_CHECKPOINTS_MAX 8 /* whose causes are kept */
 #define PIPE_SIZE MIB
 /* A fork's memory layer below this size stays in a memfd, which takes half as long to write as a
  * file. A larger one goes to the disk, so that the host can evict it from the page cache. */
@@ -28,7 +30,7 @@
 
 static bool is_for_store(enum purpose purpose)
 {
-    return purpose == FOR_SNAPSHOT || purpose == FOR_HIBERNATION;
+    return purpose == FOR_SNAPSHOT || purpose == FOR_CHECKPOINT || purpose == FOR_HIBERNATION;
 }
 
 /* Returns the snapshot so far, with the current egress policy. It borrows from the keeper. */
@@ -37,6 +39,7 @@ static struct snapshot present(const struct keeper *keeper)
     struct snapshot snapshot = keeper->frozen;
 
     snapshot.policy = keeper->egress.policy.document;
+    snapshot.spec.lineage = keeper->capture.lineage;
     return snapshot;
 }
 
@@ -62,17 +65,16 @@ static int put_in_store(struct keeper *keeper, struct error *err)
                                        capture->folder};
 
     TRY(snapshot.memory.fds[snapshot.memory.count++] = take_layer(&capture->destination, err));
-    for (size_t i = 0; i < snapshot.memory.count; i++)
-        TRY(links_secure(keeper->links, &snapshot.memory.fds[i], err));
-    for (size_t i = 0; i < snapshot.disk.count; i++)
-        TRY(links_secure(keeper->links, &snapshot.disk.fds[i], err));
-    return stored_publish(&contents, keeper->files[START_DISKS], capture->store, capture->name,
-                          err);
+    TRY(links_secure_stacks(keeper->links, &snapshot, err));
+    TRY(stored_publish(&contents, keeper->files[START_DISKS], capture->store, capture->name, err));
+    if (capture->purpose == FOR_CHECKPOINT)
+        checkpoints_prune(keeper->files[START_DISKS], capture->store);
+    return 0;
 }
 
 static json_t *make_answer(const struct capture *capture)
 {
-    return json_pack("{sI}", "pause_ns", (json_int_t)capture->pause_ns);
+    return json_pack("{sI ss}", "pause_ns", (json_int_t)capture->pause_ns, "name", capture->name);
 }
 
 /* Sends the snapshot, and then writes the pieces that its layer still lacks. The children depend on
@@ -164,9 +166,20 @@ void capture_fail_retirement(struct keeper *keeper, const struct error *failure)
                failure->message);
 }
 
+static void note_failed_checkpoint(struct keeper *keeper, const struct error *failure)
+{
+    json_t *failed = keeper->failed_checkpoints = keeper->failed_checkpoints ?: json_object();
+
+    if (json_object_size(failed) == FAILED_CHECKPOINTS_MAX)
+        json_object_del(failed, json_object_iter_key(json_object_iter(failed)));
+    json_object_set_new(failed, keeper->capture.name, json_string(failure->message));
+}
+
 static void fail(struct keeper *keeper, const struct error *failure)
 {
-    if (keeper->capture.client < 0)
+    if (keeper->capture.purpose == FOR_CHECKPOINT)
+        note_failed_checkpoint(keeper, failure);
+    else if (keeper->capture.client < 0)
         capture_fail_retirement(keeper, failure);
     give_up(keeper);
     message_send_error(keeper->capture.client, failure);
@@ -301,9 +314,11 @@ static int freeze_and_write(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-static int sync_guest(struct keeper *keeper, struct error *err)
+/* A sandbox hibernates even if its origin cannot be stored. */
+static int prepare_for_store(struct keeper *keeper, struct error *err)
 {
-    (void)err;
+    if (keeper->capture.purpose == FOR_HIBERNATION)
+        origin_store(keeper, err);
     vsock_sync_guest(keeper->capture.folder,
                      keeper->retiring_for ? RETIREMENT_SYNC_TIMEOUT_MS : SYNC_TIMEOUT_MS);
     return 0;
@@ -321,6 +336,17 @@ static void after_sync(struct keeper *keeper, const struct error *failure)
     }
 }
 
+/* A checkpoint is only ever restored with its memory, so the guest need not sync. */
+static int begin_checkpoint(struct keeper *keeper, struct error *err)
+{
+    struct capture *capture = &keeper->capture;
+
+    TRY(freeze_and_write(keeper, err));
+    message_send(capture->client, make_answer(capture), NULL, err);
+    fd_close(&capture->client);
+    return 0;
+}
+
 /* Once the sandbox is marked as unsettled, new calls wait. Calls that began earlier reach the guest
  * before the sync does. */
 static int begin(struct keeper *keeper, struct error *err)
@@ -332,12 +358,38 @@ static int begin(struct keeper *keeper, struct error *err)
     if (capture->store < 0 || (capture->folder = folder_open(keeper->folder, ".")) < 0)
         return error_errno(err, "cannot hold the request");
     TRY(links_open(keeper, err));
+    if (capture->purpose == FOR_CHECKPOINT)
+        return begin_checkpoint(keeper, err);
+
+    struct fd_list needed = {{capture->folder}, 1};
     if (capture->purpose == FOR_HIBERNATION) {
+        origin_list_files(keeper, &needed);
         keeper_set_ttl(keeper, 0);
         TRY(keeper_set_mark(keeper, ENTRY_UNSETTLED, true, err));
     }
-    capture->task = (struct task){keeper, sync_guest, after_sync};
-    return task_start(&capture->task, (struct fd_list){{capture->folder}, 1}, err);
+    capture->task = (struct task){keeper, prepare_for_store, after_sync};
+    return task_start(&capture->task, needed, err);
+}
+
+int capture_check_idle(struct keeper *keeper, struct error *err)
+{
+    const struct capture *capture = &keeper->capture;
+
+    if (capture->task.pid == 0 && keeper->frozen.writer < 0)
+        return 0;
+    layer_writer_hurry(capture->task.pid > 0 ? capture->writer : keeper->frozen.writer);
+    return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
+}
+
+/* A named snapshot names no sandbox but its source, since a whole id is a credential. */
+static int choose_lineage(struct lineage *lineage, const struct keeper *keeper,
+                          enum purpose purpose, struct error *err)
+{
+    *lineage = purpose == FOR_HIBERNATION ? keeper->frozen.spec.lineage : (struct lineage){0};
+    if (is_for_store(purpose))
+        return 0;
+    lineage->parent = keeper->start.id;
+    return sandbox_id_make(&lineage->fork, err);
 }
 
 int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
@@ -347,10 +399,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
 
     if (keeper->start.boot || keeper->waking)
         return error_set(err, keeper->waking ? EINPROGRESS : EBUSY, "it is still being made");
-    if (capture->task.pid > 0 || keeper->frozen.writer >= 0) {
-        layer_writer_hurry(capture->task.pid > 0 ? capture->writer : keeper->frozen.writer);
-        return error_set(err, EINPROGRESS, "another snapshot of it is being taken");
-    }
+    TRY(capture_check_idle(keeper, err));
     TRY(flattening_make_room(keeper, err));
 
     int held = client < 0 ? -1 : fcntl(client, F_DUPFD_CLOEXEC, 0);
@@ -370,7 +419,7 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
         .layer_lost = capture->layer_lost,
     };
     text_copy(capture->name, sizeof capture->name, name);
-    if (begin(keeper, err) == 0)
+    if (choose_lineage(&capture->lineage, keeper, purpose, err) == 0 && begin(keeper, err) == 0)
         return 0;
     give_up(keeper);
     clean_up(keeper);

@@ -17,6 +17,7 @@ enum purpose {
     FOR_CLIENT,      /* the client receives the snapshot's descriptors */
     FOR_CHILDREN,    /* it receives them as soon as sandboxes can start from them */
     FOR_SNAPSHOT,    /* the snapshot is stored under a name */
+    FOR_CHECKPOINT,  /* it is stored among the checkpoints, after the client has been answered */
     FOR_HIBERNATION, /* the snapshot is stored under the sandbox's id, and the sandbox ends */
 };
 
@@ -24,7 +25,8 @@ struct capture {
     struct task task;
     enum purpose purpose;
     char name[HOME_NAME_MAX + 1];
-    int client; /* -1 for a hibernation that the keeper itself has begun */
+    struct lineage lineage; /* the one that the snapshot gets */
+    int client; /* -1 once it has been answered, or for a hibernation that the keeper has begun */
     int store, pipe;
     int writer, writers_end; /* the two ends of the socket of layer_writer.h */
     /* The sandbox's folder, opened again so that a task does not hold the lock on it. */
@@ -43,6 +45,9 @@ struct capture {
  * caller keeps its descriptors. */
 int capture_start(struct keeper *keeper, enum purpose purpose, int client, int store,
                   const char *name, struct error *err);
+
+/* Fails with EINPROGRESS while a layer of the sandbox is being written. */
+int capture_check_idle(struct keeper *keeper, struct error *err);
 
 /* Stops a persistent sandbox that keeper_retire could not hibernate. */
 void capture_fail_retirement(struct keeper *keeper, const struct error *failure);

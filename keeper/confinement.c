@@ -30,7 +30,7 @@ static struct cgroup_limits limits_for(const struct keeper *keeper)
     return (struct cgroup_limits){
         .cpu_percent = 100 * spec->cpus + SPARE_CPU_PERCENT,
         .memory_bytes = memory * (keeper->start.boot ? 2 : 1) + memory / 64 + SPARE_MEMORY,
-        .tasks = spec->cpus + SPARE_TASKS,
+        .tasks = 2 * spec->cpus + SPARE_TASKS, /* a restore runs two VMMs for a moment */
     };
 }
 

@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "keeper/persistence.h"
 #include "keeper/ports.h"
+#include "keeper/restore.h"
 #include "keeper/vmm.h"
+#include "store/checkpoints.h"
 #include "store/disk_space.h"
 #include "store/dormant.h"
 
@@ -95,6 +97,59 @@ static int do_snapshot(struct request *request, struct error *err)
     TRY(home_check_name(name, "snapshot", err));
     TRY(check_reserve(request->keeper, err));
     return capture(request, FOR_SNAPSHOT, name, err);
+}
+
+static int do_checkpoint(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+
+    TRY(check_reserve(keeper, err));
+
+    AUTO_CLOSE int folder = checkpoints_make_folder(keeper->start.id.text, err);
+    TRY(folder);
+    answer_nothing(request);
+    return capture_start(keeper, FOR_CHECKPOINT, request->client->socket.fd, folder,
+                         checkpoints_next_name(folder).text, err);
+}
+
+static int do_await_checkpoints(struct request *request, struct error *err)
+{
+    struct keeper *keeper = request->keeper;
+
+    if (keeper->failed_checkpoints)
+        json_object_set(request->answer, "failures", keeper->failed_checkpoints);
+    return keeper->capture.purpose == FOR_CHECKPOINT ? capture_check_idle(keeper, err) : 0;
+}
+
+static int do_origin(struct request *request, struct error *err)
+{
+    answer_nothing(request);
+    return origin_send(request->keeper, request->client->socket.fd, err);
+}
+
+static int do_drop_origin(struct request *request, struct error *err)
+{
+    (void)err;
+    origin_drop(request->keeper);
+    return 0;
+}
+
+/* The old VMM would leave its mark of a full disk behind. */
+static int do_restore(struct request *request, struct error *err)
+{
+    AUTO(snapshot_close) struct snapshot snapshot = SNAPSHOT_INIT;
+
+    TRY(disk_full_check(request->keeper->folder, err));
+    TRY(snapshot_receive(&snapshot, request->body, &request->fds, err));
+    return restore_in_place(request->keeper, &snapshot, err);
+}
+
+static int do_promote(struct request *request, struct error *err)
+{
+    struct lineage *lineage = &request->keeper->frozen.spec.lineage;
+
+    lineage->promoted = lineage->promoted ?: clock_date();
+    return persistence_save(request->keeper, err);
 }
 
 static bool is_attached(const struct keeper *keeper)
@@ -258,6 +313,12 @@ static const struct {
     {"save", do_save, HIBERNATION | WAKE},
     {"fork", do_fork},
     {"snapshot", do_snapshot},
+    {"checkpoint", do_checkpoint},
+    {"await_checkpoints", do_await_checkpoints},
+    {"origin", do_origin},
+    {"drop_origin", do_drop_origin, HIBERNATION},
+    {"restore", do_restore, HIBERNATION | WAKE},
+    {"promote", do_promote, HIBERNATION | WAKE},
     {"hibernate", do_hibernate, HIBERNATION | WAKE},
     {"ttl", do_ttl, HIBERNATION | WAKE},
     {"inspect", do_inspect},

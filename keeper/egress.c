@@ -160,6 +160,13 @@ static void on_trigger(struct watch *watch, uint32_t events)
         cut_off(keeper, err.message);
 }
 
+static int send_tap(const struct egress *egress, struct error *err)
+{
+    if (socket_send(egress->tap_socket.fd, "", 1, &(struct fd_list){{egress->network.tap}, 1}) < 0)
+        return error_errno(err, "cannot send the VMM its tap");
+    return 0;
+}
+
 /* Makes the network unless it exists, and sends the VMM its tap. The keeper holds the tap too, so
  * that its counters outlast the VMM. */
 static int make_network(struct keeper *keeper, struct error *err)
@@ -177,9 +184,7 @@ static int make_network(struct keeper *keeper, struct error *err)
             (struct gateway_trigger){{egress->network.sockets[i], on_trigger}, keeper};
     TRY(watch_triggers(keeper, EPOLLIN, err));
     TRY(tap_prepare(egress->network.tap, err));
-    if (socket_send(egress->tap_socket.fd, "", 1, &(struct fd_list){{egress->network.tap}, 1}) < 0)
-        return error_errno(err, "cannot send the VMM its tap");
-    return 0;
+    return send_tap(egress, err);
 }
 
 /* If the network cannot be made, an empty answer tells the VMM to drop the guest's packets. */
@@ -209,9 +214,22 @@ int egress_open(struct keeper *keeper, struct error *err)
     egress->control = egress->gateway.pidfd = -1;
     if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0)
         return error_wrap(err, "cannot make the network");
-    egress->tap_socket = (struct watch){
-        socket_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &egress->vmm_end, err), on_tap_request};
-    TRY(egress->tap_socket.fd);
+
+    int ours = socket_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &egress->vmm_end, err);
+    egress->tap_socket.fd = -1;
+    return ours < 0 ? -1 : egress_move_to(keeper, ours, err);
+}
+
+int egress_move_to(struct keeper *keeper, int tap_socket, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+
+    loop_drop(&keeper->loop, &egress->tap_socket);
+    egress->tap_socket = (struct watch){tap_socket, on_tap_request};
+    if (network_is_open(&egress->network))
+        return send_tap(egress, err);
+    if (egress->cut_off)
+        socket_send(tap_socket, "", 1, NULL);
     if (loop_watch(&keeper->loop, &egress->tap_socket, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the network");
     return 0;

@@ -31,6 +31,9 @@ struct egress {
 /* Checks the policy, and makes the socket on which the VMM will ask for its tap. */
 int egress_open(struct keeper *keeper, struct error *err);
 
+/* Gives the network to the VMM at the other end of `tap_socket`, and takes ownership of that. */
+int egress_move_to(struct keeper *keeper, int tap_socket, struct error *err);
+
 /* Makes the network at once if the host lacks Dayfly's firewall rules. That restores them after a
  * flush, and makes a create fail on a host that cannot give sandboxes a network. */
 int egress_check_host(struct keeper *keeper, struct error *err);

@@ -97,6 +97,8 @@ static int adopt(struct keeper *keeper, struct error *err)
                     err));
     }
 
+    origin_separate(keeper);
+
     struct fd_list newer =
         fd_list_split(stack, stack->count - flattening->first - flattening->count);
     struct fd_list replaced = fd_list_split(stack, flattening->count);
@@ -188,6 +190,14 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth)
     needed.fds[needed.count++] = flattening->merged;
     if (flattening->merged >= 0 && task_start(&flattening->task, needed, &flattening->failure) < 0)
         fd_close(&flattening->merged);
+}
+
+void flattening_cancel(struct keeper *keeper)
+{
+    if (keeper->flattening.task.pid > 0) {
+        task_cancel(&keeper->flattening.task);
+        fd_close(&keeper->flattening.merged);
+    }
 }
 
 int flattening_make_room(struct keeper *keeper, struct error *err)

@@ -26,3 +26,6 @@ void flattening_consider(struct keeper *keeper, enum flatten_depth depth);
 /* Fails if a stack cannot take another layer. The code is EINPROGRESS while a merge is making
  * room. */
 int flattening_make_room(struct keeper *keeper, struct error *err);
+
+/* Abandons a merge that is under way. */
+void flattening_cancel(struct keeper *keeper);

@@ -11,6 +11,7 @@
 #include "keeper/egress.h"
 #include "keeper/flattening.h"
 #include "keeper/logs.h"
+#include "keeper/origin.h"
 #include "keeper/protocol.h"
 #include "keeper/usage.h"
 
@@ -37,6 +38,9 @@ struct keeper {
 
     struct cgroup cgroup;
     struct jailed_process vmm;
+    struct watch vmm_exit;
+    struct jailed_process replaced; /* the VMM that a restore has killed, until it has exited */
+    struct watch replaced_exit;
     int api;              /* the VMM's control socket */
     json_t *load_options; /* the fields of its restore that name optional descriptors */
     struct egress egress;
@@ -46,6 +50,7 @@ struct keeper {
     /* The snapshot that the sandbox started from, and the layers that it has frozen since. The
      * disk's stack is the same as the VMM's. Its `spec` has the sandbox's size and labels. */
     struct snapshot frozen;
+    struct sandbox_origin origin;
     struct watch inherited_writer; /* watches `frozen.writer` */
     int top;
     int links;    /* the folder of hard links (see links.h), or -1 */
@@ -54,6 +59,7 @@ struct keeper {
     bool unsaved; /* the folder `stored` is out of date */
     struct usage usage;
     struct capture capture;
+    json_t *failed_checkpoints; /* why each could not be written, by its name; or NULL */
     struct flattening flattening;
 
     struct alarm retirement;

@@ -39,11 +39,10 @@ static struct fd_list all_files(const struct keeper *keeper)
 }
 
 /* A failure to link a file is ignored, since it only means that the file is copied later. */
-int links_open(struct keeper *keeper, struct error *err)
+int links_refresh(struct keeper *keeper, struct error *err)
 {
-    if (keeper->links >= 0)
-        return 0;
-    TRY(keeper->links = registry_add(keeper->files[START_DISKS], keeper->start.id.text, err));
+    if (keeper->links < 0)
+        TRY(keeper->links = registry_add(keeper->files[START_DISKS], keeper->start.id.text, err));
     keeper->frozen.stored = true;
 
     struct fd_list files = all_files(keeper);
@@ -54,6 +53,11 @@ int links_open(struct keeper *keeper, struct error *err)
             file_link(files.fds[i], keeper->links, name.text, err);
     }
     return 0;
+}
+
+int links_open(struct keeper *keeper, struct error *err)
+{
+    return keeper->links < 0 ? links_refresh(keeper, err) : 0;
 }
 
 static int link_copy(int links, int fd, const char *name, struct error *err)
@@ -78,6 +82,15 @@ int links_secure(int links, int *fd, struct error *err)
     fd_close(fd);
     *fd = openat(links, name.text, O_RDONLY | O_CLOEXEC);
     return *fd < 0 ? error_errno(err, "cannot open a layer") : 0;
+}
+
+int links_secure_stacks(int links, struct snapshot *snapshot, struct error *err)
+{
+    for (size_t i = 0; i < snapshot->memory.count; i++)
+        TRY(links_secure(links, &snapshot->memory.fds[i], err));
+    for (size_t i = 0; i < snapshot->disk.count; i++)
+        TRY(links_secure(links, &snapshot->disk.fds[i], err));
+    return 0;
 }
 
 int links_add_top(struct keeper *keeper, int top, struct error *err)

@@ -6,11 +6,14 @@
 #include "keeper/keeper.h"
 
 /* Makes the folder, unless it is there, and links each file that has a name. */
+int links_refresh(struct keeper *keeper, struct error *err);
+/* Calls links_refresh unless the folder is there. */
 int links_open(struct keeper *keeper, struct error *err);
 
 /* Makes sure that the file `*fd` can be linked into the store. If it has already lost its last
  * name, or is on another file system, `*fd` becomes a copy, which is made only once. */
 int links_secure(int links, int *fd, struct error *err);
+int links_secure_stacks(int links, struct snapshot *snapshot, struct error *err);
 
 /* Gives a top a link, so that it can go into the store more than once. */
 int links_add_top(struct keeper *keeper, int top, struct error *err);

@@ -128,6 +128,18 @@ int logs_open_pipe(struct logs *logs, enum log_kind kind, struct error *err)
     return fd_take(&writer);
 }
 
+int logs_share_pipe(struct logs *logs, enum log_kind kind, struct error *err)
+{
+    char path[32];
+
+    if (logs->sources[kind].pipe.fd < 0)
+        return logs_open_pipe(logs, kind, err);
+    text_format(path, sizeof path, "/proc/self/fd/%d", logs->sources[kind].pipe.fd);
+
+    int writer = open(path, O_WRONLY | O_CLOEXEC);
+    return writer < 0 ? error_errno(err, "cannot open a log's pipe") : writer;
+}
+
 void logs_drain(struct logs *logs, enum log_kind kind)
 {
     struct log_source *source = &logs->sources[kind];

@@ -44,6 +44,9 @@ void logs_init(struct logs *logs, int folder, struct loop *loop);
 /* Makes the pipe for a log, and returns the end that the program writes to. */
 int logs_open_pipe(struct logs *logs, enum log_kind kind, struct error *err);
 
+/* Works like logs_open_pipe, but if the log has a pipe, this opens that one for a second writer. */
+int logs_share_pipe(struct logs *logs, enum log_kind kind, struct error *err);
+
 /* Reads what is waiting in the pipe now, without the usual pause between reads. */
 void logs_drain(struct logs *logs, enum log_kind kind);
 

@@ -12,12 +12,15 @@
 #include "keeper/confinement.h"
 #include "keeper/control.h"
 #include "keeper/links.h"
+#include "keeper/restore.h"
 #include "keeper/sweep.h"
 #include "keeper/vmm.h"
 
 static struct keeper keeper = {.folder = -1,
                                .listener.fd = -1,
                                .vmm.pidfd = -1,
+                               .replaced.pidfd = -1,
+                               .origin.files = SNAPSHOT_INIT,
                                .api = -1,
                                .frozen = SNAPSHOT_INIT,
                                .top = -1,
@@ -79,14 +82,6 @@ static void on_signal(struct watch *watch, uint32_t events)
     keeper_retire(&keeper, true, "its keeper was told to stop");
 }
 
-static void on_vmm_exit(struct watch *watch, uint32_t events)
-{
-    (void)watch;
-    (void)events;
-    if (keeper.vmm.pid > 0)
-        vmm_reap(&keeper);
-}
-
 static int watch_signals(struct error *err)
 {
     static struct watch signals = {.ready = on_signal};
@@ -99,8 +94,6 @@ static int watch_signals(struct error *err)
 
 static int start(struct error *err)
 {
-    static struct watch vmm_exit = {.ready = on_vmm_exit};
-
     TRY(read_request(err));
     TRY(leave_caller(keeper.start.in_callers_cgroup, err));
     TRY(loop_open(&keeper.loop, err));
@@ -118,12 +111,11 @@ static int start(struct error *err)
         links_open(&keeper, err); /* this may fail on a full disk, which is not fatal */
     TRY(confinement_open(&keeper, err));
     TRY(egress_open(&keeper, err));
-    TRY(vmm_spawn(&keeper, err));
+    origin_note(&keeper);
+    TRY(vmm_spawn(&keeper, ENTRY_VSOCK, err));
     TRY(egress_check_host(&keeper, err));
     TRY(vmm_start(&keeper, err));
-    vmm_exit.fd = keeper.vmm.pidfd;
-    if (loop_watch(&keeper.loop, &vmm_exit, EPOLLIN) < 0)
-        return error_errno(err, "cannot watch the VMM");
+    TRY(vmm_watch_exit(&keeper, err));
 
     keeper.created = keeper.waking ? keeper.start.created : clock_date();
     keeper_set_ttl(&keeper, keeper.waking ? 0 : keeper.start.ttl_ms);
@@ -176,6 +168,7 @@ int main(int argc, char **argv)
     file_record();
     control_announce_ending(&keeper);
     jailed_process_kill(&keeper.vmm);
+    restore_reap(&keeper);
     egress_close(&keeper);
     capture_finish_for_children(&keeper);
     links_close(&keeper);

@@ -90,6 +90,17 @@ int persistence_save(struct keeper *keeper, struct error *err)
     return keeper->unsaved ? -1 : 0;
 }
 
+/* A folder that has been exchanged but not synced counts as replaced, and is saved again later. */
+int persistence_replace(struct keeper *keeper, struct error *err)
+{
+    int old_folder = keeper->stored;
+
+    if (!keeper->persistent || begin(keeper, err) == 0)
+        return 0;
+    keeper->unsaved |= keeper->stored != old_folder;
+    return keeper->stored == old_folder ? -1 : 0;
+}
+
 int persistence_begin_push(struct keeper *keeper, int top, int *map, struct error *err)
 {
     if (!keeper->persistent)

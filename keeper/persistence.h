@@ -13,6 +13,10 @@ int persistence_set(struct keeper *keeper, bool persistent, struct error *err);
  * each checkpoint tries again. */
 int persistence_save(struct keeper *keeper, struct error *err);
 
+/* Replaces the folder with one for the keeper's new VMM and its disk. If this fails, the old folder
+ * is still there. */
+int persistence_replace(struct keeper *keeper, struct error *err);
+
 /* Adds the new top `top` to the folder, and hands the VMM its map as "fd:map". Call it before the
  * VMM switches to that top. `*map` gets the map, for persistence_finish_push. */
 int persistence_begin_push(struct keeper *keeper, int top, int *map, struct error *err);

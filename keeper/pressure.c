@@ -162,6 +162,16 @@ static void take_turn(struct alarm *alarm)
         loop_set_alarm(&keeper->loop, alarm, deadline_in_ms(MEMORY_WATCH_ALERT_MS));
 }
 
+/* Closing the roster's file takes the keeper off it. */
+void pressure_note_new_vmm(struct keeper *keeper)
+{
+    if (pressure.roster.fd < 0)
+        return;
+    fd_close(&pressure.roster.fd);
+    loop_drop(&keeper->loop, &pressure.signals);
+    join(keeper);
+}
+
 int pressure_open(struct keeper *keeper, uint64_t cpu_percent, struct error *err)
 {
     TRY(memory_cap_read(&(struct memory_cap){0}, err));

@@ -19,3 +19,6 @@ void pressure_update_oom_score(const struct keeper *keeper);
 /* Gives a slowed sandbox its usual CPU quota back. Call it before waiting for the VMM to do
  * something long, such as to exit. */
 void pressure_unthrottle(void);
+
+/* Call it when a restore has replaced the VMM. */
+void pressure_note_new_vmm(struct keeper *keeper);

@@ -18,25 +18,33 @@ static const struct field fact_fields[] = {
     {0},
 };
 
+int snapshot_pack(const struct snapshot *snapshot, json_t *message, struct fd_list *fds,
+                  struct error *err)
+{
+    int policy = policy_pack(snapshot->policy, err);
+
+    TRY(policy);
+    json_object_set_new(message, "facts", json_write_fields(fact_fields, snapshot));
+    json_object_set_new(message, "stored", json_boolean(snapshot->stored));
+    json_set_number(message, "memory_files", snapshot->memory.count);
+    json_set_number(message, "disk_files", snapshot->disk.count);
+    if (snapshot->writer >= 0) {
+        json_object_set_new(message, "has_writer", json_true());
+        fds->fds[fds->count++] = snapshot->writer;
+    }
+    fd_list_extend(fds, &(struct fd_list){{policy, snapshot->state}, 2});
+    fd_list_extend(fds, &snapshot->memory);
+    fd_list_extend(fds, &snapshot->disk);
+    return policy;
+}
+
 int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, struct fd_list fds,
                   struct error *err)
 {
     AUTO_JSON *owned = message;
-    AUTO_CLOSE int policy = policy_pack(snapshot->policy, err);
+    AUTO_CLOSE int policy = snapshot_pack(snapshot, owned, &fds, err);
 
-    TRY(policy);
-    json_object_set_new(owned, "facts", json_write_fields(fact_fields, snapshot));
-    json_object_set_new(owned, "stored", json_boolean(snapshot->stored));
-    json_set_number(owned, "memory_files", snapshot->memory.count);
-    json_set_number(owned, "disk_files", snapshot->disk.count);
-    if (snapshot->writer >= 0) {
-        json_object_set_new(owned, "has_writer", json_true());
-        fds.fds[fds.count++] = snapshot->writer;
-    }
-    fd_list_extend(&fds, &(struct fd_list){{policy, snapshot->state}, 2});
-    fd_list_extend(&fds, &snapshot->memory);
-    fd_list_extend(&fds, &snapshot->disk);
-    return message_send(socket, json_incref(owned), &fds, err);
+    return policy < 0 ? -1 : message_send(socket, json_incref(owned), &fds, err);
 }
 
 int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list *fds,
@@ -60,6 +68,8 @@ int snapshot_receive(struct snapshot *snapshot, json_t *message, struct fd_list 
 
     AUTO_CLOSE int policy = fds->fds[--fds->count];
     snapshot->writer = has_writer ? fds->fds[--fds->count] : -1;
+    lseek(policy, 0,
+          SEEK_SET); /* a request that had to wait comes with the same descriptor again */
     snapshot->policy = policy_unpack(policy, err);
     return snapshot->policy ? 0 : -1;
 }

@@ -58,6 +58,11 @@ enum start_fd {
     START_FD_COUNT,
 };
 
+/* Adds the snapshot to `message`, and appends its descriptors to `fds`. Returns the one among them
+ * that holds the policy, which the caller closes once the message has been sent. */
+int snapshot_pack(const struct snapshot *snapshot, json_t *message, struct fd_list *fds,
+                  struct error *err);
+
 /* Adds the snapshot to `message`, sends the message and releases it. The snapshot's descriptors are
  * sent after those in `fds`. */
 int snapshot_send(const struct snapshot *snapshot, int socket, json_t *message, struct fd_list fds,

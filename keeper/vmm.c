@@ -177,7 +177,8 @@ static int restore(struct keeper *keeper, struct error *err)
 
 /* Opens the descriptors that the VMM gets, from FD_CONSOLE to FD_STATE. The keeper keeps only a
  * read-only descriptor of the top. */
-static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct error *err)
+static int open_vmm_ends(struct keeper *keeper, const char *vsock, struct fd_list *own,
+                         struct error *err)
 {
     int ends[2];
 
@@ -186,8 +187,8 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
     own->fds[FD_STATE] = fd_take(&keeper->frozen.state);
     own->fds[FD_TAP] = fd_take(&keeper->egress.vmm_end);
     TRY(keeper->top = file_reopen(own->fds[FD_TOP], err));
-    TRY(own->fds[FD_CONSOLE] = logs_open_pipe(&keeper->logs, LOG_OF_CONSOLE, err));
-    TRY(own->fds[FD_LOG] = logs_open_pipe(&keeper->logs, LOG_OF_VMM, err));
+    TRY(own->fds[FD_CONSOLE] = logs_share_pipe(&keeper->logs, LOG_OF_CONSOLE, err));
+    TRY(own->fds[FD_LOG] = logs_share_pipe(&keeper->logs, LOG_OF_VMM, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_errno(err, "cannot make the VMM's socket");
     keeper->api = ends[0];
@@ -197,7 +198,7 @@ static int open_vmm_ends(struct keeper *keeper, struct fd_list *own, struct erro
         error_record_errno(err, "cannot open /dev/kvm");
         return error_hint(err, "run \"dayfly doctor\"");
     }
-    return own->fds[FD_VSOCK] = socket_listen(keeper->folder, ENTRY_VSOCK, SOCK_STREAM, err);
+    return own->fds[FD_VSOCK] = socket_listen(keeper->folder, vsock, SOCK_STREAM, err);
 }
 
 /* Passes the descriptor on, unless it is -1, and names it in the request to restore. */
@@ -250,13 +251,13 @@ static int spawn_with(struct keeper *keeper, struct fd_list all, int userfaultfd
     return confinement_spawn(keeper, JAILED_VMM, &jail, &keeper->vmm, err);
 }
 
-int vmm_spawn(struct keeper *keeper, struct error *err)
+int vmm_spawn(struct keeper *keeper, const char *vsock, struct error *err)
 {
     AUTO(memory_sources_close) struct memory_sources sources;
     AUTO(fd_list_close) struct fd_list own = {0};
 
     TRY(memory_sources_open(&sources, keeper, err));
-    TRY(open_vmm_ends(keeper, &own, err));
+    TRY(open_vmm_ends(keeper, vsock, &own, err));
 
     struct fd_list all = own;
     all.fds[FD_NULL] = STDIN_FILENO;
@@ -342,4 +343,22 @@ void vmm_reap(struct keeper *keeper)
         keeper_end(keeper, false, "%s: %s", vmm_message, detail);
     else
         keeper_end(keeper, !strstr(vmm_message, "panicked"), "%s", vmm_message);
+}
+
+static void on_vmm_exit(struct watch *watch, uint32_t events)
+{
+    struct keeper *keeper = CONTAINER_OF(watch, struct keeper, vmm_exit);
+
+    (void)events;
+    if (keeper->vmm.pid > 0)
+        vmm_reap(keeper);
+}
+
+int vmm_watch_exit(struct keeper *keeper, struct error *err)
+{
+    loop_watch(&keeper->loop, &keeper->vmm_exit, 0);
+    keeper->vmm_exit = (struct watch){keeper->vmm.pidfd, on_vmm_exit};
+    return loop_watch(&keeper->loop, &keeper->vmm_exit, EPOLLIN) < 0
+               ? error_errno(err, "cannot watch the VMM")
+               : 0;
 }

@@ -5,8 +5,12 @@
 
 #define VMM_DRIVE "root"
 
-/* Starts the VMM's process. The keeper can do other work while that loads. */
-int vmm_spawn(struct keeper *keeper, struct error *err);
+/* Starts the VMM's process. The keeper can do other work while that loads. `vsock` is the name of
+ * its socket in the sandbox's folder. */
+int vmm_spawn(struct keeper *keeper, const char *vsock, struct error *err);
+
+/* Has the sandbox end when the keeper's current VMM exits. */
+int vmm_watch_exit(struct keeper *keeper, struct error *err);
 
 /* Boots or restores the guest, and returns once it runs. */
 int vmm_start(struct keeper *keeper, struct error *err);

@@ -18,3 +18,7 @@ int vsock_greet(struct channel *channel, struct error *err);
 /* Asks the guest to write its cached files to its disk, and waits for at most `timeout_ms`. It does
  * not wait for a guest that is paused, or whose writes wait for room on the host's disk. */
 void vsock_sync_guest(int folder, uint64_t timeout_ms);
+
+/* Gives a restored guest the time and fresh entropy, through the socket `name`. If `syncs` is set,
+ * the guest then writes its cached files to its disk. */
+int vsock_wake_guest(int folder, const char *name, bool syncs, struct error *err);

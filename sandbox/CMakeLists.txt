@@ -1,5 +1,5 @@
 # The library, with its inner functions still visible to the tests and the benchmarks.
-file(GLOB sources CONFIGURE_DEPENDS *.c template/*.c transfer/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c changes/*.c template/*.c transfer/*.c)
 add_library(sandbox STATIC ${sources})
 set(parts keeper_protocol bundle store protocol policy jailer snapshot base)
 target_link_libraries(sandbox PUBLIC ${parts})

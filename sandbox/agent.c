@@ -12,6 +12,8 @@
 /* How long to wait for the keeper to say why the sandbox ended. The VMM's sockets close shortly
  * before the keeper learns the cause. */
 #define ENDING_DELAY_MS 3000
+/* After a restore, that is the likelier cause, and the keeper reports nothing. */
+#define RESTORED_DELAY_MS 500
 /* A sandbox needs a moment to notice that the disk has free space again, also after a wake. */
 #define DISK_SPACE_TIMEOUT_MS 2000
 
@@ -33,8 +35,13 @@ int agent_explain(dayfly_sandbox *sandbox, struct error *err)
 {
     if (err->code == ETIMEDOUT)
         disk_full_check(sandbox->folder, err);
-    if (err->code == ECONNRESET)
-        keeper_peek_ending(sandbox->keeper, deadline_in_ms(ENDING_DELAY_MS), err);
+    if (err->code != ECONNRESET)
+        return -1;
+
+    bool was_restored = folder_has(sandbox->folder, ENTRY_RESTORED);
+    uint64_t delay_ms = was_restored ? RESTORED_DELAY_MS : ENDING_DELAY_MS;
+    if (keeper_peek_ending(sandbox->keeper, deadline_in_ms(delay_ms), err) < 0 && was_restored)
+        error_record_context(err, "the sandbox has been restored, or its guest has failed");
     return -1;
 }
 
@@ -74,6 +81,9 @@ int agent_connect(dayfly_sandbox *sandbox, struct channel *channel, enum on_full
     TRY(await_running(sandbox, err));
 
     int spare = atomic_exchange(&sandbox->spare_connection, -1);
+    /* It may lead to a VMM that has been replaced. */
+    if (spare >= 0 && !sandbox->launching && folder_has(sandbox->folder, ENTRY_RESTORED))
+        fd_close(&spare);
     TRY(spare < 0 ? vsock_connect(channel, sandbox->folder, err)
                   : channel_open(channel, spare, FRAME_MAX, err));
     channel->timeout_ms = AGENT_TIMEOUT_MS;

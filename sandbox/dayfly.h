@@ -178,6 +178,11 @@ struct dayfly_info {
     const char *cause;
     const char *console; /* an ended sandbox's last console lines, as plain text; or empty */
     uint64_t serial;     /* an ended sandbox's sequence number, which grows with each end */
+    /* Where it comes from. Each is empty or 0 if it does not apply. */
+    const char *parent;   /* the id of the sandbox that it is a fork of */
+    const char *fork;     /* an id that all children of that one fork share */
+    const char *snapshot; /* the name of the snapshot that it was created from */
+    uint64_t promoted;    /* when dayfly_promote was first called */
 };
 
 /* A callback's arguments are valid only during that call. If a callback returns non-zero, the
@@ -911,6 +916,67 @@ int dayfly_snapshot_lend(dayfly_snapshot *snapshot, const char *source, const ch
                          const struct dayfly_transfer_options *options);
 /* Closes the snapshot, which may be NULL. Sandboxes that were started from it keep running. */
 void dayfly_snapshot_close(dayfly_snapshot *snapshot);
+
+/* ---- Diffs, merges, checkpoints and restores. docs/changes.md has the details. ---- */
+
+/* Opens the snapshot that the sandbox was forked or created from. */
+dayfly_snapshot *dayfly_snapshot_origin(dayfly_sandbox *sandbox);
+
+/* The library owns these two structs, and later releases may append fields. */
+struct dayfly_file_version {
+    uint64_t size;
+    uint32_t mode; /* st_mode, with the file's type */
+    uint32_t uid, gid;
+    const char *link_target; /* or NULL */
+};
+
+struct dayfly_difference {
+    const char *path;                                 /* absolute; the guest chooses its bytes */
+    const struct dayfly_file_version *before, *after; /* NULL where there is no such file */
+};
+
+typedef int dayfly_difference_fn(void *context, const struct dayfly_difference *difference);
+
+/* Reports the files under `path` that differ from those of `since`. By default, `since` is the
+ * sandbox's origin and `path` is the whole disk. */
+int dayfly_diff(dayfly_sandbox *sandbox, dayfly_snapshot *since, const char *path,
+                dayfly_difference_fn *report, void *context);
+/* Gives the changes of text files as a patch for "git apply". Its names start at `path`. */
+int dayfly_diff_patch(dayfly_sandbox *sandbox, dayfly_snapshot *since, const char *path,
+                      dayfly_data_fn *take, void *context);
+
+/* Makes in `to` the changes that lead from `since` to `from`, under `path` or on the whole disk,
+ * and returns their number. To merge a fork, pass its origin and a capture of it. If `to` has
+ * changed any of those files differently, this reports them all, changes nothing and fails with
+ * EEXIST. */
+int64_t dayfly_merge(dayfly_sandbox *to, dayfly_snapshot *since, dayfly_snapshot *from,
+                     const char *path, dayfly_difference_fn *on_conflict, void *context);
+
+/* Gives the sandbox the snapshot's processes, memory and disk, and leaves it running. It keeps its
+ * id, labels, policy, TTL and ports, and all handles to it stay valid. The snapshot must have the
+ * sandbox's size. If this fails, the sandbox goes on as before. */
+int dayfly_restore(dayfly_sandbox *sandbox, dayfly_snapshot *snapshot);
+
+/* A sandbox keeps this many checkpoints. Each further one pushes out the oldest. */
+#define DAYFLY_CHECKPOINTS_MAX 100
+
+struct dayfly_checkpoint {
+    char id[24];
+    uint64_t taken_ms; /* since 1970 */
+};
+
+typedef int dayfly_checkpoint_fn(void *context, const struct dayfly_checkpoint *checkpoint);
+
+/* Takes a checkpoint. It is written to the disk after this returns, and ends with its sandbox. */
+int dayfly_checkpoint_create(dayfly_sandbox *sandbox, struct dayfly_checkpoint *made);
+/* Lists the sandbox's checkpoints, oldest first. */
+int dayfly_checkpoint_list(dayfly_sandbox *sandbox, dayfly_checkpoint_fn *report, void *context);
+dayfly_snapshot *dayfly_checkpoint_open(dayfly_sandbox *sandbox, const char *id);
+/* The id "origin" stands for the sandbox's origin, which also holds on to files that it deletes. */
+int dayfly_checkpoint_remove(dayfly_sandbox *sandbox, const char *id);
+
+/* Marks a fork's child as one to keep, which the service then spares when it ends the others. */
+int dayfly_promote(dayfly_sandbox *sandbox);
 
 #pragma GCC visibility pop
 

@@ -21,7 +21,7 @@ int guest_request_send(struct guest_request *request, enum frame_type type, cons
                        size_t size)
 {
     bool writes = type == FRAME_PUT || type == FRAME_WRITE || type == FRAME_REMOVE ||
-                  type == FRAME_REMOVE_TREE || type == FRAME_RENAME;
+                  type == FRAME_REMOVE_TREE || type == FRAME_RENAME || type == FRAME_APPLY;
 
     TRY(agent_connect(request->sandbox, &request->channel,
                       type == FRAME_CELL ? FULL_DISK_WAIT

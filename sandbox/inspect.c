@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/sandbox.h"
+#include "store/checkpoints.h"
 #include "store/dormant.h"
 #include "store/ended.h"
 
@@ -48,7 +49,11 @@ static int report_record(void *context, const struct record *record, struct erro
                                record->ended_at,
                                record->cause ?: "",
                                record->console ?: "",
-                               record->serial};
+                               record->serial,
+                               spec->lineage.parent.text,
+                               spec->lineage.fork.text,
+                               spec->lineage.snapshot,
+                               spec->lineage.promoted};
     if (!labels || json_array_size(pairs) != json_object_size(spec->labels))
         return error_set(err, ENOMEM, "out of memory");
     return api_check_callback(reporter->report(reporter->context, &info), err);
@@ -134,6 +139,7 @@ int dayfly_list(dayfly_info_fn *report, void *context)
 
     TRY(run);
     dayfly_sweep();
+    checkpoints_sweep();
     for (size_t i = 0; i < ARRAY_LEN(stores); i++) {
         AUTO_CLOSE int store = home_find(stores[i]);
         AUTO(folder_close) DIR *listing = store < 0 ? NULL : folder_list(store, ".");

@@ -1,7 +1,9 @@
 #include "sandbox/snapshots.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "sandbox/sandbox.h"
 
 int dayfly_snapshot_create(dayfly_sandbox *sandbox, const char *name)
@@ -92,8 +94,7 @@ int snapshot_capture(dayfly_snapshot *snapshot, dayfly_sandbox *sandbox, enum ca
     return 0;
 }
 
-/* Moves a snapshot to the heap for the caller, or closes it if `result` is a failure. */
-static dayfly_snapshot *hand_out(dayfly_snapshot *snapshot, int result)
+dayfly_snapshot *snapshot_hand_out(dayfly_snapshot *snapshot, int result)
 {
     dayfly_snapshot *handle = result < 0 ? NULL : api_allocate(sizeof *handle);
 
@@ -108,7 +109,21 @@ dayfly_snapshot *dayfly_snapshot_capture(dayfly_sandbox *sandbox)
 {
     dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
 
-    return hand_out(&snapshot, snapshot_capture(&snapshot, sandbox, CAPTURE_TO_READ, last_error()));
+    return snapshot_hand_out(&snapshot,
+                             snapshot_capture(&snapshot, sandbox, CAPTURE_TO_READ, last_error()));
+}
+
+/* Whoever wrote a pulled manifest chose its lineage, so only names and ids are believed. */
+static void check_lineage(struct lineage *lineage, const char *url)
+{
+    const char *name = lineage->snapshot[0] ? lineage->snapshot : strrchr(url, '/') + 1;
+    struct lineage checked = {0};
+
+    if (sandbox_id_is_valid(lineage->parent.text) && sandbox_id_is_valid(lineage->fork.text))
+        checked = (struct lineage){lineage->parent, lineage->fork};
+    else if (text_is_name(name, HOME_NAME_MAX, "._-"))
+        text_copy(checked.snapshot, sizeof checked.snapshot, name);
+    *lineage = checked;
 }
 
 int snapshot_open(dayfly_snapshot *snapshot, const char *name_or_url, enum stored_part part,
@@ -117,13 +132,20 @@ int snapshot_open(dayfly_snapshot *snapshot, const char *name_or_url, enum store
 {
     AUTO(transfer_close) struct transfer_client client = TRANSFER_CLIENT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
+    struct lineage *lineage = &snapshot->files.spec.lineage;
 
-    if (!name_or_url || !location_is_url(name_or_url))
-        return named_open(&snapshot->files, &manifest, name_or_url, part, err);
+    if (!name_or_url || !location_is_url(name_or_url)) {
+        TRY(named_open(&snapshot->files, &manifest, name_or_url, part, err));
+        *lineage = (struct lineage){0};
+        text_copy(lineage->snapshot, sizeof lineage->snapshot, name_or_url);
+        return 0;
+    }
     TRY(transfer_configure(&client, options, err));
     if (!client.progress.report)
         client.progress = progress;
-    return snapshot_pull(snapshot, name_or_url, &client, change, err);
+    TRY(snapshot_pull(snapshot, name_or_url, &client, change, err));
+    check_lineage(lineage, name_or_url);
+    return 0;
 }
 
 dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
@@ -131,6 +153,6 @@ dayfly_snapshot *dayfly_snapshot_open(const char *name_or_url,
 {
     dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
 
-    return hand_out(&snapshot, snapshot_open(&snapshot, name_or_url, STORED_WHOLE, options,
-                                             (struct progress){0}, NULL, last_error()));
+    return snapshot_hand_out(&snapshot, snapshot_open(&snapshot, name_or_url, STORED_WHOLE, options,
+                                                      (struct progress){0}, NULL, last_error()));
 }

@@ -18,6 +18,9 @@ struct dayfly_snapshot {
 /* Closes all that the handle holds, without freeing it. */
 void open_snapshot_close(dayfly_snapshot *snapshot);
 
+/* Moves a snapshot to the heap for the caller, or closes it if `result` is a failure. */
+dayfly_snapshot *snapshot_hand_out(dayfly_snapshot *snapshot, int result);
+
 enum capture_use {
     CAPTURE_TO_READ,
     CAPTURE_TO_START, /* the last layer of memory may still be being written */

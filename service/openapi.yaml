@@ -786,6 +786,152 @@ paths:
                   watch_url: {type: string, description: A page that only shows the browser.}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/sandboxes/{id}/diff:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: diff
+      description: Lists the files that were added, modified or deleted since the sandbox was forked or created.
+      parameters:
+        - {name: path, in: query, description: Only this file or directory. The default is the whole disk., schema: {type: string, minLength: 1, maxLength: 4095}}
+        - {name: snapshot, in: query, description: Compare with this snapshot., schema: {type: string, minLength: 1, maxLength: 1024}}
+        - {name: checkpoint, in: query, description: Compare with this checkpoint., schema: {type: string, minLength: 1, maxLength: 1024}}
+      responses:
+        "200":
+          description: The changes, with each directory before its contents.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Difference"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/patch:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: patch
+      description: Gives the changes of text files as a patch for "git apply". Its names start at "path".
+      parameters:
+        - {name: path, in: query, description: Only this file or directory. The default is the whole disk., schema: {type: string, minLength: 1, maxLength: 4095}}
+        - {name: snapshot, in: query, description: Compare with this snapshot., schema: {type: string, minLength: 1, maxLength: 1024}}
+        - {name: checkpoint, in: query, description: Compare with this checkpoint., schema: {type: string, minLength: 1, maxLength: 1024}}
+      responses:
+        "200":
+          description: The patch.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/merge:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: merge
+      description: >-
+        Makes another sandbox's changes in this one. If this one has changed any of the same files
+        differently, nothing changes, and the 409 has their paths in "conflicts".
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [sandbox]
+              properties:
+                sandbox: {type: string, minLength: 1, maxLength: 1024, description: The id of the sandbox that has the changes.}
+                path: {type: string, nullable: true, minLength: 1, maxLength: 4095, description: Only this file or directory.}
+                snapshot: {type: string, nullable: true, minLength: 1, maxLength: 1024, description: Take its changes since this snapshot.}
+                checkpoint: {type: string, nullable: true, minLength: 1, maxLength: 1024, description: Take its changes since this checkpoint of its own.}
+      responses:
+        "200":
+          description: The changes have been made.
+          content:
+            application/json:
+              schema: {type: object, required: [changed], properties: {changed: {type: integer}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/restore:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: restore
+      description: >-
+        Gives the sandbox the processes, memory and disk of exactly one of these. It keeps its id,
+        metadata, egress policy, time to live, URLs and checkpoints.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                sandbox: {type: string, nullable: true, minLength: 1, maxLength: 1024, description: The id of another sandbox.}
+                snapshot: {type: string, nullable: true, minLength: 1, maxLength: 1024, description: The id of a snapshot.}
+                checkpoint: {type: string, nullable: true, minLength: 1, maxLength: 1024, description: The id of one of its checkpoints.}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/checkpoints:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: create_checkpoint
+      description: Takes a checkpoint. A sandbox keeps its latest 100, and they end with it.
+      responses:
+        "201":
+          description: The checkpoint.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoint"}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: list_checkpoints
+      description: Lists the sandbox's checkpoints.
+      responses:
+        "200":
+          description: The checkpoints, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/checkpoints/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+      - {name: name, in: path, required: true, description: The checkpoint's id., schema: {type: string}}
+    delete:
+      operationId: remove_checkpoint
+      description: Removes a checkpoint.
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/promote:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: promote
+      description: Marks a fork's child as one to keep. It can also kill that fork's other children, except those that were promoted.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cleanup_siblings: {type: boolean, nullable: true}
+                tree_id: {type: string, nullable: true, minLength: 1, maxLength: 1024, description: The call fails unless the sandbox has this one.}
+      responses:
+        "200":
+          description: The sandbox is promoted.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [winner, tree_id, deleted, failures]
+                properties:
+                  winner: {type: string}
+                  tree_id: {type: string}
+                  deleted: {type: array, items: {type: string}}
+                  failures:
+                    type: object
+                    description: Why each sibling could not be killed. The key "node" stands for a node that did not answer.
+                    additionalProperties: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/sandboxes/{id}/snapshots:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
@@ -972,6 +1118,7 @@ components:
       properties:
         error: {type: string}
         hint: {type: string}
+        conflicts: {type: array, items: {type: string}, description: "The paths that stopped a merge, up to 512 KiB of them."}
         code:
           type: string
           description: >-
@@ -995,6 +1142,29 @@ components:
             - lost
             - store_failed
             - node_unreachable
+    Checkpoint:
+      type: object
+      required: [id, created_at]
+      properties: {id: {type: string}, created_at: {type: string, format: date-time}}
+    FileVersion:
+      type: object
+      nullable: true
+      required: [type, mode, size, uid, gid]
+      properties:
+        type: {type: string, enum: [file, directory, symlink, fifo, socket, character_device, block_device]}
+        mode: {type: string, description: In octal.}
+        size: {type: integer}
+        uid: {type: integer}
+        gid: {type: integer}
+        link_target: {type: string}
+    Difference:
+      type: object
+      required: [status, path, before, after]
+      properties:
+        status: {type: string, enum: [added, modified, deleted]}
+        path: {type: string, description: "It is absolute, and is written as the name of an Entry is."}
+        before: {$ref: "#/components/schemas/FileVersion"}
+        after: {$ref: "#/components/schemas/FileVersion"}
     Seconds: {type: integer, nullable: true, minimum: 1, maximum: 31536000}
     Timeout: {type: number, nullable: true, minimum: 0, maximum: 31536000, description: 0 means no timeout.}
     Side: {type: integer, nullable: true, minimum: 1, maximum: 65535, description: A terminal has 24 rows and 80 columns by default.}
@@ -1079,6 +1249,9 @@ components:
       properties:
         id: {type: string, format: uuid}
         key: {type: string, description: The id of the API key that owns it.}
+        parent_id: {type: string, nullable: true, description: The sandbox that it is a fork of.}
+        tree_id: {type: string, nullable: true, description: All children of one fork share this.}
+        snapshot_id: {type: string, nullable: true, description: The snapshot that it was created from.}
         template: {type: string}
         status:
           type: string

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "store/checkpoints.h"
 #include "store/ended.h"
 #include "store/persistent.h"
 
@@ -145,6 +146,7 @@ int dormant_discard(const struct dormant_lock *lock, const char *id, struct erro
     describe(&record, id, lock->folder, lock->dormancy, err);
     TRY(stored_discard(HOME_PERSISTENT, id, err));
     TRY(stored_discard(HOME_HIBERNATED, id, err));
+    checkpoints_discard(id);
     record_set_cause(&record, "it was killed");
     ended_add(record, console.text);
     return 0;

@@ -24,6 +24,7 @@ static const struct {
     [HOME_BERTHS] = {"/run/dayfly/berths", "run/berths"},
     [HOME_HUGE_LAYERS] = {"/run/dayfly/huge-layers", "run/huge-layers"},
     [HOME_BUILD_CACHES] = {"/var/lib/dayfly/build-caches", "build-caches"},
+    [HOME_CHECKPOINTS] = {"/var/lib/dayfly/checkpoints", "checkpoints"},
 };
 
 static char prefix[PATH_MAX];

@@ -22,6 +22,7 @@ enum home_folder {
     HOME_BERTHS,       /* a socket for each allocation that waits for its sandbox */
     HOME_HUGE_LAYERS,  /* a folder for each template that has been used; see huge_cache.h */
     HOME_BUILD_CACHES, /* a folder for each name that a Dockerfile has been built under */
+    HOME_CHECKPOINTS,  /* a folder for each sandbox that has checkpoints or has hibernated */
 };
 
 #define HOME_NAME_MAX 63

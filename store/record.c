@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "store/checkpoints.h"
 #include "store/dormant.h"
 #include "store/ended.h"
 
@@ -20,6 +21,7 @@ const struct field record_fields[] = {
     {"state", FIELD_STRING, IN_RECORD(state), .max = 256},
     {"template", FIELD_TEXT, IN_RECORD(spec.template_name), true, 1, HOME_NAME_MAX},
     {"labels", FIELD_OBJECT, IN_RECORD(spec.labels)},
+    {"", FIELD_TABLE, IN_RECORD(spec.lineage), .fields = lineage_fields},
     NUMBER("cpus", spec.cpus),
     NUMBER("memory_mib", spec.memory_mib),
     NUMBER("disk_mib", spec.disk_mib),
@@ -124,8 +126,10 @@ void record_file(const struct record *record, int folder)
     enum dormancy dormancy = dormant_check(record->id);
 
     unlinkat(folder, ENTRY_RECORD, 0);
-    if (dormancy == NOT_DORMANT)
+    if (dormancy == NOT_DORMANT) {
+        checkpoints_discard(record->id);
         ended_add(*record, ended_read_console(folder).text);
+    }
     if (dormancy == DORMANT_STOPPED) {
         AUTO_CLOSE int persistent = home_find_entry(HOME_PERSISTENT, record->id);
 

@@ -9,6 +9,15 @@
 #define LABEL_VALUE_MAX 255
 
 #define IN_SPEC(member) offsetof(struct sandbox_spec, member)
+#define IN_LINEAGE(member) offsetof(struct lineage, member)
+
+const struct field lineage_fields[] = {
+    {"parent", FIELD_TEXT, IN_LINEAGE(parent), .max = SANDBOX_ID_LENGTH},
+    {"fork", FIELD_TEXT, IN_LINEAGE(fork), .max = SANDBOX_ID_LENGTH},
+    {"snapshot", FIELD_TEXT, IN_LINEAGE(snapshot), .max = HOME_NAME_MAX},
+    {"promoted", FIELD_NUMBER, IN_LINEAGE(promoted), false, 1, INT64_MAX},
+    {0},
+};
 
 const struct field spec_fields[] = {
     {"template", FIELD_TEXT, IN_SPEC(template_name), true, 1, HOME_NAME_MAX},
@@ -16,6 +25,7 @@ const struct field spec_fields[] = {
     {"memory_mib", FIELD_NUMBER, IN_SPEC(memory_mib), true, 1, SPEC_MEMORY_MIB_MAX},
     {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, SPEC_DISK_MIB_MAX},
     {"labels", FIELD_OBJECT, IN_SPEC(labels), true},
+    {"", FIELD_TABLE, IN_SPEC(lineage), .fields = lineage_fields},
     {0},
 };
 

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "store/home.h"
+#include "store/registry.h"
 
 #define SPEC_CPUS_MAX 32
 #define SPEC_MEMORY_MIB_MIN 128
@@ -14,10 +15,21 @@
 #define LABEL_PREFIX "dayfly/"
 #define LABEL_KEY_MAX 63
 
+/* Where a sandbox comes from. No copy inherits it. A member is empty or 0 if it does not apply. */
+struct lineage {
+    struct sandbox_id parent;         /* the sandbox that it is a fork of */
+    struct sandbox_id fork;           /* a random id, which the children of one fork share */
+    char snapshot[HOME_NAME_MAX + 1]; /* the snapshot that it was created from */
+    uint64_t promoted; /* when it was kept from its siblings' clean-ups, in seconds since 1970 */
+};
+
+extern const struct field lineage_fields[];
+
 struct sandbox_spec {
     char template_name[HOME_NAME_MAX + 1];
     uint64_t cpus, memory_mib, disk_mib;
     json_t *labels; /* an object of strings, which the struct that holds the spec owns or borrows */
+    struct lineage lineage;
 };
 
 /* The spec's keys in a manifest, and in the messages between the library and a keeper. */

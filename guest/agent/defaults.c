@@ -13,10 +13,6 @@
 #include "guest/agent/account.h"
 #include "guest/destination.h"
 
-/* The file holds the payload of a FRAME_DEFAULTS. Its name ends in its version. */
-#define STORED_FOLDER "/etc/dayfly"
-#define STORED_DEFAULTS STORED_FOLDER "/defaults.1"
-
 static const struct defaults none = {"", ""};
 static _Atomic(const struct defaults *) current = &none;
 static _Atomic(struct strings *) template_variables;

@@ -3,6 +3,10 @@
 
 #include "guest/strings.h"
 
+/* The file holds the payload of a FRAME_DEFAULTS. Its name ends in its version. */
+#define STORED_FOLDER "/etc/dayfly"
+#define STORED_DEFAULTS STORED_FOLDER "/defaults.1"
+
 /* A set of defaults never changes and is never freed, so a request may keep pointers into it. */
 struct defaults {
     const char *user;      /* empty for root */

@@ -170,10 +170,9 @@ int files_list_tree(struct channel *channel, const char *path, struct error *err
     return describe_all(&(struct describer){channel, true, true}, AT_FDCWD, path, 0, err);
 }
 
-int files_get_sparse(struct channel *channel, const char *path, struct error *err)
+int files_send_extents(struct channel *channel, int fd, const char *path, struct error *err)
 {
     AUTO_FREE uint8_t *piece = malloc(EXTENT_MAX);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     uint64_t size;
 
     if (!piece || fd < 0)
@@ -187,6 +186,13 @@ int files_get_sparse(struct channel *channel, const char *path, struct error *er
         }
     }
     return 0;
+}
+
+int files_get_sparse(struct channel *channel, const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    return files_send_extents(channel, fd, path, err);
 }
 
 int files_rename(const char *from, const char *to, struct error *err)

@@ -17,3 +17,6 @@ int files_rename(const char *from, const char *to, struct error *err);
 int files_get_sparse(struct channel *channel, const char *path, struct error *err);
 int files_remove(struct channel *channel, const char *path, struct error *err);
 int files_remove_tree(struct channel *channel, const char *path, struct error *err);
+
+/* Sends the parts of a file that are not holes. If `fd` is -1, it reports errno instead. */
+int files_send_extents(struct channel *channel, int fd, const char *path, struct error *err);

@@ -15,7 +15,6 @@
 #include "base/text.h"
 #include "guest/agent/interfaces.h"
 
-#define HOSTS "/etc/hosts"
 #define HOSTS_SIZE_MAX (16 * MIB)
 #define ADDED_SIZE_MAX 256
 #define OWN_MARK " # this sandbox"
@@ -79,6 +78,17 @@ static size_t compose(char *next, const struct blob *old, const char *name, cons
     if (added[0] && at > next && at[-1] != '\n')
         *at++ = '\n';
     return (size_t)((char *)mempcpy(at, added, strlen(added)) - next);
+}
+
+int hosts_read_without_name(int fd, struct blob *text, struct error *err)
+{
+    AUTO(blob_free) struct blob whole = {0};
+
+    TRY(file_read_fd(fd, HOSTS_SIZE_MAX, &whole, err));
+    if (!(text->data = calloc(1, whole.size + ADDED_SIZE_MAX)))
+        return error_set(err, ENOMEM, "out of memory");
+    text->size = compose((char *)text->data, &whole, NULL, NULL);
+    return 0;
 }
 
 /* A link to a regular file is followed. Anything else that is not a regular file is replaced by a

@@ -1,16 +1,20 @@
 #include "guest/agent/requests.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "guest/agent/apply.h"
 #include "guest/agent/cells.h"
 #include "guest/agent/connections.h"
 #include "guest/agent/defaults.h"
+#include "guest/agent/disk.h"
 #include "guest/agent/files.h"
 #include "guest/agent/hook.h"
 #include "guest/agent/job_requests.h"
 #include "guest/agent/session.h"
+#include "guest/agent/survey.h"
 #include "guest/agent/tunnel.h"
 #include "guest/agent/wake.h"
 #include "guest/agent/watch.h"
@@ -66,6 +70,16 @@ static int serve_rename(struct channel *channel, struct frame *request, struct e
     return from && to ? files_rename(from, to, err) : -1;
 }
 
+/* The signal reaches every process but this one and the kernel's. */
+static int serve_hold(struct channel *channel, struct frame *request, struct error *err)
+{
+    (void)channel, (void)request;
+    if (getpid() != 1)
+        return error_set(err, EPERM, "only a guest's first process may stop the others");
+    kill(-1, SIGSTOP);
+    return 0;
+}
+
 static int wake_fresh(struct frame *request, struct error *err)
 {
     TRY(wake_apply(request, err));
@@ -99,6 +113,12 @@ static const struct handler {
     {FRAME_PROCESS_WRITE, job_requests_write},
     {FRAME_PROCESS_SIGNAL, job_requests_signal},
     {FRAME_PROCESS_RESIZE, job_requests_resize},
+    {FRAME_HOLD, serve_hold},
+    {FRAME_DIGEST, disk_send_digests},
+    {FRAME_APPLY, apply_changes},
+    {FRAME_RESOLVE, .serve_path = disk_resolve},
+    {FRAME_SURVEY, .serve_path = survey_send},
+    {FRAME_GET_FROM_DISK, .serve_path = disk_send_file},
     {FRAME_PUT, .serve_path = files_put},
     {FRAME_GET, .serve_path = tree_send},
     {FRAME_GET_SPARSE, .serve_path = files_get_sparse},

@@ -15,7 +15,7 @@ _dayfly_candidates() {
     local current=$1 previous='' group='' help word
     shift
     case ${1:-} in
-    context | egress | fs | key | snapshot | store | template) group=$1 && shift ;;
+    checkpoint | context | egress | fs | key | snapshot | store | template) group=$1 && shift ;;
     esac
     if (($# == 0)); then
         dayfly ${group:+"$group"} --help |
@@ -32,11 +32,13 @@ _dayfly_candidates() {
         sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p' <<<"$help"
     elif [[ $previous == --template ]]; then
         _dayfly_names template
-    elif [[ $previous == --from ]]; then
+    elif [[ $previous == --from || $previous == --since ]]; then
         _dayfly_names snapshot
+    elif [[ $previous == --from-sandbox ]]; then
+        _dayfly_names ID
     elif [[ $previous == -* ]] && grep -qE -- "^  (-., )?$previous(, --[a-z-]*)? [A-Z]" <<<"$help"; then
         return
-    elif [[ ${help%%$'\n'*} == *' ID'* ]]; then
+    elif [[ ${help%%$'\n'*} == *' ID'* || $1 == merge ]]; then
         _dayfly_names ID
     elif [[ $group == template || $group == snapshot ]] && [[ ${help%%$'\n'*} == *' NAME'* ]]; then
         _dayfly_names "$group"

@@ -59,6 +59,10 @@ int call_send_item(struct call *call, json_t *item);
 /* Sends a line of progress to the caller. It is a dayfly_progress_fn whose context is the call. */
 void call_send_progress(void *call, const char *line);
 
+/* Finds the sandbox on this host that `shown` stands for, and returns its owner, which is empty if
+ * there is none. `kind` is the operation that a token is for, or NULL for an id. */
+struct owner call_identify(const char *kind, const char *shown, struct sandbox_id *id);
+
 /* Returns true if the call may be about a sandbox of that key. An admin may kill any key's. */
 bool call_reaches(const struct call *call, const char *owner);
 

@@ -1,10 +1,10 @@
 /* The calls about a guest's files. */
-#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "service/broker/call.h"
 #include "service/wire/utf8.h"
@@ -144,22 +144,11 @@ int call_remove_file(struct call *call)
                          call->request.recursive % 2 ? DAYFLY_REMOVE_RECURSIVE : 0);
 }
 
-static const char *name_type(uint32_t mode)
-{
-    static const char *const names[IFTODT(S_IFMT) + 1] = {
-        [DT_REG] = "file",         [DT_DIR] = "directory", [DT_LNK] = "symlink",
-        [DT_FIFO] = "fifo",        [DT_SOCK] = "socket",   [DT_CHR] = "character_device",
-        [DT_BLK] = "block_device",
-    };
-
-    return names[IFTODT(mode)] ?: "unknown";
-}
-
 static json_t *describe(const struct dayfly_entry *entry)
 {
     json_t *described =
         json_pack("{so ss sb sb sI so sI so*}", "name", utf8_escape(entry->name), "type",
-                  name_type(entry->mode), "is_dir", S_ISDIR(entry->mode), "is_link",
+                  file_type_name(entry->mode), "is_dir", S_ISDIR(entry->mode), "is_link",
                   S_ISLNK(entry->mode), "size", (json_int_t)MIN(entry->size, INT64_MAX), "mode",
                   json_sprintf("%04o", entry->mode & ALLPERMS), "mtime",
                   (json_int_t)(entry->modified_ns / NS_PER_SECOND), "link_target",

@@ -23,6 +23,12 @@ static int ask_nobody(struct call *call, enum operation_id operation, json_t *bo
     return 0;
 }
 
+static dayfly_snapshot *borrow_nothing(struct call *call, const struct state_name *name)
+{
+    (void)call, (void)name;
+    return NULL;
+}
+
 static int list_nothing(struct call *call)
 {
     (void)call;
@@ -54,6 +60,7 @@ const struct placement local_placement = {
     .can_wake = always,
     .claim = quota_claim_alone,
     .ask_nodes = ask_nobody,
+    .borrow = borrow_nothing,
     .list_others = list_nothing,
     .fetch_template = fetch_nothing,
     .can_fetch_template = can_fetch_nothing,

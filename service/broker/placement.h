@@ -22,6 +22,7 @@ struct child {
 };
 
 struct node;
+struct state_name;
 
 /* Receives one node's answer. `result` is NULL if the node is down or has failed, and last_error()
  * then says why. */
@@ -45,6 +46,9 @@ struct placement {
     /* Makes the call on all other nodes at once, and releases `body`. `take` may be NULL. */
     int (*ask_nodes)(struct call *call, enum operation_id operation, json_t *body,
                      node_answer_fn *take, void *context);
+    /* Pulls a state that this host has just been found to lack. If no node has it, the error stays.
+     */
+    dayfly_snapshot *(*borrow)(struct call *call, const struct state_name *name);
     /* Sends the items of the other nodes, for a call of OP_LIST. */
     call_handler *list_others;
     /* Brings this host's copy of a template up to date, if there is anywhere to get it from. */

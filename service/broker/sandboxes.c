@@ -45,11 +45,22 @@ json_t *describe_usage(const struct dayfly_info *info)
                      "received_bytes", (json_int_t)info->received_bytes);
 }
 
+/* The snapshot's name in the store starts with its key's id. A node that is absent gives none. */
+static json_t *describe_lineage(const struct dayfly_info *info)
+{
+    const char *rest = text_after(info->snapshot ?: "", owner_of_sandbox(info).id);
+    const char *snapshot = text_after(rest ?: "", ".");
+    bool is_fork = info->parent && info->parent[0];
+
+    return json_pack("{ss? ss? ss?}", "parent_id", is_fork ? info->parent : NULL, "tree_id",
+                     is_fork ? info->fork : NULL, "snapshot_id", snapshot);
+}
+
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
 {
     bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
 
-    return json_pack(
+    json_t *described = json_pack(
         "{ss ss ss sI sI sI so so sb so so sI so? ss? so so ss* ss}", "id", info->id, "template",
         own_template_shown_name(info->template_name), "status", info->state, "cpu",
         (json_int_t)info->cpus, "memory_mb", (json_int_t)info->memory_mib, "disk_mb",
@@ -61,6 +72,9 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
         "preview_url", previews_describe_by_id(info->id), "signed_previews",
         previews_describe(info->id), "node", node[0] ? node : NULL, "key",
         owner_of_sandbox(info).id);
+
+    json_object_update_new(described, describe_lineage(info));
+    return described;
 }
 
 static int keep_description(void *result, const struct dayfly_info *info)

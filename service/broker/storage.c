@@ -12,6 +12,7 @@
 #include "service/broker/shared.h"
 #include "store/build_cache.h"
 #include "store/sizes.h"
+#include "store/stored.h"
 
 #define ACCOUNTS_MAX USAGE_SANDBOXES_MAX
 
@@ -206,6 +207,22 @@ static int add_snapshot(void *context, const struct dayfly_snapshot_info *info)
     return 0;
 }
 
+static void add_checkpoints(const struct survey *survey, json_t *files,
+                            const struct dayfly_info *info)
+{
+    AUTO_CLOSE int folder = home_find_entry(HOME_CHECKPOINTS, info->id);
+    AUTO(folder_close) DIR *listing = folder < 0 ? NULL : folder_list(folder, ".");
+
+    for (const char *name; listing && (name = folder_next(listing));) {
+        AUTO(manifest_free) struct manifest manifest = {0};
+        AUTO_CLOSE int checkpoint = folder_open(folder, name);
+
+        /* A restore may have given the sandbox another template since. */
+        manifest_read(&manifest, checkpoint, &(struct error){0});
+        add_folder(survey, files, checkpoint, ".", manifest.spec.template_name);
+    }
+}
+
 static int add_sandbox(void *context, const struct dayfly_info *info)
 {
     const struct survey *survey = context;
@@ -220,6 +237,7 @@ static int add_sandbox(void *context, const struct dayfly_info *info)
     uint64_t disk_bytes = add_folder(survey, files, hibernated, info->id, info->template_name);
     uint64_t stopped_bytes = add_folder(survey, files, persistent, info->id, info->template_name);
     disk_bytes = disk_bytes ?: stopped_bytes;
+    add_checkpoints(survey, files, info);
     if (info->keeper_pid) {
         char descriptors[32];
 

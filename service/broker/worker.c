@@ -145,9 +145,7 @@ static bool is_on_this_host(const char *id)
     return folder_has(run, id) || dormant_check(id) || folder_has(run, id);
 }
 
-/* Finds the sandbox on this host that `shown` stands for, and returns its owner, which is empty if
- * there is none. `kind` is the operation that a token is for, or NULL for an id. */
-static struct owner identify(const char *kind, const char *shown, struct sandbox_id *id)
+struct owner call_identify(const char *kind, const char *shown, struct sandbox_id *id)
 {
     *id = (struct sandbox_id){0};
     if (kind && strcmp(kind, operations[OP_SIGNED_PREVIEW].name) == 0)
@@ -169,7 +167,8 @@ static struct owner identify(const char *kind, const char *shown, struct sandbox
 
 int call_locate(struct call *call)
 {
-    struct owner owner = identify(call->request.kind, call->request.shown, &(struct sandbox_id){0});
+    struct owner owner =
+        call_identify(call->request.kind, call->request.shown, &(struct sandbox_id){0});
 
     call->result = json_pack("{sb}", "here", owner.id[0]);
     return 0;
@@ -196,8 +195,8 @@ static int find_sandbox(struct call *call, call_handler **elsewhere, struct erro
     const struct operation *operation = call->operation;
     bool is_offered = !is_turned_off(operation->id), is_tunnel = operation_is_tunnel(operation);
     struct sandbox_id id;
-    struct owner owner = identify(operation->access == BY_TOKEN ? operation->name : NULL,
-                                  is_offered ? call->shown : "", &id);
+    struct owner owner = call_identify(operation->access == BY_TOKEN ? operation->name : NULL,
+                                       is_offered ? call->shown : "", &id);
 
     if (!owner.id[0] && is_offered && !call->from_node)
         return (*elsewhere = settings.placement->route(call)) ? 0 : -1;

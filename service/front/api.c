@@ -35,7 +35,6 @@ static const struct {
     {"/v1/me/tokens", "route for keys; the operator runs \"dayfly key\""},
     {"/v1/templates/build", "build under this route; use POST /v1/templates/NAME/build"},
     {"/v1/templates/builds", "build under this route; use POST /v1/templates/NAME/build"},
-    {SANDBOX_PATH "/promote", "promotion, since a fork does not need its parent"},
 };
 
 /* Matches the start of `path`. Returns the character that follows the match, or -1 if there is no

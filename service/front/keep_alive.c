@@ -20,6 +20,7 @@ static const struct {
     [REPLY_LIST] = {{HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
     [REPLY_BROWSER] = {{HTTP_STATUS_OK, TYPE_JSON, " "}, KEEP_STATUS_MS},
     [REPLY_RESULT] = {{HTTP_STATUS_OK, TYPE_JSON, " "}},
+    [REPLY_MERGE] = {{HTTP_STATUS_OK, TYPE_JSON, " "}},
     [REPLY_BYTES] = {{0}},
 };
 

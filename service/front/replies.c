@@ -95,6 +95,18 @@ static int reply_browser(struct exchange *exchange, struct error *err)
                                  err);
 }
 
+static int reply_merge(struct exchange *exchange, struct error *err)
+{
+    TRY(await_end(exchange, err));
+
+    json_t *result = json_parse(exchange->link.data, exchange->link.size, err);
+    int status = json_object_get(result, "conflicts") ? HTTP_STATUS_CONFLICT : HTTP_STATUS_OK;
+    /* Filler has sent another status, so this is a late error. */
+    if (status != HTTP_STATUS_OK && exchange->is_streaming)
+        json_set_number(result, "http_status", HTTP_STATUS_CONFLICT);
+    return exchange_respond_json(exchange, status, result, err);
+}
+
 int reply_send(struct exchange *exchange, const struct route *route, struct error *err)
 {
     switch (route->reply) {
@@ -104,6 +116,8 @@ int reply_send(struct exchange *exchange, const struct route *route, struct erro
         return reply_list(exchange, route->detail, err);
     case REPLY_BROWSER:
         return reply_browser(exchange, err);
+    case REPLY_MERGE:
+        return reply_merge(exchange, err);
     case REPLY_OUTPUT:
         return reply_output(exchange, route->detail, err);
     case REPLY_EVENTS:

@@ -36,6 +36,11 @@ call_handler cluster_list;
 int cluster_take_berths(struct call *call, json_t *ids);
 call_handler cluster_create, cluster_fork, cluster_kill, cluster_wake;
 
+/* In loans.c. */
+
+call_handler cluster_lend;
+dayfly_snapshot *cluster_borrow(struct call *call, const struct state_name *name);
+
 /* In templates.c. */
 
 /* Maps the table of checks that all workers share. Call it before forking any worker. */

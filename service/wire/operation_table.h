@@ -171,6 +171,32 @@ OPERATION(OP_WATCH_BROWSER, call_watch_browser, "watch_browser", BY_TOKEN, NEEDS
 OPERATION(OP_DENIAL, call_denial, "denial", BY_TOKEN, NEEDS_AWAKE,
           .fields = FIELDS({"name", FIELD_STRING, IN_REQUEST(name), true, 1, KIB}, PORT_FIELD(true)))
 
+OPERATION(OP_DIFF, call_diff, "diff", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/diff", REPLY_LIST, "items"}}, INPUT_QUERY,
+          FIELDS(OPTIONAL_PATH_FIELD, STATE_FIELDS),
+          .ends_with_caller = true)
+OPERATION(OP_PATCH, call_patch, "patch", BY_KEY, NEEDS_GUEST,
+          {{"GET", SANDBOX_PATH "/patch", REPLY_BYTES, "application/octet-stream"}}, INPUT_QUERY,
+          FIELDS(OPTIONAL_PATH_FIELD, STATE_FIELDS),
+          .ends_with_caller = true)
+OPERATION(OP_MERGE, call_merge, "merge", BY_KEY, NEEDS_GUEST,
+          {{"POST", SANDBOX_PATH "/merge", REPLY_MERGE}}, INPUT_JSON,
+          FIELDS(NAME_FIELD("sandbox", sandbox_id, true), OPTIONAL_PATH_FIELD, STATE_FIELDS),
+          .ends_with_caller = true)
+OPERATION(OP_RESTORE, call_restore, "restore", BY_KEY, NEEDS_AWAKE,
+          {{"POST", SANDBOX_PATH "/restore"}}, INPUT_JSON,
+          FIELDS(NAME_FIELD("sandbox", sandbox_id, false), STATE_FIELDS))
+OPERATION(OP_CREATE_CHECKPOINT, call_create_checkpoint, "create_checkpoint", BY_KEY, NEEDS_AWAKE,
+          {{"POST", SANDBOX_PATH "/checkpoints", REPLY_CREATED}})
+OPERATION(OP_LIST_CHECKPOINTS, call_list_checkpoints, "list_checkpoints", BY_KEY, NEEDS_SANDBOX,
+          {{"GET", SANDBOX_PATH "/checkpoints", REPLY_LIST, "items"}}, .is_passive = true)
+OPERATION(OP_REMOVE_CHECKPOINT, call_remove_checkpoint, "remove_checkpoint", BY_KEY, NEEDS_SANDBOX,
+          {{"DELETE", SANDBOX_PATH "/checkpoints/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
+OPERATION(OP_PROMOTE, call_promote, "promote", BY_KEY, NEEDS_AWAKE,
+          {{"POST", SANDBOX_PATH "/promote"}}, INPUT_JSON,
+          FIELDS({"cleanup_siblings", FIELD_BOOL, IN_REQUEST(ends_siblings)},
+                 NAME_FIELD("tree_id", name, false)))
+
 OPERATION(OP_CREATE_SNAPSHOT, call_create_snapshot, "create_snapshot", BY_KEY, NEEDS_AWAKE,
           {{"POST", SANDBOX_PATH "/snapshots", REPLY_CREATED}}, INPUT_JSON,
           FIELDS(TEXT_FIELD(name, false)))
@@ -193,7 +219,7 @@ OPERATION(OP_REMOVE_TEMPLATE, call_remove_template, "remove_template", BY_KEY, N
           {{"DELETE", "/v1/templates/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
 
 /* A node calls these operations on other nodes while it serves some other call. The cluster's
- * placement supplies the real handler of pull_template. */
+ * placement supplies the real handlers of lend and pull_template. */
 OPERATION(OP_LOCATE, call_locate, "locate", BY_NODE,
           .fields = FIELDS(TEXT_FIELD(kind, false), TEXT_FIELD(shown, true)))
 OPERATION(OP_LOCATE_ENDED, call_locate_ended, "locate_ended", BY_NODE_FOR_KEY,
@@ -205,6 +231,9 @@ OPERATION(OP_ADOPT, call_adopt, "adopt", BY_NODE_FOR_KEY,
           .fields = fork_fields, request_check_create)
 OPERATION(OP_OWN_SNAPSHOTS, call_own_snapshots, "own_snapshots", BY_NODE_FOR_KEY,
           .fields = FIELDS(TEXT_FIELD(name, false), TEXT_FIELD(sandbox_id, false)))
+OPERATION(OP_END_SIBLINGS, call_end_siblings, "end_siblings", BY_NODE_FOR_KEY,
+          .fields = FIELDS(NAME_FIELD("name", name, true)))
+OPERATION(OP_LEND, call_unsupported, "lend", BY_NODE_FOR_KEY)
 OPERATION(OP_PULL_TEMPLATE, call_unsupported, "pull_template", BY_NODE_FOR_KEY,
           .fields = FIELDS(TEXT_FIELD(name, true)))
 /* clang-format on */

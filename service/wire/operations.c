@@ -11,6 +11,9 @@
 #define PATH_SIZE UTF8_ESCAPED_SIZE(PATH_MAX - 1)
 #define PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), true, 1, PATH_SIZE}
 #define SECOND_PATH_FIELD(key, required) {key, FIELD_STRING, IN_REQUEST(second_path), required, 1, PATH_SIZE}
+#define OPTIONAL_PATH_FIELD {"path", FIELD_STRING, IN_REQUEST(path), false, 1, PATH_SIZE}
+#define NAME_FIELD(key, member, required) {key, FIELD_STRING, IN_REQUEST(member), required, 1, KIB}
+#define STATE_FIELDS NAME_FIELD("snapshot", name, false), NAME_FIELD("checkpoint", checkpoint, false)
 #define USER_FIELD {"user", FIELD_STRING, IN_REQUEST(user), false, 1, LOGIN_NAME_MAX - 1}
 #define PID_FIELD {"pid", FIELD_NUMBER, IN_REQUEST(process.pid), true, 1, INT32_MAX}
 #define TIMEOUT_FIELD {"timeout_seconds", FIELD_SECONDS, IN_REQUEST(timeout_ms), .max = SECONDS_MAX}

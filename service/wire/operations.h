@@ -54,6 +54,7 @@ enum reply {
     REPLY_BYTES,   /* bytes of the content type `detail`; a first item can give their "size" */
     REPLY_LIST,    /* the result, or an empty object, with the items under the key `detail` */
     REPLY_BROWSER, /* the URLs for a browser's tokens */
+    REPLY_MERGE,   /* 200 with the result, or 409 if that has conflicts */
     REPLY_OUTPUT,  /* a command's result, with its streams, and any items under `detail` */
     REPLY_EVENTS,  /* server-sent events */
 };

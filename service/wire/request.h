@@ -66,7 +66,8 @@ struct request {
     struct build_request build;
     struct process_call_request process;
     struct listing_request listing;
-    const char *name, *recipe, *sandbox_id, *code;
+    const char *name, *recipe, *sandbox_id, *code, *checkpoint;
+    bool ends_siblings;
     const char *path, *second_path, *mode, *user;
     unsigned recursive, follow; /* odd for true */
     unsigned language;

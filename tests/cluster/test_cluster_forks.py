@@ -116,3 +116,15 @@ def test_a_fork_that_the_store_fails_leaves_nothing_and_a_second_completes(fleet
         child = parent.fork()
     assert b.residents() == {child.id}
     assert child.filesystem.read("change") == CHANGE
+
+
+def test_a_child_on_another_node_is_merged_restored_and_promoted(fleet, a, b):
+    parent = fleet.create(on=a)
+    with fleet.only(b):
+        winner, loser = parent.fork_tree(2)
+    shell(winner, "echo won | tee file >/dev/shm/memory")
+    assert (winner.info.parent_id, parent.merge(winner, ".")) == (parent.id, 1)
+    assert shell(parent, "cat file") == "won"
+    parent.restore(winner)
+    assert shell(parent, "cat /dev/shm/memory") == "won"
+    assert winner.promote(cleanup_siblings=True).deleted == [loser.id]

@@ -50,8 +50,8 @@ function(fake stand_in)
 endfunction()
 fake(fake_file_request files_put files_stat files_list files_remove files_remove_tree tree_send
   files_stat_detailed files_list_detailed files_get_sparse files_get_archive files_list_tree
-  watch_folder watch_tree)
-fake(fake_success defaults_amend files_rename)
+  watch_folder watch_tree disk_resolve disk_send_file survey_send)
+fake(fake_success defaults_amend files_rename disk_send_digests apply_changes)
 fake(fake_socket socket)
 fake(fake_nothing sync group_kill group_close)
 fuzz_target(agent     agent ${fakes})

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "sandbox/bulk.h"
+#include "sandbox/changes/survey.h"
 #include "sandbox/sandbox.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fakes/frames.h"
@@ -24,6 +25,8 @@ enum call {
     OUTPUT,
     CELL,
     CONTEXTS,
+    SURVEY,
+    RESOLVE,
     CALL_COUNT
 };
 
@@ -49,6 +52,11 @@ static void add_answer(struct frames *frames, enum call call)
                    sizeof(struct process_record), "a\0b", 4);
     if (call == CONTEXTS)
         frames_add_text(frames, FRAME_CONTEXT, "default");
+    if (call == SURVEY)
+        frames_add(frames, FRAME_FILES, &(struct file_facts){.mode = S_IFLNK},
+                   sizeof(struct file_facts), "/top/a\0b", 9);
+    if (call == RESOLVE)
+        frames_add_text(frames, FRAME_DATA, "/top/a");
     if (call == CELL) {
         frames_add(frames, FRAME_CELL_RESULT, "\1\0\0\0type\0data", 14, NULL, 0);
         frames_add(frames, FRAME_CELL_END, &(struct cell_end){1}, sizeof(struct cell_end),
@@ -153,6 +161,35 @@ static int take_end(void *context, const struct dayfly_cell_end *end)
     return end->error_name ? take_text(context, end->traceback) : 0;
 }
 
+static void check_plain(const char *path)
+{
+    MUST(path[0] == '/' && !strstr(path, "/../") && !strstr(path, "//"));
+}
+
+static int take_survey(dayfly_sandbox *sandbox)
+{
+    AUTO(survey_close) struct survey survey = {0};
+
+    TRY(survey_open(&survey, sandbox, "/top"));
+    for (;;) {
+        TRY(survey_next(&survey));
+        if (!survey.path[0])
+            return 0;
+        check_plain(survey.path);
+        MUST(strcmp(survey.path, "/top") == 0 || text_after(survey.path, "/top/"));
+        MUST(strlen(survey.target) < PATH_MAX);
+    }
+}
+
+static int take_resolved(dayfly_sandbox *sandbox)
+{
+    char path[PATH_MAX];
+
+    TRY(survey_resolve(sandbox, "path", path));
+    check_plain(path);
+    return 0;
+}
+
 static int make_later_call(dayfly_sandbox *sandbox, enum call call, size_t left)
 {
     struct dayfly_read_options read = {sizeof read, .on_output = take_piece, take_process,
@@ -160,6 +197,10 @@ static int make_later_call(dayfly_sandbox *sandbox, enum call call, size_t left)
     struct dayfly_cell_options cell = {
         sizeof cell, "1", .on_stdout = take_output, take_output, take_result, take_end, &left};
 
+    if (call == SURVEY)
+        return take_survey(sandbox);
+    if (call == RESOLVE)
+        return take_resolved(sandbox);
     if (call == LIST_TREE)
         return dayfly_list_tree(sandbox, "path", take_path, NULL);
     if (call == WATCH)

@@ -247,7 +247,7 @@ def test_in_the_foreground_it_stays_under_the_callers_cgroup_until_sigterm(baked
                 info["keeper_pid"],
                 info["vmm_pid"],
             }
-            assert (cgroup_of(info["vmm_pid"], "pids") / "pids.max").read_text() == "33\n"
+            assert (cgroup_of(info["vmm_pid"], "pids") / "pids.max").read_text() == "34\n"
 
             caller.send_signal(signal.SIGTERM)
             assert caller.wait() == 0

@@ -161,7 +161,7 @@ def complete_in_zsh(prefix, words, env):
         ("s", "shell signal screenshot snapshot store serve"),
         ("key ''", "create update ls revoke"),
         ("exec --t", "--timeout --tty --time"),
-        ("serve --no", "--no-id-previews --no-previews --nomad"),
+        ("serve --no-p", "--no-previews"),
         ("run --template ''", "base"),
         ("template rm b", "base"),
         ("template update --older-than ''", ""),

@@ -16,7 +16,7 @@ from harness import TIMEOUT
 # These would end the sandbox, stop it, or never return, so they get an id that names nothing.
 HARMFUL = ["kill", "set_lifecycle", "pause", "hibernate", "remove_file", "follow_egress_log"]
 HARMFUL += ["logs", "follow_logs", "watch", "wait_port", "rename", "start_process", "wait_process"]
-HARMFUL += ["read_process", "stream_process"]
+HARMFUL += ["read_process", "stream_process", "diff", "patch", "create_checkpoint"]
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",

@@ -23,6 +23,8 @@ OF_CELLS = {
     "run_in_session": CODE,
     "close_session": {},
 }
+# These get as far as the sandbox, which has no relative and no such checkpoint.
+OF_FAMILY = {"merge": {"json": {"sandbox": "absent"}}, "promote": {}, "remove_checkpoint": {}}
 # A request that its owner may make, for each route that names a sandbox or a snapshot, in order.
 OWNED = {
     "inspect": {},
@@ -68,6 +70,12 @@ OWNED = {
     "sign_preview": {"json": {"port": 8000}},
     "revoke_previews": {},
     "browser": {},
+    "diff": {"params": {"path": "/workspace"}},
+    "patch": {"params": {"path": "/workspace"}},
+    "create_checkpoint": {},
+    "list_checkpoints": {},
+    "restore": {"json": {"snapshot": SNAPSHOT}},
+    **OF_FAMILY,
     "create_snapshot": {},
     "get_snapshot": {},
     "remove_snapshot": {},
@@ -167,4 +175,5 @@ def test_every_route_to_a_sandbox_or_snapshot_opens_only_to_its_owner(service, o
         for name in OWNED:
             assert call(stranger, name, box) == "not_found", name
             expected = (200, "conflict") if name in OF_CELLS else (200, 201, 204)
+            expected = ("not_found", "conflict") if name in OF_FAMILY else expected
             assert call(owner, name, box) in expected, name

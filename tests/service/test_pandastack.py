@@ -62,6 +62,17 @@ def test_python_sets_the_ttl(box):
     assert 3600 < box.lifecycle()["ttl_seconds"] <= 5000
 
 
+def test_python_explores_and_promotes(box):
+    result = box.explore(["false", "echo won >/dev/shm/mark", "exit 2"])
+    assert (result.errors, result.reap_failures, len(result.reaped)) == ([], {}, 2)
+    assert result.winner.filesystem.read("/dev/shm/mark") == b"won\n"
+    for id in result.reaped:
+        with pytest.raises(NotFoundError):
+            pandastack.Client().sandboxes.get(id)
+    assert result.winner.promote(cleanup_siblings=True)["deleted"] == []
+    result.winner.kill()
+
+
 def test_python_forks_and_snapshots(box):
     box.filesystem.write("/dev/shm/mark", "parent")
     snapshot = box.snapshot()

@@ -34,7 +34,7 @@ TEST(a_state_has_the_known_members_and_no_others)
 TEST(text_loses_what_could_disguise_it_and_a_file_name_keeps_its_end)
 {
     AUTO_JSON *state =
-        read_with(view_state_read, json_pack("{ss so s[{so}]}", "link", "a\n\x1b\u202e\u00e9",
+        read_with(view_state_read, json_pack("{ss so s[{so}]}", "link", "a\n\x1b\u202e\u202c\u00e9",
                                              "tooltip", repeated('a', 301, ""), "downloads", "name",
                                              repeated('a', 500, ".exe")));
     AUTO_JSON *cut = repeated('a', 299, "\u2026");

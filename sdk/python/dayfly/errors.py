@@ -59,6 +59,8 @@ class TooSlowError(DayflyError):
 
 class ConflictError(DayflyError):
     code = "conflict"
+    conflicts: tuple[str, ...] = ()
+    """For a merge, the paths that both sandboxes have changed differently."""
 
 
 class TooLargeError(DayflyError):
@@ -107,4 +109,6 @@ _BY_CODE = {kind.code: kind for kind in DayflyError.__subclasses__()}
 def from_json(body: dict[str, Any]) -> DayflyError:
     error = _BY_CODE.get(body["code"], DayflyError)(body["error"], body.get("hint"))
     error.code = body["code"]
+    if isinstance(error, ConflictError):
+        error.conflicts = tuple(body.get("conflicts", ()))
     return error

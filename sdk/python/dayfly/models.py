@@ -70,6 +70,12 @@ class SandboxInfo(Model):
     signed_previews: SignedPreviews | None = None
     key: str | None = None
     """The id of the API key that owns the sandbox."""
+    parent_id: str | None = None
+    """The sandbox that this one is a fork of."""
+    tree_id: str | None = None
+    """An id that all children of that one fork share."""
+    snapshot_id: str | None = None
+    """The snapshot that this sandbox was created from."""
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> SandboxInfo:
@@ -318,6 +324,51 @@ class Snapshot(Model):
     cpu: int
     memory_mb: int
     size_bytes: int
+
+
+@dataclass(frozen=True)
+class Checkpoint(Model):
+    id: str
+    created_at: str
+
+
+@dataclass(frozen=True)
+class FileVersion(Model):
+    type: str
+    """One of the types of an Entry."""
+    mode: int
+    size: int
+    uid: int
+    gid: int
+    link_target: str | None = None
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> FileVersion:
+        return super().from_json({**body, "mode": int(body["mode"], 8)})
+
+
+@dataclass(frozen=True)
+class Difference(Model):
+    """A file that a sandbox has changed. `path` is absolute."""
+
+    status: Literal["added", "modified", "deleted"]
+    path: str
+    before: FileVersion | None
+    after: FileVersion | None
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Difference:
+        sides = (side for side in ("before", "after") if body[side])
+        return super().from_json(body | {side: FileVersion.from_json(body[side]) for side in sides})
+
+
+@dataclass(frozen=True)
+class Promotion(Model):
+    winner: str
+    tree_id: str
+    deleted: list[str]
+    failures: dict[str, str]
+    """Why each sibling that is left could not be killed."""
 
 
 @dataclass(frozen=True)

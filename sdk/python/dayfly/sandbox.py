@@ -10,7 +10,7 @@ import builtins
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._calls import Call, Request, Stream, many, nothing, one, parse, query, segment, text
 from ._events import Events
@@ -21,7 +21,16 @@ from ._transport import Async, Blocking
 from .client import TEMPLATE_WAIT_SECONDS, AsyncClient, Client
 from .errors import NotFoundError
 from .filesystem import AsyncFilesystem, Filesystem
-from .models import Browser, Egress, EgressEvent, SandboxInfo, Snapshot
+from .models import (
+    Browser,
+    Checkpoint,
+    Difference,
+    Egress,
+    EgressEvent,
+    Promotion,
+    SandboxInfo,
+    Snapshot,
+)
 from .options import CreateOptions, EgressOptions, ForkOptions, ListOptions, StartOptions
 from .processes import AsyncProcess, AsyncShell, Process, Shell
 
@@ -57,6 +66,17 @@ def _create(options: CreateOptions, wait_seconds: float) -> Call[SandboxInfo]:
 
 def _get(id: str) -> Call[SandboxInfo]:
     return Call(Request("GET", _route(id)), one(SandboxInfo))
+
+
+def _name_state(state: Snapshot | Checkpoint | _Sandbox[Any] | str | None) -> dict[str, str]:
+    """Returns the field that names a state. A string is a snapshot's id."""
+    if state is None:
+        return {}
+    if isinstance(state, str):
+        return {"snapshot": state}
+    if isinstance(state, Snapshot):
+        return {"snapshot": state.id}
+    return {"checkpoint" if isinstance(state, Checkpoint) else "sandbox": state.id}
 
 
 class _Sandbox(Guest[IO]):
@@ -157,6 +177,65 @@ class _Sandbox(Guest[IO]):
         To start a sandbox from the snapshot, pass its `id` to `create` as `from_snapshot`.
         """
         return Call(self._request("POST", "/snapshots", {"name": name}), one(Snapshot))
+
+    @calls
+    def checkpoint(self) -> Call[Checkpoint]:
+        """Notes a point that `restore` can return to. The sandbox keeps its latest 100."""
+        return Call(self._request("POST", "/checkpoints"), one(Checkpoint))
+
+    @calls
+    def checkpoints(self) -> Call[list[Checkpoint]]:
+        return Call(self._request("GET", "/checkpoints"), many(Checkpoint, "items"))
+
+    @calls
+    def remove_checkpoint(self, checkpoint: Checkpoint | str) -> Call[None]:
+        """Removes a checkpoint. The id "origin" stands for the state that `diff` compares with."""
+        id = checkpoint if isinstance(checkpoint, str) else checkpoint.id
+        return Call(self._request("DELETE", f"/checkpoints/{segment(id)}"), nothing)
+
+    @calls
+    def restore(self, state: Checkpoint | Snapshot | _Sandbox[Any] | str) -> Call[SandboxInfo]:
+        """Gives this sandbox the processes, memory and disk of a checkpoint, a snapshot or another
+        sandbox. A string is a snapshot's id."""
+        return Call(self._request("POST", "/restore", _name_state(state)), self._keep)
+
+    @calls
+    def diff(
+        self, path: str | None = None, *, since: Checkpoint | Snapshot | str | None = None
+    ) -> Call[list[Difference]]:
+        """Lists the files that have changed, by default since the sandbox was forked or created."""
+        route = "/diff" + query(path=path, **_name_state(since))
+        return Call(self._request("GET", route), many(Difference, "items"))
+
+    @calls
+    def patch(
+        self, path: str | None = None, *, since: Checkpoint | Snapshot | str | None = None
+    ) -> Call[bytes]:
+        """Returns the changes of text files, for `git apply`. The names start at `path`."""
+        return Call(self._request("GET", "/patch" + query(path=path, **_name_state(since))), bytes)
+
+    @calls
+    def merge(
+        self,
+        source: _Sandbox[Any] | str,
+        path: str | None = None,
+        *,
+        since: Checkpoint | Snapshot | str | None = None,
+    ) -> Call[int]:
+        """Makes the changes of `source.diff(path)` in this sandbox, and returns their number.
+
+        If this sandbox has changed any of those files differently, nothing changes, and a
+        ConflictError has their paths in `conflicts`.
+        """
+        fields = {"sandbox": source if isinstance(source, str) else source.id, "path": path}
+        request = self._request("POST", "/merge", fields | _name_state(since))
+        return Call(request, lambda body: int(parse(body)["changed"]))
+
+    @calls
+    def promote(self, *, cleanup_siblings: bool = False) -> Call[Promotion]:
+        """Marks a fork's child as one to keep, and can kill the children that are not marked."""
+        request = self._request("POST", "/promote", {"cleanup_siblings": cleanup_siblings})
+        return Call(request, one(Promotion))
 
     @calls
     def logs(self) -> Call[str]:

@@ -51,6 +51,8 @@ export class TooSlowError extends DayflyError {
 
 export class ConflictError extends DayflyError {
   override code = "conflict";
+  /** For a merge, the paths that both sandboxes have changed differently. */
+  conflicts: string[] = [];
 }
 
 export class TooLargeError extends DayflyError {
@@ -117,7 +119,9 @@ const BY_CODE = new Map(KINDS.map((Kind) => [new Kind("").code, Kind]));
 
 /** @internal */
 export function errorFromJson(body: unknown, otherwise: string): DayflyError {
-  const { error, code, hint } = (body ?? {}) as { error?: unknown; code?: unknown; hint?: string };
+  type Body = { error?: unknown; code?: unknown; hint?: string; conflicts?: string[] };
+  const { error, code, hint, conflicts } = (body ?? {}) as Body;
   if (typeof error !== "string" || typeof code !== "string") return new DayflyError(otherwise);
-  return Object.assign(new (BY_CODE.get(code) ?? DayflyError)(error, { hint }), { code });
+  const Kind = BY_CODE.get(code) ?? DayflyError;
+  return Object.assign(new Kind(error, { hint }), { code }, conflicts && { conflicts });
 }

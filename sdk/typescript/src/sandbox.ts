@@ -13,8 +13,10 @@ import type {
   Browser,
   CellEvent,
   CellOptions,
+  Checkpoint,
   Command,
   CreateOptions,
+  Difference,
   Egress,
   EgressEvent,
   EgressOptions,
@@ -27,8 +29,10 @@ import type {
   Page,
   PreviewOptions,
   ProcessInfo,
+  Promotion,
   Result,
   SandboxInfo,
+  Since,
   Snapshot,
   StartOptions,
   Via,
@@ -40,6 +44,15 @@ const SANDBOXES = "/v1/sandboxes";
 
 // Node defines Symbol.asyncDispose only from version 18.18, so define it for older versions.
 (Symbol as { asyncDispose?: symbol }).asyncDispose ??= Symbol.for("nodejs.asyncDispose");
+
+/** Returns the field that names a state. A string is a snapshot's id. */
+function nameState(state?: Checkpoint | Snapshot | Sandbox | string): object {
+  if (typeof state !== "object") return { snapshot: state };
+  if (state instanceof Sandbox) return { sandbox: state.id };
+  return "kind" in state ? { checkpoint: state.id } : { snapshot: state.id };
+}
+
+const toCheckpoint = (json: Checkpoint): Checkpoint => ({ ...json, kind: "checkpoint" });
 
 /**
  * A handle to one sandbox. If you declare it with `await using`, leaving the scope kills the
@@ -202,6 +215,62 @@ export class Sandbox {
    */
   snapshot(name?: string): Promise<Snapshot> {
     return this.#json("POST", "/snapshots", { name });
+  }
+
+  /** Notes a point that `restore` can return to. The sandbox keeps its latest 100. */
+  async checkpoint(): Promise<Checkpoint> {
+    return toCheckpoint(await this.#json("POST", "/checkpoints"));
+  }
+
+  async checkpoints(): Promise<Checkpoint[]> {
+    const { items } = await this.#json<{ items: Checkpoint[] }>("GET", "/checkpoints");
+    return items.map(toCheckpoint);
+  }
+
+  /** Removes a checkpoint. The id "origin" stands for the state that `diff` compares with. */
+  async removeCheckpoint(checkpoint: Checkpoint | string): Promise<void> {
+    const id = typeof checkpoint === "string" ? checkpoint : checkpoint.id;
+    await this.#send("DELETE", `/checkpoints/${segment(id)}`);
+  }
+
+  /**
+   * Gives this sandbox the processes, memory and disk of a checkpoint, a snapshot or another
+   * sandbox. A string is a snapshot's id.
+   */
+  async restore(state: Checkpoint | Snapshot | Sandbox | string): Promise<SandboxInfo> {
+    return (this.info = await this.#json("POST", "/restore", nameState(state)));
+  }
+
+  /** Lists the files that have changed, by default since the sandbox was forked or created. */
+  async diff(path?: string, { since }: Since = {}): Promise<Difference[]> {
+    const route = `/diff?${query({ path, ...nameState(since) })}`;
+    const { items } = await this.#json<{ items: Difference[] }>("GET", route);
+    // The API has a mode in octal.
+    for (const version of items.flatMap((one) => [one.before, one.after]))
+      if (version) version.mode = parseInt(String(version.mode), 8);
+    return items;
+  }
+
+  /** Returns the changes of text files, for `git apply`. The names start at `path`. */
+  patch(path?: string, { since }: Since = {}): Promise<Uint8Array> {
+    const route = `/patch?${query({ path, ...nameState(since) })}`;
+    return this.#transport.bytes("GET", this.#route + route);
+  }
+
+  /**
+   * Makes the changes of `source.diff(path)` in this sandbox, and returns their number. If this
+   * sandbox has changed any of those files differently, nothing changes, and a ConflictError has
+   * their paths in `conflicts`.
+   */
+  async merge(source: Sandbox | string, path?: string, { since }: Since = {}): Promise<number> {
+    const sandbox = typeof source === "string" ? source : source.id;
+    const json = { sandbox, path, ...nameState(since) };
+    return (await this.#json<{ changed: number }>("POST", "/merge", json)).changed;
+  }
+
+  /** Marks a fork's child as one to keep, and can kill the children that are not marked. */
+  promote(options: { cleanupSiblings?: boolean } = {}): Promise<Promotion> {
+    return this.#json("POST", "/promote", options);
   }
 
   async refresh(): Promise<SandboxInfo> {

@@ -179,6 +179,12 @@ export interface SandboxInfo {
   cause: string | null;
   /** The console's last lines. Only the record of a sandbox that has ended has them. */
   console?: string;
+  /** The sandbox that this one is a fork of. */
+  parentId: string | null;
+  /** An id that all children of that one fork share. */
+  treeId: string | null;
+  /** The snapshot that this sandbox was created from. */
+  snapshotId: string | null;
   /** The node that holds the sandbox. It is set only in a cluster. */
   node?: string;
 }
@@ -338,6 +344,42 @@ export interface Browser {
   readonly cdpUrl: Promise<string>;
   readonly viewUrl: Promise<string>;
   readonly watchUrl: Promise<string>;
+}
+
+export interface Checkpoint {
+  kind: "checkpoint";
+  id: string;
+  createdAt: string;
+}
+
+/** The state to count changes from, if not the sandbox's start. A string is a snapshot's id. */
+export interface Since {
+  since?: Checkpoint | Snapshot | string;
+}
+
+export interface FileVersion {
+  type: Entry["type"];
+  mode: number;
+  size: number;
+  uid: number;
+  gid: number;
+  linkTarget?: string;
+}
+
+/** A file that a sandbox has changed. `path` is absolute. */
+export interface Difference {
+  status: "added" | "modified" | "deleted";
+  path: string;
+  before: FileVersion | null;
+  after: FileVersion | null;
+}
+
+export interface Promotion {
+  winner: string;
+  treeId: string;
+  deleted: string[];
+  /** Why each sibling that is left could not be killed. */
+  failures: Record<string, string>;
 }
 
 export interface Snapshot {

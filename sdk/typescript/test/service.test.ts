@@ -230,3 +230,20 @@ void test("sandboxes are filtered and paged, and a log is followed", async () =>
   }
   assert.ok(lines.includes("mark"));
 });
+
+void test("a fork's changes are listed, merged and rolled back", async () => {
+  await using box = await Sandbox.create();
+  await using child = await box.fork();
+  const point = await box.checkpoint();
+  await child.exec("echo theirs >file");
+  await box.exec("echo ours >file");
+  assert.equal((await child.diff("."))[0]?.after?.mode, 0o644);
+  assert.match(Buffer.from(await child.patch(".")).toString(), /^\+theirs$/m);
+  await assert.rejects(box.merge(child, "."), { conflicts: ["/workspace/file"] });
+  await box.restore(point);
+  assert.equal(await box.merge(child, "."), 1);
+  assert.equal((await box.diff(".", { since: point })).length, 1);
+  await box.removeCheckpoint(point);
+  assert.deepEqual(await box.checkpoints(), []);
+  assert.equal((await child.promote()).treeId, child.info.treeId);
+});
