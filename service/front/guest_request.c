@@ -71,7 +71,8 @@ int guest_request_make(struct guest_request *request, struct exchange *exchange,
     if (body && message_write(request->guest, body->data, body->size, err) < 0)
         return fail_silent(err);
     TRY(guest_request_await(request, err));
-    return message_read_all(request->response, PIXELS_FILE_MAX, &request->content, err) < 0
-               ? fail_silent(err)
-               : 0;
+    if (message_read_all(request->response, PIXELS_FILE_MAX, &request->content, err) < 0)
+        return fail_silent(err);
+    fd_close(&request->guest);
+    return 0;
 }

@@ -59,7 +59,7 @@ def has_resource_limits(pid):
     wanted = {
         "open files": 1024,
         "core file size": 0,
-        "processes": 33,
+        "processes": 34,
         "file size": (8192 + 65) * MIB,
     }
     return all(hard[name] == str(value) for name, value in wanted.items())
@@ -191,7 +191,7 @@ def test_the_limits_follow_from_the_size(shared_box):
     limits = {
         one: int((cgroup_of(pid, one) / file).read_text().split()[0]) for one, file in files.items()
     }
-    assert limits == {"cpu": 200_000, "memory": (512 + 8 + 256) * MIB, "pids": 33}
+    assert limits == {"cpu": 200_000, "memory": (512 + 8 + 256) * MIB, "pids": 34}
 
 
 def throttled_share(box):

@@ -192,9 +192,11 @@ def test_a_hibernation_or_a_wake_that_fails_loses_nothing(box):
     assert box.shell(READ) == "kept"
 
 
-@pytest.mark.parametrize("stored", [False, True])
-def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, stored):
-    keeper = box.inspect()["keeper_pid"]
+@pytest.mark.parametrize("step", ["storing the origin", "storing", "stored"])
+def test_kill_9_of_a_keeper_that_hibernates_leaves_it_whole_or_absent(box, step):
+    keeper, stored = box.inspect()["keeper_pid"], step == "stored"
+    if step != "storing the origin":
+        dayfly("checkpoint", "rm", box.id, "origin")
     box.shell(WRITE.format("kept"))
     delay = f"delay_{'exit' if stored else 'enter'}={TIMEOUT}s"
     with tampering(keeper, "renameat2", delay), start("hibernate", box.id) as command:
