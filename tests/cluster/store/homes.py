@@ -6,6 +6,7 @@ import random
 import secrets
 import stat
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from layer_file import PAGE
@@ -73,8 +74,12 @@ def status_of(pid):
 
 
 def assert_powerless(pid):
+    statuses = [status_of(pid)]
     for thread in Path(f"/proc/{pid}/task").iterdir():
-        status = status_of(thread.name)
+        # A worker thread may have ended since the listing.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            statuses.append(status_of(thread.name))
+    for status in statuses:
         assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
         assert {int(status[name][0], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {0}
         assert status["NoNewPrivs"] == ["1"]
