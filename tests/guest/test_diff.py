@@ -122,8 +122,14 @@ def test_the_origin_outlasts_flattening_and_a_hibernation_but_not_a_cold_create(
 
 def test_git_applies_a_patch(box, tmp_path):
     def listing(folder):
-        script = "find . ! -type d -printf '%p %y %m %l\\n' -type f -exec cat {} \\; | sort"
-        return subprocess.check_output(["sh", "-c", script], cwd=folder)
+        return {
+            path.relative_to(folder): (
+                path.lstat().st_mode,
+                path.readlink() if path.is_symlink() else path.read_bytes(),
+            )
+            for path in folder.rglob("*")
+            if path.is_symlink() or path.is_file()
+        }
 
     box.shell(
         "mkdir -p p/.git; cd p; seq 20 >edited; echo x | tee gone program turned >'a b'; "
