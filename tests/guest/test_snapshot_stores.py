@@ -50,6 +50,8 @@ def links_to_other_files(store, sandbox, keeper):
 def test_a_deep_stack_is_flattened_under_a_running_guest(store):
     with Sandbox() as box:
         keeper, vmm = (box.inspect()[key] for key in ("keeper_pid", "vmm_pid"))
+        # The keeper would also hold the layers that the sandbox started from.
+        dayfly("checkpoint", "rm", box.id, "origin")
         write(box, 1 << 20)
         with snapshot(box, "first"):
             for _ in range(8):
