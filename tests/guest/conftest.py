@@ -6,6 +6,12 @@ from archives import busybox, registry_files
 from cli import HOME, Sandbox, dayfly
 from internet import RESOLVER, Internet
 from networked import AUTHORITY, Guest
+from stored import clear_store
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_store():
+    clear_store()
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ Each line of its input is a call of a method of HostControl, in JSON, and it pri
 import base64
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import view_site
 from internet import RESOLVER, Internet, namespace
+from stored import clear_store
 
 HOME = Path(os.environ["DAYFLY_HOME"])
 TIMEOUT = 120
@@ -74,14 +74,6 @@ class HostControl:
 
     def web_requests(self):
         return [request._asdict() for request in self.internet.web.requests]
-
-
-def clear_store():
-    """Leaves only the shared templates, so that the service has its first start."""
-    if ids := subprocess.check_output(["dayfly", "ls", "--quiet"]).split():
-        subprocess.run(["dayfly", "kill", *ids], stdout=sys.stderr, check=False)
-    for folder in ("snapshots", "service", "build-caches", *HOME.glob("templates/key-*")):
-        shutil.rmtree(HOME / folder, ignore_errors=True)
 
 
 def main():
