@@ -1,6 +1,6 @@
 add_library(base STATIC
   bitmap.c clone.c document.c error.c file.c flags.c folder.c io.c json.c lines.c log.c loop.c
-  message.c pagemap.c relay.c seccomp.c socket.c spawn.c tap.c text.c verb.c)
+  message.c pagemap.c relay.c seccomp.c socket.c spawn.c tap.c text.c utf8.c verb.c)
 target_link_libraries(base PUBLIC jansson)
 
 add_library(filter_compiler OBJECT filter_compiler.c)

@@ -100,8 +100,8 @@ class Dayfly:
         return median_counts([once() for _ in range(runs)])
 
     @contextmanager
-    def sandbox(self) -> Iterator[Run]:
-        created = self("create")
+    def sandbox(self, *flags: str) -> Iterator[Run]:
+        created = self("create", *flags)
         try:
             yield created
         finally:

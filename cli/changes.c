@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "cli/attach.h"
 
 #define EXIT_CONFLICT 1
@@ -50,7 +51,7 @@ static json_t *describe_version(const struct dayfly_file_version *version)
                      json_sprintf("%04o", version->mode & ALLPERMS), "size",
                      (json_int_t)version->size, "uid", (json_int_t)version->uid, "gid",
                      (json_int_t)version->gid, "link_target",
-                     version->link_target ? json_from_guest(version->link_target) : NULL);
+                     version->link_target ? utf8_escape(version->link_target) : NULL);
 }
 
 static int print_difference(void *context, const struct dayfly_difference *difference)
@@ -61,7 +62,7 @@ static int print_difference(void *context, const struct dayfly_difference *diffe
     (void)context;
     if (wants_json)
         return listing_add_json(json_pack(
-            "{ss so so so}", "status", status, "path", json_from_guest(difference->path), "before",
+            "{ss so so so}", "status", status, "path", utf8_escape(difference->path), "before",
             describe_version(difference->before), "after", describe_version(difference->after)));
     return !path || listing_add_row("%s %s\n", status, path);
 }
@@ -105,7 +106,7 @@ static int print_conflict(void *count, const struct dayfly_difference *differenc
 
     ++*(size_t *)count;
     if (wants_json)
-        return listing_add_json(json_from_guest(difference->path));
+        return listing_add_json(utf8_escape(difference->path));
     return !path || listing_add_row("C %s\n", path);
 }
 

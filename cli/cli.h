@@ -16,14 +16,15 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_ps, verb_attach, verb_signal, verb_cell, verb_context_ls, verb_context_stop,
     verb_context_rm, verb_fs_ls, verb_fs_exists, verb_fs_mkdir, verb_fs_mv, verb_fs_rm,
     verb_fs_watch, verb_ports, verb_diff, verb_merge, verb_restore, verb_checkpoint_create,
-    verb_checkpoint_ls, verb_checkpoint_rm;
+    verb_checkpoint_ls, verb_checkpoint_rm, verb_secret_set, verb_secret_ls, verb_secret_rm;
 
 /* The table that holds the flag --json, and the variable that the flag sets. */
 extern const struct flag json_flags[];
 extern bool wants_json;
 
-/* The flags that describe an egress policy, and the policy that they fill in. */
-extern const struct flag egress_flags[];
+/* The flags that describe an egress policy, and the policy that they fill in. A sandbox's has
+ * secrets too, which a build's lacks. */
+extern const struct flag egress_flags[], build_egress_flags[], secret_flags[];
 extern struct dayfly_egress egress;
 
 /* True if any of the egress flags was given. */

@@ -8,7 +8,8 @@
 static uint64_t flags;
 
 struct dayfly_egress egress = DAYFLY_OPTIONS(dayfly_egress);
-const struct flag egress_flags[] = {POLICY_FLAGS(egress), DENIAL_FLAGS(egress), {0}};
+const struct flag build_egress_flags[] = {POLICY_FLAGS(egress), DENIAL_FLAGS(egress), {0}};
+const struct flag egress_flags[] = {FLAGS_OF(build_egress_flags), FLAGS_OF(secret_flags), {0}};
 
 bool egress_is_given(void)
 {
@@ -56,18 +57,20 @@ static int show_info(void *context, const struct dayfly_egress_info *info)
 {
     (void)context;
     if (wants_json) {
-        print_json(json_pack("{ss so so ss? so so ss sI sI sI sb}", "mode", info->mode, "allow",
+        print_json(json_pack("{ss so so ss? so so ss sI sI sI sb so}", "mode", info->mode, "allow",
                              json_from_strings(info->allow), "deny", json_from_strings(info->deny),
                              "proxy", unless_empty(info->proxy), "rate", json_limit(info->rate),
                              "quota", json_limit(info->quota), "address", info->address,
                              "sent_bytes", (json_int_t)info->sent_bytes, "received_bytes",
                              (json_int_t)info->received_bytes, "gateway_pid",
-                             (json_int_t)info->gateway_pid, "cut_off", info->cut_off));
+                             (json_int_t)info->gateway_pid, "cut_off", info->cut_off, "secrets",
+                             json_from_strings(info->secrets)));
         return 0;
     }
     printf("mode      %s%s\n", info->mode, info->cut_off ? ", but cut off; its log says why" : "");
     print_rules("allow", info->allow);
     print_rules("deny", info->deny);
+    print_rules("secret", info->secrets);
     if (info->proxy[0])
         printf("proxy     %s\n", info->proxy);
     if (info->rate)
@@ -97,14 +100,16 @@ const struct verb verb_egress_show = {
 
 static void print_event_as_json(const struct dayfly_event *event, const char *verdict, bool counts)
 {
-    AUTO_JSON *line = json_pack(
-        "{sI ss ss* ss* ss* ss* so* so* so* ss*}", "time_ms", (json_int_t)event->time_ms, "event",
-        event->kind, "verdict", unless_empty(verdict), "protocol", unless_empty(event->protocol),
-        "name", unless_empty(event->name), "address", unless_empty(event->address), "port",
-        event->port ? json_integer((json_int_t)event->port) : NULL, "sent",
-        counts ? json_integer((json_int_t)event->sent) : NULL, "received",
-        counts ? json_integer((json_int_t)event->received) : NULL, "reason",
-        unless_empty(event->reason));
+    AUTO_JSON *line =
+        json_pack("{sI ss ss* ss* ss* ss* so* so* so* ss* ss* ss* ss*}", "time_ms",
+                  (json_int_t)event->time_ms, "event", event->kind, "verdict",
+                  unless_empty(verdict), "protocol", unless_empty(event->protocol), "name",
+                  unless_empty(event->name), "address", unless_empty(event->address), "port",
+                  event->port ? json_integer((json_int_t)event->port) : NULL, "sent",
+                  counts ? json_integer((json_int_t)event->sent) : NULL, "received",
+                  counts ? json_integer((json_int_t)event->received) : NULL, "reason",
+                  unless_empty(event->reason), "secret", unless_empty(event->secret), "method",
+                  unless_empty(event->method), "path", unless_empty(event->path));
 
     json_dumpf(line, stdout, 0);
 }
@@ -126,6 +131,10 @@ static int print_event(void *context, const struct dayfly_event *event)
             printf("%s%s", parts[i][0] ? " " : "", parts[i]);
         if (event->port)
             printf(":%" PRIu64, event->port);
+        if (event->method[0])
+            printf(" %s %s", event->method, event->path);
+        if (event->secret[0])
+            printf(", with the secret %s", event->secret);
         if (counts)
             printf(", %" PRIu64 " bytes sent, %" PRIu64 " received", event->sent, event->received);
         if (event->reason[0])

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/utf8.h"
 #include "cli/cli.h"
 
 static bool is_recursive;
@@ -25,11 +26,11 @@ static int list_one(void *context, const struct dayfly_entry *entry)
     (void)context;
     if (wants_json)
         return listing_add_json(
-            json_pack("{so ss sI so so ss so*}", "name", json_from_guest(entry->name), "type", type,
+            json_pack("{so ss sI so so ss so*}", "name", utf8_escape(entry->name), "type", type,
                       "size", (json_int_t)(entry->size & INT64_MAX), "mode",
                       json_sprintf("%04o", entry->mode & ALLPERMS), "owner",
                       json_from_guest(entry->owner ?: ""), "modified", date.text, "link_target",
-                      entry->link_target ? json_from_guest(entry->link_target) : NULL));
+                      entry->link_target ? utf8_escape(entry->link_target) : NULL));
     return listing_add_row("%04o  %-8s  %10" PRIu64 "  %s  %s%s%s\n", entry->mode & ALLPERMS,
                            printable(entry->owner ?: "?").text, entry->size, date.text,
                            printable(entry->name).text,
@@ -132,7 +133,7 @@ static int print_change(void *context, const struct dayfly_change *change)
     (void)context;
     if (wants_json)
         return print_json_line(json_pack("{ss so sb}", "kind", change->kind, "path",
-                                         json_from_guest(change->path), "is_dir",
+                                         utf8_escape(change->path), "is_dir",
                                          change->is_directory));
     printf("%-8s  %s%s\n", change->kind, printable(change->path).text,
            change->is_directory ? "/" : "");

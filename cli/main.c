@@ -47,6 +47,9 @@ static const struct verb *const verbs[] = {
     &verb_egress_set,
     &verb_egress_show,
     &verb_egress_log,
+    &verb_secret_set,
+    &verb_secret_ls,
+    &verb_secret_rm,
     &verb_checkpoint_create,
     &verb_checkpoint_ls,
     &verb_checkpoint_rm,
@@ -101,8 +104,8 @@ static bool asks_for_help(const char *word)
  * returns it with a space after it. Otherwise it returns "". */
 static const char *find_group(const char *word)
 {
-    static const char *const groups[] = {"checkpoint ", "context ",  "egress ", "fs ",
-                                         "key ",        "snapshot ", "store ",  "template "};
+    static const char *const groups[] = {"checkpoint ", "context ",  "egress ", "fs ",      "key ",
+                                         "secret ",     "snapshot ", "store ",  "template "};
 
     for (size_t i = 0; word && i < ARRAY_LEN(groups); i++) {
         const char *rest = text_after(groups[i], word);

@@ -76,7 +76,7 @@ const struct verb verb_template_build = {
         {"refresh", FLAG_BIT, &options.flags, NULL,
          "reuse no other template's packages, and no cached step", .number = DAYFLY_BUILD_REFRESH},
         FLAGS_OF(no_bake_flag),
-        FLAGS_OF(egress_flags),
+        FLAGS_OF(build_egress_flags),
         {0},
     },
 };

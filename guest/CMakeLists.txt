@@ -19,7 +19,7 @@ foreach(script build-dockerfile build-image fetch-packages find-logins import-im
     tether unpack-image)
   dayfly_file(${script} libexec/dayfly/dayfly-${script} PERMISSIONS ${EXECUTABLE})
 endforeach()
-foreach(part confine.sh debian.sh image.sh install-npm.sh install-pip.sh)
+foreach(part confine.sh debian.sh image.sh install-npm.sh install-pip.sh trust.sh)
   dayfly_file(${part} libexec/dayfly/${part})
 endforeach()
 

@@ -1,4 +1,4 @@
-/* The sandbox's cgroup and users, which its VMM and its gateway are jailed in. */
+/* The sandbox's cgroup and users, which its VMM, its gateway and its interceptor are jailed in. */
 #pragma once
 
 #include "keeper/keeper.h"
@@ -6,6 +6,7 @@
 enum jailed_program {
     JAILED_VMM,
     JAILED_GATEWAY,
+    JAILED_INTERCEPTOR = 4, /* each has a range of uids, and the two before are the service's */
 };
 
 /* Makes the cgroup, with limits that follow from the sandbox's size. */

@@ -236,15 +236,30 @@ static int do_inspect(struct request *request, struct error *err)
 static int do_set_egress(struct request *request, struct error *err)
 {
     AUTO_JSON *change = policy_unpack(request->fds.fds[0], err);
+    AUTO_JSON *secrets = request->fds.count > 1 ? policy_unpack(request->fds.fds[1], err) : NULL;
 
-    if (!change)
+    if (!change || (request->fds.count > 1 && !secrets))
         return -1;
 
     /* A policy that could not be enforced is still the one that a cold boot must get. */
-    bool enforced = egress_change(request->keeper, change, err) == 0;
+    bool enforced = egress_change(request->keeper, change, secrets, err) == 0;
     if (persistence_save(request->keeper, enforced ? err : &(struct error){0}) < 0 && enforced)
         return error_wrap(err, "the policy is in force, but would not yet outlast a crash");
     return enforced ? 0 : -1;
+}
+
+static int do_reload_secret(struct request *request, struct error *err)
+{
+    const char *name = json_get_string(request->body, "name") ?: "";
+
+    return interceptor_is_granted(request->keeper, name)
+               ? egress_reload_secrets(request->keeper, err)
+               : 0;
+}
+
+static int do_describe_trust(struct request *request, struct error *err)
+{
+    return interceptor_describe_trust(request->keeper, request->answer, err);
 }
 
 static int do_show_egress(struct request *request, struct error *err)
@@ -323,6 +338,10 @@ static const struct {
     {"ttl", do_ttl, HIBERNATION | WAKE},
     {"inspect", do_inspect},
     {"set_egress", do_set_egress, HIBERNATION | WAKE},
+    /* A keeper from before secrets would ignore them, but it refuses this name. */
+    {"set_secrets", do_set_egress, HIBERNATION | WAKE},
+    {"reload_secret", do_reload_secret},
+    {"describe_trust", do_describe_trust},
     {"show_egress", do_show_egress},
     {"flush_egress", do_flush_egress},
     {"open_port", do_open_port, HIBERNATION | WAKE},

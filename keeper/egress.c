@@ -15,8 +15,9 @@
 #include "base/text.h"
 #include "keeper/confinement.h"
 #include "net/gateway/gateway.h"
+#include "store/grant.h"
 
-#define GATEWAY_TIMEOUT_MS 20000
+#define REPLY_TIMEOUT_MS 20000
 #define DRAIN_INTERVAL_MS 10
 #define RESOLVERS_MAX 3
 
@@ -44,20 +45,28 @@ static void list_resolvers(const char *path, char *list, size_t size)
         text_copy(list, size, "127.0.0.1");
 }
 
-/* Sends the policy to the gateway, and waits for its answer. The gateway may first have to log many
- * connections that the policy cuts, so its log is drained during the wait. */
-static int tell_gateway(struct keeper *keeper, struct error *err)
+/* A program may first have to log many connections that a change cuts, so the log is drained during
+ * the wait. */
+ssize_t egress_await_reply(struct keeper *keeper, int control, void *reply, size_t size)
 {
-    struct egress *egress = &keeper->egress;
-    int64_t deadline = MIN(keeper->expiry, deadline_in_ms(GATEWAY_TIMEOUT_MS));
-    AUTO_CLOSE int policy = policy_pack(egress->policy.document, err);
+    int64_t deadline = MIN(keeper->expiry, deadline_in_ms(REPLY_TIMEOUT_MS));
 
-    TRY(policy);
-    socket_send(egress->control, "", 1, &(struct fd_list){{policy}, 1});
-    while (io_wait(egress->control, POLLIN, deadline_in_ms(DRAIN_INTERVAL_MS)) < 0 &&
+    while (io_wait(control, POLLIN, deadline_in_ms(DRAIN_INTERVAL_MS)) < 0 &&
            clock_now() < deadline)
         logs_drain(&keeper->logs, LOG_OF_GATEWAY);
-    if (recv(egress->control, &(char){0}, 1, MSG_DONTWAIT) != 1)
+    return recv(control, reply, size, MSG_DONTWAIT);
+}
+
+/* Sends the policy to the gateway, and waits for its answer. */
+static int tell_gateway(struct keeper *keeper, char guest, struct error *err)
+{
+    struct egress *egress = &keeper->egress;
+    AUTO(fd_list_close) struct fd_list sent = {{policy_pack(egress->policy.document, err)}, 1};
+
+    TRY(sent.fds[0]);
+    TRY(interceptor_introduce(keeper, &sent, err));
+    socket_send(egress->control, &guest, 1, &sent);
+    if (egress_await_reply(keeper, egress->control, &(char){0}, 1) != 1)
         return error_set(err, EIO, "the gateway does not answer");
     return 0;
 }
@@ -73,8 +82,7 @@ static void stop_gateway(struct keeper *keeper)
     logs_drain(&keeper->logs, LOG_OF_GATEWAY);
 }
 
-/* Blocks all traffic and stops the gateway. If the traffic cannot be blocked, the sandbox ends. */
-static void cut_off(struct keeper *keeper, const char *cause)
+void egress_cut_off(struct keeper *keeper, const char *cause)
 {
     const char *last_message = keeper->logs.sources[LOG_OF_GATEWAY].notable;
     char notice[1024];
@@ -84,6 +92,7 @@ static void cut_off(struct keeper *keeper, const char *cause)
     if (network_is_open(&keeper->egress.network) &&
         network_apply(&keeper->egress.network, NULL, &err) < 0)
         keeper_end(keeper, false, "%s", err.message);
+    interceptor_stop(keeper);
     stop_gateway(keeper);
     text_format(notice, sizeof notice, "%s%s%s; all is refused until a policy is set", cause,
                 last_message[0] ? ": " : "", last_message);
@@ -93,7 +102,8 @@ static void cut_off(struct keeper *keeper, const char *cause)
 static void on_gateway_exit(struct watch *watch, uint32_t events)
 {
     (void)events;
-    cut_off(CONTAINER_OF(watch, struct keeper, egress.gateway_exit), "the gateway has ended");
+    egress_cut_off(CONTAINER_OF(watch, struct keeper, egress.gateway_exit),
+                   "the gateway has ended");
 }
 
 static int spawn_gateway(struct keeper *keeper, struct error *err)
@@ -102,7 +112,7 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
     char resolvers[RESOLVERS_MAX * (INET6_ADDRSTRLEN + 1)], spent[24];
     int ends[2];
 
-    AUTO_CLOSE int log = logs_open_pipe(&keeper->logs, LOG_OF_GATEWAY, err);
+    AUTO_CLOSE int log = logs_share_pipe(&keeper->logs, LOG_OF_GATEWAY, err);
     TRY(log);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make the gateway's socket");
@@ -126,7 +136,7 @@ static int spawn_gateway(struct keeper *keeper, struct error *err)
     egress->gateway_exit = (struct watch){egress->gateway.pidfd, on_gateway_exit};
     if (loop_watch(&keeper->loop, &egress->gateway_exit, EPOLLIN) < 0)
         return error_errno(err, "cannot watch the gateway");
-    return tell_gateway(keeper, err);
+    return tell_gateway(keeper, GATEWAY_SAME_GUEST, err);
 }
 
 static int watch_triggers(struct keeper *keeper, uint32_t events, struct error *err)
@@ -157,7 +167,7 @@ static void on_trigger(struct watch *watch, uint32_t events)
 
     (void)events;
     if (start_gateway(keeper, &err) < 0)
-        cut_off(keeper, err.message);
+        egress_cut_off(keeper, err.message);
 }
 
 static int send_tap(const struct egress *egress, struct error *err)
@@ -195,7 +205,7 @@ static void make_network_or_cut_off(struct keeper *keeper)
     if (keeper->egress.cut_off || make_network(keeper, &err) == 0)
         return;
     socket_send(keeper->egress.tap_socket.fd, "", 1, NULL);
-    cut_off(keeper, err.message);
+    egress_cut_off(keeper, err.message);
 }
 
 static void on_tap_request(struct watch *watch, uint32_t events)
@@ -214,6 +224,7 @@ int egress_open(struct keeper *keeper, struct error *err)
     egress->control = egress->gateway.pidfd = -1;
     if (policy_load(&egress->policy, keeper->frozen.policy, err) < 0)
         return error_wrap(err, "cannot make the network");
+    TRY(interceptor_load(keeper, err));
 
     int ours = socket_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &egress->vmm_end, err);
     egress->tap_socket.fd = -1;
@@ -226,6 +237,8 @@ int egress_move_to(struct keeper *keeper, int tap_socket, struct error *err)
 
     loop_drop(&keeper->loop, &egress->tap_socket);
     egress->tap_socket = (struct watch){tap_socket, on_tap_request};
+    if (egress->gateway.pid > 0 && tell_gateway(keeper, GATEWAY_NEW_GUEST, err) < 0)
+        egress_cut_off(keeper, err->message);
     if (network_is_open(&egress->network))
         return send_tap(egress, err);
     if (egress->cut_off)
@@ -255,24 +268,35 @@ static int enforce(struct keeper *keeper, struct error *err)
     if (egress->cut_off)
         TRY(start_gateway(keeper, err));
     else if (egress->gateway.pid > 0)
-        TRY(tell_gateway(keeper, err));
+        TRY(tell_gateway(keeper, GATEWAY_SAME_GUEST, err));
     egress->cut_off = false;
     return network_apply(&egress->network, &egress->policy, err);
 }
 
-int egress_change(struct keeper *keeper, json_t *change, struct error *err)
+static int load(struct keeper *keeper, json_t *document, bool is_enforced, struct error *err)
 {
-    AUTO_JSON *document = policy_amend(keeper->egress.policy.document, change, err);
     bool had_quota = keeper->egress.policy.quota != 0;
 
-    if (!document || policy_load(&keeper->egress.policy, document, err) < 0)
-        return -1;
+    TRY(policy_load(&keeper->egress.policy, document, err));
     if (!had_quota && keeper->egress.policy.quota)
         usage_begin_quota(keeper);
-    if (enforce(keeper, err) == 0)
+    if (interceptor_load(keeper, err) == 0 && (!is_enforced || enforce(keeper, err) == 0))
         return 0;
-    cut_off(keeper, err->message);
+    egress_cut_off(keeper, err->message);
     return error_hint(err, "the sandbox has no network until a policy is set");
+}
+
+int egress_change(struct keeper *keeper, json_t *change, json_t *secrets, struct error *err)
+{
+    AUTO_JSON *document = policy_amend(keeper->egress.policy.document, change, err);
+
+    TRY(document ? grant_amend(document, &keeper->frozen.spec, secrets, err) : -1);
+    return load(keeper, document, true, err);
+}
+
+int egress_reload_secrets(struct keeper *keeper, struct error *err)
+{
+    return load(keeper, keeper->egress.policy.document, !keeper->egress.cut_off, err);
 }
 
 int egress_describe(struct keeper *keeper, bool with_address, json_t *answer, struct error *err)
@@ -295,11 +319,13 @@ int egress_describe(struct keeper *keeper, bool with_address, json_t *answer, st
     proxy_describe(&egress->policy.proxy, proxy, sizeof proxy);
     json_object_set_new(shown, "proxy",
                         json_string(egress->policy.proxy.kind == PROXY_NONE ? "" : proxy));
+    json_object_set_new(shown, "secrets", interceptor_list_names(keeper));
     return policy_pack(shown, err);
 }
 
 void egress_close(struct keeper *keeper)
 {
     jailed_process_kill(&keeper->egress.gateway);
+    jailed_process_kill(&keeper->interceptor.process);
     network_release(&keeper->egress.network);
 }

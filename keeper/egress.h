@@ -39,8 +39,20 @@ int egress_move_to(struct keeper *keeper, int tap_socket, struct error *err);
 int egress_check_host(struct keeper *keeper, struct error *err);
 
 /* Applies `change`, in the form that policy_amend takes, and returns once the new policy is in
- * force. An invalid change leaves the policy as it was. */
-int egress_change(struct keeper *keeper, json_t *change, struct error *err);
+ * force. `secrets` is a change for grant_amend, or NULL. An invalid change leaves the policy as it
+ * was. */
+int egress_change(struct keeper *keeper, json_t *change, json_t *secrets, struct error *err);
+
+/* Reads the sandbox's named secrets again, and returns once they are in force. */
+int egress_reload_secrets(struct keeper *keeper, struct error *err);
+
+/* Blocks all traffic, and stops the gateway and the interceptor. If the traffic cannot be blocked,
+ * the sandbox ends. */
+void egress_cut_off(struct keeper *keeper, const char *cause);
+
+/* Waits for the gateway's or the interceptor's reply on its control socket, and returns its size.
+ */
+ssize_t egress_await_reply(struct keeper *keeper, int control, void *reply, size_t size);
 
 /* Adds the address, the byte counts and the gateway's pid to `answer`, and returns a policy_pack of
  * the policy with no password in it. The address is 0.0.0.0 if there is no network, which

@@ -10,6 +10,7 @@
 #include "keeper/disk_watch.h"
 #include "keeper/egress.h"
 #include "keeper/flattening.h"
+#include "keeper/interceptor.h"
 #include "keeper/logs.h"
 #include "keeper/origin.h"
 #include "keeper/protocol.h"
@@ -44,6 +45,7 @@ struct keeper {
     int api;              /* the VMM's control socket */
     json_t *load_options; /* the fields of its restore that name optional descriptors */
     struct egress egress;
+    struct interceptor interceptor;
     struct logs logs;
     struct disk_watch disk_watch;
 

@@ -39,8 +39,8 @@ static void append(int folder, struct log_file *file, const char *data, size_t s
 
 static void end_line(struct log_source *source)
 {
-    static const char *const markers[] = {
-        ":main] ", "dayfly-init: ", "dayfly-gateway: ", "Kernel panic - not syncing: "};
+    static const char *const markers[] = {":main] ", "dayfly-init: ", "dayfly-gateway: ",
+                                          "dayfly-interceptor: ", "Kernel panic - not syncing: "};
 
     text_make_printable(source->line, source->length);
     source->line[source->length] = '\0';

@@ -11,8 +11,8 @@
 
 enum log_kind {
     LOG_OF_CONSOLE,
-    LOG_OF_VMM, /* goes into the console's files */
-    LOG_OF_GATEWAY,
+    LOG_OF_VMM,     /* goes into the console's files */
+    LOG_OF_GATEWAY, /* the interceptor writes to it too */
     LOG_KIND_COUNT,
 };
 

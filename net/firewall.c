@@ -201,19 +201,32 @@ static void add_step(struct nft *nft, const struct policy *policy, const struct 
     }
 }
 
+/* Sends the TCP for that port, or for all ports if it is 0, to the gateway. */
+static void add_relay(struct nft *nft, uint16_t port)
+{
+    nft_rule(nft, REDIRECT);
+    nft_if_protocol(nft, IPPROTO_TCP);
+    if (port)
+        nft_if_port(nft, port);
+    nft_if_destination(nft, false, router);
+    nft_redirect(nft, RELAY_PORT);
+
+    /* The only TCP that reaches this rule belongs to connections that the kernel began to route
+     * under an earlier policy. */
+    rule_from(nft, FORWARD, TAP_NAME);
+    nft_if_protocol(nft, IPPROTO_TCP);
+    if (port)
+        nft_if_port(nft, port);
+    nft_goto(nft, DENY);
+}
+
 static void add_routing(struct nft *nft, const struct policy *policy)
 {
     if (policy_needs_relay(policy)) {
-        nft_rule(nft, REDIRECT);
-        nft_if_protocol(nft, IPPROTO_TCP);
-        nft_if_destination(nft, false, router);
-        nft_redirect(nft, RELAY_PORT);
-
-        /* The only TCP that reaches this rule belongs to connections that the kernel began to route
-         * under an earlier policy. */
-        rule_from(nft, FORWARD, TAP_NAME);
-        nft_if_protocol(nft, IPPROTO_TCP);
-        nft_goto(nft, DENY);
+        add_relay(nft, 0);
+    } else {
+        for (uint16_t port = 0; (port = policy_next_bound_port(policy, port));)
+            add_relay(nft, port);
     }
 
     rule_from(nft, FORWARD, TAP_NAME);

@@ -30,7 +30,7 @@ static const struct range private_ranges[] = {
 struct document {
     unsigned mode;
     json_t *allow, *deny;
-    const char *proxy, *pool;
+    const char *proxy, *pool, *secrets;
     uint64_t rate, quota;
 };
 
@@ -44,11 +44,11 @@ static const struct field document_fields[] = {
     {"rate", FIELD_NUMBER, offsetof(struct document, rate), .max = INT64_MAX},
     {"quota", FIELD_NUMBER, offsetof(struct document, quota), .max = INT64_MAX},
     {"pool", FIELD_STRING, offsetof(struct document, pool), .max = KIB},
+    {"secrets", FIELD_STRING, offsetof(struct document, secrets), .max = POLICY_SIZE_MAX},
     {0},
 };
 
-static int read_rules(struct policy *policy, struct rules *rules, json_t *list, size_t *addresses,
-                      struct error *err)
+static int read_rules(struct rules *rules, json_t *list, size_t *addresses, struct error *err)
 {
     rules->each = calloc(json_array_size(list) + 1, sizeof *rules->each);
     if (!rules->each)
@@ -57,7 +57,6 @@ static int read_rules(struct policy *policy, struct rules *rules, json_t *list, 
         struct rule *rule = &rules->each[rules->count];
 
         TRY(rule_parse(rule, json_string_value(json_array_get(list, rules->count)), err));
-        policy->has_names |= rule->name[0] != '\0';
         if (!rule->name[0] && ++*addresses > POLICY_ADDRESS_RULES_MAX)
             return error_set(err, EINVAL, "a policy has at most %d address rules",
                              POLICY_ADDRESS_RULES_MAX);
@@ -132,8 +131,9 @@ static int read_document(struct policy *policy, json_t *object, struct error *er
                          ", and not 198.18.0.0/16");
     if (document.proxy[0])
         TRY(proxy_parse(&policy->proxy, document.proxy, err));
-    TRY(read_rules(policy, &policy->allow, document.allow, &addresses, err));
-    TRY(read_rules(policy, &policy->deny, document.deny, &addresses, err));
+    TRY(read_rules(&policy->allow, document.allow, &addresses, err));
+    TRY(read_rules(&policy->deny, document.deny, &addresses, err));
+    policy->has_names = addresses < policy->allow.count + policy->deny.count;
 
     policy->steps = calloc(addresses + ARRAY_LEN(closed_ranges) + ARRAY_LEN(private_ranges) + 2,
                            sizeof *policy->steps);
@@ -161,8 +161,47 @@ void policy_free(struct policy *policy)
     json_decref(policy->document);
     free(policy->allow.each);
     free(policy->deny.each);
+    free(policy->bound_tls.each);
+    free(policy->bound_plain.each);
     free(policy->steps);
     *policy = (struct policy){0};
+}
+
+int policy_bind(struct policy *policy, json_t *bindings, struct error *err)
+{
+    TRY(read_rules(&policy->bound_tls, json_object_get(bindings, "tls"), &(size_t){0}, err));
+    return read_rules(&policy->bound_plain, json_object_get(bindings, "plain"), &(size_t){0}, err);
+}
+
+bool policy_binds(const struct policy *policy, const char *name, uint16_t port, bool is_plain)
+{
+    const struct rules *bound = is_plain ? &policy->bound_plain : &policy->bound_tls;
+
+    for (size_t i = 0; i < bound->count; i++) {
+        if (rule_matches_name(&bound->each[i], name, port))
+            return true;
+    }
+    return false;
+}
+
+uint16_t policy_next_bound_port(const struct policy *policy, uint16_t port)
+{
+    const struct rules *lists[] = {&policy->bound_tls, &policy->bound_plain};
+    uint16_t next = 0;
+
+    for (size_t list = 0; list < ARRAY_LEN(lists); list++) {
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            uint16_t bound = lists[list]->each[i].port;
+
+            next = bound > port && (!next || bound < next) ? bound : next;
+        }
+    }
+    return next;
+}
+
+bool policy_binds_port(const struct policy *policy, uint16_t port)
+{
+    return port > 0 && policy_next_bound_port(policy, port - 1) == port;
 }
 
 /* A JSON object serves as a set that keeps the order of insertion. */
@@ -211,6 +250,7 @@ json_t *policy_amend(json_t *document, json_t *change, struct error *err)
     json_object_del(replacements, "deny");
     json_object_del(replacements, "remove_deny");
     json_object_del(replacements, "clear_deny");
+    json_object_del(replacements, "secrets");
     json_object_update(amended, replacements);
     return json_incref(amended);
 }

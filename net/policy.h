@@ -48,19 +48,31 @@ struct policy {
     bool has_names;
     struct address_step *steps; /* the last step matches every address */
     size_t step_count;
+    struct rules bound_tls, bound_plain; /* the hosts of its secrets; see policy_bind */
 };
 
-/* Parses `document` into `policy`. Its keys are mode, allow, deny, proxy, rate, quota and pool, and
- * all are optional. After a failure, `policy` is unchanged. */
+/* Parses `document` into `policy`. Its keys are mode, allow, deny, proxy, rate, quota, pool and
+ * secrets, and all are optional. The last is opaque here; see store/grant.h. After a failure,
+ * `policy` is unchanged. */
 int policy_load(struct policy *policy, json_t *document, struct error *err);
 void policy_free(struct policy *policy);
+
+/* Gives a policy that has just been loaded the hosts of its secrets. `bindings` has the lists "tls"
+ * and "plain", of rules with ports. */
+int policy_bind(struct policy *policy, json_t *bindings, struct error *err);
+
+bool policy_binds(const struct policy *policy, const char *name, uint16_t port, bool is_plain);
+bool policy_binds_port(const struct policy *policy, uint16_t port);
+
+/* Returns the lowest bound port above `port`, or 0. All TCP to such a port must be relayed. */
+uint16_t policy_next_bound_port(const struct policy *policy, uint16_t port);
 
 /* Returns a copy of `document` with `change` applied. The caller owns the result.
  *
  * If `change` has a "mode", the allow rules are replaced. The deny rules stay, except those listed
  * in "remove_deny", or all of them if "clear_deny" is true. The rules in "deny" are then added. Any
- * other key replaces its old value. Returns NULL if "remove_deny" names a rule that is not
- * there. */
+ * other key but "secrets" replaces its old value. Returns NULL if "remove_deny" names a rule that
+ * is not there. */
 json_t *policy_amend(json_t *document, json_t *change, struct error *err);
 
 /* Returns true if `range` lies inside a private range, which only a rule inside it can open. */

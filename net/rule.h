@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "net/address.h"
 
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+
 #define HOST_NAME_SIZE 254
 #define RULE_TEXT_SIZE (HOST_NAME_SIZE + sizeof "*.:65535")
 

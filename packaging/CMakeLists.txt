@@ -34,7 +34,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/dayfly RENAME 
 set(licenses share/doc/dayfly/licenses)
 install(FILES /usr/share/common-licenses/LGPL-2.1 DESTINATION ${licenses} OPTIONAL)
 foreach(package libc6 libnl-3 libc-ares libhttp-parser libjansson liburing libsodium libxxhash
-    libarchive libjpeg62-turbo libjpeg-turbo8)
+    libarchive libssl zlib1g libjpeg62-turbo libjpeg-turbo8)
   set(terms /usr/share/doc/${package}-dev/copyright)
   if(EXISTS ${terms})
     file(REAL_PATH ${terms} terms)
@@ -74,7 +74,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
   "mmdebstrap, debian-archive-keyring, ca-certificates, e2fsprogs, kmod, cpio, xz-utils, zstd")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-pip, npm, python3-botocore")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "umoci, jq, skopeo, libjansson-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "umoci, jq, skopeo, libjansson-dev, libsodium-dev")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
   ${CMAKE_CURRENT_SOURCE_DIR}/debian/postinst ${CMAKE_CURRENT_SOURCE_DIR}/debian/prerm)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)

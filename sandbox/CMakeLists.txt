@@ -23,7 +23,7 @@ foreach(kind SHARED STATIC)
     VERSION ${PROJECT_VERSION} SOVERSION 0
     LIBRARY_OUTPUT_DIRECTORY ${STAGE}/lib ARCHIVE_OUTPUT_DIRECTORY ${STAGE}/lib)
   target_include_directories(${name} INTERFACE ${STAGE}/include)
-  target_link_libraries(${name} PRIVATE jansson)
+  target_link_libraries(${name} PRIVATE jansson sodium)
   install(TARGETS ${name} DESTINATION lib)
 endforeach()
 dayfly_file(dayfly.h include/dayfly.h)

@@ -8,6 +8,7 @@
 #include "sandbox/overrides.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/snapshots.h"
+#include "sandbox/trust.h"
 
 _Static_assert(DAYFLY_CHECKPOINTS_MAX == CHECKPOINTS_MAX, "dayfly.h states the limit");
 
@@ -151,7 +152,7 @@ int dayfly_restore(dayfly_sandbox *sandbox, dayfly_snapshot *snapshot)
     if (sandbox_tell(sandbox, call, err) < 0)
         return error_wrap(err, "cannot restore the sandbox");
     sandbox->guest_requests++;
-    return 0;
+    return trust_install(sandbox, err) < 0 ? error_wrap(err, "the sandbox is restored") : 0;
 }
 
 int dayfly_promote(dayfly_sandbox *sandbox)

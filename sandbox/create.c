@@ -5,6 +5,7 @@
 #include "sandbox/agent.h"
 #include "sandbox/guest_defaults.h"
 #include "sandbox/overrides.h"
+#include "sandbox/secrets.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/template/bake.h"
 #include "sandbox/template/cold.h"
@@ -12,6 +13,7 @@
 #include "sandbox/template/plan.h"
 #include "sandbox/template/prepare.h"
 #include "sandbox/template/provision.h"
+#include "sandbox/trust.h"
 
 struct creation {
     struct dayfly_create_options options;
@@ -107,13 +109,15 @@ static dayfly_sandbox *from_snapshot(const struct creation *creation, struct err
 }
 
 /* A persistent sandbox must have its defaults after a crash too, or its commands would run as root.
- */
+ * A disk that boots cold may lack the trust that its snapshot's memory had. */
 static int set_defaults(dayfly_sandbox *sandbox, const struct creation *creation, struct error *err)
 {
     const struct dayfly_create_options *options = &creation->options;
     bool is_persistent = ttl_is_none(options->ttl_ms) && !(options->flags & DAYFLY_CREATE_ATTACHED);
 
     TRY(guest_defaults_send(sandbox, &creation->defaults, err));
+    if (secrets_change_adds(creation->overrides.secrets) || creation->launch.start.cold)
+        TRY(trust_install(sandbox, err));
     if (creation->defaults.size == 0 || !is_persistent)
         return 0;
     return agent_request(sandbox, FRAME_SYNC, NULL, 0, AGENT_LONG_TIMEOUT_MS, err);

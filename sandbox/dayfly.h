@@ -663,6 +663,10 @@ struct dayfly_egress {
     /* A change that asks for more than this ceiling allows fails with EACCES. Inherited settings
      * are narrowed to fit it. */
     const dayfly_ceiling *ceiling;
+    /* The names of stored secrets that the sandbox gets, and of secrets that it loses. */
+    const char *const *secrets, *const *remove_secrets;
+    const struct dayfly_secret *const
+        *own_secrets; /* secrets for this sandbox and its copies alone */
 };
 
 enum {
@@ -695,6 +699,7 @@ struct dayfly_egress_info {
     /* The gateway has exited or the network could not be made, so all traffic is refused until a
      * policy is set. */
     int cut_off;
+    const char *const *secrets; /* the names of those that are in force */
 };
 
 typedef int dayfly_egress_fn(void *context, const struct dayfly_egress_info *info);
@@ -705,11 +710,12 @@ int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, voi
  * are empty or zero. */
 struct dayfly_event {
     uint64_t time_ms; /* since 1970 */
-    const char *kind; /* "lookup", "connect", "close" or "notice" */
+    const char *kind; /* "lookup", "connect", "close", "request" or "notice" */
     const char *protocol, *name, *address, *reason;
     uint64_t port;
     uint64_t sent, received;
     int denied;
+    const char *secret, *method, *path; /* of a request to a secret's host */
 };
 
 typedef int dayfly_event_fn(void *context, const struct dayfly_event *event);
@@ -744,6 +750,35 @@ int dayfly_connect(dayfly_sandbox *sandbox, uint16_t guest_port);
  * and not to one on its loopback address. Fails with ENOTSUP if the guest's agent is too old to
  * tell them apart. */
 int dayfly_connect_outward(dayfly_sandbox *sandbox, uint16_t guest_port);
+
+/* ---- Secrets, which the host adds to a sandbox's requests. See docs/secrets.md. ---- */
+
+enum {
+    DAYFLY_SECRET_PLAIN_HTTP = 1 << 0, /* requests without TLS get it too */
+};
+
+/* Each list ends with NULL. */
+struct dayfly_secret {
+    size_t size;
+    uint64_t flags;
+    const char *name, *value;
+    const char *const *hosts; /* each is a name or *.name, with an optional :port */
+    const char *const *methods, *const *paths; /* default all; a path is a prefix */
+    const char *header;                        /* default "Authorization: Bearer {}" */
+    const char *basic; /* instead of a header: the user whose password the value is */
+    const char *env;   /* the name of a variable that gives the guest a placeholder */
+};
+
+/* Stored secrets belong to an owner, which is the id of an API key, or NULL for this host's own. A
+ * sandbox can use those of its owner. Setting or removing one returns once that is in force in
+ * every running sandbox. */
+int dayfly_secret_set(const char *owner, const struct dayfly_secret *secret);
+int dayfly_secret_remove(const char *owner, const char *name);
+
+typedef int dayfly_secret_fn(void *context, const struct dayfly_secret *secret);
+
+/* Lists the owner's secrets by name, without their values. A damaged one has no hosts. */
+int dayfly_secret_list(const char *owner, dayfly_secret_fn *report, void *context);
 
 /* ---- Templates ---- */
 

@@ -5,6 +5,8 @@
 #include "net/policy.h"
 #include "net/rule_list.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/secrets.h"
+#include "sandbox/trust.h"
 
 static int add_rules(json_t *change, const char *key, const char *const *rules,
                      const char *const *files, struct error *err)
@@ -32,7 +34,7 @@ static void set_limit(json_t *change, const char *key, uint64_t limit)
 }
 
 /* An allow file selects the mode "allow" even if it has no rules, and so denies everything else. */
-int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
+int egress_compose_change(json_t *change, json_t **secrets, const dayfly_ceiling **ceiling,
                           const struct dayfly_egress *given, struct error *err)
 {
     static const char *const modes[] = {NULL, "public", "none", "allow"};
@@ -63,6 +65,7 @@ int egress_compose_change(json_t *change, const dayfly_ceiling **ceiling,
         return error_set(err, EINVAL, "the proxy's URL is not UTF-8 text");
     set_limit(change, "rate", options.rate);
     set_limit(change, "quota", options.quota);
+    TRY(secrets_compose_change(secrets, &options, err));
     *ceiling = options.ceiling;
     return options.ceiling ? ceiling_check(&options.ceiling->limits, change, err) : 0;
 }
@@ -75,20 +78,37 @@ int egress_send_change(dayfly_sandbox *sandbox, json_t *change, struct error *er
     return sandbox_tell(sandbox, (struct keeper_call){"set_egress", .fds = {{packed}, 1}}, err);
 }
 
+/* The guest has to run before it can trust the secrets' authority. */
+static int send_with_secrets(dayfly_sandbox *sandbox, json_t *change, json_t *secrets,
+                             struct error *err)
+{
+    AUTO(fd_list_close)
+    struct fd_list packed = {{policy_pack(change, err), policy_pack(secrets, err)}, 2};
+
+    TRY(MIN(packed.fds[0], packed.fds[1]));
+    if (secrets_change_adds(secrets) && folder_has(sandbox->folder, ENTRY_PAUSED))
+        return error_set(err, EBUSY,
+                         "the sandbox is paused, and can get a secret only while it runs");
+    TRY(sandbox_tell(sandbox, (struct keeper_call){"set_secrets", .fds = packed}, err));
+    return secrets_change_adds(secrets) ? trust_install(sandbox, err) : 0;
+}
+
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)
 {
     AUTO_JSON *change = json_object();
+    AUTO_JSON *secrets = NULL;
     const dayfly_ceiling *ceiling;
 
-    TRY(egress_compose_change(change, &ceiling, egress, last_error()));
+    TRY(egress_compose_change(change, &secrets, &ceiling, egress, last_error()));
     if (ceiling)
         ceiling_clamp_change(&ceiling->limits, change);
-    return egress_send_change(sandbox, change, last_error());
+    return secrets ? send_with_secrets(sandbox, change, secrets, last_error())
+                   : egress_send_change(sandbox, change, last_error());
 }
 
 struct shown {
     struct dayfly_egress_info info;
-    json_t *allow, *deny;
+    json_t *allow, *deny, *secrets;
     bool cut_off;
 };
 
@@ -98,6 +118,7 @@ static const struct field shown_fields[] = {
     {"mode", FIELD_STRING, IN_SHOWN(info.mode), true, 1, KIB},
     {"allow", FIELD_STRINGS, IN_SHOWN(allow), .max = POLICY_SIZE_MAX},
     {"deny", FIELD_STRINGS, IN_SHOWN(deny), .max = POLICY_SIZE_MAX},
+    {"secrets", FIELD_STRINGS, IN_SHOWN(secrets), .max = POLICY_SIZE_MAX},
     {"proxy", FIELD_STRING, IN_SHOWN(info.proxy), true, 0, KIB},
     {"rate", FIELD_NUMBER, IN_SHOWN(info.rate), .max = INT64_MAX},
     {"quota", FIELD_NUMBER, IN_SHOWN(info.quota), .max = INT64_MAX},
@@ -127,10 +148,12 @@ static int inspect(dayfly_sandbox *sandbox, bool with_address, dayfly_egress_fn 
 
     AUTO_FREE const char **allow = json_borrow_strings(shown.allow);
     AUTO_FREE const char **deny = json_borrow_strings(shown.deny);
-    if (!allow || !deny)
+    AUTO_FREE const char **secrets = json_borrow_strings(shown.secrets);
+    if (!allow || !deny || !secrets)
         return error_set(err, ENOMEM, "out of memory");
     shown.info.allow = allow;
     shown.info.deny = deny;
+    shown.info.secrets = secrets;
     shown.info.cut_off = shown.cut_off;
     return api_check_callback(report(context, &shown.info), err);
 }
@@ -144,7 +167,8 @@ static int load_policy(struct policy *policy, const struct dayfly_egress *egress
 {
     AUTO_JSON *document = json_pack("{ss}", "mode", "public");
 
-    TRY(egress_compose_change(document, &(const dayfly_ceiling *){NULL}, egress, last_error()));
+    TRY(egress_compose_change(document, NULL, &(const dayfly_ceiling *){NULL}, egress,
+                              last_error()));
     return policy_load(policy, document, last_error());
 }
 

@@ -26,6 +26,9 @@ static const struct field line_fields[] = {
     NUMBER(sent),
     NUMBER(received),
     TEXT("reason", event.reason),
+    TEXT("secret", event.secret),
+    TEXT("method", event.method),
+    TEXT("path", event.path),
     {0},
 };
 
@@ -33,7 +36,15 @@ static const struct field line_fields[] = {
 static int report_line(struct event_reader *reader, struct error *err)
 {
     AUTO_JSON *object = json_parse(reader->line, reader->length, err);
-    struct line line = {{.kind = "", .protocol = "", .name = "", .address = "", .reason = ""}, ""};
+    struct line line = {{.kind = "",
+                         .protocol = "",
+                         .name = "",
+                         .address = "",
+                         .reason = "",
+                         .secret = "",
+                         .method = "",
+                         .path = ""},
+                        ""};
     const char *key;
     json_t *value;
 

@@ -6,7 +6,9 @@
 #include "sandbox/agent.h"
 #include "sandbox/launch.h"
 #include "sandbox/overrides.h"
+#include "sandbox/secrets.h"
 #include "sandbox/snapshots.h"
+#include "sandbox/trust.h"
 
 #define PARALLEL_STARTS_MAX 8
 
@@ -22,7 +24,8 @@ static size_t parallel_starts(void)
 }
 
 static int start_children(struct snapshot *from, const struct dayfly_fork_options *options,
-                          dayfly_sandbox **children, size_t count, struct error *err)
+                          bool adds_secrets, dayfly_sandbox **children, size_t count,
+                          struct error *err)
 {
     struct launch launch = {from, options->flags, options->ttl_ms};
     size_t ahead = parallel_starts();
@@ -36,6 +39,7 @@ static int start_children(struct snapshot *from, const struct dayfly_fork_option
         }
         TRY(launch_await(children[awake], err));
         TRY(agent_wake(children[awake], WAKE_COPY, err));
+        TRY(adds_secrets ? trust_install(children[awake], err) : 0);
     }
     for (size_t i = 0; i < count; i++)
         TRY(launch_release(children[i], &launch, err));
@@ -71,7 +75,8 @@ static int fork_from(dayfly_snapshot *from, dayfly_sandbox *parent,
     TRY(overrides_read(&overrides, options.labels, options.egress, err));
     TRY(parent ? snapshot_capture(from, parent, CAPTURE_TO_START, err) : 0);
     TRY(overrides_apply(&overrides, &from->files, err));
-    if (start_children(&from->files, &options, children, count, err) < 0) {
+    if (start_children(&from->files, &options, secrets_change_adds(overrides.secrets), children,
+                       count, err) < 0) {
         destroy_children(children, count, err);
         return -1;
     }

@@ -5,6 +5,7 @@
 #include "sandbox/agent.h"
 #include "sandbox/overrides.h"
 #include "sandbox/template/cold.h"
+#include "sandbox/trust.h"
 #include "store/dormant.h"
 
 int dayfly_hibernate(dayfly_sandbox *sandbox)
@@ -47,6 +48,7 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
     AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
     bool cold = options->flags & DAYFLY_WAKE_COLD || lock->dormancy == DORMANT_STOPPED;
+    struct progress progress = {options->progress, options->context};
     int64_t started = clock_now();
 
     if (await_old_keeper(id, err) < 0 || dormant_open(&from, &manifest, lock, id, cold, err) < 0 ||
@@ -57,11 +59,12 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
                             .berth = options->berth, .start.created = manifest.created,
                             .bare = bare};
     text_copy(launch.start.id.text, sizeof launch.start.id, id);
-    AUTO_LAUNCHED *sandbox =
-        cold ? cold_boot(launch, &(struct progress){options->progress, options->context}, err)
-             : launch_run(&launch, err);
-    if (!sandbox || (!cold && agent_wake(sandbox, WAKE_AGAIN, err) < 0) ||
-        launch_release(sandbox, &launch, err) < 0)
+    AUTO_LAUNCHED *sandbox = cold ? cold_boot(launch, &progress, err) : launch_run(&launch, err);
+    if (!sandbox || (!cold && agent_wake(sandbox, WAKE_AGAIN, err) < 0))
+        return NULL;
+    if (cold && trust_install(sandbox, err) < 0)
+        progress_say(&progress, "%s", err->message);
+    if (launch_release(sandbox, &launch, err) < 0)
         return NULL;
     sandbox->timings.started = started;
     return sandbox_take(&sandbox);

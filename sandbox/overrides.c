@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "net/policy.h"
 #include "sandbox/egress.h"
+#include "store/grant.h"
 
 static int read_label(json_t *labels, const char *label, struct error *err)
 {
@@ -27,13 +28,15 @@ int overrides_read(struct overrides *overrides, const char *const *labels,
     *overrides = (struct overrides){json_object(), json_object()};
     for (; labels && *labels; labels++)
         TRY(read_label(overrides->labels, *labels, err));
-    return egress_compose_change(overrides->policy, &overrides->ceiling, egress, err);
+    return egress_compose_change(overrides->policy, &overrides->secrets, &overrides->ceiling,
+                                 egress, err);
 }
 
 void overrides_free(struct overrides *overrides)
 {
     json_decref(overrides->labels);
     json_decref(overrides->policy);
+    json_decref(overrides->secrets);
     *overrides = (struct overrides){0};
 }
 
@@ -61,5 +64,6 @@ int overrides_apply(const struct overrides *overrides, struct snapshot *snapshot
     snapshot->spec.labels = snapshot->spec.labels ?: json_object();
     json_object_update(snapshot->spec.labels, overrides->labels);
     TRY(labels_check_count(snapshot->spec.labels, err));
+    TRY(grant_amend(snapshot->policy, &snapshot->spec, overrides->secrets, err));
     return policy_load(&checked, snapshot->policy, err);
 }

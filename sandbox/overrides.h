@@ -7,6 +7,7 @@
 /* A zeroed struct changes nothing. */
 struct overrides {
     json_t *labels, *policy;
+    json_t *secrets; /* a change for grant_amend, or NULL */
     const dayfly_ceiling *ceiling;
 };
 

@@ -50,6 +50,8 @@ static int shorten_source(struct manifest *manifest, struct error *err)
 int sanitize_outgoing(struct manifest *manifest, const struct progress *progress, struct error *err)
 {
     TRY(shorten_source(manifest, err));
+    if (json_object_del(manifest->policy, "secrets") == 0)
+        progress_say(progress, "its secrets stay on this host");
     return drop_login(manifest, progress, err);
 }
 
@@ -142,9 +144,10 @@ int sanitize_policy(json_t *document, json_t *change, const struct progress *pro
 
     TRY(policy_load(&policy, document, err));
 
+    bool had_secrets = json_object_del(document, "secrets") == 0;
     bool had_private_rules = drop_private_rules(&policy, progress);
     int had_proxy = drop_proxy(&policy, change, progress, err);
-    return had_proxy < 0 ? -1 : had_private_rules || had_proxy;
+    return had_proxy < 0 ? -1 : had_secrets || had_private_rules || had_proxy;
 }
 
 int sanitize_incoming(struct manifest *manifest, json_t *change, const struct progress *progress,

@@ -5,15 +5,15 @@
 #include "sandbox/api.h"
 #include "store/stored.h"
 
-/* Removes the user and the password from the proxy's URL. It also zeroes the secret digits of the
+/* Removes the secrets, and the login in the proxy's URL. It also zeroes the secret digits of the
  * source's id, but does not report that, because it happens to every snapshot. */
 int sanitize_outgoing(struct manifest *manifest, const struct progress *progress,
                       struct error *err);
 
-/* Removes the rules that allow private addresses or names, the proxy, and the service's labels. A
- * snapshot that loses its proxy gets no egress, unless `change` sets a proxy or a mode. `change` is
- * the policy change that the caller will apply afterwards, and may be NULL. Returns 1 if the
- * manifest has changed. */
+/* Removes the rules that allow private addresses or names, the proxy, the secrets and the service's
+ * labels. A snapshot that loses its proxy gets no egress, unless `change` sets a proxy or a mode.
+ * `change` is the policy change that the caller will apply afterwards, and may be NULL. Returns 1
+ * if the manifest has changed. */
 int sanitize_incoming(struct manifest *manifest, json_t *change, const struct progress *progress,
                       struct error *err);
 

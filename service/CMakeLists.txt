@@ -6,7 +6,7 @@ function(service_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-service_library(wire base sodium)
+service_library(wire base policy sodium)
 service_library(front wire http_parser jpeg)
 service_library(broker wire sandbox)
 service_library(nomad broker)

@@ -690,6 +690,9 @@ paths:
                 proxy: {$ref: "#/components/schemas/Proxy"}
                 egress_rate: {$ref: "#/components/schemas/Bytes"}
                 egress_quota: {$ref: "#/components/schemas/Bytes"}
+                secrets: {$ref: "#/components/schemas/SecretNames"}
+                own_secrets: {$ref: "#/components/schemas/OwnSecrets"}
+                remove_secrets: {$ref: "#/components/schemas/RemoveSecrets"}
       responses:
         "200": {$ref: "#/components/responses/Egress"}
         default: {$ref: "#/components/responses/Error"}
@@ -716,6 +719,40 @@ paths:
         "200":
           description: The stream has an "item" event for each Event, until the sandbox ends.
           content: {text/event-stream: {}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/secrets:
+    get:
+      operationId: list_secrets
+      responses:
+        "200":
+          description: The key's stored secrets, without their values.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Secret"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/secrets/{name}:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    put:
+      operationId: set_secret
+      description: >-
+        Stores or replaces a secret, which the host adds to the requests of the sandboxes that name it
+        in "secrets". The value never enters a guest, and is never shown again.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewSecret"}
+      responses:
+        "204": {description: "The secret is stored, and is in force in running sandboxes."}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: remove_secret
+      responses:
+        "204": {description: "The secret is removed, from running sandboxes too."}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/previews:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -1187,6 +1224,62 @@ components:
       type: boolean
       nullable: true
       description: Removes all earlier denials except the ceiling's. The denials in "deny" are then added.
+    SecretNames:
+      type: array
+      nullable: true
+      maxItems: 32
+      items: {type: string}
+      description: The names of stored secrets, which the sandbox gets besides those that it has or inherits.
+    NewSecret:
+      type: object
+      additionalProperties: false
+      required: [value, hosts]
+      properties:
+        value: {type: string}
+        hosts: {type: array, maxItems: 8, items: {type: string}, description: "Each is a name or *.name, with an optional :port."}
+        methods: {type: array, nullable: true, maxItems: 16, items: {type: string}}
+        paths: {type: array, nullable: true, maxItems: 16, items: {type: string}, description: Prefixes.}
+        header: {type: string, nullable: true, minLength: 1, maxLength: 255, default: "Authorization: Bearer {}"}
+        basic: {type: string, nullable: true, minLength: 1, maxLength: 255, description: "Instead of a header, the user whose password the value is."}
+        env: {type: string, nullable: true, minLength: 1, maxLength: 255, description: The name of a variable that gives the guest a placeholder.}
+        plain_http: {type: boolean, nullable: true, description: Requests without TLS get it too.}
+    OwnSecrets:
+      type: array
+      nullable: true
+      maxItems: 32
+      description: Secrets for this sandbox and its copies alone. Each is a NewSecret with a name.
+      items:
+        type: object
+        additionalProperties: false
+        required: [name, value, hosts]
+        properties:
+          name: {type: string}
+          value: {type: string}
+          hosts: {type: array, maxItems: 8, items: {type: string}}
+          methods: {type: array, nullable: true, maxItems: 16, items: {type: string}}
+          paths: {type: array, nullable: true, maxItems: 16, items: {type: string}}
+          header: {type: string, nullable: true, minLength: 1, maxLength: 255, default: "Authorization: Bearer {}"}
+          basic: {type: string, nullable: true, minLength: 1, maxLength: 255}
+          env: {type: string, nullable: true, minLength: 1, maxLength: 255}
+          plain_http: {type: boolean, nullable: true}
+    RemoveSecrets:
+      type: array
+      nullable: true
+      maxItems: 32
+      items: {type: string}
+      description: The names of secrets that the sandbox has or inherits, and is to lose.
+    Secret:
+      type: object
+      required: [name, hosts, methods, paths, header, basic, env, plain_http]
+      properties:
+        name: {type: string}
+        hosts: {type: array, items: {type: string}}
+        methods: {type: array, items: {type: string}}
+        paths: {type: array, items: {type: string}}
+        header: {type: string, nullable: true}
+        basic: {type: string, nullable: true}
+        env: {type: string, nullable: true}
+        plain_http: {type: boolean}
     Strings: {type: object, nullable: true, additionalProperties: {type: string}}
     Create:
       type: object
@@ -1225,6 +1318,9 @@ components:
         proxy: {$ref: "#/components/schemas/Proxy"}
         egress_rate: {$ref: "#/components/schemas/Bytes"}
         egress_quota: {$ref: "#/components/schemas/Bytes"}
+        secrets: {$ref: "#/components/schemas/SecretNames"}
+        own_secrets: {$ref: "#/components/schemas/OwnSecrets"}
+        remove_secrets: {$ref: "#/components/schemas/RemoveSecrets"}
     Fork:
       type: object
       additionalProperties: false
@@ -1242,6 +1338,9 @@ components:
         proxy: {$ref: "#/components/schemas/Proxy"}
         egress_rate: {$ref: "#/components/schemas/Bytes"}
         egress_quota: {$ref: "#/components/schemas/Bytes"}
+        secrets: {$ref: "#/components/schemas/SecretNames"}
+        own_secrets: {$ref: "#/components/schemas/OwnSecrets"}
+        remove_secrets: {$ref: "#/components/schemas/RemoveSecrets"}
     Sandbox:
       type: object
       required: [id, template, status, cpu, memory_mb, disk_mb, created_at, metadata, persistent,
@@ -1460,8 +1559,9 @@ components:
         mtime: {type: integer, description: Seconds since 1970.}
     Egress:
       type: object
-      required: [egress, allow, deny, proxy, egress_rate, egress_quota, sent_bytes, received_bytes]
+      required: [egress, allow, deny, proxy, egress_rate, egress_quota, sent_bytes, received_bytes, secrets]
       properties:
+        secrets: {type: array, items: {type: string}, description: The names of the secrets that are in force.}
         egress: {type: string, enum: [public, none, allow]}
         allow: {type: array, items: {type: string}}
         deny: {type: array, items: {type: string}}
@@ -1473,10 +1573,10 @@ components:
     Event:
       type: object
       description: A field that does not apply to the event is empty or 0.
-      required: [time_ms, kind, protocol, name, address, port, denied, reason, sent, received]
+      required: [time_ms, kind, protocol, name, address, port, denied, reason, sent, received, secret, method, path]
       properties:
         time_ms: {type: integer}
-        kind: {type: string, enum: [lookup, connect, close, notice]}
+        kind: {type: string, enum: [lookup, connect, close, request, notice]}
         protocol: {type: string}
         name: {type: string}
         address: {type: string}
@@ -1485,6 +1585,9 @@ components:
         reason: {type: string}
         sent: {type: integer}
         received: {type: integer}
+        secret: {type: string}
+        method: {type: string}
+        path: {type: string}
     Snapshot:
       type: object
       required: [id, sandbox_id, template, created_at, cpu, memory_mb, size_bytes]

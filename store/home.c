@@ -25,6 +25,7 @@ static const struct {
     [HOME_HUGE_LAYERS] = {"/run/dayfly/huge-layers", "run/huge-layers"},
     [HOME_BUILD_CACHES] = {"/var/lib/dayfly/build-caches", "build-caches"},
     [HOME_CHECKPOINTS] = {"/var/lib/dayfly/checkpoints", "checkpoints"},
+    [HOME_SECRETS] = {"/var/lib/dayfly/secrets", "secrets"},
 };
 
 static char prefix[PATH_MAX];

@@ -23,6 +23,7 @@ enum home_folder {
     HOME_HUGE_LAYERS,  /* a folder for each template that has been used; see huge_cache.h */
     HOME_BUILD_CACHES, /* a folder for each name that a Dockerfile has been built under */
     HOME_CHECKPOINTS,  /* a folder for each sandbox that has checkpoints or has hibernated */
+    HOME_SECRETS,      /* the keyring, and a folder of secrets for each owner */
 };
 
 #define HOME_NAME_MAX 63

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "store/home.h"
+#include "store/secrets.h"
 
 #define FOLDER "keys"
 #define REVOKED "revoked"
@@ -227,7 +228,7 @@ int keys_revoke_id(const char *id, struct error *err)
     flock(folder, LOCK_EX); /* otherwise a concurrent change of quotas could rewrite the key */
     if (folder >= 0 && ((unlinkat(folder, id, 0) < 0 && errno != ENOENT) || fsync(folder) < 0))
         return error_errno(err, "cannot revoke the key");
-    return 0;
+    return secrets_remove_all(id, err);
 }
 
 /* Finds a key's id. Given an id, it finds the key even if the key's file is damaged. */

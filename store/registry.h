@@ -15,6 +15,7 @@
 #define ENTRY_PAUSED "paused"       /* exists while the sandbox is paused */
 #define ENTRY_UNSETTLED "unsettled" /* exists while it is being hibernated or woken */
 #define ENTRY_RESTORED "restored"   /* exists once its VMM may have been replaced */
+#define ENTRY_SECRETS "secrets"     /* once it has had secrets, this names their owner */
 #define ENTRY_RECORD "record.json"
 #define ENTRY_LOG "console.log"
 #define ENTRY_OLD_LOG "console.log.1"

@@ -13,6 +13,7 @@
 
 /* Labels whose keys start with this belong to the service. */
 #define LABEL_PREFIX "dayfly/"
+#define OWNER_LABEL LABEL_PREFIX "owner"
 #define LABEL_KEY_MAX 63
 
 /* Where a sandbox comes from. No copy inherits it. A member is empty or 0 if it does not apply. */

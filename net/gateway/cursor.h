@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/macros.h"
 
@@ -23,4 +24,30 @@ static inline struct cursor take(struct cursor *cursor, size_t size)
     cursor->at += size;
     cursor->left -= size;
     return taken;
+}
+
+/* Takes a big-endian number of `width` bytes. */
+static inline size_t take_number(struct cursor *cursor, size_t width)
+{
+    struct cursor bytes = take(cursor, width);
+    size_t number = 0;
+
+    for (size_t i = 0; i < bytes.left; i++)
+        number = number << 8 | bytes.at[i];
+    return number;
+}
+
+/* These two ignore the case of letters. */
+static inline bool cursor_equals(struct cursor text, const char *word)
+{
+    return text.left == strlen(word) && strncasecmp((const char *)text.at, word, text.left) == 0;
+}
+
+static inline bool cursor_contains(struct cursor text, const char *word)
+{
+    for (size_t length = strlen(word); text.left >= length; take(&text, 1)) {
+        if (cursor_equals((struct cursor){text.at, length}, word))
+            return true;
+    }
+    return false;
 }

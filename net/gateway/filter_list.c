@@ -19,6 +19,7 @@ static const struct call gateway[] = {
      * host's resolvers. */
     WITH(socket, 0, AF_INET), WITH(socket, 0, AF_INET6), ANY(connect), ANY(accept4), ANY(shutdown),
     ANY(recvfrom), ANY(recvmsg), ANY(sendto), ANY(sendmsg), ANY(writev), ANY(getsockopt),
+    WITH(socketpair, 0, AF_UNIX), /* for the interceptor */
     ANY(getsockname), /* used by c-ares 1.33 and later */
     WITH(setsockopt, 1, SOL_SOCKET), WITH(setsockopt, 1, IPPROTO_TCP),
     WITH(fcntl, 1, F_GETFL), WITH(fcntl, 1, F_SETFL), WITH(fcntl, 1, F_SETFD),

@@ -30,6 +30,7 @@ enum stage {
     RESOLVING,
     CONNECTING,
     HANDSHAKING, /* with the proxy */
+    PEEKING,     /* at the hello, to see whether its host has a secret */
     RELAYING,
     CLOSED, /* but not freed until its pending lookup ends */
 };
@@ -51,6 +52,9 @@ struct flow {
      * name. */
     char checked_name[HOST_NAME_SIZE];
     bool checking, first_name_checked;
+    /* What the hello has named, if it was read on a port that a secret is bound to. */
+    struct bound_host named;
+    bool has_peeked, is_intercepted;
 };
 
 static struct gateway *gateway;
@@ -295,6 +299,17 @@ static bool inspect(struct relay *relay)
     return !flow->denial;
 }
 
+/* Counts the bytes that were read before the relay began. Returns why they may not pass, or NULL.
+ */
+static const char *charge_hello(const struct relay_end *guest)
+{
+    size_t unsent = guest->end - guest->start;
+
+    if (gateway->policy.quota && gateway->bytes_used + unsent > gateway->policy.quota)
+        return "the quota is used up";
+    return gateway_borrow(gateway, unsent) ? NULL : "the rate is used up";
+}
+
 /* Reads the guest's first bytes, and judges them once the hello is complete. Returns why they are
  * denied, or NULL. */
 static const char *screen(struct flow *flow)
@@ -314,11 +329,9 @@ static const char *screen(struct flow *flow)
         (hello == HELLO_INCOMPLETE && memmem(guest->buffer, guest->end, "HTTP/1", 6)))
         return "its TLS hello or HTTP request is malformed";
 
-    size_t unsent = guest->end - guest->start;
-    if (gateway->policy.quota && gateway->bytes_used + unsent > gateway->policy.quota)
-        return "the quota is used up";
-    if (!gateway_borrow(gateway, unsent))
-        return "the rate is used up";
+    const char *denial = charge_hello(guest);
+    if (denial)
+        return denial;
     flow->screened = true;
     requests_open(&flow->requests, judge_request);
     flow->relay.inspect = inspect;
@@ -385,10 +398,78 @@ static void relay_bytes(struct flow *flow)
 
 static void start_relaying(struct flow *flow)
 {
+    if (flow->is_intercepted &&
+        handoff_send(gateway->interceptor, &flow->named, &flow->relay) < 0) {
+        fail(flow, "the interceptor does not take it");
+        return;
+    }
     log_flow(flow, "connect", NULL, NULL);
     flow->stage = RELAYING;
     flow->deadline = NEVER;
     relay_bytes(flow);
+}
+
+/* The guest has chosen the address, so a secret goes only to one that the gateway has found for the
+ * name. */
+static void intercept(struct flow *flow)
+{
+    struct relay_end *remote = &flow->relay.ends[REMOTE];
+
+    text_copy(flow->target.name, sizeof flow->target.name, flow->named.name);
+
+    const char *denial = verdict_on_name(gateway, &flow->target);
+    if (denial) {
+        deny(flow, denial);
+    } else if (verdict_has_resolved(&flow->target)) {
+        start_relaying(flow);
+    } else {
+        loop_drop(&gateway->loop, &remote->socket);
+        remote->start = remote->end = 0;
+        flow->deadline = deadline_in_ms(SETUP_TIMEOUT_MS);
+        next_tick = MIN(next_tick, flow->deadline);
+        look_up(flow, flow->target.name, on_target_found);
+    }
+}
+
+static bool has_spoken(const struct relay_end *end)
+{
+    return end->start < end->end ||
+           recv(end->socket.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || errno != EAGAIN;
+}
+
+/* Holds the guest's first bytes until they show which host it means. A server that speaks first has
+ * another protocol. */
+static void peek(struct flow *flow)
+{
+    struct relay_end *guest = &flow->relay.ends[GUEST];
+    struct bound_host *named = &flow->named;
+
+    if (!flow->relay.inspect && relay_fill(guest, &(uint64_t){HELLO_SIZE_MAX}) < 0)
+        guest->broken = true;
+    if (hello_read(guest->buffer, guest->end, named->name) == HELLO_INCOMPLETE && !guest->ended &&
+        !guest->broken && !has_spoken(&flow->relay.ends[REMOTE])) {
+        flow->deadline = NEVER;
+        await(flow, PEEKING, EPOLLIN, EPOLLIN);
+        return;
+    }
+    named->port = flow->target.port;
+    named->is_plain = !hello_is_tls(guest->buffer, guest->end);
+    flow->has_peeked = true;
+    flow->is_intercepted = verdict_intercepts(gateway, named);
+
+    bool is_unpaid = flow->screened && !flow->relay.inspect && !flow->is_intercepted;
+    const char *denial = is_unpaid ? charge_hello(guest) : NULL;
+    if (denial)
+        deny(flow, denial);
+    else
+        (flow->is_intercepted ? intercept : start_relaying)(flow);
+}
+
+static void on_reached(struct flow *flow)
+{
+    bool may_be_bound = !flow->has_peeked && policy_binds_port(&gateway->policy, flow->target.port);
+
+    (may_be_bound ? peek : start_relaying)(flow);
 }
 
 static void send_proxy_request(struct flow *flow)
@@ -415,7 +496,7 @@ static void read_proxy_reply(struct flow *flow)
     } else if (size > 0) {
         remote->start += (size_t)size;
         remote->bytes_read -= (uint64_t)size;
-        (flow->handshake.done ? start_relaying : send_proxy_request)(flow);
+        (flow->handshake.done ? on_reached : send_proxy_request)(flow);
     }
 }
 
@@ -430,7 +511,7 @@ static void on_connected(struct flow *flow)
     if (failure)
         fail_to_connect(flow, failure);
     else
-        (gateway->policy.proxy.kind == PROXY_NONE ? start_relaying : send_proxy_request)(flow);
+        (gateway->policy.proxy.kind == PROXY_NONE ? on_reached : send_proxy_request)(flow);
 }
 
 static void on_ready(struct relay *relay)
@@ -443,6 +524,8 @@ static void on_ready(struct relay *relay)
         on_connected(flow);
     else if (flow->stage == HANDSHAKING)
         read_proxy_reply(flow);
+    else if (flow->stage == PEEKING)
+        peek(flow);
     else if (flow->stage == RELAYING)
         relay_bytes(flow);
 }
@@ -503,16 +586,25 @@ int flows_open(struct gateway *owner, int fd, struct error *err)
                : 0;
 }
 
-void flows_review(bool proxy_changed)
+static bool secrets_have_changed(struct flow *flow)
+{
+    if (flow->has_peeked)
+        return verdict_intercepts(gateway, &flow->named) != flow->is_intercepted;
+    return flow->stage == RELAYING && policy_binds_port(&gateway->policy, flow->target.port);
+}
+
+void flows_review(const char *cause)
 {
     for (struct flow *next, *flow = TAILQ_FIRST(&flows); flow; flow = next) {
         next = TAILQ_NEXT(flow, link);
         if (flow->stage == AWAITING_HELLO)
             continue;
 
-        const char *denial = review(flow);
-        if (denial || proxy_changed)
-            deny(flow, denial ? denial : "the proxy changed");
+        const char *denial = review(flow) ?: cause;
+        if (denial)
+            deny(flow, denial);
+        else if (secrets_have_changed(flow))
+            deny(flow, "the sandbox's secrets have changed");
         else if (gateway->policy.has_names && flow->screened && !flow->relay.inspect)
             deny(flow, "it began before the policy had a name rule");
     }

@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <linux/rtnetlink.h>
-#include <string.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 
 /* The token bucket holds one second's bytes divided by this number. */
 #define BURSTS_EACH_SECOND 10
@@ -102,32 +100,4 @@ bool gateway_borrow(struct gateway *gateway, uint64_t bytes)
         return false;
     gateway_spend(gateway, bytes);
     return true;
-}
-
-static json_t *number_if(bool present, uint64_t number)
-{
-    return present ? json_integer((json_int_t)number) : NULL;
-}
-
-/* The write blocks until the log has room, so a guest cannot make the gateway drop a line by
- * flooding it. */
-void gateway_log(const struct event *event)
-{
-    bool counts = strcmp(event->kind, "close") == 0;
-    struct address_text address = address_format(event->address);
-    AUTO_JSON *line = json_pack(
-        "{sI ss ss ss* ss* ss* so* so* so* ss*}", "time_ms",
-        (json_int_t)(clock_ns(CLOCK_REALTIME) / NS_PER_MS), "event", event->kind, "verdict",
-        event->denial ? "denied" : "allowed", "protocol", event->protocol, "name",
-        event->name && event->name[0] ? event->name : NULL, "address",
-        event->address ? address.text : NULL, "port", number_if(event->port, event->port), "sent",
-        number_if(counts, event->sent), "received", number_if(counts, event->received), "reason",
-        event->denial ? event->denial : event->remark);
-    char text[2 * KIB];
-    size_t size = json_dumpb(line, text, sizeof text - 1, JSON_COMPACT);
-
-    if (size > 0 && size < sizeof text) {
-        text[size] = '\n';
-        io_write(STDOUT_FILENO, text, size + 1);
-    }
 }

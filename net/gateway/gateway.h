@@ -3,16 +3,24 @@
 #pragma once
 
 #include "base/loop.h"
+#include "net/gateway/event.h"
 #include "net/network.h"
 
 /* The descriptors that the gateway inherits. Its stdout is the egress log. The keeper sends each
  * policy on the control socket, as a one-byte packet that carries a descriptor from policy_pack.
- * The gateway replies with one byte once the policy is in force. The first policy is already queued
- * when the gateway starts. */
+ * For a sandbox with secrets, two more follow: the same of the policy's bindings, and the socket
+ * of handoff.h. The gateway replies with one byte once the policy is in force. The first policy is
+ * already queued when the gateway starts. */
 enum {
     GATEWAY_FD_CONTROL = 3,
     GATEWAY_FD_SOCKETS, /* in the order of `enum gateway_socket` */
     GATEWAY_FD_COUNT = GATEWAY_FD_SOCKETS + GATEWAY_SOCKET_COUNT,
+};
+
+/* The byte of such a packet. */
+enum {
+    GATEWAY_SAME_GUEST,
+    GATEWAY_NEW_GUEST, /* a restore has replaced the guest, so none of the connections is its own */
 };
 
 /* The gateway's limit on open files: two for each connection, and some more for DNS. */
@@ -21,7 +29,8 @@ enum {
 struct gateway {
     struct loop loop;
     struct policy policy;
-    int routes; /* a netlink socket, to learn the host's own addresses */
+    int interceptor; /* the socket for handoffs, while the policy has bindings */
+    int routes;      /* a netlink socket, to learn the host's own addresses */
 
     /* These count bytes in both directions. `bytes_used` is the total since the quota was set, and
      * `tokens` is what the rate allows now. Traffic that cannot be split, such as a lookup, can
@@ -43,17 +52,3 @@ void gateway_spend(struct gateway *gateway, uint64_t bytes);
 /* Spends `bytes` even if the rate does not allow them yet. Returns false, and spends nothing, if
  * the gateway is already more than a second's worth of bytes in debt. */
 bool gateway_borrow(struct gateway *gateway, uint64_t bytes);
-
-/* One line of the egress log. Fields that are NULL, empty or 0 are omitted. */
-struct event {
-    const char *kind;   /* "lookup", "connect", "close" or "notice" */
-    const char *denial; /* why it was denied; NULL if it was allowed */
-    const char *protocol;
-    const char *name;
-    uint32_t address;
-    uint16_t port;
-    uint64_t sent, received;
-    const char *remark; /* why something that was allowed failed */
-};
-
-void gateway_log(const struct event *event);

@@ -2,11 +2,9 @@
 
 #include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/text.h"
 
-#define METHOD_MAX 24
 #define LENGTH_DIGITS_MAX 18
 
 struct reader {
@@ -14,12 +12,7 @@ struct reader {
     struct cursor rest;
     struct head *head;
     enum hello host;
-    bool is_old; /* HTTP/1.0 */
     bool has_bare_line_feed;
-};
-
-struct field {
-    struct cursor name, value;
 };
 
 /* Takes the next line, without its line ending. Returns false if the line is incomplete. */
@@ -56,21 +49,7 @@ static bool has_control(struct cursor text)
     return false;
 }
 
-static bool equals(struct cursor text, const char *word)
-{
-    return text.left == strlen(word) && strncasecmp((const char *)text.at, word, text.left) == 0;
-}
-
-static bool contains(struct cursor text, const char *word)
-{
-    for (size_t length = strlen(word); text.left >= length; take(&text, 1)) {
-        if (equals((struct cursor){text.at, length}, word))
-            return true;
-    }
-    return false;
-}
-
-static bool split_field(struct cursor line, struct field *field)
+static bool split_field(struct cursor line, struct head_field *field)
 {
     size_t length = 0;
 
@@ -88,8 +67,19 @@ static bool split_field(struct cursor line, struct field *field)
     return true;
 }
 
+bool head_take_field(struct cursor *rest, struct head_field *field)
+{
+    struct reader reader = {.rest = *rest};
+    struct cursor line;
+
+    if (!take_line(&reader, &line) || (line.left > 0 && !split_field(line, field)))
+        return false;
+    *rest = reader.rest;
+    return line.left > 0;
+}
+
 /* Reads the Host field, which is a host with an optional port. */
-static bool read_host(struct reader *reader, const struct field *field)
+static bool read_host(struct reader *reader, const struct head_field *field)
 {
     struct cursor text = field->value;
     size_t length = text.left;
@@ -97,11 +87,13 @@ static bool read_host(struct reader *reader, const struct field *field)
     while (length > 0 && text.at[length - 1] >= '0' && text.at[length - 1] <= '9')
         length--;
     length = length > 0 && text.at[length - 1] == ':' ? length - 1 : text.left;
+    for (size_t i = length + 1; i < text.left; i++)
+        reader->head->port = MIN(reader->head->port * 10 + text.at[i] - '0', UINT16_MAX + 1U);
     reader->host = hello_take_name(reader->head->name, text.at, length);
     return reader->host != HELLO_BAD;
 }
 
-static bool read_length(struct reader *reader, const struct field *field)
+static bool read_length(struct reader *reader, const struct head_field *field)
 {
     char digits[LENGTH_DIGITS_MAX + 1];
 
@@ -109,19 +101,19 @@ static bool read_length(struct reader *reader, const struct field *field)
            text_to_number(digits, INT64_MAX, &reader->head->length);
 }
 
-static bool read_coding(struct reader *reader, const struct field *field)
+static bool read_coding(struct reader *reader, const struct head_field *field)
 {
     reader->head->chunked = true;
-    return !reader->is_old && equals(field->value, "chunked");
+    return !reader->head->is_old && cursor_equals(field->value, "chunked");
 }
 
-static bool read_upgrade(struct reader *reader, const struct field *field)
+static bool read_upgrade(struct reader *reader, const struct head_field *field)
 {
     static const char *const carriers[] = {"h2", "http", "spdy", "tls"};
 
     reader->head->upgrade = (size_t)(field->name.at - reader->start);
     for (size_t i = 0; i < ARRAY_LEN(carriers); i++)
-        reader->head->upgrades_to_http |= contains(field->value, carriers[i]);
+        reader->head->upgrades_to_http |= cursor_contains(field->value, carriers[i]);
     return true;
 }
 
@@ -136,7 +128,7 @@ enum kind {
 static const struct known_field {
     const char *name;
     enum kind kind;
-    bool (*read)(struct reader *reader, const struct field *field);
+    bool (*read)(struct reader *reader, const struct head_field *field);
 } known_fields[] = {
     {"host", KIND_HOST, read_host},
     {"content-length", KIND_FRAMING, read_length},
@@ -144,10 +136,10 @@ static const struct known_field {
     {"upgrade", KIND_UPGRADE, read_upgrade},
 };
 
-static const struct known_field *find_known_field(const struct field *field)
+static const struct known_field *find_known_field(const struct head_field *field)
 {
     for (size_t i = 0; i < ARRAY_LEN(known_fields); i++) {
-        if (equals(field->name, known_fields[i].name))
+        if (cursor_equals(field->name, known_fields[i].name))
             return &known_fields[i];
     }
     return NULL;
@@ -155,7 +147,7 @@ static const struct known_field *find_known_field(const struct field *field)
 
 bool head_is_trailer(struct cursor line)
 {
-    struct field field;
+    struct head_field field;
 
     return split_field(line, &field) && !find_known_field(&field);
 }
@@ -177,7 +169,7 @@ static enum hello finish(struct reader *reader)
 static enum hello read_fields(struct reader *reader)
 {
     bool seen[KIND_COUNT] = {false};
-    struct field field;
+    struct head_field field;
 
     for (struct cursor line; take_line(reader, &line);) {
         if (line.left == 0)
@@ -210,13 +202,13 @@ static bool looks_like_request(struct cursor line, size_t method)
         if (islower(line.at[i]))
             return false;
     }
-    if (equals(line, "PRI * HTTP/2.0"))
+    if (cursor_equals(line, "PRI * HTTP/2.0"))
         return false;
     take(&line, method);
     while (line.left > 0 && is_blank(line.at[0]))
         take(&line, 1);
     return line.left > 0 && (line.at[0] == '/' || line.at[0] == '*' ||
-                             (contains(line, "://") && !contains(line, "rtsp://")));
+                             (cursor_contains(line, "://") && !cursor_contains(line, "rtsp://")));
 }
 
 /* A target that is an absolute URL is refused, because a server would take the host from that URL
@@ -237,11 +229,15 @@ static enum hello read_request(struct reader *reader)
     if (!memmem(line.at, line.left, "HTTP/1", 6))
         return looks_like_request(line, method) ? HELLO_BAD : HELLO_NAMELESS;
 
-    reader->is_old = ends_with(line, " HTTP/1.0");
-    reader->head->wants_no_body = method == 4 && memcmp(line.at, "HEAD", 4) == 0;
-    if (has_control(line) || !(reader->is_old || ends_with(line, " HTTP/1.1")) ||
+    struct head *head = reader->head;
+    head->is_old = ends_with(line, " HTTP/1.0");
+    head->wants_no_body = method == 4 && memcmp(line.at, "HEAD", 4) == 0;
+    if (has_control(line) || !(head->is_old || ends_with(line, " HTTP/1.1")) ||
         (line.at[method + 1] != '/' && line.at[method + 1] != '*'))
         return HELLO_BAD;
+    head->method = take(&line, method);
+    head->target = (struct cursor){line.at + 1, line.left - sizeof " HTTP/1.x"};
+    head->fields = reader->rest;
     return read_fields(reader);
 }
 

@@ -13,16 +13,6 @@
 #define VERSION_AND_RANDOM_SIZE 34
 #define EXTENSION_SERVER_NAME 0
 
-static size_t take_number(struct cursor *cursor, size_t width)
-{
-    struct cursor bytes = take(cursor, width);
-    size_t number = 0;
-
-    for (size_t i = 0; i < bytes.left; i++)
-        number = number << 8 | bytes.at[i];
-    return number;
-}
-
 static struct cursor take_counted(struct cursor *cursor, size_t width)
 {
     return take(cursor, take_number(cursor, width));
@@ -89,9 +79,14 @@ static enum hello read_tls(struct cursor records, char name[HOST_NAME_SIZE])
     return HELLO_INCOMPLETE;
 }
 
+bool hello_is_tls(const uint8_t *data, size_t size)
+{
+    return size > 0 && data[0] == RECORD_HANDSHAKE && (size == 1 || data[1] == 3);
+}
+
 enum hello hello_read(const uint8_t *data, size_t size, char name[HOST_NAME_SIZE])
 {
-    bool tls = size > 0 && data[0] == RECORD_HANDSHAKE && (size == 1 || data[1] == 3);
+    bool tls = hello_is_tls(data, size);
     struct head head = {0};
     enum hello result = tls ? read_tls((struct cursor){data, MIN(size, HELLO_SIZE_MAX)}, head.name)
                             : head_read(data, size, &head);

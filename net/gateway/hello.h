@@ -14,6 +14,7 @@ enum hello {
 };
 
 enum hello hello_read(const uint8_t *data, size_t size, char name[HOST_NAME_SIZE]);
+bool hello_is_tls(const uint8_t *data, size_t size);
 
 /* Copies the host that a client has named. Returns HELLO_NAMED for a name, HELLO_NAMELESS for an
  * address, and HELLO_BAD for anything else. */

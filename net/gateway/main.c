@@ -12,23 +12,36 @@
 #include "net/gateway/packets.h"
 #include "net/gateway/resolver.h"
 
-static struct gateway gateway;
+static struct gateway gateway = {.interceptor = -1};
+
+static int take_bindings(struct fd_list *sent, struct error *err)
+{
+    AUTO_JSON *bindings = policy_unpack(sent->fds[1], err);
+
+    fd_close(&gateway.interceptor);
+    gateway.interceptor = sent->fds[--sent->count];
+    return bindings ? policy_bind(&gateway.policy, bindings, err) : -1;
+}
 
 static int take_policy(struct error *err)
 {
     AUTO(fd_list_close) struct fd_list sent = {0};
     struct proxy proxy = gateway.policy.proxy;
     uint64_t quota = gateway.policy.quota;
+    char guest;
 
-    if (socket_receive(GATEWAY_FD_CONTROL, &(char){0}, 1, &sent) != 1 || sent.count != 1)
+    if (socket_receive(GATEWAY_FD_CONTROL, &guest, 1, &sent) != 1 || sent.count == 0)
         return error_set(err, EPIPE, "the keeper sent no policy");
 
     AUTO_JSON *document = policy_unpack(sent.fds[0], err);
     if (!document || policy_load(&gateway.policy, document, err) < 0)
         return -1;
+    TRY(sent.count == 3 ? take_bindings(&sent, err) : 0);
     if (gateway.policy.quota && !quota)
         gateway.bytes_used = 0;
-    flows_review(!proxy_is_same(&proxy, &gateway.policy.proxy));
+    flows_review(guest == GATEWAY_NEW_GUEST                     ? "the sandbox was restored"
+                 : proxy_is_same(&proxy, &gateway.policy.proxy) ? NULL
+                                                                : "the proxy changed");
     return socket_send(GATEWAY_FD_CONTROL, "", 1, NULL) < 0
                ? error_errno(err, "cannot answer the keeper")
                : 0;

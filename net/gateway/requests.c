@@ -60,6 +60,14 @@ static void expect_response(struct requests *requests, const struct head *head)
         requests->bodiless |= (uint64_t)head->wants_no_body << requests->unanswered++;
 }
 
+void requests_expect_body(struct requests *requests, const struct head *head)
+{
+    requests->left = head->length;
+    requests->part = head->chunked  ? PART_CHUNK_SIZE
+                     : head->length ? PART_BODY
+                                    : after_request(requests);
+}
+
 static size_t read_head(struct requests *requests, struct bytes bytes)
 {
     struct head head;
@@ -83,10 +91,7 @@ static size_t read_head(struct requests *requests, struct bytes bytes)
         memcpy(bytes.data + head.upgrade, RENAMED_UPGRADE, sizeof RENAMED_UPGRADE - 1);
     expect_response(requests, &head);
     requests->offered = head.upgrade && !head.upgrades_to_http;
-    requests->left = head.length;
-    requests->part = head.chunked  ? PART_CHUNK_SIZE
-                     : head.length ? PART_BODY
-                                   : after_request(requests);
+    requests_expect_body(requests, &head);
     return head.size;
 }
 
@@ -209,22 +214,36 @@ void requests_open(struct requests *requests, requests_judge_fn *judge)
     http_parser_init(&requests->responses, HTTP_RESPONSE);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): read_head writes to it. */
-size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool ended,
-                     const char **denial)
+static size_t pass(struct requests *requests, struct bytes bytes, bool stops_at_head)
 {
     size_t passed = 0;
 
-    while (passed < size && !requests->denial) {
+    while (passed < bytes.size && !requests->denial &&
+           !(stops_at_head && requests->part == PART_HEAD)) {
         enum part part = requests->part;
-        size_t taken = readers[part](requests, (struct bytes){data + passed, size - passed, ended});
+        size_t taken = readers[part](
+            requests, (struct bytes){bytes.data + passed, bytes.size - passed, bytes.ended});
 
         if (taken == 0 && requests->part == part)
             break;
         passed += taken;
     }
+    return passed;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): read_head writes to it. */
+size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool ended,
+                     const char **denial)
+{
+    size_t passed = pass(requests, (struct bytes){data, size, ended}, false);
+
     *denial = requests->denial;
     return passed;
+}
+
+size_t requests_pass_body(struct requests *requests, const uint8_t *data, size_t size, bool ended)
+{
+    return pass(requests, (struct bytes){(uint8_t *)data, size, ended}, true);
 }
 
 /* Returns 1 if the response has no body despite its fields, -1 to stop parsing, and otherwise 0. */

@@ -14,6 +14,7 @@
  * upgraded. */
 #define UNANSWERED_MAX 64
 
+struct head;
 struct requests;
 
 /* A judge returns this while it cannot decide yet. The next requests_pass calls it again. */
@@ -65,3 +66,8 @@ size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool
 /* Parses the next bytes that the server has sent. */
 void requests_read_response(struct requests *requests, const uint8_t *data, size_t size,
                             bool ended);
+
+/* These are for a caller that reads the heads itself, and need no requests_open. The second works
+ * like requests_pass, but stops where the body of `head` ends. `part` is then PART_HEAD. */
+void requests_expect_body(struct requests *requests, const struct head *head);
+size_t requests_pass_body(struct requests *requests, const uint8_t *data, size_t size, bool ended);

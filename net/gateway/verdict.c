@@ -6,9 +6,6 @@
 #include "net/gateway/names.h"
 #include "net/gateway/resolver.h"
 
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
-
 static bool is_open_in_itself(const struct address_step *step)
 {
     return step->standing == STANDING_LISTED || step->standing == STANDING_PUBLIC;
@@ -86,4 +83,17 @@ bool verdict_trusts_address(struct gateway *gateway, const struct target *target
 {
     return resolution_of(target) ||
            is_open_in_itself(gateway_judge(gateway, target->address, target->port));
+}
+
+bool verdict_has_resolved(const struct target *target)
+{
+    return resolution_of(target) != NULL;
+}
+
+/* The gateway looks a bound name up, so the guest must be free to do that too. */
+bool verdict_intercepts(struct gateway *gateway, const struct bound_host *host)
+{
+    return policy_binds(&gateway->policy, host->name, host->port, host->is_plain) &&
+           policy_allows_name(&gateway->policy, host->name, host->port) &&
+           !name_why_closed(gateway, host->name, host->port);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "net/gateway/gateway.h"
+#include "net/gateway/handoff.h"
 
 struct target {
     uint32_t address;
@@ -28,3 +29,9 @@ bool verdict_needs_aliases(struct gateway *gateway, const struct target *target)
 /* Returns true if the policy allows the address itself, or the gateway has resolved the target's
  * name to it. */
 bool verdict_trusts_address(struct gateway *gateway, const struct target *target);
+
+/* Returns true if the gateway has resolved the target's name to its address. */
+bool verdict_has_resolved(const struct target *target);
+
+/* Returns true if a connection to that host goes through the interceptor. */
+bool verdict_intercepts(struct gateway *gateway, const struct bound_host *host);

@@ -15,7 +15,7 @@ _dayfly_candidates() {
     local current=$1 previous='' group='' help word
     shift
     case ${1:-} in
-    checkpoint | context | egress | fs | key | snapshot | store | template) group=$1 && shift ;;
+    checkpoint | context | egress | fs | key | secret | snapshot | store | template) group=$1 && shift ;;
     esac
     if (($# == 0)); then
         dayfly ${group:+"$group"} --help |
@@ -34,13 +34,15 @@ _dayfly_candidates() {
         _dayfly_names template
     elif [[ $previous == --from || $previous == --since ]]; then
         _dayfly_names snapshot
+    elif [[ $previous == --secret || $previous == --remove-secret ]]; then
+        _dayfly_names secret
     elif [[ $previous == --from-sandbox ]]; then
         _dayfly_names ID
     elif [[ $previous == -* ]] && grep -qE -- "^  (-., )?$previous(, --[a-z-]*)? [A-Z]" <<<"$help"; then
         return
     elif [[ ${help%%$'\n'*} == *' ID'* || $1 == merge ]]; then
         _dayfly_names ID
-    elif [[ $group == template || $group == snapshot ]] && [[ ${help%%$'\n'*} == *' NAME'* ]]; then
+    elif [[ $group =~ ^(template|snapshot|secret)$ ]] && [[ ${help%%$'\n'*} == *' NAME'* ]]; then
         _dayfly_names "$group"
     fi
 } 2>/dev/null

@@ -200,7 +200,7 @@ static int plan_network(json_t *plan, const struct dayfly_egress *egress, struct
     AUTO_JSON *change = json_object();
     const dayfly_ceiling *ceiling;
 
-    TRY(egress_compose_change(change, &ceiling, egress, err));
+    TRY(egress_compose_change(change, NULL, &ceiling, egress, err));
 
     AUTO_JSON *policy = make_setup_policy(plan, change, err);
     bool has_setup = json_array_size(json_object_get(plan, "setup")) > 0;

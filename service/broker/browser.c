@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "service/wire/utf8.h"
+#include "base/utf8.h"
 
 struct browser_token browser_token(enum operation_id operation, const char *id)
 {

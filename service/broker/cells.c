@@ -6,8 +6,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/broker/call.h"
-#include "service/wire/utf8.h"
 
 static bool is_for_pandastack(const struct call *call)
 {

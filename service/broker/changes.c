@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/utf8.h"
 #include "service/broker/overrun.h"
 #include "service/broker/placement.h"
 #include "service/broker/quota.h"
 #include "service/broker/states.h"
-#include "service/wire/utf8.h"
 
 /* A refusal names conflicts up to this many bytes. Each byte can take six in JSON. */
 #define CONFLICTS_SIZE_MAX (LINK_JSON_MAX / 8)

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/broker/call.h"
-#include "service/wire/utf8.h"
 
 struct guest_path {
     char bytes[UTF8_ESCAPED_SIZE(PATH_MAX)];

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/broker/previews.h"
-#include "service/wire/utf8.h"
 
 #define TICKET_CHECK_SECONDS 1
 #define PORT_WAIT_MS 60000
@@ -17,10 +17,11 @@
 static int keep_policy(void *call, const struct dayfly_egress_info *info)
 {
     json_t *policy = json_pack(
-        "{ss so so ss sI sI sI sI}", "egress", info->mode, "allow", json_from_strings(info->allow),
-        "deny", json_from_strings(info->deny), "proxy", info->proxy, "egress_rate",
-        (json_int_t)info->rate, "egress_quota", (json_int_t)info->quota, "sent_bytes",
-        (json_int_t)info->sent_bytes, "received_bytes", (json_int_t)info->received_bytes);
+        "{ss so so ss sI sI sI sI so}", "egress", info->mode, "allow",
+        json_from_strings(info->allow), "deny", json_from_strings(info->deny), "proxy", info->proxy,
+        "egress_rate", (json_int_t)info->rate, "egress_quota", (json_int_t)info->quota,
+        "sent_bytes", (json_int_t)info->sent_bytes, "received_bytes",
+        (json_int_t)info->received_bytes, "secrets", json_from_strings(info->secrets));
 
     return (((struct call *)call)->result = policy) == NULL;
 }
@@ -39,12 +40,14 @@ int call_set_egress(struct call *call)
 static int send_event(void *call, const struct dayfly_event *event)
 {
     return call_send_item(
-        call, json_pack("{sI so so so so sI sb so sI sI}", "time_ms", (json_int_t)event->time_ms,
-                        "kind", utf8_string(event->kind), "protocol", utf8_string(event->protocol),
-                        "name", utf8_string(event->name), "address", utf8_string(event->address),
-                        "port", (json_int_t)event->port, "denied", event->denied, "reason",
-                        utf8_string(event->reason), "sent", (json_int_t)event->sent, "received",
-                        (json_int_t)event->received));
+        call,
+        json_pack("{sI so so so so sI sb so sI sI so so so}", "time_ms", (json_int_t)event->time_ms,
+                  "kind", utf8_string(event->kind), "protocol", utf8_string(event->protocol),
+                  "name", utf8_string(event->name), "address", utf8_string(event->address), "port",
+                  (json_int_t)event->port, "denied", event->denied, "reason",
+                  utf8_string(event->reason), "sent", (json_int_t)event->sent, "received",
+                  (json_int_t)event->received, "secret", utf8_string(event->secret), "method",
+                  utf8_string(event->method), "path", utf8_string(event->path)));
 }
 
 int call_egress_log(struct call *call)

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/broker/call.h"
-#include "service/wire/utf8.h"
 
 static json_t *describe(const struct dayfly_process *process)
 {

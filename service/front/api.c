@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/front/assets.h"
 #include "service/front/handlers.h"
 #include "service/front/keep_alive.h"
 #include "service/front/replies.h"
-#include "service/wire/utf8.h"
 
 #define PART_MAX 256
 

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/front/keep_alive.h"
-#include "service/wire/utf8.h"
 
 /* No key or id is this long, so truncating a wrong credential to this length cannot make it
  * valid. */

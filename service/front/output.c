@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "base/verb.h"
 #include "service/front/keep_alive.h"
 #include "service/front/replies.h"
-#include "service/wire/utf8.h"
 
 #define HALF (OUTPUT_SIZE_MAX / 2)
 #define CUT_LINE "\n[dayfly: %zu bytes of output were left out here]\n"

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/wire/fault.h"
-#include "service/wire/utf8.h"
 
 #define ELLIPSIS "\u2026"
 #define NUMBER_MAX (1LL << 53) /* JavaScript's */

@@ -41,6 +41,12 @@ call_handler cluster_create, cluster_fork, cluster_kill, cluster_wake;
 call_handler cluster_lend;
 dayfly_snapshot *cluster_borrow(struct call *call, const struct state_name *name);
 
+/* In secrets.c. */
+
+/* Catches up with Nomad if its list of `variables` shows that this node's secrets are behind. */
+int cluster_review_secrets(json_t *variables);
+call_handler cluster_set_secret, cluster_remove_secret, cluster_sync_secrets;
+
 /* In templates.c. */
 
 /* Maps the table of checks that all workers share. Call it before forking any worker. */

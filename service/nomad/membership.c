@@ -12,6 +12,7 @@
 #include "service/nomad/peers.h"
 #include "service/nomad/sidecar_process.h"
 #include "service/wire/listener.h"
+#include "store/keyring.h"
 #include "store/location.h"
 
 #define KEYS "dayfly/keys/"
@@ -106,6 +107,7 @@ static int share(void)
 
     int failed = for_each_new(revoked, revoked_here, NULL, revoke_here);
     failed |= kills_carry_out(variables);
+    failed |= cluster_review_secrets(variables);
     failed |= for_each_new(revoked_here, revoked, NULL, revoke_there);
     json_object_update(revoked, revoked_here);
     failed |= for_each_new(theirs, ours, revoked, import_key);
@@ -126,6 +128,7 @@ static int join(const char *url, struct error *err)
     TRY(sidecar.start(&sidecar, err));
     if (nomad_ask_self() < 0 || !can_reach_nomad())
         return error_wrap(err, "cannot join the cluster");
+    TRY(keyring_adopt(cluster.id_key, err));
     share(); /* share_keys retries whatever fails here, and reports it */
     return 0;
 }
@@ -136,7 +139,7 @@ static void share_keys(void)
         bool failed = share() < 0;
 
         if (failed && !failing)
-            log_warning("cannot share the API keys and kills: %s", dayfly_error_message());
+            log_warning("cannot share the API keys, secrets and kills: %s", dayfly_error_message());
         failing = failed;
     }
 }
@@ -151,6 +154,9 @@ static const struct placement placement = {
                  [OP_KILL] = cluster_kill,
                  [OP_REMOVE_SNAPSHOT] = cluster_remove_snapshot,
                  [OP_REMOVE_TEMPLATE] = cluster_remove_template,
+                 [OP_SET_SECRET] = cluster_set_secret,
+                 [OP_REMOVE_SECRET] = cluster_remove_secret,
+                 [OP_SYNC_SECRETS] = cluster_sync_secrets,
                  [OP_LEND] = cluster_lend,
                  [OP_PULL_TEMPLATE] = cluster_pull_template},
     .route = cluster_route,

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "service/wire/utf8.h"
+#include "base/utf8.h"
 
 #define OF(fault) ((fault)-FAULT_INVALID)
 

@@ -154,6 +154,14 @@ OPERATION(OP_EGRESS_LOG, call_egress_log, "egress_log", BY_KEY, NEEDS_AWAKE,
 OPERATION(OP_FOLLOW_EGRESS_LOG, call_follow_egress_log, "follow_egress_log", BY_KEY, NEEDS_AWAKE,
           {{"GET", SANDBOX_PATH "/egress/log/stream", REPLY_EVENTS}}, .ends_with_caller = true)
 
+OPERATION(OP_SET_SECRET, call_set_secret, "set_secret", BY_KEY, NEEDS_NOTHING,
+          {{"PUT", "/v1/secrets/*"}}, INPUT_JSON,
+          FIELDS({"", FIELD_TABLE, IN_REQUEST(secret), .fields = secret_fields}), request_check_secret)
+OPERATION(OP_LIST_SECRETS, call_list_secrets, "list_secrets", BY_KEY, NEEDS_NOTHING,
+          {{"GET", "/v1/secrets", REPLY_LIST, "items"}})
+OPERATION(OP_REMOVE_SECRET, call_remove_secret, "remove_secret", BY_KEY, NEEDS_NOTHING,
+          {{"DELETE", "/v1/secrets/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
+
 OPERATION(OP_SIGN_PREVIEW, call_sign_preview, "sign_preview", BY_KEY, NEEDS_SANDBOX,
           {{"POST", SANDBOX_PATH "/previews"}}, INPUT_JSON,
           FIELDS(PORT_FIELD(true),
@@ -219,7 +227,7 @@ OPERATION(OP_REMOVE_TEMPLATE, call_remove_template, "remove_template", BY_KEY, N
           {{"DELETE", "/v1/templates/*"}}, .fields = FIELDS(TEXT_FIELD(name, true)))
 
 /* A node calls these operations on other nodes while it serves some other call. The cluster's
- * placement supplies the real handlers of lend and pull_template. */
+ * placement supplies the real handlers of the last three. */
 OPERATION(OP_LOCATE, call_locate, "locate", BY_NODE,
           .fields = FIELDS(TEXT_FIELD(kind, false), TEXT_FIELD(shown, true)))
 OPERATION(OP_LOCATE_ENDED, call_locate_ended, "locate_ended", BY_NODE_FOR_KEY,
@@ -233,6 +241,7 @@ OPERATION(OP_OWN_SNAPSHOTS, call_own_snapshots, "own_snapshots", BY_NODE_FOR_KEY
           .fields = FIELDS(TEXT_FIELD(name, false), TEXT_FIELD(sandbox_id, false)))
 OPERATION(OP_END_SIBLINGS, call_end_siblings, "end_siblings", BY_NODE_FOR_KEY,
           .fields = FIELDS(NAME_FIELD("name", name, true)))
+OPERATION(OP_SYNC_SECRETS, call_unsupported, "sync_secrets", BY_NODE_FOR_KEY)
 OPERATION(OP_LEND, call_unsupported, "lend", BY_NODE_FOR_KEY)
 OPERATION(OP_PULL_TEMPLATE, call_unsupported, "pull_template", BY_NODE_FOR_KEY,
           .fields = FIELDS(TEXT_FIELD(name, true)))

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "service/wire/link.h"
-#include "service/wire/utf8.h"
 
 /* clang-format off */
 #define TEXT_FIELD(key, required) {#key, FIELD_STRING, IN_REQUEST(key), required, 0, LINK_JSON_MAX}

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "net/policy.h"
 #include "service/wire/link.h"
-#include "service/wire/utf8.h"
 
 enum {
     DISPOSABLE = 1,
@@ -35,6 +35,9 @@ const struct field egress_fields[] = {
     {"proxy", FIELD_STRING, IN_CREATE(egress.proxy), .max = 2 * KIB},
     {"egress_rate", FIELD_LIMIT, IN_CREATE(egress.rate), .max = INT64_MAX},
     {"egress_quota", FIELD_LIMIT, IN_CREATE(egress.quota), .max = INT64_MAX},
+    {"secrets", FIELD_STRINGS, IN_CREATE(secrets), .max = SECRETS_MAX},
+    {"own_secrets", FIELD_ARRAY, IN_CREATE(typed_secrets), .max = SECRETS_MAX},
+    {"remove_secrets", FIELD_STRINGS, IN_CREATE(remove_secrets), .max = SECRETS_MAX},
     {0},
 };
 
@@ -146,6 +149,41 @@ static int make_labels(struct request *request, struct error *err)
     return 0;
 }
 
+static int convert_secret(struct dayfly_secret **made, const struct secret *typed,
+                          struct error *err)
+{
+    if ((*made = malloc(sizeof **made)))
+        **made = (struct dayfly_secret)SECRET_AS_OPTIONS(*typed);
+    if (!*made || !(*made)->hosts || !(*made)->methods || !(*made)->paths)
+        return error_set(err, ENOMEM, "out of memory");
+    return 0;
+}
+
+int request_check_secret(struct request *request, struct error *err)
+{
+    return convert_secret(&request->create.own_secrets[0], &request->secret, err);
+}
+
+static int convert_secrets(struct create_request *create, struct error *err)
+{
+    struct dayfly_egress *egress = &create->egress;
+
+    for (size_t i = 0; i < json_array_size(create->typed_secrets); i++) {
+        json_t *item = json_array_get(create->typed_secrets, i);
+        struct secret typed = {0};
+
+        if (!json_is_object(item))
+            return error_set(err, EINVAL, "each of \"own_secrets\" must be an object");
+        if (json_read_fields(item, secret_fields, &typed, err) < 0)
+            return error_wrap(err, "\"own_secrets\"");
+        TRY(convert_secret(&create->own_secrets[i], &typed, err));
+    }
+    egress->own_secrets = (const struct dayfly_secret *const *)create->own_secrets;
+    egress->secrets = json_borrow_strings(create->secrets);
+    egress->remove_secrets = json_borrow_strings(create->remove_secrets);
+    return egress->secrets && egress->remove_secrets ? 0 : error_set(err, ENOMEM, "out of memory");
+}
+
 int request_check_create(struct request *request, struct error *err)
 {
     struct create_request *create = &request->create;
@@ -164,6 +202,7 @@ int request_check_create(struct request *request, struct error *err)
     egress->allow = json_borrow_strings(create->allow);
     egress->deny = json_borrow_strings(create->deny);
     egress->remove_deny = json_borrow_strings(create->remove_deny);
+    TRY(convert_secrets(create, err));
     TRY(make_labels(request, err));
 
     json_t *variables = keep(request, json_array());
@@ -291,6 +330,8 @@ void request_free(struct request *request)
                             egress->allow,
                             egress->deny,
                             egress->remove_deny,
+                            egress->secrets,
+                            egress->remove_secrets,
                             command->argv,
                             command->env,
                             command->input,
@@ -298,6 +339,12 @@ void request_free(struct request *request)
 
     for (size_t i = 0; i < ARRAY_LEN(arrays); i++)
         free((void *)arrays[i]);
+    for (struct dayfly_secret **own = request->create.own_secrets; *own; own++) {
+        free((void *)(*own)->hosts);
+        free((void *)(*own)->methods);
+        free((void *)(*own)->paths);
+        free(*own);
+    }
     json_decref(request->kept);
     *request = (struct request){0};
 }

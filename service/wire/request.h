@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/json.h"
+#include "net/secret.h"
 #include "sandbox/dayfly.h"
 #include "store/spec.h"
 
 #define SECONDS_MAX 31536000
-#define OWNER_LABEL LABEL_PREFIX "owner"
 
 /* The request for a new sandbox. A fork, a change of lifetime and a change of egress policy each
  * use a part of it. */
@@ -14,11 +14,13 @@ struct create_request {
     struct dayfly_create_options options; /* its `egress` points to the next member */
     struct dayfly_egress egress;
     uint64_t count; /* the number of children that a fork makes */
+    struct dayfly_secret *own_secrets[SECRETS_MAX + 1];
 
     /* These fields are read first, and the request's check converts them into the options above. */
     uint64_t persistence;
     unsigned egress_mode;
-    json_t *metadata, *variables, *allow, *deny, *remove_deny;
+    json_t *metadata, *variables, *allow, *deny, *remove_deny, *secrets, *remove_secrets,
+        *typed_secrets;
 };
 
 struct command_request {
@@ -66,6 +68,7 @@ struct request {
     struct build_request build;
     struct process_call_request process;
     struct listing_request listing;
+    struct secret secret; /* the check makes it the create's first own secret */
     const char *name, *recipe, *sandbox_id, *code, *checkpoint;
     bool ends_siblings;
     const char *path, *second_path, *mode, *user;
@@ -91,6 +94,7 @@ int request_check_lifetime(struct request *request, struct error *err);
 int request_check_command(struct request *request, struct error *err);
 int request_check_listing(struct request *request, struct error *err);
 int request_check_run(struct request *request, struct error *err);
+int request_check_secret(struct request *request, struct error *err);
 int request_check_image(struct request *request, struct error *err);
 
 void request_free(struct request *request);

@@ -160,3 +160,15 @@ def test_the_example_takes_a_screenshot(service, website, tmp_path):
     env = os.environ | service | {"PYTHONPATH": str(SDK / "python")}
     assert subprocess.check_output(command, env=env, text=True) == "Test site\n"
     assert (tmp_path / "shot.png").read_bytes().startswith(PNG)
+
+
+@pytest.mark.slow
+def test_the_example_logs_in_once_for_many_jobs(service, website):
+    command = [sys.executable, SDK / "examples/logged_in.py", f"{SITE}/login"]
+    command += [f"{SITE}/one", f"{SITE}/leak"]
+    env = os.environ | service | {"PYTHONPATH": str(SDK / "python")}
+    shown = subprocess.check_output(command, env=env, input='{"user": "me"}', text=True)
+    assert shown.startswith("Test site\n")
+    assert [one.query for one in website.visits if one.path == "/enter"] == [{"user": "me"}]
+    assert {website.expect(path).cookie for path in ("/one", "/leak")} == {"user=me"}
+    assert {one.host for one in website.visits} == {SITE.removeprefix("http://")}

@@ -29,6 +29,8 @@ fuzz_target(vsock     virtio)
 
 fuzz_target(jailer    jailer_program)
 
+fuzz_target(conversation interceptor -Wl,--wrap=gateway_log)
+fuzz_target(secret    policy)
 fuzz_target(dns       gateway)
 fuzz_target(hello     gateway)
 fuzz_target(packets   gateway)

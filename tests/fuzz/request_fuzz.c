@@ -35,7 +35,9 @@ static void check_create(const struct create_request *create)
 
     for (size_t i = 1; create->options.labels[i]; i++)
         MUST(!text_after(create->options.labels[i], OWNER_LABEL));
-    if (egress_compose_change(change, &(const dayfly_ceiling *){NULL}, &create->egress, &err) < 0)
+    AUTO_JSON *secrets = NULL;
+    if (egress_compose_change(change, &secrets, &(const dayfly_ceiling *){NULL}, &create->egress,
+                              &err) < 0)
         return;
     ceiling_clamp(&ceiling.limits, change);
 

@@ -21,7 +21,7 @@ DATABASE, METADATA = "10.1.0.5", "169.254.169.254"
 PRIVATE = [DATABASE, "172.31.255.5", "192.168.7.5", "100.127.0.5", "169.254.7.5", METADATA]
 
 # Each host has all of these, and HTTP and HTTPS. The silent port never accepts.
-ECHO, SILENT, HTTP_PROXY, SOCKS_PROXY = 2525, 2526, 3128, 1080
+ECHO, SILENT, HTTP_PROXY, SOCKS_PROXY, OTHER_TLS = 2525, 2526, 3128, 1080, 4443
 # This one is on the host that runs the sandboxes, at all of its addresses.
 HOST_SERVICE = 5432
 
@@ -138,6 +138,7 @@ class Internet:
         self.silent = socket.create_server(("", SILENT), backlog=4096)
         serve_tcp("", 80, self.web.talk)
         serve_tcp("", 443, self.web.talk_tls)
+        serve_tcp("", OTHER_TLS, self.web.talk_tls)
         serve_tcp("", ECHO, greet_and_echo)
         serve_tcp("", HTTP_PROXY, self.proxy.talk_http)
         serve_tcp("", SOCKS_PROXY, self.proxy.talk_socks)
@@ -171,6 +172,7 @@ class Internet:
         """Clears all records of traffic."""
         self.wire.forget()
         self.web.uploaded = 0
+        self.web.authorizations.clear()
         for log in (self.resolver.queries, self.web.requests, self.proxy.tunnels, self.host_visits):
             log.clear()
 

@@ -151,14 +151,16 @@ class Resolver:
 
 
 class Web:
-    """/bytes/N gives that many, /to/HOST redirects, and any other path gives the address that was
-    reached. A POST gives its body's digest. A top folder that has `files` serves only those,
+    """/bytes/N gives that many, /to/HOST and /to/URL redirect, /echo gives the request's headers,
+    and any other path gives the address that was reached.
+    A POST gives its body's digest. A top folder that has `files` serves only those,
     and only with `login` as the Authorization header if that is set."""
 
     def __init__(self, certificate, key):
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate, key)
         self.requests = []
+        self.authorizations = []  # that header of each request, or None
         self.uploaded = 0
         self.files = {}
         self.login = None
@@ -176,6 +178,9 @@ class Web:
             (method, path, _), headers = read_head(reader)
             text = connection.getsockname()[0]
             self.requests.append(Request(text, headers.get("host"), path))
+            self.authorizations.append(headers.get("authorization"))
+            if path == "/echo":
+                text = "\n".join(map(": ".join, headers.items()))
             if method == "POST":
                 text = self.take(reader, int(headers["content-length"]))
         folder = "/".join(path.split("/")[:2])
@@ -188,7 +193,8 @@ class Web:
             respond("404 Not Found" if body is None else "200 OK", len(body or b""), *kinds)
             connection.sendall(body or b"")
         elif path.startswith("/to/"):
-            respond("302 Found", 0, f"Location: http://{path.removeprefix('/to/')}/")
+            place = path.removeprefix("/to/")
+            respond("302 Found", 0, f"Location: {place if '://' in place else f'http://{place}/'}")
         elif path.startswith("/bytes/"):
             size = int(path.removeprefix("/bytes/"))
             respond("200 OK", size)

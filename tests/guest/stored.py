@@ -22,7 +22,13 @@ def clear_store():
     that was killed had stored."""
     if ids := dayfly("ls", "--quiet").stdout.decode().split():
         dayfly("kill", *ids, status=None)
-    for folder in ("snapshots", "service", "build-caches", *home().glob("templates/key-*")):
+    for folder in (
+        "snapshots",
+        "service",
+        "secrets",
+        "build-caches",
+        *home().glob("templates/key-*"),
+    ):
         shutil.rmtree(home() / folder, ignore_errors=True)
 
 

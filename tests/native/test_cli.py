@@ -19,6 +19,7 @@ VERBS = [
     *(f"fs {verb}" for verb in ("ls", "exists", "mkdir", "mv", "rm", "watch")),
     *(f"context {verb}" for verb in ("ls", "stop", "rm")),
     *(f"egress {verb}" for verb in ("set", "show", "log")),
+    *(f"secret {verb}" for verb in ("set", "ls", "rm")),
     *(f"snapshot {verb}" for verb in ("create", "ls", "rm")),
     *(f"key {verb}" for verb in ("create", "update", "ls", "revoke")),
     *(f"template {verb}" for verb in ("build", "update", "bake", "ls", "rm")),

@@ -158,7 +158,7 @@ def complete_in_zsh(prefix, words, env):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("s", "shell signal screenshot snapshot store serve"),
+        ("s", "shell signal screenshot secret snapshot store serve"),
         ("key ''", "create update ls revoke"),
         ("exec --t", "--timeout --tty --time"),
         ("serve --no-p", "--no-previews"),

@@ -72,6 +72,10 @@ class HostControl:
     def view_reports(self):
         return [self.reports.pop(0) for _ in range(len(self.reports))]
 
+    def take_authorizations(self):
+        taken, self.internet.web.authorizations = self.internet.web.authorizations, []
+        return taken
+
     def web_requests(self):
         return [request._asdict() for request in self.internet.web.requests]
 

@@ -169,8 +169,8 @@ def test_another_key_neither_sees_nor_restores_them(api, owner, box):
 
 def test_every_route_to_a_sandbox_or_snapshot_opens_only_to_its_owner(service, owner, box):
     named = {name for name, route in ROUTES.items() if "{" in route.path}
-    # The name in a build's route is always one of the caller's own templates.
-    assert set(OWNED) == named - {*FOR_ADMINS, "build_image"}
+    # The name in these routes is always one of the caller's own templates or secrets.
+    assert set(OWNED) == named - {*FOR_ADMINS, "build_image", "set_secret", "remove_secret"}
     with Api(service.new_key("stranger")) as stranger:
         for name in OWNED:
             assert call(stranger, name, box) == "not_found", name

@@ -13,6 +13,7 @@
 
 #include "base/seccomp.h"
 #include "net/gateway/filter.h"
+#include "net/interceptor/filter.h"
 #include "tests/unit/test.h"
 #include "vmm/filters.h"
 
@@ -71,6 +72,10 @@ static const struct call forbidden[] = {
     {&filter_vcpu, SYS_io_uring_enter, {-1}},
     {&filter_vcpu, SYS_ioctl, {-1, KVM_GET_REGS}},
     {&filter_vcpu, X32_BIT | SYS_write, {-1}},
+    {&filter_interceptor, SYS_execve},
+    {&filter_interceptor, SYS_socket, {AF_INET, -1}},
+    {&filter_interceptor, SYS_connect, {-1}},
+    {&filter_interceptor, SYS_mmap, {0, 0, PROT_READ | PROT_EXEC}},
     {&filter_gateway, SYS_execve},
     {&filter_gateway, SYS_clone3},
     {&filter_gateway, SYS_openat, {-1}},
@@ -100,6 +105,7 @@ static const struct call allowed[] = {
     {&filter_gateway, SYS_socket, {AF_INET, -1}},
     {&filter_gateway, SYS_socket, {AF_INET6, -1}},
     {&filter_gateway, SYS_getsockname, {-1}},
+    {&filter_interceptor, SYS_mmap, {0, 0, PROT_READ | PROT_WRITE}},
     {&filter_gateway, SYS_setsockopt, {-1, IPPROTO_TCP}},
     {&filter_gateway, SYS_fcntl, {-1, F_SETFL}},
 };

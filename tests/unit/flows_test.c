@@ -64,7 +64,7 @@ static void allow(const char *rule, const char *other_rule, const char *proxy)
         json_pack("{ss s[ss] ss}", "mode", "allow", "allow", rule, other_rule, "proxy", proxy);
 
     assert_ok(policy_load(&gateway.policy, document, &err));
-    flows_review(false);
+    flows_review(NULL);
 }
 
 static void turn(void)

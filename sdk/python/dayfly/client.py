@@ -23,8 +23,8 @@ from ._context import pack
 from ._events import Events
 from ._methods import IO, Resource, calls, streams
 from ._transport import Async, Blocking
-from .models import Key, Result, SandboxInfo, Snapshot, Template
-from .options import BuildOptions, CreateOptions, ExecOptions
+from .models import Key, Result, SandboxInfo, Secret, Snapshot, Template
+from .options import BuildOptions, CreateOptions, ExecOptions, SecretOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -95,6 +95,22 @@ class _Client(Resource[IO]):
     @calls
     def remove_snapshot(self, name: str) -> Call[None]:
         return Call(Request("DELETE", f"/v1/snapshots/{segment(name)}"), nothing)
+
+    @calls
+    def set_secret(
+        self, name: str, value: str, *, hosts: list[str], **options: Unpack[SecretOptions]
+    ) -> Call[None]:
+        """Stores a secret, which the host adds to the requests of the sandboxes that name it."""
+        body = {"value": value, "hosts": hosts, **options}
+        return Call(Request("PUT", f"/v1/secrets/{segment(name)}", body), nothing)
+
+    @calls
+    def secrets(self) -> Call[list[Secret]]:
+        return Call(Request("GET", "/v1/secrets"), many(Secret, "items"))
+
+    @calls
+    def remove_secret(self, name: str) -> Call[None]:
+        return Call(Request("DELETE", f"/v1/secrets/{segment(name)}"), nothing)
 
     @calls
     def templates(self) -> Call[list[Template]]:

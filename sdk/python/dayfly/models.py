@@ -290,12 +290,27 @@ class Egress(Model):
     egress_quota: int
     sent_bytes: int
     received_bytes: int
+    secrets: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Secret(Model):
+    """A stored secret, without its value."""
+
+    name: str
+    hosts: list[str]
+    methods: list[str]
+    paths: list[str]
+    header: str | None
+    basic: str | None
+    env: str | None
+    plain_http: bool
 
 
 @dataclass(frozen=True)
 class EgressEvent(Model):
     time_ms: int
-    kind: Literal["lookup", "connect", "close", "notice"]
+    kind: Literal["lookup", "connect", "close", "request", "notice"]
     protocol: str
     name: str
     address: str
@@ -304,6 +319,9 @@ class EgressEvent(Model):
     reason: str
     sent: int
     received: int
+    secret: str = ""
+    method: str = ""
+    path: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,21 @@ from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 
+class SecretOptions(TypedDict, total=False):
+    methods: list[str] | None
+    paths: list[str] | None
+    header: str | None
+    basic: str | None
+    env: str | None
+    plain_http: bool | None
+
+
+class OwnSecret(SecretOptions):
+    name: str
+    value: str
+    hosts: list[str]
+
+
 class EgressOptions(TypedDict, total=False):
     egress: Literal["public", "none", "allow"] | None
     allow: list[str] | None
@@ -13,6 +28,9 @@ class EgressOptions(TypedDict, total=False):
     proxy: str | None
     egress_rate: int | None
     egress_quota: int | None
+    secrets: list[str] | None
+    own_secrets: list[OwnSecret] | None
+    remove_secrets: list[str] | None
 
 
 class ForkOptions(EgressOptions, total=False):

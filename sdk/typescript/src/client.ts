@@ -10,6 +10,8 @@ import type {
   Result,
   RunOptions,
   SandboxInfo,
+  Secret,
+  SecretOptions,
   Snapshot,
   Template,
 } from "./types.js";
@@ -80,6 +82,19 @@ export class Client {
 
   async removeSnapshot(name: string): Promise<void> {
     await this.transport.bytes("DELETE", `/v1/snapshots/${segment(name)}`);
+  }
+
+  /** Stores a secret, which the host adds to the requests of the sandboxes that name it. */
+  async setSecret(name: string, options: SecretOptions): Promise<void> {
+    await this.transport.bytes("PUT", `/v1/secrets/${segment(name)}`, { json: options });
+  }
+
+  async secrets(): Promise<Secret[]> {
+    return (await this.transport.json<{ items: Secret[] }>("GET", "/v1/secrets")).items;
+  }
+
+  async removeSecret(name: string): Promise<void> {
+    await this.transport.bytes("DELETE", `/v1/secrets/${segment(name)}`);
   }
 
   async templates(): Promise<Template[]> {

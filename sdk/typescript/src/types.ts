@@ -26,6 +26,34 @@ export interface Waiting {
 
 export type EgressMode = "public" | "none" | "allow";
 
+export interface SecretOptions {
+  value: string;
+  /** Each is a name or `*.name`, with an optional `:port`. */
+  hosts: readonly string[];
+  methods?: readonly string[];
+  /** The prefixes of the paths that get it. */
+  paths?: readonly string[];
+  /** The default is `Authorization: Bearer {}`. */
+  header?: string;
+  /** Instead of a header, the user whose password the value is. */
+  basic?: string;
+  /** The name of a variable that gives the guest a placeholder. */
+  env?: string;
+  plainHttp?: boolean;
+}
+
+/** A stored secret, without its value. */
+export interface Secret {
+  name: string;
+  hosts: string[];
+  methods: string[];
+  paths: string[];
+  header: string | null;
+  basic: string | null;
+  env: string | null;
+  plainHttp: boolean;
+}
+
 export interface EgressOptions {
   egress?: EgressMode;
   allow?: readonly string[];
@@ -37,6 +65,11 @@ export interface EgressOptions {
   proxy?: string;
   egressRate?: number;
   egressQuota?: number;
+  /** The names of stored secrets, to add to those that the sandbox already has or inherits. */
+  secrets?: readonly string[];
+  /** Secrets for this sandbox and its copies alone. */
+  ownSecrets?: readonly (SecretOptions & { name: string })[];
+  removeSecrets?: readonly string[];
 }
 
 export interface ForkOptions extends EgressOptions {
@@ -324,11 +357,12 @@ export interface Egress {
   egressQuota: number;
   sentBytes: number;
   receivedBytes: number;
+  secrets: string[];
 }
 
 export interface EgressEvent {
   timeMs: number;
-  kind: "lookup" | "connect" | "close" | "notice";
+  kind: "lookup" | "connect" | "close" | "request" | "notice";
   protocol: string;
   name: string;
   address: string;
@@ -337,6 +371,9 @@ export interface EgressEvent {
   reason: string;
   sent: number;
   received: number;
+  secret: string;
+  method: string;
+  path: string;
 }
 
 /** The URLs of a sandbox's browser. Each works without an API key, so keep it secret. */

@@ -247,3 +247,15 @@ void test("a fork's changes are listed, merged and rolled back", async () => {
   assert.deepEqual(await box.checkpoints(), []);
   assert.equal((await child.promote()).treeId, child.info.treeId);
 });
+
+void test("a secret reaches its host and not the guest", async () => {
+  const secret = { value: "a-value-from-node", hosts: ["web.test"], plainHttp: true };
+  await client.setSecret("from-node", secret);
+  const ownSecrets = [{ ...secret, name: "own", header: "X-Own" }];
+  await using box = await Sandbox.create({ secrets: ["from-node"], ownSecrets });
+  const { stdout } = await box.exec("curl -sS http://web.test/echo");
+  assert.match(stdout, /authorization: Bearer \*{17}\nx-own: \*{17}/);
+  assert.equal((await client.secrets()).find((one) => one.name === "from-node")?.plainHttp, true);
+  await client.removeSecret("from-node");
+  assert.deepEqual((await box.egress()).secrets, ["own"]);
+});

@@ -151,7 +151,7 @@ void world_set_policy(const char *policy)
     AUTO_JSON *document = test_json(policy);
 
     assert_ok(policy_load(&gateway.policy, document, &err));
-    flows_review(false);
+    flows_review(NULL);
 }
 
 void world_start(const char *policy, const struct zone_record *records)
