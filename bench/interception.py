@@ -43,7 +43,8 @@ with socket.create_server(("", 443)) as listener:
             request = client.recv(4096)
             mib = int(request.split()[1][1:])
             status = 200 if b"Authorization" in request else 203
-            client.sendall(b"HTTP/1.1 %d OK\\r\\nContent-Length: %d\\r\\n\\r\\n" % (status, mib << 20))
+            head = b"HTTP/1.1 %d OK\\r\\nContent-Length: %d\\r\\n\\r\\n"
+            client.sendall(head % (status, mib << 20))
             for _ in range(mib):
                 client.sendall(data)
 """
