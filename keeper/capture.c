@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
@@ -101,9 +100,6 @@ static int work(struct keeper *keeper, struct error *err)
     const struct snapshot *frozen = &keeper->frozen;
     struct layer_destination destination = capture->destination;
 
-    /* Nobody waits for a checkpoint's files, so its caller gets this CPU first. */
-    if (capture->purpose == FOR_CHECKPOINT)
-        sched_yield();
     destination.deferred = capture->purpose == FOR_CHILDREN ? &deferred : NULL;
     TRY(stream_receive(capture->pipe, destination, keeper->frozen.spec.memory_mib * MIB,
                        STREAM_TIMEOUT_MS, err));
