@@ -131,9 +131,28 @@ const struct verb verb_key_ls = {
     .flags = json_flags,
 };
 
+static int remove_secret(void *owner, const struct dayfly_secret *secret)
+{
+    if (dayfly_secret_remove(owner, secret->name) < 0)
+        verb_report_failure();
+    return 0;
+}
+
+/* A revoked key's sandboxes run on, and its owner could no longer take its secrets from them. */
 static int revoke_one(const char *name)
 {
-    return keys_revoke(name, last_error());
+    const char *id;
+    json_t *unused;
+
+    TRY(keys_revoke(name, last_error()));
+
+    AUTO_JSON *revoked = keys_ids(true);
+    json_object_foreach (revoked, id, unused) {
+        AUTO_CLOSE int secrets = home_find_entry(HOME_SECRETS, id);
+
+        TRY(secrets < 0 ? 0 : dayfly_secret_list(id, remove_secret, (void *)id));
+    }
+    return 0;
 }
 
 static int revoke_each(char **operands)

@@ -9,6 +9,7 @@
 #include "net/interceptor/interceptor.h"
 #include "net/secret.h"
 #include "store/grant.h"
+#include "store/nameless.h"
 #include "store/secrets.h"
 
 static json_t *secrets_of(const struct keeper *keeper)
@@ -46,12 +47,13 @@ static int send_secrets(struct keeper *keeper, struct error *err)
     return interceptor->certificate ? 0 : error_set(err, EIO, "the interceptor does not answer");
 }
 
-static int open_roots(const char *chosen, struct error *err)
+/* Without them, only the requests to the secrets' hosts fail. */
+static int open_roots(struct keeper *keeper, struct error *err)
 {
     static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
                                         "/etc/pki/tls/certs/ca-bundle.crt",
                                         "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
-    const char *path = chosen;
+    const char *path = json_get_string(keeper->interceptor.grant, "roots");
 
     for (size_t i = 0; !path && i < ARRAY_LEN(usual); i++)
         path = access(usual[i], F_OK) == 0 ? usual[i] : NULL;
@@ -61,8 +63,8 @@ static int open_roots(const char *chosen, struct error *err)
         return fd;
     error_record_errno(err, "cannot read the authorities that this host trusts, %s",
                        path ?: usual[0]);
-    err->code = EIO;
-    return error_hint(err, "install ca-certificates, or set SSL_CERT_FILE");
+    logs_add_notice(&keeper->logs, err->message);
+    return nameless_make_in_memory(err);
 }
 
 static void on_exit_of_interceptor(struct watch *watch, uint32_t events)
@@ -78,7 +80,7 @@ static int spawn(struct keeper *keeper, struct error *err)
     AUTO_CLOSE int program = -1, log = -1, roots = -1, control = -1, handoffs = -1;
 
     TRY(program = installed_open(INSTALLED_HELPER("interceptor"), err));
-    TRY(roots = open_roots(json_get_string(interceptor->grant, "roots"), err));
+    TRY(roots = open_roots(keeper, err));
     TRY(log = logs_share_pipe(&keeper->logs, LOG_OF_GATEWAY, err));
     TRY(interceptor->control = socket_pair(SOCK_SEQPACKET, &control, err));
     TRY(interceptor->handoffs = socket_pair(SOCK_SEQPACKET, &handoffs, err));

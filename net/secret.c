@@ -152,8 +152,10 @@ static int normalize_value(json_t *normal, const char *typed, struct error *err)
     if (strlen(value) < SECRET_VALUE_MIN || strlen(value) > SECRET_VALUE_MAX)
         return error_set(err, EINVAL, "a secret's value has %d to %d bytes, and this has %zu",
                          SECRET_VALUE_MIN, (int)SECRET_VALUE_MAX, strlen(value));
-    if (!text_is_printable(value, SECRET_VALUE_MAX))
-        return error_set(err, EINVAL, "a secret's value is UTF-8 text without control characters");
+    for (const char *letter = value; *letter; letter++) {
+        if (*letter < ' ' || *letter > '~')
+            return error_set(err, EINVAL, "a secret's value is ASCII without control characters");
+    }
     return json_object_set_new(normal, "value", json_string(value));
 }
 
@@ -185,6 +187,15 @@ int secret_check_name(const char *name, struct error *err)
     return 0;
 }
 
+static int refuse_http_port(json_t *hosts, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        if (strcmp(strchrnul(json_string_value(json_array_get(hosts, i)), ':'), ":80") == 0)
+            return error_set(err, EINVAL, "port 80 is plain HTTP, which a secret must ask for");
+    }
+    return 0;
+}
+
 static int normalize(json_t *normal, const struct secret *typed, struct error *err)
 {
     const char *basic = typed->basic, *env = typed->env;
@@ -195,6 +206,7 @@ static int normalize(json_t *normal, const struct secret *typed, struct error *e
     TRY(normalize_list(normal, "hosts", SECRET_HOSTS_MAX, add_host, err));
     TRY(normalize_list(normal, "methods", SECRET_METHODS_MAX, add_method, err));
     TRY(normalize_list(normal, "paths", SECRET_PATHS_MAX, add_path, err));
+    TRY(typed->plain_http ? 0 : refuse_http_port(json_object_get(normal, "hosts"), err));
     if (basic && typed->header)
         return error_set(err, EINVAL, "Basic authentication has its own header, so name only one");
     if (basic && (!basic[0] || strchr(basic, ':') || !text_is_printable(basic, SECRET_TEXT_MAX)))

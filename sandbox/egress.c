@@ -90,7 +90,9 @@ static int send_with_secrets(dayfly_sandbox *sandbox, json_t *change, json_t *se
         return error_set(err, EBUSY,
                          "the sandbox is paused, and can get a secret only while it runs");
     TRY(sandbox_tell(sandbox, (struct keeper_call){"set_secrets", .fds = packed}, err));
-    return secrets_change_adds(secrets) ? trust_install(sandbox, err) : 0;
+    if (secrets_change_adds(secrets) && trust_install(sandbox, err) < 0)
+        return error_wrap(err, "the change is in force");
+    return 0;
 }
 
 int dayfly_egress_set(dayfly_sandbox *sandbox, const struct dayfly_egress *egress)

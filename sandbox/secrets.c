@@ -46,6 +46,8 @@ static int choose_roots(json_t *change, struct error *err)
     const char *chosen = secure_getenv("SSL_CERT_FILE") ?: "";
     AUTO_FREE char *here = chosen[0] && chosen[0] != '/' ? getcwd(NULL, 0) : NULL;
 
+    if (chosen[0] && access(chosen, R_OK) < 0)
+        return error_set(err, EIO, "cannot read %s, which SSL_CERT_FILE names", chosen);
     if (chosen[0] &&
         json_object_set_new(change, "roots",
                             json_sprintf("%s%s%s", here ?: "", here ? "/" : "", chosen)) < 0)

@@ -83,8 +83,8 @@ int grant_amend(json_t *policy, const struct sandbox_spec *spec, json_t *change,
     if (!grant && !(grants_nothing && (grant = make_grant(err))))
         return -1;
     TRY(amend_names(json_object_get(grant, "names"), grant_owner(spec), change, err));
-    if (json_object_get(change, "roots"))
-        json_object_set(grant, "roots", json_object_get(change, "roots"));
+    if (json_object_size(json_object_get(change, "add")) > 0)
+        json_object_set(grant, "roots", json_object_get(change, "roots") ?: json_null());
     return json_object_set_new(policy, "secrets",
                                keyring_seal(grant, purpose_of_grant(spec).text, err));
 }

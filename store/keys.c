@@ -12,7 +12,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "store/home.h"
-#include "store/secrets.h"
 
 #define FOLDER "keys"
 #define REVOKED "revoked"
@@ -228,7 +227,7 @@ int keys_revoke_id(const char *id, struct error *err)
     flock(folder, LOCK_EX); /* otherwise a concurrent change of quotas could rewrite the key */
     if (folder >= 0 && ((unlinkat(folder, id, 0) < 0 && errno != ENOENT) || fsync(folder) < 0))
         return error_errno(err, "cannot revoke the key");
-    return secrets_remove_all(id, err);
+    return 0;
 }
 
 /* Finds a key's id. Given an id, it finds the key even if the key's file is damaged. */

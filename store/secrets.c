@@ -125,10 +125,3 @@ int secrets_remove(const char *owner, const char *name, struct error *err)
         return error_errno(err, "cannot remove secret \"%s\"", name);
     return 0;
 }
-
-int secrets_remove_all(const char *owner, struct error *err)
-{
-    AUTO_CLOSE int home = home_find(HOME_SECRETS);
-
-    return home < 0 ? 0 : folder_remove(home, owner, err);
-}

@@ -22,8 +22,6 @@ int secrets_store(const char *owner, json_t *secret, struct error *err);
 json_t *secrets_read(const char *owner, const char *name, struct error *err);
 int secrets_remove(const char *owner, const char *name, struct error *err);
 
-int secrets_remove_all(const char *owner, struct error *err);
-
 /* Returns the sorted names of the owner's secrets, or NULL. */
 json_t *secrets_list(const char *owner, struct error *err);
 

@@ -17,6 +17,7 @@
 #include "net/gateway/verdict.h"
 
 #define SETUP_TIMEOUT_MS 30000
+#define PEEK_TIMEOUT_MS 2000
 #define TICK_MS 20
 #define SLOW_TICK_MS 1000
 
@@ -437,8 +438,8 @@ static bool has_spoken(const struct relay_end *end)
            recv(end->socket.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || errno != EAGAIN;
 }
 
-/* Holds the guest's first bytes until they show which host it means. A server that speaks first has
- * another protocol. */
+/* Holds the guest's first bytes until they show which host it means. It has another protocol if the
+ * server speaks first, or if it pauses after what only looked like the start of HTTP. */
 static void peek(struct flow *flow)
 {
     struct relay_end *guest = &flow->relay.ends[GUEST];
@@ -446,14 +447,18 @@ static void peek(struct flow *flow)
 
     if (!flow->relay.inspect && relay_fill(guest, &(uint64_t){HELLO_SIZE_MAX}) < 0)
         guest->broken = true;
-    if (hello_read(guest->buffer, guest->end, named->name) == HELLO_INCOMPLETE && !guest->ended &&
-        !guest->broken && !has_spoken(&flow->relay.ends[REMOTE])) {
+    named->is_plain = !hello_is_tls(guest->buffer, guest->end);
+    if (flow->stage != PEEKING)
         flow->deadline = NEVER;
+    if (guest->end > 0 && named->is_plain)
+        flow->deadline = MIN(flow->deadline, deadline_in_ms(PEEK_TIMEOUT_MS));
+    if (hello_read(guest->buffer, guest->end, named->name) == HELLO_INCOMPLETE && !guest->ended &&
+        !guest->broken && clock_now() < flow->deadline && !has_spoken(&flow->relay.ends[REMOTE])) {
+        next_tick = MIN(next_tick, flow->deadline);
         await(flow, PEEKING, EPOLLIN, EPOLLIN);
         return;
     }
     named->port = flow->target.port;
-    named->is_plain = !hello_is_tls(guest->buffer, guest->end);
     flow->has_peeked = true;
     flow->is_intercepted = verdict_intercepts(gateway, named);
 
@@ -625,6 +630,8 @@ int64_t flows_tick(void)
         next_tick = MIN(next_tick, MAX(flow->deadline, now + SLOW_TICK_MS * NS_PER_MS));
         if (gateway_is_over_quota(gateway))
             deny(flow, "the quota is used up");
+        else if (now >= flow->deadline && flow->stage == PEEKING)
+            peek(flow);
         else if (now >= flow->deadline)
             fail(flow, "it timed out");
         else if (flow->stalled)

@@ -129,7 +129,8 @@ static bool take_chunk_line(struct requests *requests, struct cursor line)
     if (requests->part == PART_CHUNK_SIZE)
         return take_chunk_size(requests, line);
     if (line.left > 0)
-        return requests->part == PART_TRAILER && head_is_trailer(line);
+        return requests->part == PART_TRAILER && !requests->refuses_trailers &&
+               head_is_trailer(line);
     requests->part = requests->part == PART_TRAILER ? after_request(requests) : PART_CHUNK_SIZE;
     return true;
 }
@@ -243,6 +244,7 @@ size_t requests_pass(struct requests *requests, uint8_t *data, size_t size, bool
 
 size_t requests_pass_body(struct requests *requests, const uint8_t *data, size_t size, bool ended)
 {
+    requests->refuses_trailers = true;
     return pass(requests, (struct bytes){(uint8_t *)data, size, ended}, true);
 }
 

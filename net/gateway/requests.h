@@ -39,6 +39,7 @@ struct requests {
         PART_OPAQUE,
     } part;
     uint64_t left; /* the bytes that remain of a body or a chunk */
+    bool refuses_trailers;
     const char *denial;
 
     struct {
@@ -68,6 +69,7 @@ void requests_read_response(struct requests *requests, const uint8_t *data, size
                             bool ended);
 
 /* These are for a caller that reads the heads itself, and need no requests_open. The second works
- * like requests_pass, but stops where the body of `head` ends. `part` is then PART_HEAD. */
+ * like requests_pass, but stops where the body of `head` ends. `part` is then PART_HEAD. It refuses
+ * trailers, which a server may add to the head that was checked. */
 void requests_expect_body(struct requests *requests, const struct head *head);
 size_t requests_pass_body(struct requests *requests, const uint8_t *data, size_t size, bool ended);

@@ -1,6 +1,7 @@
 #include "net/interceptor/connections.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -99,7 +100,7 @@ static bool receive(struct end *end)
     enum outcome outcome = classify(end, count, end->input, EPOLLIN);
     party->sent.size += (size_t)MAX(count, 0);
     party->has_ended = outcome == ENDED || outcome == FAILED;
-    party->is_broken = outcome == FAILED;
+    party->is_abrupt = outcome == FAILED;
     return outcome != BLOCKED;
 }
 
@@ -122,16 +123,25 @@ static bool transmit(struct end *end)
     return outcome != BLOCKED;
 }
 
-/* Ends the stream to a party. Returns false while that has to wait for room. */
-static bool shut(struct end *end)
+/* Ends the stream to a party as the other has ended it. Returns false while that has to wait for
+ * room. */
+static bool shut(struct end *end, const struct party *other)
 {
     ERR_clear_error();
 
-    int result = end->is_shut || !end->session ? 0 : SSL_shutdown(end->session);
+    int result = end->is_shut || !end->session || other->is_abrupt ? 0 : SSL_shutdown(end->session);
     if (result < 0 && classify(end, result, NULL, 0) == BLOCKED)
         return false;
     shutdown(end->socket.fd, SHUT_WR);
     return end->is_shut = true;
+}
+
+/* The gateway passes a host's end on by shutting one direction. It closes both to cut a flow. */
+static bool gateway_has_hung_up(const struct end *host)
+{
+    struct pollfd socket = {host->socket.fd};
+
+    return poll(&socket, 1, 0) != 0;
 }
 
 static bool receive_from_host(struct connection *connection)
@@ -141,6 +151,8 @@ static bool receive_from_host(struct connection *connection)
     bool was_verified = conversation->host_is_verified;
     bool has_changed = receive(&connection->host);
 
+    if (conversation->host.is_abrupt || (conversation->host.has_ended && !session))
+        conversation->host.is_cut = gateway_has_hung_up(&connection->host);
     conversation->host_is_verified |= !session || SSL_is_init_finished(session);
     if (!conversation->host_is_verified && conversation->host.has_ended)
         tls_explain(session, conversation->host_failure, sizeof conversation->host_failure);
@@ -163,7 +175,7 @@ static bool take_round(struct connection *connection)
     has_changed |= transmit(&connection->host);
     has_changed |= transmit(&connection->guest);
     if (conversation_guest_is_done(conversation))
-        shut(&connection->host);
+        shut(&connection->host, &conversation->guest);
     return has_changed;
 }
 
@@ -176,9 +188,9 @@ static bool is_over(struct connection *connection)
 
     if (conversation->stage == CLOSING && is_delivered) {
         shutdown(connection->host.socket.fd, SHUT_RDWR);
-        return shut(&connection->guest) && conversation->guest.has_ended;
+        return shut(&connection->guest, &conversation->host) && conversation->guest.has_ended;
     }
-    return conversation->guest.is_broken || connection->guest.is_shut ||
+    return conversation->guest.is_abrupt || connection->guest.is_shut ||
            (conversation->stage == BREAKING && is_delivered);
 }
 

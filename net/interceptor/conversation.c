@@ -85,11 +85,7 @@ static void pass_request_body(struct conversation *conversation)
 
 static void end_exchange(struct conversation *conversation)
 {
-    const struct response *response = &conversation->response;
-
-    conversation->stage = response->is_unframed && conversation->host.is_broken ? BREAKING
-                          : response->closes                                    ? CLOSING
-                                                                                : AWAITING_REQUEST;
+    conversation->stage = conversation->response.closes ? CLOSING : AWAITING_REQUEST;
     response_free(&conversation->response);
     request_free(&conversation->request);
 }
@@ -98,7 +94,7 @@ static void pass_response(struct conversation *conversation)
 {
     struct response *response = &conversation->response;
     struct party *host = &conversation->host;
-    struct response_input input = {&host->sent, host->has_ended,
+    struct response_input input = {&host->sent, host->has_ended, host->is_cut,
                                    conversation->body.part == PART_HEAD};
 
     /* A client repeats its request if an idle connection was closed under it. */
@@ -125,7 +121,7 @@ static void pass_frames(struct conversation *conversation)
                      &conversation->guest.to_receive))
         give_up(conversation, (struct refusal){BAD_GATEWAY, "the host's frames are malformed"});
     else if (host->has_ended)
-        conversation->stage = host->is_broken ? BREAKING : CLOSING;
+        conversation->stage = host->is_cut ? BREAKING : CLOSING;
 }
 
 static void step(struct conversation *conversation, const struct secrets *secrets)
@@ -185,8 +181,11 @@ bool conversation_wants_hosts_bytes(const struct conversation *conversation)
 
 bool conversation_guest_is_done(const struct conversation *conversation)
 {
-    return conversation->guest.has_ended && conversation->guest.sent.size == 0 &&
-           conversation->host.to_receive.size == 0;
+    bool has_all_its_body =
+        conversation->stage == EXCHANGING && conversation->body.part == PART_HEAD;
+
+    return !has_all_its_body && conversation->guest.has_ended &&
+           conversation->guest.sent.size == 0 && conversation->host.to_receive.size == 0;
 }
 
 static bool still_binds(const struct secrets *secrets, const char *name,

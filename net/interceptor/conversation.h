@@ -10,7 +10,8 @@
 struct party {
     struct buffer sent, to_receive;
     bool has_ended; /* it will send no more */
-    bool is_broken; /* it has ended without saying so, or by a reset */
+    bool is_abrupt; /* it has ended without TLS's notice, which many servers omit */
+    bool is_cut;    /* a reset or the gateway has ended it */
 };
 
 /* A struct that is zero but for `bound` is ready to use. */
@@ -41,7 +42,8 @@ void conversation_advance(struct conversation *conversation, const struct secret
 bool conversation_wants_guests_bytes(const struct conversation *conversation);
 bool conversation_wants_hosts_bytes(const struct conversation *conversation);
 
-/* True once the guest has ended, and all that it sent has been passed on. */
+/* True once the host is to learn that the guest has ended. That waits for the response to a whole
+ * request, because afterwards the host's own end would look like a cut. */
 bool conversation_guest_is_done(const struct conversation *conversation);
 
 /* True if the request that is under way has got a secret that is no longer among these. */

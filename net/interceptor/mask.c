@@ -3,81 +3,84 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "net/gateway/cursor.h"
+
 static bool is_in_token(uint8_t byte)
 {
     return isalnum(byte) || (byte && strchr("-._~+/=%\\", byte));
 }
 
-/* Adds `text` with the bytes that `is_escaped` chooses escaped, unless it chooses none. If that is
- * NULL, this adds the text as it is. */
-static void add_form(struct mask *mask, const char *text, bool (*is_escaped)(uint8_t byte),
-                     bool as_hex)
-{
-    size_t start = mask->texts.size;
-
-    for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++) {
-        if (is_escaped && is_escaped(*byte))
-            buffer_print(&mask->texts, as_hex ? "%%%02X" : "\\%c", *byte);
-        else
-            buffer_add(&mask->texts, byte, 1);
-        mask->has_odd_bytes |= !is_in_token(*byte);
-    }
-    mask->longest = MAX(mask->longest, mask->texts.size - start);
-    if (is_escaped && mask->texts.size - start == strlen(text))
-        mask->texts.size = start;
-    else
-        buffer_add(&mask->texts, "", 1);
-}
-
-static bool json_escapes(uint8_t byte)
-{
-    return byte == '"' || byte == '\\';
-}
-
-static bool json_may_escape(uint8_t byte)
-{
-    return json_escapes(byte) || byte == '/';
-}
-
-static bool url_escapes(uint8_t byte)
-{
-    return !isalnum(byte) && !strchr("-._~", byte);
-}
-
-static bool path_escapes(uint8_t byte)
-{
-    return url_escapes(byte) && byte != '/';
-}
-
 void mask_add(struct mask *mask, const char *text)
 {
-    add_form(mask, text, NULL, false);
-    add_form(mask, text, json_escapes, false);
-    add_form(mask, text, json_may_escape, false);
-    add_form(mask, text, url_escapes, true);
-    add_form(mask, text, path_escapes, true);
+    size_t longest = 0;
+
+    for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++) {
+        longest += isalnum(*byte) ? 1 : strlen("\\u0000");
+        mask->has_odd_bytes |= !is_in_token(*byte);
+    }
+    mask->longest = MAX(mask->longest, longest);
+    buffer_add(&mask->texts, text, strlen(text) + 1);
+}
+
+/* Takes one character off `data`, if it is there as it is, or as JSON or a URL may escape it. */
+static bool take_character(struct cursor *data, char wanted)
+{
+    static const char digits[] = "0123456789abcdef";
+    char high = digits[(uint8_t)wanted >> 4], low = digits[wanted & 0xf];
+    const char escapes[][7] = {{'%', high, low},
+                               {'\\', 'u', '0', '0', high, low},
+                               {'\\', wanted},
+                               {wanted == ' ' ? '+' : wanted}};
+
+    for (size_t i = 0; !isalnum((uint8_t)wanted) && i < ARRAY_LEN(escapes); i++) {
+        struct cursor rest = *data;
+
+        if (cursor_equals(take(&rest, strlen(escapes[i])), escapes[i])) {
+            *data = rest;
+            return true;
+        }
+    }
+    return data->left > 0 && *take(data, 1).at == (uint8_t)wanted;
+}
+
+/* Returns the length of the text's form at the start of `data`, or 0. A text that has an escape of
+ * its own is found by the first comparison. */
+static size_t match(const char *text, size_t length, struct cursor data)
+{
+    size_t size = data.left;
+
+    if (size >= length && memcmp(data.at, text, length) == 0)
+        return length;
+    while (*text && take_character(&data, *text))
+        text++;
+    return *text ? 0 : size - data.left;
 }
 
 /* Appends the first `passed` bytes to `out`, with each secret that starts in them hidden. Returns
- * how far the last of those reaches beyond them. */
+ * how far the last of those reaches beyond them. All forms of a text start with its first letters
+ * and digits, so the search is for those. */
 static size_t hide(const struct mask *mask, const uint8_t *data, size_t size, size_t passed,
                    struct buffer *out)
 {
     size_t start = out->size, reach = passed;
 
     buffer_add(out, data, passed);
-    for (size_t at = 0, length; passed > 0 && at < mask->texts.size; at += length + 1) {
+    for (size_t at = 0, length; at < mask->texts.size; at += length + 1) {
         const char *text = (const char *)mask->texts.data + at;
+        size_t plain = 0;
 
+        while (isalnum((uint8_t)text[plain]))
+            plain++;
         length = strlen(text);
-        for (const uint8_t *found = data;
-             (found = memmem(found, size - (size_t)(found - data), text, length)) &&
-             found < data + passed;
-             found++) {
-            size_t offset = (size_t)(found - data);
+        for (size_t offset = 0; offset < passed; offset++) {
+            const uint8_t *found = memmem(data + offset, size - offset, text, plain);
 
-            memset(out->data + start + offset, '*', MIN(length, passed - offset));
-            reach = MAX(reach, offset + length);
+            if (!found || (offset = (size_t)(found - data)) >= passed)
+                break;
+
+            size_t matched = match(text, length, (struct cursor){found, size - offset});
+            memset(out->data + start + offset, '*', MIN(matched, passed - offset));
+            reach = MAX(reach, offset + matched);
         }
     }
     return reach - passed;

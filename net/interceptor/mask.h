@@ -18,7 +18,7 @@ struct mask {
     size_t covered; /* how many of the held bytes are the end of a secret */
 };
 
-/* Hides `text`, also as JSON and URLs escape it. */
+/* Hides an ASCII text, also if JSON or a URL has escaped its punctuation. */
 void mask_add(struct mask *mask, const char *text);
 
 /* Appends to `out` what may pass. After a piece that `is_last`, nothing is held. */

@@ -162,13 +162,18 @@ static struct refusal check(const struct head *head, const struct line *line,
     return (struct refusal){0};
 }
 
-/* The query is left out, since it may hold another credential. */
+/* The query is left out, since it may hold another credential. A long path loses its middle. */
 static void log_request(const struct line *line, const struct bound_host *host, const char *secret,
                         const char *denial)
 {
-    char path[LOGGED_PATH_MAX];
+    int length = (int)strcspn(line->target, "?"), half = LOGGED_PATH_MAX / 2;
+    char path[LOGGED_PATH_MAX + sizeof " ... "];
 
-    text_format(path, sizeof path, "%.*s", (int)strcspn(line->target, "?"), line->target);
+    if (length <= LOGGED_PATH_MAX)
+        text_format(path, sizeof path, "%.*s", length, line->target);
+    else
+        text_format(path, sizeof path, "%.*s ... %.*s", half, line->target, half,
+                    line->target + length - half);
     text_make_printable(path, strlen(path));
     gateway_log(&(struct event){"request", denial, host->is_plain ? "http" : "https", host->name,
                                 .port = host->port, .method = line->method, .path = path,

@@ -106,7 +106,6 @@ static void add_framing(struct response *response, const struct request *request
     bool is_framed = response->has_length || response->parser.flags & F_CHUNKED;
 
     response->is_chunked = !response->has_no_body && !keeps_length && is_framed && !request->is_old;
-    response->is_unframed = !response->has_no_body && !is_framed;
     response->closes = request->closes || !http_should_keep_alive(&response->parser) ||
                        may_be_out_of_step(response, request, request_is_sent);
     if (keeps_length)
@@ -197,7 +196,7 @@ static const char *pass_body(struct response *response, struct mask *mask,
     size_t size = MIN(input.bytes->size, STEP_SIZE);
 
     if (!has_backlog(response) && !response->is_parsed && (size > 0 || input.has_ended)) {
-        ssize_t used = parse(response, input.bytes->data, size);
+        ssize_t used = size == 0 && input.is_cut ? -1 : parse(response, input.bytes->data, size);
 
         if (used < 0)
             return size > 0 ? MALFORMED : "the host's response is cut short";

@@ -17,8 +17,6 @@ struct response {
         RESPONSE_SWITCHED, /* the connection now carries a WebSocket */
     } part;
     bool closes; /* it is the last on its connection */
-    /* It ends only when its connection does, so a break must not look like an end. */
-    bool is_unframed;
 
     http_parser parser;
     bool has_no_body, has_length, is_chunked, is_parsed;
@@ -32,6 +30,7 @@ struct response {
 struct response_input {
     struct buffer *bytes;
     bool has_ended;
+    bool is_cut;          /* the end is not the host's, so it may lie inside a secret */
     bool request_is_sent; /* with all its body */
 };
 

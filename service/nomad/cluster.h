@@ -45,7 +45,7 @@ dayfly_snapshot *cluster_borrow(struct call *call, const struct state_name *name
 
 /* Catches up with Nomad if its list of `variables` shows that this node's secrets are behind. */
 int cluster_review_secrets(json_t *variables);
-call_handler cluster_set_secret, cluster_remove_secret, cluster_sync_secrets;
+call_handler cluster_set_secret, cluster_remove_secret, cluster_sync_secret;
 
 /* In templates.c. */
 

@@ -77,7 +77,7 @@ static json_t *list_indexes(json_t *variables)
 }
 
 /* A secret that fails does not hold the others up, and is tried again the next time. */
-static int apply_all(json_t *applied, json_t *wanted, const char *owner)
+static int apply_all(json_t *applied, json_t *wanted, const char *only)
 {
     AUTO_JSON *paths = json_copy(applied);
     struct error first = {0};
@@ -86,8 +86,8 @@ static int apply_all(json_t *applied, json_t *wanted, const char *owner)
 
     json_object_update(paths, wanted);
     json_object_foreach (paths, path, unused) {
-        if (text_after(text_after(path, SEALED) ?: "", owner) &&
-            apply_new(applied, wanted, path) < 0 && !first.code)
+        if ((!only || strcmp(path, only) == 0) && apply_new(applied, wanted, path) < 0 &&
+            !first.code)
             first = *last_error();
     }
     if (first.code)
@@ -104,9 +104,9 @@ static json_t *read_applied(int home)
     return json_parse_value(text.data, text.size, last_error());
 }
 
-/* Catches up on the secrets of one key, or of all if `owner` is empty. The variables are listed
- * under the lock, so that an older list cannot undo a newer one. */
-static int sync_secrets(const char *owner)
+/* Catches up on the variable at the path `only`, or on all if that is NULL. The variables are
+ * listed under the lock, so that an older list cannot undo a newer one. */
+static int sync_secrets(const char *only)
 {
     struct error *err = last_error();
     AUTO_CLOSE int home = home_open(HOME_SECRETS, err);
@@ -121,7 +121,7 @@ static int sync_secrets(const char *owner)
 
     AUTO_JSON *wanted = list_indexes(variables);
     AUTO_JSON *before = json_copy(applied);
-    int result = apply_all(applied, wanted, owner);
+    int result = apply_all(applied, wanted, only);
     AUTO_FREE char *text = json_equal(applied, before) ? NULL : json_dumps(applied, 0);
     return text && file_store(home, APPLIED, text, strlen(text), err) < 0 ? -1 : result;
 }
@@ -132,51 +132,56 @@ int cluster_review_secrets(json_t *variables)
     AUTO_JSON *applied = read_applied(home);
     AUTO_JSON *wanted = list_indexes(variables);
 
-    return json_equal(applied, wanted) ? 0 : sync_secrets("");
+    return json_equal(applied, wanted) ? 0 : sync_secrets(NULL);
 }
 
-int cluster_sync_secrets(struct call *call)
+struct variable {
+    char path[sizeof SEALED + KEY_ID_LENGTH + SECRET_NAME_MAX + 1];
+};
+
+static struct variable variable_of(const struct call *call, const char *name)
 {
-    return sync_secrets(call->key.id);
+    struct variable variable;
+
+    text_format(variable.path, sizeof variable.path, SEALED "%s/%s", call->key.id, name);
+    return variable;
+}
+
+int cluster_sync_secret(struct call *call)
+{
+    return sync_secrets(variable_of(call, call->request.name).path);
 }
 
 /* Brings every node that answers up to date. One that does not catches up by itself. */
-static int spread(struct call *call)
+static int spread(struct call *call, const char *name)
 {
-    int result = sync_secrets(call->key.id);
-    struct error failure = *last_error();
-
-    peers_ask(call, OP_SYNC_SECRETS, json_object(), NULL, NULL);
-    *last_error() = failure;
-    return result;
+    peers_ask(call, OP_SYNC_SECRET, json_pack("{ss}", "name", name), NULL, NULL);
+    return sync_secrets(variable_of(call, name).path);
 }
 
 int cluster_set_secret(struct call *call)
 {
     struct error *err = last_error();
-    const char *owner = call->key.id, *name = call->request.secret.name;
+    const char *name = call->request.secret.name;
     AUTO_JSON *normal = secret_normalize(&call->request.secret, err);
 
-    TRY(normal ? secrets_check_room(owner, name, err) : -1);
+    TRY(normal ? secrets_check_room(call->key.id, name, err) : -1);
 
-    json_t *sealed = secrets_seal(owner, normal, err);
-    TRY(sealed ? nomad_done(nomad_call("PUT", json_pack("{s{so}}", "Items", "sealed", sealed),
-                                       "var/" SEALED "%s/%s", owner, name))
-               : -1);
-    return spread(call);
+    json_t *sealed = secrets_seal(call->key.id, normal, err);
+    TRY(sealed ? 0 : -1);
+    TRY(nomad_done(nomad_call("PUT", json_pack("{s{so}}", "Items", "sealed", sealed), "var/%s",
+                              variable_of(call, name).path)));
+    return spread(call, name);
 }
 
-/* The secret may be one that this host had before it joined, which Nomad does not know. */
+/* A secret that Nomad does not know may be one that this host had before it joined. */
 int cluster_remove_secret(struct call *call)
 {
-    const char *owner = call->key.id, *name = call->request.name;
+    const char *name = call->request.name;
 
-    sync_secrets(owner);
-
-    AUTO_JSON *held = secrets_read(owner, name, last_error());
-    if (!held && (last_error()->code == ENOENT || last_error()->code == EINVAL))
-        return -1;
-    TRY(nomad_done(nomad_call("DELETE", NULL, "var/" SEALED "%s/%s", owner, name)));
-    call_remove_secret(call);
-    return spread(call);
+    TRY(secret_check_name(name, last_error()));
+    if (nomad_done(nomad_call("GET", NULL, "var/%s", variable_of(call, name).path)) < 0)
+        return last_error()->code == FAULT_NOT_FOUND ? call_remove_secret(call) : -1;
+    TRY(nomad_done(nomad_call("DELETE", NULL, "var/%s", variable_of(call, name).path)));
+    return spread(call, name);
 }

@@ -241,7 +241,8 @@ OPERATION(OP_OWN_SNAPSHOTS, call_own_snapshots, "own_snapshots", BY_NODE_FOR_KEY
           .fields = FIELDS(TEXT_FIELD(name, false), TEXT_FIELD(sandbox_id, false)))
 OPERATION(OP_END_SIBLINGS, call_end_siblings, "end_siblings", BY_NODE_FOR_KEY,
           .fields = FIELDS(NAME_FIELD("name", name, true)))
-OPERATION(OP_SYNC_SECRETS, call_unsupported, "sync_secrets", BY_NODE_FOR_KEY)
+OPERATION(OP_SYNC_SECRET, call_unsupported, "sync_secret", BY_NODE_FOR_KEY,
+          .fields = FIELDS(TEXT_FIELD(name, true)))
 OPERATION(OP_LEND, call_unsupported, "lend", BY_NODE_FOR_KEY)
 OPERATION(OP_PULL_TEMPLATE, call_unsupported, "pull_template", BY_NODE_FOR_KEY,
           .fields = FIELDS(TEXT_FIELD(name, true)))

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import random
+import socket
 import ssl
 import struct
 import zlib
@@ -211,6 +212,7 @@ def test_an_echo_is_masked_in_all_its_forms(interceptor, link):
     link.send()
     assert link.received()["authorization"] == f"Basic {login}"
     forms = [VALUE, login.rstrip("="), VALUE.replace("/", "\\/"), quote(VALUE), quote(VALUE, "")]
+    forms += [VALUE.replace("+", "\\u002B"), VALUE.replace("/", "%2f").replace("_", "\\u005f")]
     echo, masked = " ".join([*forms, VALUE[1:]]), " ".join(["*" * len(one) for one in forms])
     link.reply(
         f"Content-Length: {len(echo)}", f"A: {echo}", body=echo.encode(), status=f"400 {echo}"
@@ -319,14 +321,37 @@ def test_a_head_keeps_its_length_and_an_unframed_body_its_end(link):
     assert link.response().read().decode() == MASK
 
 
-def test_a_body_that_is_cut_short_does_not_look_whole(link):
+def test_a_cut_does_not_look_like_an_end_or_release_a_part_of_the_secret(link):
     link.send()
     link.received()
-    link.reply("A: b", body=b"half ")
+    link.reply("A: b", body=f"half {VALUE[:-1]}".encode())
     link.at_host.close()
     link.host.close()
+    response = link.response()
+    assert response.read1() == b"half "
     with pytest.raises(OSError):
-        link.response().read()
+        response.read1()
+
+
+def test_a_host_may_end_a_body_without_the_notice_of_tls(link):
+    link.send()
+    link.received()
+    link.reply("A: b", body=b"the last word")
+    link.host.shutdown(socket.SHUT_WR)
+    link.guest.suppress_ragged_eofs = True
+    assert link.response().read() == b"the last word"
+
+
+def test_a_trailer_never_reaches_the_host(link):
+    link.send("POST /", CHUNKED, body=b"0\r\nX-HTTP-Method-Override: DELETE\r\n\r\n")
+    assert link.response().status == 400
+    with suppress(OSError):
+        assert b"DELETE" not in link.at_host.read()
+
+
+def test_a_long_path_does_not_hide_its_end_from_the_log(interceptor, link):
+    link.ask(f"GET /{'./' * 3000}admin")
+    assert interceptor.log()[-1]["path"].endswith("./admin")
 
 
 def test_websockets_work_and_their_echoes_are_masked(link):
@@ -358,17 +383,17 @@ def test_a_frame_that_cannot_be_searched_ends_the_websocket(link, header):
 
 
 def test_a_change_reaches_open_connections_and_a_removal_cuts_them(interceptor, link):
-    socket = interceptor.connect()
-    open_websocket(socket)
+    other = interceptor.connect()
+    open_websocket(other)
     interceptor.set(SECRET | {"value": "the-new-value"})
     assert link.ask()["authorization"] == "Bearer the-new-value"
-    socket.host.sendall(frame(0x81, VALUE.encode()))
-    assert read_frame(socket.at_guest) == (0x81, MASK.encode())
+    other.host.sendall(frame(0x81, VALUE.encode()))
+    assert read_frame(other.at_guest) == (0x81, MASK.encode())
 
     interceptor.set()
     assert "authorization" not in link.ask()
     with pytest.raises(OSError):
-        socket.at_guest.read(1)
+        other.at_guest.read(1)
 
 
 def test_it_takes_only_so_many_connections(tmp_path):

@@ -74,6 +74,7 @@ def test_a_value_is_the_same_however_its_file_was_saved(dayfly, tmp_path, form):
         ([], VALUE + b"\nA: b", "one line"),
         ([], VALUE + b"\x1b", "control characters"),
         ([], VALUE.decode().encode("utf-16"), "not as UTF-16"),
+        (["--host", "a.test:80"], VALUE, "plain HTTP"),
         (["--host", "192.0.2.1"], VALUE, "is an address"),
         (["--host", "a.test/path"], VALUE, "cannot name a path"),
         (["--host", "a.test"] * 8, VALUE, "at most 8 hosts"),

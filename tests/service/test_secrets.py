@@ -41,6 +41,17 @@ def test_each_key_has_its_own(service, api):
     assert VALUE not in json.dumps([listed, events, service.audit_log()])
 
 
+def test_revoking_a_key_takes_its_secrets_from_its_sandboxes(service):
+    with Api(service.new_key("leaving")) as leaving:
+        leaving.ok("PUT", "/v1/secrets/left", json=SECRET)
+        made = leaving.create(secrets=["left"]).id
+    show = "dayfly", "egress", "show", "--json", made
+    assert json.loads(service.run(*show).stdout)["secrets"] == ["left"]
+    service.run("dayfly", "key", "revoke", "leaving")
+    assert json.loads(service.run(*show).stdout)["secrets"] == []
+    service.run("dayfly", "kill", made)
+
+
 def test_a_bad_secret_is_refused_with_its_cause(api):
     for fields, cause in [({"hosts": []}, "needs a host"), ({"value": "short"}, "8 to 8192")]:
         own = SECRET | fields | {"name": "own"}
