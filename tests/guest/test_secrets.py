@@ -5,14 +5,14 @@ import json
 import os
 import shutil
 import signal
-import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from cli import HOME, dayfly, refusal, wait_until
 from host import status
-from internet import ECHO, HTTP_PROXY, OTHER, OTHER_TLS, PROXY, WEB
+from internet import ECHO, HTTP_PROXY, OTHER, OTHER_TLS, PROXY, SILENT, WEB
 from manual import CHECKOUT, example, shell
 from networked import AUTHORITY, Guest
 from servers import BANNER, digest_of
@@ -111,6 +111,13 @@ def test_all_other_traffic_stays_as_it_is(guest, sent):
     assert sent(guest, f"https://web.test:{OTHER_TLS}/") == [BEARER]
 
 
+def test_bytes_that_only_look_like_the_start_of_http_pass(guest, internet):
+    store("--host", f"web.test:{SILENT}")
+    script = f"exec 3>/dev/tcp/{OTHER}/{SILENT}; printf PING >&3; sleep 600"
+    guest.exec("bash", "-c", script, flags=["-d"])
+    wait_until(lambda: internet.has_seen("PING"))
+
+
 def test_a_redirect_or_another_host_header_gets_nothing(guest, sent):
     def follow(place):
         return sent(guest, "-k", "--location-trusted", f"https://web.test/to/{place}")
@@ -195,11 +202,23 @@ def test_copies_and_wakes_keep_them_but_another_keys_copy_does_not(sent):
                 assert both(others, "-k") == [None, None]
 
 
+def data_of(path):
+    """Yields a file's contents without its holes. A file of /proc has no size, and may vanish."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        if not (size := path.stat().st_size):
+            yield file.read()
+        while file.tell() < size:
+            start = file.seek(file.tell(), os.SEEK_DATA)
+            end = file.seek(start, os.SEEK_HOLE)
+            file.seek(start)
+            yield file.read(end - start)
+
+
 def holders(*paths):
-    """The files among those that have a secret's value. grep skips a file's holes."""
-    values = [VALUE, OWN["value"], base64.b64encode(f"me:{VALUE}".encode()).decode()]
-    command = ["grep", "-rlsaF", "-D", "skip", "-f", "-", *paths]
-    return subprocess.run(command, input="\n".join(values), text=True, capture_output=True).stdout
+    """Returns the files among those that have a secret's value."""
+    values = [VALUE.encode(), OWN["value"].encode(), base64.b64encode(f"me:{VALUE}".encode())]
+    files = [path for path in paths if path.is_file()]
+    return {path for path in files for data in data_of(path) for one in values if one in data}
 
 
 def test_the_value_is_in_no_layer_log_or_process_list(sent):
@@ -211,7 +230,8 @@ def test_the_value_is_in_no_layer_log_or_process_list(sent):
         commands = [*Path("/proc").glob("[0-9]*/cmdline"), *Path("/proc").glob("[0-9]*/environ")]
         with snapshot(box) as folder:
             layers = [path for path in folder.iterdir() if path.suffix != ".0"]
-            assert holders(*layers, *commands, HOME / "secrets", HOME / "run/sandboxes") == ""
+            kept = [*HOME.glob("secrets/**/*"), *HOME.glob("run/sandboxes/*/*")]
+            assert not holders(*layers, *commands, *kept)
 
         # The control is a token that is given in the old way.
         box.exec("true", flags=["--env", f"TOKEN={VALUE}"])

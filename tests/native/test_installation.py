@@ -59,7 +59,8 @@ def test_it_has_all_that_the_tests_run_with(prefix):
 def test_it_has_the_terms_of_each_library_in_its_notice(prefix):
     folder = prefix / "share/doc/dayfly"
     rows = re.findall(r"^  (.+?)  ", (folder / "NOTICE").read_text().lower(), re.MULTILINE)
-    libraries = ", ".join(rows).replace("glibc", "libc6").replace("jpeg-turbo", "jpeg").split(", ")
+    libraries = ", ".join(rows).replace("glibc", "libc6").replace("jpeg-turbo", "jpeg")
+    libraries = libraries.replace("openssl", "libssl").split(", ")
     terms = " ".join(files_in(folder / "licenses"))
     assert "libsodium" in libraries
     assert [name for name in [*libraries, "LGPL"] if name not in terms] == []

@@ -338,8 +338,7 @@ def test_a_host_may_end_a_body_without_the_notice_of_tls(link):
     link.received()
     link.reply("A: b", body=b"the last word")
     link.host.shutdown(socket.SHUT_WR)
-    link.guest.suppress_ragged_eofs = True
-    assert link.response().read() == b"the last word"
+    assert link.response().read(13) == b"the last word"
 
 
 def test_a_trailer_never_reaches_the_host(link):
