@@ -65,7 +65,7 @@ def prepare(folder: Path) -> dict[str, str]:
 
 def time_request(dayfly: Dayfly, sandbox: str, mib: int, has_secret: bool) -> float:
     """curl skips its own check, so that both kinds of sandbox run the same command."""
-    command = ["curl", "-ksSo/dev/null", "-w", "%{http_code}", f"https://{HOST}/{mib}"]
+    command = ["curl", "-ksSo/dev/null", "-w", "%{http_code}\\n", f"https://{HOST}/{mib}"]
     run = dayfly("exec", sandbox, "--", *command)
     assert run.stdout == ["200" if has_secret else "203"], run.stdout
     return run.ms

@@ -45,7 +45,7 @@ static int add_own_secret(void *list, const char *path, struct error *err)
     if (!text || !(own->document = json_parse(text, strlen(text), err)) ||
         json_read_fields(own->document, secret_fields, &typed, err) < 0) {
         *(strstr(err->message, " near ") ?: strchr(err->message, '\0')) = '\0';
-        return error_wrap(err, "the secret in %s", path);
+        return -1;
     }
     own->secret = (struct dayfly_secret)SECRET_AS_OPTIONS(typed);
     all[count++] = &own->secret;

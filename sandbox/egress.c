@@ -86,9 +86,10 @@ static int send_with_secrets(dayfly_sandbox *sandbox, json_t *change, json_t *se
     struct fd_list packed = {{policy_pack(change, err), policy_pack(secrets, err)}, 2};
 
     TRY(MIN(packed.fds[0], packed.fds[1]));
-    if (secrets_change_adds(secrets) && folder_has(sandbox->folder, ENTRY_PAUSED))
-        return error_set(err, EBUSY,
-                         "the sandbox is paused, and can get a secret only while it runs");
+    if (secrets_change_adds(secrets) && folder_has(sandbox->folder, ENTRY_PAUSED)) {
+        error_record(err, EBUSY, "the sandbox is paused, and can get a secret only while it runs");
+        return error_hint(err, "run \"dayfly resume\" first");
+    }
     TRY(sandbox_tell(sandbox, (struct keeper_call){"set_secrets", .fds = packed}, err));
     if (secrets_change_adds(secrets) && trust_install(sandbox, err) < 0)
         return error_wrap(err, "the change is in force");

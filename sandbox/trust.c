@@ -1,6 +1,7 @@
 #include "sandbox/trust.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/lines.h"
@@ -11,6 +12,7 @@
 #define SCRIPT "libexec/dayfly/trust.sh"
 #define SCRIPT_SIZE_MAX (16 * KIB)
 #define SCRIPT_TIMEOUT_MS 120000
+#define CERTIFICATE "/usr/local/share/ca-certificates/dayfly.crt"
 #define PLACEHOLDER "dayfly-placeholder-"
 
 struct script_output {
@@ -98,4 +100,27 @@ int trust_install(dayfly_sandbox *sandbox, struct error *err)
         set_variables(sandbox, output.variables, json_object_get(trust, "placeholders"), err) < 0)
         return error_wrap(err, "cannot prepare the guest for its secrets");
     return 0;
+}
+
+int trust_is_installed(dayfly_sandbox *sandbox)
+{
+    return dayfly_exists(sandbox, CERTIFICATE);
+}
+
+bool trust_may_edit(const char *path)
+{
+    static const char *const patterns[] = {CERTIFICATE,
+                                           "/etc/ssl/cert.pem",
+                                           "/etc/ssl/ca-bundle.pem",
+                                           "/etc/ssl/certs/ca-certificates.crt",
+                                           "/etc/pki/tls/certs/ca-bundle.crt",
+                                           "*/.pki",
+                                           "*/.pki/nssdb*",
+                                           "*/.local/share/pki/nssdb/*"};
+
+    for (size_t i = 0; i < ARRAY_LEN(patterns); i++) {
+        if (fnmatch(patterns[i], path, 0) == 0)
+            return true;
+    }
+    return false;
 }

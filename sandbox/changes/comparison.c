@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "sandbox/trust.h"
 
 #define BATCH_FILES_MAX 256
 
@@ -204,12 +205,26 @@ int comparison_make(struct comparison *comparison, dayfly_sandbox *before, dayfl
     return compare_contents(comparison, before, after);
 }
 
+/* Each sandbox with secrets has its own authority there, which must not be merged into another. */
+static int ignore_trust(struct comparison *comparison, dayfly_sandbox *guest)
+{
+    for (size_t i = 0; i < comparison->count; i++) {
+        struct difference *one = comparison->each[i];
+        int is_ours = one->is_change && trust_may_edit(one->path) ? trust_is_installed(guest) : 0;
+
+        TRY(is_ours);
+        one->is_change &= !is_ours;
+    }
+    return 0;
+}
+
 int comparison_make_of_path(struct comparison *comparison, dayfly_sandbox *before,
                             dayfly_sandbox *after, dayfly_sandbox *resolver, const char *path,
                             char top[PATH_MAX])
 {
     TRY(survey_resolve(resolver, path ?: "/", top));
     TRY(comparison_make(comparison, before, after, top));
+    TRY(ignore_trust(comparison, after));
     return comparison->found_top
                ? 0
                : error_set(last_error(), ENOENT, "there is no %s, and there was none", path);

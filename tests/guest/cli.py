@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -50,6 +51,21 @@ def wait_until(condition, interval=0.05):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(interval)
     return result
+
+
+def clear_store():
+    """Leaves only the shared templates. The tests' home outlasts a run, so it may hold what a run
+    that was killed had stored."""
+    if ids := dayfly("ls", "--quiet").stdout.decode().split():
+        dayfly("kill", *ids, status=None)
+    for folder in (
+        "snapshots",
+        "service",
+        "secrets",
+        "build-caches",
+        *HOME.glob("templates/key-*"),
+    ):
+        shutil.rmtree(HOME / folder, ignore_errors=True)
 
 
 class Sandbox:

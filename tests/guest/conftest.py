@@ -3,10 +3,9 @@ import subprocess
 import pytest
 
 from archives import busybox, registry_files
-from cli import HOME, Sandbox, dayfly
+from cli import HOME, Sandbox, clear_store, dayfly
 from internet import RESOLVER, Internet
 from networked import AUTHORITY, Guest
-from stored import clear_store
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import stat
 import subprocess
 from contextlib import contextmanager, suppress
@@ -15,21 +14,6 @@ from host import status
 
 def home():
     return Path(os.environ["DAYFLY_HOME"])
-
-
-def clear_store():
-    """Leaves only the shared templates. The tests' home outlasts a run, so it may hold what a run
-    that was killed had stored."""
-    if ids := dayfly("ls", "--quiet").stdout.decode().split():
-        dayfly("kill", *ids, status=None)
-    for folder in (
-        "snapshots",
-        "service",
-        "secrets",
-        "build-caches",
-        *home().glob("templates/key-*"),
-    ):
-        shutil.rmtree(home() / folder, ignore_errors=True)
 
 
 @contextmanager

@@ -183,6 +183,17 @@ def test_a_running_sandbox_gets_and_loses_one(internet, sent):
         assert 'no secret "own"' in refusal("egress", "set", box.id, "--remove-secret", "own")
 
 
+def test_a_diff_and_a_merge_leave_each_sandboxs_authority_alone(sent):
+    store()
+    with Guest("--secret", "api") as one, Guest("--secret", "api") as other:
+        one.shell("touch /etc/ssl/mine")
+        assert dayfly("diff", one.id, "/etc/ssl").stdout == b"A /etc/ssl/mine\n"
+        for path in ("/etc/ssl", "/usr/local/share"):
+            dayfly("merge", one.id, other.id, path)
+        other.exec("test", "-e", "/etc/ssl/mine")
+        assert sent(other) == [BEARER]
+
+
 def test_copies_and_wakes_keep_them_but_another_keys_copy_does_not(sent):
     def both(sandbox, *flags):
         return sent(sandbox, *flags, "https://web.test/", "https://other.test/")

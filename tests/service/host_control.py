@@ -14,10 +14,9 @@ import traceback
 from pathlib import Path
 
 import view_site
+from cli import clear_store
 from internet import RESOLVER, Internet, namespace
-from stored import clear_store
 
-HOME = Path(os.environ["DAYFLY_HOME"])
 TIMEOUT = 120
 
 
