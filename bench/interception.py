@@ -92,7 +92,7 @@ def measure(setting: Setting) -> list[Measurement]:
         patch.dict(os.environ, prepare(Path(folder))),
         server(SERVE.replace("FOLDER", folder)),
     ):
-        kinds = {"without a secret": [], "with a secret": ["--own-secret", f"{folder}/secret"]}
+        kinds = {"without a secret": (), "with a secret": ("--own-secret", f"{folder}/secret")}
         times = {kind: [time_once(setting.dayfly, *kinds[kind]) for _ in runs] for kind in kinds}
     return [
         Measurement(f"{name}, {kind}", setting.clock, [run[column] for run in times[kind]])

@@ -30,7 +30,7 @@ static bool take_character(struct cursor *data, char wanted)
     const char escapes[][7] = {{'%', high, low},
                                {'\\', 'u', '0', '0', high, low},
                                {'\\', wanted},
-                               {wanted == ' ' ? '+' : wanted}};
+                               {(char)(wanted == ' ' ? '+' : wanted)}};
 
     for (size_t i = 0; !isalnum((uint8_t)wanted) && i < ARRAY_LEN(escapes); i++) {
         struct cursor rest = *data;

@@ -80,6 +80,7 @@ def test_a_fork_on_another_node_keeps_its_secrets_and_its_authority(fleet, a, b,
     assert b.client.secrets() == []
 
 
+@pytest.mark.slow
 def test_an_export_has_none_and_an_import_gets_none(a, web, tmp_path):
     def secrets_of(*flags):
         made = a.dayfly("create", *flags)

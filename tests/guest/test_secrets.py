@@ -91,6 +91,7 @@ def test_the_host_gets_it_and_the_guest_a_placeholder(guest, internet):
     assert guest.show()["secrets"] == ["api"]
 
 
+@pytest.mark.slow
 def test_pythons_clients_trust_it(guest, internet):
     script = "import urllib.request as u, requests, httpx\n"
     script += "for get in u.urlopen, requests.get, httpx.get: get('https://web.test/')"
@@ -150,6 +151,7 @@ def test_it_does_not_open_the_policy(guest, internet, sent):
         assert internet.resolver.queries == []
 
 
+@pytest.mark.slow
 def test_it_goes_through_the_proxy_with_a_large_body(guest, internet):
     guest.set("--proxy", f"http://{PROXY}:{HTTP_PROXY}")
     assert digest_of(1 << 20) in guest.shell("curl -sS https://web.test/bytes/1048576 | sha256sum")
@@ -183,6 +185,7 @@ def test_a_running_sandbox_gets_and_loses_one(internet, sent):
         assert 'no secret "own"' in refusal("egress", "set", box.id, "--remove-secret", "own")
 
 
+@pytest.mark.slow
 def test_a_diff_and_a_merge_leave_each_sandboxs_authority_alone(sent):
     store()
     with Guest("--secret", "api") as one, Guest("--secret", "api") as other:
@@ -194,6 +197,7 @@ def test_a_diff_and_a_merge_leave_each_sandboxs_authority_alone(sent):
         assert sent(other) == [BEARER]
 
 
+@pytest.mark.slow
 def test_copies_and_wakes_keep_them_but_another_keys_copy_does_not(sent):
     def both(sandbox, *flags):
         return sent(sandbox, *flags, "https://web.test/", "https://other.test/")
@@ -232,6 +236,7 @@ def holders(*paths):
     return {path for path in files for data in data_of(path) for one in values if one in data}
 
 
+@pytest.mark.slow
 def test_the_value_is_in_no_layer_log_or_process_list(sent):
     store("--host", "web.test", "--basic", "me")
     with Guest("--secret", "api", "--own-secret", "-", **WITH_OWN) as box:

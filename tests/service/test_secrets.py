@@ -99,9 +99,8 @@ def fork_of_agent(service, api):
         yield child
 
 
-@pytest.mark.parametrize(
-    "tool", ["git", "node", *(pytest.param(one, marks=pytest.mark.slow) for one in ("pip", "npm"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", TOOLS)
 def test_the_tools_of_an_agent_need_no_set_up(service, fork_of_agent, tool):
     service.call("take_authorizations")
     result = fork_of_agent.exec(TOOLS[tool])
