@@ -168,3 +168,9 @@ def test_a_merge_keeps_links_and_holes_and_changes_nothing_without_room(box):
 def test_the_manual_keeps_a_winner(baked, tmp_path):
     printed = shell(example("docs/changes.md", "dayfly merge", {}), tmp_path)
     assert printed.splitlines() == ["A /workspace/answer", "42", "42"]
+
+
+def test_json_tells_names_that_are_not_utf8_apart(box):
+    box.shell(r"""touch "$(printf '\376')" "$(printf '\377')" """)
+    listed = json.loads(dayfly("diff", "--json", box.id, ".").stdout)
+    assert [one["path"] for one in listed] == ["/workspace/\U0010fefe", "/workspace/\U0010feff"]

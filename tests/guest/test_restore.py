@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from cli import HOME, Sandbox, dayfly, refusal, start, wait_until
+from internet import ECHO
 from networked import Guest
 
 pytestmark = pytest.mark.long
@@ -198,3 +199,14 @@ def test_a_sandbox_names_where_it_comes_from(box):
             assert (
                 f"{box.id}  (not listed)\n└─ {child.id}" in dayfly("ls", "--tree").stdout.decode()
             )
+
+
+def test_a_restore_closes_the_old_guests_relayed_connections(internet):
+    with Guest("--allow", "web.test") as guest:
+        point = checkpoint(guest)
+        script = f"exec 3<>/dev/tcp/web.test/{ECHO}; sleep 600"
+        guest.exec("bash", "-c", script, flags=["-d"])
+        wait_until(lambda: guest.logged(event="connect", port=ECHO))
+        assert not guest.logged(event="close")
+        restore(guest, point)
+        assert guest.logged(event="close", port=ECHO, reason="the sandbox was restored")
