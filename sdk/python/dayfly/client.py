@@ -101,7 +101,7 @@ class _Client(Resource[IO]):
         self, name: str, value: str, *, hosts: list[str], **options: Unpack[SecretOptions]
     ) -> Call[None]:
         """Stores a secret, which the host adds to the requests of the sandboxes that name it."""
-        body = {"value": value, "hosts": hosts, **options}
+        body: dict[str, object] = {"value": value, "hosts": hosts, **options}
         return Call(Request("PUT", f"/v1/secrets/{segment(name)}", body), nothing)
 
     @calls
