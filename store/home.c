@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/text.h"
 
@@ -50,6 +51,19 @@ int home_open(enum home_folder folder, struct error *err)
     }
     home_path(folder, path);
     return folder_make(AT_FDCWD, path, 0700, err);
+}
+
+int home_open_locked(enum home_folder folder, const char *name, const char *nouns,
+                     struct error *err)
+{
+    AUTO_CLOSE int home = home_open(folder, err);
+    TRY(home);
+    AUTO_CLOSE int locked = folder_make(home, name, 0700, err);
+    TRY(locked);
+
+    if (TEMP_FAILURE_RETRY(flock(locked, LOCK_EX)) < 0)
+        return error_errno(err, "cannot lock the %s", nouns);
+    return fd_take(&locked);
 }
 
 int home_find(enum home_folder folder)

@@ -33,6 +33,11 @@ void home_path(enum home_folder folder, char path[PATH_MAX]);
 /* Opens the folder, and creates it if it is missing. Fails for anyone but root. */
 int home_open(enum home_folder folder, struct error *err);
 
+/* Opens a subfolder, creates it if it is missing, and waits for its lock. `nouns`, such as "keys",
+ * names its entries in an error message. */
+int home_open_locked(enum home_folder folder, const char *name, const char *nouns,
+                     struct error *err);
+
 /* Opens the folder without creating it. Returns -1 with errno set on failure. */
 int home_find(enum home_folder folder);
 /* Opens the subfolder `name` without creating it. Returns -1 with errno set on failure. */

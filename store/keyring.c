@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -28,14 +27,7 @@ static void derive(const uint8_t key[KEYRING_KEY_SIZE], const char *purpose,
 
 static int open_locked(struct error *err)
 {
-    AUTO_CLOSE int home = home_open(HOME_SECRETS, err);
-    TRY(home);
-    AUTO_CLOSE int folder = folder_make(home, FOLDER, 0700, err);
-    TRY(folder);
-
-    if (TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0)
-        return error_errno(err, "cannot lock the keyring");
-    return fd_take(&folder);
+    return home_open_locked(HOME_SECRETS, FOLDER, "keyring", err);
 }
 
 /* The folders above the key are synced too, since nothing that it has sealed opens without it. */

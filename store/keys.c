@@ -147,14 +147,7 @@ static int find_by_name(const char *name, char id[KEY_ID_LENGTH + 1], struct err
 
 static int open_locked(struct error *err)
 {
-    AUTO_CLOSE int home = home_open(HOME_SERVICE, err);
-    TRY(home);
-    AUTO_CLOSE int folder = folder_make(home, FOLDER, 0700, err);
-    TRY(folder);
-
-    if (TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0)
-        return error_errno(err, "cannot lock the keys");
-    return fd_take(&folder);
+    return home_open_locked(HOME_SERVICE, FOLDER, "keys", err);
 }
 
 static int store(int folder, const struct key *key, struct error *err)

@@ -18,7 +18,6 @@ int handoff_send(int interceptor, const struct bound_host *host, struct relay *r
     memcpy(message.hello, guest->buffer, guest->end);
     TRY(socket_send(interceptor, &message, offsetof(struct handoff, hello) + guest->end,
                     &(struct fd_list){{guest->socket.fd, theirs}, 2}));
-    TRY(loop_watch(relay->loop, &guest->socket, 0));
     loop_drop(relay->loop, &guest->socket);
     *guest = (struct relay_end){{fd_take(&ours), guest->socket.ready}, relay, guest->buffer};
     return 0;

@@ -30,7 +30,8 @@ static int take_policy(struct error *err)
     uint64_t quota = gateway.policy.quota;
     char guest;
 
-    if (socket_receive(GATEWAY_FD_CONTROL, &guest, 1, &sent) != 1 || sent.count == 0)
+    if (socket_receive(GATEWAY_FD_CONTROL, &guest, 1, &sent) != 1 ||
+        (sent.count != 1 && sent.count != 3))
         return error_set(err, EPIPE, "the keeper sent no policy");
 
     AUTO_JSON *document = policy_unpack(sent.fds[0], err);

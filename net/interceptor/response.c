@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define MALFORMED "the host's response is malformed"
+#define UNSEARCHABLE "the host's response has an encoding that cannot be searched for the secret"
 /* With this window, zlib takes both its own header and gzip's. */
 #define ANY_HEADER (MAX_WBITS + 32)
 
@@ -65,7 +66,7 @@ static const char *note_encoding(struct response *response, struct cursor name)
         return NULL;
     if (response->inflates || !(cursor_equals(name, "gzip") || cursor_equals(name, "x-gzip") ||
                                 cursor_equals(name, "deflate")))
-        return "the host's response has an encoding that cannot be searched for the secret";
+        return UNSEARCHABLE;
     response->inflates = inflateInit2(&response->inflater, ANY_HEADER) == Z_OK;
     return response->inflates ? NULL : "out of memory";
 }
@@ -81,7 +82,7 @@ static const char *copy_fields(struct response *response, struct cursor rest, st
         else if (cursor_equals(field.name, "Sec-WebSocket-Extensions") ||
                  (cursor_equals(field.name, "Transfer-Encoding") &&
                   !cursor_equals(field.value, "chunked")))
-            failure = "the host's response has an encoding that cannot be searched for the secret";
+            failure = UNSEARCHABLE;
         else if (!header_is_managed((const char *)field.name.at, field.name.left) &&
                  !cursor_equals(field.name, "Alt-Svc") && !cursor_equals(field.name, "Trailer"))
             buffer_print(head, "%.*s: %.*s\r\n", (int)field.name.left, field.name.at,
