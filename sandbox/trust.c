@@ -114,12 +114,17 @@ bool trust_may_edit(const char *path)
                                            "/etc/ssl/ca-bundle.pem",
                                            "/etc/ssl/certs/ca-certificates.crt",
                                            "/etc/pki/tls/certs/ca-bundle.crt",
-                                           "*/.pki",
-                                           "*/.pki/nssdb*",
-                                           "*/.local/share/pki/nssdb/*"};
+                                           "/root/.pki",
+                                           "/root/.pki/nssdb",
+                                           "/root/.pki/nssdb/*",
+                                           "/root/.local/share/pki/nssdb/*",
+                                           "/home/*/.pki",
+                                           "/home/*/.pki/nssdb",
+                                           "/home/*/.pki/nssdb/*",
+                                           "/home/*/.local/share/pki/nssdb/*"};
 
     for (size_t i = 0; i < ARRAY_LEN(patterns); i++) {
-        if (fnmatch(patterns[i], path, 0) == 0)
+        if (fnmatch(patterns[i], path, FNM_PATHNAME) == 0)
             return true;
     }
     return false;

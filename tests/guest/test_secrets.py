@@ -5,17 +5,18 @@ import json
 import os
 import shutil
 import signal
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from cli import HOME, dayfly, refusal, wait_until
+from cli import HOME, TIMEOUT, dayfly, refusal, start, wait_until
 from host import status
-from internet import ECHO, HTTP_PROXY, OTHER, OTHER_TLS, PROXY, SILENT, WEB
+from internet import ECHO, HTTP_PROXY, OTHER, OTHER_TLS, PROXY, SILENT, WEB, namespace
 from manual import CHECKOUT, example, shell
 from networked import AUTHORITY, Guest
-from servers import BANNER, digest_of
+from servers import BANNER, digest_of, read_head, serve_tcp
 from stored import snapshot
 
 pytestmark = pytest.mark.long
@@ -97,6 +98,60 @@ def test_pythons_clients_trust_it(guest, internet):
     script += "for get in u.urlopen, requests.get, httpx.get: get('https://web.test/')"
     guest.exec("python3", "-c", script)
     assert internet.web.authorizations == [BEARER] * 3
+
+
+STREAMER = r"""
+import socket, ssl, sys
+plain = socket.create_connection(("web.test", int(sys.argv[1])))
+stream = ssl.create_default_context().wrap_socket(plain, server_hostname="web.test").makefile("rwb")
+
+def send(data):
+    stream.write(data)
+    stream.flush()
+
+def read_to(end):
+    data = b""
+    while not data.endswith(end):
+        data += stream.read(1) or sys.exit("it has ended")
+    return data
+
+send(b"POST / HTTP/1.1\r\nHost: web.test\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n")
+event = read_to(b"\n\n")
+print(event[event.index(b"data:") :].decode().strip(), flush=True)
+read_to(b"0\r\n\r\n")
+send(b"GET / HTTP/1.1\r\nHost: web.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+read_to(b"\r\n\r\n")
+send(b"\x81\x80mask")
+print(stream.read(stream.read(2)[1]).decode())
+"""
+
+
+def test_one_connection_carries_a_stream_of_events_and_then_a_websocket(guest, internet):
+    def talk(connection):
+        with internet.web.tls.wrap_socket(connection, server_side=True) as secured:
+            reader = secured.makefile("rb")
+            got.append(read_head(reader)[1]["authorization"])
+            got.append(reader.read(5))
+            event = f"data: {BEARER}\n\n".encode()
+            secured.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            secured.sendall(b"%x\r\n%s\r\n" % (len(event), event))
+            has_event.wait(TIMEOUT)
+            secured.sendall(b"0\r\n\r\n")
+            got.append(read_head(reader)[1]["authorization"])
+            secured.sendall(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+            got.append(reader.read(6))
+            secured.sendall(bytes([0x81, len(VALUE)]) + VALUE.encode())
+            reader.read()
+
+    got, has_event, port, mask = [], threading.Event(), OTHER_TLS + 1, "*" * len(VALUE)
+    with namespace(internet.fd):
+        serve_tcp("", port, talk)
+    store("--host", f"web.test:{port}")
+    with start("exec", guest.id, "--", "python3", "-c", STREAMER, port) as client:
+        assert client.stdout.readline().decode() == f"data: Bearer {mask}\n"
+        has_event.set()
+        assert client.stdout.read().decode() == f"{mask}\n"
+    assert got == [BEARER, b"0\r\n\r\n", BEARER, b"\x81\x80mask"]
 
 
 def test_all_other_traffic_stays_as_it_is(guest, sent):
@@ -191,6 +246,8 @@ def test_a_diff_and_a_merge_leave_each_sandboxs_authority_alone(sent):
     with Guest("--secret", "api") as one, Guest("--secret", "api") as other:
         one.shell("touch /etc/ssl/mine")
         assert dayfly("diff", one.id, "/etc/ssl").stdout == b"A /etc/ssl/mine\n"
+        one.shell("mkdir -p .pki/nssdb")
+        assert dayfly("diff", one.id, ".").stdout == b"A /workspace/.pki\nA /workspace/.pki/nssdb\n"
         for path in ("/etc/ssl", "/usr/local/share"):
             dayfly("merge", one.id, other.id, path)
         other.exec("test", "-e", "/etc/ssl/mine")
