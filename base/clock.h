@@ -31,6 +31,11 @@ static inline uint64_t clock_date(void)
     return (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
 }
 
+static inline uint64_t clock_date_ms(void)
+{
+    return (uint64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_MS);
+}
+
 static inline struct timespec clock_timespec(int64_t ns)
 {
     return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};

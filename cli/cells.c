@@ -90,9 +90,9 @@ const struct verb verb_cell = {
     },
 };
 
-static int list_one(void *context, const char *name)
+static int list_one(void *context, const char *name, const char *cwd)
 {
-    (void)context;
+    (void)context, (void)cwd;
     return wants_json ? listing_add_json(json_string(name)) : listing_add_row("%s\n", name);
 }
 

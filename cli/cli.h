@@ -10,13 +10,14 @@ extern const struct verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, ver
     verb_template_update, verb_template_bake, verb_template_ls, verb_template_rm, verb_egress_set,
     verb_egress_show, verb_egress_log, verb_port, verb_doctor, verb_fork, verb_hibernate, verb_wake,
     verb_snapshot_create, verb_snapshot_ls, verb_snapshot_rm, verb_screenshot, verb_browse,
-    verb_serve, verb_key_create, verb_key_update, verb_key_ls, verb_key_revoke, verb_snapshot_push,
-    verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import, verb_template_push,
-    verb_template_pull, verb_template_export, verb_template_import, verb_store_prune, verb_shell,
-    verb_ps, verb_attach, verb_signal, verb_cell, verb_context_ls, verb_context_stop,
-    verb_context_rm, verb_fs_ls, verb_fs_exists, verb_fs_mkdir, verb_fs_mv, verb_fs_rm,
-    verb_fs_watch, verb_ports, verb_diff, verb_merge, verb_restore, verb_checkpoint_create,
-    verb_checkpoint_ls, verb_checkpoint_rm, verb_secret_set, verb_secret_ls, verb_secret_rm;
+    verb_e2b_env, verb_serve, verb_key_create, verb_key_update, verb_key_ls, verb_key_revoke,
+    verb_snapshot_push, verb_snapshot_pull, verb_snapshot_export, verb_snapshot_import,
+    verb_template_push, verb_template_pull, verb_template_export, verb_template_import,
+    verb_store_prune, verb_shell, verb_ps, verb_attach, verb_signal, verb_cell, verb_context_ls,
+    verb_context_stop, verb_context_rm, verb_fs_ls, verb_fs_exists, verb_fs_mkdir, verb_fs_mv,
+    verb_fs_rm, verb_fs_watch, verb_ports, verb_diff, verb_merge, verb_restore,
+    verb_checkpoint_create, verb_checkpoint_ls, verb_checkpoint_rm, verb_secret_set, verb_secret_ls,
+    verb_secret_rm;
 
 /* The table that holds the flag --json, and the variable that the flag sets. */
 extern const struct flag json_flags[];

@@ -71,6 +71,7 @@ static const struct verb *const verbs[] = {
     &verb_template_import,
     &verb_store_prune,
     &verb_serve,
+    &verb_e2b_env,
     &verb_key_create,
     &verb_key_update,
     &verb_key_ls,

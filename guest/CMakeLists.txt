@@ -23,7 +23,9 @@ foreach(part confine.sh debian.sh image.sh install-npm.sh install-pip.sh trust.s
   dayfly_file(${part} libexec/dayfly/${part})
 endforeach()
 
-dayfly_file(templates/apt-wrapper share/dayfly/templates/apt-wrapper PERMISSIONS ${EXECUTABLE})
+foreach(script add-user apt-wrapper)
+  dayfly_file(templates/${script} share/dayfly/templates/${script} PERMISSIONS ${EXECUTABLE})
+endforeach()
 
 dayfly_program(dayfly-screenshot share/dayfly/templates/browser screenshot.c)
 target_link_libraries(dayfly-screenshot PRIVATE base)

@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 #define ACCESS_LIST "system.posix_acl_access"
 
@@ -40,7 +41,32 @@ static bool is_bound_to_contents(const char *name)
            strcmp(name, "security.evm") == 0;
 }
 
-static int copy_extended(int from, int to)
+static bool is_removed(const char *name, const char *const *changes)
+{
+    const char *own = text_after(name, ATTRIBUTE_PREFIX);
+
+    for (; own && changes && *changes; changes++) {
+        if (!strchr(*changes, '=') && text_after(own, *changes))
+            return true;
+    }
+    return false;
+}
+
+static int set_extended(int fd, const char *const *changes)
+{
+    for (; changes && *changes; changes++) {
+        const char *equals = strchr(*changes, '=');
+        char name[XATTR_NAME_MAX + 2]; /* the kernel refuses one that had to be truncated */
+
+        if (!equals)
+            continue;
+        text_format(name, sizeof name, ATTRIBUTE_PREFIX "%.*s", (int)(equals - *changes), *changes);
+        TRY(fsetxattr(fd, name, equals + 1, strlen(equals + 1), 0));
+    }
+    return 0;
+}
+
+static int copy_extended(int from, int to, const char *const *changes)
 {
     AUTO_FREE char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
 
@@ -54,8 +80,9 @@ static int copy_extended(int from, int to)
     /* Remove the ACL inherited from the directory, which the old file may not have. */
     fremovexattr(to, ACCESS_LIST);
     for (const char *name = names; name < names + length; name += strlen(name) + 1) {
-        ssize_t size =
-            is_bound_to_contents(name) ? -1 : fgetxattr(from, name, value, XATTR_SIZE_MAX);
+        ssize_t size = is_bound_to_contents(name) || is_removed(name, changes)
+                           ? -1
+                           : fgetxattr(from, name, value, XATTR_SIZE_MAX);
 
         if (size >= 0 && fsetxattr(to, name, value, (size_t)size, 0) < 0 && !cannot_be_kept())
             return -1;
@@ -79,12 +106,12 @@ int attributes_settle(int draft, int dir, const char *name, mode_t mode,
         if (!has_old_owner && !cannot_be_kept())
             return -1;
     }
-    if (!replaces)
-        return fchmod(draft, mode & ACCESSPERMS);
 
-    AUTO_CLOSE int file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    TRY(file < 0 ? 0 : copy_extended(file, draft));
-    if (!choices->keeps_mode)
+    AUTO_CLOSE int file =
+        replaces ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    TRY(file < 0 ? 0 : copy_extended(file, draft, choices->extended));
+    TRY(set_extended(draft, choices->extended));
+    if (!replaces || !choices->keeps_mode)
         return fchmod(draft, mode & ACCESSPERMS);
     return fchmod(draft, old.st_mode & (has_old_owner ? ALLPERMS : ACCESSPERMS));
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#define ATTRIBUTE_PREFIX "user."
+
 struct file_owner {
     uid_t uid;
     gid_t gid;
@@ -16,6 +18,8 @@ struct attribute_choices {
     const struct file_owner *owner; /* may be NULL */
     bool keeps_mode;                /* a file that is replaced keeps its old mode */
     bool keeps_owner;               /* a file that is replaced keeps its old owner */
+    /* Changes to its extended attributes, as WRITE_ATTRIBUTES describes them; or NULL. */
+    const char *const *extended;
 };
 
 /* Changes the owner of the new entry `name` in `dir`, unless `owner` is NULL. It does not follow

@@ -24,6 +24,11 @@
 #define OUTPUT_KEPT MIB
 #define PROCESS_COMMAND_MAX (4 * KIB)
 
+/* Attributes are a file's extended attributes under "user.", without that prefix. These are the
+ * most that one frame lists, and their size with each one's NUL. */
+#define ATTRIBUTES_MAX 64
+#define ATTRIBUTES_SIZE_MAX (4 * KIB)
+
 /* The largest payload in the answer to a FRAME_CELL. */
 #define FRAME_CELL_MAX (4 * MIB)
 
@@ -84,8 +89,10 @@ enum frame_type {
     FRAME_END = 52,   /* empty; closes the latest open entry */
 
     /* From the agent, about a file. */
-    FRAME_DETAILS = 53, /* struct details, then strings: the owner's name and a link's target */
-    FRAME_EXTENT = 54,  /* a uint64_t offset, then the bytes there; the offsets only grow */
+    /* struct details, then strings: the owner's name and a link's target. A newer agent goes on
+     * with the group's name, the path that a link resolves to, and NAME=VALUE attributes. */
+    FRAME_DETAILS = 53,
+    FRAME_EXTENT = 54, /* a uint64_t offset, then the bytes there; the offsets only grow */
 
     /* Requests about started processes. All but the first hold a struct process_request. */
     FRAME_PROCESS_LIST = 60,
@@ -102,7 +109,7 @@ enum frame_type {
     FRAME_GET_ARCHIVE = 69, /* a path */
     FRAME_WATCH = 70,       /* a path */
     FRAME_WATCH_TREE = 71,  /* a path */
-    FRAME_CELL = 72,        /* struct cell, then strings: the context and the code */
+    FRAME_CELL = 72,        /* struct cell, then strings: see there */
 
     /* Requests for diffs and merges. They see the root disk without what is mounted on it. */
     FRAME_HOLD = 73,          /* empty; stops every process but the agent */
@@ -122,9 +129,16 @@ enum frame_type {
     FRAME_CELL_RESULT =
         85,              /* a uint32_t that is 1 for the cell's value; strings: type, data, ... */
     FRAME_CELL_END = 86, /* struct cell_end, then strings: an error's name, value and traceback */
-    FRAME_CONTEXT = 87,  /* a name */
+    FRAME_CONTEXT = 87,  /* a name, and from a newer program a NUL and its directory */
     FRAME_FILES =
         88, /* for each file, struct file_facts and strings: its path and a link's target */
+
+    /* More requests. */
+    FRAME_HOME = 90,              /* a user, or nothing; a FRAME_DATA has the home directory */
+    FRAME_WATCHER_OPEN = 91,      /* a path; a FRAME_DATA has the watcher's uint64_t id */
+    FRAME_WATCHER_OPEN_TREE = 92, /* as FRAME_WATCHER_OPEN, with the directories below */
+    FRAME_WATCHER_READ = 93,      /* an id; the answer is a FRAME_CHANGE for each new change */
+    FRAME_WATCHER_CLOSE = 94,     /* an id */
 };
 
 struct wake {
@@ -142,6 +156,9 @@ enum {
     EXEC_DETACH = 1 << 2,
     /* Goes with EXEC_DETACH. An agent that would not keep the process's output refuses it. */
     EXEC_KEEP = 1 << 3,
+    /* Goes with EXEC_DETACH. All the output and the exit follow FRAME_DETACHED, for as long as the
+     * host listens. */
+    EXEC_FOLLOW = 1 << 4,
 };
 
 /* The start of a FRAME_EXEC. These strings follow it: the directory and the user, which may each be
@@ -165,6 +182,9 @@ enum {
     WRITE_KEEP_MODE = 1 << 0, /* an entry's mode applies only to a new file */
     /* A tar archive follows in place of a tree, and a third string names its top directory. */
     WRITE_ARCHIVE = 1 << 1,
+    /* The third string is unused. Each further one sets the file's attribute NAME=VALUE, or else
+     * removes those that start with it. */
+    WRITE_ATTRIBUTES = 1 << 2,
 };
 
 /* The start of a FRAME_WRITE. Two strings follow it: the user, which may be empty, and the path. */
@@ -230,8 +250,17 @@ enum change_kind {
     CHANGE_OVERFLOW, /* changes have been lost */
 };
 
+/* What more the agent knows of a creation or a removal. */
+enum change_detail {
+    DETAIL_NONE,
+    DETAIL_RENAMED,
+    DETAIL_WRITTEN,  /* the new file has contents already */
+    DETAIL_REPLACED, /* the agent has written it in place of a file of that name */
+};
+
 struct change {
-    uint32_t kind, is_directory;
+    uint32_t kind;
+    uint16_t is_directory, detail;
 };
 
 enum cell_action {
@@ -242,6 +271,8 @@ enum cell_action {
     CELL_LIST,
 };
 
+/* The start of a FRAME_CELL. Two strings follow it: the context and the code. They may be followed
+ * by the directory of a new context, which may be empty, and by the cell's NAME=VALUE variables. */
 struct cell {
     uint64_t timeout_ms; /* 0 means no timeout */
     uint32_t action;

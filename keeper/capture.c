@@ -40,6 +40,9 @@ static struct snapshot present(const struct keeper *keeper)
 
     snapshot.policy = keeper->egress.policy.document;
     snapshot.spec.lineage = keeper->capture.lineage;
+    snapshot.spec.lifecycle.next_wake = keeper->capture.next_wake;
+    if (keeper->capture.purpose == FOR_SNAPSHOT || keeper->capture.purpose == FOR_CHECKPOINT)
+        snapshot.spec.lifecycle = (struct lifecycle){0};
     return snapshot;
 }
 
@@ -179,7 +182,7 @@ static void fail(struct keeper *keeper, const struct error *failure)
 {
     if (keeper->capture.purpose == FOR_CHECKPOINT)
         note_failed_checkpoint(keeper, failure);
-    else if (keeper->capture.client < 0)
+    else if (keeper->capture.client < 0 && keeper->retiring_for)
         capture_fail_retirement(keeper, failure);
     give_up(keeper);
     message_send_error(keeper->capture.client, failure);
@@ -424,6 +427,15 @@ int capture_start(struct keeper *keeper, enum purpose purpose, int client, int s
     give_up(keeper);
     clean_up(keeper);
     return -1;
+}
+
+/* The snapshot is described only once the guest has synced, so `next_wake` is set in time. */
+int capture_hibernate(struct keeper *keeper, int client, int store, enum next_wake next_wake,
+                      struct error *err)
+{
+    TRY(capture_start(keeper, FOR_HIBERNATION, client, store, keeper->start.id.text, err));
+    keeper->capture.next_wake = next_wake;
+    return 0;
 }
 
 void capture_finish_for_children(struct keeper *keeper)

@@ -25,7 +25,8 @@ struct capture {
     struct task task;
     enum purpose purpose;
     char name[HOME_NAME_MAX + 1];
-    struct lineage lineage; /* the one that the snapshot gets */
+    struct lineage lineage;   /* the one that the snapshot gets */
+    enum next_wake next_wake; /* of a hibernation */
     int client; /* -1 once it has been answered, or for a hibernation that the keeper has begun */
     int store, pipe;
     int writer, writers_end; /* the two ends of the socket of layer_writer.h */
@@ -57,3 +58,7 @@ void capture_fail_retirement(struct keeper *keeper, const struct error *failure)
 void capture_finish_for_children(struct keeper *keeper);
 
 bool capture_is_hibernating(const struct capture *capture);
+
+/* Works like capture_start, for a hibernation. */
+int capture_hibernate(struct keeper *keeper, int client, int store, enum next_wake next_wake,
+                      struct error *err);

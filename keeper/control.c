@@ -152,7 +152,7 @@ static int do_promote(struct request *request, struct error *err)
     return persistence_save(request->keeper, err);
 }
 
-static bool is_attached(const struct keeper *keeper)
+bool control_is_attached(const struct keeper *keeper)
 {
     const struct client *client;
 
@@ -165,9 +165,12 @@ static bool is_attached(const struct keeper *keeper)
 
 static int do_hibernate(struct request *request, struct error *err)
 {
-    if (is_attached(request->keeper))
+    if (control_is_attached(request->keeper))
         return error_set(err, EBUSY, "it must end with the process that made it");
-    return capture(request, FOR_HIBERNATION, request->keeper->start.id.text, err);
+    answer_nothing(request);
+    return capture_hibernate(request->keeper, request->client->socket.fd, request->fds.fds[0],
+                             json_get_bool(request->body, "cold") ? NEXT_WAKE_COLD : NEXT_WAKE_WARM,
+                             err);
 }
 
 /* The library sends this to a persistent sandbox that boots cold before any of its programs run, so
@@ -209,7 +212,7 @@ static int do_ttl(struct request *request, struct error *err)
     uint64_t left_ms = keeper_ttl_left(keeper);
     keeper_set_ttl(keeper, 0);
 
-    int result = persistence_set(keeper, ttl_ms == 0 && !is_attached(keeper), err);
+    int result = persistence_set(keeper, ttl_ms == 0 && !control_is_attached(keeper), err);
     keeper_set_ttl(keeper, result < 0 ? left_ms : ttl_ms);
     return result;
 }
@@ -223,6 +226,7 @@ static int do_inspect(struct request *request, struct error *err)
     record.state = keeper->paused ? "paused" : keeper->disk_watch.full ? "disk_full" : "running";
     record.keeper_pid = (uint64_t)getpid();
     record.vmm_pid = (uint64_t)keeper->vmm.pid;
+    record.expires_ms = keeper->expires_ms;
     if (keeper->expiry != NEVER)
         record.ttl_left_ms = (uint64_t)(MAX(keeper->expiry - clock_now(), 0) / NS_PER_MS);
     else if (keeper->waking && keeper->start.ttl_ms)
@@ -335,6 +339,8 @@ static const struct {
     {"restore", do_restore, HIBERNATION | WAKE},
     {"promote", do_promote, HIBERNATION | WAKE},
     {"hibernate", do_hibernate, HIBERNATION | WAKE},
+    /* An older keeper would ignore "cold", but it refuses this name. */
+    {"hibernate_cold", do_hibernate, HIBERNATION | WAKE},
     {"ttl", do_ttl, HIBERNATION | WAKE},
     {"inspect", do_inspect},
     {"set_egress", do_set_egress, HIBERNATION | WAKE},

@@ -8,8 +8,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "keeper/control.h"
 
 #define RETIREMENT_RETRY_MS 10
+/* A sandbox that hibernates at the end of its TTL wakes with at least this much. */
+#define RENEWED_TTL_MIN_MS 300000
 
 void keeper_end(struct keeper *keeper, bool orderly, const char *format, ...)
 {
@@ -36,8 +39,7 @@ static void try_to_retire(struct alarm *alarm)
     }
 
     AUTO_CLOSE int store = home_open(HOME_HIBERNATED, &err);
-    if (store >= 0 &&
-        capture_start(keeper, FOR_HIBERNATION, -1, store, keeper->start.id.text, &err) == 0)
+    if (store >= 0 && capture_hibernate(keeper, -1, store, NEXT_WAKE_WARM, &err) == 0)
         return;
     if (err.code == EINPROGRESS)
         loop_set_alarm(&keeper->loop, alarm, deadline_in_ms(RETIREMENT_RETRY_MS));
@@ -56,6 +58,26 @@ void keeper_retire(struct keeper *keeper, bool orderly, const char *cause)
     keeper->retiring_for = cause;
     keeper->retirement.ring = try_to_retire;
     try_to_retire(&keeper->retirement);
+}
+
+/* If the hibernation fails, the sandbox runs on with the renewed TTL, so that nothing is lost. */
+void keeper_expire(struct keeper *keeper)
+{
+    enum on_ttl on_ttl = keeper->frozen.spec.lifecycle.on_ttl;
+    struct error err;
+
+    if (on_ttl == ON_TTL_END || control_is_attached(keeper)) {
+        keeper_end(keeper, true, "its time to live ran out");
+        return;
+    }
+    keeper_set_ttl(keeper, MAX(keeper->start.ttl_ms, RENEWED_TTL_MIN_MS));
+
+    AUTO_CLOSE int store = home_open(HOME_HIBERNATED, &err);
+    if (store >= 0 &&
+        capture_hibernate(keeper, -1, store,
+                          on_ttl == ON_TTL_STOP ? NEXT_WAKE_COLD : NEXT_WAKE_WARM, &err) < 0 &&
+        err.code == EINPROGRESS)
+        keeper_set_ttl(keeper, RETIREMENT_RETRY_MS);
 }
 
 bool keeper_has_record(const struct keeper *keeper)
@@ -78,6 +100,7 @@ int keeper_set_mark(struct keeper *keeper, const char *name, bool marked, struct
 void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms)
 {
     keeper->expiry = ttl_ms ? deadline_in_ms(ttl_ms) : NEVER;
+    keeper->expires_ms = keeper->expiry == NEVER ? 0 : clock_date_ms() + ttl_ms;
 }
 
 uint64_t keeper_ttl_left(const struct keeper *keeper)

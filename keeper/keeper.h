@@ -28,6 +28,7 @@ struct keeper {
     int files[START_FD_COUNT];
     uint64_t created;
     int64_t expiry;
+    uint64_t expires_ms; /* the same moment since 1970, or 0 for never */
     bool paused;
     bool waking;     /* the hibernated or stopped sandbox is still in the store */
     bool persistent; /* see persistence.h */
@@ -84,6 +85,9 @@ bool keeper_has_record(const struct keeper *keeper);
 
 /* Makes or removes an empty file in the sandbox's folder, which tells callers of its state. */
 int keeper_set_mark(struct keeper *keeper, const char *name, bool marked, struct error *err);
+
+/* Ends or hibernates the sandbox, whose TTL has run out. */
+void keeper_expire(struct keeper *keeper);
 
 void keeper_set_ttl(struct keeper *keeper, uint64_t ttl_ms);
 

@@ -118,7 +118,11 @@ static int start(struct error *err)
     TRY(vmm_start(&keeper, err));
     TRY(vmm_watch_exit(&keeper, err));
 
-    keeper.created = keeper.waking ? keeper.start.created : clock_date();
+    struct lifecycle *lifecycle = &keeper.frozen.spec.lifecycle;
+    lifecycle->next_wake = NEXT_WAKE_WARM;
+    if (!keeper.waking)
+        lifecycle->created_ms = clock_date_ms();
+    keeper.created = keeper.waking ? keeper.start.created : lifecycle->created_ms / 1000;
     keeper_set_ttl(&keeper, keeper.waking ? 0 : keeper.start.ttl_ms);
     return message_send(KEEPER_FD, json_object(), NULL, err);
 }
@@ -130,7 +134,7 @@ static void keep(void)
     while (!keeper.ending) {
         loop_turn(&keeper.loop, keeper.expiry);
         if (clock_now() >= keeper.expiry)
-            keeper_end(&keeper, true, "its time to live ran out");
+            keeper_expire(&keeper);
     }
 }
 

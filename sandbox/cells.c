@@ -1,11 +1,13 @@
 /* Code cells, which a program of the template runs in IPython's kernel. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "guest/strings.h"
 #include "sandbox/guest_request.h"
 
+#define FEATURE "a code cell"
 #define DEFAULT_CONTEXT "default"
 #define CONTEXT_NAME_MAX 64
 #define CONTEXTS_MAX 64
@@ -18,7 +20,8 @@
 
 struct cell_request {
     struct cell head;
-    const char *name, *code;
+    const char *name, *code, *directory;
+    const char *const *variables;
 };
 
 static bool is_context_name(const char *name)
@@ -26,16 +29,35 @@ static bool is_context_name(const char *name)
     return text_is_name(name, CONTEXT_NAME_MAX, "._-") && name[0] != '.';
 }
 
+/* The program of an older template takes only the first two strings, so the rest is left out if it
+ * says nothing. */
+static int compose(const struct cell_request *cell, char **payload, size_t *size)
+{
+    FILE *stream = open_memstream(payload, size);
+
+    if (!stream)
+        return -1;
+    fwrite(&cell->head, sizeof cell->head, 1, stream);
+    fprintf(stream, "%s%c%s%c", cell->name, 0, cell->code, 0);
+    if (cell->directory || (cell->variables && *cell->variables))
+        fprintf(stream, "%s%c", cell->directory ?: "", 0);
+    for (const char *const *variable = cell->variables; variable && *variable; variable++)
+        fprintf(stream, "%s%c", *variable, 0);
+    return fclose(stream);
+}
+
 /* Sends the request, and receives the first frame of the answer. */
 static int ask_once(struct guest_request *request, const struct cell_request *cell,
                     struct frame *first)
 {
-    size_t size = sizeof cell->head + strlen(cell->name) + strlen(cell->code) + 2;
-    AUTO_FREE char *payload = malloc(size);
+    AUTO_FREE char *payload = NULL;
+    size_t size;
 
-    if (!payload)
+    if (compose(cell, &payload, &size) < 0)
         return error_errno(request->err, "cannot compose the request");
-    stpcpy(stpcpy(mempcpy(payload, &cell->head, sizeof cell->head), cell->name) + 1, cell->code);
+    if (size > FRAME_EXEC_MAX)
+        return error_set(request->err, E2BIG, "a cell and its variables have at most %d MiB",
+                         (int)(FRAME_EXEC_MAX / MIB));
     channel_close(&request->channel);
     TRY(guest_request_send(request, FRAME_CELL, payload, size));
     TRY(channel_allow(&request->channel, FRAME_CELL_MAX, request->err));
@@ -127,7 +149,7 @@ static int report_output(struct frame *frame, const struct dayfly_cell_options *
 static int run(struct guest_request *request, const struct dayfly_cell_options *options)
 {
     struct cell_request cell = {
-        {options->timeout_ms, CELL_RUN}, options->context_name, options->code};
+        {options->timeout_ms, CELL_RUN}, options->context_name, options->code, NULL, options->env};
     int64_t started = clock_now();
     struct frame frame;
 
@@ -141,7 +163,7 @@ static int run(struct guest_request *request, const struct dayfly_cell_options *
 
 int dayfly_cell_run(dayfly_sandbox *sandbox, const struct dayfly_cell_options *options)
 {
-    REQUEST(request, sandbox, "a code cell");
+    REQUEST(request, sandbox, FEATURE);
     struct dayfly_cell_options known;
 
     TRY(api_read_options(&known, sizeof known, options, request.err));
@@ -150,50 +172,66 @@ int dayfly_cell_run(dayfly_sandbox *sandbox, const struct dayfly_cell_options *o
     if (strlen(known.code) > CODE_MAX)
         return error_set(request.err, E2BIG, "a cell has at most %d MiB of code",
                          (int)(CODE_MAX / MIB));
+    TRY(api_check_variables(known.env, "variable", request.err));
     return run(&request, &known) < 0 ? guest_request_fail(&request) : 0;
 }
 
-/* Only the answer to CELL_LIST has names before its FRAME_DONE. */
-static int exchange(struct guest_request *request, enum cell_action action, const char *name,
-                    dayfly_text_fn *report, void *context)
+static int report_context(const struct frame *frame, dayfly_context_fn *report, void *context,
+                          struct error *err)
+{
+    const char *name = (const char *)frame->data, *end = name + strlen(name);
+
+    if (frame->type != FRAME_CONTEXT || !is_context_name(name))
+        return frame_refuse(frame, err);
+    return api_check_callback(report(context, name, end + (end < name + frame->size)), err);
+}
+
+/* Only the answer to CELL_LIST has contexts before its FRAME_DONE. */
+static int exchange(struct guest_request *request, struct cell_request cell,
+                    dayfly_context_fn *report, void *context)
 {
     struct frame frame;
 
-    TRY(ask(request, (struct cell_request){{.action = action}, name, ""}, &frame));
+    TRY(ask(request, cell, &frame));
     for (unsigned count = 0; frame.type != FRAME_DONE; count++) {
-        if (!report || frame.type != FRAME_CONTEXT || count == CONTEXTS_MAX ||
-            !is_context_name((const char *)frame.data))
+        if (!report || count == CONTEXTS_MAX)
             return frame_refuse(&frame, request->err);
-        TRY(api_check_callback(report(context, (const char *)frame.data), request->err));
+        TRY(report_context(&frame, report, context, request->err));
         TRY(channel_receive(&request->channel, &frame, request->err));
     }
     return 0;
 }
 
 static int act(dayfly_sandbox *sandbox, enum cell_action action, const char *name,
-               dayfly_text_fn *report, void *context)
+               const char *directory)
 {
-    REQUEST(request, sandbox, "a code cell");
+    REQUEST(request, sandbox, FEATURE);
+    struct cell_request cell = {{.action = action}, name, "", directory};
 
-    return exchange(&request, action, name, report, context) < 0 ? guest_request_fail(&request) : 0;
+    return exchange(&request, cell, NULL, NULL) < 0 ? guest_request_fail(&request) : 0;
 }
 
-int dayfly_context_open(dayfly_sandbox *sandbox, const char *name)
+int dayfly_context_open(dayfly_sandbox *sandbox, const char *name, const char *cwd)
 {
-    return act(sandbox, CELL_OPEN, name, NULL, NULL);
+    if (cwd && cwd[0] != '/')
+        return error_set(last_error(), EINVAL, "a context's directory must be an absolute path");
+    return act(sandbox, CELL_OPEN, name, cwd);
 }
 
 int dayfly_context_interrupt(dayfly_sandbox *sandbox, const char *name)
 {
-    return act(sandbox, CELL_INTERRUPT, name, NULL, NULL);
+    return act(sandbox, CELL_INTERRUPT, name, NULL);
 }
 
 int dayfly_context_remove(dayfly_sandbox *sandbox, const char *name)
 {
-    return act(sandbox, CELL_CLOSE, name, NULL, NULL);
+    return act(sandbox, CELL_CLOSE, name, NULL);
 }
 
-int dayfly_context_list(dayfly_sandbox *sandbox, dayfly_text_fn *report, void *context)
+int dayfly_context_list(dayfly_sandbox *sandbox, dayfly_context_fn *report, void *context)
 {
-    return act(sandbox, CELL_LIST, NULL, report, context);
+    REQUEST(request, sandbox, FEATURE);
+    struct cell_request cell = {{.action = CELL_LIST}, NULL, ""};
+
+    return exchange(&request, cell, report, context) < 0 ? guest_request_fail(&request) : 0;
 }

@@ -15,6 +15,8 @@
 #include "sandbox/template/provision.h"
 #include "sandbox/trust.h"
 
+#define AT_TTL_FLAGS (DAYFLY_CREATE_HIBERNATE_AT_TTL | DAYFLY_CREATE_STOP_AT_TTL)
+
 struct creation {
     struct dayfly_create_options options;
     struct progress progress;
@@ -23,6 +25,7 @@ struct creation {
     struct blob defaults;     /* the request to the agent */
     struct template template; /* stays closed if the sandbox starts from a snapshot */
     struct launch launch;
+    enum on_ttl on_ttl;
 };
 
 static void creation_close(struct creation *creation)
@@ -55,6 +58,7 @@ static dayfly_sandbox *from_template(struct creation *creation, struct error *er
             return NULL;
 
         struct snapshot from = bake_as_snapshot(&creation->template, &bake, &settings);
+        from.spec.lifecycle.on_ttl = creation->on_ttl;
         launch.from = &from;
         launch.start.from_bake = true;
         dayfly_sandbox *sandbox = launch_run(&launch, err);
@@ -86,6 +90,14 @@ static int check_snapshot_size(struct sandbox_spec spec, struct size size, struc
                      taken.cpus, taken.cpus == 1 ? "" : "s", taken.memory_mib, taken.disk_mib);
 }
 
+static int amend_snapshot(const struct creation *creation, struct snapshot *snapshot,
+                          struct error *err)
+{
+    TRY(check_snapshot_size(snapshot->spec, creation->size, err));
+    snapshot->spec.lifecycle.on_ttl = creation->on_ttl;
+    return overrides_apply(&creation->overrides, snapshot, err);
+}
+
 static dayfly_sandbox *from_snapshot(const struct creation *creation, struct error *err)
 {
     AUTO(open_snapshot_close) dayfly_snapshot snapshot = OPEN_SNAPSHOT_INIT;
@@ -98,8 +110,7 @@ static dayfly_sandbox *from_snapshot(const struct creation *creation, struct err
     if (snapshot_open(&snapshot, options->snapshot, cold ? STORED_DISK : STORED_WHOLE,
                       options->transfer, creation->progress, creation->overrides.policy,
                       err) == 0 &&
-        check_snapshot_size(snapshot.files.spec, creation->size, err) == 0 &&
-        overrides_apply(&creation->overrides, &snapshot.files, err) == 0 &&
+        amend_snapshot(creation, &snapshot.files, err) == 0 &&
         !(sandbox = cold ? boot(launch, &creation->progress, err) : launch_run(&launch, err)))
         error_record_context(err, "snapshot \"%s\"", options->snapshot);
     if (!sandbox && !cold && err->code == EBADMSG)
@@ -144,7 +155,12 @@ static int read_options(struct creation *creation, const struct dayfly_create_op
     const struct dayfly_create_options *options = &creation->options;
 
     TRY(api_read_options(&creation->options, sizeof *options, given, err));
-    TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD, err));
+    TRY(api_check_flags(options->flags, LAUNCH_FLAGS | DAYFLY_CREATE_COLD | AT_TTL_FLAGS, err));
+    if (options->flags & AT_TTL_FLAGS && options->flags & DAYFLY_CREATE_ATTACHED)
+        return error_set(err, EINVAL, "an attached sandbox cannot hibernate at its TTL");
+    creation->on_ttl = options->flags & DAYFLY_CREATE_STOP_AT_TTL        ? ON_TTL_STOP
+                       : options->flags & DAYFLY_CREATE_HIBERNATE_AT_TTL ? ON_TTL_HIBERNATE
+                                                                         : ON_TTL_END;
     creation->progress = (struct progress){options->progress, options->context};
     creation->launch = (struct launch){
         .flags = options->flags, .ttl_ms = options->ttl_ms, .berth = options->berth};

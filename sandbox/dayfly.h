@@ -74,6 +74,11 @@ enum {
     /* The sandbox boots from the snapshot's disk without restoring its memory. Use this when the
      * saved memory is not compatible with this host. */
     DAYFLY_CREATE_COLD = 1 << 2,
+    /* When its TTL runs out, the sandbox hibernates instead of ending, and so do its forks. A wake
+     * renews the TTL, with at least five minutes. */
+    DAYFLY_CREATE_HIBERNATE_AT_TTL = 1 << 3,
+    /* The sandbox hibernates when its TTL runs out, as with DAYFLY_HIBERNATE_COLD. */
+    DAYFLY_CREATE_STOP_AT_TTL = 1 << 4,
 };
 
 struct dayfly_create_options {
@@ -183,6 +188,9 @@ struct dayfly_info {
     const char *fork;     /* an id that all children of that one fork share */
     const char *snapshot; /* the name of the snapshot that it was created from */
     uint64_t promoted;    /* when dayfly_promote was first called */
+    /* These count from 1970. `expires_ms` is when the TTL runs out, or 0 if no TTL is running. */
+    uint64_t created_ms, expires_ms;
+    const char *on_ttl; /* "end", "hibernate" or "stop" */
 };
 
 /* A callback's arguments are valid only during that call. If a callback returns non-zero, the
@@ -269,6 +277,13 @@ int dayfly_snapshot_list(dayfly_snapshot_fn *report, void *context);
  * Fails with EBUSY if the sandbox is attached. */
 int dayfly_hibernate(dayfly_sandbox *sandbox);
 
+enum {
+    /* The next wake boots the sandbox from its disk, as with DAYFLY_WAKE_COLD. */
+    DAYFLY_HIBERNATE_COLD = 1 << 0,
+};
+
+int dayfly_hibernate_with(dayfly_sandbox *sandbox, uint64_t flags);
+
 /* Opens a sandbox like dayfly_open, but first restores it if it is hibernated or being hibernated,
  * and boots it from its disk if it is stopped. */
 dayfly_sandbox *dayfly_wake(const char *id);
@@ -285,6 +300,8 @@ struct dayfly_wake_options {
     void *context;
     const dayfly_ceiling *ceiling; /* the sandbox's policy is narrowed to fit this */
     dayfly_berth *berth;           /* it must be the berth for this sandbox's id */
+    /* A sandbox that has a TTL wakes with this one. By default, it has what was left of its own. */
+    uint64_t ttl_ms;
 };
 
 dayfly_sandbox *dayfly_wake_with(const char *id, const struct dayfly_wake_options *options);
@@ -316,6 +333,10 @@ enum {
     DAYFLY_EXEC_DETACH = 1 << 2,   /* leave it running as a started process, with an empty stdin */
     /* Leaves it running as a started process whose stdin stays open. It may have a terminal. */
     DAYFLY_EXEC_START = 1 << 3,
+    /* Goes with DAYFLY_EXEC_DETACH or DAYFLY_EXEC_START. The call also reports all the output and
+     * waits for the end, and a slow callback holds the process back. If the call is cancelled, the
+     * process runs on. */
+    DAYFLY_EXEC_FOLLOW = 1 << 4,
 };
 
 struct dayfly_exec_options {
@@ -339,6 +360,8 @@ struct dayfly_exec_options {
     /* The name of a shell that remembers its directory, variables and functions from one `line` to
      * the next. Its first use creates it. `cwd` and `env` then act as cd and export would. */
     const char *shell;
+    /* With DAYFLY_EXEC_FOLLOW, this is called before any output. It may be NULL. */
+    int (*on_start)(void *context, int pid);
 };
 
 struct dayfly_exec_result {
@@ -393,6 +416,7 @@ struct dayfly_process {
     /* The offsets of the output that is kept. An offset counts the bytes of stdout and stderr
      * together, since the start. */
     uint64_t output_start, output_end;
+    const char *const *argv; /* the first 4 KiB of its arguments, ending with NULL */
 };
 
 typedef int dayfly_process_fn(void *context, const struct dayfly_process *process);
@@ -477,20 +501,25 @@ struct dayfly_cell_options {
     int (*on_result)(void *context, const struct dayfly_cell_result *result);
     int (*on_end)(void *context, const struct dayfly_cell_end *end);
     void *context;
+    const char *const *env; /* "NAME=VALUE" for this cell alone, ending with NULL */
 };
 
 /* Runs a cell once its context is free. This call succeeds even if the code raises an error. If the
  * call is cancelled, or this process ends, the cell is interrupted. */
 int dayfly_cell_run(dayfly_sandbox *sandbox, const struct dayfly_cell_options *options);
 
-/* Starts a context ahead of its first cell. */
-int dayfly_context_open(dayfly_sandbox *sandbox, const char *name);
+/* Starts a context ahead of its first cell. `cwd` is an absolute path, or NULL for the sandbox's
+ * directory. */
+int dayfly_context_open(dayfly_sandbox *sandbox, const char *name, const char *cwd);
 /* Raises KeyboardInterrupt in the cell that is running in the context, if there is one. */
 int dayfly_context_interrupt(dayfly_sandbox *sandbox, const char *name);
 /* Ends the context's kernel. The name can then be used afresh. */
 int dayfly_context_remove(dayfly_sandbox *sandbox, const char *name);
-/* Reports the name of each context. */
-int dayfly_context_list(dayfly_sandbox *sandbox, dayfly_text_fn *report, void *context);
+
+/* `cwd` is the context's current directory. It is empty if the guest cannot tell. */
+typedef int dayfly_context_fn(void *context, const char *name, const char *cwd);
+
+int dayfly_context_list(dayfly_sandbox *sandbox, dayfly_context_fn *report, void *context);
 
 /* ---- Files. A relative path in the guest starts at the sandbox's directory. ---- */
 
@@ -543,6 +572,9 @@ struct dayfly_write_options {
      * name inside it. Without a name, a file then fails, and an archive's contents go directly into
      * `path`. */
     const char *name;
+    /* Changes to the file's attributes, ending with NULL. "NAME=VALUE" sets the extended attribute
+     * user.NAME, and a text without '=' first removes those whose names start with it. */
+    const char *const *attributes;
 };
 
 /* Writes one file, which appears whole or not at all, and creates missing parent directories. If
@@ -585,6 +617,11 @@ struct dayfly_entry {
     const char *owner;
     uint32_t uid, gid;
     const char *link_target; /* NULL for anything but a symbolic link */
+    const char *group;       /* its name or number; NULL if the guest's agent is too old to say */
+    /* The absolute path at which a link ends, with a final slash for a directory; or NULL. */
+    const char *link_end;
+    /* "NAME=VALUE" for each extended attribute user.NAME that is text, ending with NULL. */
+    const char *const *attributes;
 };
 
 typedef int dayfly_entry_fn(void *context, const struct dayfly_entry *entry);
@@ -604,6 +641,10 @@ int dayfly_exists(dayfly_sandbox *sandbox, const char *path);
  * It is no error if the directory exists. */
 int dayfly_make_directory(dayfly_sandbox *sandbox, const char *path, const char *user);
 
+/* Reports the home directory of `user` or, if that is NULL, of the sandbox's user. */
+int dayfly_find_home(dayfly_sandbox *sandbox, const char *user, dayfly_text_fn *report,
+                     void *context);
+
 /* Works like rename(2): `to` is the new name, and replaces a file that has it. */
 int dayfly_rename(dayfly_sandbox *sandbox, const char *from, const char *to);
 
@@ -614,6 +655,9 @@ struct dayfly_change {
     const char *kind;
     const char *path; /* from the watched directory, which is "." itself */
     int is_directory;
+    /* NULL, or else "renamed" for either half of a rename, "written" for a new file that has
+     * contents already, or "replaced" for one that dayfly_write has put in place of another. */
+    const char *detail;
 };
 
 typedef int dayfly_change_fn(void *context, const struct dayfly_change *change);
@@ -625,6 +669,14 @@ enum {
 /* Reports changes until the callback cancels it, or the directory is removed or moved. */
 int dayfly_watch(dayfly_sandbox *sandbox, const char *path, uint64_t flags,
                  dayfly_change_fn *report, void *context);
+
+/* A watcher is a watch that the guest keeps, even across a hibernation, and that you poll. A guest
+ * has at most 64. dayfly_watcher_open returns its id, and dayfly_watcher_read reports the changes
+ * since the last read. */
+int64_t dayfly_watcher_open(dayfly_sandbox *sandbox, const char *path, uint64_t flags);
+int dayfly_watcher_read(dayfly_sandbox *sandbox, int64_t id, dayfly_change_fn *report,
+                        void *context);
+int dayfly_watcher_close(dayfly_sandbox *sandbox, int64_t id);
 
 enum {
     DAYFLY_REMOVE_RECURSIVE = 1 << 0,

@@ -90,7 +90,9 @@ static int check_options(const struct dayfly_exec_options *options, struct error
 {
     uint64_t interactive = DAYFLY_EXEC_INPUT_FD | DAYFLY_EXEC_TERMINAL;
 
-    TRY(api_check_flags(options->flags, interactive | LEAVES_RUNNING, err));
+    TRY(api_check_flags(options->flags, interactive | LEAVES_RUNNING | DAYFLY_EXEC_FOLLOW, err));
+    if (options->flags & DAYFLY_EXEC_FOLLOW && !(options->flags & LEAVES_RUNNING))
+        return error_set(err, EINVAL, "only a started process can be followed");
     if (!options->line && (!options->argv || !options->argv[0]))
         return error_set(err, EINVAL, "no command was given");
     if (options->line && options->argv)
@@ -134,6 +136,7 @@ static int send_request(dayfly_command *command, struct error *err)
         .flags = (command->wants_input ? EXEC_INPUT : 0) |
                  (options->flags & DAYFLY_EXEC_TERMINAL ? EXEC_TERMINAL : 0) |
                  (options->flags & DAYFLY_EXEC_DETACH ? EXEC_DETACH : 0) |
+                 (options->flags & DAYFLY_EXEC_FOLLOW ? EXEC_FOLLOW : 0) |
                  (options->flags & DAYFLY_EXEC_START ? EXEC_DETACH | EXEC_KEEP | EXEC_INPUT : 0),
         .window = {options->rows ?: 24, options->columns ?: 80},
     };
@@ -264,6 +267,20 @@ static int deliver(dayfly_command *command, const struct frame *frame, struct er
     return 0;
 }
 
+/* Returns 1 unless the process is followed. */
+static int take_pid(const struct dayfly_exec_options *options, struct frame *frame,
+                    struct dayfly_exec_result *result, struct error *err)
+{
+    uint32_t number;
+
+    TRY(frame_take(frame, &number, sizeof number, err));
+    result->pid = (int)(number & INT32_MAX);
+    if (!(options->flags & DAYFLY_EXEC_FOLLOW))
+        return 1;
+    return api_check_callback(options->on_start && options->on_start(options->context, result->pid),
+                              err);
+}
+
 /* Handles one frame from the agent. Returns 1 once it has filled in `result`. */
 static int take_frame(dayfly_command *command, struct dayfly_exec_result *result, struct error *err)
 {
@@ -276,7 +293,8 @@ static int take_frame(dayfly_command *command, struct dayfly_exec_result *result
         return -1;
     }
     command->last_heard = clock_now();
-    if (++command->frames > DETACHED_FRAMES_MAX && command->options.flags & LEAVES_RUNNING)
+    if (++command->frames > DETACHED_FRAMES_MAX && command->options.flags & LEAVES_RUNNING &&
+        !result->pid)
         return frame_refuse(&frame, err);
     if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
         return deliver(command, &frame, err);
@@ -285,11 +303,8 @@ static int take_frame(dayfly_command *command, struct dayfly_exec_result *result
         command->credit = MIN(command->credit + number, INPUT_WINDOW);
         return 0;
     }
-    if (frame.type == FRAME_DETACHED && command->options.flags & LEAVES_RUNNING) {
-        TRY(frame_take(&frame, &number, sizeof number, err));
-        result->pid = (int)(number & INT32_MAX);
-        return 1;
-    }
+    if (frame.type == FRAME_DETACHED && command->options.flags & LEAVES_RUNNING && !result->pid)
+        return take_pid(&command->options, &frame, result, err);
     if (frame.type != FRAME_EXIT)
         return frame_refuse(&frame, err);
     TRY(frame_take(&frame, &exit, sizeof exit, err));
@@ -337,7 +352,8 @@ static int pump(dayfly_command *command, struct dayfly_exec_result *result, stru
 static int explain_failure(dayfly_command *command, struct error *err)
 {
     agent_explain(command->sandbox, err);
-    if (command->was_refused && err->code == ENOTSUP && command->options.flags & DAYFLY_EXEC_START)
+    if (command->was_refused && err->code == ENOTSUP &&
+        command->options.flags & (DAYFLY_EXEC_START | DAYFLY_EXEC_FOLLOW))
         return old_agent_refuse("a started process");
     if (command->was_refused)
         return error_wrap(err, "cannot run the command");

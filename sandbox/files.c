@@ -142,6 +142,28 @@ int dayfly_read_archive(dayfly_sandbox *sandbox, const char *path, dayfly_data_f
     return guest_request_finish(&request, receive_data(&request, path, capacity, take, context));
 }
 
+static int receive_home(struct guest_request *request, const char *user, dayfly_text_fn *report,
+                        void *context)
+{
+    struct frame frame;
+
+    TRY(guest_request_send(request, FRAME_HOME, user, strlen(user)));
+    TRY(channel_expect(&request->channel, FRAME_DATA, &frame, request->err));
+
+    const char *home = frame_text(&frame, PATH_MAX - 1, request->err);
+    return home ? api_check_callback(report(context, home), request->err) : -1;
+}
+
+int dayfly_find_home(dayfly_sandbox *sandbox, const char *user, dayfly_text_fn *report,
+                     void *context)
+{
+    REQUEST(request, sandbox, "finding a home directory");
+
+    if (user && strlen(user) >= LOGIN_NAME_MAX)
+        return error_set(request.err, EINVAL, "the user's name is too long");
+    return guest_request_finish(&request, receive_home(&request, user ?: "", report, context));
+}
+
 int dayfly_rename(dayfly_sandbox *sandbox, const char *from, const char *to)
 {
     REQUEST(request, sandbox, "renaming");

@@ -8,22 +8,39 @@
 #include "sandbox/trust.h"
 #include "store/dormant.h"
 
-int dayfly_hibernate(dayfly_sandbox *sandbox)
+int dayfly_hibernate_with(dayfly_sandbox *sandbox, uint64_t flags)
 {
     struct error *err = last_error();
+
+    TRY(api_check_flags(flags, DAYFLY_HIBERNATE_COLD, err));
 
     if (sandbox->dormant)
         return 0;
 
     AUTO_CLOSE int store = home_open(HOME_HIBERNATED, err);
     TRY(store);
-    struct keeper_call call = {"hibernate", .fds = {{store}, 1}, .timeout_ms = UINT64_MAX};
+    struct keeper_call call = {flags ? "hibernate_cold" : "hibernate",
+                               json_pack("{sb}", "cold", flags != 0), .fds = {{store}, 1},
+                               .timeout_ms = UINT64_MAX};
 
     /* The keeper may report the sandbox's end instead of answering, for example if another caller
      * hibernated it first. */
     if (sandbox_tell(sandbox, call, err) < 0 && !sandbox_was_hibernated(sandbox, err))
         return error_wrap(err, "cannot hibernate the sandbox");
     return sandbox_await_removal(sandbox, deadline_in_ms(KEEPER_TIMEOUT_MS), err);
+}
+
+int dayfly_hibernate(dayfly_sandbox *sandbox)
+{
+    return dayfly_hibernate_with(sandbox, 0);
+}
+
+static bool was_stored_cold(const char *id)
+{
+    AUTO(record_free) struct record record = RECORD_INIT;
+
+    dormant_describe(&record, id, &(struct error){0});
+    return record.spec.lifecycle.next_wake == NEXT_WAKE_COLD;
 }
 
 /* Waits for the sandbox's previous keeper, or that of a failed wake, which may still be exiting. */
@@ -47,7 +64,8 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
 {
     AUTO(snapshot_close) struct snapshot from = SNAPSHOT_INIT;
     AUTO(manifest_free) struct manifest manifest = {0};
-    bool cold = options->flags & DAYFLY_WAKE_COLD || lock->dormancy == DORMANT_STOPPED;
+    bool cold = options->flags & DAYFLY_WAKE_COLD || lock->dormancy == DORMANT_STOPPED ||
+                was_stored_cold(id);
     struct progress progress = {options->progress, options->context};
     int64_t started = clock_now();
 
@@ -55,9 +73,9 @@ static dayfly_sandbox *wake_locked(const struct dormant_lock *lock, const char *
         overrides_apply(&(struct overrides){.ceiling = options->ceiling}, &from, err) < 0)
         return NULL;
 
-    struct launch launch = {&from, .ttl_ms = manifest.ttl_ms ?: DAYFLY_TTL_NONE,
-                            .berth = options->berth, .start.created = manifest.created,
-                            .bare = bare};
+    struct launch launch = {
+        &from, .ttl_ms = manifest.ttl_ms ? options->ttl_ms ?: manifest.ttl_ms : DAYFLY_TTL_NONE,
+        .berth = options->berth, .start.created = manifest.created, .bare = bare};
     text_copy(launch.start.id.text, sizeof launch.start.id, id);
     AUTO_LAUNCHED *sandbox = cold ? cold_boot(launch, &progress, err) : launch_run(&launch, err);
     if (!sandbox || (!cold && agent_wake(sandbox, WAKE_AGAIN, err) < 0))

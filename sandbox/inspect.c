@@ -53,7 +53,10 @@ static int report_record(void *context, const struct record *record, struct erro
                                spec->lineage.parent.text,
                                spec->lineage.fork.text,
                                spec->lineage.snapshot,
-                               spec->lineage.promoted};
+                               spec->lineage.promoted,
+                               spec->lifecycle.created_ms ?: record->created * 1000,
+                               record->expires_ms,
+                               on_ttl_names[spec->lifecycle.on_ttl]};
     if (!labels || json_array_size(pairs) != json_object_size(spec->labels))
         return error_set(err, ENOMEM, "out of memory");
     return api_check_callback(reporter->report(reporter->context, &info), err);

@@ -13,8 +13,14 @@
 /* What FRAME_DETAILS has said of the entry that follows it. */
 struct entry_details {
     struct details ids;
-    char owner[LOGIN_NAME_MAX], target[PATH_MAX];
+    const char *owner, *target, *group, *link_end, *attributes[ATTRIBUTES_MAX + 1];
+    char *text; /* holds them all, since the next frame overwrites this one */
 };
+
+static void details_free(struct entry_details *details)
+{
+    free(details->text);
+}
 
 /* Starts the request with details, and receives the first frame. The agent of an old snapshot gets
  * the plain request instead. */
@@ -36,11 +42,21 @@ static int read_details(struct entry_details *details, struct frame *frame, stru
     struct strings strings;
 
     TRY(frame_take(frame, &details->ids, sizeof details->ids, err));
+    if (!(details->text = malloc(frame->size + 1)))
+        return error_errno(err, "cannot read an entry's details");
+    frame->data = memcpy(details->text, frame->data, frame->size + 1);
     TRY(strings_open(&strings, frame, err));
-
-    const char *owner = strings_next(&strings), *target = strings_next(&strings);
-    if (!target || !text_copy(details->owner, sizeof details->owner, owner) ||
-        !text_copy(details->target, sizeof details->target, target))
+    details->owner = strings_next(&strings);
+    details->target = strings_next(&strings);
+    details->group = strings_next(&strings);
+    details->link_end = strings_next(&strings);
+    for (size_t i = 0; i < ATTRIBUTES_MAX; i++) {
+        if ((details->attributes[i] = strings_next(&strings)) &&
+            !strchr(details->attributes[i], '='))
+            return error_set(err, EPROTO, "an entry's attribute has no value");
+    }
+    if (!details->target || strlen(details->owner) >= LOGIN_NAME_MAX ||
+        strlen(details->target) >= PATH_MAX)
         return error_set(err, EPROTO, "an entry's details are cut short or too long");
     return 0;
 }
@@ -52,7 +68,7 @@ static int report_entry(struct guest_request *request, struct frame *frame, char
 {
     char path[PATH_MAX - 1];
     bool is_detailed = frame->type == FRAME_DETAILS;
-    struct entry_details details = {0};
+    AUTO(details_free) struct entry_details details = {0};
     struct entry entry;
 
     TRY(is_detailed ? read_details(&details, frame, request->err) : 0);
@@ -71,10 +87,13 @@ static int report_entry(struct guest_request *request, struct frame *frame, char
         entry.size,
         entry.modified_ns,
         entry.mode,
-        .owner = is_detailed ? details.owner : NULL,
+        .owner = details.owner,
         .uid = details.ids.uid,
         .gid = details.ids.gid,
-        .link_target = is_detailed && S_ISLNK(entry.mode) ? details.target : NULL,
+        .link_target = S_ISLNK(entry.mode) ? details.target : NULL,
+        .group = details.group,
+        .link_end = details.link_end && details.link_end[0] ? details.link_end : NULL,
+        .attributes = details.attributes,
     };
     return api_check_callback(report(context, &public), request->err);
 }

@@ -42,9 +42,17 @@ static int report_process(struct frame *frame, dayfly_process_fn *report, void *
     TRY(frame_take(frame, &record, sizeof record, err));
     TRY(strings_open(&arguments, frame, err));
 
+    AUTO_FREE const char **argv = calloc(strings_count(arguments) + 1, sizeof *argv);
+    char line[PROCESS_COMMAND_MAX + 1];
+    if (!argv)
+        return error_errno(err, "cannot describe the process");
+    memcpy(line, frame->data, frame->size + 1);
+    for (const char **next = argv; (*next = strings_next(&arguments));)
+        next++;
+
     struct dayfly_process process = {
         (int)(record.pid & INT32_MAX),
-        join_arguments(arguments),
+        join_arguments((struct strings){line, line + frame->size}),
         .running = (record.flags & PROCESS_RUNNING) != 0,
         .terminal = (record.flags & PROCESS_TERMINAL) != 0,
         .status = record.exit.timed_out ? STATUS_TIMED_OUT : record.exit.status,
@@ -56,6 +64,7 @@ static int report_process(struct frame *frame, dayfly_process_fn *report, void *
         .cpu_used_ms = record.cpu_ms & INT64_MAX,
         .output_start = record.output_start & INT64_MAX,
         .output_end = record.output_end & INT64_MAX,
+        .argv = argv,
     };
     return report ? api_check_callback(report(context, &process), err) : 0;
 }

@@ -55,6 +55,10 @@ static int upload_to_old_agent(struct upload *upload, const char *path, uint32_t
 
     if (upload->options.user)
         return old_agent_refuse("giving a file to a user");
+    for (const char *const *one = upload->options.attributes; one && *one; one++) {
+        if (strchr(*one, '='))
+            return old_agent_refuse("setting a file's attributes");
+    }
     if (upload->options.flags & DAYFLY_WRITE_ARCHIVE)
         return old_agent_refuse("copying a tree as an archive");
     if (upload->is_directory)
@@ -69,12 +73,23 @@ static int upload_to_old_agent(struct upload *upload, const char *path, uint32_t
     return S_ISDIR(info.st_mode) ? old_agent_write_tree(&write) : old_agent_write_file(&write);
 }
 
+static int check_attributes(const char *const *attributes, struct error *err)
+{
+    for (size_t count = 0, size = 0; attributes && attributes[count]; count++) {
+        if (count == ATTRIBUTES_MAX ||
+            (size += strlen(attributes[count]) + 1) > ATTRIBUTES_SIZE_MAX)
+            return error_set(err, E2BIG, "a file takes at most %d attributes, of %d KiB in all",
+                             ATTRIBUTES_MAX, (int)(ATTRIBUTES_SIZE_MAX / KIB));
+    }
+    return 0;
+}
+
 static int request_write(struct guest_request *request, const char *path,
                          const struct dayfly_write_options *options, bool keeps_mode)
 {
     bool is_archive = options->flags & DAYFLY_WRITE_ARCHIVE;
     struct write header = {is_archive ? WRITE_ARCHIVE : keeps_mode ? WRITE_KEEP_MODE : 0};
-    char payload[sizeof header + LOGIN_NAME_MAX + PATH_MAX + NAME_MAX + 1];
+    char payload[sizeof header + LOGIN_NAME_MAX + PATH_MAX + NAME_MAX + 1 + ATTRIBUTES_SIZE_MAX];
     const char *user = options->user, *name = options->name ?: ".";
     struct frame answer;
 
@@ -84,8 +99,13 @@ static int request_write(struct guest_request *request, const char *path,
     if (!name[0] || strlen(name) > NAME_MAX || strchr(name, '/') || strcmp(name, "..") == 0)
         return error_set(request->err, EINVAL, "\"%.64s\" is no plain name for a file", name);
 
+    TRY(check_attributes(options->attributes, request->err));
+    header.flags |= options->attributes ? WRITE_ATTRIBUTES : 0;
+
     char *end = stpcpy(stpcpy(mempcpy(payload, &header, sizeof header), user ?: "") + 1, path) + 1;
-    end = is_archive ? stpcpy(end, name) + 1 : end;
+    end = is_archive || options->attributes ? stpcpy(end, name) + 1 : end;
+    for (const char *const *one = options->attributes; one && *one; one++)
+        end = stpcpy(end, *one) + 1;
     TRY(guest_request_send(request, FRAME_WRITE, payload, (size_t)(end - payload)));
     return channel_expect(&request->channel, FRAME_DONE, &answer, request->err);
 }

@@ -1,13 +1,13 @@
 # Builds the library `name` from the sources in that folder, except main.c and filter_list.c.
 function(service_library name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c ${name}/*.S)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c ${name}/*.S ${name}/e2b/*.c)
   list(FILTER sources EXCLUDE REGEX "/(main|filter_list)\\.c$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-service_library(wire base policy sodium)
-service_library(front wire http_parser jpeg)
+service_library(wire base policy store sodium)
+service_library(front wire http_parser jpeg z)
 service_library(broker wire sandbox)
 service_library(nomad broker)
 

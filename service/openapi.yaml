@@ -183,6 +183,17 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: hibernate
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cold:
+                  type: boolean
+                  nullable: true
+                  description: If true, the next wake boots the sandbox from its disk, without its processes.
       responses:
         "204": {description: The sandbox is hibernated and only its files remain.}
         default: {$ref: "#/components/responses/Error"}
@@ -192,7 +203,7 @@ paths:
       operationId: wake
       description: >-
         Wakes a hibernated sandbox, or boots a stopped one from its disk. Any call that needs the
-        guest does this too.
+        guest does this too, unless the sandbox was created with "auto_wake" false.
       requestBody:
         content:
           application/json:
@@ -204,6 +215,12 @@ paths:
                   type: boolean
                   nullable: true
                   description: If true, a hibernated sandbox also boots from its disk and loses its processes.
+                ttl_seconds:
+                  type: integer
+                  nullable: true
+                  minimum: 1
+                  maximum: 31536000
+                  description: A hibernated sandbox that has a TTL wakes with this one, instead of what was left.
       responses:
         "204": {description: The sandbox is neither hibernated nor stopped.}
         default: {$ref: "#/components/responses/Error"}
@@ -445,7 +462,7 @@ paths:
                 type: object
                 required: [items]
                 properties:
-                  items: {type: array, items: {type: object, required: [name], properties: {name: {type: string}}}}
+                  items: {type: array, items: {type: object, required: [name], properties: {name: {type: string}, cwd: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/contexts/{name}:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Name"}]
@@ -465,7 +482,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: open_session
-      description: For PandaStack's clients. Starts a context with a random name.
+      description: For PandaStack's clients. Starts a context, by default with a random name.
       requestBody:
         content:
           application/json:
@@ -474,6 +491,8 @@ paths:
               additionalProperties: false
               properties:
                 language: {type: string, nullable: true, enum: [python, null]}
+                id: {type: string, nullable: true, minLength: 1, description: The context's name.}
+                cwd: {type: string, nullable: true, minLength: 1, description: The absolute path at which it starts.}
       responses:
         "201":
           description: The context's name.
@@ -565,6 +584,14 @@ paths:
           in: query
           description: The mode in octal. By default an existing file keeps its mode, and a new one gets 644.
           schema: {type: string, pattern: "^0?[0-7]{3}$"}
+        - name: attributes
+          in: query
+          description: A JSON object of strings. Each sets the file's extended attribute user.NAME.
+          schema: {type: string}
+        - name: remove_attributes
+          in: query
+          description: A file that is replaced loses the attributes whose names start with this.
+          schema: {type: string, minLength: 1}
         - {$ref: "#/components/parameters/User"}
         - {$ref: "#/components/parameters/InnerName"}
       requestBody:
@@ -625,8 +652,8 @@ paths:
       responses:
         "200":
           description: >-
-            The stream has an "item" event for each change, with "kind", "path" and "is_dir", until the
-            directory is removed or moved. docs/files.md has the kinds.
+            The stream has an "item" event for each change, with "kind", "path", "is_dir" and at times
+            "detail", until the directory is removed or moved. docs/files.md has the kinds.
           content: {text/event-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fs/stat:
@@ -1302,6 +1329,28 @@ components:
         env: {$ref: "#/components/schemas/Strings"}
         user: {type: string, nullable: true, minLength: 1, maxLength: 255, description: The default user of commands and new files.}
         cwd: {type: string, nullable: true, minLength: 1, maxLength: 4095, description: Their default directory. It is created if it is missing.}
+        on_ttl:
+          type: string
+          nullable: true
+          enum: [end, hibernate, stop, null]
+          default: end
+          description: >-
+            What happens when the TTL runs out. "stop" hibernates the sandbox too, but its next wake is cold.
+            A wake then renews the TTL, with at least five minutes. Forks inherit this.
+        auto_wake:
+          type: boolean
+          nullable: true
+          description: If false, a call or a preview gets 409 instead of waking the sandbox. Copies inherit this.
+        private_ports:
+          type: boolean
+          nullable: true
+          description: If true, a preview by id needs the traffic token of docs/e2b.md. Copies inherit this.
+        preview_host:
+          type: string
+          nullable: true
+          maxLength: 250
+          description: >-
+            The Host that the guest sees in a preview by id, instead of "localhost:{port}". Copies inherit this.
         ttl_seconds: {$ref: "#/components/schemas/Seconds"}
         persistent:
           type: boolean
@@ -1369,6 +1418,12 @@ components:
         metadata: {type: object, additionalProperties: {type: string}}
         persistent: {type: boolean}
         ttl_seconds: {type: integer, nullable: true, description: The time that the sandbox has left.}
+        created_ms: {type: integer, description: "When it was created, in milliseconds since 1970."}
+        expires_ms: {type: integer, nullable: true, description: "When its TTL runs out. It is null while no TTL is running."}
+        on_ttl: {type: string, enum: [end, hibernate, stop]}
+        auto_wake: {type: boolean}
+        private_ports: {type: boolean}
+        preview_host: {type: string, nullable: true}
         usage:
           type: object
           properties:
@@ -1455,6 +1510,8 @@ components:
       properties:
         pid: {type: integer}
         command: {type: string, description: Its first 4 KiB.}
+        argv: {type: array, items: {type: string}, description: The first 4 KiB of its arguments.}
+        signal: {type: integer, description: "The signal that has ended it, or 0."}
         running: {type: boolean}
         tty: {type: boolean}
         exit_code: {type: integer, nullable: true, description: As in a Result. It is null while the process runs.}
@@ -1481,6 +1538,7 @@ components:
       properties:
         code: {type: string}
         context: {type: string, nullable: true, minLength: 1, default: default, description: Its first use creates it.}
+        env: {$ref: "#/components/schemas/Strings"}
         timeout_seconds: {$ref: "#/components/schemas/Timeout"}
     Execution:
       type: object
@@ -1552,6 +1610,14 @@ components:
         uid: {type: integer}
         gid: {type: integer}
         link_target: {type: string, description: Present only for a symbolic link. It is written like a name.}
+        group: {type: string, description: "The group's name, or its number if it has none."}
+        link_end:
+          type: string
+          description: The absolute path at which a link ends, with a final slash for a directory. A dangling link has none.
+        attributes:
+          type: object
+          description: The extended attributes user.NAME that are text, by NAME. Present only if there are any.
+          additionalProperties: {type: string}
         is_dir: {type: boolean}
         is_link: {type: boolean}
         size: {type: integer}

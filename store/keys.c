@@ -15,7 +15,6 @@
 
 #define FOLDER "keys"
 #define REVOKED "revoked"
-#define PREFIX "dfly_"
 #define FILE_SIZE_MAX (4 * KIB)
 
 #define IN_KEY(member) offsetof(struct key, member)
@@ -89,10 +88,11 @@ int keys_find(const char *id, struct key *key, struct error *err)
     return key_parse(key, text.data, text.size, err) < 0 ? error_wrap(err, "key %s", id) : 0;
 }
 
-static void hash_text(const char *text, struct key *key)
+void key_identify(struct key *key, const char *text)
 {
     uint8_t hash[crypto_hash_sha256_BYTES];
 
+    text_copy(key->id, sizeof key->id, text_after(text, KEY_PREFIX) ?: text_after(text, FIRST_KEY_PREFIX) ?: "");
     crypto_hash_sha256(hash, (const uint8_t *)text, strlen(text));
     sodium_bin2hex(key->hash, sizeof key->hash, hash, sizeof hash);
 }
@@ -101,8 +101,7 @@ int keys_authenticate(const char *text, struct key *key, struct error *err)
 {
     struct key shown;
 
-    text_copy(shown.id, sizeof shown.id, text_after(text, PREFIX) ?: "");
-    hash_text(text, &shown);
+    key_identify(&shown, text);
     TRY(keys_find(shown.id, key, err));
     if (sodium_memcmp(shown.hash, key->hash, sizeof key->hash) != 0)
         return error_set(err, ENOENT, "there is no such key");
@@ -180,9 +179,9 @@ int keys_create(struct key *key, char text[KEY_TEXT_SIZE], struct error *err)
         text_format(key->id, sizeof key->id, "%08x", random.id);
     } while (folder_has(folder, key->id));
 
-    text_format(text, KEY_TEXT_SIZE, PREFIX "%s_%016" PRIx64 "%016" PRIx64 "%016" PRIx64, key->id,
-                random.secret[0], random.secret[1], random.secret[2]);
-    hash_text(text, key);
+    text_format(text, KEY_TEXT_SIZE, KEY_PREFIX "%s%016" PRIx64 "%016" PRIx64 "%016" PRIx64,
+                key->id, random.secret[0], random.secret[1], random.secret[2]);
+    key_identify(key, text);
     key->created = clock_date();
     return store(folder, key, err);
 }

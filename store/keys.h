@@ -5,7 +5,11 @@
 
 #define KEY_VERSION 1
 #define KEY_ID_LENGTH 8
-#define KEY_TEXT_SIZE (sizeof "dfly__" + KEY_ID_LENGTH + 48)
+/* Some of E2B's SDKs refuse any key but this prefix and hexadecimal digits. */
+#define KEY_PREFIX "e2b_"
+/* The keys that release 0.1 has made start with this. */
+#define FIRST_KEY_PREFIX "dfly_"
+#define KEY_TEXT_SIZE (sizeof KEY_PREFIX + KEY_ID_LENGTH + 48)
 #define KEY_NAME_MAX 63
 /* Designated initializers for a `struct key`. */
 #define KEY_DEFAULTS                                                    \
@@ -33,6 +37,9 @@ int keys_add(const struct key *key, struct error *err);
 int keys_revoke_id(const char *id, struct error *err);
 /* Returns an object whose member names are the ids of the valid keys, or of the revoked ones. */
 json_t *keys_ids(bool revoked);
+
+/* Fills in the id and the hash that a key with this text would have. It reads no file. */
+void key_identify(struct key *key, const char *text);
 
 /* These two functions fail with ENOENT if there is no such key. */
 int keys_find(const char *id, struct key *key, struct error *err);

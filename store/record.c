@@ -22,6 +22,7 @@ const struct field record_fields[] = {
     {"template", FIELD_TEXT, IN_RECORD(spec.template_name), true, 1, HOME_NAME_MAX},
     {"labels", FIELD_OBJECT, IN_RECORD(spec.labels)},
     {"", FIELD_TABLE, IN_RECORD(spec.lineage), .fields = lineage_fields},
+    {"", FIELD_TABLE, IN_RECORD(spec.lifecycle), .fields = lifecycle_fields},
     NUMBER("cpus", spec.cpus),
     NUMBER("memory_mib", spec.memory_mib),
     NUMBER("disk_mib", spec.disk_mib),
@@ -48,6 +49,7 @@ const struct field record_live_fields[] = {
     NUMBER("memory_shared_bytes", memory_shared_bytes),
     NUMBER("keeper_pid", keeper_pid),
     NUMBER("vmm_pid", vmm_pid),
+    NUMBER("expires_ms", expires_ms),
     {0},
 };
 

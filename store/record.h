@@ -41,6 +41,7 @@ struct record {
 
     /* Only a keeper's answer has these. */
     uint64_t memory_used_bytes, memory_shared_bytes, keeper_pid, vmm_pid;
+    uint64_t expires_ms; /* when the TTL runs out, since 1970; or 0 */
 };
 
 /* clang-format off */

@@ -9,6 +9,7 @@
 #define LABEL_VALUE_MAX 255
 
 #define IN_SPEC(member) offsetof(struct sandbox_spec, member)
+#define IN_LIFECYCLE(member) offsetof(struct lifecycle, member)
 #define IN_LINEAGE(member) offsetof(struct lineage, member)
 
 const struct field lineage_fields[] = {
@@ -19,6 +20,17 @@ const struct field lineage_fields[] = {
     {0},
 };
 
+const char *const on_ttl_names[] = {"end", "hibernate", "stop", NULL};
+
+const struct field lifecycle_fields[] = {
+    {"created_ms", FIELD_NUMBER, IN_LIFECYCLE(created_ms), false, 1, INT64_MAX},
+    {"on_ttl", FIELD_CHOICE, IN_LIFECYCLE(on_ttl), .min = ON_TTL_HIBERNATE,
+     .choices = on_ttl_names + ON_TTL_HIBERNATE},
+    {"next_wake", FIELD_CHOICE, IN_LIFECYCLE(next_wake), .min = NEXT_WAKE_COLD,
+     .choices = (const char *const[]){"cold", NULL}},
+    {0},
+};
+
 const struct field spec_fields[] = {
     {"template", FIELD_TEXT, IN_SPEC(template_name), true, 1, HOME_NAME_MAX},
     {"cpus", FIELD_NUMBER, IN_SPEC(cpus), true, 1, SPEC_CPUS_MAX},
@@ -26,6 +38,7 @@ const struct field spec_fields[] = {
     {"disk_mib", FIELD_NUMBER, IN_SPEC(disk_mib), true, 1, SPEC_DISK_MIB_MAX},
     {"labels", FIELD_OBJECT, IN_SPEC(labels), true},
     {"", FIELD_TABLE, IN_SPEC(lineage), .fields = lineage_fields},
+    {"", FIELD_TABLE, IN_SPEC(lifecycle), .fields = lifecycle_fields},
     {0},
 };
 

@@ -26,11 +26,36 @@ struct lineage {
 
 extern const struct field lineage_fields[];
 
+/* What a keeper does when the TTL runs out. */
+enum on_ttl {
+    ON_TTL_END,
+    ON_TTL_HIBERNATE,
+    ON_TTL_STOP, /* it hibernates, and its next wake is cold */
+};
+
+extern const char *const on_ttl_names[];
+
+enum next_wake {
+    NEXT_WAKE_WARM,
+    NEXT_WAKE_COLD,
+};
+
+/* How a sandbox's life has begun, and how it goes on. A fork inherits `on_ttl`, and a snapshot
+ * nothing. A member that is 0 is not stored. */
+struct lifecycle {
+    uint64_t created_ms; /* since 1970 */
+    unsigned on_ttl;
+    unsigned next_wake; /* of a hibernated sandbox */
+};
+
+extern const struct field lifecycle_fields[];
+
 struct sandbox_spec {
     char template_name[HOME_NAME_MAX + 1];
     uint64_t cpus, memory_mib, disk_mib;
     json_t *labels; /* an object of strings, which the struct that holds the spec owns or borrows */
     struct lineage lineage;
+    struct lifecycle lifecycle;
 };
 
 /* The spec's keys in a manifest, and in the messages between the library and a keeper. */

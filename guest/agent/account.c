@@ -68,6 +68,19 @@ static bool find_group(const char *name, uint64_t *gid)
     return false;
 }
 
+void account_name_group(gid_t gid, char name[LOGIN_NAME_MAX])
+{
+    AUTO(close_stream) FILE *file = fopen("/etc/group", "re");
+    struct group entry, *found;
+    char line[LINE_SIZE];
+
+    while (file && fgetgrent_r(file, &entry, line, sizeof line, &found) == 0) {
+        if (entry.gr_gid == gid && text_copy(name, LOGIN_NAME_MAX, entry.gr_name))
+            return;
+    }
+    text_format(name, LOGIN_NAME_MAX, "%u", gid);
+}
+
 void account_find_uid(struct account *account, uid_t uid)
 {
     if (find_user(account, NULL, &(uint64_t){uid}))

@@ -56,7 +56,8 @@ int command_parse(struct command *command, struct frame *frame, struct error *er
     size_t count = strings_count(own);
     if (argument_count == 0 || count < 2 + argument_count)
         return error_set(err, EPROTO, "the request names no command");
-    if (command->request.flags & ~(uint32_t)(EXEC_INPUT | EXEC_TERMINAL | EXEC_DETACH | EXEC_KEEP))
+    if (command->request.flags &
+        ~(uint32_t)(EXEC_INPUT | EXEC_TERMINAL | EXEC_DETACH | EXEC_KEEP | EXEC_FOLLOW))
         return error_set(err, ENOTSUP, "this guest's agent does not know an option of the request");
 
     command->directory = strings_next(&own);

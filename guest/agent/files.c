@@ -11,6 +11,7 @@
 #include "guest/agent/account.h"
 #include "guest/agent/archive.h"
 #include "guest/agent/defaults.h"
+#include "guest/agent/details.h"
 #include "guest/agent/pipeline.h"
 #include "guest/tree.h"
 
@@ -59,49 +60,32 @@ int files_get_archive(struct channel *channel, const char *path, struct error *e
 
 /* The host waits for the first FRAME_DONE before it sends data, because it could not send a stream
  * a second time if the request were refused. */
-int files_write(struct channel *channel, const char *path, const char *user, const char *name,
-                uint32_t flags, struct error *err)
+int files_write(struct channel *channel, const struct write_request *write, struct error *err)
 {
-    const char *creator = user[0] ? user : defaults_get()->user;
+    const char *creator = write->user[0] ? write->user : defaults_get()->user;
     struct account account;
 
-    if (flags & ~(uint32_t)(WRITE_KEEP_MODE | WRITE_ARCHIVE))
+    if (write->flags & ~(uint32_t)(WRITE_KEEP_MODE | WRITE_ARCHIVE | WRITE_ATTRIBUTES))
         return error_set(err, ENOTSUP, "this guest's agent does not know an option of the request");
     TRY(account_find(&account, creator, err));
     TRY(channel_send_empty(channel, FRAME_DONE, err));
 
     struct file_owner owner = {account.uid, account.groups[0]};
-    struct attribute_choices choices = {creator[0] ? &owner : NULL, flags & WRITE_KEEP_MODE,
-                                        !user[0]};
-    if (flags & WRITE_ARCHIVE)
+    struct attribute_choices choices = {creator[0] ? &owner : NULL, write->flags & WRITE_KEEP_MODE,
+                                        !write->user[0], write->attributes};
+    if (write->flags & WRITE_ARCHIVE)
         return pipeline_run(unpack, store_tree,
-                            &(struct archive_copy){channel, path, name, &choices}, err);
-    return tree_write(channel, path, &choices, err);
+                            &(struct archive_copy){channel, write->path, write->name, &choices},
+                            err);
+    return tree_write(channel, write->path, &choices, err);
 }
 
 /* Describes entries to the host. */
 struct describer {
     struct channel *channel;
     bool is_detailed, is_recursive;
-    struct account owner; /* of the last entry, since the next one mostly has the same */
+    struct names names;
 };
-
-static int send_details(struct describer *describer, int dir, const char *path,
-                        const struct stat *info, struct error *err)
-{
-    struct details details = {info->st_uid, info->st_gid};
-    char strings[LOGIN_NAME_MAX + PATH_MAX];
-
-    if (!describer->owner.name[0] || describer->owner.uid != info->st_uid)
-        account_find_uid(&describer->owner, info->st_uid);
-
-    char *end = stpcpy(strings, describer->owner.name) + 1;
-    ssize_t length = S_ISLNK(info->st_mode) ? readlinkat(dir, path, end, PATH_MAX - 1) : 0;
-    end += MAX(length, 0);
-    *end++ = '\0';
-    return channel_send(describer->channel, FRAME_DETAILS, &details, sizeof details, strings,
-                        (size_t)(end - strings), err);
-}
 
 static int describe(struct describer *describer, int dir, const char *path, const struct stat *info,
                     struct error *err)
@@ -109,7 +93,9 @@ static int describe(struct describer *describer, int dir, const char *path, cons
     char name[NAME_MAX + 1];
 
     tree_name(path, name);
-    TRY(describer->is_detailed ? send_details(describer, dir, path, info, err) : 0);
+    TRY(describer->is_detailed
+            ? details_send(describer->channel, &describer->names, dir, path, info, err)
+            : 0);
     return entry_send(describer->channel, name, info, err);
 }
 

@@ -4,9 +4,16 @@
 #include "guest/channel.h"
 
 int files_put(struct channel *channel, const char *path, struct error *err);
-/* Serves a FRAME_WRITE. `user` may be empty. `name` is that of an archive's top directory. */
-int files_write(struct channel *channel, const char *path, const char *user, const char *name,
-                uint32_t flags, struct error *err);
+/* What a FRAME_WRITE holds. */
+struct write_request {
+    uint32_t flags;
+    const char *user; /* may be empty */
+    const char *path;
+    const char *name;                           /* of an archive's top directory */
+    const char *attributes[ATTRIBUTES_MAX + 1]; /* ends with NULL */
+};
+
+int files_write(struct channel *channel, const struct write_request *write, struct error *err);
 int files_stat(struct channel *channel, const char *path, struct error *err);
 int files_list(struct channel *channel, const char *path, struct error *err);
 int files_stat_detailed(struct channel *channel, const char *path, struct error *err);

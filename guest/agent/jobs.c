@@ -169,42 +169,54 @@ static void wake_waiters(const struct job *job)
         event_raise(one->event);
 }
 
-/* Moves one read's worth of a stream into the log, and returns the number of bytes. */
-static size_t record_output(struct job *job, unsigned stream)
+static void log_output(struct job *job, unsigned stream, const uint8_t *data, ssize_t count)
 {
-    int *fd = &job->process->outputs[stream];
-    uint8_t data[READ_SIZE];
-    ssize_t count = read(*fd, data, sizeof data);
     bool has_ended = count == 0 || (count < 0 && errno != EAGAIN);
     JOBS_LOCKED;
 
     if (has_ended)
-        fd_close(fd);
+        fd_close(&job->process->outputs[stream]);
+    if (count > 0) {
+        output_log_append(&job->output, stream == 1, data, (size_t)count);
+        wake_waiters(job);
+    }
+}
+
+/* Moves one read's worth of a stream into the log and to the follower, and returns the number of
+ * bytes. */
+static size_t record_output(struct job *job, unsigned stream)
+{
+    uint8_t data[READ_SIZE];
+    ssize_t count = read(job->process->outputs[stream], data, sizeof data);
+
+    log_output(job, stream, data, count);
     if (count <= 0)
         return 0;
-    output_log_append(&job->output, stream == 1, data, (size_t)count);
-    wake_waiters(job);
+    follower_send(&job->follower, stream == 0 ? FRAME_STDOUT : FRAME_STDERR, data, (size_t)count,
+                  job->deadline);
     return (size_t)count;
 }
 
 /* Returns false if the deadline came before the process had exited. */
-static bool record_until_exit(struct job *job, int64_t deadline)
+static bool record_until_exit(struct job *job)
 {
     const struct process *process = job->process;
 
-    while (clock_now() < deadline) {
+    while (clock_now() < job->deadline) {
         struct pollfd waits[] = {
             {process->outputs[0], POLLIN}, {process->outputs[1], POLLIN}, {process->pidfd, POLLIN}};
 
-        poll(waits, ARRAY_LEN(waits), deadline_to_timeout(deadline));
+        poll(waits, ARRAY_LEN(waits),
+             deadline_to_timeout(MIN(job->deadline, job->follower.heartbeat_due)));
         if (waits[2].revents)
             return true;
         for (unsigned stream = 0; stream < 2; stream++) {
             if (waits[stream].revents)
                 record_output(job, stream);
         }
+        follower_tend(&job->follower, job->deadline);
     }
-    return false;
+    return io_wait(process->pidfd, POLLIN, 0) > 0;
 }
 
 static void record_backlog(struct job *job)
@@ -233,21 +245,12 @@ static void trim_ended(void)
     }
 }
 
-void job_run(struct job *job, int64_t deadline)
+/* The process is reaped under the lock, so that no signal can reach a later one with its pid. */
+static struct exit reap(struct job *job, bool timed_out)
 {
     struct process *process = job->process;
-    bool timed_out = !record_until_exit(job, deadline);
-
-    if (timed_out) {
-        kill(process->pid, SIGKILL);
-        group_kill_members(job->group_number);
-        io_wait(process->pidfd, POLLIN, NEVER);
-    }
-    record_backlog(job);
-
-    /* The process is reaped under the lock, so that no signal can reach a later one with its pid.
-     */
     JOBS_LOCKED;
+
     job->record = describe_locked(job);
     job->record.flags &= ~(uint32_t)PROCESS_RUNNING;
     job->record.exit = process_reap(process);
@@ -259,4 +262,23 @@ void job_run(struct job *job, int64_t deadline)
     TAILQ_REMOVE(&jobs, job, link);
     TAILQ_INSERT_TAIL(&jobs, job, link);
     trim_ended();
+    return job->record.exit;
+}
+
+void job_run(struct job *job, int64_t deadline, struct channel *follower)
+{
+    job->follower = follower_start(follower);
+    job->deadline = deadline;
+
+    bool timed_out = !record_until_exit(job);
+    if (timed_out) {
+        kill(job->process->pid, SIGKILL);
+        group_kill_members(job->group_number);
+        io_wait(job->process->pidfd, POLLIN, NEVER);
+    }
+    job->deadline = NEVER;
+    record_backlog(job);
+
+    struct exit exit = reap(job, timed_out);
+    follower_send(&job->follower, FRAME_EXIT, &exit, sizeof exit, NEVER);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "guest/agent/follower.h"
 #include "guest/agent/output_log.h"
 #include "guest/agent/process.h"
 
@@ -24,6 +25,10 @@ struct job {
     /* These belong to the thread that runs the job, and are NULL once it has ended. */
     struct process *process;
     const struct group *group;
+    /* Only that thread uses these, and it needs no lock for them. */
+    struct follower follower;
+    int64_t deadline;
+
     LIST_HEAD(, job_waiter) waiters;
     unsigned references;
     TAILQ_ENTRY(job) link;
@@ -42,8 +47,9 @@ void job_release(struct job **job);
 
 #define AUTO_JOB AUTO(job_release) struct job
 
-/* Records the job's output until its process exits or the deadline kills it, and then reaps it. */
-void job_run(struct job *job, int64_t deadline);
+/* Records the job's output until its process exits or the deadline kills it, and then reaps it.
+ * `follower` may be NULL. */
+void job_run(struct job *job, int64_t deadline, struct channel *follower);
 
 /* Returns the pids of all jobs, oldest first and ending with 0, or NULL. The caller frees them. */
 uint32_t *jobs_list(void);

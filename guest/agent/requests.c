@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "guest/agent/account.h"
 #include "guest/agent/apply.h"
 #include "guest/agent/cells.h"
 #include "guest/agent/connections.h"
@@ -18,6 +20,7 @@
 #include "guest/agent/tunnel.h"
 #include "guest/agent/wake.h"
 #include "guest/agent/watch.h"
+#include "guest/agent/watchers.h"
 #include "guest/tree.h"
 
 /* Returns a path that the caller frees, or NULL. A relative one is prefixed with the default
@@ -41,21 +44,32 @@ static char *resolve(const char *given, struct error *err)
     return NULL;
 }
 
+/* The strings are copied, because further frames overwrite the request. */
 static int serve_write(struct channel *channel, struct frame *request, struct error *err)
 {
+    struct write_request write = {0};
     struct strings strings;
     struct write header;
 
     TRY(frame_take(request, &header, sizeof header, err));
-    TRY(strings_open(&strings, request, err));
 
-    const char *user = strings_next(&strings);
+    AUTO_FREE uint8_t *copy = malloc(request->size + 1);
+    if (!copy)
+        return error_errno(err, "cannot read the request");
+    request->data = memcpy(copy, request->data, request->size + 1);
+    TRY(strings_open(&strings, request, err));
+    write.flags = header.flags;
+    write.user = strings_next(&strings);
+
     AUTO_FREE char *path = resolve(strings_next(&strings), err);
-    /* The name is needed after further frames have overwritten the request. */
-    char name[NAME_MAX + 1];
-    if (path && !text_copy(name, sizeof name, strings_next(&strings) ?: "."))
+    if (!(write.path = path))
+        return -1;
+    write.name = strings_next(&strings) ?: ".";
+    if (strlen(write.name) > NAME_MAX)
         return error_set(err, ENAMETOOLONG, "the name of the copy is too long");
-    return path ? files_write(channel, path, user, name, header.flags, err) : -1;
+    for (size_t i = 0; i < ATTRIBUTES_MAX; i++)
+        write.attributes[i] = strings_next(&strings);
+    return files_write(channel, &write, err);
 }
 
 static int serve_rename(struct channel *channel, struct frame *request, struct error *err)
@@ -68,6 +82,15 @@ static int serve_rename(struct channel *channel, struct frame *request, struct e
     AUTO_FREE char *from = resolve(strings_next(&strings), err);
     AUTO_FREE char *to = resolve(strings_next(&strings), err);
     return from && to ? files_rename(from, to, err) : -1;
+}
+
+static int serve_home(struct channel *channel, struct frame *request, struct error *err)
+{
+    const char *user = frame_text(request, LOGIN_NAME_MAX, err);
+    struct account account;
+
+    TRY(user ? account_find(&account, user[0] ? user : defaults_get()->user, err) : -1);
+    return channel_send(channel, FRAME_DATA, account.home, strlen(account.home), NULL, 0, err);
 }
 
 /* The signal reaches every process but this one and the kernel's. */
@@ -114,6 +137,9 @@ static const struct handler {
     {FRAME_PROCESS_SIGNAL, job_requests_signal},
     {FRAME_PROCESS_RESIZE, job_requests_resize},
     {FRAME_HOLD, serve_hold},
+    {FRAME_HOME, serve_home},
+    {FRAME_WATCHER_READ, watchers_read},
+    {FRAME_WATCHER_CLOSE, watchers_close},
     {FRAME_DIGEST, disk_send_digests},
     {FRAME_APPLY, apply_changes},
     {FRAME_RESOLVE, .serve_path = disk_resolve},
@@ -132,6 +158,8 @@ static const struct handler {
     {FRAME_REMOVE_TREE, .serve_path = files_remove_tree},
     {FRAME_WATCH, .serve_path = watch_folder},
     {FRAME_WATCH_TREE, .serve_path = watch_tree},
+    {FRAME_WATCHER_OPEN, .serve_path = watchers_open},
+    {FRAME_WATCHER_OPEN_TREE, .serve_path = watchers_open_tree},
 };
 
 static int call_handler(const struct handler *handler, struct channel *channel,

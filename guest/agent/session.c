@@ -275,8 +275,10 @@ static int run_detached(struct session *session, const struct command *command, 
     }
 
     int result = channel_send(session->channel, FRAME_DETACHED, &pid, sizeof pid, NULL, 0, err);
-    shutdown(session->channel->fd, SHUT_RDWR);
-    job_run(job, session->deadline);
+    bool is_followed = result == 0 && command->request.flags & EXEC_FOLLOW;
+    if (!is_followed)
+        shutdown(session->channel->fd, SHUT_RDWR);
+    job_run(job, session->deadline, is_followed ? session->channel : NULL);
     /* No later command may have this group, because the job can still be told to kill it. */
     group_close(session->group);
     return result;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -25,30 +26,47 @@
 #define DRAFT_PREFIX ".dayfly-"
 
 struct watcher {
-    struct channel *channel;
-    const char *top;
-    bool is_recursive, has_started;
+    struct channel *channel; /* while it reports */
+    char top[PATH_MAX];
+    struct stat first; /* of the top */
+    bool is_recursive, has_started, has_ended;
     int inotify;
+    uint32_t draft_cookie; /* of the last rename from a draft's name */
+
     /* The path of each watch from the top, by its number. It is empty or ends in a slash. */
     char **folders;
     size_t folder_count;
 };
 
-static void watcher_close(struct watcher *watcher)
+void watcher_close(struct watcher **watcher)
 {
-    fd_close(&watcher->inotify);
-    for (size_t i = 0; i < watcher->folder_count; i++)
-        free(watcher->folders[i]);
-    free(watcher->folders);
+    if (!*watcher)
+        return;
+    fd_close(&(*watcher)->inotify);
+    for (size_t i = 0; i < (*watcher)->folder_count; i++)
+        free((*watcher)->folders[i]);
+    free((*watcher)->folders);
+    free(*watcher);
+    *watcher = NULL;
 }
 
-static int report(struct watcher *watcher, enum change_kind kind, bool is_folder, const char *path,
+static int report(struct watcher *watcher, struct change change, const char *path,
                   struct error *err)
 {
-    struct change change = {kind, is_folder};
-
     return channel_send(watcher->channel, FRAME_CHANGE, &change, sizeof change, path, strlen(path),
                         err);
+}
+
+static int report_end(struct watcher *watcher, struct error *err)
+{
+    watcher->has_ended = true;
+    return report(watcher, (struct change){CHANGE_REMOVED, true}, ".", err);
+}
+
+static struct change creation_of(const struct stat *info)
+{
+    return (struct change){CHANGE_CREATED, S_ISDIR(info->st_mode),
+                           S_ISREG(info->st_mode) && info->st_size ? DETAIL_WRITTEN : DETAIL_NONE};
 }
 
 static int remember(struct watcher *watcher, size_t number, const char *folder)
@@ -84,7 +102,7 @@ static int add_children(struct watcher *watcher, const char *whole_path, const c
             continue;
         text_format(path, PATH_MAX, "%s%s", folder, name);
         if (watcher->has_started)
-            TRY(report(watcher, CHANGE_CREATED, S_ISDIR(info.st_mode), path, err));
+            TRY(report(watcher, creation_of(&info), path, err));
         if (S_ISDIR(info.st_mode) && text_append(path, PATH_MAX, "/"))
             TRY(add_folder(watcher, path, depth + 1, err));
     }
@@ -126,6 +144,19 @@ static void drop_folder(struct watcher *watcher, const char *folder)
     }
 }
 
+static enum change_detail detail_of(const struct watcher *watcher, const char *path,
+                                    const struct inotify_event *event)
+{
+    char whole_path[2 * PATH_MAX];
+    struct stat info;
+
+    if (event->mask & IN_MOVE)
+        return event->cookie == watcher->draft_cookie ? DETAIL_REPLACED : DETAIL_RENAMED;
+    text_format(whole_path, sizeof whole_path, "%s/%s", watcher->top, path);
+    return event->mask & IN_CREATE && lstat(whole_path, &info) == 0 ? creation_of(&info).detail
+                                                                    : DETAIL_NONE;
+}
+
 static int report_entry(struct watcher *watcher, const char *folder,
                         const struct inotify_event *event, struct error *err)
 {
@@ -136,7 +167,8 @@ static int report_entry(struct watcher *watcher, const char *folder,
     char path[PATH_MAX];
 
     text_format(path, sizeof path, "%s%s", folder, event->name);
-    TRY(report(watcher, kind, is_folder, path, err));
+    TRY(report(watcher, (struct change){kind, is_folder, detail_of(watcher, path, event)}, path,
+               err));
     if (!is_folder || !watcher->is_recursive || !text_append(path, sizeof path, "/"))
         return 0;
     if (event->mask & IN_MOVED_FROM)
@@ -157,7 +189,6 @@ static bool is_nameless(const struct watcher *watcher, const char *folder,
     return access(path, F_OK) < 0;
 }
 
-/* Returns 1 once the watched directory is gone. */
 static int take_event(struct watcher *watcher, const struct inotify_event *event, struct error *err)
 {
     if (event->mask & IN_Q_OVERFLOW) {
@@ -165,16 +196,18 @@ static int take_event(struct watcher *watcher, const struct inotify_event *event
         watcher->has_started = false;
         TRY(add_folder(watcher, "", 0, err));
         watcher->has_started = true;
-        return report(watcher, CHANGE_OVERFLOW, true, ".", err);
+        return report(watcher, (struct change){CHANGE_OVERFLOW, true}, ".", err);
     }
     if (event->wd == TOP && event->mask & TOP_IS_GONE)
-        return report(watcher, CHANGE_REMOVED, true, ".", err) < 0 ? -1 : 1;
+        return report_end(watcher, err);
 
     char **folder = &watcher->folders[event->wd];
     if (event->mask & IN_IGNORED) {
         free(*folder);
         *folder = NULL;
     }
+    if (event->mask & IN_MOVED_FROM && text_after(event->name, DRAFT_PREFIX))
+        watcher->draft_cookie = event->cookie;
     if (!*folder || event->len == 0 || text_after(event->name, DRAFT_PREFIX) ||
         is_nameless(watcher, *folder, event))
         return 0;
@@ -189,32 +222,60 @@ static bool is_replaced(const char *path, const struct stat *first)
     return stat(path, &now) < 0 || now.st_ino != first->st_ino || now.st_dev != first->st_dev;
 }
 
-static int watch(struct channel *channel, const char *path, bool is_recursive, struct error *err)
+struct watcher *watcher_open(const char *path, bool is_recursive, struct error *err)
 {
-    AUTO(watcher_close) struct watcher watcher = {channel, path, is_recursive};
-    struct heartbeat heartbeat = heartbeat_start(channel);
+    struct watcher *watcher = calloc(1, sizeof *watcher);
+
+    if (!watcher || (watcher->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) < 0 ||
+        stat(path, &watcher->first) < 0) {
+        error_record_errno(err, "cannot watch %s", path);
+        watcher_close(&watcher);
+        return NULL;
+    }
+    text_copy(watcher->top, sizeof watcher->top, path);
+    watcher->is_recursive = is_recursive;
+    if (add_folder(watcher, "", 0, err) < 0)
+        watcher_close(&watcher);
+    else
+        watcher->has_started = true;
+    return watcher;
+}
+
+/* Takes only what was queued at the start, so that a busy directory cannot keep it going. */
+int watcher_report(struct watcher *watcher, struct channel *channel, struct error *err)
+{
     _Alignas(struct inotify_event) char events[16 * KIB];
-    struct stat first;
-    int state = 0;
+    bool is_gone = is_replaced(watcher->top, &watcher->first);
+    int queued = 0;
 
-    if (stat(path, &first) < 0 || (watcher.inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) < 0)
-        return error_errno(err, "cannot watch %s", path);
-    TRY(add_folder(&watcher, "", 0, err));
-    watcher.has_started = true;
-    TRY(report(&watcher, CHANGE_STARTED, true, ".", err));
-    while (state == 0) {
-        TRY(heartbeat_await(&heartbeat, watcher.inotify, deadline_in_ms(LOOK_MS), err));
-
-        bool is_gone = is_replaced(path, &first);
-        ssize_t size = read(watcher.inotify, events, sizeof events);
-        if (size <= 0 && is_gone)
-            return report(&watcher, CHANGE_REMOVED, true, ".", err);
-        for (ssize_t at = 0; at < size && state == 0;) {
+    watcher->channel = channel;
+    ioctl(watcher->inotify, FIONREAD, &queued);
+    for (ssize_t size; queued > 0 && (size = read(watcher->inotify, events, sizeof events)) > 0;
+         queued -= (int)size) {
+        for (ssize_t at = 0; at < size && !watcher->has_ended;) {
             const struct inotify_event *event = (const void *)(events + at);
 
-            state = take_event(&watcher, event, err);
+            TRY(take_event(watcher, event, err));
             at += (ssize_t)(sizeof *event + event->len);
         }
+    }
+    TRY(is_gone && !watcher->has_ended ? report_end(watcher, err) : 0);
+    return watcher->has_ended;
+}
+
+static int watch(struct channel *channel, const char *path, bool is_recursive, struct error *err)
+{
+    AUTO(watcher_close) struct watcher *watcher = watcher_open(path, is_recursive, err);
+    struct heartbeat heartbeat = heartbeat_start(channel);
+    int state = 0;
+
+    if (!watcher)
+        return -1;
+    watcher->channel = channel;
+    TRY(report(watcher, (struct change){CHANGE_STARTED, true}, ".", err));
+    while (state == 0) {
+        TRY(heartbeat_await(&heartbeat, watcher->inotify, deadline_in_ms(LOOK_MS), err));
+        state = watcher_report(watcher, channel, err);
     }
     return MIN(state, 0);
 }

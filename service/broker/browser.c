@@ -38,7 +38,7 @@ struct shown {
     const char *token;
 };
 
-static bool token_fits(const char *id, const void *context)
+static bool browser_token_fits(const char *id, const void *context)
 {
     const struct shown *shown = context;
 
@@ -49,7 +49,7 @@ bool browser_find(const char *kind, const char *token, struct sandbox_id *id)
 {
     const struct operation *operation = operation_find(kind);
 
-    return operation && usage_search(token_fits, &(struct shown){operation->id, token}, id);
+    return operation && usage_search(browser_token_fits, &(struct shown){operation->id, token}, id);
 }
 
 int call_browser(struct call *call)

@@ -17,6 +17,7 @@ struct call {
     json_t *ended;           /* replaces the handle for a sandbox that has ended: its description */
     json_t *body;
     struct request request; /* read from the body */
+    char preview_host[256]; /* the sandbox's setting, in a call of OP_PREVIEW; may be empty */
     json_t *result;         /* may stay NULL */
     json_t *gathered;       /* while this array is set, it takes the items that would be sent */
 
@@ -87,6 +88,8 @@ int call_start_children(struct call *call, dayfly_snapshot *from, json_t *made);
 void call_answer_fork(struct call *call, json_t *made);
 /* Wakes the call's sandbox on this host, in the call's berth if it has one. */
 call_handler call_wake_here;
+/* Wakes the call's sandbox if need be, unless it is to be woken only on request. */
+call_handler call_wake_for_use;
 void call_close_berths(struct call *call);
 /* Returns the API's description of a sandbox. `node` is empty outside a cluster. */
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node);
@@ -126,5 +129,6 @@ void templates_prepare(void);
 int templates_resolve(const char *asked, struct sandbox_spec *spec);
 /* If a create of that size would bake the template, this checks that the key has room for it. */
 int templates_admit_size(struct call *call, const char *name, struct size size);
-/* Builds the template of that stored name, with progress to the caller, and answers the call. */
+/* Builds the template of that stored name, and answers the call. The progress goes to the caller,
+ * unless the options have a callback. */
 int templates_build(struct call *call, const char *stored, struct dayfly_build_options *options);

@@ -48,9 +48,11 @@ static int keep_end(void *context, const struct dayfly_cell_end *end)
 int call_run_code(struct call *call)
 {
     const struct request *request = &call->request;
-    struct dayfly_cell_options options = {sizeof options,      request->code,  request->name,
-                                          request->timeout_ms, call_send_data, call_send_stderr,
-                                          send_result,         keep_end,       call};
+    struct dayfly_cell_options options = {sizeof options, request->code,
+                                          request->name,  request->timeout_ms,
+                                          call_send_data, call_send_stderr,
+                                          send_result,    keep_end,
+                                          call,           request->command.options.env};
 
     TRY(call_end_with_caller(call));
     return dayfly_cell_run(call->sandbox, &options);
@@ -61,9 +63,9 @@ int call_run_in_session(struct call *call)
     return call_run_code(call);
 }
 
-static int send_context(void *call, const char *name)
+static int send_context(void *call, const char *name, const char *cwd)
 {
-    return call_send_item(call, json_pack("{ss}", "name", name));
+    return call_send_item(call, json_pack("{ss so}", "name", name, "cwd", utf8_escape(cwd)));
 }
 
 int call_list_contexts(struct call *call)
@@ -84,12 +86,13 @@ int call_remove_context(struct call *call)
 int call_open_session(struct call *call)
 {
     uint64_t random;
-    char name[32];
+    char invented[32];
+    const char *name = call->request.name ?: invented;
 
     if (io_random(&random, sizeof random) < 0)
         return error_errno(last_error(), "cannot name the context");
-    text_format(name, sizeof name, "%016" PRIx64, random);
-    TRY(dayfly_context_open(call->sandbox, name));
+    text_format(invented, sizeof invented, "%016" PRIx64, random);
+    TRY(dayfly_context_open(call->sandbox, name, call->request.path));
     call->result = json_pack("{ss}", "id", name);
     return 0;
 }

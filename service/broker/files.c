@@ -101,6 +101,7 @@ int call_write_file(struct call *call)
 {
     struct dayfly_write_options options = DAYFLY_OPTIONS(dayfly_write_options);
 
+    options.attributes = call->request.attributes.changes;
     if (call->request.mode) {
         options.flags = DAYFLY_WRITE_MODE;
         options.mode = strtoul(call->request.mode, NULL, 8);
@@ -138,10 +139,33 @@ int call_exists(struct call *call)
     return 0;
 }
 
+static int keep_home(void *call, const char *home)
+{
+    return (((struct call *)call)->result = json_pack("{so}", "home", utf8_escape(home))) == NULL;
+}
+
+int call_find_home(struct call *call)
+{
+    return dayfly_find_home(call->sandbox, call->request.user, keep_home, call);
+}
+
 int call_remove_file(struct call *call)
 {
     return dayfly_remove(call->sandbox, path_of(call).bytes,
                          call->request.recursive % 2 ? DAYFLY_REMOVE_RECURSIVE : 0);
+}
+
+/* Returns NULL if there are none. One whose name is not UTF-8 is left out. */
+static json_t *describe_attributes(const char *const *attributes)
+{
+    json_t *described = *attributes ? json_object() : NULL;
+
+    for (; *attributes; attributes++) {
+        size_t length = strcspn(*attributes, "=");
+
+        json_object_setn_new(described, *attributes, length, utf8_string(*attributes + length + 1));
+    }
+    return described;
 }
 
 static json_t *describe(const struct dayfly_entry *entry)
@@ -158,6 +182,11 @@ static json_t *describe(const struct dayfly_entry *entry)
         json_object_update_new(described,
                                json_pack("{so sI sI}", "owner", utf8_string(entry->owner), "uid",
                                          (json_int_t)entry->uid, "gid", (json_int_t)entry->gid));
+    if (entry->group)
+        json_object_update_new(
+            described, json_pack("{so so* so*}", "group", utf8_string(entry->group), "link_end",
+                                 entry->link_end ? utf8_escape(entry->link_end) : NULL,
+                                 "attributes", describe_attributes(entry->attributes)));
     return described;
 }
 
@@ -184,15 +213,38 @@ int call_list_directory(struct call *call)
 
 static int send_change(void *call, const struct dayfly_change *change)
 {
-    return call_send_item(call,
-                          json_pack("{ss so sb}", "kind", change->kind, "path",
-                                    utf8_escape(change->path), "is_dir", change->is_directory));
+    return call_send_item(call, json_pack("{ss so sb ss*}", "kind", change->kind, "path",
+                                          utf8_escape(change->path), "is_dir", change->is_directory,
+                                          "detail", change->detail));
+}
+
+static uint64_t watch_flags_of(const struct call *call)
+{
+    return call->request.recursive % 2 ? DAYFLY_WATCH_RECURSIVE : 0;
 }
 
 int call_watch(struct call *call)
 {
     TRY(call_end_with_caller(call));
-    return dayfly_watch(call->sandbox, path_of(call).bytes,
-                        call->request.recursive % 2 ? DAYFLY_WATCH_RECURSIVE : 0, send_change,
+    return dayfly_watch(call->sandbox, path_of(call).bytes, watch_flags_of(call), send_change,
                         call);
+}
+
+int call_open_watcher(struct call *call)
+{
+    int64_t id = dayfly_watcher_open(call->sandbox, path_of(call).bytes, watch_flags_of(call));
+
+    TRY(id);
+    call->result = json_pack("{sI}", "watcher", (json_int_t)id);
+    return 0;
+}
+
+int call_read_watcher(struct call *call)
+{
+    return dayfly_watcher_read(call->sandbox, (int64_t)call->request.watcher, send_change, call);
+}
+
+int call_close_watcher(struct call *call)
+{
+    return dayfly_watcher_close(call->sandbox, (int64_t)call->request.watcher);
 }

@@ -106,6 +106,8 @@ int call_preview(struct call *call)
 {
     struct error *err = last_error();
 
+    if (call->preview_host[0])
+        TRY(call_send_item(call, json_pack("{ss}", "host", call->preview_host)));
     if (tunnel(call, dayfly_connect_outward(call->sandbox, (uint16_t)call->request.port)) == 0)
         return 0;
     if (err->code == ENOTSUP) {

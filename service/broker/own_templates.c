@@ -17,7 +17,6 @@
 #define PREFIX "key-"
 #define PREFIX_LENGTH (sizeof PREFIX + KEY_ID_LENGTH) /* with the id and the dot */
 #define OWN_NAME_MAX (HOME_NAME_MAX - PREFIX_LENGTH)
-#define CONTEXT_SIZE_MAX (4 * GIB)
 /* The memory of the builder's sandbox, for as long as its template has not been built. */
 #define BUILDER_MEMORY_MIB 4096
 
@@ -135,31 +134,32 @@ static int claim(struct call *call, struct dayfly_build_options *options)
     return usage_reserve(1, false);
 }
 
+int own_templates_refuse_context(uint64_t size_max)
+{
+    return error_set(last_error(), size_max < CONTEXT_SIZE_MAX ? FAULT_QUOTA : FAULT_TOO_LARGE,
+                     "the context may have at most %" PRIu64 " MiB", size_max / MIB);
+}
+
 /* The whole context is stored first, because the client reads no progress while it is sending. */
-static int receive_context(struct call *call, uint64_t room, struct error *err)
+static int receive_context(struct call *call, int file, uint64_t size_max)
 {
     struct upload upload = {&call->link};
-    uint64_t size_max = MIN(room, CONTEXT_SIZE_MAX);
     const void *data;
     int64_t size;
 
-    AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
-    TRY(disks);
-    AUTO_CLOSE int file = nameless_make(disks, err);
-    TRY(file);
     while ((size = upload_next_piece(&upload, &data)) > 0) {
         if ((uint64_t)upload.size > size_max)
-            return error_set(err, room < CONTEXT_SIZE_MAX ? FAULT_QUOTA : FAULT_TOO_LARGE,
-                             "the context may have at most %" PRIu64 " MiB", size_max / MIB);
+            return own_templates_refuse_context(size_max);
         if (io_write(file, data, (size_t)size) < 0)
-            return error_errno(err, "cannot store the context");
+            return error_errno(last_error(), "cannot store the context");
     }
-    return size < 0 ? error_set(err, ECANCELED, "the upload broke off") : fd_take(&file);
+    return size < 0 ? error_set(last_error(), ECANCELED, "the upload broke off")
+                    : call_end_with_caller(call);
 }
 
 /* The context is always a file here, so the library takes the Dockerfile's name as a path inside
  * it, and never as one on the host. */
-int call_build_image(struct call *call)
+int own_templates_build(struct call *call, context_source *source)
 {
     struct dayfly_build_options options = call->request.build.options;
     struct error *err = last_error();
@@ -172,9 +172,11 @@ int call_build_image(struct call *call)
     TRY(turn);
     TRY(claim(call, &options));
 
-    AUTO_CLOSE int context = receive_context(call, options.storage_max, err);
+    AUTO_CLOSE int disks = home_open(HOME_DISKS, err);
+    TRY(disks);
+    AUTO_CLOSE int context = nameless_make(disks, err);
     TRY(context);
-    TRY(call_end_with_caller(call));
+    TRY(source(call, context, MIN(options.storage_max, CONTEXT_SIZE_MAX)));
     text_format(path, sizeof path, "/proc/self/fd/%d", context);
     options.build_context = path;
 
@@ -183,4 +185,9 @@ int call_build_image(struct call *call)
     storage_measure(NULL);
     *err = failure;
     return result;
+}
+
+int call_build_image(struct call *call)
+{
+    return own_templates_build(call, receive_context);
 }

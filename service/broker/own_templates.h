@@ -4,6 +4,8 @@
 
 #include "service/broker/call.h"
 
+#define CONTEXT_SIZE_MAX (4 * GIB)
+
 /* Finds what the key's own template is called in the host's store. */
 int own_template_stored_name(const struct key *key, const char *name, struct stored_name *stored);
 
@@ -24,3 +26,12 @@ int own_templates_resolve(const struct key *key, const char *asked, struct sandb
 /* Finds the stored template that the call may remove: the key's own, or else a shared one if it is
  * an admin's key. */
 int own_templates_find_removable(const struct call *call, struct stored_name *stored);
+
+/* Writes a build's context, as a tar archive of at most `size_max` bytes, into `file`. */
+typedef int context_source(struct call *call, int file, uint64_t size_max);
+
+/* Builds the template that the call's request describes, within the key's quotas. */
+int own_templates_build(struct call *call, context_source *source);
+
+/* Sets the error for a context that is larger than `size_max`, and returns -1. */
+int own_templates_refuse_context(uint64_t size_max);

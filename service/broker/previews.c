@@ -161,6 +161,42 @@ bool previews_find(const char *ticket, struct sandbox_id *id)
     return true;
 }
 
+bool previews_are_private(const struct dayfly_info *info)
+{
+    return strcmp(label_of_sandbox(info, PRIVATE_PORTS_LABEL), "true") == 0;
+}
+
+struct admission {
+    struct call *call;
+    bool is_private;
+};
+
+static int read_settings(void *context, const struct dayfly_info *info)
+{
+    struct admission *admission = context;
+    struct call *call = admission->call;
+
+    admission->is_private = previews_are_private(info);
+    text_copy(call->preview_host, sizeof call->preview_host,
+              label_of_sandbox(info, PREVIEW_HOST_LABEL));
+    return 0;
+}
+
+int previews_admit(struct call *call)
+{
+    struct admission admission = {call};
+
+    if (!usage_has_preview_settings(call->id.text))
+        return 0;
+    TRY(dayfly_inspect(call->sandbox, read_settings, &admission));
+    if (admission.is_private &&
+        !token_fits(call->request.token ?: "", &call->key, TOKEN_TRAFFIC, call->id.text))
+        return error_set(last_error(), FAULT_FORBIDDEN,
+                         "this sandbox's ports are private: use a signed preview, or send its "
+                         "traffic token in the header E2B-Traffic-Access-Token");
+    return 0;
+}
+
 static json_t *url_of(const char *port, const char *token)
 {
     return json_sprintf("%s://%s-%s.%s", settings.preview_scheme, port, token,

@@ -18,6 +18,11 @@ bool previews_find(const char *ticket, struct sandbox_id *id);
  * ticket is invalid, expired or revoked. */
 uint16_t previews_check(const char *ticket, const char *id, const char *key_id);
 
+/* True if a preview by the sandbox's id also needs its traffic token. */
+bool previews_are_private(const struct dayfly_info *info);
+/* Applies the sandbox's settings to a call of OP_PREVIEW, before anything wakes the sandbox. */
+int previews_admit(struct call *call);
+
 /* The field "signed_previews" of a sandbox's description. */
 json_t *previews_describe(const char *id);
 /* The field "preview_url" of a sandbox's description. */

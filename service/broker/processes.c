@@ -8,14 +8,19 @@
 
 static json_t *describe(const struct dayfly_process *process)
 {
-    return json_pack(
-        "{si so sb sb so sb sb so sI sI sI sI}", "pid", process->pid, "command",
-        utf8_string(process->command), "running", process->running, "tty", process->terminal,
-        "exit_code", process->running ? json_null() : json_integer(process->status), "timed_out",
-        process->timed_out, "out_of_memory", process->out_of_memory, "started_at",
-        describe_time(process->started), "duration_ms", (json_int_t)process->duration_ms, "cpu_ms",
-        (json_int_t)process->cpu_used_ms, "output_start", (json_int_t)process->output_start,
-        "output_end", (json_int_t)process->output_end);
+    json_t *argv = json_array();
+
+    for (const char *const *word = process->argv; *word; word++)
+        json_array_append_new(argv, utf8_string(*word));
+    return json_pack("{si so si so sb sb so sb sb so sI sI sI sI}", "pid", process->pid, "argv",
+                     argv, "signal", process->signal, "command", utf8_string(process->command),
+                     "running", process->running, "tty", process->terminal, "exit_code",
+                     process->running ? json_null() : json_integer(process->status), "timed_out",
+                     process->timed_out, "out_of_memory", process->out_of_memory, "started_at",
+                     describe_time(process->started), "duration_ms",
+                     (json_int_t)process->duration_ms, "cpu_ms", (json_int_t)process->cpu_used_ms,
+                     "output_start", (json_int_t)process->output_start, "output_end",
+                     (json_int_t)process->output_end);
 }
 
 static int keep_process(void *call, const struct dayfly_process *process)

@@ -1,7 +1,13 @@
 /* The calls that run a command. */
 #include "service/broker/call.h"
 
-/* An empty first LINK_DATA frame tells the front that the command has started. */
+static int send_pid(void *call, int pid)
+{
+    return call_send_item(call, json_pack("{si}", "pid", pid));
+}
+
+/* An empty first LINK_DATA frame tells the front that the command has started. A process that is
+ * followed also sends an item with its pid. */
 int call_exec(struct call *call)
 {
     struct dayfly_exec_options options = call->request.command.options;
@@ -9,6 +15,7 @@ int call_exec(struct call *call)
 
     options.on_stdout = call_send_data;
     options.on_stderr = call_send_stderr;
+    options.on_start = send_pid;
     options.context = call;
     TRY(call_end_with_caller(call));
 
@@ -22,6 +29,8 @@ int call_exec(struct call *call)
                              result.timed_out, "out_of_memory", result.out_of_memory != 0,
                              "duration_ms", (json_int_t)(result.duration_us / 1000), "pid",
                              result.pid ? json_integer(result.pid) : NULL);
+    if (options.flags & DAYFLY_EXEC_FOLLOW)
+        json_set_number(call->result, "signal", (uint64_t)result.signal);
     return 0;
 }
 

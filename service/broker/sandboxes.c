@@ -56,6 +56,23 @@ static json_t *describe_lineage(const struct dayfly_info *info)
                      is_fork ? info->fork : NULL, "snapshot_id", snapshot);
 }
 
+static bool wakes_for_use(const struct dayfly_info *info)
+{
+    return strcmp(label_of_sandbox(info, AUTO_WAKE_LABEL), "false") != 0;
+}
+
+static json_t *describe_settings(const struct dayfly_info *info)
+{
+    const char *host = label_of_sandbox(info, PREVIEW_HOST_LABEL);
+
+    return json_pack("{sI so? ss sb sb ss?}", "created_ms",
+                     (json_int_t)(info->created_ms ?: info->created * 1000), "expires_ms",
+                     info->expires_ms ? json_integer((json_int_t)info->expires_ms) : NULL, "on_ttl",
+                     info->on_ttl ?: on_ttl_names[ON_TTL_END], "auto_wake", wakes_for_use(info),
+                     "private_ports", previews_are_private(info), "preview_host",
+                     host[0] ? host : NULL);
+}
+
 json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
 {
     bool persistent = info->ttl_left_ms == DAYFLY_TTL_NONE;
@@ -74,6 +91,7 @@ json_t *describe_sandbox(const struct dayfly_info *info, const char *node)
         owner_of_sandbox(info).id);
 
     json_object_update_new(described, describe_lineage(info));
+    json_object_update_new(described, describe_settings(info));
     return described;
 }
 
@@ -228,7 +246,8 @@ int call_fork(struct call *call)
 int call_wake_here(struct call *call)
 {
     struct dayfly_wake_options options = {sizeof options, call->request.wake_flags,
-                                          .ceiling = settings.ceiling, .berth = call->berths[0]};
+                                          .ceiling = settings.ceiling, .berth = call->berths[0],
+                                          .ttl_ms = call->request.wake_ttl_seconds * 1000};
 
     TRY(quota_admit_wake(call));
     dayfly_close(call->sandbox);
@@ -241,6 +260,28 @@ int call_wake_here(struct call *call)
 int call_wake(struct call *call)
 {
     return dayfly_settle(call->sandbox) == DAYFLY_HANDLE_LIVE ? 0 : settings.placement->wake(call);
+}
+
+static int note_wakes_for_use(void *wakes, const struct dayfly_info *info)
+{
+    *(bool *)wakes = wakes_for_use(info) || info->keeper_pid != 0;
+    return 0;
+}
+
+int call_wake_for_use(struct call *call)
+{
+    bool wakes = true;
+
+    if (dayfly_settle(call->sandbox) == DAYFLY_HANDLE_LIVE)
+        return 0;
+
+    /* The call's own handle may be from before the sandbox hibernated. */
+    AUTO_HANDLE *current = dayfly_open(call->id.text);
+    TRY(current ? dayfly_inspect(current, note_wakes_for_use, &wakes) : 0);
+    if (!wakes)
+        return error_set(last_error(), FAULT_CONFLICT,
+                         "the sandbox is not running, and no call wakes it by itself; wake it");
+    return settings.placement->wake(call);
 }
 
 int call_kill(struct call *call)
@@ -279,7 +320,7 @@ int call_resume(struct call *call)
 
 int call_hibernate(struct call *call)
 {
-    TRY(dayfly_hibernate(call->sandbox));
+    TRY(dayfly_hibernate_with(call->sandbox, call->request.hibernate_flags));
     usage_note(call->id.text, false);
     return 0;
 }

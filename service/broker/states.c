@@ -35,7 +35,7 @@ static dayfly_snapshot *capture(struct call *call)
 {
     struct amounts price;
 
-    if (call_wake(call) < 0 || quota_price_copy(call, 0, &price) < 0 ||
+    if (call_wake_for_use(call) < 0 || quota_price_copy(call, 0, &price) < 0 ||
         quota_claim(call, price) < 0)
         return NULL;
 

@@ -240,8 +240,10 @@ int call_list_templates(struct call *call)
 
 int templates_build(struct call *call, const char *stored, struct dayfly_build_options *options)
 {
-    options->progress = call_send_progress;
-    options->context = call;
+    if (!options->progress) {
+        options->progress = call_send_progress;
+        options->context = call;
+    }
     drop_oom_protection();
     TRY(dayfly_template_build(stored, options));
     call->result = json_pack("{ss}", "name", call->request.name);

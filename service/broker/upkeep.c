@@ -7,6 +7,7 @@
 #include "service/broker/broker.h"
 #include "service/broker/metrics.h"
 #include "service/broker/placement.h"
+#include "service/broker/staging.h"
 
 /* These bound the pause between two checks for idle sandboxes. */
 #define SHORTEST_PAUSE_MS 100
@@ -121,6 +122,7 @@ void upkeep_run(void)
         if (clock_now() >= sweep_due) {
             sweep_due = deadline_in_ms(SWEEP_PAUSE_MS);
             dayfly_template_list(ignore_template, NULL);
+            staging_sweep();
         }
         if (clock_now() < due)
             continue;

@@ -18,6 +18,7 @@ struct entry {
     struct sandbox_id id;
     struct owner owner;
     bool awake;
+    bool has_plain_previews; /* it is known to have no setting about them */
     uint64_t memory_mib, process_cpu_ms;
     struct growth growth;
     int64_t last_used, last_seen;
@@ -362,16 +363,24 @@ struct owner owner_of_key(const struct key *key)
     return owner;
 }
 
+const char *label_of_sandbox(const struct dayfly_info *info, const char *key)
+{
+    for (const char *const *label = info->labels; *label; label++) {
+        const char *rest = text_after(*label, key);
+
+        if (rest && rest[0] == '=')
+            return rest + 1;
+    }
+    return "";
+}
+
 struct owner owner_of_sandbox(const struct dayfly_info *info)
 {
+    const char *id = label_of_sandbox(info, OWNER_LABEL);
     struct owner owner = {0};
 
-    for (const char *const *label = info->labels; *label; label++) {
-        const char *id = text_after(*label, OWNER_LABEL "=");
-
-        if (id && strlen(id) == KEY_ID_LENGTH)
-            text_copy(owner.id, sizeof owner.id, id);
-    }
+    if (strlen(id) == KEY_ID_LENGTH)
+        text_copy(owner.id, sizeof owner.id, id);
     return owner;
 }
 
@@ -434,6 +443,23 @@ uint64_t usage_memory_mib(const char *id)
     return look_up(id).memory_mib;
 }
 
+bool usage_has_preview_settings(const char *id)
+{
+    return !look_up(id).has_plain_previews;
+}
+
+json_t *usage_list_owners(void)
+{
+    json_t *owners = json_object();
+    LOCKED(&table->lock);
+
+    for (const struct entry *entry = table->entries; entry < entries_end(); entry++) {
+        if (entry->owner.id[0])
+            json_object_set_new(owners, entry->id.text, json_string(entry->owner.id));
+    }
+    return owners;
+}
+
 bool usage_search(bool (*fits)(const char *id, const void *context), const void *context,
                   struct sandbox_id *found)
 {
@@ -453,6 +479,12 @@ int usage_note_info(void *context, const struct dayfly_info *info)
     (void)context;
     note(info->id, owner_of_sandbox(info),
          info->keeper_pid != 0 || same(info->state, "unresponsive"), info->memory_mib);
+
+    LOCKED(&table->lock);
+    struct entry *entry = find(info->id);
+    if (entry && owner_of_sandbox(info).id[0])
+        entry->has_plain_previews = !label_of_sandbox(info, PRIVATE_PORTS_LABEL)[0] &&
+                                    !label_of_sandbox(info, PREVIEW_HOST_LABEL)[0];
     return 0;
 }
 

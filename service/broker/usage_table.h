@@ -92,6 +92,8 @@ unsigned usage_reserve_snapshot(void);
 struct owner owner_of_key(const struct key *key);
 /* Reads the owner from the sandbox's labels. It is empty if the sandbox is not the service's. */
 struct owner owner_of_sandbox(const struct dayfly_info *info);
+/* Returns the value of one of the sandbox's labels, which is empty if it has no such label. */
+const char *label_of_sandbox(const struct dayfly_info *info, const char *key);
 /* Records whether a sandbox is awake, and adds it to the table if it is missing. */
 void usage_note(const char *id, bool awake);
 /* Records a sandbox's owner, size and state. It is a callback for dayfly_list or dayfly_inspect,
@@ -102,6 +104,10 @@ void usage_forget(const char *id);
 struct owner usage_find(const char *id);
 /* Returns the size of a sandbox's memory, or 0 if the sandbox is not in the table. */
 uint64_t usage_memory_mib(const char *id);
+/* Returns false if the sandbox is known to have no setting about its previews. */
+bool usage_has_preview_settings(const char *id);
+/* Returns an object that has each sandbox's owner under its id, or NULL. */
+json_t *usage_list_owners(void);
 bool usage_search(bool (*fits)(const char *id, const void *context), const void *context,
                   struct sandbox_id *found);
 

@@ -27,13 +27,14 @@ call_handler *const call_handlers[] = {
 
 /* The first frame of a call. */
 struct opening {
-    const char *operation, *key, *id, *peer;
+    const char *operation, *key, *token, *id, *peer;
     json_t *caller, *berths; /* only from a node */
 };
 
 static const struct field opening_fields[] = {
     {"op", FIELD_STRING, offsetof(struct opening, operation), true, 1, 32},
     {"key", FIELD_STRING, offsetof(struct opening, key), true, 0, KIB},
+    {"token", FIELD_STRING, offsetof(struct opening, token), .max = KIB},
     {"id", FIELD_STRING, offsetof(struct opening, id), true, 0, KIB},
     {"peer", FIELD_STRING, offsetof(struct opening, peer), true, 0, 64},
     {"caller", FIELD_OBJECT, offsetof(struct opening, caller)},
@@ -94,8 +95,8 @@ static void finish(const struct call *call, int fault)
     struct audit_entry entry = {operation->name, call->peer, call->key.id,
                                 call->id.text,   fault,      started};
     metrics_count(&entry);
-    if (operation->access != BY_ANYONE && !operation_is_for_nodes(operation) &&
-        (fault || !operation_is_tunnel(operation)))
+    if (operation->id != OP_HEALTH && !operation_is_for_nodes(operation) &&
+        (fault || (!operation_is_tunnel(operation) && operation->access != BY_ANYONE)))
         audit_write(&entry);
 }
 
@@ -114,6 +115,22 @@ int call_end_with_caller(struct call *call)
     return errno ? error_errno(last_error(), "cannot watch the caller") : 0;
 }
 
+static int authenticate_token(const struct call *call, const char *token, struct key *key,
+                              struct error *err)
+{
+    char id[KEY_ID_LENGTH + 1];
+
+    text_copy(id, sizeof id, token);
+
+    bool is_known = keys_find(id, key, err) == 0;
+    if (!is_known && err->code != ENOENT)
+        return -1;
+    if (is_known && token_fits(token, key, call->operation->tokens, call->shown))
+        return 0;
+    return error_set(err, FAULT_UNAUTHORIZED, "the access token is %s",
+                     token[0] ? "not valid" : "missing");
+}
+
 /* For a forwarded call, the other node has checked the secret already, and it may know of a key
  * before this node does. */
 static int authenticate(struct call *call, const struct opening *opening, struct error *err)
@@ -122,6 +139,8 @@ static int authenticate(struct call *call, const struct opening *opening, struct
 
     if (call->from_node) {
         TRY(key_read(&key, opening->caller, err));
+    } else if (opening->token) {
+        TRY(authenticate_token(call, opening->token, &key, err));
     } else if (keys_authenticate(opening->key, &key, err) < 0) {
         if (err->code != ENOENT)
             return -1;
@@ -277,7 +296,7 @@ static int run(struct call *call, enum operation_id operation)
 static int run_awake(struct call *call, struct error *err)
 {
     for (int tries = 1;; tries++) {
-        TRY(call_wake(call));
+        TRY(call_wake_for_use(call));
 
         uint64_t requests = dayfly_guest_requests(call->sandbox);
         if (run(call, call->operation->id) == 0)
@@ -301,6 +320,7 @@ static int perform(struct call *call, struct error *err)
     const struct operation *operation = call->operation;
     call->request = (struct request){call->key.id, .create.egress.ceiling = settings.ceiling};
     TRY(operation_read_request(operation, call->body, &call->request, err));
+    TRY(operation->id == OP_PREVIEW ? previews_admit(call) : 0);
     TRY(operation->needs == NEEDS_GUEST ? overrun_admit(call, OVERRUN_USE) : 0);
     return operation->needs >= NEEDS_AWAKE ? run_awake(call, err) : run(call, operation->id);
 }

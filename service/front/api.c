@@ -6,9 +6,8 @@
 #include "service/front/assets.h"
 #include "service/front/handlers.h"
 #include "service/front/keep_alive.h"
+#include "service/front/paths.h"
 #include "service/front/replies.h"
-
-#define PART_MAX 256
 
 /* The one route that the front serves by itself. */
 static const struct operation description = {.routes = {{"GET", "/openapi.yaml"}}};
@@ -37,28 +36,12 @@ static const struct {
     {"/v1/templates/builds", "build under this route; use POST /v1/templates/NAME/build"},
 };
 
-/* Matches the start of `path`. Returns the character that follows the match, or -1 if there is no
- * match. */
-static int match_path(const char *pattern, const char *path, char (*parts)[PART_MAX])
-{
-    for (; *pattern; pattern++) {
-        size_t length = *pattern == '*' ? strcspn(path, "/") : *pattern == *path;
-
-        if (length == 0)
-            return -1;
-        if (*pattern == '*')
-            text_format(*parts++, PART_MAX, "%.*s", (int)length, path);
-        path += length;
-    }
-    return (unsigned char)*path;
-}
-
 static int refuse_path(const struct exchange *exchange, struct error *err)
 {
     char parts[2][PART_MAX];
 
     for (size_t i = 0; i < ARRAY_LEN(left_out); i++) {
-        int next = match_path(left_out[i].path, exchange->path, parts);
+        int next = path_match(left_out[i].path, exchange->path, parts);
 
         if (next == '\0' || next == '/')
             return error_set(err, FAULT_UNSUPPORTED, "this is not supported: Dayfly has no %s",
@@ -77,7 +60,7 @@ static int find_route(struct exchange *exchange, struct match *match, struct err
             i / ROUTES_MAX < OPERATION_COUNT ? &operations[i / ROUTES_MAX] : &description;
         match->route = &match->operation->routes[i % ROUTES_MAX];
         if (!match->route->path ||
-            match_path(match->route->path, exchange->path, match->parts) != '\0')
+            path_match(match->route->path, exchange->path, match->parts) != '\0')
             continue;
         if (strcmp(match->route->method, exchange->method) == 0)
             return 0;

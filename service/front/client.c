@@ -34,17 +34,28 @@ static bool is_for_preview(const struct exchange *exchange)
            !(separator && strcasecmp(exchange->host, separator + strlen("://")) == 0);
 }
 
+static const char *bearer_key(const struct message *request)
+{
+    const char *value = message_header(request, "Authorization");
+
+    return value && strncasecmp(value, "Bearer ", 7) == 0 ? value + 7 + strspn(value + 7, " ") : "";
+}
+
 static int handle(struct exchange *exchange, struct error *err)
 {
     char *query = exchange->request.target;
     const char *rest;
 
     TRY(read_target(exchange, err));
-    if (is_for_preview(exchange))
+    exchange->key = bearer_key(&exchange->request);
+    exchange->token = NULL;
+    if (is_for_preview(exchange) && !e2b_claims_host(exchange))
         return preview_handle(exchange, err);
 
     exchange->path = strsep(&query, "?");
     exchange->query = query ?: "";
+    if (e2b_claims(exchange))
+        return e2b_handle(exchange, err);
     if ((rest = text_after(exchange->path, "/cdp/")))
         return cdp_handle(exchange, rest, err);
     if ((rest = text_after(exchange->path, "/view")))

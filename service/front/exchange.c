@@ -22,13 +22,6 @@ static json_t *credential(const char *text)
     return utf8_from_bytes(text, strnlen(text, CREDENTIAL_MAX), &(bool){false});
 }
 
-static const char *bearer_key(const struct message *request)
-{
-    const char *value = message_header(request, "Authorization");
-
-    return value && strncasecmp(value, "Bearer ", 7) == 0 ? value + 7 + strspn(value + 7, " ") : "";
-}
-
 int exchange_call(struct exchange *exchange, enum operation_id operation, const char *id,
                   struct error *err)
 {
@@ -39,9 +32,10 @@ int exchange_call(struct exchange *exchange, enum operation_id operation, const 
     if ((link->fd = socket_pair(SOCK_STREAM, &theirs, err)) < 0)
         return error_set(err, FAULT_HOST_FULL, "the service has too many connections");
     TRY(link_send_json(link, LINK_CALL,
-                       json_pack("{ss so so ss}", "op", operations[operation].name, "key",
-                                 credential(bearer_key(&exchange->request)), "id", credential(id),
-                                 "peer", exchange->peer),
+                       json_pack("{ss so so* so ss}", "op", operations[operation].name, "key",
+                                 credential(exchange->key), "token",
+                                 exchange->token ? credential(exchange->token) : NULL, "id",
+                                 credential(id), "peer", exchange->peer),
                        err));
     if (socket_send(exchange->site->broker, "", 1, &(struct fd_list){{theirs}, 1}) < 0)
         return error_set(err, FAULT_HOST_FULL, "the service takes no calls");
@@ -78,16 +72,38 @@ void exchange_watch_client(struct exchange *exchange)
     exchange->request.watched = exchange->request.fd;
 }
 
-int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
-                    json_t *body, struct error *err)
+int exchange_begin(struct exchange *exchange, enum operation_id operation, const char *id,
+                   json_t *body, struct error *err)
 {
     AUTO_JSON *owned = body;
 
+    if (!owned)
+        return error_set(err, FAULT_INVALID, "a name or a path is not UTF-8 text");
     TRY(exchange_call(exchange, operation, id, err));
-    TRY(link_send_json(&exchange->link, LINK_BODY, json_incref(owned), err));
-    TRY(exchange_await(exchange, err));
-    return exchange->link.socket >= 0 ? fd_take(&exchange->link.socket)
-                                      : link_fault(&exchange->link, err);
+    return link_send_json(&exchange->link, LINK_BODY, json_incref(owned), err);
+}
+
+int exchange_take_socket(struct exchange *exchange, struct error *err)
+{
+    struct link *link = &exchange->link;
+
+    TRY(link->socket < 0 ? exchange_await(exchange, err) : 0);
+    return link->socket >= 0 ? fd_take(&link->socket) : link_fault(link, err);
+}
+
+int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
+                    json_t *body, struct error *err)
+{
+    TRY(exchange_begin(exchange, operation, id, body, err));
+    return exchange_take_socket(exchange, err);
+}
+
+void exchange_find_base(const struct exchange *exchange, char url[BASE_URL_SIZE])
+{
+    if (exchange->site->public_url[0])
+        text_copy(url, BASE_URL_SIZE, exchange->site->public_url);
+    else
+        text_format(url, BASE_URL_SIZE, "http://%s", exchange->host);
 }
 
 int exchange_invite_body(struct exchange *exchange, struct error *err)
@@ -269,7 +285,7 @@ static int send_filler(struct exchange *exchange, struct error *err)
 
     if (!exchange->answered)
         TRY(begin_stream(exchange, filler->status, filler->type, err));
-    return send_piece(exchange, filler->text, strlen(filler->text), err);
+    return send_piece(exchange, filler->text, filler->size ?: strlen(filler->text), err);
 }
 
 int exchange_stream(struct exchange *exchange, const char *type, const void *data, size_t size,

@@ -6,6 +6,8 @@
 #include "service/front/message.h"
 #include "service/wire/operations.h"
 
+#define BASE_URL_SIZE 400
+
 #define TYPE_JSON "application/json"
 #define TYPE_TEXT "text/plain; charset=utf-8"
 #define TYPE_EVENTS "text/event-stream"
@@ -22,6 +24,7 @@ struct site {
 struct filler {
     int status;
     const char *type, *text;
+    size_t size; /* of a text that has NULs; otherwise 0 */
 };
 
 struct exchange {
@@ -31,6 +34,8 @@ struct exchange {
     void (*note_served)(struct exchange *exchange, bool served);
     char peer[INET6_ADDRSTRLEN];
     const char *method, *host, *path, *query; /* `query` has no '?' */
+    /* What the broker is shown. A token stands in for the key, unless it is NULL. */
+    const char *key, *token;
     struct link link;
     bool answered; /* the response has begun */
     bool chunked;
@@ -55,9 +60,19 @@ int exchange_await(struct exchange *exchange, struct error *err);
 /* From now on, a wait for the worker fails if the client hangs up, which ends the call. */
 void exchange_watch_client(struct exchange *exchange);
 
+/* Starts a call and sends its body, which it releases. */
+int exchange_begin(struct exchange *exchange, enum operation_id operation, const char *id,
+                   json_t *body, struct error *err);
+
 /* Makes a call that opens a tunnel, and returns the socket to the guest. Releases `body`. */
 int exchange_tunnel(struct exchange *exchange, enum operation_id operation, const char *id,
                     json_t *body, struct error *err);
+
+/* Waits for the socket of a tunnel's call, unless the link's last frame has brought it. */
+int exchange_take_socket(struct exchange *exchange, struct error *err);
+
+/* Writes the URL at which the client reaches the service. */
+void exchange_find_base(const struct exchange *exchange, char url[BASE_URL_SIZE]);
 
 /* Sends "100 Continue" if the client is waiting for it. */
 int exchange_invite_body(struct exchange *exchange, struct error *err);

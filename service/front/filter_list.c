@@ -16,7 +16,7 @@ static const struct call front[] = {
     ABSENT(clone3), {SCMP_SYS(clone), 0, CLONE_THREAD | CLONE_NEWUSER, CLONE_THREAD},
     ANY(exit), ANY(futex), ANY(rseq), ANY(set_robust_list), ANY(rt_sigprocmask),
     ANY(brk), WITHOUT(mmap, 2, PROT_EXEC), WITHOUT(mprotect, 2, PROT_EXEC), ANY(mremap), ANY(munmap),
-    ANY(madvise),
+    ANY(madvise), ANY(sysinfo), /* qsort asks how much memory there is */
 
     ANY(clock_gettime), ANY(clock_nanosleep), ANY(restart_syscall), ANY(exit_group),
 };

@@ -14,6 +14,12 @@ int api_handle(struct exchange *exchange, struct error *err);
 bool preview_claims(const char *host);
 int preview_handle(struct exchange *exchange, struct error *err);
 
+/* In e2b/routes.c. e2b_claims_host is true for a preview's host under which E2B's code interpreter
+ * is called. e2b_claims is true for any request in E2B's protocol, and needs its path. */
+bool e2b_claims_host(const struct exchange *exchange);
+bool e2b_claims(const struct exchange *exchange);
+int e2b_handle(struct exchange *exchange, struct error *err);
+
 /* In cdp.c. */
 int cdp_handle(struct exchange *exchange, const char *token, struct error *err);
 

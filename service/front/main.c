@@ -121,6 +121,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     setrlimit(RLIMIT_DATA, &(struct rlimit){FRONT_MEMORY_MAX, FRONT_MEMORY_MAX});
     json_seed();
+    tzset();                 /* gmtime_r would otherwise look for a file, on its first use */
     mallopt(M_ARENA_MAX, 1); /* with more arenas, libc would read files */
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);

@@ -29,6 +29,7 @@ static bool has_suffix(const char *rest, const char *authority)
 struct preview {
     uint64_t port;
     char secret[PREVIEW_TOKEN_LENGTH + 1]; /* a token or an id, in lower case */
+    char inner[INNER_HOST_SIZE];           /* the host that the guest's server is asked for */
 };
 
 static bool parse(const struct exchange *exchange, struct preview *preview)
@@ -46,14 +47,41 @@ static bool parse(const struct exchange *exchange, struct preview *preview)
            has_suffix(dash + 1 + length, exchange->site->preview_authority);
 }
 
+/* The sandbox can name the host that its servers are to be asked for, with "{port}" in it. */
+static void choose_host(struct preview *preview, const struct link *link)
+{
+    AUTO_JSON *item = json_parse(link->data, link->size, &(struct error){0});
+    const char *host = json_get_string(item, "host") ?: "", *port = strstr(host, "{port}");
+
+    if (!text_is_name(host, sizeof preview->inner, "._-:[]{}"))
+        return;
+    if (port)
+        text_format(preview->inner, sizeof preview->inner, "%.*s%u%s", (int)(port - host), host,
+                    (unsigned)preview->port, port + strlen("{port}"));
+    else
+        text_copy(preview->inner, sizeof preview->inner, host);
+}
+
+static int open_by_id(struct exchange *exchange, struct preview *preview, struct error *err)
+{
+    const char *token = message_header(&exchange->request, TRAFFIC_TOKEN_HEADER);
+
+    TRY(exchange_begin(exchange, OP_PREVIEW, preview->secret,
+                       json_pack("{sI ss*}", "port", (json_int_t)preview->port, "token", token),
+                       err));
+    TRY(exchange_await(exchange, err));
+    if (exchange->link.kind == LINK_ITEM)
+        choose_host(preview, &exchange->link);
+    return exchange_take_socket(exchange, err);
+}
+
 /* A token is sent with its port, so that the worker can check both before it accepts the call. */
-static int open_tunnel(struct exchange *exchange, const struct preview *preview, struct error *err)
+static int open_tunnel(struct exchange *exchange, struct preview *preview, struct error *err)
 {
     char ticket[PREVIEW_TICKET_LENGTH + 1];
 
     if (strlen(preview->secret) == SANDBOX_ID_LENGTH)
-        return exchange_tunnel(exchange, OP_PREVIEW, preview->secret,
-                               json_pack("{sI}", "port", (json_int_t)preview->port), err);
+        return open_by_id(exchange, preview, err);
     text_format(ticket, sizeof ticket, "%s%04x", preview->secret, (unsigned)preview->port);
 
     int guest = exchange_tunnel(exchange, OP_SIGNED_PREVIEW, ticket, json_object(), err);
@@ -66,16 +94,15 @@ static int open_tunnel(struct exchange *exchange, const struct preview *preview,
 int preview_handle(struct exchange *exchange, struct error *err)
 {
     struct preview preview = {0};
-    char inner[32];
 
     if (!parse(exchange, &preview))
         return error_set(err, FAULT_NOT_FOUND, "there is no such preview");
-    text_format(inner, sizeof inner, "localhost:%u", (unsigned)preview.port);
+    text_format(preview.inner, sizeof preview.inner, "localhost:%u", (unsigned)preview.port);
 
     int guest = open_tunnel(exchange, &preview, err);
     TRY(guest);
-    return proxy_run(
-        exchange,
-        &(struct proxying){guest, exchange->request.target, inner, preview.secret, exchange->host},
-        err);
+    return proxy_run(exchange,
+                     &(struct proxying){guest, exchange->request.target, preview.inner,
+                                        preview.secret, exchange->host},
+                     err);
 }

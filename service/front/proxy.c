@@ -82,6 +82,7 @@ bool proxy_scrub(const struct proxying *proxying, const struct header *header, c
         rest && strncasecmp(rest, proxying->outer, length) == 0 && strchr("/?", rest[length]);
 
     if (is_about_connection(header) || is_named(header, "Host") || is_named(header, "Expect") ||
+        is_named(header, TRAFFIC_TOKEN_HEADER) ||
         (is_named(header, "Origin") && proxying->is_websocket) ||
         (proxying->id[0] && strcasestr(header->name, proxying->id)))
         return false;
@@ -113,7 +114,7 @@ static int send_head(const struct proxy *proxy, int fd,
 static void print_request_head(FILE *text, const struct proxy *proxy)
 {
     const struct message *request = &proxy->exchange->request;
-    char value[HEAD_SIZE_MAX + 64];
+    char value[HEAD_SIZE_MAX + INNER_HOST_SIZE];
 
     fprintf(text, "%s %s HTTP/1.%d\r\nHost: %s\r\nConnection: %s\r\n", proxy->exchange->method,
             proxy->how->target, request->parser.http_minor > 0, proxy->how->inner,

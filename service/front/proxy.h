@@ -3,6 +3,10 @@
 
 #include "service/front/exchange.h"
 
+#define INNER_HOST_SIZE 256
+/* The header that opens a sandbox's private ports. The guest never sees it. */
+#define TRAFFIC_TOKEN_HEADER "E2B-Traffic-Access-Token"
+
 struct proxying {
     int guest; /* the socket to the guest, which proxy_run closes */
     const char *target;

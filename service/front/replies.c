@@ -76,17 +76,14 @@ static int reply_list(struct exchange *exchange, const char *key, struct error *
 static int reply_browser(struct exchange *exchange, struct error *err)
 {
     const char *cdp, *view, *watch;
-    char base[400];
+    char base[BASE_URL_SIZE];
 
     TRY(await_end(exchange, err));
 
     AUTO_JSON *tokens = json_parse(exchange->link.data, exchange->link.size, err);
     if (json_unpack(tokens, "{ss ss ss}", "cdp", &cdp, "view", &view, "watch", &watch) < 0)
         return link_fault(&exchange->link, err);
-    if (exchange->site->public_url[0])
-        text_copy(base, sizeof base, exchange->site->public_url);
-    else
-        text_format(base, sizeof base, "http://%s", exchange->host);
+    exchange_find_base(exchange, base);
     return exchange_respond_json(exchange, HTTP_STATUS_OK,
                                  json_pack("{so so so}", "cdp_url",
                                            json_sprintf("ws%s/cdp/%s", base + strlen("http"), cdp),

@@ -110,8 +110,7 @@ static json_t *find_denial(struct viewing *viewing, json_t *failure)
     struct link *link = &exchange->link;
     struct error ignored;
 
-    if (exchange_call(exchange, OP_DENIAL, viewing->token, &ignored) < 0 ||
-        link_send_json(link, LINK_BODY,
+    if (exchange_begin(exchange, OP_DENIAL, viewing->token,
                        json_pack("{sO sO}", "name", json_object_get(failure, "host"), "port",
                                  json_object_get(failure, "port")),
                        &ignored) < 0 ||

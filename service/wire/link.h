@@ -31,7 +31,7 @@
 #define PREVIEW_TICKET_LENGTH (PREVIEW_TOKEN_LENGTH + 4)
 
 enum link_kind {
-    LINK_CALL = 1, /* op, key, id, peer */
+    LINK_CALL = 1, /* op, key or token, id, peer */
     LINK_ACCEPT,
     LINK_BODY, /* the request's JSON, with its query's parameters as strings */
     LINK_DATA, /* bytes of a file, a log or stdout */

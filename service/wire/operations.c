@@ -17,6 +17,8 @@
 #define USER_FIELD {"user", FIELD_STRING, IN_REQUEST(user), false, 1, LOGIN_NAME_MAX - 1}
 #define PID_FIELD {"pid", FIELD_NUMBER, IN_REQUEST(process.pid), true, 1, INT32_MAX}
 #define TIMEOUT_FIELD {"timeout_seconds", FIELD_SECONDS, IN_REQUEST(timeout_ms), .max = SECONDS_MAX}
+#define WATCHER_FIELD {"watcher", FIELD_NUMBER, IN_REQUEST(watcher), true, 1, INT64_MAX}
+#define BUILD_ID_FIELD {"id", FIELD_STRING, IN_REQUEST(build.id), true, 1, 64}
 /* A switch in a query string. */
 #define TRUTH_FIELD(key, member) {key, FIELD_CHOICE, IN_REQUEST(member), .choices = truths}
 #define PORT_FIELD(required) {"port", FIELD_NUMBER, IN_REQUEST(port), required, 1, UINT16_MAX}

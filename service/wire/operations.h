@@ -5,6 +5,7 @@
 #pragma once
 
 #include "service/wire/request.h"
+#include "service/wire/token.h"
 
 /* The start of the paths that name a sandbox. Any other '*' is the field "name", or "pid" in the
  * path of a process. */
@@ -70,10 +71,11 @@ struct operation {
     const char *name; /* used between the processes, in the metrics and in the audit log */
     enum access access;
     enum needs needs;
-    struct route routes[ROUTES_MAX]; /* none for a tunnel, or for a call between nodes */
+    struct route routes[ROUTES_MAX]; /* those under /v1, if it has any */
     enum request_input input;
     const struct field *fields; /* are read into a struct request; or NULL */
     int (*check)(struct request *request, struct error *err); /* runs after that; or NULL */
+    unsigned tokens;       /* the scopes of the tokens that may stand in for a key */
     bool is_passive;       /* it does not restart the sandbox's idle time */
     bool ends_with_caller; /* the work is abandoned when the caller hangs up */
     bool is_interactive;   /* its body may pause for long, since a person types it */

@@ -14,6 +14,13 @@ enum {
     PERSISTENT
 };
 
+/* A setting that a request may leave to its default, or to what the sandbox inherits. */
+enum choice {
+    UNCHOSEN,
+    CHOSEN_OFF,
+    CHOSEN_ON
+};
+
 #define IN_CREATE(member) IN_REQUEST(create.member)
 #define IN_BUILD(member) IN_REQUEST(build.member)
 #define IN_COMMAND(member) IN_REQUEST(command.member)
@@ -67,6 +74,10 @@ const struct field create_fields[] = {
     {"env", FIELD_OBJECT, IN_CREATE(variables)},
     {"user", FIELD_STRING, IN_CREATE(options.user), false, 1, NAME_MAX},
     {"cwd", FIELD_STRING, IN_CREATE(options.cwd), false, 1, PATH_MAX - 1},
+    {"on_ttl", FIELD_CHOICE, IN_CREATE(on_ttl), .choices = on_ttl_names},
+    {"auto_wake", FIELD_BITS, IN_CREATE(auto_wake), false, CHOSEN_OFF, CHOSEN_ON},
+    {"private_ports", FIELD_BITS, IN_CREATE(private_ports), false, CHOSEN_OFF, CHOSEN_ON},
+    {"preview_host", FIELD_STRING, IN_CREATE(preview_host), .max = 250},
     {"", FIELD_TABLE, .fields = sandbox_fields},
     {0},
 };
@@ -111,6 +122,13 @@ const struct field image_fields[] = {
     {0},
 };
 
+const struct field signature_fields[] = {
+    {"before", FIELD_STRING, IN_REQUEST(signature.before), true, 1, PATH_MAX + KIB},
+    {"after", FIELD_STRING, IN_REQUEST(signature.after), true, 0, 32},
+    {"digest", FIELD_STRING, IN_REQUEST(signature.digest), true, 1, 64},
+    {0},
+};
+
 /* Keeps a new list alive for as long as the request, and returns it. */
 static json_t *keep(struct request *request, json_t *list)
 {
@@ -134,6 +152,26 @@ static int add_pairs(json_t *list, json_t *object, const char *field, struct err
     return 0;
 }
 
+static void add_choice(json_t *labels, const char *label, enum choice choice)
+{
+    if (choice != UNCHOSEN)
+        json_array_append_new(labels,
+                              json_sprintf("%s=%s", label, choice == CHOSEN_ON ? "true" : "false"));
+}
+
+static int add_settings(json_t *labels, const struct create_request *create, struct error *err)
+{
+    const char *host = create->preview_host;
+
+    add_choice(labels, AUTO_WAKE_LABEL, create->auto_wake);
+    add_choice(labels, PRIVATE_PORTS_LABEL, create->private_ports);
+    if (host && host[0] && !text_is_name(host, SIZE_MAX, "._-:[]{}"))
+        return error_set(err, EINVAL, "\"preview_host\" must be a host, such as app.test:{port}");
+    if (host)
+        json_array_append_new(labels, json_sprintf(PREVIEW_HOST_LABEL "=%s", host));
+    return 0;
+}
+
 static int make_labels(struct request *request, struct error *err)
 {
     json_t *labels =
@@ -145,6 +183,7 @@ static int make_labels(struct request *request, struct error *err)
             return error_set(err, EINVAL,
                              "metadata that starts with " LABEL_PREFIX " is Dayfly's own");
     }
+    TRY(add_settings(labels, &request->create, err));
     request->create.options.labels = labels ? json_borrow_strings(labels) : NULL;
     return 0;
 }
@@ -195,6 +234,9 @@ int request_check_create(struct request *request, struct error *err)
     create->count = create->count ?: 1;
     create->options.size = sizeof create->options;
     create->options.ttl_ms = is_persistent ? DAYFLY_TTL_NONE : request->ttl_seconds * 1000;
+    create->options.flags |= create->on_ttl == ON_TTL_HIBERNATE ? DAYFLY_CREATE_HIBERNATE_AT_TTL
+                             : create->on_ttl == ON_TTL_STOP    ? DAYFLY_CREATE_STOP_AT_TTL
+                                                                : 0;
     create->options.egress = egress;
     egress->size = sizeof *egress;
     egress->mode =
@@ -257,6 +299,30 @@ static int unescape_directory(struct request *request, struct error *err)
     return 0;
 }
 
+int request_check_variables(struct request *request, struct error *err)
+{
+    json_t *variables = keep(request, json_array());
+
+    TRY(add_pairs(variables, request->command.variables, "env", err));
+    request->command.options.env = json_borrow_strings(variables);
+    return request->command.options.env ? 0 : error_set(err, ENOMEM, "out of memory");
+}
+
+int request_check_attributes(struct request *request, struct error *err)
+{
+    struct attributes_request *attributes = &request->attributes;
+
+    if (!attributes->typed && !attributes->removed)
+        return 0;
+    if (attributes->removed && strchr(attributes->removed, '='))
+        return error_set(err, EINVAL, "\"remove_attributes\" must have no '='");
+
+    json_t *changes = keep(request, json_pack("[s*]", attributes->removed));
+    TRY(add_pairs(changes, attributes->typed, "attributes", err));
+    attributes->changes = json_borrow_strings(changes);
+    return attributes->changes ? 0 : error_set(err, ENOMEM, "out of memory");
+}
+
 int request_check_command(struct request *request, struct error *err)
 {
     struct command_request *command = &request->command;
@@ -265,15 +331,13 @@ int request_check_command(struct request *request, struct error *err)
     if (!options->line == (json_array_size(command->words) == 0))
         return error_set(err, EINVAL, "give either \"cmd\" or \"argv\"");
 
-    json_t *variables = keep(request, json_array());
-    TRY(add_pairs(variables, command->variables, "env", err));
+    TRY(request_check_variables(request, err));
     TRY(unescape_directory(request, err));
     options->size = sizeof *options;
     options->rows = (uint16_t)command->rows;
     options->columns = (uint16_t)command->columns;
     options->argv = options->line ? NULL : json_borrow_strings(command->words);
-    options->env = json_borrow_strings(variables);
-    if ((!options->line && !options->argv) || !options->env)
+    if (!options->line && !options->argv)
         return error_set(err, ENOMEM, "out of memory");
     return decode_input(options, command->input ?: "", err);
 }
@@ -335,6 +399,7 @@ void request_free(struct request *request)
                             command->argv,
                             command->env,
                             command->input,
+                            request->attributes.changes,
                             request->command.directory};
 
     for (size_t i = 0; i < ARRAY_LEN(arrays); i++)

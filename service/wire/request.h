@@ -8,6 +8,11 @@
 
 #define SECONDS_MAX 31536000
 
+/* The labels in which a sandbox keeps its settings for the service. A copy inherits them. */
+#define AUTO_WAKE_LABEL LABEL_PREFIX "auto-wake"
+#define PRIVATE_PORTS_LABEL LABEL_PREFIX "private-ports"
+#define PREVIEW_HOST_LABEL LABEL_PREFIX "preview-host"
+
 /* The request for a new sandbox. A fork, a change of lifetime and a change of egress policy each
  * use a part of it. */
 struct create_request {
@@ -18,7 +23,9 @@ struct create_request {
 
     /* These fields are read first, and the request's check converts them into the options above. */
     uint64_t persistence;
-    unsigned egress_mode;
+    unsigned egress_mode, on_ttl;
+    uint64_t auto_wake, private_ports; /* each is an enum choice */
+    const char *preview_host;
     json_t *metadata, *variables, *allow, *deny, *remove_deny, *secrets, *remove_secrets,
         *typed_secrets;
 };
@@ -53,6 +60,25 @@ struct build_request {
     /* These fields are read first, and the request's check converts them into the options above. */
     const char *image;
     json_t *arguments;
+
+    /* Only a staged build has these. */
+    const char *id;
+    json_t *parts;
+    uint64_t first_line; /* of its log */
+};
+
+struct attributes_request {
+    const char **changes; /* as in dayfly_write_options; or NULL */
+
+    /* These fields are read first, and the request's check converts them into the list above. */
+    json_t *typed;
+    const char *removed;
+};
+
+/* A signature is the SHA-256 of a text that has a sandbox's access token in it. */
+struct signature_request {
+    const char *before, *after; /* the text on each side of the token */
+    const char *digest;         /* in base64, without padding */
 };
 
 /* Selects which of a key's usage figures are measured again before they are counted. */
@@ -68,13 +94,16 @@ struct request {
     struct build_request build;
     struct process_call_request process;
     struct listing_request listing;
+    struct attributes_request attributes;
+    struct signature_request signature;
     struct secret secret; /* the check makes it the create's first own secret */
-    const char *name, *recipe, *sandbox_id, *code, *checkpoint;
+    const char *name, *recipe, *sandbox_id, *code, *checkpoint, *token;
     bool ends_siblings;
     const char *path, *second_path, *mode, *user;
     unsigned recursive, follow; /* odd for true */
     unsigned language;
-    uint64_t port, ttl_seconds, timeout_ms, wake_flags;
+    uint64_t port, ttl_seconds, timeout_ms, watcher;
+    uint64_t hibernate_flags, wake_flags, wake_ttl_seconds;
     /* `shown` is a token or a sandbox id. `kind` names the token's operation, or is NULL for an
      * id. */
     const char *kind, *shown;
@@ -85,13 +114,15 @@ struct request {
 #define IN_REQUEST(member) offsetof(struct request, member)
 
 extern const struct field create_fields[], fork_fields[], lifetime_fields[], egress_fields[],
-    process_fields[], command_fields[], image_fields[];
+    process_fields[], command_fields[], image_fields[], signature_fields[];
 
 /* Each of these functions checks the fields that were read, and fills in the library's options. */
 int request_check_create(struct request *request, struct error *err);
 int request_check_fork(struct request *request, struct error *err);
 int request_check_lifetime(struct request *request, struct error *err);
 int request_check_command(struct request *request, struct error *err);
+int request_check_variables(struct request *request, struct error *err);
+int request_check_attributes(struct request *request, struct error *err);
 int request_check_listing(struct request *request, struct error *err);
 int request_check_run(struct request *request, struct error *err);
 int request_check_secret(struct request *request, struct error *err);

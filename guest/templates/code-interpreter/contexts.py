@@ -54,7 +54,7 @@ class Contexts:
             spare = None
         kernel = spare or _keeping_host_waiting(host, lambda: Kernel(self.folder))
         try:
-            kernel.claim(request.defaults)
+            kernel.claim(request.defaults, request.directory)
         except Exception:
             kernel.close()
             raise
@@ -83,6 +83,8 @@ class Contexts:
             # The time that a kernel takes to start does not count against the timeout.
             left = request.deadline - time.monotonic()
             context.kernel = context.kernel or self._start_kernel(host, request)
+            if request.variables:
+                context.kernel.lend_variables(request.variables)
             cell = Cell(context.kernel, host, request.code, time.monotonic() + left)
             cell.finish()
             if cell.has_died:
@@ -91,6 +93,8 @@ class Contexts:
             context.turn.release()
 
     def open(self, host: Host, request: Request) -> None:
+        if request.directory and not Path(request.directory).is_dir():
+            raise OSError(errno.ENOENT, f"there is no directory {request.directory}")
         if context := self._take_turn(host, request):
             try:
                 context.kernel = context.kernel or self._start_kernel(host, request)
@@ -125,6 +129,7 @@ class Contexts:
         host.send(Frame.DONE)
 
     def list_names(self, host: Host, request: Request) -> None:
-        for name in list(self.named):
-            host.send(Frame.CONTEXT, name.encode())
+        for name, context in list(self.named.items()):
+            directory = kernel.find_directory() if (kernel := context.kernel) else ""
+            host.send(Frame.CONTEXT, f"{name}\0{directory}".encode(errors="surrogateescape"))
         host.send(Frame.DONE)

@@ -7,12 +7,18 @@ import pwd
 import random
 import select
 import signal
+import site
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 WORKSPACE = "/workspace"
+
+# The variables that the next cell gets, and the earlier values of those that the running cell has.
+_lent: dict[str, str] = {}
+_hidden: dict[str, str | None] = {}
 
 
 def _become(user: str) -> None:
@@ -29,9 +35,14 @@ def _become(user: str) -> None:
     os.setgid(groups[0] if group else account.pw_gid)
     os.setuid(account.pw_uid)
     os.environ.update(HOME=account.pw_dir, USER=account.pw_name)
+    # pip installs there for this user. Python would not look again in a directory that is missing.
+    site.USER_BASE = site.USER_SITE = None
+    with suppress(OSError):
+        Path(site.getusersitepackages()).mkdir(parents=True, exist_ok=True)
+        sys.path.insert(1, site.getusersitepackages())
 
 
-def claim(user: str = "", directory: str = "", *variables: str) -> None:
+def claim(user: str = "", directory: str = "", *variables: str, start: str = "") -> None:
     """Prepares the kernel for its first cell. It may have been running since the bake, and then
     has the same random state in every sandbox."""
     random.seed()
@@ -40,13 +51,32 @@ def claim(user: str = "", directory: str = "", *variables: str) -> None:
     if user:
         _become(user)
     with suppress(FileNotFoundError):
-        os.chdir(directory or WORKSPACE)
+        os.chdir(start or directory or WORKSPACE)
 
     given = dict(variable.split("=", 1) for variable in variables)
     os.environ.update(given)
     sys.path[:0] = filter(None, given.get("PYTHONPATH", "").split(":"))
     if "TZ" in given:
         time.tzset()
+
+
+def lend(variables: list[str]) -> None:
+    _lent.update(variable.split("=", 1) for variable in variables)
+
+
+def _set_lent(_: object) -> None:
+    _hidden.update({name: os.environ.get(name) for name in _lent})
+    os.environ.update(_lent)
+    _lent.clear()
+
+
+def _restore_hidden(_: object) -> None:
+    while _hidden:
+        name, value = _hidden.popitem()
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _await_forwarding() -> None:
@@ -61,6 +91,8 @@ def _await_forwarding() -> None:
 
 def load_ipython_extension(shell: Any) -> None:
     shell.events.register("post_execute", _await_forwarding)
+    shell.events.register("pre_run_cell", _set_lent)
+    shell.events.register("post_run_cell", _restore_hidden)
     # Once it has any handler, the event loop wakes for every signal. Otherwise an interrupt would
     # not reach a cell that is in an await.
     asyncio.get_event_loop().add_signal_handler(signal.SIGURG, lambda: None)

@@ -80,8 +80,17 @@ class Kernel:
         for code in WARM_UP:
             self.run_unseen(code)
 
-    def claim(self, defaults: list[str]) -> None:
-        self.run_unseen(f"__import__('inside').claim(*{defaults!a})")
+    def claim(self, defaults: list[str], directory: str) -> None:
+        self.run_unseen(f"__import__('inside').claim(*{defaults!a}, start={directory!a})")
+
+    def lend_variables(self, variables: list[str]) -> None:
+        """Sets the variables until the next cell has ended."""
+        self.run_unseen(f"__import__('inside').lend({variables!a})")
+
+    def find_directory(self) -> str:
+        with suppress(OSError):
+            return str(Path(f"/proc/{self.pid}/cwd").readlink())
+        return ""
 
     def has_died(self) -> bool:
         return bool(select.select([self.pidfd], [], [], 0)[0])

@@ -57,6 +57,10 @@ class Request:
     deadline: float
     defaults: list[str]
     """The sandbox's user, its directory and its variables; or nothing."""
+    directory: str
+    """Where a new context starts, instead of in the sandbox's directory; or empty."""
+    variables: list[str]
+    """NAME=VALUE, for this cell alone."""
 
 
 class Host:
@@ -109,6 +113,8 @@ def accept(agent: socket.socket) -> tuple[Host, Request]:
         defaults = _unpack_strings(_read_payload(agent))
         payload = _read_payload(agent)
     timeout_ms, action, _ = REQUEST.unpack_from(payload)
-    context, code = _unpack_strings(payload[REQUEST.size :])
+    context, code, *more = _unpack_strings(payload[REQUEST.size :])
+    directory, *variables = more or [""]
     deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else float("inf")
-    return host, Request(Action(action), context, code.removeprefix("\ufeff"), deadline, defaults)
+    code = code.removeprefix("\ufeff")
+    return host, Request(Action(action), context, code, deadline, defaults, directory, variables)
