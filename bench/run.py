@@ -13,7 +13,7 @@ from setting import Setting
 
 # Each group is a module that has a function measure(setting) -> list[Measurement].
 WITH_LINUX = "sandbox commands service agents boot memory fork throughput network".split()
-WITH_LINUX += ["changes", "interception", "browser", "view", "dockerfile"]
+WITH_LINUX += ["e2b_protocol", "changes", "interception", "browser", "view", "dockerfile"]
 GROUPS = {"native": ["restore", "transfer"], "counted": WITH_LINUX, "hardware": WITH_LINUX}
 
 

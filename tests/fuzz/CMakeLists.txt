@@ -52,7 +52,7 @@ function(fake stand_in)
 endfunction()
 fake(fake_file_request files_put files_stat files_list files_remove files_remove_tree tree_send
   files_stat_detailed files_list_detailed files_get_sparse files_get_archive files_list_tree
-  watch_folder watch_tree disk_resolve disk_send_file survey_send)
+  watch_folder watch_tree watchers_open watchers_open_tree disk_resolve disk_send_file survey_send)
 fake(fake_success defaults_amend files_rename disk_send_digests apply_changes)
 fake(fake_socket socket)
 fake(fake_nothing sync group_kill group_close)
@@ -87,6 +87,9 @@ fuzz_target(bundle    sandbox)
 
 fuzz_target(cluster   nomad -Wl,--wrap=sidecar_ask,--wrap=usleep)
 fuzz_target(front     front -Wl,--wrap=poll)
+fuzz_target(connect   front)
+fuzz_target(steps     front)
+fuzz_target(upload    front)
 fuzz_target(pixels    front)
 fuzz_target(view_state front)
 fuzz_target(request   broker)

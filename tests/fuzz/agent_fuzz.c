@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "guest/agent/files.h"
 #include "guest/agent/jobs.h"
 #include "guest/agent/requests.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,8 +13,8 @@
 #define NO_PROCESS INT_MAX
 
 int fake_file_request(struct channel *channel, const char *path, struct error *err);
-int fake_write(struct channel *channel, const char *path, const char *user, const char *name,
-               uint32_t flags, struct error *err) __asm__("__wrap_files_write");
+int fake_write(struct channel *channel, const struct write_request *write,
+               struct error *err) __asm__("__wrap_files_write");
 struct job *fake_job_add(struct process *process, const struct group *group,
                          const struct command *command,
                          struct error *err) __asm__("__wrap_job_add");
@@ -32,12 +33,12 @@ int fake_file_request(struct channel *channel, const char *path, struct error *e
     return 0;
 }
 
-int fake_write(struct channel *channel, const char *path, const char *user, const char *name,
-               uint32_t flags, struct error *err)
+int fake_write(struct channel *channel, const struct write_request *write, struct error *err)
 {
-    (void)flags;
-    MUST(strlen(user) + strlen(name) < FRAME_EXEC_MAX);
-    return fake_file_request(channel, path, err);
+    MUST(strlen(write->user) + strlen(write->name) < FRAME_EXEC_MAX);
+    for (const char *const *one = write->attributes; *one; one++)
+        MUST(strlen(*one) < FRAME_EXEC_MAX);
+    return fake_file_request(channel, write->path, err);
 }
 
 int fake_socket(void)

@@ -161,6 +161,11 @@ static int take_end(void *context, const struct dayfly_cell_end *end)
     return end->error_name ? take_text(context, end->traceback) : 0;
 }
 
+static int take_context(void *context, const char *name, const char *cwd)
+{
+    return take_text(context, name) || take_text(context, cwd);
+}
+
 static void check_plain(const char *path)
 {
     MUST(path[0] == '/' && !strstr(path, "/../") && !strstr(path, "//"));
@@ -213,7 +218,7 @@ static int make_later_call(dayfly_sandbox *sandbox, enum call call, size_t left)
         return dayfly_process_read(sandbox, 1, &read);
     if (call == CELL)
         return dayfly_cell_run(sandbox, &cell);
-    return dayfly_context_list(sandbox, take_text, NULL);
+    return dayfly_context_list(sandbox, take_context, NULL);
 }
 
 /* The file passes neither its size nor its budget. */

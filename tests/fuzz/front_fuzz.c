@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "service/front/handlers.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -38,14 +39,18 @@ static bool is_tunnel(json_t *call)
            strcmp(operation, "watch_browser") == 0;
 }
 
-/* The guest's part is what its server says, or what a command prints. */
+/* The guest's part is what its server says, what a command prints, or, if it looks like
+ * JSON, an item and the result. */
 static void answer(struct link *link, json_t *call, struct error *err)
 {
     int ends[2];
 
     if (!is_tunnel(call)) {
-        link_send(link, LINK_DATA, guest.data, guest.size, err);
-        link_send(link, LINK_END, "{}", 2, err);
+        bool is_json = guest.size > 0 && guest.data[0] == '{';
+
+        link_send(link, is_json ? LINK_ITEM : LINK_DATA, guest.data, guest.size, err);
+        link_send(link, LINK_END, is_json ? guest.data : (const void *)"{}",
+                  is_json ? guest.size : 2, err);
         return;
     }
     MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
@@ -98,12 +103,47 @@ static void seed(const char *from_guest, const char *from_client)
     fuzz_seed(text, (size_t)(stpcpy(stpcpy(text + 1, from_guest), from_client) - text));
 }
 
+static void seed_e2b(const char *result, const char *line, const char *body)
+{
+    char request[KIB - UINT8_MAX];
+
+    text_format(request, sizeof request,
+                "%s HTTP/1.1\r\nHost: a\r\nX-API-Key: k\r\nContent-Type: application/json\r\n"
+                "X-Metadata-A: b\r\nContent-Length: %zu\r\n\r\n%s",
+                line, strlen(body), body);
+    seed(result, request);
+}
+
+static void seed_e2b_routes(void)
+{
+    static const char sandbox[] = "{\"id\":\"a\",\"status\":\"running\",\"cpu\":1,\"memory_mb\":1,"
+                                  "\"disk_mb\":1,\"metadata\":{},\"created_ms\":1}";
+    static const char entry[] =
+        "{\"name\":\"a\",\"mode\":\"0644\",\"link_end\":\"/b/\",\"mtime\":1,"
+        "\"attributes\":{\"e2b.a\":\"b\"},\"kind\":\"created\",\"home\":\"/h\"}";
+
+    seed_e2b(sandbox, "POST /sandboxes",
+             "{\"templateID\":\"a:default\",\"network\":{\"allowOut\":[\"192.0.2.1\"],\"denyOut\":"
+             "[\"::/0\"],\"rules\":{\"a\":[{\"transform\":{\"headers\":{\"A\":\"Bearer "
+             "12345678\"}}}]}}}");
+    seed_e2b(sandbox,
+             "GET /v2/sandboxes?limit=1&metadata=a%3Db&startedAfter=2030-01-31T12:00:00.5Z", "");
+    seed_e2b(sandbox, "GET /sandboxes/a/metrics?end=1", "");
+    seed_e2b("a\n", "GET /sandboxes/a/logs", "");
+    seed_e2b(entry, "POST /filesystem.Filesystem/ListDir", "{\"path\":\"~/a/..\",\"depth\":2}");
+    seed_e2b(entry, "POST /filesystem.Filesystem/GetWatcherEvents", "{\"watcherId\":\"1/a\"}");
+    seed_e2b(entry, "POST /files?path=a&signature=v1_a&signature_expiration=9999999999", "a");
+    seed_e2b("{\"data\":{\"application/json\":\"[1]\"}}", "POST /execute", "{\"code\":\"1\"}");
+    seed_e2b("", "PUT /templates/a/files/0a?expiry=1&token=a", "a");
+}
+
 void fuzz_start(void)
 {
     static const char page[] = "HTTP/1.1 302 x\r\nLocation: http://localhost:80/\r\nX-Url: "
                                "a\r\nContent-Length: 1\r\n\r\na";
 
     signal(SIGPIPE, SIG_IGN);
+    seed_e2b_routes();
     seed("a\xc3", HEAD("POST /v1/sandboxes/a/exec/stream",
                        "Content-Length: 11\r\n") "{\"cmd\":\"a\"}" HEAD("GET /healthz", ""));
     seed("\xff", HEAD("POST /v1/run", "Expect: 100-continue\r\nContent-Length: 2\r\n") "{}");

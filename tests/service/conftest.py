@@ -1,10 +1,8 @@
-import socket
-
 import pytest
 from dayfly import Client, Sandbox
 
 from api import Api
-from harness import Service
+from harness import Service, check_sealed
 from repository import bare_repository
 
 REPOSITORY = {"README.md": "# A repository to clone\n"}
@@ -12,12 +10,7 @@ REPOSITORY = {"README.md": "# A repository to clone\n"}
 
 @pytest.fixture(scope="session")
 def sealed():
-    """Fails unless loopback is the only network interface. Otherwise a third-party client could
-    fall back to its default URL and reach its vendor's cloud."""
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.fail(
-            "this network namespace is not sealed\nhint: run ./dev test tests/service", False
-        )
+    check_sealed()
 
 
 @pytest.fixture(scope="session")

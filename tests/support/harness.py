@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -33,6 +34,13 @@ def wait_until(condition, timeout=TIMEOUT):
     return result
 
 
+def check_sealed():
+    """Fails unless loopback is the only network interface. Otherwise a third-party client could
+    fall back to its default URL and reach its vendor's cloud."""
+    interfaces = [name for _, name in socket.if_nameindex()]
+    assert interfaces == ["lo"], "this network namespace is not sealed; use ./dev test"
+
+
 def control_command():
     """Returns the command that runs host_control.py. If DAYFLY_TEST_IN_RIG is set, the command runs
     in the rig, with that variable's words as its prefix."""
@@ -53,8 +61,8 @@ class Service:
 
     url = f"http://127.0.0.1:{PORT}"
 
-    def __init__(self, templates):
-        self.templates = templates
+    def __init__(self, templates, aliases=ALIASES):
+        self.templates, self.aliases = templates, aliases
         self.calling = threading.Lock()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.control = subprocess.Popen(control_command(), cwd=CHECKOUT, text=True, **pipes)
@@ -109,7 +117,7 @@ class Service:
     def start(self, *flags, program=("dayflyd",)):
         """Starts the service, sets `pid` to its process id, and returns its start-up output."""
         prepare = [] if "--prepare" in flags else ["--prepare", ",".join(self.templates)]
-        self.pid, lines = self.call("start", [*program, *prepare, *ALIASES, *map(str, flags)])
+        self.pid, lines = self.call("start", [*program, *prepare, *self.aliases, *map(str, flags)])
         return lines
 
     def stop(self, signal_number=signal.SIGTERM):

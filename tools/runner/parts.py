@@ -76,6 +76,12 @@ SERVICE = replace(
 WHOLE_SERVICE = replace(
     SERVICE, builds=(*SERVICE.builds, "build-base code-interpreter", *BROWSER.builds)
 )
+E2B = replace(
+    SERVICE,
+    name="e2b",
+    paths=("tests/e2b",),
+    builds=(*SERVICE.builds, "build-base code-interpreter"),
+)
 VIEW = Part(
     "view", ("tests/view",), BESIDE_SERVICE, "guests venv sdk browsers", (), False, pytest=()
 )
@@ -131,7 +137,18 @@ SUITES = {
     "unit": [UNIT, FUZZ],
     "native": [NATIVE, RUNNER],
     "guest": [SHORT],
-    "integration": [CONFORMANCE, STORE, VIEW, LONG, HYBRID, RIG, SERVICE, CLUSTER, FIRECRACKER],
+    "integration": [
+        CONFORMANCE,
+        STORE,
+        VIEW,
+        LONG,
+        HYBRID,
+        RIG,
+        SERVICE,
+        E2B,
+        CLUSTER,
+        FIRECRACKER,
+    ],
     "release": [replace(part, allowed_skips=part.allowed_skips or ()) for part in RELEASE],
 }
 USUAL_SUITES = ["unit", "native", "guest"]
@@ -140,5 +157,5 @@ USUAL_SUITES = ["unit", "native", "guest"]
 BY_PATH = [
     *(UNIT, FUZZ, NATIVE, CONFORMANCE, RUNNER, STORE),
     *(replace(GUEST, builds=SLOW.builds), FIRECRACKER, BROWSER, CLUSTER),
-    *(WHOLE_SERVICE, WHOLE_VIEW, RIG, SOAK, POWER, INTEL, INSTALL),
+    *(WHOLE_SERVICE, E2B, WHOLE_VIEW, RIG, SOAK, POWER, INTEL, INSTALL),
 ]
