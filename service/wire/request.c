@@ -123,7 +123,7 @@ const struct field image_fields[] = {
 };
 
 const struct field signature_fields[] = {
-    {"before", FIELD_STRING, IN_REQUEST(signature.before), true, 1, PATH_MAX + KIB},
+    {"before", FIELD_STRING, IN_REQUEST(signature.before), true, 0, PATH_MAX + KIB},
     {"after", FIELD_STRING, IN_REQUEST(signature.after), true, 0, 32},
     {"digest", FIELD_STRING, IN_REQUEST(signature.digest), true, 1, 64},
     {0},

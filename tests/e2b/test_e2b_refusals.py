@@ -95,6 +95,15 @@ def test_a_token_does_only_its_part(service, box):
     assert guest("GET", f"/v1/sandboxes/{box.sandbox_id}", box, headers=login).status_code == 401
 
 
+def test_a_token_without_an_id_opens_its_own_sandbox(box):
+    def read(token):
+        return guest("GET", "/files?path=~/which", box, token, headers={"E2b-Sandbox-Id": ""})
+
+    box.files.write("which", box.sandbox_id)
+    assert read(None).text == box.sandbox_id
+    assert read(box.traffic_access_token).status_code == 401
+
+
 def test_a_token_ends_with_its_key(service):
     made = Sandbox.create(api_key=service.new_key("leaving"))
     url = made.download_url("/etc/hosts")

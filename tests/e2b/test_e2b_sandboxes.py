@@ -106,15 +106,16 @@ def test_any_use_resumes_a_sandbox_that_asks_for_it():
 
 
 def test_a_pause_that_fails_at_the_timeout_loses_nothing(service):
-    """A file in the place of the hibernated sandbox's directory makes the last step fail."""
+    """A file in the place of the hibernated sandbox's directory makes the last step fail. The
+    keeper removes it when it gives up."""
     with Sandbox.create(lifecycle={"on_timeout": "pause"}) as made:
         made.files.write("kept", "work")
-        store = f"{service.host_env['DAYFLY_HOME']}/hibernated"
-        service.run("sh", "-c", f"mkdir -p {store}; touch {store}/{made.sandbox_id}")
+        obstacle = f"{service.host_env['DAYFLY_HOME']}/hibernated/{made.sandbox_id}"
+        service.run("install", "-D", "/dev/null", obstacle)
         made.set_timeout(1)
-        soon = made.get_info().started_at + timedelta(seconds=300)
-        wait_until(lambda: made.get_info().end_at > soon and made.is_running())
-        service.run("rm", f"{store}/{made.sandbox_id}")
+        wait_until(lambda: service.run("test", "-f", obstacle, status=None).returncode)
+        wait_until(made.is_running)
+        assert made.get_info().end_at > made.get_info().started_at + timedelta(seconds=300)
         assert made.files.read("kept") == "work"
 
 

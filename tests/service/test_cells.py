@@ -187,7 +187,7 @@ def test_the_routes_answer_as_they_are_described(api, box):
     path = f"/v1/sandboxes/{box.id}"
     assert api.ok("POST", f"{path}/code", json={"code": "1"})["results"][0]["is_value"]
     assert api.ok("POST", f"{path}/code", json={"code": "a b"})["exit_code"] == 1
-    assert api.ok("GET", f"{path}/contexts") == {"items": [{"name": "default"}]}
+    assert [one["name"] for one in api.ok("GET", f"{path}/contexts")["items"]] == ["default"]
 
 
 def test_the_command_line_runs_cells(service, box):

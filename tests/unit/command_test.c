@@ -83,7 +83,7 @@ static const struct {
     {0, 2, "||true|", EPROTO, "names no command"},
     {0, UINT32_MAX, "||true|", EPROTO, "names no command"},
     {0, 1, "||true", EPROTO, "cut short"},
-    {EXEC_KEEP << 1, 1, "||true|", ENOTSUP, "does not know an option"},
+    {EXEC_FOLLOW << 1, 1, "||true|", ENOTSUP, "does not know an option"},
     {0, 1, "|no such user|true|", ENOENT, "no user \"no such user\""},
     {0, 1, "|4294967295|true|", ENOENT, "no user"},
 };

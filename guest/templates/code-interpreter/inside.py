@@ -61,7 +61,9 @@ def claim(user: str = "", directory: str = "", *variables: str, start: str = "")
 
 
 def lend(variables: list[str]) -> None:
-    _lent.update(variable.split("=", 1) for variable in variables)
+    for variable in variables:
+        name, _, value = variable.partition("=")
+        _lent[name] = value
 
 
 def _set_lent(_: object) -> None:

@@ -141,6 +141,22 @@ int e2b_tell(struct e2b_call *call, enum operation_id operation, json_t *body)
     return result ? 0 : -1;
 }
 
+int e2b_find_signer(struct e2b_call *call, json_t *before, json_t *after, const char *digest)
+{
+    AUTO_JSON *signer =
+        e2b_ask(call, OP_FIND_SIGNER,
+                json_pack("{so so ss}", "before", before, "after", after, "digest", digest));
+
+    TRY(signer ? 0 : -1);
+    text_copy(call->found_id.text, sizeof call->found_id.text, json_get_string(signer, "id") ?: "");
+    text_copy(call->found_token.text, sizeof call->found_token.text,
+              json_get_string(signer, "token") ?: "");
+    call->id = call->found_id.text;
+    call->exchange->token = call->found_token.text;
+    call->is_authenticated = true;
+    return 0;
+}
+
 int e2b_authenticate(struct e2b_call *call)
 {
     if (call->is_authenticated)

@@ -8,6 +8,7 @@
 #include "service/front/e2b/source.h"
 #include "service/front/exchange.h"
 #include "service/front/paths.h"
+#include "store/registry.h"
 
 /* A handler fails with a fault, with an errno value of base/json.h, or with one of these. */
 #define E2B_NOT_RUNNING ESRCH
@@ -26,6 +27,9 @@ struct e2b_call {
     struct source body;
     uint64_t body_size;            /* the bytes of it that have been read */
     size_t item_count, items_size; /* of all its operations together */
+    /* These hold what the request's headers do not. */
+    struct sandbox_id found_id;
+    struct token found_token;
     bool is_authenticated;
     bool is_signed;    /* the caller has only a signed URL */
     bool is_for_guest; /* a failure may then be E2B_NOT_RUNNING */
@@ -57,6 +61,10 @@ int e2b_tell(struct e2b_call *call, enum operation_id operation, json_t *body);
 
 /* Fails unless the request's key or token is valid. It costs nothing after any other operation. */
 int e2b_authenticate(struct e2b_call *call);
+
+/* Makes the call act on the sandbox whose access token, between two strings, has the digest. That
+ * is a SHA-256 in base64 without padding. It releases the strings. */
+int e2b_find_signer(struct e2b_call *call, json_t *before, json_t *after, const char *digest);
 
 /* Changes the call's error to E2B_NOT_RUNNING if that is the cause of it. Returns -1. */
 int e2b_explain(struct e2b_call *call);

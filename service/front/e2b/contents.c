@@ -8,7 +8,6 @@
 #include "service/front/e2b/handlers.h"
 #include "service/front/e2b/multipart.h"
 #include "service/front/replies.h"
-#include "store/registry.h"
 
 #define METADATA_HEADER "X-Metadata-"
 #define TYPE_MULTIPART "multipart/form-data"
@@ -18,9 +17,6 @@
 struct transfer {
     const char *path, *user, *signature, *expiry;
     json_t *metadata, *attributes, *written;
-    /* Those of the sandbox for which the URL is signed. */
-    struct sandbox_id id;
-    struct token token;
 };
 
 #define IN_TRANSFER(member) offsetof(struct transfer, member)
@@ -45,19 +41,10 @@ static int check_signature(struct e2b_call *call, struct transfer *transfer, con
     if (seconds < clock_date())
         return error_set(call->err, FAULT_UNAUTHORIZED, "signature is already expired");
 
-    AUTO_JSON *signer =
-        e2b_ask(call, OP_FIND_SIGNER,
-                json_pack("{so so ss}", "before",
-                          json_sprintf("%s:%s:%s:", transfer->path ?: "", action, call->user ?: ""),
-                          "after", json_sprintf("%s%s", expiry ? ":" : "", expiry ?: ""), "digest",
-                          digest));
-    TRY(signer ? 0 : -1);
-    text_copy(transfer->id.text, sizeof transfer->id.text, json_get_string(signer, "id") ?: "");
-    text_copy(transfer->token.text, sizeof transfer->token.text,
-              json_get_string(signer, "token") ?: "");
-    call->id = transfer->id.text;
-    call->exchange->token = transfer->token.text;
-    call->is_authenticated = call->is_signed = true;
+    TRY(e2b_find_signer(call,
+                        json_sprintf("%s:%s:%s:", transfer->path ?: "", action, call->user ?: ""),
+                        json_sprintf("%s%s", expiry ? ":" : "", expiry ?: ""), digest));
+    call->is_signed = true;
     return 0;
 }
 

@@ -17,9 +17,8 @@ e2b_handler e2b_get_metrics, e2b_get_logs, e2b_get_log_entries;
 
 /* network.c */
 e2b_handler e2b_set_network;
-/* Adds to the body of a create the fields for E2B's "network", which may be NULL. */
-int e2b_translate_network(json_t *body, json_t *network, enum e2b_switch internet,
-                          struct error *err);
+/* Adds to the body of a create the fields for `given`, E2B's "network" or NULL. */
+int e2b_translate_network(json_t *body, json_t *given, enum e2b_switch internet, struct error *err);
 /* Returns the "network" of the call's sandbox, which `sandbox` describes. */
 json_t *e2b_describe_network(struct e2b_call *call, json_t *sandbox);
 

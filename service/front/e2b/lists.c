@@ -39,7 +39,7 @@ static int respond_with_page(struct e2b_call *call, json_t *items, const struct 
 {
     size_t count = 0, total = json_object_size(items);
     AUTO_FREE const char **cursors = calloc(total + 1, sizeof *cursors);
-    int direction = filter->order == OLDEST_FIRST ? 1 : -1;
+    bool ascends = filter->order == OLDEST_FIRST;
     char header[2 * PART_MAX] = "";
     const char *cursor;
     json_t *item;
@@ -48,14 +48,14 @@ static int respond_with_page(struct e2b_call *call, json_t *items, const struct 
         return fault_no_memory(call->err);
     json_object_foreach (items, cursor, item) {
         if (!filter->after || !filter->after[0] ||
-            strcmp(cursor, filter->after) * (long)direction > 0)
+            (ascends ? strcmp(cursor, filter->after) > 0 : strcmp(cursor, filter->after) < 0))
             cursors[count++] = cursor;
     }
     qsort(cursors, count, sizeof *cursors, by_text);
 
     json_t *page = json_array();
     for (size_t i = 0; i < MIN(count, filter->limit); i++) {
-        cursor = cursors[direction > 0 ? i : count - 1 - i];
+        cursor = cursors[ascends ? i : count - 1 - i];
         json_array_append(page, json_object_get(items, cursor));
     }
     if (count > filter->limit)

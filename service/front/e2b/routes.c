@@ -1,5 +1,6 @@
 /* The routes of E2B's protocol. This file finds a request's handler and its credentials, and turns
  * a failure into E2B's form. */
+#include <sodium.h>
 #include <string.h>
 #include <strings.h>
 
@@ -9,7 +10,6 @@
 #include "service/front/e2b/handlers.h"
 #include "service/front/handlers.h"
 #include "service/front/proxy.h"
-#include "store/registry.h"
 
 #define KEY_HEADER "X-API-Key"
 #define ID_HEADER "E2b-Sandbox-Id"
@@ -263,6 +263,19 @@ static int read_rpc(struct e2b_call *call, enum kind kind)
     return count == 1 ? 0 : error_set(call->err, FAULT_INVALID, "this call takes one message");
 }
 
+/* After Sandbox.connect(), the Python SDK 2.20 sends the token without the sandbox's id. */
+static int find_by_token(struct e2b_call *call)
+{
+    const char *token = call->exchange->token;
+    uint8_t hash[crypto_hash_sha256_BYTES];
+    char digest[64];
+
+    crypto_hash_sha256(hash, (const uint8_t *)token, strlen(token));
+    sodium_bin2base64(digest, sizeof digest, hash, sizeof hash,
+                      sodium_base64_VARIANT_ORIGINAL_NO_PADDING);
+    return e2b_find_signer(call, json_string(""), json_string(""), digest);
+}
+
 static int serve(struct e2b_call *call, const struct e2b_route *route)
 {
     const struct exchange *exchange = call->exchange;
@@ -282,6 +295,8 @@ static int serve(struct e2b_call *call, const struct e2b_route *route)
         return -1;
     if (!text_percent_decode(call->parts[0]) || !text_percent_decode(call->parts[1]))
         return error_set(call->err, FAULT_INVALID, "the path has a NUL");
+    if (call->is_for_guest && !call->id[0] && call->exchange->token[0])
+        TRY(find_by_token(call));
     if (route->kind >= RPC_UNARY) {
         TRY(read_user(call, &user));
         TRY(read_rpc(call, route->kind));
@@ -291,16 +306,16 @@ static int serve(struct e2b_call *call, const struct e2b_route *route)
     return route->handle(call);
 }
 
-static void take_credentials(struct e2b_call *call, const struct e2b_route *route,
-                             struct sandbox_id *of_host)
+static void take_credentials(struct e2b_call *call, const struct e2b_route *route)
 {
     struct exchange *exchange = call->exchange;
     const struct message *request = &exchange->request;
     const char *id = message_header(request, ID_HEADER);
 
     if (!id && e2b_claims_host(exchange)) {
-        text_copy(of_host->text, sizeof of_host->text, exchange->host + strlen(CELLS_PORT "-"));
-        id = of_host->text;
+        text_copy(call->found_id.text, sizeof call->found_id.text,
+                  exchange->host + strlen(CELLS_PORT "-"));
+        id = call->found_id.text;
     }
     call->is_for_guest = route ? route->kind >= GUEST : id != NULL;
     if (call->is_for_guest) {
@@ -340,9 +355,8 @@ int e2b_handle(struct exchange *exchange, struct error *err)
 {
     struct e2b_call call = {exchange, err, .body.next = e2b_read_body};
     const struct e2b_route *route = find_route(exchange, call.parts);
-    struct sandbox_id of_host;
 
-    take_credentials(&call, route, &of_host);
+    take_credentials(&call, route);
     if (serve(&call, route) < 0) {
         exchange->filler = NULL;
         prefer_lack_of_right(&call);
