@@ -110,10 +110,14 @@ bool call_owns(const struct call *call, const struct dayfly_info *info)
     return call->key.id[0] && strcmp(owner_of_sandbox(info).id, call->key.id) == 0;
 }
 
-/* Adds a new sandbox to the usage table, and stores its description in `*result`. */
+/* Adds a new sandbox to the usage table, and stores its description in `*result`. Its disk's growth
+ * counts from now, since it may pass the storage quota before it is first measured. */
 static int register_sandbox(void *result, const struct dayfly_info *info)
 {
+    uint64_t bytes = info->disk_used_bytes;
+
     usage_note_info(NULL, info);
+    usage_set_growth(info->id, (struct growth){true, .bytes = bytes, .baseline = bytes});
     return keep_description(result, info);
 }
 

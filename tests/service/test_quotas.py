@@ -158,3 +158,18 @@ def test_sandboxes_that_write_past_the_storage_quota_are_paused_and_lose_nothing
         assert written_bytes(small) == written_bytes(last) == 20 << 20
         audit = f"{service.host_env['DAYFLY_HOME']}/service/audit.log"
         assert large.id[:13] in service.run("grep", "pause_over_quota", audit).stdout
+
+
+@pytest.mark.long
+def test_what_a_sandbox_writes_before_it_is_first_measured_counts_as_growth(service):
+    # The broker's third child measures the store.
+    broker = service.pid
+    watcher = service.run("cat", f"/proc/{broker}/task/{broker}/children").stdout.split()[2]
+    with client(service, "quick-writer", "--max-storage", "20M") as api:
+        service.run("kill", "-STOP", watcher)
+        try:
+            box = api.create()
+            box.exec(WRITE.format(40))
+        finally:
+            service.run("kill", "-CONT", watcher)
+        wait_until(lambda: box.status() == "paused")
