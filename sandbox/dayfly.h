@@ -758,6 +758,10 @@ typedef int dayfly_egress_fn(void *context, const struct dayfly_egress_info *inf
 
 int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context);
 
+/* Reports a policy of which only `mode`, `allow` and `deny` are meaningful. It does not make the
+ * sandbox's network, and it also works on a sandbox that is hibernated or stopped. */
+int dayfly_egress_rules(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context);
+
 /* One event of the egress log. The library owns this struct. Fields that do not apply to the event
  * are empty or zero. */
 struct dayfly_event {

@@ -7,6 +7,7 @@
 #include "sandbox/sandbox.h"
 #include "sandbox/secrets.h"
 #include "sandbox/trust.h"
+#include "store/dormant.h"
 
 static int add_rules(json_t *change, const char *key, const char *const *rules,
                      const char *const *files, struct error *err)
@@ -117,10 +118,15 @@ struct shown {
 
 #define IN_SHOWN(member) offsetof(struct shown, member)
 
-static const struct field shown_fields[] = {
+static const struct field rule_fields[] = {
     {"mode", FIELD_STRING, IN_SHOWN(info.mode), true, 1, KIB},
     {"allow", FIELD_STRINGS, IN_SHOWN(allow), .max = POLICY_SIZE_MAX},
     {"deny", FIELD_STRINGS, IN_SHOWN(deny), .max = POLICY_SIZE_MAX},
+    {0},
+};
+
+static const struct field shown_fields[] = {
+    {"", FIELD_TABLE, .fields = rule_fields},
     {"secrets", FIELD_STRINGS, IN_SHOWN(secrets), .max = POLICY_SIZE_MAX},
     {"proxy", FIELD_STRING, IN_SHOWN(info.proxy), true, 0, KIB},
     {"rate", FIELD_NUMBER, IN_SHOWN(info.rate), .max = INT64_MAX},
@@ -132,6 +138,24 @@ static const struct field shown_fields[] = {
     {"cut_off", FIELD_BOOL, IN_SHOWN(cut_off)},
     {0},
 };
+
+static int report_shown(struct shown *shown, dayfly_egress_fn *report, void *context,
+                        struct error *err)
+{
+    AUTO_FREE const char **allow = json_borrow_strings(shown->allow);
+    AUTO_FREE const char **deny = json_borrow_strings(shown->deny);
+    AUTO_FREE const char **secrets = json_borrow_strings(shown->secrets);
+
+    if (!allow || !deny || !secrets)
+        return error_set(err, ENOMEM, "out of memory");
+
+    struct dayfly_egress_info info = shown->info;
+    info.allow = allow;
+    info.deny = deny;
+    info.secrets = secrets;
+    info.cut_off = shown->cut_off;
+    return api_check_callback(report(context, &info), err);
+}
 
 /* Asking for the address makes the sandbox's network, if its guest has not yet needed one. */
 static int inspect(dayfly_sandbox *sandbox, bool with_address, dayfly_egress_fn *report,
@@ -148,22 +172,25 @@ static int inspect(dayfly_sandbox *sandbox, bool with_address, dayfly_egress_fn 
         json_object_update_new(answer, policy_unpack(sent.count ? sent.fds[0] : -1, err)) < 0)
         return -1;
     TRY(json_read_known(answer, shown_fields, &shown, err));
-
-    AUTO_FREE const char **allow = json_borrow_strings(shown.allow);
-    AUTO_FREE const char **deny = json_borrow_strings(shown.deny);
-    AUTO_FREE const char **secrets = json_borrow_strings(shown.secrets);
-    if (!allow || !deny || !secrets)
-        return error_set(err, ENOMEM, "out of memory");
-    shown.info.allow = allow;
-    shown.info.deny = deny;
-    shown.info.secrets = secrets;
-    shown.info.cut_off = shown.cut_off;
-    return api_check_callback(report(context, &shown.info), err);
+    return report_shown(&shown, report, context, err);
 }
 
 int dayfly_egress_inspect(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context)
 {
     return inspect(sandbox, true, report, context);
+}
+
+int dayfly_egress_rules(dayfly_sandbox *sandbox, dayfly_egress_fn *report, void *context)
+{
+    AUTO(manifest_free) struct manifest manifest = {0};
+    struct shown shown = {{.proxy = "", .address = ""}};
+    struct error *err = last_error();
+
+    if (!sandbox->dormant)
+        return inspect(sandbox, false, report, context);
+    TRY(dormant_read_manifest(&manifest, sandbox->id.text, err));
+    TRY(json_read_known(manifest.policy, rule_fields, &shown, err));
+    return report_shown(&shown, report, context, err);
 }
 
 static int load_policy(struct policy *policy, const struct dayfly_egress *egress)

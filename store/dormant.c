@@ -92,6 +92,14 @@ static bool is_present(const char *id, int folder)
     return file_is_same(folder, present);
 }
 
+/* If the folder was being removed while it was read, the sandbox is gone and not damaged. */
+static int explain_failure(const char *id, int folder, struct error *err)
+{
+    if (!is_present(id, folder))
+        error_record(err, ENOENT, "the sandbox has just been woken or killed");
+    return -1;
+}
+
 int dormant_describe(struct record *record, const char *id, struct error *err)
 {
     enum dormancy dormancy;
@@ -100,10 +108,17 @@ int dormant_describe(struct record *record, const char *id, struct error *err)
     if (folder >= 0 && describe(record, id, folder, dormancy, err) == 0)
         return 0;
     record_free(record);
-    /* If the folder was being removed while we read it, the sandbox is gone and not damaged. */
-    if (!is_present(id, folder))
-        error_record(err, ENOENT, "the sandbox has just been woken or killed");
-    return -1;
+    return explain_failure(id, folder, err);
+}
+
+int dormant_read_manifest(struct manifest *manifest, const char *id, struct error *err)
+{
+    enum dormancy dormancy;
+    AUTO_CLOSE int folder = find(id, &dormancy);
+
+    if (folder >= 0 && read_manifest(manifest, folder, dormancy, err) == 0)
+        return 0;
+    return explain_failure(id, folder, err);
 }
 
 bool dormant_try_lock(struct dormant_lock *lock, const char *id)

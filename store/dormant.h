@@ -24,6 +24,9 @@ int dormant_find(const char *id);
  * ENOENT if the sandbox is not stored, and with EBADMSG if it is damaged. */
 int dormant_describe(struct record *record, const char *id, struct error *err);
 
+/* Fails in the same ways. */
+int dormant_read_manifest(struct manifest *manifest, const char *id, struct error *err);
+
 /* The lock that a process holds while it wakes or kills a dormant sandbox. */
 struct dormant_lock {
     int folder;

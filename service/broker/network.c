@@ -31,6 +31,11 @@ int call_get_egress(struct call *call)
     return dayfly_egress_inspect(call->sandbox, keep_policy, call);
 }
 
+int call_get_rules(struct call *call)
+{
+    return dayfly_egress_rules(call->sandbox, keep_policy, call);
+}
+
 int call_set_egress(struct call *call)
 {
     TRY(dayfly_egress_set(call->sandbox, &call->request.create.egress));

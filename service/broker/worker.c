@@ -308,6 +308,27 @@ static int run_awake(struct call *call, struct error *err)
     }
 }
 
+/* A hibernation or a wake can move the sandbox after it was opened. A call that only looks at it
+ * then looks again, and wakes nothing. */
+static int run_looking(struct call *call, struct error *err)
+{
+    for (int tries = 1;; tries++) {
+        if (run(call, call->operation->id) == 0)
+            return 0;
+
+        struct error failure = *err;
+        bool may_have_moved = failure.code == ESRCH || failure.code == ENOENT;
+        dayfly_sandbox *moved =
+            may_have_moved && tries < WAKES_MAX ? dayfly_open(call->id.text) : NULL;
+        if (!moved) {
+            *err = failure;
+            return -1;
+        }
+        dayfly_close(call->sandbox);
+        call->sandbox = moved;
+    }
+}
+
 static int perform(struct call *call, struct error *err)
 {
     call_handler *elsewhere = NULL;
@@ -322,6 +343,8 @@ static int perform(struct call *call, struct error *err)
     TRY(operation_read_request(operation, call->body, &call->request, err));
     TRY(operation->id == OP_PREVIEW ? previews_admit(call) : 0);
     TRY(operation->needs == NEEDS_GUEST ? overrun_admit(call, OVERRUN_USE) : 0);
+    if (operation->needs == NEEDS_SANDBOX && operation->is_passive && !operation->ends_with_caller)
+        return run_looking(call, err);
     return operation->needs >= NEEDS_AWAKE ? run_awake(call, err) : run(call, operation->id);
 }
 

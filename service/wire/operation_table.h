@@ -251,6 +251,7 @@ OPERATION(OP_FOLLOW_PROCESS, call_exec, "follow_process", BY_KEY, NEEDS_GUEST,
                             DAYFLY_EXEC_DETACH | DAYFLY_EXEC_FOLLOW,
                             DAYFLY_EXEC_START | DAYFLY_EXEC_FOLLOW}),
           request_check_command, .tokens = TOKEN_ACCESS, .ends_with_caller = true)
+OPERATION(OP_GET_RULES, call_get_rules, "get_rules", BY_KEY, NEEDS_SANDBOX, .is_passive = true)
 OPERATION(OP_FIND_HOME, call_find_home, "find_home", BY_KEY, NEEDS_GUEST,
           .fields = FIELDS(USER_FIELD), .tokens = TOKEN_ACCESS | TOKEN_TRAFFIC)
 OPERATION(OP_OPEN_WATCHER, call_open_watcher, "open_watcher", BY_KEY, NEEDS_GUEST,

@@ -1,5 +1,7 @@
 """Sandboxes: their lifecycle, their lists, their copies and their network."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -103,6 +105,21 @@ def test_any_use_resumes_a_sandbox_that_asks_for_it():
         with child:
             await_pause(child)
             assert child.commands.run("pgrep -c -x python").stdout == "1\n"
+
+
+def test_looking_at_a_sandbox_during_its_pause_does_not_resume_it():
+    def look_until_paused(_):
+        while (info := made.get_info()).state != SandboxState.PAUSED:
+            assert time.monotonic() < deadline
+        return info.network["deny_out"]
+
+    lifecycle = {"on_timeout": "pause", "auto_resume": True}
+    deadline = time.monotonic() + TIMEOUT
+    with Sandbox.create(lifecycle=lifecycle, network={"deny_out": ["other.test"]}) as made:
+        for _ in range(3):
+            made.set_timeout(1)
+            with ThreadPoolExecutor() as pool:
+                assert list(pool.map(look_until_paused, range(3))) == [["other.test"]] * 3
 
 
 def test_a_pause_that_fails_at_the_timeout_loses_nothing(service):

@@ -249,17 +249,15 @@ int e2b_set_network(struct e2b_call *call)
     return e2b_respond_empty(call, HTTP_STATUS_NO_CONTENT);
 }
 
-/* Only a running sandbox is asked for its policy, so that a description wakes none. */
 json_t *e2b_describe_network(struct e2b_call *call, json_t *sandbox)
 {
     const char *host = json_get_string(sandbox, "preview_host");
-    AUTO_JSON *policy =
-        e2b_is_running(sandbox) ? e2b_ask(call, OP_GET_EGRESS, json_object()) : NULL;
+    AUTO_JSON *policy = e2b_ask(call, OP_GET_RULES, json_object());
     AUTO_JSON *deny = json_deep_copy(json_object_get(policy, "deny"));
 
-    if (!policy && e2b_is_running(sandbox) && call->err->code != FAULT_CONFLICT)
+    if (!policy)
         return NULL;
-    if (policy && strcmp(json_get_string(policy, "egress") ?: "", "public") != 0)
+    if (strcmp(json_get_string(policy, "egress") ?: "", "public") != 0)
         json_array_append_new(deny, json_string(EVERYTHING));
     return json_pack("{sb so* sO* sO*}", "allowPublicTraffic",
                      !json_get_bool(sandbox, "private_ports"), "maskRequestHost",
