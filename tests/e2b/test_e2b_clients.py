@@ -1,11 +1,14 @@
 """Other programs that speak E2B's protocol, each unchanged and in a process of its own."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from e2b import Sandbox
+from harness import PORT, wait_until
 from manual import example, shell
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -50,3 +53,20 @@ def test_the_manuals_example(service, tmp_path):
     assert printed == f"{service.key}\n"
     (tmp_path / "program.py").write_text(example("docs/e2b.md", "from e2b_code_interpreter"))
     assert shell(f"{sys.executable} program.py", tmp_path) == "hello\n42\n"
+
+
+def test_the_demos_service_prints_the_variables(service):
+    """`./dev demo --serve` runs this script on the host that it chooses."""
+    log = service.run("mktemp").stdout.strip()
+    service.stop()
+    group = service.run("sh", "-c", f"setsid tools/serve {PORT} >{log} 2>&1 & echo $!").stdout
+    try:
+        wait_until(lambda: "E2B_API_KEY" in service.run("cat", log).stdout)
+        printed = dict(re.findall(r"export (E2B_\w+)='(.*)'", service.run("cat", log).stdout))
+        assert printed["E2B_API_URL"] == printed["E2B_SANDBOX_URL"] == service.url
+        with Sandbox.create(api_key=printed["E2B_API_KEY"]) as made:
+            assert made.commands.run("whoami").stdout == "user\n"
+    finally:
+        service.run("kill", "--", f"-{int(group)}")
+        wait_until(lambda: service.run("pgrep", "-g", int(group), status=None).returncode)
+        service.start()
