@@ -217,8 +217,9 @@ int dayfly_read_log(dayfly_sandbox *sandbox, dayfly_data_fn *take, void *context
  * sandbox stops. */
 int dayfly_follow_log(dayfly_sandbox *sandbox, dayfly_text_fn *report, void *context);
 
-/* Removes what crashed sandboxes have left behind. Opening and listing do this too. Creating checks
- * every sandbox if there are at most 32, and only some of them otherwise. */
+/* Removes what crashed sandboxes have left behind. Listing does this too, and so does opening a
+ * sandbox that is not running. Creating checks every sandbox if there are at most 32, and only some
+ * of them otherwise. */
 void dayfly_sweep(void);
 
 /* The times at which the steps of a create, a fork or a wake ended, in nanoseconds on

@@ -87,6 +87,9 @@ dayfly_sandbox *dayfly_open(const char *id)
 
     if (run < 0)
         return NULL;
+    /* A sweep looks at every sandbox, so a running one is opened without it. */
+    if (registry_resolve(id ?: "", &whole, err) == 0 && (sandbox = sandbox_open(whole.text, err)))
+        return sandbox;
     dayfly_sweep();
     /* A wake may finish between the checks for a live and a dormant sandbox, so check for a live
      * one again. */

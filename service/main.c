@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <time.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -158,6 +159,8 @@ int main(int argc, char **argv)
 {
     log_init("dayflyd", LOG_INFO);
     json_seed();
+    /* Otherwise each worker would read the time zone's file for its line of the audit log. */
+    tzset();
     oom_protect_self();
     return verb_invoke(&verb_daemon, argv + (argc > 0));
 }

@@ -88,7 +88,7 @@ void client_serve(struct exchange *exchange, int fd)
         struct error err;
 
         exchange->answered = exchange->chunked = false;
-        exchange->is_streaming = exchange->has_content = false;
+        exchange->is_streaming = exchange->is_ending = exchange->has_content = false;
         exchange->filler = NULL;
         exchange->headers = NULL;
         request->watched = -1;

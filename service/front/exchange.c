@@ -127,7 +127,7 @@ static void note_if_last(struct exchange *exchange)
 /* `framing` is the header that says where the body ends. A chunked response never has "Connection:
  * close", because Node's fetch would then accept a truncated body as complete. */
 static int send_head(struct exchange *exchange, int status, const char *type, const char *framing,
-                     struct error *err)
+                     bool body_follows, struct error *err)
 {
     char head[4 * KIB];
 
@@ -143,7 +143,7 @@ static int send_head(struct exchange *exchange, int status, const char *type, co
     if (type)
         text_append(head, sizeof head, "Content-Type: %s\r\n", type);
     text_append(head, sizeof head, "\r\n");
-    return message_write(exchange->request.fd, head, strlen(head), err);
+    return message_send(exchange->request.fd, head, strlen(head), body_follows ? MSG_MORE : 0, err);
 }
 
 int exchange_announce(struct exchange *exchange, const char *type, uint64_t size, struct error *err)
@@ -152,12 +152,13 @@ int exchange_announce(struct exchange *exchange, const char *type, uint64_t size
 
     text_format(framing, sizeof framing, "X-Accel-Buffering: no\r\nContent-Length: %" PRIu64 "\r\n",
                 size);
-    return send_head(exchange, HTTP_STATUS_OK, type, framing, err);
+    return send_head(exchange, HTTP_STATUS_OK, type, framing, false, err);
 }
 
 int exchange_respond(struct exchange *exchange, int status, const char *type, const void *body,
                      size_t size, struct error *err)
 {
+    bool has_body = size > 0 && exchange->request.parser.method != HTTP_HEAD;
     char framing[48] = "";
 
     if (exchange->is_streaming) {
@@ -166,10 +167,8 @@ int exchange_respond(struct exchange *exchange, int status, const char *type, co
     }
     if (status != HTTP_STATUS_NO_CONTENT)
         text_format(framing, sizeof framing, "Content-Length: %zu\r\n", size);
-    TRY(send_head(exchange, status, type, framing, err));
-    return exchange->request.parser.method == HTTP_HEAD
-               ? 0
-               : message_write(exchange->request.fd, body, size, err);
+    TRY(send_head(exchange, status, type, framing, has_body, err));
+    return has_body ? message_write(exchange->request.fd, body, size, err) : 0;
 }
 
 int exchange_respond_json(struct exchange *exchange, int status, json_t *value, struct error *err)
@@ -258,7 +257,8 @@ static void reset_on_close(int fd, bool resets)
 
 /* HTTP/1.0, which nginx speaks by default, has no chunks. A body then ends with its connection, so
  * only a reset can show that it was cut. */
-static int begin_stream(struct exchange *exchange, int status, const char *type, struct error *err)
+static int begin_stream(struct exchange *exchange, int status, const char *type, bool body_follows,
+                        struct error *err)
 {
     exchange->is_streaming = true;
     exchange->chunked = exchange->request.parser.http_minor > 0;
@@ -268,13 +268,13 @@ static int begin_stream(struct exchange *exchange, int status, const char *type,
     return send_head(exchange, status, type,
                      exchange->chunked ? "X-Accel-Buffering: no\r\nTransfer-Encoding: chunked\r\n"
                                        : "X-Accel-Buffering: no\r\n",
-                     err);
+                     body_follows, err);
 }
 
 static int send_piece(struct exchange *exchange, const void *data, size_t size, struct error *err)
 {
-    TRY((exchange->chunked ? message_write_chunk : message_write)(exchange->request.fd, data, size,
-                                                                  err));
+    TRY((exchange->chunked ? message_send_chunk : message_send)(
+        exchange->request.fd, data, size, exchange->is_ending ? MSG_MORE : 0, err));
     exchange->filler_due = deadline_in_ms(KEEP_ALIVE_MS);
     return 0;
 }
@@ -284,7 +284,7 @@ static int send_filler(struct exchange *exchange, struct error *err)
     const struct filler *filler = exchange->filler;
 
     if (!exchange->answered)
-        TRY(begin_stream(exchange, filler->status, filler->type, err));
+        TRY(begin_stream(exchange, filler->status, filler->type, true, err));
     return send_piece(exchange, filler->text, filler->size ?: strlen(filler->text), err);
 }
 
@@ -292,7 +292,7 @@ int exchange_stream(struct exchange *exchange, const char *type, const void *dat
                     struct error *err)
 {
     if (!exchange->answered)
-        TRY(begin_stream(exchange, HTTP_STATUS_OK, type, err));
+        TRY(begin_stream(exchange, HTTP_STATUS_OK, type, size > 0, err));
     if (size == 0)
         return 0;
     exchange->has_content = true;
@@ -301,10 +301,10 @@ int exchange_stream(struct exchange *exchange, const char *type, const void *dat
 
 int exchange_end_stream(struct exchange *exchange, struct error *err)
 {
-    exchange->is_streaming = false;
+    exchange->is_streaming = exchange->is_ending = false;
     note_if_last(exchange);
     if (exchange->chunked)
-        return message_write_chunk(exchange->request.fd, "", 0, err);
+        return message_send_chunk(exchange->request.fd, "", 0, 0, err);
     reset_on_close(exchange->request.fd, false);
     return 0;
 }

@@ -40,6 +40,7 @@ struct exchange {
     bool answered; /* the response has begun */
     bool chunked;
     bool is_streaming;           /* the body has begun in pieces, and has not ended */
+    bool is_ending;              /* the end follows at once, so pieces may wait for it */
     bool has_content;            /* something other than filler has been sent */
     const struct filler *filler; /* sent while waiting for the worker; or NULL */
     int64_t filler_due;

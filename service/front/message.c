@@ -252,14 +252,14 @@ const char *message_header(const struct message *message, const char *name)
     return NULL;
 }
 
-static int write_with(int fd, const char *data, size_t size, int flags, struct error *err)
+int message_send(int fd, const void *data, size_t size, int flags, struct error *err)
 {
-    while (size > 0) {
-        ssize_t count = send(fd, data, size, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
+    for (const char *rest = data; size > 0;) {
+        ssize_t count = send(fd, rest, size, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
 
         if (count < 0 && (errno != EAGAIN || io_wait(fd, POLLOUT, deadline_in_ms(SILENCE_MS)) < 0))
             return gone(err);
-        data += MAX(count, 0);
+        rest += MAX(count, 0);
         size -= (size_t)MAX(count, 0);
     }
     return 0;
@@ -267,15 +267,15 @@ static int write_with(int fd, const char *data, size_t size, int flags, struct e
 
 int message_write(int fd, const void *data, size_t size, struct error *err)
 {
-    return write_with(fd, data, size, 0, err);
+    return message_send(fd, data, size, 0, err);
 }
 
-int message_write_chunk(int fd, const void *data, size_t size, struct error *err)
+int message_send_chunk(int fd, const void *data, size_t size, int flags, struct error *err)
 {
     char head[24];
 
     text_format(head, sizeof head, "%zx\r\n", size);
-    TRY(write_with(fd, head, strlen(head), MSG_MORE, err));
-    TRY(write_with(fd, data, size, MSG_MORE, err));
-    return write_with(fd, "\r\n", 2, 0, err);
+    TRY(message_send(fd, head, strlen(head), MSG_MORE, err));
+    TRY(message_send(fd, data, size, MSG_MORE, err));
+    return message_send(fd, "\r\n", 2, flags, err);
 }

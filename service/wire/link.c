@@ -46,9 +46,17 @@ static int gone(struct error *err)
 int link_send(struct link *link, enum link_kind kind, const void *data, size_t size,
               struct error *err)
 {
-    struct header header = {kind, (uint32_t)size};
+    /* A small frame takes one write, so that its reader wakes only once. */
+    struct {
+        struct header header;
+        char data[2 * KIB];
+    } frame;
+    size_t first = size <= sizeof frame.data ? size : 0;
 
-    if (io_write(link->fd, &header, sizeof header) < 0 || io_write(link->fd, data, size) < 0)
+    frame.header = (struct header){kind, (uint32_t)size};
+    memcpy(frame.data, data ?: "", first);
+    if (io_write(link->fd, &frame, sizeof frame.header + first) < 0 ||
+        io_write(link->fd, data, size - first) < 0)
         return gone(err);
     return 0;
 }

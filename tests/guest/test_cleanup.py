@@ -1,4 +1,4 @@
-"""Whatever dies or fails, nothing is left once the next command has run."""
+"""Whatever dies or fails, nothing is left once the next sweep has run."""
 
 import json
 import os
@@ -64,6 +64,18 @@ def test_a_cgroup_that_release_0_1_named_for_the_whole_id_is_swept(leftovers):
         os.kill(keeper, signal.SIGKILL)
         wait_until(lambda: not is_alive(keeper))
         assert not leftovers()
+
+
+def test_a_command_sweeps_only_if_its_sandbox_is_not_running(leftovers):
+    with Sandbox() as living, Sandbox() as dead:
+        folder, keeper = HOME / "run/sandboxes" / dead.id, dead.inspect()["keeper_pid"]
+        os.kill(keeper, signal.SIGKILL)
+        wait_until(lambda: not is_alive(keeper))
+        dayfly("exec", living.id, "--", "true")
+        assert folder.exists()
+        said = dayfly("exec", dead.id, "--", "true", status=FAILED).stderr
+        assert b"its keeper was killed" in said
+    assert not leftovers()
 
 
 @pytest.mark.parametrize("victim", ["caller", "vmm_pid", "keeper_pid"])

@@ -238,6 +238,7 @@ int e2b_send_message(struct e2b_call *call, json_t *message)
 
 int e2b_end_messages(struct e2b_call *call, json_t *ending)
 {
+    call->exchange->is_ending = true;
     TRY(send_envelope(call, ending, CONNECT_END_OF_STREAM));
     return exchange_end_stream(call->exchange, call->err);
 }

@@ -99,6 +99,7 @@ static int send_end(struct e2b_call *call, json_t *process)
                     json_get_bool(process, "out_of_memory") ? ", for lack of memory" : "");
     else
         text_format(status, sizeof status, "exit status %d", code);
+    call->exchange->is_ending = true;
     TRY(send_event(call, "end",
                    json_pack("{si sb ss ss*}", "exitCode", code, "exited", !signal, "status",
                              status, "error", code ? status : NULL)));
