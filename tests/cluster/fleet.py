@@ -44,6 +44,20 @@ def shell(box, script):
     return result.stdout.strip()
 
 
+@contextmanager
+def cut_off(node, ports):
+    rule = f"tcp dport {{ {ports} }} reject with tcp reset;"
+    chains = [
+        f"chain {hook} {{ type filter hook {hook} priority 0; {rule} }};"
+        for hook in ("input", "output")
+    ]
+    node.run("nft", f"table inet test {{ {' '.join(chains)} }}")
+    try:
+        yield
+    finally:
+        node.run("nft", "delete table inet test")
+
+
 class Counter:
     """A guest process that keeps a count and a random name only in its memory."""
 

@@ -1,12 +1,22 @@
 """Sandboxes as Nomad's allocations, and nodes that fail."""
 
 import os
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 from dayfly import DayflyError, NotFoundError, Sandbox
 
-from fleet import GUEST_MIB, MHZ_PER_VCPU, OVERHEAD_MIB, PEER_PORT, TEMPLATE, Counter, job_of, shell
+from fleet import (
+    GUEST_MIB,
+    MHZ_PER_VCPU,
+    OVERHEAD_MIB,
+    PEER_PORT,
+    TEMPLATE,
+    Counter,
+    cut_off,
+    job_of,
+    shell,
+)
 from hosts import wait_until
 from nomad import RPC_PORT
 
@@ -121,20 +131,6 @@ def test_a_node_that_refuses_a_sandbox_is_passed_over(fleet, a, b):
         assert parent.fork().info.node == "a"
     finally:
         berths.unlink()
-
-
-@contextmanager
-def cut_off(node, ports):
-    rule = f"tcp dport {{ {ports} }} reject with tcp reset;"
-    chains = [
-        f"chain {hook} {{ type filter hook {hook} priority 0; {rule} }};"
-        for hook in ("input", "output")
-    ]
-    node.run("nft", f"table inet test {{ {' '.join(chains)} }}")
-    try:
-        yield
-    finally:
-        node.run("nft", "delete table inet test")
 
 
 @pytest.mark.slow
