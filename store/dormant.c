@@ -118,6 +118,7 @@ int dormant_read_manifest(struct manifest *manifest, const char *id, struct erro
 
     if (folder >= 0 && read_manifest(manifest, folder, dormancy, err) == 0)
         return 0;
+    err->code = EBADMSG;
     return explain_failure(id, folder, err);
 }
 

@@ -24,7 +24,8 @@ int dormant_find(const char *id);
  * ENOENT if the sandbox is not stored, and with EBADMSG if it is damaged. */
 int dormant_describe(struct record *record, const char *id, struct error *err);
 
-/* Fails in the same ways. */
+/* Reads a dormant sandbox's manifest without waking it. Fails with ENOENT if the sandbox is not
+ * stored, and with EBADMSG if it is damaged. */
 int dormant_read_manifest(struct manifest *manifest, const char *id, struct error *err);
 
 /* The lock that a process holds while it wakes or kills a dormant sandbox. */

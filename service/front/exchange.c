@@ -143,7 +143,8 @@ static int send_head(struct exchange *exchange, int status, const char *type, co
     if (type)
         text_append(head, sizeof head, "Content-Type: %s\r\n", type);
     text_append(head, sizeof head, "\r\n");
-    return message_send(exchange->request.fd, head, strlen(head), body_follows ? MSG_MORE : 0, err);
+    return message_write_with(exchange->request.fd, head, strlen(head), body_follows ? MSG_MORE : 0,
+                              err);
 }
 
 int exchange_announce(struct exchange *exchange, const char *type, uint64_t size, struct error *err)
@@ -273,7 +274,7 @@ static int begin_stream(struct exchange *exchange, int status, const char *type,
 
 static int send_piece(struct exchange *exchange, const void *data, size_t size, struct error *err)
 {
-    TRY((exchange->chunked ? message_send_chunk : message_send)(
+    TRY((exchange->chunked ? message_write_chunk : message_write_with)(
         exchange->request.fd, data, size, exchange->is_ending ? MSG_MORE : 0, err));
     exchange->filler_due = deadline_in_ms(KEEP_ALIVE_MS);
     return 0;
@@ -304,7 +305,7 @@ int exchange_end_stream(struct exchange *exchange, struct error *err)
     exchange->is_streaming = exchange->is_ending = false;
     note_if_last(exchange);
     if (exchange->chunked)
-        return message_send_chunk(exchange->request.fd, "", 0, 0, err);
+        return message_write_chunk(exchange->request.fd, "", 0, 0, err);
     reset_on_close(exchange->request.fd, false);
     return 0;
 }

@@ -252,7 +252,7 @@ const char *message_header(const struct message *message, const char *name)
     return NULL;
 }
 
-int message_send(int fd, const void *data, size_t size, int flags, struct error *err)
+int message_write_with(int fd, const void *data, size_t size, int flags, struct error *err)
 {
     for (const char *rest = data; size > 0;) {
         ssize_t count = send(fd, rest, size, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -267,15 +267,15 @@ int message_send(int fd, const void *data, size_t size, int flags, struct error 
 
 int message_write(int fd, const void *data, size_t size, struct error *err)
 {
-    return message_send(fd, data, size, 0, err);
+    return message_write_with(fd, data, size, 0, err);
 }
 
-int message_send_chunk(int fd, const void *data, size_t size, int flags, struct error *err)
+int message_write_chunk(int fd, const void *data, size_t size, int flags, struct error *err)
 {
     char head[24];
 
     text_format(head, sizeof head, "%zx\r\n", size);
-    TRY(message_send(fd, head, strlen(head), MSG_MORE, err));
-    TRY(message_send(fd, data, size, MSG_MORE, err));
-    return message_send(fd, "\r\n", 2, flags, err);
+    TRY(message_write_with(fd, head, strlen(head), MSG_MORE, err));
+    TRY(message_write_with(fd, data, size, MSG_MORE, err));
+    return message_write_with(fd, "\r\n", 2, flags, err);
 }

@@ -55,7 +55,7 @@ const char *message_header(const struct message *message, const char *name);
 
 /* Writes all the data. Fails if the peer accepts nothing for SILENCE_MS. */
 int message_write(int fd, const void *data, size_t size, struct error *err);
-/* Does the same with send()'s flags. With MSG_MORE, the data shares a packet with what follows. */
-int message_send(int fd, const void *data, size_t size, int flags, struct error *err);
-/* Sends one chunk of a chunked body. An empty chunk ends the body. */
-int message_send_chunk(int fd, const void *data, size_t size, int flags, struct error *err);
+/* Writes all the data with send()'s flags. MSG_MORE lets it share a packet with what follows. */
+int message_write_with(int fd, const void *data, size_t size, int flags, struct error *err);
+/* Writes one chunk of a chunked body. An empty chunk ends the body. */
+int message_write_chunk(int fd, const void *data, size_t size, int flags, struct error *err);

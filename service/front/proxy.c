@@ -176,10 +176,11 @@ static int copy_body(struct message *request, int guest, struct error *err)
     ssize_t size;
 
     while ((size = message_read_body(request, &data, err)) > 0) {
-        if ((chunked ? message_send_chunk : message_send)(guest, data, (size_t)size, 0, err) < 0)
+        if ((chunked ? message_write_chunk : message_write_with)(guest, data, (size_t)size, 0,
+                                                                 err) < 0)
             return 0; /* its response may still be worth reading */
     }
-    return size == 0 && chunked ? message_send_chunk(guest, "", 0, 0, err) : (int)size;
+    return size == 0 && chunked ? message_write_chunk(guest, "", 0, 0, err) : (int)size;
 }
 
 /* A server may answer while it reads, so the client's direction has a thread of its own. */
