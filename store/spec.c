@@ -82,8 +82,10 @@ struct size_name spec_size_name(const struct sandbox_spec *spec)
 int label_check(const char *key, const char *value, struct error *err)
 {
     if (!text_is_name(key, LABEL_KEY_MAX, "._-/"))
-        return error_set(err, EINVAL, "a label's key has 1 to %d letters, digits and \"._-/\"",
-                         LABEL_KEY_MAX);
+        return error_set(
+            err, EINVAL,
+            "a label's key has 1 to %d letters, digits and \"._-/\", but this one is \"%.80s\"",
+            LABEL_KEY_MAX, key);
     if (!text_is_printable(value, LABEL_VALUE_MAX))
         return error_set(err, EINVAL, "the value of label %s must be up to %d bytes of plain text",
                          key, LABEL_VALUE_MAX);

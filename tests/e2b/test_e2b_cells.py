@@ -28,8 +28,9 @@ def test_cells_share_their_variables(box):
 
 
 def test_cells_and_commands_have_one_user_and_one_home(box):
+    assert box.commands.run("pwd", user="root").stdout == "/home/user\n"
     box.files.write("data.txt", "shared")
-    assert box.run_code("open('data.txt').read()").text == "'shared'"
+    assert box.run_code("open('data.txt').read()").text == "shared"
     box.commands.run('echo "WORD = 1" >"$(python -m site --user-site)/installed.py"; sudo true')
     assert box.run_code("import installed; installed.WORD").text == "1"
 
@@ -61,11 +62,19 @@ def test_a_timeout_interrupts_the_cell(box):
         box.run_code("1", language="js")
 
 
+def test_a_cell_that_cannot_run_says_why(box):
+    error = box.run_code("#" * (2**20 + 1)).error
+    assert (error.name, error.value) == ("SandboxError", "a cell has at most 1 MiB of code")
+    with Sandbox.create("base", request_timeout=TIMEOUT) as plain:
+        with pytest.raises(SandboxException, match="code-interpreter"):
+            plain.run_code("1")
+
+
 def test_contexts(box):
     context = box.create_code_context(cwd="/tmp", request_timeout=TIMEOUT)
     assert (context.language, context.cwd) == ("python", "/tmp")
     assert context in box.list_code_contexts()
-    assert box.run_code("import os; own = 1; os.getcwd()", context=context).text == "'/tmp'"
+    assert box.run_code("import os; own = 1; os.getcwd()", context=context).text == "/tmp"
     assert box.run_code("own").error.name == "NameError"
 
     box.restart_code_context(context)

@@ -22,6 +22,7 @@ def test_a_command_has_its_streams_and_its_status(box):
     done = box.commands.run("echo $WORD $PWD; echo é >&2", envs={"WORD": "a b"}, cwd="inner")
     assert (done.stdout, done.stderr) == ("a b /home/user/inner\n", "é\n")
     assert box.commands.run("whoami; pwd; cat", user="root", cwd="~").stdout == "root\n/root\n"
+    assert box.commands.run("pwd", user="root").stdout == "/root\n"
     with pytest.raises(CommandExitException) as failed:
         box.commands.run("echo said; exit 3")
     assert (failed.value.exit_code, failed.value.stdout) == (3, "said\n")

@@ -265,6 +265,9 @@ def test_network_rules_become_the_policy(service):
         assert not reaches(made, "web.test")
     with Sandbox.create(allow_internet_access=False) as made:
         assert not reaches(made, "web.test")
+        assert made.get_info().allow_internet_access is False
+        made.update_network({})
+        assert made.get_info().allow_internet_access is None
     assert token not in service.audit_log()
 
 

@@ -136,7 +136,7 @@ def test_a_good_time_is_taken(time):
     [
         (["job"], "is not KEY=VALUE"),
         (["=1"], "a label's key has 1 to 63"),
-        (["a b=1"], "a label's key has 1 to 63"),
+        (["a b=1"], 'and "._-/", but this one is "a b"'),
         (["k" * 64 + "=1"], "a label's key has 1 to 63"),
         (["a=line\nbreak"], "must be up to 255 bytes of plain text"),
         (["a=" + "v" * 256], "must be up to 255 bytes of plain text"),

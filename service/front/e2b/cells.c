@@ -168,6 +168,17 @@ static int send_output(struct e2b_call *call, const char *type, struct unfinishe
                                "timestamp", (json_int_t)clock_ns(CLOCK_REALTIME)));
 }
 
+/* As on E2B, the text of a string has no quotes around it. */
+static void unquote_text(json_t *result)
+{
+    json_t *value = json_object_get(result, "text");
+    const char *text = json_string_value(value);
+    size_t length = json_string_length(value);
+
+    if (length >= 2 && (text[0] == '\'' || text[0] == '"') && text[length - 1] == text[0])
+        json_object_set_new(result, "text", json_stringn(text + 1, length - 2));
+}
+
 static int send_result(struct e2b_call *call)
 {
     AUTO_JSON *item = e2b_parse_frame(call);
@@ -180,6 +191,7 @@ static int send_result(struct e2b_call *call)
         json_object_set(result, formats[i].name, json_object_get(data, formats[i].type));
         json_object_del(data, formats[i].type);
     }
+    unquote_text(result);
 
     const char *json = json_get_string(result, "json");
     if (json && json_measure(json, strlen(json)).values <= JSON_VALUES_MAX)
@@ -202,7 +214,22 @@ static int send_end(struct e2b_call *call)
     return exchange_end_stream(call->exchange, call->err);
 }
 
-/* If the client hangs up, as it does at its timeout, the cell is interrupted. */
+/* The status has been sent, so a failure becomes the cell's error. The SDKs learn that a sandbox
+ * has ended only from a cut connection. */
+static int send_failure(struct e2b_call *call)
+{
+    if (call->err->code == E2B_NOT_RUNNING || call->err->code == ECANCELED)
+        return -1;
+    TRY(send_line(call, "error",
+                  json_pack("{ss so ss}", "name", "SandboxError", "value",
+                            utf8_string(call->err->message), "traceback", "")));
+    TRY(send_line(call, "end_of_execution", json_object()));
+    return exchange_end_stream(call->exchange, call->err);
+}
+
+/* The npm package starts a cell's timeout at the response's head, so that is sent at once. Reading
+ * the contexts first gives a proper status to a sandbox that has no kernel. If the client hangs up,
+ * as it does at its timeout, the cell is interrupted. */
 int e2b_run_code(struct e2b_call *call)
 {
     const struct link *link = &call->exchange->link;
@@ -215,14 +242,16 @@ int e2b_run_code(struct e2b_call *call)
                           LANGUAGE_FIELD, {"env_vars", FIELD_OBJECT, IN_ASKED(variables)}),
                    &asked));
 
-    AUTO_JSON *context = asked.context ? find_context(call, asked.context) : json_null();
+    AUTO_JSON *context = asked.context ? find_context(call, asked.context) : list_contexts(call);
     TRY(context ? 0 : -1);
     TRY(e2b_begin(call, OP_RUN_CODE,
                   json_pack("{ss ss* sO*}", "code", asked.code, "context", asked.context, "env",
                             asked.variables)));
+    TRY(exchange_stream(call->exchange, TYPE_LINES, NULL, 0, call->err));
     e2b_keep_alive(call, &keepalive);
     for (;;) {
-        TRY(e2b_await(call));
+        if (e2b_await(call) < 0)
+            return send_failure(call);
         if (link->kind == LINK_END)
             return send_end(call);
         TRY(link->kind == LINK_ITEM     ? send_result(call)

@@ -21,9 +21,14 @@ e2b_handler e2b_set_network;
 int e2b_translate_network(json_t *body, json_t *given, enum e2b_switch internet, struct error *err);
 /* Returns the "network" of the call's sandbox, which `sandbox` describes. */
 json_t *e2b_describe_network(struct e2b_call *call, json_t *sandbox);
+/* True for such a "network" if it lets nothing out. */
+bool e2b_denies_everything(json_t *network);
 
 /* names.c. E2B creates a sandbox from a template or a snapshot by one kind of name. */
 e2b_handler e2b_create_snapshot, e2b_remove_template, e2b_find_template;
+
+/* The user that the SDKs expect in their default templates. */
+#define E2B_USER "user"
 
 struct e2b_name {
     char text[PART_MAX]; /* without its tag */

@@ -264,3 +264,12 @@ json_t *e2b_describe_network(struct e2b_call *call, json_t *sandbox)
                      host ? replace_once(host, "{port}", PORT_VARIABLE) : NULL, "allowOut",
                      json_object_get(policy, "allow"), "denyOut", deny);
 }
+
+bool e2b_denies_everything(json_t *network)
+{
+    json_t *deny = json_object_get(network, "denyOut");
+    const char *last = json_string_value(json_array_get(deny, json_array_size(deny) - 1));
+
+    return strcmp(last ?: "", EVERYTHING) == 0 &&
+           json_array_size(json_object_get(network, "allowOut")) == 0;
+}

@@ -118,12 +118,25 @@ static int add_timeout(struct e2b_call *call, json_t *body)
                                json_real(MIN((double)ms / 1000, SECONDS_MAX)));
 }
 
+/* E2B's "base" has no directory of its own, so a command starts at the home of the user that it
+ * names. Returns 1 if that applies. */
+static int starts_at_home(struct e2b_call *call)
+{
+    if (!call->user || strcmp(call->user, E2B_USER) == 0)
+        return 0;
+
+    AUTO_JSON *sandbox = e2b_ask(call, OP_INSPECT, json_object());
+    TRY(sandbox ? 0 : -1);
+    return strcmp(e2b_show_template(json_get_string(sandbox, "template") ?: ""), "base") == 0;
+}
+
 static json_t *compose_start(struct e2b_call *call, const struct asked *asked, bool is_terminal)
 {
-    bool has_directory = asked->directory && asked->directory[0];
+    const char *given = asked->directory ?: "";
+    int has_directory = given[0] ? 1 : starts_at_home(call);
     char directory[PATH_MAX];
 
-    if (has_directory && e2b_resolve(call, asked->directory, directory) < 0)
+    if (has_directory < 0 || (has_directory && e2b_resolve(call, given, directory) < 0))
         return NULL;
 
     AUTO_JSON *body =

@@ -9,7 +9,6 @@
 /* The SDKs choose their features by the version of E2B's server in the guest. */
 #define ENVD_VERSION "0.6.4"
 #define TIMEOUT_DEFAULT_SECONDS 300
-#define USER "user"
 #define NEVER_MS UINT64_C(253370764800000) /* the year 9999 */
 
 /* The fields of all the requests in this file. */
@@ -143,7 +142,8 @@ static json_t *create_from(struct e2b_call *call, json_t *body, const struct e2b
     json_object_set_new(whole, name->is_snapshot ? "from_snapshot" : "template",
                         json_string(name->text));
     if (name->is_default)
-        json_object_update_new(whole, json_pack("{ss ss}", "user", USER, "cwd", "/home/" USER));
+        json_object_update_new(whole,
+                               json_pack("{ss ss}", "user", E2B_USER, "cwd", "/home/" E2B_USER));
     return e2b_ask(call, OP_CREATE, whole);
 }
 
@@ -235,6 +235,8 @@ int e2b_get(struct e2b_call *call)
 
     bool pauses = strcmp(json_get_string(sandbox, "on_ttl") ?: "end", "end") != 0;
     json_t *described = add_access(call, e2b_describe_sandbox(sandbox));
+    if (e2b_denies_everything(network))
+        json_object_set_new(described, "allowInternetAccess", json_false());
     json_object_update_new(described, json_pack("{so s{ss sb}}", "network", network, "lifecycle",
                                                 "onTimeout", pauses ? "pause" : "kill",
                                                 "autoResume", json_get_bool(sandbox, "auto_wake")));

@@ -57,6 +57,9 @@ async function useCells(box) {
   assert.deepEqual([done.text, done.logs.stdout], ["42", ["said\n"]]);
   assert.equal((await box.runCode("1 / 0")).error.name, "ZeroDivisionError");
   assert.equal((await box.listCodeContexts())[0].cwd, "/home/user");
+  // This SDK starts a cell's timeout only when the response's head arrives.
+  const silent = box.runCode("import time; time.sleep(10)", { timeoutMs: 1000 });
+  await assert.rejects(silent, { name: "TimeoutError" });
 }
 
 async function using(box, ...steps) {
