@@ -31,6 +31,7 @@ def test_cells_and_commands_have_one_user_and_one_home(box):
     assert box.commands.run("pwd", user="root").stdout == "/home/user\n"
     box.files.write("data.txt", "shared")
     assert box.run_code("open('data.txt').read()").text == "shared"
+    assert box.run_code('"it\'s"').text == "it's"
     box.commands.run('echo "WORD = 1" >"$(python -m site --user-site)/installed.py"; sudo true')
     assert box.run_code("import installed; installed.WORD").text == "1"
 
@@ -68,6 +69,13 @@ def test_a_cell_that_cannot_run_says_why(box):
     with Sandbox.create("base", request_timeout=TIMEOUT) as plain:
         with pytest.raises(SandboxException, match="code-interpreter"):
             plain.run_code("1")
+
+
+def test_a_kill_during_a_cell_raises():
+    code = "import time; print('started', flush=True); time.sleep(1000)"
+    with Sandbox.create(request_timeout=TIMEOUT) as doomed:
+        with pytest.raises(TimeoutException, match="killed"):
+            doomed.run_code(code, on_stdout=lambda _: doomed.kill())
 
 
 def test_contexts(box):

@@ -11,6 +11,7 @@ from e2b import (
     InvalidArgumentException,
     NotFoundException,
     PtySize,
+    Sandbox,
     TimeoutException,
 )
 from harness import wait_until
@@ -23,6 +24,8 @@ def test_a_command_has_its_streams_and_its_status(box):
     assert (done.stdout, done.stderr) == ("a b /home/user/inner\n", "é\n")
     assert box.commands.run("whoami; pwd; cat", user="root", cwd="~").stdout == "root\n/root\n"
     assert box.commands.run("pwd", user="root").stdout == "/root\n"
+    with Sandbox.create("agent") as plain:
+        assert plain.commands.run("pwd", user="root").stdout == "/workspace\n"
     with pytest.raises(CommandExitException) as failed:
         box.commands.run("echo said; exit 3")
     assert (failed.value.exit_code, failed.value.stdout) == (3, "said\n")

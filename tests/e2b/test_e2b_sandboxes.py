@@ -253,6 +253,7 @@ def test_network_rules_become_the_policy(service):
     with Sandbox.create(network=network) as made:
         assert sent() == [f"Bearer {token}"]
         assert not reaches(made, "other.test")
+        assert made.get_info().allow_internet_access is None
         shown = made.get_info().network
         assert (shown["allow_out"], shown["deny_out"]) == (["web.test"], [ALL_TRAFFIC])
 

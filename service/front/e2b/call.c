@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "service/front/e2b/connect.h"
 
 /* More of a body than this is read only for a caller who has shown a valid key or token. */
@@ -248,6 +249,14 @@ void e2b_keep_alive(struct e2b_call *call, const struct filler *filler)
     call->exchange->filler = filler;
     call->exchange->filler_due = deadline_in_ms(KEEP_ALIVE_MS);
     exchange_watch_client(call->exchange);
+}
+
+json_t *e2b_describe_error(const struct error *why)
+{
+    char text[sizeof why->message + sizeof why->hint + 4];
+
+    text_format(text, sizeof text, why->hint[0] ? "%s (%s)" : "%s", why->message, why->hint);
+    return utf8_string(text);
 }
 
 json_t *e2b_time(uint64_t ms)

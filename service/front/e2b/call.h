@@ -109,5 +109,8 @@ int e2b_end_messages(struct e2b_call *call, json_t *ending);
 /* From now on, a silent stream gets the filler, and the call ends if the client hangs up. */
 void e2b_keep_alive(struct e2b_call *call, const struct filler *filler);
 
+/* Returns the message and the hint as one string. */
+json_t *e2b_describe_error(const struct error *why);
+
 /* Formats milliseconds since 1970 as RFC 3339 does. */
 json_t *e2b_time(uint64_t ms);

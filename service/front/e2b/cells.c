@@ -222,14 +222,14 @@ static int send_failure(struct e2b_call *call)
         return -1;
     TRY(send_line(call, "error",
                   json_pack("{ss so ss}", "name", "SandboxError", "value",
-                            utf8_string(call->err->message), "traceback", "")));
+                            e2b_describe_error(call->err), "traceback", "")));
     TRY(send_line(call, "end_of_execution", json_object()));
     return exchange_end_stream(call->exchange, call->err);
 }
 
-/* The npm package starts a cell's timeout at the response's head, so that is sent at once. Reading
- * the contexts first gives a proper status to a sandbox that has no kernel. If the client hangs up,
- * as it does at its timeout, the cell is interrupted. */
+/* The npm package starts a cell's timeout at the response's head, so the head is sent before any
+ * output. The contexts are listed first, so that a sandbox without a code interpreter fails with an
+ * HTTP error. If the client hangs up, as it does at its timeout, the cell is interrupted. */
 int e2b_run_code(struct e2b_call *call)
 {
     const struct link *link = &call->exchange->link;

@@ -21,7 +21,7 @@ e2b_handler e2b_set_network;
 int e2b_translate_network(json_t *body, json_t *given, enum e2b_switch internet, struct error *err);
 /* Returns the "network" of the call's sandbox, which `sandbox` describes. */
 json_t *e2b_describe_network(struct e2b_call *call, json_t *sandbox);
-/* True for such a "network" if it lets nothing out. */
+/* True if a result of e2b_describe_network lets nothing out. */
 bool e2b_denies_everything(json_t *network);
 
 /* names.c. E2B creates a sandbox from a template or a snapshot by one kind of name. */

@@ -118,30 +118,38 @@ static int add_timeout(struct e2b_call *call, json_t *body)
                                json_real(MIN((double)ms / 1000, SECONDS_MAX)));
 }
 
-/* E2B's "base" has no directory of its own, so a command starts at the home of the user that it
- * names. Returns 1 if that applies. */
-static int starts_at_home(struct e2b_call *call)
+/* E2B's "base" has no directory of its own, so a command of another user starts at that user's
+ * home. Such a sandbox is one of `agent` whose own user is E2B's. Sets `*directory` in that case.
+ */
+static int choose_directory(struct e2b_call *call, const char **directory)
 {
     if (!call->user || strcmp(call->user, E2B_USER) == 0)
         return 0;
 
     AUTO_JSON *sandbox = e2b_ask(call, OP_INSPECT, json_object());
     TRY(sandbox ? 0 : -1);
-    return strcmp(e2b_show_template(json_get_string(sandbox, "template") ?: ""), "base") == 0;
+    if (strcmp(e2b_show_template(json_get_string(sandbox, "template") ?: ""), "base") != 0)
+        return 0;
+
+    AUTO_JSON *own = e2b_ask(call, OP_FIND_HOME, json_object());
+    TRY(own ? 0 : -1);
+    if (strcmp(json_get_string(own, "home") ?: "", "/home/" E2B_USER) == 0)
+        *directory = "~";
+    return 0;
 }
 
 static json_t *compose_start(struct e2b_call *call, const struct asked *asked, bool is_terminal)
 {
     const char *given = asked->directory ?: "";
-    int has_directory = given[0] ? 1 : starts_at_home(call);
     char directory[PATH_MAX];
 
-    if (has_directory < 0 || (has_directory && e2b_resolve(call, given, directory) < 0))
+    if ((!given[0] && choose_directory(call, &given) < 0) ||
+        (given[0] && e2b_resolve(call, given, directory) < 0))
         return NULL;
 
     AUTO_JSON *body =
         json_pack("{s[s] sO* ss* ss* sb sb}", "argv", asked->program, "env", asked->variables,
-                  "cwd", has_directory ? directory : NULL, "user", call->user, "tty", is_terminal,
+                  "cwd", given[0] ? directory : NULL, "user", call->user, "tty", is_terminal,
                   "stdin", is_terminal || asked->has_stdin != SWITCH_OFF);
     json_array_extend(json_object_get(body, "argv"), asked->arguments);
     if (asked->rows)

@@ -5,7 +5,6 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "base/utf8.h"
 #include "service/front/e2b/connect.h"
 #include "service/front/e2b/handlers.h"
 #include "service/front/handlers.h"
@@ -206,14 +205,10 @@ static int refuse(struct e2b_call *call, enum kind kind)
     struct exchange *exchange = call->exchange;
     const struct error *why = call->err;
     struct meaning meaning = find_meaning(why->code);
-    char text[sizeof why->message + sizeof why->hint + 4];
-
-    text_format(text, sizeof text, why->hint[0] ? "%s (%s)" : "%s", why->message, why->hint);
-
     bool is_rpc = kind >= RPC_UNARY && why->code != E2B_NOT_RUNNING;
     AUTO_JSON *error = json_pack(
         "{so so}", "code", is_rpc ? json_string(meaning.rpc_code) : json_integer(meaning.status),
-        "message", utf8_string(text));
+        "message", e2b_describe_error(why));
     if (why->code == ECANCELED)
         return -1;
     if (is_rpc && kind != RPC_UNARY)

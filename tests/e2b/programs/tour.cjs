@@ -57,7 +57,8 @@ async function useCells(box) {
   assert.deepEqual([done.text, done.logs.stdout], ["42", ["said\n"]]);
   assert.equal((await box.runCode("1 / 0")).error.name, "ZeroDivisionError");
   assert.equal((await box.listCodeContexts())[0].cwd, "/home/user");
-  // This SDK starts a cell's timeout only when the response's head arrives.
+  // This SDK starts a cell's timeout only when the response's head arrives. The cell is
+  // shorter than the wait for a keepalive, which would also send the head.
   const silent = box.runCode("import time; time.sleep(10)", { timeoutMs: 1000 });
   await assert.rejects(silent, { name: "TimeoutError" });
 }
