@@ -66,16 +66,20 @@ def test_a_timeout_interrupts_the_cell(box):
 def test_a_cell_that_cannot_run_says_why(box):
     error = box.run_code("#" * (2**20 + 1)).error
     assert (error.name, error.value) == ("SandboxError", "a cell has at most 1 MiB of code")
-    with Sandbox.create("base", request_timeout=TIMEOUT) as plain:
-        with pytest.raises(SandboxException, match="code-interpreter"):
-            plain.run_code("1")
+    with (
+        Sandbox.create("base", request_timeout=TIMEOUT) as plain,
+        pytest.raises(SandboxException, match="code-interpreter"),
+    ):
+        plain.run_code("1")
 
 
 def test_a_kill_during_a_cell_raises():
     code = "import time; print('started', flush=True); time.sleep(1000)"
-    with Sandbox.create(request_timeout=TIMEOUT) as doomed:
-        with pytest.raises(TimeoutException, match="killed"):
-            doomed.run_code(code, on_stdout=lambda _: doomed.kill())
+    with (
+        Sandbox.create(request_timeout=TIMEOUT) as doomed,
+        pytest.raises(TimeoutException, match="killed"),
+    ):
+        doomed.run_code(code, on_stdout=lambda _: doomed.kill())
 
 
 def test_contexts(box):
