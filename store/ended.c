@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -126,13 +127,25 @@ struct search {
     void *context;
 };
 
+/* True if the line shows, without being parsed, that its serial is not above `after`. A label of
+ * that name has a string for its value, so it cannot pass for the serial. */
+static bool is_old(const char *line, int64_t after)
+{
+    static const char key[] = "\"serial\":";
+    const char *found = strstr(line, key);
+    long long serial = found ? strtoll(found + strlen(key), NULL, 10) : 0;
+
+    return serial > 0 && serial <= after;
+}
+
 static int visit_line(const struct search *search, const char *line, struct error *err)
 {
     AUTO(record_free) struct record record = {0};
 
-    /* The first test rules out most lines without parsing them. */
-    if (!strstr(line, search->prefix) || !record_parse(&record, line, strlen(line)) ||
-        !text_after(record.id, search->prefix) || (int64_t)record.serial <= search->after ||
+    /* The first two tests rule out most lines without parsing them. */
+    if (!strstr(line, search->prefix) || is_old(line, search->after) ||
+        !record_parse(&record, line, strlen(line)) || !text_after(record.id, search->prefix) ||
+        (int64_t)record.serial <= search->after ||
         has_expired((int64_t)record.serial / NS_PER_SECOND))
         return 0;
     return search->visit(search->context, &record, err);
