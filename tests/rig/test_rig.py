@@ -175,6 +175,23 @@ def test_boot_that_hangs_is_tried_again_and_then_given_up(rig):
     assert b"the boot did not finish in 0.05 s, 2 times" in done.stderr
 
 
+def test_boot_that_crashes_is_tried_again_and_then_given_up(rig):
+    done = rig.run("echo ran", options=["--memory", "1"])
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert done.stderr.count(b"booting again") == 1
+    assert b"the rig stopped while it booted, 2 times; the end of its console" in done.stderr
+
+
+def test_second_processor_starts_only_after_the_devices_are_mapped(rig):
+    """QEMU misdirects one processor's device accesses while another changes the memory map."""
+    count, log = rig.run("nproc; dmesg").stdout.split(b"\n", 1)
+    assert count == b"2"
+    before, started, after = log.partition(b"Booting Node 0 Processor 1")
+    assert started
+    assert b"virtio_blk" in before
+    assert b"virtio" not in after
+
+
 def test_crash_is_a_failure_that_shows_the_console(rig):
     done = rig.run("echo c >/proc/sysrq-trigger")
     assert done.returncode == 125

@@ -24,7 +24,8 @@ COUNTED_CLOCK = "-smp 1 -accel tcg,tb-size=1024 -icount shift=0,sleep=on".split(
 UPLINK = "-netdev user,id=uplink,ipv6=off -device virtio-net-pci,netdev=uplink,romfile=".split()
 KERNEL_ARGS = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off"
 # Address randomization is off, because QEMU translates a program again for each new load address.
-PLAIN_KERNEL_ARGS = f"{KERNEL_ARGS} norandmaps"
+# "supervise" starts the second processor, and says why.
+PLAIN_KERNEL_ARGS = f"{KERNEL_ARGS} norandmaps maxcpus=1"
 
 
 @dataclass(frozen=True)

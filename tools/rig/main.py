@@ -119,15 +119,17 @@ def console_tail() -> str:
 
 @contextmanager
 def booted(host: machine.Machine, lock_fd: int, timeout: float) -> Iterator[relay.Ports]:
-    """Boots again if a boot hangs. That repeats nothing, because the job has not started."""
-    for attempt in range(BOOTS):
-        if attempt:
-            say(f"the boot did not finish in {timeout:g} s; booting again")
+    """Boots again if a boot fails. That repeats nothing, because the job has not started."""
+    failure = None
+    for _ in range(BOOTS):
+        if failure:
+            say(f"{failure}; booting again")
         with machine.running(host, lock_fd) as ports:
-            if relay.await_boot(ports, timeout):
+            failure = relay.await_boot(ports, timeout)
+            if not failure:
                 yield ports
                 return
-    raise RigError(f"the boot did not finish in {timeout:g} s, {BOOTS} times")
+    raise RigError(f"{failure}, {BOOTS} times")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -22,12 +22,11 @@ class Ports(NamedTuple):
     forward: socket.socket
 
 
-def await_boot(ports: Ports, timeout: float) -> bool:
-    """Returns False if the rig has neither started the job nor stopped within `timeout`."""
+def await_boot(ports: Ports, timeout: float) -> str | None:
+    """Returns what went wrong, or None once the rig is about to start the job."""
     if not select.select([ports.report], [], [], timeout)[0]:
-        return False
-    ports.report.recv(1)
-    return True
+        return f"the boot did not finish in {timeout:g} s"
+    return None if ports.report.recv(1) else "the rig stopped while it booted"
 
 
 def run(ports: Ports, timeout: float | None) -> int:
