@@ -45,9 +45,9 @@ def local_remote(root, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def guest_remote(tmp_path_factory):
+def guest_remote():
     with GuestRemote() as made:
-        made.open(tmp_path_factory.mktemp("guest"))
+        made.open()
         yield made
 
 

@@ -122,14 +122,16 @@ class GuestRemote(Remote):
     addresses = WEB, OTHER
     unknown_name = "There is no such site"
 
-    def open(self, folder):
+    def open(self):
         self._service = self.enter_context(Service(["browser"]))
         self._service.open()
-        trust(self._service.call("serve_view_site").encode(), folder)
+        authority = self._service.call("serve_view_site")
         client = self.enter_context(Client(self._service.url, self._service.key))
         self._box = self.enter_context(Sandbox.create(template="browser", client=client))
-        self._box.filesystem.upload(folder / ".pki", "/home/browser/.pki")
-        self._box.exec("chown -R browser ~browser/.pki", timeout_seconds=TIMEOUT)
+        # Chromium has the template's database open already, so it would not see a replacement.
+        add = "runuser -u browser -- certutil -A -n test -t C,, -d sql:/home/browser/.pki/nssdb"
+        added = self._box.exec(add, stdin=authority, timeout_seconds=TIMEOUT)
+        assert added.exit_code == 0, added.stderr
         vars(self).update(vars(self._box.browser))
 
     def _take_reports(self):
