@@ -303,6 +303,17 @@ bool policy_allows_name(const struct policy *policy, const char *name, uint16_t 
     return allowed && !policy_denies_name(policy, name, port);
 }
 
+bool policy_has_name_for_port(const struct policy *policy, uint16_t port)
+{
+    for (size_t i = 0; i < policy->allow.count; i++) {
+        const struct rule *rule = &policy->allow.each[i];
+
+        if (rule->name[0] && rule_matches_port(rule, port))
+            return true;
+    }
+    return false;
+}
+
 int policy_pack(json_t *document, struct error *err)
 {
     AUTO_FREE char *text = json_dumps(document, JSON_COMPACT);

@@ -90,6 +90,9 @@ const struct address_step *policy_judge_address(const struct policy *policy, uin
 bool policy_denies_name(const struct policy *policy, const char *name, uint16_t port);
 bool policy_allows_name(const struct policy *policy, const char *name, uint16_t port);
 
+/* Returns true if any allow rule is for a name on `port`. */
+bool policy_has_name_for_port(const struct policy *policy, uint16_t port);
+
 /* These write a document to a sealed memfd and read it back, which is how one process passes a
  * policy to another. */
 int policy_pack(json_t *document, struct error *err);

@@ -130,7 +130,7 @@ void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
         text_append(text, RULE_TEXT_SIZE, ":%u", rule->port);
 }
 
-static bool matches_port(const struct rule *rule, uint16_t port)
+bool rule_matches_port(const struct rule *rule, uint16_t port)
 {
     return rule->port == 0 || port == 0 || rule->port == port;
 }
@@ -139,7 +139,7 @@ bool rule_matches_name(const struct rule *rule, const char *name, uint16_t port)
 {
     size_t length = strlen(name), own = strlen(rule->name);
 
-    if (own == 0 || !matches_port(rule, port))
+    if (own == 0 || !rule_matches_port(rule, port))
         return false;
     if (!rule->subdomains)
         return strcmp(name, rule->name) == 0;

@@ -23,7 +23,8 @@ int rule_parse(struct rule *rule, const char *text, struct error *err);
 /* Formats a rule in its canonical form, which rule_parse reads back as the same rule. */
 void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
-/* Returns true if the rule matches `name` on `port`. A `port` of 0 means any port. */
+/* These return true if the rule matches `port`, or `name` on it. A `port` of 0 means any port. */
+bool rule_matches_port(const struct rule *rule, uint16_t port);
 bool rule_matches_name(const struct rule *rule, const char *name, uint16_t port);
 
 /* Copies a host name in lower case and without a trailing dot. Returns false if `text` is not a

@@ -41,8 +41,9 @@ struct flow {
     TAILQ_ENTRY(flow) link;
     enum stage stage;
     struct target target;
-    bool screened; /* the guest's first bytes have been checked, or need no check */
-    bool stalled;  /* the rate or a lookup has stalled it, so the next tick resumes it */
+    bool screened;   /* the guest's first bytes have been checked, or need no check */
+    bool stalled;    /* the rate or a lookup has stalled it, so the next tick resumes it */
+    bool needs_name; /* its address is not allowed, so only a hello can save it from a denial */
     int64_t deadline;
     struct handshake handshake;
     struct requests requests;
@@ -168,7 +169,7 @@ static const char *review(struct flow *flow)
     denial = verdict_on_name(gateway, target);
     if (denial || flow->stage == RESOLVING || verdict_trusts_address(gateway, target))
         return denial;
-    return "no rule allows it";
+    return verdict_no_rule;
 }
 
 /* Ends a flow's lookup. If the flow was closed during the lookup, this frees it and returns
@@ -349,6 +350,10 @@ static void await_hello(struct flow *flow)
 {
     const char *denial = screen(flow);
 
+    if (flow->screened && flow->needs_name) {
+        flow->needs_name = false;
+        flow->deadline = deadline_in_ms(SETUP_TIMEOUT_MS);
+    }
     if (denial)
         deny(flow, denial);
     else if (flow->screened && verdict_trusts_address(gateway, &flow->target))
@@ -555,6 +560,16 @@ static const char *admit(struct flow *flow)
     return verdict_needs_hello(gateway, target) ? NULL : verdict_on_address(gateway, target);
 }
 
+/* A guest keeps the answers of an earlier gateway after a fork or a wake. So an address that this
+ * one never gave out is not refused before the guest has had a moment to name its host. */
+static void await_name(struct flow *flow)
+{
+    flow->needs_name = true;
+    flow->deadline = deadline_in_ms(PEEK_TIMEOUT_MS);
+    next_tick = MIN(next_tick, flow->deadline);
+    await(flow, AWAITING_HELLO, EPOLLIN, 0);
+}
+
 static void on_listener(struct watch *watch, uint32_t events)
 {
     int fd = loop_accept(&gateway->loop, watch);
@@ -574,7 +589,9 @@ static void on_listener(struct watch *watch, uint32_t events)
 
     const char *denial =
         relay_open(&flow->relay, &gateway->loop, fd, on_ready) < 0 ? "out of memory" : admit(flow);
-    if (denial)
+    if (denial == verdict_no_rule && policy_has_name_for_port(&gateway->policy, flow->target.port))
+        await_name(flow);
+    else if (denial)
         deny(flow, denial);
     else if (verdict_needs_hello(gateway, &flow->target))
         await(flow, AWAITING_HELLO, EPOLLIN, 0);
@@ -632,6 +649,8 @@ int64_t flows_tick(void)
             deny(flow, "the quota is used up");
         else if (now >= flow->deadline && flow->stage == PEEKING)
             peek(flow);
+        else if (now >= flow->deadline && flow->needs_name)
+            deny(flow, verdict_no_rule);
         else if (now >= flow->deadline)
             fail(flow, "it timed out");
         else if (flow->stalled)

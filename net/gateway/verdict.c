@@ -6,6 +6,8 @@
 #include "net/gateway/names.h"
 #include "net/gateway/resolver.h"
 
+const char verdict_no_rule[] = "no rule allows it";
+
 static bool is_open_in_itself(const struct address_step *step)
 {
     return step->standing == STANDING_LISTED || step->standing == STANDING_PUBLIC;
@@ -39,7 +41,7 @@ const char *verdict_on_address(struct gateway *gateway, struct target *target)
             return denial;
         allowed |= allows;
     }
-    return allowed ? NULL : "no rule allows it";
+    return allowed ? NULL : verdict_no_rule;
 }
 
 /* Returns the remembered lookup that resolved the target's name to its address, or NULL. */
@@ -64,7 +66,7 @@ const char *verdict_on_name(struct gateway *gateway, const struct target *target
         return "a rule denies it";
     if (!is_open_in_itself(step) &&
         !policy_allows_name(&gateway->policy, target->name, target->port))
-        return "no rule allows it";
+        return verdict_no_rule;
 
     const struct resolution *known = resolution_of(target);
     return known ? aliases_why_closed(gateway, known->aliases, target->port) : NULL;

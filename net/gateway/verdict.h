@@ -11,6 +11,9 @@ struct target {
     char name[HOST_NAME_SIZE]; /* the host name that the connection is for; may be empty */
 };
 
+/* The denial of a target that the policy does not mention. */
+extern const char verdict_no_rule[];
+
 /* Returns true if the gateway must read the guest's hello before it connects to the target. */
 bool verdict_needs_hello(const struct gateway *gateway, const struct target *target);
 

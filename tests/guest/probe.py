@@ -39,8 +39,9 @@ def resolve(name):
     return sorted({one[4][0] for one in socket.getaddrinfo(name, None)})
 
 
-def greeting(host, port):
+def greeting(host, port, first_words=""):
     with socket.create_connection((host, port)) as connection:
+        connection.sendall(first_words.encode())
         return read_line(connection)
 
 

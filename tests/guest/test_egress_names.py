@@ -2,7 +2,7 @@
 
 import pytest
 
-from cli import dayfly
+from cli import dayfly, wait_until
 from internet import (
     DATABASE,
     ECHO,
@@ -177,6 +177,19 @@ def test_a_name_works_on_a_port_where_the_server_speaks_first(guest, internet):
     assert internet.arrivals() == set()
     assert guest.probe.say(guest.probe.hold("web.test", ECHO), "hello") == "hello"
     assert guest.probe.https("other.test", "other.test") == OTHER
+
+
+@pytest.mark.parametrize("address", [WEB, OTHER])
+def test_a_fork_reaches_an_allowed_name_with_an_address_from_before(address, guest, internet):
+    guest.set("--allow", f"web.test:{ECHO}")
+    assert guest.probe.resolve("web.test") == [WEB]
+    with guest.fork() as child:
+        assert child.probe.greeting(address, ECHO) == REFUSED
+        assert child.probe.greeting(address, ECHO, request_for("other.test")) == REFUSED
+        assert internet.arrivals() == set()
+        assert child.probe.greeting(address, ECHO, request_for("web.test")) == BANNER
+        wait_until(lambda: len(child.logged(reason="no rule allows it")) == 2)
+    assert {reached for _, reached, _ in internet.arrivals()} == {WEB}
 
 
 def test_on_another_port_the_end_of_a_request_for_a_denied_name_never_arrives(guest, internet):

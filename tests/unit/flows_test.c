@@ -12,6 +12,7 @@
 #define REQUEST "GET / HTTP/1.1\r\nHost: a.example\r\n"
 
 static struct gateway gateway;
+static uint16_t claimed_port = 80;
 static uint32_t dialled;
 static found_fn *awaiting;
 static void *awaiting_context;
@@ -41,7 +42,7 @@ int fake_getsockopt(int fd, int level, int option, void *value, const socklen_t 
     (void)fd;
     (void)option;
     MUST(level == SOL_IP && *size == sizeof(struct sockaddr_in));
-    *(struct sockaddr_in *)value = address_socket(CLAIMED, 80);
+    *(struct sockaddr_in *)value = address_socket(CLAIMED, claimed_port);
     return 0;
 }
 
@@ -125,6 +126,34 @@ TEST(a_name_that_is_not_allowed_is_never_looked_up)
 {
     allow("c.example", "b.example", "");
     guest_sends(REQUEST "\r\n");
+    ck_assert(!awaiting);
+    assert_denied("no rule allows it");
+}
+
+/* The guest may have its address from an earlier gateway, as it does after a fork or a wake. */
+TEST(on_another_port_too_a_name_leads_to_the_address_that_the_gateway_finds)
+{
+    claimed_port = 8080;
+    allow("*.example:8080", "b.example", "");
+    guest_sends(REQUEST "\r\n");
+    resolve_to(RESOLVED);
+    ck_assert_uint_eq(dialled, RESOLVED);
+}
+
+static const struct {
+    const char *rule, *first_bytes;
+} unknown_addresses[] = {
+    {"c.example:8080", REQUEST "\r\n"},
+    {"a.example:8080", "no request\r\n"},
+    {"a.example:8081", ""},
+    {"192.0.2.2:8080", ""},
+};
+
+TEST_EACH(on_another_port_an_unknown_address_needs_an_allowed_name, unknown_addresses)
+{
+    claimed_port = 8080;
+    allow(unknown_addresses[row].rule, "a.example:80", "");
+    guest_sends(unknown_addresses[row].first_bytes);
     ck_assert(!awaiting);
     assert_denied("no rule allows it");
 }
