@@ -123,7 +123,8 @@ def booted(host: machine.Machine, lock_fd: int, timeout: float) -> Iterator[rela
     failure = None
     for _ in range(BOOTS):
         if failure:
-            say(f"{failure}; booting again")
+            kept = CONSOLE.replace(CONSOLE.with_name("failed-boot.log"))
+            say(f"{failure}, as {kept} shows; booting again")
         with machine.running(host, lock_fd) as ports:
             failure = relay.await_boot(ports, timeout)
             if not failure:
