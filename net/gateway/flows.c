@@ -570,6 +570,19 @@ static void await_name(struct flow *flow)
     await(flow, AWAITING_HELLO, EPOLLIN, 0);
 }
 
+/* The guest has named no host in time, but it may have looked one up, or got a new policy. */
+static void judge_without_name(struct flow *flow)
+{
+    const char *denial = verdict_on_address(gateway, &flow->target);
+
+    flow->needs_name = false;
+    flow->deadline = deadline_in_ms(SETUP_TIMEOUT_MS);
+    if (denial)
+        deny(flow, denial);
+    else
+        connect_target(flow);
+}
+
 static void on_listener(struct watch *watch, uint32_t events)
 {
     int fd = loop_accept(&gateway->loop, watch);
@@ -650,7 +663,7 @@ int64_t flows_tick(void)
         else if (now >= flow->deadline && flow->stage == PEEKING)
             peek(flow);
         else if (now >= flow->deadline && flow->needs_name)
-            deny(flow, verdict_no_rule);
+            judge_without_name(flow);
         else if (now >= flow->deadline)
             fail(flow, "it timed out");
         else if (flow->stalled)

@@ -4,6 +4,7 @@
 
 #include <sys/un.h>
 
+#include "base/clock.h"
 #include "net/gateway/resolver.h"
 #include "tests/unit/test.h"
 
@@ -156,6 +157,21 @@ TEST_EACH(on_another_port_an_unknown_address_needs_an_allowed_name, unknown_addr
     guest_sends(unknown_addresses[row].first_bytes);
     ck_assert(!awaiting);
     assert_denied("no rule allows it");
+}
+
+/* The first row is the control. */
+TEST_ROWS(a_silent_connection_is_judged_by_the_policy_at_the_end_of_its_wait, 2)
+{
+    claimed_port = 8080;
+    allow("a.example", "b.example", "");
+    guest_sends("");
+    allow(row == 0 ? "192.0.2.1" : "c.example", "a.example", "");
+    for (int64_t next; (next = flows_tick()) != NEVER;)
+        loop_turn(&gateway.loop, next);
+    if (row == 0)
+        ck_assert_uint_eq(dialled, CLAIMED);
+    else
+        assert_denied("no rule allows it");
 }
 
 static const char *const later_rules[] = {"c.example", "192.0.2.1"};
